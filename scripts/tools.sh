@@ -1,0 +1,49 @@
+# Sourced by the other scripts: where the development tools live, and how each is installed.
+# shellcheck shell=bash
+
+export HCX_TEST_TOOLS="${HCX_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/hcx-tools}"
+CODEX_VERSIONS=(0.177.3 0.148.0)
+# Component bytes differ between compilers, so the committed ones name theirs.
+GUEST_RUST=1.96.0
+GUEST_TARGET=wasm32-unknown-unknown
+
+have() { command -v "$1" >/dev/null; }
+
+install_system_packages() {
+  local missing=() pair sudo=()
+  for pair in cc:build-essential git:git npm:npm ip:iproute2 unshare:util-linux; do
+    PATH="$PATH:/usr/sbin:/sbin" have "${pair%%:*}" || missing+=("${pair#*:}")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  if ! have apt-get; then
+    echo "Install these packages, then run this again: ${missing[*]}" >&2
+    return 1
+  fi
+  [ "$(id -u)" = 0 ] || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y "${missing[@]}"
+}
+
+install_codex() {
+  local version prefix
+  for version in "${CODEX_VERSIONS[@]}"; do
+    prefix="$HCX_TEST_TOOLS/codex-$version"
+    [ -x "$prefix/node_modules/.bin/codex" ] ||
+      npm install --no-audit --no-fund --prefix "$prefix" "@openai/codex@$version"
+  done
+}
+
+# Sets GUEST_BIN to the folder that holds the pinned toolchain.
+install_guest_toolchain() {
+  if have micromamba; then
+    local prefix="$HCX_TEST_TOOLS/rust-$GUEST_RUST"
+    [ -d "$prefix/lib/rustlib/$GUEST_TARGET" ] ||
+      micromamba create -q -y -p "$prefix" -c conda-forge "rust=$GUEST_RUST" "rust-std-$GUEST_TARGET=$GUEST_RUST"
+    GUEST_BIN="$prefix/bin"
+  else
+    rustup toolchain install "$GUEST_RUST" --no-self-update --profile minimal -c clippy -t "$GUEST_TARGET"
+    GUEST_BIN="$(dirname "$(rustup which --toolchain "$GUEST_RUST" rustc)")"
+  fi
+}
+
+guest_cargo() { PATH="$GUEST_BIN:$PATH" RUSTC="$GUEST_BIN/rustc" "$GUEST_BIN/cargo" "$@"; }
