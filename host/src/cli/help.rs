@@ -1,0 +1,93 @@
+//! The command's description of itself: help, completions and the manual page.
+
+use clap::{Command, CommandFactory};
+
+use super::Cli;
+use super::output::{BOLD, paint, write};
+use crate::domain::Result;
+
+const GROUPS: [(&str, &[&str]); 4] = [
+    ("Set up", &["demo", "init", "install", "install-plugin", "doctor", "uninstall"]),
+    ("Watch and steer missions", &["status", "mission", "usage", "log", "audit", "artifact", "scope"]),
+    ("Extend", &["policy", "call", "schema"]),
+    ("Plumbing", &["mcp", "hook", "completions", "man"]),
+];
+
+const EXAMPLES: &str =
+    "  hcx init                                 set up this project, then type $prism <mission> in Codex
+  hcx status                               see who is doing what
+  hcx mission budget m3 --tokens 5000000   let a stopped mission carry on
+  hcx call task_get '{\"task_id\":\"t17\"}'    run a tool from a script";
+
+pub fn command() -> Command {
+    let command = Cli::command();
+    let groups = GROUPS.map(|(title, names)| {
+        let about = |name| {
+            command
+                .find_subcommand(name)
+                .and_then(Command::get_about)
+                .map(ToString::to_string)
+                .unwrap_or_default()
+        };
+        let lines = names.iter().map(|name| format!("  {name:<16}{}\n", about(name)));
+        format!("{}\n{}\n", paint(BOLD, format!("{title}:")), lines.collect::<String>())
+    });
+    let (options, examples) = (paint(BOLD, "Options:"), paint(BOLD, "Examples:"));
+    command.help_template(format!(
+        "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{}{options}\n{{options}}\n\n{examples}\n{EXAMPLES}",
+        groups.concat()
+    ))
+}
+
+pub fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command(), "hcx", &mut script);
+    write(std::io::stdout(), &script)
+}
+
+/// One page, with the options of every command.
+pub fn manual() -> Result<()> {
+    fn describe(command: &Command, page: &mut Vec<u8>) -> std::io::Result<()> {
+        for inner in command.get_subcommands().filter(|inner| !inner.is_hide_set()) {
+            let (manual, mut sections) = (clap_mangen::Man::new(inner.clone()), Vec::new());
+            manual.render_synopsis_section(&mut sections)?;
+            manual.render_description_section(&mut sections)?;
+            manual.render_options_section(&mut sections)?;
+            let body = String::from_utf8_lossy(&sections)
+                .lines()
+                .map(|it| if it.starts_with(".SH") { ".PP" } else { it })
+                .collect::<Vec<_>>()
+                .join("\n");
+            page.extend(format!(".SS \"{}\"\n{body}\n", inner.get_bin_name().unwrap_or_default()).bytes());
+            describe(inner, page)?;
+        }
+        Ok(())
+    }
+    let (mut command, mut page) = (command().disable_help_subcommand(true), Vec::new());
+    command.build();
+    let manual = clap_mangen::Man::new(command.clone());
+    // Writing to memory cannot fail.
+    _ = manual
+        .render_title(&mut page)
+        .and(manual.render_name_section(&mut page))
+        .and(manual.render_synopsis_section(&mut page));
+    _ = manual.render_options_section(&mut page);
+    page.extend(b".SH COMMANDS\n");
+    _ = describe(&command, &mut page);
+    write(std::io::stdout(), &page)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_command_is_in_a_group() {
+        let command = super::command();
+        command.clone().debug_assert();
+        let mut visible: Vec<_> =
+            command.get_subcommands().filter(|it| !it.is_hide_set()).map(|it| it.get_name()).collect();
+        let mut grouped: Vec<_> = super::GROUPS.iter().flat_map(|(_, names)| names.iter().copied()).collect();
+        visible.sort();
+        grouped.sort();
+        assert_eq!(visible, grouped);
+    }
+}

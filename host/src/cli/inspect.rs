@@ -1,0 +1,202 @@
+//! The commands that only look.
+
+use std::collections::HashMap;
+use std::io::IsTerminal;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+
+use super::ask;
+use super::output::{
+    BOLD, DIM, GREEN, Output, RED, YELLOW, excerpt, paint, paragraph, print, spending, table, write,
+};
+use crate::config::{Environment, Project, ScopeSource};
+use crate::domain::text::{join, printable};
+use crate::domain::{AgentId, Code, Digest, MissionId, Result, State, TaskId};
+use crate::ops::operator::audit;
+use crate::ops::operator::status::{self, TaskRow, Tree, Trees};
+
+#[derive(clap::Args)]
+pub struct Status {
+    /// [default: the open missions, or else the latest]
+    mission: Option<MissionId>,
+}
+
+impl Status {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let (trees, reply) = ask::<status::Status>(json!({ "mission_id": self.mission }))?;
+        output.show(&reply, || draw_trees(&trees))
+    }
+}
+
+pub fn draw_trees(trees: &Trees) -> String {
+    if trees.missions.is_empty() {
+        return format!(
+            "No missions yet in {}.\nStart one in Codex with `$prism <mission>`.",
+            printable(&trees.scope)
+        );
+    }
+    trees.missions.iter().map(draw_tree).collect::<Vec<_>>().join("\n")
+}
+
+fn draw_tree(Tree { mission, tasks }: &Tree) -> String {
+    let title = paint(BOLD, format!("{} {}", mission.mission_id, mission.state));
+    let mut text = format!(
+        "{title}  {}\n{}\n",
+        excerpt(&mission.objective, 100),
+        spending(&mission.used, &mission.limit)
+    );
+    if !mission.hooks {
+        text += &paint(
+            YELLOW,
+            "Hooks are off: spawns are not enforced or metered. Trust them with /hooks in Codex; `hcx doctor` says more.\n",
+        );
+    }
+    let mut children = HashMap::<_, Vec<_>>::new();
+    tasks.iter().rev().for_each(|task| children.entry(task.parent_task_id).or_default().push(task));
+    let (mut rows, mut unvisited) = (Vec::new(), Vec::new());
+    let mut below = |parent: Option<TaskId>, depth: usize| {
+        children.remove(&parent).into_iter().flatten().map(move |task| (task, depth))
+    };
+    unvisited.extend(below(None, 0));
+    while let Some((task, depth)) = unvisited.pop() {
+        rows.push(format!("{}{}", "  ".repeat(depth), draw_task(task)));
+        unvisited.extend(below(Some(task.task_id), depth + 1));
+    }
+    if rows.is_empty() { text } else { text + &table("TASK\tSTATE\tHOLDER\tMODEL\tUSED\tNOTE", rows) }
+}
+
+fn draw_task(task: &TaskRow) -> String {
+    let style = match task.state {
+        State::Committed => GREEN,
+        State::Failed | State::Blocked => RED,
+        State::Pending | State::Cancelled | State::Superseded => DIM,
+        _ => YELLOW,
+    };
+    let attempt = if task.attempt > 1 { format!(" (attempt {})", task.attempt) } else { String::new() };
+    let actual: Vec<_> = task.actual_model.iter().chain(&task.actual_effort).map(String::as_str).collect();
+    let actual = if actual.is_empty() { String::new() } else { format!(", but ran on {}", actual.join(" ")) };
+    let awaited = task.waiting_for.as_ref().map(|all| {
+        format!("waits for {}", join(all.iter().map(|it| format!("{} ({})", it.task_id, it.state))))
+    });
+    [
+        format!("{} {}", task.task_id, printable(&task.name)),
+        format!("{}{attempt}", paint(style, task.state)),
+        task.holder.as_ref().map_or("-".into(), short),
+        printable(&format!("{} {}{actual}", task.model, task.effort)),
+        spending(&task.used, &task.limit),
+        excerpt(&awaited.or(task.note.clone()).unwrap_or_default(), 60),
+    ]
+    .join("\t")
+}
+
+/// Thread ids that start together differ at the end.
+pub fn short(agent: &AgentId) -> String {
+    let name = agent.to_string();
+    match name.rsplit_once('-') {
+        Some((_, end)) if agent.thread().is_some() && name.len() > 24 => format!("codex:…{end}"),
+        _ => name,
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Log {
+    /// Only this mission's events
+    #[arg(long)]
+    mission: Option<MissionId>,
+    /// Only this task's events
+    #[arg(long)]
+    task: Option<TaskId>,
+    /// Start after this event [default: show the newest]
+    #[arg(long, value_name = "SEQ")]
+    after: Option<u32>,
+    /// How many [default: 50]
+    #[arg(long, short = 'n')]
+    limit: Option<u32>,
+}
+
+impl Log {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let filter = json!({ "mission_id": self.mission, "task_id": self.task, "after": self.after, "limit": self.limit });
+        let (page, reply) = ask::<audit::Log>(filter)?;
+        let rows = page.events.iter().map(|it| {
+            let subject = it
+                .task_id
+                .map(|id| id.to_string())
+                .or(it.mission_id.map(|id| id.to_string()))
+                .unwrap_or("-".into());
+            let detail =
+                it.data["text"].as_str().map(String::from).or(it.data.get("budget").map(ToString::to_string));
+            let (actor, detail) =
+                (it.actor.as_ref().map_or("hcx".into(), short), excerpt(&detail.unwrap_or_default(), 100));
+            format!("{}\t{}\t{subject}\t{}\t{actor}\t{detail}", it.seq, it.at, printable(&it.kind))
+        });
+        output.show(&reply, || {
+            if page.events.is_empty() {
+                "No events.".into()
+            } else {
+                table("SEQ\tTIME\tABOUT\tEVENT\tBY\tDETAIL", rows)
+            }
+        })
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum Audit {
+    /// Recompute the hash chain of every scope
+    Verify,
+}
+
+impl Audit {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let (verified, reply) = ask::<audit::Verify>(json!({}))?;
+        let rows = verified
+            .chains
+            .iter()
+            .map(|it| format!("{}\t{}\t{}", printable(&it.scope), it.events, printable(&it.head)));
+        output.show(&reply, || format!("The audit log is whole.\n{}", table("SCOPE\tEVENTS\tHEAD", rows)))
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum Artifact {
+    /// Write an artifact to stdout
+    Get { sha256: Digest },
+}
+
+impl Artifact {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let (Self::Get { sha256 }, mut content, mut next) = (self, Vec::new(), Some(0));
+        while let Some(offset) = next {
+            let (piece, _) = ask::<audit::Download>(json!({ "sha256": sha256, "offset": offset }))?;
+            let decoded = BASE64_STANDARD.decode_vec(piece.base64.unwrap_or_default(), &mut content);
+            decoded.map_err(|cause| {
+                Code::StorageError.error(format!("The artifact arrived damaged: {cause}"), "Try again.")
+            })?;
+            next = piece.next_offset;
+        }
+        match str::from_utf8(&content) {
+            Ok(text) if output.json => output.show(&json!({ "sha256": sha256, "size": content.len(), "text": text }), String::new),
+            Err(_) if output.json => {
+                output.show(&json!({ "sha256": sha256, "size": content.len(), "base64": BASE64_STANDARD.encode(&content) }), String::new)
+            }
+            _ if std::io::stdout().is_terminal() => print(paragraph(&String::from_utf8_lossy(&content))),
+            _ => write(std::io::stdout(), &content),
+        }
+    }
+}
+
+pub fn scope(output: &Output) -> Result<()> {
+    let (environment, project) = (Environment::load()?, Project::find(".".as_ref())?);
+    let (scope, source) = project.scope(&environment)?;
+    let why = match source {
+        ScopeSource::Environment => "HCX_SCOPE is set",
+        ScopeSource::Binding => "the project is bound to it",
+        ScopeSource::Origin => "it is the git remote `origin`",
+        ScopeSource::Path => "it is the project's path, and there is no remote `origin`",
+    };
+    let (root, ledger) = (project.root.to_string_lossy(), environment.home.ledger.to_string_lossy());
+    let reply = json!({ "scope": scope, "source": source, "project": root, "home": environment.home.root.to_string_lossy(), "ledger": ledger });
+    let rows = [("scope", scope.0.as_str()), ("because", why), ("project", &root), ("ledger", &ledger)];
+    output.show(&reply, || table("", rows.map(|(label, value)| format!("{label}\t{}", printable(value)))))
+}

@@ -1,0 +1,124 @@
+//! The operator's commands for missions and their spending.
+
+use serde_json::{Map, json};
+
+use super::ask;
+use super::output::{Output, dollars, excerpt, spending, table};
+use crate::domain::text::{join, printable};
+use crate::domain::{Measure, MissionId, Result};
+use crate::ops::operator::missions::{List, MissionRow, SetBudget, SetPaused};
+use crate::ops::operator::usage::{self, Share};
+
+#[derive(clap::Subcommand)]
+pub enum Mission {
+    /// List the latest missions
+    List {
+        #[arg(long, short = 'n', default_value_t = 20)]
+        limit: u32,
+    },
+    /// Show or change a mission's limits; `none` clears one
+    Budget {
+        mission: Option<MissionId>,
+        #[arg(long, value_name = "N", value_parser = limit)]
+        tokens: Option<Limit>,
+        #[arg(long, value_name = "USD", value_parser = limit)]
+        cost_usd: Option<Limit>,
+        #[arg(long, value_name = "N", value_parser = limit)]
+        wall_seconds: Option<Limit>,
+        #[arg(long, value_name = "N", value_parser = limit)]
+        tool_calls: Option<Limit>,
+        #[arg(long, value_name = "N", value_parser = limit)]
+        children: Option<Limit>,
+    },
+    /// Deny its agents' tool calls and stop its clock, keeping all work
+    Pause { mission: Option<MissionId> },
+    /// Let a paused mission carry on
+    Resume { mission: Option<MissionId> },
+    /// End a mission, and cancel its open tasks
+    Cancel { mission: Option<MissionId> },
+}
+
+#[derive(Clone)]
+pub struct Limit(Option<f64>);
+
+fn limit(written: &str) -> Result<Limit, &'static str> {
+    match written.trim_start_matches('$').replace('_', "").parse::<f64>() {
+        _ if written == "none" => Ok(Limit(None)),
+        Ok(number) if number.is_finite() => Ok(Limit(Some(number))),
+        _ => Err("expected a number such as 5_000_000 or 2.50, or `none`"),
+    }
+}
+
+impl Mission {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let (row, reply) = match self {
+            Self::List { limit } => {
+                let (list, reply) = ask::<List>(json!({ "limit": limit }))?;
+                return output.show(&reply, || {
+                    if list.missions.is_empty() { "No missions yet.".into() } else { draw(&list.missions) }
+                });
+            }
+            Self::Budget { mission, tokens, cost_usd, wall_seconds, tool_calls, children } => {
+                let given =
+                    Measure::ALL.into_iter().zip([tokens, cost_usd, wall_seconds, tool_calls, children]);
+                let budget: Map<_, _> = given
+                    .filter_map(|(measure, limit)| Some((measure.to_string(), json!(limit?.0))))
+                    .collect();
+                ask::<SetBudget>(json!({ "mission_id": mission, "budget": budget }))?
+            }
+            Self::Pause { mission } => ask::<SetPaused>(json!({ "mission_id": mission, "paused": true }))?,
+            Self::Resume { mission } => ask::<SetPaused>(json!({ "mission_id": mission, "paused": false }))?,
+            Self::Cancel { mission } => {
+                let (closed, reply) =
+                    ask::<crate::ops::Close>(json!({ "mission_id": mission, "outcome": "cancelled" }))?;
+                return output.show(&reply, || format!("{} is {}.", closed.mission_id, closed.state));
+            }
+        };
+        output.show(&reply, || draw(&[row]))
+    }
+}
+
+fn draw(missions: &[MissionRow]) -> String {
+    let rows = missions.iter().map(|it| {
+        let tasks = Some(join(it.counts.iter().map(|(state, count)| format!("{count} {state}"))))
+            .filter(|text| !text.is_empty());
+        let (tasks, used) = (tasks.unwrap_or("none".into()), spending(&it.used, &it.limit));
+        format!("{}\t{}\t{tasks}\t{used}\t{}", it.mission_id, it.state, excerpt(&it.objective, 60))
+    });
+    table("MISSION\tSTATE\tTASKS\tUSED\tOBJECTIVE", rows)
+}
+
+#[derive(clap::Args)]
+pub struct Usage {
+    /// [default: the open mission, or else the latest]
+    mission: Option<MissionId>,
+}
+
+impl Usage {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let (usage, reply) = ask::<usage::Usage>(json!({ "mission_id": self.mission }))?;
+        let row = |label: &str, it: &Share| {
+            let cost = it.cost_usd.map_or("unknown".into(), dollars);
+            format!(
+                "{label}\t{}\t{}\t{}\t{}\t{cost}",
+                printable(&it.name),
+                it.tokens,
+                it.cached_tokens,
+                it.tool_calls
+            )
+        };
+        let groups = [("task", &usage.by_task), ("role", &usage.by_role), ("model", &usage.by_model)];
+        let rows = groups.iter().flat_map(|(label, shares)| shares.iter().map(|share| row(label, share)));
+        let mut text = table(
+            "BY\tNAME\tTOKENS\tCACHED\tTOOL CALLS\tCOST",
+            rows.chain([row(&usage.mission_id.to_string(), &usage.total)]),
+        );
+        if usage.total.cost_usd.is_none() {
+            text += "A cost is unknown where hcx's settings have no [prices] for the model.\n";
+        }
+        if !usage.metered {
+            text += "Hooks were off, so this is only what the agents reported.\n";
+        }
+        output.show(&reply, || text)
+    }
+}

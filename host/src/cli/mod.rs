@@ -1,0 +1,168 @@
+//! The `hcx` command.
+
+mod call;
+mod demo;
+mod doctor;
+mod help;
+mod inspect;
+mod mission;
+mod output;
+mod policy;
+mod setup;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{FromArgMatches, Parser, Subcommand};
+
+use crate::codex::caller_of_shell;
+use crate::config::Environment;
+use crate::domain::{AgentId, Caller, Code, Result};
+use crate::ops::Client;
+use output::Output;
+
+/// A control plane for Codex's sub-agents: the model spawns, code enforces.
+#[derive(Parser)]
+#[command(name = "hcx", version)]
+struct Cli {
+    /// Print JSON instead of text
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Play a short scripted mission; needs no Codex
+    Demo(demo::Demo),
+    /// Set up this project for Codex
+    Init(setup::Init),
+    /// Set up Codex for all your projects
+    Install(setup::Install),
+    /// Set up Codex through a local plugin
+    InstallPlugin(setup::InstallPlugin),
+    /// Ask Codex whether hcx is really on
+    Doctor(doctor::Doctor),
+    /// Undo a set-up; the ledger stays
+    Uninstall(setup::Uninstall),
+    /// Show the task tree
+    Status(inspect::Status),
+    /// List, budget, pause, resume or cancel missions
+    #[command(subcommand)]
+    Mission(mission::Mission),
+    /// Show spending by task, role and model
+    Usage(mission::Usage),
+    /// Show what happened, event by event
+    Log(inspect::Log),
+    /// Check that the event log is whole
+    #[command(subcommand)]
+    Audit(inspect::Audit),
+    /// Read stored files and check output
+    #[command(subcommand)]
+    Artifact(inspect::Artifact),
+    /// Show which project's rows are in use, and why
+    Scope,
+    /// Manage the policy components
+    #[command(subcommand)]
+    Policy(policy::Policy),
+    /// Run any tool from a shell
+    Call(call::Call),
+    /// Print the JSON Schema of every tool's arguments and reply
+    Schema,
+    /// Serve the tools over stdio (Codex runs this)
+    Mcp(Identity),
+    /// Answer one hook event on stdin (Codex runs this)
+    Hook,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
+    #[command(hide = true)]
+    RunChecks { folder: PathBuf },
+}
+
+#[derive(clap::Args, Default)]
+struct Identity {
+    /// Act as this agent [default: HCX_AGENT]
+    #[arg(long = "as", value_name = "NAME")]
+    name: Option<String>,
+}
+
+impl Identity {
+    fn declared(&self) -> Result<Option<AgentId>> {
+        let name =
+            self.name.clone().or_else(|| std::env::var("HCX_AGENT").ok().filter(|name| !name.is_empty()));
+        let declare = |name: String| {
+            AgentId::declared(&name).map_err(|rule| {
+                Code::InvalidArgument
+                    .error(format!("{name:?} cannot name an agent: {rule}."), "Choose another.")
+            })
+        };
+        name.map(declare).transpose()
+    }
+
+    /// A Codex thread cannot pass for anyone else.
+    fn caller(&self) -> Result<Caller> {
+        caller_of_shell()?.map_or_else(|| Ok(self.declared()?.unwrap_or(AgentId::Operator).into()), Ok)
+    }
+}
+
+fn client() -> Result<Client> {
+    Client::new(Environment::load()?, ".".as_ref())
+}
+
+/// Runs one operation as whoever is at this shell.
+fn ask<O: crate::ops::Operation<Reply: serde::de::DeserializeOwned>>(
+    arguments: serde_json::Value,
+) -> Result<(O::Reply, serde_json::Value)> {
+    client()?.ask::<O>(Identity::default().caller()?, arguments)
+}
+
+/// Runs `hcx` with the process's own arguments.
+pub fn run() -> ExitCode {
+    if let Some(level) = std::env::var("HCX_LOG").ok().and_then(|level| level.parse::<tracing::Level>().ok())
+    {
+        tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();
+    }
+    // The hook runs before every tool call, and has no use for the parser.
+    let cli = if std::env::args_os().skip(1).eq(["hook"]) {
+        Cli { json: false, command: Command::Hook }
+    } else {
+        Cli::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|error| error.exit())
+    };
+    let output = Output { json: cli.json || matches!(cli.command, Command::Call(_)) };
+    dispatch(cli.command, &output).unwrap_or_else(|error| {
+        output.refuse(&error);
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
+    match command {
+        Command::Demo(demo) => demo.run(output),
+        Command::Init(init) => init.run(output),
+        Command::Install(install) => install.run(output),
+        Command::InstallPlugin(install) => install.run(output),
+        Command::Uninstall(uninstall) => uninstall.run(output),
+        Command::Doctor(doctor) => return doctor.run(output),
+        Command::Status(status) => status.run(output),
+        Command::Mission(mission) => mission.run(output),
+        Command::Usage(usage) => usage.run(output),
+        Command::Log(log) => log.run(output),
+        Command::Audit(audit) => audit.run(output),
+        Command::Artifact(artifact) => artifact.run(output),
+        Command::Scope => inspect::scope(output),
+        Command::Policy(policy) => policy.run(output),
+        Command::Call(call) => call.run(output),
+        Command::Schema => call::schema(),
+        Command::Mcp(identity) => crate::mcp::serve_stdio(identity.declared()?),
+        Command::Hook => {
+            crate::hook::run(std::io::stdin())?.map_or(Ok(()), |answer| output::print_json(&answer))
+        }
+        Command::Completions { shell } => help::completions(shell),
+        Command::Man => help::manual(),
+        Command::RunChecks { folder } => crate::ops::gather::runner::run(&folder),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}

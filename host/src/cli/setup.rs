@@ -1,0 +1,209 @@
+//! The commands that install hcx into Codex and take it out.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::output::{BOLD, Output, paint, paragraph, remark};
+use crate::config::Environment;
+use crate::domain::text::printable;
+use crate::domain::{Code, Error, Result};
+use crate::install::{Change, Edits, Installer, Route, Site};
+
+#[derive(clap::Args)]
+pub struct Init {
+    /// Show the changes, and make none
+    #[arg(long)]
+    dry_run: bool,
+    /// Also record Codex's trust in hcx's hooks, and in no others
+    #[arg(long)]
+    trust_hooks: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Install {
+    /// Install into CODEX_HOME, for every project (`hcx init` sets up just one)
+    #[arg(long, required = true)]
+    user: bool,
+    #[command(flatten)]
+    options: Init,
+}
+
+#[derive(clap::Args)]
+pub struct InstallPlugin {
+    /// Write the files, and only print the commands that register them
+    #[arg(long, conflicts_with = "trust_hooks")]
+    no_codex: bool,
+    #[arg(long, value_name = "NAME", default_value = "hcx-local")]
+    marketplace_name: String,
+    /// [default: `marketplace` in hcx's home]
+    #[arg(long, value_name = "DIR")]
+    marketplace_root: Option<PathBuf>,
+    #[command(flatten)]
+    options: Init,
+}
+
+#[derive(clap::Args)]
+pub struct Uninstall {
+    /// Undo `hcx install --user` [default: undo `hcx init`]
+    #[arg(long, conflicts_with = "plugin")]
+    user: bool,
+    /// Undo `hcx install-plugin`
+    #[arg(long)]
+    plugin: bool,
+    /// Show the changes, and make none
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Init {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let site = Site::here(Environment::home()?)?;
+        let mut steps = Vec::new();
+        if which::which("hcx").is_err() {
+            steps.push(
+                "Put hcx on your PATH: these files run it by name, so that a team can share them.".into(),
+            );
+        }
+        if !self.trust_hooks {
+            steps.push(
+                "Trust the project: start `codex` here and accept. Until then Codex ignores .codex/.".into(),
+            );
+        }
+        self.install(output, &site, Route::Project, false, steps)
+    }
+
+    fn install(
+        &self,
+        output: &Output,
+        site: &Site,
+        route: Route,
+        register: bool,
+        mut steps: Vec<String>,
+    ) -> Result<()> {
+        let mut installer = Installer::new(site, route.clone())?;
+        let changes = Edits::apply(self.dry_run, |edits| {
+            installer.install(edits)?;
+            if register && !self.dry_run {
+                installer.register_plugin(edits)?;
+            }
+            if self.trust_hooks && !self.dry_run {
+                installer.trust_hooks(edits, |hooks| {
+                    hooks.iter().for_each(|hook| {
+                        remark(BOLD, "trusting", &format!("`{}` as {}", hook.command, hook.key))
+                    });
+                })?;
+            }
+            Ok(())
+        })?;
+        if !self.trust_hooks {
+            steps.push("Trust the hooks: type /hooks in Codex, or run this again with --trust-hooks. Until then Codex skips them without a word.".into());
+        }
+        let skill = if matches!(route, Route::Plugin { .. }) { "$hcx:prism" } else { "$prism" };
+        steps.push(format!("Check it with `hcx doctor`, then type `{skill} <mission>` in Codex."));
+        let stored = format!(
+            "hcx stores missions, their files and token counts in {}, on this machine only. `hcx uninstall` stops that.",
+            site.home.root.display()
+        );
+        report(output, self.dry_run, &changes, &installer.kept, &steps, &stored)
+    }
+}
+
+impl Install {
+    pub fn run(self, output: &Output) -> Result<()> {
+        self.options.install(output, &Site::here(Environment::home()?)?, Route::User, false, vec![])
+    }
+}
+
+impl InstallPlugin {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let (site, name) = (Site::here(Environment::home()?)?, self.marketplace_name);
+        if !name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        {
+            return Code::InvalidArgument
+                .refuse(format!("{name:?} cannot name a marketplace."), "Use letters, digits, `-` and `_`.");
+        }
+        let root = self.marketplace_root.unwrap_or_else(|| site.home.root.join("marketplace"));
+        let root = std::path::absolute(&root).map_err(|cause| Error::storage(&root, cause))?;
+        let quoted = shlex::try_quote(&root.to_string_lossy()).unwrap_or_default().into_owned();
+        let by_hand =
+            format!("Register it: codex plugin marketplace add {quoted} && codex plugin add hcx@{name}");
+        self.options.install(
+            output,
+            &site,
+            Route::Plugin { name, root },
+            !self.no_codex,
+            self.no_codex.then_some(by_hand).into_iter().collect(),
+        )
+    }
+}
+
+impl Uninstall {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let site = Site::here(Environment::home()?)?;
+        let route = if self.plugin {
+            site.default_plugin()
+        } else if self.user {
+            Route::User
+        } else {
+            Route::Project
+        };
+        let mut installer = Installer::as_installed(&site, route)?;
+        let changes = Edits::apply(self.dry_run, |edits| installer.uninstall(edits))?;
+        report(
+            output,
+            self.dry_run,
+            &changes,
+            &installer.kept,
+            &[],
+            &format!("The ledger stays in {}.", site.home.root.display()),
+        )
+    }
+}
+
+fn report(
+    output: &Output,
+    dry_run: bool,
+    changes: &BTreeMap<PathBuf, Change>,
+    kept: &[PathBuf],
+    steps: &[String],
+    note: &str,
+) -> Result<()> {
+    let (mut text, mut listed) = (String::new(), Vec::new());
+    for (path, Change { before, after, .. }) in changes {
+        let action = if after.is_none() {
+            "removed"
+        } else if before.is_none() {
+            "created"
+        } else {
+            "updated"
+        };
+        let (name, [before, after]) =
+            (path.to_string_lossy(), [before, after].map(|it| it.as_deref().unwrap_or_default()));
+        let diff = dry_run.then(|| {
+            similar::TextDiff::from_lines(before, after).unified_diff().header(&name, &name).to_string()
+        });
+        text += &format!(
+            "{}\n",
+            diff.as_deref().map_or_else(|| format!("{action} {}", printable(&name)), paragraph)
+        );
+        listed.push(json!({ "path": name, "action": action, "diff": diff }));
+    }
+    let kept: Vec<_> = kept.iter().map(|path| path.to_string_lossy()).collect();
+    text.extend(kept.iter().map(|path| format!("kept {}, which is not as hcx wrote it\n", printable(path))));
+    text += if changes.is_empty() {
+        "No file needed changing.\n"
+    } else if dry_run {
+        "\nThis was a dry run: nothing was written.\n"
+    } else {
+        ""
+    };
+    if !dry_run {
+        text += &format!("\n{}\n", printable(note));
+        text.extend((!steps.is_empty()).then(|| format!("\n{}\n", paint(BOLD, "Next:"))));
+        text.extend(steps.iter().zip(1..).map(|(step, number)| format!("  {number}. {}\n", printable(step))));
+    }
+    output.show(&json!({ "dry_run": dry_run, "changes": listed, "kept": kept, "next_steps": steps }), || text)
+}

@@ -1,0 +1,60 @@
+//! What Codex says about the thread behind an MCP call or a shell command.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::domain::{AgentId, Caller, Code, Result, Sighting, ThreadId};
+
+#[derive(Debug, Default, Deserialize)]
+pub struct TurnMeta {
+    thread_id: Option<ThreadId>,
+    session_id: Option<ThreadId>,
+    parent_thread_id: Option<ThreadId>,
+    model: Option<String>,
+    reasoning_effort: Option<String>,
+    pub turn_id: Option<String>,
+}
+
+impl TurnMeta {
+    /// Reads a call's `_meta`, in which other clients name no thread.
+    pub fn read(meta: &Map<String, Value>) -> Result<Self> {
+        let read = || {
+            let turn =
+                Option::<Self>::deserialize(meta.get("x-codex-turn-metadata").unwrap_or(&Value::Null))?;
+            let thread = Option::<ThreadId>::deserialize(meta.get("threadId").unwrap_or(&Value::Null))?;
+            let turn = turn.unwrap_or_default();
+            serde_json::Result::Ok(Self { thread_id: thread.or(turn.thread_id.clone()), ..turn })
+        };
+        read().map_err(|cause| {
+            Code::InvalidArgument.error(format!("The call's _meta is not Codex's: {cause}."), "Upgrade hcx.")
+        })
+    }
+
+    pub fn caller(&self) -> Option<Caller> {
+        let sighting = Sighting {
+            session: self.session_id.clone(),
+            parent: self.parent_thread_id.clone(),
+            path: None,
+            model: self.model.clone(),
+            effort: self.reasoning_effort.clone(),
+        };
+        Some(Caller { sighting, ..AgentId::Thread(self.thread_id.clone()?).into() })
+    }
+}
+
+/// The thread whose shell is running this process, if any.
+pub fn caller_of_shell() -> Result<Option<Caller>> {
+    let thread = |variable: &str| {
+        let value = std::env::var(variable).ok().filter(|value| !value.is_empty());
+        value.map(|value| value.parse()).transpose().map_err(|cause| {
+            Code::InvalidArgument
+                .error(format!("{variable}: {cause}."), "Unset it; Codex sets it for its own shells.")
+        })
+    };
+    Ok(TurnMeta {
+        thread_id: thread("CODEX_THREAD_ID")?,
+        session_id: thread("CODEX_SESSION_ID")?,
+        ..TurnMeta::default()
+    }
+    .caller())
+}

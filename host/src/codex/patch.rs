@@ -1,0 +1,57 @@
+//! The files that a call edits through Codex's patch format.
+
+use super::HookInput;
+
+const HEADERS: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
+
+/// As written, so from the thread's working directory. Codex also applies a patch that is piped to
+/// `apply_patch` in the shell.
+pub fn edited_by(input: &HookInput) -> Vec<&str> {
+    let patch = match input.shell_command() {
+        Some(command) => {
+            Some(command).filter(|command| command.contains("apply_patch") || command.contains("applypatch"))
+        }
+        None if input.tool_name == "apply_patch" => {
+            input.tool_input.get("command").unwrap_or(&input.tool_input).as_str()
+        }
+        None => None,
+    };
+    paths(patch.unwrap_or_default())
+}
+
+fn paths(patch: &str) -> Vec<&str> {
+    // Codex trims a header's line, except among an update's lines, where a leading space marks context.
+    let mut in_update = false;
+    let headers = patch.lines().filter_map(|line| {
+        let line = if in_update { line } else { line.trim_start() };
+        let (header, path) = HEADERS.iter().find_map(|header| Some((*header, line.strip_prefix(header)?)))?;
+        in_update = matches!(header, "*** Update File:" | "*** Move to:");
+        Some(path.trim())
+    });
+    headers.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::paths;
+
+    #[test]
+    fn headers_are_found_and_content_is_not() {
+        let patch = "*** Begin Patch\r\n  *** Add File: a b.txt \r\n+*** Add File: added\n*** Update File: c\n\
+                     *** Move to: ../d\n@@\n *** Delete File: context\n-x\n*** Delete File: /e\n*** End Patch";
+        assert_eq!(paths(patch), ["a b.txt", "c", "../d", "/e"]);
+    }
+
+    proptest! {
+        #[test]
+        fn no_content_hides_or_adds_a_path(
+            files in prop::collection::vec(("[a-z/.é]{1,12}", prop::collection::vec("[ +-](\\*\\*\\* Add File: )?\\PC{0,20}", 0..5)), 0..6),
+        ) {
+            let hunks = files.iter().map(|(path, lines)| format!("*** Update File: {path}\n@@\n{}\n", lines.join("\n")));
+            let patch = format!("*** Begin Patch\n{}*** End Patch", hunks.collect::<String>());
+            prop_assert_eq!(paths(&patch), files.iter().map(|(path, _)| path).collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Finds and starts the `codex` program.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::domain::{Code, Result};
+
+/// `HCX_CODEX`, else the one on the path, else the Codex that started this process.
+pub fn find() -> Result<PathBuf> {
+    let parent = || {
+        let program =
+            std::fs::read_link(format!("/proc/{}/exe", std::os::unix::process::parent_id())).ok()?;
+        (program.file_name()? == "codex").then_some(program)
+    };
+    let found = match std::env::var_os("HCX_CODEX").filter(|named| !named.is_empty()) {
+        Some(named) => which::which(named).ok(),
+        None => which::which("codex").ok().or_else(parent),
+    };
+    found.ok_or_else(|| {
+        let hint = "Install it with `npm install -g @openai/codex`, or set HCX_CODEX to its path.";
+        Code::NotFound.error("The codex program was not found.", hint)
+    })
+}
+
+pub fn home() -> Result<PathBuf> {
+    let named = std::env::var_os("CODEX_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+    let home = named
+        .or_else(|| Some(std::env::home_dir()?.join(".codex")))
+        .and_then(|home| std::path::absolute(home).ok());
+    home.ok_or_else(|| Code::NotFound.error("Codex's home was not found.", "Set CODEX_HOME."))
+}
+
+/// Runs a short Codex command, and returns what it printed.
+pub fn output(cwd: &Path, arguments: &[&str]) -> Result<String> {
+    let failed = |cause: &str| {
+        Code::InvalidState.error(
+            format!("`codex {}` failed: {}", arguments.join(" "), cause.trim()),
+            "Run it yourself to see more.",
+        )
+    };
+    let output = anonymous(find()?)
+        .args(arguments)
+        .current_dir(cwd)
+        .output()
+        .map_err(|cause| failed(&cause.to_string()))?;
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into()),
+        false => Err(failed(&String::from_utf8_lossy(&output.stderr))),
+    }
+}
+
+/// A command that cannot pass for the thread whose shell or server started it.
+pub fn anonymous(program: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(program.as_ref());
+    command.env_remove("CODEX_THREAD_ID").env_remove("CODEX_SESSION_ID");
+    command
+}
+
+/// Runs `argv` with no network, able to write only its working directory and the temporary folder.
+pub fn sandboxed(codex: &Path, argv: &[String]) -> Command {
+    let mut command = anonymous(codex);
+    command.args(["sandbox", "-P", ":workspace", "--"]).args(argv);
+    command
+}
+
+/// An MCP server over stdio, as Codex's settings describe it.
+#[derive(serde::Deserialize)]
+pub struct Server {
+    pub command: String,
+    pub args: Vec<String>,
+    env: Option<std::collections::BTreeMap<String, String>>,
+    env_vars: Vec<serde_json::Value>,
+}
+
+impl Server {
+    /// hcx's, if it is on in `cwd`. None if Codex reaches it over HTTP.
+    pub fn of_hcx(cwd: &Path) -> Result<Option<Self>> {
+        let listed = output(cwd, &["mcp", "get", "hcx", "--json"]).ok();
+        let listed = listed.and_then(|text| serde_json::from_str::<serde_json::Value>(&text).ok());
+        match listed.filter(|server| server["enabled"] == true) {
+            Some(server) => Ok(serde::Deserialize::deserialize(&server["transport"]).ok()),
+            None => Code::NotFound
+                .refuse("Codex has no MCP server named hcx here.", "Install hcx, and trust the project."),
+        }
+    }
+
+    /// Its program, in the narrow environment that Codex gives it.
+    pub fn program(&self, cwd: &Path) -> Command {
+        let passed =
+            self.env_vars.iter().filter_map(|it| it.as_str().or(it["name"].as_str())).chain(["HOME", "PATH"]);
+        let mut command = Command::new(&self.command);
+        command.env_clear().envs(passed.filter_map(|name| Some((name, std::env::var_os(name)?))));
+        command.envs(self.env.iter().flatten()).current_dir(cwd);
+        command
+    }
+}

@@ -1,0 +1,113 @@
+//! The environment variables that hcx reads.
+
+use std::ffi::OsString;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use etcetera::BaseStrategy;
+
+use super::Home;
+use crate::domain::{Code, Error, Result, Scope};
+
+const PREFIXES: [&str; 2] = ["HCX_", "HIERARCHICAL_CODEX_"];
+const PREFIXED: [&str; 7] = [
+    "HOME",
+    "DB",
+    "ARTIFACTS",
+    "MAX_ARTIFACT_BYTES",
+    "DEFAULT_LEASE_SECONDS",
+    "MAX_LEASE_SECONDS",
+    "EVENT_PAGE_SIZE",
+];
+const YEAR_SECONDS: u32 = 365 * 86_400;
+
+/// Every variable that Codex must pass to the MCP server for it to agree with the hooks.
+pub fn variables() -> Vec<String> {
+    let prefixed = PREFIXES.iter().flat_map(|prefix| PREFIXED.map(|name| format!("{prefix}{name}")));
+    prefixed
+        .chain(
+            ["HCX_SCOPE", "HCX_AGENT", "HCX_LOG", "HCX_CODEX", "CODEX_HOME", "XDG_DATA_HOME"]
+                .map(String::from),
+        )
+        .collect()
+}
+
+#[derive(Clone, Debug)]
+pub struct Environment {
+    pub home: Home,
+    pub scope: Option<Scope>,
+    pub max_artifact_bytes: u64,
+    pub default_lease_seconds: u32,
+    pub max_lease_seconds: u32,
+    pub event_page_size: u32,
+}
+
+impl Environment {
+    /// The defaults, around a given home.
+    pub fn at(home: Home) -> Self {
+        Self {
+            home,
+            scope: None,
+            max_artifact_bytes: 16 << 20,
+            default_lease_seconds: 1_800,
+            max_lease_seconds: 86_400,
+            event_page_size: 50,
+        }
+    }
+
+    /// The home alone, which can be found even when another variable is wrong.
+    pub fn home() -> Result<Home> {
+        let mut home = Home::at(match path("HOME")? {
+            Some(root) => root,
+            None => etcetera::choose_base_strategy()
+                .map_err(|cause| {
+                    Code::StorageError.error(format!("No data folder: {cause}."), "Set HCX_HOME.")
+                })?
+                .data_dir()
+                .join("hcx"),
+        });
+        home.ledger = path("DB")?.unwrap_or(home.ledger);
+        home.artifacts = path("ARTIFACTS")?.unwrap_or(home.artifacts);
+        Ok(home)
+    }
+
+    pub fn load() -> Result<Self> {
+        let defaults = Self::at(Self::home()?);
+        let max_lease_seconds = number("MAX_LEASE_SECONDS", 1..=YEAR_SECONDS)?;
+        let lease = number("DEFAULT_LEASE_SECONDS", 1..=max_lease_seconds.unwrap_or(YEAR_SECONDS))?;
+        let max_lease_seconds =
+            max_lease_seconds.unwrap_or(defaults.max_lease_seconds.max(lease.unwrap_or(0)));
+        Ok(Self {
+            scope: std::env::var("HCX_SCOPE").ok().filter(|scope| !scope.is_empty()).map(Scope),
+            max_artifact_bytes: number("MAX_ARTIFACT_BYTES", 1..=1 << 30)?
+                .map_or(defaults.max_artifact_bytes, u64::from),
+            default_lease_seconds: lease.unwrap_or(defaults.default_lease_seconds.min(max_lease_seconds)),
+            max_lease_seconds,
+            event_page_size: number("EVENT_PAGE_SIZE", 1..=10_000)?.unwrap_or(defaults.event_page_size),
+            home: defaults.home,
+        })
+    }
+}
+
+fn prefixed(name: &str) -> Option<(String, OsString)> {
+    PREFIXES.iter().find_map(|prefix| {
+        let variable = format!("{prefix}{name}");
+        std::env::var_os(&variable).filter(|value| !value.is_empty()).map(|value| (variable, value))
+    })
+}
+
+fn path(name: &str) -> Result<Option<PathBuf>> {
+    let Some((_, value)) = prefixed(name) else { return Ok(None) };
+    std::path::absolute(&value).map(Some).map_err(|cause| Error::storage(value.as_ref(), cause))
+}
+
+fn number(name: &str, range: RangeInclusive<u32>) -> Result<Option<u32>> {
+    let Some((variable, value)) = prefixed(name) else { return Ok(None) };
+    match value.to_string_lossy().trim().parse() {
+        Ok(number) if range.contains(&number) => Ok(Some(number)),
+        _ => Code::InvalidArgument.refuse(
+            format!("{variable} is {value:?}."),
+            format!("Set it to a whole number from {} to {}, or unset it.", range.start(), range.end()),
+        ),
+    }
+}

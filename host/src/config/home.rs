@@ -1,0 +1,120 @@
+//! The folder that holds everything hcx stores, and the small files in it that spare a hook the ledger.
+
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::domain::{Digest, Error, Result, Scope, ThreadId};
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    pub root: PathBuf,
+    pub ledger: PathBuf,
+    pub artifacts: PathBuf,
+}
+
+/// What a hook leaves just before a root thread calls one of hcx's tools. It tells that tool that hooks are on.
+#[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Witness {
+    pub turn: Option<String>,
+    pub transcript: Option<PathBuf>,
+}
+
+impl Home {
+    pub fn at(root: PathBuf) -> Self {
+        Self { ledger: root.join("ledger.sqlite"), artifacts: root.join("artifacts"), root }
+    }
+
+    pub fn create_folder(folder: &Path) -> Result<()> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)
+            .map_err(|cause| Error::storage(folder, cause))
+    }
+
+    pub fn settings_file(&self) -> PathBuf {
+        self.root.join("config.toml")
+    }
+
+    pub fn policy_cache(&self) -> PathBuf {
+        self.root.join("cache")
+    }
+
+    pub fn check_runs(&self) -> PathBuf {
+        self.root.join("checks")
+    }
+
+    /// Where a project outside git keeps its scope.
+    pub fn scope_binding(&self, project: &Path) -> PathBuf {
+        self.root.join("projects").join(Digest::of(project.as_os_str().as_encoded_bytes()).to_string())
+    }
+
+    fn session_file(&self, session: &ThreadId, kind: &str) -> PathBuf {
+        self.root.join("sessions").join(format!("{session}.{kind}"))
+    }
+
+    /// The scope of the session's mission. None means that it has none.
+    pub fn mission_marker(&self, session: &ThreadId) -> Result<Option<Scope>> {
+        Ok(read_if_present(&self.session_file(session, "mission"))?.map(Scope))
+    }
+
+    pub fn set_mission_marker(&self, session: &ThreadId, scope: &Scope) -> Result<()> {
+        if self.mission_marker(session)?.as_ref() == Some(scope) {
+            return Ok(());
+        }
+        Self::store(&self.session_file(session, "mission"), &scope.0)
+    }
+
+    pub fn clear_mission_marker(&self, session: &ThreadId) {
+        // A marker left behind only costs the next hook a look at the ledger.
+        _ = fs::remove_file(self.session_file(session, "mission"));
+    }
+
+    pub fn witness(&self, session: &ThreadId) -> Option<Witness> {
+        serde_json::from_slice(&fs::read(self.session_file(session, "turn")).ok()?).ok()
+    }
+
+    pub fn set_witness(&self, session: &ThreadId, witness: &Witness) -> Result<()> {
+        if self.witness(session).as_ref() == Some(witness) {
+            return Ok(());
+        }
+        Self::store(&self.session_file(session, "turn"), serde_json::to_vec(witness)?)
+    }
+
+    pub fn clear_witness(&self, session: &ThreadId) {
+        _ = fs::remove_file(self.session_file(session, "turn"));
+    }
+
+    /// Writes one of hcx's own files, in a folder that only the user can enter.
+    pub fn store(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+        Self::create_folder(path.parent().unwrap_or(path))?;
+        write_atomically(path, content.as_ref()).map_err(|cause| Error::storage(path, cause))
+    }
+}
+
+pub fn read_if_present(path: &Path) -> Result<Option<String>> {
+    match fs::read_to_string(path) {
+        Ok(text) => Ok(Some(text)),
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(cause) if cause.kind() == ErrorKind::InvalidData => {
+            Err(Error { hint: "Save it as UTF-8.".into(), ..Error::storage(path, cause) })
+        }
+        Err(cause) => Err(Error::storage(path, cause)),
+    }
+}
+
+/// Readers see the old file or the new one, with the old one's permissions.
+pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let mut file =
+        tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    if let Ok(old) = fs::metadata(path) {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.write_all(content)?;
+    file.as_file().sync_data()?;
+    file.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,12 @@
+//! Where hcx runs and how it is set up: the environment, the home, the project and the settings.
+
+mod environment;
+mod home;
+mod merge;
+mod project;
+mod settings;
+
+pub use environment::{Environment, variables};
+pub use home::{Home, Witness, read_if_present, write_atomically};
+pub use project::{Project, ScopeSource};
+pub use settings::{Check, Mode, PolicySource, PolicySpec, Settings};

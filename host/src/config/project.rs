@@ -1,0 +1,129 @@
+//! The project around a working directory, and the scope that keys its rows.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::{Environment, Home, read_if_present};
+use crate::domain::{Code, ProjectPath, Result, Scope};
+
+#[derive(Clone, Debug)]
+pub struct Project {
+    /// The top of this worktree, with links resolved.
+    pub root: PathBuf,
+    pub cwd: PathBuf,
+    /// The git folder that all worktrees share.
+    common_dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ScopeSource {
+    Environment,
+    Binding,
+    Origin,
+    Path,
+}
+
+impl Project {
+    pub fn find(cwd: &Path) -> Result<Self> {
+        let cwd = cwd.canonicalize().map_err(|cause| {
+            let message = format!("Cannot enter the working directory {}: {cause}.", cwd.display());
+            Code::NotFound.error(message, "Run from inside the project.")
+        })?;
+        if let Ok((found, _)) = gix_discover::upwards(&cwd)
+            && let (git_dir, Some(root)) = found.into_repository_and_work_tree_directories()
+        {
+            let shared = gix_discover::path::from_plain_file(&git_dir.join("commondir")).and_then(Result::ok);
+            let common_dir = git_dir.join(shared.unwrap_or_default()).canonicalize().ok();
+            return Ok(Self { root: root.canonicalize().unwrap_or(root), cwd, common_dir });
+        }
+        // The `.codex` in the user's home folder is Codex's own, and marks no project.
+        let user = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        let marked = cwd.ancestors().find(|dir| dir.join(".codex").is_dir() && Some(*dir) != user.as_deref());
+        Ok(Self { root: marked.unwrap_or(&cwd).into(), cwd, common_dir: None })
+    }
+
+    pub fn settings_file(&self) -> PathBuf {
+        self.root.join(".codex/hcx.toml")
+    }
+
+    pub fn scope(&self, environment: &Environment) -> Result<(Scope, ScopeSource)> {
+        if let Some(scope) = &environment.scope {
+            return Ok((scope.clone(), ScopeSource::Environment));
+        }
+        // The second is how a project that was first used outside git keeps its scope after `git init`.
+        for binding in [self.binding(&environment.home), environment.home.scope_binding(self.main_root())] {
+            if let Some(scope) = read_if_present(&binding)?.filter(|scope| !scope.trim().is_empty()) {
+                return Ok((Scope(scope.trim().into()), ScopeSource::Binding));
+            }
+        }
+        Ok(match self.origin() {
+            Some(origin) => (origin, ScopeSource::Origin),
+            None => (Scope(format!("path:{}", self.main_root().display())), ScopeSource::Path),
+        })
+    }
+
+    /// Pins the scope, so that a later change of remote or folder name loses nothing.
+    pub fn bind(&self, home: &Home, scope: &Scope) -> Result<()> {
+        let binding = self.binding(home);
+        if binding.exists() { Ok(()) } else { Home::store(&binding, format!("{}\n", scope.0)) }
+    }
+
+    fn binding(&self, home: &Home) -> PathBuf {
+        self.common_dir.as_ref().map_or_else(|| home.scope_binding(&self.root), |dir| dir.join("hcx/scope"))
+    }
+
+    fn main_root(&self) -> &Path {
+        match &self.common_dir {
+            Some(dir) => dir.parent().filter(|_| dir.ends_with(".git")).unwrap_or(dir),
+            None => &self.root,
+        }
+    }
+
+    fn origin(&self) -> Option<Scope> {
+        let file = self.common_dir.as_ref()?.join("config");
+        let config = gix_config::File::from_path_no_includes(file, gix_config::Source::Local).ok()?;
+        scope_of_remote(&config.string("remote.origin.url")?.to_string())
+    }
+
+    /// Where a path from the working directory lies in the project. Links are followed as far as it exists.
+    pub fn locate(&self, written: &str) -> Result<ProjectPath> {
+        let absolute = self.cwd.join(written);
+        let resolved = absolute.ancestors().find_map(|existing| {
+            Some(existing.canonicalize().ok()?.join(absolute.strip_prefix(existing).ok()?))
+        });
+        resolved.and_then(|path| ProjectPath::within(&self.root, &path)).ok_or_else(|| {
+            let hint = format!("Name a path inside {}.", self.root.display());
+            Code::Forbidden.error(format!("{written} leads outside the project."), hint)
+        })
+    }
+}
+
+/// None for a remote on the local disk, which names no project elsewhere.
+fn scope_of_remote(remote: &str) -> Option<Scope> {
+    let url = gix_url::parse(remote).ok()?;
+    let port = url.port.filter(|&port| Some(port) != url.scheme.default_port());
+    let port = port.map(|port| format!(":{port}")).unwrap_or_default();
+    let path = url.path.to_string().to_lowercase();
+    let path = path.trim_matches('/');
+    let host = url.host().filter(|host| !host.is_empty())?.to_lowercase();
+    Some(Scope(format!("git:{host}{port}/{}", path.strip_suffix(".git").unwrap_or(path))))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn spellings_of_a_remote_share_a_scope() {
+        for (remote, scope) in [
+            ("git@Example.com:Team/App.git", Some("git:example.com/team/app")),
+            ("https://user:secret@example.com:443/team/app.git/", Some("git:example.com/team/app")),
+            ("ssh://git@example.com:22/team/app", Some("git:example.com/team/app")),
+            ("ssh://git@example.com:2222/team/app", Some("git:example.com:2222/team/app")),
+            ("/srv/git/app.git", None),
+            ("file:///srv/git/app.git", None),
+        ] {
+            assert_eq!(super::scope_of_remote(remote).map(|scope| scope.0).as_deref(), scope, "{remote}");
+        }
+    }
+}

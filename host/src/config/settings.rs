@@ -1,0 +1,233 @@
+//! The settings files: their format, and reading them with errors that point at the line.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Home, Project, merge, read_if_present};
+use crate::domain::{BudgetPatch, Code, Digest, Error, Limits, Price, Result, text};
+
+/// Weakest first. An effort that is not listed here ranks above them all.
+const EFFORTS: [&str; 8] = ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"];
+
+/// The user's and the project's files, merged over the defaults.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub roles: BTreeMap<String, Role>,
+    pub ceiling: Limits,
+    pub max_attempts: u32,
+    pub policies: Vec<PolicySpec>,
+    pub checks: BTreeMap<String, Check>,
+    /// How long a tool call waits for checks before it answers `check_running`.
+    pub check_wait_seconds: u8,
+    /// The exact commands that the user lets run outside the sandbox.
+    pub unsandboxed: Vec<Vec<String>>,
+    pub prices: BTreeMap<String, Price>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Role {
+    /// The first is used for spawns.
+    pub models: Vec<String>,
+    pub efforts: Vec<String>,
+    pub may_spawn: Vec<String>,
+}
+
+impl Role {
+    pub fn model(&self) -> String {
+        self.models.first().cloned().unwrap_or_default()
+    }
+
+    pub fn lowest_effort(&self) -> String {
+        let rank =
+            |effort: &&String| EFFORTS.iter().position(|known| known == effort).unwrap_or(EFFORTS.len());
+        self.efforts.iter().min_by_key(rank).cloned().unwrap_or_default()
+    }
+}
+
+/// Weakest first.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    Off,
+    Monitor,
+    #[default]
+    Enforce,
+}
+text::display_as_serialized!(Mode);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum PolicySource {
+    /// Its gate is known, so that a call which asks another need not load it.
+    BuiltIn {
+        gate: &'static str,
+        wasm: &'static [u8],
+    },
+    File {
+        path: PathBuf,
+        sha256: Digest,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PolicySpec {
+    pub name: String,
+    pub source: PolicySource,
+    pub mode: Mode,
+    pub settings: Map<String, Value>,
+}
+
+impl PolicySpec {
+    pub fn is_built_in(&self) -> bool {
+        matches!(self.source, PolicySource::BuiltIn { .. })
+    }
+
+    /// A built-in has nothing to say out of a mission, unless it was given `require_mission`.
+    pub fn reaches_beyond_missions(&self) -> bool {
+        self.mode != Mode::Off && (!self.is_built_in() || self.settings.contains_key("require_mission"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    pub run: Vec<String>,
+    pub timeout_seconds: Option<std::num::NonZeroU32>,
+    #[serde(default)]
+    pub optional: bool,
+}
+
+/// One file, as written.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct File {
+    #[serde(skip)]
+    pub path: PathBuf,
+    pub roles: BTreeMap<String, RoleEntry>,
+    pub budget: BudgetEntry,
+    pub tasks: TasksEntry,
+    pub policies: BTreeMap<String, PolicyEntry>,
+    pub checks: BTreeMap<String, Check>,
+    pub sandbox: SandboxEntry,
+    pub prices: BTreeMap<String, Price>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct SandboxEntry {
+    pub exempt: Vec<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RoleEntry {
+    pub models: Option<Vec<String>>,
+    pub efforts: Option<Vec<String>>,
+    pub may_spawn: Option<Vec<String>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct BudgetEntry {
+    pub ceiling: BudgetPatch,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TasksEntry {
+    pub max_attempts: Option<std::num::NonZeroU32>,
+    pub check_wait_seconds: Option<u8>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct PolicyEntry {
+    pub path: Option<PathBuf>,
+    pub sha256: Option<Digest>,
+    pub mode: Option<Mode>,
+    pub settings: Map<String, Value>,
+}
+
+impl File {
+    fn read(path: PathBuf) -> Result<Self> {
+        let text = read_if_present(&path)?.unwrap_or_default();
+        Self::parse(path, &text)
+    }
+
+    pub fn parse(path: PathBuf, text: &str) -> Result<Self> {
+        let file: Self = toml_edit::de::from_str(text).map_err(|cause| {
+            let before = text.as_bytes().get(..cause.span().map_or(0, |span| span.start)).unwrap_or_default();
+            let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
+            let hint =
+                text::suggest_for_serde(cause.message()).unwrap_or_else(|| "Correct that line.".into());
+            Code::InvalidArgument
+                .error(format!("{}, line {line}: {}.", path.display(), cause.message().trim()), hint)
+        })?;
+        let file = Self { path, ..file };
+        if let Some((name, _)) = file.checks.iter().find(|(_, check)| check.run.is_empty()) {
+            return Err(
+                file.invalid(format!("checks.{name}.run is empty"), "List the program and its arguments.")
+            );
+        }
+        let is_valid = |price: &Price| {
+            [price.input, price.cached_input.unwrap_or(0.0), price.output]
+                .iter()
+                .all(|usd| (0.0..=1e6).contains(usd))
+        };
+        if let Some((model, _)) = file.prices.iter().find(|(_, price)| !is_valid(price)) {
+            return Err(
+                file.invalid(format!("a price of {model} is out of range"), "Give USD per million tokens.")
+            );
+        }
+        Ok(file)
+    }
+
+    pub fn invalid(&self, problem: String, hint: impl Into<String>) -> Error {
+        Code::InvalidArgument.error(format!("{}: {problem}.", self.path.display()), hint)
+    }
+}
+
+impl Settings {
+    pub fn load(home: &Home, project: &Project) -> Result<Self> {
+        merge::merge(&File::read(home.settings_file())?, &File::read(project.settings_file())?)
+    }
+
+    pub fn of_user(home: &Home) -> Result<Self> {
+        merge::merge(&File::read(home.settings_file())?, &File::default())
+    }
+
+    /// For when `load` fails: whether the file may have been meant to enforce a team's policy.
+    pub fn may_name_a_component(file: &Path) -> bool {
+        let bytes = std::fs::read(file).unwrap_or_default();
+        let names_one = |line: &str| {
+            !line.trim_start().starts_with('#') && (line.contains("sha256") || line.contains(".wasm"))
+        };
+        String::from_utf8_lossy(&bytes).lines().any(names_one)
+    }
+
+    pub fn role(&self, name: &str) -> Result<&Role> {
+        self.roles.get(name).ok_or_else(|| {
+            let hint = format!("Use one of: {}.", text::join(self.roles.keys()));
+            Code::InvalidArgument.error(format!("There is no role {name:?}."), hint)
+        })
+    }
+
+    pub fn check(&self, name: &str) -> Result<&Check> {
+        self.checks.get(name).ok_or_else(|| {
+            let hint = match self.checks.is_empty() {
+                true => "None are configured. Only the user can add one, in .codex/hcx.toml.".into(),
+                false => format!("Use one of: {}.", text::join(self.checks.keys())),
+            };
+            Code::InvalidArgument.error(format!("There is no check {name:?}."), hint)
+        })
+    }
+
+    /// The checks that every top-level task runs.
+    pub fn required_checks(&self) -> Vec<String> {
+        self.checks.iter().filter(|(_, check)| !check.optional).map(|(name, _)| name.clone()).collect()
+    }
+}

@@ -1,0 +1,137 @@
+//! Who is calling, and what the ledger remembers of them.
+
+use serde::{Deserialize, Serialize};
+
+use super::{AgentId, Digest, Meter, MissionId, TaskId, ThreadId, Timestamp, Workplace};
+
+/// What Codex says about a thread. Each surface learns a different part of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sighting {
+    pub session: Option<ThreadId>,
+    pub parent: Option<ThreadId>,
+    /// Its place in Codex's tree, such as `/root/t1_api`.
+    pub path: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+}
+
+impl Sighting {
+    /// Adds a newer sighting, keeping what that one does not say.
+    pub fn update(&mut self, newer: Self) {
+        let older = std::mem::take(self);
+        *self = Self {
+            session: newer.session.or(older.session),
+            parent: newer.parent.or(older.parent),
+            path: newer.path.or(older.path),
+            model: newer.model.or(older.model),
+            effort: newer.effort.or(older.effort),
+        };
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Caller {
+    pub id: AgentId,
+    pub sighting: Sighting,
+    /// Whether hcx's hooks run for this caller, where the surface can tell.
+    pub hooked: Option<bool>,
+    pub workplace: Option<Workplace>,
+}
+
+impl From<AgentId> for Caller {
+    fn from(id: AgentId) -> Self {
+        Self { id, sighting: Sighting::default(), hooked: None, workplace: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Duty {
+    Work,
+    Review,
+}
+
+/// The stops that hcx has refused in a row.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StopRecord {
+    pub refusals: u32,
+    /// Tells a second delivery of the last stop from a new one.
+    pub fingerprint: Option<Digest>,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Agent {
+    pub id: AgentId,
+    pub seen: Sighting,
+    /// The mission that it last directed or worked in.
+    pub mission: Option<MissionId>,
+    /// Outlasts the lease: a child thread stays bound to its task.
+    pub assignment: Option<(TaskId, Duty)>,
+    pub meter: Option<Meter>,
+    pub watch: Watch,
+}
+
+/// What the hooks remember about a thread between one event and the next.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Watch {
+    /// Its transcript has been searched for its parent and task.
+    pub enrolled: bool,
+    /// It is a child in the middle of a turn, as far as hcx knows.
+    pub running: bool,
+    /// Its parent has woken it to take up its task again.
+    pub woken: bool,
+    /// It has lost its brief.
+    pub compacted: bool,
+    pub stop: Option<StopRecord>,
+    /// Its latest tool calls, to recognise a second delivery.
+    pub calls: Vec<(u32, bool)>,
+    /// The budget warnings that it has had and that still hold.
+    pub warned: Vec<String>,
+    /// Its tool calls denied in a row by a budget or a pause.
+    pub overruns: u32,
+    /// News of its children, for the next time that it listens.
+    pub notices: Vec<String>,
+}
+
+impl Watch {
+    const CALLS_KEPT: usize = 16;
+
+    /// If the call was delivered before, returns whether it was denied then.
+    pub fn note_call(&mut self, call: Digest, denied: bool) -> Option<bool> {
+        let [a, b, c, d, ..] = call.0;
+        let call = u32::from_le_bytes([a, b, c, d]);
+        let earlier = self.calls.iter().find(|(noted, _)| *noted == call).map(|&(_, denied)| denied);
+        if earlier.is_none() {
+            self.calls.insert(0, (call, denied));
+            self.calls.truncate(Self::CALLS_KEPT);
+        }
+        earlier
+    }
+}
+
+impl Agent {
+    pub fn new(id: AgentId) -> Self {
+        Self {
+            id,
+            seen: Sighting::default(),
+            mission: None,
+            assignment: None,
+            meter: None,
+            watch: Watch::default(),
+        }
+    }
+
+    pub fn is_child_thread(&self) -> bool {
+        self.seen.parent.is_some() || self.session() != self.id.thread()
+    }
+
+    pub fn session(&self) -> Option<&ThreadId> {
+        self.seen.session.as_ref().or(self.id.thread())
+    }
+
+    pub fn task(&self) -> Option<TaskId> {
+        self.assignment.map(|(task, _)| task)
+    }
+}

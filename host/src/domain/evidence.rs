@@ -1,0 +1,42 @@
+//! What hcx itself saw of a result.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Digest;
+
+/// A worktree on one machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workplace {
+    /// None for the machine that holds the ledger.
+    pub machine: Option<String>,
+    pub root: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CheckRun {
+    pub name: String,
+    pub passed: bool,
+    /// None if it did not start, timed out or was killed.
+    pub exit_code: Option<i32>,
+    pub seconds: u64,
+    /// The artifact that holds its output.
+    pub output: Digest,
+    /// The end of its output, if it failed.
+    pub tail: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Evidence {
+    /// Of the task's files and `writes`, as the checks left them.
+    pub digest: Digest,
+    pub checks: Vec<CheckRun>,
+}
+
+impl Evidence {
+    pub fn failure(&self) -> Option<&CheckRun> {
+        self.checks.iter().find(|run| !run.passed)
+    }
+}

@@ -1,0 +1,81 @@
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Account, AgentId, Code, Digest, MissionId, Result, Risk, State, ThreadId, Timestamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MissionState {
+    Active,
+    Paused,
+    Completed,
+    Cancelled,
+}
+super::text::display_as_serialized!(MissionState);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mission {
+    pub id: MissionId,
+    pub state: MissionState,
+    pub version: u32,
+    pub objective: String,
+    pub success_criteria: Vec<String>,
+    pub risk: Risk,
+    pub director: AgentId,
+    /// The director's Codex session, if it is a thread.
+    pub session: Option<ThreadId>,
+    /// Whether hcx's hooks ran the last time that it could tell.
+    pub hooks: bool,
+    /// When anyone last worked in it. None once the director's session has ended.
+    pub active_at: Option<Timestamp>,
+    pub account: Account,
+    /// It was closed with a limit reached, which stops its director until the person speaks again.
+    pub closed_exhausted: bool,
+    /// Of the request that created it, to recognise a repeat.
+    pub request: Digest,
+}
+
+impl Mission {
+    pub const DIRECTOR_ROLE: &str = "sol";
+
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, MissionState::Active | MissionState::Paused)
+    }
+
+    /// New work needs this. Winding work up needs only an open mission.
+    pub fn require_active(&self) -> Result<()> {
+        if self.state == MissionState::Paused {
+            let hint = format!(
+                "End your turn; your work is kept. The user can run `hcx mission resume {}`.",
+                self.id
+            );
+            return Code::InvalidState.refuse(format!("{} is paused.", self.id), hint);
+        }
+        self.require_open()
+    }
+
+    pub fn require_open(&self) -> Result<()> {
+        if self.is_open() {
+            return Ok(());
+        }
+        Code::InvalidState.refuse(format!("{} is {}.", self.id, self.state), "Stop, or create a new mission.")
+    }
+
+    /// Whether tasks in these states amount to a completed mission.
+    pub fn require_complete(&self, tasks: &BTreeMap<State, u32>, accept_failed: bool) -> Result<()> {
+        let open: Vec<_> = tasks.iter().filter(|(state, _)| state.is_live()).collect();
+        let (problem, hint) = if !open.is_empty() {
+            let open = super::text::join(open.iter().map(|(state, count)| format!("{count} {state}")));
+            (format!("open tasks: {open}"), "Finish or cancel them; recovery_snapshot lists them.")
+        } else if !tasks.contains_key(&State::Committed) {
+            ("no committed task".into(), "Commit a task, or close it as cancelled.")
+        } else if let Some(count) = tasks.get(&State::Failed).filter(|_| !accept_failed) {
+            (format!("failed tasks: {count}"), "Supersede them, or pass accept_failed and tell the user.")
+        } else {
+            return Ok(());
+        };
+        Code::InvalidState.refuse(format!("{} has {problem}.", self.id), hint)
+    }
+}

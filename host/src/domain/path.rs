@@ -1,0 +1,31 @@
+use std::path::{Component, Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A normalised path from the project root, which is itself `.`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ProjectPath(String);
+
+impl ProjectPath {
+    /// None when `absolute`, read without following links, is outside `root`.
+    pub fn within(root: &Path, absolute: &Path) -> Option<Self> {
+        let mut normal = PathBuf::new();
+        for component in absolute.components() {
+            match component {
+                Component::ParentDir => _ = normal.pop(),
+                other => normal.push(other),
+            }
+        }
+        let relative = normal.strip_prefix(root).ok()?.to_string_lossy();
+        Some(Self(if relative.is_empty() { ".".into() } else { relative.into() }))
+    }
+
+    pub fn contains(&self, other: &Self) -> bool {
+        self.0 == "." || Path::new(&other.0).starts_with(&self.0)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}

@@ -1,0 +1,213 @@
+//! What a task is. `transition` holds how it moves.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Account, AgentId, CheckRun, Digest, Duty, Evidence, MissionId, ProjectPath, TaskId, Timestamp, Workplace,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    #[default]
+    Pending,
+    Ready,
+    Leased,
+    Running,
+    Blocked,
+    Candidate,
+    Checked,
+    Verified,
+    Committed,
+    Failed,
+    Cancelled,
+    Superseded,
+}
+
+impl State {
+    pub fn is_live(self) -> bool {
+        !matches!(self, Self::Committed | Self::Failed | Self::Cancelled | Self::Superseded)
+    }
+
+    pub fn is_held(self) -> bool {
+        matches!(self, Self::Leased | Self::Running | Self::Blocked)
+    }
+
+    pub fn awaits_review(self) -> bool {
+        matches!(self, Self::Candidate | Self::Checked | Self::Verified)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Risk {
+    #[default]
+    Low,
+    Medium,
+    High,
+    Critical,
+}
+super::text::display_as_serialized!(State, Risk);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Lease {
+    pub holder: AgentId,
+    pub seconds: u32,
+    /// None while the task is blocked.
+    pub until: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SubmittedFile {
+    pub path: ProjectPath,
+    pub sha256: Digest,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Candidate {
+    pub producer: AgentId,
+    pub summary: String,
+    pub files: Vec<SubmittedFile>,
+    pub artifacts: Vec<Digest>,
+    pub unresolved: Vec<String>,
+    /// None when it came from a client with no files of its own.
+    pub workplace: Option<Workplace>,
+    /// Whether any of the task's files or `writes` changed after the task began.
+    pub changed_files: bool,
+    /// Of the request that submitted it, to recognise a repeat.
+    pub request: Digest,
+}
+
+/// One gate passed.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Review {
+    pub by: AgentId,
+    pub notes: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Rejection {
+    pub attempt: u32,
+    pub by: AgentId,
+    pub notes: String,
+    pub failed_check: Option<CheckRun>,
+}
+
+/// Everything that `Task::step` decides.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Progress {
+    pub state: State,
+    pub attempts_spent: u32,
+    /// The worker's, or on a checked task the reviewer's.
+    pub lease: Option<Lease>,
+    /// Why it was blocked, given back or ended.
+    pub reason: Option<String>,
+    pub producers: Vec<AgentId>,
+    pub candidate: Option<Candidate>,
+    pub evidence: Option<Evidence>,
+    /// Tells each run of its checks from the one before.
+    pub check_runs: u32,
+    pub checked: Option<Review>,
+    pub verified: Option<Review>,
+    pub committed_by: Option<AgentId>,
+    pub rejections: Vec<Rejection>,
+    pub superseded_by: Option<TaskId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    pub id: TaskId,
+    pub mission: MissionId,
+    pub parent: Option<TaskId>,
+    pub version: u32,
+    pub name: String,
+    pub objective: String,
+    pub role: String,
+    pub model: String,
+    pub effort: String,
+    pub risk: Risk,
+    pub done_criteria: Vec<String>,
+    pub depends_on: Vec<TaskId>,
+    pub inputs: Vec<Digest>,
+    pub checks: Vec<String>,
+    pub writes: Vec<ProjectPath>,
+    pub max_attempts: u32,
+    pub progress: Progress,
+    pub account: Account,
+    /// The threads that have started for it. Codex refuses a name twice, so these number the next one.
+    pub worker_threads: u32,
+    pub reviewer_threads: u32,
+    /// When Codex accepted a spawn whose thread has not claimed the task yet.
+    pub spawned_at: Option<Timestamp>,
+    /// Of the request that allocated it, to recognise a repeat.
+    pub request: Digest,
+}
+
+impl Task {
+    pub fn state(&self) -> State {
+        self.progress.state
+    }
+
+    pub fn attempt(&self) -> u32 {
+        self.progress.attempts_spent.saturating_add(1).min(self.max_attempts)
+    }
+
+    pub fn lessee(&self) -> Option<&AgentId> {
+        self.progress.lease.as_ref().map(|lease| &lease.holder)
+    }
+
+    pub fn worker(&self) -> Option<&AgentId> {
+        self.lessee().filter(|_| self.state().is_held())
+    }
+
+    pub fn reviewer(&self) -> Option<&AgentId> {
+        self.lessee().filter(|_| self.state() == State::Checked)
+    }
+
+    pub fn lease_ends(&self) -> Option<Timestamp> {
+        self.progress.lease.as_ref()?.until
+    }
+
+    /// The kind of agent that it needs now, if any.
+    pub fn vacancy(&self) -> Option<Duty> {
+        match self.state() {
+            State::Ready => Some(Duty::Work),
+            State::Checked if self.lessee().is_none() => Some(Duty::Review),
+            _ => None,
+        }
+    }
+
+    pub fn role_for(&self, duty: Duty) -> &str {
+        match duty {
+            Duty::Work => &self.role,
+            Duty::Review => "reviewer",
+        }
+    }
+
+    /// What its evidence is bound to.
+    pub fn watched_paths(&self) -> Vec<ProjectPath> {
+        let files = self.progress.candidate.iter().flat_map(|candidate| &candidate.files);
+        files.map(|file| &file.path).chain(&self.writes).cloned().collect()
+    }
+
+    /// Extends a running lease. Returns whether there was one.
+    pub fn renew(&mut self, now: Timestamp) -> bool {
+        let Some(Lease { seconds, until: Some(until), .. }) = &mut self.progress.lease else { return false };
+        *until = now.plus_seconds(*seconds).max(*until);
+        true
+    }
+
+    /// Takes on the obligations and history of a task that this one replaces.
+    pub fn inherit(&mut self, replaced: &Self) {
+        fn add<T: Clone + PartialEq>(own: &mut Vec<T>, other: &[T]) {
+            let new: Vec<_> = other.iter().filter(|item| !own.contains(item)).cloned().collect();
+            own.splice(0..0, new);
+        }
+        self.risk = self.risk.max(replaced.risk);
+        add(&mut self.checks, &replaced.checks);
+        add(&mut self.progress.producers, &replaced.progress.producers);
+        add(&mut self.progress.rejections, &replaced.progress.rejections);
+        self.version += 1;
+    }
+}

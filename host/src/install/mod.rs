@@ -1,0 +1,195 @@
+//! Puts hcx into Codex's files and takes it out again, by any of three routes.
+
+pub mod doctor;
+mod edits;
+mod parts;
+mod route;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use edits::{Change, Edits};
+pub use route::{Route, Site};
+
+use crate::codex::app_server::{AppServer, Hook};
+use crate::codex::program;
+use crate::config::read_if_present;
+use crate::domain::{Code, Result};
+use parts::Part;
+
+/// What one route has done, so that it can be undone exactly.
+#[derive(Default, Serialize, Deserialize)]
+struct Manifest {
+    route: Option<Route>,
+    files: BTreeMap<PathBuf, Record>,
+    folders: Vec<PathBuf>,
+    /// Codex was told about the plugin.
+    registered: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Record {
+    /// None if there was no such file.
+    original: Option<String>,
+    installed: String,
+}
+
+pub struct Installer<'a> {
+    site: &'a Site,
+    route: Route,
+    manifest: Manifest,
+    /// Files left as the user has them.
+    pub kept: Vec<PathBuf>,
+}
+
+impl<'a> Installer<'a> {
+    pub fn new(site: &'a Site, route: Route) -> Result<Self> {
+        let manifest =
+            read_if_present(&site.manifest(&route))?.map(|text| serde_json::from_str(&text)).transpose()?;
+        Ok(Self { site, route, manifest: manifest.unwrap_or_default(), kept: vec![] })
+    }
+
+    /// The installer for a route as it was installed, which for a plugin says where.
+    pub fn as_installed(site: &'a Site, route: Route) -> Result<Self> {
+        let installer = Self::new(site, route)?;
+        Ok(Self { route: installer.manifest.route.clone().unwrap_or(installer.route), ..installer })
+    }
+
+    pub fn install(&mut self, edits: &mut Edits) -> Result<()> {
+        if self.manifest.route.as_ref().is_some_and(|installed| *installed != self.route) {
+            return Code::Conflict.refuse(
+                "The plugin is installed under another name or folder.",
+                "Run `hcx uninstall --plugin` first.",
+            );
+        }
+        let mut planned = Vec::new();
+        // Every file is parsed before any is written.
+        for (path, part) in self.site.parts(&self.route)? {
+            let (before, record) = (edits.read(&path)?, self.manifest.files.get(&path));
+            match part.install(&path, before.as_deref(), record)? {
+                Some(after) => planned.push((path, part, before, after)),
+                None => self.kept.push(path),
+            }
+        }
+        for (path, part, before, after) in planned {
+            edits.write(&path, Some(&after))?;
+            self.remember(path, &part, before, after)?;
+        }
+        self.save(edits)
+    }
+
+    fn remember(&mut self, path: PathBuf, part: &Part, before: Option<String>, after: String) -> Result<()> {
+        if before.as_ref() != Some(&after) {
+            let original = match self.manifest.files.get(&path) {
+                Some(record) => part.uninstall(&path, before.as_deref(), Some(record))?,
+                None => before,
+            };
+            self.manifest.files.insert(path, Record { original, installed: after });
+        }
+        Ok(())
+    }
+
+    fn save(&mut self, edits: &mut Edits) -> Result<()> {
+        self.manifest.route = Some(self.route.clone());
+        self.manifest.folders.extend(
+            edits
+                .created_folders()
+                .filter(|it| !self.manifest.folders.contains(it))
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
+        edits.write_private(&self.site.manifest(&self.route), Some(&serde_json::to_string(&self.manifest)?))
+    }
+
+    /// Runs something that makes Codex edit its own config, and counts that edit as part of this install.
+    fn through_codex(&mut self, edits: &mut Edits, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let path = self.site.codex_home.join("config.toml");
+        let before = edits.watch(&path)?;
+        work()?;
+        let after = read_if_present(&path)?.unwrap_or_default();
+        self.remember(path, &Part::LIMITS, before, after)?;
+        self.save(edits)
+    }
+
+    pub fn register_plugin(&mut self, edits: &mut Edits) -> Result<()> {
+        let Route::Plugin { name, root } = self.route.clone() else { return Ok(()) };
+        self.manifest.registered = true;
+        let cwd = &self.site.project.root;
+        self.through_codex(edits, || {
+            program::output(cwd, &["plugin", "marketplace", "add", &root.to_string_lossy()])?;
+            program::output(cwd, &["plugin", "add", &format!("hcx@{name}")]).map(drop)
+        })
+    }
+
+    /// Trusts this route's hooks and no others, after `show` has had them.
+    pub fn trust_hooks(&mut self, edits: &mut Edits, show: impl FnOnce(&[Hook])) -> Result<()> {
+        let (cwd, command) = (&self.site.project.root, self.site.hook_command(&self.route)?);
+        let mut codex = AppServer::start(cwd)?;
+        let (mut hooks, _) = codex.hooks(cwd)?;
+        hooks.retain(|hook| hook.command == command && self.site.owns(&self.route, hook));
+        if hooks.is_empty() {
+            let hint = "Codex loads a project's hooks only once it trusts the project: start `codex` here and accept, then run this again.";
+            return Code::InvalidState
+                .refuse("Codex lists none of these hooks, so nothing was changed.", hint);
+        }
+        show(&hooks);
+        self.through_codex(edits, || codex.trust(&hooks))
+    }
+
+    pub fn uninstall(&mut self, edits: &mut Edits) -> Result<()> {
+        let (config, mut parts) = (self.site.codex_home.join("config.toml"), self.site.parts(&self.route)?);
+        for path in self
+            .manifest
+            .files
+            .keys()
+            .filter(|path| parts.iter().all(|(known, _)| known != *path))
+            .collect::<Vec<_>>()
+        {
+            parts.push((
+                path.clone(),
+                if *path == config { Part::LIMITS } else { Part::Whole(String::new()) },
+            ));
+        }
+        let mut planned = Vec::new();
+        for (path, part) in parts {
+            let before = edits.read(&path)?;
+            let after = part.uninstall(&path, before.as_deref(), self.manifest.files.get(&path))?;
+            self.kept.extend((matches!(part, Part::Whole(_)) && after.is_some()).then(|| path.clone()));
+            planned.push((path, after));
+        }
+        if let Route::Plugin { name, .. } = &self.route
+            && !edits.is_dry_run()
+            && edits.watch(&config)?.is_some_and(|text| text.contains(&format!("hcx@{name}")))
+        {
+            let cwd = &self.site.project.root;
+            program::output(cwd, &["plugin", "remove", &format!("hcx@{name}")])?;
+            program::output(cwd, &["plugin", "marketplace", "remove", name])?;
+            // Someone else registered it, so only Codex's own edit has taken that out.
+            if !self.manifest.registered {
+                let after = Part::LIMITS.uninstall(
+                    &config,
+                    edits.read(&config)?.as_deref(),
+                    self.manifest.files.get(&config),
+                )?;
+                planned.push((config, after));
+            }
+        }
+        planned.iter().try_for_each(|(path, after)| edits.write(path, after.as_deref()))?;
+        edits.write_private(&self.site.manifest(&self.route), None)?;
+        edits.prune(&self.manifest.folders);
+        self.restore_shared(edits)
+    }
+
+    /// The user and plugin routes share the profiles and limits, so the one that stays gets them back.
+    fn restore_shared(&self, edits: &mut Edits) -> Result<()> {
+        let other = match self.route {
+            Route::Project => return Ok(()),
+            Route::User => self.site.default_plugin(),
+            Route::Plugin { .. } => Route::User,
+        };
+        let mut other = Self::as_installed(self.site, other)?;
+        if other.manifest.route.is_some() { other.install(edits) } else { Ok(()) }
+    }
+}

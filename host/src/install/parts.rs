@@ -1,0 +1,112 @@
+//! hcx's share of one file, and how it goes in and comes out.
+
+use std::path::Path;
+
+use super::Record;
+use crate::codex::{config_file, hooks_file};
+use crate::domain::{Code, Result};
+
+const BLOCK: &str = include_str!("../../assets/agents-block.md");
+const BLOCK_MARKS: (&str, &str) = ("<!-- hcx:begin -->", "<!-- hcx:end -->");
+
+pub enum Part {
+    Config {
+        program: Option<String>,
+        underneath: String,
+    },
+    /// With this command.
+    Hooks(String),
+    /// A marked paragraph in `AGENTS.md`.
+    Block,
+    /// A file that is hcx's alone, until the user edits it.
+    Whole(String),
+}
+
+impl Part {
+    pub const LIMITS: Self = Self::Config { program: None, underneath: String::new() };
+
+    /// The file with this part in it. None if it is the user's and must stay as it is.
+    pub(super) fn install(
+        &self,
+        path: &Path,
+        text: Option<&str>,
+        record: Option<&Record>,
+    ) -> Result<Option<String>> {
+        let untouched = record.is_some_and(|record| Some(record.installed.as_str()) == text);
+        if let (Self::Whole(ours), Some(text)) = (self, text)
+            && !untouched
+            && plain(text) != *ours
+        {
+            return Ok(None);
+        }
+        let edited = edit(path, text.unwrap_or_default(), |text| match self {
+            Self::Config { program, underneath } => {
+                config_file::install(text, program.as_deref(), underneath)
+            }
+            Self::Hooks(command) => hooks_file::install(text, command, untouched),
+            Self::Whole(ours) => Ok(ours.clone()),
+            Self::Block => Ok(match around_block(text) {
+                Some((before, _, after)) if untouched => format!("{before}{BLOCK}{after}"),
+                Some(_) => text.into(),
+                None if text.is_empty() => BLOCK.into(),
+                None => format!("{text}{}\n{BLOCK}", if text.ends_with('\n') { "" } else { "\n" }),
+            }),
+        });
+        edited.map(Some)
+    }
+
+    /// The file without this part. None if it is to go.
+    pub(super) fn uninstall(
+        &self,
+        path: &Path,
+        text: Option<&str>,
+        record: Option<&Record>,
+    ) -> Result<Option<String>> {
+        let Some(text) = text else { return Ok(None) };
+        if let Some(record) = record.filter(|record| record.installed == text) {
+            return Ok(record.original.clone());
+        }
+        let left = edit(path, text, |text| match (self, record) {
+            (Self::Config { .. }, Some(it)) => config_file::uninstall(
+                text,
+                Some((it.original.as_deref().unwrap_or_default(), &it.installed)),
+            ),
+            (Self::Config { program: Some(_), .. }, None) => config_file::uninstall(text, None),
+            (Self::Hooks(_), _) if !text.trim().is_empty() => hooks_file::uninstall(text),
+            (Self::Whole(ours), _) if ours == text => Ok(String::new()),
+            (Self::Block, _) if let Some((before, _, after)) = around_block(text) => Ok(format!(
+                "{}{after}",
+                before.strip_suffix('\n').filter(|it| it.ends_with('\n')).unwrap_or(before)
+            )),
+            _ => Ok(text.into()),
+        })?;
+        let is_emptied = left != text && plain(&left).trim().is_empty();
+        Ok(if is_emptied && record.is_none_or(|it| it.original.is_none()) { None } else { Some(left) })
+    }
+}
+
+fn around_block(text: &str) -> Option<(&str, &str, &str)> {
+    let (before, rest) = text.split_once(BLOCK_MARKS.0)?;
+    let (inside, after) = rest.split_once(BLOCK_MARKS.1)?;
+    Some((before, inside, after.strip_prefix('\n').unwrap_or(after)))
+}
+
+fn plain(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+/// Edits the plain text, and gives the result the file's own byte-order mark and line endings.
+pub fn edit(path: &Path, text: &str, change: impl FnOnce(&str) -> Result<String, String>) -> Result<String> {
+    let before = plain(text);
+    let after = change(&before).map_err(|cause| {
+        Code::InvalidArgument.error(
+            format!("{} does not parse: {}", path.display(), cause.trim()),
+            "Correct it, and run this again. Nothing was changed.",
+        )
+    })?;
+    if after == before {
+        return Ok(text.into());
+    }
+    let mark = if text.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+    Ok(format!("{mark}{}", if text.contains("\r\n") { after.replace('\n', "\r\n") } else { after }))
+}

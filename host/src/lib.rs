@@ -1,0 +1,17 @@
+//! A control plane for Codex's sub-agents. The interfaces are the `hcx` command, its MCP tools and the
+//! `hcx:policy` WIT package; this library only runs the command.
+
+#![deny(unsafe_code)]
+
+mod cli;
+mod codex;
+mod config;
+mod domain;
+mod hook;
+mod install;
+mod mcp;
+mod ops;
+mod policy;
+mod store;
+
+pub use cli::run;

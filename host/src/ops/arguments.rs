@@ -1,0 +1,98 @@
+//! Turns the JSON that a caller wrote into an operation, or into an error that says what to change.
+
+use serde_json::Value;
+
+use super::service::{Body, Request};
+use super::{Operation, Tool};
+use crate::domain::{Code, Result, text};
+
+const MAX_TEXT_BYTES: usize = 64 << 10;
+const MAX_LIST_ITEMS: usize = 200;
+/// Of all the text in one call, which the ledger may then rewrite at each step of a task.
+const MAX_TOTAL_BYTES: usize = 1 << 20;
+const MAX_REQUEST_ID_BYTES: usize = 200;
+
+impl Request {
+    pub fn expected_version(&self) -> Option<u64> {
+        let Body::Tool { arguments, .. } = &self.body else { return None };
+        arguments.get("expected_version")?.as_u64()
+    }
+}
+
+/// The operation, and its `request_id`.
+pub fn parse<O: Operation>(tool: &Tool, written: &Value) -> Result<(O, Option<String>)> {
+    let invalid = |problem: String, hint: Option<String>| {
+        Code::InvalidArgument.error(format!("{}: {problem}.", tool.name), hint.unwrap_or_else(|| usage(tool)))
+    };
+    let Value::Object(mut arguments) = written.clone() else {
+        return Err(invalid("the arguments must be a JSON object".into(), None));
+    };
+    let mut total = 0;
+    // An artifact's content has a limit of its own.
+    let is_content = |key: &str| tool.name == "artifact_put" && ["text", "base64"].contains(&key);
+    for (key, value) in arguments.iter().filter(|(key, _)| !is_content(key)) {
+        require_within_limits(key, value, &mut total)?;
+    }
+    let mut take =
+        |key| if tool.is_read_only() { Value::Null } else { arguments.remove(key).unwrap_or_default() };
+    let request_id = match take("request_id") {
+        Value::Null => None,
+        Value::String(id) if (1..=MAX_REQUEST_ID_BYTES).contains(&id.len()) => Some(id),
+        _ => {
+            return Err(invalid(
+                format!("request_id must be a string of 1 to {MAX_REQUEST_ID_BYTES} bytes"),
+                None,
+            ));
+        }
+    };
+    let version = take("expected_version");
+    if !version.is_null() && !version.is_u64() {
+        return Err(invalid("expected_version must be a whole number".into(), None));
+    }
+    let operation = serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|cause| {
+        let (path, cause) = (cause.path().to_string(), cause.inner().to_string());
+        let problem = text::clip(&cause, 400);
+        invalid(
+            if path == "." { problem } else { format!("{path}: {problem}") },
+            text::suggest_for_serde(&cause),
+        )
+    })?;
+    Ok((operation, request_id))
+}
+
+fn usage(tool: &Tool) -> String {
+    let schema = tool.arguments_schema();
+    let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+    let names = schema.get("properties").and_then(Value::as_object).into_iter().flat_map(|all| all.keys());
+    let marked = names
+        .map(|name| if required.iter().any(|it| it == name) { name.clone() } else { format!("{name}?") });
+    format!("It takes {{{}}}.", text::join(marked))
+}
+
+fn require_within_limits(key: &str, value: &Value, total: &mut usize) -> Result<()> {
+    let over = |limit: String, hint| {
+        Code::TooLarge.refuse(format!("{} is over {limit}.", text::clip(key, 100)), hint)
+    };
+    let as_artifact = "Shorten it, or store it with artifact_put and pass the sha256.";
+    match value {
+        Value::String(text) if text.len() > MAX_TEXT_BYTES => {
+            over(format!("{MAX_TEXT_BYTES} bytes"), as_artifact)
+        }
+        Value::String(text) => {
+            *total += text.len();
+            if *total > MAX_TOTAL_BYTES {
+                over(format!("the {MAX_TOTAL_BYTES} bytes of one call"), as_artifact)
+            } else {
+                Ok(())
+            }
+        }
+        Value::Array(items) if items.len() > MAX_LIST_ITEMS => {
+            over(format!("{MAX_LIST_ITEMS} items"), "Send fewer.")
+        }
+        Value::Array(items) => items.iter().try_for_each(|item| require_within_limits(key, item, total)),
+        Value::Object(fields) => {
+            fields.iter().try_for_each(|(key, field)| require_within_limits(key, field, total))
+        }
+        _ => Ok(()),
+    }
+}

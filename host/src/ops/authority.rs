@@ -1,0 +1,97 @@
+//! Where the caller stands: its mission, and who may manage a task. No policy can change these answers.
+
+use super::context::Context;
+use crate::domain::{Agent, AgentId, Code, Mission, MissionId, Result, Task, TaskId, text};
+
+impl Context<'_> {
+    /// Remembers what Codex says about a calling thread, which later tells who spawned whom.
+    pub fn notice_caller(&self) -> Result<()> {
+        if self.caller.id.thread().is_none() {
+            return Ok(());
+        }
+        let me = self.me()?;
+        self.notice_model(&me)?;
+        self.tx.save_agent(&me)
+    }
+
+    /// The mission of the agent, or else of its session's root.
+    pub fn mission_around(&self, agent: &Agent) -> Result<Option<Mission>> {
+        let id = match agent.session() {
+            Some(root) if agent.mission.is_none() && agent.is_child_thread() => {
+                self.tx.agent(&AgentId::Thread(root.clone()))?.mission
+            }
+            _ => agent.mission,
+        };
+        id.map(|id| self.tx.mission(id)).transpose()
+    }
+
+    /// The mission named, or else the caller's own. Someone who is no thread may also mean the only one.
+    pub fn mission_or_own(&self, named: Option<MissionId>) -> Result<Mission> {
+        if let Some(id) = named {
+            return self.tx.mission(id);
+        }
+        let own = self.mission_around(&self.me()?)?;
+        let is_thread = self.caller.id.thread().is_some();
+        if let Some(own) = own.clone().filter(|own| own.is_open() || is_thread) {
+            return Ok(own);
+        }
+        let open = self.tx.open_missions()?;
+        let hint = match &open[..] {
+            [] if !is_thread && let Some(last) = own.or(self.tx.latest_missions(1)?.pop()) => {
+                return Ok(last);
+            }
+            [only] if !is_thread => return Ok(only.clone()),
+            [] => "Start one with mission_create.".into(),
+            _ => format!(
+                "Name one of the open missions: {}.",
+                text::join(open.iter().map(|mission| mission.id))
+            ),
+        };
+        Code::NotFound.refuse("You are in no mission.", hint)
+    }
+
+    pub fn task_and_mission(&self, id: TaskId) -> Result<(Task, Mission)> {
+        let task = self.tx.task(id)?;
+        let mission = self.tx.mission(task.mission)?;
+        Ok((task, mission))
+    }
+
+    /// Whoever holds the tasks above it, nearest first, and last the director. The first is its parent.
+    pub fn supervisors(&self, mission: &Mission, task: &Task) -> Result<Vec<AgentId>> {
+        let ancestors = self.tx.ancestors(task)?;
+        Ok(ancestors.iter().filter_map(Task::worker).chain([&mission.director]).cloned().collect())
+    }
+
+    pub fn supervises(&self, mission: &Mission, task: &Task) -> Result<bool> {
+        Ok(self.is_operator() || self.supervisors(mission, task)?.contains(&self.caller.id))
+    }
+
+    pub fn require_supervisor(&self, mission: &Mission, task: &Task, deed: &str) -> Result<()> {
+        if self.supervises(mission, task)? {
+            return Ok(());
+        }
+        let message = format!("Only {}'s parent, an ancestor or the operator may {deed} it.", task.id);
+        Code::Forbidden.refuse(message, "Leave that to its parent.")
+    }
+
+    pub fn require_director(&self, mission: &Mission, deed: &str) -> Result<()> {
+        if self.is_operator() || mission.director == self.caller.id {
+            return Ok(());
+        }
+        let message = format!("Only {}'s director or the operator may {deed}.", mission.id);
+        Code::Forbidden.refuse(
+            message,
+            "Leave that to the director. A new root thread can take over with mission_attach.",
+        )
+    }
+
+    pub fn require_operator(&self, deed: &str) -> Result<()> {
+        if self.is_operator() {
+            return Ok(());
+        }
+        Code::Forbidden.refuse(
+            format!("Only the operator may {deed}."),
+            "Ask the user to run this in their own terminal.",
+        )
+    }
+}

@@ -1,0 +1,105 @@
+//! What an operation sees of the world during one transaction.
+
+use serde_json::Value;
+
+use super::gather::{Errand, Machine};
+use super::service::{Call, Fate};
+use crate::config::{Environment, Settings};
+use crate::domain::{Agent, AgentId, Caller, Code, Event, Result, Subject, Timestamp};
+use crate::store::Tx;
+
+pub struct Context<'a> {
+    pub tx: &'a Tx<'a>,
+    pub now: Timestamp,
+    pub caller: &'a Caller,
+    pub settings: &'a Settings,
+    pub environment: &'a Environment,
+    pub call: &'a Call<'a>,
+    /// None under the write lock, where nothing may wait.
+    machine: Option<&'a Machine>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(call: &'a Call<'a>, tx: &'a Tx<'a>, machine: Option<&'a Machine>) -> Self {
+        let service = call.service;
+        let (settings, environment) = (&service.settings, &service.environment);
+        Self {
+            tx,
+            now: (service.clock)(),
+            caller: &call.request.caller,
+            settings,
+            environment,
+            call,
+            machine,
+        }
+    }
+
+    /// The caller's record, with what Codex has just said about it.
+    pub fn me(&self) -> Result<Agent> {
+        let mut agent = self.tx.agent(&self.caller.id)?;
+        agent.seen.update(self.caller.sighting.clone());
+        Ok(agent)
+    }
+
+    pub fn is_operator(&self) -> bool {
+        self.caller.id == AgentId::Operator
+    }
+
+    /// Something that only the caller's machine can find out. If that has not happened yet, the error undoes
+    /// this transaction, and the operation starts over once it has.
+    pub fn need<E: Errand>(&self, errand: E) -> Result<E::Finding> {
+        if let Some(finding) = self.call.request.findings.get(&errand)? {
+            return Ok(finding);
+        }
+        if let Some(machine) = self.machine {
+            return errand.run(machine);
+        }
+        self.call.notes.errand.replace(Some(errand.into()));
+        self.set_fate(Fate::KeptOnSuccess);
+        Code::Busy.refuse("An errand is outstanding.", "Try again.")
+    }
+
+    pub fn set_fate(&self, fate: Fate) {
+        self.call.notes.fate.set(fate);
+    }
+
+    pub fn warn(&self, warning: impl Into<String>) {
+        let (warning, mut warnings) = (warning.into(), self.call.notes.warnings.borrow_mut());
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+
+    /// Records something that the caller did.
+    pub fn log(&self, subject: impl Into<Subject>, kind: &str, data: Value) -> Result<()> {
+        self.log_as(Some(&self.caller.id), subject, kind, data)
+    }
+
+    pub fn log_as(
+        &self,
+        actor: Option<&AgentId>,
+        subject: impl Into<Subject>,
+        kind: &str,
+        data: Value,
+    ) -> Result<()> {
+        let data = super::reply::without_nulls(data);
+        self.tx.append(&Event {
+            at: self.now,
+            subject: subject.into(),
+            actor: actor.cloned(),
+            kind: kind.into(),
+            data,
+        })
+    }
+
+    /// Holds the caller to its `expected_version`, if it gave one.
+    pub fn require_version(&self, owner: impl std::fmt::Display, version: u32) -> Result<()> {
+        match self.call.request.expected_version() {
+            Some(expected) if expected != u64::from(version) => Code::Conflict.refuse(
+                format!("{owner} is at version {version}, not {expected}."),
+                "Read it again, and decide whether the call still applies.",
+            ),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Puts a step to the policies, with the facts that they may read.
+
+use serde_json::json;
+
+use super::context::Context;
+use crate::domain::{Agent, AgentId, Duty, Mission, Result, Sighting, Subject, Task};
+use crate::policy::v1::{self, effort_gate, review_gate, spawn_gate};
+use crate::policy::{Facts, Request, Ruling};
+
+/// Far beyond any real tree. It ends a chain of parents that loops.
+const MAX_LINEAGE: usize = 64;
+
+impl Context<'_> {
+    /// Refuses what an enforcing policy denies, and passes its warnings on to the caller.
+    pub fn ask(&self, request: Request, mission: Option<&Mission>, task: Option<&Task>) -> Result<()> {
+        let ruling = self.rule(&request, &self.me()?, mission, task)?;
+        ruling.warnings.into_iter().for_each(|warning| self.warn(warning.message));
+        ruling.denial.map_or(Ok(()), Err)
+    }
+
+    pub fn rule(
+        &self,
+        request: &Request,
+        me: &Agent,
+        mission: Option<&Mission>,
+        task: Option<&Task>,
+    ) -> Result<Ruling> {
+        let policies = &self.call.service.policies;
+        if policies.on(request.gate(), mission.is_some()).next().is_none() {
+            return Ok(Ruling::default());
+        }
+        let step = match request {
+            Request::Spawn(request) => request.step.as_str(),
+            Request::Effort(request) => &request.step,
+            Request::Budget(request) => &request.step,
+            Request::Review(request) => &request.step,
+            Request::Tool(_) => "tool-call",
+        };
+        // A task that is refused at allocation never exists, and its id goes to the next one.
+        let subject = Subject {
+            mission: mission.map(|it| it.id),
+            task: task.map(|it| it.id).filter(|_| step != "allocate"),
+        };
+        let mut ruling = policies.rule(request, self.facts(me, mission, task)?, subject);
+        let decisions = ruling.decisions.drain(..).map(|decision| (decision, step == "tool-call"));
+        self.call.notes.decisions.borrow_mut().extend(decisions);
+        Ok(ruling)
+    }
+
+    pub fn record_decisions(&self) -> Result<()> {
+        for (decision, routine) in self.call.notes.decisions.take() {
+            if routine && decision.verdict == "allow" {
+                self.tx.count_decision(&decision)?;
+                continue;
+            }
+            self.tx.record_decision(&decision, &self.caller.id, self.now)?;
+            if decision.enforced && ["deny", "failed"].contains(&decision.verdict) {
+                let data =
+                    json!({ "policy": decision.policy, "rule": decision.rule, "text": decision.message });
+                self.log(
+                    decision.subject,
+                    if decision.verdict == "deny" { "policy_denied" } else { "policy_failed" },
+                    data,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn facts(&self, me: &Agent, mission: Option<&Mission>, task: Option<&Task>) -> Result<Facts> {
+        let (spawned_by, lineage_known) = self.lineage(me)?;
+        let kind = match me.id {
+            AgentId::Operator => "operator",
+            AgentId::Declared(_) => "declared",
+            AgentId::Thread(_) => "thread",
+        };
+        let role = match (mission, me.assignment) {
+            (Some(mission), _) if mission.director == me.id => Some(Mission::DIRECTOR_ROLE.into()),
+            (Some(mission), Some((own, duty))) if me.mission == Some(mission.id) => Some(match task {
+                Some(task) if task.id == own => task.role_for(duty).into(),
+                _ => self.tx.task(own)?.role_for(duty).into(),
+            }),
+            _ => None,
+        };
+        let roles = self.settings.roles.iter().map(|(name, role)| {
+            let role = role.clone();
+            (name.clone(), v1::Role { models: role.models, efforts: role.efforts, may_spawn: role.may_spawn })
+        });
+        Ok(Facts {
+            caller: v1::Agent { id: me.id.to_string(), kind: kind.into(), role, spawned_by, lineage_known },
+            mission: mission.map(|it| v1::Mission {
+                id: it.id.to_string(),
+                objective: it.objective.clone(),
+                risk: it.risk.to_string(),
+            }),
+            task: task.map(task_facts),
+            roles: roles.collect(),
+            asked_at: self.now.seconds_since(Default::default()),
+        })
+    }
+
+    /// Who spawned the agent, nearest first, and whether that reaches a root.
+    pub fn lineage(&self, agent: &Agent) -> Result<(Vec<String>, bool)> {
+        let (mut spawners, mut last) = (Vec::new(), agent.clone());
+        while let Some(parent) = last.seen.parent.clone().filter(|_| spawners.len() < MAX_LINEAGE) {
+            let session = last.session().cloned();
+            last = self.tx.agent(&AgentId::Thread(parent))?;
+            last.seen.session = last.seen.session.or(session);
+            spawners.push(last.id.to_string());
+        }
+        Ok((spawners, !last.is_child_thread()))
+    }
+
+    /// May `parent_role` have an agent of `role` work on `task`?
+    pub fn ask_spawn(
+        &self,
+        step: &str,
+        mission: &Mission,
+        task: &Task,
+        duty: Duty,
+        parent_role: &str,
+    ) -> Result<()> {
+        let request = spawn_gate::Request {
+            step: step.into(),
+            parent_role: Some(parent_role.into()),
+            role: Some(task.role_for(duty).into()),
+            depth: self.tx.ancestors(task)?.len() as u32 + 1,
+            siblings: if step == "allocate" {
+                self.tx.count_children(task.mission, task.parent)?
+            } else {
+                0
+            },
+        };
+        self.ask(Request::Spawn(request), Some(mission), Some(task))
+    }
+
+    /// May an agent that is yet to start take `task` with this model and effort?
+    pub fn ask_effort(&self, step: &str, mission: &Mission, task: &Task, duty: Duty) -> Result<()> {
+        let spawn = self.spawn_for(task, duty)?;
+        let planned = Sighting {
+            model: Some(spawn.model),
+            effort: Some(spawn.reasoning_effort),
+            ..Sighting::default()
+        };
+        self.ask(effort_request(step, Some(task.role_for(duty)), &planned, false), Some(mission), Some(task))
+    }
+
+    pub fn ask_review(&self, step: &str, mission: &Mission, task: &Task, approved: bool) -> Result<()> {
+        let (progress, caller) = (&task.progress, &self.caller.id);
+        let relation =
+            match self.supervisors(mission, task)?.iter().position(|supervisor| supervisor == caller) {
+                Some(0) => "parent",
+                Some(_) => "ancestor",
+                None if step == "assign" || task.reviewer() == Some(caller) => "reviewer",
+                None => "none",
+            };
+        // A verifier who finds the check gate still due passes it too.
+        let checker =
+            progress.checked.as_ref().map(|review| &review.by).or((step == "verify").then_some(caller));
+        let request = review_gate::Request {
+            step: step.into(),
+            approved,
+            relation: relation.into(),
+            producers: progress.producers.iter().map(AgentId::to_string).collect(),
+            checker: checker.map(AgentId::to_string),
+            verifier: progress.verified.as_ref().map(|review| review.by.to_string()),
+        };
+        self.ask(Request::Review(request), Some(mission), Some(task))
+    }
+}
+
+pub fn effort_request(step: &str, role: Option<&str>, seen: &Sighting, thread_exists: bool) -> Request {
+    let (model, effort) = (seen.model.clone(), seen.effort.clone());
+    Request::Effort(effort_gate::Request {
+        step: step.into(),
+        role: role.map(String::from),
+        model,
+        effort,
+        thread_exists,
+    })
+}
+
+fn task_facts(task: &Task) -> v1::Task {
+    let files = task.progress.candidate.iter().flat_map(|candidate| &candidate.files);
+    v1::Task {
+        id: task.id.to_string(),
+        name: task.name.clone(),
+        objective: task.objective.clone(),
+        role: task.role.clone(),
+        model: task.model.clone(),
+        effort: task.effort.clone(),
+        risk: task.risk.to_string(),
+        attempt: task.attempt(),
+        checks: task.checks.clone(),
+        writes: task.writes.iter().map(|path| path.as_str().into()).collect(),
+        files: files.map(|file| file.path.as_str().into()).collect(),
+    }
+}

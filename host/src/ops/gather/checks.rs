@@ -1,0 +1,116 @@
+//! The errand that starts a task's checks in a process of their own, or joins the one that is running.
+
+use std::fs::{self, File};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::runner::{Job, Report, Step};
+use super::{Errand, Fingerprint, Machine, process};
+use crate::codex::program;
+use crate::config::{Check, Home, read_if_present};
+use crate::domain::{CheckRun, Code, Digest, Error, Evidence, Result};
+use crate::store::Stored;
+
+const TAIL_BYTES: usize = 1_200;
+const POLL: Duration = Duration::from_millis(20);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RunChecks {
+    /// Tells this run from any other, so that asking again joins it and a recorded one is never reused.
+    pub run: Digest,
+    pub files: Fingerprint,
+    pub checks: Vec<(String, Check)>,
+    pub wait_seconds: u8,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Checked {
+    pub evidence: Evidence,
+    pub outputs: Vec<Stored>,
+    /// The files that changed while the checks ran.
+    pub altered: Vec<String>,
+}
+
+impl Errand for RunChecks {
+    type Finding = Checked;
+
+    fn run(&self, machine: &Machine) -> Result<Checked> {
+        self.files.require_here(machine)?;
+        let job = Job {
+            files: self.files.clone(),
+            steps: self.checks.iter().map(|it| step(machine, it)).collect::<Result<_>>()?,
+        };
+        let home = &machine.environment.home;
+        let folder =
+            home.check_runs().join(Digest::of(json!([machine.scope, self.run, job]).to_string()).to_string());
+        let failed = |cause| Error::storage(&folder, cause);
+        Home::create_folder(&folder)?;
+        let (deadline, mut started) = (Instant::now() + Duration::from_secs(self.wait_seconds.into()), false);
+        let report: Report = loop {
+            // The runner inherits this lock, so whoever gets it knows that none is alive.
+            let lock = File::create(folder.join("lock")).map_err(failed)?;
+            if lock.try_lock().is_ok() {
+                if let Some(report) = read_if_present(&Report::path(&folder))? {
+                    break serde_json::from_str(&report)?;
+                }
+                if std::mem::replace(&mut started, true) {
+                    return Code::CheckFailed
+                        .refuse("The process that ran the checks was killed.", "Call again to rerun them.");
+                }
+                Home::store(&Job::path(&folder), serde_json::to_vec(&job)?)?;
+                process::detach(process::hcx(home)?.arg("run-checks").arg(&folder).stdin(lock))?;
+            } else if Instant::now() >= deadline {
+                return Code::CheckRunning
+                    .refuse("The checks are still running.", "Repeat this call to wait for them.");
+            }
+            std::thread::sleep(POLL);
+        };
+        let mut checked = Checked { altered: report.altered, ..Checked::default() };
+        // The report may have waited for a long time to be collected.
+        if self.files.snapshot().digest() != report.digest && checked.altered.is_empty() {
+            checked.altered.push("its files".into());
+        }
+        checked.evidence.digest = report.digest;
+        for (index, ((name, _), ending)) in self.checks.iter().zip(report.endings).enumerate() {
+            let output = fs::read(Report::output_path(&folder, index)).map_err(failed)?;
+            let last = |bytes: usize| &output[output.len().saturating_sub(bytes)..];
+            let stored =
+                machine.keep(machine.stage(name, last(machine.environment.max_artifact_bytes as usize))?)?;
+            let passed = ending.exit_code == Some(0);
+            let tail = (!passed).then(|| String::from_utf8_lossy(last(TAIL_BYTES)).trim().into());
+            let (exit_code, seconds) = (ending.exit_code, ending.seconds);
+            checked.evidence.checks.push(CheckRun {
+                name: name.clone(),
+                passed,
+                exit_code,
+                seconds,
+                output: stored.sha256,
+                tail,
+            });
+            checked.outputs.push(stored);
+        }
+        Ok(checked)
+    }
+}
+
+/// Only the user's own file, on this machine, can take a command out of the sandbox.
+fn step(machine: &Machine, (name, check): &(String, Check)) -> Result<Step> {
+    let exempt = machine.settings.unsandboxed.contains(&check.run);
+    let sandbox = (!exempt).then(program::find).transpose().map_err(|error| {
+        let hint = format!("{} {}", error.hint, machine.how_to_exempt(check));
+        Code::CheckFailed.error(format!("Check {name} needs Codex's sandbox. {}", error.message), hint)
+    })?;
+    Ok(Step { check: check.clone(), sandbox, advice: machine.how_to_exempt(check) })
+}
+
+impl Machine {
+    fn how_to_exempt(&self, check: &Check) -> String {
+        let (file, command) = (self.environment.home.settings_file(), json!(check.run));
+        format!(
+            "To run it unsandboxed, the user can add `sandbox.exempt = [{command}]` to {}.",
+            file.display()
+        )
+    }
+}

@@ -1,0 +1,98 @@
+//! Errands that resolve and store the paths that an agent names.
+
+use cap_std::{ambient_authority, fs::Dir};
+use serde::{Deserialize, Serialize};
+
+use super::{Errand, Machine, fingerprint};
+use crate::domain::{Code, Error, ProjectPath, Result, Timestamp};
+use crate::store::{Artifacts, Staged, Stored};
+
+/// Finds path prefixes, which need not exist yet.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Locate {
+    pub prefixes: Vec<Vec<String>>,
+}
+
+impl Errand for Locate {
+    type Finding = Vec<Vec<ProjectPath>>;
+
+    fn run(&self, machine: &Machine) -> Result<Self::Finding> {
+        let locate = |written: &String| {
+            let prefix =
+                ["/**/*", "/**", "/*"].iter().find_map(|glob| written.strip_suffix(glob)).unwrap_or(written);
+            if prefix.contains(['*', '?']) || prefix.trim().is_empty() {
+                let message = format!("writes: {written:?} is not a path prefix.");
+                return Code::InvalidArgument.refuse(message, "Name files or folders, without wildcards.");
+            }
+            machine.locate(prefix)
+        };
+        self.prefixes.iter().map(|list| list.iter().map(locate).collect()).collect()
+    }
+}
+
+/// Puts files in the artifact store: all of them, or none.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StoreFiles {
+    pub paths: Vec<String>,
+    /// Also tells whether they, or anything under these prefixes, changed after this time.
+    pub changed: Option<(Vec<ProjectPath>, Timestamp)>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct StoredFiles {
+    pub files: Vec<(ProjectPath, Stored)>,
+    pub changed: bool,
+}
+
+impl Errand for StoreFiles {
+    type Finding = StoredFiles;
+
+    fn run(&self, machine: &Machine) -> Result<StoredFiles> {
+        let staged =
+            self.paths.iter().map(|written| machine.stage_file(written)).collect::<Result<Vec<_>>>()?;
+        let files = staged
+            .into_iter()
+            .map(|(path, staged)| Ok((path, machine.keep(staged)?)))
+            .collect::<Result<Vec<_>>>()?;
+        let changed = self.changed.as_ref().is_some_and(|(prefixes, since)| {
+            let watched: Vec<_> = files.iter().map(|(path, _)| path).chain(prefixes).cloned().collect();
+            fingerprint::changed_since(&machine.project.root, &watched, *since)
+        });
+        Ok(StoredFiles { files, changed })
+    }
+}
+
+impl Machine {
+    /// From the working directory. Replies give paths from the root, so one that exists only there is meant so.
+    fn locate(&self, written: &str) -> Result<ProjectPath> {
+        let from_root = self.project.root.join(written);
+        if !self.project.cwd.join(written).exists() && from_root.exists() {
+            return self.project.locate(&from_root.to_string_lossy());
+        }
+        self.project.locate(written)
+    }
+
+    fn stage_file(&self, written: &str) -> Result<(ProjectPath, Staged)> {
+        let path = self.locate(written)?;
+        let unreadable = |cause: std::io::Error| match cause.kind() {
+            std::io::ErrorKind::NotFound => Code::NotFound.error(
+                format!("There is no file {written}."),
+                "Check the path. Leave out files that you deleted.",
+            ),
+            _ => Code::InvalidArgument
+                .error(format!("Cannot read {written}: {cause}."), "Name a readable file in the project."),
+        };
+        // Opened through the root, so that a link swapped in after the check above cannot lead out either.
+        let root = &self.project.root;
+        let root =
+            Dir::open_ambient_dir(root, ambient_authority()).map_err(|cause| Error::storage(root, cause))?;
+        let metadata = root.metadata(path.as_str()).map_err(unreadable)?;
+        if !metadata.is_file() {
+            return Code::InvalidArgument
+                .refuse(format!("{written} is not a file."), "Name each file by itself.");
+        }
+        Artifacts::require_size(written, metadata.len(), self.environment.max_artifact_bytes)?;
+        let staged = self.stage(written, root.open(path.as_str()).map_err(unreadable)?)?;
+        Ok((path, staged))
+    }
+}

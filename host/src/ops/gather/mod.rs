@@ -1,0 +1,96 @@
+//! Errands: the work that only the agent's own machine can do, always outside the write lock.
+
+mod checks;
+mod files;
+mod fingerprint;
+pub mod process;
+pub mod runner;
+mod threads;
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub use checks::{Checked, RunChecks};
+pub use files::{Locate, StoreFiles};
+pub use fingerprint::Fingerprint;
+pub use threads::{FindOrigin, Join, MeasureTranscript, ReadTranscripts, Readings};
+
+use crate::config::{Environment, Project, Settings};
+use crate::domain::{Digest, Result, Scope, Workplace};
+use crate::store::{Artifacts, Staged, Stored};
+
+pub struct Machine {
+    pub environment: Environment,
+    pub project: Project,
+    pub settings: Settings,
+    pub scope: Scope,
+}
+
+impl Machine {
+    pub fn workplace(&self) -> Workplace {
+        Workplace { machine: None, root: self.project.root.clone() }
+    }
+
+    fn stage(&self, name: &str, content: impl std::io::Read) -> Result<Staged> {
+        Artifacts::of(&self.environment.home).stage(name, content, self.environment.max_artifact_bytes)
+    }
+
+    fn keep(&self, staged: Staged) -> Result<Stored> {
+        Artifacts::of(&self.environment.home).keep(staged)
+    }
+}
+
+pub trait Errand: Serialize + Into<AnyErrand> {
+    type Finding: Serialize + DeserializeOwned;
+
+    fn run(&self, machine: &Machine) -> Result<Self::Finding>;
+
+    /// A finding answers every errand with the same key.
+    fn key(&self) -> Value {
+        json!(self)
+    }
+}
+
+/// What the errands of one request have found so far.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Findings(BTreeMap<String, Value>);
+
+impl Findings {
+    fn key<E: Errand>(errand: &E) -> String {
+        let kind = std::any::type_name::<E>().rsplit(':').next().unwrap_or_default();
+        format!("{kind} {}", Digest::of_json(errand.key()))
+    }
+
+    pub fn get<E: Errand>(&self, errand: &E) -> Result<Option<E::Finding>> {
+        let found = if self.0.is_empty() { None } else { self.0.get(&Self::key(errand)) };
+        Ok(found.map(E::Finding::deserialize).transpose()?)
+    }
+
+    fn add<E: Errand>(&mut self, errand: &E, finding: E::Finding) -> Result<()> {
+        self.0.insert(Self::key(errand), serde_json::to_value(finding)?);
+        Ok(())
+    }
+}
+
+macro_rules! errands {
+    ($($errand:ident),+) => {
+        #[derive(Debug, Serialize, Deserialize)]
+        pub enum AnyErrand { $($errand($errand)),+ }
+
+        $(impl From<$errand> for AnyErrand {
+            fn from(errand: $errand) -> Self {
+                Self::$errand(errand)
+            }
+        })+
+
+        impl Findings {
+            pub fn gather(&mut self, errand: &AnyErrand, machine: &Machine) -> Result<()> {
+                match errand { $(AnyErrand::$errand(errand) => self.add(errand, errand.run(machine)?)),+ }
+            }
+        }
+    };
+}
+errands!(Locate, StoreFiles, Fingerprint, RunChecks, Join, FindOrigin, ReadTranscripts, MeasureTranscript);

@@ -1,0 +1,108 @@
+//! Starts other processes, and makes sure that they end.
+
+use std::collections::VecDeque;
+use std::io::Read;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
+
+use crate::codex::program;
+use crate::config::Home;
+use crate::domain::{Code, Error, Result};
+
+/// How long output may still arrive after its process group has ended.
+const DRAIN: Duration = Duration::from_millis(500);
+
+pub fn unstartable(program: impl std::fmt::Debug, cause: impl std::fmt::Display) -> Error {
+    Code::NotFound
+        .error(format!("Cannot start {program:?}: {cause}."), "Check that it is installed and on the PATH.")
+}
+
+/// This program again, on the same home, with nothing on its standard streams.
+pub fn hcx(home: &Home) -> Result<Command> {
+    let own = std::env::current_exe().map_err(|cause| unstartable("hcx", cause))?;
+    // Linux marks the path of a running program that has been replaced, as by an upgrade.
+    let path = own.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(own.clone(), Into::into);
+    let mut command = program::anonymous(path);
+    command.env("HCX_HOME", &home.root).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    Ok(command)
+}
+
+/// Starts a command that will call `leave_session`, and does not wait for it.
+pub fn detach(command: &mut Command) -> Result<u32> {
+    let mut child = command.spawn().map_err(|cause| unstartable(command.get_program(), cause))?;
+    let id = child.id();
+    // A long-lived server would otherwise collect zombies.
+    std::thread::spawn(move || child.wait());
+    Ok(id)
+}
+
+/// Codex ends its server's process group, and a terminal its session.
+pub fn leave_session() {
+    _ = rustix::process::setsid();
+}
+
+pub enum Exit {
+    Code(i32),
+    TimedOut,
+    Killed,
+}
+
+/// A command and everything that it starts.
+pub struct Group(Child);
+
+impl Group {
+    /// Takes the command, so that its copies of any pipes are closed.
+    pub fn start(mut command: Command) -> Result<Self> {
+        command.process_group(0).spawn().map(Self).map_err(|cause| unstartable(command.get_program(), cause))
+    }
+
+    /// Waits for the command, then ends whatever is left of its group.
+    pub fn wait(mut self, timeout: Duration) -> Exit {
+        let (leader, (sender, ended)) = (Pid::from_child(&self.0), mpsc::channel());
+        // The leader is not reaped yet, so its id cannot have passed to another process when the signal is sent.
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        std::thread::spawn(move || {
+            sender.send(rustix::process::waitid(WaitId::Pid(leader), options).is_ok())
+        });
+        let timed_out = ended.recv_timeout(timeout).is_err();
+        _ = rustix::process::kill_process_group(leader, Signal::KILL);
+        match self.0.wait().ok().and_then(|status| status.code()) {
+            _ if timed_out => Exit::TimedOut,
+            Some(code) => Exit::Code(code),
+            None => Exit::Killed,
+        }
+    }
+}
+
+/// The end of a stream, collected in the background.
+pub struct Tail {
+    kept: Arc<Mutex<VecDeque<u8>>>,
+    closed: mpsc::Receiver<()>,
+}
+
+impl Tail {
+    pub fn follow(mut stream: impl Read + Send + 'static, max_bytes: usize) -> Self {
+        let (kept, (open, closed)) = (Arc::<Mutex<VecDeque<u8>>>::default(), mpsc::channel());
+        let shared = kept.clone();
+        std::thread::spawn(move || {
+            let (_open, mut buffer) = (open, [0; 16 << 10]);
+            while let Ok(read @ 1..) = stream.read(&mut buffer) {
+                let mut kept = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                kept.extend(&buffer[..read]);
+                let excess = kept.len().saturating_sub(max_bytes);
+                kept.drain(..excess);
+            }
+        });
+        Self { kept, closed }
+    }
+
+    /// Does not wait for a process that left the group and still holds the stream.
+    pub fn finish(self) -> Vec<u8> {
+        _ = self.closed.recv_timeout(DRAIN);
+        self.kept.lock().unwrap_or_else(PoisonError::into_inner).drain(..).collect()
+    }
+}

@@ -1,0 +1,121 @@
+//! The process that runs a task's checks. It outlives the tool call that started it.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::Fingerprint;
+use super::process::{self, Exit, Group, Tail};
+use crate::codex::program;
+use crate::config::{Check, Home, read_if_present};
+use crate::domain::{Digest, Error, Result};
+
+const DEFAULT_TIMEOUT_SECONDS: u32 = 600;
+/// Of a longer output, the end is kept.
+const MAX_OUTPUT_BYTES: usize = 1 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub struct Job {
+    pub files: Fingerprint,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Step {
+    pub check: Check,
+    /// The Codex program whose sandbox it runs in.
+    pub sandbox: Option<PathBuf>,
+    /// Added to the output if it fails in the sandbox.
+    pub advice: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub digest: Digest,
+    pub altered: Vec<String>,
+    /// Ends with the first failure.
+    pub endings: Vec<Ending>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Ending {
+    pub exit_code: Option<i32>,
+    pub seconds: u64,
+}
+
+impl Job {
+    pub fn path(folder: &Path) -> PathBuf {
+        folder.join("job.json")
+    }
+}
+
+impl Report {
+    pub fn path(folder: &Path) -> PathBuf {
+        folder.join("report.json")
+    }
+
+    pub fn output_path(folder: &Path, step: usize) -> PathBuf {
+        folder.join(format!("{step}.log"))
+    }
+}
+
+pub fn run(folder: &Path) -> Result<()> {
+    process::leave_session();
+    let job: Job = serde_json::from_str(&read_if_present(&Job::path(folder))?.unwrap_or_default())?;
+    let (before, mut endings) = (job.files.snapshot(), Vec::new());
+    for (index, step) in job.steps.iter().enumerate() {
+        let started = Instant::now();
+        let (exit_code, output) = step
+            .run(&job.files.workplace.root)
+            .unwrap_or_else(|error| (None, format!("[hcx] {error}").into()));
+        Home::store(&Report::output_path(folder, index), output)?;
+        endings.push(Ending { exit_code, seconds: started.elapsed().as_secs() });
+        if exit_code != Some(0) {
+            break;
+        }
+    }
+    // Files that the checks create are let through. Those that were there must not have moved under them.
+    let after = job.files.snapshot();
+    let report = Report { digest: after.digest(), altered: before.altered_in(&after), endings };
+    Home::store(&Report::path(folder), serde_json::to_vec(&report)?)
+}
+
+impl Step {
+    fn run(&self, root: &Path) -> Result<(Option<i32>, Vec<u8>)> {
+        let (name, arguments) =
+            self.check.run.split_first().map_or(("", &[][..]), |(name, rest)| (name.as_str(), rest));
+        // The sandbox reports a missing program as an ordinary failure.
+        let found = which::which_in(name, std::env::var_os("PATH"), root)
+            .map_err(|cause| process::unstartable(name, cause))?;
+        let mut command = match &self.sandbox {
+            Some(codex) => program::sandboxed(codex, &self.check.run),
+            None => {
+                let mut command = program::anonymous(found);
+                command.args(arguments);
+                command
+            }
+        };
+        let failed = |cause| Error::storage(root, cause);
+        let (reader, writer) = std::io::pipe().map_err(failed)?;
+        command
+            .current_dir(root)
+            .stdin(Stdio::null())
+            .stderr(writer.try_clone().map_err(failed)?)
+            .stdout(writer);
+        let (group, output) = (Group::start(command)?, Tail::follow(reader, MAX_OUTPUT_BYTES));
+        let seconds = self.check.timeout_seconds.map_or(DEFAULT_TIMEOUT_SECONDS, u32::from);
+        let (exit_code, remark) = match group.wait(Duration::from_secs(seconds.into())) {
+            Exit::Code(code) => (
+                Some(code),
+                (code != 0 && self.sandbox.is_some())
+                    .then(|| format!("It ran with no network and a read-only home folder. {}", self.advice)),
+            ),
+            Exit::TimedOut => (None, Some(format!("It timed out after {seconds} s."))),
+            Exit::Killed => (None, Some("It was killed by a signal.".into())),
+        };
+        let remark = remark.map(|remark| format!("\n[hcx] {remark}\n")).unwrap_or_default();
+        Ok((exit_code, [output.finish(), remark.into()].concat()))
+    }
+}

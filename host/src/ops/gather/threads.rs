@@ -1,0 +1,89 @@
+//! Errands about Codex's threads. Only numbers and ids leave a transcript.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Errand, Machine};
+use crate::codex::transcript::{self, Origin};
+use crate::domain::{AgentId, Meter, Reading, Result, ThreadId};
+
+/// Tells the session's hooks that it is entering a mission, and starts a meter for its root.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Join {
+    pub session: ThreadId,
+    pub hooked: bool,
+}
+
+impl Errand for Join {
+    type Finding = Option<Meter>;
+
+    fn run(&self, machine: &Machine) -> Result<Option<Meter>> {
+        let home = &machine.environment.home;
+        // Ahead of the commit: a marker too many costs a look at the ledger, one too few switches hooks off.
+        home.set_mission_marker(&self.session, &machine.scope)?;
+        let path = home.witness(&self.session).filter(|_| self.hooked).and_then(|witness| witness.transcript);
+        Ok(path.map(|path| transcript::meter_from_now(&path)))
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FindOrigin {
+    pub transcript: PathBuf,
+}
+
+impl Errand for FindOrigin {
+    type Finding = Option<Origin>;
+
+    fn run(&self, _: &Machine) -> Result<Option<Origin>> {
+        Ok(transcript::origin(&self.transcript))
+    }
+}
+
+/// A meter that starts at the transcript's end.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MeasureTranscript {
+    pub transcript: PathBuf,
+}
+
+impl Errand for MeasureTranscript {
+    type Finding = Meter;
+
+    fn run(&self, _: &Machine) -> Result<Meter> {
+        Ok(transcript::meter_from_now(&self.transcript))
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReadTranscripts {
+    pub meters: Vec<(AgentId, Meter)>,
+}
+
+/// Leaves out a transcript that cannot be read.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Readings(pub Vec<(AgentId, Reading)>);
+
+impl Readings {
+    pub fn of(&self, agent: &AgentId) -> Option<&Reading> {
+        self.0.iter().find(|(id, _)| id == agent).map(|(_, reading)| reading)
+    }
+}
+
+impl Errand for ReadTranscripts {
+    type Finding = Readings;
+
+    fn run(&self, _: &Machine) -> Result<Readings> {
+        let readings = self.meters.iter().filter_map(|(agent, meter)| {
+            let reading = transcript::read(meter)
+                .inspect_err(|cause| tracing::debug!("{agent} was not metered: {cause}"));
+            Some((agent.clone(), reading.ok()?))
+        });
+        Ok(Readings(readings.collect()))
+    }
+
+    /// Other hooks keep moving the meters, and a reading is good from any earlier offset.
+    fn key(&self) -> Value {
+        Value::Null
+    }
+}

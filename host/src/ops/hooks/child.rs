@@ -1,0 +1,96 @@
+//! Ties a thread to its task and briefs it: when it starts, when it is woken, and when it forgets.
+
+use super::briefs;
+use crate::codex::{HookEvent, HookInput, task_named_in};
+use crate::domain::{Action, Agent, AgentId, Duty, Meter, Result, State, Task};
+use crate::ops::context::Context;
+use crate::ops::gather::{FindOrigin, MeasureTranscript};
+
+/// Whether `attend` has anything to do.
+pub fn needs_attention(me: &Agent, input: &HookInput) -> bool {
+    let is_unmetered = input
+        .transcript()
+        .is_some_and(|path| me.meter.as_ref().is_none_or(|meter| meter.transcript != *path));
+    (me.mission.is_some() && is_unmetered)
+        || !input.is_root() && (!me.watch.enrolled || me.watch.woken || me.watch.compacted)
+}
+
+/// Brings the ledger up to date with the caller, and returns the brief that it is owed.
+pub fn attend(cx: &Context, input: &HookInput) -> Result<Option<String>> {
+    let mut me = cx.me()?;
+    introduce(cx, &mut me, input)?;
+    let (woken, compacted) = (std::mem::take(&mut me.watch.woken), std::mem::take(&mut me.watch.compacted));
+    me.watch.running = !input.is_root();
+    cx.tx.save_agent(&me)?;
+    let Some((id, duty)) = me.assignment else {
+        let Some(mut task) = spawned_for(cx, &me, input)? else { return Ok(None) };
+        let duty = if task.state().awaits_review() { Duty::Review } else { Duty::Work };
+        // It is bound first, so that it is charged to the task even if it cannot have it.
+        cx.bind(&mut me, &mut task, duty)?;
+        return take_up(cx, task, duty).map(Some);
+    };
+    let mut task = cx.tx.task(id)?;
+    if woken && task.vacancy() == Some(duty) {
+        return take_up(cx, task, duty).map(Some);
+    }
+    let holds = task.lessee() == Some(&me.id);
+    if woken && holds && task.state() == State::Blocked {
+        cx.advance(&mut task, Action::Start)?;
+    }
+    (compacted && holds).then(|| briefs::for_task(cx, &task, duty)).transpose()
+}
+
+/// Learns a child's parent, and points the caller's meter at its transcript.
+fn introduce(cx: &Context, me: &mut Agent, input: &HookInput) -> Result<()> {
+    let is_new_child = !input.is_root() && !std::mem::replace(&mut me.watch.enrolled, true);
+    let Some(transcript) = input.transcript().cloned() else { return Ok(()) };
+    let mut first_turn = None;
+    if is_new_child && let Some(origin) = cx.need(FindOrigin { transcript: transcript.clone() })? {
+        (me.seen.parent, me.seen.path) = (Some(origin.parent_thread_id), origin.agent_path);
+        first_turn = input.turn_id.clone().filter(|_| origin.forked);
+    }
+    me.meter = Some(match me.meter.take() {
+        Some(meter) if meter.transcript == transcript => meter,
+        Some(moved) => Meter { transcript, offset: 0, ..moved },
+        None if input.is_root() => cx.need(MeasureTranscript { transcript })?,
+        None => Meter { transcript, first_turn, ..Meter::default() },
+    });
+    Ok(())
+}
+
+/// The task that a child's name or V1 prompt opens with, if its spawner had the right to hand it out.
+fn spawned_for(cx: &Context, me: &Agent, input: &HookInput) -> Result<Option<Task>> {
+    let prompt = input.prompt.as_ref().filter(|_| input.event == HookEvent::UserPromptSubmit);
+    let (Some(id), Some(spawner)) =
+        (me.seen.path.as_ref().or(prompt).and_then(|text| task_named_in(text)), &me.seen.parent)
+    else {
+        return Ok(None);
+    };
+    let (Some(task), Some(mission)) = (cx.tx.find_task(id)?, cx.mission_around(me)?) else { return Ok(None) };
+    let is_theirs = task.mission == mission.id
+        && cx.supervisors(&mission, &task)?.contains(&AgentId::Thread(spawner.clone()));
+    Ok(is_theirs.then_some(task))
+}
+
+/// Claims and starts the task. Codex cannot be told to stop the thread, so a refusal becomes its brief.
+fn take_up(cx: &Context, mut task: Task, duty: Duty) -> Result<String> {
+    let claim = || {
+        cx.claim(&cx.tx.mission(task.mission)?, &mut task, None)?;
+        if duty == Duty::Work {
+            cx.advance(&mut task, Action::Start)?;
+        }
+        briefs::for_task(cx, &task, duty)
+    };
+    match cx.tx.attempt(claim, Result::is_ok)? {
+        Err(refusal) if !refusal.is_fault() => {
+            Ok(format!("hcx gave you no task: {} Say so, and end your turn.", refusal.message))
+        }
+        outcome => outcome,
+    }
+}
+
+pub fn lose_brief(cx: &Context) -> Result<()> {
+    let mut me = cx.me()?;
+    me.watch.compacted = me.assignment.is_some();
+    cx.tx.save_agent(&me)
+}

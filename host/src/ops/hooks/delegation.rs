@@ -1,0 +1,241 @@
+//! A parent's calls about its children: spawning, waking and waiting.
+
+use serde_json::{Value, json};
+
+use super::tool_call::with_way_out;
+use crate::codex::{Answer, HookInput, Protocol, SpawnCall, ToolKind, task_named_in};
+use crate::domain::{Agent, AgentId, Code, Duty, Mission, Result, Sighting, State, Subject, Task, Timestamp};
+use crate::ops::context::Context;
+use crate::ops::gates::effort_request;
+use crate::ops::service::Call;
+use crate::policy::Request;
+use crate::policy::v1::spawn_gate;
+
+/// Codex ends a wait as soon as a child reports, so a long one loses nothing.
+const LONG_WAIT_MS: u64 = 1_800_000;
+/// A child that has not claimed its task by then is not coming.
+const START_SECONDS: u32 = 120;
+
+/// Judges a spawn, and returns its arguments if they needed completing.
+pub fn spawn(cx: &Context, input: &HookInput, protocol: Protocol) -> Result<Option<Value>> {
+    let (me, call) = (cx.me()?, SpawnCall::new(protocol, &input.tool_input));
+    let Some(mission) = cx
+        .mission_around(&me)?
+        .filter(|mission| mission.is_open() || me.assignment.is_some() && me.is_child_thread())
+    else {
+        require_no_lasting_stop(cx, &me)?;
+        return ordinary_spawn(cx, &me, &call).map(|()| None);
+    };
+    let (task, duty) = match match_task(cx, &mission, &call) {
+        Err(refusal) if !refusal.is_fault() => {
+            let task = call
+                .task()
+                .map(|id| cx.tx.find_task(id))
+                .transpose()?
+                .flatten()
+                .filter(|it| it.mission == mission.id);
+            let subject = Subject { mission: Some(mission.id), task: task.map(|task| task.id) };
+            cx.log(subject, "spawn_denied", json!({ "text": refusal.message }))?;
+            return Err(refusal);
+        }
+        matched => matched?,
+    };
+    ask_to_staff(cx, &mission, &task, duty)?;
+    cx.ask_effort("spawn", &mission, &task, duty)?;
+    Ok(call.completed(task.id, &cx.spawn_for(&task, duty)?))
+}
+
+/// The host's own rules: a spawn is for one of the caller's tasks, as that task needs it.
+fn match_task(cx: &Context, mission: &Mission, call: &SpawnCall) -> Result<(Task, Duty)> {
+    mission.require_active()?;
+    let task = call.task().map(|id| cx.tx.find_task(id)).transpose()?.flatten();
+    let Some(task) = task.filter(|task| task.mission == mission.id) else {
+        let message = format!(
+            "In mission {}, a spawn's {} must open with one of its task ids.",
+            mission.id,
+            call.where_the_task_goes()
+        );
+        return Code::NotFound.refuse(message, "Call task_allocate, and pass the `spawn` that it returns.");
+    };
+    require_parent(cx, mission, &task)?;
+    let Some(duty) = task.vacancy() else {
+        let mut refusal = cx.why_unavailable(&task)?;
+        if task.state() == State::Candidate {
+            refusal.hint =
+                "Call result_check before you spawn a reviewer, or judge it yourself with result_verify."
+                    .into();
+        }
+        return Err(refusal);
+    };
+    let spawn = cx.spawn_for(&task, duty)?;
+    if let Some((key, given, expected)) = call.departure(&spawn) {
+        let message =
+            format!("{} needs {key} {expected}, not {}.", task.id, crate::domain::text::clip(given, 100));
+        return Code::Forbidden.refuse(message, format!("Spawn it with {}.", json!(spawn)));
+    }
+    Ok((task, duty))
+}
+
+fn require_parent(cx: &Context, mission: &Mission, task: &Task) -> Result<()> {
+    if cx.supervisors(mission, task)?.first() == Some(&cx.caller.id) {
+        return Ok(());
+    }
+    Code::Forbidden
+        .refuse(format!("{} is not yours to hand out.", task.id), "Spawn only the tasks that you allocated.")
+}
+
+/// The gates for putting any agent, new or woken, on a task.
+fn ask_to_staff(cx: &Context, mission: &Mission, task: &Task, duty: Duty) -> Result<()> {
+    let ancestors = cx.tx.ancestors(task)?;
+    let held = ancestors.iter().find(|ancestor| ancestor.worker().is_some());
+    cx.ask_spawn("spawn", mission, task, duty, held.map_or(Mission::DIRECTOR_ROLE, |parent| &parent.role))?;
+    ask_to_spend(cx, mission, Some(task), duty)
+}
+
+fn ask_to_spend(cx: &Context, mission: &Mission, task: Option<&Task>, duty: Duty) -> Result<()> {
+    let (books, me) = (cx.books(mission.id, task.map(|task| task.id))?, cx.me()?);
+    let ruling =
+        cx.rule(&books.spending_request("spawn", duty == Duty::Review, cx.now), &me, Some(mission), task)?;
+    let Some(mut denial) = ruling.denial else { return Ok(()) };
+    let own = cx.books(mission.id, me.task())?;
+    if own.is_exhausted(cx.now) {
+        denial = with_way_out(denial, &me, &own);
+    } else if denial.code == Code::PolicyDenied && books.is_exhausted(cx.now) {
+        denial.hint = "Raise it with task_set_budget first, or cancel the task.".into();
+    }
+    Err(denial)
+}
+
+fn require_no_lasting_stop(cx: &Context, me: &Agent) -> Result<()> {
+    let stopped = cx.mission_around(me)?.filter(|mission| mission.closed_exhausted);
+    stopped.map_or(Ok(()), |mission| ask_to_spend(cx, &mission, None, Duty::Work))
+}
+
+/// Out of a mission, only a team's components have a say.
+fn ordinary_spawn(cx: &Context, me: &Agent, call: &SpawnCall) -> Result<()> {
+    let given = |key| call.given(key).map(String::from);
+    let depth = cx.lineage(me)?.0.len().max(me.is_child_thread().into()) as u32 + 1;
+    let request = spawn_gate::Request {
+        step: "spawn".into(),
+        parent_role: None,
+        role: given("agent_type"),
+        depth,
+        siblings: 0,
+    };
+    cx.ask(Request::Spawn(request), None, None)?;
+    let asked = Sighting { model: given("model"), effort: given("reasoning_effort"), ..Sighting::default() };
+    cx.ask(effort_request("spawn", call.given("agent_type"), &asked, false), None, None)
+}
+
+/// Waking a child spends money too. If its task needs it again, the wake counts as its spawn.
+pub fn wake(cx: &Context, input: &HookInput) -> Result<()> {
+    let me = cx.me()?;
+    let Some(mission) = cx.mission_around(&me)?.filter(Mission::is_open) else {
+        return require_no_lasting_stop(cx, &me);
+    };
+    mission.require_active()?;
+    let child = input.target().map(|target| find_child(cx, target)).transpose()?.flatten();
+    let Some((mut child, (id, duty))) =
+        child.filter(|it| it.mission == Some(mission.id)).and_then(|it| Some((it.clone(), it.assignment?)))
+    else {
+        let own = me.task().map(|id| cx.tx.task(id)).transpose()?;
+        return ask_to_spend(cx, &mission, own.as_ref(), Duty::Work);
+    };
+    let mut task = cx.tx.task(id)?;
+    if task.vacancy() == Some(duty) {
+        require_parent(cx, &mission, &task)?;
+        ask_to_staff(cx, &mission, &task, duty)?;
+        cx.ask(
+            effort_request("spawn", Some(task.role_for(duty)), &child.seen, true),
+            Some(&mission),
+            Some(&task),
+        )?;
+    } else {
+        ask_to_spend(cx, &mission, Some(&task), duty)?;
+    }
+    if task.vacancy() == Some(duty) || task.state() == State::Blocked && task.lessee() == Some(&child.id) {
+        (child.watch.woken, task.spawned_at) = (true, Some(cx.now));
+        cx.tx.save_task(&task)?;
+        cx.tx.save_agent(&child)?;
+    }
+    Ok(())
+}
+
+fn find_child(cx: &Context, target: &str) -> Result<Option<Agent>> {
+    let Some(task) = task_named_in(target) else {
+        return target.parse().ok().map(|thread| cx.tx.agent(&AgentId::Thread(thread))).transpose();
+    };
+    let name = target.rsplit('/').next();
+    let is_named =
+        |agent: &Agent| agent.seen.path.as_ref().is_some_and(|path| path.rsplit('/').next() == name);
+    Ok(cx.tx.agents_of(task)?.into_iter().rfind(is_named))
+}
+
+/// The live tasks that the agent is the parent of.
+pub fn children_of(cx: &Context, agent: &Agent, mission: &Mission) -> Result<Vec<Task>> {
+    match agent.task().map(|id| cx.tx.task(id)).transpose()? {
+        Some(own) if own.worker() == Some(&agent.id) => cx.tx.live_children(mission.id, Some(own.id)),
+        None if mission.director == agent.id => cx.tx.live_children(mission.id, None),
+        _ => Ok(vec![]),
+    }
+}
+
+/// Whether a child thread is at work on the task, or about to be, so that a wait for it will end.
+pub fn is_in_progress(cx: &Context, task: &Task) -> Result<bool> {
+    let holder =
+        task.lessee().filter(|_| task.state() != State::Blocked).map(|id| cx.tx.agent(id)).transpose()?;
+    let is_starting = |at: Timestamp| cx.now < at.plus_seconds(START_SECONDS);
+    Ok(holder.is_some_and(|it| it.is_child_thread() && it.watch.running)
+        || task.spawned_at.is_some_and(is_starting))
+}
+
+/// Each time that a wait runs out, the parent pays for a model turn.
+pub fn lengthened_wait(cx: &Context, input: &HookInput) -> Result<Option<Value>> {
+    let me = cx.me()?;
+    let Some(mission) = cx.mission_around(&me)?.filter(|mission| mission.require_active().is_ok()) else {
+        return Ok(None);
+    };
+    let mut lengthen = false;
+    for task in children_of(cx, &me, &mission)? {
+        let in_progress = is_in_progress(cx, &task)?;
+        // The parent may have to interrupt a child that is out of budget, so it must not sleep through that.
+        if in_progress
+            && task.reviewer().is_none()
+            && cx.books(mission.id, Some(task.id))?.is_exhausted(cx.now)
+        {
+            return Ok(None);
+        }
+        lengthen |= in_progress;
+    }
+    Ok(input.wait_lengthened_to(LONG_WAIT_MS).filter(|_| lengthen))
+}
+
+/// PostToolUse: a spawn has been accepted, or a wait has ended.
+pub fn after(call: &Call, input: &HookInput) -> Result<Answer> {
+    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else { return Ok(Answer::default()) };
+    match input.tool_kind() {
+        ToolKind::Spawn(protocol) => call.record(|cx| {
+            let spawn = SpawnCall::new(protocol, &input.tool_input);
+            let task = spawn.task().map(|id| cx.tx.find_task(id)).transpose()?.flatten();
+            // Its child may have come and gone before this event.
+            if let Some(task) = task.filter(|task| task.mission == mission)
+                && let Some(next) = cx.vacancy_of(&task)?
+                && spawn.given("task_name").is_none_or(|name| name == next.task_name)
+            {
+                cx.tx.save_task(&Task { spawned_at: Some(cx.now), ..task })?;
+            }
+            Ok(())
+        })?,
+        ToolKind::Wait => {
+            let readings = call.read(|cx| cx.read_running(mission))?;
+            call.record(|cx| {
+                cx.settle(&readings)?;
+                let mut me = cx.me()?;
+                std::mem::take(&mut me.watch.notices).into_iter().for_each(|notice| cx.warn(notice));
+                cx.charge(&mut me, None, 0, true)
+            })?;
+        }
+        _ => {}
+    }
+    Ok(Answer::default())
+}

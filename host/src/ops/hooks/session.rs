@@ -1,0 +1,84 @@
+//! A root thread's comings and goings.
+
+use serde_json::json;
+
+use super::briefs;
+use crate::codex::{Answer, HookInput};
+use crate::domain::{Agent, Mission, Result, text::clip};
+use crate::ops::context::Context;
+use crate::ops::service::Call;
+
+const MAX_UNFINISHED_NAMED: usize = 3;
+const MAX_OBJECTIVE_BYTES: usize = 100;
+
+/// The open mission that the caller directs or holds a task in.
+fn engagement(cx: &Context, me: &Agent) -> Result<Option<Mission>> {
+    let holds =
+        me.task().map(|id| cx.tx.task(id)).transpose()?.is_some_and(|task| task.lessee() == Some(&me.id));
+    Ok(cx.mission_around(me)?.filter(|mission| mission.is_open() && (holds || mission.director == me.id)))
+}
+
+pub fn start(call: &Call, input: &HookInput) -> Result<Answer> {
+    let Some(mission) = call.read(|cx| engagement(cx, &cx.me()?))? else {
+        let continues = input.is_resume() || input.is_compaction();
+        return if continues { Ok(Answer::default()) } else { call.read(unfinished).map(Answer::tell) };
+    };
+    if input.is_resume() && mission.director == call.request.caller.id {
+        let readings = call.read(|cx| cx.read_running(mission.id))?;
+        call.record(|cx| {
+            cx.settle(&readings)?;
+            cx.revoke_session_leases(&mission)?;
+            // The brief says all that they would.
+            let mut me = cx.me()?;
+            me.watch.notices.clear();
+            cx.charge(&mut me, None, 0, true)
+        })?;
+    }
+    let brief = call.read_current(|cx| match cx.me()?.assignment {
+        Some((task, duty)) => briefs::for_task(cx, &cx.tx.task(task)?, duty),
+        None => briefs::for_director(cx, &cx.tx.mission(mission.id)?),
+    })?;
+    Ok(Answer { in_mission: Some(true), ..Answer::tell([brief]) })
+}
+
+fn unfinished(cx: &Context) -> Result<Option<String>> {
+    let open = cx.tx.open_missions()?;
+    let named = open
+        .iter()
+        .rev()
+        .take(MAX_UNFINISHED_NAMED)
+        .map(|it| (it.id.to_string(), json!(clip(&it.objective, MAX_OBJECTIVE_BYTES))));
+    let guidance = "This project has unfinished hcx missions. Only if the user asks to continue one, call mcp__hcx__mission_attach({mission_id}).";
+    Ok((!open.is_empty()).then(|| briefs::with_record(guidance.into(), named.collect())))
+}
+
+/// The person has spoken, which ends the hold of a mission that is over.
+pub fn prompt(call: &Call) -> Result<Answer> {
+    take_stock(call, |cx, mission| mission.active_at = Some(cx.now))
+}
+
+pub fn end(call: &Call) -> Result<Answer> {
+    take_stock(call, |cx, mission| {
+        mission.active_at = mission.active_at.filter(|_| mission.director != cx.caller.id)
+    })
+}
+
+/// Meters the session, then updates the mission that the caller is still engaged in, or lets the caller go.
+fn take_stock(call: &Call, update: impl Fn(&Context, &mut Mission)) -> Result<Answer> {
+    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
+        return Ok(Answer { in_mission: Some(false), ..Answer::default() });
+    };
+    let readings = call.read(|cx| cx.read_running(mission))?;
+    call.record(|cx| {
+        cx.settle(&readings)?;
+        let (me, mut in_mission) = (cx.me()?, true);
+        if let Some(mut mission) = engagement(cx, &me)? {
+            update(cx, &mut mission);
+            cx.tx.save_mission(&mission)?;
+        } else {
+            in_mission = false;
+            cx.tx.save_agent(&Agent { mission: None, assignment: None, meter: None, ..me })?;
+        }
+        Ok(Answer { in_mission: Some(in_mission), ..Answer::default() })
+    })
+}

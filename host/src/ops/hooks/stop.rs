@@ -1,0 +1,100 @@
+//! An agent may not end its turn with work in the air, but it is never held for ever.
+
+use serde_json::json;
+
+use super::{child, delegation};
+use crate::codex::{Answer, HookInput};
+use crate::domain::{Action, Agent, Digest, MissionState, Result, State, StopRecord, Tokens, text};
+use crate::ops::accounts::Books;
+use crate::ops::context::Context;
+use crate::ops::service::Call;
+
+const MAX_REFUSALS: u32 = 2;
+const DUPLICATE_SECONDS: u32 = 10;
+
+pub fn judge(call: &Call, input: &HookInput) -> Result<Answer> {
+    let mut brief = None;
+    if call.read(|cx| Ok(child::needs_attention(&cx.me()?, input)))? {
+        brief = call.write(|cx| child::attend(cx, input))?;
+    }
+    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else { return Ok(Answer::default()) };
+    // A brief that was just taken from the ledger must not be lost to an errand that starts the call over.
+    let readings =
+        if brief.is_some() { Default::default() } else { call.read(|cx| cx.read_running(mission))? };
+    call.record(|cx| {
+        cx.settle(&readings)?;
+        let mut me = cx.me()?;
+        let mut books = cx.books(mission, me.task())?;
+        let is_halted = books.mission.state == MissionState::Paused || books.is_exhausted(cx.now);
+        let holds = books.task().is_some_and(|task| task.lessee() == Some(&me.id));
+        let objection = match brief.filter(|_| holds) {
+            _ if !books.mission.is_open() || is_halted => None,
+            Some(brief) => Some(brief),
+            None => objection(cx, &me, &books)?,
+        };
+        let refusal = objection.filter(|_| may_refuse(cx, &mut me, input));
+        if refusal.is_none() {
+            me.watch.running = false;
+            let task = books.chain.first_mut().filter(|task| holds && task.state() != State::Blocked);
+            if let Some(task) = task {
+                let action = match task.state() {
+                    State::Leased | State::Running if is_halted => {
+                        Action::Block("It stopped for a budget or a pause.".into())
+                    }
+                    _ => Action::Release("Its agent ended its turn with no result.".into()),
+                };
+                cx.advance(task, action)?;
+            }
+        }
+        cx.charge(&mut me, None, 0, true)?;
+        Ok(Answer { refusal, ..Answer::default() })
+    })
+}
+
+fn objection(cx: &Context, me: &Agent, books: &Books) -> Result<Option<String>> {
+    let (mut running, mut unjudged) = (Vec::new(), Vec::new());
+    for child in delegation::children_of(cx, me, &books.mission)? {
+        if delegation::is_in_progress(cx, &child)? {
+            running.push(child.id);
+        } else if child.state().awaits_review() && child.lessee().is_none() {
+            unjudged.push(format!("{} ({})", child.id, child.state()));
+        }
+    }
+    let own = books.task().filter(|task| task.lessee() == Some(&me.id));
+    Ok(match own.map(|task| (task.id, task.state())) {
+        _ if !unjudged.is_empty() => Some(format!(
+            "Results await you: {}. Call result_verify with commit:true, or reject them.",
+            text::join(unjudged)
+        )),
+        _ if !running.is_empty() => {
+            Some(format!("Still running: {}. Call wait_agent, or task_cancel.", text::join(running)))
+        }
+        Some((id, State::Checked)) => Some(format!("{id} awaits your verdict. Call result_verify.")),
+        Some((id, State::Leased | State::Running)) => Some(format!(
+            "{id} has no result. Call result_submit_candidate, or task_block or task_fail with the reason."
+        )),
+        _ => None,
+    })
+}
+
+/// Counts this refusal, if there is one left. Codex itself would honour any number.
+fn may_refuse(cx: &Context, me: &mut Agent, input: &HookInput) -> bool {
+    // Each new stop follows a new response, so the same token total means the same stop.
+    let charged =
+        me.meter.as_ref().map(|meter| meter.charged).filter(|&charged| charged != Tokens::default());
+    let fingerprint = charged
+        .map(|charged| Digest::of(json!([input.turn_id, input.stop_hook_active, charged]).to_string()));
+    let last = me.watch.stop.as_ref();
+    if last.is_some_and(|last| {
+        fingerprint.is_some()
+            && last.fingerprint == fingerprint
+            && cx.now < last.at.plus_seconds(DUPLICATE_SECONDS)
+    }) {
+        return true;
+    }
+    let refusals = last.filter(|_| input.stop_hook_active).map_or(0, |last| last.refusals) + 1;
+    me.watch.stop = (refusals <= MAX_REFUSALS)
+        .then_some(StopRecord { refusals, fingerprint, at: cx.now })
+        .or(me.watch.stop.take());
+    refusals <= MAX_REFUSALS
+}

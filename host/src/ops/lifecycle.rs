@@ -1,0 +1,109 @@
+//! Moves a task, with all that follows from the move: its event, its children, its dependants.
+
+use serde_json::json;
+
+use super::context::Context;
+use crate::domain::{Action, AgentId, Mission, MissionState, Result, State, Task, TaskId};
+
+impl Context<'_> {
+    /// The caller's own step.
+    pub fn advance(&self, task: &mut Task, action: Action) -> Result<()> {
+        self.advance_as(Some(&self.caller.id), task, action)
+    }
+
+    /// A step that hcx takes by itself.
+    pub fn impose(&self, task: &mut Task, action: Action) -> Result<()> {
+        self.advance_as(None, task, action)
+    }
+
+    fn advance_as(&self, actor: Option<&AgentId>, task: &mut Task, action: Action) -> Result<()> {
+        let (kind, text) = action.event();
+        let (text, attempt) = (text.map(String::from), task.attempt());
+        task.step(actor.unwrap_or(&self.caller.id), action, self.now)?;
+        self.tx.save_task(task)?;
+        self.log_as(actor, &*task, kind, json!({ "state": task.state(), "attempt": attempt, "text": text }))?;
+        match task.state() {
+            State::Committed => {
+                self.tx.dependants(task.id)?.iter_mut().try_for_each(|dependant| self.unlock(dependant))
+            }
+            State::Failed | State::Cancelled | State::Superseded => {
+                let reason = format!("{} is {}.", task.id, task.state());
+                let mut children = self.tx.live_children(task.mission, Some(task.id))?;
+                children.iter_mut().try_for_each(|child| self.impose(child, Action::Cancel(reason.clone())))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Its dependencies that are not committed.
+    pub fn awaited_by(&self, task: &Task) -> Result<Vec<Task>> {
+        let mut awaited = task.depends_on.iter().map(|&id| self.tx.task(id)).collect::<Result<Vec<_>>>()?;
+        awaited.retain(|dependency| dependency.state() != State::Committed);
+        Ok(awaited)
+    }
+
+    /// Makes a pending task ready if it waits for nothing.
+    pub fn unlock(&self, task: &mut Task) -> Result<()> {
+        if task.state() == State::Pending && self.awaited_by(task)?.is_empty() {
+            self.impose(task, Action::Unlock)?;
+        }
+        Ok(())
+    }
+
+    /// Refuses tasks that would wait for each other. A parent waits for its children.
+    pub fn require_no_cycle(
+        &self,
+        starts: impl IntoIterator<Item = TaskId>,
+        name: impl Fn(&Task) -> String,
+    ) -> Result<()> {
+        let cycle = crate::domain::graph::find_cycle(starts, |id| {
+            let task = self.tx.task(id)?;
+            if !task.state().is_live() {
+                return Ok(vec![]);
+            }
+            let children = self.tx.live_children(task.mission, Some(id))?;
+            Ok(children.iter().map(|child| child.id).chain(task.depends_on).collect())
+        })?;
+        let Some(cycle) = cycle else { return Ok(()) };
+        let names = cycle.into_iter().map(|id| Ok(name(&self.tx.task(id)?))).collect::<Result<Vec<_>>>()?;
+        crate::domain::Code::InvalidArgument.refuse(
+            format!("These tasks would wait for each other in a cycle: {}.", names.join(" → ")),
+            "Remove a dependency. A parent always waits for its children.",
+        )
+    }
+
+    /// Runs before every write, so expiry needs no daemon.
+    pub fn expire_leases(&self) -> Result<()> {
+        for mut task in self.tx.overdue_leases(self.now)? {
+            let descendants = self.tx.live_descendants(task.mission, Some(task.id))?;
+            let is_active = |descendant: &Task| descendant.lease_ends().is_some_and(|end| end > self.now);
+            if descendants.iter().any(is_active)
+                || self.tx.mission(task.mission)?.state == MissionState::Paused
+            {
+                task.renew(self.now);
+                self.tx.save_task(&task)?;
+            } else {
+                self.impose(&mut task, Action::Revoke("Its lease expired.".into()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Frees the tasks of the threads that the director's session spawned, which did not outlive it.
+    pub fn revoke_session_leases(&self, mission: &Mission) -> Result<()> {
+        for mut task in self.tx.live_descendants(mission.id, None)? {
+            let holder = task.lessee().map(|holder| self.tx.agent(holder)).transpose()?;
+            if holder.is_some_and(|holder| {
+                holder.session().is_some() && holder.session() == mission.session.as_ref()
+            }) {
+                self.impose(&mut task, Action::Revoke("Its agent's Codex session ended.".into()))?;
+            } else if task.spawned_at.take().is_some() {
+                self.tx.save_task(&task)?;
+            }
+        }
+        self.tx.running_agents(mission.id)?.into_iter().try_for_each(|mut agent| {
+            agent.watch.running &= agent.session() != mission.session.as_ref();
+            self.tx.save_agent(&agent)
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! Charges what threads really spend, and notices those that ended without a word.
+
+use serde_json::json;
+
+use super::accounts::Books;
+use super::context::Context;
+use super::gates::effort_request;
+use super::gather::{Join, ReadTranscripts, Readings};
+use crate::domain::{Action, Agent, Charge, Mission, MissionId, Reading, Result, Sighting, Spending, Tokens};
+
+const UNKNOWN_MODEL: &str = "unknown";
+
+impl Context<'_> {
+    pub fn read_transcripts<'a>(&self, agents: impl IntoIterator<Item = &'a Agent>) -> Result<Readings> {
+        let meters: Vec<_> =
+            agents.into_iter().filter_map(|agent| Some((agent.id.clone(), agent.meter.clone()?))).collect();
+        if meters.is_empty() { Ok(Readings::default()) } else { self.need(ReadTranscripts { meters }) }
+    }
+
+    /// The transcripts of the caller and of every child that is in the middle of a turn.
+    pub fn read_running(&self, mission: MissionId) -> Result<Readings> {
+        let mut agents = self.tx.running_agents(mission)?;
+        agents.retain(|agent| agent.id != self.caller.id);
+        agents.push(self.me()?);
+        self.read_transcripts(&agents)
+    }
+
+    /// Changes what `agent` has spent on `model`, in `books`. The row that it returns is for the caller to save.
+    pub fn recharge(
+        &self,
+        books: &mut Books,
+        agent: &Agent,
+        model: &str,
+        change: impl FnOnce(Spending) -> Spending,
+    ) -> Result<Charge> {
+        let task = books.task().map(|task| task.id);
+        let before =
+            self.tx.charge(books.mission.id, task, &agent.id, model)?.map(|it| it.spent).unwrap_or_default();
+        let spent = change(before);
+        books.accounts_mut().for_each(|account| account.recharge(before, spent));
+        let role = match (books.task(), agent.assignment) {
+            (Some(task), Some((own, duty))) if own == task.id => task.role_for(duty),
+            (Some(task), _) => &task.role,
+            (None, _) => Mission::DIRECTOR_ROLE,
+        };
+        Ok(Charge { task, agent: agent.id.clone(), role: role.into(), model: model.into(), spent })
+    }
+
+    /// Adds what is new in `reading`, and `tool_calls`, to `books` and `agent` in memory.
+    pub fn tally(
+        &self,
+        books: &mut Books,
+        agent: &mut Agent,
+        reading: Option<&Reading>,
+        tool_calls: u64,
+    ) -> Result<Vec<Charge>> {
+        let current = agent.seen.model.clone().unwrap_or(UNKNOWN_MODEL.into());
+        let mut by_model = std::collections::BTreeMap::<_, Tokens>::new();
+        by_model.extend((tool_calls > 0).then(|| (current.clone(), Tokens::default())));
+        if let (Some(meter), Some(reading)) = (&mut agent.meter, reading) {
+            for (model, more) in meter.advance(reading) {
+                let sum = by_model.entry(model.unwrap_or(current.clone())).or_default();
+                *sum = sum.combined(more, u64::saturating_add);
+            }
+        }
+        let charges = by_model.into_iter().map(|(model, more)| {
+            self.recharge(books, agent, &model, |spent| {
+                let tokens = spent.tokens.combined(more, u64::saturating_add);
+                let cost_micro_usd = self.settings.prices.get(&model).map(|price| price.micro_usd(tokens));
+                Spending {
+                    tokens,
+                    cost_micro_usd,
+                    tool_calls: spent.tool_calls + if model == current { tool_calls } else { 0 },
+                }
+            })
+        });
+        charges.collect()
+    }
+
+    /// Charges and saves one agent. With `alive`, this is also its heartbeat.
+    pub fn charge(
+        &self,
+        agent: &mut Agent,
+        reading: Option<&Reading>,
+        tool_calls: u64,
+        alive: bool,
+    ) -> Result<()> {
+        if let Some(mission) = agent.mission {
+            let mut books = self.books(mission, agent.task())?;
+            for charge in self.tally(&mut books, agent, reading, tool_calls)? {
+                self.tx.save_charge(mission, &charge)?;
+            }
+            if alive {
+                books.heartbeat(&agent.id, self.now);
+                books.mission.hooks |= books.mission.director == agent.id;
+            }
+            self.save_books(&books)?;
+        }
+        self.tx.save_agent(agent)
+    }
+
+    /// Charges everyone in `readings`. A child whose last turn was cut short gives up its task, for free.
+    pub fn settle(&self, readings: &Readings) -> Result<()> {
+        for (id, reading) in &readings.0 {
+            let mut agent = self.tx.agent(id)?;
+            let is_latest = agent.meter.as_ref().is_some_and(|meter| meter.offset <= reading.offset);
+            let died = reading.died && is_latest && agent.watch.running && *id != self.caller.id;
+            agent.watch.running &= !died;
+            self.charge(&mut agent, Some(reading), 0, false)?;
+            if died
+                && let Some(mut task) = agent.task().map(|id| self.tx.task(id)).transpose()?
+                && task.lessee() == Some(id)
+            {
+                self.impose(&mut task, Action::Revoke("Its agent was interrupted or failed.".into()))?;
+                let spawn = json!(self.vacancy_of(&task)?);
+                self.notify_parent(
+                    &agent,
+                    format!("{}'s agent ended with no result. To try again, spawn {spawn}.", task.id),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn notify_parent(&self, child: &Agent, notice: String) -> Result<()> {
+        let Some(parent) = child.seen.parent.clone() else { return Ok(()) };
+        let mut parent = self.tx.agent(&crate::domain::AgentId::Thread(parent))?;
+        parent.watch.notices.push(notice);
+        self.tx.save_agent(&parent)
+    }
+
+    /// Puts a root thread, or a caller that is no thread, in `mission`. Its tokens count from the response that asked.
+    pub fn join(&self, mission: MissionId) -> Result<Agent> {
+        let mut me = self.me()?;
+        if let Some(session) = me.id.thread().filter(|_| !me.is_child_thread()) {
+            let fresh =
+                self.need(Join { session: session.clone(), hooked: self.caller.hooked == Some(true) })?;
+            // A meter that is already running has charged the earlier responses elsewhere.
+            me.meter = me
+                .meter
+                .filter(|running| fresh.as_ref().is_some_and(|it| it.transcript == running.transcript))
+                .or(fresh);
+        }
+        me.mission = Some(mission);
+        Ok(me)
+    }
+
+    /// Asks the effort gate when Codex first names, or changes, the model or effort of a thread at work.
+    pub fn notice_model(&self, me: &Agent) -> Result<()> {
+        let known = self.tx.agent(&me.id)?.seen;
+        let Some((task, duty)) =
+            me.assignment.filter(|_| (&me.seen.model, &me.seen.effort) != (&known.model, &known.effort))
+        else {
+            return Ok(());
+        };
+        let (task, mission) = self.task_and_mission(task)?;
+        let news = Sighting {
+            model: me.seen.model.clone().filter(|_| me.seen.model != known.model),
+            effort: me.seen.effort.clone().filter(|_| me.seen.effort != known.effort),
+            ..Sighting::default()
+        };
+        let request = effort_request("first-sight", Some(task.role_for(duty)), &news, true);
+        let ruling = self.rule(&request, me, Some(&mission), Some(&task))?;
+        // The thread exists, so even a denial can only be passed on.
+        let said = ruling
+            .warnings
+            .into_iter()
+            .map(|warning| warning.message)
+            .chain(ruling.denial.map(|it| it.message));
+        said.for_each(|message| self.warn(message));
+        Ok(())
+    }
+}

@@ -1,0 +1,149 @@
+//! What defines an operation, and the steps that are the same for all of them.
+
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::context::Context;
+use super::service::Call;
+use super::{arguments, reply};
+use crate::domain::{Code, Digest, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Reads,
+    /// Writes, and asks no policy.
+    Records,
+    /// Writes, and may ask the policies.
+    Governed,
+}
+
+/// The type holds the arguments.
+pub trait Operation: DeserializeOwned + JsonSchema {
+    const NAME: &'static str;
+    /// Shown to models, and paid for.
+    const ABOUT: &'static str;
+    const EFFECT: Effect;
+    type Reply: Serialize + JsonSchema;
+
+    /// Where some arguments make it do less than `EFFECT`.
+    fn effect(&self) -> Effect {
+        Self::EFFECT
+    }
+
+    /// Slow work beside the ledger, done before the write lock is taken.
+    fn prepare(&mut self, _: &Call) -> Result<()> {
+        Ok(())
+    }
+
+    fn apply(&self, cx: &Context) -> Result<Self::Reply>;
+}
+
+/// An operation with its types erased.
+pub struct Tool {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub(super) effect: Effect,
+    /// Models are offered it, so its replies are kept short.
+    pub(super) for_models: bool,
+    schemas: [fn() -> Map<String, Value>; 2],
+    run: fn(&Tool, &Call, &Value) -> Result<Value>,
+}
+
+impl Tool {
+    pub(super) const fn of<O: Operation>(for_models: bool) -> Self {
+        let schemas = [schema::<O>, schema::<O::Reply>];
+        Self { name: O::NAME, about: O::ABOUT, effect: O::EFFECT, for_models, schemas, run: run::<O> }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.effect == Effect::Reads
+    }
+
+    pub fn arguments_schema(&self) -> Map<String, Value> {
+        let mut schema = (self.schemas[0])();
+        let properties = schema.entry("properties").or_insert(json!({}));
+        if !self.is_read_only() {
+            properties["request_id"] = json!({ "type": "string" });
+            properties["expected_version"] = json!({ "type": "integer" });
+        }
+        schema
+    }
+
+    pub fn reply_schema(&self) -> Map<String, Value> {
+        let mut schema = (self.schemas[1])();
+        let properties = schema.entry("properties").or_insert(json!({}));
+        properties["warnings"] = json!({ "type": "array", "items": { "type": "string" } });
+        properties["truncated"] = json!({ "type": "boolean" });
+        schema
+    }
+
+    pub(super) fn run(&self, call: &Call, arguments: &Value) -> Result<Value> {
+        (self.run)(self, call, arguments)
+    }
+}
+
+fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value> {
+    let (mut operation, request_id) = arguments::parse::<O>(tool, written)?;
+    let finish = |reply: O::Reply| reply::finish(json!(reply), call.notes.warnings.take(), tool.for_models);
+    if operation.effect() == Effect::Reads {
+        return call.read_current(|cx| operation.apply(cx)).map(finish);
+    }
+    operation.prepare(call)?;
+    let receipt = request_id.map(|id| (id, Digest::of_json(json!([O::NAME, written]))));
+    let apply = |cx: &Context| {
+        if let Some((id, request)) = &receipt
+            && let Some((first, reply)) = cx.tx.receipt(&cx.caller.id, id)?
+        {
+            let message = format!("request_id {id:?} was used for another request.");
+            return if first == *request {
+                Ok(reply)
+            } else {
+                Code::IdempotencyConflict.refuse(message, "Use a new one.")
+            };
+        }
+        cx.notice_caller()?;
+        let reply = finish(operation.apply(cx)?);
+        if let Some((id, request)) = &receipt {
+            cx.tx.save_receipt(&cx.caller.id, id, *request, &reply, cx.now)?;
+        }
+        Ok(reply)
+    };
+    if operation.effect() == Effect::Governed { call.write(apply) } else { call.record(apply) }
+}
+
+fn schema<T: JsonSchema>() -> Map<String, Value> {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        (settings.inline_subschemas, settings.meta_schema) = (true, None);
+    });
+    let settings = settings.with_transform(schemars::transform::RecursiveTransform(shorten));
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    std::mem::take(schema.ensure_object())
+}
+
+/// Drops what Codex would drop, the type's own comments, and the `null` that only repeats "not required".
+fn shorten(schema: &mut Schema) {
+    let Some(object) = schema.as_object_mut() else { return };
+    object.retain(|key, _| {
+        !["title", "description", "format", "minimum", "maximum", "default"].contains(&key.as_str())
+    });
+    if let Some(Value::Array(options)) = object.get("anyOf")
+        && let [Value::Object(only), null] = &options[..]
+        && null["type"] == "null"
+    {
+        *object = only.clone();
+        return shorten(schema);
+    }
+    if let Some(Value::Array(options)) = object.get_mut("enum") {
+        options.retain(|option| !option.is_null());
+    }
+    // A budget writes its own schema, with `null` first, since there it means something.
+    if let Some(Value::Array(kinds)) = object.get("type")
+        && let [kind, null] = &kinds[..]
+        && null == "null"
+    {
+        object.insert("type".into(), kind.clone());
+    }
+}

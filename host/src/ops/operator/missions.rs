@@ -1,0 +1,136 @@
+//! The operator's hold on missions.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::domain::{AgentId, BudgetPatch, Mission, MissionId, MissionState, Result, State};
+use crate::ops::context::Context;
+use crate::ops::operation::{Effect, Operation};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct MissionRow {
+    pub mission_id: MissionId,
+    pub state: MissionState,
+    pub version: u32,
+    pub objective: String,
+    pub director: AgentId,
+    pub hooks: bool,
+    pub counts: BTreeMap<State, u32>,
+    pub limit: BudgetPatch,
+    pub used: BudgetPatch,
+}
+
+impl MissionRow {
+    pub(super) fn of(cx: &Context, mission: &Mission) -> Result<Self> {
+        Ok(Self {
+            mission_id: mission.id,
+            state: mission.state,
+            version: mission.version,
+            objective: mission.objective.clone(),
+            director: mission.director.clone(),
+            hooks: mission.hooks,
+            counts: cx.tx.count_by_state(mission.id)?,
+            limit: mission.account.limit.into(),
+            used: mission.account.known_use(cx.now).into(),
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct List {
+    limit: u32,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Missions {
+    pub missions: Vec<MissionRow>,
+}
+
+impl Operation for List {
+    const NAME: &str = "mission_list";
+    const ABOUT: &str = "The latest missions, newest first.";
+    const EFFECT: Effect = Effect::Reads;
+    type Reply = Missions;
+
+    fn apply(&self, cx: &Context) -> Result<Missions> {
+        let missions = cx.tx.latest_missions(self.limit)?;
+        Ok(Missions {
+            missions: missions.iter().map(|mission| MissionRow::of(cx, mission)).collect::<Result<_>>()?,
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SetBudget {
+    mission_id: Option<MissionId>,
+    budget: BudgetPatch,
+}
+
+impl Operation for SetBudget {
+    const NAME: &str = "mission_set_budget";
+    const ABOUT: &str = "Change a mission's limits, past the ceiling too.";
+    const EFFECT: Effect = Effect::Governed;
+    type Reply = MissionRow;
+
+    fn effect(&self) -> Effect {
+        if self.budget.is_empty() { Effect::Reads } else { Self::EFFECT }
+    }
+
+    fn apply(&self, cx: &Context) -> Result<MissionRow> {
+        let mut mission = cx.mission_or_own(self.mission_id)?;
+        if !self.budget.is_empty() {
+            cx.require_operator("change a mission's budget")?;
+            mission.require_open()?;
+            cx.require_version(mission.id, mission.version)?;
+            (mission.account.limit, mission.version) =
+                (self.budget.applied_to(mission.account.limit), mission.version + 1);
+            cx.tx.save_mission(&mission)?;
+            cx.log(mission.id, "budget_set", json!({ "budget": BudgetPatch::from(mission.account.limit) }))?;
+            cx.warn_if_unpriced(self.budget.limits(), Mission::DIRECTOR_ROLE);
+        }
+        MissionRow::of(cx, &mission)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SetPaused {
+    mission_id: Option<MissionId>,
+    paused: bool,
+}
+
+impl Operation for SetPaused {
+    const NAME: &str = "mission_set_paused";
+    const ABOUT: &str = "Pause or resume a mission, and its clocks.";
+    const EFFECT: Effect = Effect::Records;
+    type Reply = MissionRow;
+
+    fn apply(&self, cx: &Context) -> Result<MissionRow> {
+        cx.require_operator("pause or resume a mission")?;
+        let mut mission = cx.mission_or_own(self.mission_id)?;
+        mission.require_open()?;
+        let (state, kind) = if self.paused {
+            (MissionState::Paused, "mission_paused")
+        } else {
+            (MissionState::Active, "mission_resumed")
+        };
+        if mission.state != state {
+            cx.require_version(mission.id, mission.version)?;
+            for mut task in cx.tx.live_descendants(mission.id, None)? {
+                task.account.set_paused(self.paused, cx.now);
+                task.renew(cx.now);
+                cx.tx.save_task(&task)?;
+            }
+            mission.account.set_paused(self.paused, cx.now);
+            (mission.state, mission.version) = (state, mission.version + 1);
+            cx.tx.save_mission(&mission)?;
+            cx.log(mission.id, kind, json!({}))?;
+        }
+        MissionRow::of(cx, &mission)
+    }
+}

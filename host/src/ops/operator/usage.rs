@@ -1,0 +1,82 @@
+//! What a mission has spent, and on what.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{Account, Charge, MissionId, Result, Spending};
+use crate::ops::context::Context;
+use crate::ops::operation::{Effect, Operation};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Usage {
+    mission_id: Option<MissionId>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Breakdown {
+    pub mission_id: MissionId,
+    pub metered: bool,
+    pub total: Share,
+    /// Each task's own agents, without its children's. The director's share goes by the mission's id.
+    pub by_task: Vec<Share>,
+    pub by_role: Vec<Share>,
+    pub by_model: Vec<Share>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Share {
+    pub name: String,
+    pub tokens: u64,
+    pub cached_tokens: u64,
+    pub tool_calls: u64,
+    /// Absent when some of the tokens have no price.
+    pub cost_usd: Option<f64>,
+}
+
+impl Share {
+    fn of<'a>(name: String, charges: impl IntoIterator<Item = &'a Charge>) -> Self {
+        let mut sum = Account::default();
+        charges.into_iter().for_each(|charge| sum.recharge(Spending::default(), charge.spent));
+        let cost_usd = (sum.unpriced_tokens == 0).then(|| sum.summed.cost_micro_usd as f64 / 1e6);
+        Self {
+            name,
+            tokens: sum.summed.tokens,
+            cached_tokens: sum.cached_tokens,
+            tool_calls: sum.summed.tool_calls,
+            cost_usd,
+        }
+    }
+}
+
+impl Operation for Usage {
+    const NAME: &str = "usage";
+    const ABOUT: &str = "A mission's spending by task, role and model.";
+    const EFFECT: Effect = Effect::Reads;
+    type Reply = Breakdown;
+
+    fn apply(&self, cx: &Context) -> Result<Breakdown> {
+        let mission = cx.mission_or_own(self.mission_id)?;
+        let charges = cx.tx.charges(mission.id)?;
+        Ok(Breakdown {
+            mission_id: mission.id,
+            metered: mission.hooks,
+            total: Share::of("total".into(), &charges),
+            by_task: shares(
+                &charges,
+                |it| it.task,
+                |task| task.map_or(mission.id.to_string(), |id| id.to_string()),
+            ),
+            by_role: shares(&charges, |it| it.role.clone(), |role| role),
+            by_model: shares(&charges, |it| it.model.clone(), |model| model),
+        })
+    }
+}
+
+fn shares<K: Ord>(charges: &[Charge], key: impl Fn(&Charge) -> K, name: impl Fn(K) -> String) -> Vec<Share> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    charges.iter().for_each(|charge| groups.entry(key(charge)).or_default().push(charge));
+    groups.into_iter().map(|(key, group)| Share::of(name(key), group)).collect()
+}

@@ -1,0 +1,145 @@
+//! Runs one request against the ledger: its transactions, and what is recorded whatever the outcome.
+
+use std::cell::{Cell, RefCell};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::context::Context;
+use super::gather::{AnyErrand, Findings, Machine};
+use super::{HookCall, catalog, hooks};
+use crate::config::{Environment, Settings};
+use crate::domain::{Caller, Decision, Result, Scope, Timestamp};
+use crate::policy::Policies;
+use crate::store::Ledger;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub scope: Scope,
+    pub caller: Caller,
+    pub body: Body,
+    pub findings: Findings,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Body {
+    Tool { name: String, arguments: Value },
+    Hook(Box<HookCall>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Done(Value),
+    /// Nothing was applied. The request is to be sent again, with what this errand finds.
+    Needs(AnyErrand),
+}
+
+pub struct Service {
+    pub environment: Environment,
+    pub settings: Settings,
+    pub policies: Policies,
+    pub ledger: Ledger,
+    pub clock: Box<dyn Fn() -> Timestamp>,
+}
+
+impl Service {
+    pub fn open(environment: Environment, settings: Settings, patience: Duration) -> Result<Self> {
+        let clock =
+            || Timestamp(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64));
+        Ok(Self {
+            ledger: Ledger::open(&environment.home, patience)?,
+            policies: Policies::new(&environment.home, &settings.policies),
+            clock: Box::new(clock),
+            environment,
+            settings,
+        })
+    }
+
+    /// `machine` is the caller's, if that is this one.
+    pub fn handle(&self, request: &Request, machine: Option<&Machine>) -> Result<Outcome> {
+        let call = Call { service: self, request, machine, notes: Notes::default() };
+        let reply = match &request.body {
+            Body::Tool { name, arguments } => catalog::find(name).and_then(|tool| tool.run(&call, arguments)),
+            Body::Hook(hook) => hooks::answer(&call, hook).map(|answer| json!(answer)),
+        };
+        match call.notes.errand.take() {
+            Some(errand) => Ok(Outcome::Needs(errand)),
+            None => reply.map(Outcome::Done),
+        }
+    }
+}
+
+/// What a request picks up on its way, beside its reply.
+#[derive(Default)]
+pub struct Notes {
+    pub errand: RefCell<Option<AnyErrand>>,
+    /// With whether a plain allow is only to be counted.
+    pub decisions: RefCell<Vec<(Decision, bool)>>,
+    pub warnings: RefCell<Vec<String>>,
+    pub fate: Cell<Fate>,
+}
+
+/// What becomes of a transaction's writes.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Fate {
+    #[default]
+    KeptOnSuccess,
+    /// The refusal is itself a result, as a failed check is.
+    Kept,
+    /// The event was delivered before, so it is answered again and recorded no more.
+    Forgotten,
+}
+
+pub struct Call<'a> {
+    pub service: &'a Service,
+    pub request: &'a Request,
+    machine: Option<&'a Machine>,
+    pub notes: Notes,
+}
+
+impl Call<'_> {
+    /// Works on a snapshot. No lock is held, so errands may run at once.
+    pub fn read<T>(&self, work: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
+        self.service.ledger.read(&self.request.scope, |tx| work(&Context::new(self, tx, self.machine)))
+    }
+
+    /// As `read`, after ending the leases that are overdue, unless the ledger is read-only here.
+    pub fn read_current<T>(&self, work: impl Fn(&Context) -> Result<T>) -> Result<T> {
+        let current =
+            self.read(|cx| cx.tx.overdue_leases(cx.now)?.is_empty().then(|| work(cx)).transpose())?;
+        current.map(Ok).unwrap_or_else(|| {
+            if let Err(error) = self.record(|_| Ok(())) {
+                tracing::debug!("overdue leases were left: {error}");
+            }
+            self.read(work)
+        })
+    }
+
+    /// One transaction in which policies may be asked.
+    pub fn write<T>(&self, work: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
+        self.service.policies.warm();
+        self.record(work)
+    }
+
+    /// One transaction in which no policy is asked. The decisions made so far are stored even if it refuses.
+    pub fn record<T>(&self, work: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
+        self.service.ledger.write(&self.request.scope, |tx| {
+            let cx = Context::new(self, tx, None);
+            cx.expire_leases()?;
+            let outcome = tx.attempt(
+                || work(&cx),
+                |outcome| match self.notes.fate.get() {
+                    Fate::KeptOnSuccess => outcome.is_ok(),
+                    fate => fate == Fate::Kept,
+                },
+            )?;
+            if self.notes.fate.take() != Fate::Forgotten && self.notes.errand.borrow().is_none() {
+                cx.record_decisions()?;
+            }
+            Ok(outcome)
+        })?
+    }
+}

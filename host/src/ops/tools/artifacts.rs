@@ -1,0 +1,160 @@
+//! Content too large to pass around, stored once and read in pieces.
+
+use std::io::Read;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::domain::{Code, Digest, Error, Result, Subject, TaskId};
+use crate::ops::context::Context;
+use crate::ops::gather::StoreFiles;
+use crate::ops::operation::{Effect, Operation};
+use crate::ops::reply::{PAGE_BYTES, page_of};
+use crate::ops::service::Call;
+use crate::store::{Artifacts, Staged, Stored};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Put {
+    task_id: Option<TaskId>,
+    text: Option<String>,
+    base64: Option<String>,
+    path: Option<String>,
+    media_type: Option<String>,
+    #[serde(skip)]
+    staged: std::cell::Cell<Option<Staged>>,
+}
+
+impl Operation for Put {
+    const NAME: &str = "artifact_put";
+    const ABOUT: &str = "Store content, from exactly one of text, base64 or a path in the project.";
+    const EFFECT: Effect = Effect::Governed;
+    type Reply = Stored;
+
+    fn prepare(&mut self, call: &Call) -> Result<()> {
+        let content = match (self.text.take(), self.base64.take(), &self.path) {
+            (None, None, Some(_)) => return Ok(()),
+            (Some(text), None, None) => text.into_bytes(),
+            (None, Some(mut encoded), None) => {
+                // Tools that write base64 wrap its lines.
+                encoded.retain(|c| !c.is_ascii_whitespace());
+                BASE64_STANDARD.decode(encoded).map_err(|cause| {
+                    Code::InvalidArgument
+                        .error(format!("base64 is not valid: {cause}"), "Use standard, padded base64.")
+                })?
+            }
+            _ => {
+                return Code::InvalidArgument
+                    .refuse("artifact_put takes one source.", "Give exactly one of text, base64 or path.");
+            }
+        };
+        let environment = &call.service.environment;
+        Artifacts::require_size("The content", content.len() as u64, environment.max_artifact_bytes)?;
+        self.staged.set(Some(Artifacts::of(&environment.home).stage(
+            "The content",
+            &content[..],
+            environment.max_artifact_bytes,
+        )?));
+        Ok(())
+    }
+
+    fn apply(&self, cx: &Context) -> Result<Stored> {
+        let mut subject = Subject { mission: cx.me()?.mission, task: None };
+        if let Some(id) = self.task_id {
+            let (task, mission) = cx.task_and_mission(id)?;
+            if !cx.supervises(&mission, &task)? {
+                task.require_lessee(&cx.caller.id)?;
+            }
+            cx.require_version(id, task.version)?;
+            subject = (&task).into();
+        }
+        let stored = match self.staged.take() {
+            Some(staged) => Artifacts::of(&cx.environment.home).keep(staged)?,
+            None => {
+                let found = cx
+                    .need(StoreFiles { paths: self.path.iter().cloned().collect(), changed: None })?
+                    .files
+                    .pop();
+                found.ok_or_else(|| Code::NotFound.error("The file was not stored.", "Try again."))?.1
+            }
+        };
+        if cx.tx.artifact(stored.sha256).is_err() {
+            cx.log(subject, "artifact_stored", json!(stored))?;
+        }
+        cx.tx.save_artifact(stored, self.media_type.as_deref())?;
+        Ok(stored)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Get {
+    sha256: Digest,
+    offset: Option<u64>,
+    max_bytes: Option<std::num::NonZeroUsize>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Piece {
+    pub text: Option<String>,
+    pub base64: Option<String>,
+    pub size: u64,
+    pub media_type: Option<String>,
+    /// Absent at the end.
+    pub next_offset: Option<u64>,
+}
+
+impl Operation for Get {
+    const NAME: &str = "artifact_get";
+    const ABOUT: &str = "Read a piece of an artifact. Pass next_offset for more.";
+    const EFFECT: Effect = Effect::Reads;
+    type Reply = Piece;
+
+    fn apply(&self, cx: &Context) -> Result<Piece> {
+        let wanted = self.max_bytes.map_or(PAGE_BYTES, usize::from).min(PAGE_BYTES);
+        cx.artifact_piece(self.sha256, self.offset.unwrap_or(0), wanted, |bytes| {
+            // A piece may end inside a character, which then opens the next one.
+            let text = match str::from_utf8(bytes) {
+                Err(cut) if cut.error_len().is_none() && cut.valid_up_to() > 0 => {
+                    str::from_utf8(&bytes[..cut.valid_up_to()])
+                }
+                whole => whole,
+            };
+            text.map(page_of).map_err(|_| &bytes[..bytes.len().min(PAGE_BYTES / 4 * 3)])
+        })
+    }
+}
+
+impl Context<'_> {
+    /// `shape` picks the start of what was read that is to be sent, as text or else as bytes.
+    pub fn artifact_piece(
+        &self,
+        sha256: Digest,
+        offset: u64,
+        max_bytes: usize,
+        shape: impl Fn(&[u8]) -> Result<&str, &[u8]>,
+    ) -> Result<Piece> {
+        let ((size, media_type), home) = (self.tx.artifact(sha256)?, &self.environment.home);
+        if offset > size {
+            return Code::InvalidArgument
+                .refuse(format!("offset is past the artifact's {size} bytes."), "Follow next_offset.");
+        }
+        let mut bytes = Vec::new();
+        let read =
+            Artifacts::of(home).open(sha256, size, offset)?.take(max_bytes as u64).read_to_end(&mut bytes);
+        read.map_err(|cause| Error::storage(&home.artifacts, cause))?;
+        let (text, base64, sent) = match shape(&bytes) {
+            Ok(text) => (Some(text.into()), None, text.len()),
+            Err(bytes) => (None, Some(BASE64_STANDARD.encode(bytes)), bytes.len()),
+        };
+        Ok(Piece {
+            text,
+            base64,
+            size,
+            media_type,
+            next_offset: Some(offset + sent as u64).filter(|&next| next < size),
+        })
+    }
+}

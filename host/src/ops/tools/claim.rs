@@ -1,0 +1,130 @@
+//! Taking a task, as its worker or its reviewer.
+
+use std::num::NonZeroU32;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{Action, Agent, Code, Duty, Mission, Result, Sighting, State, Task, TaskId, text};
+use crate::ops::context::Context;
+use crate::ops::gates::effort_request;
+use crate::ops::operation::{Effect, Operation};
+use crate::ops::views::{Envelope, TaskHead};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Claim {
+    task_id: TaskId,
+    lease_seconds: Option<NonZeroU32>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Claimed {
+    #[serde(flatten)]
+    task: TaskHead,
+    envelope: Envelope,
+}
+
+impl Operation for Claim {
+    const NAME: &str = "task_claim";
+    const ABOUT: &str =
+        "Take a task and get its brief; on a checked task, as its reviewer. Not needed if hcx briefed you.";
+    const EFFECT: Effect = Effect::Governed;
+    type Reply = Claimed;
+
+    fn apply(&self, cx: &Context) -> Result<Claimed> {
+        let (seconds, max) = (self.lease_seconds.map(u32::from), cx.environment.max_lease_seconds);
+        if seconds.is_some_and(|seconds| seconds > max) {
+            return Code::InvalidArgument.refuse(
+                format!("lease_seconds is over {max}."),
+                "Ask for less, and renew it with task_heartbeat.",
+            );
+        }
+        let (mut task, mission) = cx.task_and_mission(self.task_id)?;
+        // Many processes can share a declared name, so only a thread is known to be the same holder.
+        if task.lessee() == Some(&cx.caller.id) && cx.caller.id.thread().is_some() {
+            task.renew(cx.now);
+            cx.tx.save_task(&task)?;
+        } else {
+            cx.require_version(task.id, task.version)?;
+            cx.claim(&mission, &mut task, seconds)?;
+        }
+        Ok(Claimed { task: cx.head(&task)?, envelope: cx.envelope(&task)? })
+    }
+}
+
+impl Context<'_> {
+    pub fn claim(&self, mission: &Mission, task: &mut Task, seconds: Option<u32>) -> Result<()> {
+        mission.require_active()?;
+        let me = self.me()?;
+        if self.supervisors(mission, task)?.contains(&me.id) {
+            return Code::Forbidden.refuse(
+                format!("You supervise {}, so you cannot claim it.", task.id),
+                "Spawn an agent for it.",
+            );
+        }
+        let claim = Action::Claim { seconds: seconds.unwrap_or(self.environment.default_lease_seconds) };
+        let Some(duty) = task.vacancy() else {
+            return Err(self.why_unavailable(task)?);
+        };
+        self.require_free_for(&me, task, duty)?;
+        let mut me = self.join(mission.id)?;
+        self.bind(&mut me, task, duty)?;
+        if duty == Duty::Review {
+            self.ask_review("assign", mission, task, true)?;
+        }
+        let spawn = self.spawn_for(task, duty)?;
+        let declared = Sighting {
+            model: Some(spawn.model),
+            effort: Some(spawn.reasoning_effort),
+            ..Sighting::default()
+        };
+        let seen = if me.id.thread().is_some() { &me.seen } else { &declared };
+        let request = effort_request("claim", Some(task.role_for(duty)), seen, me.id.thread().is_some());
+        self.ask(request, Some(mission), Some(task))?;
+        self.advance(task, claim)
+    }
+
+    /// Ties an agent to a task, lease or no lease. A child thread uses up the name that it was spawned under.
+    pub fn bind(&self, agent: &mut Agent, task: &mut Task, duty: Duty) -> Result<()> {
+        if agent.is_child_thread() && agent.assignment.is_none() {
+            *(if duty == Duty::Work { &mut task.worker_threads } else { &mut task.reviewer_threads }) += 1;
+            self.tx.save_task(task)?;
+        }
+        (agent.mission, agent.assignment) = (Some(task.mission), Some((task.id, duty)));
+        (agent.watch.woken, agent.watch.compacted) = (false, false);
+        self.tx.save_agent(agent)
+    }
+
+    /// The refusal for a task that needs no agent now.
+    pub fn why_unavailable(&self, task: &Task) -> Result<crate::domain::Error> {
+        let mut error = if task.lessee().is_some() { task.held_by_another() } else { task.wrong_state() };
+        if task.state() == State::Pending {
+            let awaited = self.awaited_by(task)?.into_iter().map(|it| format!("{} ({})", it.id, it.state()));
+            error.message = format!("{} waits for {}.", task.id, text::join(awaited));
+        }
+        Ok(error)
+    }
+
+    fn require_free_for(&self, me: &Agent, task: &Task, duty: Duty) -> Result<()> {
+        if me.id.thread().is_none() {
+            return Ok(());
+        }
+        let own = me.task().map(|id| self.tx.task(id)).transpose()?;
+        if let Some(own) = own.filter(|own| me.is_child_thread() || own.lessee() == Some(&me.id))
+            && me.assignment != Some((task.id, duty))
+            // A producer who asks to review is for the review policy to answer.
+            && !(own.id == task.id && duty == Duty::Review)
+        {
+            return Code::Forbidden
+                .refuse(format!("You are bound to {}.", own.id), "Leave other work to a new agent.");
+        }
+        match self.mission_around(me)? {
+            Some(directed) if directed.is_open() && directed.director == me.id => Code::Forbidden.refuse(
+                format!("You direct {}.", directed.id),
+                "Close it before you work in another mission.",
+            ),
+            _ => Ok(()),
+        }
+    }
+}

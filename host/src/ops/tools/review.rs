@@ -1,0 +1,278 @@
+//! The gates between a candidate and a commit.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::domain::{
+    Action, CheckRun, Code, Digest, Evidence, Mission, Result, State, Task, TaskId, Text, text,
+};
+use crate::ops::context::Context;
+use crate::ops::gather::{Checked, Fingerprint, RunChecks};
+use crate::ops::operation::{Effect, Operation};
+use crate::ops::reply::listed;
+use crate::ops::service::Fate;
+use crate::ops::views::{Prospect, TaskState};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    task_id: TaskId,
+    approved: Option<bool>,
+    notes: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct CheckReply {
+    #[serde(flatten)]
+    task: Prospect,
+    checks: Vec<CheckRun>,
+}
+
+impl Operation for Check {
+    const NAME: &str = "result_check";
+    const ABOUT: &str =
+        "Run a candidate's checks, and get the `spawn` for its reviewer. approved:false rejects it.";
+    const EFFECT: Effect = Effect::Governed;
+    type Reply = CheckReply;
+
+    fn apply(&self, cx: &Context) -> Result<CheckReply> {
+        let mut review = Review::of(cx, self.task_id)?;
+        if self.approved == Some(false) {
+            review.reject("check", self.notes.as_deref().unwrap_or("Rejected at the check gate."))?;
+        } else if review.task.state() != State::Committed {
+            review.begin()?;
+            cx.ask_review("check", &review.mission, &review.task, true)?;
+            if review.task.state() != State::Candidate && !review.is_fresh()? {
+                cx.impose(&mut review.task, Action::Spoil)?;
+            }
+            if review.task.state() == State::Candidate {
+                review.run_checks(self.notes.clone())?;
+            }
+            review.warn_if_unchanged();
+        }
+        let checks = review.task.progress.evidence.clone().unwrap_or_default().checks;
+        Ok(CheckReply { task: cx.prospect(&review.task)?, checks })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Verify {
+    task_id: TaskId,
+    approved: bool,
+    notes: Text,
+    commit: Option<bool>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Verdict {
+    #[serde(flatten)]
+    task: Prospect,
+    committed: bool,
+    ready: Option<Vec<Prospect>>,
+}
+
+impl Operation for Verify {
+    const NAME: &str = "result_verify";
+    const ABOUT: &str = "Judge a result that you did not produce. Approval runs its checks, and with commit:true commits it. \
+        Rejection sends it back with your notes.";
+    const EFFECT: Effect = Effect::Governed;
+    type Reply = Verdict;
+
+    fn apply(&self, cx: &Context) -> Result<Verdict> {
+        let mut review = Review::of(cx, self.task_id)?;
+        if self.approved {
+            review.approve(&self.notes.0, self.commit == Some(true))?;
+        } else {
+            review.reject("verify", &self.notes.0)?;
+        }
+        let committed = review.task.state() == State::Committed;
+        Ok(Verdict { task: cx.prospect(&review.task)?, committed, ready: listed(review.unlocked()?) })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Commit {
+    task_id: TaskId,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Committed {
+    #[serde(flatten)]
+    task: TaskState,
+    ready: Vec<Prospect>,
+}
+
+impl Operation for Commit {
+    const NAME: &str = "task_commit";
+    const ABOUT: &str = "Commit a verified task below you. Returns the tasks that this makes ready.";
+    const EFFECT: Effect = Effect::Governed;
+    type Reply = Committed;
+
+    fn apply(&self, cx: &Context) -> Result<Committed> {
+        let mut review = Review::of(cx, self.task_id)?;
+        cx.require_supervisor(&review.mission, &review.task, "commit")?;
+        if review.task.state() != State::Committed {
+            if review.task.state() != State::Verified {
+                return Err(review.task.wrong_state());
+            }
+            review.begin()?;
+            review.require_fresh()?;
+            review.commit()?;
+        }
+        Ok(Committed { task: (&review.task).into(), ready: review.unlocked()? })
+    }
+}
+
+struct Review<'a> {
+    cx: &'a Context<'a>,
+    task: Task,
+    mission: Mission,
+}
+
+impl<'a> Review<'a> {
+    fn of(cx: &'a Context<'a>, id: TaskId) -> Result<Self> {
+        cx.task_and_mission(id).map(|(task, mission)| Self { cx, task, mission })
+    }
+
+    fn begin(&self) -> Result<()> {
+        if !self.task.state().awaits_review() {
+            return Err(self.task.wrong_state());
+        }
+        self.cx.require_version(self.task.id, self.task.version)
+    }
+
+    fn reject(&mut self, step: &str, notes: &str) -> Result<()> {
+        let last = self.task.progress.rejections.last().filter(|_| self.task.progress.candidate.is_none());
+        if last.is_some_and(|last| last.by == self.cx.caller.id && last.notes == notes) {
+            return Ok(());
+        }
+        self.begin()?;
+        self.cx.ask_review(step, &self.mission, &self.task, false)?;
+        self.cx.advance(&mut self.task, Action::Reject(notes.into()))
+    }
+
+    fn approve(&mut self, notes: &str, commit: bool) -> Result<()> {
+        let (cx, state, progress) = (self.cx, self.task.state(), &self.task.progress);
+        let entitled = cx.supervises(&self.mission, &self.task)?;
+        let repeats = progress.verified.as_ref().is_some_and(|it| it.by == cx.caller.id);
+        match state {
+            State::Committed if repeats || entitled => return Ok(()),
+            State::Verified if repeats && !(commit && entitled) => return Ok(()),
+            // Its reviewer has passed it, so a parent's approval can only mean the commit.
+            State::Verified if !(commit && entitled) => return Err(self.task.wrong_state()),
+            _ => self.begin()?,
+        }
+        // Both gates are asked first, so that no checks run for a caller who may not pass them.
+        if state == State::Candidate {
+            cx.ask_review("check", &self.mission, &self.task, true)?;
+        }
+        if state != State::Verified {
+            cx.ask_review("verify", &self.mission, &self.task, true)?;
+        }
+        if state == State::Candidate {
+            self.run_checks(None)?
+        } else {
+            self.require_fresh()?
+        }
+        if state != State::Verified {
+            cx.advance(&mut self.task, Action::Verify(notes.into()))?;
+            self.warn_if_unchanged();
+        }
+        if commit && entitled { self.commit() } else { Ok(()) }
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        // The gates already passed stand, whatever this one says.
+        self.cx.set_fate(Fate::Kept);
+        self.cx.ask_review("commit", &self.mission, &self.task, true)?;
+        self.cx.set_fate(Fate::KeptOnSuccess);
+        self.cx.advance(&mut self.task, Action::Commit)
+    }
+
+    /// None for a result with no files to watch and no checks to run.
+    fn files(&self) -> Result<Option<Fingerprint>> {
+        let paths = self.task.watched_paths();
+        match self.task.progress.candidate.as_ref().and_then(|candidate| candidate.workplace.clone()) {
+            Some(workplace) if !paths.is_empty() || !self.task.checks.is_empty() => {
+                Ok(Some(Fingerprint { workplace, paths }))
+            }
+            None if !self.task.checks.is_empty() => Code::CheckFailed.refuse(
+                format!("{} was submitted from no worktree, so its checks cannot run.", self.task.id),
+                "Reject it. Its next producer must connect through `hcx mcp`.",
+            ),
+            _ => Ok(None),
+        }
+    }
+
+    fn is_fresh(&self) -> Result<bool> {
+        let Some(files) = self.files()?.filter(|files| !files.paths.is_empty()) else { return Ok(true) };
+        let digest = self.cx.need(files)?;
+        Ok(self.task.progress.evidence.as_ref().is_some_and(|evidence| evidence.digest == digest))
+    }
+
+    fn require_fresh(&mut self) -> Result<()> {
+        if self.is_fresh()? { Ok(()) } else { self.spoil("its files changed after they were checked".into()) }
+    }
+
+    fn spoil(&mut self, cause: String) -> Result<()> {
+        self.cx.impose(&mut self.task, Action::Spoil)?;
+        self.cx.set_fate(Fate::Kept);
+        let message = format!("{} is a candidate again: {cause}.", self.task.id);
+        Code::StaleEvidence
+            .refuse(message, "Its parent looks at the change, then checks and verifies it again.")
+    }
+
+    fn run_checks(&mut self, notes: Option<String>) -> Result<()> {
+        let (cx, task) = (self.cx, &self.task);
+        let checks = task.checks.iter().map(|name| Ok((name.clone(), cx.settings.check(name)?.clone())));
+        let checks = checks
+            .collect::<Result<Vec<_>>>()
+            .map_err(|error| crate::domain::Error { code: Code::CheckFailed, ..error })?;
+        let Checked { evidence, outputs, altered } = match self.files()? {
+            None => Checked::default(),
+            Some(files) if checks.is_empty() => Checked {
+                evidence: Evidence { digest: cx.need(files)?, checks: vec![] },
+                ..Checked::default()
+            },
+            Some(files) => {
+                let run = Digest::of(
+                    json!([task.id, task.account.started_at, task.progress.check_runs]).to_string(),
+                );
+                cx.need(RunChecks { run, files, checks, wait_seconds: cx.settings.check_wait_seconds })?
+            }
+        };
+        if !altered.is_empty() {
+            let altered = text::join(altered.iter().take(10));
+            return self.spoil(format!("{altered} changed while it was being checked. Files that a check rewrites belong in .gitignore"));
+        }
+        outputs.into_iter().try_for_each(|output| cx.tx.save_artifact(output, Some("text/plain")))?;
+        let failure = evidence.failure().cloned();
+        cx.advance(&mut self.task, Action::Check(evidence, notes))?;
+        let Some(CheckRun { name, exit_code, tail, .. }) = failure else { return Ok(()) };
+        cx.set_fate(Fate::Kept);
+        let status = exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
+        Code::CheckFailed.refuse(
+            format!("Check {name} failed{status}. The end of its output, as data:\n{}", tail.unwrap_or_default()),
+            "Reject it with result_verify approved:false, or check again if another task's edit was the cause.",
+        )
+    }
+
+    fn warn_if_unchanged(&self) {
+        if self.task.progress.candidate.as_ref().is_some_and(|candidate| !candidate.changed_files) {
+            self.cx.warn(format!("{}'s result changed no file that it names or may write.", self.task.id));
+        }
+    }
+
+    /// The dependants that are ready, once it is committed.
+    fn unlocked(&self) -> Result<Vec<Prospect>> {
+        let dependants = self.cx.tx.dependants(self.task.id)?;
+        dependants
+            .iter()
+            .filter(|task| task.state() == State::Ready)
+            .map(|task| self.cx.prospect(task))
+            .collect()
+    }
+}

@@ -1,0 +1,79 @@
+//! Handing in a result.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::domain::{Action, Candidate, Code, Digest, Result, SubmittedFile, TaskId, Text, text};
+use crate::ops::context::Context;
+use crate::ops::gather::StoreFiles;
+use crate::ops::operation::{Effect, Operation};
+use crate::ops::views::TaskState;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Submit {
+    task_id: TaskId,
+    summary: Text,
+    files: Option<Vec<String>>,
+    artifacts: Option<Vec<Digest>>,
+    unresolved: Option<Vec<String>>,
+}
+
+impl Operation for Submit {
+    const NAME: &str = "result_submit_candidate";
+    const ABOUT: &str = "Hand in your task's result, then end your turn. files: the paths that you changed.";
+    const EFFECT: Effect = Effect::Governed;
+    type Reply = TaskState;
+
+    fn apply(&self, cx: &Context) -> Result<TaskState> {
+        let (mut task, request, me) =
+            (cx.tx.task(self.task_id)?, Digest::of_json(json!(self)), &cx.caller.id);
+        let stands = task.state().awaits_review() || task.progress.committed_by.is_some();
+        if stands
+            && task.progress.candidate.as_ref().is_some_and(|it| it.request == request && it.producer == *me)
+        {
+            return Ok((&task).into());
+        }
+        task.require_lessee(me)?;
+        cx.require_version(task.id, task.version)?;
+        let open = cx.tx.live_children(task.mission, Some(task.id))?;
+        if !open.is_empty() {
+            let open = text::join(open.iter().map(|child| format!("{} ({})", child.id, child.state())));
+            return Code::InvalidState
+                .refuse(format!("{} has open children: {open}.", task.id), "Commit or cancel them first.");
+        }
+        let artifacts = self.artifacts.clone().unwrap_or_default();
+        artifacts.iter().try_for_each(|&artifact| cx.tx.artifact(artifact).map(drop))?;
+        let paths = self.files.clone().unwrap_or_default();
+        let stored = match paths.is_empty() && task.writes.is_empty() {
+            true => Default::default(),
+            false => cx.need(StoreFiles {
+                paths,
+                changed: task.account.started_at.map(|at| (task.writes.clone(), at)),
+            })?,
+        };
+        stored.files.iter().try_for_each(|&(_, content)| cx.tx.save_artifact(content, None))?;
+        let children = cx.tx.children(task.mission, Some(task.id))?;
+        let mut committed = children
+            .iter()
+            .filter(|child| child.progress.committed_by.is_some())
+            .flat_map(|it| &it.progress.candidate);
+        let candidate = Candidate {
+            producer: me.clone(),
+            summary: self.summary.0.clone(),
+            files: stored
+                .files
+                .into_iter()
+                .map(|(path, content)| SubmittedFile { path, sha256: content.sha256 })
+                .collect(),
+            artifacts,
+            unresolved: self.unresolved.clone().unwrap_or_default(),
+            workplace: cx.caller.workplace.clone(),
+            changed_files: stored.changed || committed.any(|candidate| candidate.changed_files),
+            request,
+        };
+        cx.advance(&mut task, Action::Submit(candidate))?;
+        Ok((&task).into())
+    }
+}

@@ -1,0 +1,175 @@
+//! Reading a task, and the small steps in its life.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::domain::{Action, Duty, Result, State, TaskId, Text};
+use crate::ops::context::Context;
+use crate::ops::operation::{Effect, Operation};
+use crate::ops::reply::Paged;
+use crate::ops::views::{Envelope, Prospect, TaskHead, TaskState};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Get {
+    task_id: TaskId,
+    offset: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Detail {
+    #[serde(flatten)]
+    task: TaskHead,
+    #[serde(flatten)]
+    brief: Envelope,
+}
+
+impl Operation for Get {
+    const NAME: &str = "task_get";
+    const ABOUT: &str =
+        "Read a task, its result and evidence. If truncated, offset:0 reads it whole, in pieces.";
+    const EFFECT: Effect = Effect::Reads;
+    type Reply = Paged<Detail>;
+
+    fn apply(&self, cx: &Context) -> Result<Self::Reply> {
+        let task = cx.tx.task(self.task_id)?;
+        Paged::new(Detail { task: cx.head(&task)?, brief: cx.envelope(&task)? }, self.offset)
+    }
+}
+
+/// Declares an operation on one task, with a `reason` if asked.
+macro_rules! task_step {
+    ($name:ident $({ $reason:ident })?, $tool:literal, $about:literal, $reply:ty, $apply:path) => {
+        #[derive(Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name {
+            task_id: TaskId,
+            $($reason: Text,)?
+        }
+
+        impl Operation for $name {
+            const NAME: &str = $tool;
+            const ABOUT: &str = $about;
+            const EFFECT: Effect = Effect::Governed;
+            type Reply = $reply;
+
+            fn apply(&self, cx: &Context) -> Result<$reply> {
+                $apply(cx, self.task_id $(, self.$reason.0.clone())?)
+            }
+        }
+    };
+}
+
+task_step!(Start, "task_start", "Start a claimed task, or resume a blocked one.", TaskState, start);
+task_step!(
+    Heartbeat,
+    "task_heartbeat",
+    "Renew your lease. Needed only with hooks off.",
+    TaskState,
+    heartbeat
+);
+task_step!(
+    Block { reason },
+    "task_block",
+    "Keep your task while you wait for your parent's help.",
+    TaskState,
+    block
+);
+task_step!(
+    Release { reason },
+    "task_release",
+    "Give your task back, or take a child's from a dead holder.",
+    Prospect,
+    release
+);
+task_step!(Fail { reason }, "task_fail", "End a task that cannot be done.", TaskState, fail);
+task_step!(Cancel { reason }, "task_cancel", "Cancel a task below you, and its children.", TaskState, cancel);
+
+fn start(cx: &Context, id: TaskId) -> Result<TaskState> {
+    let mut task = cx.tx.task(id)?;
+    task.require_lessee(&cx.caller.id)?;
+    // A reviewer has nothing to start.
+    if !matches!(task.state(), State::Running | State::Checked) {
+        cx.require_version(id, task.version)?;
+        cx.advance(&mut task, Action::Start)?;
+    }
+    Ok((&task).into())
+}
+
+fn heartbeat(cx: &Context, id: TaskId) -> Result<TaskState> {
+    let task = cx.tx.task(id)?;
+    task.require_lessee(&cx.caller.id)?;
+    cx.require_version(id, task.version)?;
+    let mut books = cx.books(task.mission, Some(id))?;
+    books.heartbeat(&cx.caller.id, cx.now);
+    cx.save_books(&books)?;
+    Ok((&task).into())
+}
+
+fn block(cx: &Context, id: TaskId, reason: String) -> Result<TaskState> {
+    let mut task = cx.tx.task(id)?;
+    task.require_lessee(&cx.caller.id)?;
+    if task.state() != State::Blocked || task.progress.reason.as_ref() != Some(&reason) {
+        cx.require_version(id, task.version)?;
+        cx.advance(&mut task, Action::Block(reason))?;
+    }
+    Ok((&task).into())
+}
+
+fn release(cx: &Context, id: TaskId, reason: String) -> Result<Prospect> {
+    let (mut task, mission) = cx.task_and_mission(id)?;
+    cx.require_version(id, task.version)?;
+    let takes_it_away = task.lessee() != Some(&cx.caller.id) && cx.supervises(&mission, &task)?;
+    cx.advance(&mut task, if takes_it_away { Action::Revoke(reason) } else { Action::Release(reason) })?;
+    cx.prospect(&task)
+}
+
+fn fail(cx: &Context, id: TaskId, reason: String) -> Result<TaskState> {
+    let (mut task, mission) = cx.task_and_mission(id)?;
+    if task.worker() != Some(&cx.caller.id) && !cx.supervises(&mission, &task)? {
+        task.require_lessee(&cx.caller.id)?;
+        cx.require_supervisor(&mission, &task, "fail")?;
+    }
+    cx.require_version(id, task.version)?;
+    cx.advance(&mut task, Action::Fail(reason))?;
+    Ok((&task).into())
+}
+
+fn cancel(cx: &Context, id: TaskId, reason: String) -> Result<TaskState> {
+    let (mut task, mission) = cx.task_and_mission(id)?;
+    cx.require_supervisor(&mission, &task, "cancel")?;
+    if task.state() != State::Cancelled {
+        cx.require_version(id, task.version)?;
+        cx.advance(&mut task, Action::Cancel(reason))?;
+    }
+    Ok((&task).into())
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SetEffort {
+    task_id: TaskId,
+    effort: Text,
+}
+
+impl Operation for SetEffort {
+    const NAME: &str = "task_set_effort";
+    const ABOUT: &str = "Change the effort of a task's next spawn.";
+    const EFFECT: Effect = Effect::Governed;
+    type Reply = Prospect;
+
+    fn apply(&self, cx: &Context) -> Result<Prospect> {
+        let (mut task, mission) = cx.task_and_mission(self.task_id)?;
+        cx.require_supervisor(&mission, &task, "change")?;
+        task.require_live()?;
+        if task.effort != self.effort.0 {
+            cx.require_version(task.id, task.version)?;
+            (task.effort, task.version) = (self.effort.0.clone(), task.version + 1);
+            cx.ask_effort("set-effort", &mission, &task, Duty::Work)?;
+            cx.tx.save_task(&task)?;
+            cx.log(&task, "effort_set", json!({ "text": task.effort }))?;
+        }
+        cx.prospect(&task)
+    }
+}

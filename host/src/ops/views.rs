@@ -1,0 +1,255 @@
+//! How tasks are shown. Every reply and brief is built from these, so they cannot disagree.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::context::Context;
+use super::reply::listed;
+use crate::codex::Spawn;
+use crate::domain::{
+    AgentId, BudgetPatch, Candidate, Digest, Duty, Evidence, Limits, MissionId, ProjectPath, Rejection,
+    Result, Review, Risk, State, SubmittedFile, Task, TaskId, text::clip,
+};
+
+const MAX_NOTE_BYTES: usize = 240;
+
+#[derive(Serialize, JsonSchema)]
+pub struct TaskState {
+    pub task_id: TaskId,
+    pub state: State,
+    pub version: u32,
+}
+
+impl From<&Task> for TaskState {
+    fn from(task: &Task) -> Self {
+        Self { task_id: task.id, state: task.state(), version: task.version }
+    }
+}
+
+/// A task's state, and what it needs before it can move on.
+#[derive(Serialize, JsonSchema)]
+pub struct Prospect {
+    #[serde(flatten)]
+    pub task: TaskState,
+    pub waiting_for: Option<Vec<Awaited>>,
+    pub spawn: Option<Spawn>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Awaited {
+    pub task_id: TaskId,
+    pub state: State,
+}
+
+/// A task in a list.
+#[derive(Serialize, JsonSchema)]
+pub struct Line {
+    #[serde(flatten)]
+    pub prospect: Prospect,
+    name: String,
+    role: String,
+    parent_task_id: Option<TaskId>,
+    holder: Option<AgentId>,
+    /// Its result, or why it is stuck or was sent back.
+    note: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct TaskHead {
+    #[serde(flatten)]
+    prospect: Prospect,
+    mission_id: MissionId,
+    parent_task_id: Option<TaskId>,
+    name: String,
+    role: String,
+    risk: Risk,
+    attempt: u32,
+    max_attempts: u32,
+    holder: Option<AgentId>,
+    model: String,
+    effort: String,
+    /// Present where its latest worker runs on something else.
+    actual_model: Option<String>,
+    actual_effort: Option<String>,
+    reason: Option<String>,
+    superseded_by: Option<TaskId>,
+}
+
+/// All that a worker or reviewer needs to know.
+#[derive(Serialize, JsonSchema)]
+pub struct Envelope {
+    objective: String,
+    done_criteria: Option<Vec<String>>,
+    checks: Option<Vec<String>>,
+    writes: Option<Vec<ProjectPath>>,
+    inputs: Option<Vec<Digest>>,
+    budget: Option<BudgetPatch>,
+    rejections: Option<Vec<Rejection>>,
+    dependencies: Option<Vec<Outcome>>,
+    children: Option<Vec<Outcome>>,
+    candidate: Option<Submitted>,
+    evidence: Option<Evidence>,
+    checked: Option<Review>,
+    verified: Option<Review>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Submitted {
+    producer: AgentId,
+    summary: String,
+    files: Option<Vec<SubmittedFile>>,
+    artifacts: Option<Vec<Digest>>,
+    unresolved: Option<Vec<String>>,
+    changed_files: bool,
+}
+
+/// What became of a related task.
+#[derive(Serialize, JsonSchema)]
+struct Outcome {
+    task_id: TaskId,
+    name: String,
+    state: State,
+    summary: Option<String>,
+    files: Option<Vec<ProjectPath>>,
+    artifacts: Option<Vec<Digest>>,
+    unresolved: Option<Vec<String>>,
+    spawn: Option<Spawn>,
+}
+
+impl From<Candidate> for Submitted {
+    fn from(it: Candidate) -> Self {
+        let (files, artifacts, unresolved) = (listed(it.files), listed(it.artifacts), listed(it.unresolved));
+        Self {
+            producer: it.producer,
+            summary: it.summary,
+            files,
+            artifacts,
+            unresolved,
+            changed_files: it.changed_files,
+        }
+    }
+}
+
+pub fn budget_if_any(limits: Limits) -> Option<BudgetPatch> {
+    Some(BudgetPatch::from(limits)).filter(|budget| !budget.is_empty())
+}
+
+pub fn note_on(task: &Task) -> Option<String> {
+    let progress = &task.progress;
+    let result = progress.candidate.as_ref().map(|candidate| candidate.summary.clone());
+    let rejection = progress.rejections.last().map(|rejection| format!("Rejected: {}", rejection.notes));
+    let note = match task.state() {
+        State::Failed => progress.reason.iter().cloned().chain(rejection).reduce(|a, b| format!("{a} {b}")),
+        _ => progress.reason.clone().or(result).or(rejection),
+    };
+    note.map(|note| clip(&note, MAX_NOTE_BYTES))
+}
+
+impl Context<'_> {
+    pub fn spawn_for(&self, task: &Task, duty: Duty) -> Result<Spawn> {
+        Ok(match duty {
+            Duty::Work => Spawn::new(task, duty, task.model.clone(), task.effort.clone()),
+            Duty::Review => {
+                let role = self.settings.role(task.role_for(duty))?;
+                Spawn::new(task, duty, role.model(), role.lowest_effort())
+            }
+        })
+    }
+
+    /// The spawn that the task needs now, if any.
+    pub fn vacancy_of(&self, task: &Task) -> Result<Option<Spawn>> {
+        task.vacancy().map(|duty| self.spawn_for(task, duty)).transpose()
+    }
+
+    pub fn prospect(&self, task: &Task) -> Result<Prospect> {
+        let awaited = if task.state() == State::Pending { self.awaited_by(task)? } else { vec![] };
+        let waiting_for = listed(awaited.iter().map(|it| Awaited { task_id: it.id, state: it.state() }));
+        Ok(Prospect { task: task.into(), waiting_for, spawn: self.vacancy_of(task)? })
+    }
+
+    pub fn line(&self, task: &Task) -> Result<Line> {
+        Ok(Line {
+            prospect: self.prospect(task)?,
+            name: task.name.clone(),
+            role: task.role.clone(),
+            parent_task_id: task.parent,
+            holder: task.lessee().cloned(),
+            note: note_on(task),
+        })
+    }
+
+    /// The model and effort of its latest worker, each only where it is not what the task asked for.
+    pub fn departures(&self, task: &Task) -> Result<(Option<String>, Option<String>)> {
+        let worker = task.worker().or(task.progress.candidate.as_ref().map(|candidate| &candidate.producer));
+        let seen =
+            worker.map(|id| self.tx.agent(id)).transpose()?.map(|agent| agent.seen).unwrap_or_default();
+        Ok((
+            seen.model.filter(|model| *model != task.model),
+            seen.effort.filter(|effort| *effort != task.effort),
+        ))
+    }
+
+    pub fn head(&self, task: &Task) -> Result<TaskHead> {
+        let (actual_model, actual_effort) = self.departures(task)?;
+        Ok(TaskHead {
+            prospect: self.prospect(task)?,
+            mission_id: task.mission,
+            parent_task_id: task.parent,
+            name: task.name.clone(),
+            role: task.role.clone(),
+            risk: task.risk,
+            attempt: task.attempt(),
+            max_attempts: task.max_attempts,
+            holder: task.lessee().cloned(),
+            model: task.model.clone(),
+            effort: task.effort.clone(),
+            actual_model,
+            actual_effort,
+            reason: task.progress.reason.clone(),
+            superseded_by: task.progress.superseded_by,
+        })
+    }
+
+    pub fn envelope(&self, task: &Task) -> Result<Envelope> {
+        let outcomes = |tasks: Vec<Task>| {
+            tasks.into_iter().map(|it| self.outcome(it)).collect::<Result<Vec<_>>>().map(listed)
+        };
+        let dependencies = task.depends_on.iter().map(|&id| self.tx.task(id)).collect::<Result<_>>()?;
+        let (children, task) = (self.tx.children(task.mission, Some(task.id))?, task.clone());
+        Ok(Envelope {
+            objective: task.objective,
+            done_criteria: listed(task.done_criteria),
+            checks: listed(task.checks),
+            writes: listed(task.writes),
+            inputs: listed(task.inputs),
+            budget: budget_if_any(task.account.limit),
+            // Newest first, since a list that must be cut loses its end.
+            rejections: listed(task.progress.rejections.into_iter().rev()),
+            dependencies: outcomes(dependencies)?,
+            children: outcomes(children)?,
+            candidate: task.progress.candidate.map(Submitted::from),
+            evidence: task.progress.evidence,
+            checked: task.progress.checked,
+            verified: task.progress.verified,
+        })
+    }
+
+    fn outcome(&self, task: Task) -> Result<Outcome> {
+        let (spawn, state, note) = (self.vacancy_of(&task)?, task.state(), note_on(&task));
+        let (summary, files, artifacts, unresolved) = match task.progress.candidate {
+            Some(it) => (Some(it.summary), it.files, it.artifacts, it.unresolved),
+            None => (note, vec![], vec![], vec![]),
+        };
+        let (files, artifacts) = (listed(files.into_iter().map(|file| file.path)), listed(artifacts));
+        Ok(Outcome {
+            task_id: task.id,
+            name: task.name,
+            state,
+            summary,
+            files,
+            artifacts,
+            unresolved: listed(unresolved),
+            spawn,
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! Compiles each component once per machine, and links it once per process.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+use super::{sandbox, v1};
+use crate::config::Home;
+use crate::domain::Digest;
+
+fn linked() -> MutexGuard<'static, HashMap<Digest, v1::Linked>> {
+    static LINKED: LazyLock<Mutex<HashMap<Digest, v1::Linked>>> = LazyLock::new(Mutex::default);
+    LINKED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A cache file is the SHA-256 of the native code, then the code.
+fn path(folder: &Path, engine: &Engine, digest: Digest) -> PathBuf {
+    let mut compatibility = DefaultHasher::new();
+    engine.precompile_compatibility_hash().hash(&mut compatibility);
+    folder.join(format!("{digest}-{:016x}", compatibility.finish()))
+}
+
+/// The component with this digest, if it has been compiled and its cache file is whole.
+pub fn find(folder: &Path, digest: Digest) -> Option<v1::Linked> {
+    if let Some(known) = linked().get(&digest) {
+        return Some(known.clone());
+    }
+    let engine = sandbox::engine().ok()?;
+    let cached = std::fs::read(path(folder, engine, digest)).ok()?;
+    let (_, code) =
+        cached.split_first_chunk().filter(|(checksum, code)| Digest::of(code) == Digest(**checksum))?;
+    // SAFETY: wasmtime runs these bytes unchecked, so they must be its own output. They are in the home,
+    // which agents cannot write, and the checksum shows that they are still as `compile` wrote them.
+    #[expect(unsafe_code)]
+    let component = unsafe { Component::deserialize(engine, code) }.ok()?;
+    Some(linked().entry(digest).insert_entry(v1::link(&component).ok()?).get().clone())
+}
+
+/// `digest` is that of `wasm`.
+pub fn compile(folder: &Path, wasm: &[u8], digest: Digest) -> wasmtime::Result<v1::Linked> {
+    let engine = sandbox::engine()?;
+    let component = Component::from_binary(engine, wasm)?;
+    let (ready, code) = (v1::link(&component)?, component.serialize()?);
+    if let Err(error) = Home::store(&path(folder, engine, digest), [&Digest::of(&code).0[..], &code].concat())
+    {
+        tracing::debug!("a compiled policy was not cached: {error}");
+    }
+    linked().insert(digest, ready.clone());
+    Ok(ready)
+}

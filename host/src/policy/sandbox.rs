@@ -1,0 +1,84 @@
+//! The limits that every call into a component runs under.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use wasmtime::{Config, Engine, Store, StoreLimits, StoreLimitsBuilder, Trap, UpdateDeadline};
+
+use super::v1::{Facts, Guest, Linked};
+
+const BASE_FUEL: u64 = 1_000_000_000;
+const FUEL_PER_INPUT_BYTE: u64 = 4_000;
+/// Fuel does not count time spent in the host's getters, so there is a deadline too.
+const DEADLINE: Duration = Duration::from_secs(1);
+const MEMORY_BYTES: usize = 64 << 20;
+const REPLY_BYTES: usize = 1 << 20;
+
+pub struct Sandbox {
+    pub facts: Arc<Facts>,
+    pub settings: String,
+    limits: StoreLimits,
+}
+
+pub fn engine() -> wasmtime::Result<&'static Engine> {
+    static ENGINE: LazyLock<wasmtime::Result<Engine>> = LazyLock::new(|| {
+        let mut config = Config::new();
+        config.consume_fuel(true).epoch_interruption(true);
+        // By default each memory reserves 4 GiB of address space, which fails under `ulimit -v`.
+        config
+            .memory_reservation(MEMORY_BYTES as u64)
+            .memory_guard_size(64 << 10)
+            .memory_reservation_for_growth(0);
+        Engine::new(&config)
+    });
+    ENGINE.as_ref().map_err(|cause| wasmtime::format_err!("{cause:#}"))
+}
+
+/// Runs `call` on a fresh instance. An error says in plain words what stopped it.
+pub fn run<T>(
+    component: &Linked,
+    facts: Arc<Facts>,
+    settings: String,
+    input_bytes: usize,
+    call: impl FnOnce(&mut Guest) -> wasmtime::Result<T>,
+) -> Result<T, String> {
+    let linked = &component.instance;
+    let limits = StoreLimitsBuilder::new()
+        .memory_size(MEMORY_BYTES)
+        .memories(4)
+        .instances(100)
+        .tables(8)
+        .table_elements(100_000)
+        .trap_on_grow_failure(true)
+        .build();
+    let mut store = Store::new(linked.engine(), Sandbox { facts, settings, limits });
+    store.limiter(|sandbox| &mut sandbox.limits);
+    store.set_hostcall_fuel(REPLY_BYTES);
+    let started = Instant::now();
+    // The epoch is shared, so a tick may be meant for another call.
+    store.set_epoch_deadline(1);
+    store.epoch_deadline_callback(move |_| {
+        Ok(if started.elapsed() < DEADLINE { UpdateDeadline::Continue(1) } else { UpdateDeadline::Interrupt })
+    });
+    let (_running, finished) = mpsc::channel::<()>();
+    let engine = linked.engine().clone();
+    let watchdog = std::thread::Builder::new().spawn(move || {
+        if finished.recv_timeout(DEADLINE) == Err(RecvTimeoutError::Timeout) {
+            engine.increment_epoch();
+        }
+    });
+    let attempt = || {
+        watchdog?;
+        store.set_fuel(BASE_FUEL + FUEL_PER_INPUT_BYTE * input_bytes as u64)?;
+        let instance = linked.instantiate(&mut store)?;
+        call(&mut Guest { linked, store, instance })
+    };
+    attempt().map_err(|cause| match cause.downcast_ref::<Trap>() {
+        Some(Trap::OutOfFuel) => "it ran out of fuel".into(),
+        Some(Trap::Interrupt) => format!("it ran for more than {DEADLINE:?}"),
+        Some(Trap::StackOverflow) => "it overflowed its stack".into(),
+        Some(Trap::UnreachableCodeReached) => "it panicked".into(),
+        _ => cause.root_cause().to_string(),
+    })
+}

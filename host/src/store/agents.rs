@@ -1,0 +1,55 @@
+use super::Tx;
+use crate::domain::{Agent, AgentId, Charge, MissionId, Result, TaskId};
+
+impl Tx<'_> {
+    /// One that the ledger has not met comes back with nothing known.
+    pub fn agent(&self, id: &AgentId) -> Result<Agent> {
+        let known = self.document("SELECT doc FROM agents WHERE scope = ? AND id = ?", (self.scope, id))?;
+        Ok(known.unwrap_or_else(|| Agent::new(id.clone())))
+    }
+
+    pub fn save_agent(&self, agent: &Agent) -> Result<()> {
+        let running_in = agent.mission.filter(|_| agent.watch.running);
+        self.execute(
+            "INSERT INTO agents (scope, id, task, running_in, doc) VALUES (?1, ?2, ?3, ?4, ?5)
+             ON CONFLICT DO UPDATE SET task = ?3, running_in = ?4, doc = ?5 WHERE doc != ?5",
+            (self.scope, &agent.id, agent.task(), running_in, serde_json::to_string(agent)?),
+        )
+    }
+
+    /// Oldest first.
+    pub fn agents_of(&self, task: TaskId) -> Result<Vec<Agent>> {
+        self.documents(
+            "SELECT doc FROM agents WHERE scope = ? AND task = ? ORDER BY rowid",
+            (self.scope, task),
+        )
+    }
+
+    pub fn running_agents(&self, mission: MissionId) -> Result<Vec<Agent>> {
+        self.documents("SELECT doc FROM agents WHERE scope = ? AND running_in = ?", (self.scope, mission))
+    }
+
+    pub fn charge(
+        &self,
+        mission: MissionId,
+        task: Option<TaskId>,
+        agent: &AgentId,
+        model: &str,
+    ) -> Result<Option<Charge>> {
+        let sql = "SELECT doc FROM spending
+                   WHERE scope = ? AND mission = ? AND task = coalesce(?, 0) AND agent = ? AND model = ?";
+        self.document(sql, (self.scope, mission, task, agent, model))
+    }
+
+    pub fn charges(&self, mission: MissionId) -> Result<Vec<Charge>> {
+        self.documents("SELECT doc FROM spending WHERE scope = ? AND mission = ?", (self.scope, mission))
+    }
+
+    pub fn save_charge(&self, mission: MissionId, charge: &Charge) -> Result<()> {
+        self.execute(
+            "INSERT OR REPLACE INTO spending (scope, mission, task, agent, model, doc)
+             VALUES (?, ?, coalesce(?, 0), ?, ?, ?)",
+            (self.scope, mission, charge.task, &charge.agent, &charge.model, serde_json::to_string(charge)?),
+        )
+    }
+}

@@ -1,0 +1,119 @@
+//! Content-addressed files, and the rows that say which scopes may read them.
+
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use cap_std::{ambient_authority, fs::Dir};
+use sha2::{Digest as _, Sha256};
+use tempfile::{NamedTempFile, TempPath};
+
+use super::Tx;
+use crate::config::Home;
+use crate::domain::{Code, Digest, Error, Result};
+
+pub struct Artifacts {
+    folder: PathBuf,
+}
+
+/// Content that is on disk but not in the store. Dropping it leaves nothing behind.
+pub struct Staged {
+    draft: TempPath,
+    pub content: Stored,
+}
+
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+pub struct Stored {
+    pub sha256: Digest,
+    pub size: u64,
+}
+
+impl Artifacts {
+    pub fn of(home: &Home) -> Self {
+        Self { folder: home.artifacts.clone() }
+    }
+
+    /// Copies in `content`, which `name` describes in errors.
+    pub fn stage(&self, name: &str, content: impl Read, max_bytes: u64) -> Result<Staged> {
+        Home::create_folder(&self.folder)?;
+        let failed = |cause| Error::storage(&self.folder, cause);
+        let mut draft = NamedTempFile::new_in(&self.folder).map_err(failed)?;
+        let (sha256, size) = copy_hashing(content.take(max_bytes + 1), &mut draft).map_err(failed)?;
+        Self::require_size(name, size, max_bytes)?;
+        draft.as_file().sync_data().map_err(failed)?;
+        Ok(Staged { draft: draft.into_temp_path(), content: Stored { sha256, size } })
+    }
+
+    pub fn require_size(name: &str, size: u64, max_bytes: u64) -> Result<()> {
+        if size <= max_bytes {
+            return Ok(());
+        }
+        let message = format!("{name} is over the artifact limit of {max_bytes} bytes.");
+        Code::TooLarge.refuse(message, "Leave it out or split it. The user can raise HCX_MAX_ARTIFACT_BYTES.")
+    }
+
+    /// Moves staged content into the store, ahead of the row that makes it visible.
+    pub fn keep(&self, staged: Staged) -> Result<Stored> {
+        let place = place_of(staged.content.sha256);
+        let moved = Dir::open_ambient_dir(&self.folder, ambient_authority()).and_then(|store| {
+            store.create_dir_all(place.parent().unwrap_or(&place))?;
+            store.rename(staged.draft.file_name().unwrap_or_default(), &store, &place)
+        });
+        moved.map_err(|cause| Error::storage(&self.folder.join(&place), cause))?;
+        Ok(staged.content)
+    }
+
+    /// Reads from `offset` on. A read from the start checks the whole content first, later ones its size.
+    pub fn open(&self, sha256: Digest, size: u64, offset: u64) -> Result<impl Read + use<>> {
+        let place = place_of(sha256);
+        let opened = Dir::open_ambient_dir(&self.folder, ambient_authority()).and_then(|store| {
+            let mut file = store.open(&place)?;
+            if file.metadata()?.len() != size
+                || offset == 0 && copy_hashing(&mut file, io::sink())?.0 != sha256
+            {
+                return Err(io::Error::other("its content no longer matches its SHA-256"));
+            }
+            file.seek(SeekFrom::Start(offset))?;
+            Ok(file)
+        });
+        let hint = "Storing the same content again with artifact_put repairs it.".into();
+        opened.map_err(|cause| Error { hint, ..Error::storage(&self.folder.join(&place), cause) })
+    }
+}
+
+impl Tx<'_> {
+    pub fn save_artifact(&self, stored: Stored, media_type: Option<&str>) -> Result<()> {
+        self.execute(
+            "INSERT INTO artifacts (scope, sha256, size, media_type) VALUES (?, ?, ?, ?)
+             ON CONFLICT DO UPDATE SET media_type = coalesce(media_type, excluded.media_type)",
+            (self.scope, stored.sha256, stored.size as i64, media_type),
+        )
+    }
+
+    /// An artifact's size and media type.
+    pub fn artifact(&self, sha256: Digest) -> Result<(u64, Option<String>)> {
+        let sql = "SELECT size, media_type FROM artifacts WHERE scope = ? AND sha256 = ?";
+        let found = self
+            .rows(sql, (self.scope, sha256), |row| Ok((row.get::<_, i64>(0)?.unsigned_abs(), row.get(1)?)))?;
+        found.into_iter().next().ok_or_else(|| {
+            Code::NotFound
+                .error(format!("This project has no artifact {sha256}."), "Store it with artifact_put.")
+        })
+    }
+}
+
+fn place_of(sha256: Digest) -> PathBuf {
+    Path::new(&hex::encode(&sha256.0[..1])).join(sha256.to_string())
+}
+
+pub fn copy_hashing(mut from: impl Read, mut to: impl Write) -> io::Result<(Digest, u64)> {
+    let (mut hasher, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 64 << 10]);
+    loop {
+        let read = from.read(&mut buffer)?;
+        if read == 0 {
+            return Ok((Digest(hasher.finalize().into()), size));
+        }
+        hasher.update(&buffer[..read]);
+        to.write_all(&buffer[..read])?;
+        size += read as u64;
+    }
+}

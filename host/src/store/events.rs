@@ -1,0 +1,136 @@
+//! The audit log: one hash chain per scope.
+
+use rusqlite::{Connection, Row, params};
+use serde::Serialize;
+use serde_json::json;
+
+use super::Tx;
+use crate::domain::{Code, Digest, Event, MissionId, Result, Subject, TaskId};
+
+#[derive(Clone, Debug)]
+pub struct StoredEvent {
+    pub seq: i64,
+    pub event: Event,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct EventFilter {
+    pub mission: Option<MissionId>,
+    pub task: Option<TaskId>,
+    /// The events that follow this one. Without it, the newest.
+    pub after: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize, schemars::JsonSchema)]
+pub struct ChainHead {
+    pub scope: String,
+    pub events: i64,
+    pub head: String,
+}
+
+/// A row exactly as it is stored, which is what the hash covers.
+#[derive(Serialize)]
+struct Link(i64, i64, Option<i64>, Option<i64>, Option<String>, String, String);
+
+impl Link {
+    fn read(row: &Row) -> rusqlite::Result<Self> {
+        Ok(Self(row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?, row.get(6)?))
+    }
+}
+
+impl ChainHead {
+    fn read(row: &Row) -> rusqlite::Result<Self> {
+        Ok(Self { scope: row.get("name")?, events: row.get("head_seq")?, head: row.get("head_hash")? })
+    }
+
+    fn extend(&mut self, link: &Link) {
+        self.head = Digest::of(json!([self.scope, self.head, link]).to_string()).to_string();
+        self.events += 1;
+    }
+}
+
+impl Tx<'_> {
+    pub fn append(&self, event: &Event) -> Result<()> {
+        for mut chain in self.rows("SELECT * FROM scopes WHERE id = ?", [self.scope], ChainHead::read)? {
+            let link = Link(
+                chain.events + 1,
+                event.at.0,
+                event.subject.mission.map(|id| id.0.into()),
+                event.subject.task.map(|id| id.0.into()),
+                event.actor.as_ref().map(ToString::to_string),
+                event.kind.clone(),
+                event.data.to_string(),
+            );
+            chain.extend(&link);
+            self.execute(
+                "INSERT INTO events (scope, seq, at, mission, task, actor, kind, data, hash)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                params![self.scope, link.0, link.1, link.2, link.3, link.4, link.5, link.6, chain.head],
+            )?;
+            let sql = "UPDATE scopes SET head_seq = ?, head_hash = ? WHERE id = ?";
+            self.execute(sql, (chain.events, &chain.head, self.scope))?;
+        }
+        Ok(())
+    }
+
+    /// Recomputes the event chain of every scope.
+    pub fn verify_chains(&self) -> Result<Vec<ChainHead>> {
+        verify(self.connection)
+    }
+
+    /// Oldest first.
+    pub fn events(&self, filter: EventFilter, limit: u32) -> Result<Vec<StoredEvent>> {
+        let mission = if filter.mission.is_some() { "mission = ?2" } else { "?2 IS NULL" };
+        let order = if filter.after.is_some() { "ASC" } else { "DESC" };
+        let sql = format!(
+            "SELECT seq, at, mission, task, actor, kind, data FROM events
+             WHERE scope = ?1 AND {mission} AND (?3 IS NULL OR task = ?3) AND seq > ?4 ORDER BY seq {order} LIMIT ?5"
+        );
+        let params = (self.scope, filter.mission, filter.task, filter.after.unwrap_or(0), limit);
+        let mut events = self.rows(&sql, params, |row| {
+            let subject = Subject { mission: row.get(2)?, task: row.get(3)? };
+            let event =
+                Event { at: row.get(1)?, subject, actor: row.get(4)?, kind: row.get(5)?, data: row.get(6)? };
+            Ok(StoredEvent { seq: row.get(0)?, event })
+        })?;
+        events.sort_by_key(|stored| stored.seq);
+        Ok(events)
+    }
+}
+
+fn verify(connection: &Connection) -> Result<Vec<ChainHead>> {
+    let broken = |problem: String| {
+        let hint = "The ledger was edited outside hcx. Do not rely on its history from there on.";
+        Code::StorageError.refuse(format!("The audit log is broken: {problem}."), hint)
+    };
+    let sql = "SELECT count(*) FROM events WHERE scope NOT IN (SELECT id FROM scopes)";
+    if connection.query_row(sql, [], |row| row.get::<_, i64>(0))? > 0 {
+        return broken("some events belong to no scope".into());
+    }
+    let mut scopes = connection.prepare("SELECT * FROM scopes ORDER BY name")?;
+    let mut events = connection.prepare(
+        "SELECT seq, at, mission, task, actor, kind, data, hash FROM events WHERE scope = ? ORDER BY seq",
+    )?;
+    let mut heads = Vec::new();
+    for scope in scopes.query_map([], |row| Ok((row.get::<_, i64>("id")?, ChainHead::read(row)?)))? {
+        let (id, recorded) = scope?;
+        let mut chain = ChainHead { scope: recorded.scope.clone(), events: 0, head: String::new() };
+        let mut rows = events.query([id])?;
+        while let Some(row) = rows.next()? {
+            let link = Link::read(row)?;
+            chain.extend(&link);
+            if link.0 != chain.events || chain.head != row.get::<_, String>("hash")? {
+                let fate = if link.0 > chain.events { "is missing" } else { "was changed" };
+                return broken(format!("event {} of {} {fate}", chain.events, chain.scope));
+            }
+        }
+        if chain != recorded {
+            return broken(format!(
+                "{} ends at event {}, not as recorded at {}",
+                chain.scope, chain.events, recorded.events
+            ));
+        }
+        heads.push(chain);
+    }
+    Ok(heads)
+}

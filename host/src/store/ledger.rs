@@ -1,0 +1,111 @@
+//! Opens the ledger and runs transactions on it, safely beside any number of other processes.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
+
+use super::schema::{self, MIGRATIONS};
+use super::{Tx, lock};
+use crate::config::Home;
+use crate::domain::{Code, Error, Result, Scope};
+
+/// Every process that opens an idle ledger reads its whole log, so the log is kept short.
+const MAX_LOG_BYTES: u64 = 256 << 10;
+
+pub struct Ledger {
+    connection: Connection,
+    path: PathBuf,
+    patience: Duration,
+}
+
+impl Ledger {
+    /// `patience` bounds each wait for another writer.
+    pub fn open(home: &Home, patience: Duration) -> Result<Self> {
+        let path = home.ledger.canonicalize().unwrap_or_else(|_| home.ledger.clone());
+        let exists = || path.metadata().is_ok_and(|file| file.len() > 0);
+        if !exists() {
+            Home::create_folder(&home.root)?;
+            Home::create_folder(path.parent().unwrap_or(&path))?;
+            let _lock = lock::acquire(&beside(&path, "-lock"), patience)?;
+            if !exists() {
+                schema::create(&path).map_err(|error| naming(&path, error))?;
+            }
+        }
+        let connection = connect(&path, patience).map_err(|error| naming(&path, error))?;
+        Ok(Self { connection, path, patience })
+    }
+
+    /// Runs `work` on one snapshot, without the write lock.
+    pub fn read<T>(&self, scope: &Scope, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Deferred)?;
+        work(&Tx::find(&transaction, scope)?)
+    }
+
+    /// Commits all that `work` writes, or none of it.
+    pub fn write<T>(&self, scope: &Scope, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        let _lock = lock::acquire(&beside(&self.path, "-lock"), self.patience)?;
+        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+        // A newer hcx may have upgraded the ledger since it was opened.
+        schema::version(&transaction, MIGRATIONS)?;
+        let result = work(&Tx::find_or_create(&transaction, scope)?)?;
+        transaction.commit()?;
+        if beside(&self.path, "-wal").metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES)
+            && let Err(cause) = self.shorten_log()
+        {
+            tracing::debug!("the ledger's log was not shortened: {cause}");
+        }
+        Ok(result)
+    }
+
+    fn shorten_log(&self) -> rusqlite::Result<()> {
+        // Readers are not waited for; a later write will find a quiet moment.
+        self.connection.busy_timeout(Duration::ZERO)?;
+        let outcome = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+        self.connection.busy_timeout(self.patience).and(outcome)
+    }
+}
+
+fn connect(path: &Path, patience: Duration) -> Result<Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let mut connection = Connection::open_with_flags(path, flags)?;
+    connection.busy_timeout(patience)?;
+    // This also keeps the -wal and -shm files, which a sandboxed reader needs and cannot create.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
+    if schema::version(&connection, MIGRATIONS)? < MIGRATIONS.len() {
+        let _lock = lock::acquire(&beside(path, "-lock"), patience)?;
+        schema::upgrade(&mut connection, MIGRATIONS)?;
+    }
+    Ok(connection)
+}
+
+fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+fn naming(path: &Path, error: Error) -> Error {
+    Error {
+        message: error.message.replacen("The ledger", &format!("The ledger {}", path.display()), 1),
+        ..error
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(cause: rusqlite::Error) -> Self {
+        let hint = match cause.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => return lock::busy(),
+            Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => {
+                "Check the permissions of hcx's home. From a sandboxed shell, use hcx's MCP tools instead."
+            }
+            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
+                "Check the disk's free space, then try again."
+            }
+            _ => "If it is damaged, restore it from a backup, or move it aside to start afresh.",
+        };
+        Code::StorageError.error(format!("The ledger failed: {cause}."), hint)
+    }
+}

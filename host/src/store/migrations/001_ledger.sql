@@ -1,0 +1,136 @@
+-- Missions, tasks and agents are JSON documents. What SQL needs of them is a generated column, so the two
+-- cannot disagree. Ids are stored as numbers: task t17 is 17.
+
+CREATE TABLE scopes (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    -- The end of the scope's event chain, without which removing the newest events would go unseen.
+    head_seq INTEGER NOT NULL DEFAULT 0,
+    head_hash TEXT NOT NULL DEFAULT ''
+) STRICT;
+
+CREATE TABLE missions (
+    scope INTEGER NOT NULL REFERENCES scopes,
+    id INTEGER NOT NULL,
+    doc TEXT NOT NULL,
+    state TEXT NOT NULL AS (doc ->> 'state'),
+    session TEXT AS (doc ->> 'session'),
+    PRIMARY KEY (scope, id)
+) STRICT;
+CREATE INDEX missions_by_state ON missions (scope, state, id);
+CREATE INDEX missions_by_session ON missions (session);
+
+CREATE TABLE tasks (
+    scope INTEGER NOT NULL,
+    id INTEGER NOT NULL,
+    mission INTEGER NOT NULL,
+    parent INTEGER,
+    doc TEXT NOT NULL,
+    name TEXT NOT NULL AS (doc ->> 'name') STORED,
+    state TEXT NOT NULL AS (doc ->> '$.progress.state') STORED,
+    lease_until INTEGER AS (doc ->> '$.progress.lease.until') STORED,
+    live INTEGER NOT NULL AS (state NOT IN ('committed', 'failed', 'cancelled', 'superseded')),
+    PRIMARY KEY (scope, id),
+    FOREIGN KEY (scope, mission) REFERENCES missions,
+    FOREIGN KEY (scope, parent) REFERENCES tasks
+) STRICT;
+CREATE INDEX tasks_by_mission ON tasks (scope, mission, id);
+CREATE INDEX tasks_by_state ON tasks (scope, mission, state, id);
+CREATE INDEX tasks_by_parent ON tasks (scope, mission, parent, live, id);
+CREATE INDEX tasks_by_name ON tasks (scope, mission, parent, name, id);
+CREATE INDEX tasks_by_lease ON tasks (scope, lease_until) WHERE lease_until IS NOT NULL;
+
+-- Each task's `depends_on`, to find the tasks that wait for another.
+CREATE TABLE dependencies (
+    scope INTEGER NOT NULL,
+    task INTEGER NOT NULL,
+    needs INTEGER NOT NULL,
+    PRIMARY KEY (scope, needs, task),
+    FOREIGN KEY (scope, task) REFERENCES tasks,
+    FOREIGN KEY (scope, needs) REFERENCES tasks
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE agents (
+    scope INTEGER NOT NULL REFERENCES scopes,
+    id TEXT NOT NULL,
+    task INTEGER,
+    -- Its mission, while it is in the middle of a turn.
+    running_in INTEGER,
+    doc TEXT NOT NULL,
+    PRIMARY KEY (scope, id)
+) STRICT;
+CREATE INDEX agents_by_task ON agents (scope, task) WHERE task IS NOT NULL;
+CREATE INDEX agents_running ON agents (scope, running_in) WHERE running_in IS NOT NULL;
+
+-- Each agent's own running total on each model. Task 0 is the mission itself.
+CREATE TABLE spending (
+    scope INTEGER NOT NULL,
+    mission INTEGER NOT NULL,
+    task INTEGER NOT NULL,
+    agent TEXT NOT NULL,
+    model TEXT NOT NULL,
+    doc TEXT NOT NULL,
+    PRIMARY KEY (scope, mission, task, agent, model)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE artifacts (
+    scope INTEGER NOT NULL REFERENCES scopes,
+    sha256 TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    media_type TEXT,
+    PRIMARY KEY (scope, sha256)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE receipts (
+    scope INTEGER NOT NULL REFERENCES scopes,
+    caller TEXT NOT NULL,
+    request_id TEXT NOT NULL,
+    request TEXT NOT NULL,
+    reply TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    PRIMARY KEY (scope, caller, request_id)
+) STRICT;
+
+CREATE TABLE events (
+    scope INTEGER NOT NULL REFERENCES scopes,
+    seq INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    mission INTEGER,
+    task INTEGER,
+    actor TEXT,
+    kind TEXT NOT NULL,
+    data TEXT NOT NULL,
+    hash TEXT NOT NULL,
+    PRIMARY KEY (scope, seq)
+) STRICT;
+CREATE INDEX events_by_mission ON events (scope, mission, seq);
+
+CREATE TABLE decisions (
+    id INTEGER PRIMARY KEY,
+    scope INTEGER NOT NULL REFERENCES scopes,
+    at INTEGER NOT NULL,
+    mission INTEGER,
+    task INTEGER,
+    caller TEXT NOT NULL,
+    gate TEXT NOT NULL,
+    policy TEXT NOT NULL,
+    component TEXT NOT NULL,
+    enforced INTEGER NOT NULL,
+    verdict TEXT NOT NULL,
+    rule TEXT,
+    message TEXT,
+    request TEXT NOT NULL,
+    facts TEXT NOT NULL,
+    settings TEXT NOT NULL
+) STRICT;
+CREATE INDEX decisions_by_scope ON decisions (scope, id);
+
+-- Plain allows of ordinary tool calls, which are too many to keep.
+CREATE TABLE decision_counts (
+    scope INTEGER NOT NULL REFERENCES scopes,
+    gate TEXT NOT NULL,
+    policy TEXT NOT NULL,
+    component TEXT NOT NULL,
+    allowed INTEGER NOT NULL,
+    PRIMARY KEY (scope, gate, policy, component)
+) STRICT, WITHOUT ROWID;

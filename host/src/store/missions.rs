@@ -1,0 +1,46 @@
+use super::Tx;
+use crate::domain::{Code, Mission, MissionId, Result, ThreadId};
+
+impl Tx<'_> {
+    pub fn next_mission_id(&self) -> Result<MissionId> {
+        self.value("SELECT coalesce(max(id), 0) + 1 FROM missions WHERE scope = ?", [self.scope])
+    }
+
+    pub fn mission(&self, id: MissionId) -> Result<Mission> {
+        self.document("SELECT doc FROM missions WHERE scope = ? AND id = ?", (self.scope, id))?.ok_or_else(
+            || {
+                Code::NotFound.error(
+                    format!("This project has no mission {id}."),
+                    "Check the id; `hcx status` lists them.",
+                )
+            },
+        )
+    }
+
+    pub fn save_mission(&self, mission: &Mission) -> Result<()> {
+        self.execute(
+            "INSERT INTO missions (scope, id, doc) VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET doc = excluded.doc",
+            (self.scope, mission.id, serde_json::to_string(mission)?),
+        )
+    }
+
+    pub fn open_missions(&self) -> Result<Vec<Mission>> {
+        self.documents(
+            "SELECT doc FROM missions WHERE scope = ? AND state IN ('active', 'paused') ORDER BY id",
+            [self.scope],
+        )
+    }
+
+    /// Newest first.
+    pub fn latest_missions(&self, limit: u32) -> Result<Vec<Mission>> {
+        self.documents(
+            "SELECT doc FROM missions WHERE scope = ? ORDER BY id DESC LIMIT ?",
+            (self.scope, limit),
+        )
+    }
+
+    /// In every scope, since the ceiling belongs to the session and not to the project.
+    pub fn missions_of_session(&self, session: &ThreadId) -> Result<Vec<Mission>> {
+        self.documents("SELECT doc FROM missions WHERE session = ?", [session.to_string()])
+    }
+}

@@ -1,0 +1,108 @@
+//! One transaction, confined to one scope. The other modules add their queries to it.
+
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
+use serde::de::DeserializeOwned;
+
+use crate::domain::{AgentId, Digest, MissionId, Result, Scope, TaskId, Timestamp};
+
+pub struct Tx<'a> {
+    pub(super) connection: &'a Connection,
+    pub(super) scope: i64,
+}
+
+impl<'a> Tx<'a> {
+    /// A scope that was never written to gets id 0, which no row has.
+    pub(super) fn find(connection: &'a Connection, scope: &Scope) -> Result<Self> {
+        let id = connection.query_row("SELECT id FROM scopes WHERE name = ?", [&scope.0], |row| row.get(0));
+        Ok(Self { connection, scope: id.optional()?.unwrap_or(0) })
+    }
+
+    pub(super) fn find_or_create(connection: &'a Connection, scope: &Scope) -> Result<Self> {
+        let mut tx = Self::find(connection, scope)?;
+        if tx.scope == 0 {
+            tx.execute("INSERT INTO scopes (name) VALUES (?)", [&scope.0])?;
+            tx.scope = connection.last_insert_rowid();
+        }
+        Ok(tx)
+    }
+
+    /// Undoes what `work` wrote unless its outcome `stands`, and keeps the rest of the transaction.
+    pub fn attempt<T>(
+        &self,
+        work: impl FnOnce() -> Result<T>,
+        stands: impl FnOnce(&Result<T>) -> bool,
+    ) -> Result<Result<T>> {
+        self.connection.execute_batch("SAVEPOINT attempt")?;
+        match work() {
+            // After a failure such as a full disk, SQLite has rolled everything back itself.
+            Err(error) if self.connection.is_autocommit() => Err(error),
+            outcome => {
+                let undo = if stands(&outcome) { "" } else { "ROLLBACK TO attempt;" };
+                self.connection.execute_batch(&format!("{undo} RELEASE attempt"))?;
+                Ok(outcome)
+            }
+        }
+    }
+
+    pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
+        self.connection.prepare_cached(sql)?.execute(params)?;
+        Ok(())
+    }
+
+    pub(super) fn rows<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self.connection.prepare_cached(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    pub(super) fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
+        Ok(self.connection.prepare_cached(sql)?.query_row(params, |row| row.get(0))?)
+    }
+
+    pub(super) fn documents<T: DeserializeOwned>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        let texts = self.rows(sql, params, |row| row.get::<_, String>(0))?;
+        texts.iter().map(|text| Ok(serde_json::from_str(text)?)).collect()
+    }
+
+    pub(super) fn document<T: DeserializeOwned>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
+        Ok(self.documents(sql, params)?.pop())
+    }
+}
+
+macro_rules! stored_as_number {
+    ($($name:ident),+) => {$(
+        impl ToSql for $name {
+            fn to_sql(&self, place: Assign) -> rusqlite::Result<()> {
+                self.0.to_sql(place)
+            }
+        }
+
+        impl FromSql for $name {
+            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+                FromSql::column_result(value).map(Self)
+            }
+        }
+    )+};
+}
+stored_as_number!(MissionId, TaskId, Timestamp);
+
+macro_rules! stored_as_text {
+    ($($name:ident),+) => {$(
+        impl ToSql for $name {
+            fn to_sql(&self, place: Assign) -> rusqlite::Result<()> {
+                self.to_string().to_sql(place)
+            }
+        }
+
+        impl FromSql for $name {
+            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+                value.as_str()?.parse().map_err(|cause: &str| FromSqlError::Other(cause.into()))
+            }
+        }
+    )+};
+}
+stored_as_text!(AgentId, Digest);

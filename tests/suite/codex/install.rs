@@ -1,0 +1,196 @@
+use std::collections::BTreeMap;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use super::*;
+use crate::support::rig::Rig;
+use crate::{assert_has, in_both_codexes};
+
+in_both_codexes!(
+    the_project_route_works,
+    the_user_route_works_off_the_path,
+    the_plugin_route_works,
+    two_routes_count_nothing_twice,
+    doctor_names_what_is_wrong,
+    varied_configs_come_back_byte_for_byte,
+);
+
+/// Runs a mission that only enforcement can finish, and returns what doctor says of the install.
+fn assert_governs(rig: &Rig, prompt: &str, doctor: &[&str]) -> String {
+    let (world, model, terra) = (&rig.world, &rig.model, "/root/t1_api");
+    model.script(
+        "/root",
+        [
+            create(json!({})),
+            allocate(&[spec("api", "terra", json!({}))]),
+            spawn(json!({ "task_name": "stray" })),
+        ],
+    );
+    model.script("/root", delegate("t1", terra).into_iter().chain([approve("t1"), close()]));
+    model.script(terra, [shell("true"), say("Too early"), say("Still too early"), submit("t1", &[])]);
+    rig.exec(&[prompt]);
+
+    assert_completed(world, model);
+    assert_has!(model.requests("/root")[0].shown(), "You are Sol, the director");
+    assert_eq!(
+        (model.threads().len(), world.count("spawn_denied"), &world.task("t1")["attempt"]),
+        (2, 1, &json!(1))
+    );
+    assert_eq!(model.last(terra).shown().matches("Objective of api").count(), 1);
+    let used = world.operator().ok("budget_report", id("t1"))["used"].take();
+    assert_eq!((&used["tokens"], &used["tool_calls"]), (&json!(model.tokens(terra)), &json!(2)));
+    world.hcx(doctor).ok()
+}
+
+fn the_project_route_works(rig: Rig) {
+    assert_has!(rig.world.hcx(&["init"]).ok(), "Trust the project", "Trust the hooks");
+    rig.world.write(
+        ".codex/hooks.json",
+        rig.world.read(".codex/hooks.json").replacen(
+            "\"Stop\": [",
+            r#""Stop": [{"hooks": [{"type": "command", "command": "touch foreign"}]}, "#,
+            1,
+        ),
+    );
+    rig.init("");
+    assert!(!assert_governs(&rig, "$prism go", &["doctor"]).contains("warn"));
+    assert!(!rig.world.project.join("foreign").exists(), "another hook was trusted too");
+}
+
+fn the_user_route_works_off_the_path(mut rig: Rig) {
+    let program = rig.world.user.join("my tools/hcx");
+    std::fs::create_dir(program.parent().unwrap()).unwrap();
+    std::fs::copy(&rig.world.program, &program).unwrap();
+    rig.world.program = program;
+    let codex_home = rig.world.user.join("codex home");
+    std::fs::rename(rig.world.user.join(".codex"), &codex_home).unwrap();
+    rig.world.set("CODEX_HOME", codex_home.display());
+    rig.world.set("PATH", "/usr/bin:/bin");
+    assert_has!(rig.world.hcx(&["install", "--user"]).ok(), "hcx stores");
+    rig.world.set("HCX_CODEX", rig.codex.display());
+    rig.world.hcx(&["install", "--user", "--trust-hooks"]).ok();
+    assert!(!assert_governs(&rig, "$prism go", &["doctor", "--user"]).contains("warn"));
+}
+
+fn allow_plugins(rig: &Rig) -> String {
+    let config = rig.world.read(rig.config()).replace("\nplugins = false", "\nplugins = true");
+    rig.world.write(rig.config(), &config);
+    config
+}
+
+fn the_plugin_route_works(rig: Rig) {
+    let config = allow_plugins(&rig);
+    (0..2).for_each(|_| {
+        _ = rig.world.hcx(&["install-plugin", "--marketplace-name", "ours", "--trust-hooks"]).ok()
+    });
+    assert!(!assert_governs(&rig, "$hcx:prism go", &["doctor"]).contains("warn"));
+    rig.world.hcx(&["uninstall", "--plugin"]).ok();
+    assert_eq!(rig.world.read(rig.config()), config);
+    assert!(!rig.world.home.join("marketplace").exists() && rig.world.home.join("ledger.sqlite").exists());
+}
+
+fn two_routes_count_nothing_twice(rig: Rig) {
+    let config = allow_plugins(&rig);
+    rig.world.hcx(&["install", "--user", "--trust-hooks"]).ok();
+    rig.world.hcx(&["install-plugin", "--trust-hooks"]).ok();
+    assert_has!(assert_governs(&rig, "$prism go", &["doctor"]), "installed more than once");
+    rig.world.hcx(&["uninstall", "--user"]).ok();
+    assert!(!rig.world.hcx(&["doctor"]).ok().contains("warn"));
+    rig.world.hcx(&["uninstall", "--plugin"]).ok();
+    assert_eq!(rig.world.read(rig.config()), config);
+}
+
+fn doctor_names_what_is_wrong(mut rig: Rig) {
+    let fails_with = |world: &World, cause: &str| {
+        let report: Value = serde_json::from_str(&world.hcx(&["doctor", "--json"]).failed()).unwrap();
+        let names_it = |check: &Value| {
+            check["status"] == "fail"
+                && check["detail"].to_string().contains(cause)
+                && check["fix"].is_string()
+        };
+        assert!(report["checks"].as_array().unwrap().iter().any(names_it), "no {cause:?} in {report:#}");
+    };
+    let world = &rig.world;
+    fails_with(world, "none of hcx's hooks");
+    world.hcx(&["init"]).ok();
+    fails_with(world, "hook is untrusted");
+    rig.init("");
+    for (file, old, new, cause) in [
+        (PathBuf::from(".codex/hooks.json"), "\"timeout\": 30", "\"timeout\": 31", "was modified"),
+        (rig.config(), "trust_level = 'trusted'", "trust_level = 'untrusted'", "project is not trusted"),
+        (".codex/hcx.toml".into(), "", "roles.luna.models = ['gpt-0']", "gpt-0, which is not in"),
+        (".codex/hcx.toml".into(), "", "roles.luna.efforts = ['ultra']", "effort ultra"),
+        (
+            ".codex/agents/hcx_luna.toml".into(),
+            "name =",
+            "model = 'gpt-5.5'\nname =",
+            "overrides every task's",
+        ),
+        (
+            ".codex/config.toml".into(),
+            "args =",
+            "env = { HCX_HOME = '/var/tmp/elsewhere' }\nargs =",
+            "but the MCP server uses",
+        ),
+    ] {
+        let text = world.read(&file);
+        world.write(&file, text.replacen(old, new, 1));
+        fails_with(world, cause);
+        world.write(&file, text);
+    }
+    world.hcx(&["doctor"]).ok();
+    rig.world.set("PATH", format!("/usr/bin:/bin:{}", rig.codex.parent().unwrap().display()));
+    fails_with(&rig.world, "not found");
+}
+
+/// Each file's content, permissions and link.
+fn tree(folder: &Path) -> BTreeMap<PathBuf, String> {
+    let entries = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let described = entries.flat_map(|path| {
+        let state = format!(
+            "{:?} {:o} {:?}",
+            std::fs::read_to_string(&path).ok(),
+            path.metadata().unwrap().permissions().mode(),
+            path.read_link().ok()
+        );
+        if path.is_dir() { tree(&path) } else { BTreeMap::new() }.into_iter().chain([(path, state)])
+    });
+    described.collect()
+}
+
+fn varied_configs_come_back_byte_for_byte(rig: Rig) {
+    let world = &rig.world;
+    let theirs =
+        r#"{"description":"Ours","hooks":{"Stop":[{"hooks":[{"type":"command","command":"true"}]}]}}"#;
+    let pretty = format!("{:#}\n", serde_json::from_str::<Value>(theirs).unwrap());
+    for (config, hooks) in [
+        ("", "{}"),
+        ("# Mine\nmodel = \"gpt-5.6-sol\"   # pinned\n\n[agents] # few\nmax_threads = 40\n\n[mcp_servers.docs]\ncommand = 'true'\nenabled = false", theirs),
+        ("# Windows\r\n[mcp_servers.\"my docs\"]\r\ncommand = \"true\"\r\nenabled = false\r\n[tui]\r\nanimations = false\r\n".replace("my docs", "docs").as_str(), &pretty.replace('\n', "\r\n")),
+        ("agents = { max_depth = 5 }\nmcp_servers = { docs = { command = \"true\", enabled = false } }\n", &pretty.replace("  ", "\t")),
+        ("agents.max_depth = 3\nmcp_servers.docs.command = \"true\"\nmcp_servers.docs.enabled = false\n", "{ \"hooks\": {} }"),
+        ("\u{feff}[features.multi_agent_v2]\nmax_concurrent_threads_per_session = 30\n\n# The end\n", &pretty),
+    ] {
+        world.write("dotfiles/codex.toml", config);
+        std::fs::set_permissions(world.project.join("dotfiles/codex.toml"), PermissionsExt::from_mode(0o600)).unwrap();
+        world.write(".codex/hooks.json", hooks);
+        _ = symlink("../dotfiles/codex.toml", world.project.join(".codex/config.toml"));
+        world.write("AGENTS.md", "# Our rules\r\n\r\nBe kind");
+        let before = tree(&world.project);
+        assert_has!(world.hcx(&["init", "--dry-run"]).ok(), "+++", "hcx hook");
+        assert_eq!(tree(&world.project), before);
+        world.hcx(&["init"]).ok();
+        let installed = tree(&world.project);
+        world.hcx(&["init"]).ok();
+        assert_eq!(tree(&world.project), installed);
+        let text = world.read(".codex/config.toml");
+        assert!(config.lines().filter(|line| !line.contains('{')).all(|line| text.contains(line)), "{text}");
+        assert!(!text.contains("= 12") || !config.contains("thread"), "a limit was lowered: {text}");
+        assert_eq!(text.contains('\r'), !text.replace("\r\n", "").contains('\n'), "{text:?}");
+        rig.model.script("/root", [hcx("mission_get", json!({}))]);
+        rig.exec(&["--strict-config", "go"]);
+        assert_eq!(codes(&rig.model.last("/root")), ["not_found"], "{text}");
+        world.hcx(&["uninstall"]).ok();
+        assert_eq!(tree(&world.project), before);
+    }
+}

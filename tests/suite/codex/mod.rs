@@ -1,0 +1,52 @@
+//! Real Codex, in both supported versions, with a scripted model.
+
+mod budgets;
+mod checks;
+mod install;
+mod missions;
+mod recovery;
+
+use crate::support::model::*;
+use crate::support::*;
+
+fn create(extra: Value) -> Step {
+    hcx("mission_create", merged(json!({ "objective": "Ship the feature" }), extra))
+}
+
+fn allocate(tasks: &[Value]) -> Step {
+    hcx("task_allocate", json!({ "tasks": tasks }))
+}
+
+fn submit(task: &str, files: &[&str]) -> Step {
+    hcx("result_submit_candidate", result(task, files))
+}
+
+fn approve(task: &str) -> Step {
+    hcx("result_verify", approval(task))
+}
+
+fn close() -> Step {
+    hcx("mission_close", json!({ "outcome": "completed" }))
+}
+
+/// Spawns by task id alone, which leaves the rest to the hook, and waits for the child at `path` to end.
+fn delegate(task: &str, path: &str) -> [Step; 2] {
+    [spawn(json!({ "task_name": task })), wait_for(&format!("done {path}."))]
+}
+
+#[track_caller]
+fn assert_completed(world: &World, model: &Model) {
+    let status = world.json(&["status"]);
+    assert_eq!(
+        status["missions"][0]["state"],
+        "completed",
+        "{status:#}\n{:#?}",
+        model.last("/root").outputs()
+    );
+    world.hcx(&["audit", "verify"]).ok();
+}
+
+fn codes(request: &Request) -> Vec<String> {
+    let code = |error: &Value| Some(error["rule"].as_str().or(error["code"].as_str())?.to_owned());
+    request.replies().iter().filter_map(|reply| code(&reply["error"])).collect()
+}

@@ -1,0 +1,135 @@
+//! `hcx mcp`, and the tool reference that is generated from it.
+
+use crate::assert_has;
+use crate::support::*;
+
+#[test]
+fn the_handshake_needs_no_home_and_the_list_is_small() {
+    let mut world = World::new();
+    world.set("HCX_HOME", "/dev/null/hcx");
+    let mut mcp = Mcp::connect(&world, &[]);
+    let listed = mcp.request("tools/list", json!({}));
+    let tools = listed["tools"].as_array().unwrap();
+    assert!(listed.to_string().len() <= 14_000, "{} bytes", listed.to_string().len());
+    let read_only: Vec<_> =
+        tools.iter().filter(|it| it["annotations"]["readOnlyHint"] == true).map(|it| &it["name"]).collect();
+    assert_eq!(
+        (tools.len(), read_only),
+        (
+            24,
+            ["mission_get", "task_get", "artifact_get", "recovery_snapshot"]
+                .map(Value::from)
+                .iter()
+                .collect()
+        )
+    );
+    assert_eq!(mcp.call("task_get", id("t1"), json!({}))["error"]["code"], "storage_error");
+    drop(mcp.child.stdin.take());
+    assert!(mcp.child.wait().unwrap().success());
+}
+
+#[test]
+fn the_caller_is_the_thread_that_codex_names() {
+    let world = World::new();
+    let mut mcp = Mcp::connect(&world, &["--as", "ignored"]);
+    let thread = |id: &str, parent: Option<&str>| json!({ "threadId": id, "x-codex-turn-metadata": { "session_id": "root", "parent_thread_id": parent, "model": "gpt-5.6-sol" } });
+    let (root, child) = (thread("root", None), thread("child", Some("root")));
+    let mut code = |tool: &str, arguments: Value, meta: &Value| {
+        let error = mcp.call(tool, arguments, meta.clone())["error"].take();
+        error["rule"].as_str().or(error["code"].as_str()).unwrap_or("ok").to_owned()
+    };
+    let tasks = json!({ "tasks": [spec("a", "terra", json!({})), spec("b", "terra", json!({}))] });
+    for (tool, arguments, meta, expected) in [
+        ("mission_create", json!({ "objective": "x" }), &child, "forbidden"),
+        ("mission_create", json!({ "objective": "x" }), &root, "ok"),
+        ("mission_create", json!({ "objective": "y" }), &root, "conflict"),
+        ("task_allocate", tasks.clone(), &child, "forbidden"),
+        ("task_allocate", tasks, &root, "ok"),
+        ("task_claim", json!({ "task_id": "t1", "agent": "root" }), &child, "invalid_argument"),
+        ("task_claim", id("t1"), &child, "ok"),
+        ("task_claim", id("t1"), &child, "ok"),
+        ("result_submit_candidate", result("t1", &[]), &child, "ok"),
+        ("task_claim", id("t2"), &child, "forbidden"),
+        ("result_verify", approval("t1"), &thread("helper", Some("child")), "spawned_by_producer"),
+        ("result_verify", approval("t1"), &thread("sibling", Some("root")), "unrelated"),
+        ("result_check", id("t1"), &root, "ok"),
+        ("task_claim", id("t1"), &thread("grandchild", Some("unseen")), "unknown_lineage"),
+        ("status", json!({}), &root, "not_found"),
+    ] {
+        assert_eq!(code(tool, arguments, meta), expected, "{tool} by {meta}");
+    }
+    assert_has!(world.task("t1"), r#""producer":"codex:child""#, r#""actual_model":"gpt-5.6-sol""#);
+    // In its shell, a thread cannot pass for someone else either.
+    let mut command =
+        world.hcx_command(&["call", "result_verify", &approval("t1").to_string(), "--as", "other"]);
+    assert_has!(Ran::of(command.env("CODEX_THREAD_ID", "child"), b"").failed(), "self_review");
+}
+
+#[test]
+fn other_clients_are_declared_or_get_a_name_each() {
+    let world = World::new();
+    world.mission(&[("a", json!({})), ("b", json!({})), ("c", json!({}))]);
+    let claim = |task, arguments| {
+        Mcp::connect(&world, arguments).call("task_claim", id(task), json!({}))["holder"].take()
+    };
+    assert_eq!(claim("t1", &["--as", "named"]), "named");
+    assert_ne!(claim("t2", &[]), claim("t3", &[]));
+}
+
+fn type_of(schema: &Value) -> String {
+    if let Some(fields) = schema["properties"].as_object() {
+        if fields.contains_key("wall_seconds") {
+            return "budget".into();
+        }
+        let is_required =
+            |name: &str| schema["required"].as_array().is_some_and(|all| all.iter().any(|it| it == name));
+        let shown = fields.iter().filter(|(name, _)| {
+            !["request_id", "expected_version", "warnings", "truncated"].contains(&name.as_str())
+        });
+        let shown = shown.map(|(name, field)| {
+            let kind = Some(type_of(field))
+                .filter(|kind| kind != "string")
+                .map(|kind| format!(": {kind}"))
+                .unwrap_or_default();
+            format!("{name}{}{kind}", if is_required(name) { "" } else { "?" })
+        });
+        let own = Some(shown.collect::<Vec<_>>().join(", "))
+            .filter(|own| !own.is_empty() || schema["anyOf"].is_null());
+        if let Some(own) = own {
+            return format!("{{{own}}}");
+        }
+    }
+    match (schema["anyOf"].as_array(), schema["enum"].as_array(), schema["type"].as_str()) {
+        (Some(options), ..) => options.iter().map(type_of).collect::<Vec<_>>().join(" or "),
+        (_, Some(words), _) if words.len() <= 4 => {
+            words.iter().map(|it| it.as_str().unwrap()).collect::<Vec<_>>().join("|")
+        }
+        (_, _, Some("array")) => format!("[{}]", type_of(&schema["items"])),
+        (_, _, kind) => kind.unwrap_or("any").into(),
+    }
+}
+
+/// The reference doubles as a snapshot of the contract. UPDATE_DOCS=1 rewrites it.
+#[test]
+fn the_tool_reference_is_current() {
+    let mut page = String::from(
+        "# Tool reference\n\nGenerated from `hcx schema`, which prints the full JSON Schemas; `UPDATE_DOCS=1 cargo test tool_reference` \
+         rewrites this page.\n[Protocol](protocol.md) has the rules that all tools share.\n\n\
+         `?` marks what is optional, and a field with no type is a string. A `budget` is \
+         `{tokens?, cost_usd?, wall_seconds?, tool_calls?, children?}`.\nEvery tool that writes also takes `request_id` and \
+         `expected_version`, and any reply may hold `warnings` and `truncated`.\n",
+    );
+    for (name, tool) in World::new().json(&["schema"])["tools"].as_object().unwrap() {
+        let (about, takes, gives) =
+            (tool["description"].as_str().unwrap(), type_of(&tool["arguments"]), type_of(&tool["reply"]));
+        page += &format!("\n## {name}\n\n{about}\n\n- Takes `{takes}`\n- Gives `{gives}`\n");
+    }
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tools.md");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(path, &page).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(path).unwrap() == page,
+        "docs/tools.md is out of date: run with UPDATE_DOCS=1"
+    );
+}

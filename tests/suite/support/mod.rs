@@ -1,0 +1,59 @@
+//! What the tests share.
+
+pub mod model;
+pub mod rig;
+mod session;
+mod world;
+
+pub use serde_json::{Value, json};
+pub use session::Thread;
+pub use world::{Mcp, Ran, World, fixture};
+
+/// Asserts that a text, or a value as JSON, contains each of the pieces.
+#[macro_export]
+macro_rules! assert_has {
+    ($whole:expr, $($piece:expr),+ $(,)?) => {{
+        let whole = $whole.to_string();
+        $(assert!(whole.contains(&$piece.to_string()), "no {:?} in: {whole}", $piece.to_string());)+
+    }};
+}
+
+/// Waits for something that another process is about to do.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = std::time::Instant::now() + std::time::Duration::from_secs(60);
+    while !holds() {
+        assert!(std::time::Instant::now() < deadline, "still waiting until {what}");
+        std::thread::sleep(std::time::Duration::from_millis(25));
+    }
+}
+
+/// One task for `task_allocate`, with `extra` fields.
+pub fn spec(name: &str, role: &str, extra: Value) -> Value {
+    merged(json!({ "name": name, "role": role, "objective": format!("Objective of {name}") }), extra)
+}
+
+pub fn merged(mut base: Value, extra: Value) -> Value {
+    extra.as_object().unwrap().iter().for_each(|(key, value)| base[key] = value.clone());
+    base
+}
+
+pub fn approval(task: &str) -> Value {
+    json!({ "task_id": task, "approved": true, "notes": "Meets the criteria", "commit": true })
+}
+
+pub fn rejection(task: &str, notes: &str) -> Value {
+    json!({ "task_id": task, "approved": false, "notes": notes })
+}
+
+pub fn result(task: &str, files: &[&str]) -> Value {
+    json!({ "task_id": task, "summary": format!("Result of {task}"), "files": files })
+}
+
+pub fn id(task: &str) -> Value {
+    json!({ "task_id": task })
+}
+
+pub fn because(task: &str) -> Value {
+    json!({ "task_id": task, "reason": "A reason" })
+}

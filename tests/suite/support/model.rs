@@ -1,0 +1,294 @@
+//! A model that follows a script, served on loopback to real Codex.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex};
+
+use super::{Value, json};
+
+/// Input, of which cached, and output.
+const USAGE: [u64; 3] = [1_000, 400, 50];
+pub const TOKENS_PER_RESPONSE: u64 = 650;
+
+/// One request that Codex made for a thread.
+#[derive(Clone)]
+pub struct Request {
+    pub thread: String,
+    pub body: Value,
+    /// What hcx should count for the response to it.
+    pub tokens: u64,
+}
+
+impl Request {
+    /// Everything that the thread has been shown, as plain text.
+    pub fn shown(&self) -> String {
+        let items = self.body["input"].as_array().unwrap().iter();
+        items
+            .filter(|it| {
+                !matches!(
+                    it["type"].as_str(),
+                    Some("additional_tools" | "function_call" | "custom_tool_call")
+                )
+            })
+            .map(text_of)
+            .collect()
+    }
+
+    pub fn outputs(&self) -> Vec<String> {
+        let items = self.body["input"].as_array().unwrap().iter();
+        items
+            .filter(|item| item["type"].as_str().is_some_and(|kind| kind.ends_with("_output")))
+            .map(|it| text_of(&it["output"]))
+            .collect()
+    }
+
+    /// The replies of hcx's tools.
+    pub fn replies(&self) -> Vec<Value> {
+        let outputs = self.outputs();
+        outputs
+            .iter()
+            .flat_map(|output| output.lines())
+            .filter_map(|line| serde_json::from_str(line.strip_prefix("reply ")?).ok())
+            .collect()
+    }
+}
+
+fn text_of(value: &Value) -> String {
+    match value {
+        Value::String(text) => format!("{text}\n"),
+        Value::Array(items) => items.iter().map(text_of).collect(),
+        Value::Object(fields) => fields.values().map(text_of).collect(),
+        _ => String::new(),
+    }
+}
+
+pub enum Move {
+    Respond(Value),
+    /// Responds, and is asked again next time.
+    Repeat(Value),
+    /// Goes on to the next step without responding.
+    Pass,
+    Fail,
+}
+
+pub struct Step {
+    play: Box<dyn FnMut(&Request) -> Move + Send>,
+    usage: [u64; 3],
+}
+
+impl Step {
+    pub fn new(play: impl FnMut(&Request) -> Move + Send + 'static) -> Self {
+        Self { play: Box::new(play), usage: USAGE }
+    }
+
+    /// With this much uncached input and nothing else.
+    pub fn costing(self, tokens: u64) -> Self {
+        Self { usage: [tokens, 0, 0], ..self }
+    }
+}
+
+fn message(text: &str) -> Value {
+    json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": text }] })
+}
+
+pub fn function(namespace: &str, name: &str, arguments: Value) -> Value {
+    json!({ "type": "function_call", "namespace": namespace, "name": name, "arguments": arguments.to_string() })
+}
+
+pub fn script(code: String) -> Value {
+    json!({ "type": "custom_tool_call", "name": "exec", "input": code })
+}
+
+fn respond(item: Value) -> Step {
+    Step::new(move |_| Move::Respond(item.clone()))
+}
+
+pub fn say(text: &str) -> Step {
+    respond(message(text))
+}
+
+pub fn hcx(tool: &str, arguments: Value) -> Step {
+    respond(script(format!("text('reply ' + (await tools.mcp__hcx__{tool}({arguments})).content[0].text)")))
+}
+
+pub fn shell(command: &str) -> Step {
+    respond(script(format!("text((await tools.exec_command({})).output)", json!({ "cmd": command }))))
+}
+
+pub fn patch(path: &str, line: &str) -> Step {
+    respond(script(format!(
+        "text(await tools.apply_patch({}))",
+        json!(format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch"))
+    )))
+}
+
+pub fn collaborate(tool: &str, arguments: Value) -> Step {
+    respond(function("collaboration", tool, arguments))
+}
+
+/// The message stands for ciphertext: it says nothing of the task.
+pub fn spawn(arguments: Value) -> Step {
+    collaborate("spawn_agent", super::merged(json!({ "message": "gAAAAABopaque" }), arguments))
+}
+
+/// Spawns with the `spawn` at this place in hcx's last reply.
+pub fn spawn_offered(pointer: &'static str) -> Step {
+    Step::new(move |request| {
+        let reply = request.replies().pop().unwrap();
+        let offered = reply.pointer(pointer).unwrap_or_else(|| panic!("no {pointer} in {reply}")).clone();
+        Move::Respond(function(
+            "collaboration",
+            "spawn_agent",
+            super::merged(offered, json!({ "message": "gAAAAABopaque" })),
+        ))
+    })
+}
+
+/// Waits until the thread has been shown `text`, such as a child's last words.
+pub fn wait_for(text: &str) -> Step {
+    let (text, mut waits) = (text.to_owned(), 0);
+    Step::new(move |request| {
+        waits += 1;
+        let wait = function("collaboration", "wait_agent", json!({ "timeout_ms": 10_000 }));
+        if request.shown().contains(&text) || waits > 4 { Move::Pass } else { Move::Repeat(wait) }
+    })
+}
+
+/// Does something in the test, between two of the thread's steps.
+pub fn meanwhile(mut action: impl FnMut() + Send + 'static) -> Step {
+    Step::new(move |_| {
+        action();
+        Move::Pass
+    })
+}
+
+#[derive(Default)]
+struct State {
+    steps: BTreeMap<String, VecDeque<Step>>,
+    /// By agent path. Codex gives V1 children none, so they are numbered.
+    requests: BTreeMap<String, Vec<Request>>,
+    names: BTreeMap<String, String>,
+    responses: u64,
+}
+
+#[derive(Clone)]
+pub struct Model {
+    pub port: u16,
+    state: Arc<Mutex<State>>,
+}
+
+impl Model {
+    pub fn serve() -> Self {
+        let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
+        let model = Self { port: server.server_addr().to_ip().unwrap().port(), state: Arc::default() };
+        let serving = model.clone();
+        std::thread::spawn(move || {
+            for request in server.incoming_requests() {
+                let model = serving.clone();
+                std::thread::spawn(move || model.answer(request));
+            }
+        });
+        model
+    }
+
+    /// A thread that runs out of steps says "done" and its path.
+    pub fn script(&self, path: &str, steps: impl IntoIterator<Item = Step>) {
+        self.state.lock().unwrap().steps.entry(path.into()).or_default().extend(steps);
+    }
+
+    pub fn threads(&self) -> Vec<String> {
+        self.state.lock().unwrap().requests.keys().cloned().collect()
+    }
+
+    #[track_caller]
+    pub fn requests(&self, path: &str) -> Vec<Request> {
+        let requests = self.state.lock().unwrap().requests.get(path).cloned();
+        requests.unwrap_or_else(|| panic!("{path} never ran; only {:?} did", self.threads()))
+    }
+
+    #[track_caller]
+    pub fn last(&self, path: &str) -> Request {
+        self.requests(path).pop().unwrap()
+    }
+
+    pub fn tokens(&self, path: &str) -> u64 {
+        self.requests(path).iter().map(|request| request.tokens).sum()
+    }
+
+    /// Drops the steps that are left, and what was asked so far.
+    pub fn reset(&self) {
+        let mut state = self.state.lock().unwrap();
+        state.steps.clear();
+        state.requests.clear();
+    }
+
+    fn answer(&self, mut http: tiny_http::Request) {
+        let Ok(body) = serde_json::from_reader::<_, Value>(http.as_reader()) else { return };
+        let meta = http.headers().iter().find(|header| header.field.equiv("x-codex-turn-metadata"));
+        let meta: Value = serde_json::from_str(meta.unwrap().value.as_str()).unwrap();
+        let request = Request { thread: meta["thread_id"].as_str().unwrap().into(), body, tokens: 0 };
+        let (path, place, number) = self.admit(&meta, &request);
+        let (item, [input, cached, output]) = match meta["request_kind"].as_str() {
+            None | Some("turn") => self.next_move(&path, &request),
+            _ => (Some(message("A summary")), USAGE),
+        };
+        let Some(mut item) = item else { return drop(http.respond(tiny_http::Response::empty(400))) };
+        if let Some(request) =
+            self.state.lock().unwrap().requests.get_mut(&path).and_then(|all| all.get_mut(place))
+        {
+            request.tokens = input - cached + output;
+        }
+        let key = if item["type"] == "message" { "id" } else { "call_id" };
+        item[key] = format!("item_{number}").into();
+        let usage = json!({
+            "input_tokens": input, "input_tokens_details": { "cached_tokens": cached }, "output_tokens": output,
+            "output_tokens_details": { "reasoning_tokens": 0 }, "total_tokens": input + output,
+        });
+        let events = [
+            json!({ "type": "response.created", "response": { "id": format!("r{number}") } }),
+            json!({ "type": "response.output_item.done", "item": item }),
+            json!({ "type": "response.completed", "response": { "id": format!("r{number}"), "usage": usage } }),
+        ];
+        let stream: String = events
+            .iter()
+            .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
+            .collect();
+        let kind: tiny_http::Header = "Content-Type: text/event-stream".parse().unwrap();
+        _ = http.respond(tiny_http::Response::from_data(stream).with_header(kind));
+    }
+
+    fn admit(&self, meta: &Value, request: &Request) -> (String, usize, u64) {
+        let mut state = self.state.lock().unwrap();
+        let path = match (
+            meta["agent_name"].as_str().filter(|&name| name != "/root"),
+            meta["parent_thread_id"].as_str(),
+        ) {
+            (Some(path), _) => path.into(),
+            (None, None) => "/root".into(),
+            (None, Some(_)) => {
+                format!("/v1/{}", state.names.values().filter(|name| name.starts_with("/v1/")).count() + 1)
+            }
+        };
+        let path = state.names.entry(request.thread.clone()).or_insert(path).clone();
+        state.responses += 1;
+        let requests = state.requests.entry(path.clone()).or_default();
+        requests.push(request.clone());
+        (path, requests.len() - 1, state.responses)
+    }
+
+    fn next_move(&self, path: &str, request: &Request) -> (Option<Value>, [u64; 3]) {
+        loop {
+            let step = self.state.lock().unwrap().steps.get_mut(path).and_then(VecDeque::pop_front);
+            let Some(mut step) = step else { return (Some(message(&format!("done {path}."))), USAGE) };
+            let usage = step.usage;
+            match (step.play)(request) {
+                Move::Pass => {}
+                Move::Fail => return (None, usage),
+                Move::Respond(item) => return (Some(item), usage),
+                Move::Repeat(item) => {
+                    self.state.lock().unwrap().steps.entry(path.into()).or_default().push_front(step);
+                    return (Some(item), usage);
+                }
+            }
+        }
+    }
+}

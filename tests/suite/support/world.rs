@@ -1,0 +1,284 @@
+//! A scratch user: a home folder, a project, and an environment with nothing of the real one's.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use super::{Value, approval, id, json, result, spec};
+
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+pub struct World {
+    _scratch: tempfile::TempDir,
+    pub user: PathBuf,
+    pub project: PathBuf,
+    /// hcx's home.
+    pub home: PathBuf,
+    pub program: PathBuf,
+    pub env: BTreeMap<String, String>,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub fn of(command: &mut Command, stdin: &[u8]) -> Self {
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut input = child.stdin.take().unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(move || input.write_all(stdin));
+            Self::finish(child)
+        })
+    }
+
+    pub fn finish(child: Child) -> Self {
+        let output = child.wait_with_output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        assert!(!stderr.contains("panicked at"), "{stderr}");
+        Self { code: output.status.code(), stdout, stderr }
+    }
+
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.code, Some(0), "{self:#?}");
+        self.stdout
+    }
+
+    /// All that a failed command said.
+    #[track_caller]
+    pub fn failed(self) -> String {
+        assert_eq!(self.code, Some(1), "{self:#?}");
+        self.stdout + &self.stderr
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {self:#?}"))
+    }
+}
+
+impl World {
+    pub fn new() -> Self {
+        // Codex's sandbox leaves /tmp writable, and Codex will not keep its home there.
+        let scratch = tempfile::Builder::new().prefix("hcx-test-").tempdir_in("/var/tmp").unwrap();
+        let user = scratch.path().canonicalize().unwrap();
+        let (project, program) = (user.join("project"), PathBuf::from(env!("CARGO_BIN_EXE_hcx")));
+        let path = format!("{}:/usr/bin:/bin", program.parent().unwrap().display());
+        let env = [("HOME", user.display().to_string()), ("PATH", path)]
+            .map(|(name, value)| (name.into(), value))
+            .into();
+        let world =
+            Self { _scratch: scratch, home: user.join(".local/share/hcx"), user, project, program, env };
+        std::fs::create_dir(&world.project).unwrap();
+        world.git(&["init", "-q", "-b", "main"]);
+        world
+    }
+
+    /// With these project settings.
+    pub fn with(settings: &str) -> Self {
+        let world = Self::new();
+        world.write(".codex/hcx.toml", settings);
+        world
+    }
+
+    pub fn set(&mut self, variable: &str, value: impl ToString) {
+        self.env.insert(variable.into(), value.to_string());
+    }
+
+    /// `path` is from the project, or absolute.
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
+        let path = self.project.join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        std::fs::read_to_string(self.project.join(path)).unwrap()
+    }
+
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.env).current_dir(&self.project);
+        command
+    }
+
+    pub fn git(&self, arguments: &[&str]) -> String {
+        Ran::of(
+            self.command("git")
+                .args(["-c", "user.name=test", "-c", "user.email=test@example.com"])
+                .args(arguments),
+            b"",
+        )
+        .ok()
+    }
+
+    pub fn hcx_command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command(&self.program);
+        command.args(arguments);
+        command
+    }
+
+    pub fn hcx(&self, arguments: &[&str]) -> Ran {
+        Ran::of(&mut self.hcx_command(arguments), b"")
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.hcx(&[arguments, &["--json"]].concat()).ok()).unwrap()
+    }
+
+    /// A declared caller.
+    pub fn agent(&self, name: &str) -> Actor<'_> {
+        Actor { world: self, name: name.into(), cwd: self.project.clone() }
+    }
+
+    pub fn operator(&self) -> Actor<'_> {
+        self.agent("")
+    }
+
+    /// Opens m1 with one Terra task per entry, and returns its director.
+    pub fn mission(&self, tasks: &[(&str, Value)]) -> Actor<'_> {
+        let sol = self.agent("sol");
+        sol.ok("mission_create", json!({ "objective": "A mission" }));
+        let tasks: Vec<_> = tasks.iter().map(|(name, extra)| spec(name, "terra", extra.clone())).collect();
+        if !tasks.is_empty() {
+            sol.ok("task_allocate", json!({ "tasks": tasks }));
+        }
+        sol
+    }
+
+    /// Has `worker` do the task and `sol` commit it.
+    pub fn finish(&self, task: &str, worker: &str) -> Value {
+        self.agent(worker).produce(task, &[]);
+        self.agent("sol").ok("result_verify", approval(task))
+    }
+
+    #[track_caller]
+    pub fn task(&self, task: &str) -> Value {
+        self.operator().ok("task_get", id(task))
+    }
+
+    pub fn events(&self) -> Vec<Value> {
+        self.json(&["log", "-n", "10000"])["events"].as_array().unwrap().clone()
+    }
+
+    pub fn count(&self, kind: &str) -> usize {
+        self.events().iter().filter(|event| event["kind"] == kind).count()
+    }
+
+    pub fn ledger(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.home.join("ledger.sqlite")).unwrap()
+    }
+
+    /// Blocks every writer until the file is dropped.
+    pub fn lock_ledger(&self) -> std::fs::File {
+        let lock = std::fs::File::open(self.home.join("ledger.sqlite-lock")).unwrap();
+        lock.lock().unwrap();
+        lock
+    }
+}
+
+pub struct Actor<'a> {
+    world: &'a World,
+    name: String,
+    pub cwd: PathBuf,
+}
+
+impl Actor<'_> {
+    pub fn call(&self, tool: &str, arguments: Value) -> Value {
+        let mut command = self.world.hcx_command(&["call", tool, "-"]);
+        let ran = Ran::of(
+            command.env("HCX_AGENT", &self.name).current_dir(&self.cwd),
+            arguments.to_string().as_bytes(),
+        );
+        let reply = ran.json();
+        assert_eq!(ran.code, Some(reply.get("error").is_some().into()), "{ran:?}");
+        assert!(ran.stdout.len() < 16_000, "{tool} replied with {} bytes", ran.stdout.len());
+        reply
+    }
+
+    #[track_caller]
+    pub fn ok(&self, tool: &str, arguments: Value) -> Value {
+        let reply = self.call(tool, arguments);
+        assert!(reply.get("error").is_none(), "{tool}: {reply}");
+        reply
+    }
+
+    /// Returns the error, which must have this code, or this policy rule.
+    #[track_caller]
+    pub fn refused(&self, tool: &str, arguments: Value, code: &str) -> Value {
+        let reply = self.call(tool, arguments);
+        let error = &reply["error"];
+        assert!(error["code"] == code || error["rule"] == code, "{tool} should give {code}: {reply}");
+        assert!(error["hint"].as_str().is_some_and(|hint| !hint.is_empty()), "{reply}");
+        error.clone()
+    }
+
+    #[track_caller]
+    pub fn produce(&self, task: &str, files: &[&str]) {
+        self.ok("task_claim", id(task));
+        self.ok("result_submit_candidate", result(task, files));
+    }
+}
+
+/// A client of `hcx mcp`.
+pub struct Mcp {
+    pub child: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl Mcp {
+    pub fn start(world: &World, arguments: &[&str]) -> Self {
+        let mut child = world
+            .hcx_command(&["mcp"])
+            .args(arguments)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        Self { output: BufReader::new(child.stdout.take().unwrap()), child }
+    }
+
+    pub fn connect(world: &World, arguments: &[&str]) -> Self {
+        let mut mcp = Self::start(world, arguments);
+        mcp.request("initialize", json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "test", "version": "0" } }));
+        mcp.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
+        mcp
+    }
+
+    fn send(&mut self, message: Value) {
+        self.child.stdin.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).unwrap();
+    }
+
+    pub fn request(&mut self, method: &str, params: Value) -> Value {
+        self.send(json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }));
+        let mut line = String::new();
+        self.output.read_line(&mut line).unwrap();
+        serde_json::from_str::<Value>(&line).unwrap()["result"].take()
+    }
+
+    pub fn call(&mut self, tool: &str, arguments: Value, meta: Value) -> Value {
+        let result =
+            self.request("tools/call", json!({ "name": tool, "arguments": arguments, "_meta": meta }));
+        let reply: Value = serde_json::from_str(result["content"][0]["text"].as_str().unwrap()).unwrap();
+        assert_eq!(result["isError"] == true, reply.get("error").is_some(), "{result}");
+        reply
+    }
+}
+
+impl Drop for Mcp {
+    fn drop(&mut self) {
+        drop(self.child.stdin.take());
+        _ = self.child.wait();
+    }
+}
