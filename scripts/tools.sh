@@ -14,6 +14,7 @@ install_system_packages() {
   for pair in cc:build-essential git:git npm:npm ip:iproute2 unshare:util-linux; do
     PATH="$PATH:/usr/sbin:/sbin" have "${pair%%:*}" || missing+=("${pair#*:}")
   done
+  python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
   [ ${#missing[@]} -gt 0 ] || return 0
   if ! have apt-get; then
     echo "Install these packages, then run this again: ${missing[*]}" >&2
@@ -47,3 +48,18 @@ install_guest_toolchain() {
 }
 
 guest_cargo() { PATH="$GUEST_BIN:$PATH" RUSTC="$GUEST_BIN/rustc" "$GUEST_BIN/cargo" "$@"; }
+
+# The componentizers and type checkers for policies in JavaScript and Python. Their programs are linked in one folder.
+install_script_toolchains() {
+  local js="$HCX_TEST_TOOLS/js" python="$HCX_TEST_TOOLS/python"
+  [ -x "$js/node_modules/.bin/tsc" ] ||
+    npm install --no-audit --no-fund --prefix "$js" @bytecodealliance/jco@1.42.0 typescript@7.1.2
+  if [ ! -x "$python/bin/ruff" ]; then
+    python3 -m venv "$python"
+    "$python/bin/pip" install --quiet componentize-py==0.25.1 mypy==2.5.0 ruff==0.17.8
+  fi
+  mkdir -p "$HCX_TEST_TOOLS/bin"
+  ln -sf "$js"/node_modules/.bin/{jco,tsc} "$python"/bin/{componentize-py,mypy,ruff} "$(command -v node)" "$HCX_TEST_TOOLS/bin"
+  install_guest_toolchain
+  ln -sfn "$GUEST_BIN" "$HCX_TEST_TOOLS/guest-bin"
+}

@@ -13,5 +13,6 @@ mod mcp;
 mod ops;
 mod policy;
 mod store;
+mod workshop;
 
 pub use cli::run;

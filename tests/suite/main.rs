@@ -11,3 +11,4 @@ mod people;
 mod policies;
 mod setup;
 mod support;
+mod workshop;

@@ -144,15 +144,21 @@ fn a_component_that_left_its_pin_fails_closed() {
 fn a_damaged_cache_is_rebuilt() {
     let world = World::new();
     let sol = world.mission(&[]);
-    let cached: Vec<_> =
-        world.home.join("cache").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let cached: Vec<_> = world
+        .home
+        .join("cache")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_none())
+        .collect();
     let whole: Vec<_> = cached.iter().map(|path| std::fs::read(path).unwrap()).collect();
     for (path, bytes) in cached.iter().zip(&whole) {
         world.write(path, [&bytes[..4096], &[0; 8192], &bytes[12_288..]].concat());
     }
     sol.refused("task_allocate", luna(json!({})), "may_spawn");
     assert!(
-        cached.len() == 5
+        cached.len() == 4
             && cached.iter().zip(&whole).all(|(path, bytes)| std::fs::read(path).unwrap() == *bytes)
     );
 }

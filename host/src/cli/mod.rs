@@ -80,6 +80,8 @@ enum Command {
     Man,
     #[command(hide = true)]
     RunChecks { folder: PathBuf },
+    #[command(hide = true)]
+    CompilePolicy { file: PathBuf },
 }
 
 #[derive(clap::Args, Default)]
@@ -153,7 +155,7 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::Audit(audit) => audit.run(output),
         Command::Artifact(artifact) => artifact.run(output),
         Command::Scope => inspect::scope(output),
-        Command::Policy(policy) => policy.run(output),
+        Command::Policy(policy) => return policy.run(output),
         Command::Call(call) => call.run(output),
         Command::Schema => call::schema(),
         Command::Mcp(identity) => crate::mcp::serve_stdio(identity.declared()?),
@@ -162,6 +164,7 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         }
         Command::Completions { shell } => help::completions(shell),
         Command::Man => help::manual(),
+        Command::CompilePolicy { file } => Environment::home().map(|home| crate::hook::compile(&home, &file)),
         Command::RunChecks { folder } => crate::ops::gather::runner::run(&folder),
     }?;
     Ok(ExitCode::SUCCESS)

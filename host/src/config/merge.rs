@@ -22,7 +22,7 @@ macro_rules! built_in {
 }
 
 /// In the order that they are asked.
-const BUILT_IN: [(&str, PolicySource); 5] = [
+pub(super) const BUILT_IN: [(&str, PolicySource); 5] = [
     built_in!("spawn", "spawn"),
     built_in!("effort", "effort"),
     built_in!("budget", "budget"),
@@ -136,6 +136,7 @@ fn policies(user: &File, project: &File) -> Result<Vec<PolicySpec>> {
             source: source.clone(),
             mode: mode(&ours).max(mode(&theirs)).unwrap_or_default(),
             settings: added.chain(ours.settings.clone()).collect(),
+            compiling: false,
         };
         // hcx cannot tell which of two settings is the stricter, so where the files differ both are asked.
         let source = their_source.unwrap_or(source);

@@ -79,6 +79,8 @@ pub struct PolicySpec {
     pub source: PolicySource,
     pub mode: Mode,
     pub settings: Map<String, Value>,
+    /// Another process is compiling it, and this one has no time to.
+    pub compiling: bool,
 }
 
 impl PolicySpec {
@@ -159,15 +161,7 @@ impl File {
     }
 
     pub fn parse(path: PathBuf, text: &str) -> Result<Self> {
-        let file: Self = toml_edit::de::from_str(text).map_err(|cause| {
-            let before = text.as_bytes().get(..cause.span().map_or(0, |span| span.start)).unwrap_or_default();
-            let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
-            let hint =
-                text::suggest_for_serde(cause.message()).unwrap_or_else(|| "Correct that line.".into());
-            Code::InvalidArgument
-                .error(format!("{}, line {line}: {}.", path.display(), cause.message().trim()), hint)
-        })?;
-        let file = Self { path, ..file };
+        let file = Self { path: path.clone(), ..parse_toml(&path, text)? };
         if let Some((name, _)) = file.checks.iter().find(|(_, check)| check.run.is_empty()) {
             return Err(
                 file.invalid(format!("checks.{name}.run is empty"), "List the program and its arguments.")
@@ -191,7 +185,26 @@ impl File {
     }
 }
 
+/// An error gives the line, and for a mistyped key the likely one.
+pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    toml_edit::de::from_str(text).map_err(|cause| {
+        let before = text.as_bytes().get(..cause.span().map_or(0, |span| span.start)).unwrap_or_default();
+        let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
+        let hint = text::suggest_for_serde(cause.message()).unwrap_or_else(|| "Correct that line.".into());
+        Code::InvalidArgument
+            .error(format!("{}, line {line}: {}.", path.display(), cause.message().trim()), hint)
+    })
+}
+
 impl Settings {
+    pub fn defaults() -> Result<Self> {
+        merge::merge(&File::default(), &File::default())
+    }
+
+    pub fn is_built_in(policy: &str) -> bool {
+        merge::BUILT_IN.iter().any(|(name, _)| *name == policy)
+    }
+
     pub fn load(home: &Home, project: &Project) -> Result<Self> {
         merge::merge(&File::read(home.settings_file())?, &File::read(project.settings_file())?)
     }

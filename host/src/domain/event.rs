@@ -45,7 +45,6 @@ pub struct Decision {
     pub verdict: &'static str,
     pub rule: Option<String>,
     pub message: Option<String>,
-    pub request: Value,
-    pub facts: Value,
-    pub settings: Value,
+    /// The request, the facts and the settings. None for a decision that is only counted.
+    pub inputs: Option<[Value; 3]>,
 }

@@ -3,6 +3,7 @@
 //! Codex lets a call through whenever a hook is late, crashes or answers in a shape that it does not know.
 //! So this keeps its own deadline, and turns every failure into a deliberate answer.
 
+mod compiling;
 mod fault;
 
 use std::io::Read;
@@ -10,6 +11,8 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use serde_json::Value;
+
+pub use compiling::compile;
 
 use crate::codex::{Answer, HookEvent, HookInput, ToolKind, patch};
 use crate::config::{Environment, Home, PolicySpec, Project, Settings, Witness};
@@ -80,7 +83,9 @@ fn decide(environment: Environment, input: &HookInput) -> Result<Answer> {
         return Ok(Answer::default());
     }
     let project = Project::find(input.cwd.as_deref().unwrap_or(".".as_ref()))?;
-    let settings = Settings::load(&home, &project)?;
+    let mut settings = Settings::load(&home, &project)?;
+    let patience = if event == HookEvent::SessionStart { Duration::ZERO } else { deadline(event) / 4 };
+    compiling::await_components(&home, &mut settings.policies, patience)?;
     let is_wanted = match event {
         _ if marker.is_some() => true,
         HookEvent::SessionStart => home.ledger.exists(),

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use edits::{Change, Edits};
+pub use parts::edit as edit_text;
 pub use route::{Route, Site};
 
 use crate::codex::app_server::{AppServer, Hook};

@@ -1,7 +1,7 @@
 //! Every operation, by name.
 
 use super::Tool;
-use super::operator::{audit, missions as control, status, usage};
+use super::operator::{audit, decisions, missions as control, status, usage};
 use super::tools::{
     allocate, artifacts, budgets, claim, missions, recovery, review, submit, supersede, tasks,
 };
@@ -21,7 +21,7 @@ const LEDGER: &[Tool] = tools![true:
 
 /// Behind the commands for people.
 const OPERATOR: &[Tool] = tools![false:
-    status::Status, usage::Usage, audit::Log, audit::Verify, audit::Download,
+    status::Status, usage::Usage, audit::Log, audit::Verify, audit::Download, decisions::Decisions,
     control::List, control::SetBudget, control::SetPaused,
 ];
 

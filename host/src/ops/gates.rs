@@ -29,30 +29,19 @@ impl Context<'_> {
         if policies.on(request.gate(), mission.is_some()).next().is_none() {
             return Ok(Ruling::default());
         }
-        let step = match request {
-            Request::Spawn(request) => request.step.as_str(),
-            Request::Effort(request) => &request.step,
-            Request::Budget(request) => &request.step,
-            Request::Review(request) => &request.step,
-            Request::Tool(_) => "tool-call",
-        };
+        let step = request.step();
         // A task that is refused at allocation never exists, and its id goes to the next one.
         let subject = Subject {
             mission: mission.map(|it| it.id),
             task: task.map(|it| it.id).filter(|_| step != "allocate"),
         };
         let mut ruling = policies.rule(request, self.facts(me, mission, task)?, subject);
-        let decisions = ruling.decisions.drain(..).map(|decision| (decision, step == "tool-call"));
-        self.call.notes.decisions.borrow_mut().extend(decisions);
+        self.call.notes.decisions.borrow_mut().append(&mut ruling.decisions);
         Ok(ruling)
     }
 
     pub fn record_decisions(&self) -> Result<()> {
-        for (decision, routine) in self.call.notes.decisions.take() {
-            if routine && decision.verdict == "allow" {
-                self.tx.count_decision(&decision)?;
-                continue;
-            }
+        for decision in self.call.notes.decisions.take() {
             self.tx.record_decision(&decision, &self.caller.id, self.now)?;
             if decision.enforced && ["deny", "failed"].contains(&decision.verdict) {
                 let data =
@@ -82,10 +71,6 @@ impl Context<'_> {
             }),
             _ => None,
         };
-        let roles = self.settings.roles.iter().map(|(name, role)| {
-            let role = role.clone();
-            (name.clone(), v1::Role { models: role.models, efforts: role.efforts, may_spawn: role.may_spawn })
-        });
         Ok(Facts {
             caller: v1::Agent { id: me.id.to_string(), kind: kind.into(), role, spawned_by, lineage_known },
             mission: mission.map(|it| v1::Mission {
@@ -94,7 +79,7 @@ impl Context<'_> {
                 risk: it.risk.to_string(),
             }),
             task: task.map(task_facts),
-            roles: roles.collect(),
+            roles: Facts::roles_of(self.settings),
             asked_at: self.now.seconds_since(Default::default()),
         })
     }

@@ -76,8 +76,7 @@ impl Service {
 #[derive(Default)]
 pub struct Notes {
     pub errand: RefCell<Option<AnyErrand>>,
-    /// With whether a plain allow is only to be counted.
-    pub decisions: RefCell<Vec<(Decision, bool)>>,
+    pub decisions: RefCell<Vec<Decision>>,
     pub warnings: RefCell<Vec<String>>,
     pub fate: Cell<Fate>,
 }

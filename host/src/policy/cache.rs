@@ -30,9 +30,15 @@ pub fn find(folder: &Path, digest: Digest) -> Option<v1::Linked> {
         return Some(known.clone());
     }
     let engine = sandbox::engine().ok()?;
-    let cached = std::fs::read(path(folder, engine, digest)).ok()?;
-    let (_, code) =
-        cached.split_first_chunk().filter(|(checksum, code)| Digest::of(code) == Digest(**checksum))?;
+    let path = path(folder, engine, digest);
+    let cached = std::fs::read(&path).ok()?;
+    let Some((_, code)) =
+        cached.split_first_chunk().filter(|(checksum, code)| Digest::of(code) == Digest(**checksum))
+    else {
+        // With the file gone, the next hook knows to have it compiled again.
+        _ = std::fs::remove_file(&path);
+        return None;
+    };
     // SAFETY: wasmtime runs these bytes unchecked, so they must be its own output. They are in the home,
     // which agents cannot write, and the checksum shows that they are still as `compile` wrote them.
     #[expect(unsafe_code)]
@@ -43,12 +49,35 @@ pub fn find(folder: &Path, digest: Digest) -> Option<v1::Linked> {
 /// `digest` is that of `wasm`.
 pub fn compile(folder: &Path, wasm: &[u8], digest: Digest) -> wasmtime::Result<v1::Linked> {
     let engine = sandbox::engine()?;
+    // The first eight bytes are the same in every core module.
+    wasmtime::ensure!(
+        !wasm.starts_with(b"\0asm\x01\0\0\0"),
+        "it is a core WebAssembly module, not a component"
+    );
     let component = Component::from_binary(engine, wasm)?;
     let (ready, code) = (v1::link(&component)?, component.serialize()?);
-    if let Err(error) = Home::store(&path(folder, engine, digest), [&Digest::of(&code).0[..], &code].concat())
-    {
+    let names: Vec<_> = ready.gates.iter().map(|gate| gate.name()).collect();
+    let stored =
+        Home::store(&gates_path(folder, digest), serde_json::json!(names).to_string()).and_then(|()| {
+            Home::store(&path(folder, engine, digest), [&Digest::of(&code).0[..], &code].concat())
+        });
+    if let Err(error) = stored {
         tracing::debug!("a compiled policy was not cached: {error}");
     }
     linked().insert(digest, ready.clone());
     Ok(ready)
+}
+
+pub fn is_compiled(home: &Home, digest: Digest) -> bool {
+    sandbox::engine().is_ok_and(|engine| path(&home.policy_cache(), engine, digest).exists())
+}
+
+fn gates_path(folder: &Path, digest: Digest) -> PathBuf {
+    folder.join(format!("{digest}.gates"))
+}
+
+/// Noted at compile time, so that a call on another gate need not read a large component.
+pub fn gates(folder: &Path, digest: Digest) -> Option<Vec<v1::Gate>> {
+    let names: Vec<String> = serde_json::from_slice(&std::fs::read(gates_path(folder, digest)).ok()?).ok()?;
+    names.iter().map(|name| v1::Gate::named(name)).collect()
 }

@@ -1,9 +1,12 @@
 //! Runs policy components. This is the only module that knows wasmtime.
 
 mod cache;
+mod component;
 mod sandbox;
 mod set;
 pub mod v1;
 
-pub use set::{Policies, Policy, Ruling, Warning};
+pub use cache::is_compiled;
+pub use component::{Opinion, Policy};
+pub use set::{Policies, Ruling, Warning};
 pub use v1::{Facts, Gate, Request};

@@ -35,14 +35,14 @@ pub fn engine() -> wasmtime::Result<&'static Engine> {
     ENGINE.as_ref().map_err(|cause| wasmtime::format_err!("{cause:#}"))
 }
 
-/// Runs `call` on a fresh instance. An error says in plain words what stopped it.
+/// Runs `call` on a fresh instance, and also returns the fuel that it used. An error says in plain words what stopped it.
 pub fn run<T>(
     component: &Linked,
     facts: Arc<Facts>,
     settings: String,
     input_bytes: usize,
     call: impl FnOnce(&mut Guest) -> wasmtime::Result<T>,
-) -> Result<T, String> {
+) -> (Result<T, String>, u64) {
     let linked = &component.instance;
     let limits = StoreLimitsBuilder::new()
         .memory_size(MEMORY_BYTES)
@@ -68,17 +68,19 @@ pub fn run<T>(
             engine.increment_epoch();
         }
     });
+    let fuel = BASE_FUEL + FUEL_PER_INPUT_BYTE * input_bytes as u64;
     let attempt = || {
         watchdog?;
-        store.set_fuel(BASE_FUEL + FUEL_PER_INPUT_BYTE * input_bytes as u64)?;
+        store.set_fuel(fuel)?;
         let instance = linked.instantiate(&mut store)?;
-        call(&mut Guest { linked, store, instance })
+        call(&mut Guest { linked, store: &mut store, instance })
     };
-    attempt().map_err(|cause| match cause.downcast_ref::<Trap>() {
+    let outcome = attempt().map_err(|cause| match cause.downcast_ref::<Trap>() {
         Some(Trap::OutOfFuel) => "it ran out of fuel".into(),
         Some(Trap::Interrupt) => format!("it ran for more than {DEADLINE:?}"),
         Some(Trap::StackOverflow) => "it overflowed its stack".into(),
         Some(Trap::UnreachableCodeReached) => "it panicked".into(),
         _ => cause.root_cause().to_string(),
-    })
+    });
+    (outcome, fuel - store.get_fuel().unwrap_or(fuel))
 }

@@ -35,6 +35,17 @@ pub struct Facts {
     pub asked_at: u64,
 }
 
+impl Facts {
+    pub fn roles_of(settings: &crate::config::Settings) -> BTreeMap<String, Role> {
+        let roles = settings.roles.clone().into_iter();
+        roles
+            .map(|(name, it)| {
+                (name, Role { models: it.models, efforts: it.efforts, may_spawn: it.may_spawn })
+            })
+            .collect()
+    }
+}
+
 impl Default for Facts {
     /// For a call that is about nobody, such as the check of a policy's settings.
     fn default() -> Self {
@@ -60,6 +71,16 @@ macro_rules! gates {
             pub fn name(self) -> &'static str {
                 match self { $(Self::$gate => $name),+ }
             }
+
+            pub fn named(name: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|gate| gate.name() == name)
+            }
+
+            fn check_export(self, guest: &mut Guest) -> wasmtime::Result<()> {
+                match self {$(
+                    Self::$gate => $interface::GuestIndices::new(guest.linked)?.load(&mut *guest.store, &guest.instance).map(drop)
+                ),+}
+            }
         }
 
         #[derive(Clone, Debug, Serialize)]
@@ -71,11 +92,15 @@ macro_rules! gates {
                 match self { $(Self::$gate(_) => Gate::$gate),+ }
             }
 
+            pub fn parse(gate: Gate, written: serde_json::Value) -> Result<Self, serde_path_to_error::Error<serde_json::Error>> {
+                match gate { $(Gate::$gate => serde_path_to_error::deserialize(written).map(Self::$gate)),+ }
+            }
+
             pub(super) fn ask(&self, guest: &mut Guest) -> wasmtime::Result<Verdict> {
                 match self {$(
                     Self::$gate(request) => $interface::GuestIndices::new(guest.linked)?
-                        .load(&mut guest.store, &guest.instance)?
-                        .call_evaluate(&mut guest.store, request)
+                        .load(&mut *guest.store, &guest.instance)?
+                        .call_evaluate(&mut *guest.store, request)
                 ),+}
             }
         }
@@ -89,17 +114,43 @@ gates!(
     Tool "tool" tool_gate
 );
 
+impl Request {
+    pub fn step(&self) -> &str {
+        match self {
+            Self::Spawn(request) => &request.step,
+            Self::Effort(request) => &request.step,
+            Self::Budget(request) => &request.step,
+            Self::Review(request) => &request.step,
+            Self::Tool(_) => "tool-call",
+        }
+    }
+
+    /// Only a tool call's is ever large.
+    pub(super) fn size(&self) -> usize {
+        if let Self::Tool(request) = self {
+            request.input.len() + request.command.as_ref().map_or(0, String::len)
+        } else {
+            0
+        }
+    }
+}
+
 /// A component, instantiated for one call.
 pub(super) struct Guest<'a> {
     pub linked: &'a InstancePre<Sandbox>,
-    pub store: Store<Sandbox>,
+    pub store: &'a mut Store<Sandbox>,
     pub instance: Instance,
 }
 
 impl Guest<'_> {
+    /// An export of the wrong type shows only once the component is instantiated.
+    pub fn check_exports(&mut self, component: &Linked) -> wasmtime::Result<()> {
+        component.gates.iter().try_for_each(|gate| gate.check_export(self))
+    }
+
     pub fn validate(&mut self, settings: &str) -> wasmtime::Result<Result<(), String>> {
-        let check = settings_check::GuestIndices::new(self.linked)?.load(&mut self.store, &self.instance)?;
-        check.call_validate(&mut self.store, settings)
+        let check = settings_check::GuestIndices::new(self.linked)?.load(&mut *self.store, &self.instance)?;
+        check.call_validate(&mut *self.store, settings)
     }
 }
 
@@ -108,30 +159,50 @@ impl Guest<'_> {
 pub(super) struct Linked {
     pub instance: InstancePre<Sandbox>,
     pub gates: Vec<Gate>,
+    pub shape: Shape,
+}
+
+#[derive(Clone)]
+pub struct Shape {
+    /// Of the WIT that it was built against.
+    pub version: String,
+    pub imports: Vec<String>,
     pub checks_settings: bool,
 }
 
-/// Gives the component the facts and nothing else: any other import, WASI included, fails here.
+/// Gives the component the facts and nothing else.
 pub(super) fn link(component: &Component) -> wasmtime::Result<Linked> {
+    let (kind, engine) = (component.component_type(), component.engine());
+    let imports: Vec<_> = kind.imports(engine).map(|(name, _)| name.to_owned()).collect();
+    let found: Vec<_> = kind.exports(engine).map(|(name, _)| name).collect();
+    let ours: Vec<_> = found.iter().filter(|name| name.starts_with(PACKAGE)).collect();
+    let version = ours.first().and_then(|name| name.split_once('@')).map_or(VERSION, |(_, version)| version);
+    wasmtime::ensure!(
+        version.starts_with("1."),
+        "it was built for hcx:policy@{version}, and this hcx supports @{VERSION}"
+    );
+    if let Some(foreign) = imports.iter().find(|name| !name.starts_with(PACKAGE)) {
+        wasmtime::bail!(
+            "it imports {foreign}, and a policy gets no WASI or other imports, only {PACKAGE}facts"
+        );
+    }
     let exports =
         |name: &str| component.get_export_index(None, format!("{PACKAGE}{name}@{VERSION}")).is_some();
     let gates: Vec<_> =
         Gate::ALL.iter().copied().filter(|gate| exports(&format!("{}-gate", gate.name()))).collect();
     let checks_settings = exports(SETTINGS_CHECK);
-    let kind = component.component_type();
-    let found: Vec<_> = kind.exports(component.engine()).map(|(name, _)| name).collect();
     // An export that is not recognised would look like a rule and check nothing.
-    let ours = found.iter().filter(|name| name.starts_with(PACKAGE)).count();
-    if gates.is_empty() || ours != gates.len() + usize::from(checks_settings) {
-        let supported: Vec<_> = Gate::ALL.iter().map(|gate| gate.name()).collect();
+    if gates.is_empty() || ours.len() != gates.len() + usize::from(checks_settings) {
+        let supported = Gate::ALL.iter().map(|gate| gate.name()).collect::<Vec<_>>().join(",");
+        let problem = if gates.is_empty() { "no known gate" } else { "an unknown gate" };
         wasmtime::bail!(
-            "it exports {found:?}, and hcx supports {PACKAGE}{{{}}}-gate@{VERSION}",
-            supported.join(",")
+            "it has {problem}: it exports {found:?}, and hcx supports {PACKAGE}{{{supported}}}-gate@{VERSION}"
         );
     }
-    let mut linker = Linker::new(component.engine());
+    let mut linker = Linker::new(engine);
     facts::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)?;
-    Ok(Linked { instance: linker.instantiate_pre(component)?, gates, checks_settings })
+    let shape = Shape { version: version.into(), imports, checks_settings };
+    Ok(Linked { instance: linker.instantiate_pre(component)?, gates, shape })
 }
 
 impl facts::Host for Sandbox {

@@ -1,10 +1,85 @@
 use rusqlite::params;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::Tx;
-use crate::domain::{AgentId, Decision, Result, Timestamp};
+use crate::domain::{AgentId, Decision, Digest, MissionId, Result, TaskId, Timestamp};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct DecisionRow {
+    pub id: i64,
+    pub at: String,
+    pub mission_id: Option<MissionId>,
+    pub task_id: Option<TaskId>,
+    pub caller: AgentId,
+    pub gate: String,
+    pub policy: String,
+    pub sha256: Digest,
+    pub enforced: bool,
+    pub verdict: String,
+    pub rule: Option<String>,
+    pub message: Option<String>,
+    pub request: Value,
+    pub facts: Value,
+    pub settings: Value,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Counted {
+    pub gate: String,
+    pub policy: String,
+    pub allowed: i64,
+}
 
 impl Tx<'_> {
+    /// Oldest first: those that follow `after`, or else the newest.
+    pub fn decisions(
+        &self,
+        policy: Option<&str>,
+        with_allows: bool,
+        after: Option<i64>,
+        limit: u32,
+    ) -> Result<Vec<DecisionRow>> {
+        let sql = format!(
+            "SELECT * FROM decisions WHERE scope = ? AND id > ? AND policy = coalesce(?, policy) AND (? OR verdict != 'allow')
+             ORDER BY id {} LIMIT ?",
+            if after.is_some() { "ASC" } else { "DESC" }
+        );
+        let mut rows =
+            self.rows(&sql, (self.scope, after.unwrap_or(0), policy, with_allows, limit), |row| {
+                Ok(DecisionRow {
+                    id: row.get("id")?,
+                    at: row.get::<_, Timestamp>("at")?.to_string(),
+                    mission_id: row.get("mission")?,
+                    task_id: row.get("task")?,
+                    caller: row.get("caller")?,
+                    gate: row.get("gate")?,
+                    policy: row.get("policy")?,
+                    sha256: row.get("component")?,
+                    enforced: row.get("enforced")?,
+                    verdict: row.get("verdict")?,
+                    rule: row.get("rule")?,
+                    message: row.get("message")?,
+                    request: row.get("request")?,
+                    facts: row.get("facts")?,
+                    settings: row.get("settings")?,
+                })
+            })?;
+        rows.sort_by_key(|row| row.id);
+        Ok(rows)
+    }
+
+    pub fn counted_decisions(&self) -> Result<Vec<Counted>> {
+        let sql =
+            "SELECT gate, policy, sum(allowed) FROM decision_counts WHERE scope = ? GROUP BY gate, policy";
+        self.rows(sql, [self.scope], |row| {
+            Ok(Counted { gate: row.get(0)?, policy: row.get(1)?, allowed: row.get(2)? })
+        })
+    }
+
     pub fn record_decision(&self, decision: &Decision, caller: &AgentId, at: Timestamp) -> Result<()> {
+        let Some([request, facts, settings]) = &decision.inputs else { return self.count_decision(decision) };
         self.execute(
             "INSERT INTO decisions (scope, at, mission, task, caller, gate, policy, component, enforced, verdict,
                                     rule, message, request, facts, settings)
@@ -22,14 +97,14 @@ impl Tx<'_> {
                 decision.verdict,
                 decision.rule,
                 decision.message,
-                decision.request.to_string(),
-                decision.facts.to_string(),
-                decision.settings.to_string(),
+                request.to_string(),
+                facts.to_string(),
+                settings.to_string(),
             ],
         )
     }
 
-    pub fn count_decision(&self, decision: &Decision) -> Result<()> {
+    fn count_decision(&self, decision: &Decision) -> Result<()> {
         self.execute(
             "INSERT INTO decision_counts (scope, gate, policy, component, allowed) VALUES (?, ?, ?, ?, 1)
              ON CONFLICT DO UPDATE SET allowed = allowed + 1",

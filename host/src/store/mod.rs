@@ -13,6 +13,7 @@ mod tasks;
 mod tx;
 
 pub use artifacts::{Artifacts, Staged, Stored, copy_hashing};
+pub use decisions::{Counted, DecisionRow};
 pub use events::{ChainHead, EventFilter};
 pub use ledger::Ledger;
 pub use tx::Tx;

@@ -4,6 +4,7 @@ mod budgets;
 mod checks;
 mod install;
 mod missions;
+mod policies;
 mod recovery;
 
 use crate::support::model::*;

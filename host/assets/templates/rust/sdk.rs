@@ -1,0 +1,1 @@
+../../../../guest-policies/sdk/src/lib.rs

@@ -1,0 +1,126 @@
+//! Writing a policy and trying it out.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use serde_json::{Map, Value, json};
+
+use super::{describe, gate, object, open};
+use crate::cli::output::{GREEN, Output, RED, excerpt, paint};
+use crate::config::{Environment, Settings};
+use crate::domain::text::{join, printable};
+use crate::domain::{Error, Result};
+use crate::policy::{Gate, Opinion};
+use crate::workshop::cases::{self, Case};
+use crate::workshop::scaffold::{self, Language};
+
+#[derive(clap::Args)]
+pub struct New {
+    dir: PathBuf,
+    #[arg(long, default_value = "rust")]
+    lang: Language,
+    /// spawn, effort, budget, review or tool
+    #[arg(long, default_value = "tool", value_parser = gate)]
+    gate: Gate,
+}
+
+impl New {
+    pub fn run(self, output: &Output) -> Result<()> {
+        scaffold::create(&self.dir, self.lang, self.gate)?;
+        let (dir, source, setup) = (self.dir.to_string_lossy(), self.lang.source(), self.lang.setup());
+        output.show(&json!({ "dir": dir, "source": source, "setup": setup }), || {
+            format!("Wrote {}. The rule is in {source}. In that folder:\n  {setup}\n  hcx policy build .\n  hcx policy test .", printable(&dir))
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Build {
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+}
+
+impl Build {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let file = crate::workshop::build::build(&self.dir)?;
+        let (policy, file) = (open(&file)?, file.to_string_lossy());
+        let gates: Vec<_> = policy.gates.iter().map(|gate| gate.name()).collect();
+        let reply = json!({ "component": file, "sha256": policy.digest, "gates": gates });
+        output.show(&reply, || format!("Built {}, with gates: {}.", printable(&file), join(&gates)))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Test {
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+}
+
+fn said(opinion: &Opinion) -> String {
+    describe(opinion.verdict, opinion.rule.as_deref(), opinion.message.as_deref())
+}
+
+impl Test {
+    pub fn run(self, output: &Output) -> Result<ExitCode> {
+        let (cases, policy) = (cases::read(&self.dir.join("cases.toml"))?, open(&self.dir)?);
+        let (settings, mut results, mut text, mut failed) =
+            (Settings::defaults()?, Vec::new(), String::new(), 0);
+        for (case, number) in cases.iter().zip(1..) {
+            let name = if case.name.is_empty() { format!("case {number}") } else { case.name.clone() };
+            let opinion = case
+                .run(&policy, &settings)
+                .map_err(|error| Error { message: format!("In {name:?}: {}", error.message), ..error })?;
+            let mismatch = case.mismatch(&opinion);
+            text += &match &mismatch {
+                None => format!("{}    {}\n", paint(GREEN, "ok"), excerpt(&name, 200)),
+                Some(mismatch) => format!(
+                    "{}  {}: {}, got {}\n",
+                    paint(RED, "FAIL"),
+                    excerpt(&name, 200),
+                    printable(mismatch),
+                    said(&opinion)
+                ),
+            };
+            failed += usize::from(mismatch.is_some());
+            results.push(json!({ "name": name, "passed": mismatch.is_none(), "got": opinion }));
+        }
+        let passed = cases.len() - failed;
+        output.show(&json!({ "passed": passed, "failed": failed, "cases": results }), || {
+            format!("{text}\n{passed} passed, {failed} failed")
+        })?;
+        Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Eval {
+    /// A component, or a built policy's folder
+    file: PathBuf,
+    /// The fields that matter, such as '{"command":"git push"}'
+    #[arg(value_parser = object, default_value = "{}")]
+    request: Map<String, Value>,
+    /// Needed if the component has several
+    #[arg(long)]
+    gate: Option<String>,
+    #[arg(long, value_name = "JSON", value_parser = object, default_value = "{}")]
+    settings: Map<String, Value>,
+    /// Such as '{"task":{"risk":"high"}}'
+    #[arg(long, value_name = "JSON", value_parser = object, default_value = "{}")]
+    facts: Map<String, Value>,
+}
+
+impl Eval {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let case = Case {
+            gate: self.gate,
+            request: self.request,
+            settings: self.settings,
+            facts: self.facts,
+            ..Case::default()
+        };
+        let opinion = case.run(&open(&self.file)?, &Settings::of_user(&Environment::home()?)?)?;
+        output.show(&json!(opinion), || {
+            format!("{}\n{} fuel, {:.2} ms", said(&opinion), opinion.fuel, opinion.microseconds as f64 / 1e3)
+        })
+    }
+}

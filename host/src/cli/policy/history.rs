@@ -1,0 +1,174 @@
+//! Past decisions: reading them, and asking a new component to make them again.
+
+use std::path::PathBuf;
+
+use serde_json::{Map, Value, json};
+
+use super::{describe, object, open};
+use crate::cli::ask;
+use crate::cli::inspect::short;
+use crate::cli::output::{Output, excerpt, table};
+use crate::config::{Environment, Project, Settings};
+use crate::domain::text::printable;
+use crate::domain::{Code, Result};
+use crate::ops::operator::decisions::{Counted, DecisionRow, Decisions};
+use crate::policy::{Gate, Request};
+
+const PAGE: u32 = 500;
+
+fn about(decision: &DecisionRow) -> String {
+    let subject = decision.task_id.map(|id| id.to_string()).or(decision.mission_id.map(|id| id.to_string()));
+    let request = &decision.request;
+    let deed =
+        ["command", "tool", "step"].into_iter().find_map(|key| request[key].as_str()).unwrap_or_default();
+    format!(
+        "{}\t{}\t{}\t{} {}",
+        decision.at,
+        short(&decision.caller),
+        subject.unwrap_or("-".into()),
+        printable(&decision.gate),
+        excerpt(deed, 40)
+    )
+}
+
+#[derive(clap::Args)]
+pub struct Log {
+    /// Only this policy's
+    #[arg(long)]
+    policy: Option<String>,
+    /// Show allows too
+    #[arg(long)]
+    all: bool,
+    #[arg(long, short = 'n', default_value_t = 50)]
+    limit: u32,
+}
+
+impl Log {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let (page, reply) =
+            ask::<Decisions>(json!({ "policy": self.policy, "with_allows": self.all, "limit": self.limit }))?;
+        let rows = page.decisions.iter().map(|it| {
+            let mode = if it.enforced { "" } else { " (monitor)" };
+            format!(
+                "{}\t{}{mode}\t{}",
+                about(it),
+                printable(&it.policy),
+                describe(&it.verdict, it.rule.as_deref(), it.message.as_deref())
+            )
+        });
+        output.show(&reply, || {
+            if page.decisions.is_empty() {
+                "No such decisions.".into()
+            } else {
+                table("TIME\tCALLER\tABOUT\tASKED\tPOLICY\tVERDICT", rows)
+            }
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Replay {
+    /// A component, or a built policy's folder
+    file: PathBuf,
+    /// The policy that it would replace [default: the file's name]
+    #[arg(long)]
+    name: Option<String>,
+    /// [default: those of the policy that it would replace]
+    #[arg(long, value_name = "JSON", value_parser = object)]
+    settings: Option<Map<String, Value>>,
+}
+
+impl Replay {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let policy = open(&self.file)?;
+        let (name, in_force) = (
+            self.name.unwrap_or(policy.spec.name.clone()),
+            Settings::load(&Environment::home()?, &Project::find(".".as_ref())?)?,
+        );
+        let present = in_force.policies.into_iter().find(|spec| spec.name == name).map(|spec| spec.settings);
+        let policy = policy.with_settings(self.settings.or(present).unwrap_or_default());
+        if let Some(fault) = policy.fault() {
+            return Code::InvalidArgument.refuse(
+                format!("{name} cannot be asked: {fault}."),
+                "Pass what it needs with --settings '<json>'.",
+            );
+        }
+        let (mut changes, mut rows, mut replayed) = (Vec::new(), Vec::new(), 0);
+        let counted = each_request(|answers| {
+            let Some((first, gate)) = answers
+                .first()
+                .and_then(|it| Some((it, Gate::named(&it.gate)?)))
+                .filter(|(_, gate)| policy.gates.contains(gate))
+            else {
+                return Ok(());
+            };
+            let request = Request::parse(gate, first.request.clone())
+                .map_err(serde_path_to_error::Error::into_inner)?;
+            let opinion = policy.opinion(&request, serde_json::from_value::<crate::policy::Facts>(first.facts.clone())?);
+            // A policy that was not there allowed everything.
+            let (was, rule) = answers
+                .iter()
+                .find(|it| it.policy == name)
+                .map_or(("allow", None), |it| (it.verdict.as_str(), it.rule.as_ref()));
+            replayed += 1;
+            if (was, rule) != (opinion.verdict, opinion.rule.as_ref()) {
+                let other = answers
+                    .iter()
+                    .find(|it| it.policy != name && it.enforced && it.verdict == "deny")
+                    .map(|it| &it.policy);
+                let note = other
+                    .map(|other| format!(" [denied by {} anyway]", printable(other)))
+                    .unwrap_or_default();
+                rows.push(format!(
+                    "{}\t{was}\t{}{note}",
+                    about(first),
+                    describe(opinion.verdict, opinion.rule.as_deref(), opinion.message.as_deref())
+                ));
+                changes.push(json!({
+                    "at": first.at, "caller": first.caller, "task_id": first.task_id, "gate": first.gate, "request": first.request,
+                    "was": was, "now": opinion, "also_denied_by": other,
+                }));
+            }
+            Ok(())
+        })?;
+        let counted: Vec<_> =
+            counted.into_iter().filter(|it| policy.gates.iter().any(|gate| gate.name() == it.gate)).collect();
+        let mut text = if rows.is_empty() {
+            String::new()
+        } else {
+            table("TIME\tCALLER\tABOUT\tASKED\tWAS\tWOULD BE", rows)
+        };
+        text += &format!("{} of {replayed} recorded requests would change.\n", changes.len());
+        text.extend(counted.iter().map(|it| {
+            printable(&format!(
+                "Not replayed: {} tool calls that {} allowed on the {} gate, which were only counted.",
+                it.allowed, it.policy, it.gate
+            )) + "\n"
+        }));
+        output.show(&json!({ "replayed": replayed, "changed": changes, "only_counted": counted }), || text)
+    }
+}
+
+/// Visits each recorded request with every policy's answer to it, and returns the counts of those not recorded.
+fn each_request(mut visit: impl FnMut(&[DecisionRow]) -> Result<()>) -> Result<Vec<Counted>> {
+    let (mut after, mut answers) = (0, Vec::<DecisionRow>::new());
+    loop {
+        let (page, _) = ask::<Decisions>(json!({ "with_allows": true, "after": after, "limit": PAGE }))?;
+        if page.decisions.is_empty() {
+            return visit(&answers).map(|()| page.counted);
+        }
+        for decision in page.decisions {
+            // The answers to one request are stored together.
+            let is_same = |it: &DecisionRow| {
+                (&it.gate, &it.request, &it.facts) == (&decision.gate, &decision.request, &decision.facts)
+            };
+            let is_repeat =
+                |it: &DecisionRow| (&it.policy, &it.settings) == (&decision.policy, &decision.settings);
+            if !answers.iter().all(is_same) || answers.iter().any(is_repeat) {
+                visit(&std::mem::take(&mut answers))?;
+            }
+            after = decision.id;
+            answers.push(decision);
+        }
+    }
+}

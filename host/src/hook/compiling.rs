@@ -1,0 +1,47 @@
+//! A large component takes longer to compile than a hook may run, so another process does it.
+
+use std::fs::File;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use crate::config::{Home, Mode, PolicySource, PolicySpec};
+use crate::domain::{Error, Result};
+use crate::ops::gather::process;
+use crate::policy::{self, Policy};
+
+/// Anything smaller compiles in a fraction of a second.
+const LARGE_BYTES: u64 = 256 << 10;
+const POLL: Duration = Duration::from_millis(25);
+
+/// Has every large component compiled, and marks those that are not done within `patience`.
+pub fn await_components(home: &Home, specs: &mut [PolicySpec], patience: Duration) -> Result<()> {
+    let deadline = Instant::now() + patience;
+    for spec in specs.iter_mut().filter(|spec| spec.mode != Mode::Off) {
+        let PolicySource::File { path, sha256 } = &spec.source else { continue };
+        if policy::is_compiled(home, *sha256) || !path.metadata().is_ok_and(|file| file.len() > LARGE_BYTES) {
+            continue;
+        }
+        Home::create_folder(&home.policy_cache())?;
+        let lock_path = home.policy_cache().join(format!("{sha256}.lock"));
+        // The compiler inherits the lock, so whoever gets it knows that none is at work.
+        let free_lock = || {
+            File::create(&lock_path)
+                .map(|lock| lock.try_lock().ok().map(|()| lock))
+                .map_err(|cause| Error::storage(&lock_path, cause))
+        };
+        if let Some(lock) = free_lock()? {
+            process::detach(process::hcx(home)?.arg("compile-policy").arg(path).stdin(lock))?;
+        }
+        while free_lock()?.is_none() && !spec.compiling {
+            spec.compiling = Instant::now() >= deadline;
+            std::thread::sleep(POLL);
+        }
+    }
+    Ok(())
+}
+
+/// The other process. A component that does not compile is reported by whoever asks it.
+pub fn compile(home: &Home, path: &Path) {
+    process::leave_session();
+    _ = Policy::open(home, path);
+}

@@ -1,0 +1,42 @@
+//! The policies' recorded answers.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::Result;
+use crate::ops::context::Context;
+use crate::ops::operation::{Effect, Operation};
+pub use crate::store::{Counted, DecisionRow};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Decisions {
+    policy: Option<String>,
+    with_allows: Option<bool>,
+    /// Those that follow this one. Without it, the newest.
+    after: Option<i64>,
+    limit: u32,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Page {
+    pub decisions: Vec<DecisionRow>,
+    pub counted: Vec<Counted>,
+}
+
+impl Operation for Decisions {
+    const NAME: &str = "policy_log";
+    const ABOUT: &str = "A page of decisions, oldest first.";
+    const EFFECT: Effect = Effect::Reads;
+    type Reply = Page;
+
+    fn apply(&self, cx: &Context) -> Result<Page> {
+        let decisions = cx.tx.decisions(
+            self.policy.as_deref(),
+            self.with_allows == Some(true),
+            self.after,
+            self.limit,
+        )?;
+        Ok(Page { decisions, counted: cx.tx.counted_decisions()? })
+    }
+}

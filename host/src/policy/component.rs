@@ -1,0 +1,163 @@
+//! One policy: its component, loaded and checked, and its opinion of a request.
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::v1::{Facts, Finding, Gate, Linked, Request, Shape, Verdict};
+use super::{cache, sandbox};
+use crate::config::{Home, Mode, PolicySource, PolicySpec};
+use crate::domain::{Digest, text::clip};
+
+const MAX_COMPONENT_BYTES: u64 = 128 << 20;
+/// What a policy says is shown to a model, and paid for.
+const MAX_MESSAGE_BYTES: usize = 1_000;
+const MAX_RULE_BYTES: usize = 100;
+
+pub struct Policy {
+    pub spec: PolicySpec,
+    pub digest: Digest,
+    /// Every gate, if the component has never been read: it may have any of them.
+    pub gates: Vec<Gate>,
+    component: Result<Linked, String>,
+    /// Why it turned its settings down.
+    objection: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Opinion {
+    /// `allow`, `warn`, `deny` or `failed`.
+    pub verdict: &'static str,
+    pub rule: Option<String>,
+    pub message: Option<String>,
+    pub fuel: u64,
+    pub microseconds: u128,
+}
+
+impl Policy {
+    pub fn load(home: &Home, spec: &PolicySpec) -> Self {
+        let mut policy = Self::link(home, spec);
+        policy.objection = policy.check_settings().err();
+        policy
+    }
+
+    fn link(home: &Home, spec: &PolicySpec) -> Self {
+        let digest = match spec.source {
+            PolicySource::BuiltIn { wasm, .. } => Digest::of(wasm),
+            PolicySource::File { sha256, .. } => sha256,
+        };
+        let folder = home.policy_cache();
+        let component = read(&spec.source).and_then(|wasm| match cache::find(&folder, digest) {
+            Some(linked) => Ok(linked),
+            None if spec.compiling => Err("it is still being compiled; try again in a few seconds".into()),
+            None => cache::compile(&folder, &wasm, digest).map_err(|cause| format!("{cause:#}")),
+        });
+        let gates =
+            component.as_ref().map(|linked| linked.gates.clone()).ok().or_else(|| known_gates(home, spec));
+        Self {
+            spec: spec.clone(),
+            digest,
+            gates: gates.unwrap_or(Gate::ALL.to_vec()),
+            component,
+            objection: None,
+        }
+    }
+
+    /// A component that is in no settings, and has none yet. Each of its exports is checked against the WIT.
+    pub fn open(home: &Home, path: &Path) -> Result<Self, String> {
+        let source = PolicySource::File { path: path.into(), sha256: Digest::of(read_file(path)?) };
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
+        let policy = Self::link(
+            home,
+            &PolicySpec { name, source, mode: Mode::Enforce, settings: Map::new(), compiling: false },
+        );
+        let linked = policy.component.as_ref()?;
+        sandbox::run(linked, Arc::default(), "{}".into(), 0, |guest| guest.check_exports(linked)).0?;
+        Ok(policy)
+    }
+
+    pub fn with_settings(&self, settings: Map<String, Value>) -> Self {
+        let (spec, gates, component) =
+            (PolicySpec { settings, ..self.spec.clone() }, self.gates.clone(), self.component.clone());
+        let policy = Self { spec, digest: self.digest, gates, component, objection: None };
+        Self { objection: policy.check_settings().err(), ..policy }
+    }
+
+    /// Why it cannot be asked.
+    pub fn fault(&self) -> Option<&str> {
+        self.component.as_ref().err().or(self.objection.as_ref()).map(String::as_str)
+    }
+
+    pub fn shape(&self) -> Result<&Shape, &String> {
+        self.component.as_ref().map(|linked| &linked.shape)
+    }
+
+    pub fn opinion(&self, request: &Request, facts: impl Into<Arc<Facts>>) -> Opinion {
+        let (started, settings) = (Instant::now(), json!(self.spec.settings).to_string());
+        let (answer, fuel) = match (&self.component, self.fault()) {
+            (Ok(linked), None) => {
+                sandbox::run(linked, facts.into(), settings, request.size(), |guest| request.ask(guest))
+            }
+            (_, fault) => (Err(fault.unwrap_or_default().into()), 0),
+        };
+        let (verdict, rule, message) = match answer {
+            Ok(Verdict::Allow) => ("allow", None, None),
+            Ok(Verdict::Warn(Finding { rule, message })) => ("warn", Some(rule), Some(message)),
+            Ok(Verdict::Deny(Finding { rule, message })) => ("deny", Some(rule), Some(message)),
+            Err(cause) => ("failed", None, Some(cause)),
+        };
+        let (rule, message) =
+            (rule.map(|it| clip(&it, MAX_RULE_BYTES)), message.map(|it| clip(&it, MAX_MESSAGE_BYTES)));
+        Opinion { verdict, rule, message, fuel, microseconds: started.elapsed().as_micros() }
+    }
+
+    fn check_settings(&self) -> Result<(), String> {
+        let (spec, Ok(linked)) = (&self.spec, &self.component) else { return Ok(()) };
+        if spec.is_built_in() && spec.settings.is_empty() {
+            return Ok(());
+        }
+        if !linked.shape.checks_settings {
+            return if spec.is_built_in() { Err("it takes no settings".into()) } else { Ok(()) };
+        }
+        let settings = json!(spec.settings).to_string();
+        let checked = sandbox::run(linked, Arc::default(), settings.clone(), settings.len(), |guest| {
+            guest.validate(&settings)
+        });
+        checked
+            .0?
+            .map_err(|problem| format!("its settings are not valid: {}", clip(&problem, MAX_MESSAGE_BYTES)))
+    }
+}
+
+/// A policy's gates, where they can be told without loading it.
+pub fn known_gates(home: &Home, spec: &PolicySpec) -> Option<Vec<Gate>> {
+    match &spec.source {
+        PolicySource::BuiltIn { gate, .. } => Some(vec![Gate::named(gate)?]),
+        PolicySource::File { sha256, .. } => cache::gates(&home.policy_cache(), *sha256),
+    }
+}
+
+fn read(source: &PolicySource) -> Result<Cow<'static, [u8]>, String> {
+    let (path, pinned) = match source {
+        PolicySource::BuiltIn { wasm, .. } => return Ok(Cow::Borrowed(wasm)),
+        PolicySource::File { path, sha256 } => (path, *sha256),
+    };
+    let wasm = read_file(path)?;
+    match Digest::of(&wasm) {
+        digest if digest == pinned => Ok(wasm.into()),
+        digest => Err(format!("{} has SHA-256 {digest}, not the one pinned in the settings", path.display())),
+    }
+}
+
+fn read_file(path: &Path) -> Result<Vec<u8>, String> {
+    let unreadable = |cause| format!("cannot read {}: {cause}", path.display());
+    let file = path.metadata().map_err(unreadable)?;
+    if !file.is_file() || file.len() > MAX_COMPONENT_BYTES {
+        return Err(format!("{} is not a file of at most {MAX_COMPONENT_BYTES} bytes", path.display()));
+    }
+    std::fs::read(path).map_err(unreadable)
+}
