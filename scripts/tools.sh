@@ -63,3 +63,14 @@ install_script_toolchains() {
   install_guest_toolchain
   ln -sfn "$GUEST_BIN" "$HCX_TEST_TOOLS/guest-bin"
 }
+
+# Lints the workflow. It comes from conda-forge where micromamba is present, and else from its makers' container image.
+actionlint() {
+  if have micromamba; then
+    [ -x "$HCX_TEST_TOOLS/actionlint/bin/actionlint" ] ||
+      micromamba create -q -y -p "$HCX_TEST_TOOLS/actionlint" -c conda-forge actionlint
+    "$HCX_TEST_TOOLS/actionlint/bin/actionlint"
+  else
+    docker run --rm -v "$PWD:/repo" -w /repo rhysd/actionlint:1.7.7
+  fi
+}

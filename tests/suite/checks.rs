@@ -103,3 +103,39 @@ fn a_check_runs_at_the_root_of_the_producers_worktree_and_as_nobody() {
     .ok();
     world.agent("sol").refused("result_check", id("t1"), "check_failed");
 }
+
+#[test]
+fn a_file_that_appears_during_a_check_is_checked_too() {
+    let world = submitted("test ! -f src/late && touch src/late", "");
+    world.agent("sol").refused("result_verify", approval("t1"), "check_failed");
+    let world = submitted("touch src/cache", "");
+    assert_eq!(world.agent("sol").ok("result_verify", approval("t1"))["committed"], true);
+}
+
+#[test]
+fn the_stored_files_are_those_that_were_checked() {
+    let world = submitted("true", "");
+    world.write("src/a.txt", "later");
+    assert_has!(
+        world.agent("sol").ok("result_check", id("t1")),
+        "Changed after it was submitted",
+        "src/a.txt"
+    );
+    let stored = world.task("t1")["candidate"]["files"][0]["sha256"].take();
+    assert_eq!(world.hcx(&["artifact", "get", stored.as_str().unwrap()]).ok(), "later");
+}
+
+#[test]
+fn a_coordinator_answers_for_its_childrens_files() {
+    let world = World::new();
+    let (sol, terra) = (world.mission(&[("a", json!({}))]), world.agent("terra"));
+    terra.ok("task_claim", id("t1"));
+    terra.ok("task_allocate", json!({ "tasks": [spec("b", "luna", json!({ "writes": ["src"] }))] }));
+    world.write("stray.txt", "a");
+    world.agent("luna").produce("t2", &["stray.txt"]);
+    assert_has!(terra.ok("result_verify", approval("t2")), "outside its writes: stray.txt");
+    terra.ok("result_submit_candidate", result("t1", &[]));
+    sol.ok("result_check", id("t1"));
+    world.write("stray.txt", "b");
+    sol.refused("result_verify", approval("t1"), "stale_evidence");
+}

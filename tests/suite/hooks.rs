@@ -255,3 +255,60 @@ fn a_fault_denies_a_missions_spawns_and_nothing_else() {
         .for_each(|end| world.write(world.home.join(format!("ledger.sqlite{end}")), "damaged ".repeat(1000)));
     assert_closed_for("not a database");
 }
+
+#[test]
+fn only_an_agent_with_a_task_is_woken() {
+    let world = World::new();
+    let root = one_task(&world, json!({}));
+    root.spawn("t1");
+    assert_denied!(root.tool("collaborationfollowup_task", json!({ "target": "helper" })), "no task in m1");
+    assert_eq!(root.tool("collaborationfollowup_task", json!({ "target": "t1_api" })), Value::Null);
+}
+
+#[test]
+fn neither_closing_nor_a_prompt_lifts_the_operators_stop() {
+    let world = World::new();
+    let root = one_task(&world, json!({}));
+    let child = root.spawn("t1");
+    world.hcx(&["mission", "pause"]).ok();
+    assert_has!(root.call("mission_close", json!({ "outcome": "cancelled" })), "is paused");
+    world.hcx(&["mission", "cancel"]).ok();
+    for _ in 0..2 {
+        root.hook("UserPromptSubmit", json!({ "prompt": "go on" }));
+        assert_denied!(child.shell(), "which is cancelled");
+        assert_eq!(root.shell(), Value::Null);
+    }
+}
+
+#[test]
+fn each_session_answers_to_the_ceiling_for_its_own_spending() {
+    let world = World::new();
+    let first = Thread::director(&world, json!({}), &[]);
+    first.spend(700);
+    first.shell();
+    world.write(".codex/hcx.toml", "budget.ceiling.tokens = 1000");
+    let second = Thread::root(&world, "second");
+    let attached = second.ok("mission_attach", json!({ "mission_id": "m1", "takeover": true }));
+    assert_eq!(attached["budget"]["tokens"], 1_700);
+    second.spend(100);
+    second.ok("mission_close", json!({ "outcome": "cancelled" }));
+    let left = [first, second]
+        .map(|root| root.ok("mission_create", json!({ "objective": "Next" }))["budget"]["tokens"].take());
+    assert_eq!(left, [300, 900]);
+}
+
+#[test]
+fn patches_follow_a_leading_cd_and_end_with_the_lease() {
+    let world = World::new();
+    let child = one_task(&world, json!({ "writes": ["src"] })).spawn("t1");
+    let patch = |before: &str| {
+        let command =
+            format!("{before}apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: a\n+x\n*** End Patch\nEOF");
+        child.tool("Bash", json!({ "command": command }))
+    };
+    assert_denied!(patch(""), "not a.");
+    assert_eq!(patch("cd 'src' && "), Value::Null);
+    child.ok("result_submit_candidate", result("t1", &[]));
+    assert_denied!(patch("cd src && "), "no longer hold");
+    assert_eq!(child.shell(), Value::Null);
+}

@@ -312,3 +312,14 @@ fn large_records_are_paged_and_nothing_is_lost() {
         (&json!(4), &page["events"].as_array().unwrap().last().unwrap()["seq"])
     );
 }
+
+#[test]
+fn earlier_work_does_not_stand_in_for_a_failure() {
+    let world = World::new();
+    let sol = world.mission(&[("easy", json!({})), ("hard", json!({}))]);
+    world.finish("t1", "worker");
+    sol.ok("task_fail", because("t2"));
+    let swap = merged(because("t2"), json!({ "replacement_task_id": "t1" }));
+    sol.refused("task_supersede", swap.clone(), "invalid_state");
+    world.operator().ok("task_supersede", swap);
+}

@@ -96,3 +96,20 @@ fn the_command_describes_itself_and_is_quiet_on_a_closed_pipe() {
     );
     assert_eq!((ran.code, ran.stderr.as_str()), (Some(0), ""));
 }
+
+#[test]
+fn a_remote_server_mixed_line_endings_and_broken_settings_are_left_alone() {
+    let (world, config) =
+        (World::new(), "model = 'mine'\r\n[mcp_servers.hcx]\nurl = 'https://example.com/mcp'\n");
+    world.write(".codex/config.toml", config);
+    world.hcx(&["init"]).ok();
+    let installed = world.read(".codex/config.toml");
+    assert!(installed.starts_with(config) && !installed.contains("command"), "{installed}");
+    world.write(".codex/hcx.toml", "typo = 1");
+    world.hcx(&["uninstall"]).ok();
+    assert_eq!(world.read(".codex/config.toml"), config);
+    assert_has!(
+        Ran::of(world.hcx_command(&["init"]).current_dir(&world.user), b"").failed(),
+        "Codex's own home"
+    );
+}

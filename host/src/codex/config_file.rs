@@ -30,6 +30,9 @@ fn thread_limit(document: &DocumentMut) -> Option<i64> {
 pub fn install(text: &str, program: Option<&str>, underneath: &str) -> Edit<String> {
     let (mut document, mut ours) = (parse(text)?, parse(TEMPLATE)?);
     let underneath = parse(underneath).unwrap_or_default();
+    // The user reaches a server over HTTP, and Codex refuses an entry with a command too.
+    let is_remote = |config| find(config, &["mcp_servers", "hcx", "url"]).is_some();
+    let program = program.filter(|_| !is_remote(&document) && !is_remote(&underneath));
     let depth = find(&underneath, &["agents", "max_depth"]).and_then(Item::as_integer);
     for (key, inherited) in [(THREAD_LIMIT, thread_limit(&underneath)), ("max_depth", depth)] {
         let is_settled = inherited >= ours["agents"][key].as_integer()

@@ -1,12 +1,14 @@
 //! The files that a call edits through Codex's patch format.
 
+use std::path::PathBuf;
+
 use super::HookInput;
 
 const HEADERS: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
 
 /// As written, so from the thread's working directory. Codex also applies a patch that is piped to
 /// `apply_patch` in the shell.
-pub fn edited_by(input: &HookInput) -> Vec<&str> {
+pub fn edited_by(input: &HookInput) -> Vec<PathBuf> {
     let patch = match input.shell_command() {
         Some(command) => {
             Some(command).filter(|command| command.contains("apply_patch") || command.contains("applypatch"))
@@ -16,7 +18,17 @@ pub fn edited_by(input: &HookInput) -> Vec<&str> {
         }
         None => None,
     };
-    paths(patch.unwrap_or_default())
+    let folder =
+        input.shell_command().filter(|_| patch.is_some()).and_then(folder_entered).unwrap_or_default();
+    paths(patch.unwrap_or_default()).into_iter().map(|path| folder.join(path)).collect()
+}
+
+/// Of `cd DIR && apply_patch`, the one longer form that Codex recognises.
+fn folder_entered(command: &str) -> Option<PathBuf> {
+    match &shlex::split(command.trim_start().lines().next()?.split_once("&&")?.0)?[..] {
+        [cd, folder] if cd == "cd" => Some(folder.into()),
+        _ => None,
+    }
 }
 
 fn paths(patch: &str) -> Vec<&str> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, Digest, Meter, MissionId, TaskId, ThreadId, Timestamp, Workplace};
+use super::{AgentId, Digest, Meter, MissionId, TaskId, ThreadId, Timestamp, Usage, Workplace};
 
 /// What Codex says about a thread. Each surface learns a different part of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -69,6 +69,8 @@ pub struct Agent {
     /// Outlasts the lease: a child thread stays bound to its task.
     pub assignment: Option<(TaskId, Duty)>,
     pub meter: Option<Meter>,
+    /// What its session had used in missions that another session has taken over.
+    pub handed_over: Usage,
     pub watch: Watch,
 }
 
@@ -119,6 +121,7 @@ impl Agent {
             mission: None,
             assignment: None,
             meter: None,
+            handed_over: Usage::default(),
             watch: Watch::default(),
         }
     }

@@ -72,6 +72,10 @@ impl Usage {
         Self::from_fn(|measure| self[measure].saturating_add(other[measure]))
     }
 
+    pub fn less(self, other: Self) -> Self {
+        Self::from_fn(|measure| self[measure].saturating_sub(other[measure]))
+    }
+
     pub fn known(self) -> Limits {
         Limits::from_fn(|measure| Some(self[measure]))
     }

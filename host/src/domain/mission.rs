@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Account, AgentId, Code, Digest, MissionId, Result, Risk, State, ThreadId, Timestamp};
+use super::{Account, AgentId, Code, Digest, MissionId, Result, Risk, State, ThreadId, Timestamp, Usage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -31,6 +31,10 @@ pub struct Mission {
     /// When anyone last worked in it. None once the director's session has ended.
     pub active_at: Option<Timestamp>,
     pub account: Account,
+    /// What it had used when the director's session took it over.
+    pub inherited: Usage,
+    /// The operator chose its limits, so no ceiling lowers them.
+    pub budget_by_operator: bool,
     /// It was closed with a limit reached, which stops its director until the person speaks again.
     pub closed_exhausted: bool,
     /// Of the request that created it, to recognise a repeat.
@@ -39,6 +43,10 @@ pub struct Mission {
 
 impl Mission {
     pub const DIRECTOR_ROLE: &str = "sol";
+
+    pub fn used_by_session(&self, now: Timestamp) -> Usage {
+        self.account.used(now).less(self.inherited)
+    }
 
     pub fn is_open(&self) -> bool {
         matches!(self.state, MissionState::Active | MissionState::Paused)

@@ -71,6 +71,8 @@ pub struct Candidate {
     pub files: Vec<SubmittedFile>,
     pub artifacts: Vec<Digest>,
     pub unresolved: Vec<String>,
+    /// What its committed children watched, which its own checks vouch for too.
+    pub delegated: Vec<ProjectPath>,
     /// None when it came from a client with no files of its own.
     pub workplace: Option<Workplace>,
     /// Whether any of the task's files or `writes` changed after the task began.
@@ -187,8 +189,13 @@ impl Task {
 
     /// What its evidence is bound to.
     pub fn watched_paths(&self) -> Vec<ProjectPath> {
-        let files = self.progress.candidate.iter().flat_map(|candidate| &candidate.files);
-        files.map(|file| &file.path).chain(&self.writes).cloned().collect()
+        let submitted = self
+            .progress
+            .candidate
+            .iter()
+            .flat_map(|it| it.files.iter().map(|file| &file.path).chain(&it.delegated));
+        let unique: std::collections::BTreeSet<_> = submitted.chain(&self.writes).collect();
+        unique.into_iter().cloned().collect()
     }
 
     /// Extends a running lease. Returns whether there was one.

@@ -101,7 +101,7 @@ fn decide(environment: Environment, input: &HookInput) -> Result<Answer> {
                 .map_or_else(|_| project.cwd.join(written).display().to_string(), |it| it.as_str().into())
         };
         let hook = HookCall {
-            edited: patch::edited_by(input).into_iter().map(locate).collect(),
+            edited: patch::edited_by(input).iter().map(|path| locate(&path.to_string_lossy())).collect(),
             marked: marker.is_some(),
             input: input.clone(),
         };

@@ -47,6 +47,13 @@ pub struct Installer<'a> {
 
 impl<'a> Installer<'a> {
     pub fn new(site: &'a Site, route: Route) -> Result<Self> {
+        let resolved = |folder: &PathBuf| folder.canonicalize().unwrap_or(folder.clone());
+        if route == Route::Project
+            && resolved(&site.project.root.join(".codex")) == resolved(&site.codex_home)
+        {
+            let hint = "Run this inside a project, or use `hcx install --user` and `hcx uninstall --user`.";
+            return Code::InvalidArgument.refuse("This folder's .codex is Codex's own home.", hint);
+        }
         let manifest =
             read_if_present(&site.manifest(&route))?.map(|text| serde_json::from_str(&text)).transpose()?;
         Ok(Self { site, route, manifest: manifest.unwrap_or_default(), kept: vec![] })
@@ -67,7 +74,7 @@ impl<'a> Installer<'a> {
         }
         let mut planned = Vec::new();
         // Every file is parsed before any is written.
-        for (path, part) in self.site.parts(&self.route)? {
+        for (path, part) in self.site.parts(&self.route, &self.site.settings(&self.route)?)? {
             let (before, record) = (edits.read(&path)?, self.manifest.files.get(&path));
             match part.install(&path, before.as_deref(), record)? {
                 Some(after) => planned.push((path, part, before, after)),
@@ -140,7 +147,10 @@ impl<'a> Installer<'a> {
     }
 
     pub fn uninstall(&mut self, edits: &mut Edits) -> Result<()> {
-        let (config, mut parts) = (self.site.codex_home.join("config.toml"), self.site.parts(&self.route)?);
+        // The manifest names the profiles of any further roles, so broken settings need not stand in the way.
+        let settings = self.site.settings(&self.route).or_else(|_| crate::config::Settings::defaults())?;
+        let (config, mut parts) =
+            (self.site.codex_home.join("config.toml"), self.site.parts(&self.route, &settings)?);
         for path in self
             .manifest
             .files

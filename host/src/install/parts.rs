@@ -108,5 +108,16 @@ pub fn edit(path: &Path, text: &str, change: impl FnOnce(&str) -> Result<String,
         return Ok(text.into());
     }
     let mark = if text.starts_with('\u{feff}') { "\u{feff}" } else { "" };
-    Ok(format!("{mark}{}", if text.contains("\r\n") { after.replace('\n', "\r\n") } else { after }))
+    let (written, ending) = (
+        text[mark.len()..].split_inclusive('\n').collect::<Vec<_>>(),
+        if text.contains("\r\n") { "\r\n" } else { "\n" },
+    );
+    let [old, new] = [&before, &after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    // A line that stays keeps its own ending, as a file may mix them.
+    let steps = similar::capture_diff_slices(similar::Algorithm::Myers, &old, &new);
+    let pieces = steps.iter().map(|step| match step.tag() {
+        similar::DiffTag::Equal => written[step.old_range()].concat(),
+        _ => new[step.new_range()].concat().replace('\n', ending),
+    });
+    Ok(format!("{mark}{}", pieces.collect::<String>()))
 }

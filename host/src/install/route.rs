@@ -97,7 +97,15 @@ impl Site {
         profiles.collect()
     }
 
-    pub(super) fn parts(&self, route: &Route) -> Result<Vec<(PathBuf, Part)>> {
+    pub(super) fn settings(&self, route: &Route) -> Result<Settings> {
+        if *route == Route::Project {
+            Settings::load(&self.home, &self.project)
+        } else {
+            Settings::of_user(&self.home)
+        }
+    }
+
+    pub(super) fn parts(&self, route: &Route, settings: &Settings) -> Result<Vec<(PathBuf, Part)>> {
         let (folder, program, command) =
             (self.codex_folder(route), self.program(route)?, self.hook_command(route)?);
         let config = |program, underneath| (folder.join("config.toml"), Part::Config { program, underneath });
@@ -133,12 +141,7 @@ impl Site {
                 (parts, plugin.join("skills"))
             }
         };
-        let settings = if *route == Route::Project {
-            Settings::load(&self.home, &self.project)
-        } else {
-            Settings::of_user(&self.home)
-        }?;
-        let profiles = Self::profiles(&settings).into_iter();
+        let profiles = Self::profiles(settings).into_iter();
         parts.extend(
             profiles.map(|(name, text)| (folder.join(format!("agents/{name}.toml")), Part::Whole(text))),
         );

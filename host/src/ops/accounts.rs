@@ -116,10 +116,10 @@ impl Context<'_> {
 
     /// The person's ceiling, less what the caller's Codex session has used in its missions.
     pub fn ceiling(&self) -> Result<Standing> {
-        let missions =
-            self.me()?.session().map(|session| self.tx.missions_of_session(session)).transpose()?;
+        let me = self.me()?;
+        let missions = me.session().map(|session| self.tx.missions_of_session(session)).transpose()?;
         let used =
-            missions.iter().flatten().fold(Usage::default(), |sum, it| sum.plus(it.account.used(self.now)));
+            missions.iter().flatten().fold(me.handed_over, |sum, it| sum.plus(it.used_by_session(self.now)));
         Ok(Standing { limit: self.settings.ceiling, used, reserved: Usage::default() })
     }
 

@@ -1,5 +1,5 @@
 use super::Tx;
-use crate::domain::{Agent, AgentId, Charge, MissionId, Result, TaskId};
+use crate::domain::{Agent, AgentId, Charge, MissionId, Result, TaskId, ThreadId};
 
 impl Tx<'_> {
     /// One that the ledger has not met comes back with nothing known.
@@ -27,6 +27,12 @@ impl Tx<'_> {
 
     pub fn running_agents(&self, mission: MissionId) -> Result<Vec<Agent>> {
         self.documents("SELECT doc FROM agents WHERE scope = ? AND running_in = ?", (self.scope, mission))
+    }
+
+    pub fn has_running_children(&self, session: &ThreadId) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM agents INDEXED BY agents_running
+                   WHERE scope = ? AND running_in IS NOT NULL AND doc ->> '$.seen.session' = ?)";
+        self.value(sql, (self.scope, session.to_string()))
     }
 
     pub fn charge(

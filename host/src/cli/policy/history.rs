@@ -104,7 +104,8 @@ impl Replay {
             };
             let request = Request::parse(gate, first.request.clone())
                 .map_err(serde_path_to_error::Error::into_inner)?;
-            let opinion = policy.opinion(&request, serde_json::from_value::<crate::policy::Facts>(first.facts.clone())?);
+            let opinion = policy
+                .opinion(&request, serde_json::from_value::<crate::policy::Facts>(first.facts.clone())?);
             // A policy that was not there allowed everything.
             let (was, rule) = answers
                 .iter()

@@ -4,7 +4,7 @@ use cap_std::{ambient_authority, fs::Dir};
 use serde::{Deserialize, Serialize};
 
 use super::{Errand, Machine, fingerprint};
-use crate::domain::{Code, Error, ProjectPath, Result, Timestamp};
+use crate::domain::{Code, Error, ProjectPath, Result, SubmittedFile, Timestamp, Workplace};
 use crate::store::{Artifacts, Staged, Stored};
 
 /// Finds path prefixes, which need not exist yet.
@@ -62,6 +62,31 @@ impl Errand for StoreFiles {
     }
 }
 
+/// Stores again those of a result's files that have changed since it was submitted.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Refresh {
+    pub workplace: Workplace,
+    pub files: Vec<SubmittedFile>,
+}
+
+impl Errand for Refresh {
+    /// None for a file that can no longer be stored.
+    type Finding = Vec<(ProjectPath, Option<Stored>)>;
+
+    fn run(&self, machine: &Machine) -> Result<Self::Finding> {
+        let changed = self.files.iter().filter_map(|file| {
+            match machine.stage_from(&self.workplace.root, &file.path, file.path.as_str()) {
+                Ok(staged) if staged.content.sha256 == file.sha256 => None,
+                Err(fault) if fault.is_fault() => Some(Err(fault)),
+                staged => {
+                    Some(staged.ok().map(|it| machine.keep(it)).transpose().map(|it| (file.path.clone(), it)))
+                }
+            }
+        });
+        changed.collect()
+    }
+}
+
 impl Machine {
     /// From the working directory. Replies give paths from the root, so one that exists only there is meant so.
     fn locate(&self, written: &str) -> Result<ProjectPath> {
@@ -74,6 +99,10 @@ impl Machine {
 
     fn stage_file(&self, written: &str) -> Result<(ProjectPath, Staged)> {
         let path = self.locate(written)?;
+        self.stage_from(&self.project.root, &path, written).map(|staged| (path, staged))
+    }
+
+    fn stage_from(&self, root: &std::path::Path, path: &ProjectPath, written: &str) -> Result<Staged> {
         let unreadable = |cause: std::io::Error| match cause.kind() {
             std::io::ErrorKind::NotFound => Code::NotFound.error(
                 format!("There is no file {written}."),
@@ -82,8 +111,7 @@ impl Machine {
             _ => Code::InvalidArgument
                 .error(format!("Cannot read {written}: {cause}."), "Name a readable file in the project."),
         };
-        // Opened through the root, so that a link swapped in after the check above cannot lead out either.
-        let root = &self.project.root;
+        // Opened through the root, so that a link swapped in after the path was located cannot lead out either.
         let root =
             Dir::open_ambient_dir(root, ambient_authority()).map_err(|cause| Error::storage(root, cause))?;
         let metadata = root.metadata(path.as_str()).map_err(unreadable)?;
@@ -92,7 +120,6 @@ impl Machine {
                 .refuse(format!("{written} is not a file."), "Name each file by itself.");
         }
         Artifacts::require_size(written, metadata.len(), self.environment.max_artifact_bytes)?;
-        let staged = self.stage(written, root.open(path.as_str()).map_err(unreadable)?)?;
-        Ok((path, staged))
+        self.stage(written, root.open(path.as_str()).map_err(unreadable)?)
     }
 }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use checks::{Checked, RunChecks};
-pub use files::{Locate, StoreFiles};
+pub use files::{Locate, Refresh, StoreFiles};
 pub use fingerprint::Fingerprint;
 pub use threads::{FindOrigin, Join, MeasureTranscript, ReadTranscripts, Readings};
 
@@ -93,4 +93,14 @@ macro_rules! errands {
         }
     };
 }
-errands!(Locate, StoreFiles, Fingerprint, RunChecks, Join, FindOrigin, ReadTranscripts, MeasureTranscript);
+errands!(
+    Locate,
+    StoreFiles,
+    Refresh,
+    Fingerprint,
+    RunChecks,
+    Join,
+    FindOrigin,
+    ReadTranscripts,
+    MeasureTranscript
+);

@@ -35,6 +35,7 @@ pub struct Step {
 pub struct Report {
     pub digest: Digest,
     pub altered: Vec<String>,
+    only_added: bool,
     /// Ends with the first failure.
     pub endings: Vec<Ending>,
 }
@@ -48,6 +49,29 @@ pub struct Ending {
 impl Job {
     pub fn path(folder: &Path) -> PathBuf {
         folder.join("job.json")
+    }
+
+    fn run(&self, folder: &Path) -> Result<Report> {
+        let (before, mut endings) = (self.files.snapshot(), Vec::new());
+        for (index, step) in self.steps.iter().enumerate() {
+            let started = Instant::now();
+            let (exit_code, output) = step
+                .run(&self.files.workplace.root)
+                .unwrap_or_else(|error| (None, format!("[hcx] {error}").into()));
+            Home::store(&Report::output_path(folder, index), output)?;
+            endings.push(Ending { exit_code, seconds: started.elapsed().as_secs() });
+            if exit_code != Some(0) {
+                break;
+            }
+        }
+        let after = self.files.snapshot();
+        let mut altered = before.altered_in(&after);
+        let only_added = altered.is_empty() && before.digest() != after.digest();
+        // A failure stands whatever was added.
+        if only_added && endings.iter().all(|ending| ending.exit_code == Some(0)) {
+            altered = after.altered_in(&before);
+        }
+        Ok(Report { digest: after.digest(), altered, only_added, endings })
     }
 }
 
@@ -64,21 +88,11 @@ impl Report {
 pub fn run(folder: &Path) -> Result<()> {
     process::leave_session();
     let job: Job = serde_json::from_str(&read_if_present(&Job::path(folder))?.unwrap_or_default())?;
-    let (before, mut endings) = (job.files.snapshot(), Vec::new());
-    for (index, step) in job.steps.iter().enumerate() {
-        let started = Instant::now();
-        let (exit_code, output) = step
-            .run(&job.files.workplace.root)
-            .unwrap_or_else(|error| (None, format!("[hcx] {error}").into()));
-        Home::store(&Report::output_path(folder, index), output)?;
-        endings.push(Ending { exit_code, seconds: started.elapsed().as_secs() });
-        if exit_code != Some(0) {
-            break;
-        }
+    let mut report = job.run(folder)?;
+    // A check may create files, such as a cache, but so may an agent. A second run vouches for them.
+    if report.only_added && !report.altered.is_empty() {
+        report = job.run(folder)?;
     }
-    // Files that the checks create are let through. Those that were there must not have moved under them.
-    let after = job.files.snapshot();
-    let report = Report { digest: after.digest(), altered: before.altered_in(&after), endings };
     Home::store(&Report::path(folder), serde_json::to_vec(&report)?)
 }
 

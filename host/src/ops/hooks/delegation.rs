@@ -138,8 +138,14 @@ pub fn wake(cx: &Context, input: &HookInput) -> Result<()> {
     let Some((mut child, (id, duty))) =
         child.filter(|it| it.mission == Some(mission.id)).and_then(|it| Some((it.clone(), it.assignment?)))
     else {
-        let own = me.task().map(|id| cx.tx.task(id)).transpose()?;
-        return ask_to_spend(cx, &mission, own.as_ref(), Duty::Work);
+        // With no transcript, a child's name is all that ties it to a task.
+        let named = input.target().and_then(task_named_in).map(|id| cx.tx.find_task(id)).transpose()?;
+        let Some(task) = named.flatten().filter(|task| task.mission == mission.id) else {
+            let message =
+                format!("That agent has no task in {}, so its work would go unmetered.", mission.id);
+            return Code::Forbidden.refuse(message, "Call task_allocate, and spawn a new one.");
+        };
+        return ask_to_spend(cx, &mission, Some(&task), Duty::Work);
     };
     let mut task = cx.tx.task(id)?;
     if task.vacancy() == Some(duty) {

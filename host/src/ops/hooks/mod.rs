@@ -28,7 +28,7 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<Answer> {
         HookEvent::SessionStart => session::start(call, input),
         HookEvent::PreToolUse => tool_call::before(call, hook),
         _ if !hook.marked => Ok(Answer::default()),
-        HookEvent::UserPromptSubmit if input.is_root() => session::prompt(call),
+        HookEvent::UserPromptSubmit if input.is_root() => session::prompt(call, input),
         HookEvent::UserPromptSubmit | HookEvent::SubagentStart => {
             call.write(|cx| child::attend(cx, input)).map(Answer::tell)
         }

@@ -53,32 +53,34 @@ fn unfinished(cx: &Context) -> Result<Option<String>> {
 }
 
 /// The person has spoken, which ends the hold of a mission that is over.
-pub fn prompt(call: &Call) -> Result<Answer> {
-    take_stock(call, |cx, mission| mission.active_at = Some(cx.now))
+pub fn prompt(call: &Call, input: &HookInput) -> Result<Answer> {
+    let is_engaged = take_stock(call, |cx, mission| mission.active_at = Some(cx.now))?;
+    // The children of a cancelled mission stay stopped and metered until they have ended.
+    let in_mission = is_engaged || call.read(|cx| cx.tx.has_running_children(&input.session))?;
+    Ok(Answer { in_mission: Some(in_mission), ..Answer::default() })
 }
 
 pub fn end(call: &Call) -> Result<Answer> {
-    take_stock(call, |cx, mission| {
+    let is_engaged = take_stock(call, |cx, mission| {
         mission.active_at = mission.active_at.filter(|_| mission.director != cx.caller.id)
-    })
+    })?;
+    Ok(Answer { in_mission: Some(is_engaged), ..Answer::default() })
 }
 
 /// Meters the session, then updates the mission that the caller is still engaged in, or lets the caller go.
-fn take_stock(call: &Call, update: impl Fn(&Context, &mut Mission)) -> Result<Answer> {
-    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
-        return Ok(Answer { in_mission: Some(false), ..Answer::default() });
-    };
+fn take_stock(call: &Call, update: impl Fn(&Context, &mut Mission)) -> Result<bool> {
+    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else { return Ok(false) };
     let readings = call.read(|cx| cx.read_running(mission))?;
     call.record(|cx| {
         cx.settle(&readings)?;
-        let (me, mut in_mission) = (cx.me()?, true);
-        if let Some(mut mission) = engagement(cx, &me)? {
-            update(cx, &mut mission);
-            cx.tx.save_mission(&mission)?;
-        } else {
-            in_mission = false;
-            cx.tx.save_agent(&Agent { mission: None, assignment: None, meter: None, ..me })?;
-        }
-        Ok(Answer { in_mission: Some(in_mission), ..Answer::default() })
+        let me = cx.me()?;
+        let Some(mut mission) = engagement(cx, &me)? else {
+            return cx
+                .tx
+                .save_agent(&Agent { mission: None, assignment: None, meter: None, ..me })
+                .map(|()| false);
+        };
+        update(cx, &mut mission);
+        cx.tx.save_mission(&mission).map(|()| true)
     })
 }

@@ -69,7 +69,7 @@ fn judge(cx: &Context, mut me: Agent, hook: &HookCall) -> Result<Judgement> {
         return Ok(judgement);
     }
     let (mission, oversees) = (&books.mission, kind != ToolKind::Other);
-    judgement.refusal = dismissal(&me, &books).filter(|_| !oversees);
+    judgement.refusal = dismissal(&me, &books, !hook.edited.is_empty()).filter(|_| !oversees);
     if judgement.refusal.is_none() && mission.is_open() && !oversees {
         judgement.refusal = mission.require_active().err();
     }
@@ -103,12 +103,14 @@ fn learn_effort(me: &mut Agent, reading: Option<&Reading>) {
     me.seen.effort = reading.and_then(|reading| reading.effort.clone()).or(me.seen.effort.take());
 }
 
-/// Why a child has no business working any more. One whose result stands may still be asked about it.
-fn dismissal(me: &Agent, books: &Books) -> Option<Error> {
+/// Why a child has no business working any more. One whose result stands may still be asked about it,
+/// but edits no more.
+fn dismissal(me: &Agent, books: &Books, edits: bool) -> Option<Error> {
     let task = books.task().filter(|task| me.is_child_thread() && task.lessee() != Some(&me.id))?;
     let produced = task.progress.candidate.as_ref().is_some_and(|candidate| candidate.producer == me.id);
     let reviewed = me.assignment.is_some_and(|(_, duty)| duty == Duty::Review);
-    if (produced || reviewed) && (task.state().awaits_review() || task.state() == State::Committed) {
+    if !edits && (produced || reviewed) && (task.state().awaits_review() || task.state() == State::Committed)
+    {
         return None;
     }
     let hint = if task.state() == State::Ready && !reviewed {

@@ -89,6 +89,7 @@ impl Operation for SetBudget {
             cx.require_version(mission.id, mission.version)?;
             (mission.account.limit, mission.version) =
                 (self.budget.applied_to(mission.account.limit), mission.version + 1);
+            mission.budget_by_operator = true;
             cx.tx.save_mission(&mission)?;
             cx.log(mission.id, "budget_set", json!({ "budget": BudgetPatch::from(mission.account.limit) }))?;
             cx.warn_if_unpriced(self.budget.limits(), Mission::DIRECTOR_ROLE);

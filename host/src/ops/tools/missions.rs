@@ -98,6 +98,8 @@ impl Create {
             hooks: cx.caller.hooked == Some(true),
             active_at: Some(cx.now),
             account: Account { limit, started_at: Some(cx.now), ..Account::default() },
+            inherited: Default::default(),
+            budget_by_operator: cx.is_operator() && self.budget.is_some(),
             closed_exhausted: false,
             request,
         };
@@ -255,14 +257,19 @@ impl Attach {
         former.extend(Some(cx.tx.agent(&before.director)?).filter(|it| it.mission == Some(before.id)));
         cx.settle(&cx.read_transcripts(&former)?)?;
         cx.revoke_session_leases(before)?;
-        let director = cx.tx.agent(&before.director)?;
-        if director.mission == Some(before.id) {
-            cx.tx.save_agent(&Agent { mission: None, meter: None, ..director })?;
-        }
         let (mut mission, ceiling) = (cx.tx.mission(before.id)?, cx.ceiling()?);
-        // A session that has spent elsewhere brings only what is left of its ceiling.
-        if ceiling.used != Default::default() {
-            let (used, limit) = (mission.account.used(cx.now), mission.account.limit);
+        let mut director = cx.tx.agent(&before.director)?;
+        if director.mission == Some(before.id) {
+            (director.mission, director.meter) = (None, None);
+        }
+        if mission.session.is_some() {
+            director.handed_over = director.handed_over.plus(mission.used_by_session(cx.now));
+        }
+        cx.tx.save_agent(&director)?;
+        mission.inherited = mission.account.used(cx.now);
+        // The new session brings only what is left of its own ceiling.
+        if !mission.budget_by_operator {
+            let (used, limit) = (mission.inherited, mission.account.limit);
             let allowed =
                 |measure| ceiling.remaining()[measure].map(|left| left.saturating_add(used[measure]));
             mission.account.limit =
@@ -309,7 +316,8 @@ impl Operation for Close {
         if mission.state == state {
             return Ok((&mission).into());
         }
-        mission.require_open()?;
+        // A pause is the person's, and closing would end it.
+        if cx.is_operator() { mission.require_open() } else { mission.require_active() }?;
         cx.require_version(mission.id, mission.version)?;
         if state == MissionState::Completed {
             mission.require_complete(&cx.tx.count_by_state(mission.id)?, self.accept_failed == Some(true))?;

@@ -8,7 +8,7 @@ use crate::domain::{
     Action, CheckRun, Code, Digest, Evidence, Mission, Result, State, Task, TaskId, Text, text,
 };
 use crate::ops::context::Context;
-use crate::ops::gather::{Checked, Fingerprint, RunChecks};
+use crate::ops::gather::{Checked, Fingerprint, Refresh, RunChecks};
 use crate::ops::operation::{Effect, Operation};
 use crate::ops::reply::listed;
 use crate::ops::service::Fate;
@@ -49,7 +49,7 @@ impl Operation for Check {
             if review.task.state() == State::Candidate {
                 review.run_checks(self.notes.clone())?;
             }
-            review.warn_if_unchanged();
+            review.warn_of_its_files();
         }
         let checks = review.task.progress.evidence.clone().unwrap_or_default().checks;
         Ok(CheckReply { task: cx.prospect(&review.task)?, checks })
@@ -179,7 +179,7 @@ impl<'a> Review<'a> {
         }
         if state != State::Verified {
             cx.advance(&mut self.task, Action::Verify(notes.into()))?;
-            self.warn_if_unchanged();
+            self.warn_of_its_files();
         }
         if commit && entitled { self.commit() } else { Ok(()) }
     }
@@ -249,6 +249,7 @@ impl<'a> Review<'a> {
             return self.spoil(format!("{altered} changed while it was being checked. Files that a check rewrites belong in .gitignore"));
         }
         outputs.into_iter().try_for_each(|output| cx.tx.save_artifact(output, Some("text/plain")))?;
+        self.refresh_files()?;
         let failure = evidence.failure().cloned();
         cx.advance(&mut self.task, Action::Check(evidence, notes))?;
         let Some(CheckRun { name, exit_code, tail, .. }) = failure else { return Ok(()) };
@@ -260,9 +261,38 @@ impl<'a> Review<'a> {
         )
     }
 
-    fn warn_if_unchanged(&self) {
-        if self.task.progress.candidate.as_ref().is_some_and(|candidate| !candidate.changed_files) {
-            self.cx.warn(format!("{}'s result changed no file that it names or may write.", self.task.id));
+    /// The stored files must be the ones that were checked.
+    fn refresh_files(&mut self) -> Result<()> {
+        let Some(candidate) = self.task.progress.candidate.as_mut().filter(|it| !it.files.is_empty()) else {
+            return Ok(());
+        };
+        let Some(workplace) = candidate.workplace.clone() else { return Ok(()) };
+        let changed = self.cx.need(Refresh { workplace, files: candidate.files.clone() })?;
+        for (path, stored) in &changed {
+            candidate.files.retain_mut(|file| {
+                file.path != *path || stored.inspect(|it| file.sha256 = it.sha256).is_some()
+            });
+            stored.map_or(Ok(()), |stored| self.cx.tx.save_artifact(stored, None))?;
+        }
+        if !changed.is_empty() {
+            let paths = text::join(changed.iter().map(|(path, _)| path.as_str()));
+            self.cx.warn(format!("Changed after it was submitted, and checked as it is now: {paths}."));
+        }
+        Ok(())
+    }
+
+    fn warn_of_its_files(&self) {
+        let (task, Some(candidate)) = (&self.task, &self.task.progress.candidate) else { return };
+        if !candidate.changed_files {
+            self.cx.warn(format!("{}'s result changed no file that it names or may write.", task.id));
+        }
+        let is_outside =
+            |path: &&_| !task.writes.is_empty() && !task.writes.iter().any(|it| it.contains(path));
+        let outside = text::join(
+            candidate.files.iter().map(|file| &file.path).filter(is_outside).map(|path| path.as_str()),
+        );
+        if !outside.is_empty() {
+            self.cx.warn(format!("{}'s result has files outside its writes: {outside}.", task.id));
         }
     }
 

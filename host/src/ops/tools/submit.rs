@@ -55,10 +55,7 @@ impl Operation for Submit {
         };
         stored.files.iter().try_for_each(|&(_, content)| cx.tx.save_artifact(content, None))?;
         let children = cx.tx.children(task.mission, Some(task.id))?;
-        let mut committed = children
-            .iter()
-            .filter(|child| child.progress.committed_by.is_some())
-            .flat_map(|it| &it.progress.candidate);
+        let committed = || children.iter().filter(|child| child.progress.committed_by.is_some());
         let candidate = Candidate {
             producer: me.clone(),
             summary: self.summary.0.clone(),
@@ -70,7 +67,9 @@ impl Operation for Submit {
             artifacts,
             unresolved: self.unresolved.clone().unwrap_or_default(),
             workplace: cx.caller.workplace.clone(),
-            changed_files: stored.changed || committed.any(|candidate| candidate.changed_files),
+            changed_files: stored.changed
+                || committed().flat_map(|child| &child.progress.candidate).any(|it| it.changed_files),
+            delegated: committed().flat_map(|child| child.watched_paths()).collect(),
             request,
         };
         cx.advance(&mut task, Action::Submit(candidate))?;

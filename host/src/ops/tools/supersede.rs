@@ -67,6 +67,14 @@ fn require_fit(cx: &Context, task: &Task, replacement: &Task) -> Result<()> {
     if matches!(replacement.state(), State::Failed | State::Cancelled | State::Superseded) {
         return Code::InvalidState.refuse(format!("{} is {}.", replacement.id, replacement.state()), hint);
     }
+    // Earlier work would otherwise hide a failure, and unlock what waited for it.
+    if replacement.state() == State::Committed && replacement.id < task.id && !cx.is_operator() {
+        let message = format!(
+            "{} was planned before {} and is done, so it did not take its place.",
+            replacement.id, task.id
+        );
+        return Code::InvalidState.refuse(message, hint);
+    }
     // What it inherits could no longer bear on the gates that it has passed.
     let progress = &replacement.progress;
     let judged_by_producer =
