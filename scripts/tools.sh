@@ -11,7 +11,7 @@ have() { command -v "$1" >/dev/null; }
 
 install_system_packages() {
   local missing=() pair sudo=()
-  for pair in cc:build-essential git:git npm:npm ip:iproute2 unshare:util-linux; do
+  for pair in cc:build-essential git:git npm:npm ip:iproute2 unshare:util-linux tmux:tmux; do
     PATH="$PATH:/usr/sbin:/sbin" have "${pair%%:*}" || missing+=("${pair#*:}")
   done
   python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)

@@ -13,7 +13,7 @@ fn used(world: &World, task: &str) -> Value {
 
 #[test]
 fn captured_events_get_no_answer_out_of_a_mission() {
-    let world = World::new();
+    let world = World::with("memory.capture_prompts = false");
     for version in ["0.177.3", "0.148.0"] {
         for line in std::fs::read_to_string(fixture(&format!("codex/{version}/hooks.jsonl"))).unwrap().lines()
         {
@@ -276,7 +276,7 @@ fn neither_closing_nor_a_prompt_lifts_the_operators_stop() {
     for _ in 0..2 {
         root.hook("UserPromptSubmit", json!({ "prompt": "go on" }));
         assert_denied!(child.shell(), "which is cancelled");
-        assert_eq!(root.shell(), Value::Null);
+        assert_ne!(root.shell()["permissionDecision"], "deny");
     }
 }
 

@@ -10,22 +10,37 @@ fn the_handshake_needs_no_home_and_the_list_is_small() {
     let mut mcp = Mcp::connect(&world, &[]);
     let listed = mcp.request("tools/list", json!({}));
     let tools = listed["tools"].as_array().unwrap();
-    assert!(listed.to_string().len() <= 14_000, "{} bytes", listed.to_string().len());
-    let read_only: Vec<_> =
-        tools.iter().filter(|it| it["annotations"]["readOnlyHint"] == true).map(|it| &it["name"]).collect();
-    assert_eq!(
-        (tools.len(), read_only),
-        (
-            24,
-            ["mission_get", "task_get", "artifact_get", "recovery_snapshot"]
-                .map(Value::from)
-                .iter()
-                .collect()
-        )
+    assert!(listed.to_string().len() <= 26_000, "{} bytes", listed.to_string().len());
+    assert!(
+        tools
+            .iter()
+            .all(|it| it["annotations"]["readOnlyHint"] == true
+                || it["annotations"]["destructiveHint"] == false)
     );
     assert_eq!(mcp.call("task_get", id("t1"), json!({}))["error"]["code"], "storage_error");
     drop(mcp.child.stdin.take());
     assert!(mcp.child.wait().unwrap().success());
+}
+
+#[test]
+fn a_toolset_that_is_off_takes_its_tools_with_it() {
+    let world = World::with("toolsets = { bus = false, memory = false }");
+    let listed = Mcp::connect(&world, &[]).request("tools/list", json!({}));
+    assert!(listed.to_string().len() <= 14_000, "{} bytes", listed.to_string().len());
+    assert_eq!(listed["tools"].as_array().unwrap().len(), 24);
+    assert_has!(
+        world.agent("a").refused("agent_list", json!({}), "forbidden"),
+        "bus toolset is switched off"
+    );
+
+    world.write(".codex/hcx.toml", "toolsets.ledger = false");
+    assert!(
+        !Mcp::connect(&world, &[]).request("tools/list", json!({})).to_string().contains("mission_create")
+    );
+    world.agent("a").refused("mission_create", json!({ "objective": "x" }), "forbidden");
+    // A project cannot switch off what the user has set limits on.
+    world.write(world.home.join("config.toml"), "budget.ceiling.tokens = 5");
+    world.agent("a").ok("mission_create", json!({ "objective": "x" }));
 }
 
 #[test]
@@ -116,8 +131,8 @@ fn the_tool_reference_is_current() {
         "# Tool reference\n\nGenerated from `hcx schema`, which prints the full JSON Schemas; `UPDATE_DOCS=1 cargo test tool_reference` \
          rewrites this page.\n[Protocol](protocol.md) has the rules that all tools share.\n\n\
          `?` marks what is optional, and a field with no type is a string. A `budget` is \
-         `{tokens?, cost_usd?, wall_seconds?, tool_calls?, children?}`.\nEvery tool that writes also takes `request_id` and \
-         `expected_version`, and any reply may hold `warnings` and `truncated`.\n",
+         `{tokens?, cost_usd?, wall_seconds?, tool_calls?, children?}`.\nEvery tool that writes also takes `request_id`, those on \
+         missions and tasks take `expected_version`, and any reply may hold `warnings` and `truncated`.\n",
     );
     for (name, tool) in World::new().json(&["schema"])["tools"].as_object().unwrap() {
         let (about, takes, gives) =

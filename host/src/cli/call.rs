@@ -1,10 +1,9 @@
 //! `hcx call`: the tools, for scripts.
 
-use std::io::Read;
-
 use super::output::{Output, print_json};
 use super::{Identity, client};
-use crate::domain::{Code, Result};
+use crate::codex::given_bus_name;
+use crate::domain::{Caller, Code, Result};
 
 #[derive(clap::Args)]
 pub struct Call {
@@ -26,23 +25,16 @@ impl Call {
                 "Pass one object, in single quotes or on stdin.",
             )
         };
-        let mut text = self.arguments;
-        if text == "-" {
-            // An artifact's text may be escaped to several times its size.
-            let limit = client.machine.environment.max_artifact_bytes * 3 + (4 << 20);
-            let mut bytes = Vec::new();
-            std::io::stdin().take(limit + 1).read_to_end(&mut bytes).map_err(|cause| invalid(&cause))?;
-            if bytes.len() as u64 > limit {
-                return Code::TooLarge.refuse(
-                    format!("The arguments are over {limit} bytes."),
-                    "Store large content in pieces.",
-                );
-            }
-            text = String::from_utf8(bytes).map_err(|cause| invalid(&cause))?;
-        }
-        let arguments =
-            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| invalid(&cause))?;
-        print_json(&client.call(self.identity.caller()?, tool.name, arguments)?)
+        // An artifact's text may be escaped to several times its size.
+        let limit = client.machine.environment.max_artifact_bytes * 3 + (4 << 20);
+        let text =
+            if self.arguments == "-" { super::read_text("-".as_ref(), limit)? } else { self.arguments };
+        let arguments = serde_json::from_str(&text).map_err(|cause| invalid(&cause))?;
+        print_json(&client.call(
+            Caller { bus_name: given_bus_name()?, ..self.identity.caller()? },
+            tool.name,
+            arguments,
+        )?)
     }
 }
 

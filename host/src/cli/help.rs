@@ -6,9 +6,10 @@ use super::Cli;
 use super::output::{BOLD, paint, write};
 use crate::domain::Result;
 
-const GROUPS: [(&str, &[&str]); 4] = [
+const GROUPS: [(&str, &[&str]); 5] = [
     ("Set up", &["demo", "init", "install", "install-plugin", "doctor", "uninstall"]),
     ("Watch and steer missions", &["status", "mission", "usage", "log", "audit", "artifact", "scope"]),
+    ("Work across sessions", &["memory", "bus"]),
     ("Extend", &["policy", "call", "schema"]),
     ("Plumbing", &["mcp", "hook", "completions", "man"]),
 ];

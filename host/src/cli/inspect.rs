@@ -10,7 +10,6 @@ use super::ask;
 use super::output::{
     BOLD, DIM, GREEN, Output, RED, YELLOW, excerpt, paint, paragraph, print, spending, table, write,
 };
-use crate::config::{Environment, Project, ScopeSource};
 use crate::domain::text::{join, printable};
 use crate::domain::{AgentId, Code, Digest, MissionId, Result, State, TaskId};
 use crate::ops::operator::audit;
@@ -184,19 +183,4 @@ impl Artifact {
             _ => write(std::io::stdout(), &content),
         }
     }
-}
-
-pub fn scope(output: &Output) -> Result<()> {
-    let (environment, project) = (Environment::load()?, Project::find(".".as_ref())?);
-    let (scope, source) = project.scope(&environment)?;
-    let why = match source {
-        ScopeSource::Environment => "HCX_SCOPE is set",
-        ScopeSource::Binding => "the project is bound to it",
-        ScopeSource::Origin => "it is the git remote `origin`",
-        ScopeSource::Path => "it is the project's path, and there is no remote `origin`",
-    };
-    let (root, ledger) = (project.root.to_string_lossy(), environment.home.ledger.to_string_lossy());
-    let reply = json!({ "scope": scope, "source": source, "project": root, "home": environment.home.root.to_string_lossy(), "ledger": ledger });
-    let rows = [("scope", scope.0.as_str()), ("because", why), ("project", &root), ("ledger", &ledger)];
-    output.show(&reply, || table("", rows.map(|(label, value)| format!("{label}\t{}", printable(value)))))
 }

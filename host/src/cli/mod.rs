@@ -1,23 +1,28 @@
 //! The `hcx` command.
 
+mod bus;
 mod call;
 mod demo;
 mod doctor;
 mod help;
 mod inspect;
+mod memory;
 mod mission;
 mod output;
 mod policy;
+mod scope;
 mod setup;
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::io::{IsTerminal, Read};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{FromArgMatches, Parser, Subcommand};
 
 use crate::codex::caller_of_shell;
 use crate::config::Environment;
-use crate::domain::{AgentId, Caller, Code, Result};
+use crate::domain::{AgentId, BusName, Caller, Code, Result};
 use crate::ops::Client;
 use output::Output;
 
@@ -61,8 +66,14 @@ enum Command {
     /// Read stored files and check output
     #[command(subcommand)]
     Artifact(inspect::Artifact),
-    /// Show which project's rows are in use, and why
-    Scope,
+    /// Show or change which project's rows are in use
+    Scope(scope::Scope),
+    /// Search, add to and prune the project's memory
+    #[command(subcommand)]
+    Memory(memory::Memory),
+    /// Send mail between Codex processes, and run workers
+    #[command(subcommand)]
+    Bus(bus::Bus),
     /// Manage the policy components
     #[command(subcommand)]
     Policy(policy::Policy),
@@ -82,6 +93,10 @@ enum Command {
     RunChecks { folder: PathBuf },
     #[command(hide = true)]
     CompilePolicy { file: PathBuf },
+    #[command(hide = true)]
+    RunWorker { name: BusName, ticket: String },
+    #[command(hide = true)]
+    Supervise { worker: BusName, program: OsString, arguments: Vec<OsString> },
 }
 
 #[derive(clap::Args, Default)]
@@ -112,6 +127,32 @@ impl Identity {
 
 fn client() -> Result<Client> {
     Client::new(Environment::load()?, ".".as_ref())
+}
+
+/// A file that a person names, or stdin for `-`.
+fn read_text(file: &Path, max_bytes: u64) -> Result<String> {
+    let name = if file == "-" { "The input".into() } else { file.display().to_string() };
+    let unreadable = |cause: &dyn std::fmt::Display| {
+        Code::InvalidArgument.error(format!("{name} cannot be read: {cause}."), "Give text in UTF-8.")
+    };
+    let mut bytes = Vec::new();
+    let read = match file == "-" {
+        true => std::io::stdin().take(max_bytes + 1).read_to_end(&mut bytes),
+        false => std::fs::File::open(file).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes)),
+    };
+    if read.map_err(|cause| unreadable(&cause))? as u64 > max_bytes {
+        return Code::TooLarge.refuse(format!("{name} is over {max_bytes} bytes."), "Send it in pieces.");
+    }
+    Ok(str::from_utf8(&bytes).map_err(|cause| unreadable(&cause))?.trim_start_matches('\u{feff}').into())
+}
+
+fn run_worker(name: BusName, ticket: String) -> Result<()> {
+    // An interactive one keeps its terminal.
+    let is_watched = std::io::stdin().is_terminal();
+    if !is_watched {
+        crate::ops::gather::process::leave_session();
+    }
+    crate::worker::Worker::new(client()?, name, ticket, is_watched).run()
 }
 
 /// Runs one operation as whoever is at this shell.
@@ -154,7 +195,13 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::Log(log) => log.run(output),
         Command::Audit(audit) => audit.run(output),
         Command::Artifact(artifact) => artifact.run(output),
-        Command::Scope => inspect::scope(output),
+        Command::Scope(scope) => scope.run(output),
+        Command::Memory(memory) => memory.run(output),
+        Command::Bus(bus) => bus.run(output),
+        Command::RunWorker { name, ticket } => run_worker(name, ticket),
+        Command::Supervise { worker, program, arguments } => {
+            return crate::worker::supervise(&Environment::home()?, &worker, program, arguments);
+        }
         Command::Policy(policy) => return policy.run(output),
         Command::Call(call) => call.run(output),
         Command::Schema => call::schema(),

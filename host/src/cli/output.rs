@@ -6,6 +6,7 @@ use std::io::{ErrorKind, Write};
 use anstyle::{AnsiColor, Style};
 use serde_json::Value;
 
+pub use crate::domain::text::paragraph;
 use crate::domain::{BudgetPatch, Code, Error, Measure, Result, text::printable};
 
 pub const BOLD: Style = Style::new().bold();
@@ -74,15 +75,13 @@ pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
-/// Stored text that keeps its line breaks and tabs.
-pub fn paragraph(text: &str) -> String {
-    let lines = text.lines().map(|line| line.split('\t').map(printable).collect::<Vec<_>>().join("\t"));
-    lines.collect::<Vec<_>>().join("\n")
-}
-
 /// Stored text, on one line and cut short.
 pub fn excerpt(text: &str, max_bytes: usize) -> String {
     printable(&crate::domain::text::clip(&text.split_whitespace().collect::<Vec<_>>().join(" "), max_bytes))
+}
+
+pub fn indented(text: &str) -> String {
+    paragraph(text).lines().map(|line| format!("  {line}\n")).collect()
 }
 
 /// Aligns rows whose cells are separated by tabs.

@@ -103,7 +103,8 @@ impl Init {
         let skill = if matches!(route, Route::Plugin { .. }) { "$hcx:prism" } else { "$prism" };
         steps.push(format!("Check it with `hcx doctor`, then type `{skill} <mission>` in Codex."));
         let stored = format!(
-            "hcx stores missions, their files and token counts in {}, on this machine only. `hcx uninstall` stops that.",
+            "hcx stores missions, their files, token counts and memories in {}, on this machine only. It also keeps your prompts \
+             there for 30 days, less what looks like a secret: HCX_CAPTURE_PROMPTS=false turns that off.",
             site.home.root.display()
         );
         report(output, self.dry_run, &changes, &installer.kept, &steps, &stored)

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Protocol;
-use crate::domain::{AgentId, Caller, Digest, Sighting, ThreadId, text::clip};
+use crate::domain::{AgentId, Caller, Code, Digest, Sighting, ThreadId, text::clip};
 
 /// Codex cuts the middle out of anything much longer.
 pub const MAX_CONTEXT_BYTES: usize = 7_900;
@@ -87,6 +87,14 @@ impl HookInput {
         }
     }
 
+    pub fn is_roots_prompt(&self) -> bool {
+        self.event == HookEvent::UserPromptSubmit && self.is_root()
+    }
+
+    pub fn without_prompt_of_root(self) -> Self {
+        Self { prompt: self.prompt.clone().filter(|_| !self.is_root()), ..self }
+    }
+
     pub fn is_resume(&self) -> bool {
         self.source.as_deref() == Some("resume")
     }
@@ -148,6 +156,8 @@ pub struct Answer {
     pub context: Vec<String>,
     /// Whether the session is in a mission from now on, where this event settles that.
     pub in_mission: Option<bool>,
+    /// The steps that failed without changing the answer. A code holds no content.
+    pub faults: Vec<(String, Code)>,
 }
 
 impl Answer {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::domain::{AgentId, Caller, Code, Result, Sighting, ThreadId};
+use crate::domain::{AgentId, BusName, Caller, Code, Result, Sandbox, Sighting, ThreadId};
 
 #[derive(Debug, Default, Deserialize)]
 pub struct TurnMeta {
@@ -12,6 +12,7 @@ pub struct TurnMeta {
     parent_thread_id: Option<ThreadId>,
     model: Option<String>,
     reasoning_effort: Option<String>,
+    sandbox_mode: Option<Value>,
     pub turn_id: Option<String>,
 }
 
@@ -37,6 +38,11 @@ impl TurnMeta {
             path: None,
             model: self.model.clone(),
             effort: self.reasoning_effort.clone(),
+            // A mode that this version does not know may be narrower than any that it does.
+            sandbox: self
+                .sandbox_mode
+                .as_ref()
+                .map(|mode| Sandbox::deserialize(mode).unwrap_or(Sandbox::ReadOnly)),
         };
         Some(Caller { sighting, ..AgentId::Thread(self.thread_id.clone()?).into() })
     }
@@ -57,4 +63,12 @@ pub fn caller_of_shell() -> Result<Option<Caller>> {
         ..TurnMeta::default()
     }
     .caller())
+}
+
+/// The name on the bus that this process, or the Codex around it, was given.
+pub fn given_bus_name() -> Result<Option<BusName>> {
+    let name = std::env::var("CODEX_AGENT_ID").ok().filter(|name| !name.is_empty());
+    name.map(|name| name.parse()).transpose().map_err(|cause| {
+        Code::InvalidArgument.error(format!("CODEX_AGENT_ID: {cause}."), "Correct it, or unset it.")
+    })
 }

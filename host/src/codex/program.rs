@@ -7,11 +7,6 @@ use crate::domain::{Code, Result};
 
 /// `HCX_CODEX`, else the one on the path, else the Codex that started this process.
 pub fn find() -> Result<PathBuf> {
-    let parent = || {
-        let program =
-            std::fs::read_link(format!("/proc/{}/exe", std::os::unix::process::parent_id())).ok()?;
-        (program.file_name()? == "codex").then_some(program)
-    };
     let found = match std::env::var_os("HCX_CODEX").filter(|named| !named.is_empty()) {
         Some(named) => which::which(named).ok(),
         None => which::which("codex").ok().or_else(parent),
@@ -20,6 +15,12 @@ pub fn find() -> Result<PathBuf> {
         let hint = "Install it with `npm install -g @openai/codex`, or set HCX_CODEX to its path.";
         Code::NotFound.error("The codex program was not found.", hint)
     })
+}
+
+/// The program of this process's parent, if that is Codex.
+pub fn parent() -> Option<PathBuf> {
+    let program = std::fs::read_link(format!("/proc/{}/exe", std::os::unix::process::parent_id())).ok()?;
+    (program.file_name()? == "codex").then_some(program)
 }
 
 pub fn home() -> Result<PathBuf> {

@@ -53,7 +53,7 @@ struct Info {
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
-struct Usage {
+pub(super) struct Usage {
     /// Includes the cached ones.
     input_tokens: u64,
     cached_input_tokens: u64,

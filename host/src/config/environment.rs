@@ -26,8 +26,21 @@ pub fn variables() -> Vec<String> {
     let prefixed = PREFIXES.iter().flat_map(|prefix| PREFIXED.map(|name| format!("{prefix}{name}")));
     prefixed
         .chain(
-            ["HCX_SCOPE", "HCX_AGENT", "HCX_LOG", "HCX_CODEX", "CODEX_HOME", "XDG_DATA_HOME"]
-                .map(String::from),
+            [
+                "HCX_SCOPE",
+                "HCX_AGENT",
+                "HCX_LOG",
+                "HCX_CODEX",
+                "HCX_CAPTURE_PROMPTS",
+                "HCX_FLUSH_ON_CAPTURE",
+                "HCX_URL",
+                "HCX_TOKEN",
+                "HCX_CA_FILE",
+                "CODEX_AGENT_ID",
+                "CODEX_HOME",
+                "XDG_DATA_HOME",
+            ]
+            .map(String::from),
         )
         .collect()
 }
@@ -40,6 +53,10 @@ pub struct Environment {
     pub default_lease_seconds: u32,
     pub max_lease_seconds: u32,
     pub event_page_size: u32,
+    /// It can switch capture off, and never on against a setting.
+    pub capture_prompts: Option<bool>,
+    /// Overrides the setting.
+    pub flush_on_capture: Option<bool>,
 }
 
 impl Environment {
@@ -52,6 +69,8 @@ impl Environment {
             default_lease_seconds: 1_800,
             max_lease_seconds: 86_400,
             event_page_size: 50,
+            capture_prompts: None,
+            flush_on_capture: None,
         }
     }
 
@@ -78,7 +97,13 @@ impl Environment {
         let max_lease_seconds =
             max_lease_seconds.unwrap_or(defaults.max_lease_seconds.max(lease.unwrap_or(0)));
         Ok(Self {
-            scope: std::env::var("HCX_SCOPE").ok().filter(|scope| !scope.is_empty()).map(Scope),
+            scope: std::env::var("HCX_SCOPE")
+                .ok()
+                .filter(|scope| !scope.is_empty())
+                .map(|it| Scope::named(&it))
+                .transpose()?,
+            capture_prompts: switch("HCX_CAPTURE_PROMPTS")?,
+            flush_on_capture: switch("HCX_FLUSH_ON_CAPTURE")?,
             max_artifact_bytes: number("MAX_ARTIFACT_BYTES", 1..=1 << 30)?
                 .map_or(defaults.max_artifact_bytes, u64::from),
             default_lease_seconds: lease.unwrap_or(defaults.default_lease_seconds.min(max_lease_seconds)),
@@ -109,5 +134,15 @@ fn number(name: &str, range: RangeInclusive<u32>) -> Result<Option<u32>> {
             format!("{variable} is {value:?}."),
             format!("Set it to a whole number from {} to {}, or unset it.", range.start(), range.end()),
         ),
+    }
+}
+
+fn switch(variable: &str) -> Result<Option<bool>> {
+    match std::env::var(variable).unwrap_or_default().trim().to_lowercase().as_str() {
+        "" => Ok(None),
+        "true" | "1" | "yes" | "on" => Ok(Some(true)),
+        "false" | "0" | "no" | "off" => Ok(Some(false)),
+        other => Code::InvalidArgument
+            .refuse(format!("{variable} is {other:?}."), "Set it to true or false, or unset it."),
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::domain::{Digest, Error, Result, Scope, ThreadId};
+use crate::domain::{BusName, Digest, Error, Result, Scope, ThreadId};
 
 #[derive(Clone, Debug)]
 pub struct Home {
@@ -46,13 +46,40 @@ impl Home {
         self.root.join("checks")
     }
 
+    /// Where those who wait for mail listen.
+    pub fn bells(&self) -> PathBuf {
+        self.root.join("bells")
+    }
+
+    pub fn workers(&self) -> PathBuf {
+        self.root.join("workers")
+    }
+
+    pub fn worker_file(&self, worker: &BusName, kind: &str) -> PathBuf {
+        self.workers().join(format!("{worker}.{kind}"))
+    }
+
+    pub fn sessions(&self) -> PathBuf {
+        self.root.join("sessions")
+    }
+
+    /// Exists while the thread has a name on the bus, so that its hooks look for mail.
+    pub fn bus_marker(&self, thread: &ThreadId) -> PathBuf {
+        self.session_file(thread, "bus")
+    }
+
+    /// The memories that the thread has been shown since its last compaction, one citation to a line.
+    pub fn shown_memories(&self, thread: &ThreadId) -> PathBuf {
+        self.session_file(thread, "shown")
+    }
+
     /// Where a project outside git keeps its scope.
     pub fn scope_binding(&self, project: &Path) -> PathBuf {
         self.root.join("projects").join(Digest::of(project.as_os_str().as_encoded_bytes()).to_string())
     }
 
     fn session_file(&self, session: &ThreadId, kind: &str) -> PathBuf {
-        self.root.join("sessions").join(format!("{session}.{kind}"))
+        self.sessions().join(format!("{session}.{kind}"))
     }
 
     /// The scope of the session's mission. None means that it has none.
@@ -85,6 +112,17 @@ impl Home {
 
     pub fn clear_witness(&self, session: &ThreadId) {
         _ = fs::remove_file(self.session_file(session, "turn"));
+    }
+
+    /// Opens one of hcx's own files to read it and add to it.
+    pub fn open_to_append(path: &Path) -> Result<fs::File> {
+        Self::create_folder(path.parent().unwrap_or(path))?;
+        fs::File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(path)
+            .map_err(|cause| Error::storage(path, cause))
     }
 
     /// Writes one of hcx's own files, in a folder that only the user can enter.

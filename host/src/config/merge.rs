@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::settings::{File, Mode, PolicyEntry, PolicySource, PolicySpec, Role, Settings};
+use super::settings::{
+    BusLimits, File, MemorySettings, Mode, PolicyEntry, PolicySource, PolicySpec, Role, Settings, Toolset,
+};
 use crate::domain::{Digest, Limits, Result, text};
 
 const DEFAULT_MAX_ATTEMPTS: u32 = 3;
+const DEFAULT_SOURCE_DAYS: u16 = 30;
 /// Codex hands a script back to its model after about 30 seconds, which costs a turn.
 const CHECK_WAIT_SECONDS: u8 = 25;
 
@@ -50,7 +53,47 @@ pub(super) fn merge(user: &File, project: &File) -> Result<Settings> {
             .unwrap_or(CHECK_WAIT_SECONDS),
         unsandboxed: user.sandbox.exempt.clone(),
         prices: project.prices.clone().into_iter().chain(user.prices.clone()).collect(),
+        toolsets: toolsets(user, project),
+        bus: bus_limits(user, project),
+        memory: MemorySettings {
+            capture_prompts: [user, project].iter().all(|file| file.memory.capture_prompts != Some(false)),
+            flush_on_capture: user
+                .memory
+                .flush_on_capture
+                .or(project.memory.flush_on_capture)
+                .unwrap_or(false),
+            source_days: project
+                .memory
+                .source_days
+                .unwrap_or(u16::MAX)
+                .min(user.memory.source_days.unwrap_or(DEFAULT_SOURCE_DAYS)),
+        },
     })
+}
+
+fn toolsets(user: &File, project: &File) -> Vec<Toolset> {
+    // Without missions, what the user has set for them would bind nobody.
+    let governs = !user.budget.ceiling.is_empty()
+        || !user.roles.is_empty()
+        || !user.checks.is_empty()
+        || !user.policies.is_empty();
+    let is_on = |set: &Toolset| {
+        let theirs = project.toolsets.get(set).filter(|_| *set != Toolset::Ledger || !governs);
+        user.toolsets.get(set).or(theirs).is_none_or(|&on| on)
+    };
+    Toolset::ALL.into_iter().filter(is_on).collect()
+}
+
+fn bus_limits(user: &File, project: &File) -> BusLimits {
+    let lower = |of: fn(BusLimits<Option<u32>>) -> Option<u32>| {
+        [user.bus, project.bus].into_iter().filter_map(of).min()
+    };
+    BusLimits {
+        max_workers: lower(|it| it.max_workers).unwrap_or(8),
+        max_depth: lower(|it| it.max_depth).unwrap_or(2),
+        max_claims: lower(|it| it.max_claims).unwrap_or(3),
+        task_timeout_seconds: lower(|it| it.task_timeout_seconds).unwrap_or(3_600),
+    }
 }
 
 fn default_roles() -> BTreeMap<String, Role> {

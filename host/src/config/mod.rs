@@ -9,4 +9,4 @@ mod settings;
 pub use environment::{Environment, variables};
 pub use home::{Home, Witness, read_if_present, write_atomically};
 pub use project::{Project, ScopeSource};
-pub use settings::{Check, Mode, PolicySource, PolicySpec, Settings, parse_toml};
+pub use settings::{Check, Mode, PolicySource, PolicySpec, Settings, Toolset, parse_toml};

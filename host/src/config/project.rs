@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::{Environment, Home, read_if_present};
-use crate::domain::{Code, ProjectPath, Result, Scope};
+use crate::domain::{Code, Error, ProjectPath, Result, Scope};
 
 #[derive(Clone, Debug)]
 pub struct Project {
@@ -58,23 +58,40 @@ impl Project {
                 return Ok((Scope(scope.trim().into()), ScopeSource::Binding));
             }
         }
-        Ok(match self.origin() {
+        Ok(self.own_scope())
+    }
+
+    /// The scope that it has when nothing binds it.
+    pub fn own_scope(&self) -> (Scope, ScopeSource) {
+        match self.origin() {
             Some(origin) => (origin, ScopeSource::Origin),
             None => (Scope(format!("path:{}", self.main_root().display())), ScopeSource::Path),
-        })
+        }
+    }
+
+    /// Replaces the binding, or with None removes it.
+    pub fn rebind(&self, home: &Home, scope: Option<&Scope>) -> Result<()> {
+        if let Some(scope) = scope {
+            return Home::store(&self.binding(home), format!("{}\n", scope.0));
+        }
+        let mut bindings = [self.binding(home), home.scope_binding(self.main_root())]
+            .into_iter()
+            .filter(|file| file.exists());
+        bindings
+            .try_for_each(|file| std::fs::remove_file(&file).map_err(|cause| Error::storage(&file, cause)))
     }
 
     /// Pins the scope, so that a later change of remote or folder name loses nothing.
     pub fn bind(&self, home: &Home, scope: &Scope) -> Result<()> {
         let binding = self.binding(home);
-        if binding.exists() { Ok(()) } else { Home::store(&binding, format!("{}\n", scope.0)) }
+        if binding.exists() { Ok(()) } else { self.rebind(home, Some(scope)) }
     }
 
     fn binding(&self, home: &Home) -> PathBuf {
         self.common_dir.as_ref().map_or_else(|| home.scope_binding(&self.root), |dir| dir.join("hcx/scope"))
     }
 
-    fn main_root(&self) -> &Path {
+    pub fn main_root(&self) -> &Path {
         match &self.common_dir {
             Some(dir) => dir.parent().filter(|_| dir.ends_with(".git")).unwrap_or(dir),
             None => &self.root,

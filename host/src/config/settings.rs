@@ -25,6 +25,40 @@ pub struct Settings {
     /// The exact commands that the user lets run outside the sandbox.
     pub unsandboxed: Vec<Vec<String>>,
     pub prices: BTreeMap<String, Price>,
+    pub toolsets: Vec<Toolset>,
+    pub bus: BusLimits,
+    pub memory: MemorySettings,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MemorySettings<Switch = bool, Days = u16> {
+    pub capture_prompts: Switch,
+    pub flush_on_capture: Switch,
+    pub source_days: Days,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Toolset {
+    Ledger,
+    Bus,
+    Memory,
+}
+
+impl Toolset {
+    pub const ALL: [Self; 3] = [Self::Ledger, Self::Bus, Self::Memory];
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BusLimits<T = u32> {
+    /// Online at once under one controller.
+    pub max_workers: T,
+    pub max_depth: T,
+    /// How often a task is claimed before its claimants' deaths fail it.
+    pub max_claims: T,
+    pub task_timeout_seconds: T,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -58,7 +92,7 @@ pub enum Mode {
     #[default]
     Enforce,
 }
-text::display_as_serialized!(Mode);
+text::display_as_serialized!(Mode, Toolset);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PolicySource {
@@ -115,6 +149,9 @@ pub(super) struct File {
     pub policies: BTreeMap<String, PolicyEntry>,
     pub checks: BTreeMap<String, Check>,
     pub sandbox: SandboxEntry,
+    pub toolsets: BTreeMap<Toolset, bool>,
+    pub bus: BusLimits<Option<u32>>,
+    pub memory: MemorySettings<Option<bool>, Option<u16>>,
     pub prices: BTreeMap<String, Price>,
 }
 
@@ -220,6 +257,10 @@ impl Settings {
             !line.trim_start().starts_with('#') && (line.contains("sha256") || line.contains(".wasm"))
         };
         String::from_utf8_lossy(&bytes).lines().any(names_one)
+    }
+
+    pub fn has(&self, toolset: Toolset) -> bool {
+        self.toolsets.contains(&toolset)
     }
 
     pub fn role(&self, name: &str) -> Result<&Role> {

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, Digest, Meter, MissionId, TaskId, ThreadId, Timestamp, Usage, Workplace};
+use super::{
+    AgentId, BusName, Digest, Meter, MissionId, ProcessId, Sandbox, TaskId, ThreadId, Timestamp, Usage,
+    Workplace,
+};
 
 /// What Codex says about a thread. Each surface learns a different part of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -13,6 +16,7 @@ pub struct Sighting {
     pub path: Option<String>,
     pub model: Option<String>,
     pub effort: Option<String>,
+    pub sandbox: Option<Sandbox>,
 }
 
 impl Sighting {
@@ -25,6 +29,7 @@ impl Sighting {
             path: newer.path.or(older.path),
             model: newer.model.or(older.model),
             effort: newer.effort.or(older.effort),
+            sandbox: newer.sandbox.or(older.sandbox),
         };
     }
 }
@@ -36,11 +41,22 @@ pub struct Caller {
     /// Whether hcx's hooks run for this caller, where the surface can tell.
     pub hooked: Option<bool>,
     pub workplace: Option<Workplace>,
+    /// The name on the bus that a person or a worker's starter gave it.
+    pub bus_name: Option<BusName>,
+    /// A process that lives as long as it does.
+    pub process: Option<ProcessId>,
 }
 
 impl From<AgentId> for Caller {
     fn from(id: AgentId) -> Self {
-        Self { id, sighting: Sighting::default(), hooked: None, workplace: None }
+        Self {
+            id,
+            sighting: Sighting::default(),
+            hooked: None,
+            workplace: None,
+            bus_name: None,
+            process: None,
+        }
     }
 }
 
@@ -68,6 +84,8 @@ pub struct Agent {
     pub mission: Option<MissionId>,
     /// Outlasts the lease: a child thread stays bound to its task.
     pub assignment: Option<(TaskId, Duty)>,
+    /// Who started it, if it is the thread of a worker on the bus.
+    pub starter: Option<AgentId>,
     pub meter: Option<Meter>,
     /// What its session had used in missions that another session has taken over.
     pub handed_over: Usage,
@@ -120,14 +138,25 @@ impl Agent {
             seen: Sighting::default(),
             mission: None,
             assignment: None,
+            starter: None,
             meter: None,
             handed_over: Usage::default(),
             watch: Watch::default(),
         }
     }
 
+    /// A worker that was started for a task counts as its starter's child.
     pub fn is_child_thread(&self) -> bool {
+        self.is_sub_agent() || self.starter.is_some() && self.assignment.is_some()
+    }
+
+    /// Whether Codex itself spawned it.
+    pub fn is_sub_agent(&self) -> bool {
         self.seen.parent.is_some() || self.session() != self.id.thread()
+    }
+
+    pub fn spawner(&self) -> Option<AgentId> {
+        self.seen.parent.clone().map(AgentId::Thread).or(self.starter.clone())
     }
 
     pub fn session(&self) -> Option<&ThreadId> {

@@ -32,11 +32,12 @@ macro_rules! travels_as_string {
         }
     )+};
 }
-travels_as_string!(MissionId, TaskId, ThreadId, AgentId, Digest);
+travels_as_string!(MissionId, TaskId, MessageId, MemoryId, Citation, HandoffId, ContractId);
+travels_as_string!(ThreadId, AgentId, BusName, Digest);
 
 macro_rules! numbered_id {
     ($name:ident, $prefix:literal, $noun:literal) => {
-        /// Consecutive within a scope.
+        /// Consecutive within a scope, or on the bus.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(pub u32);
 
@@ -60,6 +61,34 @@ macro_rules! numbered_id {
 }
 numbered_id!(MissionId, "m", "mission");
 numbered_id!(TaskId, "t", "task");
+numbered_id!(MessageId, "b", "message");
+numbered_id!(MemoryId, "k", "memory");
+numbered_id!(HandoffId, "h", "handoff");
+numbered_id!(ContractId, "c", "contract");
+
+/// One revision of one memory, such as `k12@2`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Citation {
+    pub memory: MemoryId,
+    pub revision: u32,
+}
+
+impl FromStr for Citation {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let read = |(id, revision): (&str, &str)| {
+            Some(Self { memory: id.parse().ok()?, revision: revision.parse().ok()? })
+        };
+        text.split_once('@').and_then(read).ok_or("expected a citation such as k12@2")
+    }
+}
+
+impl fmt::Display for Citation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}@{}", self.memory, self.revision)
+    }
+}
 
 /// Safe in a file name, a terminal and a sentence.
 fn is_plain_name(text: &str) -> bool {
@@ -133,6 +162,56 @@ impl fmt::Display for AgentId {
     }
 }
 
+/// A name on the bus. A worker's is its owner's, a dot, and its own.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BusName(String);
+
+impl BusName {
+    /// For a thread that chose none. Thread ids that start together differ at the end.
+    pub fn of_thread(thread: &ThreadId) -> Self {
+        let plain: String = thread.0.chars().filter(char::is_ascii_alphanumeric).collect();
+        Self(format!("codex-{}", &plain[plain.len().saturating_sub(8)..]))
+    }
+
+    /// `local` as this owner means it.
+    pub fn own(&self, local: &Self) -> Self {
+        if self.covers(local) && self != local { local.clone() } else { Self(format!("{self}.{local}")) }
+    }
+
+    pub fn owner(&self) -> Option<Self> {
+        self.0.rsplit_once('.').map(|(owner, _)| Self(owner.into()))
+    }
+
+    /// The controller at the top of its line of owners.
+    pub fn root(&self) -> Self {
+        Self(self.0.split('.').next().unwrap_or_default().into())
+    }
+
+    /// Whether `other` is this agent, or works under it.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.0.strip_prefix(&self.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+}
+
+impl FromStr for BusName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match is_plain_name(text) && text.split('.').all(is_plain_name) {
+            true => Ok(Self(text.into())),
+            false => {
+                Err("a name has up to 128 letters, digits, `-` and `_`, and starts with a letter or digit")
+            }
+        }
+    }
+}
+
+impl fmt::Display for BusName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 /// A SHA-256.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Digest(pub [u8; 32]);
@@ -166,3 +245,21 @@ impl fmt::Display for Digest {
 /// The project that a row belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scope(pub String);
+
+impl Scope {
+    const MAX_BYTES: usize = 4_200;
+
+    /// A name that someone typed.
+    pub fn named(name: &str) -> super::Result<Self> {
+        let name = name.trim();
+        if name.is_empty()
+            || name.len() > Self::MAX_BYTES
+            || name.contains(char::is_control)
+            || name.starts_with("hcx:")
+        {
+            let hint = "Use one line of text that does not start with `hcx:`.";
+            return super::Code::InvalidArgument.refuse(format!("{name:?} cannot name a scope."), hint);
+        }
+        Ok(Self(name.into()))
+    }
+}

@@ -2,25 +2,36 @@
 
 mod agent;
 mod budget;
+mod bus;
 mod error;
 mod event;
 mod evidence;
 pub mod graph;
+mod handoff;
 mod ids;
+mod memory;
 mod meter;
 mod mission;
 mod path;
+pub mod prompt;
 mod task;
 pub mod text;
 mod time;
 mod transition;
+pub mod words;
 
 pub use agent::{Agent, Caller, Duty, Sighting, StopRecord};
 pub use budget::{Account, BudgetPatch, Limits, Measure, Standing, Usage};
+pub use bus::{Member, Message, MessageKind, MessageState, Orders, ProcessId, Sandbox, Worker, WorkerKind};
 pub use error::{Code, Error, Result};
 pub use event::{Decision, Event, Subject};
 pub use evidence::{CheckRun, Evidence, Workplace};
-pub use ids::{AgentId, Digest, MissionId, Scope, TaskId, ThreadId};
+pub use handoff::{Contract, ContractOutcome, Drift, Handoff, HandoffNotes, Worktree};
+pub use ids::{
+    AgentId, BusName, Citation, ContractId, Digest, HandoffId, MemoryId, MessageId, MissionId, Scope, TaskId,
+    ThreadId,
+};
+pub use memory::{Memory, MemoryState, Source};
 pub use meter::{Charge, Meter, Price, Reading, Spending, Tokens};
 pub use mission::{Mission, MissionState};
 pub use path::ProjectPath;

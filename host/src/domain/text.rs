@@ -67,6 +67,12 @@ pub fn printable(text: &str) -> String {
     })
 }
 
+/// The same, keeping line breaks and tabs.
+pub fn paragraph(text: &str) -> String {
+    let lines = text.lines().map(|line| line.split('\t').map(printable).collect::<Vec<_>>().join("\t"));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
 pub fn steers_terminal(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

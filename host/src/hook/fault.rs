@@ -2,11 +2,19 @@
 
 use crate::codex::{Answer, HookEvent, HookInput, ToolKind};
 use crate::config::{Home, Mode, Project, Settings};
-use crate::domain::Error;
+use crate::domain::{Code, Error, text::printable};
 use crate::policy::{Gate, Policies};
 
+/// For a prompt, whose words an error's message could quote.
+pub fn report(step: &str, code: Code) {
+    eprintln!("hcx: {} failed with {code}. `hcx doctor` says more.", printable(step));
+}
+
 pub fn answer(home: Option<&Home>, input: &HookInput, cause: &Error) -> Answer {
-    eprintln!("hcx: {}", crate::domain::text::printable(&cause.to_string()));
+    match input.event {
+        HookEvent::UserPromptSubmit => report("The prompt's hook", cause.code),
+        _ => eprintln!("hcx: {}", printable(&cause.to_string())),
+    }
     let gates: &[Gate] = match (input.event, input.tool_kind()) {
         (HookEvent::PreToolUse, ToolKind::Spawn(_)) => &[Gate::Spawn, Gate::Effort],
         (HookEvent::PreToolUse, ToolKind::Other | ToolKind::Wait | ToolKind::Oversee) => &[Gate::Tool],

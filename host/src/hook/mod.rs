@@ -5,6 +5,7 @@
 
 mod compiling;
 mod fault;
+mod prompt;
 
 use std::io::Read;
 use std::sync::{Arc, mpsc};
@@ -14,9 +15,10 @@ use serde_json::Value;
 
 pub use compiling::compile;
 
-use crate::codex::{Answer, HookEvent, HookInput, ToolKind, patch};
-use crate::config::{Environment, Home, PolicySpec, Project, Settings, Witness};
+use crate::codex::{Answer, HookEvent, HookInput, ToolKind, given_bus_name, patch, program};
+use crate::config::{Environment, Home, PolicySpec, Project, Settings, Toolset, Witness};
 use crate::domain::{Code, Result};
+use crate::ops::gather::liveness;
 use crate::ops::{Client, HookCall};
 use crate::policy::Policies;
 
@@ -24,8 +26,10 @@ use crate::policy::Policies;
 const MAX_INPUT_BYTES: u64 = 32 << 20;
 
 /// Each is well inside the timeout in `hooks.json`.
-fn deadline(event: HookEvent) -> Duration {
-    Duration::from_millis(match event {
+fn deadline(input: &HookInput) -> Duration {
+    Duration::from_millis(match input.event {
+        // A person is waiting.
+        _ if input.is_roots_prompt() => 1_000,
         HookEvent::SessionEnd => 2_000,
         _ => 8_000,
     })
@@ -59,7 +63,7 @@ pub fn respond(home: Option<Home>, environment: Result<Environment>, input: Hook
         let input = input.clone();
         move || _ = sender.send(environment.and_then(|environment| decide(environment, &input)))
     });
-    let outcome = worker.ok().and_then(|_| receiver.recv_timeout(deadline(event)).ok());
+    let outcome = worker.ok().and_then(|_| receiver.recv_timeout(deadline(&input)).ok());
     let outcome = outcome.unwrap_or_else(|| Code::Busy.refuse("It did not finish in time.", "Try again."));
     outcome.unwrap_or_else(|cause| fault::answer(home.as_ref(), &input, &cause)).render(event)
 }
@@ -75,20 +79,30 @@ fn decide(environment: Environment, input: &HookInput) -> Result<Answer> {
     } else if event == HookEvent::SessionEnd {
         home.clear_witness(&input.session);
     }
-    let marker = home.mission_marker(&input.session)?;
+    prompt::forget_shown(&home, input);
+    let (mut marker, mut caller) = (home.mission_marker(&input.session)?, input.caller());
+    caller.bus_name = given_bus_name().unwrap_or_default();
+    let mut on_bus = caller.bus_name.is_some() && input.is_root()
+        || caller.id.thread().is_some_and(|it| home.bus_marker(it).exists());
     let may_concern_a_team = event == HookEvent::PreToolUse && !is_own_tool;
-    if event == HookEvent::Other
-        || marker.is_none() && !may_concern_a_team && event != HookEvent::SessionStart
-    {
+    let is_always_heard = event == HookEvent::SessionStart || input.is_roots_prompt();
+    if event == HookEvent::Other || marker.is_none() && !on_bus && !may_concern_a_team && !is_always_heard {
         return Ok(Answer::default());
     }
     let project = Project::find(input.cwd.as_deref().unwrap_or(".".as_ref()))?;
     let mut settings = Settings::load(&home, &project)?;
-    let patience = if event == HookEvent::SessionStart { Duration::ZERO } else { deadline(event) / 4 };
+    marker.take_if(|_| !settings.has(Toolset::Ledger));
+    on_bus &= settings.has(Toolset::Bus);
+    caller.process = (on_bus && program::parent().is_some())
+        .then(std::os::unix::process::parent_id)
+        .and_then(liveness::identify);
+    let patience = if is_always_heard { Duration::ZERO } else { deadline(input) / 4 };
     compiling::await_components(&home, &mut settings.policies, patience)?;
+    let (prompt, _showing) = prompt::of_person(&environment, &settings, input).unzip();
     let is_wanted = match event {
-        _ if marker.is_some() => true,
+        _ if marker.is_some() || on_bus => true,
         HookEvent::SessionStart => home.ledger.exists(),
+        HookEvent::UserPromptSubmit => prompt.as_ref().is_some_and(|it| it.capture || home.ledger.exists()),
         _ => settings.policies.iter().any(PolicySpec::reaches_beyond_missions),
     };
     let policies =
@@ -103,14 +117,16 @@ fn decide(environment: Environment, input: &HookInput) -> Result<Answer> {
         let hook = HookCall {
             edited: patch::edited_by(input).iter().map(|path| locate(&path.to_string_lossy())).collect(),
             marked: marker.is_some(),
-            input: input.clone(),
+            on_bus,
+            prompt,
+            // Only a child's prompt is needed as it was written, for the task that it names.
+            input: input.clone().without_prompt_of_root(),
         };
         let scope = marker.map_or_else(|| project.scope(&environment).map(|(scope, _)| scope), Ok)?;
-        let client = Client {
-            patience: deadline(event) / 2,
-            ..Client::of(environment, project, settings, scope.clone())
-        };
-        answer = client.hook(hook)?;
+        let patience = deadline(input) / if input.is_roots_prompt() { 5 } else { 2 };
+        let client = Client { patience, ..Client::of(environment, project, settings, scope.clone()) };
+        answer = client.hook(caller, hook)?;
+        answer.faults.iter().for_each(|(step, code)| fault::report(step, *code));
         match answer.in_mission {
             Some(true) => home.set_mission_marker(&input.session, &scope)?,
             Some(false) => home.clear_mission_marker(&input.session),

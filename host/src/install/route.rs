@@ -11,7 +11,11 @@ use crate::codex::{Spawn, hooks_file, program};
 use crate::config::{Home, Project, Settings, read_if_present, variables};
 use crate::domain::{Code, Digest, Result};
 
-pub const SKILLS: &[(&str, &str)] = &[("prism", include_str!("../../../.agents/skills/prism/SKILL.md"))];
+pub const SKILLS: &[(&str, &str)] = &[
+    ("prism", include_str!("../../../.agents/skills/prism/SKILL.md")),
+    ("cli-bus", include_str!("../../../.agents/skills/cli-bus/SKILL.md")),
+    ("project-context", include_str!("../../../.agents/skills/project-context/SKILL.md")),
+];
 const WORKER_PROFILE: &str = include_str!("../../../.codex/agents/hcx_luna.toml");
 const COORDINATOR_PROFILE: &str = include_str!("../../../.codex/agents/hcx_terra.toml");
 const REVIEWER_PROFILE: &str = include_str!("../../../.codex/agents/hcx_reviewer.toml");

@@ -10,13 +10,14 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Map, Value};
 
-use crate::codex::TurnMeta;
-use crate::config::Environment;
+use crate::codex::{TurnMeta, given_bus_name};
+use crate::config::{Environment, Project, Settings, Toolset};
 use crate::domain::{AgentId, Code, Result};
+use crate::ops::gather::liveness;
 use crate::ops::{self, Client};
 
 /// Codex repeats this in the description of every deferred tool.
-const INSTRUCTIONS: &str = "Ledger for $prism missions.";
+const INSTRUCTIONS: &str = "Missions, agent mail and project memory.";
 
 /// Serves until stdin closes. Nothing is opened before a call needs it, or kept open after.
 pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
@@ -64,7 +65,11 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(ops::model_tools().map(describe).collect()))
+        // With settings that do not load, each call says why.
+        let settings =
+            Environment::home().and_then(|home| Settings::load(&home, &Project::find(".".as_ref())?));
+        let toolsets = settings.map_or(Toolset::ALL.to_vec(), |settings| settings.toolsets);
+        Ok(ListToolsResult::with_all_items(ops::offered_tools(&toolsets).map(describe).collect()))
     }
 
     async fn call_tool(
@@ -109,5 +114,7 @@ fn call(
         let witness = client.machine.environment.home.witness(thread);
         witness.is_some_and(|witness| witness.turn == meta.turn_id)
     });
+    caller.bus_name = given_bus_name()?;
+    caller.process = tool.is_on_the_bus().then(std::process::id).and_then(liveness::identify);
     client.call(caller, tool.name, arguments.into())
 }

@@ -13,6 +13,10 @@ const MAX_TOTAL_BYTES: usize = 1 << 20;
 const MAX_REQUEST_ID_BYTES: usize = 200;
 
 impl Request {
+    pub fn is_for_a_model(&self) -> bool {
+        matches!(self.body, Body::Tool { unabridged: false, .. })
+    }
+
     pub fn expected_version(&self) -> Option<u64> {
         let Body::Tool { arguments, .. } = &self.body else { return None };
         arguments.get("expected_version")?.as_u64()
@@ -28,14 +32,13 @@ pub fn parse<O: Operation>(tool: &Tool, written: &Value) -> Result<(O, Option<St
         return Err(invalid("the arguments must be a JSON object".into(), None));
     };
     let mut total = 0;
-    // An artifact's content has a limit of its own.
-    let is_content = |key: &str| tool.name == "artifact_put" && ["text", "base64"].contains(&key);
-    for (key, value) in arguments.iter().filter(|(key, _)| !is_content(key)) {
+
+    for (key, value) in arguments.iter().filter(|(key, _)| !O::BULK.contains(&key.as_str())) {
         require_within_limits(key, value, &mut total)?;
     }
     let mut take =
-        |key| if tool.is_read_only() { Value::Null } else { arguments.remove(key).unwrap_or_default() };
-    let request_id = match take("request_id") {
+        |key, is_taken| if is_taken { arguments.remove(key).unwrap_or_default() } else { Value::Null };
+    let request_id = match take("request_id", !tool.is_read_only()) {
         Value::Null => None,
         Value::String(id) if (1..=MAX_REQUEST_ID_BYTES).contains(&id.len()) => Some(id),
         _ => {
@@ -45,7 +48,7 @@ pub fn parse<O: Operation>(tool: &Tool, written: &Value) -> Result<(O, Option<St
             ));
         }
     };
-    let version = take("expected_version");
+    let version = take("expected_version", tool.takes_version());
     if !version.is_null() && !version.is_u64() {
         return Err(invalid("expected_version must be a whole number".into(), None));
     }

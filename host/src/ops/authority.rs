@@ -11,7 +11,8 @@ impl Context<'_> {
         }
         let me = self.me()?;
         self.notice_model(&me)?;
-        self.tx.save_agent(&me)
+        self.tx.save_agent(&me)?;
+        self.enlist()
     }
 
     /// The mission of the agent, or else of its session's root.

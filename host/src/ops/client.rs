@@ -35,16 +35,13 @@ impl Client {
     }
 
     pub fn call(&self, caller: Caller, name: &str, arguments: Value) -> Result<Value> {
-        let writes = !catalog::find(name)?.is_read_only();
-        let reply = self.send(caller, Body::Tool { name: name.into(), arguments })?;
-        let Machine { environment, project, scope, .. } = &self.machine;
-        if writes
-            && environment.scope.is_none()
-            && let Err(error) = project.bind(&environment.home, scope)
-        {
-            tracing::debug!("the scope was not pinned: {error}");
-        }
-        Ok(reply)
+        self.run(caller, name, arguments, false)
+    }
+
+    fn run(&self, caller: Caller, name: &str, arguments: Value, unabridged: bool) -> Result<Value> {
+        let tool = catalog::find(name)?;
+        tool.require_on(&self.machine.settings)?;
+        self.send(caller, Body::Tool { name: name.into(), arguments, unabridged })
     }
 
     /// As `call`, for a command that shows the reply to a person.
@@ -53,12 +50,12 @@ impl Client {
         caller: Caller,
         arguments: Value,
     ) -> Result<(O::Reply, Value)> {
-        let reply = self.call(caller, O::NAME, arguments)?;
+        let reply = self.run(caller, O::NAME, arguments, true)?;
         Ok((serde_json::from_value(reply.clone())?, reply))
     }
 
-    pub fn hook(&self, hook: HookCall) -> Result<Answer> {
-        Ok(serde_json::from_value(self.send(hook.input.caller(), Body::Hook(hook.into()))?)?)
+    pub fn hook(&self, caller: Caller, hook: HookCall) -> Result<Answer> {
+        Ok(serde_json::from_value(self.send(caller, Body::Hook(hook.into()))?)?)
     }
 
     fn send(&self, caller: Caller, body: Body) -> Result<Value> {
@@ -69,7 +66,12 @@ impl Client {
             Request { scope: machine.scope.clone(), caller, body, findings: Findings::default() };
         for _ in 0..MAX_ERRANDS {
             match service.handle(&request, Some(machine))? {
-                Outcome::Done(reply) => return Ok(reply),
+                Outcome::Done { reply, chores } => {
+                    return chores
+                        .iter()
+                        .try_for_each(|chore| request.findings.gather(chore, machine))
+                        .map(|()| reply);
+                }
                 Outcome::Needs(errand) => request.findings.gather(&errand, machine)?,
             }
         }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::gather::{Errand, Machine};
 use super::service::{Call, Fate};
 use crate::config::{Environment, Settings};
-use crate::domain::{Agent, AgentId, Caller, Code, Event, Result, Subject, Timestamp};
+use crate::domain::{Agent, AgentId, Caller, Code, Event, Result, Scope, Subject, Timestamp};
 use crate::store::Tx;
 
 pub struct Context<'a> {
@@ -57,6 +57,16 @@ impl<'a> Context<'a> {
         self.call.notes.errand.replace(Some(errand.into()));
         self.set_fate(Fate::KeptOnSuccess);
         Code::Busy.refuse("An errand is outstanding.", "Try again.")
+    }
+
+    /// Has the caller's machine do this if the request succeeds.
+    pub fn afterwards(&self, chore: impl Errand) {
+        self.call.notes.chores.borrow_mut().push(chore.into());
+    }
+
+    /// Runs `work` on another scope's rows, in the same transaction.
+    pub fn within<T>(&self, scope: &Scope, work: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
+        work(&Context { tx: &self.tx.within(scope)?, ..*self })
     }
 
     pub fn set_fate(&self, fate: Fate) {

@@ -87,9 +87,10 @@ impl Context<'_> {
     /// Who spawned the agent, nearest first, and whether that reaches a root.
     pub fn lineage(&self, agent: &Agent) -> Result<(Vec<String>, bool)> {
         let (mut spawners, mut last) = (Vec::new(), agent.clone());
-        while let Some(parent) = last.seen.parent.clone().filter(|_| spawners.len() < MAX_LINEAGE) {
-            let session = last.session().cloned();
-            last = self.tx.agent(&AgentId::Thread(parent))?;
+        while let Some(parent) = last.spawner().filter(|_| spawners.len() < MAX_LINEAGE) {
+            // A worker's starter has a session of its own.
+            let session = last.session().filter(|_| last.seen.parent.is_some()).cloned();
+            last = self.tx.agent(&parent)?;
             last.seen.session = last.seen.session.or(session);
             spawners.push(last.id.to_string());
         }

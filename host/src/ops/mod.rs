@@ -6,6 +6,8 @@
 mod accounts;
 mod arguments;
 mod authority;
+mod briefs;
+pub mod bus;
 mod catalog;
 mod client;
 mod context;
@@ -13,6 +15,7 @@ mod gates;
 pub mod gather;
 mod hooks;
 mod lifecycle;
+pub mod memory;
 mod metering;
 mod operation;
 pub mod operator;
@@ -20,11 +23,13 @@ mod reply;
 mod service;
 #[cfg(test)]
 mod simulation;
+mod staffing;
 mod tools;
 mod views;
 
-pub use catalog::{find_tool, model_tools};
+pub use catalog::{find_tool, model_tools, offered_tools};
 pub use client::Client;
-pub use hooks::HookCall;
+pub use hooks::{HookCall, Prompt};
 pub use operation::{Operation, Tool};
+pub use reply::Paged;
 pub use tools::missions::Close;

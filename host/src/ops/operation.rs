@@ -7,8 +7,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::context::Context;
+use super::gather::PinScope;
 use super::service::Call;
 use super::{arguments, reply};
+use crate::config::{Settings, Toolset};
 use crate::domain::{Code, Digest, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +28,8 @@ pub trait Operation: DeserializeOwned + JsonSchema {
     /// Shown to models, and paid for.
     const ABOUT: &'static str;
     const EFFECT: Effect;
+    /// The arguments whose size it bounds itself.
+    const BULK: &[&str] = &[];
     type Reply: Serialize + JsonSchema;
 
     /// Where some arguments make it do less than `EFFECT`.
@@ -39,6 +43,11 @@ pub trait Operation: DeserializeOwned + JsonSchema {
     }
 
     fn apply(&self, cx: &Context) -> Result<Self::Reply>;
+
+    /// Work beside the ledger that no transaction can hold, done once the write stands.
+    fn conclude(&self, _: &Call) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// An operation with its types erased.
@@ -46,20 +55,37 @@ pub struct Tool {
     pub name: &'static str,
     pub about: &'static str,
     pub(super) effect: Effect,
-    /// Models are offered it, so its replies are kept short.
-    pub(super) for_models: bool,
+    /// None for what no setting switches off.
+    pub(super) set: Option<Toolset>,
     schemas: [fn() -> Map<String, Value>; 2],
     run: fn(&Tool, &Call, &Value) -> Result<Value>,
 }
 
 impl Tool {
-    pub(super) const fn of<O: Operation>(for_models: bool) -> Self {
+    pub(super) const fn of<O: Operation>(set: Option<Toolset>) -> Self {
         let schemas = [schema::<O>, schema::<O::Reply>];
-        Self { name: O::NAME, about: O::ABOUT, effect: O::EFFECT, for_models, schemas, run: run::<O> }
+        Self { name: O::NAME, about: O::ABOUT, effect: O::EFFECT, set, schemas, run: run::<O> }
     }
 
     pub fn is_read_only(&self) -> bool {
         self.effect == Effect::Reads
+    }
+
+    pub fn is_on_the_bus(&self) -> bool {
+        self.set == Some(Toolset::Bus)
+    }
+
+    pub fn require_on(&self, settings: &Settings) -> Result<()> {
+        let Some(set) = self.set.filter(|&set| !settings.has(set)) else { return Ok(()) };
+        Code::Forbidden.refuse(
+            format!("The {set} toolset is switched off."),
+            "The user can switch it on under [toolsets] in hcx's settings.",
+        )
+    }
+
+    /// Only missions and tasks have versions.
+    pub(super) fn takes_version(&self) -> bool {
+        !self.is_read_only() && self.set.is_none_or(|set| set == Toolset::Ledger)
     }
 
     pub fn arguments_schema(&self) -> Map<String, Value> {
@@ -67,6 +93,8 @@ impl Tool {
         let properties = schema.entry("properties").or_insert(json!({}));
         if !self.is_read_only() {
             properties["request_id"] = json!({ "type": "string" });
+        }
+        if self.takes_version() {
             properties["expected_version"] = json!({ "type": "integer" });
         }
         schema
@@ -86,12 +114,14 @@ impl Tool {
 }
 
 fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value> {
+    tool.require_on(&call.service.settings)?;
+    let is_bounded = call.request.is_for_a_model();
     let (mut operation, request_id) = arguments::parse::<O>(tool, written)?;
-    let finish = |reply: O::Reply| reply::finish(json!(reply), call.notes.warnings.take(), tool.for_models);
+    let finish = |reply: O::Reply| reply::finish(json!(reply), call.notes.warnings.take(), is_bounded);
+    operation.prepare(call)?;
     if operation.effect() == Effect::Reads {
         return call.read_current(|cx| operation.apply(cx)).map(finish);
     }
-    operation.prepare(call)?;
     let receipt = request_id.map(|id| (id, Digest::of_json(json!([O::NAME, written]))));
     let apply = |cx: &Context| {
         if let Some((id, request)) = &receipt
@@ -105,13 +135,18 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value>
             };
         }
         cx.notice_caller()?;
+        // Ahead of its own chores, one of which may choose another scope.
+        if !tool.is_on_the_bus() {
+            cx.afterwards(PinScope {});
+        }
         let reply = finish(operation.apply(cx)?);
         if let Some((id, request)) = &receipt {
             cx.tx.save_receipt(&cx.caller.id, id, *request, &reply, cx.now)?;
         }
         Ok(reply)
     };
-    if operation.effect() == Effect::Governed { call.write(apply) } else { call.record(apply) }
+    let reply = if operation.effect() == Effect::Governed { call.write(apply) } else { call.record(apply) }?;
+    operation.conclude(call).map(|()| reply)
 }
 
 fn schema<T: JsonSchema>() -> Map<String, Value> {

@@ -1,7 +1,7 @@
 //! Keeps what a model reads compact and bounded.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::domain::{Code, Result, text::clip};
@@ -82,7 +82,7 @@ pub fn page_of(text: &str) -> &str {
 }
 
 /// A record, or with `offset` a piece of its uncut JSON.
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Paged<T> {
     Whole(T),

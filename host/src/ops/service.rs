@@ -10,9 +10,9 @@ use super::context::Context;
 use super::gather::{AnyErrand, Findings, Machine};
 use super::{HookCall, catalog, hooks};
 use crate::config::{Environment, Settings};
-use crate::domain::{Caller, Decision, Result, Scope, Timestamp};
+use crate::domain::{BusName, Caller, Decision, Result, Scope, Timestamp};
 use crate::policy::Policies;
-use crate::store::Ledger;
+use crate::store::{Bell, Ledger};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Request {
@@ -25,14 +25,23 @@ pub struct Request {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Body {
-    Tool { name: String, arguments: Value },
+    Tool {
+        name: String,
+        arguments: Value,
+        /// The reply is for a person, so it need not fit a model's context.
+        unabridged: bool,
+    },
     Hook(Box<HookCall>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
-    Done(Value),
+    Done {
+        reply: Value,
+        /// What is left for the caller's machine to do, now that the request stands.
+        chores: Vec<AnyErrand>,
+    },
     /// Nothing was applied. The request is to be sent again, with what this errand finds.
     Needs(AnyErrand),
 }
@@ -62,12 +71,14 @@ impl Service {
     pub fn handle(&self, request: &Request, machine: Option<&Machine>) -> Result<Outcome> {
         let call = Call { service: self, request, machine, notes: Notes::default() };
         let reply = match &request.body {
-            Body::Tool { name, arguments } => catalog::find(name).and_then(|tool| tool.run(&call, arguments)),
+            Body::Tool { name, arguments, .. } => {
+                catalog::find(name).and_then(|tool| tool.run(&call, arguments))
+            }
             Body::Hook(hook) => hooks::answer(&call, hook).map(|answer| json!(answer)),
         };
         match call.notes.errand.take() {
             Some(errand) => Ok(Outcome::Needs(errand)),
-            None => reply.map(Outcome::Done),
+            None => reply.map(|reply| Outcome::Done { reply, chores: call.notes.chores.take() }),
         }
     }
 }
@@ -76,6 +87,9 @@ impl Service {
 #[derive(Default)]
 pub struct Notes {
     pub errand: RefCell<Option<AnyErrand>>,
+    pub chores: RefCell<Vec<AnyErrand>>,
+    /// Those on the bus to wake once the transaction has ended.
+    pub bells: RefCell<Vec<BusName>>,
     pub decisions: RefCell<Vec<Decision>>,
     pub warnings: RefCell<Vec<String>>,
     pub fate: Cell<Fate>,
@@ -125,7 +139,7 @@ impl Call<'_> {
 
     /// One transaction in which no policy is asked. The decisions made so far are stored even if it refuses.
     pub fn record<T>(&self, work: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
-        self.service.ledger.write(&self.request.scope, |tx| {
+        let outcome = self.service.ledger.write(&self.request.scope, |tx| {
             let cx = Context::new(self, tx, None);
             cx.expire_leases()?;
             let outcome = tx.attempt(
@@ -139,6 +153,8 @@ impl Call<'_> {
                 cx.record_decisions()?;
             }
             Ok(outcome)
-        })?
+        });
+        self.notes.bells.take().iter().for_each(|name| Bell::ring(&self.service.environment.home, name));
+        outcome?
     }
 }

@@ -54,13 +54,13 @@ impl History {
     fn call(&self, caller: &str, tool: &str, arguments: &Value) -> Result<Value> {
         let (caller, body) = (
             AgentId::Declared(caller.into()).into(),
-            Body::Tool { name: tool.into(), arguments: arguments.clone() },
+            Body::Tool { name: tool.into(), arguments: arguments.clone(), unabridged: false },
         );
         match self.service.handle(
             &Request { scope: self.scope.clone(), caller, body, findings: Default::default() },
             None,
         )? {
-            Outcome::Done(reply) => Ok(reply),
+            Outcome::Done { reply, .. } => Ok(reply),
             Outcome::Needs(errand) => panic!("{errand:?}"),
         }
     }

@@ -13,6 +13,15 @@ pub struct StoredEvent {
     pub event: Event,
 }
 
+impl StoredEvent {
+    pub(super) fn read(row: &Row) -> rusqlite::Result<Self> {
+        let subject = Subject { mission: row.get(2)?, task: row.get(3)? };
+        let event =
+            Event { at: row.get(1)?, subject, actor: row.get(4)?, kind: row.get(5)?, data: row.get(6)? };
+        Ok(Self { seq: row.get(0)?, event })
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct EventFilter {
     pub mission: Option<MissionId>,
@@ -87,12 +96,7 @@ impl Tx<'_> {
              WHERE scope = ?1 AND {mission} AND (?3 IS NULL OR task = ?3) AND seq > ?4 ORDER BY seq {order} LIMIT ?5"
         );
         let params = (self.scope, filter.mission, filter.task, filter.after.unwrap_or(0), limit);
-        let mut events = self.rows(&sql, params, |row| {
-            let subject = Subject { mission: row.get(2)?, task: row.get(3)? };
-            let event =
-                Event { at: row.get(1)?, subject, actor: row.get(4)?, kind: row.get(5)?, data: row.get(6)? };
-            Ok(StoredEvent { seq: row.get(0)?, event })
-        })?;
+        let mut events = self.rows(&sql, params, StoredEvent::read)?;
         events.sort_by_key(|stored| stored.seq);
         Ok(events)
     }

@@ -59,6 +59,18 @@ impl Ledger {
         Ok(result)
     }
 
+    /// Rewrites the file and empties its log, so that nothing deleted is left in either.
+    pub fn scrub(&self) -> Result<()> {
+        let _lock = lock::acquire(&beside(&self.path, "-lock"), self.patience)?;
+        self.connection.execute_batch("VACUUM")?;
+        let is_held: bool =
+            self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+        if is_held {
+            return Code::Busy.refuse("A reader still holds the old pages on disk.", "Run this again.");
+        }
+        Ok(())
+    }
+
     fn shorten_log(&self) -> rusqlite::Result<()> {
         // Readers are not waited for; a later write will find a quiet moment.
         self.connection.busy_timeout(Duration::ZERO)?;

@@ -2,18 +2,27 @@
 
 mod agents;
 mod artifacts;
+mod bell;
+mod bus;
 mod decisions;
 mod events;
+mod handoffs;
 mod ledger;
-mod lock;
+pub mod lock;
+mod memories;
+mod memory_index;
 mod missions;
 mod receipts;
 mod schema;
+mod sources;
 mod tasks;
 mod tx;
 
 pub use artifacts::{Artifacts, Staged, Stored, copy_hashing};
+pub use bell::Bell;
+pub use bus::Mail;
 pub use decisions::{Counted, DecisionRow};
 pub use events::{ChainHead, EventFilter};
 pub use ledger::Ledger;
+pub use memory_index::Indexed;
 pub use tx::Tx;

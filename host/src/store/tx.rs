@@ -4,7 +4,10 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 use serde::de::DeserializeOwned;
 
-use crate::domain::{AgentId, Digest, MissionId, Result, Scope, TaskId, Timestamp};
+use crate::domain::{
+    AgentId, BusName, ContractId, Digest, HandoffId, MemoryId, MessageId, MissionId, Result, Scope, TaskId,
+    Timestamp,
+};
 
 pub struct Tx<'a> {
     pub(super) connection: &'a Connection,
@@ -25,6 +28,11 @@ impl<'a> Tx<'a> {
             tx.scope = connection.last_insert_rowid();
         }
         Ok(tx)
+    }
+
+    /// The same transaction, writing in another scope.
+    pub fn within(&self, scope: &Scope) -> Result<Self> {
+        Self::find_or_create(self.connection, scope)
     }
 
     /// Undoes what `work` wrote unless its outcome `stands`, and keeps the rest of the transaction.
@@ -88,7 +96,7 @@ macro_rules! stored_as_number {
         }
     )+};
 }
-stored_as_number!(MissionId, TaskId, Timestamp);
+stored_as_number!(MissionId, TaskId, MessageId, MemoryId, HandoffId, ContractId, Timestamp);
 
 macro_rules! stored_as_text {
     ($($name:ident),+) => {$(
@@ -105,4 +113,4 @@ macro_rules! stored_as_text {
         }
     )+};
 }
-stored_as_text!(AgentId, Digest);
+stored_as_text!(AgentId, BusName, Digest);

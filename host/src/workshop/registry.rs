@@ -115,7 +115,12 @@ pub fn remove(file: &Path, name: &str) -> Result<()> {
             "`hcx policy list` shows them; --user reaches your own.",
         );
     }
-    Edits::apply(false, |edits| change_policies(file, edits, |policies| Ok(drop(policies.remove(name)))))?;
+    Edits::apply(false, |edits| {
+        change_policies(file, edits, |policies| {
+            policies.remove(name);
+            Ok(())
+        })
+    })?;
     // A component that lies anywhere else is not hcx's copy.
     if entry["path"] == place_of(name) && !name.contains('/') {
         _ = std::fs::remove_file(file.with_file_name(place_of(name)));

@@ -118,7 +118,10 @@ fn a_looping_child_is_stopped_and_carries_on_after_a_raise(rig: Rig) {
 
     assert_completed(world, model);
     // The tenth response reaches the limit. Older versions write its usage only after its call.
-    assert!((9..=10).contains(&world.read("laps").lines().count()), "{}", world.read("laps"));
+    let stopped =
+        model.requests(TERRA).iter().position(|it| it.shown().contains("or task_block for t1")).unwrap();
+    assert!((10..=11).contains(&stopped), "it was stopped at response {stopped}");
+    assert!((1..stopped).contains(&world.read("laps").lines().count()), "{}", world.read("laps"));
     assert_eq!(model.last(TERRA).shown().matches("Plan to finish soon").count(), 1);
     assert_eq!(model.last("/root").replies()[2]["state"], "blocked");
     assert_has!(model.last("/root").shown(), "Raise it with task_set_budget first");

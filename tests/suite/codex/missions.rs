@@ -104,7 +104,7 @@ fn an_ordinary_spawn_works_out_of_a_mission(rig: Rig) {
 
     assert_eq!(world.read("note.txt"), "by the helper\n");
     assert!(!model.last("/root").body.to_string().contains("task_allocate"), "the tools are not deferred");
-    assert!(!world.home.join("ledger.sqlite").exists());
+    assert_eq!(["agents", "events", "decisions"].map(|table| world.rows(table)), [0; 3]);
 }
 
 fn a_rejected_task_is_done_again_by_a_second_child(rig: Rig) {

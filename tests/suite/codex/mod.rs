@@ -1,8 +1,10 @@
 //! Real Codex, in both supported versions, with a scripted model.
 
 mod budgets;
+mod bus;
 mod checks;
 mod install;
+mod memory;
 mod missions;
 mod policies;
 mod recovery;

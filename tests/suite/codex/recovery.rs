@@ -26,11 +26,7 @@ fn crash(rig: &Rig) -> String {
             .chain(delegate("t2", "/root/t2_docs")),
     );
     model.script("/root/t1_api", [submit("t1", &[])]);
-    let hang = meanwhile(move || {
-        is_busy.send(()).unwrap();
-        std::thread::sleep(std::time::Duration::from_secs(600));
-    });
-    model.script("/root/t2_docs", [shell("true"), hang]);
+    model.script("/root/t2_docs", [shell("true"), hang(is_busy)]);
     let mut codex = rig.start(&["go"]);
     busy.recv().unwrap();
     codex.kill().unwrap();

@@ -28,6 +28,15 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+pub fn kill(signal: &str, pid: impl ToString) {
+    assert!(
+        std::process::Command::new("kill").args(["-s", signal, &pid.to_string()]).status().unwrap().success()
+    );
+}
+
+/// Quotes, a command substitution, a leading dash, line breaks, CJK and a terminal escape.
+pub const HOSTILE: &str = "--x 'a' \"b\" $(touch ran) `touch ran`; \\\n\n第二行 \u{1b}[2J\u{9b}31m end";
+
 /// One task for `task_allocate`, with `extra` fields.
 pub fn spec(name: &str, role: &str, extra: Value) -> Value {
     merged(json!({ "name": name, "role": role, "objective": format!("Objective of {name}") }), extra)

@@ -161,12 +161,22 @@ pub fn meanwhile(mut action: impl FnMut() + Send + 'static) -> Step {
     })
 }
 
+/// Says that the thread has got this far, and then never responds.
+pub fn hang(reached: std::sync::mpsc::Sender<()>) -> Step {
+    meanwhile(move || {
+        reached.send(()).unwrap();
+        std::thread::sleep(std::time::Duration::from_secs(600));
+    })
+}
+
 #[derive(Default)]
 struct State {
     steps: BTreeMap<String, VecDeque<Step>>,
     /// By agent path. Codex gives V1 children none, so they are numbered.
     requests: BTreeMap<String, Vec<Request>>,
     names: BTreeMap<String, String>,
+    /// A root thread whose first request holds the text goes by the path beside it.
+    aliases: Vec<(String, String)>,
     responses: u64,
 }
 
@@ -193,6 +203,12 @@ impl Model {
     /// A thread that runs out of steps says "done" and its path.
     pub fn script(&self, path: &str, steps: impl IntoIterator<Item = Step>) {
         self.state.lock().unwrap().steps.entry(path.into()).or_default().extend(steps);
+    }
+
+    /// Scripts the root threads whose first request holds `text`, under the path `/<text>`.
+    pub fn script_on(&self, text: &str, steps: impl IntoIterator<Item = Step>) {
+        self.state.lock().unwrap().aliases.push((text.into(), format!("/{text}")));
+        self.script(&format!("/{text}"), steps);
     }
 
     pub fn threads(&self) -> Vec<String> {
@@ -263,7 +279,10 @@ impl Model {
             meta["parent_thread_id"].as_str(),
         ) {
             (Some(path), _) => path.into(),
-            (None, None) => "/root".into(),
+            (None, None) => {
+                let alias = state.aliases.iter().find(|(text, _)| request.shown().contains(text));
+                alias.map_or("/root".into(), |(_, path)| path.clone())
+            }
             (None, Some(_)) => {
                 format!("/v1/{}", state.names.values().filter(|name| name.starts_with("/v1/")).count() + 1)
             }

@@ -52,6 +52,16 @@ pub fn isolated(test: impl FnOnce()) {
     assert!(output.status.success() && said.contains("1 passed"), "{}\n{said}", output.status);
 }
 
+/// The command line of every process. Inside `isolated`, those are the test's own.
+pub fn processes() -> Vec<String> {
+    let lines = Path::new("/proc")
+        .read_dir()
+        .unwrap()
+        .flatten()
+        .filter_map(|it| std::fs::read(it.path().join("cmdline")).ok());
+    lines.map(|line| String::from_utf8_lossy(&line).replace('\0', " ")).collect()
+}
+
 /// Where `scripts/test` installs what the tests need.
 pub fn tools() -> PathBuf {
     let cache = std::env::var_os("XDG_CACHE_HOME")

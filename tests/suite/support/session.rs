@@ -122,6 +122,12 @@ impl<'a> Thread<'a> {
         context
     }
 
+    /// What a person's prompt brings with it.
+    #[track_caller]
+    pub fn prompt(&self, text: &str) -> String {
+        self.context("UserPromptSubmit", json!({ "prompt": text }))
+    }
+
     #[track_caller]
     pub fn tool(&self, name: &str, input: Value) -> Value {
         let call = format!("call-{}", self.calls.replace(self.calls.get() + 1));

@@ -168,6 +168,12 @@ impl World {
         self.operator().ok("task_get", id(task))
     }
 
+    /// Runs `hcx bus`, with the words of `line` and then `rest` as its arguments.
+    #[track_caller]
+    pub fn bus(&self, line: &str, rest: &[&str]) -> Value {
+        self.json(&["bus"].into_iter().chain(line.split(' ')).chain(rest.iter().copied()).collect::<Vec<_>>())
+    }
+
     pub fn events(&self) -> Vec<Value> {
         self.json(&["log", "-n", "10000"])["events"].as_array().unwrap().clone()
     }
@@ -178,6 +184,11 @@ impl World {
 
     pub fn ledger(&self) -> rusqlite::Connection {
         rusqlite::Connection::open(self.home.join("ledger.sqlite")).unwrap()
+    }
+
+    /// How many rows the table has.
+    pub fn rows(&self, table: &str) -> u32 {
+        self.ledger().query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap()
     }
 
     /// Blocks every writer until the file is dropped.

@@ -3,9 +3,13 @@
 mod checks;
 mod files;
 mod fingerprint;
+pub mod liveness;
 pub mod process;
 pub mod runner;
+mod scope;
 mod threads;
+mod workers;
+mod worktree;
 
 use std::collections::BTreeMap;
 
@@ -16,7 +20,10 @@ use serde_json::{Value, json};
 pub use checks::{Checked, RunChecks};
 pub use files::{Locate, Refresh, StoreFiles};
 pub use fingerprint::Fingerprint;
-pub use threads::{FindOrigin, Join, MeasureTranscript, ReadTranscripts, Readings};
+pub use scope::{FindOwnScope, PinScope, Rebind};
+pub use threads::{FindOrigin, Join, ListenForMail, MeasureTranscript, NoteShown, ReadTranscripts, Readings};
+pub use workers::{FindWorkspace, Launch, Launched, StillThere, Terminate};
+pub use worktree::{CompareWorktree, ReadWorktree};
 
 use crate::config::{Environment, Project, Settings};
 use crate::domain::{Digest, Result, Scope, Workplace};
@@ -102,5 +109,16 @@ errands!(
     Join,
     FindOrigin,
     ReadTranscripts,
-    MeasureTranscript
+    MeasureTranscript,
+    PinScope,
+    ListenForMail,
+    FindWorkspace,
+    Launch,
+    Terminate,
+    StillThere,
+    NoteShown,
+    FindOwnScope,
+    Rebind,
+    ReadWorktree,
+    CompareWorktree
 );

@@ -14,7 +14,10 @@ use crate::config::Home;
 use crate::domain::{Code, Error, Result};
 
 /// How long output may still arrive after its process group has ended.
-const DRAIN: Duration = Duration::from_millis(500);
+pub const DRAIN: Duration = Duration::from_millis(500);
+
+/// How long a process gets to clear up after it is asked to end.
+pub const GRACE: Duration = Duration::from_secs(3);
 
 pub fn unstartable(program: impl std::fmt::Debug, cause: impl std::fmt::Display) -> Error {
     Code::NotFound
@@ -27,7 +30,8 @@ pub fn hcx(home: &Home) -> Result<Command> {
     // Linux marks the path of a running program that has been replaced, as by an upgrade.
     let path = own.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(own.clone(), Into::into);
     let mut command = program::anonymous(path);
-    command.env("HCX_HOME", &home.root).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command.env("HCX_HOME", &home.root).env("HCX_DB", &home.ledger).env("HCX_ARTIFACTS", &home.artifacts);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     Ok(command)
 }
 
@@ -61,21 +65,47 @@ impl Group {
     }
 
     /// Waits for the command, then ends whatever is left of its group.
-    pub fn wait(mut self, timeout: Duration) -> Exit {
-        let (leader, (sender, ended)) = (Pid::from_child(&self.0), mpsc::channel());
-        // The leader is not reaped yet, so its id cannot have passed to another process when the signal is sent.
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-        std::thread::spawn(move || {
-            sender.send(rustix::process::waitid(WaitId::Pid(leader), options).is_ok())
-        });
+    pub fn wait(self, timeout: Duration) -> Exit {
+        let (sender, ended) = mpsc::channel();
+        self.watch(sender);
         let timed_out = ended.recv_timeout(timeout).is_err();
-        _ = rustix::process::kill_process_group(leader, Signal::KILL);
-        match self.0.wait().ok().and_then(|status| status.code()) {
-            _ if timed_out => Exit::TimedOut,
-            Some(code) => Exit::Code(code),
-            None => Exit::Killed,
-        }
+        let exit = self.end();
+        if timed_out { Exit::TimedOut } else { exit }
     }
+
+    /// As `wait`, but for as long as `lifeline` is open. Then the group is first asked to end by itself.
+    pub fn wait_while(self, mut lifeline: impl Read + Send + 'static) -> Exit {
+        let (sender, news) = mpsc::channel();
+        self.watch(sender.clone());
+        std::thread::spawn(move || {
+            _ = std::io::copy(&mut lifeline, &mut std::io::sink());
+            sender.send(false)
+        });
+        if news.recv() == Ok(false) {
+            _ = rustix::process::kill_process_group(Pid::from_child(&self.0), Signal::TERM);
+            _ = news.recv_timeout(GRACE);
+        }
+        self.end()
+    }
+
+    /// The leader is not reaped here, so its id cannot have passed to another process when a signal is sent.
+    fn watch(&self, ended: mpsc::Sender<bool>) {
+        let (leader, options) = (Pid::from_child(&self.0), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        std::thread::spawn(move || ended.send(rustix::process::waitid(WaitId::Pid(leader), options).is_ok()));
+    }
+
+    fn end(mut self) -> Exit {
+        _ = rustix::process::kill_process_group(Pid::from_child(&self.0), Signal::KILL);
+        self.0.wait().ok().and_then(|status| status.code()).map_or(Exit::Killed, Exit::Code)
+    }
+}
+
+/// A word that nobody can guess, and that no other process will draw.
+pub fn random_word() -> Result<String> {
+    let mut bytes = [0; 20];
+    getrandom::fill(&mut bytes)
+        .map_err(|cause| Code::StorageError.error(format!("No randomness: {cause}."), "Try again."))?;
+    Ok(hex::encode(bytes))
 }
 
 /// The end of a stream, collected in the background.

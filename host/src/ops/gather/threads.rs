@@ -1,5 +1,6 @@
 //! Errands about Codex's threads. Only numbers and ids leave a transcript.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -7,7 +8,8 @@ use serde_json::Value;
 
 use super::{Errand, Machine};
 use crate::codex::transcript::{self, Origin};
-use crate::domain::{AgentId, Meter, Reading, Result, ThreadId};
+use crate::config::Home;
+use crate::domain::{AgentId, Citation, Meter, Reading, Result, ThreadId};
 
 /// Tells the session's hooks that it is entering a mission, and starts a meter for its root.
 #[derive(Debug, Serialize, Deserialize)]
@@ -25,6 +27,39 @@ impl Errand for Join {
         home.set_mission_marker(&self.session, &machine.scope)?;
         let path = home.witness(&self.session).filter(|_| self.hooked).and_then(|witness| witness.transcript);
         Ok(path.map(|path| transcript::meter_from_now(&path)))
+    }
+}
+
+/// Tells the thread's hooks that it has a name on the bus.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListenForMail {
+    pub thread: ThreadId,
+}
+
+impl Errand for ListenForMail {
+    type Finding = ();
+
+    fn run(&self, machine: &Machine) -> Result<()> {
+        let marker = machine.environment.home.bus_marker(&self.thread);
+        if marker.exists() { Ok(()) } else { Home::store(&marker, "") }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NoteShown {
+    pub thread: ThreadId,
+    pub citations: Vec<Citation>,
+}
+
+impl Errand for NoteShown {
+    type Finding = ();
+
+    /// A failure only means that a memory is shown again.
+    fn run(&self, machine: &Machine) -> Result<()> {
+        let lines: String = self.citations.iter().map(|citation| format!("{citation}\n")).collect();
+        _ = Home::open_to_append(&machine.environment.home.shown_memories(&self.thread))
+            .map(|mut file| file.write_all(lines.as_bytes()));
+        Ok(())
     }
 }
 

@@ -1,8 +1,8 @@
 //! Ties a thread to its task and briefs it: when it starts, when it is woken, and when it forgets.
 
-use super::briefs;
 use crate::codex::{HookEvent, HookInput, task_named_in};
 use crate::domain::{Action, Agent, AgentId, Duty, Meter, Result, State, Task};
+use crate::ops::briefs;
 use crate::ops::context::Context;
 use crate::ops::gather::{FindOrigin, MeasureTranscript};
 
@@ -74,13 +74,7 @@ fn spawned_for(cx: &Context, me: &Agent, input: &HookInput) -> Result<Option<Tas
 
 /// Claims and starts the task. Codex cannot be told to stop the thread, so a refusal becomes its brief.
 fn take_up(cx: &Context, mut task: Task, duty: Duty) -> Result<String> {
-    let claim = || {
-        cx.claim(&cx.tx.mission(task.mission)?, &mut task, None)?;
-        if duty == Duty::Work {
-            cx.advance(&mut task, Action::Start)?;
-        }
-        briefs::for_task(cx, &task, duty)
-    };
+    let claim = || cx.take_up(&mut task, duty).and_then(|()| briefs::for_task(cx, &task, duty));
     match cx.tx.attempt(claim, Result::is_ok)? {
         Err(refusal) if !refusal.is_fault() => {
             Ok(format!("hcx gave you no task: {} Say so, and end your turn.", refusal.message))

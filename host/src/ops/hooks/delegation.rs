@@ -2,14 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::tool_call::with_way_out;
 use crate::codex::{Answer, HookInput, Protocol, SpawnCall, ToolKind, task_named_in};
 use crate::domain::{Agent, AgentId, Code, Duty, Mission, Result, Sighting, State, Subject, Task, Timestamp};
 use crate::ops::context::Context;
 use crate::ops::gates::effort_request;
 use crate::ops::service::Call;
-use crate::policy::Request;
-use crate::policy::v1::spawn_gate;
 
 /// Codex ends a wait as soon as a child reports, so a long one loses nothing.
 const LONG_WAIT_MS: u64 = 1_800_000;
@@ -19,12 +16,12 @@ const START_SECONDS: u32 = 120;
 /// Judges a spawn, and returns its arguments if they needed completing.
 pub fn spawn(cx: &Context, input: &HookInput, protocol: Protocol) -> Result<Option<Value>> {
     let (me, call) = (cx.me()?, SpawnCall::new(protocol, &input.tool_input));
-    let Some(mission) = cx
-        .mission_around(&me)?
-        .filter(|mission| mission.is_open() || me.assignment.is_some() && me.is_child_thread())
-    else {
-        require_no_lasting_stop(cx, &me)?;
-        return ordinary_spawn(cx, &me, &call).map(|()| None);
+    let Some(mission) = cx.governing_mission(&me)? else {
+        cx.require_no_lasting_stop(&me)?;
+        let given = |key| call.given(key).map(String::from);
+        let asked =
+            Sighting { model: given("model"), effort: given("reasoning_effort"), ..Sighting::default() };
+        return cx.ask_out_of_mission(&me, call.given("agent_type"), &asked).map(|()| None);
     };
     let (task, duty) = match match_task(cx, &mission, &call) {
         Err(refusal) if !refusal.is_fault() => {
@@ -40,7 +37,7 @@ pub fn spawn(cx: &Context, input: &HookInput, protocol: Protocol) -> Result<Opti
         }
         matched => matched?,
     };
-    ask_to_staff(cx, &mission, &task, duty)?;
+    cx.ask_to_staff(&mission, &task, duty)?;
     cx.ask_effort("spawn", &mission, &task, duty)?;
     Ok(call.completed(task.id, &cx.spawn_for(&task, duty)?))
 }
@@ -57,16 +54,8 @@ fn match_task(cx: &Context, mission: &Mission, call: &SpawnCall) -> Result<(Task
         );
         return Code::NotFound.refuse(message, "Call task_allocate, and pass the `spawn` that it returns.");
     };
-    require_parent(cx, mission, &task)?;
-    let Some(duty) = task.vacancy() else {
-        let mut refusal = cx.why_unavailable(&task)?;
-        if task.state() == State::Candidate {
-            refusal.hint =
-                "Call result_check before you spawn a reviewer, or judge it yourself with result_verify."
-                    .into();
-        }
-        return Err(refusal);
-    };
+    cx.require_parent(mission, &task)?;
+    let duty = cx.require_vacancy(&task)?;
     let spawn = cx.spawn_for(&task, duty)?;
     if let Some((key, given, expected)) = call.departure(&spawn) {
         let message =
@@ -76,62 +65,11 @@ fn match_task(cx: &Context, mission: &Mission, call: &SpawnCall) -> Result<(Task
     Ok((task, duty))
 }
 
-fn require_parent(cx: &Context, mission: &Mission, task: &Task) -> Result<()> {
-    if cx.supervisors(mission, task)?.first() == Some(&cx.caller.id) {
-        return Ok(());
-    }
-    Code::Forbidden
-        .refuse(format!("{} is not yours to hand out.", task.id), "Spawn only the tasks that you allocated.")
-}
-
-/// The gates for putting any agent, new or woken, on a task.
-fn ask_to_staff(cx: &Context, mission: &Mission, task: &Task, duty: Duty) -> Result<()> {
-    let ancestors = cx.tx.ancestors(task)?;
-    let held = ancestors.iter().find(|ancestor| ancestor.worker().is_some());
-    cx.ask_spawn("spawn", mission, task, duty, held.map_or(Mission::DIRECTOR_ROLE, |parent| &parent.role))?;
-    ask_to_spend(cx, mission, Some(task), duty)
-}
-
-fn ask_to_spend(cx: &Context, mission: &Mission, task: Option<&Task>, duty: Duty) -> Result<()> {
-    let (books, me) = (cx.books(mission.id, task.map(|task| task.id))?, cx.me()?);
-    let ruling =
-        cx.rule(&books.spending_request("spawn", duty == Duty::Review, cx.now), &me, Some(mission), task)?;
-    let Some(mut denial) = ruling.denial else { return Ok(()) };
-    let own = cx.books(mission.id, me.task())?;
-    if own.is_exhausted(cx.now) {
-        denial = with_way_out(denial, &me, &own);
-    } else if denial.code == Code::PolicyDenied && books.is_exhausted(cx.now) {
-        denial.hint = "Raise it with task_set_budget first, or cancel the task.".into();
-    }
-    Err(denial)
-}
-
-fn require_no_lasting_stop(cx: &Context, me: &Agent) -> Result<()> {
-    let stopped = cx.mission_around(me)?.filter(|mission| mission.closed_exhausted);
-    stopped.map_or(Ok(()), |mission| ask_to_spend(cx, &mission, None, Duty::Work))
-}
-
-/// Out of a mission, only a team's components have a say.
-fn ordinary_spawn(cx: &Context, me: &Agent, call: &SpawnCall) -> Result<()> {
-    let given = |key| call.given(key).map(String::from);
-    let depth = cx.lineage(me)?.0.len().max(me.is_child_thread().into()) as u32 + 1;
-    let request = spawn_gate::Request {
-        step: "spawn".into(),
-        parent_role: None,
-        role: given("agent_type"),
-        depth,
-        siblings: 0,
-    };
-    cx.ask(Request::Spawn(request), None, None)?;
-    let asked = Sighting { model: given("model"), effort: given("reasoning_effort"), ..Sighting::default() };
-    cx.ask(effort_request("spawn", call.given("agent_type"), &asked, false), None, None)
-}
-
 /// Waking a child spends money too. If its task needs it again, the wake counts as its spawn.
 pub fn wake(cx: &Context, input: &HookInput) -> Result<()> {
     let me = cx.me()?;
     let Some(mission) = cx.mission_around(&me)?.filter(Mission::is_open) else {
-        return require_no_lasting_stop(cx, &me);
+        return cx.require_no_lasting_stop(&me);
     };
     mission.require_active()?;
     let child = input.target().map(|target| find_child(cx, target)).transpose()?.flatten();
@@ -145,19 +83,19 @@ pub fn wake(cx: &Context, input: &HookInput) -> Result<()> {
                 format!("That agent has no task in {}, so its work would go unmetered.", mission.id);
             return Code::Forbidden.refuse(message, "Call task_allocate, and spawn a new one.");
         };
-        return ask_to_spend(cx, &mission, Some(&task), Duty::Work);
+        return cx.ask_to_spend(&mission, Some(&task), Duty::Work);
     };
     let mut task = cx.tx.task(id)?;
     if task.vacancy() == Some(duty) {
-        require_parent(cx, &mission, &task)?;
-        ask_to_staff(cx, &mission, &task, duty)?;
+        cx.require_parent(&mission, &task)?;
+        cx.ask_to_staff(&mission, &task, duty)?;
         cx.ask(
             effort_request("spawn", Some(task.role_for(duty)), &child.seen, true),
             Some(&mission),
             Some(&task),
         )?;
     } else {
-        ask_to_spend(cx, &mission, Some(&task), duty)?;
+        cx.ask_to_spend(&mission, Some(&task), duty)?;
     }
     if task.vacancy() == Some(duty) || task.state() == State::Blocked && task.lessee() == Some(&child.id) {
         (child.watch.woken, task.spawned_at) = (true, Some(cx.now));

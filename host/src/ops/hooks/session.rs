@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::briefs;
 use crate::codex::{Answer, HookInput};
 use crate::domain::{Agent, Mission, Result, text::clip};
+use crate::ops::briefs;
 use crate::ops::context::Context;
 use crate::ops::service::Call;
 
@@ -19,6 +19,10 @@ fn engagement(cx: &Context, me: &Agent) -> Result<Option<Mission>> {
 }
 
 pub fn start(call: &Call, input: &HookInput) -> Result<Answer> {
+    // A worker's prompt holds all that it needs.
+    if !input.is_compaction() && call.read(|cx| cx.me())?.starter.is_some() {
+        return Ok(Answer::default());
+    }
     let Some(mission) = call.read(|cx| engagement(cx, &cx.me()?))? else {
         let continues = input.is_resume() || input.is_compaction();
         return if continues { Ok(Answer::default()) } else { call.read(unfinished).map(Answer::tell) };
@@ -74,6 +78,10 @@ fn take_stock(call: &Call, update: impl Fn(&Context, &mut Mission)) -> Result<bo
     call.record(|cx| {
         cx.settle(&readings)?;
         let me = cx.me()?;
+        // A worker stays bound to its task, as a child does.
+        if me.is_child_thread() {
+            return Ok(true);
+        }
         let Some(mut mission) = engagement(cx, &me)? else {
             return cx
                 .tx

@@ -7,6 +7,7 @@ use crate::ops::accounts::Books;
 use crate::ops::context::Context;
 use crate::ops::gather::Readings;
 use crate::ops::service::{Call, Fate};
+use crate::ops::staffing::with_way_out;
 use crate::policy::v1::tool_gate;
 use crate::policy::{Request, Warning};
 
@@ -122,27 +123,6 @@ fn dismissal(me: &Agent, books: &Books, edits: bool) -> Option<Error> {
         Code::LeaseConflict
             .error(format!("You no longer hold {}, which is {}.", task.id, task.state()), hint),
     )
-}
-
-/// Spells out the calls that still pass.
-pub fn with_way_out(denial: Error, me: &Agent, books: &Books) -> Error {
-    if denial.code != Code::PolicyDenied {
-        return denial;
-    }
-    let hint = match books.task() {
-        Some(task) if task.worker() == Some(&me.id) => {
-            format!("Call result_submit_candidate or task_block for {}, and end your turn.", task.id)
-        }
-        Some(_) => "End your turn.".into(),
-        None if books.mission.is_open() => {
-            format!(
-                "You may still wait, verify and commit. Only the user can add more, with `hcx mission budget {}`.",
-                books.mission.id
-            )
-        }
-        None => "Tell the user where the work stands, and end your turn.".into(),
-    };
-    Error { hint, ..denial }
 }
 
 fn ask_tool_gate(

@@ -31,6 +31,7 @@ impl Operation for Put {
     const NAME: &str = "artifact_put";
     const ABOUT: &str = "Store content, from exactly one of text, base64 or a path in the project.";
     const EFFECT: Effect = Effect::Governed;
+    const BULK: &[&str] = &["text", "base64"];
     type Reply = Stored;
 
     fn prepare(&mut self, call: &Call) -> Result<()> {

@@ -6,7 +6,9 @@ CREATE TABLE scopes (
     name TEXT NOT NULL UNIQUE,
     -- The end of the scope's event chain, without which removing the newest events would go unseen.
     head_seq INTEGER NOT NULL DEFAULT 0,
-    head_hash TEXT NOT NULL DEFAULT ''
+    head_hash TEXT NOT NULL DEFAULT '',
+    -- The last source that was searched for statements.
+    flushed INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 CREATE TABLE missions (
@@ -134,3 +136,91 @@ CREATE TABLE decision_counts (
     allowed INTEGER NOT NULL,
     PRIMARY KEY (scope, gate, policy, component)
 ) STRICT, WITHOUT ROWID;
+
+-- The bus spans scopes.
+CREATE TABLE members (
+  name TEXT PRIMARY KEY,
+  holder TEXT,
+  -- It is a worker that is not known to have ended.
+  at_work INTEGER NOT NULL,
+  doc TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX members_by_holder ON members (holder);
+CREATE INDEX members_at_work ON members (name) WHERE at_work;
+
+CREATE TABLE messages (
+  id INTEGER PRIMARY KEY,
+  sender TEXT NOT NULL,
+  recipient TEXT NOT NULL,
+  kind TEXT NOT NULL,
+  state TEXT NOT NULL,
+  doc TEXT NOT NULL
+) STRICT;
+CREATE INDEX messages_unread ON messages (recipient, id, kind) WHERE state = 'unread';
+CREATE INDEX messages_in_hand ON messages (recipient) WHERE state = 'claimed' AND kind = 'task';
+
+CREATE TABLE memories (
+    -- Its row in the index.
+    entry INTEGER PRIMARY KEY,
+    scope INTEGER NOT NULL REFERENCES scopes,
+    id INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    -- What the index holds of it, and what its words weigh together. Only an active memory has any terms.
+    terms TEXT NOT NULL,
+    weight REAL NOT NULL,
+    doc TEXT NOT NULL,
+    UNIQUE (scope, id)
+) STRICT;
+CREATE INDEX memories_by_digest ON memories (scope, digest);
+CREATE INDEX memories_by_state ON memories (scope, state, id);
+
+CREATE TABLE memory_revisions (
+    scope INTEGER NOT NULL,
+    id INTEGER NOT NULL,
+    revision INTEGER NOT NULL,
+    doc TEXT NOT NULL,
+    PRIMARY KEY (scope, id, revision)
+) STRICT, WITHOUT ROWID;
+
+-- hcx splits the words itself, and writes each as <scope>_<term>.
+CREATE VIRTUAL TABLE memory_index USING fts5 (terms, content = '', contentless_delete = 1, tokenize = "ascii tokenchars '_'");
+
+-- How many memories hold each term, which FTS5 can only tell by reading them all. The empty term counts the memories.
+CREATE TABLE memory_terms (
+    scope INTEGER NOT NULL,
+    term TEXT NOT NULL,
+    memories INTEGER NOT NULL,
+    PRIMARY KEY (scope, term)
+) STRICT, WITHOUT ROWID;
+
+-- Ids are never reused, since each scope's flush cursor points into them.
+CREATE TABLE sources (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    scope INTEGER NOT NULL REFERENCES scopes,
+    at INTEGER NOT NULL,
+    expires INTEGER NOT NULL,
+    thread TEXT NOT NULL,
+    turn TEXT NOT NULL,
+    text TEXT NOT NULL
+) STRICT;
+CREATE INDEX sources_by_turn ON sources (thread, turn);
+CREATE INDEX sources_by_expiry ON sources (expires);
+
+CREATE TABLE handoffs (
+    scope INTEGER NOT NULL REFERENCES scopes,
+    id INTEGER NOT NULL,
+    source_id TEXT NOT NULL,
+    revision INTEGER,
+    doc TEXT NOT NULL,
+    PRIMARY KEY (scope, id),
+    UNIQUE (scope, source_id),
+    UNIQUE (scope, revision)
+) STRICT;
+
+CREATE TABLE contracts (
+    scope INTEGER NOT NULL REFERENCES scopes,
+    id INTEGER NOT NULL,
+    doc TEXT NOT NULL,
+    PRIMARY KEY (scope, id)
+) STRICT;

@@ -1,0 +1,181 @@
+//! `hcx memory`.
+
+use serde_json::json;
+
+use super::ask;
+use super::inspect::short;
+use super::output::{BOLD, Output, excerpt, indented, paint, print_json, table};
+use crate::domain::{Citation, MemoryId, Result, text::join};
+use crate::ops::memory::inspect::{Entry, List, Show};
+use crate::ops::memory::{capture, recall, writing};
+
+const EXPORT_PAGE: u32 = 500;
+
+#[derive(clap::Subcommand)]
+pub enum Memory {
+    /// List the latest memories
+    List {
+        #[arg(long, default_value = "active", value_parser = ["active", "candidate", "retired", "rejected", "all"])]
+        state: String,
+        #[arg(long, short = 'n', default_value_t = 50)]
+        limit: u32,
+    },
+    /// Search in plain words
+    Search {
+        #[arg(required = true)]
+        query: Vec<String>,
+        #[arg(long, short = 'n', default_value_t = 10)]
+        limit: u32,
+    },
+    /// Store a fact or a rule
+    Add {
+        #[arg(required = true)]
+        text: Vec<String>,
+        /// Such as fact, decision or preference
+        #[arg(long)]
+        kind: Option<String>,
+    },
+    /// Show a memory with its revisions
+    Show {
+        #[arg(value_parser = memory_id)]
+        memory: MemoryId,
+    },
+    /// Stop recalling a memory, and keep its history
+    Retire {
+        /// An id such as k12, or a citation such as k12@2
+        memory: String,
+    },
+    /// Erase a memory, its revisions and the prompts that said it
+    Forget {
+        #[arg(value_parser = memory_id)]
+        memory: MemoryId,
+    },
+    /// Print every memory with its revisions, as JSON Lines
+    Export,
+    /// Turn "remember…", "always…" and "never…" in your prompts into candidates
+    Flush,
+    /// List the candidates, or accept and reject them
+    Review {
+        #[arg(long, value_name = "ID", num_args = 1.., value_parser = memory_id)]
+        accept: Vec<MemoryId>,
+        #[arg(long, value_name = "ID", num_args = 1.., value_parser = memory_id)]
+        reject: Vec<MemoryId>,
+    },
+}
+
+/// A citation names its memory too.
+fn memory_id(written: &str) -> Result<MemoryId, &'static str> {
+    written.parse().map(|it: Citation| it.memory).or_else(|_| written.parse())
+}
+
+impl Memory {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let (written, reply) = match self {
+            Self::Add { text, kind } => {
+                ask::<writing::Remember>(json!({ "text": text.join(" "), "kind": kind }))?
+            }
+            Self::Forget { memory } => ask::<writing::Forget>(json!({ "memory_id": memory }))?,
+            Self::Retire { memory } if memory.contains('@') => {
+                ask::<writing::Retire>(json!({ "citation": memory }))?
+            }
+            Self::Retire { memory } => ask::<writing::Retire>(
+                json!({ "citation": ask::<Show>(json!({ "memory_id": memory }))?.0.citation }),
+            )?,
+            Self::List { state, limit } => {
+                let (page, reply) =
+                    ask::<List>(json!({ "state": (state != "all").then_some(state), "limit": limit }))?;
+                let rows = page.memories.iter().map(|it| {
+                    format!("{}\t{}\t{}\t{}", it.citation, it.state, it.at, excerpt(&it.text, 100))
+                });
+                let none = "No memories. Ask Codex to remember something, or use `hcx memory add`.";
+                return output.show(&reply, || {
+                    if page.memories.is_empty() {
+                        none.into()
+                    } else {
+                        table("MEMORY\tSTATE\tTIME\tTEXT", rows)
+                    }
+                });
+            }
+            Self::Search { query, limit } => {
+                let (found, reply) =
+                    ask::<recall::Search>(json!({ "query": query.join(" "), "limit": limit }))?;
+                return output
+                    .show(&reply, || draw_cited(&found.results).unwrap_or("Nothing matches.".into()));
+            }
+            Self::Show { memory } => {
+                let (entry, reply) = ask::<Show>(json!({ "memory_id": memory }))?;
+                let source = entry
+                    .source
+                    .as_ref()
+                    .map(|it| format!("From a prompt to {} at {}.", short(&it.thread), it.at));
+                return output.show(&reply, || {
+                    [&entry]
+                        .into_iter()
+                        .chain(entry.revisions.iter().flatten().rev())
+                        .map(draw_revision)
+                        .chain(source)
+                        .collect()
+                });
+            }
+            Self::Review { accept, reject } => {
+                let (it, reply) = ask::<writing::Review>(json!({ "accept": accept, "reject": reject }))?;
+                let verdicts = it
+                    .reviewed
+                    .map(|all| all.iter().map(|it| format!("{} is {}.\n", it.citation, it.state)).collect());
+                let candidates = draw_cited(&it.candidates.unwrap_or_default());
+                return output.show(&reply, || {
+                    verdicts
+                        .or(candidates)
+                        .unwrap_or("No candidates. `hcx memory flush` looks for some.".into())
+                });
+            }
+            Self::Export => return export(),
+            Self::Flush => return flush(output),
+        };
+        output.show(&reply, || format!("{} is {}.", written.citation, written.state))
+    }
+}
+
+fn draw_cited(memories: &[recall::Cited]) -> Option<String> {
+    memories
+        .iter()
+        .map(|it| format!("{}\n{}", paint(BOLD, it.citation), indented(&it.text)))
+        .reduce(|a, b| a + &b)
+}
+
+fn draw_revision(it: &Entry) -> String {
+    format!(
+        "{} {}, by {} at {}\n{}",
+        paint(BOLD, it.citation),
+        it.state,
+        short(&it.by),
+        it.at,
+        indented(&it.text)
+    )
+}
+
+fn export() -> Result<()> {
+    let mut before = None;
+    loop {
+        let (page, reply) = ask::<List>(json!({ "before": before, "limit": EXPORT_PAGE, "history": true }))?;
+        reply["memories"].as_array().into_iter().flatten().try_for_each(print_json)?;
+        let Some(last) = page.memories.last() else { return Ok(()) };
+        before = Some(last.memory_id);
+    }
+}
+
+fn flush(output: &Output) -> Result<()> {
+    let mut all = capture::Flushed::default();
+    while let Some(batch) = Some(ask::<capture::Flush>(json!({}))?.0).filter(|batch| batch.sources > 0) {
+        all.sources += batch.sources;
+        all.candidates.extend(batch.candidates);
+    }
+    output.show(&json!(all), || match all.candidates.is_empty() {
+        true => format!("New prompts: {}. No new candidates.", all.sources),
+        false => format!(
+            "New prompts: {}. New candidates: {}. See `hcx memory review`.",
+            all.sources,
+            join(&all.candidates)
+        ),
+    })
+}

@@ -1,0 +1,49 @@
+//! `hcx scope`.
+
+use serde_json::json;
+
+use super::ask;
+use super::output::{Output, table};
+use crate::config::{Environment, Project, ScopeSource};
+use crate::domain::{Result, text::printable};
+use crate::ops::memory::workstreams::SetBinding;
+
+#[derive(clap::Args)]
+pub struct Scope {
+    #[command(subcommand)]
+    change: Option<Change>,
+}
+
+#[derive(clap::Subcommand)]
+enum Change {
+    /// Use this workstream's rows in this repository and all its worktrees
+    Bind { name: String },
+    /// Go back to the scope that the remote or the path gives; no rows are deleted
+    Unbind,
+}
+
+impl Scope {
+    pub fn run(self, output: &Output) -> Result<()> {
+        match self.change {
+            Some(Change::Bind { name }) => ask::<SetBinding>(json!({ "scope": name })).map(drop),
+            Some(Change::Unbind) => ask::<SetBinding>(json!({})).map(drop),
+            None => Ok(()),
+        }?;
+        show(output)
+    }
+}
+
+fn show(output: &Output) -> Result<()> {
+    let (environment, project) = (Environment::load()?, Project::find(".".as_ref())?);
+    let (scope, source) = project.scope(&environment)?;
+    let why = match source {
+        ScopeSource::Environment => "HCX_SCOPE is set",
+        ScopeSource::Binding => "the project is bound to it",
+        ScopeSource::Origin => "it is the git remote `origin`",
+        ScopeSource::Path => "it is the project's path, and there is no remote `origin`",
+    };
+    let (root, ledger) = (project.root.to_string_lossy(), environment.home.ledger.to_string_lossy());
+    let reply = json!({ "scope": scope, "source": source, "project": root, "home": environment.home.root.to_string_lossy(), "ledger": ledger });
+    let rows = [("scope", scope.0.as_str()), ("because", why), ("project", &root), ("ledger", &ledger)];
+    output.show(&reply, || table("", rows.map(|(label, value)| format!("{label}\t{}", printable(value)))))
+}

@@ -1,0 +1,87 @@
+//! Codex as a worker: its arguments, and the events that `codex exec --json` prints.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::program;
+use super::transcript::Usage;
+use crate::config::{Project, read_if_present};
+use crate::domain::{Orders, Sandbox, ThreadId, Tokens};
+
+/// `resume` takes no `--sandbox`, so each is passed as a setting.
+fn settings(orders: &Orders) -> Vec<String> {
+    let settings = [
+        ("sandbox_mode", json!(orders.sandbox)),
+        ("model", json!(orders.model)),
+        ("model_reasoning_effort", json!(orders.effort)),
+    ];
+    let given = settings.into_iter().filter(|(_, value)| !value.is_null());
+    given.flat_map(|(key, value)| ["-c".into(), format!("{key}={value}")]).collect()
+}
+
+/// Asked for a sandbox that writes, a Codex with no `--trust` flag trusts a folder that it has not met, for good,
+/// and with it the hooks and servers in there. This setting says that it has met it.
+fn withheld_trust(orders: &Orders) -> Option<String> {
+    orders.sandbox.filter(|&sandbox| sandbox > Sandbox::ReadOnly)?;
+    let project = Project::find(&orders.workspace).ok()?;
+    let config = read_if_present(&program::home().ok()?.join("config.toml")).ok()?.unwrap_or_default();
+    let config: Value = toml_edit::de::from_str(&config).ok()?;
+    let is_known = |folder: &Path| config["projects"][&*folder.to_string_lossy()]["trust_level"].is_string();
+    let is_settled = [&project.cwd, project.main_root()].into_iter().any(is_known)
+        || program::output(&project.cwd, &["exec", "--help"]).ok()?.contains("--trust");
+    (!is_settled).then(|| format!("projects={{{}={{trust_level=\"untrusted\"}}}}", json!(project.cwd)))
+}
+
+/// One turn, with its prompt on stdin.
+pub fn turn_arguments(orders: &Orders, resumed: Option<&ThreadId>) -> Vec<String> {
+    let mut arguments = ["exec", "--json", "--skip-git-repo-check"].map(String::from).to_vec();
+    arguments.extend(settings(orders));
+    arguments.extend(withheld_trust(orders).into_iter().flat_map(|setting| ["-c".into(), setting]));
+    arguments.extend(resumed.into_iter().flat_map(|thread| ["resume".into(), thread.to_string()]));
+    arguments.push("-".into());
+    arguments
+}
+
+pub fn interactive_arguments(orders: &Orders, prompt: Option<&str>) -> Vec<OsString> {
+    let mut arguments = settings(orders);
+    // A shared background server would not have this process's environment, which holds its name.
+    let help = program::output(Path::new("."), &["--help"]).unwrap_or_default();
+    arguments.extend(help.contains("--no-daemon").then(|| "--no-daemon".into()));
+    arguments.extend(prompt.into_iter().flat_map(|prompt| ["--".into(), prompt.into()]));
+    arguments.into_iter().map(Into::into).collect()
+}
+
+pub enum Event {
+    Started(ThreadId),
+    Said(String),
+    /// With the thread's running total.
+    Completed(Tokens),
+    Failed(String),
+    /// Anything else that is worth a line in the log.
+    Did(String),
+}
+
+impl Event {
+    pub fn parse(line: &[u8]) -> Option<Self> {
+        let Ok(event) = serde_json::from_slice::<Value>(line) else {
+            return Some(Self::Did(String::from_utf8_lossy(line).into()));
+        };
+        let (item, text) = (&event["item"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
+        Some(match (event["type"].as_str()?, item["type"].as_str()) {
+            ("thread.started", _) => Self::Started(event["thread_id"].as_str()?.parse().ok()?),
+            ("turn.completed", _) => {
+                Self::Completed(Usage::deserialize(&event["usage"]).unwrap_or_default().into())
+            }
+            ("turn.failed", _) => Self::Failed(text(&event["error"]["message"])),
+            ("item.completed", Some("agent_message")) => Self::Said(text(&item["text"])),
+            ("item.started", Some("command_execution")) => Self::Did(format!("$ {}", text(&item["command"]))),
+            ("item.completed", Some("command_execution")) => Self::Did(text(&item["aggregated_output"])),
+            ("item.completed", Some("error")) => Self::Did(text(&item["message"])),
+            ("item.completed", Some(kind)) if kind != "reasoning" => Self::Did(item.to_string()),
+            _ => return None,
+        })
+    }
+}

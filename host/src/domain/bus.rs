@@ -1,0 +1,142 @@
+//! The agents on the bus, and their mail.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{AgentId, BusName, Duty, MessageId, Scope, TaskId, ThreadId, Timestamp};
+
+/// An agent whose process cannot be seen is offline after this long a silence.
+const PRESENCE_SECONDS: u32 = 120;
+
+/// Narrowest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Sandbox {
+    ReadOnly,
+    WorkspaceWrite,
+    DangerFullAccess,
+}
+
+/// One process, and no later one with its number.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProcessId {
+    /// Where `pid` means something.
+    pub host: String,
+    pub pid: u32,
+    pub started: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WorkerKind {
+    #[default]
+    Persistent,
+    Once,
+    Interactive,
+}
+
+/// What a worker was started with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Orders {
+    pub kind: WorkerKind,
+    pub workspace: PathBuf,
+    /// None leaves each to Codex's own settings.
+    pub sandbox: Option<Sandbox>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub assignment: Option<(TaskId, Duty)>,
+    /// Its starter's, which holds the assignment.
+    pub scope: Scope,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Worker {
+    pub orders: Orders,
+    pub starter: AgentId,
+    /// Tells the process that serves now from one that it replaced.
+    pub ticket: String,
+    /// The thread that its next task resumes.
+    pub thread: Option<ThreadId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Member {
+    pub name: BusName,
+    pub label: Option<String>,
+    /// The caller that speaks under this name.
+    pub holder: Option<AgentId>,
+    /// How many workers its line of owners holds, itself included.
+    pub depth: u32,
+    pub process: Option<ProcessId>,
+    pub seen_at: Timestamp,
+    /// Why it is gone, once its tasks have been dealt with.
+    pub ended: Option<String>,
+    /// The newest message that its hooks have told it of.
+    pub announced: Option<MessageId>,
+    pub worker: Option<Worker>,
+}
+
+impl Member {
+    pub fn new(name: BusName, now: Timestamp) -> Self {
+        let (label, holder, process, ended, announced, worker) = Default::default();
+        Self { name, label, holder, depth: 0, process, seen_at: now, ended, announced, worker }
+    }
+
+    /// `alive` is what is known of its process.
+    pub fn is_online(&self, alive: Option<bool>, now: Timestamp) -> bool {
+        self.ended.is_none() && alive.unwrap_or(now < self.seen_at.plus_seconds(PRESENCE_SECONDS))
+    }
+
+    /// A worker's loop sends heartbeats. Anyone else may be silent at work for as long as a lease.
+    pub fn has_died(&self, alive: Option<bool>, lease_seconds: u32, now: Timestamp) -> bool {
+        let grace = if self.has_a_loop() { PRESENCE_SECONDS } else { lease_seconds };
+        self.ended.is_none() && !alive.unwrap_or(now < self.seen_at.plus_seconds(grace))
+    }
+
+    pub fn kind(&self) -> Option<WorkerKind> {
+        self.worker.as_ref().map(|worker| worker.orders.kind)
+    }
+
+    /// Whether hcx takes its tasks for it.
+    pub fn has_a_loop(&self) -> bool {
+        self.kind().is_some_and(|kind| kind != WorkerKind::Interactive)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MessageKind {
+    Task,
+    Message,
+    Reply,
+    /// From hcx, about a task whose worker died.
+    Notice,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MessageState {
+    Unread,
+    Claimed,
+    Completed,
+    Failed,
+}
+super::text::display_as_serialized!(Sandbox, WorkerKind, MessageKind, MessageState);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Message {
+    pub id: MessageId,
+    pub from: BusName,
+    pub to: BusName,
+    pub kind: MessageKind,
+    pub state: MessageState,
+    pub sent_at: Timestamp,
+    pub in_reply_to: Option<MessageId>,
+    /// It is a reply that reports a failure.
+    pub failed: bool,
+    pub answer: Option<MessageId>,
+    pub claims: u32,
+    pub text: String,
+}

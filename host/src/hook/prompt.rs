@@ -1,0 +1,44 @@
+//! What of a prompt may leave this process.
+
+use std::fs::File;
+
+use crate::codex::{HookEvent, HookInput};
+use crate::config::{Environment, Home, Settings, Toolset};
+use crate::domain::prompt::{MAX_CAPTURED_CHARS, redacted};
+use crate::ops::Prompt;
+use crate::ops::bus::PROMPT_OPENING;
+
+/// A person's prompt, and a lock that makes a second delivery wait until this one has noted what it showed.
+pub fn of_person(
+    environment: &Environment,
+    settings: &Settings,
+    input: &HookInput,
+) -> Option<(Prompt, Option<File>)> {
+    let text = input.prompt.as_deref().filter(|text| {
+        input.is_roots_prompt() && settings.has(Toolset::Memory) && !text.starts_with(PROMPT_OPENING)
+    })?;
+    let file = Home::open_to_append(&environment.home.shown_memories(&input.session))
+        .ok()
+        .filter(|file| file.lock().is_ok());
+    let shown = file.as_ref().and_then(|file| std::io::read_to_string(file).ok()).unwrap_or_default();
+    let excess = text.char_indices().nth(MAX_CAPTURED_CHARS).map(|(at, _)| at);
+    let prompt = Prompt {
+        text: redacted(&text[..excess.unwrap_or(text.len())]),
+        shown: shown.lines().flat_map(str::parse).collect(),
+        capture: excess.is_none()
+            && settings.memory.capture_prompts
+            && environment.capture_prompts != Some(false),
+        flush: environment.flush_on_capture,
+    };
+    Some((prompt, file))
+}
+
+/// A compacted thread may have lost what it was shown.
+pub fn forget_shown(home: &Home, input: &HookInput) {
+    if input.is_root()
+        && (input.event == HookEvent::PostCompact
+            || input.event == HookEvent::SessionStart && !input.is_resume())
+    {
+        _ = std::fs::remove_file(home.shown_memories(&input.session));
+    }
+}

@@ -1,0 +1,147 @@
+//! What has happened on the bus.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::DATA_NOTE;
+use super::mail::Letter;
+use crate::domain::{BusName, Code, Message, MessageId, MessageKind, MessageState, Result, text::clip};
+use crate::ops::context::Context;
+use crate::ops::operation::{Effect, Operation};
+use crate::ops::reply::Paged;
+use crate::ops::service::Call;
+
+const MAX_ROWS: u32 = 10_000;
+const MAX_LISTED_TEXT_BYTES: usize = 200;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Tracked {
+    #[serde(flatten)]
+    pub letter: Letter,
+    pub to: BusName,
+    pub state: MessageState,
+    pub sent_at: String,
+    pub claims: u32,
+    pub result: Option<String>,
+}
+
+impl Tracked {
+    fn of(cx: &Context, message: Message, text_bytes: usize) -> Result<Self> {
+        let result = message
+            .answer
+            .map(|id| cx.tx.message(id))
+            .transpose()?
+            .map(|reply| clip(&reply.text, text_bytes));
+        let (to, state, sent_at, claims) =
+            (message.to.clone(), message.state, message.sent_at.to_string(), message.claims);
+        let letter = Message { text: clip(&message.text, text_bytes), ..message }.into();
+        Ok(Self { letter, to, state, sent_at, claims, result })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Get {
+    message_id: MessageId,
+    offset: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Found {
+    note: String,
+    #[serde(flatten)]
+    pub message: Tracked,
+}
+
+impl Operation for Get {
+    const NAME: &str = "message_get";
+    const ABOUT: &str = "Read a message, whether it was read, and its result.";
+    const EFFECT: Effect = Effect::Reads;
+    type Reply = Paged<Found>;
+
+    fn prepare(&mut self, call: &Call) -> Result<()> {
+        call.tidy_bus()
+    }
+
+    fn apply(&self, cx: &Context) -> Result<Self::Reply> {
+        let message = cx.tx.message(self.message_id)?;
+        if cx.viewer()?.is_some_and(|viewer| !viewer.covers(&message.from) && !viewer.covers(&message.to)) {
+            return Code::Forbidden
+                .refuse(format!("{} is between other agents.", message.id), "Check the id.");
+        }
+        Paged::new(
+            Found { note: DATA_NOTE.into(), message: Tracked::of(cx, message, usize::MAX)? },
+            self.offset,
+        )
+    }
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Listing {
+    #[default]
+    Tasks,
+    Messages,
+    Events,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Activity {
+    show: Option<Listing>,
+    limit: Option<u32>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct History {
+    note: Option<String>,
+    pub tasks: Option<Vec<Tracked>>,
+    pub messages: Option<Vec<Tracked>>,
+    pub events: Option<Vec<BusEvent>>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct BusEvent {
+    pub seq: i64,
+    pub at: String,
+    pub kind: String,
+    pub agent: BusName,
+    pub to: Option<BusName>,
+    pub message_id: Option<MessageId>,
+    pub text: Option<String>,
+}
+
+impl Operation for Activity {
+    const NAME: &str = "bus_activity";
+    const ABOUT: &str = "List your and your workers' history, newest first.";
+    const EFFECT: Effect = Effect::Reads;
+    type Reply = History;
+
+    fn prepare(&mut self, call: &Call) -> Result<()> {
+        call.tidy_bus()
+    }
+
+    fn apply(&self, cx: &Context) -> Result<History> {
+        let (viewer, limit) = (cx.viewer()?, self.limit.unwrap_or(20).min(MAX_ROWS));
+        let tracked = |kind| {
+            let ids = cx.tx.latest_messages(viewer.as_ref(), kind, limit)?.into_iter();
+            ids.map(|id| Tracked::of(cx, cx.tx.message(id)?, MAX_LISTED_TEXT_BYTES))
+                .collect::<Result<_>>()
+                .map(Some)
+        };
+        let none = History { note: Some(DATA_NOTE.into()), ..History::default() };
+        Ok(match self.show.unwrap_or_default() {
+            Listing::Tasks => History { tasks: tracked(Some(MessageKind::Task))?, ..none },
+            Listing::Messages => History { messages: tracked(None)?, ..none },
+            Listing::Events => {
+                let events = cx.tx.bus_events(viewer.as_ref(), limit)?.into_iter().map(|stored| {
+                    let (mut row, event) = (stored.event.data.clone(), stored.event);
+                    (row["seq"], row["at"], row["kind"]) =
+                        (stored.seq.into(), event.at.to_string().into(), event.kind.into());
+                    serde_json::from_value(row)
+                });
+                History { events: Some(events.collect::<Result<_, _>>()?), ..none }
+            }
+        })
+    }
+}

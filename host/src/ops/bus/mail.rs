@@ -1,0 +1,202 @@
+//! Sending, reading and answering.
+
+use std::num::NonZeroU32;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{DATA_NOTE, MAX_TEXT_BYTES};
+use crate::domain::{BusName, Code, Member, Message, MessageId, MessageKind, Result, Text};
+use crate::ops::context::Context;
+use crate::ops::operation::{Effect, Operation};
+use crate::ops::reply::{PAGE_BYTES, json_bytes};
+use crate::ops::service::Call;
+use crate::store::Mail;
+
+const DEFAULT_LIMIT: u32 = 20;
+/// Of one reply to a command.
+const MAX_BATCH_BYTES: usize = 8 * MAX_TEXT_BYTES;
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Sendable {
+    Task,
+    Message,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Send {
+    to: BusName,
+    text: Text,
+    #[serde(rename = "type")]
+    kind: Option<Sendable>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Sent {
+    pub message_id: MessageId,
+    /// A bus task goes by its message's id.
+    pub task_id: Option<MessageId>,
+    pub from: BusName,
+    pub to: BusName,
+    pub online: bool,
+}
+
+impl Operation for Send {
+    const NAME: &str = "message_send";
+    const ABOUT: &str =
+        "Write to another Codex process. A task is tracked until it is answered; workers run only tasks.";
+    const EFFECT: Effect = Effect::Governed;
+    const BULK: &[&str] = &["text"];
+    type Reply = Sent;
+
+    fn apply(&self, cx: &Context) -> Result<Sent> {
+        let me = cx.check_in()?;
+        let (to, is_task) = (cx.resolve(&me.name, &self.to)?, matches!(self.kind, Some(Sendable::Task)));
+        if is_task {
+            cx.ask_to_employ(&to)?;
+        }
+        let kind = if is_task { MessageKind::Task } else { MessageKind::Message };
+        let (message_id, online) =
+            (cx.post(cx.draft(&me.name, &to.name, kind, &self.text.0)?)?, cx.is_online(&to));
+        if !online {
+            cx.warn(format!("{} is offline. This stays unread until it is back.", to.name));
+        } else if to.has_a_loop() && !is_task {
+            cx.warn(format!("{} sees this only during its next task.", to.name));
+        }
+        Ok(Sent { message_id, task_id: is_task.then_some(message_id), from: me.name, to: to.name, online })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Poll {
+    wait_seconds: Option<f64>,
+    limit: Option<NonZeroU32>,
+    claim: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Inbox {
+    pub note: Option<String>,
+    pub messages: Vec<Letter>,
+    /// How many more are unread.
+    pub more: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Letter {
+    pub message_id: MessageId,
+    pub from: BusName,
+    #[serde(rename = "type")]
+    pub kind: MessageKind,
+    pub in_reply_to: Option<MessageId>,
+    pub failed: Option<bool>,
+    pub text: String,
+}
+
+impl From<Message> for Letter {
+    fn from(it: Message) -> Self {
+        let failed = it.failed.then_some(true);
+        Self {
+            message_id: it.id,
+            from: it.from,
+            kind: it.kind,
+            in_reply_to: it.in_reply_to,
+            failed,
+            text: it.text,
+        }
+    }
+}
+
+impl Context<'_> {
+    /// A worker's thread leaves its tasks to its loop, which gives each a turn.
+    pub fn own_unread(&self, me: &Member) -> Result<Vec<MessageId>> {
+        let is_served = me.has_a_loop() && self.caller.id.thread().is_some();
+        self.tx.unread(&me.name, if is_served { Mail::AllButTasks } else { Mail::All })
+    }
+}
+
+impl Operation for Poll {
+    const NAME: &str = "message_poll";
+    const ABOUT: &str = "Take your unread mail, waiting up to 25 s for some. claim:false only looks.";
+    const EFFECT: Effect = Effect::Records;
+    type Reply = Inbox;
+
+    fn effect(&self) -> Effect {
+        if self.claim == Some(false) { Effect::Reads } else { Self::EFFECT }
+    }
+
+    fn prepare(&mut self, call: &Call) -> Result<()> {
+        // A waiter is there to be written to, and is online, for all of its wait.
+        if self.wait_seconds > Some(0.0) && !call.has_waited()? {
+            call.record(|cx| cx.check_in())?;
+        }
+        call.await_mail(self.wait_seconds, |cx, me| Ok(!cx.own_unread(me)?.is_empty()))
+    }
+
+    fn apply(&self, cx: &Context) -> Result<Inbox> {
+        let claims = self.effect() != Effect::Reads;
+        let unread = cx.own_unread(&if claims { cx.check_in()? } else { cx.own_member()? })?;
+        let room = if cx.call.request.is_for_a_model() { PAGE_BYTES } else { MAX_BATCH_BYTES };
+        let (mut messages, mut bytes) = (Vec::new(), 0);
+        for &id in unread.iter().take(self.limit.map_or(DEFAULT_LIMIT, u32::from) as usize) {
+            let mut message = cx.tx.message(id)?;
+            let letter = Letter::from(message.clone());
+            bytes += json_bytes(&letter);
+            // Only what is really shown is claimed.
+            if bytes > room && !messages.is_empty() {
+                break;
+            } else if bytes > room {
+                cx.warn(format!("If {id} is truncated, message_get with offset:0 reads it whole."));
+            }
+            if claims {
+                cx.claim_message(&mut message)?;
+            }
+            messages.push(letter);
+        }
+        let (note, more) = ((!messages.is_empty()).then(|| DATA_NOTE.into()), unread.len() - messages.len());
+        Ok(Inbox { note, messages, more: Some(more).filter(|&more| more > 0) })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reply {
+    message_id: MessageId,
+    text: Text,
+    failed: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Replied {
+    pub message_id: MessageId,
+    pub to: BusName,
+}
+
+impl Operation for Reply {
+    const NAME: &str = "message_reply";
+    const ABOUT: &str = "Answer a message, which ends its task.";
+    const EFFECT: Effect = Effect::Records;
+    const BULK: &[&str] = &["text"];
+    type Reply = Replied;
+
+    fn apply(&self, cx: &Context) -> Result<Replied> {
+        let (me, failed) = (cx.check_in()?, self.failed == Some(true));
+        let mut message = cx.tx.message(self.message_id)?;
+        if message.to != me.name {
+            let problem = format!("{} was sent to {}, and you are {}.", message.id, message.to, me.name);
+            return Code::Forbidden.refuse(problem, "Leave it to its recipient.");
+        }
+        let message_id = match message.answer.map(|id| cx.tx.message(id)).transpose()? {
+            None => cx.answer(&mut message, &self.text.0, failed)?,
+            Some(first) if (&first.text, first.failed) == (&self.text.0, failed) => first.id,
+            Some(first) => {
+                let problem = format!("{} was already answered, by {}.", message.id, first.id);
+                return Code::InvalidState.refuse(problem, "Send a new message instead.");
+            }
+        };
+        Ok(Replied { message_id, to: message.from })
+    }
+}

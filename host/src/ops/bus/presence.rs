@@ -1,0 +1,149 @@
+//! Who is on the bus.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{BusName, Code, Member, MessageId, Result, Sandbox, TaskId, WorkerKind, text::clip};
+use crate::ops::context::Context;
+use crate::ops::operation::{Effect, Operation};
+use crate::ops::reply::listed;
+use crate::ops::service::Call;
+use crate::store::Mail;
+
+const MAX_LABEL_BYTES: usize = 200;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Presence {
+    pub name: BusName,
+    pub label: Option<String>,
+    pub online: bool,
+    pub unread: usize,
+    pub working_on: Option<Vec<MessageId>>,
+    pub last_seen: String,
+    pub ended: Option<String>,
+    pub pid: Option<u32>,
+    pub owner: Option<BusName>,
+    pub mode: Option<WorkerKind>,
+    pub workspace: Option<PathBuf>,
+    pub sandbox: Option<Sandbox>,
+    /// Its task in a mission.
+    pub task_id: Option<TaskId>,
+}
+
+impl Presence {
+    pub(super) fn of(cx: &Context, member: Member) -> Result<Self> {
+        let (online, orders) = (cx.is_online(&member), member.worker.map(|worker| worker.orders));
+        Ok(Self {
+            online,
+            unread: cx.tx.unread(&member.name, Mail::All)?.len(),
+            working_on: listed(cx.tx.claimed_tasks(&member.name)?),
+            last_seen: member.seen_at.to_string(),
+            ended: member.ended,
+            pid: member.process.filter(|_| online).map(|process| process.pid),
+            owner: member.name.owner(),
+            mode: orders.as_ref().map(|it| it.kind),
+            sandbox: orders.as_ref().and_then(|it| it.sandbox),
+            task_id: orders.as_ref().and_then(|it| Some(it.assignment?.0)),
+            workspace: orders.map(|it| it.workspace),
+            name: member.name,
+            label: member.label,
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Register {
+    name: Option<BusName>,
+    label: Option<String>,
+}
+
+impl Operation for Register {
+    const NAME: &str = "agent_register";
+    const ABOUT: &str = "Choose the name under which other Codex processes reach you.";
+    const EFFECT: Effect = Effect::Records;
+    type Reply = Presence;
+
+    fn apply(&self, cx: &Context) -> Result<Presence> {
+        cx.reap()?;
+        let mut member = cx.own_member()?;
+        if let Some(name) = self.name.as_ref().filter(|&name| *name != member.name) {
+            member = rename(cx, member, name)?;
+        }
+        let mut member = cx.check_in_as(member)?;
+        if let Some(label) = &self.label {
+            member.label = Some(clip(label, MAX_LABEL_BYTES));
+            cx.tx.save_member(&member)?;
+        }
+        Presence::of(cx, member)
+    }
+}
+
+fn rename(cx: &Context, former: Member, name: &BusName) -> Result<Member> {
+    if cx.caller.bus_name.is_some() || former.name.owner().is_some() {
+        return Code::Forbidden.refuse(format!("You were given the name {}.", former.name), "Keep it.");
+    }
+    if name.owner().is_some() || name.to_string() == "operator" {
+        return Code::InvalidArgument
+            .refuse(format!("{name} cannot be chosen."), "Choose a name with no dot.");
+    }
+    let wanted = cx.member_or_new(name.clone())?;
+    if wanted.holder.as_ref().is_some_and(|holder| holder.thread().is_some()) && cx.is_online(&wanted) {
+        return Code::Conflict.refuse(format!("Another Codex is online as {name}."), "Choose another name.");
+    }
+    if former.holder.as_ref() == Some(&cx.caller.id) {
+        let ended = Some(format!("was renamed to {name}"));
+        let mut former = Member { holder: None, ..former };
+        if cx.tx.busy_members()?.iter().any(|it| former.name.covers(&it.name)) {
+            let message = format!("You have tasks or workers as {}.", former.name);
+            return Code::InvalidState.refuse(message, "Keep that name until they have ended.");
+        }
+        former.ended = ended;
+        cx.tx.save_member(&former)?;
+    }
+    Ok(wanted)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct List {
+    name: Option<BusName>,
+    owner: Option<BusName>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Agents {
+    pub you: Option<BusName>,
+    pub agents: Vec<Presence>,
+}
+
+impl Operation for List {
+    const NAME: &str = "agent_list";
+    const ABOUT: &str = "See who is on the bus, and who has unread mail.";
+    const EFFECT: Effect = Effect::Reads;
+    type Reply = Agents;
+
+    fn prepare(&mut self, call: &Call) -> Result<()> {
+        call.tidy_bus()
+    }
+
+    fn apply(&self, cx: &Context) -> Result<Agents> {
+        let (you, me) = (cx.viewer()?, cx.own_member()?.name);
+        let mut members =
+            self.name.as_ref().map_or_else(|| cx.tx.members(), |name| Ok(vec![cx.resolve(&me, name)?]))?;
+        // Another's workers are its own affair.
+        let is_shown = |it: &BusName| {
+            you.is_none() || self.name.is_some() || it.owner().is_none() || me.covers(it) || it.covers(&me)
+        };
+        members.retain(|it| {
+            is_shown(&it.name)
+                && self.owner.as_ref().is_none_or(|owner| it.name.owner().as_ref() == Some(owner))
+        });
+        let mut agents =
+            members.into_iter().map(|member| Presence::of(cx, member)).collect::<Result<Vec<_>>>()?;
+        agents.sort_by_key(|agent| !agent.online);
+        Ok(Agents { you, agents })
+    }
+}

@@ -1,0 +1,51 @@
+//! Errands that tie the project to its scope.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Errand, Machine};
+use crate::domain::{Code, Result, Scope};
+
+/// Follows a write, so that a later change of remote or folder name loses nothing.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PinScope {}
+
+impl Errand for PinScope {
+    type Finding = ();
+
+    fn run(&self, Machine { environment, project, scope, .. }: &Machine) -> Result<()> {
+        if environment.scope.is_none()
+            && let Err(error) = project.bind(&environment.home, scope)
+        {
+            tracing::debug!("the scope was not pinned: {error}");
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FindOwnScope {}
+
+impl Errand for FindOwnScope {
+    type Finding = Option<Scope>;
+
+    fn run(&self, machine: &Machine) -> Result<Self::Finding> {
+        Ok(Some(machine.project.own_scope().0))
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rebind {
+    pub scope: Option<Scope>,
+}
+
+impl Errand for Rebind {
+    type Finding = ();
+
+    fn run(&self, Machine { environment, project, .. }: &Machine) -> Result<()> {
+        if environment.scope.is_some() {
+            return Code::InvalidState
+                .refuse("HCX_SCOPE is set, and overrides any binding.", "The user can unset it.");
+        }
+        project.rebind(&environment.home, self.scope.as_ref())
+    }
+}

@@ -1,0 +1,208 @@
+//! Errands that start and end the processes of workers on the bus.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal};
+use serde::{Deserialize, Serialize};
+
+use super::{Errand, Machine, liveness, process};
+use crate::codex::program;
+use crate::config::{Home, variables};
+use crate::domain::{BusName, Code, Error, Orders, ProcessId, Result, WorkerKind};
+use crate::store::lock;
+
+/// Also finds out that there is a Codex to run in it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FindWorkspace {
+    pub path: Option<PathBuf>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Workspace {
+    pub path: PathBuf,
+    /// A sandboxed caller could write it too.
+    pub is_callers: bool,
+    /// A folder of Codex settings that applies there, and that a sandboxed caller could have written.
+    pub nested_settings: Option<PathBuf>,
+}
+
+impl Errand for FindWorkspace {
+    type Finding = Workspace;
+
+    fn run(&self, machine: &Machine) -> Result<Workspace> {
+        program::find()?;
+        let cwd = &machine.project.cwd;
+        let written = cwd.join(self.path.as_deref().unwrap_or(cwd));
+        let Some(path) = written.canonicalize().ok().filter(|path| path.is_dir() && path.to_str().is_some())
+        else {
+            return Code::NotFound.refuse(
+                format!("The workspace {} is no folder.", written.display()),
+                "Name one that exists.",
+            );
+        };
+        let is_guarded =
+            |part: Component| [".git", ".codex", ".agents"].iter().any(|name| part.as_os_str() == *name);
+        let below = path.ancestors().take_while(|folder| folder.starts_with(cwd) && folder != cwd);
+        Ok(Workspace {
+            is_callers: path.strip_prefix(cwd).is_ok_and(|rest| !rest.components().any(is_guarded)),
+            nested_settings: below.map(|folder| folder.join(".codex/config.toml")).find(|file| file.exists()),
+            path,
+        })
+    }
+}
+
+/// The process waits until the ledger holds its ticket, and exits if that never happens.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Launch {
+    pub name: BusName,
+    pub orders: Orders,
+    pub open_terminal: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Launched {
+    pub ticket: String,
+    pub process: Option<ProcessId>,
+    /// What a person runs to see an interactive Codex, or to start it.
+    pub command: Option<String>,
+    pub started: bool,
+}
+
+impl Errand for Launch {
+    type Finding = Launched;
+
+    fn run(&self, machine: &Machine) -> Result<Launched> {
+        let (home, ticket) = (&machine.environment.home, process::random_word()?);
+        let mut command = process::hcx(home)?;
+        command.args(["run-worker", &self.name.to_string(), &ticket]).current_dir(&self.orders.workspace);
+        command.env("HCX_CODEX", program::find()?).env_remove("HCX_AGENT");
+        // Its task is in this scope, whichever its workspace would have.
+        command.envs(self.orders.assignment.map(|_| ("HCX_SCOPE", &self.orders.scope.0)));
+        if self.orders.kind == WorkerKind::Interactive {
+            let script = home.worker_file(&self.name, "command");
+            write_script(&script, &command)?;
+            return Ok(Launched { ticket, ..self.show(&script)? });
+        }
+        let process = liveness::identify(process::detach(&mut command)?);
+        Ok(Launched { ticket, process, command: None, started: true })
+    }
+}
+
+fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
+    shlex::try_quote(&word.as_ref().to_string_lossy()).unwrap_or_default().into()
+}
+
+/// A terminal has an environment of its own, so the script brings this one. It holds no text from an agent.
+fn write_script(path: &Path, command: &Command) -> Result<()> {
+    let mut script = String::from("#!/bin/sh\nrm -f -- \"$0\"\n");
+    for name in variables().iter().map(String::as_str).chain(["PATH", "HOME", "CODEX_THREAD_ID"]) {
+        let set = command.get_envs().find(|(key, _)| *key == name).map(|(_, value)| value.map(Into::into));
+        script += &match set.unwrap_or_else(|| std::env::var_os(name)) {
+            Some(value) => format!("export {name}={}\n", quoted(value)),
+            None => format!("unset {name}\n"),
+        };
+    }
+    let words: Vec<_> = [command.get_program()].into_iter().chain(command.get_args()).map(quoted).collect();
+    script += &format!(
+        "cd {} && exec {}\n",
+        quoted(command.get_current_dir().unwrap_or(".".as_ref())),
+        words.join(" ")
+    );
+    Home::store(path, script)?;
+    std::fs::set_permissions(path, PermissionsExt::from_mode(0o700))
+        .map_err(|cause| Error::storage(path, cause))
+}
+
+impl Launch {
+    fn show(&self, script: &Path) -> Result<Launched> {
+        let shown = |command, started| Launched { command, started, ..Launched::default() };
+        if self.open_terminal
+            && let Some(mut terminal) = terminal()
+        {
+            std::os::unix::process::CommandExt::process_group(&mut terminal, 0);
+            process::detach(
+                terminal.arg(script).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()),
+            )?;
+            return Ok(shown(None, true));
+        }
+        // tmux reads a dot as the start of a pane's number.
+        let session = format!("hcx-{}", self.name).replace('.', "-");
+        let mut tmux = program::anonymous("tmux");
+        tmux.args(["new-session", "-d", "-P", "-F", "#{session_name}"]).stdin(Stdio::null());
+        let is_taken = Command::new("tmux")
+            .args(["has-session", "-t", &format!("={session}")])
+            .output()
+            .is_ok_and(|it| it.status.success());
+        let started = tmux
+            .args(if is_taken { vec![] } else { vec!["-s", &session] })
+            .arg("/bin/sh")
+            .arg(script)
+            .output();
+        Ok(match started.ok().filter(|output| output.status.success()) {
+            Some(output) => shown(
+                Some(format!("tmux attach -t {}", quoted(String::from_utf8_lossy(&output.stdout).trim()))),
+                true,
+            ),
+            None => shown(Some(quoted(script)), false),
+        })
+    }
+}
+
+/// A terminal that runs the program named in its next argument.
+fn terminal() -> Option<Command> {
+    let (program, arguments): (_, &[&str]) = match std::env::var("TERMINAL") {
+        Ok(named) => (named, &["-e"]),
+        Err(_) if cfg!(target_os = "macos") => ("open".into(), &["-a", "Terminal"]),
+        Err(_) if std::env::var_os("DISPLAY").or(std::env::var_os("WAYLAND_DISPLAY")).is_none() => {
+            return None;
+        }
+        Err(_) => ("x-terminal-emulator".into(), &["-e"]),
+    };
+    let mut command = program::anonymous(which::which(program).ok()?);
+    command.args(arguments);
+    Some(command)
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Terminate {
+    pub process: ProcessId,
+    /// Also waits until this worker's Codex is gone.
+    pub turn_of: Option<BusName>,
+}
+
+impl Errand for Terminate {
+    type Finding = ();
+
+    fn run(&self, machine: &Machine) -> Result<()> {
+        let is_alive = || liveness::is_alive(&self.process) == Some(true);
+        let pid = i32::try_from(self.process.pid).ok().filter(|&pid| pid > 1).and_then(Pid::from_raw);
+        for signal in [Signal::TERM, Signal::KILL] {
+            let Some(pid) = pid.filter(|_| is_alive()) else { break };
+            // One in the foreground of a script leads no group.
+            _ = rustix::process::kill_process_group(pid, signal)
+                .or_else(|_| rustix::process::kill_process(pid, signal));
+            let deadline = Instant::now() + process::GRACE;
+            while is_alive() && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        }
+        let turn = self.turn_of.as_ref().map(|name| machine.environment.home.worker_file(name, "lock"));
+        _ = turn.map(|lock| lock::acquire(&lock, process::GRACE * 2));
+        Ok(())
+    }
+}
+
+/// After a wait, shows that the caller is still there, before mail is claimed for it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StillThere {}
+
+impl Errand for StillThere {
+    type Finding = ();
+
+    fn run(&self, _: &Machine) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,47 @@
+//! Tells a thread that it has mail. The mail itself stays unread until a poll shows it.
+
+use crate::codex::{Answer, HookEvent, HookInput};
+use crate::domain::{Member, Result, text};
+use crate::ops::context::Context;
+use crate::ops::service::Call;
+
+/// How stale its presence may get before a hook writes to renew it.
+const RENEW_SECONDS: u32 = 30;
+const MAX_SENDERS_NAMED: usize = 5;
+
+/// A session that was started with a name takes it, and a worker's takes up its task.
+pub fn arrive(call: &Call) -> Result<()> {
+    call.write(|cx| cx.check_in().and_then(|_| cx.enlist()))
+}
+
+pub fn announce(call: &Call, input: &HookInput, answer: &mut Answer) -> Result<()> {
+    let is_stop = matches!(input.event, HookEvent::Stop);
+    let can_listen = is_stop || matches!(input.event, HookEvent::UserPromptSubmit | HookEvent::PreToolUse);
+    if !can_listen || input.calls_own_tool("message_poll") {
+        return Ok(());
+    }
+    call.tidy_bus()?;
+    let is_due = call.read(|cx| {
+        let me = cx.own_member()?;
+        Ok(cx.own_unread(&me)?.last() > me.announced.as_ref()
+            || me.seen_at.plus_seconds(RENEW_SECONDS) < cx.now)
+    })?;
+    let Some(news) = is_due.then(|| call.record(news)).transpose()?.flatten() else { return Ok(()) };
+    // Each message holds a stop back once, so this cannot loop by itself.
+    if is_stop && answer.refusal.is_none() {
+        answer.refusal = Some(news)
+    } else {
+        answer.context.push(format!("hcx: {news}"))
+    }
+    Ok(())
+}
+
+fn news(cx: &Context) -> Result<Option<String>> {
+    let me = cx.check_in()?;
+    let unread = cx.own_unread(&me)?;
+    let Some(&newest) = unread.last().filter(|&&newest| Some(newest) > me.announced) else { return Ok(None) };
+    let senders = unread.iter().rev().take(MAX_SENDERS_NAMED).map(|&id| Ok(cx.tx.message(id)?.from));
+    let senders = text::join(senders.collect::<Result<std::collections::BTreeSet<_>>>()?);
+    cx.tx.save_member(&Member { announced: Some(newest), ..me })?;
+    Ok(Some(format!("You have unread mail from {senders}. Call mcp__hcx__message_poll({{}}).")))
+}

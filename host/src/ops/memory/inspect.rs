@@ -1,0 +1,107 @@
+//! The memory as people look through it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{AgentId, Citation, Memory, MemoryId, MemoryState, Result};
+use crate::ops::context::Context;
+use crate::ops::operation::{Effect, Operation};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Entry {
+    pub memory_id: MemoryId,
+    pub citation: Citation,
+    pub state: MemoryState,
+    pub kind: Option<String>,
+    pub text: String,
+    pub by: AgentId,
+    pub at: String,
+    /// The earlier ones, oldest first.
+    pub revisions: Option<Vec<Entry>>,
+    pub source: Option<Origin>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Origin {
+    pub thread: AgentId,
+    pub turn: String,
+    pub at: String,
+}
+
+impl From<Memory> for Entry {
+    fn from(it: Memory) -> Self {
+        let (memory_id, citation, at) = (it.id, it.citation(), it.at.to_string());
+        Self {
+            memory_id,
+            citation,
+            state: it.state,
+            kind: it.kind,
+            text: it.text,
+            by: it.by,
+            at,
+            revisions: None,
+            source: None,
+        }
+    }
+}
+
+fn with_history(cx: &Context, memory: Memory) -> Result<Entry> {
+    let earlier = cx.tx.revisions(memory.id)?.into_iter().filter(|it| it.revision < memory.revision);
+    let source = memory.source.map(|id| cx.tx.source(id)).transpose()?.flatten();
+    Ok(Entry {
+        revisions: Some(earlier.map(Entry::from).collect()),
+        source: source.map(|it| Origin { thread: it.thread, turn: it.turn, at: it.at.to_string() }),
+        ..memory.into()
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct List {
+    state: Option<MemoryState>,
+    before: Option<MemoryId>,
+    limit: u32,
+    history: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Entries {
+    pub memories: Vec<Entry>,
+}
+
+impl Operation for List {
+    const NAME: &str = "memory_list";
+    const ABOUT: &str = "A page of memories, newest first.";
+    const EFFECT: Effect = Effect::Reads;
+    type Reply = Entries;
+
+    fn apply(&self, cx: &Context) -> Result<Entries> {
+        let entry =
+            |memory| if self.history == Some(true) { with_history(cx, memory) } else { Ok(memory.into()) };
+        Ok(Entries {
+            memories: cx
+                .tx
+                .memories(self.state, self.before, self.limit)?
+                .into_iter()
+                .map(entry)
+                .collect::<Result<_>>()?,
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Show {
+    memory_id: MemoryId,
+}
+
+impl Operation for Show {
+    const NAME: &str = "memory_show";
+    const ABOUT: &str = "One memory, with its revisions and origin.";
+    const EFFECT: Effect = Effect::Reads;
+    type Reply = Entry;
+
+    fn apply(&self, cx: &Context) -> Result<Entry> {
+        with_history(cx, cx.tx.memory(self.memory_id)?)
+    }
+}

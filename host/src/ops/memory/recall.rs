@@ -1,0 +1,102 @@
+//! Finding memories: when asked, and unasked at a prompt.
+
+use std::num::NonZeroU32;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{DATA_NOTE, ranking};
+use crate::domain::{Citation, Memory, MemoryId, Result};
+use crate::ops::context::Context;
+use crate::ops::gather::NoteShown;
+use crate::ops::operation::{Effect, Operation};
+use crate::ops::reply::{PAGE_BYTES, json_bytes};
+
+const DEFAULT_RESULTS: u32 = 8;
+const MAX_RECALLED: usize = 5;
+/// Leaves room in the hook's context for a notice or two.
+const MAX_RECALLED_BYTES: usize = 7_000;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Search {
+    query: String,
+    limit: Option<NonZeroU32>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Results {
+    note: Option<String>,
+    pub results: Vec<Cited>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Cited {
+    pub memory_id: MemoryId,
+    pub text: String,
+    pub citation: Citation,
+    pub kind: Option<String>,
+}
+
+impl From<Memory> for Cited {
+    fn from(it: Memory) -> Self {
+        Self { memory_id: it.id, citation: it.citation(), text: it.text, kind: it.kind }
+    }
+}
+
+/// As many as fit, and the first in any case.
+pub fn fitting(memories: impl Iterator<Item = Memory>, max_bytes: usize) -> Vec<Cited> {
+    let mut bytes = 0;
+    let fits = |cited: &Cited| {
+        let is_first = bytes == 0;
+        bytes += json_bytes(cited);
+        is_first || bytes <= max_bytes
+    };
+    memories.map(Cited::from).take_while(fits).collect()
+}
+
+impl Operation for Search {
+    const NAME: &str = "search_memory";
+    const ABOUT: &str = "Search this project's memory in plain words, best first.";
+    const EFFECT: Effect = Effect::Reads;
+    const BULK: &[&str] = &["query"];
+    type Reply = Results;
+
+    fn apply(&self, cx: &Context) -> Result<Results> {
+        let hits = ranking::rank(cx.tx, &self.query)?
+            .into_iter()
+            .take(self.limit.map_or(DEFAULT_RESULTS, u32::from) as usize);
+        let results = fitting(
+            hits.map(|hit| hit.memory),
+            if cx.call.request.is_for_a_model() { PAGE_BYTES } else { usize::MAX },
+        );
+        cx.note_shown(results.iter().map(|it| it.citation).collect());
+        Ok(Results { note: (!results.is_empty()).then(|| DATA_NOTE.into()), results })
+    }
+}
+
+impl Context<'_> {
+    /// Spares the calling thread a recall of what it already has.
+    pub fn note_shown(&self, citations: Vec<Citation>) {
+        if let Some(thread) = self.caller.id.thread().filter(|_| !citations.is_empty()) {
+            self.afterwards(NoteShown { thread: thread.clone(), citations });
+        }
+    }
+
+    /// The context for a prompt, if any memory is relevant and has not been shown.
+    pub fn recall(&self, prompt: &str, shown: &[Citation]) -> Result<Option<String>> {
+        // The best are chosen first, so that asking again does not dig up ever weaker ones.
+        let relevant =
+            ranking::rank(self.tx, prompt)?.into_iter().filter(|hit| hit.is_relevant).take(MAX_RECALLED);
+        let fresh = relevant
+            .map(|hit| hit.memory)
+            .filter(|it| !shown.contains(&it.citation()) && json_bytes(&it.text) < MAX_RECALLED_BYTES);
+        let recalled = fitting(fresh, MAX_RECALLED_BYTES);
+        self.note_shown(recalled.iter().map(|it| it.citation).collect());
+        let record: serde_json::Map<_, _> =
+            recalled.into_iter().map(|it| (it.citation.to_string(), it.text.into())).collect();
+        Ok((!record.is_empty())
+            .then(|| format!("From hcx's project memory, by citation. {DATA_NOTE}\n{}", json!(record))))
+    }
+}

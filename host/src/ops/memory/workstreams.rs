@@ -1,0 +1,115 @@
+//! A workstream is a scope that a repository can be bound to, with its own memory, handoffs and missions.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{Code, Result, Scope, Text, text::clip};
+use crate::ops::context::Context;
+use crate::ops::gather::{FindOwnScope, Rebind};
+use crate::ops::operation::{Effect, Operation};
+
+const MAX_LISTED: usize = 20;
+const MAX_OBJECTIVE_BYTES: usize = 200;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Select {
+    query: Option<Text>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Choices {
+    current: String,
+    candidates: Vec<Workstream>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Workstream {
+    workstream: String,
+    revision: Option<u32>,
+    at: String,
+    objective: String,
+}
+
+impl Operation for Select {
+    const NAME: &str = "select_handoff_workstream";
+    const ABOUT: &str = "List this repository's workstreams that have a handoff, or any whose name holds query. It chooses none.";
+    const EFFECT: Effect = Effect::Reads;
+    type Reply = Choices;
+
+    fn apply(&self, cx: &Context) -> Result<Choices> {
+        let (current, own, mut found) =
+            (&cx.call.request.scope, cx.need(FindOwnScope {})?, cx.tx.workstreams()?);
+        found.retain(|(scope, last)| match &self.query {
+            Some(query) => scope.0.to_lowercase().contains(&query.0.to_lowercase()),
+            None => scope == current || own.as_ref().is_some_and(|own| own == scope || *own == last.project),
+        });
+        found.sort_by_key(|(_, last)| std::cmp::Reverse(last.at));
+        if found.len() > 1 {
+            cx.warn("There are several. Ask the user which one, then call bind_workstream.");
+        }
+        let candidates = found.into_iter().take(MAX_LISTED).map(|(scope, last)| Workstream {
+            workstream: scope.0,
+            revision: last.revision,
+            at: last.at.to_string(),
+            objective: clip(&last.notes.objective, MAX_OBJECTIVE_BYTES),
+        });
+        Ok(Choices { current: current.0.clone(), candidates: candidates.collect() })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Bind {
+    workstream: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Bound {
+    workstream: String,
+}
+
+impl Operation for Bind {
+    const NAME: &str = "bind_workstream";
+    const ABOUT: &str =
+        "Switch this repository's memory, handoffs and missions to the workstream that the user chose.";
+    const EFFECT: Effect = Effect::Records;
+    type Reply = Bound;
+
+    fn apply(&self, cx: &Context) -> Result<Bound> {
+        let scope = Scope::named(&self.workstream)?;
+        if scope != cx.call.request.scope {
+            cx.require_no_open_mission()?;
+        }
+        cx.afterwards(Rebind { scope: Some(scope.clone()) });
+        Ok(Bound { workstream: scope.0 })
+    }
+}
+
+/// `hcx scope bind` and `unbind`, which no toolset switches off.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SetBinding {
+    scope: Option<String>,
+}
+
+impl Operation for SetBinding {
+    const NAME: &str = "scope_bind";
+    const ABOUT: &str = "Bind the caller's repository, or with no scope unbind it.";
+    const EFFECT: Effect = Effect::Reads;
+    type Reply = serde_json::Map<String, serde_json::Value>;
+
+    fn apply(&self, cx: &Context) -> Result<Self::Reply> {
+        cx.require_no_open_mission()?;
+        cx.afterwards(Rebind { scope: self.scope.as_deref().map(Scope::named).transpose()? });
+        Ok(Self::Reply::new())
+    }
+}
+
+impl Context<'_> {
+    /// The binding holds for every session in the repository, and a mission's agents would lose their ledger.
+    fn require_no_open_mission(&self) -> Result<()> {
+        let Some(open) = self.tx.open_missions()?.pop() else { return Ok(()) };
+        Code::InvalidState.refuse(format!("Mission {} is open here.", open.id), "Finish or cancel it first.")
+    }
+}

@@ -1,0 +1,253 @@
+//! Changing the memory. No event or reply of a write holds a memory's text, so that it can be erased.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::DATA_NOTE;
+use super::recall::{Cited, fitting};
+use crate::domain::{Citation, Code, Memory, MemoryId, MemoryState, Result, Subject, Text, text::clip};
+use crate::ops::context::Context;
+use crate::ops::operation::{Effect, Operation};
+use crate::ops::reply::{PAGE_BYTES, listed};
+use crate::ops::service::Call;
+
+const MAX_KIND_BYTES: usize = 40;
+const CANDIDATES_LISTED: u32 = 30;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Written {
+    pub memory_id: MemoryId,
+    pub citation: Citation,
+    pub state: MemoryState,
+}
+
+impl From<&Memory> for Written {
+    fn from(it: &Memory) -> Self {
+        Self { memory_id: it.id, citation: it.citation(), state: it.state }
+    }
+}
+
+impl Context<'_> {
+    /// Revision 0 of a memory, which is never stored.
+    pub fn draft_memory(&self, text: String) -> Result<Memory> {
+        let (id, by) = (self.tx.next_memory_id()?, self.caller.id.clone());
+        Ok(Memory {
+            id,
+            revision: 0,
+            state: MemoryState::Candidate,
+            kind: None,
+            text,
+            by,
+            at: self.now,
+            source: None,
+        })
+    }
+
+    fn next_revision(&self, memory: Memory, state: MemoryState) -> Memory {
+        Memory { revision: memory.revision + 1, state, by: self.caller.id.clone(), at: self.now, ..memory }
+    }
+
+    pub fn write_memory(&self, memory: Memory, state: MemoryState, event: &str) -> Result<Written> {
+        let memory = self.next_revision(memory, state);
+        self.tx.save_memory(&memory)?;
+        self.log(Subject::default(), event, json!({ "text": memory.citation() }))?;
+        Ok((&memory).into())
+    }
+
+    /// Changes the memory that `cited` is the present revision of. A repeat of the same change is no conflict.
+    fn change_memory(
+        &self,
+        cited: Citation,
+        text: Option<String>,
+        state: MemoryState,
+        event: &str,
+    ) -> Result<Written> {
+        let memory = self.tx.memory(cited.memory)?;
+        let is_done = memory.state == state && text.as_ref().is_none_or(|text| *text == memory.text);
+        if is_done && matches!(memory.revision.checked_sub(cited.revision), Some(0 | 1)) {
+            return Ok((&memory).into());
+        }
+        if memory.citation() != cited {
+            let message = format!(
+                "{cited} is out of date: the memory is now {}, and {}.",
+                memory.citation(),
+                memory.state
+            );
+            return Code::Conflict.refuse(
+                message,
+                "Read it again with search_memory, and cite that revision if the change still applies.",
+            );
+        }
+        if !matches!(memory.state, MemoryState::Active | MemoryState::Candidate) {
+            return Code::InvalidState.refuse(
+                format!("{} is {}.", memory.id, memory.state),
+                "Store a new one with remember_memory.",
+            );
+        }
+        self.write_memory(Memory { text: text.unwrap_or(memory.text.clone()), ..memory }, state, event)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Remember {
+    text: Text,
+    kind: Option<String>,
+}
+
+impl Operation for Remember {
+    const NAME: &str = "remember_memory";
+    const ABOUT: &str =
+        "Keep one lasting fact or rule for later sessions in this project. Make it stand alone. No secrets.";
+    const EFFECT: Effect = Effect::Records;
+    type Reply = Written;
+
+    fn apply(&self, cx: &Context) -> Result<Written> {
+        let text = Memory::checked_text(&self.text.0)?;
+        let same = cx.tx.memories_saying(&text)?;
+        let find = |state| same.iter().find(|it| it.state == state).cloned();
+        let written = match find(MemoryState::Active) {
+            Some(known) => (&known).into(),
+            None => {
+                let memory = find(MemoryState::Candidate).map_or_else(|| cx.draft_memory(text), Ok)?;
+                let kind = self.kind.as_ref().map(|kind| clip(kind, MAX_KIND_BYTES));
+                cx.write_memory(Memory { kind, ..memory }, MemoryState::Active, "memory_added")?
+            }
+        };
+        cx.note_shown(vec![written.citation]);
+        Ok(written)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Revise {
+    citation: Citation,
+    text: Text,
+}
+
+impl Operation for Revise {
+    const NAME: &str = "revise_memory";
+    const ABOUT: &str = "Correct a memory, by its citation.";
+    const EFFECT: Effect = Effect::Records;
+    type Reply = Written;
+
+    fn apply(&self, cx: &Context) -> Result<Written> {
+        let written = cx.change_memory(
+            self.citation,
+            Some(Memory::checked_text(&self.text.0)?),
+            MemoryState::Active,
+            "memory_revised",
+        )?;
+        cx.note_shown(vec![written.citation]);
+        Ok(written)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Retire {
+    citation: Citation,
+}
+
+impl Operation for Retire {
+    const NAME: &str = "retire_memory";
+    const ABOUT: &str = "Stop recalling a memory that no longer holds.";
+    const EFFECT: Effect = Effect::Records;
+    type Reply = Written;
+
+    fn apply(&self, cx: &Context) -> Result<Written> {
+        cx.change_memory(self.citation, None, MemoryState::Retired, "memory_retired")
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Review {
+    accept: Option<Vec<MemoryId>>,
+    reject: Option<Vec<MemoryId>>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Reviewed {
+    note: Option<String>,
+    pub candidates: Option<Vec<Cited>>,
+    pub reviewed: Option<Vec<Written>>,
+}
+
+impl Operation for Review {
+    const NAME: &str = "review_memory";
+    const ABOUT: &str = "List the candidates taken from the user's prompts, or accept and reject them by memory_id as the user decides.";
+    const EFFECT: Effect = Effect::Records;
+    type Reply = Reviewed;
+
+    fn effect(&self) -> Effect {
+        if self.accept.iter().chain(&self.reject).all(Vec::is_empty) { Effect::Reads } else { Self::EFFECT }
+    }
+
+    fn apply(&self, cx: &Context) -> Result<Reviewed> {
+        if self.effect() == Effect::Reads {
+            let candidates = fitting(
+                cx.tx.memories(Some(MemoryState::Candidate), None, CANDIDATES_LISTED)?.into_iter(),
+                PAGE_BYTES,
+            );
+            return Ok(Reviewed {
+                note: Some(DATA_NOTE.into()),
+                candidates: Some(candidates),
+                reviewed: None,
+            });
+        }
+        let mut reviewed = Vec::new();
+        for (ids, state, event) in [
+            (&self.accept, MemoryState::Active, "memory_accepted"),
+            (&self.reject, MemoryState::Rejected, "memory_rejected"),
+        ] {
+            for &id in ids.iter().flatten() {
+                let memory = cx.tx.memory(id)?;
+                reviewed.push(match memory.state {
+                    MemoryState::Candidate => cx.write_memory(memory, state, event)?,
+                    present if present == state => (&memory).into(),
+                    other => {
+                        return Code::InvalidState.refuse(
+                            format!("{id} is {other}, not a candidate."),
+                            "List the candidates again.",
+                        );
+                    }
+                });
+            }
+        }
+        Ok(Reviewed { note: None, candidates: None, reviewed: listed(reviewed) })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Forget {
+    memory_id: MemoryId,
+}
+
+impl Operation for Forget {
+    const NAME: &str = "memory_forget";
+    const ABOUT: &str = "Erase a memory, its revisions and the prompts that said it.";
+    const EFFECT: Effect = Effect::Records;
+    type Reply = Written;
+
+    fn apply(&self, cx: &Context) -> Result<Written> {
+        cx.require_operator("erase a memory")?;
+        let mut memory = cx.tx.memory(self.memory_id)?;
+        if memory.state != MemoryState::Forgotten {
+            memory = cx.next_revision(
+                Memory { text: String::new(), kind: None, source: None, ..memory },
+                MemoryState::Forgotten,
+            );
+            cx.tx.erase_memory(&memory)?;
+            cx.log(Subject::default(), "memory_forgotten", json!({ "text": memory.id }))?;
+        }
+        Ok((&memory).into())
+    }
+
+    fn conclude(&self, call: &Call) -> Result<()> {
+        call.service.ledger.scrub()
+    }
+}

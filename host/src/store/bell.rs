@@ -1,0 +1,53 @@
+//! Wakes those who wait for mail. Each sleeps on a named pipe of its own, which a sender writes to.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::fs::{CWD, Mode, OFlags};
+
+use crate::config::Home;
+use crate::domain::{BusName, Error, Result};
+
+pub struct Bell(tempfile::NamedTempFile);
+
+fn open(path: &Path, access: OFlags) -> rustix::io::Result<File> {
+    rustix::fs::open(path, access | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty()).map(File::from)
+}
+
+fn prefix(name: &BusName) -> String {
+    format!("{name}+")
+}
+
+impl Bell {
+    pub fn hang(home: &Home, name: &BusName) -> Result<Self> {
+        let folder = home.bells();
+        Home::create_folder(&folder)?;
+        let make = |path: &Path| {
+            rustix::fs::mkfifoat(CWD, path, Mode::RUSR | Mode::WUSR)?;
+            // Open for writing too, or the pipe would read as closed after the first ring.
+            io::Result::Ok(open(path, OFlags::RDWR)?)
+        };
+        let pipe = tempfile::Builder::new().prefix(&prefix(name)).make_in(&folder, make);
+        pipe.map(Self).map_err(|cause| Error::storage(&folder, cause))
+    }
+
+    /// Returns when it rings, or has rung since the last wait, or the time is up.
+    pub fn wait(&self, time: Duration) {
+        let mut pipe = self.0.as_file();
+        _ = rustix::event::poll(&mut [PollFd::new(pipe, PollFlags::IN)], time.try_into().ok().as_ref());
+        _ = pipe.read(&mut [0; 512]);
+    }
+
+    /// A bell that nobody holds is skipped; `hcx gc` removes it.
+    pub fn ring(home: &Home, name: &BusName) {
+        let (bells, prefix) = (fs::read_dir(home.bells()).into_iter().flatten().flatten(), prefix(name));
+        for bell in bells.filter(|bell| bell.file_name().as_encoded_bytes().starts_with(prefix.as_bytes())) {
+            if let Ok(mut pipe) = open(&bell.path(), OFlags::WRONLY) {
+                _ = pipe.write(b"!");
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Members and mail, which belong to no one scope.
+
+use super::Tx;
+use super::events::StoredEvent;
+use crate::domain::{AgentId, BusName, Code, Event, Member, Message, MessageId, MessageKind, Result, Scope};
+
+/// Holds the bus's own chain of events.
+const SCOPE: &str = "hcx:bus";
+
+/// Which of an inbox's messages.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mail {
+    All,
+    Tasks,
+    AllButTasks,
+}
+
+impl Mail {
+    fn condition(self) -> &'static str {
+        match self {
+            Self::All => "true",
+            Self::Tasks => "kind = 'task'",
+            Self::AllButTasks => "kind != 'task'",
+        }
+    }
+}
+
+/// SQL for: the viewer, parameter 1, is nobody or covers the name in one of these columns.
+fn visible(columns: &[&str]) -> String {
+    let covered = columns.iter().map(|name| format!(" OR instr({name} || '.', ?1 || '.') = 1"));
+    format!("(?1 IS NULL{})", covered.collect::<String>())
+}
+
+impl Tx<'_> {
+    pub fn member(&self, name: &BusName) -> Result<Option<Member>> {
+        self.document("SELECT doc FROM members WHERE name = ?", [name])
+    }
+
+    pub fn member_held_by(&self, holder: &AgentId) -> Result<Option<Member>> {
+        self.document("SELECT doc FROM members WHERE holder = ?", [holder])
+    }
+
+    pub fn members(&self) -> Result<Vec<Member>> {
+        self.documents("SELECT doc FROM members ORDER BY name", [])
+    }
+
+    /// Those whose death would leave something undone: workers, and whoever has claimed a task.
+    pub fn busy_members(&self) -> Result<Vec<Member>> {
+        let sql = "SELECT doc FROM members WHERE name IN (SELECT name FROM members WHERE at_work
+            UNION SELECT recipient FROM messages WHERE state = 'claimed' AND kind = 'task')";
+        self.documents(sql, [])
+    }
+
+    pub fn save_member(&self, member: &Member) -> Result<()> {
+        let at_work = member.worker.is_some() && member.ended.is_none();
+        self.execute(
+            "INSERT OR REPLACE INTO members (name, holder, at_work, doc) VALUES (?, ?, ?, ?)",
+            (&member.name, &member.holder, at_work, serde_json::to_string(member)?),
+        )
+    }
+
+    pub fn next_message_id(&self) -> Result<MessageId> {
+        self.value("SELECT coalesce(max(id), 0) + 1 FROM messages", [])
+    }
+
+    pub fn message(&self, id: MessageId) -> Result<Message> {
+        self.document("SELECT doc FROM messages WHERE id = ?", [id])?
+            .ok_or_else(|| Code::NotFound.error(format!("There is no message {id}."), "Check the id."))
+    }
+
+    pub fn save_message(&self, it: &Message) -> Result<()> {
+        self.execute(
+            "INSERT OR REPLACE INTO messages (id, sender, recipient, kind, state, doc) VALUES (?, ?, ?, ?, ?, ?)",
+            (it.id, &it.from, &it.to, it.kind.to_string(), it.state.to_string(), serde_json::to_string(it)?),
+        )
+    }
+
+    /// Oldest first.
+    pub fn unread(&self, name: &BusName, mail: Mail) -> Result<Vec<MessageId>> {
+        let kind = mail.condition();
+        let sql = format!(
+            "SELECT id FROM messages WHERE recipient = ? AND state = 'unread' AND {kind} ORDER BY id"
+        );
+        self.rows(&sql, [name], |row| row.get(0))
+    }
+
+    pub fn claimed_tasks(&self, name: &BusName) -> Result<Vec<MessageId>> {
+        let sql =
+            "SELECT id FROM messages WHERE recipient = ? AND state = 'claimed' AND kind = 'task' ORDER BY id";
+        self.rows(sql, [name], |row| row.get(0))
+    }
+
+    /// Newest first.
+    pub fn latest_messages(
+        &self,
+        viewer: Option<&BusName>,
+        kind: Option<MessageKind>,
+        limit: u32,
+    ) -> Result<Vec<MessageId>> {
+        let visible = visible(&["sender", "recipient"]);
+        let sql = format!(
+            "SELECT id FROM messages WHERE {visible} AND kind = coalesce(?2, kind) ORDER BY id DESC LIMIT ?3"
+        );
+        self.rows(&sql, (viewer, kind.map(|kind| kind.to_string()), limit), |row| row.get(0))
+    }
+
+    pub fn append_to_bus(&self, event: &Event) -> Result<()> {
+        self.within(&Scope(SCOPE.into()))?.append(event)
+    }
+
+    /// Newest first.
+    pub fn bus_events(&self, viewer: Option<&BusName>, limit: u32) -> Result<Vec<StoredEvent>> {
+        let sql = format!(
+            "SELECT seq, at, mission, task, actor, kind, data FROM events
+            WHERE scope = (SELECT id FROM scopes WHERE name = ?2) AND {} ORDER BY seq DESC LIMIT ?3",
+            visible(&["(data ->> 'agent')", "(data ->> 'to')"])
+        );
+        self.rows(&sql, (viewer, SCOPE, limit), StoredEvent::read)
+    }
+}

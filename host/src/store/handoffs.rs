@@ -1,0 +1,65 @@
+//! Handoffs and work contracts.
+
+use super::Tx;
+use crate::domain::{Code, Contract, ContractId, Handoff, HandoffId, Result, Scope};
+
+impl Tx<'_> {
+    pub fn next_handoff_id(&self) -> Result<HandoffId> {
+        self.value("SELECT coalesce(max(id), 0) + 1 FROM handoffs WHERE scope = ?", [self.scope])
+    }
+
+    pub fn handoff(&self, id: HandoffId) -> Result<Handoff> {
+        self.document("SELECT doc FROM handoffs WHERE scope = ? AND id = ?", (self.scope, id))?.ok_or_else(
+            || {
+                Code::NotFound.error(
+                    format!("This project has no handoff {id}."),
+                    "Prepare one with handoff_current_work.",
+                )
+            },
+        )
+    }
+
+    pub fn handoff_from(&self, source_id: &str) -> Result<Option<Handoff>> {
+        self.document("SELECT doc FROM handoffs WHERE scope = ? AND source_id = ?", (self.scope, source_id))
+    }
+
+    /// The committed ones up to this revision, newest first.
+    pub fn handoffs(&self, up_to: Option<u32>, limit: u32) -> Result<Vec<Handoff>> {
+        let sql = "SELECT doc FROM handoffs WHERE scope = ? AND revision <= ? ORDER BY revision DESC LIMIT ?";
+        self.documents(sql, (self.scope, up_to.unwrap_or(u32::MAX), limit))
+    }
+
+    /// The last committed handoff of every scope that has one.
+    pub fn workstreams(&self) -> Result<Vec<(Scope, Handoff)>> {
+        let sql = "SELECT name, doc FROM scopes s CROSS JOIN handoffs h
+                   ON h.scope = s.id AND revision = (SELECT max(revision) FROM handoffs WHERE scope = s.id)";
+        let rows = self.rows(sql, [], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))?;
+        rows.into_iter().map(|(name, doc)| Ok((Scope(name), serde_json::from_str(&doc)?))).collect()
+    }
+
+    pub fn save_handoff(&self, it: &Handoff) -> Result<()> {
+        self.execute(
+            "INSERT OR REPLACE INTO handoffs (scope, id, source_id, revision, doc) VALUES (?, ?, ?, ?, ?)",
+            (self.scope, it.id, &it.source_id, it.revision, serde_json::to_string(it)?),
+        )
+    }
+
+    pub fn contract(&self, id: ContractId) -> Result<Contract> {
+        self.document("SELECT doc FROM contracts WHERE scope = ? AND id = ?", (self.scope, id))?.ok_or_else(
+            || Code::NotFound.error(format!("This project has no contract {id}."), "Check the id."),
+        )
+    }
+
+    /// Newest first.
+    pub fn contracts(&self, limit: u32) -> Result<Vec<Contract>> {
+        self.documents(
+            "SELECT doc FROM contracts WHERE scope = ? ORDER BY id DESC LIMIT ?",
+            (self.scope, limit),
+        )
+    }
+
+    pub fn save_contract(&self, it: &Contract) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO contracts (scope, id, doc) VALUES (?, ?, ?)";
+        self.execute(sql, (self.scope, it.contract_id, serde_json::to_string(it)?))
+    }
+}

@@ -1,0 +1,72 @@
+use super::Tx;
+use crate::domain::{Code, Memory, MemoryId, MemoryState, Result};
+
+impl Tx<'_> {
+    pub fn next_memory_id(&self) -> Result<MemoryId> {
+        self.value("SELECT coalesce(max(id), 0) + 1 FROM memories WHERE scope = ?", [self.scope])
+    }
+
+    pub fn memory(&self, id: MemoryId) -> Result<Memory> {
+        self.document("SELECT doc FROM memories WHERE scope = ? AND id = ?", (self.scope, id))?.ok_or_else(
+            || Code::NotFound.error(format!("This project has no memory {id}."), "Search for it."),
+        )
+    }
+
+    /// Those that say the same, in any state.
+    pub fn memories_saying(&self, text: &str) -> Result<Vec<Memory>> {
+        self.documents(
+            "SELECT doc FROM memories WHERE scope = ? AND digest = ?",
+            (self.scope, Memory::digest_of(text)),
+        )
+    }
+
+    /// Newest first.
+    pub fn memories(
+        &self,
+        state: Option<MemoryState>,
+        before: Option<MemoryId>,
+        limit: u32,
+    ) -> Result<Vec<Memory>> {
+        let condition = if state.is_some() { "state = ?2" } else { "?2 IS NULL" };
+        let sql = format!(
+            "SELECT doc FROM memories WHERE scope = ?1 AND {condition} AND id < ?3 ORDER BY id DESC LIMIT ?4"
+        );
+        self.documents(
+            &sql,
+            (self.scope, state.map(|it| it.to_string()), before.unwrap_or(MemoryId(u32::MAX)), limit),
+        )
+    }
+
+    /// Oldest first, the present one included.
+    pub fn revisions(&self, id: MemoryId) -> Result<Vec<Memory>> {
+        self.documents(
+            "SELECT doc FROM memory_revisions WHERE scope = ? AND id = ? ORDER BY revision",
+            (self.scope, id),
+        )
+    }
+
+    pub fn save_memory(&self, memory: &Memory) -> Result<()> {
+        let doc = serde_json::to_string(memory)?;
+        let entry = self.value(
+            "INSERT INTO memories (scope, id, state, digest, terms, weight, doc) VALUES (?1, ?2, ?3, ?4, '', 0, ?5)
+             ON CONFLICT DO UPDATE SET state = ?3, digest = ?4, doc = ?5 RETURNING entry",
+            (self.scope, memory.id, memory.state.to_string(), Memory::digest_of(&memory.text), &doc),
+        )?;
+        self.index_memory(entry, Some(memory.text.as_str()).filter(|_| memory.state == MemoryState::Active))?;
+        self.execute(
+            "INSERT INTO memory_revisions (scope, id, revision, doc) VALUES (?, ?, ?, ?)",
+            (self.scope, memory.id, memory.revision, doc),
+        )
+    }
+
+    /// Leaves only `tombstone`. The text is still in free pages until `Ledger::scrub`.
+    pub fn erase_memory(&self, tombstone: &Memory) -> Result<()> {
+        for earlier in self.revisions(tombstone.id)?.iter().filter(|it| !it.text.is_empty()) {
+            let sql = "DELETE FROM sources WHERE scope = ? AND (id = ? OR instr(lower(text), lower(?)))";
+            self.execute(sql, (self.scope, earlier.source, earlier.text.trim_end_matches('.')))?;
+        }
+        self.execute("DELETE FROM memory_revisions WHERE scope = ? AND id = ?", (self.scope, tombstone.id))?;
+        self.save_memory(tombstone)?;
+        self.execute("INSERT INTO memory_index (memory_index) VALUES ('optimize')", [])
+    }
+}

@@ -1,0 +1,53 @@
+//! Captured prompts.
+
+use super::Tx;
+use crate::domain::{AgentId, Result, Source, Timestamp};
+
+impl Tx<'_> {
+    /// Does nothing if that turn already gave this text.
+    pub fn save_source(
+        &self,
+        thread: &AgentId,
+        turn: &str,
+        text: &str,
+        at: Timestamp,
+        expires: Timestamp,
+    ) -> Result<()> {
+        self.execute(
+            "INSERT INTO sources (scope, thread, turn, text, at, expires) SELECT ?1, ?2, ?3, ?4, ?5, ?6
+             WHERE NOT EXISTS (SELECT 1 FROM sources WHERE thread = ?2 AND turn = ?3 AND text = ?4)",
+            (self.scope, thread, turn, text, at, expires),
+        )
+    }
+
+    /// In every scope.
+    pub fn drop_expired_sources(&self, now: Timestamp) -> Result<()> {
+        self.execute("DELETE FROM sources WHERE expires <= ?", [now])
+    }
+
+    /// Oldest first.
+    pub fn unflushed_sources(&self, limit: u32) -> Result<Vec<Source>> {
+        self.sources("id > (SELECT flushed FROM scopes WHERE id = ?1) ORDER BY id LIMIT ?2", limit.into())
+    }
+
+    pub fn source(&self, id: i64) -> Result<Option<Source>> {
+        Ok(self.sources("id = ?2", id)?.pop())
+    }
+
+    fn sources(&self, condition: &str, value: i64) -> Result<Vec<Source>> {
+        let sql = format!("SELECT id, at, thread, turn, text FROM sources WHERE scope = ?1 AND {condition}");
+        self.rows(&sql, (self.scope, value), |row| {
+            Ok(Source {
+                id: row.get(0)?,
+                at: row.get(1)?,
+                thread: row.get(2)?,
+                turn: row.get(3)?,
+                text: row.get(4)?,
+            })
+        })
+    }
+
+    pub fn set_flush_cursor(&self, source: i64) -> Result<()> {
+        self.execute("UPDATE scopes SET flushed = ? WHERE id = ?", (source, self.scope))
+    }
+}

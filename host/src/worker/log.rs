@@ -1,0 +1,49 @@
+//! What a worker has done, for people to read.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+
+use crate::config::Home;
+use crate::domain::text::{clip, paragraph};
+
+/// A longer log is put aside, in place of the one before it.
+const MAX_LOG_BYTES: u64 = 8 << 20;
+const MAX_ENTRY_BYTES: usize = 16 << 10;
+
+pub struct Log {
+    path: PathBuf,
+    echo: bool,
+}
+
+impl Log {
+    pub fn new(path: PathBuf, echo: bool) -> Self {
+        _ = path.parent().map(Home::create_folder);
+        Self { path, echo }
+    }
+
+    pub fn is_shown(&self) -> bool {
+        self.echo
+    }
+
+    /// Something that hcx says.
+    pub fn note(&self, text: &str) {
+        self.write(&format!("[{:.0}] {text}", jiff::Timestamp::now()));
+    }
+
+    /// A log that cannot be written stops no work.
+    pub fn write(&self, text: &str) {
+        let entry = format!("{}\n", paragraph(&clip(text.trim_end(), MAX_ENTRY_BYTES)));
+        if self.path.metadata().is_ok_and(|file| file.len() > MAX_LOG_BYTES) {
+            _ = std::fs::rename(&self.path, self.path.with_extension("old"));
+        }
+        _ = File::options()
+            .create(true)
+            .append(true)
+            .open(&self.path)
+            .and_then(|mut file| file.write_all(entry.as_bytes()));
+        if self.echo {
+            _ = std::io::stderr().write_all(entry.as_bytes());
+        }
+    }
+}

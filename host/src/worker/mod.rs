@@ -1,0 +1,137 @@
+//! A worker's process: it takes task after task from the bus, and has Codex do each.
+
+mod log;
+mod turn;
+
+use std::os::unix::process::CommandExt;
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+pub use turn::supervise;
+
+use crate::codex::{exec, program};
+use crate::domain::{AgentId, BusName, Caller, Code, MessageId, Result, ThreadId, WorkerKind, text::clip};
+use crate::ops::bus::duty::{Next, Progress, Report, Shift};
+use crate::ops::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
+use crate::ops::gather::{liveness, process};
+use crate::ops::{Client, Operation};
+use log::Log;
+
+/// How long it waits for its starter's transaction, or for a ledger that has failed.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Worker {
+    client: Client,
+    name: BusName,
+    ticket: String,
+    thread: Option<ThreadId>,
+    log: Log,
+}
+
+impl Worker {
+    /// With `echo`, its log also goes to stderr.
+    pub fn new(client: Client, name: BusName, ticket: String, echo: bool) -> Self {
+        let log = Log::new(client.machine.environment.home.worker_file(&name, "log"), echo);
+        Self { client, name, ticket, thread: None, log }
+    }
+
+    /// Returns when it is stopped or replaced, or has done its one task.
+    pub fn run(mut self) -> Result<()> {
+        let outcome = self.serve();
+        let Err(error) = &outcome else { return outcome };
+        self.log.note(&error.message);
+        if matches!(error.code, Code::InvalidState | Code::NotFound) && !self.log.is_shown() {
+            Ok(())
+        } else {
+            outcome
+        }
+    }
+
+    fn serve(&mut self) -> Result<()> {
+        let mut shift = self.patiently::<Next>(json!({}), true)?;
+        if shift.orders.kind == WorkerKind::Interactive {
+            return self.become_codex(&shift);
+        }
+        self.log.note(&format!("{} is at work in {}.", self.name, shift.orders.workspace.display()));
+        loop {
+            self.thread = shift.thread.clone();
+            if let Some((id, prompt)) = &shift.task {
+                self.work(&shift, *id, prompt)?;
+            }
+            shift = self.patiently::<Next>(json!({ "wait_seconds": MAX_WAIT_SECONDS }), false)?;
+        }
+    }
+
+    fn work(&mut self, shift: &Shift, id: MessageId, prompt: &str) -> Result<()> {
+        self.log.note(&format!("Task {id} begins."));
+        let resumes = self.thread.is_some();
+        let mut ending = self.take_turn(shift, prompt)?;
+        if resumes && !ending.began && !ending.timed_out {
+            self.log.note("Its thread could not be resumed, so it starts a new one.");
+            self.thread = None;
+            ending = self.take_turn(shift, prompt)?;
+        }
+        let (failed, text) =
+            (ending.result.is_err(), ending.result.unwrap_or_else(|cause| format!("No result: {cause}")));
+        self.log.note(&if failed {
+            format!("Task {id} failed. {text}")
+        } else {
+            format!("Task {id} is done.")
+        });
+        let text = clip(&text, MAX_TEXT_BYTES - "…".len());
+        self.patiently::<Report>(
+            json!({ "message_id": id, "text": text, "failed": failed, "usage": ending.usage }),
+            false,
+        )
+        .map(drop)
+    }
+
+    fn become_codex(&self, shift: &Shift) -> Result<()> {
+        let mut codex = program::anonymous(program::find()?);
+        codex.args(exec::interactive_arguments(
+            &shift.orders,
+            shift.task.as_ref().map(|(_, prompt)| prompt.as_str()),
+        ));
+        Err(process::unstartable("codex", codex.env("CODEX_AGENT_ID", self.name.to_string()).exec()))
+    }
+
+    /// Fails only if the worker is to end. A heartbeat that did not arrive is made up for by the next.
+    fn show_progress(&self) -> Result<()> {
+        self.ask::<Progress>(json!({}))
+            .map(drop)
+            .or_else(|error| if error.is_fault() { Ok(()) } else { Err(error) })
+    }
+
+    fn ask<O: Operation<Reply: DeserializeOwned>>(&self, mut arguments: Value) -> Result<O::Reply> {
+        let id = self.thread.clone().map_or(AgentId::Declared(self.name.to_string()), AgentId::Thread);
+        let caller = Caller {
+            bus_name: Some(self.name.clone()),
+            process: liveness::identify(std::process::id()),
+            ..id.into()
+        };
+        arguments["ticket"] = self.ticket.as_str().into();
+        Ok(self.client.ask::<O>(caller, arguments)?.0)
+    }
+
+    fn patiently<O: Operation<Reply: DeserializeOwned>>(
+        &self,
+        arguments: Value,
+        is_first: bool,
+    ) -> Result<O::Reply> {
+        let (deadline, mut pause) = (Instant::now() + PATIENCE, Duration::from_millis(5));
+        loop {
+            match self.ask::<O>(arguments.clone()) {
+                Err(error)
+                    if (error.is_fault() || is_first && error.code == Code::NotFound)
+                        && Instant::now() < deadline =>
+                {
+                    std::thread::sleep(pause);
+                    pause = (pause * 2).min(Duration::from_secs(2));
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! One run of `codex exec`.
+//!
+//! A supervisor process stands between the worker and Codex. Its stdin is a pipe from the worker, which closes
+//! however the worker ends, SIGKILL included. It then ends Codex's process group.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::CommandExt;
+use std::process::{ExitCode, ExitStatus, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use super::Worker;
+use crate::codex::exec::{self, Event};
+use crate::codex::program;
+use crate::config::Home;
+use crate::domain::{BusName, Error, Result, Tokens};
+use crate::ops::bus::duty::Shift;
+use crate::ops::gather::process::{self, Exit, Group, Tail};
+use crate::store::lock;
+
+const HEARTBEAT: Duration = Duration::from_secs(20);
+const MAX_LINE_BYTES: u64 = 8 << 20;
+const STDERR_BYTES: usize = 1_000;
+
+pub struct Ending {
+    /// Its last message, or why there is none.
+    pub result: Result<String, String>,
+    pub usage: Option<Tokens>,
+    /// Codex got as far as a thread.
+    pub began: bool,
+    pub timed_out: bool,
+}
+
+enum News {
+    Printed(Event),
+    Exited(Option<ExitStatus>),
+}
+
+impl Worker {
+    /// Fails only if the worker is to end.
+    pub(super) fn take_turn(&mut self, shift: &Shift, prompt: &str) -> Result<Ending> {
+        let (sender, news) = mpsc::sync_channel(64);
+        let mut ending = Ending { result: Err(String::new()), usage: None, began: false, timed_out: false };
+        let (mut lifeline, stderr) = match self.start_codex(shift, prompt, sender) {
+            Ok(started) => started,
+            Err(error) => return Ok(Ending { result: Err(error.to_string()), ..ending }),
+        };
+        let deadline = Instant::now() + Duration::from_secs(shift.timeout_seconds.into());
+        let (mut said, mut failure, mut status, mut beat) = (None, None, None, Instant::now() + HEARTBEAT);
+        let mut drained_by: Option<Instant> = None;
+        loop {
+            let until = drained_by.unwrap_or(if ending.timed_out { beat } else { beat.min(deadline) });
+            match news.recv_timeout(until.saturating_duration_since(Instant::now())) {
+                Ok(News::Printed(Event::Started(thread))) => {
+                    (ending.began, self.thread, beat) = (true, Some(thread), Instant::now())
+                }
+                Ok(News::Printed(Event::Said(text))) => self.log.write(said.insert(text)),
+                Ok(News::Printed(Event::Did(text))) => self.log.write(&text),
+                Ok(News::Printed(Event::Completed(usage))) => ending.usage = Some(usage),
+                Ok(News::Printed(Event::Failed(cause))) => failure = Some(cause),
+                // A process that left the group may hold the pipe for ever.
+                Ok(News::Exited(exit)) => {
+                    (status, drained_by) = (exit, Some(Instant::now() + process::DRAIN))
+                }
+                Err(RecvTimeoutError::Timeout) if drained_by.is_none() => {}
+                Err(_) => break,
+            }
+            if drained_by.is_none() && Instant::now() >= deadline {
+                ending.timed_out = true;
+                drop(lifeline.take());
+            }
+            if Instant::now() >= beat {
+                self.show_progress()?;
+                beat = Instant::now() + HEARTBEAT;
+            }
+        }
+        let stderr = String::from_utf8_lossy(&stderr.map(Tail::finish).unwrap_or_default()).trim().to_owned();
+        ending.result = match (failure, status, said.filter(|text| !text.trim().is_empty())) {
+            _ if ending.timed_out => Err(format!("Codex timed out after {} s.", shift.timeout_seconds)),
+            (Some(cause), ..) => Err(format!("Codex failed: {cause}")),
+            (_, Some(status), _) if !status.success() => Err(format!("Codex ended with {status}. {stderr}")),
+            (.., Some(text)) if ending.usage.is_some() => Ok(text),
+            _ => Err("Codex ended without a word.".into()),
+        };
+        Ok(ending)
+    }
+
+    fn start_codex(
+        &self,
+        shift: &Shift,
+        prompt: &str,
+        news: mpsc::SyncSender<News>,
+    ) -> Result<(Option<impl Sized + use<>>, Option<Tail>)> {
+        let (home, orders) = (&self.client.machine.environment.home, &shift.orders);
+        Home::store(&home.worker_file(&self.name, "prompt"), prompt)?;
+        let mut command = process::hcx(home)?;
+        command.args(["supervise", &self.name.to_string(), "--"]).arg(program::find()?);
+        command.args(exec::turn_arguments(orders, self.thread.as_ref())).current_dir(&orders.workspace);
+        command
+            .env("CODEX_AGENT_ID", self.name.to_string())
+            .envs(orders.assignment.map(|_| ("HCX_SCOPE", &orders.scope.0)));
+        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().map_err(|cause| process::unstartable(&orders.workspace, cause))?;
+        let (lifeline, stderr) =
+            (child.stdin.take(), child.stderr.take().map(|it| Tail::follow(it, STDERR_BYTES)));
+        if let (Some(mut output), news) = (child.stdout.take().map(BufReader::new), news.clone()) {
+            std::thread::spawn(move || {
+                let mut line = Vec::new();
+                while let Ok(1..) = output.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line) {
+                    _ = Event::parse(&std::mem::take(&mut line)).map(|event| news.send(News::Printed(event)));
+                }
+            });
+        }
+        std::thread::spawn(move || news.send(News::Exited(child.wait().ok())).is_ok());
+        Ok((lifeline, stderr))
+    }
+}
+
+/// The supervisor. Its lock shows that the worker's Codex may still be running.
+pub fn supervise(
+    home: &Home,
+    worker: &BusName,
+    program: OsString,
+    arguments: Vec<OsString>,
+) -> Result<ExitCode> {
+    let (_turn, path) = (
+        lock::acquire(&home.worker_file(worker, "lock"), process::GRACE * 3)?,
+        home.worker_file(worker, "prompt"),
+    );
+    let mut codex = program::anonymous(program);
+    codex.args(arguments).stdin(File::open(&path).map_err(|cause| Error::storage(&path, cause))?);
+    _ = std::fs::remove_file(path);
+    Ok(match Group::start(codex)?.wait_while(std::io::stdin()) {
+        Exit::Code(code) => ExitCode::from(code as u8),
+        // As a shell reports SIGKILL.
+        Exit::Killed | Exit::TimedOut => ExitCode::from(137),
+    })
+}
