@@ -9,9 +9,12 @@ GUEST_TARGET=wasm32-unknown-unknown
 
 have() { command -v "$1" >/dev/null; }
 
+# Arguments are further pairs of program:package.
+# shellcheck disable=SC2120
 install_system_packages() {
   local missing=() pair sudo=()
-  for pair in cc:build-essential git:git npm:npm ip:iproute2 unshare:util-linux tmux:tmux; do
+  for pair in cc:build-essential git:git npm:npm ip:iproute2 unshare:util-linux tmux:tmux faketime:faketime \
+    chromium:chromium "$@"; do
     PATH="$PATH:/usr/sbin:/sbin" have "${pair%%:*}" || missing+=("${pair#*:}")
   done
   python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
@@ -62,6 +65,21 @@ install_script_toolchains() {
   ln -sf "$js"/node_modules/.bin/{jco,tsc} "$python"/bin/{componentize-py,mypy,ruff} "$(command -v node)" "$HCX_TEST_TOOLS/bin"
   install_guest_toolchain
   ln -sfn "$GUEST_BIN" "$HCX_TEST_TOOLS/guest-bin"
+}
+
+# What drives, checks and lints the dashboard, and the MCP conformance suite, which needs Node.js 22.
+install_web_tools() {
+  local web="$HCX_TEST_TOOLS/web" node
+  [ -x "$web/node_modules/.bin/conformance" ] ||
+    npm install --no-audit --no-fund --prefix "$web" playwright-core@1.66.1 oxlint@1.99.0 preact@10.29.8 uplot@1.6.32 \
+      @modelcontextprotocol/conformance@0.1.16
+  node="$(command -v node)"
+  if [ "$(node -p 'parseInt(process.versions.node)')" -lt 22 ]; then
+    node="$HCX_TEST_TOOLS/node/bin/node"
+    have micromamba || { echo "Install Node.js 22 or later, then run this again." >&2 && return 1; }
+    [ -x "$node" ] || micromamba create -q -y -p "$HCX_TEST_TOOLS/node" -c conda-forge nodejs=22
+  fi
+  ln -sf "$node" "$web/node"
 }
 
 # Lints the workflow. It comes from conda-forge where micromamba is present, and else from its makers' container image.

@@ -13,6 +13,7 @@ mod mcp;
 mod ops;
 mod policy;
 mod store;
+mod web;
 mod worker;
 mod workshop;
 

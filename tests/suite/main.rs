@@ -1,9 +1,12 @@
 //! Drives the built `hcx` as its users do: by command line, MCP, hook events and real Codex.
 
+mod access;
 mod bus;
 mod checks;
 mod codex;
 mod concurrency;
+mod dashboard;
+mod durability;
 mod handoffs;
 mod hooks;
 mod inputs;
@@ -15,4 +18,6 @@ mod policies;
 mod retrieval;
 mod setup;
 mod support;
+mod team;
+mod upkeep;
 mod workshop;

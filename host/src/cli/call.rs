@@ -25,8 +25,7 @@ impl Call {
                 "Pass one object, in single quotes or on stdin.",
             )
         };
-        // An artifact's text may be escaped to several times its size.
-        let limit = client.machine.environment.max_artifact_bytes * 3 + (4 << 20);
+        let limit = client.machine.environment.max_request_bytes();
         let text =
             if self.arguments == "-" { super::read_text("-".as_ref(), limit)? } else { self.arguments };
         let arguments = serde_json::from_str(&text).map_err(|cause| invalid(&cause))?;

@@ -6,10 +6,12 @@ use super::Cli;
 use super::output::{BOLD, paint, write};
 use crate::domain::Result;
 
-const GROUPS: [(&str, &[&str]); 5] = [
+const GROUPS: [(&str, &[&str]); 7] = [
     ("Set up", &["demo", "init", "install", "install-plugin", "doctor", "uninstall"]),
-    ("Watch and steer missions", &["status", "mission", "usage", "log", "audit", "artifact", "scope"]),
+    ("Watch and steer missions", &["status", "ui", "mission", "usage", "log", "audit", "artifact", "scope"]),
     ("Work across sessions", &["memory", "bus"]),
+    ("Share with a team", &["serve", "token"]),
+    ("Look after the ledger", &["backup", "restore", "export", "gc"]),
     ("Extend", &["policy", "call", "schema"]),
     ("Plumbing", &["mcp", "hook", "completions", "man"]),
 ];

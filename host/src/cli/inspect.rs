@@ -142,13 +142,18 @@ impl Log {
 
 #[derive(clap::Subcommand)]
 pub enum Audit {
-    /// Recompute the hash chain of every scope
-    Verify,
+    /// Recompute the hash chain of every scope, and print its head
+    Verify {
+        /// A head printed earlier, which must still lie on its chain; may be repeated
+        #[arg(long = "head", value_name = "SHA256")]
+        heads: Vec<Digest>,
+    },
 }
 
 impl Audit {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (verified, reply) = ask::<audit::Verify>(json!({}))?;
+        let Self::Verify { heads } = self;
+        let (verified, reply) = ask::<audit::Verify>(json!({ "heads": heads }))?;
         let rows = verified
             .chains
             .iter()

@@ -11,7 +11,10 @@ mod mission;
 mod output;
 mod policy;
 mod scope;
+mod serve;
 mod setup;
+mod token;
+mod upkeep;
 
 use std::ffi::OsString;
 use std::io::{IsTerminal, Read};
@@ -53,6 +56,21 @@ enum Command {
     Uninstall(setup::Uninstall),
     /// Show the task tree
     Status(inspect::Status),
+    /// Open the live dashboard
+    Ui(serve::Ui),
+    /// Serve one ledger to a team
+    Serve(serve::Serve),
+    /// Grant and withdraw access to that server
+    #[command(subcommand)]
+    Token(token::Token),
+    /// Copy the ledger and its artifacts, also while in use
+    Backup(upkeep::Backup),
+    /// Put a backup back
+    Restore(upkeep::Restore),
+    /// Print every record as JSON Lines
+    Export(upkeep::Export),
+    /// Remove unreferenced artifacts, and old logs, receipts and markers
+    Gc(upkeep::Gc),
     /// List, budget, pause, resume or cancel missions
     #[command(subcommand)]
     Mission(mission::Mission),
@@ -117,6 +135,10 @@ impl Identity {
             })
         };
         name.map(declare).transpose()
+    }
+
+    fn require_operator(deed: &str) -> Result<()> {
+        Self::default().caller()?.require_operator(deed)
     }
 
     /// A Codex thread cannot pass for anyone else.
@@ -190,6 +212,13 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::Uninstall(uninstall) => uninstall.run(output),
         Command::Doctor(doctor) => return doctor.run(output),
         Command::Status(status) => status.run(output),
+        Command::Ui(ui) => ui.run(output),
+        Command::Serve(serve) => serve.run(output),
+        Command::Token(token) => token.run(output),
+        Command::Backup(backup) => backup.run(output),
+        Command::Restore(restore) => restore.run(output),
+        Command::Export(export) => export.run(),
+        Command::Gc(gc) => gc.run(output),
         Command::Mission(mission) => mission.run(output),
         Command::Usage(usage) => usage.run(output),
         Command::Log(log) => log.run(output),
@@ -211,7 +240,9 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         }
         Command::Completions { shell } => help::completions(shell),
         Command::Man => help::manual(),
-        Command::CompilePolicy { file } => Environment::home().map(|home| crate::hook::compile(&home, &file)),
+        Command::CompilePolicy { file } => {
+            Environment::home().map(|home| crate::ops::compiling::compile(&home, &file))
+        }
         Command::RunChecks { folder } => crate::ops::gather::runner::run(&folder),
     }?;
     Ok(ExitCode::SUCCESS)

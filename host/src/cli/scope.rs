@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::ask;
 use super::output::{Output, table};
-use crate::config::{Environment, Project, ScopeSource};
-use crate::domain::{Result, text::printable};
+use crate::config::{Environment, Project, ScopeSource, Settings};
+use crate::domain::{Digest, Result, text::printable};
 use crate::ops::memory::workstreams::SetBinding;
 
 #[derive(clap::Args)]
@@ -42,8 +42,13 @@ fn show(output: &Output) -> Result<()> {
         ScopeSource::Origin => "it is the git remote `origin`",
         ScopeSource::Path => "it is the project's path, and there is no remote `origin`",
     };
-    let (root, ledger) = (project.root.to_string_lossy(), environment.home.ledger.to_string_lossy());
-    let reply = json!({ "scope": scope, "source": source, "project": root, "home": environment.home.root.to_string_lossy(), "ledger": ledger });
+    // Settings that do not load are for the other commands to report.
+    let server = Settings::for_client(&environment, &project).ok().and_then(|settings| settings.server);
+    // Enough to tell two tokens apart.
+    let token = server.as_ref().map(|server| format!("{:.8}", Digest::of(&server.token.0).to_string()));
+    let ledger = server.map_or(environment.home.ledger.to_string_lossy().into(), |server| server.url);
+    let root = project.root.to_string_lossy();
+    let reply = json!({ "scope": scope, "source": source, "project": root, "home": environment.home.root.to_string_lossy(), "ledger": ledger, "token": token });
     let rows = [("scope", scope.0.as_str()), ("because", why), ("project", &root), ("ledger", &ledger)];
     output.show(&reply, || table("", rows.map(|(label, value)| format!("{label}\t{}", printable(value)))))
 }

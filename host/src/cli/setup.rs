@@ -102,10 +102,13 @@ impl Init {
         }
         let skill = if matches!(route, Route::Plugin { .. }) { "$hcx:prism" } else { "$prism" };
         steps.push(format!("Check it with `hcx doctor`, then type `{skill} <mission>` in Codex."));
+        let server = super::client().ok().and_then(|client| client.machine.settings.server);
+        let place = server.map_or(format!("in {}, on this machine only", site.home.root.display()), |it| {
+            format!("on {}", it.url)
+        });
         let stored = format!(
-            "hcx stores missions, their files, token counts and memories in {}, on this machine only. It also keeps your prompts \
-             there for 30 days, less what looks like a secret: HCX_CAPTURE_PROMPTS=false turns that off.",
-            site.home.root.display()
+            "hcx stores missions, their files, token counts and memories {place}. It also keeps your prompts there for 30 days, \
+             less what looks like a secret: HCX_CAPTURE_PROMPTS=false turns that off."
         );
         report(output, self.dry_run, &changes, &installer.kept, &steps, &stored)
     }

@@ -40,7 +40,7 @@ pub fn turn_arguments(orders: &Orders, resumed: Option<&ThreadId>) -> Vec<String
     let mut arguments = ["exec", "--json", "--skip-git-repo-check"].map(String::from).to_vec();
     arguments.extend(settings(orders));
     arguments.extend(withheld_trust(orders).into_iter().flat_map(|setting| ["-c".into(), setting]));
-    arguments.extend(resumed.into_iter().flat_map(|thread| ["resume".into(), thread.to_string()]));
+    arguments.extend(resumed.into_iter().flat_map(|thread| ["resume".into(), thread.local().into()]));
     arguments.push("-".into());
     arguments
 }

@@ -1,5 +1,6 @@
 //! What Codex sends a hook, and the few exact shapes of answer that it obeys. Any other shape fails open.
 
+use crate::domain::TokenName;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -66,6 +67,11 @@ pub enum ToolKind {
 impl HookInput {
     pub fn is_root(&self) -> bool {
         self.agent_id.as_ref().is_none_or(|thread| *thread == self.session)
+    }
+
+    pub fn place_under(&mut self, token: &TokenName) {
+        (self.session, self.agent_id) =
+            (self.session.under(token), self.agent_id.as_ref().map(|it| it.under(token)));
     }
 
     pub fn caller(&self) -> Caller {
@@ -196,5 +202,66 @@ impl Answer {
             output["additionalContext"] = context.into();
         }
         Some(json!({ "hookSpecificOutput": output }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const FIELDS: [&str; 12] = [
+        "agent_id",
+        "cwd",
+        "transcript_path",
+        "model",
+        "turn_id",
+        "source",
+        "prompt",
+        "tool_name",
+        "tool_input",
+        "tool_use_id",
+        "stop_hook_active",
+        "a_later_field",
+    ];
+
+    fn any_json() -> impl Strategy<Value = Value> {
+        let text = prop_oneof![
+            ".*",
+            "(Bash|apply_patch|.*spawn_agent|mcp__hcx__.*)",
+            "(cd .* && )?apply_patch\n\\*\\*\\* Add File:.*"
+        ];
+        let leaf = prop_oneof![1 => Just(Value::Null), 1 => any::<i64>().prop_map(Value::from), 6 => text.prop_map(Value::from)];
+        leaf.prop_recursive(2, 8, 3, |inner| {
+            prop::collection::vec(("command|target|timeout_ms|task_name|message", inner), 0..3)
+                .prop_map(Value::from_iter)
+        })
+    }
+
+    proptest! {
+        #[test]
+        fn any_payload_is_refused_or_read_the_same_on_a_server(
+            event in "PreToolUse|SubagentStop|UserPromptSubmit|Later",
+            fields in prop::collection::vec((prop::sample::select(&FIELDS), any_json()), 0..5),
+        ) {
+            let mut payload = Value::from_iter(fields);
+            (payload["hook_event_name"], payload["session_id"]) = (event.into(), "root".into());
+            let Ok(input) = serde_json::from_value::<HookInput>(payload) else { return Ok(()) };
+            let read = |it: &HookInput| {
+                let spawn = crate::codex::SpawnCall::new(Protocol::V1, &it.tool_input).task();
+                (it.caller().id, it.tool_kind(), it.call_fingerprint(), it.wait_lengthened_to(9), spawn, crate::codex::patch::edited_by(it))
+            };
+            prop_assert_eq!(read(&input), read(&serde_json::from_value(json!(input)).unwrap()));
+            prop_assert!(!input.caller().id.to_string().contains('/'), "an id names a file in the home");
+        }
+
+        #[test]
+        fn a_denial_stays_one_and_within_bounds(reason in ".*", context in ".+", times in 0..3_000usize) {
+            let answer = Answer { context: vec![context.repeat(times)], ..Answer::refuse(reason.repeat(times)) };
+            let output = answer.render(HookEvent::PreToolUse).unwrap()["hookSpecificOutput"].take();
+            prop_assert_eq!(&output["permissionDecision"], "deny");
+            prop_assert!(output["additionalContext"].as_str().unwrap().len() < 8_000);
+        }
     }
 }

@@ -64,9 +64,23 @@ pub fn sandboxed(codex: &Path, argv: &[String]) -> Command {
     command
 }
 
-/// An MCP server over stdio, as Codex's settings describe it.
+/// An MCP server, as Codex's settings describe it.
 #[derive(serde::Deserialize)]
-pub struct Server {
+#[serde(untagged)]
+pub enum Server {
+    Stdio(StdioServer),
+    Http(HttpServer),
+}
+
+#[derive(serde::Deserialize)]
+pub struct HttpServer {
+    pub url: String,
+    pub bearer_token_env_var: Option<String>,
+    pub http_headers: Option<std::collections::BTreeMap<String, String>>,
+}
+
+#[derive(serde::Deserialize)]
+pub struct StdioServer {
     pub command: String,
     pub args: Vec<String>,
     env: Option<std::collections::BTreeMap<String, String>>,
@@ -74,17 +88,20 @@ pub struct Server {
 }
 
 impl Server {
-    /// hcx's, if it is on in `cwd`. None if Codex reaches it over HTTP.
-    pub fn of_hcx(cwd: &Path) -> Result<Option<Self>> {
+    /// hcx's, if it is on in `cwd`.
+    pub fn of_hcx(cwd: &Path) -> Result<Self> {
         let listed = output(cwd, &["mcp", "get", "hcx", "--json"]).ok();
         let listed = listed.and_then(|text| serde_json::from_str::<serde_json::Value>(&text).ok());
-        match listed.filter(|server| server["enabled"] == true) {
-            Some(server) => Ok(serde::Deserialize::deserialize(&server["transport"]).ok()),
-            None => Code::NotFound
-                .refuse("Codex has no MCP server named hcx here.", "Install hcx, and trust the project."),
-        }
+        let enabled = listed.filter(|server| server["enabled"] == true);
+        let server = enabled.and_then(|server| serde::Deserialize::deserialize(&server["transport"]).ok());
+        server.ok_or_else(|| {
+            Code::NotFound
+                .error("Codex has no MCP server named hcx here.", "Install hcx, and trust the project.")
+        })
     }
+}
 
+impl StdioServer {
     /// Its program, in the narrow environment that Codex gives it.
     pub fn program(&self, cwd: &Path) -> Command {
         let passed =

@@ -1,5 +1,7 @@
 //! The environment variables that hcx reads.
 
+use super::server::{Secret, ServerEntry};
+use crate::domain::Timestamp;
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -57,6 +59,9 @@ pub struct Environment {
     pub capture_prompts: Option<bool>,
     /// Overrides the setting.
     pub flush_on_capture: Option<bool>,
+    pub server: ServerEntry,
+    /// In place of the clock, for a mission that is played from a script.
+    pub now: Option<Timestamp>,
 }
 
 impl Environment {
@@ -71,7 +76,14 @@ impl Environment {
             event_page_size: 50,
             capture_prompts: None,
             flush_on_capture: None,
+            server: ServerEntry::default(),
+            now: None,
         }
+    }
+
+    /// Of one request as JSON: the largest artifact once it is escaped, with room to spare.
+    pub fn max_request_bytes(&self) -> u64 {
+        self.max_artifact_bytes.max(16 << 20) * 3 + (4 << 20)
     }
 
     /// The home alone, which can be found even when another variable is wrong.
@@ -97,11 +109,13 @@ impl Environment {
         let max_lease_seconds =
             max_lease_seconds.unwrap_or(defaults.max_lease_seconds.max(lease.unwrap_or(0)));
         Ok(Self {
-            scope: std::env::var("HCX_SCOPE")
-                .ok()
-                .filter(|scope| !scope.is_empty())
-                .map(|it| Scope::named(&it))
-                .transpose()?,
+            server: ServerEntry {
+                url: text("HCX_URL"),
+                token: text("HCX_TOKEN").map(Secret),
+                ca_file: text("HCX_CA_FILE").map(PathBuf::from),
+            },
+            now: None,
+            scope: text("HCX_SCOPE").map(|it| Scope::named(&it)).transpose()?,
             capture_prompts: switch("HCX_CAPTURE_PROMPTS")?,
             flush_on_capture: switch("HCX_FLUSH_ON_CAPTURE")?,
             max_artifact_bytes: number("MAX_ARTIFACT_BYTES", 1..=1 << 30)?
@@ -112,6 +126,10 @@ impl Environment {
             home: defaults.home,
         })
     }
+}
+
+fn text(variable: &str) -> Option<String> {
+    std::env::var_os(variable).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into())
 }
 
 fn prefixed(name: &str) -> Option<(String, OsString)> {

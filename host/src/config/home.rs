@@ -1,5 +1,6 @@
 //! The folder that holds everything hcx stores, and the small files in it that spare a hook the ledger.
 
+use crate::domain::Code;
 use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
@@ -36,6 +37,21 @@ impl Home {
 
     pub fn settings_file(&self) -> PathBuf {
         self.root.join("config.toml")
+    }
+
+    /// What a team's server knows this machine by. `draw` makes it the first time.
+    pub fn machine_id(&self, draw: impl FnOnce() -> Result<String>) -> Result<String> {
+        let path = self.root.join("machine");
+        if !path.exists() {
+            Self::create_folder(&self.root)?;
+            let id = draw()?;
+            // Of two processes that race, the first wins.
+            _ = tempfile::NamedTempFile::new_in(&self.root).and_then(|mut draft| {
+                draft.write_all(id.as_bytes())?;
+                Ok(draft.persist_noclobber(&path)?)
+            });
+        }
+        fs::read_to_string(&path).map_err(|cause| Error::storage(&path, cause))
     }
 
     pub fn policy_cache(&self) -> PathBuf {
@@ -79,7 +95,7 @@ impl Home {
     }
 
     fn session_file(&self, session: &ThreadId, kind: &str) -> PathBuf {
-        self.sessions().join(format!("{session}.{kind}"))
+        self.sessions().join(format!("{}.{kind}", session.local()))
     }
 
     /// The scope of the session's mission. None means that it has none.
@@ -133,7 +149,12 @@ impl Home {
 }
 
 pub fn read_if_present(path: &Path) -> Result<Option<String>> {
-    match fs::read_to_string(path) {
+    const MAX_BYTES: u64 = 16 << 20;
+    match fs::File::open(path).and_then(|file| io::read_to_string(io::Read::take(file, MAX_BYTES + 1))) {
+        Ok(text) if text.len() as u64 > MAX_BYTES => Code::TooLarge.refuse(
+            format!("{} is over {MAX_BYTES} bytes.", path.display()),
+            "Check that it is the right file.",
+        ),
         Ok(text) => Ok(Some(text)),
         Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         Err(cause) if cause.kind() == ErrorKind::InvalidData => {

@@ -36,9 +36,14 @@ pub(super) const BUILT_IN: [(&str, PolicySource); 5] = [
 pub(super) fn merge(user: &File, project: &File) -> Result<Settings> {
     let ceilings = [user, project].map(|file| file.budget.ceiling.limits());
     let max_attempts = [user, project].into_iter().filter_map(|file| file.tasks.max_attempts).min();
-    if !project.sandbox.exempt.is_empty() {
+    let users_own = [
+        ("sandbox.exempt", !project.sandbox.exempt.is_empty()),
+        ("server", project.server.is_some()),
+        ("scopes", !project.scopes.is_empty()),
+    ];
+    if let Some((key, _)) = users_own.into_iter().find(|(_, is_set)| *is_set) {
         let hint = format!("Only the user can allow that, in {}.", user.path.display());
-        return Err(project.invalid("a project cannot set sandbox.exempt".into(), hint));
+        return Err(project.invalid(format!("a project cannot set {key}"), hint));
     }
     Ok(Settings {
         roles: roles(user, project)?,
@@ -55,6 +60,7 @@ pub(super) fn merge(user: &File, project: &File) -> Result<Settings> {
         prices: project.prices.clone().into_iter().chain(user.prices.clone()).collect(),
         toolsets: toolsets(user, project),
         bus: bus_limits(user, project),
+        server: None,
         memory: MemorySettings {
             capture_prompts: [user, project].iter().all(|file| file.memory.capture_prompts != Some(false)),
             flush_on_capture: user
@@ -73,10 +79,7 @@ pub(super) fn merge(user: &File, project: &File) -> Result<Settings> {
 
 fn toolsets(user: &File, project: &File) -> Vec<Toolset> {
     // Without missions, what the user has set for them would bind nobody.
-    let governs = !user.budget.ceiling.is_empty()
-        || !user.roles.is_empty()
-        || !user.checks.is_empty()
-        || !user.policies.is_empty();
+    let governs = user.governs();
     let is_on = |set: &Toolset| {
         let theirs = project.toolsets.get(set).filter(|_| *set != Toolset::Ledger || !governs);
         user.toolsets.get(set).or(theirs).is_none_or(|&on| on)

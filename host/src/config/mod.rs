@@ -4,9 +4,11 @@ mod environment;
 mod home;
 mod merge;
 mod project;
+mod server;
 mod settings;
 
 pub use environment::{Environment, variables};
 pub use home::{Home, Witness, read_if_present, write_atomically};
 pub use project::{Project, ScopeSource};
+pub use server::{Server, address_in};
 pub use settings::{Check, Mode, PolicySource, PolicySpec, Settings, Toolset, parse_toml};

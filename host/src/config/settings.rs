@@ -1,5 +1,8 @@
 //! The settings files: their format, and reading them with errors that point at the line.
 
+use super::Environment;
+use super::server::{Server, ServerEntry};
+use crate::domain::Scope;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -28,6 +31,8 @@ pub struct Settings {
     pub toolsets: Vec<Toolset>,
     pub bus: BusLimits,
     pub memory: MemorySettings,
+    /// Present in team mode, where its settings decide.
+    pub server: Option<Server>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -149,6 +154,9 @@ pub(super) struct File {
     pub policies: BTreeMap<String, PolicyEntry>,
     pub checks: BTreeMap<String, Check>,
     pub sandbox: SandboxEntry,
+    pub server: Option<ServerEntry>,
+    /// On a server, the file that stands for each project's own.
+    pub scopes: BTreeMap<String, PathBuf>,
     pub toolsets: BTreeMap<Toolset, bool>,
     pub bus: BusLimits<Option<u32>>,
     pub memory: MemorySettings<Option<bool>, Option<u16>>,
@@ -217,6 +225,13 @@ impl File {
         Ok(file)
     }
 
+    pub fn governs(&self) -> bool {
+        !self.budget.ceiling.is_empty()
+            || !self.roles.is_empty()
+            || !self.checks.is_empty()
+            || !self.policies.is_empty()
+    }
+
     pub fn invalid(&self, problem: String, hint: impl Into<String>) -> Error {
         Code::InvalidArgument.error(format!("{}: {problem}.", self.path.display()), hint)
     }
@@ -244,6 +259,46 @@ impl Settings {
 
     pub fn load(home: &Home, project: &Project) -> Result<Self> {
         merge::merge(&File::read(home.settings_file())?, &File::read(project.settings_file())?)
+    }
+
+    /// As `load`, with the team's server if there is one. Then this machine's files can only hold things back from it.
+    pub fn for_client(environment: &Environment, project: &Project) -> Result<Self> {
+        let user = File::read(environment.home.settings_file())?;
+        let mut settings = merge::merge(&user, &File::read(project.settings_file())?)?;
+        let mut entry = user.server.unwrap_or_default();
+        entry.ca_file = entry.ca_file.map(|file| environment.home.root.join(file));
+        settings.server = Server::choose(&environment.server, &entry)?;
+        if settings.server.is_some() {
+            settings.policies.clear();
+            settings.toolsets =
+                Toolset::ALL.into_iter().filter(|&set| set == Toolset::Ledger || settings.has(set)).collect();
+        }
+        Ok(settings)
+    }
+
+    /// What a server applies to one scope.
+    pub fn for_scope(home: &Home, scope: &Scope) -> Result<Self> {
+        let user = File::read(home.settings_file())?;
+        let Some(path) = user.scopes.get(&scope.0).map(|path| home.root.join(path)) else {
+            return merge::merge(&user, &File::default());
+        };
+        if !path.is_file() {
+            return Err(user.invalid(
+                format!("[scopes] names {}, which is no file", path.display()),
+                "Correct the path.",
+            ));
+        }
+        merge::merge(&user, &File::read(path)?)
+    }
+
+    /// Those that have a file of their own on a server.
+    pub fn scopes(home: &Home) -> Result<Vec<Scope>> {
+        Ok(File::read(home.settings_file())?.scopes.into_keys().map(Scope).collect())
+    }
+
+    /// Whether a project's file says something that a team's server would decide instead.
+    pub fn project_governs(project: &Project) -> bool {
+        File::read(project.settings_file()).is_ok_and(|file| file.governs())
     }
 
     pub fn of_user(home: &Home) -> Result<Self> {

@@ -1,5 +1,6 @@
 //! Who is calling, and what the ledger remembers of them.
 
+use super::{Code, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -45,6 +46,17 @@ pub struct Caller {
     pub bus_name: Option<BusName>,
     /// A process that lives as long as it does.
     pub process: Option<ProcessId>,
+}
+
+impl Caller {
+    pub fn require_operator(&self, deed: &str) -> Result<()> {
+        let hint = match &self.id {
+            AgentId::Operator => return Ok(()),
+            AgentId::Declared(name) if name.starts_with("operator@") => "Use an operator's token.",
+            _ => "Ask the user to run this in their own terminal.",
+        };
+        Code::Forbidden.refuse(format!("Only the operator may {deed}."), hint)
+    }
 }
 
 impl From<AgentId> for Caller {

@@ -1,5 +1,6 @@
 //! The agents on the bus, and their mail.
 
+use super::TokenName;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -67,6 +68,8 @@ pub struct Member {
     pub label: Option<String>,
     /// The caller that speaks under this name.
     pub holder: Option<AgentId>,
+    /// On a team's server, the name belongs to the token that first used it.
+    pub token: Option<TokenName>,
     /// How many workers its line of owners holds, itself included.
     pub depth: u32,
     pub process: Option<ProcessId>,
@@ -79,9 +82,9 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn new(name: BusName, now: Timestamp) -> Self {
+    pub fn new(name: BusName, token: Option<TokenName>, now: Timestamp) -> Self {
         let (label, holder, process, ended, announced, worker) = Default::default();
-        Self { name, label, holder, depth: 0, process, seen_at: now, ended, announced, worker }
+        Self { name, label, holder, token, depth: 0, process, seen_at: now, ended, announced, worker }
     }
 
     /// `alive` is what is known of its process.

@@ -33,7 +33,7 @@ macro_rules! travels_as_string {
     )+};
 }
 travels_as_string!(MissionId, TaskId, MessageId, MemoryId, Citation, HandoffId, ContractId);
-travels_as_string!(ThreadId, AgentId, BusName, Digest);
+travels_as_string!(ThreadId, AgentId, BusName, TokenName, Digest);
 
 macro_rules! numbered_id {
     ($name:ident, $prefix:literal, $noun:literal) => {
@@ -97,15 +97,56 @@ fn is_plain_name(text: &str) -> bool {
         && text.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
 }
 
+/// On a team's server, an id ends in `@` and the name of the token that it came with.
+fn is_id(text: &str) -> bool {
+    text.splitn(2, '@').all(is_plain_name)
+}
+
+fn without_token(id: &str) -> &str {
+    id.split('@').next().unwrap_or(id)
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TokenName(String);
+
+impl FromStr for TokenName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match is_plain_name(text) && !text.contains('.') && text != "operator" {
+            true => Ok(Self(text.into())),
+            false => Err("a token's name has up to 128 letters, digits, `-` and `_`, and is not `operator`"),
+        }
+    }
+}
+
+impl fmt::Display for TokenName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 /// A Codex thread. A session's id is that of its root thread.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ThreadId(String);
+
+impl ThreadId {
+    /// As Codex knows it.
+    pub fn local(&self) -> &str {
+        without_token(&self.0)
+    }
+
+    /// In this token's namespace, whichever it claimed to be in.
+    pub fn under(&self, token: &TokenName) -> Self {
+        Self(format!("{}@{token}", self.local()))
+    }
+}
 
 impl FromStr for ThreadId {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        if is_plain_name(text) { Ok(Self(text.into())) } else { Err("expected a Codex thread id") }
+        if is_id(text) { Ok(Self(text.into())) } else { Err("expected a Codex thread id") }
     }
 }
 
@@ -126,8 +167,28 @@ pub enum AgentId {
 impl AgentId {
     pub fn declared(name: &str) -> Result<Self, &'static str> {
         match name.parse() {
-            Ok(id @ Self::Declared(_)) => Ok(id),
+            Ok(id @ Self::Declared(_)) if !name.contains('@') => Ok(id),
             _ => Err("a name has up to 128 letters, digits, `-`, `_` and `.`, and is not `operator`"),
+        }
+    }
+
+    /// In this token's namespace, where nobody is the operator.
+    pub fn under(&self, token: &TokenName) -> Self {
+        match self {
+            Self::Thread(thread) => Self::Thread(thread.under(token)),
+            _ => Self::Declared(format!("{}@{token}", without_token(&self.to_string()))),
+        }
+    }
+
+    pub fn token(&self) -> Option<TokenName> {
+        self.to_string().split_once('@').map(|(_, token)| TokenName(token.into()))
+    }
+
+    /// For one that chose none.
+    pub fn bus_name(&self) -> Result<BusName, &'static str> {
+        match (self, self.to_string()) {
+            (Self::Thread(thread), _) => Ok(BusName::of_thread(thread)),
+            (_, id) => id.strip_prefix("operator@").unwrap_or(without_token(&id)).parse(),
         }
     }
 
@@ -146,7 +207,7 @@ impl FromStr for AgentId {
         match text.strip_prefix("codex:") {
             Some(thread) => thread.parse().map(Self::Thread),
             None if text == "operator" => Ok(Self::Operator),
-            None if is_plain_name(text) => Ok(Self::Declared(text.into())),
+            None if is_id(text) => Ok(Self::Declared(text.into())),
             None => Err("expected an agent id"),
         }
     }
@@ -169,7 +230,7 @@ pub struct BusName(String);
 impl BusName {
     /// For a thread that chose none. Thread ids that start together differ at the end.
     pub fn of_thread(thread: &ThreadId) -> Self {
-        let plain: String = thread.0.chars().filter(char::is_ascii_alphanumeric).collect();
+        let plain: String = thread.local().chars().filter(char::is_ascii_alphanumeric).collect();
         Self(format!("codex-{}", &plain[plain.len().saturating_sub(8)..]))
     }
 
@@ -247,6 +308,8 @@ impl fmt::Display for Digest {
 pub struct Scope(pub String);
 
 impl Scope {
+    /// For work that concerns no one project.
+    pub const NONE: Self = Self(String::new());
     const MAX_BYTES: usize = 4_200;
 
     /// A name that someone typed.

@@ -117,4 +117,7 @@ pub struct Charge {
     pub role: String,
     pub model: String,
     pub spent: Spending,
+    /// What `spent` was when this was read.
+    #[serde(skip)]
+    pub before: Spending,
 }

@@ -1,5 +1,6 @@
 //! The ledger's rules. No I/O happens here, and time is passed in.
 
+mod access;
 mod agent;
 mod budget;
 mod bus;
@@ -20,6 +21,7 @@ mod time;
 mod transition;
 pub mod words;
 
+pub use access::{Access, Token};
 pub use agent::{Agent, Caller, Duty, Sighting, StopRecord};
 pub use budget::{Account, BudgetPatch, Limits, Measure, Standing, Usage};
 pub use bus::{Member, Message, MessageKind, MessageState, Orders, ProcessId, Sandbox, Worker, WorkerKind};
@@ -29,7 +31,7 @@ pub use evidence::{CheckRun, Evidence, Workplace};
 pub use handoff::{Contract, ContractOutcome, Drift, Handoff, HandoffNotes, Worktree};
 pub use ids::{
     AgentId, BusName, Citation, ContractId, Digest, HandoffId, MemoryId, MessageId, MissionId, Scope, TaskId,
-    ThreadId,
+    ThreadId, TokenName,
 };
 pub use memory::{Memory, MemoryState, Source};
 pub use meter::{Charge, Meter, Price, Reading, Spending, Tokens};

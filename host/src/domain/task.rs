@@ -205,6 +205,13 @@ impl Task {
         true
     }
 
+    /// Moves a running lease's end along with a clock that has jumped.
+    pub fn shift_lease(&mut self, milliseconds: i64) {
+        if let Some(Lease { until: Some(until), .. }) = &mut self.progress.lease {
+            until.0 = until.0.saturating_add(milliseconds);
+        }
+    }
+
     /// Takes on the obligations and history of a task that this one replaces.
     pub fn inherit(&mut self, replaced: &Self) {
         fn add<T: Clone + PartialEq>(own: &mut Vec<T>, other: &[T]) {

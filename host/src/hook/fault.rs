@@ -1,6 +1,7 @@
 //! The answer when hcx cannot decide: closed for what someone asked it to govern, open for all else.
 
 use crate::codex::{Answer, HookEvent, HookInput, ToolKind};
+use crate::config::Environment;
 use crate::config::{Home, Mode, Project, Settings};
 use crate::domain::{Code, Error, text::printable};
 use crate::policy::{Gate, Policies};
@@ -40,7 +41,9 @@ fn a_team_enforces(home: &Home, input: &HookInput, gates: &[Gate]) -> bool {
     let Some(project) = cwd.ancestors().find_map(|existing| Project::find(existing).ok()) else {
         return false;
     };
-    let Ok(mut settings) = Settings::load(home, &project) else {
+    // A team's server has its policies, and while it is down nobody can know what they would have seen.
+    let environment = Environment::load().unwrap_or_else(|_| Environment::at(home.clone()));
+    let Ok(mut settings) = Settings::for_client(&environment, &project) else {
         return !gates.is_empty()
             && [home.settings_file(), project.settings_file()]
                 .iter()

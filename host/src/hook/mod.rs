@@ -3,17 +3,15 @@
 //! Codex lets a call through whenever a hook is late, crashes or answers in a shape that it does not know.
 //! So this keeps its own deadline, and turns every failure into a deliberate answer.
 
-mod compiling;
 mod fault;
 mod prompt;
 
+use crate::ops::compiling;
 use std::io::Read;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use serde_json::Value;
-
-pub use compiling::compile;
 
 use crate::codex::{Answer, HookEvent, HookInput, ToolKind, given_bus_name, patch, program};
 use crate::config::{Environment, Home, PolicySpec, Project, Settings, Toolset, Witness};
@@ -90,7 +88,7 @@ fn decide(environment: Environment, input: &HookInput) -> Result<Answer> {
         return Ok(Answer::default());
     }
     let project = Project::find(input.cwd.as_deref().unwrap_or(".".as_ref()))?;
-    let mut settings = Settings::load(&home, &project)?;
+    let mut settings = Settings::for_client(&environment, &project)?;
     marker.take_if(|_| !settings.has(Toolset::Ledger));
     on_bus &= settings.has(Toolset::Bus);
     caller.process = (on_bus && program::parent().is_some())
@@ -100,7 +98,7 @@ fn decide(environment: Environment, input: &HookInput) -> Result<Answer> {
     compiling::await_components(&home, &mut settings.policies, patience)?;
     let (prompt, _showing) = prompt::of_person(&environment, &settings, input).unzip();
     let is_wanted = match event {
-        _ if marker.is_some() || on_bus => true,
+        _ if marker.is_some() || on_bus || settings.server.is_some() => true,
         HookEvent::SessionStart => home.ledger.exists(),
         HookEvent::UserPromptSubmit => prompt.as_ref().is_some_and(|it| it.capture || home.ledger.exists()),
         _ => settings.policies.iter().any(PolicySpec::reaches_beyond_missions),
@@ -124,7 +122,7 @@ fn decide(environment: Environment, input: &HookInput) -> Result<Answer> {
         };
         let scope = marker.map_or_else(|| project.scope(&environment).map(|(scope, _)| scope), Ok)?;
         let patience = deadline(input) / if input.is_roots_prompt() { 5 } else { 2 };
-        let client = Client { patience, ..Client::of(environment, project, settings, scope.clone()) };
+        let client = Client { patience, ..Client::of(environment, project, settings, scope.clone())? };
         answer = client.hook(caller, hook)?;
         answer.faults.iter().for_each(|(step, code)| fault::report(step, *code));
         match answer.in_mission {

@@ -8,10 +8,10 @@ use std::process::Command;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Site;
 use super::route::SKILLS;
+use super::{Site, team};
 use crate::codex::app_server::{AppServer, Hook, Peer};
-use crate::codex::program::{self, Server};
+use crate::codex::program::{self, Server, StdioServer};
 use crate::codex::{HookInput, hooks_file};
 use crate::config::{Environment, Home, Mode, Settings, read_if_present, variables};
 use crate::domain::{AgentId, Code, Error, Result, Scope, text::join};
@@ -53,14 +53,20 @@ fn problem<T>(detail: impl std::fmt::Display, fix: impl Into<String>) -> Result<
 
 pub fn examine(site: &Site) -> Vec<Finding> {
     let mut doctor = Doctor { site, cwd: &site.project.root, findings: vec![] };
-    let settings = Settings::load(&site.home, &site.project);
+    let settings =
+        Environment::load().and_then(|environment| Settings::for_client(&environment, &site.project));
     doctor.note(
         "settings",
         Health::Fail,
         settings.as_ref().map(|_| "They are valid.".into()).map_err(Error::clone),
     );
     if let Ok(settings) = &settings {
-        doctor.note("ledger", Health::Fail, doctor.ledger());
+        match &settings.server {
+            None => doctor.note("ledger", Health::Fail, doctor.ledger()),
+            Some(_) => team::examine(&site.project)
+                .into_iter()
+                .for_each(|(name, if_bad, outcome)| doctor.note(name, if_bad, outcome)),
+        }
         for policy in settings
             .policies
             .iter()
@@ -121,10 +127,14 @@ impl Doctor<'_> {
         self.note(
             "mcp server",
             Health::Fail,
-            server.as_ref().map_err(Error::clone).and_then(|server| self.handshake(server.as_ref())),
+            server.as_ref().map_err(Error::clone).and_then(|server| self.handshake(server)),
         );
-        if let (Ok(Some(server)), Some(hook)) = (&server, hooks.first()) {
-            self.note("same ledger", Health::Fail, self.same_ledger(server, hook));
+        if let (Ok(server), Some(hook)) = (&server, hooks.first()) {
+            let outcome = match server {
+                Server::Stdio(program) => self.same_ledger(program, hook),
+                Server::Http(endpoint) => team::same_server(endpoint, &self.site.project),
+            };
+            self.note("same ledger", Health::Fail, outcome);
         }
         self.note("installs", Health::Warn, self.installs(&hooks));
         let skills = codex.skills(self.cwd)?;
@@ -165,8 +175,8 @@ impl Doctor<'_> {
         }
     }
 
-    fn handshake(&self, server: Option<&Server>) -> Result<String> {
-        let Some(server) = server else { return Ok("Codex reaches it over HTTP.".into()) };
+    fn handshake(&self, server: &Server) -> Result<String> {
+        let Server::Stdio(server) = server else { return Ok("Codex reaches it over HTTP.".into()) };
         let missing = |error| Error {
             hint: format!("Put {} on the PATH that Codex has. Or: {REINSTALL}", server.command),
             ..error
@@ -191,12 +201,13 @@ impl Doctor<'_> {
         stdout_of(Command::new(program).args(arguments).current_dir(self.cwd))
     }
 
-    fn same_ledger(&self, server: &Server, hook: &Hook) -> Result<String> {
+    fn same_ledger(&self, server: &StdioServer, hook: &Hook) -> Result<String> {
         let place = |text: String| {
             let it: Value = serde_json::from_str(&text).unwrap_or_default();
             let [scope, ledger, home] =
                 ["scope", "ledger", "home"].map(|key| it[key].as_str().unwrap_or("?"));
-            format!("{scope} in {ledger} (home {home})")
+            let token = it["token"].as_str().map(|digest| format!(", token {digest}")).unwrap_or_default();
+            format!("{scope} in {ledger} (home {home}{token})")
         };
         let of_hooks = place(self.hook_program(hook, &["scope", "--json"])?);
         let of_server = place(stdout_of(server.program(self.cwd).args(["scope", "--json"]))?);

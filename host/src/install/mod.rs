@@ -4,6 +4,7 @@ pub mod doctor;
 mod edits;
 mod parts;
 mod route;
+mod team;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

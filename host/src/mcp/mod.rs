@@ -1,4 +1,6 @@
-//! `hcx mcp`: the tools, over the Model Context Protocol.
+//! The tools, over the Model Context Protocol.
+
+mod stdio;
 
 use std::sync::Arc;
 
@@ -7,50 +9,33 @@ use rmcp::model::{
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
-use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use serde_json::{Map, Value};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::Value;
+pub use stdio::serve_stdio;
 
-use crate::codex::{TurnMeta, given_bus_name};
-use crate::config::{Environment, Project, Settings, Toolset};
-use crate::domain::{AgentId, Code, Result};
-use crate::ops::gather::liveness;
-use crate::ops::{self, Client};
+use crate::codex::TurnMeta;
+use crate::config::Toolset;
+use crate::domain::{Code, Result};
+use crate::ops;
 
 /// Codex repeats this in the description of every deferred tool.
 const INSTRUCTIONS: &str = "Missions, agent mail and project memory.";
 
-/// Serves until stdin closes. Nothing is opened before a call needs it, or kept open after.
-pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
-    let failed = |cause: &dyn std::fmt::Display| {
-        Code::InvalidArgument
-            .error(format!("The MCP connection failed: {cause}."), "`hcx mcp` is for an MCP client to run.")
-    };
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|cause| failed(&cause))?;
-    let server = Server { fallback: declared.unwrap_or_else(generated_name) };
-    let outcome = runtime.block_on(async {
-        match server.serve(rmcp::transport::stdio()).await {
-            Ok(running) => running.waiting().await.map(drop).map_err(|cause| failed(&cause)),
-            Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-            Err(cause) => Err(failed(&cause)),
-        }
-    });
-    // A read of stdin may still be pending.
-    runtime.shutdown_background();
+/// Where the calls go. Both methods may block.
+pub trait Backend: Send + Sync + 'static {
+    fn toolsets(&self) -> Result<Vec<Toolset>>;
+
+    fn call(&self, meta: &TurnMeta, tool: &ops::Tool, arguments: Value) -> Result<Value>;
+}
+
+#[derive(Clone)]
+pub struct Server(pub Arc<dyn Backend>);
+
+/// Runs work that blocks. A panic in it would otherwise leave its request unanswered.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let outcome = tokio::task::spawn_blocking(work).await;
     outcome
-}
-
-fn generated_name() -> AgentId {
-    use std::hash::BuildHasher;
-    AgentId::Declared(format!(
-        "mcp-{:012x}",
-        std::hash::RandomState::new().hash_one(std::process::id()) >> 16
-    ))
-}
-
-struct Server {
-    /// The caller, where a call names no Codex thread.
-    fallback: AgentId,
+        .unwrap_or_else(|cause| Code::StorageError.refuse(format!("hcx failed: {cause}."), "Tell the user."))
 }
 
 impl ServerHandler for Server {
@@ -65,10 +50,9 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        // With settings that do not load, each call says why.
-        let settings =
-            Environment::home().and_then(|home| Settings::load(&home, &Project::find(".".as_ref())?));
-        let toolsets = settings.map_or(Toolset::ALL.to_vec(), |settings| settings.toolsets);
+        let backend = self.0.clone();
+        // With settings that do not load, or a server that is down, each call says why.
+        let toolsets = blocking(move || backend.toolsets()).await.unwrap_or(Toolset::ALL.to_vec());
         Ok(ListToolsResult::with_all_items(ops::offered_tools(&toolsets).map(describe).collect()))
     }
 
@@ -77,15 +61,12 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (fallback, meta) = (self.fallback.clone(), Map::clone(&context.meta));
-        let outcome = tokio::task::spawn_blocking(move || {
-            call(fallback, &meta, &request.name, request.arguments.unwrap_or_default())
+        let backend = self.0.clone();
+        let outcome = blocking(move || {
+            let (tool, meta) = (ops::find_tool(&request.name)?, TurnMeta::read(&context.meta)?);
+            backend.call(&meta, tool, request.arguments.unwrap_or_default().into())
         });
-        // Without this a panic would leave the call unanswered.
-        let outcome = outcome.await.unwrap_or_else(|cause| {
-            Code::StorageError.refuse(format!("hcx failed: {cause}."), "Tell the user.")
-        });
-        let result = match outcome {
+        let result = match outcome.await {
             Ok(reply) => CallToolResult::success(vec![ContentBlock::text(reply.to_string())]),
             Err(refusal) => CallToolResult::error(vec![ContentBlock::text(refusal.to_json().to_string())]),
         };
@@ -99,22 +80,4 @@ fn describe(tool: &ops::Tool) -> Tool {
     let hints =
         if tool.is_read_only() { hints.read_only(true) } else { hints.destructive(false).open_world(false) };
     Tool::new(tool.name, tool.about, Arc::new(tool.arguments_schema())).with_annotations(hints)
-}
-
-fn call(
-    fallback: AgentId,
-    meta: &Map<String, Value>,
-    name: &str,
-    arguments: Map<String, Value>,
-) -> Result<Value> {
-    let (tool, meta) = (ops::find_tool(name)?, TurnMeta::read(meta)?);
-    let client = Client::new(Environment::load()?, ".".as_ref())?;
-    let mut caller = meta.caller().unwrap_or_else(|| fallback.into());
-    caller.hooked = caller.id.thread().map(|thread| {
-        let witness = client.machine.environment.home.witness(thread);
-        witness.is_some_and(|witness| witness.turn == meta.turn_id)
-    });
-    caller.bus_name = given_bus_name()?;
-    caller.process = tool.is_on_the_bus().then(std::process::id).and_then(liveness::identify);
-    client.call(caller, tool.name, arguments.into())
 }

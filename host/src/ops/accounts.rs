@@ -83,9 +83,10 @@ impl Context<'_> {
         Ok(Books { mission: self.tx.mission(mission)?, chain })
     }
 
+    /// Saves accounts and leases. A change of state needs more.
     pub fn save_books(&self, books: &Books) -> Result<()> {
-        books.chain.iter().try_for_each(|task| self.tx.save_task(task))?;
-        self.tx.save_mission(&books.mission)
+        books.chain.iter().try_for_each(|task| self.tx.touch_task(task))?;
+        self.tx.touch_mission(&books.mission)
     }
 
     /// The account of `task`, or with None of the mission.

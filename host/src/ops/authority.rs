@@ -87,12 +87,6 @@ impl Context<'_> {
     }
 
     pub fn require_operator(&self, deed: &str) -> Result<()> {
-        if self.is_operator() {
-            return Ok(());
-        }
-        Code::Forbidden.refuse(
-            format!("Only the operator may {deed}."),
-            "Ask the user to run this in their own terminal.",
-        )
+        self.caller.require_operator(deed)
     }
 }

@@ -3,6 +3,7 @@
 use super::Tool;
 use super::bus::{duty, history, mail, presence, workers};
 use super::memory::{capture, contracts, handoffs, inspect, recall, workstreams, writing};
+use super::operator::{about, policies, timeline, tokens};
 use super::operator::{audit, decisions, missions as control, status, usage};
 use super::tools::{
     allocate, artifacts, budgets, claim, missions, recovery, review, submit, supersede, tasks,
@@ -41,6 +42,8 @@ const OPERATOR: &[Tool] = tools![None;
     status::Status, usage::Usage, audit::Log, audit::Verify, audit::Download, decisions::Decisions,
     control::List, control::SetBudget, control::SetPaused,
     inspect::List, inspect::Show, writing::Forget, capture::Flush, handoffs::List, workstreams::SetBinding,
+    about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,
+    artifacts::Upload,
 ];
 
 pub fn model_tools() -> impl Iterator<Item = &'static Tool> {
@@ -63,4 +66,8 @@ pub fn find_tool(name: &str) -> Result<&'static Tool> {
 
 pub(super) fn find(name: &str) -> Result<&'static Tool> {
     OPERATOR.iter().chain(WORKER).find(|tool| tool.name == name).map_or_else(|| find_tool(name), Ok)
+}
+
+pub(super) fn is_a_workers(tool: &Tool) -> bool {
+    WORKER.iter().any(|it| it.name == tool.name)
 }

@@ -6,42 +6,60 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::gather::{Findings, Machine};
-use super::service::{Body, Outcome, Request, Service};
-use super::{HookCall, Operation, catalog};
+use super::gather::{Machine, process};
+use super::hooks::HookCall;
+use super::operation::Operation;
+use super::remote::Remote;
+use super::service::{Body, Request, Service};
+use super::{bus, catalog};
 use crate::codex::Answer;
 use crate::config::{Environment, Project, Settings};
-use crate::domain::{Caller, Code, Result, Scope};
-
-/// No operation needs more than three. Further ones mean that its subject keeps changing.
-const MAX_ERRANDS: usize = 8;
+use crate::domain::{Caller, Result, Scope};
 
 pub struct Client {
     pub machine: Machine,
-    /// How long to wait for another writer.
+    /// How long to wait for another writer, or for a team's server.
     pub patience: Duration,
 }
 
 impl Client {
     pub fn new(environment: Environment, cwd: &Path) -> Result<Self> {
         let project = Project::find(cwd)?;
-        let settings = Settings::load(&environment.home, &project)?;
+        let settings = Settings::for_client(&environment, &project)?;
         let (scope, _) = project.scope(&environment)?;
-        Ok(Self::of(environment, project, settings, scope))
+        Self::of(environment, project, settings, scope)
     }
 
-    pub fn of(environment: Environment, project: Project, settings: Settings, scope: Scope) -> Self {
-        Self { machine: Machine { environment, project, settings, scope }, patience: Duration::from_secs(20) }
+    pub fn of(environment: Environment, project: Project, settings: Settings, scope: Scope) -> Result<Self> {
+        let remote =
+            settings.server.clone().map(|server| Remote::new(server, &environment.home)).transpose()?;
+        Ok(Self {
+            machine: Machine { environment, project, settings, scope, remote },
+            patience: Duration::from_secs(20),
+        })
     }
 
     pub fn call(&self, caller: Caller, name: &str, arguments: Value) -> Result<Value> {
         self.run(caller, name, arguments, false)
     }
 
-    fn run(&self, caller: Caller, name: &str, arguments: Value, unabridged: bool) -> Result<Value> {
+    /// With `unabridged`, the reply is for a person, and need not fit a model's context.
+    pub fn run(&self, caller: Caller, name: &str, mut arguments: Value, unabridged: bool) -> Result<Value> {
         let tool = catalog::find(name)?;
         tool.require_on(&self.machine.settings)?;
-        self.send(caller, Body::Tool { name: name.into(), arguments, unabridged })
+        let request =
+            |arguments| self.request(caller, Body::Tool { name: name.into(), arguments, unabridged });
+        let Some(remote) = &self.machine.remote else { return self.apply_here(request(arguments)) };
+
+        // With an id, a write whose reply is lost can be sent again. A worker's calls are safe to repeat without.
+        let needs_id =
+            !tool.is_read_only() && !catalog::is_a_workers(tool) && arguments["request_id"].is_null();
+        if let Some(fields) = arguments.as_object_mut().filter(|_| needs_id) {
+            fields.insert("request_id".into(), process::random_word()?.into());
+        }
+        let wait = arguments["wait_seconds"].as_f64().unwrap_or(0.0).clamp(0.0, bus::MAX_WAIT_SECONDS);
+        let time = self.patience + Duration::from_secs_f64(wait);
+        request(arguments).pursue(Some(&self.machine), |request| remote.send_patiently(request, time))
     }
 
     /// As `call`, for a command that shows the reply to a person.
@@ -51,30 +69,36 @@ impl Client {
         arguments: Value,
     ) -> Result<(O::Reply, Value)> {
         let reply = self.run(caller, O::NAME, arguments, true)?;
-        Ok((serde_json::from_value(reply.clone())?, reply))
+        Ok((self.read(reply.clone())?, reply))
     }
 
     pub fn hook(&self, caller: Caller, hook: HookCall) -> Result<Answer> {
-        Ok(serde_json::from_value(self.send(caller, Body::Hook(hook.into()))?)?)
+        let request = self.request(caller, Body::Hook(hook.into()));
+        let answer = match &self.machine.remote {
+            Some(remote) => request.pursue(Some(&self.machine), remote.for_a_hook()),
+            None => self.apply_here(request),
+        };
+        self.read(answer?)
     }
 
-    fn send(&self, caller: Caller, body: Body) -> Result<Value> {
+    fn read<T: DeserializeOwned>(&self, reply: Value) -> Result<T> {
+        serde_json::from_value(reply).map_err(|cause| match &self.machine.remote {
+            Some(remote) => remote.unavailable(&format!("its answer is not hcx's ({cause})"), ""),
+            None => cause.into(),
+        })
+    }
+
+    fn request(&self, caller: Caller, body: Body) -> Request {
+        Request::new(
+            self.machine.scope.clone(),
+            Caller { workplace: Some(self.machine.workplace()), ..caller },
+            body,
+        )
+    }
+
+    fn apply_here(&self, request: Request) -> Result<Value> {
         let machine = &self.machine;
         let service = Service::open(machine.environment.clone(), machine.settings.clone(), self.patience)?;
-        let caller = Caller { workplace: Some(machine.workplace()), ..caller };
-        let mut request =
-            Request { scope: machine.scope.clone(), caller, body, findings: Findings::default() };
-        for _ in 0..MAX_ERRANDS {
-            match service.handle(&request, Some(machine))? {
-                Outcome::Done { reply, chores } => {
-                    return chores
-                        .iter()
-                        .try_for_each(|chore| request.findings.gather(chore, machine))
-                        .map(|()| reply);
-                }
-                Outcome::Needs(errand) => request.findings.gather(&errand, machine)?,
-            }
-        }
-        Code::Busy.refuse("The task kept changing during this call.", "Nothing was written. Try again.")
+        request.pursue(Some(machine), |request| service.handle(request, Some(machine)))
     }
 }

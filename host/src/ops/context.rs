@@ -25,7 +25,7 @@ impl<'a> Context<'a> {
         let (settings, environment) = (&service.settings, &service.environment);
         Self {
             tx,
-            now: (service.clock)(),
+            now: service.clock.now(),
             caller: &call.request.caller,
             settings,
             environment,
@@ -56,7 +56,7 @@ impl<'a> Context<'a> {
         }
         self.call.notes.errand.replace(Some(errand.into()));
         self.set_fate(Fate::KeptOnSuccess);
-        Code::Busy.refuse("An errand is outstanding.", "Try again.")
+        Err(super::service::errand_outstanding())
     }
 
     /// Has the caller's machine do this if the request succeeds.
@@ -92,7 +92,10 @@ impl<'a> Context<'a> {
         kind: &str,
         data: Value,
     ) -> Result<()> {
-        let data = super::reply::without_nulls(data);
+        let mut data = super::reply::without_nulls(data);
+        if let (Some(AgentId::Operator), Some(token)) = (actor, &self.call.request.token) {
+            data["token"] = token.name.to_string().into();
+        }
         self.tx.append(&Event {
             at: self.now,
             subject: subject.into(),

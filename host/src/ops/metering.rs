@@ -12,9 +12,16 @@ const UNKNOWN_MODEL: &str = "unknown";
 
 impl Context<'_> {
     pub fn read_transcripts<'a>(&self, agents: impl IntoIterator<Item = &'a Agent>) -> Result<Readings> {
-        let meters: Vec<_> =
-            agents.into_iter().filter_map(|agent| Some((agent.id.clone(), agent.meter.clone()?))).collect();
-        if meters.is_empty() { Ok(Readings::default()) } else { self.need(ReadTranscripts { meters }) }
+        let token = self.caller.id.token();
+        // Another token's transcripts are on another machine, and its spending is not the caller's to report.
+        let own = agents.into_iter().filter(|agent| agent.id.token() == token);
+        let meters: Vec<_> = own.filter_map(|agent| Some((agent.id.clone(), agent.meter.clone()?))).collect();
+        if meters.is_empty() {
+            return Ok(Readings::default());
+        }
+        let mut readings = self.need(ReadTranscripts { meters })?;
+        readings.0.retain(|(id, _)| id.token() == token);
+        Ok(readings)
     }
 
     /// The transcripts of the caller and of every child that is in the middle of a turn.
@@ -43,7 +50,7 @@ impl Context<'_> {
             (Some(task), _) => &task.role,
             (None, _) => Mission::DIRECTOR_ROLE,
         };
-        Ok(Charge { task, agent: agent.id.clone(), role: role.into(), model: model.into(), spent })
+        Ok(Charge { task, agent: agent.id.clone(), role: role.into(), model: model.into(), spent, before })
     }
 
     /// Adds what is new in `reading`, and `tool_calls`, to `books` and `agent` in memory.
@@ -88,7 +95,7 @@ impl Context<'_> {
         if let Some(mission) = agent.mission {
             let mut books = self.books(mission, agent.task())?;
             for charge in self.tally(&mut books, agent, reading, tool_calls)? {
-                self.tx.save_charge(mission, &charge)?;
+                self.tx.save_charge(mission, &charge, self.now)?;
             }
             if alive {
                 books.heartbeat(&agent.id, self.now);

@@ -3,6 +3,7 @@
 //! A surface hands a request to the [`Client`], which runs on the agent's machine. The `Service`, which runs
 //! beside the ledger, answers it or sends the client on an errand first.
 
+mod access;
 mod accounts;
 mod arguments;
 mod authority;
@@ -10,8 +11,11 @@ mod briefs;
 pub mod bus;
 mod catalog;
 mod client;
+mod clock;
+pub mod compiling;
 mod context;
 mod gates;
+mod gateway;
 pub mod gather;
 mod hooks;
 mod lifecycle;
@@ -19,17 +23,22 @@ pub mod memory;
 mod metering;
 mod operation;
 pub mod operator;
+mod remote;
 mod reply;
 mod service;
 #[cfg(test)]
 mod simulation;
 mod staffing;
 mod tools;
+pub mod upkeep;
 mod views;
 
 pub use catalog::{find_tool, model_tools, offered_tools};
 pub use client::Client;
+pub use gateway::Gateway;
 pub use hooks::{HookCall, Prompt};
 pub use operation::{Operation, Tool};
+pub use remote::RPC_PATH;
 pub use reply::Paged;
+pub use service::Body;
 pub use tools::missions::Close;

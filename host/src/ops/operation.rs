@@ -115,9 +115,15 @@ impl Tool {
 
 fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value> {
     tool.require_on(&call.service.settings)?;
+    if tool.is_on_the_bus() {
+        call.require_every_scope("The bus")?;
+    }
     let is_bounded = call.request.is_for_a_model();
     let (mut operation, request_id) = arguments::parse::<O>(tool, written)?;
     let finish = |reply: O::Reply| reply::finish(json!(reply), call.notes.warnings.take(), is_bounded);
+    if operation.effect() != Effect::Reads {
+        call.require_writer()?;
+    }
     operation.prepare(call)?;
     if operation.effect() == Effect::Reads {
         return call.read_current(|cx| operation.apply(cx)).map(finish);
@@ -125,14 +131,16 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value>
     let receipt = request_id.map(|id| (id, Digest::of_json(json!([O::NAME, written]))));
     let apply = |cx: &Context| {
         if let Some((id, request)) = &receipt
-            && let Some((first, reply)) = cx.tx.receipt(&cx.caller.id, id)?
+            && let Some((first, answer)) = cx.tx.receipt(&cx.caller.id, id)?
         {
-            let message = format!("request_id {id:?} was used for another request.");
-            return if first == *request {
-                Ok(reply)
-            } else {
-                Code::IdempotencyConflict.refuse(message, "Use a new one.")
-            };
+            if first != *request {
+                return Code::IdempotencyConflict
+                    .refuse(format!("request_id {id:?} was used for another request."), "Use a new one.");
+            }
+            // If the reply was lost, so were its chores.
+            let (reply, chores) = serde_json::from_value(answer)?;
+            call.notes.chores.replace(chores);
+            return Ok(reply);
         }
         cx.notice_caller()?;
         // Ahead of its own chores, one of which may choose another scope.
@@ -141,7 +149,13 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value>
         }
         let reply = finish(operation.apply(cx)?);
         if let Some((id, request)) = &receipt {
-            cx.tx.save_receipt(&cx.caller.id, id, *request, &reply, cx.now)?;
+            cx.tx.save_receipt(
+                &cx.caller.id,
+                id,
+                *request,
+                &json!([reply, *call.notes.chores.borrow()]),
+                cx.now,
+            )?;
         }
         Ok(reply)
     };

@@ -1,7 +1,9 @@
 //! Runs one request against the ledger: its transactions, and what is recorded whatever the outcome.
 
+use super::clock::Clock;
+use crate::domain::{Code, Error, Token};
 use std::cell::{Cell, RefCell};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -10,9 +12,12 @@ use super::context::Context;
 use super::gather::{AnyErrand, Findings, Machine};
 use super::{HookCall, catalog, hooks};
 use crate::config::{Environment, Settings};
-use crate::domain::{BusName, Caller, Decision, Result, Scope, Timestamp};
+use crate::domain::{BusName, Caller, Decision, Result, Scope};
 use crate::policy::Policies;
 use crate::store::{Bell, Ledger};
+
+/// No operation needs more than three. Further ones mean that its subject keeps changing.
+const MAX_ERRANDS: usize = 8;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Request {
@@ -20,6 +25,35 @@ pub struct Request {
     pub caller: Caller,
     pub body: Body,
     pub findings: Findings,
+    /// Set by a team's server, never by its client.
+    #[serde(skip)]
+    pub token: Option<Token>,
+}
+
+impl Request {
+    pub fn new(scope: Scope, caller: Caller, body: Body) -> Self {
+        Self { scope, caller, body, findings: Findings::default(), token: None }
+    }
+
+    /// Sends it until it is done, running its errands and chores on `machine`.
+    pub fn pursue(
+        mut self,
+        machine: Option<&Machine>,
+        send: impl Fn(&Self) -> Result<Outcome>,
+    ) -> Result<Value> {
+        for _ in 0..MAX_ERRANDS {
+            match send(&self)? {
+                Outcome::Done { reply, chores } => {
+                    return chores
+                        .iter()
+                        .try_for_each(|chore| self.findings.gather(chore, machine))
+                        .map(|()| reply);
+                }
+                Outcome::Needs(errand) => self.findings.gather(&errand, machine)?,
+            }
+        }
+        Code::Busy.refuse("The task kept changing during this call.", "Nothing was written. Try again.")
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,17 +85,15 @@ pub struct Service {
     pub settings: Settings,
     pub policies: Policies,
     pub ledger: Ledger,
-    pub clock: Box<dyn Fn() -> Timestamp>,
+    pub clock: Clock,
 }
 
 impl Service {
     pub fn open(environment: Environment, settings: Settings, patience: Duration) -> Result<Self> {
-        let clock =
-            || Timestamp(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64));
         Ok(Self {
             ledger: Ledger::open(&environment.home, patience)?,
             policies: Policies::new(&environment.home, &settings.policies),
-            clock: Box::new(clock),
+            clock: environment.now.map_or(Clock::Real, |now| Clock::Scripted(Box::new(move || now))),
             environment,
             settings,
         })
@@ -81,6 +113,10 @@ impl Service {
             None => reply.map(|reply| Outcome::Done { reply, chores: call.notes.chores.take() }),
         }
     }
+}
+
+pub fn errand_outstanding() -> Error {
+    Code::Busy.error("An errand is outstanding.", "Try again.")
 }
 
 /// What a request picks up on its way, beside its reply.
@@ -139,8 +175,14 @@ impl Call<'_> {
 
     /// One transaction in which no policy is asked. The decisions made so far are stored even if it refuses.
     pub fn record<T>(&self, work: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
+        self.require_writer()?;
+        // This answer will never be given, so nothing may be written as if it had been.
+        if self.notes.errand.borrow().is_some() {
+            return Err(errand_outstanding());
+        }
         let outcome = self.service.ledger.write(&self.request.scope, |tx| {
             let cx = Context::new(self, tx, None);
+            cx.follow_clock()?;
             cx.expire_leases()?;
             let outcome = tx.attempt(
                 || work(&cx),

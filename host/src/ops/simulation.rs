@@ -1,5 +1,6 @@
 //! Random histories against the real ledger and components, with a clock that the test moves.
 
+use super::clock::Clock;
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -56,10 +57,7 @@ impl History {
             AgentId::Declared(caller.into()).into(),
             Body::Tool { name: tool.into(), arguments: arguments.clone(), unabridged: false },
         );
-        match self.service.handle(
-            &Request { scope: self.scope.clone(), caller, body, findings: Default::default() },
-            None,
-        )? {
+        match self.service.handle(&Request::new(self.scope.clone(), caller, body), None)? {
             Outcome::Done { reply, .. } => Ok(reply),
             Outcome::Needs(errand) => panic!("{errand:?}"),
         }
@@ -167,7 +165,7 @@ impl History {
                 task.progress.verified.iter().all(|review| !task.progress.producers.contains(&review.by))
             );
         }
-        self.service.ledger.read(&self.scope, |tx| tx.verify_chains()).unwrap();
+        self.service.ledger.read(&self.scope, |tx| tx.verify_chains(None, &[])).unwrap();
     }
 
     fn assert_sums_hold(&self) {
@@ -227,7 +225,10 @@ fn random_histories_keep_the_invariants() {
                 Service::open(Environment::at(home.clone()), Settings::of_user(&home)?, Duration::ZERO)?,
                 now.clone(),
             );
-            Result::<_>::Ok(Service { clock: Box::new(move || Timestamp(now.get())), ..service })
+            Result::<_>::Ok(Service {
+                clock: Clock::Scripted(Box::new(move || Timestamp(now.get()))),
+                ..service
+            })
         };
         let mut history = History {
             service: open()?,

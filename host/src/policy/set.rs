@@ -59,6 +59,10 @@ impl Policies {
             .for_each(|&gate| self.on(gate, true).for_each(drop));
     }
 
+    pub fn load_all(&self) {
+        Gate::ALL.iter().for_each(|&gate| self.on(gate, true).for_each(drop));
+    }
+
     pub fn rule(&self, request: &Request, facts: Facts, subject: Subject) -> Ruling {
         let (facts, mut ruling) = (Arc::new(facts), Ruling::default());
         for policy in self.on(request.gate(), facts.mission.is_some()) {

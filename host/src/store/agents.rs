@@ -1,5 +1,5 @@
 use super::Tx;
-use crate::domain::{Agent, AgentId, Charge, MissionId, Result, TaskId, ThreadId};
+use crate::domain::{Agent, AgentId, MissionId, Result, TaskId, ThreadId};
 
 impl Tx<'_> {
     /// One that the ledger has not met comes back with nothing known.
@@ -33,29 +33,5 @@ impl Tx<'_> {
         let sql = "SELECT EXISTS (SELECT 1 FROM agents INDEXED BY agents_running
                    WHERE scope = ? AND running_in IS NOT NULL AND doc ->> '$.seen.session' = ?)";
         self.value(sql, (self.scope, session.to_string()))
-    }
-
-    pub fn charge(
-        &self,
-        mission: MissionId,
-        task: Option<TaskId>,
-        agent: &AgentId,
-        model: &str,
-    ) -> Result<Option<Charge>> {
-        let sql = "SELECT doc FROM spending
-                   WHERE scope = ? AND mission = ? AND task = coalesce(?, 0) AND agent = ? AND model = ?";
-        self.document(sql, (self.scope, mission, task, agent, model))
-    }
-
-    pub fn charges(&self, mission: MissionId) -> Result<Vec<Charge>> {
-        self.documents("SELECT doc FROM spending WHERE scope = ? AND mission = ?", (self.scope, mission))
-    }
-
-    pub fn save_charge(&self, mission: MissionId, charge: &Charge) -> Result<()> {
-        self.execute(
-            "INSERT OR REPLACE INTO spending (scope, mission, task, agent, model, doc)
-             VALUES (?, ?, coalesce(?, 0), ?, ?, ?)",
-            (self.scope, mission, charge.task, &charge.agent, &charge.model, serde_json::to_string(charge)?),
-        )
     }
 }

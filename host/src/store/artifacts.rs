@@ -27,6 +27,12 @@ pub struct Stored {
     pub size: u64,
 }
 
+impl Staged {
+    pub fn read(&self) -> Result<Vec<u8>> {
+        std::fs::read(&self.draft).map_err(|cause| Error::storage(&self.draft, cause))
+    }
+}
+
 impl Artifacts {
     pub fn of(home: &Home) -> Self {
         Self { folder: home.artifacts.clone() }
@@ -60,6 +66,10 @@ impl Artifacts {
         });
         moved.map_err(|cause| Error::storage(&self.folder.join(&place), cause))?;
         Ok(staged.content)
+    }
+
+    pub fn path_of(&self, sha256: Digest) -> PathBuf {
+        self.folder.join(place_of(sha256))
     }
 
     /// Reads from `offset` on. A read from the start checks the whole content first, later ones its size.

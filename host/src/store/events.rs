@@ -1,5 +1,6 @@
 //! The audit log: one hash chain per scope.
 
+use crate::domain::Scope;
 use rusqlite::{Connection, Row, params};
 use serde::Serialize;
 use serde_json::json;
@@ -82,9 +83,9 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Recomputes the event chain of every scope.
-    pub fn verify_chains(&self) -> Result<Vec<ChainHead>> {
-        verify(self.connection)
+    /// Recomputes the event chain of every scope, or of `only` one. Each of `heads` must lie on a chain.
+    pub fn verify_chains(&self, only: Option<&Scope>, heads: &[Digest]) -> Result<Vec<ChainHead>> {
+        verify(self.connection, only, heads.iter().map(Digest::to_string).collect())
     }
 
     /// Oldest first.
@@ -102,7 +103,7 @@ impl Tx<'_> {
     }
 }
 
-fn verify(connection: &Connection) -> Result<Vec<ChainHead>> {
+fn verify(connection: &Connection, only: Option<&Scope>, mut unseen: Vec<String>) -> Result<Vec<ChainHead>> {
     let broken = |problem: String| {
         let hint = "The ledger was edited outside hcx. Do not rely on its history from there on.";
         Code::StorageError.refuse(format!("The audit log is broken: {problem}."), hint)
@@ -111,18 +112,22 @@ fn verify(connection: &Connection) -> Result<Vec<ChainHead>> {
     if connection.query_row(sql, [], |row| row.get::<_, i64>(0))? > 0 {
         return broken("some events belong to no scope".into());
     }
-    let mut scopes = connection.prepare("SELECT * FROM scopes ORDER BY name")?;
+    let mut scopes =
+        connection.prepare("SELECT * FROM scopes WHERE name = coalesce(?, name) ORDER BY name")?;
     let mut events = connection.prepare(
         "SELECT seq, at, mission, task, actor, kind, data, hash FROM events WHERE scope = ? ORDER BY seq",
     )?;
     let mut heads = Vec::new();
-    for scope in scopes.query_map([], |row| Ok((row.get::<_, i64>("id")?, ChainHead::read(row)?)))? {
+    for scope in scopes.query_map([only.map(|scope| &scope.0)], |row| {
+        Ok((row.get::<_, i64>("id")?, ChainHead::read(row)?))
+    })? {
         let (id, recorded) = scope?;
         let mut chain = ChainHead { scope: recorded.scope.clone(), events: 0, head: String::new() };
         let mut rows = events.query([id])?;
         while let Some(row) = rows.next()? {
             let link = Link::read(row)?;
             chain.extend(&link);
+            unseen.retain(|head| *head != chain.head);
             if link.0 != chain.events || chain.head != row.get::<_, String>("hash")? {
                 let fate = if link.0 > chain.events { "is missing" } else { "was changed" };
                 return broken(format!("event {} of {} {fate}", chain.events, chain.scope));
@@ -136,5 +141,8 @@ fn verify(connection: &Connection) -> Result<Vec<ChainHead>> {
         }
         heads.push(chain);
     }
-    Ok(heads)
+    match unseen.first() {
+        Some(head) => broken(format!("no chain holds {head}, so events were cut off or rewritten")),
+        None => Ok(heads),
+    }
 }

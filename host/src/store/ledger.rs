@@ -1,5 +1,6 @@
 //! Opens the ledger and runs transactions on it, safely beside any number of other processes.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,9 +16,9 @@ use crate::domain::{Code, Error, Result, Scope};
 const MAX_LOG_BYTES: u64 = 256 << 10;
 
 pub struct Ledger {
-    connection: Connection,
-    path: PathBuf,
-    patience: Duration,
+    pub(super) connection: Connection,
+    pub(super) path: PathBuf,
+    pub(super) patience: Duration,
 }
 
 impl Ledger {
@@ -30,6 +31,10 @@ impl Ledger {
             Home::create_folder(path.parent().unwrap_or(&path))?;
             let _lock = lock::acquire(&beside(&path, "-lock"), patience)?;
             if !exists() {
+                // SQLite would replay the log of a ledger that is gone into the new one.
+                if beside(&path, "-wal").exists() {
+                    set_aside(&path)?;
+                }
                 schema::create(&path).map_err(|error| naming(&path, error))?;
             }
         }
@@ -45,11 +50,16 @@ impl Ledger {
 
     /// Commits all that `work` writes, or none of it.
     pub fn write<T>(&self, scope: &Scope, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        self.write_across(|tx| work(&tx.within(scope)?))
+    }
+
+    /// As `write`, in no scope.
+    pub fn write_across<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         let _lock = lock::acquire(&beside(&self.path, "-lock"), self.patience)?;
         let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
         // A newer hcx may have upgraded the ledger since it was opened.
         schema::version(&transaction, MIGRATIONS)?;
-        let result = work(&Tx::find_or_create(&transaction, scope)?)?;
+        let result = work(&Tx { connection: &transaction, scope: 0, clock_lead: 0 })?;
         transaction.commit()?;
         if beside(&self.path, "-wal").metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES)
             && let Err(cause) = self.shorten_log()
@@ -57,6 +67,12 @@ impl Ledger {
             tracing::debug!("the ledger's log was not shortened: {cause}");
         }
         Ok(result)
+    }
+
+    /// Differs after any write, but for one in the same tick of the file clock.
+    pub fn stamp(&self) -> String {
+        let log = beside(&self.path, "-wal").metadata();
+        log.map(|log| format!("{}.{} {}", log.mtime(), log.mtime_nsec(), log.len())).unwrap_or_default()
     }
 
     /// Rewrites the file and empties its log, so that nothing deleted is left in either.
@@ -93,7 +109,23 @@ fn connect(path: &Path, patience: Duration) -> Result<Connection> {
     Ok(connection)
 }
 
-fn beside(path: &Path, suffix: &str) -> PathBuf {
+/// A name beside the ledger that no file has yet.
+pub(super) fn aside(path: &Path) -> PathBuf {
+    let mut names = (1..).map(|number| beside(path, &format!(".aside-{number}")));
+    names.find(|name| !name.exists() && !beside(name, "-wal").exists()).unwrap_or_default()
+}
+
+/// Renames a ledger that cannot be used, with its log, and returns the new name.
+pub(super) fn set_aside(path: &Path) -> Result<PathBuf> {
+    let name = aside(path);
+    for suffix in ["", "-wal", "-shm"].into_iter().filter(|suffix| beside(path, suffix).exists()) {
+        std::fs::rename(beside(path, suffix), beside(&name, suffix))
+            .map_err(|cause| Error::storage(path, cause))?;
+    }
+    Ok(name)
+}
+
+pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
@@ -116,7 +148,9 @@ impl From<rusqlite::Error> for Error {
             Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
                 "Check the disk's free space, then try again."
             }
-            _ => "If it is damaged, restore it from a backup, or move it aside to start afresh.",
+            _ => {
+                "If it is damaged, run `hcx restore --force` with a backup, or move it aside to start afresh."
+            }
         };
         Code::StorageError.error(format!("The ledger failed: {cause}."), hint)
     }

@@ -19,9 +19,22 @@ impl Tx<'_> {
 
     pub fn save_mission(&self, mission: &Mission) -> Result<()> {
         self.execute(
-            "INSERT INTO missions (scope, id, doc) VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET doc = excluded.doc",
-            (self.scope, mission.id, serde_json::to_string(mission)?),
+            "INSERT INTO missions (scope, id, state, session, doc) VALUES (?1, ?2, ?3, ?4, ?5)
+             ON CONFLICT DO UPDATE SET state = ?3, session = ?4, doc = ?5",
+            (
+                self.scope,
+                mission.id,
+                mission.state.to_string(),
+                mission.session.as_ref().map(ThreadId::to_string),
+                serde_json::to_string(mission)?,
+            ),
         )
+    }
+
+    /// Saves a mission whose state and session have not changed.
+    pub fn touch_mission(&self, mission: &Mission) -> Result<()> {
+        let sql = "UPDATE missions SET doc = ? WHERE scope = ? AND id = ?";
+        self.execute(sql, (serde_json::to_string(mission)?, self.scope, mission.id))
     }
 
     pub fn open_missions(&self) -> Result<Vec<Mission>> {

@@ -2,10 +2,12 @@
 
 mod agents;
 mod artifacts;
+mod backup;
 mod bell;
 mod bus;
 mod decisions;
 mod events;
+mod export;
 mod handoffs;
 mod ledger;
 pub mod lock;
@@ -14,8 +16,12 @@ mod memory_index;
 mod missions;
 mod receipts;
 mod schema;
+mod scopes;
 mod sources;
+mod spending;
+mod sweep;
 mod tasks;
+mod tokens;
 mod tx;
 
 pub use artifacts::{Artifacts, Staged, Stored, copy_hashing};
@@ -25,4 +31,5 @@ pub use decisions::{Counted, DecisionRow};
 pub use events::{ChainHead, EventFilter};
 pub use ledger::Ledger;
 pub use memory_index::Indexed;
+pub use spending::Stretch;
 pub use tx::Tx;

@@ -21,8 +21,8 @@ impl Tx<'_> {
     }
 
     /// In every scope.
-    pub fn drop_expired_sources(&self, now: Timestamp) -> Result<()> {
-        self.execute("DELETE FROM sources WHERE expires <= ?", [now])
+    pub fn drop_expired_sources(&self, now: Timestamp) -> Result<u64> {
+        self.execute("DELETE FROM sources WHERE expires <= ?", [now]).map(|()| self.connection.changes())
     }
 
     /// Oldest first.

@@ -20,11 +20,38 @@ impl Tx<'_> {
     }
 
     pub fn save_task(&self, task: &Task) -> Result<()> {
+        let sql = "SELECT state FROM tasks WHERE scope = ? AND id = ?";
+        let before: Option<String> = self.rows(sql, (self.scope, task.id), |row| row.get(0))?.pop();
+        let state = task.state().to_string();
+        if before.as_ref() == Some(&state) {
+            return self.touch_task(task);
+        }
         self.execute(
-            "INSERT INTO tasks (scope, id, mission, parent, doc) VALUES (?, ?, ?, ?, ?)
-             ON CONFLICT DO UPDATE SET doc = excluded.doc",
-            (self.scope, task.id, task.mission, task.parent, serde_json::to_string(task)?),
-        )
+            "INSERT INTO tasks (scope, id, mission, parent, name, state, live, lease_until, doc)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
+             ON CONFLICT DO UPDATE SET state = ?6, live = ?7, lease_until = ?8, doc = ?9",
+            (
+                self.scope,
+                task.id,
+                task.mission,
+                task.parent,
+                &task.name,
+                &state,
+                task.state().is_live(),
+                task.lease_ends(),
+                serde_json::to_string(task)?,
+            ),
+        )?;
+        let sql = "INSERT INTO task_counts (scope, mission, state, tasks) VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT DO UPDATE SET tasks = tasks + ?4";
+        let mut changes = before.map(|before| (before, -1)).into_iter().chain([(state, 1)]);
+        changes.try_for_each(|(state, change)| self.execute(sql, (self.scope, task.mission, state, change)))
+    }
+
+    /// Saves a task whose state has not changed, which leaves most indexes alone.
+    pub fn touch_task(&self, task: &Task) -> Result<()> {
+        let sql = "UPDATE tasks SET lease_until = ?, doc = ? WHERE scope = ? AND id = ?";
+        self.execute(sql, (task.lease_ends(), serde_json::to_string(task)?, self.scope, task.id))
     }
 
     /// Saves a task whose `depends_on` has grown.
@@ -104,7 +131,7 @@ impl Tx<'_> {
     }
 
     pub fn count_by_state(&self, mission: MissionId) -> Result<BTreeMap<State, u32>> {
-        let sql = "SELECT state, count(*) FROM tasks WHERE scope = ? AND mission = ? GROUP BY state";
+        let sql = "SELECT state, tasks FROM task_counts WHERE scope = ? AND mission = ? AND tasks > 0";
         let counts =
             self.rows(sql, (self.scope, mission), |row| Ok((row.get::<_, String>(0)?, row.get(1)?)))?;
         counts.into_iter().map(|(state, count)| Ok((serde_json::from_value(state.into())?, count))).collect()

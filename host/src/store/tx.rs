@@ -12,16 +12,20 @@ use crate::domain::{
 pub struct Tx<'a> {
     pub(super) connection: &'a Connection,
     pub(super) scope: i64,
+    /// As `set_clock_lead` left it.
+    pub clock_lead: i64,
 }
 
 impl<'a> Tx<'a> {
     /// A scope that was never written to gets id 0, which no row has.
     pub(super) fn find(connection: &'a Connection, scope: &Scope) -> Result<Self> {
-        let id = connection.query_row("SELECT id FROM scopes WHERE name = ?", [&scope.0], |row| row.get(0));
-        Ok(Self { connection, scope: id.optional()?.unwrap_or(0) })
+        let mut query = connection.prepare_cached("SELECT id, clock_lead FROM scopes WHERE name = ?")?;
+        let found = query.query_row([&scope.0], |row| Ok((row.get(0)?, row.get(1)?))).optional()?;
+        let (scope, clock_lead) = found.unwrap_or_default();
+        Ok(Self { connection, scope, clock_lead })
     }
 
-    pub(super) fn find_or_create(connection: &'a Connection, scope: &Scope) -> Result<Self> {
+    fn find_or_create(connection: &'a Connection, scope: &Scope) -> Result<Self> {
         let mut tx = Self::find(connection, scope)?;
         if tx.scope == 0 {
             tx.execute("INSERT INTO scopes (name) VALUES (?)", [&scope.0])?;

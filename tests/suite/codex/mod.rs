@@ -8,6 +8,7 @@ mod memory;
 mod missions;
 mod policies;
 mod recovery;
+mod team;
 
 use crate::support::model::*;
 use crate::support::*;

@@ -2,10 +2,12 @@
 
 pub mod model;
 pub mod rig;
+mod server;
 mod session;
 mod world;
 
 pub use serde_json::{Value, json};
+pub use server::{Served, http};
 pub use session::Thread;
 pub use world::{Mcp, Ran, World, fixture};
 

@@ -191,6 +191,18 @@ impl World {
         self.ledger().query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap()
     }
 
+    /// Adds `count` copies of a task beside it, far faster than allocating them would.
+    pub fn copy_task(&self, task: u32, count: u32) {
+        let sql = format!(
+            "WITH RECURSIVE copy (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < {count})
+             INSERT INTO tasks (scope, id, mission, parent, name, state, live, doc)
+             SELECT scope, last + n, mission, parent, 'copy-' || n, state, live, json_set(doc, '$.id', 't' || (last + n), '$.name', 'copy-' || n)
+             FROM copy, tasks, (SELECT max(id) AS last FROM tasks) WHERE id = {task};
+             UPDATE task_counts SET tasks = tasks + {count} WHERE (mission, state) = (SELECT mission, state FROM tasks WHERE id = {task});"
+        );
+        self.ledger().execute_batch(&sql).unwrap();
+    }
+
     /// Blocks every writer until the file is dropped.
     pub fn lock_ledger(&self) -> std::fs::File {
         let lock = std::fs::File::open(self.home.join("ledger.sqlite-lock")).unwrap();

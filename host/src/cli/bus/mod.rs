@@ -107,10 +107,7 @@ impl Present {
                 .refuse("No agent is named.", "Pass --agent, or set CODEX_AGENT_ID.");
         }
         let in_terminal = std::io::stderr().is_terminal() && caller.id.thread().is_none();
-        let shell = rustix::process::getsid(None)
-            .ok()
-            .filter(|_| in_terminal)
-            .map(|it| it.as_raw_pid().unsigned_abs());
+        let shell = in_terminal.then(liveness::session_leader).flatten();
         caller.process =
             self.pid.or(shell.filter(|&it| it != std::process::id())).and_then(liveness::identify);
         if let Some(pid) = self.pid.filter(|_| caller.process.is_none()) {

@@ -1,12 +1,13 @@
 //! Which components are in force.
 
+use crate::ops::operator::policies;
 use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
 
 use super::{object, open};
-use crate::cli::output::{Output, RED, paint, table, with_progress};
-use crate::config::{Environment, Mode, PolicySource, Project, Settings};
+use crate::cli::output::{Output, RED, YELLOW, paint, remark, table, with_progress};
+use crate::config::{Environment, Mode, Project, Settings};
 use crate::domain::text::{join, printable};
 use crate::domain::{Code, Result};
 use crate::policy::Policy;
@@ -23,6 +24,13 @@ impl Owner {
     fn file(&self) -> Result<PathBuf> {
         let home = Environment::home()?;
         crate::config::Home::create_folder(&home.root)?;
+        if let Ok(Some(server)) = crate::cli::client().map(|client| client.machine.settings.server) {
+            remark(
+                YELLOW,
+                "warning",
+                &format!("The policies of {} decide. Run this there to change them.", server.url),
+            );
+        }
         Ok(if self.user { home.settings_file() } else { Project::find(".".as_ref())?.settings_file() })
     }
 }
@@ -95,31 +103,17 @@ fn in_force() -> Result<Vec<Policy>> {
 }
 
 pub fn list(output: &Output) -> Result<()> {
-    let (mut entries, mut rows) = (Vec::new(), Vec::new());
-    for policy in in_force()? {
-        let (spec, gates) = (&policy.spec, policy.gates.iter().map(|gate| gate.name()).collect::<Vec<_>>());
-        let source = match &spec.source {
-            PolicySource::BuiltIn { .. } => "built-in".into(),
-            PolicySource::File { path, .. } => path.to_string_lossy(),
-        };
-        let fault = policy
-            .fault()
+    let (in_force, reply) = with_progress("Loading", || crate::cli::ask::<policies::List>(json!({})))?;
+    let rows = in_force.policies.iter().map(|it| {
+        let fault = it
+            .error
+            .iter()
             .map(|fault| paint(RED, format!("  fails: {}", printable(fault))))
-            .unwrap_or_default();
-        rows.push(format!(
-            "{}\t{}\t{}\t{:.12}\t{}{fault}",
-            printable(&spec.name),
-            spec.mode,
-            join(&gates),
-            policy.digest.to_string(),
-            printable(&source)
-        ));
-        entries.push(json!({
-            "name": spec.name, "mode": spec.mode, "gates": gates, "sha256": policy.digest, "source": source,
-            "settings": spec.settings, "error": policy.fault(),
-        }));
-    }
-    output.show(&json!({ "policies": entries }), || table("POLICY\tMODE\tGATES\tSHA-256\tSOURCE", rows))
+            .collect::<String>();
+        let (name, source) = (printable(&it.name), printable(&it.source));
+        format!("{name}\t{}\t{}\t{:.12}\t{source}{fault}", it.mode, join(&it.gates), it.sha256.to_string())
+    });
+    output.show(&reply, || table("POLICY\tMODE\tGATES\tSHA-256\tSOURCE", rows))
 }
 
 #[derive(clap::Args)]

@@ -28,10 +28,9 @@ impl Context<'_> {
             return Ok(());
         };
         let me = self.me()?;
-        let member = self
-            .tx
-            .member(name)?
-            .filter(|it| it.ended.is_none() && !me.is_sub_agent() && me.starter.is_none());
+        let member = self.tx.member(name)?.filter(|it| {
+            self.may_speak_as(it) && it.ended.is_none() && !me.is_sub_agent() && me.starter.is_none()
+        });
         let Some((mut worker, member)) = member.and_then(|it| Some((it.worker.clone()?, it))) else {
             return Ok(());
         };

@@ -1,5 +1,6 @@
 //! Which name a caller has on the bus, whom a name means to it, and who is there.
 
+use crate::domain::Access;
 use serde_json::{Value, json};
 
 use crate::domain::{AgentId, BusName, Code, Event, Member, Result, Subject, text};
@@ -23,10 +24,9 @@ impl Context<'_> {
             if let Some(given) = &self.caller.bus_name {
                 return Ok(given.clone());
             }
-            match (self.tx.member_held_by(id)?, id.thread()) {
-                (Some(held), _) => Ok(held.name),
-                (None, Some(thread)) => Ok(BusName::of_thread(thread)),
-                (None, None) => id.to_string().parse().map_err(|rule| {
+            match self.tx.member_held_by(id)? {
+                Some(held) => Ok(held.name),
+                None => id.bus_name().map_err(|rule| {
                     Code::InvalidArgument
                         .error(format!("{id} cannot be on the bus: {rule}."), "Choose another name.")
                 }),
@@ -41,14 +41,28 @@ impl Context<'_> {
         let known = self.tx.member_held_by(&me.id)?;
         Ok(known.unwrap_or(Member {
             depth: root.depth,
-            ..Member::new(root.name.own(&BusName::of_thread(thread)), self.now)
+            ..self.new_member(root.name.own(&BusName::of_thread(thread)))
         }))
+    }
+
+    pub fn new_member(&self, name: BusName) -> Member {
+        Member::new(name, self.call.request.token.as_ref().map(|token| token.name.clone()), self.now)
+    }
+
+    /// A person whose token is no agent's may act for anyone, as on their own machine.
+    pub fn may_speak_as(&self, member: &Member) -> bool {
+        self.call.request.token.as_ref().is_none_or(|token| {
+            member.token.as_ref() == Some(&token.name)
+                || token.access != Access::Agent && self.caller.id.thread().is_none()
+        })
     }
 
     pub fn member_or_new(&self, name: BusName) -> Result<Member> {
         match self.tx.member(&name)? {
-            Some(member) => Ok(member),
-            None if name.owner().is_none() => Ok(Member::new(name, self.now)),
+            Some(member) if self.may_speak_as(&member) => Ok(member),
+            Some(_) => Code::Forbidden
+                .refuse(format!("The name {name} belongs to another token."), "Choose another name."),
+            None if name.owner().is_none() => Ok(self.new_member(name)),
             None => Code::NotFound.refuse(
                 format!("There is no worker {name}."),
                 "Only a worker's name has a dot. `hcx bus list` shows who is there.",

@@ -211,7 +211,7 @@ impl Start {
         orders: Orders,
         launched: &Launched,
     ) -> Result<()> {
-        let mut member = cx.tx.member(name)?.unwrap_or(Member::new(name.clone(), cx.now));
+        let mut member = cx.tx.member(name)?.unwrap_or(cx.new_member(name.clone()));
         if member.worker.is_some() && member.ended.is_none() {
             member
                 .process

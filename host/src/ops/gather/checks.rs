@@ -60,7 +60,10 @@ impl Errand for RunChecks {
                         .refuse("The process that ran the checks was killed.", "Call again to rerun them.");
                 }
                 Home::store(&Job::path(&folder), serde_json::to_vec(&job)?)?;
-                process::detach(process::hcx(home)?.arg("run-checks").arg(&folder).stdin(lock))?;
+                // A check runs code that agents wrote, which has no use for the team's token.
+                process::detach(
+                    process::hcx(home)?.env_remove("HCX_TOKEN").arg("run-checks").arg(&folder).stdin(lock),
+                )?;
             } else if Instant::now() >= deadline {
                 return Code::CheckRunning
                     .refuse("The checks are still running.", "Repeat this call to wait for them.");

@@ -14,25 +14,47 @@ pub fn is_alive(process: &ProcessId) -> Option<bool> {
     (process.host == *HOST).then(|| start_time(process.pid).as_ref() == Some(&process.started))
 }
 
-#[cfg(target_os = "linux")]
 static HOST: LazyLock<String> = LazyLock::new(|| {
-    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    format!("{} {}", boot.trim(), std::fs::read_link("/proc/self/ns/pid").unwrap_or_default().display())
+    format!("{} {}", boot(), std::fs::read_link("/proc/self/ns/pid").unwrap_or_default().display())
 });
+
+/// Tells this start of this machine from any other.
+#[cfg(target_os = "linux")]
+pub fn boot() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into()
+}
 
 /// In ticks since boot, which no change of the clock moves.
 #[cfg(target_os = "linux")]
 fn start_time(pid: u32) -> Option<String> {
+    stat_field(pid, 22)
+}
+
+/// `getsid` cannot say that the leader is outside this process's namespace.
+#[cfg(target_os = "linux")]
+pub fn session_leader() -> Option<u32> {
+    stat_field(std::process::id(), 6)?.parse().ok()
+}
+
+/// Numbered as in proc(5). None for a process that has ended.
+#[cfg(target_os = "linux")]
+fn stat_field(pid: u32, number: usize) -> Option<String> {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
     fields.next().filter(|&state| state != "Z")?;
-    fields.nth(18).map(String::from)
+    fields.nth(number - 4).map(String::from)
 }
 
 #[cfg(not(target_os = "linux"))]
-static HOST: LazyLock<String> =
-    LazyLock::new(|| printed("/usr/sbin/sysctl", &["-n", "kern.bootsessionuuid"]));
+pub fn session_leader() -> Option<u32> {
+    rustix::process::getsid(None).ok().map(|leader| leader.as_raw_pid().unsigned_abs())
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn boot() -> String {
+    printed("/usr/sbin/sysctl", &["-n", "kern.bootsessionuuid"])
+}
 
 #[cfg(not(target_os = "linux"))]
 fn start_time(pid: u32) -> Option<String> {

@@ -11,6 +11,8 @@ mod threads;
 mod workers;
 mod worktree;
 
+use super::remote::Remote;
+use crate::domain::Code;
 use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
@@ -34,11 +36,16 @@ pub struct Machine {
     pub project: Project,
     pub settings: Settings,
     pub scope: Scope,
+    /// Present in team mode.
+    pub remote: Option<Remote>,
 }
 
 impl Machine {
     pub fn workplace(&self) -> Workplace {
-        Workplace { machine: None, root: self.project.root.clone() }
+        Workplace {
+            machine: self.remote.as_ref().map(|remote| remote.machine.clone()),
+            root: self.project.root.clone(),
+        }
     }
 
     fn stage(&self, name: &str, content: impl std::io::Read) -> Result<Staged> {
@@ -46,7 +53,10 @@ impl Machine {
     }
 
     fn keep(&self, staged: Staged) -> Result<Stored> {
-        Artifacts::of(&self.environment.home).keep(staged)
+        match &self.remote {
+            Some(remote) => remote.upload(&self.scope, &staged.read()?).map(|()| staged.content),
+            None => Artifacts::of(&self.environment.home).keep(staged),
+        }
     }
 }
 
@@ -55,10 +65,22 @@ pub trait Errand: Serialize + Into<AnyErrand> {
 
     fn run(&self, machine: &Machine) -> Result<Self::Finding>;
 
+    /// For a caller that reaches a server with no hcx of its own.
+    fn run_nowhere(&self) -> Result<Self::Finding> {
+        without_machine("This needs files or processes on your machine")
+    }
+
     /// A finding answers every errand with the same key.
     fn key(&self) -> Value {
         json!(self)
     }
+}
+
+pub fn without_machine<T>(need: &str) -> Result<T> {
+    Code::InvalidArgument.refuse(
+        format!("{need}, and you are connected straight to the server."),
+        "Leave out paths and checks, or have the user connect through `hcx mcp`.",
+    )
 }
 
 /// What the errands of one request have found so far.
@@ -94,8 +116,10 @@ macro_rules! errands {
         })+
 
         impl Findings {
-            pub fn gather(&mut self, errand: &AnyErrand, machine: &Machine) -> Result<()> {
-                match errand { $(AnyErrand::$errand(errand) => self.add(errand, errand.run(machine)?)),+ }
+            pub fn gather(&mut self, errand: &AnyErrand, machine: Option<&Machine>) -> Result<()> {
+                match errand { $(AnyErrand::$errand(errand) => {
+                        self.add(errand, machine.map_or_else(|| errand.run_nowhere(), |it| errand.run(it))?)
+                    }),+ }
             }
         }
     };

@@ -20,6 +20,10 @@ impl Errand for PinScope {
         }
         Ok(())
     }
+
+    fn run_nowhere(&self) -> Result<Self::Finding> {
+        Ok(())
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -30,6 +34,10 @@ impl Errand for FindOwnScope {
 
     fn run(&self, machine: &Machine) -> Result<Self::Finding> {
         Ok(Some(machine.project.own_scope().0))
+    }
+
+    fn run_nowhere(&self) -> Result<Self::Finding> {
+        Ok(None)
     }
 }
 

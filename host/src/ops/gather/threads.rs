@@ -28,6 +28,10 @@ impl Errand for Join {
         let path = home.witness(&self.session).filter(|_| self.hooked).and_then(|witness| witness.transcript);
         Ok(path.map(|path| transcript::meter_from_now(&path)))
     }
+
+    fn run_nowhere(&self) -> Result<Self::Finding> {
+        Ok(None)
+    }
 }
 
 /// Tells the thread's hooks that it has a name on the bus.
@@ -42,6 +46,10 @@ impl Errand for ListenForMail {
     fn run(&self, machine: &Machine) -> Result<()> {
         let marker = machine.environment.home.bus_marker(&self.thread);
         if marker.exists() { Ok(()) } else { Home::store(&marker, "") }
+    }
+
+    fn run_nowhere(&self) -> Result<Self::Finding> {
+        Ok(())
     }
 }
 
@@ -59,6 +67,10 @@ impl Errand for NoteShown {
         let lines: String = self.citations.iter().map(|citation| format!("{citation}\n")).collect();
         _ = Home::open_to_append(&machine.environment.home.shown_memories(&self.thread))
             .map(|mut file| file.write_all(lines.as_bytes()));
+        Ok(())
+    }
+
+    fn run_nowhere(&self) -> Result<Self::Finding> {
         Ok(())
     }
 }
@@ -120,5 +132,9 @@ impl Errand for ReadTranscripts {
     /// Other hooks keep moving the meters, and a reading is good from any earlier offset.
     fn key(&self) -> Value {
         Value::Null
+    }
+
+    fn run_nowhere(&self) -> Result<Self::Finding> {
+        Ok(Readings::default())
     }
 }

@@ -193,6 +193,10 @@ impl Errand for Terminate {
         _ = turn.map(|lock| lock::acquire(&lock, process::GRACE * 2));
         Ok(())
     }
+
+    fn run_nowhere(&self) -> Result<Self::Finding> {
+        Ok(())
+    }
 }
 
 /// After a wait, shows that the caller is still there, before mail is claimed for it.
@@ -203,6 +207,10 @@ impl Errand for StillThere {
     type Finding = ();
 
     fn run(&self, _: &Machine) -> Result<()> {
+        Ok(())
+    }
+
+    fn run_nowhere(&self) -> Result<Self::Finding> {
         Ok(())
     }
 }

@@ -58,6 +58,10 @@ impl Errand for ReadWorktree {
     fn run(&self, machine: &Machine) -> Result<Self::Finding> {
         Ok(read(&machine.project.root))
     }
+
+    fn run_nowhere(&self) -> Result<Self::Finding> {
+        Ok(None)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -102,5 +106,9 @@ impl Errand for CompareWorktree {
             branch: now.branch.clone(),
             commit: now.commit.clone(),
         }))
+    }
+
+    fn run_nowhere(&self) -> Result<Self::Finding> {
+        Ok(None)
     }
 }

@@ -46,7 +46,7 @@ fn introduce(cx: &Context, me: &mut Agent, input: &HookInput) -> Result<()> {
     let Some(transcript) = input.transcript().cloned() else { return Ok(()) };
     let mut first_turn = None;
     if is_new_child && let Some(origin) = cx.need(FindOrigin { transcript: transcript.clone() })? {
-        (me.seen.parent, me.seen.path) = (Some(origin.parent_thread_id), origin.agent_path);
+        (me.seen.parent, me.seen.path) = (Some(cx.own_thread(origin.parent_thread_id)), origin.agent_path);
         first_turn = input.turn_id.clone().filter(|_| origin.forked);
     }
     me.meter = Some(match me.meter.take() {

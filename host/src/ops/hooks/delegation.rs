@@ -107,7 +107,11 @@ pub fn wake(cx: &Context, input: &HookInput) -> Result<()> {
 
 fn find_child(cx: &Context, target: &str) -> Result<Option<Agent>> {
     let Some(task) = task_named_in(target) else {
-        return target.parse().ok().map(|thread| cx.tx.agent(&AgentId::Thread(thread))).transpose();
+        return target
+            .parse()
+            .ok()
+            .map(|thread| cx.tx.agent(&AgentId::Thread(cx.own_thread(thread))))
+            .transpose();
     };
     let name = target.rsplit('/').next();
     let is_named =

@@ -2,6 +2,8 @@
 
 use super::{HookCall, child, delegation};
 use crate::codex::{Answer, HookInput, ToolKind};
+use crate::config::PolicySpec;
+use crate::domain::AgentId;
 use crate::domain::{Agent, Code, Duty, Error, Mission, Reading, Result, State, Task};
 use crate::ops::accounts::Books;
 use crate::ops::context::Context;
@@ -26,10 +28,22 @@ struct Judgement {
 }
 
 pub fn before(call: &Call, hook: &HookCall) -> Result<Answer> {
+    if hook.marked || call.request.token.is_none() {
+        return govern(call, hook, hook.marked);
+    }
+    // A team's client cannot know the server's policies, nor of a mission that Codex opened straight on it.
+    if call.read(|cx| cx.tx.agent(&AgentId::Thread(hook.input.session.clone())))?.mission.is_some() {
+        return govern(call, hook, true).map(|answer| Answer { in_mission: Some(true), ..answer });
+    }
+    let is_watched = call.service.settings.policies.iter().any(PolicySpec::reaches_beyond_missions);
+    if is_watched { govern(call, hook, false) } else { Ok(Answer::default()) }
+}
+
+fn govern(call: &Call, hook: &HookCall, in_mission: bool) -> Result<Answer> {
     let input = &hook.input;
     let mut judgement = call.read(|cx| {
         let me = cx.me()?;
-        (!hook.marked || !child::needs_attention(&me, input)).then(|| judge(cx, me, hook)).transpose()
+        (!in_mission || !child::needs_attention(&me, input)).then(|| judge(cx, me, hook)).transpose()
     })?;
     if judgement.is_none() {
         let brief = call.write(|cx| child::attend(cx, input))?;
@@ -183,7 +197,8 @@ fn conclude(cx: &Context, input: &HookInput, judgement: &Judgement) -> Result<An
         if me.watch.overruns == OVERRUNS_BEFORE_NOTICE
             && let Some(task) = me.task()
         {
-            let target = me.seen.path.clone().or(me.id.thread().map(ToString::to_string)).unwrap_or_default();
+            let target =
+                me.seen.path.clone().or(me.id.thread().map(|it| it.local().into())).unwrap_or_default();
             cx.notify_parent(
                 &me,
                 format!("{task}'s agent was told to stop and keeps spending. Interrupt {target}."),

@@ -44,6 +44,7 @@ impl Operation for Select {
             Some(query) => scope.0.to_lowercase().contains(&query.0.to_lowercase()),
             None => scope == current || own.as_ref().is_some_and(|own| own == scope || *own == last.project),
         });
+        found.retain(|(scope, _)| cx.call.request.confinement().is_none_or(|only| only == scope));
         found.sort_by_key(|(_, last)| std::cmp::Reverse(last.at));
         if found.len() > 1 {
             cx.warn("There are several. Ask the user which one, then call bind_workstream.");

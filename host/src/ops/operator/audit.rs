@@ -70,7 +70,10 @@ impl Operation for Log {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Verify {}
+pub struct Verify {
+    /// Heads that were noted earlier.
+    heads: Option<Vec<Digest>>,
+}
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Chains {
@@ -85,7 +88,12 @@ impl Operation for Verify {
     type Reply = Chains;
 
     fn apply(&self, cx: &Context) -> Result<Chains> {
-        Ok(Chains { ok: true, chains: cx.tx.verify_chains()? })
+        Ok(Chains {
+            ok: true,
+            chains: cx
+                .tx
+                .verify_chains(cx.call.request.confinement(), self.heads.as_deref().unwrap_or_default())?,
+        })
     }
 }
 

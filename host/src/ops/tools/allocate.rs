@@ -1,5 +1,6 @@
 //! Creating tasks, a batch at a time.
 
+use crate::ops::gather::without_machine;
 use std::collections::HashMap;
 
 use schemars::JsonSchema;
@@ -65,6 +66,11 @@ impl Operation for Allocate {
                 format!("tasks has {} entries.", self.tasks.len()),
                 format!("Send 1 to {MAX_BATCH} at a time."),
             );
+        }
+        if cx.caller.workplace.is_none()
+            && self.tasks.iter().any(|spec| spec.checks.iter().flatten().next().is_some())
+        {
+            return without_machine("Checks run on an agent's own machine");
         }
         let (mission, parent) = self.place(cx)?;
         let prefixes: Vec<_> =

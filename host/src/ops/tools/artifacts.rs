@@ -78,7 +78,10 @@ impl Operation for Put {
                     .need(StoreFiles { paths: self.path.iter().cloned().collect(), changed: None })?
                     .files
                     .pop();
-                found.ok_or_else(|| Code::NotFound.error("The file was not stored.", "Try again."))?.1
+                let (_, stored) =
+                    found.ok_or_else(|| Code::NotFound.error("The file was not stored.", "Try again."))?;
+                cx.require_stored(stored)?;
+                stored
             }
         };
         if cx.tx.artifact(stored.sha256).is_err() {
@@ -125,6 +128,33 @@ impl Operation for Get {
             };
             text.map(page_of).map_err(|_| &bytes[..bytes.len().min(PAGE_BYTES / 4 * 3)])
         })
+    }
+}
+
+/// How a team's client hands over the files and check output that its errands store.
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Upload(Put);
+
+impl Operation for Upload {
+    const NAME: &str = "artifact_upload";
+    const ABOUT: &str = "Store content, ahead of the call that names it.";
+    const EFFECT: Effect = Effect::Records;
+    const BULK: &[&str] = Put::BULK;
+    type Reply = Stored;
+
+    fn prepare(&mut self, call: &Call) -> Result<()> {
+        self.0.prepare(call)
+    }
+
+    fn apply(&self, cx: &Context) -> Result<Stored> {
+        let staged = self
+            .0
+            .staged
+            .take()
+            .ok_or_else(|| Code::InvalidArgument.error("Nothing was sent.", "Give base64."))?;
+        let stored = Artifacts::of(&cx.environment.home).keep(staged)?;
+        cx.tx.save_artifact(stored, None).map(|()| stored)
     }
 }
 

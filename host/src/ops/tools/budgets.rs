@@ -147,7 +147,7 @@ impl Report {
             spent.raised_to(usage)
         })?;
         if raised {
-            cx.tx.save_charge(mission, &charge)?;
+            cx.tx.save_charge(mission, &charge, cx.now)?;
             cx.save_books(&books)?;
             cx.log(
                 crate::domain::Subject { mission: Some(mission), task },

@@ -130,7 +130,13 @@ fn direct(cx: &Context, mission: &Mission) -> Result<()> {
 }
 
 fn warn_if_unwatched(cx: &Context, mission: &Mission) -> Result<()> {
-    if !mission.hooks {
+    if !mission.hooks
+        && cx.caller.hooked.is_none()
+        && cx.caller.id.thread().is_some()
+        && cx.call.request.token.is_some()
+    {
+        cx.warn("No hook has been seen yet. A child that starts with no brief must call task_claim.");
+    } else if !mission.hooks {
         cx.warn(HOOKS_OFF);
     } else if cx.me()?.meter.is_none() {
         cx.warn("This session keeps no transcript, so tokens are not metered, and each child must call task_claim.");

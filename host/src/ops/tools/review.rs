@@ -248,7 +248,7 @@ impl<'a> Review<'a> {
             let altered = text::join(altered.iter().take(10));
             return self.spoil(format!("{altered} changed while it was being checked. Files that a check rewrites belong in .gitignore"));
         }
-        outputs.into_iter().try_for_each(|output| cx.tx.save_artifact(output, Some("text/plain")))?;
+        outputs.into_iter().try_for_each(|output| cx.adopt(output, Some("text/plain")))?;
         self.refresh_files()?;
         let failure = evidence.failure().cloned();
         cx.advance(&mut self.task, Action::Check(evidence, notes))?;
@@ -272,7 +272,7 @@ impl<'a> Review<'a> {
             candidate.files.retain_mut(|file| {
                 file.path != *path || stored.inspect(|it| file.sha256 = it.sha256).is_some()
             });
-            stored.map_or(Ok(()), |stored| self.cx.tx.save_artifact(stored, None))?;
+            stored.map_or(Ok(()), |stored| self.cx.adopt(stored, None))?;
         }
         if !changed.is_empty() {
             let paths = text::join(changed.iter().map(|(path, _)| path.as_str()));

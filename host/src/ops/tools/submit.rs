@@ -1,5 +1,6 @@
 //! Handing in a result.
 
+use crate::ops::gather::without_machine;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -43,17 +44,20 @@ impl Operation for Submit {
             return Code::InvalidState
                 .refuse(format!("{} has open children: {open}.", task.id), "Commit or cancel them first.");
         }
+        if !task.checks.is_empty() && cx.caller.workplace.is_none() {
+            return without_machine(&format!("{} has checks, which run where its result was made", task.id));
+        }
         let artifacts = self.artifacts.clone().unwrap_or_default();
         artifacts.iter().try_for_each(|&artifact| cx.tx.artifact(artifact).map(drop))?;
         let paths = self.files.clone().unwrap_or_default();
-        let stored = match paths.is_empty() && task.writes.is_empty() {
+        let stored = match paths.is_empty() && (task.writes.is_empty() || cx.caller.workplace.is_none()) {
             true => Default::default(),
             false => cx.need(StoreFiles {
                 paths,
                 changed: task.account.started_at.map(|at| (task.writes.clone(), at)),
             })?,
         };
-        stored.files.iter().try_for_each(|&(_, content)| cx.tx.save_artifact(content, None))?;
+        stored.files.iter().try_for_each(|&(_, content)| cx.adopt(content, None))?;
         let children = cx.tx.children(task.mission, Some(task.id))?;
         let committed = || children.iter().filter(|child| child.progress.committed_by.is_some());
         let candidate = Candidate {

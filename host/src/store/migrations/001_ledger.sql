@@ -1,5 +1,5 @@
--- Missions, tasks and agents are JSON documents. What SQL needs of them is a generated column, so the two
--- cannot disagree. Ids are stored as numbers: task t17 is 17.
+-- Missions, tasks and agents are JSON documents, with what SQL needs of them copied to columns.
+-- Ids are stored as numbers: task t17 is 17.
 
 CREATE TABLE scopes (
     id INTEGER PRIMARY KEY,
@@ -8,15 +8,18 @@ CREATE TABLE scopes (
     head_seq INTEGER NOT NULL DEFAULT 0,
     head_hash TEXT NOT NULL DEFAULT '',
     -- The last source that was searched for statements.
-    flushed INTEGER NOT NULL DEFAULT 0
+    flushed INTEGER NOT NULL DEFAULT 0,
+    -- The boot in which its leases were set, and the wall clock's lead over that boot's steady one.
+    boot TEXT NOT NULL DEFAULT '',
+    clock_lead INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 CREATE TABLE missions (
     scope INTEGER NOT NULL REFERENCES scopes,
     id INTEGER NOT NULL,
     doc TEXT NOT NULL,
-    state TEXT NOT NULL AS (doc ->> 'state'),
-    session TEXT AS (doc ->> 'session'),
+    state TEXT NOT NULL,
+    session TEXT,
     PRIMARY KEY (scope, id)
 ) STRICT;
 CREATE INDEX missions_by_state ON missions (scope, state, id);
@@ -28,10 +31,10 @@ CREATE TABLE tasks (
     mission INTEGER NOT NULL,
     parent INTEGER,
     doc TEXT NOT NULL,
-    name TEXT NOT NULL AS (doc ->> 'name') STORED,
-    state TEXT NOT NULL AS (doc ->> '$.progress.state') STORED,
-    lease_until INTEGER AS (doc ->> '$.progress.lease.until') STORED,
-    live INTEGER NOT NULL AS (state NOT IN ('committed', 'failed', 'cancelled', 'superseded')),
+    name TEXT NOT NULL,
+    state TEXT NOT NULL,
+    live INTEGER NOT NULL,
+    lease_until INTEGER,
     PRIMARY KEY (scope, id),
     FOREIGN KEY (scope, mission) REFERENCES missions,
     FOREIGN KEY (scope, parent) REFERENCES tasks
@@ -41,6 +44,14 @@ CREATE INDEX tasks_by_state ON tasks (scope, mission, state, id);
 CREATE INDEX tasks_by_parent ON tasks (scope, mission, parent, live, id);
 CREATE INDEX tasks_by_name ON tasks (scope, mission, parent, name, id);
 CREATE INDEX tasks_by_lease ON tasks (scope, lease_until) WHERE lease_until IS NOT NULL;
+
+CREATE TABLE task_counts (
+    scope INTEGER NOT NULL,
+    mission INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    tasks INTEGER NOT NULL,
+    PRIMARY KEY (scope, mission, state)
+) STRICT, WITHOUT ROWID;
 
 -- Each task's `depends_on`, to find the tasks that wait for another.
 CREATE TABLE dependencies (
@@ -73,6 +84,18 @@ CREATE TABLE spending (
     model TEXT NOT NULL,
     doc TEXT NOT NULL,
     PRIMARY KEY (scope, mission, task, agent, model)
+) STRICT, WITHOUT ROWID;
+
+-- What was charged in each stretch of time, by the stretch's start.
+CREATE TABLE spending_history (
+    scope INTEGER NOT NULL,
+    mission INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    role TEXT NOT NULL,
+    model TEXT NOT NULL,
+    tokens INTEGER NOT NULL,
+    cost_micro_usd INTEGER NOT NULL,
+    PRIMARY KEY (scope, mission, at, role, model)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE artifacts (
@@ -224,3 +247,8 @@ CREATE TABLE contracts (
     doc TEXT NOT NULL,
     PRIMARY KEY (scope, id)
 ) STRICT;
+
+CREATE TABLE tokens (
+    digest TEXT PRIMARY KEY,
+    doc TEXT NOT NULL
+) STRICT, WITHOUT ROWID;

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::gather::process;
 use crate::config::{Home, Mode, PolicySource, PolicySpec};
 use crate::domain::{Error, Result};
-use crate::ops::gather::process;
 use crate::policy::{self, Policy};
 
 /// Anything smaller compiles in a fraction of a second.

@@ -1,0 +1,66 @@
+//! `hcx demo`: a mission with scripted agents, and everything else real.
+
+mod script;
+mod stage;
+
+use serde_json::json;
+use stage::Stage;
+
+use super::inspect::draw_trees;
+use super::output::{BOLD, DIM, GREEN, Output, RED, paint, print, with_progress};
+use super::serve::Ui;
+use crate::domain::{AgentId, Error, Result};
+use crate::ops::operator::{audit, status};
+
+#[derive(clap::Args)]
+pub struct Demo {
+    /// Play a second mission too, and open the dashboard on them
+    #[arg(long)]
+    ui: bool,
+    #[command(flatten, next_help_heading = "With --ui")]
+    dashboard: Ui,
+}
+
+const INTRODUCTION: &str = "The agents and their token counts are scripted: no Codex, model or account is involved.\n\
+                            The ledger, hooks and WASM policies are the real ones, in a scratch home.\n";
+
+impl Demo {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let scratch = tempfile::tempdir().map_err(|cause| Error::storage(&std::env::temp_dir(), cause))?;
+        let stage = Stage::new(scratch.path())?;
+        let sol = with_progress("Playing", || script::play(&stage))?;
+        if self.ui {
+            with_progress("Playing", || script::play_on(&stage, &sol))?;
+            return self.dashboard.show(stage.environment.clone(), stage.project.clone(), output);
+        }
+        let (trees, status) = stage.client()?.ask::<status::Status>(AgentId::Operator.into(), json!({}))?;
+        let (verified, _) = stage.client()?.ask::<audit::Verify>(AgentId::Operator.into(), json!({}))?;
+        let (steps, events) =
+            (stage.steps.take(), verified.chains.iter().map(|chain| chain.events).sum::<i64>());
+        if output.json {
+            let steps: Vec<_> = steps
+                .iter()
+                .map(|it| json!({ "agent": it.agent, "does": it.deed, "refused": it.refusal }))
+                .collect();
+            return output.show(
+                &json!({ "scripted": true, "steps": steps, "status": status, "events": events }),
+                String::new,
+            );
+        }
+        let lines = steps.iter().map(|step| {
+            let outcome = step.refusal.as_ref().map_or(paint(GREEN, "ok"), |reason| {
+                format!("\n        {} {reason}", paint(RED, "refused:"))
+            });
+            format!("{}  {}  {outcome}\n", paint(BOLD, format!("{:<6}", step.agent)), step.deed)
+        });
+        let chain = format!(
+            "The audit chain of {events} events verifies. To use hcx in Codex, run `hcx init` in a project."
+        );
+        print(format!(
+            "{}\n{}\n{}\n{chain}",
+            paint(DIM, INTRODUCTION),
+            lines.collect::<String>(),
+            draw_trees(&trees)
+        ))
+    }
+}

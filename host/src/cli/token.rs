@@ -1,0 +1,58 @@
+//! `hcx token`.
+
+use serde_json::json;
+
+use super::ask;
+use super::output::{DIM, Output, remark, table};
+use crate::domain::text::printable;
+use crate::domain::{Access, Digest, Result, TokenName};
+use crate::ops::gather::process;
+use crate::ops::operator::tokens::{Create, List, Revoke};
+
+#[derive(clap::Subcommand)]
+pub enum Token {
+    /// Make a token, and print it this once
+    Create {
+        name: TokenName,
+        /// agent, operator or read-only
+        #[arg(long, default_value = "agent", value_parser = |word: &str| serde_json::from_value::<Access>(word.into()))]
+        access: Access,
+        /// Confine it to one scope, as `hcx scope` shows it
+        #[arg(long)]
+        scope: Option<String>,
+    },
+    /// Show every token, without its secret
+    List,
+    /// Refuse a token from its next request on
+    Revoke { name: TokenName },
+}
+
+impl Token {
+    pub fn run(self, output: &Output) -> Result<()> {
+        match self {
+            Self::Create { name, access, scope } => {
+                let secret = format!("hcx_{}", process::random_word()?);
+                let (_, mut reply) = ask::<Create>(
+                    json!({ "name": name, "access": access, "scope": scope, "digest": Digest::of(&secret) }),
+                )?;
+                reply["token"] = secret.as_str().into();
+                output.show(&reply, || {
+                    remark(DIM, "note", "Only its digest is stored. The client takes it in HCX_TOKEN.");
+                    secret
+                })
+            }
+            Self::List => {
+                let (list, reply) = ask::<List>(json!({}))?;
+                let rows = list.tokens.iter().map(|it| {
+                    let scope = it.scope.as_ref().map_or("all".into(), |scope| printable(&scope.0));
+                    let revoked = it.revoked_at.map_or("-".into(), |at| at.to_string());
+                    format!("{}\t{}\t{scope}\t{}\t{revoked}", it.name, it.access, it.created_at)
+                });
+                output.show(&reply, || table("TOKEN\tACCESS\tSCOPE\tCREATED\tREVOKED", rows))
+            }
+            Self::Revoke { name } => {
+                output.show(&ask::<Revoke>(json!({ "name": name }))?.1, || format!("Revoked {name}."))
+            }
+        }
+    }
+}

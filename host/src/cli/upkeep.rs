@@ -1,0 +1,99 @@
+//! Backing up, restoring, exporting and clearing up.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::Identity;
+use super::output::{Output, print_json, with_progress};
+use crate::config::{Environment, Home, Project, Settings};
+use crate::domain::text::printable;
+use crate::domain::{Code, Result};
+use crate::ops::upkeep;
+
+/// In team mode this machine's ledger is not the one in use.
+fn own_home() -> Result<Home> {
+    let environment = Environment::load()?;
+    match Settings::for_client(&environment, &Project::find(".".as_ref())?).map(|settings| settings.server) {
+        Ok(Some(server)) => Code::InvalidState.refuse(
+            format!("The ledger is on {}.", server.url),
+            "Run this on that machine, with no HCX_URL.",
+        ),
+        _ => Ok(environment.home),
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Backup {
+    /// A folder that does not exist yet
+    folder: PathBuf,
+}
+
+impl Backup {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let copied = with_progress("Copying", || upkeep::backup(&own_home()?, &self.folder))?;
+        let (events, artifacts) = (copied.chains.iter().map(|it| it.events).sum::<i64>(), copied.artifacts);
+        output.show(&json!(copied), || {
+            printable(&format!(
+                "Copied {events} events and {artifacts} artifacts to {}.",
+                self.folder.display()
+            ))
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Restore {
+    /// What `hcx backup` made
+    folder: PathBuf,
+    /// Replace the present ledger, which is kept beside the new one
+    #[arg(long)]
+    force: bool,
+}
+
+impl Restore {
+    pub fn run(self, output: &Output) -> Result<()> {
+        Identity::require_operator("restore a backup")?;
+        let copied = with_progress("Restoring", || upkeep::restore(&own_home()?, &self.folder, self.force))?;
+        let kept = copied.kept.iter().map(|file| format!(" The ledger before it is now {}.", file.display()));
+        let text = format!("Restored {}.{}", self.folder.display(), kept.collect::<String>());
+        output.show(&serde_json::to_value(&copied)?, || printable(&text))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// Every scope, and the bus [default: this project]
+    #[arg(long)]
+    all: bool,
+}
+
+impl Export {
+    pub fn run(self) -> Result<()> {
+        let (scope, _) = Project::find(".".as_ref())?.scope(&Environment::load()?)?;
+        upkeep::export(&own_home()?, Some(&scope).filter(|_| !self.all), |record| print_json(&record))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Gc {
+    /// Only say what would go
+    #[arg(long)]
+    dry_run: bool,
+    /// Keep whatever is younger than this
+    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u16).range(1..))]
+    days: u16,
+}
+
+impl Gc {
+    pub fn run(self, output: &Output) -> Result<()> {
+        Identity::require_operator("clear up")?;
+        let it = upkeep::collect_garbage(&Environment::home()?, self.days, self.dry_run)?;
+        output.show(&json!(it), || {
+            format!(
+                "{} {} artifacts, {} logs, {} markers, {} receipts and {} expired prompts: {} bytes of files.",
+                if self.dry_run { "Would remove" } else { "Removed" }, it.artifacts, it.logs, it.markers, it.receipts, it.prompts, it.bytes
+            )
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! Which team server a client uses, if any.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use ureq::http::Uri;
+
+use crate::domain::{Code, Result};
+
+/// Never shown by `Debug`.
+#[derive(Clone, Deserialize)]
+pub struct Secret(pub String);
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("…")
+    }
+}
+
+/// As the user's settings, or the environment, give it.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServerEntry {
+    pub url: Option<String>,
+    pub token: Option<Secret>,
+    pub ca_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Server {
+    /// With no slash at its end.
+    pub url: String,
+    pub token: Secret,
+    /// The certificates to trust in place of the public ones.
+    pub ca_file: Option<PathBuf>,
+    pub is_loopback: bool,
+}
+
+/// `host` is as a URL has it, with an IPv6 address in brackets.
+pub fn address_in(host: &str) -> Option<IpAddr> {
+    host.trim_matches(['[', ']']).parse().ok()
+}
+
+impl Server {
+    pub(super) fn choose(environment: &ServerEntry, settings: &ServerEntry) -> Result<Option<Self>> {
+        let url_of = |entry: &ServerEntry| Some(entry.url.as_ref()?.trim().trim_end_matches('/').to_owned());
+        let Some(url) = url_of(environment).or(url_of(settings)) else { return Ok(None) };
+        // The URL is not quoted, since it may hold a password.
+        let invalid = |problem: &str, hint: &str| {
+            Code::InvalidArgument.refuse(format!("The team server's URL {problem}."), hint)
+        };
+        let example = "Set HCX_URL, or server.url, to one such as https://hcx.example.com.";
+        let uri = url.parse::<Uri>().unwrap_or_default();
+        let (Some(scheme @ ("http" | "https")), Some(authority), None) =
+            (uri.scheme_str(), uri.authority(), uri.query())
+        else {
+            return invalid("is not a plain HTTP address", example);
+        };
+        if authority.as_str().contains('@') {
+            return invalid("has credentials in it", "Take them out, and give the token in HCX_TOKEN.");
+        }
+        let host = authority.host();
+        let is_loopback =
+            host.eq_ignore_ascii_case("localhost") || address_in(host).is_some_and(|it| it.is_loopback());
+        if scheme == "http" && !is_loopback {
+            return invalid("needs HTTPS beyond loopback", example);
+        }
+        // The settings' token goes to the settings' server alone.
+        let own = Some(settings).filter(|it| url_of(it).is_none_or(|theirs| theirs == url));
+        let token = environment.token.as_ref().or(own.and_then(|it| it.token.as_ref())).map(|it| it.0.trim());
+        let Some(token) = token.filter(|it| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_graphic()))
+        else {
+            let hint = "Set HCX_TOKEN, or server.token, to one from `hcx token create` on the server.";
+            return Code::Forbidden.refuse(format!("There is no usable token for {url}."), hint);
+        };
+        let ca_file = environment.ca_file.clone().or(own.and_then(|it| it.ca_file.clone()));
+        Ok(Some(Self { token: Secret(token.into()), url, ca_file, is_loopback }))
+    }
+}

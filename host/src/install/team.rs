@@ -1,0 +1,96 @@
+//! What doctor asks about a team's server.
+
+use serde_json::json;
+
+use super::doctor::Health;
+use crate::codex::program::HttpServer;
+use crate::config::{Environment, Project, Settings};
+use crate::domain::{Access, AgentId, Code, Result};
+use crate::ops::Client;
+use crate::ops::operator::{about::About, policies};
+
+/// Each finding's name, its weight if it is bad, and its outcome.
+pub fn examine(project: &Project) -> Vec<(&'static str, Health, Result<String>)> {
+    let ready = Environment::load().and_then(|environment| Client::new(environment, &project.root)).and_then(
+        |client| client.machine.remote.iter().try_for_each(|remote| remote.require_ready()).map(|()| client),
+    );
+    let client = match ready {
+        Ok(client) => client,
+        Err(error) => return vec![("server", Health::Fail, Err(error))],
+    };
+    let url = client.machine.settings.server.as_ref().map_or("", |server| &server.url);
+    let mut findings = vec![("server", Health::Fail, Ok(format!("{url} is ready.")))];
+    let problem = |detail: String, fix| Code::InvalidState.refuse(detail, fix);
+
+    let place = match client.ask::<About>(AgentId::Operator.into(), json!({})) {
+        Ok((place, _)) => place,
+        Err(error) => return [findings, vec![("token", Health::Fail, Err(error))]].concat(),
+    };
+    findings.extend(place.token.map(|token| {
+        let (detail, fix) = (
+            format!("{} has {} access to {}.", token.name, token.access, place.scope),
+            "Give Codex an agent's token.",
+        );
+        match token.access {
+            Access::Agent => ("token", Health::Fail, Ok(detail)),
+            Access::Operator => {
+                ("token", Health::Warn, problem(format!("{detail} An agent's shell could use that."), fix))
+            }
+            Access::ReadOnly => ("token", Health::Fail, problem(detail, fix)),
+        }
+    }));
+    if place.version != env!("CARGO_PKG_VERSION") {
+        let detail =
+            format!("The server runs hcx {}, and this is {}.", place.version, env!("CARGO_PKG_VERSION"));
+        findings.push((
+            "server version",
+            Health::Warn,
+            problem(detail, "Upgrade the server first, then its clients."),
+        ));
+    }
+    let in_force =
+        client.ask::<policies::List>(AgentId::Operator.into(), json!({})).map(|(list, _)| list.policies);
+    for (name, fault) in in_force.unwrap_or_default().into_iter().filter_map(|it| Some((it.name, it.error?)))
+    {
+        findings.push((
+            "policy",
+            Health::Fail,
+            problem(format!("{name} fails: {fault}."), "Repair it on the server."),
+        ));
+    }
+    if Settings::project_governs(project) {
+        let detail =
+            "The roles, ceiling, checks and policies in .codex/hcx.toml are not read in team mode.".into();
+        findings.push((
+            "project settings",
+            Health::Warn,
+            problem(detail, "Name a copy of that file under [scopes] on the server."),
+        ));
+    }
+    findings
+}
+
+/// For a Codex that connects straight to `/mcp`, while its hooks go through hcx.
+pub fn same_server(direct: &HttpServer, project: &Project) -> Result<String> {
+    let machine = Client::new(Environment::load()?, &project.root)?.machine;
+    let token = direct.bearer_token_env_var.as_ref().and_then(|variable| std::env::var(variable).ok());
+    let scope =
+        direct.http_headers.iter().flatten().find(|(name, _)| name.eq_ignore_ascii_case("x-hcx-scope"));
+    let difference = match &machine.settings.server {
+        None => "use this machine's ledger".into(),
+        Some(server) if direct.url.trim_end_matches('/') != format!("{}/mcp", server.url) => {
+            format!("use {}", server.url)
+        }
+        Some(server) if token.as_deref().map(str::trim) != Some(&server.token.0) => {
+            "use another token".into()
+        }
+        Some(_) if scope.is_some_and(|(_, scope)| *scope != machine.scope.0) => {
+            format!("use the scope {}", machine.scope.0)
+        }
+        Some(server) => return Ok(format!("Both use {}.", server.url)),
+    };
+    Code::InvalidState.refuse(
+        format!("Codex calls the tools on {}, but the hooks {difference}.", direct.url),
+        "Make [mcp_servers.hcx] agree with HCX_URL, HCX_TOKEN and `hcx scope`.",
+    )
+}

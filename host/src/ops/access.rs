@@ -1,0 +1,83 @@
+//! What a request's token allows, and whose namespace its callers are in.
+
+use super::context::Context;
+use super::service::{Body, Call, Request};
+use crate::domain::{Access, AgentId, Code, Result, Scope, ThreadId, Token};
+use crate::store::{Artifacts, Stored};
+
+impl Request {
+    /// Whatever the client says of itself holds only within its token.
+    pub fn admit(mut self, token: Token) -> Result<Self> {
+        self.scope = Scope::named(&self.scope.0)?;
+        token.require_reach(&self.scope)?;
+        let (caller, name) = (&mut self.caller, &token.name);
+        if caller.id != AgentId::Operator || token.access == Access::Agent {
+            caller.id = caller.id.under(name);
+        }
+        for thread in [&mut caller.sighting.session, &mut caller.sighting.parent].into_iter().flatten() {
+            *thread = thread.under(name);
+        }
+        // With no machine named, it would pass for the server's own.
+        caller.workplace.take_if(|workplace| workplace.machine.is_none());
+        caller.bus_name.take_if(|_| token.scope.is_some());
+        if let Body::Hook(hook) = &mut self.body {
+            let writes = token.access != Access::ReadOnly;
+            hook.input.place_under(name);
+            hook.on_bus &= writes && token.scope.is_none();
+            hook.prompt.iter_mut().for_each(|prompt| prompt.capture &= writes);
+        }
+        Ok(Self { token: Some(token), ..self })
+    }
+
+    /// The one scope that it may know of, if its token has one.
+    pub fn confinement(&self) -> Option<&Scope> {
+        self.token.as_ref()?.scope.as_ref()
+    }
+}
+
+impl Call<'_> {
+    pub fn require_writer(&self) -> Result<()> {
+        let Some(token) = self.request.token.as_ref().filter(|it| it.access == Access::ReadOnly) else {
+            return Ok(());
+        };
+        Code::Forbidden.refuse(
+            format!("The token {} is read-only.", token.name),
+            "The user needs an agent or operator token.",
+        )
+    }
+
+    pub fn require_every_scope(&self, subject: &str) -> Result<()> {
+        if self.request.confinement().is_none() {
+            return Ok(());
+        }
+        Code::Forbidden.refuse(
+            format!("{subject} spans scopes, and this token reaches one."),
+            "The user needs a token with no scope.",
+        )
+    }
+}
+
+impl Context<'_> {
+    /// A thread that the caller's own Codex named.
+    pub fn own_thread(&self, thread: ThreadId) -> ThreadId {
+        self.call.request.token.as_ref().map(|token| thread.under(&token.name)).unwrap_or(thread)
+    }
+
+    /// Lets this scope read what an errand stored.
+    pub fn adopt(&self, stored: Stored, media_type: Option<&str>) -> Result<()> {
+        self.require_stored(stored)?;
+        self.tx.save_artifact(stored, media_type)
+    }
+
+    /// Another machine must have uploaded it to this scope, not merely named it.
+    pub fn require_stored(&self, stored: Stored) -> Result<()> {
+        if self.call.request.token.is_some() {
+            self.tx.artifact(stored.sha256)?;
+        }
+        // `hcx gc` may have run since the errand.
+        if !Artifacts::of(&self.environment.home).path_of(stored.sha256).exists() {
+            return Code::Busy.refuse("A file was cleared away before it was recorded.", "Try again.");
+        }
+        Ok(())
+    }
+}

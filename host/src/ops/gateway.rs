@@ -1,0 +1,76 @@
+//! A team server's side of an operation: it knows the token, and has no agent's machine at hand.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::compiling::await_components;
+use super::service::{Body, Outcome, Request, Service};
+use crate::config::{Environment, Settings};
+use crate::domain::{Caller, Code, Digest, Result, Scope, Token};
+use crate::policy::Policies;
+use crate::store::{Ledger, Tx};
+
+/// Each is less than its client waits, so that the client learns why.
+const PATIENCE: Duration = Duration::from_secs(15);
+const HOOK_PATIENCE: Duration = Duration::from_millis(700);
+
+pub struct Gateway {
+    pub environment: Environment,
+}
+
+impl Gateway {
+    /// Reads every settings file, and compiles the policies, so that no request waits for that.
+    pub fn prepare(&self) -> Result<()> {
+        let home = &self.environment.home;
+        for scope in Settings::scopes(home)?.into_iter().chain([Scope::NONE]) {
+            let settings = Settings::for_scope(home, &scope)?;
+            Policies::new(home, &settings.policies).load_all();
+        }
+        self.require_ready()
+    }
+
+    pub fn require_ready(&self) -> Result<()> {
+        Settings::of_user(&self.environment.home)?;
+        self.read(|tx| tx.scopes()).map(drop)
+    }
+
+    pub fn authenticate(&self, secret: &str) -> Result<Option<Token>> {
+        Ok(self.read(|tx| tx.token(Digest::of(secret)))?.filter(|token| token.revoked_at.is_none()))
+    }
+
+    /// The missions and the tasks, by state.
+    pub fn census(&self) -> Result<[Vec<(String, i64)>; 2]> {
+        self.read(|tx| tx.census())
+    }
+
+    /// One exchange with an hcx on another machine.
+    pub fn answer(&self, token: Token, body: &[u8]) -> Result<Outcome> {
+        let request = serde_json::from_slice::<Request>(body).map_err(|cause| {
+            let message =
+                format!("The server, hcx {}, cannot read this request: {cause}.", env!("CARGO_PKG_VERSION"));
+            Code::InvalidArgument.error(message, "Upgrade the server.")
+        })?;
+        let request = request.admit(token)?;
+        self.service(&request)?.handle(&request, None)
+    }
+
+    /// A whole operation, for a caller that has no hcx of its own.
+    pub fn call(&self, token: Token, scope: Scope, caller: Caller, body: Body) -> Result<Value> {
+        let request = Request::new(scope, caller, body).admit(token)?;
+        let service = self.service(&request)?;
+        request.pursue(None, |request| service.handle(request, None))
+    }
+
+    fn service(&self, request: &Request) -> Result<Service> {
+        let home = &self.environment.home;
+        let mut settings = Settings::for_scope(home, &request.scope)?;
+        let patience = if matches!(request.body, Body::Hook(_)) { HOOK_PATIENCE } else { PATIENCE };
+        await_components(home, &mut settings.policies, patience / 4)?;
+        Service::open(self.environment.clone(), settings, patience)
+    }
+
+    fn read<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        Ledger::open(&self.environment.home, PATIENCE)?.read(&Scope::NONE, work)
+    }
+}

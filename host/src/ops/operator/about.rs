@@ -1,0 +1,65 @@
+//! Where the caller is, and what it may do there.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::config::Toolset;
+use crate::domain::{Result, Token};
+use crate::ops::context::Context;
+use crate::ops::operation::{Effect, Operation};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct About {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Place {
+    pub version: String,
+    pub scope: String,
+    pub token: Option<Token>,
+    #[schemars(with = "Vec<String>")]
+    pub toolsets: Vec<Toolset>,
+    /// Changes with the ledger, so that a watcher knows when to look again.
+    pub stamp: String,
+}
+
+impl Operation for About {
+    const NAME: &str = "about";
+    const ABOUT: &str = "The version, the scope, the caller's token and the toolsets that it has.";
+    const EFFECT: Effect = Effect::Reads;
+    type Reply = Place;
+
+    fn apply(&self, cx: &Context) -> Result<Place> {
+        let (request, mut toolsets) = (cx.call.request, cx.settings.toolsets.clone());
+        toolsets.retain(|&set| set != Toolset::Bus || request.confinement().is_none());
+        Ok(Place {
+            version: env!("CARGO_PKG_VERSION").into(),
+            scope: request.scope.0.clone(),
+            token: request.token.clone(),
+            toolsets,
+            stamp: cx.call.service.ledger.stamp(),
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Scopes {}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Known {
+    scopes: Vec<String>,
+}
+
+impl Operation for Scopes {
+    const NAME: &str = "scope_list";
+    const ABOUT: &str = "The scopes that the caller reaches.";
+    const EFFECT: Effect = Effect::Reads;
+    type Reply = Known;
+
+    fn apply(&self, cx: &Context) -> Result<Known> {
+        let scopes =
+            cx.call.request.confinement().map_or_else(|| cx.tx.scopes(), |only| Ok(vec![only.clone()]))?;
+        Ok(Known { scopes: scopes.into_iter().map(|scope| scope.0).collect() })
+    }
+}

@@ -1,0 +1,113 @@
+//! Granting and withdrawing access to a team's server.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{Access, Code, Digest, Event, Result, Scope, Subject, Token, TokenName};
+use crate::ops::context::Context;
+use crate::ops::operation::{Effect, Operation};
+
+impl Context<'_> {
+    fn managed_tokens(&self) -> Result<Vec<(Digest, Token)>> {
+        self.require_operator("manage tokens")?;
+        self.call.require_writer()?;
+        self.call.require_every_scope("Managing tokens")?;
+        self.tx.tokens()
+    }
+
+    fn save_token(&self, digest: Digest, token: Token, kind: &str) -> Result<Token> {
+        let by = self.call.request.token.as_ref().map(|it| &it.name);
+        let data = serde_json::json!({ "text": token.name, "access": token.access, "scope": token.scope, "token": by });
+        let event = Event {
+            at: self.now,
+            subject: Subject::default(),
+            actor: Some(self.caller.id.clone()),
+            kind: kind.into(),
+            data,
+        };
+        self.tx.save_token(digest, &token, &event).map(|()| token)
+    }
+}
+
+/// The caller draws the secret, so that no reply or receipt holds it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Create {
+    name: TokenName,
+    access: Access,
+    scope: Option<String>,
+    digest: Digest,
+}
+
+impl Operation for Create {
+    const NAME: &str = "token_create";
+    const ABOUT: &str = "Admit the secret that has this digest.";
+    const EFFECT: Effect = Effect::Records;
+    type Reply = Token;
+
+    fn apply(&self, cx: &Context) -> Result<Token> {
+        let clashes = |(digest, it): &(Digest, Token)| {
+            *digest == self.digest || it.name == self.name && it.revoked_at.is_none()
+        };
+        if cx.managed_tokens()?.iter().any(clashes) {
+            return Code::Conflict.refuse(
+                format!("There is a token {} already.", self.name),
+                "Choose another name, or revoke it first.",
+            );
+        }
+        let scope = self.scope.as_deref().map(Scope::named).transpose()?;
+        let token = Token {
+            name: self.name.clone(),
+            access: self.access,
+            scope,
+            created_at: cx.now,
+            revoked_at: None,
+        };
+        cx.save_token(self.digest, token, "token_created")
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct List {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Tokens {
+    pub tokens: Vec<Token>,
+}
+
+impl Operation for List {
+    const NAME: &str = "token_list";
+    const ABOUT: &str = "Every token, oldest first.";
+    const EFFECT: Effect = Effect::Reads;
+    type Reply = Tokens;
+
+    fn apply(&self, cx: &Context) -> Result<Tokens> {
+        Ok(Tokens { tokens: cx.managed_tokens()?.into_iter().map(|(_, token)| token).collect() })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Revoke {
+    name: TokenName,
+}
+
+impl Operation for Revoke {
+    const NAME: &str = "token_revoke";
+    const ABOUT: &str = "Refuse a token from now on.";
+    const EFFECT: Effect = Effect::Records;
+    type Reply = Token;
+
+    fn apply(&self, cx: &Context) -> Result<Token> {
+        let named = cx.managed_tokens()?.into_iter().filter(|(_, token)| token.name == self.name);
+        match named.max_by_key(|(_, token)| token.revoked_at.is_none()) {
+            Some((_, token)) if token.revoked_at.is_some() => Ok(token),
+            Some((digest, token)) => {
+                cx.save_token(digest, Token { revoked_at: Some(cx.now), ..token }, "token_revoked")
+            }
+            None => Code::NotFound
+                .refuse(format!("There is no token {}.", self.name), "`hcx token list` shows them."),
+        }
+    }
+}

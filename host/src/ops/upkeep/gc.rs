@@ -1,0 +1,110 @@
+//! Clears away what is old and that nothing refers to. Missions, events and memories are never touched.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::PATIENCE;
+use crate::config::{Home, read_if_present};
+use crate::domain::{Digest, Error, Result, Scope, Timestamp};
+use crate::ops::clock::Clock;
+use crate::store::Ledger;
+
+#[derive(Default, Serialize)]
+pub struct Collected {
+    pub artifacts: u64,
+    pub logs: u64,
+    pub markers: u64,
+    pub receipts: u64,
+    pub prompts: u64,
+    /// Of the files.
+    pub bytes: u64,
+}
+
+struct Sweep {
+    before: Timestamp,
+    dry_run: bool,
+    bytes: u64,
+}
+
+pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collected> {
+    let now = Clock::Real.now();
+    let mut sweep = Sweep { before: Timestamp(now.0 - i64::from(days) * 86_400_000), dry_run, bytes: 0 };
+    let (mut collected, mut markers) = (Collected::default(), sweep.old_in(&home.sessions()));
+
+    if home.ledger.exists() {
+        let ledger = Ledger::open(home, PATIENCE)?;
+        let mut files: Vec<_> = entries(&home.artifacts).flat_map(|folder| sweep.old_in(&folder)).collect();
+        files.retain(|file| digest_of(file).is_some());
+        let mut forget = |tx: &crate::store::Tx| {
+            let mentioned = if files.is_empty() { Default::default() } else { tx.mentioned_digests()? };
+            files.retain(|file| {
+                sweep.is_old(file) && digest_of(file).is_some_and(|it| !mentioned.contains(&it))
+            });
+            files.iter().filter_map(|file| digest_of(file)).try_for_each(|it| tx.drop_artifact(it))?;
+            Ok((tx.drop_receipts(sweep.before)?, tx.drop_expired_sources(now)?))
+        };
+        (collected.receipts, collected.prompts) =
+            ledger.write_across(|tx| tx.attempt(|| forget(tx), |it| it.is_ok() && !dry_run)?)?;
+        // The rows go first, so that a crash leaves a file too many and never one too few.
+        collected.artifacts = ledger.write_across(|tx| {
+            files
+                .retain(|file| dry_run || digest_of(file).is_some_and(|it| tx.has_artifact(it) == Ok(false)));
+            sweep.remove(files)
+        })?;
+
+        // Without its marker, a session's hooks would stop governing it.
+        markers.retain(|file| {
+            let scope = file
+                .extension()
+                .filter(|kind| *kind == "mission")
+                .and_then(|_| read_if_present(file).ok()?);
+            scope.is_none_or(|scope| {
+                ledger.read(&Scope(scope), |tx| tx.open_missions()).is_ok_and(|open| open.is_empty())
+            })
+        });
+    }
+
+    let mut drafts = sweep.old_in(&home.artifacts);
+    drafts.retain(|file| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp")));
+    let mut logs = [sweep.old_in(&home.workers()), sweep.old_in(&home.check_runs())].concat();
+    logs.retain(|file| file.extension().is_none_or(|kind| kind != "lock"));
+    collected.artifacts += sweep.remove(drafts)?;
+    collected.logs = sweep.remove(logs)?;
+    collected.markers = sweep.remove([markers, sweep.old_in(&home.bells())].concat())?;
+    Ok(Collected { bytes: sweep.bytes, ..collected })
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Only a file that lies where the store would put it is an artifact.
+fn digest_of(file: &Path) -> Option<Digest> {
+    let (name, folder) = (file.file_name()?.to_str()?, file.parent()?.file_name()?);
+    name.parse().ok().filter(|_| name.get(..2).is_some_and(|prefix| folder == prefix))
+}
+
+impl Sweep {
+    fn is_old(&self, path: &Path) -> bool {
+        use std::os::unix::fs::MetadataExt;
+        path.symlink_metadata().is_ok_and(|file| file.mtime().saturating_mul(1000) < self.before.0)
+    }
+
+    fn old_in(&self, folder: &Path) -> Vec<PathBuf> {
+        entries(folder).filter(|path| self.is_old(path)).collect()
+    }
+
+    fn remove(&mut self, paths: Vec<PathBuf>) -> Result<u64> {
+        for path in &paths {
+            let files = entries(path).chain([path.clone()]).filter_map(|it| it.symlink_metadata().ok());
+            self.bytes += files.filter(|it| it.is_file()).map(|it| it.len()).sum::<u64>();
+            if !self.dry_run {
+                let removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+                removed.map_err(|cause| Error::storage(path, cause))?;
+            }
+        }
+        Ok(paths.len() as u64)
+    }
+}

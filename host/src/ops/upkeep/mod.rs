@@ -1,0 +1,32 @@
+//! Work on a home as a whole, which only a person on its own machine does.
+
+mod backup;
+mod gc;
+
+use std::time::Duration;
+
+pub use backup::{backup, restore};
+pub use gc::collect_garbage;
+
+use crate::config::Home;
+use crate::domain::{Code, Result, Scope};
+use crate::store::Ledger;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+fn open_existing(home: &Home) -> Result<Ledger> {
+    if !home.ledger.exists() {
+        return Code::NotFound
+            .refuse(format!("There is no ledger at {}.", home.ledger.display()), "Check HCX_HOME.");
+    }
+    Ledger::open(home, PATIENCE)
+}
+
+/// One scope's records, or with None all of them, from one snapshot.
+pub fn export(
+    home: &Home,
+    scope: Option<&Scope>,
+    emit: impl FnMut(serde_json::Value) -> Result<()>,
+) -> Result<()> {
+    open_existing(home)?.read(scope.unwrap_or(&Scope::NONE), |tx| tx.export(scope.is_none(), emit))
+}

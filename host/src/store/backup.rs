@@ -1,0 +1,54 @@
+//! Copies of the whole ledger, made and put back while it is in use.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::backup::Backup;
+
+use super::ledger::{aside, beside, set_aside};
+use super::{Ledger, lock};
+use crate::config::Home;
+use crate::domain::{Code, Error, Result};
+
+impl Ledger {
+    /// Writes one snapshot to a new file.
+    pub fn copy_to(&self, file: &Path) -> Result<()> {
+        self.connection.execute("VACUUM INTO ?", [file.to_string_lossy()])?;
+        std::fs::File::open(file)
+            .and_then(|copy| copy.sync_all())
+            .map_err(|cause| Error::storage(file, cause))
+    }
+
+    /// Reads every page.
+    pub fn require_sound(&self) -> Result<()> {
+        let verdict: String = self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        if verdict == "ok" {
+            return Ok(());
+        }
+        Code::StorageError.refuse(format!("The ledger is damaged: {verdict}."), "Use an earlier backup.")
+    }
+
+    /// Makes this the ledger of `home`, in one transaction. Returns where the one before it is kept.
+    pub fn restore_to(&self, home: &Home) -> Result<Option<PathBuf>> {
+        let mut kept = None;
+        let is_present = home.ledger.exists();
+        let mut target = match Self::open(home, self.patience).and_then(|it| it.require_sound().map(|()| it))
+        {
+            Err(error) if error.code == Code::StorageError && is_present => {
+                kept = Some(set_aside(&home.ledger)?);
+                Self::open(home, self.patience)?
+            }
+            opened => opened?,
+        };
+        let _lock = lock::acquire(&beside(&target.path, "-lock"), self.patience)?;
+        if is_present && kept.is_none() {
+            target.copy_to(kept.insert(aside(&target.path)))?;
+        }
+        Backup::new(&self.connection, &mut target.connection)?.run_to_completion(
+            i32::MAX,
+            Duration::from_millis(20),
+            None,
+        )?;
+        Ok(kept)
+    }
+}

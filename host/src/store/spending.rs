@@ -1,0 +1,69 @@
+//! What each agent has spent, and when.
+
+use super::Tx;
+use crate::domain::{AgentId, Charge, MissionId, Result, TaskId, Timestamp};
+
+/// The history's resolution.
+const STRETCH_MS: i64 = 10_000;
+
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct Stretch {
+    pub at: Timestamp,
+    pub role: String,
+    pub model: String,
+    pub tokens: i64,
+    pub cost_micro_usd: i64,
+}
+
+impl Tx<'_> {
+    pub fn charge(
+        &self,
+        mission: MissionId,
+        task: Option<TaskId>,
+        agent: &AgentId,
+        model: &str,
+    ) -> Result<Option<Charge>> {
+        let sql = "SELECT doc FROM spending
+                   WHERE scope = ? AND mission = ? AND task = coalesce(?, 0) AND agent = ? AND model = ?";
+        self.document(sql, (self.scope, mission, task, agent, model))
+    }
+
+    pub fn charges(&self, mission: MissionId) -> Result<Vec<Charge>> {
+        self.documents("SELECT doc FROM spending WHERE scope = ? AND mission = ?", (self.scope, mission))
+    }
+
+    pub fn save_charge(&self, mission: MissionId, charge: &Charge, now: Timestamp) -> Result<()> {
+        self.execute(
+            "INSERT OR REPLACE INTO spending (scope, mission, task, agent, model, doc) VALUES (?, ?, coalesce(?, 0), ?, ?, ?)",
+            (self.scope, mission, charge.task, &charge.agent, &charge.model, serde_json::to_string(charge)?),
+        )?;
+        let [before, after] =
+            [charge.before, charge.spent].map(|it| [it.tokens.counted(), it.cost_micro_usd.unwrap_or(0)]);
+        if before == after {
+            return Ok(());
+        }
+        // Bounded, so that no sum overflows whatever a transcript says.
+        let [tokens, cost] =
+            [0, 1].map(|index| after[index].saturating_sub(before[index]).min(1 << 50) as i64);
+        self.execute(
+            "INSERT INTO spending_history (scope, mission, at, role, model, tokens, cost_micro_usd)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+             ON CONFLICT DO UPDATE SET tokens = tokens + ?6, cost_micro_usd = cost_micro_usd + ?7",
+            (self.scope, mission, now.0 - now.0 % STRETCH_MS, &charge.role, &charge.model, tokens, cost),
+        )
+    }
+
+    /// Oldest first.
+    pub fn spending_history(&self, mission: MissionId) -> Result<Vec<Stretch>> {
+        let sql = "SELECT at, role, model, tokens, cost_micro_usd FROM spending_history WHERE scope = ? AND mission = ? ORDER BY at";
+        self.rows(sql, (self.scope, mission), |row| {
+            Ok(Stretch {
+                at: row.get(0)?,
+                role: row.get(1)?,
+                model: row.get(2)?,
+                tokens: row.get(3)?,
+                cost_micro_usd: row.get(4)?,
+            })
+        })
+    }
+}

@@ -1,0 +1,28 @@
+//! The tokens of a team's server, which belong to no one scope.
+
+use super::Tx;
+use crate::domain::{Digest, Event, Result, Scope, Token};
+
+/// Holds the chain of events about tokens.
+const SCOPE: &str = "hcx:access";
+
+impl Tx<'_> {
+    pub fn token(&self, digest: Digest) -> Result<Option<Token>> {
+        self.document("SELECT doc FROM tokens WHERE digest = ?", [digest])
+    }
+
+    /// Oldest first.
+    pub fn tokens(&self) -> Result<Vec<(Digest, Token)>> {
+        let sql = "SELECT digest, doc FROM tokens ORDER BY doc ->> 'created_at'";
+        let rows = self.rows(sql, [], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))?;
+        rows.into_iter().map(|(digest, doc)| Ok((digest, serde_json::from_str(&doc)?))).collect()
+    }
+
+    pub fn save_token(&self, digest: Digest, token: &Token, event: &Event) -> Result<()> {
+        self.execute(
+            "INSERT OR REPLACE INTO tokens (digest, doc) VALUES (?, ?)",
+            (digest, serde_json::to_string(token)?),
+        )?;
+        self.within(&Scope(SCOPE.into()))?.append(event)
+    }
+}

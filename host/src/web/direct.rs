@@ -1,0 +1,76 @@
+//! `/mcp`: the tools, for a client that has no hcx of its own.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::response::Response;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
+use serde_json::{Value, json};
+
+use super::guard::header;
+use super::routes::Site;
+use crate::codex::TurnMeta;
+use crate::config::Toolset;
+use crate::domain::{AgentId, Caller, Code, Result, Scope, Token};
+use crate::mcp::{Backend, Server};
+use crate::ops::operator::about::{About, Place};
+use crate::ops::{self, Operation, Tool};
+
+struct Visitor {
+    site: Arc<Site>,
+    token: Token,
+    scope: Scope,
+    /// The caller, where a call names no Codex thread.
+    fallback: AgentId,
+}
+
+/// No session is kept, so each request stands alone and a restart loses nothing.
+pub async fn respond(site: Arc<Site>, token: Token, request: Request) -> Result<Response> {
+    let (head, body) = request.into_parts();
+    let Some(scope) = header(&head, "x-hcx-scope").map(Scope::named).transpose()?.or(token.scope.clone())
+    else {
+        return Code::InvalidArgument.refuse(
+            "The request names no scope.",
+            "Send the one that `hcx scope` shows, in the header X-Hcx-Scope.",
+        );
+    };
+    token.require_reach(&scope)?;
+    let fallback = AgentId::declared(header(&head, "x-hcx-agent").unwrap_or("mcp")).map_err(|rule| {
+        Code::InvalidArgument.error(format!("X-Hcx-Agent: {rule}."), "Choose another name.")
+    })?;
+
+    // The guard has checked the host and the size.
+    let config = StreamableHttpServerConfig::default()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .disable_allowed_hosts()
+        .with_max_request_body_bytes(usize::MAX);
+    let server = Server(Arc::new(Visitor { site, token, scope, fallback }));
+    let service = StreamableHttpService::new(
+        move || Ok(server.clone()),
+        Arc::new(NeverSessionManager::default()),
+        config,
+    );
+    Ok(service.handle(Request::from_parts(head, body)).await.map(Body::new))
+}
+
+impl Visitor {
+    fn run(&self, caller: Option<Caller>, name: &str, arguments: Value) -> Result<Value> {
+        let caller = caller.unwrap_or_else(|| self.fallback.clone().into());
+        let body = ops::Body::Tool { name: name.into(), arguments, unabridged: false };
+        let outcome = self.site.gateway()?.call(self.token.clone(), self.scope.clone(), caller, body);
+        outcome.inspect_err(|refusal| self.site.metrics.count_refusal(refusal.code))
+    }
+}
+
+impl Backend for Visitor {
+    fn toolsets(&self) -> Result<Vec<Toolset>> {
+        Ok(serde_json::from_value::<Place>(self.run(None, About::NAME, json!({}))?)?.toolsets)
+    }
+
+    fn call(&self, meta: &TurnMeta, tool: &Tool, arguments: Value) -> Result<Value> {
+        self.run(meta.caller(), tool.name, arguments)
+    }
+}

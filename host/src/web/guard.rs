@@ -1,0 +1,83 @@
+//! What a request must show before anything is read or done for it.
+
+use std::time::Duration;
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::config::address_in;
+use crate::domain::{Code, Result};
+
+/// Of all the bodies held at once.
+const ROOM_KIB: u32 = 256 << 10;
+const UPLOAD: Duration = Duration::from_secs(60);
+
+pub fn header<'a>(head: &'a Parts, name: &str) -> Option<&'a str> {
+    str::from_utf8(head.headers.get(name)?.as_bytes()).ok()
+}
+
+/// Keeps out the pages of other sites, also those whose name was pointed at this machine.
+pub fn require_own_site(head: &Parts, hosts: &[String]) -> Result<()> {
+    let name_in = |authority: &str| {
+        authority.parse::<Authority>().map(|it| it.host().to_lowercase()).unwrap_or_default()
+    };
+    let is_listed = |name: &str| hosts.iter().any(|host| name_in(host) == name);
+    let host = header(head, "host").unwrap_or_default();
+    let name = name_in(host);
+    if name != "localhost" && address_in(&name).is_none() && !is_listed(&name) {
+        return Code::Forbidden.refuse(
+            format!("This server does not answer to {host:?}."),
+            "Start it with --host and that name.",
+        );
+    }
+    let origin =
+        header(head, "origin").and_then(|origin| origin.split_once("://")).map(|(_, authority)| authority);
+    if head.headers.contains_key("origin")
+        && !origin.is_some_and(|origin| origin == host || is_listed(&name_in(origin)))
+    {
+        return Code::Forbidden.refuse(
+            "This request comes from another site's page.",
+            "Open the dashboard at the server's own address.",
+        );
+    }
+    Ok(())
+}
+
+/// A link can carry no header, so the page alone also takes its token from the query.
+pub fn secret(head: &Parts) -> Option<&str> {
+    let bearer = header(head, "authorization")
+        .and_then(|it| it.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let linked =
+        head.uri.query().filter(|_| head.uri.path() == "/").and_then(|query| query.strip_prefix("token="));
+    bearer.map(|(_, secret)| secret.trim()).or(linked)
+}
+
+/// Bounds the memory that bodies take.
+pub struct Room(Semaphore);
+
+impl Room {
+    pub fn new() -> Self {
+        Self(Semaphore::new(ROOM_KIB as usize))
+    }
+
+    /// The permit is to be held for as long as the body is.
+    pub async fn read(&self, body: Body, limit: u64) -> Result<(Bytes, Option<SemaphorePermit<'_>>)> {
+        let too_large = || {
+            Code::TooLarge
+                .error(format!("The request is over {limit} bytes, or broke off."), "Send less at a time.")
+        };
+        let size = body.size_hint().exact().unwrap_or(limit);
+        if size > limit {
+            return Err(too_large());
+        }
+        let read = async {
+            let permit = self.0.acquire_many((size >> 10).min(ROOM_KIB.into()) as u32).await.ok();
+            Ok((axum::body::to_bytes(body, limit as usize).await.map_err(|_| too_large())?, permit))
+        };
+        let late = |_| Code::Busy.refuse("The request did not arrive in time.", "Try again.");
+        tokio::time::timeout(UPLOAD, read).await.unwrap_or_else(late)
+    }
+}

@@ -1,0 +1,148 @@
+//! Accepts connections, within bounds, until the process is asked to end.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::{TlsAcceptor, rustls};
+
+use super::Backend;
+use super::routes::Site;
+use crate::domain::{Code, Error, Result};
+
+/// Further ones wait in the system's queue.
+const MAX_CONNECTIONS: usize = 500;
+/// For a handshake, and for the head of each request. It also ends an idle connection.
+const GREETING: Duration = Duration::from_secs(10);
+/// For the requests under way when the server is asked to end.
+const FAREWELL: Duration = Duration::from_secs(5);
+
+pub struct Listening {
+    pub address: SocketAddr,
+    /// The names that it answers to, besides `localhost` and addresses.
+    pub hosts: Vec<String>,
+    /// The certificate chain and its key.
+    pub tls: Option<(PathBuf, PathBuf)>,
+    pub behind_proxy: bool,
+}
+
+/// `announce` gets the server's URL once it listens.
+pub fn serve(backend: Backend, options: Listening, announce: impl FnOnce(&str) -> Result<()>) -> Result<()> {
+    let address = options.address;
+    if !address.ip().is_loopback() && options.tls.is_none() && !options.behind_proxy {
+        return Code::InvalidArgument.refuse(
+            format!("{address} is beyond loopback, where tokens need TLS."),
+            "Give --tls-cert and --tls-key, or --behind-proxy if a proxy in front of it does TLS.",
+        );
+    }
+    let tls = options.tls.as_ref().map(acceptor).transpose()?;
+    let failed = |cause| {
+        Code::InvalidState
+            .error(format!("Cannot listen on {address}: {cause}."), "Choose another address with --listen.")
+    };
+    // Each request holds several files, and the usual soft limit is for a thousand.
+    let files = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum.or(Some(10_240)), ..files });
+
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(failed)?;
+    let outcome = runtime.block_on(async {
+        let listener = TcpListener::bind(address).await.map_err(failed)?;
+        let (mut terminate, mut interrupt) = (
+            signal(SignalKind::terminate()).map_err(failed)?,
+            signal(SignalKind::interrupt()).map_err(failed)?,
+        );
+        let (site, connections) = (Arc::new(Site::new(backend, options.hosts)), GracefulShutdown::new());
+        announce(&format!(
+            "http{}://{}",
+            if tls.is_some() { "s" } else { "" },
+            listener.local_addr().map_err(failed)?
+        ))?;
+        tokio::select! {
+            () = accept(listener, tls, site, &connections) => {}
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        _ = timeout(FAREWELL, connections.shutdown()).await;
+        Ok(())
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+fn acceptor((chain, key): &(PathBuf, PathBuf)) -> Result<TlsAcceptor> {
+    let unusable = |file: &PathBuf, cause: &dyn std::fmt::Display| -> Error {
+        Code::InvalidArgument.error(
+            format!("Cannot use {}: {cause}.", file.display()),
+            "Give a certificate chain and its key, in PEM.",
+        )
+    };
+    let certificates = CertificateDer::pem_file_iter(chain)
+        .and_then(Iterator::collect)
+        .map_err(|cause| unusable(chain, &cause))?;
+    let key = PrivateKeyDer::from_pem_file(key).map_err(|cause| unusable(key, &cause))?;
+    let config =
+        rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .and_then(|config| config.with_no_client_auth().with_single_cert(certificates, key));
+    Ok(Arc::new(config.map_err(|cause| unusable(chain, &cause))?).into())
+}
+
+async fn accept(
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    site: Arc<Site>,
+    connections: &GracefulShutdown,
+) {
+    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        _ = stream.set_nodelay(true);
+        let (tls, site, watcher) = (tls.clone(), site.clone(), connections.watcher());
+        tokio::spawn(async move {
+            match tls {
+                None => converse(stream, site, watcher).await,
+                Some(tls) => {
+                    if let Ok(Ok(stream)) = timeout(GREETING, tls.accept(stream)).await {
+                        converse(stream, site, watcher).await;
+                    }
+                }
+            }
+            drop(place);
+        });
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    site: Arc<Site>,
+    watcher: Watcher,
+) {
+    let service = hyper::service::service_fn(move |request: hyper::Request<_>| {
+        let site = site.clone();
+        async move { Ok::<_, Infallible>(site.respond(request.map(axum::body::Body::new)).await) }
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(GREETING)
+        .max_buf_size(64 << 10)
+        .serve_connection(TokioIo::new(stream), service);
+    if let Err(cause) = watcher.watch(connection).await {
+        tracing::debug!("a connection failed: {cause}");
+    }
+}

@@ -1,0 +1,23 @@
+//! `hcx serve` and `hcx ui`: the dashboard, MCP and a team's clients, over HTTP.
+
+mod direct;
+mod guard;
+mod listener;
+mod metrics;
+mod page;
+mod routes;
+
+use std::path::PathBuf;
+
+pub use listener::{Listening, serve};
+
+use crate::config::Environment;
+use crate::domain::Digest;
+use crate::ops::Gateway;
+
+pub enum Backend {
+    /// Everything, for those who hold one of the ledger's tokens.
+    Team(Gateway),
+    /// The dashboard alone, as one more client of this project, for whoever has its link.
+    Personal { environment: Environment, cwd: PathBuf, secret: Digest },
+}

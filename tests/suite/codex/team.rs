@@ -1,0 +1,82 @@
+use super::*;
+use crate::support::rig::Rig;
+use crate::{assert_has, in_both_codexes};
+
+in_both_codexes!(a_mission_on_one_machine_is_seen_from_another, codex_connects_straight_to_the_server);
+
+fn join(rig: Rig, home: &World) -> (Rig, Served) {
+    let server = Served::start(home, &["serve"]);
+    let rig = Rig { world: server.admit(home, rig.world, &["first"]), ..rig };
+    rig.init("");
+    (rig, server)
+}
+
+fn a_mission_on_one_machine_is_seen_from_another(rig: Rig) {
+    let home = World::new();
+    home.write(home.home.join("config.toml"), "checks.made.run = ['cat', 'api.txt']");
+    let (rig, server) = join(rig, &home);
+    let (world, model, other) = (&rig.world, &rig.model, server.admit(&home, World::new(), &["second"]));
+    assert_has!(
+        world.hcx(&["doctor"]).ok(),
+        "is ready",
+        "first has agent access",
+        format!("Both use app in {}", server.url)
+    );
+
+    let fact = "Database migrations are applied with scripts/migrate.sh";
+    model.script(
+        "/root",
+        [
+            create(json!({})),
+            spawn(json!({ "task_name": "stray" })),
+            allocate(&[spec("api", "terra", json!({}))]),
+        ],
+    );
+    model.script("/root", delegate("t1", "/root/t1_api"));
+    model.script("/root", [approve("t1"), hcx("remember_memory", json!({ "text": fact })), close()]);
+    model.script("/root/t1_api", [patch("api.txt", "made"), submit("t1", &["api.txt"])]);
+    rig.exec(&["go"]);
+
+    assert_completed(&other, model);
+    assert_eq!((model.threads().len(), other.count("spawn_denied")), (2, 1));
+    assert_eq!(
+        other.json(&["usage"])["total"]["tokens"],
+        model.tokens("/root") + model.tokens("/root/t1_api")
+    );
+    assert_eq!(other.task("t1")["evidence"]["checks"][0]["passed"], true);
+    assert_has!(Thread::root(&other, "root").prompt("How do I apply a database migration?"), fact);
+    assert!(!world.home.join("ledger.sqlite").exists());
+
+    home.hcx(&["token", "revoke", "first"]).ok();
+    assert_has!(world.hcx(&["doctor"]).failed(), "unknown or revoked");
+    drop(server);
+    assert_has!(world.hcx(&["doctor"]).failed(), "is unavailable");
+}
+
+fn codex_connects_straight_to_the_server(rig: Rig) {
+    let home = World::new();
+    let (rig, server) = join(rig, &home);
+    let (world, model) = (&rig.world, &rig.model);
+    let connect = |scope: &str| {
+        let mut config: toml_edit::DocumentMut = world.read(".codex/config.toml").parse().unwrap();
+        let entry = format!(
+            "url = '{}/mcp'\nbearer_token_env_var = 'HCX_TOKEN'\nhttp_headers = {{ X-Hcx-Scope = '{scope}' }}",
+            server.url
+        );
+        config["mcp_servers"]["hcx"] = entry.parse::<toml_edit::DocumentMut>().unwrap().into_item();
+        world.write(".codex/config.toml", config.to_string());
+    };
+    connect("other");
+    assert_has!(world.hcx(&["doctor"]).failed(), "the hooks use the scope app");
+    connect("app");
+    world.hcx(&["doctor"]).ok();
+
+    model.script("/root", [create(json!({})), allocate(&[spec("api", "terra", json!({}))])]);
+    model.script("/root", delegate("t1", "/root/t1_api").into_iter().chain([approve("t1"), close()]));
+    model.script("/root/t1_api", [submit("t1", &["api.txt"]), submit("t1", &[])]);
+    rig.exec(&["go"]);
+
+    assert_completed(world, model);
+    assert_has!(model.last("/root/t1_api").shown(), "Objective of api", "connected straight to the server");
+    assert_eq!(world.json(&["usage"])["by_task"][1]["tokens"], model.tokens("/root/t1_api"));
+}
