@@ -249,6 +249,8 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Re
 }
 
 impl Settings {
+    pub const BUILT_IN: [(&str, PolicySource); 5] = merge::BUILT_IN;
+
     pub fn defaults() -> Result<Self> {
         merge::merge(&File::default(), &File::default())
     }

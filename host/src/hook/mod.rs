@@ -18,7 +18,7 @@ use crate::config::{Environment, Home, PolicySpec, Project, Settings, Toolset, W
 use crate::domain::{Code, Result};
 use crate::ops::gather::liveness;
 use crate::ops::{Client, HookCall};
-use crate::policy::Policies;
+use crate::policy::{self, Gate, Policies};
 
 /// Room for any patch that a model can write.
 const MAX_INPUT_BYTES: u64 = 32 << 20;
@@ -61,6 +61,13 @@ pub fn respond(home: Option<Home>, environment: Result<Environment>, input: Hook
         let input = input.clone();
         move || _ = sender.send(environment.and_then(|environment| decide(environment, &input)))
     });
+    // This thread would only wait, so it gets ready what the other is about to ask.
+    if event == HookEvent::PreToolUse
+        && let Some(home) = &home
+        && home.mission_marker(&input.session).is_ok_and(|it| it.is_some())
+    {
+        policy::preload(home, &[Gate::Budget, Gate::Tool]);
+    }
     let outcome = worker.ok().and_then(|_| receiver.recv_timeout(deadline(&input)).ok());
     let outcome = outcome.unwrap_or_else(|| Code::Busy.refuse("It did not finish in time.", "Try again."));
     outcome.unwrap_or_else(|cause| fault::answer(home.as_ref(), &input, &cause)).render(event)

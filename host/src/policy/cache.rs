@@ -9,7 +9,7 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::{sandbox, v1};
-use crate::config::Home;
+use crate::config::{Home, PolicySource, Settings};
 use crate::domain::Digest;
 
 fn linked() -> MutexGuard<'static, HashMap<Digest, v1::Linked>> {
@@ -26,7 +26,9 @@ fn path(folder: &Path, engine: &Engine, digest: Digest) -> PathBuf {
 
 /// The component with this digest, if it has been compiled and its cache file is whole.
 pub fn find(folder: &Path, digest: Digest) -> Option<v1::Linked> {
-    if let Some(known) = linked().get(&digest) {
+    // Held throughout, so that a second thread waits for this load and does not repeat it.
+    let mut linked = linked();
+    if let Some(known) = linked.get(&digest) {
         return Some(known.clone());
     }
     let engine = sandbox::engine().ok()?;
@@ -43,7 +45,7 @@ pub fn find(folder: &Path, digest: Digest) -> Option<v1::Linked> {
     // which agents cannot write, and the checksum shows that they are still as `compile` wrote them.
     #[expect(unsafe_code)]
     let component = unsafe { Component::deserialize(engine, code) }.ok()?;
-    Some(linked().entry(digest).insert_entry(v1::link(&component).ok()?).get().clone())
+    Some(linked.entry(digest).insert_entry(v1::link(&component).ok()?).get().clone())
 }
 
 /// `digest` is that of `wasm`.
@@ -80,4 +82,16 @@ fn gates_path(folder: &Path, digest: Digest) -> PathBuf {
 pub fn gates(folder: &Path, digest: Digest) -> Option<Vec<v1::Gate>> {
     let names: Vec<String> = serde_json::from_slice(&std::fs::read(gates_path(folder, digest)).ok()?).ok()?;
     names.iter().map(|name| v1::Gate::named(name)).collect()
+}
+
+/// Links these built-ins ahead of their use, if they are compiled, and compiles nothing.
+pub fn preload(home: &Home, gates: &[v1::Gate]) {
+    for (_, source) in &Settings::BUILT_IN {
+        if let PolicySource::BuiltIn { gate, wasm } = source
+            && gates.iter().any(|it| it.name() == *gate)
+        {
+            find(&home.policy_cache(), Digest::of(wasm));
+            _ = sandbox::watchdog();
+        }
+    }
 }

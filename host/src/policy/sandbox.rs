@@ -1,6 +1,6 @@
 //! The limits that every call into a component runs under.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
@@ -30,9 +30,30 @@ pub fn engine() -> wasmtime::Result<&'static Engine> {
             .memory_reservation(MEMORY_BYTES as u64)
             .memory_guard_size(64 << 10)
             .memory_reservation_for_growth(0);
+        // A hook loads a component to call it once, so whatever only pays off later is left out.
+        config
+            .memory_init_cow(false)
+            .generate_address_map(false)
+            .native_unwind_info(false)
+            .wasm_backtrace_max_frames(None);
         Engine::new(&config)
     });
     ENGINE.as_ref().map_err(|cause| wasmtime::format_err!("{cause:#}"))
+}
+
+/// One thread, which ticks the epoch at each deadline that it is sent, and otherwise sleeps.
+pub fn watchdog() -> wasmtime::Result<&'static mpsc::Sender<Instant>> {
+    static WATCHDOG: LazyLock<wasmtime::Result<mpsc::Sender<Instant>>> = LazyLock::new(|| {
+        let (engine, (sender, deadlines)) = (engine()?, mpsc::channel::<Instant>());
+        std::thread::Builder::new().spawn(move || {
+            for deadline in deadlines {
+                std::thread::sleep(deadline.saturating_duration_since(Instant::now()));
+                engine.increment_epoch();
+            }
+        })?;
+        Ok(sender)
+    });
+    WATCHDOG.as_ref().map_err(|cause| wasmtime::format_err!("{cause:#}"))
 }
 
 /// Runs `call` on a fresh instance, and also returns the fuel that it used. An error says in plain words what stopped it.
@@ -61,16 +82,9 @@ pub fn run<T>(
     store.epoch_deadline_callback(move |_| {
         Ok(if started.elapsed() < DEADLINE { UpdateDeadline::Continue(1) } else { UpdateDeadline::Interrupt })
     });
-    let (_running, finished) = mpsc::channel::<()>();
-    let engine = linked.engine().clone();
-    let watchdog = std::thread::Builder::new().spawn(move || {
-        if finished.recv_timeout(DEADLINE) == Err(RecvTimeoutError::Timeout) {
-            engine.increment_epoch();
-        }
-    });
     let fuel = BASE_FUEL + FUEL_PER_INPUT_BYTE * input_bytes as u64;
     let attempt = || {
-        watchdog?;
+        watchdog()?.send(started + DEADLINE)?;
         store.set_fuel(fuel)?;
         let instance = linked.instantiate(&mut store)?;
         call(&mut Guest { linked, store: &mut store, instance })

@@ -13,7 +13,7 @@ use crate::config::Home;
 use crate::domain::{Code, Error, Result, Scope};
 
 /// Every process that opens an idle ledger reads its whole log, so the log is kept short.
-const MAX_LOG_BYTES: u64 = 256 << 10;
+const MAX_LOG_BYTES: u64 = 128 << 10;
 
 pub struct Ledger {
     pub(super) connection: Connection,
