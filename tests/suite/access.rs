@@ -147,6 +147,7 @@ fn each_tool_refuses_the_tokens_that_it_should() {
     }
     assert_eq!(Thread::root(&reader, "root").prompt("Always use tabs"), "");
     assert_eq!(reader.task("t1")["state"], "ready");
+    reader.operator().ok("message_poll", json!({ "claim": false, "wait_seconds": 0.1 }));
     for line in [
         "mission pause",
         "mission cancel",

@@ -13,7 +13,7 @@ fn two_agents(world: &World) {
 }
 
 /// A `codex` that runs this shell script.
-fn stand_in(world: &mut World, script: &str) {
+pub fn stand_in(world: &mut World, script: &str) {
     let path = world.user.join("codex");
     world.write(&path, format!("#!/bin/sh\n{script}\n"));
     std::fs::set_permissions(&path, PermissionsExt::from_mode(0o755)).unwrap();
@@ -145,6 +145,7 @@ fn mistakes_are_named() {
         ("stop-agent --from a --agent b", "owner or the operator"),
         ("start-worker --from a --agent w", "codex program was not found"),
         ("logs --agent b", "has no log"),
+        ("poll --agent b --wait nan", "0 or more"),
     ] {
         let ran = world.hcx(&["bus"].into_iter().chain(line.split(' ')).collect::<Vec<_>>());
         assert!(ran.code != Some(0) && ran.stderr.contains(expected), "{line}: {ran:?}");
@@ -200,6 +201,25 @@ fn every_way_that_codex_can_end_answers_the_sender() {
             assert_eq!(reply["failed"] == true, expected != "fine");
             eventually("nothing is left", || rig::processes().iter().all(|it| !it.contains("sleep 600")));
         }
+    });
+}
+
+#[test]
+fn a_workers_tasks_go_to_its_loop_alone() {
+    isolated(|| {
+        let mut world = World::new();
+        stand_in(&mut world, "sleep 600");
+        world.bus("start-worker --from a --agent w --text first", &[]);
+        world.bus("send --from a --to w --type task --text second", &[]);
+        assert_eq!(world.bus("poll --agent a.w --claim", &[])["messages"], json!([]));
+        assert_has!(
+            world.hcx(&["bus", "poll", "--agent", "w", "--wait", "1"]).failed(),
+            "Did you mean `a.w`"
+        );
+        world.bus("spawn-codex --from a --agent once --text only", &[]);
+        let late =
+            world.hcx(&["bus", "send", "--from", "a", "--to", "once", "--type", "task", "--text", "late"]);
+        assert_has!(late.failed(), "one task alone");
     });
 }
 

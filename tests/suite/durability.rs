@@ -106,6 +106,7 @@ fn a_damaged_foreign_or_newer_ledger_is_named_and_left_as_it_is() {
     for (content, says) in [
         (spoiled_by("PRAGMA user_version = 99"), "newer hcx"),
         (spoiled_by("PRAGMA application_id = 7"), "not an hcx ledger"),
+        (vec![], "is empty"),
         (b"some notes".repeat(1_000), "hcx restore"),
         (whole[..whole.len() / 2].to_vec(), "hcx restore"),
     ] {
@@ -117,12 +118,18 @@ fn a_damaged_foreign_or_newer_ledger_is_named_and_left_as_it_is() {
 }
 
 #[test]
-fn the_log_of_a_ledger_that_was_moved_aside_stays_out_of_the_next() {
+fn a_ledger_that_was_moved_aside_keeps_its_log_and_artifacts() {
     let world = World::new();
-    world.mission(&[]);
+    world.mission(&[]).ok("artifact_put", json!({ "text": "kept" }));
+    Ran::of(
+        world.command("find").arg(&world.home).args(["-exec", "touch", "-d", "2001-01-01", "{}", "+"]),
+        b"",
+    )
+    .ok();
     std::fs::rename(world.home.join("ledger.sqlite"), world.home.join("old")).unwrap();
     assert_eq!(world.json(&["status"])["missions"], json!([]));
     assert!(world.home.join("ledger.sqlite.aside-1-wal").exists());
+    assert_eq!(world.json(&["gc"])["artifacts"], 0);
 }
 
 #[test]

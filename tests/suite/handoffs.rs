@@ -27,6 +27,8 @@ fn a_retry_makes_no_second_boundary_and_the_next_session_learns_what_changed() {
         r#""mission_id":"m1""#,
         world.git(&["rev-parse", "HEAD"]).trim()
     );
+    world.write("added.rs", "1");
+    assert_has!(first.ok("handoff_current_work", notes("one", "Half done")), "h1", "added.rs");
     second.refused("continue_handoff", json!({}), "not_found");
     assert_eq!([(); 2].map(|()| hand_off(&world, "one")), [1, 1]);
     assert_eq!((world.count("handoff_prepared"), world.count("handoff_committed")), (1, 1));

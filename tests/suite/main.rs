@@ -15,6 +15,7 @@ mod mcp;
 mod memory;
 mod people;
 mod policies;
+mod released;
 mod retrieval;
 mod setup;
 mod support;

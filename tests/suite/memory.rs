@@ -76,6 +76,24 @@ fn forgetting_leaves_no_byte_of_the_text() {
 }
 
 #[test]
+fn forgetting_takes_the_prompts_that_said_it_in_other_words_and_no_others() {
+    let world = World::new();
+    for prompt in ["Remember that our client is Lemurzz", "клиент это Лемурзз", "Run the test again"]
+    {
+        Thread::root(&world, "root").prompt(prompt);
+    }
+    for (text, left) in
+        [("...", 3), ("test", 3), ("The project's client is Lemurzz.", 2), ("Клиент это Лемурзз", 1)]
+    {
+        world
+            .hcx(&["memory", "forget", world.json(&["memory", "add", text])["memory_id"].as_str().unwrap()])
+            .ok();
+        assert_eq!(world.rows("sources"), left, "{text}");
+    }
+    assert_has!(world.json(&["memory", "add", "DB_PASS=hunter2"])["warnings"], "secret", "forget k5");
+}
+
+#[test]
 fn a_thread_is_shown_a_memory_once_between_compactions() {
     let world = World::new();
     remember(&world, FACT);

@@ -47,6 +47,11 @@ fn files_and_checks_stay_on_the_machine_that_made_the_result() {
 
     assert_has!(second.agent("judge").refused("result_check", id("t1"), "forbidden"), "another machine");
     second.agent("sol").refused("task_cancel", because("t1"), "forbidden");
+    second.agent("sol").refused(
+        "mission_attach",
+        json!({ "mission_id": "m1", "takeover": true }),
+        "forbidden",
+    );
     assert_eq!(sol.ok("result_verify", approval("t1"))["committed"], true);
     let task = second.task("t1");
     assert_eq!(task["candidate"]["producer"], "worker@first");
@@ -93,6 +98,28 @@ fn mail_crosses_machines_and_a_name_stays_with_its_token() {
     second.bus("reply --from cli-b --message b1 --text done", &[]);
     assert_has!(second.hcx(&["bus", "poll", "--agent", "cli-a"]).failed(), "belongs to another token");
     assert_eq!(first.bus("poll --agent cli-a", &[])["messages"][0]["text"], "done");
+}
+
+#[test]
+fn a_worker_serves_through_the_server_for_whoever_started_it_last() {
+    rig::isolated(|| {
+        let (home, server, ..) = team("");
+        for name in ["boss", "deputy"] {
+            let mut client = server.admit(&home, World::new(), &[name, "--access", "operator"]);
+            crate::bus::stand_in(
+                &mut client,
+                r#"echo '{"type":"thread.started","thread_id":"one"}'; exit 3"#,
+            );
+            client.bus("start-worker --agent w --replace", &[]);
+            for _ in 0..2 {
+                client.bus("send --to w --type task --text go", &[]);
+                assert_has!(
+                    client.bus("poll --claim --wait 60", &[])["messages"][0]["text"],
+                    "exit status: 3"
+                );
+            }
+        }
+    });
 }
 
 #[test]
@@ -200,7 +227,9 @@ fn beyond_loopback_both_sides_need_tls() {
     );
     assert_has!(client.hcx(&["status"]).ok(), "No missions yet");
     client.set("HCX_URL", "https://127.0.0.1:1");
-    assert_has!(client.hcx(&["status"]).failed(), "no usable token");
+    ["status", "export"]
+        .iter()
+        .for_each(|command| assert_has!(client.hcx(&[command]).failed(), "no usable token"));
 }
 
 #[test]

@@ -67,6 +67,7 @@ fn a_restore_keeps_what_it_replaces_and_a_noted_head_shows_the_loss() {
     });
     let damaged = world.json(&["restore", "copy", "--force"])["kept"].as_str().unwrap().to_owned();
     assert_eq!((head(&world), &world.read(damaged)[..7]), (early, "damaged"));
+    assert_has!(world.json(&["memory", "forget", "k1"])["warnings"], kept);
     world.set("HCX_DB", kept);
     assert_eq!(head(&world), late);
 }
@@ -81,7 +82,7 @@ fn a_damaged_artifact_is_named_and_a_restore_repairs_it() {
         world.operator().refused("artifact_get", json!({ "sha256": sha256 }), "storage_error"),
         "no longer matches"
     );
-    assert_has!(world.json(&["backup", "second"])["warnings"][0], "no longer matches");
+    assert_has!(world.hcx(&["backup", "second"]).failed(), "no longer matches", "Copied");
     world.hcx(&["restore", "copy", "--force"]).ok();
     assert_eq!(world.operator().ok("artifact_get", json!({ "sha256": sha256 }))["text"], "made");
 }

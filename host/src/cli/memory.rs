@@ -1,5 +1,6 @@
 //! `hcx memory`.
 
+use crate::ops::memory::erasing;
 use serde_json::json;
 
 use super::ask;
@@ -17,7 +18,7 @@ pub enum Memory {
     List {
         #[arg(long, default_value = "active", value_parser = ["active", "candidate", "retired", "rejected", "all"])]
         state: String,
-        #[arg(long, short = 'n', default_value_t = 50)]
+        #[arg(long, short = 'n', default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
         limit: u32,
     },
     /// Search in plain words
@@ -74,7 +75,7 @@ impl Memory {
             Self::Add { text, kind } => {
                 ask::<writing::Remember>(json!({ "text": text.join(" "), "kind": kind }))?
             }
-            Self::Forget { memory } => ask::<writing::Forget>(json!({ "memory_id": memory }))?,
+            Self::Forget { memory } => ask::<erasing::Forget>(json!({ "memory_id": memory }))?,
             Self::Retire { memory } if memory.contains('@') => {
                 ask::<writing::Retire>(json!({ "citation": memory }))?
             }

@@ -215,7 +215,7 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::Ui(ui) => ui.run(output),
         Command::Serve(serve) => serve.run(output),
         Command::Token(token) => token.run(output),
-        Command::Backup(backup) => backup.run(output),
+        Command::Backup(backup) => return backup.run(output),
         Command::Restore(restore) => restore.run(output),
         Command::Export(export) => export.run(),
         Command::Gc(gc) => gc.run(output),

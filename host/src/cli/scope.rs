@@ -43,7 +43,7 @@ fn show(output: &Output) -> Result<()> {
         ScopeSource::Path => "it is the project's path, and there is no remote `origin`",
     };
     // Settings that do not load are for the other commands to report.
-    let server = Settings::for_client(&environment, &project).ok().and_then(|settings| settings.server);
+    let server = Settings::server(&environment).unwrap_or_default();
     // Enough to tell two tokens apart.
     let token = server.as_ref().map(|server| format!("{:.8}", Digest::of(&server.token.0).to_string()));
     let ledger = server.map_or(environment.home.ledger.to_string_lossy().into(), |server| server.url);

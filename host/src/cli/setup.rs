@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::output::{BOLD, Output, paint, paragraph, remark};
-use crate::config::Environment;
+use crate::config::{Environment, Settings};
 use crate::domain::text::printable;
 use crate::domain::{Code, Error, Result};
 use crate::install::{Change, Edits, Installer, Route, Site};
@@ -102,7 +102,8 @@ impl Init {
         }
         let skill = if matches!(route, Route::Plugin { .. }) { "$hcx:prism" } else { "$prism" };
         steps.push(format!("Check it with `hcx doctor`, then type `{skill} <mission>` in Codex."));
-        let server = super::client().ok().and_then(|client| client.machine.settings.server);
+        let server =
+            Environment::load().and_then(|environment| Settings::server(&environment)).unwrap_or_default();
         let place = server.map_or(format!("in {}, on this machine only", site.home.root.display()), |it| {
             format!("on {}", it.url)
         });

@@ -1,6 +1,7 @@
 //! Backing up, restoring, exporting and clearing up.
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use serde_json::json;
 
@@ -14,12 +15,12 @@ use crate::ops::upkeep;
 /// In team mode this machine's ledger is not the one in use.
 fn own_home() -> Result<Home> {
     let environment = Environment::load()?;
-    match Settings::for_client(&environment, &Project::find(".".as_ref())?).map(|settings| settings.server) {
-        Ok(Some(server)) => Code::InvalidState.refuse(
+    match Settings::server(&environment)? {
+        Some(server) => Code::InvalidState.refuse(
             format!("The ledger is on {}.", server.url),
             "Run this on that machine, with no HCX_URL.",
         ),
-        _ => Ok(environment.home),
+        None => Ok(environment.home),
     }
 }
 
@@ -30,7 +31,8 @@ pub struct Backup {
 }
 
 impl Backup {
-    pub fn run(self, output: &Output) -> Result<()> {
+    /// Fails if anything was left out, so that a scheduled one is noticed.
+    pub fn run(self, output: &Output) -> Result<ExitCode> {
         let copied = with_progress("Copying", || upkeep::backup(&own_home()?, &self.folder))?;
         let (events, artifacts) = (copied.chains.iter().map(|it| it.events).sum::<i64>(), copied.artifacts);
         output.show(&json!(copied), || {
@@ -38,7 +40,8 @@ impl Backup {
                 "Copied {events} events and {artifacts} artifacts to {}.",
                 self.folder.display()
             ))
-        })
+        })?;
+        Ok(if copied.warnings.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 

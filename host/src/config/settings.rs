@@ -225,6 +225,12 @@ impl File {
         Ok(file)
     }
 
+    fn server(self, environment: &Environment) -> Result<Option<Server>> {
+        let mut entry = self.server.unwrap_or_default();
+        entry.ca_file = entry.ca_file.map(|file| environment.home.root.join(file));
+        Server::choose(&environment.server, &entry)
+    }
+
     pub fn governs(&self) -> bool {
         !self.budget.ceiling.is_empty()
             || !self.roles.is_empty()
@@ -267,15 +273,18 @@ impl Settings {
     pub fn for_client(environment: &Environment, project: &Project) -> Result<Self> {
         let user = File::read(environment.home.settings_file())?;
         let mut settings = merge::merge(&user, &File::read(project.settings_file())?)?;
-        let mut entry = user.server.unwrap_or_default();
-        entry.ca_file = entry.ca_file.map(|file| environment.home.root.join(file));
-        settings.server = Server::choose(&environment.server, &entry)?;
+        settings.server = user.server(environment)?;
         if settings.server.is_some() {
             settings.policies.clear();
             settings.toolsets =
                 Toolset::ALL.into_iter().filter(|&set| set == Toolset::Ledger || settings.has(set)).collect();
         }
         Ok(settings)
+    }
+
+    /// The team's server, whatever the project.
+    pub fn server(environment: &Environment) -> Result<Option<Server>> {
+        File::read(environment.home.settings_file())?.server(environment)
     }
 
     /// What a server applies to one scope.

@@ -15,6 +15,7 @@ mod meter;
 mod mission;
 mod path;
 pub mod prompt;
+pub mod secrets;
 mod task;
 pub mod text;
 mod time;

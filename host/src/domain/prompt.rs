@@ -1,40 +1,18 @@
-//! What is taken out of a person's prompt: its secrets, and its standing instructions.
+//! The sentences of a person's prompt, and the standing instructions among them.
 
-use std::borrow::Cow;
-use std::sync::LazyLock;
-
-use regex::bytes::Regex;
+use super::secrets::REDACTED;
 
 pub const MAX_CAPTURED_CHARS: usize = 200_000;
-const REDACTED: &str = "[redacted]";
 const MAX_STATEMENT_BYTES: usize = 600;
-
-/// In each, the first group is what stays.
-const SECRETS: [&str; 6] = [
-    r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|$)",
-    r"()\b(?:(?:sk|rk|pk)[-_]|gh[opsur]_|github_pat_|glpat-|xox[a-z]-|npm_|hf_|hcx_|pypi-|AIza|A[KS]IA)[\w-]{16,}",
-    r"()\beyJ[\w-]{8,}\.[\w-]+\.[\w-]*",
-    r"(://[^\s:/@]*:)[^\s/]+(?<after>@)",
-    r"(?i)(\bbearer\s+|\bauthorization\W+basic\s+)[\w.~+/=-]{12,}",
-    r#"(?i)((?:pass(?:word|wd|phrase)|pwd|secret|token|(?:api|access|private)[ _-]?key)(?:[_-]\w+)?["']?[ \t]*[:=][ \t]*|\bpass(?:word|phrase) is |--(?:password|token|api-key) )(?:"[^"\n]+"|'[^'\n]+'|\S{4,})"#,
-];
-
-/// Replaces what looks like a secret. One with no known shape and no label beside it gets through.
-pub fn redacted(prompt: &str) -> String {
-    static PATTERNS: LazyLock<Vec<Regex>> =
-        LazyLock::new(|| SECRETS.iter().flat_map(|it| Regex::new(&format!("(?-u){it}"))).collect());
-    let replacement = format!("${{1}}{REDACTED}${{after}}");
-    let bytes = PATTERNS.iter().fold(Cow::from(prompt.as_bytes()), |text, pattern| {
-        pattern.replace_all(&text, replacement.as_bytes()).into_owned().into()
-    });
-    String::from_utf8_lossy(&bytes).into()
-}
 
 /// Each ends with its punctuation. A full stop inside a path or a number ends none.
 pub fn sentences(text: &str) -> impl Iterator<Item = &str> {
-    let mut last = ' ';
+    let mut last = [' '; 3];
     let ends = move |c: char| {
-        "\n。！？".contains(c) | (".!?".contains(std::mem::replace(&mut last, c)) && c.is_whitespace())
+        // Nor does that of "e.g.".
+        let is_stop = ".!?".contains(last[2]) && !(last[0] == '.' && last[1].is_alphabetic());
+        last = [last[1], last[2], c];
+        "\n。！？".contains(c) || is_stop && c.is_whitespace()
     };
     text.split_inclusive(ends).map(str::trim).filter(|sentence| !sentence.is_empty())
 }
@@ -56,7 +34,7 @@ fn statement(sentence: &str) -> Option<String> {
             .find_map(|it| text.get(it.len()..).filter(|_| text[..it.len()].eq_ignore_ascii_case(it)));
         rest.map(|rest| rest.trim_start_matches([' ', ',', ':', '，', '：']))
     }
-    let mut text = sentence.trim_start_matches(['-', '*', ' ']);
+    let mut text = sentence.trim_start_matches(|c: char| "-*•) ".contains(c) || c.is_ascii_digit());
     while let Some(rest) = after(text, &["please ", "also ", "also,", "and ", "oh,", "btw,", "请"]) {
         text = rest;
     }
@@ -78,34 +56,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn secrets_go_and_the_words_around_them_stay() {
-        let random = "a1B2c3D4e5F6g7H8i9J0";
-        for (prompt, expected) in [
-            (format!("use sk-proj-{random} now"), "use [redacted] now"),
-            (format!("ghp_{random}, AKIA{random}"), "[redacted], [redacted]"),
-            (format!("eyJ{random}.{random}.{random}"), "[redacted]"),
-            ("postgres://app:p@ss@db/x".into(), "postgres://app:[redacted]@db/x"),
-            (format!("-H 'Authorization: Bearer {random}'"), "-H 'Authorization: Bearer [redacted]'"),
-            ("DB_PASSWORD=hünter2 make".into(), "DB_PASSWORD=[redacted] make"),
-            (r#"{"api_key": "two words"}"#.into(), r#"{"api_key": [redacted]}"#),
-            ("my password is hunter2".into(), "my password is [redacted]"),
-            (
-                "a\n-----BEGIN RSA PRIVATE KEY-----\nMII\n-----END RSA PRIVATE KEY-----\nb".into(),
-                "a\n[redacted]\nb",
-            ),
-            (
-                "count tokens: 5000 for task-runner at http://host:80/a".into(),
-                "count tokens: 5000 for task-runner at http://host:80/a",
-            ),
-        ] {
-            assert_eq!(redacted(&prompt), expected);
-        }
-    }
-
-    #[test]
     fn only_explicit_statements_are_taken() {
         let prompt = "Fix it. Please remember that CI runs v1.2 on arm64! It always fails. Never mind the docs.\n\
-            - never edit gen/api.rs\n> Always quoted.\n```\nalways fenced\n```\nRemember when we met? Always use [redacted].\n请记住：周五不发布。";
-        assert_eq!(statements(prompt), ["CI runs v1.2 on arm64!", "never edit gen/api.rs", "周五不发布。"]);
+            2) never edit e.g. gen/api.rs\n> Always quoted.\n```\nalways fenced\n```\nRemember when we met? Always use [redacted].\n请记住：周五不发布。";
+        assert_eq!(
+            statements(prompt),
+            ["CI runs v1.2 on arm64!", "never edit e.g. gen/api.rs", "周五不发布。"]
+        );
     }
 }

@@ -126,15 +126,26 @@ pub fn of_query(text: &str) -> Vec<Word> {
 
 fn split(text: &str, is_query: bool) -> Vec<Word> {
     let (runs, mut words) = (runs(text), Vec::new());
-    let stops: Vec<_> = runs.iter().filter_map(|(_, run)| STOP_WORDS.get(&folded(run))).collect();
+    let stops: Vec<_> = runs
+        .iter()
+        .filter(|(_, run)| !is_acronym(run))
+        .filter_map(|(_, run)| STOP_WORDS.get(&folded(run)))
+        .collect();
     let votes = |index: usize| stops.iter().filter(|&&bits| bits >> index & 1 == 1).count();
     let language = (0..LANGUAGES.len()).rev().max_by_key(|&index| votes(index)).unwrap_or(0);
-    let stemmers =
-        if is_query && stops.is_empty() { &LANGUAGES[1..] } else { &LANGUAGES[language..=language] };
+    // One stop word of another language may as well be an English word, such as "bin".
+    let stop_languages = if votes(language) > 1 { 1 | 1 << language } else { 1 };
+    let stemmers = if is_query && votes(0) == 0 && stop_languages == 1 {
+        &LANGUAGES[1..]
+    } else {
+        &LANGUAGES[language..=language]
+    };
     let is_all_kana = runs.iter().all(|(script, _)| *script == Script::Hiragana);
     for (script, run) in runs {
         match script {
-            Script::Spaced => words.extend(spaced(&run, 1 | 1 << language, stemmers)),
+            Script::Spaced => {
+                words.extend(spaced(&run, if is_acronym(&run) { 1 } else { stop_languages }, stemmers))
+            }
             Script::Han => {
                 let run = HAN_STOP_WORDS.split(' ').fold(run, |run, stop| run.replace(stop, " "));
                 for part in run.split(|c| c == ' ' || HAN_STOPS.contains(c)) {
@@ -159,6 +170,10 @@ fn split(text: &str, is_query: bool) -> Vec<Word> {
     let mut seen = HashSet::new();
     words.retain(|word| seen.insert(word.terms.clone()));
     words
+}
+
+fn is_acronym(run: &str) -> bool {
+    run.len() > 1 && run.bytes().all(|byte| byte.is_ascii_uppercase())
 }
 
 /// An identifier is also split into its parts, each of which the whole matches too.

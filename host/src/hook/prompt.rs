@@ -4,7 +4,7 @@ use std::fs::File;
 
 use crate::codex::{HookEvent, HookInput};
 use crate::config::{Environment, Home, Settings, Toolset};
-use crate::domain::prompt::{MAX_CAPTURED_CHARS, redacted};
+use crate::domain::{prompt::MAX_CAPTURED_CHARS, secrets::redacted};
 use crate::ops::Prompt;
 use crate::ops::bus::PROMPT_OPENING;
 

@@ -2,6 +2,7 @@
 
 use super::Tool;
 use super::bus::{duty, history, mail, presence, workers};
+use super::memory::erasing;
 use super::memory::{capture, contracts, handoffs, inspect, recall, workstreams, writing};
 use super::operator::{about, policies, timeline, tokens};
 use super::operator::{audit, decisions, missions as control, status, usage};
@@ -41,7 +42,7 @@ const WORKER: &[Tool] = tools![Some(Toolset::Bus); workers::Serve, duty::Next, d
 const OPERATOR: &[Tool] = tools![None;
     status::Status, usage::Usage, audit::Log, audit::Verify, audit::Download, decisions::Decisions,
     control::List, control::SetBudget, control::SetPaused,
-    inspect::List, inspect::Show, writing::Forget, capture::Flush, handoffs::List, workstreams::SetBinding,
+    inspect::List, inspect::Show, erasing::Forget, capture::Flush, handoffs::List, workstreams::SetBinding,
     about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,
     artifacts::Upload,
 ];

@@ -19,6 +19,25 @@ impl Ledger {
             .map_err(|cause| Error::storage(file, cause))
     }
 
+    /// What restores and upgrades have left beside it.
+    pub fn earlier_copies(&self) -> Vec<PathBuf> {
+        let prefixes =
+            [".aside-", ".v"].map(|suffix| beside(&self.path, suffix).into_os_string().into_encoded_bytes());
+        let files = self
+            .path
+            .parent()
+            .and_then(|folder| folder.read_dir().ok())
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|it| it.path());
+        files
+            .filter(|file| {
+                prefixes.iter().any(|prefix| file.as_os_str().as_encoded_bytes().starts_with(prefix))
+            })
+            .collect()
+    }
+
     /// Reads every page.
     pub fn require_sound(&self) -> Result<()> {
         let verdict: String = self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;

@@ -13,7 +13,10 @@ use crate::config::Home;
 use crate::domain::{Code, Error, Result, Scope};
 
 /// Every process that opens an idle ledger reads its whole log, so the log is kept short.
-const MAX_LOG_BYTES: u64 = 128 << 10;
+const MAX_LOG_BYTES: u64 = 256 << 10;
+
+const IF_DAMAGED: &str =
+    "If it is damaged, run `hcx restore --force` with a backup, or move it aside to start afresh.";
 
 pub struct Ledger {
     pub(super) connection: Connection,
@@ -25,7 +28,11 @@ impl Ledger {
     /// `patience` bounds each wait for another writer.
     pub fn open(home: &Home, patience: Duration) -> Result<Self> {
         let path = home.ledger.canonicalize().unwrap_or_else(|_| home.ledger.clone());
-        let exists = || path.metadata().is_ok_and(|file| file.len() > 0);
+        // SQLite would take it for a new database, and delete its log.
+        if path.metadata().is_ok_and(|file| file.len() == 0) {
+            return Code::StorageError.refuse(format!("The ledger {} is empty.", path.display()), IF_DAMAGED);
+        }
+        let exists = || path.exists();
         if !exists() {
             Home::create_folder(&home.root)?;
             Home::create_folder(path.parent().unwrap_or(&path))?;
@@ -148,9 +155,7 @@ impl From<rusqlite::Error> for Error {
             Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
                 "Check the disk's free space, then try again."
             }
-            _ => {
-                "If it is damaged, run `hcx restore --force` with a backup, or move it aside to start afresh."
-            }
+            _ => IF_DAMAGED,
         };
         Code::StorageError.error(format!("The ledger failed: {cause}."), hint)
     }

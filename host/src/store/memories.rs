@@ -60,11 +60,8 @@ impl Tx<'_> {
     }
 
     /// Leaves only `tombstone`. The text is still in free pages until `Ledger::scrub`.
-    pub fn erase_memory(&self, tombstone: &Memory) -> Result<()> {
-        for earlier in self.revisions(tombstone.id)?.iter().filter(|it| !it.text.is_empty()) {
-            let sql = "DELETE FROM sources WHERE scope = ? AND (id = ? OR instr(lower(text), lower(?)))";
-            self.execute(sql, (self.scope, earlier.source, earlier.text.trim_end_matches('.')))?;
-        }
+    pub fn erase_memory(&self, tombstone: &Memory, sources: &[i64]) -> Result<()> {
+        sources.iter().try_for_each(|id| self.execute("DELETE FROM sources WHERE id = ?", [id]))?;
         self.execute("DELETE FROM memory_revisions WHERE scope = ? AND id = ?", (self.scope, tombstone.id))?;
         self.save_memory(tombstone)?;
         self.execute("INSERT INTO memory_index (memory_index) VALUES ('optimize')", [])

@@ -30,6 +30,11 @@ impl Tx<'_> {
         self.sources("id > (SELECT flushed FROM scopes WHERE id = ?1) ORDER BY id LIMIT ?2", limit.into())
     }
 
+    /// Oldest first.
+    pub fn sources_after(&self, id: i64) -> Result<Vec<Source>> {
+        self.sources("id > ?2 ORDER BY id LIMIT 100", id)
+    }
+
     pub fn source(&self, id: i64) -> Result<Option<Source>> {
         Ok(self.sources("id = ?2", id)?.pop())
     }

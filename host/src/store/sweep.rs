@@ -39,6 +39,11 @@ impl Tx<'_> {
         )
     }
 
+    /// None while nothing has happened in this ledger.
+    pub fn first_event_at(&self) -> Result<Option<Timestamp>> {
+        self.value("SELECT min(at) FROM events WHERE scope IN (SELECT id FROM scopes) AND seq = 1", [])
+    }
+
     /// Returns how many there were.
     pub fn drop_receipts(&self, before: Timestamp) -> Result<u64> {
         self.execute("DELETE FROM receipts WHERE at < ?", [before]).map(|()| self.connection.changes())

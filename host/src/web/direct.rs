@@ -37,9 +37,10 @@ pub async fn respond(site: Arc<Site>, token: Token, request: Request) -> Result<
         );
     };
     token.require_reach(&scope)?;
-    let fallback = AgentId::declared(header(&head, "x-hcx-agent").unwrap_or("mcp")).map_err(|rule| {
-        Code::InvalidArgument.error(format!("X-Hcx-Agent: {rule}."), "Choose another name.")
-    })?;
+    let fallback = AgentId::declared(header(&head, "x-hcx-agent").unwrap_or(&token.name.to_string()))
+        .map_err(|rule| {
+            Code::InvalidArgument.error(format!("X-Hcx-Agent: {rule}."), "Choose another name.")
+        })?;
 
     // The guard has checked the host and the size.
     let config = StreamableHttpServerConfig::default()

@@ -19,6 +19,8 @@ use crate::ops::gather::{liveness, process};
 use crate::ops::{Client, Operation};
 use log::Log;
 
+/// How long it waits for a team's server to come back.
+const OUTAGE: Duration = Duration::from_secs(3_600);
 /// How long it waits for its starter's transaction, or for a ledger that has failed.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -72,6 +74,9 @@ impl Worker {
             self.log.note("Its thread could not be resumed, so it starts a new one.");
             self.thread = None;
             ending = self.take_turn(shift, prompt)?;
+            ending.result = ending
+                .result
+                .map(|text| format!("(hcx: this ran on a new thread, without its earlier tasks.)\n{text}"));
         }
         let (failed, text) =
             (ending.result.is_err(), ending.result.unwrap_or_else(|cause| format!("No result: {cause}")));
@@ -120,7 +125,8 @@ impl Worker {
         arguments: Value,
         is_first: bool,
     ) -> Result<O::Reply> {
-        let (deadline, mut pause) = (Instant::now() + PATIENCE, Duration::from_millis(5));
+        let patience = if self.client.machine.remote.is_some() && !is_first { OUTAGE } else { PATIENCE };
+        let (deadline, mut pause) = (Instant::now() + patience, Duration::from_millis(5));
         loop {
             match self.ask::<O>(arguments.clone()) {
                 Err(error)

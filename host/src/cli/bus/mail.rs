@@ -65,8 +65,12 @@ pub struct Poll {
     #[arg(long, short = 'n')]
     limit: Option<u32>,
     /// Wait this long for some
-    #[arg(long, value_name = "SECONDS", default_value_t = 0.0)]
+    #[arg(long, value_name = "SECONDS", default_value_t = 0.0, value_parser = seconds)]
     wait: f64,
+}
+
+fn seconds(written: &str) -> Result<f64, &'static str> {
+    written.parse().ok().filter(|seconds| *seconds >= 0.0).ok_or("expected 0 or more seconds")
 }
 
 impl Poll {

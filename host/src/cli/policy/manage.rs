@@ -24,7 +24,7 @@ impl Owner {
     fn file(&self) -> Result<PathBuf> {
         let home = Environment::home()?;
         crate::config::Home::create_folder(&home.root)?;
-        if let Ok(Some(server)) = crate::cli::client().map(|client| client.machine.settings.server) {
+        if let Ok(Some(server)) = Environment::load().and_then(|environment| Settings::server(&environment)) {
             remark(
                 YELLOW,
                 "warning",

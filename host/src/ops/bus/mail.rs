@@ -1,5 +1,6 @@
 //! Sending, reading and answering.
 
+use crate::domain::WorkerKind;
 use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
@@ -54,6 +55,12 @@ impl Operation for Send {
     fn apply(&self, cx: &Context) -> Result<Sent> {
         let me = cx.check_in()?;
         let (to, is_task) = (cx.resolve(&me.name, &self.to)?, matches!(self.kind, Some(Sendable::Task)));
+        if is_task && to.kind() == Some(WorkerKind::Once) {
+            return Code::InvalidState.refuse(
+                format!("{} was started for one task alone.", to.name),
+                "Start a worker for this one.",
+            );
+        }
         if is_task {
             cx.ask_to_employ(&to)?;
         }
@@ -111,9 +118,19 @@ impl From<Message> for Letter {
 }
 
 impl Context<'_> {
-    /// A worker's thread leaves its tasks to its loop, which gives each a turn.
+    /// Someone who polls as `w` while only `a.w` exists means that worker, and must not register another agent.
+    fn require_no_short_name(&self) -> Result<()> {
+        let Some(name) = self.caller.bus_name.as_ref().filter(|_| self.caller.id.thread().is_none()) else {
+            return Ok(());
+        };
+        let is_short = self.tx.member(name)?.is_none()
+            && self.tx.members()?.iter().any(|it| it.name.to_string().ends_with(&format!(".{name}")));
+        if is_short { self.resolve(name, name).map(drop) } else { Ok(()) }
+    }
+
+    /// A worker's tasks are left to its loop, which gives each a turn.
     pub fn own_unread(&self, me: &Member) -> Result<Vec<MessageId>> {
-        let is_served = me.has_a_loop() && self.caller.id.thread().is_some();
+        let is_served = me.has_a_loop() && (self.caller.id.thread().is_some() || self.is_online(me));
         self.tx.unread(&me.name, if is_served { Mail::AllButTasks } else { Mail::All })
     }
 }
@@ -129,8 +146,9 @@ impl Operation for Poll {
     }
 
     fn prepare(&mut self, call: &Call) -> Result<()> {
+        call.read(|cx| cx.require_no_short_name())?;
         // A waiter is there to be written to, and is online, for all of its wait.
-        if self.wait_seconds > Some(0.0) && !call.has_waited()? {
+        if self.wait_seconds > Some(0.0) && !call.has_waited()? && call.require_writer().is_ok() {
             call.record(|cx| cx.check_in())?;
         }
         call.await_mail(self.wait_seconds, |cx, me| Ok(!cx.own_unread(me)?.is_empty()))

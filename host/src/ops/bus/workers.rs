@@ -233,6 +233,7 @@ impl Start {
         let worker =
             Some(Worker { orders, starter: cx.caller.id.clone(), ticket: launched.ticket.clone(), thread });
         cx.tx.save_member(&Member {
+            token: cx.new_member(name.clone()).token,
             worker,
             depth,
             process: launched.process.clone(),

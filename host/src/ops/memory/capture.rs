@@ -11,7 +11,7 @@ const SOURCES_PER_FLUSH: u32 = 50;
 /// A hook has little time.
 const SOURCES_PER_CAPTURE: u32 = 3;
 /// More than this is a pasted document.
-const MAX_STATEMENTS_PER_SOURCE: usize = 10;
+const MAX_STATEMENTS_PER_SOURCE: usize = 30;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

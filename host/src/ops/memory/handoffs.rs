@@ -96,8 +96,10 @@ impl Operation for Prepare {
         };
         let earlier = cx.tx.handoff_from(&self.source_id.0)?;
         match &earlier {
-            Some(same) if same.notes == notes => return Ok(same.into()),
-            // A retry may be worded anew, until it is committed.
+            Some(same) if same.notes == notes && (same.revision.is_some() || same.by != cx.caller.id) => {
+                return Ok(same.into());
+            }
+            // A retry may be worded anew, and sees the worktree anew, until it is committed.
             Some(other) if other.revision.is_some() || other.by != cx.caller.id => {
                 return Code::IdempotencyConflict.refuse(
                     format!("That source_id belongs to {}, which says something else.", other.id),

@@ -2,6 +2,7 @@
 
 pub mod capture;
 pub mod contracts;
+pub mod erasing;
 pub mod handoffs;
 pub mod inspect;
 mod ranking;

@@ -92,9 +92,9 @@ fn score(found: Indexed, passages: &[Vec<Word>]) -> (f32, Hit) {
     };
     let is_relevant = passages.iter().any(|words| {
         let (shared, asked) = (shared(words), weight(words.iter()));
-        // Either half of a short passage, or two words and a fair part of both sides.
-        shared >= 0.7 && shared >= 0.48 * asked
-            || shared >= 1.45 && shared >= 0.22 * (asked * found.weight.min(2.0 * USUAL_WEIGHT)).sqrt()
+        // Either most of a short passage, or two words and a fair part of both sides.
+        shared >= 0.7 && shared >= 0.7 * asked
+            || shared >= 1.25 && shared >= 0.22 * (asked * found.weight.min(2.0 * USUAL_WEIGHT)).sqrt()
     });
     let score = passages.first().map_or(0.0, |words| shared(words))
         / (1.0 + K1 * (1.0 - B + B * found.weight / USUAL_WEIGHT));

@@ -1,5 +1,6 @@
 //! Changing the memory. No event or reply of a write holds a memory's text, so that it can be erased.
 
+use crate::domain::secrets;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -10,7 +11,6 @@ use crate::domain::{Citation, Code, Memory, MemoryId, MemoryState, Result, Subje
 use crate::ops::context::Context;
 use crate::ops::operation::{Effect, Operation};
 use crate::ops::reply::{PAGE_BYTES, listed};
-use crate::ops::service::Call;
 
 const MAX_KIND_BYTES: usize = 40;
 const CANDIDATES_LISTED: u32 = 30;
@@ -44,12 +44,18 @@ impl Context<'_> {
         })
     }
 
-    fn next_revision(&self, memory: Memory, state: MemoryState) -> Memory {
+    pub fn next_revision(&self, memory: Memory, state: MemoryState) -> Memory {
         Memory { revision: memory.revision + 1, state, by: self.caller.id.clone(), at: self.now, ..memory }
     }
 
     pub fn write_memory(&self, memory: Memory, state: MemoryState, event: &str) -> Result<Written> {
         let memory = self.next_revision(memory, state);
+        if state == MemoryState::Active && secrets::redacted(&memory.text) != memory.text {
+            self.warn(format!(
+                "This looks as if it holds a secret. The user can erase it with `hcx memory forget {}`.",
+                memory.id
+            ));
+        }
         self.tx.save_memory(&memory)?;
         self.log(Subject::default(), event, json!({ "text": memory.citation() }))?;
         Ok((&memory).into())
@@ -218,36 +224,5 @@ impl Operation for Review {
             }
         }
         Ok(Reviewed { note: None, candidates: None, reviewed: listed(reviewed) })
-    }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Forget {
-    memory_id: MemoryId,
-}
-
-impl Operation for Forget {
-    const NAME: &str = "memory_forget";
-    const ABOUT: &str = "Erase a memory, its revisions and the prompts that said it.";
-    const EFFECT: Effect = Effect::Records;
-    type Reply = Written;
-
-    fn apply(&self, cx: &Context) -> Result<Written> {
-        cx.require_operator("erase a memory")?;
-        let mut memory = cx.tx.memory(self.memory_id)?;
-        if memory.state != MemoryState::Forgotten {
-            memory = cx.next_revision(
-                Memory { text: String::new(), kind: None, source: None, ..memory },
-                MemoryState::Forgotten,
-            );
-            cx.tx.erase_memory(&memory)?;
-            cx.log(Subject::default(), "memory_forgotten", json!({ "text": memory.id }))?;
-        }
-        Ok((&memory).into())
-    }
-
-    fn conclude(&self, call: &Call) -> Result<()> {
-        call.service.ledger.scrub()
     }
 }

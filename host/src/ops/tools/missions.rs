@@ -1,5 +1,6 @@
 //! Opening, reading, taking over and closing a mission.
 
+use crate::domain::Access;
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
@@ -249,10 +250,17 @@ impl Operation for Attach {
 impl Attach {
     fn take_over(&self, cx: &Context, me: &Agent, before: &Mission) -> Result<Mission> {
         let idle = before.active_at.map(|at| cx.now.seconds_since(at));
-        if let Some(idle) = idle
-            .filter(|&idle| idle < cx.environment.default_lease_seconds.into() && self.takeover != Some(true))
-        {
+        let is_anothers = cx.call.request.token.as_ref().is_some_and(|it| {
+            it.access == Access::Agent && before.director.token().as_ref() != Some(&it.name)
+        });
+        if let Some(idle) = idle.filter(|&idle| {
+            idle < cx.environment.default_lease_seconds.into() && (is_anothers || self.takeover != Some(true))
+        }) {
             let message = format!("{} was active under {} {idle} s ago.", before.id, before.director);
+            if is_anothers {
+                return Code::Forbidden
+                    .refuse(message, "It is another token's. Attach once that session has ended.");
+            }
             return Code::Conflict
                 .refuse(message, "If that session has ended, or the user says so, pass takeover:true.");
         }

@@ -1,6 +1,7 @@
 //! Clears away what is old and that nothing refers to. Missions, events and memories are never touched.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -41,6 +42,11 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
             let mentioned = if files.is_empty() { Default::default() } else { tx.mentioned_digests()? };
             files.retain(|file| {
                 sweep.is_old(file) && digest_of(file).is_some_and(|it| !mentioned.contains(&it))
+            });
+            // A file from before this ledger, that it has no row for, belongs to one that was moved aside.
+            let began = tx.first_event_at()?.unwrap_or(now);
+            files.retain(|file| {
+                !is_before(file, began) || digest_of(file).is_some_and(|it| tx.has_artifact(it) == Ok(true))
             });
             files.iter().filter_map(|file| digest_of(file)).try_for_each(|it| tx.drop_artifact(it))?;
             Ok((tx.drop_receipts(sweep.before)?, tx.drop_expired_sources(now)?))
@@ -86,10 +92,13 @@ fn digest_of(file: &Path) -> Option<Digest> {
     name.parse().ok().filter(|_| name.get(..2).is_some_and(|prefix| folder == prefix))
 }
 
+fn is_before(path: &Path, time: Timestamp) -> bool {
+    path.symlink_metadata().is_ok_and(|file| file.mtime().saturating_mul(1000) < time.0)
+}
+
 impl Sweep {
     fn is_old(&self, path: &Path) -> bool {
-        use std::os::unix::fs::MetadataExt;
-        path.symlink_metadata().is_ok_and(|file| file.mtime().saturating_mul(1000) < self.before.0)
+        is_before(path, self.before)
     }
 
     fn old_in(&self, folder: &Path) -> Vec<PathBuf> {

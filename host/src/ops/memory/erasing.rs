@@ -1,0 +1,80 @@
+//! Forgetting a memory for good.
+
+use std::collections::HashSet;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::writing::Written;
+use crate::domain::{Memory, MemoryId, MemoryState, Result, Subject, words};
+use crate::ops::context::Context;
+use crate::ops::operation::{Effect, Operation};
+use crate::ops::service::Call;
+
+/// A model rewords what it is told, so a prompt with this much of a memory's words counts as having said it.
+const SAME_FACT: f32 = 0.6;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Forget {
+    memory_id: MemoryId,
+    #[serde(skip)]
+    sources: Vec<i64>,
+}
+
+fn sources_of(cx: &Context, id: MemoryId) -> Result<Vec<i64>> {
+    let revisions = cx.tx.revisions(id)?;
+    let facts: Vec<_> = revisions.iter().map(|it| words::of_query(&it.text)).collect();
+    let (mut found, mut after): (Vec<_>, _) = (revisions.iter().filter_map(|it| it.source).collect(), 0);
+    while let batch = cx.tx.sources_after(after)?
+        && let Some(last) = batch.last()
+    {
+        after = last.id;
+        for source in &batch {
+            let said: HashSet<_> =
+                words::of_text(&source.text).into_iter().flat_map(|word| word.terms).collect();
+            let says = |fact: &Vec<words::Word>| {
+                let shared = fact.iter().filter(|word| word.terms.iter().any(|term| said.contains(term)));
+                let [shared, all] =
+                    [shared.map(|it| it.weight).sum::<f32>(), fact.iter().map(|it| it.weight).sum()];
+                all >= 1.0 && shared >= SAME_FACT * all
+            };
+            found.extend(facts.iter().any(says).then_some(source.id));
+        }
+    }
+    Ok(found)
+}
+
+impl Operation for Forget {
+    const NAME: &str = "memory_forget";
+    const ABOUT: &str = "Erase a memory, its revisions and the prompts that said it.";
+    const EFFECT: Effect = Effect::Records;
+    type Reply = Written;
+
+    fn prepare(&mut self, call: &Call) -> Result<()> {
+        call.request.caller.require_operator("erase a memory")?;
+        self.sources = call.read(|cx| sources_of(cx, self.memory_id))?;
+        Ok(())
+    }
+
+    fn apply(&self, cx: &Context) -> Result<Written> {
+        let mut memory = cx.tx.memory(self.memory_id)?;
+        if memory.state != MemoryState::Forgotten {
+            memory = cx.next_revision(
+                Memory { text: String::new(), kind: None, source: None, ..memory },
+                MemoryState::Forgotten,
+            );
+            cx.tx.erase_memory(&memory, &self.sources)?;
+            cx.log(Subject::default(), "memory_forgotten", json!({ "text": memory.id }))?;
+        }
+        for copy in cx.call.service.ledger.earlier_copies() {
+            cx.warn(format!("{} is an earlier copy of the ledger, and may still hold it.", copy.display()));
+        }
+        Ok((&memory).into())
+    }
+
+    fn conclude(&self, call: &Call) -> Result<()> {
+        call.service.ledger.scrub()
+    }
+}
