@@ -24,10 +24,11 @@ fn an_operator_watches_and_steers_a_mission() {
         let ui = Served::start(&world, &["ui"]);
         browse(&world, ["steer", &ui.url, MARKUP]);
         assert_eq!(
-            ["budget_set", "mission_paused", "mission_resumed", "memory_accepted", "mission_closed"]
+            ["mission_paused", "mission_resumed", "memory_accepted", "mission_closed"]
                 .map(|it| world.count(it)),
-            [1; 5]
+            [1; 4]
         );
+        assert_eq!(world.task("t1")["budget"]["tokens"], 9_000);
 
         let (origin, token) = ui.url.split_once("/?token=").unwrap();
         let (question, token) = (Some(r#"{"arguments":{"name":"x"}}"#), format!("Bearer {token}"));

@@ -35,6 +35,11 @@ const scenes = {
     await page.keyboard.press("Enter");
     await page.locator("aside summary").click();
     await see(`stored ${markup}`);
+    await press("Change its budget");
+    await page.locator("[name=tokens]").fill("9000");
+    await press("Save");
+    await see("/ 9K");
+    await page.locator("dialog").waitFor({ state: "detached" });
     await page.keyboard.press("Escape");
     await page.locator("aside").waitFor({ state: "detached" });
 

@@ -37,8 +37,18 @@ function briefOf(task, route) {
     task.inputs?.map((sha256) => artifact(sha256)));
 }
 
-/** @param {{ route: Route }} props */
-function TaskDetail({ route }) {
+/** @param {{ row: TaskRow, steers: boolean }} props */
+function TaskBudget({ row, steers }) {
+  const [editing, setEditing] = useState(false);
+  const measures = ALL_MEASURES.filter((it) => it === "tokens" || row.limit[it] !== undefined);
+  const isLive = !["committed", "failed", "cancelled", "superseded"].includes(row.state);
+  return section("Budget", el("dl", "", measures.map((it) => [el("dt", "", MEASURES[it]), el("dd", "", meter(it, row.used, row.limit))])),
+    steers && isLive && h("button", { onClick: () => setEditing(true) }, "Change its budget"),
+    editing && h(BudgetDialog, { owner: row, close: () => setEditing(false) }));
+}
+
+/** @param {{ route: Route, row?: TaskRow, steers: boolean }} props */
+function TaskDetail({ route, row, steers }) {
   const live = useLive("task_get", { task_id: route.task });
   const events = useLive("log", { task_id: route.task, limit: 100 }).data?.events ?? [];
   return h("aside", { class: "detail", "aria-label": `Task ${route.task}`, tabIndex: -1 },
@@ -47,6 +57,7 @@ function TaskDetail({ route }) {
     loaded(live, (task) => [
       task.reason && el("p", "notice warn text", task.reason),
       briefOf(task, route),
+      row && h(TaskBudget, { row, steers }),
       task.candidate && section(`Result, from ${who(task.candidate.producer)}`, el("p", "text", task.candidate.summary),
         task.candidate.unresolved && [el("p", "dim", "Left unresolved:"), bullets(task.candidate.unresolved)],
         task.candidate.files?.map((file) => el("div", "", artifact(file.sha256, code(file.path)))),

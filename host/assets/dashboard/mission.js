@@ -1,22 +1,5 @@
 // One mission, and the operator's hold on it.
 
-/** Sends only the limits that were changed. @param {{ mission: Mission, close: () => void }} props */
-function BudgetDialog({ mission, close }) {
-  const [before] = useState(mission.limit);
-  /** @param {FormData} form */
-  const submit = (form) => {
-    const typed = ALL_MEASURES.map((it) => /** @type {const} */ ([it, form.get(it) === "" ? null : Number(form.get(it))]));
-    const budget = Object.fromEntries(typed.filter(([it, value]) => value !== (before[it] ?? null)));
-    return call("mission_set_budget", { mission_id: mission.mission_id, budget });
-  };
-  /** @type {Partial<Record<Measure, string>>} */
-  const units = { cost_usd: " in USD", wall_seconds: " in seconds" };
-  return h(Dialog, { title: `Budget of ${mission.mission_id}`, action: "Save", submit, close },
-    ALL_MEASURES.map((it) => el("label", "field", MEASURES[it] + (units[it] ?? ""),
-      h("input", { name: it, type: "number", min: 0, step: it === "cost_usd" ? "any" : 1, placeholder: "no limit", defaultValue: before[it] }),
-      el("span", "dim", mission.used[it] === undefined ? "has no price" : `${amount(it, mission.used[it])} used`))));
-}
-
 /** @param {{ mission: Mission }} props */
 function Controls({ mission }) {
   const [dialog, setDialog] = useState("");
@@ -28,7 +11,7 @@ function Controls({ mission }) {
     h("button", { onClick: () => setDialog("budget") }, "Change budget"),
     h("button", { onClick: () => write(call("mission_set_paused", { mission_id, paused: !paused })) }, paused ? "Resume" : "Pause"),
     h("button", { onClick: () => setDialog("cancel") }, "Cancel…"),
-    dialog === "budget" && h(BudgetDialog, { mission, close }),
+    dialog === "budget" && h(BudgetDialog, { owner: mission, close }),
     dialog === "cancel" && h(Dialog, { title: `Cancel ${mission_id}?`, action: "Cancel the mission", submit: cancel, close },
       el("p", "", "Its open tasks are cancelled, and committed work stays. This cannot be undone; a pause can.")));
 }
@@ -56,6 +39,6 @@ function MissionPage({ route, steers }) {
         h("nav", { class: "tabs", "aria-label": "Views" }, ["tasks", "timeline", "spending"].map(tab)),
         view === "timeline" ? h(TimelineView, { mission, tasks, route })
           : view === "spending" ? h(SpendingView, { mission }) : h(TaskTree, { tasks, route })),
-      route.task && h(TaskDetail, { route, key: route.task }));
+      route.task && h(TaskDetail, { route, key: route.task, row: tasks.find((it) => it.task_id === route.task), steers }));
   });
 }

@@ -62,4 +62,5 @@ interface Replies {
   mission_set_budget: Mission;
   mission_set_paused: Mission;
   mission_close: unknown;
+  task_set_budget: unknown;
 }

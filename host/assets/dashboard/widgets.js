@@ -99,6 +99,25 @@ function Dialog({ title, action, submit, close, children }) {
       el("div", "actions", h("button", { type: "button", onClick: () => dialog.current?.close() }, "Back"), el("button", "primary", action))));
 }
 
+/** Sends only the limits that were changed. @param {{ owner: Mission | TaskRow, close: () => void }} props */
+function BudgetDialog({ owner, close }) {
+  const [before] = useState(owner.limit);
+  /** @param {FormData} form */
+  const submit = (form) => {
+    const typed = ALL_MEASURES.map((it) => /** @type {const} */ ([it, form.get(it) === "" ? null : Number(form.get(it))]));
+    const budget = Object.fromEntries(typed.filter(([it, value]) => value !== (before[it] ?? null)));
+    return "task_id" in owner
+      ? call("task_set_budget", { task_id: owner.task_id, budget })
+      : call("mission_set_budget", { mission_id: owner.mission_id, budget });
+  };
+  /** @type {Partial<Record<Measure, string>>} */
+  const units = { cost_usd: " in USD", wall_seconds: " in seconds" };
+  return h(Dialog, { title: `Budget of ${"task_id" in owner ? owner.task_id : owner.mission_id}`, action: "Save", submit, close },
+    ALL_MEASURES.map((it) => el("label", "field", MEASURES[it] + (units[it] ?? ""),
+      h("input", { name: it, type: "number", min: 0, step: it === "cost_usd" ? "any" : 1, placeholder: "no limit", defaultValue: before[it] }),
+      el("span", "dim", owner.used[it] === undefined ? "has no price" : `${amount(it, owner.used[it])} used`))));
+}
+
 const ROW_PX = 38;
 
 /** Draws only the rows in view. @param {{ count: number, row: (index: number) => Children, reveal?: number, attributes: object }} props */

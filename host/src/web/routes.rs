@@ -20,7 +20,7 @@ use crate::mcp::blocking;
 use crate::ops::{self, Client, Gateway, RPC_PATH};
 
 /// All that the dashboard may ask for.
-const DASHBOARD: [&str; 18] = [
+const DASHBOARD: [&str; 19] = [
     "about",
     "scope_list",
     "mission_list",
@@ -39,6 +39,7 @@ const DASHBOARD: [&str; 18] = [
     "mission_set_budget",
     "mission_set_paused",
     "mission_close",
+    "task_set_budget",
 ];
 const MAX_DASHBOARD_BYTES: u64 = 64 << 10;
 
