@@ -103,3 +103,17 @@ fn one_project_has_one_scope_wherever_it_is_entered() {
     stranger.cwd = world.user.join("other");
     stranger.refused("mission_get", json!({ "mission_id": "m1" }), "not_found");
 }
+
+#[test]
+fn an_empty_or_shared_codex_folder_above_marks_no_project() {
+    let world = World::new();
+    let (outer, inner) = (world.user.join("outer"), world.user.join("outer/inner"));
+    [&outer.join(".codex"), &inner].iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
+    let project =
+        || Ran::of(world.hcx_command(&["scope", "--json"]).current_dir(&inner), b"").json()["project"].take();
+    assert_eq!(project(), json!(inner));
+    world.write(outer.join(".codex/hcx.toml"), "");
+    assert_eq!(project(), json!(outer));
+    Ran::of(world.command("chmod").arg("1777").arg(&outer), b"").ok();
+    assert_eq!(project(), json!(inner));
+}

@@ -1,5 +1,6 @@
 //! The project around a working directory, and the scope that keys its rows.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -40,7 +41,7 @@ impl Project {
         }
         // The `.codex` in the user's home folder is Codex's own, and marks no project.
         let user = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-        let marked = cwd.ancestors().find(|dir| dir.join(".codex").is_dir() && Some(*dir) != user.as_deref());
+        let marked = cwd.ancestors().find(|dir| is_marked(dir) && Some(*dir) != user.as_deref());
         Ok(Self { root: marked.unwrap_or(&cwd).into(), cwd, common_dir: None })
     }
 
@@ -115,6 +116,13 @@ impl Project {
             Code::Forbidden.error(format!("{written} leads outside the project."), hint)
         })
     }
+}
+
+/// Codex's sandbox leaves an empty `.codex` in the folders that it may write, and anyone can fill the one in `/tmp`.
+fn is_marked(folder: &Path) -> bool {
+    const STICKY: u32 = 0o1000;
+    folder.join(".codex").read_dir().is_ok_and(|mut entries| entries.next().is_some())
+        && folder.metadata().is_ok_and(|it| it.mode() & STICKY == 0)
 }
 
 /// None for a remote on the local disk, which names no project elsewhere.
