@@ -102,6 +102,11 @@ impl Member {
         self.worker.as_ref().map(|worker| worker.orders.kind)
     }
 
+    /// It is a worker that is not known to have ended.
+    pub fn is_at_work(&self) -> bool {
+        self.worker.is_some() && self.ended.is_none()
+    }
+
     /// Whether hcx takes its tasks for it.
     pub fn has_a_loop(&self) -> bool {
         self.kind().is_some_and(|kind| kind != WorkerKind::Interactive)

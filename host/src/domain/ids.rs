@@ -243,6 +243,11 @@ impl BusName {
         self.0.rsplit_once('.').map(|(owner, _)| Self(owner.into()))
     }
 
+    /// Whether `short` is what one of its owners calls it.
+    pub fn goes_by(&self, short: &Self) -> bool {
+        self.0.ends_with(&format!(".{short}"))
+    }
+
     /// The controller at the top of its line of owners.
     pub fn root(&self) -> Self {
         Self(self.0.split('.').next().unwrap_or_default().into())

@@ -180,6 +180,11 @@ impl Task {
         }
     }
 
+    /// What an agent that starts for it now is there to do.
+    pub fn next_duty(&self) -> Duty {
+        if self.state().awaits_review() { Duty::Review } else { Duty::Work }
+    }
+
     pub fn role_for(&self, duty: Duty) -> &str {
         match duty {
             Duty::Work => &self.role,

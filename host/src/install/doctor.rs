@@ -47,7 +47,7 @@ struct Doctor<'a> {
     findings: Vec<Finding>,
 }
 
-fn problem<T>(detail: impl std::fmt::Display, fix: impl Into<String>) -> Result<T> {
+pub(super) fn problem<T>(detail: impl std::fmt::Display, fix: impl Into<String>) -> Result<T> {
     Code::InvalidState.refuse(detail, fix)
 }
 

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::doctor::Health;
+use super::doctor::{Health, problem};
 use crate::codex::program::HttpServer;
 use crate::config::{Environment, Project, Settings};
-use crate::domain::{Access, AgentId, Code, Result};
+use crate::domain::{Access, AgentId, Result};
 use crate::ops::Client;
 use crate::ops::operator::{about::About, policies};
 
@@ -20,7 +20,6 @@ pub fn examine(project: &Project) -> Vec<(&'static str, Health, Result<String>)>
     };
     let url = client.machine.settings.server.as_ref().map_or("", |server| &server.url);
     let mut findings = vec![("server", Health::Fail, Ok(format!("{url} is ready.")))];
-    let problem = |detail: String, fix| Code::InvalidState.refuse(detail, fix);
 
     let place = match client.ask::<About>(AgentId::Operator.into(), json!({})) {
         Ok((place, _)) => place,
@@ -59,8 +58,7 @@ pub fn examine(project: &Project) -> Vec<(&'static str, Health, Result<String>)>
         ));
     }
     if Settings::project_governs(project) {
-        let detail =
-            "The roles, ceiling, checks and policies in .codex/hcx.toml are not read in team mode.".into();
+        let detail = "The roles, ceiling, checks and policies in .codex/hcx.toml are not read in team mode.";
         findings.push((
             "project settings",
             Health::Warn,
@@ -89,7 +87,7 @@ pub fn same_server(direct: &HttpServer, project: &Project) -> Result<String> {
         }
         Some(server) => return Ok(format!("Both use {}.", server.url)),
     };
-    Code::InvalidState.refuse(
+    problem(
         format!("Codex calls the tools on {}, but the hooks {difference}.", direct.url),
         "Make [mcp_servers.hcx] agree with HCX_URL, HCX_TOKEN and `hcx scope`.",
     )

@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use super::service::{Body, Call, Request};
-use crate::domain::{Access, AgentId, Code, Result, Scope, ThreadId, Token};
+use crate::domain::{Access, AgentId, Code, Result, Scope, ThreadId, Token, TokenName};
 use crate::store::{Artifacts, Stored};
 
 impl Request {
@@ -27,6 +27,10 @@ impl Request {
             hook.prompt.iter_mut().for_each(|prompt| prompt.capture &= writes);
         }
         Ok(Self { token: Some(token), ..self })
+    }
+
+    pub fn token_name(&self) -> Option<&TokenName> {
+        self.token.as_ref().map(|token| &token.name)
     }
 
     /// The one scope that it may know of, if its token has one.
@@ -60,7 +64,7 @@ impl Call<'_> {
 impl Context<'_> {
     /// A thread that the caller's own Codex named.
     pub fn own_thread(&self, thread: ThreadId) -> ThreadId {
-        self.call.request.token.as_ref().map(|token| thread.under(&token.name)).unwrap_or(thread)
+        self.call.request.token_name().map(|token| thread.under(token)).unwrap_or(thread)
     }
 
     /// Lets this scope read what an errand stored.

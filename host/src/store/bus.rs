@@ -52,10 +52,9 @@ impl Tx<'_> {
     }
 
     pub fn save_member(&self, member: &Member) -> Result<()> {
-        let at_work = member.worker.is_some() && member.ended.is_none();
         self.execute(
             "INSERT OR REPLACE INTO members (name, holder, at_work, doc) VALUES (?, ?, ?, ?)",
-            (&member.name, &member.holder, at_work, serde_json::to_string(member)?),
+            (&member.name, &member.holder, member.is_at_work(), serde_json::to_string(member)?),
         )
     }
 

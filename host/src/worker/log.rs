@@ -1,6 +1,5 @@
 //! What a worker has done, for people to read.
 
-use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -18,7 +17,6 @@ pub struct Log {
 
 impl Log {
     pub fn new(path: PathBuf, echo: bool) -> Self {
-        _ = path.parent().map(Home::create_folder);
         Self { path, echo }
     }
 
@@ -37,11 +35,7 @@ impl Log {
         if self.path.metadata().is_ok_and(|file| file.len() > MAX_LOG_BYTES) {
             _ = std::fs::rename(&self.path, self.path.with_extension("old"));
         }
-        _ = File::options()
-            .create(true)
-            .append(true)
-            .open(&self.path)
-            .and_then(|mut file| file.write_all(entry.as_bytes()));
+        _ = Home::open_to_append(&self.path).map(|mut file| file.write_all(entry.as_bytes()));
         if self.echo {
             _ = std::io::stderr().write_all(entry.as_bytes());
         }

@@ -90,9 +90,11 @@ impl Thread<'_> {
     }
 
     fn record(&self, kind: &str, payload: Value) -> Result<()> {
-        let file = std::fs::File::options().create(true).append(true).open(self.transcript());
-        let written =
-            file.and_then(|mut file| writeln!(file, "{}", json!({ "type": kind, "payload": payload })));
+        let written = writeln!(
+            Home::open_to_append(&self.transcript())?,
+            "{}",
+            json!({ "type": kind, "payload": payload })
+        );
         written.map_err(|cause| Error::storage(&self.transcript(), cause))
     }
 

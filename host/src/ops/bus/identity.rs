@@ -46,7 +46,7 @@ impl Context<'_> {
     }
 
     pub fn new_member(&self, name: BusName) -> Member {
-        Member::new(name, self.call.request.token.as_ref().map(|token| token.name.clone()), self.now)
+        Member::new(name, self.call.request.token_name().cloned(), self.now)
     }
 
     /// A person whose token is no agent's may act for anyone, as on their own machine.
@@ -108,11 +108,10 @@ impl Context<'_> {
         if let Some(member) = self.tx.member(&me.own(name))?.or(self.tx.member(name)?) {
             return Ok(member);
         }
-        let known: Vec<_> = self.tx.members()?.iter().map(|member| member.name.to_string()).collect();
-        let owned = known
-            .iter()
-            .find(|it| it.ends_with(&format!(".{name}")))
-            .map(|it| format!("Did you mean `{it}`?"));
+        let members = self.tx.members()?;
+        let owned =
+            members.iter().find(|it| it.name.goes_by(name)).map(|it| format!("Did you mean `{}`?", it.name));
+        let known: Vec<_> = members.iter().map(|member| member.name.to_string()).collect();
         let hint = owned.or_else(|| text::suggest(&name.to_string(), known.iter().map(String::as_str)));
         Code::NotFound.refuse(
             format!("No agent is named {name}."),

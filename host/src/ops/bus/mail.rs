@@ -123,8 +123,8 @@ impl Context<'_> {
         let Some(name) = self.caller.bus_name.as_ref().filter(|_| self.caller.id.thread().is_none()) else {
             return Ok(());
         };
-        let is_short = self.tx.member(name)?.is_none()
-            && self.tx.members()?.iter().any(|it| it.name.to_string().ends_with(&format!(".{name}")));
+        let is_short =
+            self.tx.member(name)?.is_none() && self.tx.members()?.iter().any(|it| it.name.goes_by(name));
         if is_short { self.resolve(name, name).map(drop) } else { Ok(()) }
     }
 

@@ -139,20 +139,16 @@ impl Start {
         if widest < own {
             cx.warn("It runs read-only, since you cannot write its workspace yourself.");
         }
-        let duty = |id| {
-            Ok::<_, crate::domain::Error>(if cx.tx.task(id)?.state().awaits_review() {
-                Duty::Review
-            } else {
-                Duty::Work
-            })
-        };
         Ok(Orders {
             kind: self.mode.unwrap_or_default(),
             workspace: workspace.path,
             sandbox: self.sandbox.or(is_thread.then_some(widest)),
             model: self.model.clone(),
             effort: self.effort.clone(),
-            assignment: self.task_id.map(|id| duty(id).map(|duty| (id, duty))).transpose()?,
+            assignment: self
+                .task_id
+                .map(|id| cx.tx.task(id).map(|task| (id, task.next_duty())))
+                .transpose()?,
             scope: cx.call.request.scope.clone(),
         })
     }
@@ -161,7 +157,7 @@ impl Start {
     fn approved(&self, cx: &Context, owner: &Member, name: &BusName, orders: Orders) -> Result<Orders> {
         let (me, limits, root) = (cx.me()?, cx.settings.bus, owner.name.root());
         let mut others = cx.tx.busy_members()?;
-        others.retain(|it| it.worker.is_some() && it.ended.is_none() && it.name != *name);
+        others.retain(|it| it.is_at_work() && it.name != *name);
         if owner.depth >= limits.max_depth {
             return Code::Forbidden
                 .refuse(format!("Workers nest at most {} deep.", limits.max_depth), "Do the work yourself.");
@@ -170,15 +166,15 @@ impl Start {
             let message = format!("{root} already has {} workers, counting theirs.", limits.max_workers);
             return Code::Forbidden.refuse(message, "Reuse one, or stop one.");
         }
-        let (mission, (id, _)) = match (cx.governing_mission(&me)?, orders.assignment) {
+        let id = match (cx.governing_mission(&me)?, orders.assignment) {
             (None, None) => return ask_out_of_mission(cx, &orders).map(|()| orders),
             (Some(mission), None) => {
                 let message = format!("In mission {}, a worker needs a task.", mission.id);
                 return Code::Forbidden.refuse(message, "Call task_allocate, and pass its task_id.");
             }
-            (_, Some(assignment)) => (cx.task_and_mission(assignment.0)?.1, assignment),
+            (_, Some((id, _))) => id,
         };
-        let task = cx.tx.task(id)?;
+        let (task, mission) = cx.task_and_mission(id)?;
         mission.require_active()?;
         cx.require_parent(&mission, &task)?;
         let duty = cx.require_vacancy(&task)?;
@@ -212,7 +208,7 @@ impl Start {
         launched: &Launched,
     ) -> Result<()> {
         let mut member = cx.tx.member(name)?.unwrap_or(cx.new_member(name.clone()));
-        if member.worker.is_some() && member.ended.is_none() {
+        if member.is_at_work() {
             member
                 .process
                 .clone()
@@ -233,7 +229,7 @@ impl Start {
         let worker =
             Some(Worker { orders, starter: cx.caller.id.clone(), ticket: launched.ticket.clone(), thread });
         cx.tx.save_member(&Member {
-            token: cx.new_member(name.clone()).token,
+            token: cx.call.request.token_name().cloned(),
             worker,
             depth,
             process: launched.process.clone(),

@@ -24,7 +24,7 @@ pub fn attend(cx: &Context, input: &HookInput) -> Result<Option<String>> {
     cx.tx.save_agent(&me)?;
     let Some((id, duty)) = me.assignment else {
         let Some(mut task) = spawned_for(cx, &me, input)? else { return Ok(None) };
-        let duty = if task.state().awaits_review() { Duty::Review } else { Duty::Work };
+        let duty = task.next_duty();
         // It is bound first, so that it is charged to the task even if it cannot have it.
         cx.bind(&mut me, &mut task, duty)?;
         return take_up(cx, task, duty).map(Some);

@@ -16,7 +16,7 @@ impl Context<'_> {
     }
 
     fn save_token(&self, digest: Digest, token: Token, kind: &str) -> Result<Token> {
-        let by = self.call.request.token.as_ref().map(|it| &it.name);
+        let by = self.call.request.token_name();
         let data = serde_json::json!({ "text": token.name, "access": token.access, "scope": token.scope, "token": by });
         let event = Event {
             at: self.now,

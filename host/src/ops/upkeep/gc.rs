@@ -36,28 +36,23 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
 
     if home.ledger.exists() {
         let ledger = Ledger::open(home, PATIENCE)?;
-        let mut files: Vec<_> = entries(&home.artifacts).flat_map(|folder| sweep.old_in(&folder)).collect();
-        files.retain(|file| digest_of(file).is_some());
+        let old = entries(&home.artifacts).flat_map(|folder| sweep.old_in(&folder));
+        let mut files: Vec<_> = old.filter_map(|file| Some((digest_of(&file)?, file))).collect();
         let mut forget = |tx: &crate::store::Tx| {
             let mentioned = if files.is_empty() { Default::default() } else { tx.mentioned_digests()? };
-            files.retain(|file| {
-                sweep.is_old(file) && digest_of(file).is_some_and(|it| !mentioned.contains(&it))
-            });
+            files.retain(|(digest, file)| sweep.is_old(file) && !mentioned.contains(digest));
             // A file from before this ledger, that it has no row for, belongs to one that was moved aside.
             let began = tx.first_event_at()?.unwrap_or(now);
-            files.retain(|file| {
-                !is_before(file, began) || digest_of(file).is_some_and(|it| tx.has_artifact(it) == Ok(true))
-            });
-            files.iter().filter_map(|file| digest_of(file)).try_for_each(|it| tx.drop_artifact(it))?;
+            files.retain(|(digest, file)| !is_before(file, began) || tx.has_artifact(*digest) == Ok(true));
+            files.iter().try_for_each(|(digest, _)| tx.drop_artifact(*digest))?;
             Ok((tx.drop_receipts(sweep.before)?, tx.drop_expired_sources(now)?))
         };
         (collected.receipts, collected.prompts) =
             ledger.write_across(|tx| tx.attempt(|| forget(tx), |it| it.is_ok() && !dry_run)?)?;
         // The rows go first, so that a crash leaves a file too many and never one too few.
         collected.artifacts = ledger.write_across(|tx| {
-            files
-                .retain(|file| dry_run || digest_of(file).is_some_and(|it| tx.has_artifact(it) == Ok(false)));
-            sweep.remove(files)
+            files.retain(|(digest, _)| dry_run || tx.has_artifact(*digest) == Ok(false));
+            sweep.remove(files.into_iter().map(|(_, file)| file).collect())
         })?;
 
         // Without its marker, a session's hooks would stop governing it.
