@@ -49,6 +49,11 @@ pub fn redacted(text: &str) -> String {
     String::from_utf8_lossy(&bytes).into()
 }
 
+/// Compiles the patterns that `text` needs, for a caller that will redact it under a lock.
+pub fn warm(text: &str) {
+    redacted(text);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

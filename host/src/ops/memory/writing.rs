@@ -1,6 +1,7 @@
 //! Changing the memory. No event or reply of a write holds a memory's text, so that it can be erased.
 
 use crate::domain::secrets;
+use crate::ops::service::Call;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -109,6 +110,11 @@ impl Operation for Remember {
     const EFFECT: Effect = Effect::Records;
     type Reply = Written;
 
+    fn prepare(&mut self, _: &Call) -> Result<()> {
+        Memory::checked_text(&self.text.0).iter().for_each(|text| secrets::warm(text));
+        Ok(())
+    }
+
     fn apply(&self, cx: &Context) -> Result<Written> {
         let text = Memory::checked_text(&self.text.0)?;
         let same = cx.tx.memories_saying(&text)?;
@@ -138,6 +144,11 @@ impl Operation for Revise {
     const ABOUT: &str = "Correct a memory, by its citation.";
     const EFFECT: Effect = Effect::Records;
     type Reply = Written;
+
+    fn prepare(&mut self, _: &Call) -> Result<()> {
+        Memory::checked_text(&self.text.0).iter().for_each(|text| secrets::warm(text));
+        Ok(())
+    }
 
     fn apply(&self, cx: &Context) -> Result<Written> {
         let written = cx.change_memory(
