@@ -247,3 +247,14 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
     }?;
     Ok(ExitCode::SUCCESS)
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_command_line_of_the_first_release_parses() {
+        for line in include_str!("../../../tests/fixtures/release-1-interfaces/commands.txt").lines() {
+            let parsed = super::help::command().try_get_matches_from(line.split(' '));
+            assert!(parsed.is_ok(), "{line}: {}", parsed.unwrap_err());
+        }
+    }
+}
