@@ -38,7 +38,7 @@ fn one_of_32_claims_wins() {
 
 #[test]
 fn all_of_32_open_a_new_home() {
-    let world = World::new();
+    let world = World::without_home();
     let created = race(&world, "mission_create", |n| format!("sol{n}"), json!({ "objective": "A mission" }));
     let ids: std::collections::BTreeSet<_> =
         created.into_iter().map(|ran| ran.ok()[..20].to_owned()).collect();

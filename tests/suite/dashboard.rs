@@ -63,7 +63,7 @@ fn a_read_only_visitor_signs_in_and_is_shut_out_when_revoked() {
 
 #[test]
 fn the_demo_opens_on_a_mission_under_way_and_leaves_nothing() {
-    let mut world = World::new();
+    let mut world = World::without_home();
     world.set("TMPDIR", world.project.display().to_string());
     let mut demo = Served::start(&world, &["demo", "--ui"]);
     let (origin, token) = demo.url.split_once("/?token=").unwrap();

@@ -133,7 +133,7 @@ fn settings_and_arguments_read_the_same_however_they_were_saved() {
 
 #[test]
 fn garbage_for_the_hook_is_an_error_and_no_answer() {
-    let world = World::new();
+    let world = World::without_home();
     let traversal = br#"{"hook_event_name":"Stop","session_id":"../x"}"#;
     for garbage in
         [&b""[..], b"\xff\xfe", b"[]", b"{\"hook_event_name\":7}", traversal, &b"[".repeat(100_000)]

@@ -5,7 +5,7 @@ use crate::support::*;
 
 #[test]
 fn the_demo_shows_its_refusals_and_leaves_nothing() {
-    let world = World::new();
+    let world = World::without_home();
     assert_has!(
         world.hcx(&["demo"]).ok(),
         "scripted",

@@ -142,7 +142,7 @@ fn a_component_that_left_its_pin_fails_closed() {
 
 #[test]
 fn a_damaged_cache_is_rebuilt() {
-    let world = World::new();
+    let world = World::without_home();
     let sol = world.mission(&[]);
     let cached: Vec<_> = world
         .home

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::LazyLock;
 
 use super::{Value, approval, id, json, result, spec};
 
@@ -66,8 +67,32 @@ impl Ran {
     }
 }
 
+/// The built-in policies, compiled once for all tests. A debug build takes seconds over that in each new home.
+fn compiled_policies() -> &'static Path {
+    static CACHE: LazyLock<PathBuf> = LazyLock::new(|| {
+        let (mut world, home) = (World::without_home(), Path::new(env!("CARGO_TARGET_TMPDIR")).join("home"));
+        world.set("HCX_HOME", home.display());
+        world.hcx(&["policy", "inspect", "budget"]).ok();
+        home.join("cache")
+    });
+    &CACHE
+}
+
 impl World {
+    /// A user whose home holds only the compiled built-in policies.
     pub fn new() -> Self {
+        let world = Self::without_home();
+        let cache = world.home.join("cache");
+        std::fs::create_dir_all(&cache).unwrap();
+        for file in compiled_policies().read_dir().unwrap().flatten() {
+            // Another test process may be replacing its temporary files.
+            _ = std::fs::copy(file.path(), cache.join(file.file_name()));
+        }
+        world
+    }
+
+    /// A user who has never run hcx.
+    pub fn without_home() -> Self {
         // Codex's sandbox leaves /tmp writable, and Codex will not keep its home there.
         let scratch = tempfile::Builder::new().prefix("hcx-test-").tempdir_in("/var/tmp").unwrap();
         let user = scratch.path().canonicalize().unwrap();
