@@ -13,6 +13,7 @@ mod inputs;
 mod ledger;
 mod mcp;
 mod memory;
+mod metering;
 mod people;
 mod policies;
 mod released;

@@ -2,20 +2,22 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::domain::{Meter, Reading, ThreadId, Tokens};
+use crate::config::read_if_present;
+use crate::domain::{Cursor, Digest, Landmark, Meter, Reading, Response, ThreadId, Tokens};
 
 /// Longer lines are tool output, never usage.
 const MAX_LINE_BYTES: u64 = 4 << 20;
-/// Totals are cumulative, so of a longer backlog only the end is read.
-const MAX_BACKLOG_BYTES: u64 = 32 << 20;
-/// How much of the end is searched for a total, at each try.
-const TAIL_BYTES: [u64; 3] = [64 << 10, 2 << 20, MAX_BACKLOG_BYTES];
+/// A line's type stands within this many bytes of its start.
+const LINE_HEAD_BYTES: usize = 128;
+/// Keeps a reading small enough to send. The next hook carries on from where it ended.
+const MAX_RESPONSES_PER_READING: usize = 1_000;
 
 /// Where a child thread came from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,6 +31,7 @@ pub struct Origin {
 
 #[derive(Deserialize)]
 struct Record {
+    timestamp: Option<String>,
     #[serde(rename = "type")]
     kind: String,
     payload: Payload,
@@ -41,29 +44,50 @@ struct Payload {
     turn_id: Option<String>,
     model: Option<String>,
     effort: Option<String>,
+    role: Option<String>,
     error: Option<IgnoredAny>,
-    info: Option<Info>,
-    thread_token_usage: Option<Usage>,
+    info: Option<Count>,
+    usage: Option<Usage>,
+    thread_settings: Option<ThreadSettings>,
+}
+
+/// The `info` of a `token_count` line.
+#[derive(Deserialize)]
+struct Count {
+    total_token_usage: Usage,
+    last_token_usage: Option<Usage>,
 }
 
 #[derive(Deserialize)]
-struct Info {
-    total_token_usage: Option<Usage>,
+struct ThreadSettings {
+    service_tier: Option<String>,
+}
+
+impl ThreadSettings {
+    /// Codex's config file calls the tier `fast`, and its requests call it `priority`.
+    fn is_priority(&self) -> bool {
+        matches!(self.service_tier.as_deref(), Some("priority" | "fast"))
+    }
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Usage {
-    /// Includes the cached ones.
+    /// Includes those read from the cache and those written to it.
     input_tokens: u64,
     cached_input_tokens: u64,
+    cache_write_input_tokens: u64,
     output_tokens: u64,
 }
 
 impl From<Usage> for Tokens {
     fn from(usage: Usage) -> Self {
-        let input = usage.input_tokens.saturating_sub(usage.cached_input_tokens);
-        Self { input, cached_input: usage.cached_input_tokens, output: usage.output_tokens }
+        Self {
+            input: usage.input_tokens.saturating_sub(usage.cached_input_tokens),
+            cached_input: usage.cached_input_tokens,
+            cache_write: usage.cache_write_input_tokens,
+            output: usage.output_tokens,
+        }
     }
 }
 
@@ -85,74 +109,216 @@ pub fn origin(path: &Path) -> Option<Origin> {
     Some(Origin { forked: meta["payload"]["forked_from_id"].is_string(), ..origin })
 }
 
-/// Visits each record from `start` on with the offset that follows it, and returns where whole lines end.
-fn scan(reader: &mut BufReader<File>, start: u64, mut visit: impl FnMut(Record, u64)) -> io::Result<u64> {
-    let (mut offset, mut line) = (reader.seek(SeekFrom::Start(start))?, Vec::new());
+/// The transcript of a thread, from the folders of years, months and days under `folder`.
+pub fn find(folder: &Path, thread: &ThreadId) -> Option<PathBuf> {
+    let ending = format!("-{}.jsonl", thread.local());
+    let mut entries: Vec<_> = folder.read_dir().ok()?.flatten().collect();
+    entries.sort_by_key(|entry| std::cmp::Reverse(entry.file_name()));
+    entries.iter().find_map(|entry| match entry.file_type().ok()?.is_dir() {
+        true => find(&entry.path(), thread),
+        false => entry.file_name().to_str()?.ends_with(&ending).then(|| entry.path()),
+    })
+}
+
+/// Visits each line from `start` on, with the offset at which it ends.
+fn scan(
+    reader: &mut BufReader<File>,
+    start: u64,
+    mut visit: impl FnMut(&[u8], u64) -> ControlFlow<()>,
+) -> io::Result<()> {
+    let mut offset = reader.seek(SeekFrom::Start(start))?;
+    let mut line = Vec::new();
     loop {
         line.clear();
         let read = reader.take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? as u64;
-        // Codex is still writing this line. The pieces of an overlong one are skipped, since none parses.
-        if read < MAX_LINE_BYTES && !line.ends_with(b"\n") {
-            return Ok(offset);
-        }
+        // An overlong line is visited in pieces, none of which parses.
+        let is_being_written = read < MAX_LINE_BYTES && !line.ends_with(b"\n");
         offset += read;
-        if let Ok(record) = serde_json::from_slice(&line) {
-            visit(record, offset);
+        if is_being_written || visit(&line, offset).is_break() {
+            return Ok(());
         }
     }
 }
 
-/// Everything beyond the meter's offset.
+/// What a line means for metering.
+enum Line {
+    /// A `token_usage_record`, which newer versions write as soon as a response ends.
+    Record(Response),
+    /// A `token_count`, written once a response's tools have ended. It has no response if it is a repeat, or if a
+    /// record came first.
+    Count(Option<Response>),
+    TurnStarted,
+    TurnEnded {
+        died: bool,
+    },
+    Compacted,
+    Other,
+}
+
+/// Moves the cursor over one line.
+fn step(cursor: &mut Cursor, line: &[u8], end: u64) -> Line {
+    cursor.offset = end;
+    // Most of a transcript is the conversation, which is not worth parsing.
+    let head = &line[..line.len().min(LINE_HEAD_BYTES)];
+    let is_conversation = memchr::memmem::find(head, br#""type":"response_item""#).is_some();
+    if is_conversation && !cursor.total_is_one_response {
+        return Line::Other;
+    }
+    let Ok(Record { timestamp, kind, payload }) = serde_json::from_slice(line) else { return Line::Other };
+    cursor.first_turn.take_if(|first| payload.turn_id.as_ref() == Some(first));
+    let meaning = interpret(cursor, &kind, payload);
+    if cursor.first_turn.is_some() {
+        return Line::Other;
+    }
+    if matches!(meaning, Line::Record(_) | Line::Count(_)) {
+        cursor.landmark = Some(Landmark { line: Digest::of(line), timestamp });
+    }
+    meaning
+}
+
+fn interpret(cursor: &mut Cursor, kind: &str, payload: Payload) -> Line {
+    let response = |cursor: &Cursor, tokens| Response {
+        end: cursor.offset,
+        model: payload.model.clone().or_else(|| cursor.model.clone()),
+        is_priority: cursor.is_priority,
+        tokens,
+    };
+    match (kind, payload.kind.as_deref().unwrap_or_default()) {
+        ("token_usage_record", _) if let Some(usage) = payload.usage => {
+            cursor.is_recorded = true;
+            return Line::Record(response(cursor, usage.into()));
+        }
+        ("event_msg", "token_count") if let Some(count) = &payload.info => {
+            return Line::Count(used_by(cursor, count).map(|tokens| response(cursor, tokens)));
+        }
+        ("event_msg", "task_started") => return Line::TurnStarted,
+        ("event_msg", "turn_aborted") => return Line::TurnEnded { died: true },
+        ("event_msg", "task_complete") => return Line::TurnEnded { died: payload.error.is_some() },
+        ("compacted", _) => return Line::Compacted,
+        ("event_msg", "thread_settings_applied") => {
+            cursor.is_priority = payload.thread_settings.is_some_and(|settings| settings.is_priority());
+        }
+        ("turn_context", _) if cursor.first_turn.is_none() => {
+            cursor.model = payload.model.or(cursor.model.take());
+            cursor.effort = payload.effort;
+        }
+        // The model has answered again, so the next count is new even if a resume has made it equal the last.
+        ("response_item", item)
+            if item.ends_with("_call") || payload.role.as_deref() == Some("assistant") =>
+        {
+            if std::mem::take(&mut cursor.total_is_one_response) {
+                cursor.total = Tokens::default();
+            }
+        }
+        _ => {}
+    }
+    Line::Other
+}
+
+/// What the response behind a count used, unless that has been accounted for.
+///
+/// The running total falls at a resume, an overflow or a revert, and a fork's first total includes the history that it
+/// copied. In all of those, `last_token_usage` is right. But that figure is repeated after a compaction, and leaves out
+/// a response whose own count was never written, so the total decides whenever it has simply stood still or grown.
+fn used_by(cursor: &mut Cursor, count: &Count) -> Option<Tokens> {
+    let total = Tokens::from(count.total_token_usage);
+    let last = count.last_token_usage.map(Tokens::from);
+    let previous = std::mem::replace(&mut cursor.total, total);
+    let growth = total.growth_since(previous).filter(|_| !previous.is_zero());
+    let is_recorded = std::mem::take(&mut cursor.is_recorded);
+    if growth.is_some_and(Tokens::is_zero) {
+        return None;
+    }
+    cursor.total_is_one_response = last == Some(total);
+    let used = [growth, last].into_iter().flatten().max_by_key(|tokens| tokens.counted()).unwrap_or(total);
+    (!is_recorded && !used.is_zero()).then_some(used)
+}
+
+/// A cursor at the start of a transcript.
+///
+/// Codex 0.148 does not write a new thread's service tier down, so until the transcript names one, it is that of the
+/// config file in the Codex home that holds the transcript.
+fn start_of(transcript: &Path) -> Cursor {
+    let sessions = transcript.ancestors().find(|folder| folder.ends_with("sessions"));
+    let config = sessions.and_then(|folder| read_if_present(&folder.with_file_name("config.toml")).ok()?);
+    let settings = config.and_then(|text| toml_edit::de::from_str::<ThreadSettings>(&text).ok());
+    Cursor { is_priority: settings.is_some_and(|settings| settings.is_priority()), ..Cursor::default() }
+}
+
+/// Everything beyond the meter's cursor.
 pub fn read(meter: &Meter) -> io::Result<Reading> {
     let (mut reader, length) = open(&meter.transcript)?;
-    let start =
-        if meter.offset > length { 0 } else { meter.offset }.max(length.saturating_sub(MAX_BACKLOG_BYTES));
-    let Meter { model, effort, first_turn, .. } = meter.clone();
-    let mut reading = Reading { model, effort, first_turn, ..Reading::default() };
-    let offset = scan(&mut reader, start, |Record { kind, payload }, _| {
-        reading.first_turn.take_if(|first| payload.turn_id.as_ref() == Some(first));
-        if reading.first_turn.is_some() {
-            return;
-        }
-        let total = match (kind.as_str(), payload.kind.as_deref()) {
-            ("turn_context", _) => {
-                (reading.model, reading.effort) = (payload.model.or(reading.model.take()), payload.effort);
-                return;
+    let known = &meter.cursor;
+    let was_cut_short = known.offset > length;
+    let starts_over = was_cut_short || known.offset == 0;
+    let mut reading = Reading { cursor: known.clone(), ..Reading::default() };
+    if starts_over {
+        reading.cursor = Cursor {
+            generation: known.generation + u32::from(was_cut_short),
+            first_turn: known.first_turn.clone(),
+            landmark: known.landmark.clone(),
+            ..start_of(&meter.transcript)
+        };
+    }
+    let may_repeat = starts_over && (known.landmark.is_some() || !known.total.is_zero());
+    scan(&mut reader, reading.cursor.offset, |line, end| {
+        let response = match step(&mut reading.cursor, line, end) {
+            Line::Record(response) => Some(response),
+            Line::Count(response) => response,
+            meaning => {
+                reading.died = match meaning {
+                    Line::TurnStarted => false,
+                    Line::TurnEnded { died } => died,
+                    _ => reading.died,
+                };
+                return ControlFlow::Continue(());
             }
-            ("event_msg", Some("task_started")) => return reading.died = false,
-            ("event_msg", Some("turn_aborted")) => return reading.died = true,
-            ("event_msg", Some("task_complete")) => return reading.died = payload.error.is_some(),
-            ("event_msg", Some("token_count")) => payload.info.and_then(|info| info.total_token_usage),
-            // Newer versions write this as soon as a response ends, ahead of the count above.
-            ("token_usage_record", _) => payload.thread_token_usage,
-            _ => None,
         };
-        let (Some(total), model) = (total.map(Tokens::from), payload.model.or(reading.model.clone())) else {
-            return;
-        };
-        match reading.totals.last_mut() {
-            Some((same, last)) if *same == model => *last = last.combined(total, u64::max),
-            _ => reading.totals.push((model, total)),
+        reading.responses.extend(response);
+        if may_repeat && was_charged(&reading.cursor, known) {
+            reading.responses.clear();
         }
+        let is_full = !may_repeat && reading.responses.len() >= MAX_RESPONSES_PER_READING;
+        if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
-    Ok(Reading { offset, ..reading })
+    Ok(reading)
+}
+
+/// Whether the usage line just before `cursor` had been reached by `known`, in an earlier generation of the file.
+fn was_charged(cursor: &Cursor, known: &Cursor) -> bool {
+    match (&cursor.landmark, &known.landmark) {
+        (Some(this), Some(last)) => {
+            this.line == last.line || this.timestamp.is_some() && this.timestamp < last.timestamp
+        }
+        _ => cursor.total == known.total,
+    }
 }
 
 /// A meter that leaves out every response before the one now being acted on, whose count is not written yet.
 pub fn meter_from_now(path: &Path) -> Meter {
-    let mut meter = Meter { transcript: path.into(), ..Meter::default() };
-    let Ok((mut reader, length)) = open(path) else { return meter };
-    for tail in TAIL_BYTES {
-        let found = scan(&mut reader, length.saturating_sub(tail), |record, offset| {
-            if let Some(total) = record.payload.info.and_then(|info| info.total_token_usage) {
-                (meter.offset, meter.charged) = (offset, total.into());
+    let mut cursor = start_of(path);
+    let mut start = cursor.clone();
+    let mut after_last_record = None;
+    // A transcript that cannot be read now is read from its start later.
+    _ = open(path).and_then(|(mut reader, _)| {
+        scan(&mut reader, 0, |line, end| {
+            match step(&mut cursor, line, end) {
+                // Of the records that have no count, only the last can be the present response's.
+                Line::Record(_) => {
+                    if let Some(earlier) = after_last_record.replace(cursor.clone()) {
+                        start = earlier;
+                    }
+                }
+                Line::Count(_) | Line::TurnStarted | Line::Compacted => {
+                    start = cursor.clone();
+                    after_last_record = None;
+                }
+                Line::TurnEnded { .. } | Line::Other => {}
             }
-        });
-        if found.is_err() || meter.offset > 0 || tail >= length {
-            break;
-        }
-    }
-    meter
+            ControlFlow::Continue(())
+        })
+    });
+    Meter { transcript: path.into(), cursor: start, responses: 0 }
 }
 
 #[cfg(test)]
@@ -178,14 +344,15 @@ mod tests {
         let mut file = tempfile::NamedTempFile::new().unwrap();
         let mut meter = Meter {
             transcript: file.path().into(),
-            first_turn: first_turn.map(String::from),
+            cursor: Cursor { first_turn: first_turn.map(String::from), ..Cursor::default() },
             ..Meter::default()
         };
         let mut charged = std::collections::BTreeMap::new();
         for piece in pieces {
             file.write_all(piece).unwrap();
             let reading = read(&meter).unwrap();
-            for (model, tokens) in [meter.advance(&reading), meter.advance(&reading)].concat() {
+            for Response { model, tokens, .. } in [meter.advance(&reading), meter.advance(&reading)].concat()
+            {
                 *charged.entry(model.unwrap_or_default()).or_default() += tokens.counted();
             }
         }
@@ -195,8 +362,23 @@ mod tests {
     #[test]
     fn a_fork_is_charged_for_its_own_turns_alone() {
         let copied = format!("{}\n{}\n", turn("parent", "sol"), count(9_000));
-        let own = format!("{}\n{}\n", turn("own", "luna"), count(70));
-        assert_eq!(metered(Some("own"), &[copied.as_bytes(), own.as_bytes()]), [("luna".into(), 70)]);
+        for total in [70, 9_070] {
+            let own = format!("{}\n{}\n", turn("own", "luna"), count(total));
+            assert_eq!(metered(Some("own"), &[copied.as_bytes(), own.as_bytes()]), [("luna".into(), 70)]);
+        }
+    }
+
+    #[test]
+    fn readings_that_overlap_or_come_late_charge_each_response_once() {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        let mut meter = Meter { transcript: file.path().into(), ..Meter::default() };
+        let [first, second, third] = [10, 30, 70].map(|total| {
+            writeln!(file, "{}", count(total)).unwrap();
+            read(&meter).unwrap()
+        });
+        let charged = [&second, &first, &third, &second]
+            .map(|reading| meter.advance(reading).iter().map(|it| it.tokens.counted()).sum::<u64>());
+        assert_eq!((charged, meter.responses), ([30, 0, 40, 0], 3));
     }
 
     #[test]

@@ -212,12 +212,7 @@ impl File {
                 file.invalid(format!("checks.{name}.run is empty"), "List the program and its arguments.")
             );
         }
-        let is_valid = |price: &Price| {
-            [price.input, price.cached_input.unwrap_or(0.0), price.output]
-                .iter()
-                .all(|usd| (0.0..=1e6).contains(usd))
-        };
-        if let Some((model, _)) = file.prices.iter().find(|(_, price)| !is_valid(price)) {
+        if let Some((model, _)) = file.prices.iter().find(|(_, price)| !price.is_valid()) {
             return Err(
                 file.invalid(format!("a price of {model} is out of range"), "Give USD per million tokens.")
             );

@@ -1,17 +1,24 @@
-//! Turns a thread's running token totals into charges, each exactly once.
+//! Turns the responses in a thread's transcript into charges, each exactly once.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, Limits, TaskId};
+use super::{AgentId, Digest, Limits, TaskId};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tokens {
-    /// Those that were not cached.
+    /// The input tokens that were not read from the cache.
     pub input: u64,
     pub cached_input: u64,
     pub output: u64,
+    /// The part of `input` that was written to the cache, which may have a rate of its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cache_write: u64,
 }
 
 impl Tokens {
@@ -20,76 +27,213 @@ impl Tokens {
         self.input.saturating_add(self.output)
     }
 
-    pub fn combined(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
+    pub fn plus(self, other: Self) -> Self {
+        self.combined(other, u64::saturating_add)
+    }
+
+    pub fn less(self, other: Self) -> Self {
+        self.combined(other, u64::saturating_sub)
+    }
+
+    /// How far a running total has grown since `earlier`. None if it has fallen.
+    pub fn growth_since(self, earlier: Self) -> Option<Self> {
+        let has_fallen = self.input < earlier.input
+            || self.cached_input < earlier.cached_input
+            || self.output < earlier.output;
+        (!has_fallen).then(|| self.less(earlier))
+    }
+
+    pub fn is_zero(self) -> bool {
+        self.counted() == 0 && self.cached_input == 0
+    }
+
+    fn combined(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
         Self {
             input: combine(self.input, other.input),
             cached_input: combine(self.cached_input, other.cached_input),
             output: combine(self.output, other.output),
+            cache_write: combine(self.cache_write, other.cache_write),
         }
     }
 }
 
-/// USD per million tokens, which is also micro-dollars per token.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+/// A model's rates in USD per million tokens, which is also micro-dollars per token.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
     pub input: f64,
     pub cached_input: Option<f64>,
+    pub cache_write: Option<f64>,
     pub output: f64,
+    /// The rates of the priority service tier. Without them it costs as much as the standard one.
+    pub priority: Option<Box<Price>>,
 }
 
 impl Price {
-    pub fn micro_usd(self, tokens: Tokens) -> u64 {
-        let cached = tokens.cached_input as f64 * self.cached_input.unwrap_or(self.input);
-        (tokens.input as f64 * self.input + cached + tokens.output as f64 * self.output).round() as u64
+    pub fn micro_usd(&self, spent: Spending) -> u64 {
+        let priority_rates = self.priority.as_deref().unwrap_or(self);
+        let standard = self.cost_of(spent.tokens.less(spent.priority));
+        (standard + priority_rates.cost_of(spent.priority)).round() as u64
     }
+
+    fn cost_of(&self, tokens: Tokens) -> f64 {
+        let written = tokens.cache_write.min(tokens.input);
+        (tokens.input - written) as f64 * self.input
+            + written as f64 * self.cache_write.unwrap_or(self.input)
+            + tokens.cached_input as f64 * self.cached_input.unwrap_or(self.input)
+            + tokens.output as f64 * self.output
+    }
+
+    pub fn is_valid(&self) -> bool {
+        let rates = [Some(self.input), self.cached_input, self.cache_write, Some(self.output)];
+        rates.iter().flatten().all(|usd| (0.0..=1e6).contains(usd))
+            && self.priority.as_ref().is_none_or(|tier| tier.priority.is_none() && tier.is_valid())
+    }
+}
+
+/// A place in a transcript, with all that is needed to understand the lines after it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cursor {
+    pub offset: u64,
+    /// Counts the times that the transcript was moved or cut short. Offsets compare only within one generation.
+    #[serde(skip_serializing_if = "is_default")]
+    pub generation: u32,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    /// Whether the thread is on the priority service tier.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_priority: bool,
+    /// A fork's transcript opens with its parent's records. They last until this turn starts.
+    pub first_turn: Option<String>,
+    /// The last running total that Codex wrote. It tells a new response from a repeated line.
+    #[serde(rename = "charged")]
+    pub total: Tokens,
+    /// Whether `total` is that of a single response, so that a restarted count could equal it by chance.
+    #[serde(skip_serializing_if = "is_default")]
+    pub total_is_one_response: bool,
+    /// Whether the next running total belongs to a response that its own record has already accounted for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_recorded: bool,
+    /// The last line that held usage, by which its place is found again in the next generation.
+    #[serde(skip_serializing_if = "is_default")]
+    pub landmark: Option<Landmark>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Landmark {
+    pub line: Digest,
+    pub timestamp: Option<String>,
 }
 
 /// How far a thread's transcript has been read and charged.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Meter {
     pub transcript: PathBuf,
-    pub offset: u64,
-    pub charged: Tokens,
-    /// The model and effort in use at `offset`.
-    pub model: Option<String>,
-    pub effort: Option<String>,
-    /// A fork's transcript opens with its parent's records. They last until this turn starts.
-    pub first_turn: Option<String>,
+    #[serde(flatten)]
+    pub cursor: Cursor,
+    /// How many responses it has charged.
+    #[serde(default)]
+    pub responses: u64,
 }
 
-/// What a transcript holds beyond a meter's offset.
+/// What one response of a model used.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Response {
+    /// The offset at which its line ends.
+    pub end: u64,
+    pub model: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_priority: bool,
+    pub tokens: Tokens,
+}
+
+/// What a transcript holds beyond a meter's cursor.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
-    pub offset: u64,
-    pub model: Option<String>,
-    pub effort: Option<String>,
-    pub first_turn: Option<String>,
-    /// The thread's running total at the end of each stretch on one model.
-    pub totals: Vec<(Option<String>, Tokens)>,
-    /// Its last turn was interrupted or failed.
+    /// Where the reading ended.
+    #[serde(flatten)]
+    pub cursor: Cursor,
+    #[serde(default)]
+    pub responses: Vec<Response>,
+    /// What a client of the first release sends in place of `responses`: the running total at the end of each
+    /// stretch on one model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub totals: Option<Vec<(Option<String>, Tokens)>>,
+    /// Whether the thread's last turn was interrupted or failed.
     pub died: bool,
 }
 
 impl Meter {
-    /// The tokens that are new, by model. Readings may overlap, repeat or come out of order.
-    pub fn advance(&mut self, reading: &Reading) -> Vec<(Option<String>, Tokens)> {
-        let mut fresh = Vec::new();
-        for (model, total) in &reading.totals {
-            let more = total.combined(self.charged, u64::saturating_sub);
-            self.charged = self.charged.combined(*total, u64::max);
-            fresh.extend((more != Tokens::default()).then(|| (model.clone(), more)));
+    /// Whether the meter has already been moved past this reading by a later one.
+    pub fn is_ahead_of(&self, reading: &Reading) -> bool {
+        let is_same_file = reading.totals.is_some() || reading.cursor.generation == self.cursor.generation;
+        if is_same_file {
+            self.cursor.offset > reading.cursor.offset
+        } else {
+            self.cursor.generation > reading.cursor.generation
         }
-        // An older reading only makes the next one start earlier.
-        (self.offset, self.first_turn) = (reading.offset, reading.first_turn.clone());
-        (self.model, self.effort) = (reading.model.clone(), reading.effort.clone());
+    }
+
+    /// Returns the responses that have not been charged. Readings may overlap, repeat or come out of order.
+    pub fn advance(&mut self, reading: &Reading) -> Vec<Response> {
+        let fresh = match &reading.totals {
+            Some(totals) => self.advance_by_totals(&reading.cursor, totals),
+            None if self.is_ahead_of(reading) => return vec![],
+            None => {
+                let is_same_file = reading.cursor.generation == self.cursor.generation;
+                let charged_to = if is_same_file { self.cursor.offset } else { 0 };
+                self.cursor = reading.cursor.clone();
+                reading.responses.iter().filter(|response| response.end > charged_to).cloned().collect()
+            }
+        };
+        self.responses += fresh.len() as u64;
         fresh
+    }
+
+    /// Totals say nothing of single responses, so only what exceeds the highest total so far can be charged.
+    fn advance_by_totals(&mut self, end: &Cursor, totals: &[(Option<String>, Tokens)]) -> Vec<Response> {
+        let mut highest = self.cursor.total;
+        let mut fresh = Vec::new();
+        for (model, total) in totals {
+            let tokens = total.less(highest);
+            highest = highest.plus(tokens);
+            if !tokens.is_zero() {
+                fresh.push(Response { model: model.clone(), tokens, ..Response::default() });
+            }
+        }
+        self.cursor = Cursor { total: highest, generation: self.cursor.generation, ..end.clone() };
+        fresh
+    }
+
+    /// For a thread with no transcript, whose only figure is the running total at the end of a turn.
+    /// A total that has fallen has started again from zero.
+    pub fn reading_of_total(&self, model: Option<String>, total: Tokens) -> Reading {
+        let tokens = total.growth_since(self.cursor.total).unwrap_or(total);
+        let end = self.cursor.offset + 1;
+        Reading {
+            cursor: Cursor { offset: end, total, ..self.cursor.clone() },
+            responses: vec![Response { end, model, tokens, is_priority: false }],
+            ..Reading::default()
+        }
+    }
+
+    /// Follows the thread to another file, which may or may not repeat what has been charged.
+    pub fn move_to(&mut self, transcript: PathBuf) {
+        if self.transcript != transcript {
+            self.transcript = transcript;
+            self.cursor.offset = 0;
+            self.cursor.generation += 1;
+        }
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spending {
     pub tokens: Tokens,
+    /// The part of `tokens` that was used on the priority service tier.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub priority: Tokens,
     pub tool_calls: u64,
     pub cost_micro_usd: Option<u64>,
 }
@@ -101,6 +245,14 @@ impl Spending {
             tokens: Tokens { input: self.tokens.input.max(reported.tokens.unwrap_or(0)), ..self.tokens },
             tool_calls: self.tool_calls.max(reported.tool_calls.unwrap_or(0)),
             cost_micro_usd: self.cost_micro_usd.max(reported.cost_micro_usd),
+            ..self
+        }
+    }
+
+    pub fn add(&mut self, response: &Response) {
+        self.tokens = self.tokens.plus(response.tokens);
+        if response.is_priority {
+            self.priority = self.priority.plus(response.tokens);
         }
     }
 

@@ -35,7 +35,7 @@ pub use ids::{
     ThreadId, TokenName,
 };
 pub use memory::{Memory, MemoryState, Source};
-pub use meter::{Charge, Meter, Price, Reading, Spending, Tokens};
+pub use meter::{Charge, Cursor, Landmark, Meter, Price, Reading, Response, Spending, Tokens};
 pub use mission::{Mission, MissionState};
 pub use path::ProjectPath;
 pub use task::{Candidate, Lease, Progress, Rejection, Review, Risk, State, SubmittedFile, Task};

@@ -6,7 +6,7 @@ use super::accounts::Books;
 use super::context::Context;
 use super::gates::effort_request;
 use super::gather::{Join, ReadTranscripts, Readings};
-use crate::domain::{Action, Agent, Charge, Mission, MissionId, Reading, Result, Sighting, Spending, Tokens};
+use crate::domain::{Action, Agent, Charge, Mission, MissionId, Reading, Result, Sighting, Spending};
 
 const UNKNOWN_MODEL: &str = "unknown";
 
@@ -62,23 +62,23 @@ impl Context<'_> {
         tool_calls: u64,
     ) -> Result<Vec<Charge>> {
         let current = agent.seen.model.clone().unwrap_or(UNKNOWN_MODEL.into());
-        let mut by_model = std::collections::BTreeMap::<_, Tokens>::new();
-        by_model.extend((tool_calls > 0).then(|| (current.clone(), Tokens::default())));
+        let mut by_model = std::collections::BTreeMap::<_, Vec<_>>::new();
+        if tool_calls > 0 {
+            by_model.insert(current.clone(), vec![]);
+        }
         if let (Some(meter), Some(reading)) = (&mut agent.meter, reading) {
-            for (model, more) in meter.advance(reading) {
-                let sum = by_model.entry(model.unwrap_or(current.clone())).or_default();
-                *sum = sum.combined(more, u64::saturating_add);
+            for response in meter.advance(reading) {
+                by_model.entry(response.model.clone().unwrap_or(current.clone())).or_default().push(response);
             }
         }
-        let charges = by_model.into_iter().map(|(model, more)| {
-            self.recharge(books, agent, &model, |spent| {
-                let tokens = spent.tokens.combined(more, u64::saturating_add);
-                let cost_micro_usd = self.settings.prices.get(&model).map(|price| price.micro_usd(tokens));
-                Spending {
-                    tokens,
-                    cost_micro_usd,
-                    tool_calls: spent.tool_calls + if model == current { tool_calls } else { 0 },
+        let charges = by_model.into_iter().map(|(model, responses)| {
+            self.recharge(books, agent, &model, |mut spent| {
+                responses.iter().for_each(|response| spent.add(response));
+                if model == current {
+                    spent.tool_calls += tool_calls;
                 }
+                spent.cost_micro_usd = self.settings.prices.get(&model).map(|price| price.micro_usd(spent));
+                spent
             })
         });
         charges.collect()
@@ -110,7 +110,7 @@ impl Context<'_> {
     pub fn settle(&self, readings: &Readings) -> Result<()> {
         for (id, reading) in &readings.0 {
             let mut agent = self.tx.agent(id)?;
-            let is_latest = agent.meter.as_ref().is_some_and(|meter| meter.offset <= reading.offset);
+            let is_latest = agent.meter.as_ref().is_some_and(|meter| !meter.is_ahead_of(reading));
             let died = reading.died && is_latest && agent.watch.running && *id != self.caller.id;
             agent.watch.running &= !died;
             self.charge(&mut agent, Some(reading), 0, false)?;

@@ -4,6 +4,7 @@ mod log;
 mod turn;
 
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 
 pub use turn::supervise;
 
-use crate::codex::{exec, program};
+use crate::codex::{exec, program, transcript};
 use crate::domain::{AgentId, BusName, Caller, Code, MessageId, Result, ThreadId, WorkerKind, text::clip};
 use crate::ops::bus::duty::{Next, Progress, Report, Shift};
 use crate::ops::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
@@ -86,8 +87,11 @@ impl Worker {
             format!("Task {id} is done.")
         });
         let text = clip(&text, MAX_TEXT_BYTES - "…".len());
+        let sessions = program::home()?.join("sessions");
+        let transcript = self.thread.as_ref().and_then(|thread| transcript::find(&sessions, thread));
+        let transcript = transcript.as_deref().and_then(Path::to_str);
         self.patiently::<Report>(
-            json!({ "message_id": id, "text": text, "failed": failed, "usage": ending.usage }),
+            json!({ "message_id": id, "text": text, "failed": failed, "usage": ending.usage, "transcript": transcript }),
             false,
         )
         .map(drop)

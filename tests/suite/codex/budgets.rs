@@ -7,7 +7,8 @@ use crate::{assert_has, in_both_codexes};
 in_both_codexes!(
     metered_tokens_equal_the_script,
     a_looping_child_is_stopped_and_carries_on_after_a_raise,
-    a_result_over_budget_is_kept
+    a_result_over_budget_is_kept,
+    resumes_with_quota_headers_are_charged_in_full_at_their_tier,
 );
 
 const TERRA: &str = "/root/t1_api";
@@ -153,4 +154,20 @@ fn a_result_over_budget_is_kept(rig: Rig) {
     rig.exec(&["resume", &model.last("/root").thread, "Something else"]);
     assert!(world.project.join("allowed").exists());
     assert_eq!(codes(&model.last("/root")), ["exhausted", "exhausted"]);
+}
+
+/// With a quota window in its transcript, Codex 0.148 starts its running total again at each resume.
+fn resumes_with_quota_headers_are_charged_in_full_at_their_tier(rig: Rig) {
+    rig.world.write(rig.config(), format!("service_tier = 'fast'\n{}", rig.world.read(rig.config())));
+    let (world, model) =
+        rig.init("prices.'gpt-5.6-sol' = { input = 1, output = 1, priority = { input = 2, output = 2 } }");
+    model.report_quota(10, 4_000_000_000);
+    model.script("/root", [create(json!({})).costing(1_000), say("first").costing(4_000)]);
+    rig.exec(&["go"]);
+    for tokens in [700, 700, 6_000] {
+        model.script("/root", [say("again").costing(tokens)]);
+        rig.exec(&["resume", &model.last("/root").thread, "Go on"]);
+    }
+    let total = &world.json(&["usage"])["total"];
+    assert_eq!((&total["tokens"], &total["cost_usd"]), (&json!(12_400), &json!(0.0248)));
 }

@@ -178,6 +178,8 @@ struct State {
     /// A root thread whose first request holds the text goes by the path beside it.
     aliases: Vec<(String, String)>,
     responses: u64,
+    /// Sent with every response.
+    headers: Vec<tiny_http::Header>,
 }
 
 #[derive(Clone)]
@@ -209,6 +211,16 @@ impl Model {
     pub fn script_on(&self, text: &str, steps: impl IntoIterator<Item = Step>) {
         self.state.lock().unwrap().aliases.push((text.into(), format!("/{text}")));
         self.script(&format!("/{text}"), steps);
+    }
+
+    /// From now on, responses say that this much of the five-hour quota is used, until this Unix time.
+    pub fn report_quota(&self, used_percent: u32, resets_at: u64) {
+        let headers = [
+            format!("x-codex-primary-used-percent: {used_percent}"),
+            "x-codex-primary-window-minutes: 300".into(),
+            format!("x-codex-primary-reset-at: {resets_at}"),
+        ];
+        self.state.lock().unwrap().headers = headers.map(|header| header.parse().unwrap()).into();
     }
 
     pub fn threads(&self) -> Vec<String> {
@@ -269,7 +281,9 @@ impl Model {
             .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
             .collect();
         let kind: tiny_http::Header = "Content-Type: text/event-stream".parse().unwrap();
-        _ = http.respond(tiny_http::Response::from_data(stream).with_header(kind));
+        let mut response = tiny_http::Response::from_data(stream).with_header(kind);
+        self.state.lock().unwrap().headers.iter().for_each(|header| response.add_header(header.clone()));
+        _ = http.respond(response);
     }
 
     fn admit(&self, meta: &Value, request: &Request) -> (String, usize, u64) {

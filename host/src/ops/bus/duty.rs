@@ -1,13 +1,15 @@
 //! What a worker's own process asks of the ledger: its next task, and the end of one.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::delivery::Departure;
 use crate::domain::{
-    Action, Agent, Code, Member, Message, MessageId, MessageState, Meter, Reading, Result, State, ThreadId,
-    Tokens, Worker, WorkerKind,
+    Action, Agent, Code, Member, Message, MessageId, MessageState, Meter, Result, State, ThreadId, Tokens,
+    Worker, WorkerKind,
 };
 use crate::ops::briefs;
 use crate::ops::context::Context;
@@ -209,9 +211,27 @@ pub struct Report {
     message_id: MessageId,
     text: String,
     failed: bool,
-    /// The thread's running total, which charges only what its hooks have not.
+    /// The thread's running total, for when there is no transcript to read.
     #[schemars(with = "Value")]
     usage: Option<Tokens>,
+    transcript: Option<PathBuf>,
+}
+
+impl Report {
+    /// Charges what the thread's hooks have not, which with hooks off is the whole turn.
+    fn charge_turn(&self, cx: &Context, ordered_model: Option<String>) -> Result<()> {
+        let mut me = cx.me()?;
+        let Some(meter) = &mut me.meter else { return Ok(()) };
+        if let Some(transcript) = &self.transcript {
+            meter.move_to(transcript.clone());
+        }
+        let reading = match self.usage {
+            _ if !meter.transcript.as_os_str().is_empty() => cx.read_transcripts([&me])?.of(&me.id).cloned(),
+            Some(total) => Some(meter.reading_of_total(ordered_model, total)),
+            None => None,
+        };
+        cx.charge(&mut me, reading.as_ref(), 0, false)
+    }
 }
 
 impl Operation for Report {
@@ -222,16 +242,9 @@ impl Operation for Report {
     type Reply = Value;
 
     fn apply(&self, cx: &Context) -> Result<Value> {
-        let ((mut member, worker), mut me) = (cx.report_for_duty(&self.ticket)?, cx.me()?);
-        if let (Some(Meter { offset, model, effort, .. }), Some(total)) = (me.meter.clone(), self.usage) {
-            let totals = vec![(model.clone().or(worker.orders.model), total)];
-            cx.charge(
-                &mut me,
-                Some(&Reading { offset, model, effort, totals, ..Reading::default() }),
-                0,
-                false,
-            )?;
-        }
+        let (mut member, worker) = cx.report_for_duty(&self.ticket)?;
+        self.charge_turn(cx, worker.orders.model)?;
+        let me = cx.me()?;
         let held = me.task().map(|id| cx.tx.task(id)).transpose()?;
         // What the Stop hook does, for a turn that failed or ran without hooks.
         if held.is_some_and(|task| task.state() != State::Blocked) {

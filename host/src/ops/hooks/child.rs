@@ -1,7 +1,7 @@
 //! Ties a thread to its task and briefs it: when it starts, when it is woken, and when it forgets.
 
 use crate::codex::{HookEvent, HookInput, task_named_in};
-use crate::domain::{Action, Agent, AgentId, Duty, Meter, Result, State, Task};
+use crate::domain::{Action, Agent, AgentId, Cursor, Duty, Meter, Result, State, Task};
 use crate::ops::briefs;
 use crate::ops::context::Context;
 use crate::ops::gather::{FindOrigin, MeasureTranscript};
@@ -50,10 +50,12 @@ fn introduce(cx: &Context, me: &mut Agent, input: &HookInput) -> Result<()> {
         first_turn = input.turn_id.clone().filter(|_| origin.forked);
     }
     me.meter = Some(match me.meter.take() {
-        Some(meter) if meter.transcript == transcript => meter,
-        Some(moved) => Meter { transcript, offset: 0, ..moved },
+        Some(mut meter) => {
+            meter.move_to(transcript);
+            meter
+        }
         None if input.is_root() => cx.need(MeasureTranscript { transcript })?,
-        None => Meter { transcript, first_turn, ..Meter::default() },
+        None => Meter { transcript, cursor: Cursor { first_turn, ..Cursor::default() }, responses: 0 },
     });
     Ok(())
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{child, delegation};
 use crate::codex::{Answer, HookInput};
-use crate::domain::{Action, Agent, Digest, MissionState, Result, State, StopRecord, Tokens, text};
+use crate::domain::{Action, Agent, Digest, MissionState, Result, State, StopRecord, text};
 use crate::ops::accounts::Books;
 use crate::ops::context::Context;
 use crate::ops::service::Call;
@@ -79,11 +79,10 @@ fn objection(cx: &Context, me: &Agent, books: &Books) -> Result<Option<String>> 
 
 /// Counts this refusal, if there is one left. Codex itself would honour any number.
 fn may_refuse(cx: &Context, me: &mut Agent, input: &HookInput) -> bool {
-    // Each new stop follows a new response, so the same token total means the same stop.
-    let charged =
-        me.meter.as_ref().map(|meter| meter.charged).filter(|&charged| charged != Tokens::default());
-    let fingerprint = charged
-        .map(|charged| Digest::of(json!([input.turn_id, input.stop_hook_active, charged]).to_string()));
+    // Each new stop follows a new response, so the same count of responses means the same stop.
+    let responses = me.meter.as_ref().map(|meter| meter.responses).filter(|&responses| responses > 0);
+    let fingerprint = responses
+        .map(|responses| Digest::of(json!([input.turn_id, input.stop_hook_active, responses]).to_string()));
     let last = me.watch.stop.as_ref();
     if last.is_some_and(|last| {
         fingerprint.is_some()

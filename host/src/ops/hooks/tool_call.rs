@@ -115,7 +115,7 @@ fn judge(cx: &Context, mut me: Agent, hook: &HookCall) -> Result<Judgement> {
 
 /// No hook names the effort, but the transcript does.
 fn learn_effort(me: &mut Agent, reading: Option<&Reading>) {
-    me.seen.effort = reading.and_then(|reading| reading.effort.clone()).or(me.seen.effort.take());
+    me.seen.effort = reading.and_then(|reading| reading.cursor.effort.clone()).or(me.seen.effort.take());
 }
 
 /// Why a child has no business working any more. One whose result stands may still be asked about it,
