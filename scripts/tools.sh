@@ -9,12 +9,10 @@ GUEST_TARGET=wasm32-unknown-unknown
 
 have() { command -v "$1" >/dev/null; }
 
-# Arguments are further pairs of program:package.
-# shellcheck disable=SC2120
 install_system_packages() {
   local missing=() pair sudo=()
   for pair in cc:build-essential git:git npm:npm ip:iproute2 unshare:util-linux tmux:tmux faketime:faketime \
-    chromium:chromium "$@"; do
+    chromium:chromium /usr/bin/time:time; do
     PATH="$PATH:/usr/sbin:/sbin" have "${pair%%:*}" || missing+=("${pair#*:}")
   done
   python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)

@@ -1,6 +1,7 @@
 //! Drives the built `hcx` as its users do: by command line, MCP, hook events and real Codex.
 
 mod access;
+mod bounds;
 mod bus;
 mod checks;
 mod codex;

@@ -3,7 +3,7 @@
 use super::output::{Output, print_json};
 use super::{Identity, client};
 use crate::codex::given_bus_name;
-use crate::domain::{Caller, Code, Result};
+use crate::domain::{Caller, Code, Result, json};
 
 #[derive(clap::Args)]
 pub struct Call {
@@ -19,16 +19,16 @@ pub struct Call {
 impl Call {
     pub fn run(self, _: &Output) -> Result<()> {
         let (tool, client) = (crate::ops::find_tool(&self.tool)?, client()?);
-        let invalid = |cause: &dyn std::fmt::Display| {
+        let limit = client.machine.environment.max_request_bytes();
+        let text =
+            if self.arguments == "-" { super::read_text("-".as_ref(), limit)? } else { self.arguments };
+        json::require_few_values("The input", text.as_bytes())?;
+        let arguments = serde_json::from_str(&text).map_err(|cause| {
             Code::InvalidArgument.error(
                 format!("The arguments are not JSON: {cause}."),
                 "Pass one object, in single quotes or on stdin.",
             )
-        };
-        let limit = client.machine.environment.max_request_bytes();
-        let text =
-            if self.arguments == "-" { super::read_text("-".as_ref(), limit)? } else { self.arguments };
-        let arguments = serde_json::from_str(&text).map_err(|cause| invalid(&cause))?;
+        })?;
         print_json(&client.call(
             Caller { bus_name: given_bus_name()?, ..self.identity.caller()? },
             tool.name,

@@ -3,8 +3,10 @@
 use crate::domain::Code;
 use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+use rustix::fs::OFlags;
 
 use crate::domain::{BusName, Digest, Error, Result, Scope, ThreadId};
 
@@ -148,9 +150,13 @@ impl Home {
     }
 }
 
+/// The text of a file that may be anything: a project can link one of its files to a device or a pipe.
 pub fn read_if_present(path: &Path) -> Result<Option<String>> {
     const MAX_BYTES: u64 = 16 << 20;
-    match fs::File::open(path).and_then(|file| io::read_to_string(io::Read::take(file, MAX_BYTES + 1))) {
+    // Opening a pipe would otherwise wait for a writer.
+    let opened =
+        fs::File::options().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path);
+    match opened.and_then(|file| io::read_to_string(io::Read::take(file, MAX_BYTES + 1))) {
         Ok(text) if text.len() as u64 > MAX_BYTES => Code::TooLarge.refuse(
             format!("{} is over {MAX_BYTES} bytes.", path.display()),
             "Check that it is the right file.",

@@ -208,8 +208,8 @@ fn source(file: &File, name: &str, entry: &PolicyEntry) -> Result<Option<PolicyS
         (None, Some(path), Some(sha256)) => Ok(Some(PolicySource::File { path, sha256 })),
         (None, None, Some(_)) => Err(file.invalid(format!("policies.{name} has no path"), "Add `path`.")),
         (None, Some(path), None) => {
-            let digest =
-                std::fs::read(&path).map_or("<its SHA-256>".into(), |bytes| Digest::of(bytes).to_string());
+            let digest = PolicySource::read_file(&path)
+                .map_or("<its SHA-256>".into(), |bytes| Digest::of(bytes).to_string());
             Err(file.invalid(format!("policies.{name} is not pinned"), format!("Add sha256 = \"{digest}\".")))
         }
     }

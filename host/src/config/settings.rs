@@ -4,13 +4,14 @@ use super::Environment;
 use super::server::{Server, ServerEntry};
 use crate::domain::Scope;
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Home, Project, merge, read_if_present};
-use crate::domain::{BudgetPatch, Code, Digest, Error, Limits, Price, Result, text};
+use crate::domain::{BudgetPatch, Code, Digest, Error, Limits, Price, Result, json, text};
 
 /// Weakest first. An effort that is not listed here ranks above them all.
 const EFFORTS: [&str; 8] = ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"];
@@ -110,6 +111,23 @@ pub enum PolicySource {
         path: PathBuf,
         sha256: Digest,
     },
+}
+
+impl PolicySource {
+    /// A component's bytes. Its path may come from a project's settings, and so lead anywhere.
+    pub fn read_file(path: &Path) -> Result<Vec<u8>, String> {
+        const MAX_BYTES: u64 = 128 << 20;
+        let unreadable = |cause| format!("cannot read {}: {cause}", path.display());
+        let metadata = path.metadata().map_err(unreadable)?;
+        if !metadata.is_file() || metadata.len() > MAX_BYTES {
+            return Err(format!("{} is not a file of at most {MAX_BYTES} bytes", path.display()));
+        }
+        // A file under /proc has a length of 0 however much it yields.
+        let mut bytes = Vec::with_capacity(metadata.len() as usize);
+        let file = std::fs::File::open(path).map_err(unreadable)?;
+        file.take(metadata.len()).read_to_end(&mut bytes).map_err(unreadable)?;
+        Ok(bytes)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -240,6 +258,11 @@ impl File {
 
 /// An error gives the line, and for a mistyped key the likely one.
 pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    // As with JSON, a parsed value takes far more room than its text. Each follows one of these marks.
+    if text.matches([',', '=', '[', '.']).count() > json::MAX_VALUES {
+        let message = format!("{} holds over {} values.", path.display(), json::MAX_VALUES);
+        return Code::TooLarge.refuse(message, "Check that it is the right file.");
+    }
     toml_edit::de::from_str(text).map_err(|cause| {
         let before = text.as_bytes().get(..cause.span().map_or(0, |span| span.start)).unwrap_or_default();
         let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
@@ -313,7 +336,10 @@ impl Settings {
 
     /// For when `load` fails: whether the file may have been meant to enforce a team's policy.
     pub fn may_name_a_component(file: &Path) -> bool {
-        let bytes = std::fs::read(file).unwrap_or_default();
+        let mut bytes = Vec::new();
+        if file.is_file() {
+            _ = std::fs::File::open(file).and_then(|file| file.take(16 << 20).read_to_end(&mut bytes));
+        }
         let names_one = |line: &str| {
             !line.trim_start().starts_with('#') && (line.contains("sha256") || line.contains(".wasm"))
         };

@@ -10,6 +10,7 @@ mod evidence;
 pub mod graph;
 mod handoff;
 mod ids;
+pub mod json;
 mod memory;
 mod meter;
 mod mission;

@@ -240,7 +240,7 @@ impl Doctor<'_> {
         let files = folders
             .iter()
             .flat_map(|folder| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
-        let parse = |path: &Path| std::fs::read_to_string(path).ok()?.parse::<toml_edit::DocumentMut>().ok();
+        let parse = |path: &Path| read_if_present(path).ok()??.parse::<toml_edit::DocumentMut>().ok();
         let found: Vec<_> = files.filter_map(|path| Some((parse(&path)?, path))).collect();
         let names: Vec<_> = Site::profiles(settings).into_iter().map(|(name, _)| name).collect();
         for name in &names {

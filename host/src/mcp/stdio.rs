@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::ServiceExt;
+use rmcp::transport::async_rw::AsyncRwTransport;
 use serde_json::{Value, json};
 use tokio::io::{AsyncWriteExt, DuplexStream};
 use tokio::runtime::Handle;
@@ -12,10 +13,13 @@ use tokio::runtime::Handle;
 use super::{Backend, Server};
 use crate::codex::{TurnMeta, given_bus_name};
 use crate::config::{Environment, Home, Toolset};
-use crate::domain::{AgentId, Code, Result};
+use crate::domain::{AgentId, Code, Error, Result, json};
 use crate::ops::gather::{liveness, process};
 use crate::ops::operator::about::About;
 use crate::ops::{Client, Tool};
+
+/// JSON-RPC's error code.
+const INVALID_REQUEST: i32 = -32_600;
 
 /// Serves until stdin closes. Nothing is opened before a call needs it, or kept open after.
 pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
@@ -31,7 +35,10 @@ pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
         .spawn(move || pass_on_stdin(&handle, feed))
         .map_err(|cause| failed(&cause))?;
     let outcome = runtime.block_on(async {
-        match Server(Arc::new(ThisMachine { fallback })).serve((input, tokio::io::stdout())).await {
+        // `pass_on_stdin` holds the lines to hcx's own limit, which is higher than the transport's.
+        let transport =
+            AsyncRwTransport::new_server(input, tokio::io::stdout()).with_max_line_length(usize::MAX);
+        match Server(Arc::new(ThisMachine { fallback })).serve(transport).await {
             Ok(running) => running.waiting().await.map(drop).map_err(|cause| failed(&cause)),
             Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(cause) => Err(failed(&cause)),
@@ -42,31 +49,46 @@ pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
     outcome
 }
 
-/// A message over the limit is refused here, without being held whole, and the connection goes on.
+/// Passes on each message that can be read, and refuses the others itself, since `rmcp` would leave them unanswered.
+/// One that is over the limit is never held whole. The connection goes on either way.
 fn pass_on_stdin(runtime: &Handle, mut feed: DuplexStream) -> std::io::Result<()> {
-    #[derive(serde::Deserialize)]
-    struct Head {
-        id: Value,
-    }
     let environment = Environment::load().unwrap_or_else(|_| Environment::at(Home::at(Default::default())));
-    let (limit, mut stdin) = (environment.max_request_bytes(), std::io::stdin().lock());
+    let limit = environment.max_request_bytes();
+    let mut stdin = std::io::stdin().lock();
     loop {
         let mut line = Vec::new();
-        match stdin.by_ref().take(limit).read_until(b'\n', &mut line)? as u64 {
-            0 => return Ok(()),
-            read if read < limit || line.ends_with(b"\n") => runtime.block_on(feed.write_all(&line))?,
-            _ => {
-                stdin.skip_until(b'\n')?;
-                let head = String::from_utf8_lossy(&line[..1_000]);
-                let head = head.split_once("\"params\"").map(|(head, _)| format!("{head}\"params\":0}}"));
-                let id = head.and_then(|head| serde_json::from_str::<Head>(&head).ok()).map(|head| head.id);
-                let message = format!("too_large: a message is at most {limit} bytes. Send less at a time.");
-                let refusal =
-                    json!({ "jsonrpc": "2.0", "id": id, "error": { "code": -32600, "message": message } });
-                std::io::stdout().write_all(format!("{refusal}\n").as_bytes())?;
-            }
+        let read = stdin.by_ref().take(limit).read_until(b'\n', &mut line)? as u64;
+        if read == 0 {
+            return Ok(());
+        }
+        let message = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+        let parsed = if read < limit || line.ends_with(b"\n") {
+            json::parse::<Value>(
+                "The message",
+                message,
+                "Send plain JSON, in whole characters and less deeply nested.",
+            )
+        } else {
+            stdin.skip_until(b'\n')?;
+            Code::TooLarge.refuse(format!("A message is at most {limit} bytes."), "Send less at a time.")
+        };
+        match parsed.map(drop) {
+            Ok(()) => runtime.block_on(feed.write_all(&line))?,
+            Err(error) => refuse(message, &error)?,
         }
     }
+}
+
+fn refuse(message: &[u8], error: &Error) -> std::io::Result<()> {
+    let mut input = serde_json::Deserializer::from_slice(message);
+    let id = json::salvage(&mut input, &["id"], |_, found| !found.is_empty()).remove("id");
+    // Nobody waits for an answer to a notification, or to a line that is not a request at all.
+    if id.is_none() && error.code != Code::TooLarge {
+        return Ok(());
+    }
+    let error = json!({ "code": INVALID_REQUEST, "message": format!("{}: {error}", error.code) });
+    std::io::stdout()
+        .write_all(format!("{}\n", json!({ "jsonrpc": "2.0", "id": id, "error": error })).as_bytes())
 }
 
 struct ThisMachine {

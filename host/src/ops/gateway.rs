@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::compiling::await_components;
 use super::service::{Body, Outcome, Request, Service};
 use crate::config::{Environment, Settings};
-use crate::domain::{Caller, Code, Digest, Result, Scope, Token};
+use crate::domain::{Caller, Code, Digest, Result, Scope, Token, json};
 use crate::policy::Policies;
 use crate::store::{Ledger, Tx};
 
@@ -46,6 +46,7 @@ impl Gateway {
 
     /// One exchange with an hcx on another machine.
     pub fn answer(&self, token: Token, body: &[u8]) -> Result<Outcome> {
+        json::require_few_values("The request", body)?;
         let request = serde_json::from_slice::<Request>(body).map_err(|cause| {
             let message =
                 format!("The server, hcx {}, cannot read this request: {cause}.", env!("CARGO_PKG_VERSION"));

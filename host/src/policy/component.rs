@@ -13,7 +13,6 @@ use super::{cache, sandbox};
 use crate::config::{Home, Mode, PolicySource, PolicySpec};
 use crate::domain::{Digest, text::clip};
 
-const MAX_COMPONENT_BYTES: u64 = 128 << 20;
 /// What a policy says is shown to a model, and paid for.
 const MAX_MESSAGE_BYTES: usize = 1_000;
 const MAX_RULE_BYTES: usize = 100;
@@ -69,7 +68,8 @@ impl Policy {
 
     /// A component that is in no settings, and has none yet. Each of its exports is checked against the WIT.
     pub fn open(home: &Home, path: &Path) -> Result<Self, String> {
-        let source = PolicySource::File { path: path.into(), sha256: Digest::of(read_file(path)?) };
+        let source =
+            PolicySource::File { path: path.into(), sha256: Digest::of(PolicySource::read_file(path)?) };
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
         let policy = Self::link(
             home,
@@ -146,18 +146,9 @@ fn read(source: &PolicySource) -> Result<Cow<'static, [u8]>, String> {
         PolicySource::BuiltIn { wasm, .. } => return Ok(Cow::Borrowed(wasm)),
         PolicySource::File { path, sha256 } => (path, *sha256),
     };
-    let wasm = read_file(path)?;
+    let wasm = PolicySource::read_file(path)?;
     match Digest::of(&wasm) {
         digest if digest == pinned => Ok(wasm.into()),
         digest => Err(format!("{} has SHA-256 {digest}, not the one pinned in the settings", path.display())),
     }
-}
-
-fn read_file(path: &Path) -> Result<Vec<u8>, String> {
-    let unreadable = |cause| format!("cannot read {}: {cause}", path.display());
-    let file = path.metadata().map_err(unreadable)?;
-    if !file.is_file() || file.len() > MAX_COMPONENT_BYTES {
-        return Err(format!("{} is not a file of at most {MAX_COMPONENT_BYTES} bytes", path.display()));
-    }
-    std::fs::read(path).map_err(unreadable)
 }

@@ -15,7 +15,7 @@ use super::guard::{self, Room};
 use super::metrics::Metrics;
 use super::{Backend, direct, page};
 use crate::config::Environment;
-use crate::domain::{AgentId, Code, Digest, Error, Result, Scope, Token};
+use crate::domain::{AgentId, Code, Digest, Error, Result, Scope, Token, json};
 use crate::mcp::blocking;
 use crate::ops::{self, Client, Gateway, RPC_PATH};
 
@@ -126,6 +126,7 @@ impl Site {
             (_, "/mcp", Pass::Token(token)) => {
                 let (body, _held) =
                     self.room.read(body, self.gateway()?.environment.max_request_bytes()).await?;
+                json::require_few_values("The request", &body)?;
                 direct::respond(site, token, Request::from_parts(head, Body::from(body))).await
             }
             ("GET", "/metrics", Pass::Token(token)) if token.scope.is_some() => Code::Forbidden

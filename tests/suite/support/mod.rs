@@ -68,3 +68,20 @@ pub fn id(task: &str) -> Value {
 pub fn because(task: &str) -> Value {
     json!({ "task_id": task, "reason": "A reason" })
 }
+
+/// JSON that is well formed, and that hcx cannot hold: too deep, half a character, out of range, too many values.
+pub fn unreadable_json() -> [String; 4] {
+    [
+        "[".repeat(130) + &"]".repeat(130),
+        r#""\ud800""#.into(),
+        "1e999".into(),
+        format!("[{}0]", "0,".repeat(200_000)),
+    ]
+}
+
+/// The most memory that a running process has held, in bytes.
+pub fn peak_memory(pid: u32) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() << 10
+}

@@ -304,15 +304,19 @@ impl Mcp {
         mcp
     }
 
-    fn send(&mut self, message: Value) {
+    pub fn send(&mut self, message: impl std::fmt::Display) {
         self.child.stdin.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).unwrap();
     }
 
     pub fn request(&mut self, method: &str, params: Value) -> Value {
         self.send(json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }));
+        self.receive()["result"].take()
+    }
+
+    pub fn receive(&mut self) -> Value {
         let mut line = String::new();
         self.output.read_line(&mut line).unwrap();
-        serde_json::from_str::<Value>(&line).unwrap()["result"].take()
+        serde_json::from_str(&line).unwrap()
     }
 
     pub fn call(&mut self, tool: &str, arguments: Value, meta: Value) -> Value {

@@ -1,0 +1,77 @@
+//! No input, and no amount of history, makes hcx's work or memory grow without bound.
+
+use crate::assert_has;
+use crate::support::*;
+
+fn with_capped_memory(world: &World, line: &str, stdin: &str) -> Ran {
+    Ran::of(world.command("sh").args(["-c", &format!("ulimit -d 400000; {line}")]), stdin.as_bytes())
+}
+
+#[test]
+fn a_flood_of_tiny_values_is_refused_before_it_is_built() {
+    let home = World::new();
+    let server = Served::start(&home, &["serve"]);
+    let client = server.admit(&home, World::new(), &["reader", "--access", "read-only"]);
+    client.hcx(&["status"]).ok();
+    let before = peak_memory(server.child.id());
+    let arguments = format!(r#"{{"task_id":[{}0]}}"#, "0,".repeat(2_500_000));
+    let caller = r#""scope":"app","caller":{"id":"operator","sighting":{}},"findings":{}"#;
+    let headers =
+        [("authorization", &*format!("Bearer {}", client.env["HCX_TOKEN"])), ("x-hcx-scope", "app")];
+    for (route, body) in [
+        (
+            "rpc/v1",
+            format!(
+                r#"{{{caller},"body":{{"tool":{{"name":"task_get","unabridged":false,"arguments":{arguments}}}}}}}"#
+            ),
+        ),
+        (
+            "mcp",
+            format!(
+                r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"task_get","arguments":{arguments}}}}}"#
+            ),
+        ),
+    ] {
+        assert_eq!(http(&format!("{}/{route}", server.url), &headers, Some(&body)).0, 413, "{route}");
+    }
+    let grown = peak_memory(server.child.id()) - before;
+    assert!(grown < 10 * arguments.len(), "{grown} bytes");
+
+    let called = with_capped_memory(&home, "hcx call task_get -", &arguments);
+    assert_eq!(called.json()["error"]["code"], "too_large");
+    home.write(".codex/hcx.toml", format!("a = [{}0]", "0,".repeat(2_500_000)));
+    assert_has!(with_capped_memory(&home, "hcx status", "").failed(), "hcx.toml holds over");
+}
+
+#[test]
+fn a_device_or_a_pipe_in_place_of_a_file_is_not_read_to_its_end() {
+    let plant = [
+        "echo \"policies.x.path = '/dev/zero'\" > .codex/hcx.toml",
+        "ln -s /dev/zero .codex/hcx.toml",
+        "mkfifo .codex/hcx.toml",
+    ];
+    for command in plant {
+        let world = World::new();
+        let payload = Thread::root(&world, "root").payload("PreToolUse", json!({ "tool_name": "Bash" }));
+        let line = format!("mkdir .codex && {command} && exec timeout 5 /usr/bin/time -f %M hcx hook");
+        let ran = Ran::of(world.command("sh").args(["-c", &line]), payload.to_string().as_bytes());
+        let peak_kib: usize = ran.stderr.lines().last().and_then(|it| it.parse().ok()).unwrap_or(usize::MAX);
+        assert!(ran.code == Some(0) && peak_kib < 150_000, "{command}: {ran:?}");
+    }
+}
+
+#[test]
+fn the_mcp_server_answers_what_it_cannot_read_and_takes_what_the_docs_promise() {
+    let world = World::new();
+    let mut mcp = Mcp::connect(&world, &[]);
+    for (value, id) in unreadable_json().iter().zip(10..) {
+        let params = format!(r#"{{"name":"task_get","arguments":{{"task_id":{value}}}}}"#);
+        mcp.send(format!(r#"{{"jsonrpc":"2.0","method":"tools/call","params":{params},"id":{id}}}"#));
+        mcp.send(json!({ "jsonrpc": "2.0", "method": "ping", "id": 1 }));
+        let refusal = mcp.receive();
+        assert_eq!((&refusal["id"], &refusal["error"]["code"]), (&json!(id), &json!(-32600)), "{value:.20}");
+        assert_eq!(mcp.receive()["id"], 1);
+    }
+    let stored = mcp.call("artifact_put", json!({ "base64": "AAAA".repeat(5_000_000) }), json!({}));
+    assert_eq!(stored["size"], 15_000_000);
+}
