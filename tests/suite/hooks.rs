@@ -312,3 +312,36 @@ fn patches_follow_a_leading_cd_and_end_with_the_lease() {
     assert_denied!(patch("cd src && "), "no longer hold");
     assert_eq!(child.shell(), Value::Null);
 }
+
+#[test]
+fn a_calls_own_folder_places_its_patch_and_chooses_no_settings() {
+    let world = World::with("prices.'gpt-5.6-terra' = { input = 1000, output = 1000 }");
+    let child = one_task(&world, json!({ "writes": ["vendor"], "budget": { "cost_usd": 1 } })).spawn("t1");
+    world.git(&["init", "-q", "vendor/nested"]);
+    let run_in = |folder: &std::path::Path, command: &str| {
+        let call = json!({ "tool_name": "Bash", "tool_input": { "command": command }, "cwd": folder });
+        child.hook("PreToolUse", call)["hookSpecificOutput"].take()
+    };
+    let patch = "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: a\n+x\n*** End Patch\nEOF";
+    assert_eq!(run_in(&world.project.join("vendor/nested"), patch), Value::Null);
+    assert_denied!(run_in(&world.user, patch), world.user.join("a").display());
+    child.spend(5_000);
+    assert_denied!(run_in(&world.user, "ls"), "5 of 1 cost_usd");
+}
+
+#[test]
+fn an_intercepted_patch_counts_once_and_a_review_never() {
+    let world = World::new();
+    let child = one_task(&world, json!({ "writes": ["src"], "budget": { "tool_calls": 1 } })).spawn("t1");
+    let patch = |path: &str, extra: Value| {
+        let call = json!({ "tool_name": "apply_patch", "tool_input": { "command": format!("*** Add File: {path}") } });
+        child.hook("PreToolUse", merged(call, extra))["hookSpecificOutput"].take()
+    };
+    assert_eq!(patch("src/a", json!({ "review_only": true })), Value::Null);
+    assert_denied!(patch("b", json!({ "review_only": true })), "not b");
+    assert_eq!((&used(&world, "t1")["tool_calls"], world.count("policy_denied")), (&json!(0), 0));
+    assert_eq!(child.shell(), Value::Null);
+    assert_eq!(patch("src/a", json!({ "parent_tool_use_id": "call-0" })), Value::Null);
+    assert_denied!(patch("b", json!({ "parent_tool_use_id": "call-0" })), "not b");
+    assert_eq!(used(&world, "t1")["tool_calls"], 1);
+}

@@ -1,19 +1,45 @@
 //! What Codex sends a hook, and the few exact shapes of answer that it obeys. Any other shape fails open.
 
-use crate::domain::TokenName;
-use std::path::PathBuf;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::Protocol;
-use crate::domain::{AgentId, Caller, Code, Digest, Sighting, ThreadId, text::clip};
+use super::patch;
+use super::spawn::{Protocol, SpawnCall};
+use crate::domain::{
+    AgentId, Caller, ChildRef, Code, Digest, Error, Execution, HookEvent, HookKind, HookVerdict,
+    MAX_CONTEXT_BYTES, Result, Rewrite, Sighting, StartReason, ThreadId, ToolAction, ToolCall, ToolInput,
+    json, task_named_in, text::clip,
+};
 
-/// Codex cuts the middle out of anything much longer.
-pub const MAX_CONTEXT_BYTES: usize = 7_900;
+/// Room for any patch that a model can write.
+const MAX_INPUT_BYTES: u64 = 32 << 20;
+/// Of a longer input, this much more is skipped to find out whose call it is.
+const MAX_SKIPPED_BYTES: u64 = 1 << 30;
+/// The fields that Codex fills in itself, and that are therefore small and plain whatever a model has written.
+const PLAIN_FIELDS: [&str; 16] = [
+    "hook_event_name",
+    "session_id",
+    "agent_id",
+    "agent_type",
+    "cwd",
+    "workspace_cwd",
+    "transcript_path",
+    "agent_transcript_path",
+    "model",
+    "turn_id",
+    "source",
+    "tool_name",
+    "tool_use_id",
+    "parent_tool_use_id",
+    "review_only",
+    "stop_hook_active",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum HookEvent {
+enum EventName {
     SessionStart,
     UserPromptSubmit,
     PreToolUse,
@@ -27,173 +53,236 @@ pub enum HookEvent {
     Other,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct HookInput {
-    #[serde(rename = "hook_event_name")]
-    pub event: HookEvent,
+    hook_event_name: EventName,
     /// Always the root's id.
-    #[serde(rename = "session_id")]
-    pub session: ThreadId,
+    session_id: ThreadId,
     agent_id: Option<ThreadId>,
-    pub cwd: Option<PathBuf>,
+    cwd: Option<PathBuf>,
+    workspace_cwd: Option<PathBuf>,
     transcript_path: Option<PathBuf>,
     agent_transcript_path: Option<PathBuf>,
     model: Option<String>,
-    pub turn_id: Option<String>,
+    turn_id: Option<String>,
     source: Option<String>,
     pub prompt: Option<String>,
     #[serde(default)]
-    pub tool_name: String,
+    tool_name: String,
     #[serde(default)]
-    pub tool_input: Value,
+    pub(super) tool_input: Value,
     tool_use_id: Option<String>,
+    parent_tool_use_id: Option<String>,
+    review_only: Option<bool>,
     #[serde(default)]
-    pub stop_hook_active: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ToolKind {
-    /// One of hcx's own.
-    Own,
-    Spawn(Protocol),
-    /// Starts another turn in a child.
-    Wake,
-    Wait,
-    /// Stops or lists children.
-    Oversee,
-    Other,
+    stop_hook_active: bool,
+    /// Why the parts that a model or a person wrote are missing, if they could not be read.
+    #[serde(skip)]
+    pub unreadable: Option<Error>,
 }
 
 impl HookInput {
-    pub fn is_root(&self) -> bool {
-        self.agent_id.as_ref().is_none_or(|thread| *thread == self.session)
+    /// Fails only if the input is no event at all.
+    pub fn read(mut stdin: impl Read) -> Result<Self> {
+        let hint = "`hcx hook` is for Codex to run, with one event as JSON on stdin.";
+        let mut bytes = Vec::new();
+        stdin.by_ref().take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes).map_err(|cause| {
+            Code::InvalidArgument.error(format!("The hook's input is not valid: {cause}."), hint)
+        })?;
+        let is_whole = bytes.len() as u64 <= MAX_INPUT_BYTES;
+        let parsed = if is_whole {
+            json::parse("The hook's input", &bytes, hint)
+        } else {
+            Code::TooLarge
+                .refuse(format!("The hook's input is over {MAX_INPUT_BYTES} bytes."), "Make smaller calls.")
+        };
+        let Err(cause) = parsed else { return parsed };
+
+        let mut rest = std::io::BufReader::new(stdin.take(MAX_SKIPPED_BYTES));
+        let mut input = serde_json::Deserializer::from_reader(bytes.chain(&mut rest));
+        // Codex writes the call's arguments after all that is needed to deny it.
+        let has_enough = |next: &str, found: &Map<String, Value>| {
+            !is_whole
+                && next == "tool_input"
+                && ["hook_event_name", "session_id", "tool_name"].iter().all(|key| found.contains_key(*key))
+        };
+        let salvaged = Value::from(json::salvage(&mut input, &PLAIN_FIELDS, has_enough));
+        let Ok(input) = Self::deserialize(salvaged) else { return Err(cause) };
+        // Codex takes a hook that closes its input early for one that failed, and lets the call through.
+        _ = std::io::copy(&mut rest, &mut std::io::sink());
+        let hint = "Make the call again with smaller, plainer arguments.".into();
+        Ok(Self { unreadable: Some(Error { hint, ..cause }), ..input })
     }
 
-    pub fn place_under(&mut self, token: &TokenName) {
-        (self.session, self.agent_id) =
-            (self.session.under(token), self.agent_id.as_ref().map(|it| it.under(token)));
+    fn thread(&self) -> &ThreadId {
+        self.agent_id.as_ref().unwrap_or(&self.session_id)
     }
 
     pub fn caller(&self) -> Caller {
-        let thread = self.agent_id.as_ref().unwrap_or(&self.session).clone();
         let sighting = Sighting {
-            session: Some(self.session.clone()),
+            session: Some(self.session_id.clone()),
             model: self.model.clone(),
             ..Sighting::default()
         };
-        Caller { sighting, hooked: Some(true), ..AgentId::Thread(thread).into() }
+        Caller { sighting, hooked: Some(true), ..AgentId::Thread(self.thread().clone()).into() }
     }
 
-    /// The calling thread's own. SubagentStop puts the parent's in the usual place.
-    pub fn transcript(&self) -> Option<&PathBuf> {
-        if self.event == HookEvent::SubagentStop {
-            self.agent_transcript_path.as_ref()
-        } else {
-            self.transcript_path.as_ref()
+    /// The thread's working directory, from which its project is found.
+    ///
+    /// For a shell call or a patch, `cwd` is wherever the model chose to run it. The hook's own process always starts
+    /// in the thread's directory.
+    pub fn thread_dir<'a>(&'a self, process_dir: &'a Path) -> &'a Path {
+        let is_models_choice = self.tool_name == "Bash" || self.is_patch();
+        let named = if is_models_choice { &self.workspace_cwd } else { &self.cwd };
+        named.as_deref().unwrap_or(process_dir)
+    }
+
+    /// The files that the call edits, in full where Codex says which folder it runs in.
+    pub fn edited_paths(&self) -> Vec<PathBuf> {
+        let folder = self.cwd.clone().unwrap_or_default();
+        patch::edited_by(self).iter().map(|path| folder.join(path)).collect()
+    }
+
+    /// The event as hcx knows it, without the edits and the input of a tool call. None for one that hcx ignores.
+    pub fn event(&self) -> Option<HookEvent> {
+        let kind = match self.hook_event_name {
+            EventName::SessionStart => HookKind::SessionStart(match self.source.as_deref() {
+                Some("resume") => StartReason::Resume,
+                Some("compact") => StartReason::Compaction,
+                _ => StartReason::New,
+            }),
+            EventName::UserPromptSubmit if *self.thread() == self.session_id => HookKind::RootPrompt,
+            EventName::UserPromptSubmit => {
+                HookKind::ChildPrompt { task: self.prompt.as_deref().and_then(task_named_in) }
+            }
+            EventName::PreToolUse => HookKind::BeforeTool(self.tool_call().into()),
+            EventName::PostToolUse => match self.action() {
+                ToolAction::Spawn(request) => HookKind::AfterSpawn(request),
+                ToolAction::Wait => HookKind::AfterWait,
+                _ => return None,
+            },
+            EventName::PostCompact => HookKind::Compacted,
+            EventName::SubagentStart => HookKind::ChildStart,
+            EventName::SubagentStop | EventName::Stop => {
+                HookKind::Stop { was_refused: self.stop_hook_active }
+            }
+            EventName::SessionEnd => HookKind::SessionEnd,
+            EventName::Other => return None,
+        };
+        // SubagentStop puts the parent's transcript in the usual place.
+        let transcript = match self.hook_event_name {
+            EventName::SubagentStop => &self.agent_transcript_path,
+            _ => &self.transcript_path,
+        };
+        Some(HookEvent {
+            session: self.session_id.clone(),
+            thread: self.thread().clone(),
+            turn: self.turn_id.clone(),
+            transcript: transcript.clone(),
+            kind,
+        })
+    }
+
+    fn tool_call(&self) -> ToolCall {
+        let execution = match (self.review_only, &self.parent_tool_use_id) {
+            (Some(true), _) => Execution::DryRun,
+            (_, Some(_)) if self.is_patch() => Execution::PartOfEarlierCall,
+            _ => Execution::Normal,
+        };
+        let identity = |id| json!([id, self.turn_id, self.tool_name, self.tool_input]).to_string();
+        ToolCall {
+            name: self.tool_name.clone(),
+            fingerprint: self.tool_use_id.as_ref().map(|id| Digest::of(identity(id)).into()),
+            action: self.action(),
+            execution,
+            input: None,
         }
     }
 
-    pub fn is_roots_prompt(&self) -> bool {
-        self.event == HookEvent::UserPromptSubmit && self.is_root()
+    pub fn tool_input(&self) -> ToolInput {
+        ToolInput { json: self.tool_input.to_string(), command: self.shell_command().map(String::from) }
     }
 
-    pub fn without_prompt_of_root(self) -> Self {
-        Self { prompt: self.prompt.clone().filter(|_| !self.is_root()), ..self }
-    }
-
-    pub fn is_resume(&self) -> bool {
-        self.source.as_deref() == Some("resume")
-    }
-
-    pub fn is_compaction(&self) -> bool {
-        self.source.as_deref() == Some("compact")
-    }
-
-    pub fn tool_kind(&self) -> ToolKind {
+    fn action(&self) -> ToolAction {
         let name = self.tool_name.as_str();
         // The namespace in front of the multi-agent tools is the user's to choose.
-        let is = |tools: &[&str]| tools.iter().any(|tool| name.ends_with(tool));
-        match name {
-            _ if name.starts_with("mcp__hcx__") => ToolKind::Own,
-            _ if name.starts_with("mcp__") => ToolKind::Other,
-            "spawn_agent" | "multi_agent_v1spawn_agent" => ToolKind::Spawn(Protocol::V1),
-            _ if is(&["spawn_agent"]) => ToolKind::Spawn(Protocol::V2),
-            _ if is(&["followup_task", "send_input", "resume_agent"]) => ToolKind::Wake,
-            _ if is(&["wait_agent"]) => ToolKind::Wait,
-            _ if is(&["interrupt_agent", "close_agent", "list_agents"]) => ToolKind::Oversee,
-            _ => ToolKind::Other,
+        let is = |tools: &[&str]| !name.starts_with("mcp__") && tools.iter().any(|tool| name.ends_with(tool));
+        match name.strip_prefix("mcp__hcx__") {
+            Some(tool) => ToolAction::Own { tool: tool.into() },
+            None if is(&["spawn_agent"]) => ToolAction::Spawn(self.spawn_call().request()),
+            None if is(&["followup_task", "send_input", "resume_agent"]) => {
+                ToolAction::Wake { target: self.target() }
+            }
+            None if is(&["wait_agent"]) => ToolAction::Wait,
+            None if is(&["interrupt_agent", "close_agent", "list_agents"]) => ToolAction::Oversee,
+            None => ToolAction::Work { edits: vec![] },
         }
     }
 
-    pub fn calls_own_tool(&self, tool: &str) -> bool {
-        self.tool_name.strip_prefix("mcp__hcx__") == Some(tool)
+    fn spawn_call(&self) -> SpawnCall {
+        let is_v1 = matches!(self.tool_name.as_str(), "spawn_agent" | "multi_agent_v1spawn_agent");
+        SpawnCall::new(if is_v1 { Protocol::V1 } else { Protocol::V2 }, &self.tool_input)
     }
 
-    /// The same for two deliveries of one tool call. None where Codex gave it no id.
-    pub fn call_fingerprint(&self) -> Option<Digest> {
-        Some(Digest::of(
-            json!([self.tool_use_id.as_ref()?, self.turn_id, self.tool_name, self.tool_input]).to_string(),
-        ))
+    /// The child that a wake is meant for, which a model gives as a name, a path or a thread id.
+    fn target(&self) -> Option<ChildRef> {
+        let written = ["target", "id"].iter().find_map(|key| self.tool_input.get(key)?.as_str())?;
+        match task_named_in(written) {
+            Some(task) => Some(ChildRef::Name { task, name: written.rsplit('/').next()?.into() }),
+            None => written.parse().ok().map(ChildRef::Thread),
+        }
     }
 
-    pub fn shell_command(&self) -> Option<&str> {
-        self.tool_input.get("command")?.as_str().filter(|_| self.tool_name == "Bash")
+    pub(super) fn is_patch(&self) -> bool {
+        self.tool_name == "apply_patch"
     }
 
-    /// The child that a wake is meant for: a name, a path or a thread id.
-    pub fn target(&self) -> Option<&str> {
-        ["target", "id"].iter().find_map(|key| self.tool_input.get(key)?.as_str())
+    pub(super) fn shell_command(&self) -> Option<&str> {
+        if self.tool_name == "Bash" { self.tool_input.get("command")?.as_str() } else { None }
     }
 
-    /// The arguments of a wait that lasts `milliseconds`, unless it already does.
-    pub fn wait_lengthened_to(&self, milliseconds: u64) -> Option<Value> {
-        let mut arguments = self.tool_input.as_object().cloned().unwrap_or_default();
-        let asked =
-            arguments.insert("timeout_ms".into(), milliseconds.into()).and_then(|asked| asked.as_u64());
-        (asked.unwrap_or(0) < milliseconds).then(|| arguments.into())
-    }
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Answer {
-    /// Why the tool call or the stop is refused.
-    pub refusal: Option<String>,
-    pub updated_input: Option<Value>,
-    pub context: Vec<String>,
-    /// Whether the session is in a mission from now on, where this event settles that.
-    pub in_mission: Option<bool>,
-    /// The steps that failed without changing the answer. A code holds no content.
-    pub faults: Vec<(String, Code)>,
-}
-
-impl Answer {
-    pub fn refuse(reason: impl ToString) -> Self {
-        Self { refusal: Some(reason.to_string()), ..Self::default() }
+    /// The call's arguments after a rewrite. None if they need no change.
+    pub fn rewritten(&self, rewrite: &Rewrite) -> Option<Value> {
+        match rewrite {
+            Rewrite::Spawn { task, spawn } => self.spawn_call().completed(*task, spawn),
+            Rewrite::WaitAtLeast { milliseconds } => {
+                let mut arguments = self.tool_input.as_object().cloned().unwrap_or_default();
+                let asked =
+                    arguments.insert("timeout_ms".into(), json!(milliseconds)).and_then(|it| it.as_u64());
+                (asked.unwrap_or(0) < *milliseconds).then(|| arguments.into())
+            }
+        }
     }
 
-    pub fn tell(context: impl IntoIterator<Item = String>) -> Self {
-        Self { context: context.into_iter().collect(), ..Self::default() }
+    /// What the hook is to print. None is no opinion.
+    pub fn render(&self, verdict: &HookVerdict) -> Option<Value> {
+        let mut output = self.render_for_model(verdict).unwrap_or(json!({}));
+        if !verdict.notices.is_empty() && self.hook_event_name != EventName::SessionEnd {
+            output["systemMessage"] = format!("hcx: {}", verdict.notices.join(" ")).into();
+        }
+        (output != json!({})).then_some(output)
     }
 
-    /// What to print. None is no opinion.
-    pub fn render(&self, event: HookEvent) -> Option<Value> {
-        let refusal = self.refusal.as_ref().map(|reason| clip(&format!("hcx: {reason}"), MAX_CONTEXT_BYTES));
+    fn render_for_model(&self, verdict: &HookVerdict) -> Option<Value> {
+        let refusal =
+            verdict.refusal.as_ref().map(|reason| clip(&format!("hcx: {reason}"), MAX_CONTEXT_BYTES));
         // A script can swallow the reason for a denial, so the context repeats it.
-        let context: Vec<_> = refusal.iter().chain(&self.context).map(String::as_str).collect();
+        let context: Vec<_> = refusal.iter().chain(&verdict.context).map(String::as_str).collect();
         let context = clip(&context.join("\n"), MAX_CONTEXT_BYTES);
-        let mut output = json!({ "hookEventName": event });
-        match (event, &refusal, &self.updated_input) {
-            (HookEvent::Stop | HookEvent::SubagentStop, ..) => {
+        let rewritten = verdict.rewrite.as_ref().and_then(|rewrite| self.rewritten(rewrite));
+        let mut output = json!({ "hookEventName": self.hook_event_name });
+        match (self.hook_event_name, &refusal, rewritten) {
+            (EventName::Stop | EventName::SubagentStop, ..) => {
                 return refusal.map(|_| json!({ "decision": "block", "reason": context }));
             }
-            (HookEvent::PostCompact | HookEvent::SessionEnd | HookEvent::Other, ..) => return None,
-            (HookEvent::PreToolUse, Some(reason), _) => {
+            (EventName::PostCompact | EventName::SessionEnd | EventName::Other, ..) => return None,
+            (EventName::PreToolUse, Some(reason), _) => {
                 output["permissionDecision"] = "deny".into();
                 output["permissionDecisionReason"] = reason.as_str().into();
             }
-            (HookEvent::PreToolUse, None, Some(input)) => {
+            (EventName::PreToolUse, None, Some(input)) => {
                 output["permissionDecision"] = "allow".into();
-                output["updatedInput"] = input.clone();
+                output["updatedInput"] = input;
             }
             _ if context.is_empty() => return None,
             _ => {}
@@ -247,19 +336,19 @@ mod tests {
         ) {
             let mut payload = Value::from_iter(fields);
             (payload["hook_event_name"], payload["session_id"]) = (event.into(), "root".into());
-            let Ok(input) = serde_json::from_value::<HookInput>(payload) else { return Ok(()) };
-            let read = |it: &HookInput| {
-                let spawn = crate::codex::SpawnCall::new(Protocol::V1, &it.tool_input).task();
-                (it.caller().id, it.tool_kind(), it.call_fingerprint(), it.wait_lengthened_to(9), spawn, crate::codex::patch::edited_by(it))
-            };
-            prop_assert_eq!(read(&input), read(&serde_json::from_value(json!(input)).unwrap()));
+            let Ok(input) = HookInput::read(payload.to_string().as_bytes()) else { return Ok(()) };
+            input.edited_paths();
+            input.rewritten(&Rewrite::WaitAtLeast { milliseconds: 9 });
+            let sent = json!(input.event());
+            prop_assert_eq!(&json!(Option::<HookEvent>::deserialize(&sent).unwrap()), &sent);
             prop_assert!(!input.caller().id.to_string().contains('/'), "an id names a file in the home");
         }
 
         #[test]
         fn a_denial_stays_one_and_within_bounds(reason in ".*", context in ".+", times in 0..3_000usize) {
-            let answer = Answer { context: vec![context.repeat(times)], ..Answer::refuse(reason.repeat(times)) };
-            let output = answer.render(HookEvent::PreToolUse).unwrap()["hookSpecificOutput"].take();
+            let verdict = HookVerdict { context: vec![context.repeat(times)], ..HookVerdict::refuse(reason.repeat(times)) };
+            let input = HookInput::read(&br#"{"hook_event_name":"PreToolUse","session_id":"root"}"#[..]).unwrap();
+            let output = input.render(&verdict).unwrap()["hookSpecificOutput"].take();
             prop_assert_eq!(&output["permissionDecision"], "deny");
             prop_assert!(output["additionalContext"].as_str().unwrap().len() < 8_000);
         }

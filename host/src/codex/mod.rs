@@ -6,11 +6,10 @@ pub mod exec;
 mod hook;
 pub mod hooks_file;
 mod meta;
-pub mod patch;
+mod patch;
 pub mod program;
 mod spawn;
 pub mod transcript;
 
-pub use hook::{Answer, HookEvent, HookInput, MAX_CONTEXT_BYTES, ToolKind};
+pub use hook::HookInput;
 pub use meta::{TurnMeta, caller_of_shell, given_bus_name};
-pub use spawn::{Protocol, Spawn, SpawnCall, task_named_in};

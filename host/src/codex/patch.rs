@@ -6,16 +6,14 @@ use super::HookInput;
 
 const HEADERS: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
 
-/// As written, so from the thread's working directory. Codex also applies a patch that is piped to
+/// As written, so from the call's working directory. Codex also applies a patch that is piped to
 /// `apply_patch` in the shell.
 pub fn edited_by(input: &HookInput) -> Vec<PathBuf> {
     let patch = match input.shell_command() {
         Some(command) => {
             Some(command).filter(|command| command.contains("apply_patch") || command.contains("applypatch"))
         }
-        None if input.tool_name == "apply_patch" => {
-            input.tool_input.get("command").unwrap_or(&input.tool_input).as_str()
-        }
+        None if input.is_patch() => input.tool_input.get("command").unwrap_or(&input.tool_input).as_str(),
         None => None,
     };
     let folder =

@@ -183,6 +183,8 @@ fn interpret(cursor: &mut Cursor, kind: &str, payload: Payload) -> Line {
         is_priority: cursor.is_priority,
         tokens,
     };
+    let is_model_output =
+        |item: &str| item.ends_with("_call") || payload.role.as_deref() == Some("assistant");
     match (kind, payload.kind.as_deref().unwrap_or_default()) {
         ("token_usage_record", _) if let Some(usage) = payload.usage => {
             cursor.is_recorded = true;
@@ -203,12 +205,9 @@ fn interpret(cursor: &mut Cursor, kind: &str, payload: Payload) -> Line {
             cursor.effort = payload.effort;
         }
         // The model has answered again, so the next count is new even if a resume has made it equal the last.
-        ("response_item", item)
-            if item.ends_with("_call") || payload.role.as_deref() == Some("assistant") =>
-        {
-            if std::mem::take(&mut cursor.total_is_one_response) {
-                cursor.total = Tokens::default();
-            }
+        ("response_item", item) if cursor.total_is_one_response && is_model_output(item) => {
+            cursor.total_is_one_response = false;
+            cursor.total = Tokens::default();
         }
         _ => {}
     }

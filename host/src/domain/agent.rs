@@ -4,8 +4,8 @@ use super::{Code, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentId, BusName, Digest, Meter, MissionId, ProcessId, Sandbox, TaskId, ThreadId, Timestamp, Usage,
-    Workplace,
+    AgentId, BusName, CallFingerprint, Digest, Meter, MissionId, ProcessId, Sandbox, TaskId, ThreadId,
+    Timestamp, Usage, Workplace,
 };
 
 /// What Codex says about a thread. Each surface learns a different part of it.
@@ -118,7 +118,7 @@ pub struct Watch {
     pub compacted: bool,
     pub stop: Option<StopRecord>,
     /// Its latest tool calls, to recognise a second delivery.
-    pub calls: Vec<(u32, bool)>,
+    pub calls: Vec<(CallFingerprint, bool)>,
     /// The budget warnings that it has had and that still hold.
     pub warned: Vec<String>,
     /// Its tool calls denied in a row by a budget or a pause.
@@ -131,9 +131,7 @@ impl Watch {
     const CALLS_KEPT: usize = 16;
 
     /// If the call was delivered before, returns whether it was denied then.
-    pub fn note_call(&mut self, call: Digest, denied: bool) -> Option<bool> {
-        let [a, b, c, d, ..] = call.0;
-        let call = u32::from_le_bytes([a, b, c, d]);
+    pub fn note_call(&mut self, call: CallFingerprint, denied: bool) -> Option<bool> {
         let earlier = self.calls.iter().find(|(noted, _)| *noted == call).map(|&(_, denied)| denied);
         if earlier.is_none() {
             self.calls.insert(0, (call, denied));

@@ -9,6 +9,7 @@ mod event;
 mod evidence;
 pub mod graph;
 mod handoff;
+mod hook;
 mod ids;
 pub mod json;
 mod memory;
@@ -17,6 +18,7 @@ mod mission;
 mod path;
 pub mod prompt;
 pub mod secrets;
+mod spawn;
 mod task;
 pub mod text;
 mod time;
@@ -31,6 +33,10 @@ pub use error::{Code, Error, Result};
 pub use event::{Decision, Event, Subject};
 pub use evidence::{CheckRun, Evidence, Workplace};
 pub use handoff::{Contract, ContractOutcome, Drift, Handoff, HandoffNotes, Worktree};
+pub use hook::{
+    CallFingerprint, ChildRef, Execution, HookEvent, HookKind, HookVerdict, MAX_CONTEXT_BYTES, Rewrite,
+    SpawnRequest, StartReason, ToolAction, ToolCall, ToolInput,
+};
 pub use ids::{
     AgentId, BusName, Citation, ContractId, Digest, HandoffId, MemoryId, MessageId, MissionId, Scope, TaskId,
     ThreadId, TokenName,
@@ -39,6 +45,7 @@ pub use memory::{Memory, MemoryState, Source};
 pub use meter::{Charge, Cursor, Landmark, Meter, Price, Reading, Response, Spending, Tokens};
 pub use mission::{Mission, MissionState};
 pub use path::ProjectPath;
+pub use spawn::{Spawn, task_named_in};
 pub use task::{Candidate, Lease, Progress, Rejection, Review, Risk, State, SubmittedFile, Task};
 pub use text::Text;
 pub use time::Timestamp;

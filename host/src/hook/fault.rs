@@ -1,9 +1,9 @@
 //! The answer when hcx cannot decide: closed for what someone asked it to govern, open for all else.
 
-use crate::codex::{Answer, HookEvent, HookInput, ToolKind};
+use super::Invocation;
 use crate::config::Environment;
 use crate::config::{Home, Mode, Project, Settings};
-use crate::domain::{Code, Error, text::printable};
+use crate::domain::{Code, Error, HookKind, HookVerdict, ToolAction, text::printable};
 use crate::policy::{Gate, Policies};
 
 /// For a prompt, whose words an error's message could quote.
@@ -11,33 +11,34 @@ pub fn report(step: &str, code: Code) {
     eprintln!("hcx: {} failed with {code}. `hcx doctor` says more.", printable(step));
 }
 
-pub fn answer(home: Option<&Home>, input: &HookInput, cause: &Error) -> Answer {
-    match input.event {
-        HookEvent::UserPromptSubmit => report("The prompt's hook", cause.code),
+pub fn answer(home: Option<&Home>, hook: &Invocation, cause: &Error) -> HookVerdict {
+    match hook.event.kind {
+        HookKind::RootPrompt | HookKind::ChildPrompt { .. } => report("The prompt's hook", cause.code),
         _ => eprintln!("hcx: {}", printable(&cause.to_string())),
     }
-    let gates: &[Gate] = match (input.event, input.tool_kind()) {
-        (HookEvent::PreToolUse, ToolKind::Spawn(_)) => &[Gate::Spawn, Gate::Effort],
-        (HookEvent::PreToolUse, ToolKind::Other | ToolKind::Wait | ToolKind::Oversee) => &[Gate::Tool],
-        (HookEvent::PreToolUse, ToolKind::Wake) => &[],
-        _ => return Answer::default(),
+    let action = hook.event.tool_call().map(|tool| &tool.action);
+    let gates: &[Gate] = match action {
+        Some(ToolAction::Spawn(_)) => &[Gate::Spawn, Gate::Effort],
+        Some(ToolAction::Work { .. } | ToolAction::Wait | ToolAction::Oversee) => &[Gate::Tool],
+        Some(ToolAction::Wake { .. }) => &[],
+        _ => return HookVerdict::default(),
     };
-    let Some(home) = home else { return Answer::default() };
-    let in_mission = home.mission_marker(&input.session).is_ok_and(|marker| marker.is_some());
-    let is_spawn = matches!(input.tool_kind(), ToolKind::Spawn(_));
+    let Some(home) = home else { return HookVerdict::default() };
+    let in_mission = home.mission_marker(&hook.event.session).is_ok_and(|marker| marker.is_some());
+    let is_spawn = matches!(action, Some(ToolAction::Spawn(_)));
     let gates = [gates, if in_mission { &[Gate::Budget] } else { &[] }].concat();
-    if in_mission && is_spawn || a_team_enforces(home, input, &gates) {
-        Answer::refuse(format!(
+    if in_mission && is_spawn || a_team_enforces(home, hook, &gates) {
+        HookVerdict::refuse(format!(
             "This call is denied because hcx could not decide. {cause} If that does not help, tell the user."
         ))
     } else {
-        Answer::default()
+        HookVerdict::default()
     }
 }
 
 /// Compiles nothing, since that may be what ran out of time.
-fn a_team_enforces(home: &Home, input: &HookInput, gates: &[Gate]) -> bool {
-    let cwd = input.cwd.as_deref().unwrap_or(".".as_ref());
+fn a_team_enforces(home: &Home, hook: &Invocation, gates: &[Gate]) -> bool {
+    let cwd = &hook.thread_dir;
     let Some(project) = cwd.ancestors().find_map(|existing| Project::find(existing).ok()) else {
         return false;
     };

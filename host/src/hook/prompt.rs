@@ -2,9 +2,9 @@
 
 use std::fs::File;
 
-use crate::codex::{HookEvent, HookInput};
+use super::Invocation;
 use crate::config::{Environment, Home, Settings, Toolset};
-use crate::domain::{prompt::MAX_CAPTURED_CHARS, secrets::redacted};
+use crate::domain::{HookEvent, HookKind, StartReason, prompt::MAX_CAPTURED_CHARS, secrets::redacted};
 use crate::ops::Prompt;
 use crate::ops::bus::PROMPT_OPENING;
 
@@ -12,12 +12,14 @@ use crate::ops::bus::PROMPT_OPENING;
 pub fn of_person(
     environment: &Environment,
     settings: &Settings,
-    input: &HookInput,
+    hook: &Invocation,
 ) -> Option<(Prompt, Option<File>)> {
-    let text = input.prompt.as_deref().filter(|text| {
-        input.is_roots_prompt() && settings.has(Toolset::Memory) && !text.starts_with(PROMPT_OPENING)
+    let text = hook.input.prompt.as_deref().filter(|text| {
+        matches!(hook.event.kind, HookKind::RootPrompt)
+            && settings.has(Toolset::Memory)
+            && !text.starts_with(PROMPT_OPENING)
     })?;
-    let file = Home::open_to_append(&environment.home.shown_memories(&input.session))
+    let file = Home::open_to_append(&environment.home.shown_memories(&hook.event.session))
         .ok()
         .filter(|file| file.lock().is_ok());
     let shown = file.as_ref().and_then(|file| std::io::read_to_string(file).ok()).unwrap_or_default();
@@ -34,11 +36,12 @@ pub fn of_person(
 }
 
 /// A compacted thread may have lost what it was shown.
-pub fn forget_shown(home: &Home, input: &HookInput) {
-    if input.is_root()
-        && (input.event == HookEvent::PostCompact
-            || input.event == HookEvent::SessionStart && !input.is_resume())
-    {
-        _ = std::fs::remove_file(home.shown_memories(&input.session));
+pub fn forget_shown(home: &Home, event: &HookEvent) {
+    let has_lost_context = matches!(
+        event.kind,
+        HookKind::Compacted | HookKind::SessionStart(StartReason::New | StartReason::Compaction)
+    );
+    if event.is_root() && has_lost_context {
+        _ = std::fs::remove_file(home.shown_memories(&event.session));
     }
 }

@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::parts::Part;
 use crate::codex::app_server::Hook;
-use crate::codex::{Spawn, hooks_file, program};
+use crate::codex::{hooks_file, program};
 use crate::config::{Home, Project, Settings, read_if_present, variables};
-use crate::domain::{Code, Digest, Result};
+use crate::domain::{Code, Digest, Result, Spawn};
 
 pub const SKILLS: &[(&str, &str)] = &[
     ("prism", include_str!("../../../.agents/skills/prism/SKILL.md")),

@@ -22,7 +22,7 @@ impl Request {
         caller.bus_name.take_if(|_| token.scope.is_some());
         if let Body::Hook(hook) = &mut self.body {
             let writes = token.access != Access::ReadOnly;
-            hook.input.place_under(name);
+            hook.event.place_under(name);
             hook.on_bus &= writes && token.scope.is_none();
             hook.prompt.iter_mut().for_each(|prompt| prompt.capture &= writes);
         }

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::codex::MAX_CONTEXT_BYTES;
-use crate::domain::{Duty, Mission, Result, Task};
+use crate::domain::{Duty, MAX_CONTEXT_BYTES, Mission, Result, Task};
 use crate::ops::context::Context;
 use crate::ops::reply::{shrunk, without_nulls};
 

@@ -7,12 +7,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::gather::{Machine, process};
-use super::hooks::HookCall;
+use super::hooks::{HookAnswer, HookCall};
 use super::operation::Operation;
 use super::remote::Remote;
 use super::service::{Body, Request, Service};
 use super::{bus, catalog};
-use crate::codex::Answer;
 use crate::config::{Environment, Project, Settings};
 use crate::domain::{Caller, Result, Scope};
 
@@ -72,7 +71,7 @@ impl Client {
         Ok((self.read(reply.clone())?, reply))
     }
 
-    pub fn hook(&self, caller: Caller, hook: HookCall) -> Result<Answer> {
+    pub fn hook(&self, caller: Caller, hook: HookCall) -> Result<HookAnswer> {
         let request = self.request(caller, Body::Hook(hook.into()));
         let answer = match &self.machine.remote {
             Some(remote) => request.pursue(Some(&self.machine), remote.for_a_hook()),

@@ -5,9 +5,10 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::compiling::await_components;
-use super::service::{Body, Outcome, Request, Service};
+use super::service::{Body, Outcome, Request, Service, WireVersion};
+use super::wire_v1::RequestV1;
 use crate::config::{Environment, Settings};
-use crate::domain::{Caller, Code, Digest, Result, Scope, Token, json};
+use crate::domain::{Caller, Digest, Result, Scope, Token, json};
 use crate::policy::Policies;
 use crate::store::{Ledger, Tx};
 
@@ -45,15 +46,17 @@ impl Gateway {
     }
 
     /// One exchange with an hcx on another machine.
-    pub fn answer(&self, token: Token, body: &[u8]) -> Result<Outcome> {
-        json::require_few_values("The request", body)?;
-        let request = serde_json::from_slice::<Request>(body).map_err(|cause| {
-            let message =
-                format!("The server, hcx {}, cannot read this request: {cause}.", env!("CARGO_PKG_VERSION"));
-            Code::InvalidArgument.error(message, "Upgrade the server.")
-        })?;
-        let request = request.admit(token)?;
-        self.service(&request)?.handle(&request, None)
+    pub fn answer(&self, token: Token, wire: WireVersion, body: &[u8]) -> Result<Outcome> {
+        let what = concat!("The request to this server, hcx ", env!("CARGO_PKG_VERSION"), ",");
+        let hint = "Upgrade the server.";
+        let handle = |request: Request| {
+            let request = request.admit(token)?;
+            self.service(&request)?.handle(&request, None)
+        };
+        match wire {
+            WireVersion::V1 => json::parse::<RequestV1>(what, body, hint)?.serve(handle),
+            WireVersion::V2 => handle(json::parse(what, body, hint)?),
+        }
     }
 
     /// A whole operation, for a caller that has no hcx of its own.

@@ -32,13 +32,13 @@ mod staffing;
 mod tools;
 pub mod upkeep;
 mod views;
+mod wire_v1;
 
 pub use catalog::{find_tool, model_tools, offered_tools};
 pub use client::Client;
 pub use gateway::Gateway;
 pub use hooks::{HookCall, Prompt};
 pub use operation::{Operation, Tool};
-pub use remote::RPC_PATH;
 pub use reply::Paged;
-pub use service::Body;
+pub use service::{Body, WireVersion};
 pub use tools::missions::Close;

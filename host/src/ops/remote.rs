@@ -14,7 +14,6 @@ use super::tools::artifacts::Upload;
 use crate::config::{Home, Server};
 use crate::domain::{AgentId, Code, Error, Result, Scope};
 
-pub const RPC_PATH: &str = "/rpc/v1";
 const HOOK_REQUEST: Duration = Duration::from_secs(1);
 /// Leaves a hook time to start and to answer within four seconds.
 const HOOK_TOTAL: Duration = Duration::from_millis(3_600);
@@ -99,7 +98,10 @@ impl Remote {
     fn send(&self, request: &Request, time: Duration) -> Result<Outcome, Failure> {
         let lost = |cause: ureq::Error| Failure::Lost(cause.to_string());
         let body = serde_json::to_vec(request).map_err(|cause| Failure::Refused(cause.into()))?;
-        let post = self.agent.post(format!("{}{RPC_PATH}", self.server.url)).content_type("application/json");
+        let post = self
+            .agent
+            .post(format!("{}{}", self.server.url, request.wire.path()))
+            .content_type("application/json");
         let post = post.header("authorization", format!("Bearer {}", self.server.token.0));
         let mut response = post.config().timeout_global(Some(time)).build().send(&body).map_err(lost)?;
         let body = response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_vec().map_err(lost)?;
@@ -115,6 +117,11 @@ impl Remote {
             ));
         }
         if let Ok(refusal) = Error::deserialize(&answer["error"]) {
+            // This is how the first release answers a route that it does not have.
+            if refusal.message.starts_with("Nothing answers POST /rpc/") {
+                let message = format!("The team server {} is older than this hcx.", self.server.url);
+                return Err(Failure::Refused(Code::StorageError.error(message, "Upgrade the server.")));
+            }
             return Err(Failure::Refused(refusal));
         }
         let outcome = serde_json::from_value(answer).ok().filter(|outcome| {

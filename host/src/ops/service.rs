@@ -28,11 +28,32 @@ pub struct Request {
     /// Set by a team's server, never by its client.
     #[serde(skip)]
     pub token: Option<Token>,
+    /// Known from the route that the request came by.
+    #[serde(skip)]
+    pub wire: WireVersion,
+}
+
+/// A version of the wire between a client and a team's server. A server speaks every one that was released.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WireVersion {
+    /// The first release's, which carries Codex's own hook payloads.
+    V1,
+    #[default]
+    V2,
+}
+
+impl WireVersion {
+    pub const fn path(self) -> &'static str {
+        match self {
+            Self::V1 => "/rpc/v1",
+            Self::V2 => "/rpc/v2",
+        }
+    }
 }
 
 impl Request {
     pub fn new(scope: Scope, caller: Caller, body: Body) -> Self {
-        Self { scope, caller, body, findings: Findings::default(), token: None }
+        Self { scope, caller, body, findings: Findings::default(), token: None, wire: WireVersion::default() }
     }
 
     /// Sends it until it is done, running its errands and chores on `machine`.

@@ -5,10 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::context::Context;
 use super::reply::listed;
-use crate::codex::Spawn;
 use crate::domain::{
     AgentId, BudgetPatch, Candidate, Digest, Duty, Evidence, Limits, MissionId, ProjectPath, Rejection,
-    Result, Review, Risk, State, SubmittedFile, Task, TaskId, text::clip,
+    Result, Review, Risk, Spawn, State, SubmittedFile, Task, TaskId, text::clip,
 };
 
 const MAX_NOTE_BYTES: usize = 240;

@@ -17,7 +17,7 @@ use super::{Backend, direct, page};
 use crate::config::Environment;
 use crate::domain::{AgentId, Code, Digest, Error, Result, Scope, Token, json};
 use crate::mcp::blocking;
-use crate::ops::{self, Client, Gateway, RPC_PATH};
+use crate::ops::{self, Client, Gateway, WireVersion};
 
 /// All that the dashboard may ask for.
 const DASHBOARD: [&str; 19] = [
@@ -41,6 +41,8 @@ const DASHBOARD: [&str; 19] = [
     "mission_close",
     "task_set_budget",
 ];
+const RPC_V1: &str = WireVersion::V1.path();
+const RPC_V2: &str = WireVersion::V2.path();
 const MAX_DASHBOARD_BYTES: u64 = 64 << 10;
 
 pub struct Site {
@@ -78,7 +80,7 @@ impl Site {
 
     pub async fn respond(self: Arc<Self>, request: Request) -> Response {
         let (started, path) = (Instant::now(), request.uri().path());
-        let known = ["/healthz", "/readyz", "/metrics", "/mcp", "/api/", RPC_PATH]
+        let known = ["/healthz", "/readyz", "/metrics", "/mcp", "/api/", RPC_V1, RPC_V2]
             .into_iter()
             .find(|it| path.starts_with(it));
         let route = known.unwrap_or("/");
@@ -118,10 +120,11 @@ impl Site {
                 let (body, _held) = self.room.read(body, MAX_DASHBOARD_BYTES).await?;
                 Ok(Json(blocking(move || site.ask(pass, &name, &body)).await?).into_response())
             }
-            ("POST", RPC_PATH, Pass::Token(token)) => {
+            ("POST", path @ (RPC_V1 | RPC_V2), Pass::Token(token)) => {
+                let wire = if path == RPC_V1 { WireVersion::V1 } else { WireVersion::V2 };
                 let (body, _held) =
                     self.room.read(body, self.gateway()?.environment.max_request_bytes()).await?;
-                Ok(Json(blocking(move || site.gateway()?.answer(token, &body)).await?).into_response())
+                Ok(Json(blocking(move || site.gateway()?.answer(token, wire, &body)).await?).into_response())
             }
             (_, "/mcp", Pass::Token(token)) => {
                 let (body, _held) =

@@ -8,6 +8,7 @@ in_both_codexes!(
     metered_tokens_equal_the_script,
     a_looping_child_is_stopped_and_carries_on_after_a_raise,
     a_result_over_budget_is_kept,
+    a_workdir_changes_neither_the_rules_nor_the_count,
     resumes_with_quota_headers_are_charged_in_full_at_their_tier,
 );
 
@@ -170,4 +171,28 @@ fn resumes_with_quota_headers_are_charged_in_full_at_their_tier(rig: Rig) {
     }
     let total = &world.json(&["usage"])["total"];
     assert_eq!((&total["tokens"], &total["cost_usd"]), (&json!(12_400), &json!(0.0248)));
+}
+
+fn a_workdir_changes_neither_the_rules_nor_the_count(rig: Rig) {
+    let (world, model) = rig.init("prices.'gpt-5.6-terra' = { input = 1, output = 1 }");
+    world.git(&["init", "-q", "vendor/nested"]);
+    let run = |arguments: Value| {
+        let code = format!("text((await tools.exec_command({arguments})).output)");
+        Step::new(move |_| Move::Respond(script(code.clone())))
+    };
+    let patch =
+        "cd vendor/nested && apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: a\n+x\n*** End Patch\nEOF";
+    let escape = json!({ "cmd": format!("touch {}/escaped", world.project.display()), "workdir": "/usr" });
+    let task = spec("api", "terra", json!({ "writes": ["vendor"], "budget": { "cost_usd": 0.1 } }));
+    model.script("/root", [create(json!({})), allocate(&[task])].into_iter().chain(delegate("t1", TERRA)));
+    // Codex 0.148 writes a response's usage after its call, so there the costly response's own call passes.
+    let costly = run(json!({ "cmd": "true", "workdir": "/usr" })).costing(150_000);
+    let count = hcx("budget_report", json!({}));
+    model.script(TERRA, [run(json!({ "cmd": patch })), count, costly, run(escape)]);
+    rig.exec(&["go"]);
+
+    assert_eq!(world.read("vendor/nested/a"), "x\n");
+    assert_eq!(model.last(TERRA).replies()[0]["used"]["tool_calls"], 2, "the patch and the report");
+    assert!(!world.project.join("escaped").exists());
+    assert_has!(model.last(TERRA).shown(), "of 0.1 cost_usd");
 }

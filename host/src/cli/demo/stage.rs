@@ -125,7 +125,13 @@ impl Thread<'_> {
             (serde_json::from_value(fields)?, machine.environment.clone());
         Ok((
             input.clone(),
-            crate::hook::respond(Some(environment.home.clone()), Ok(environment), input).unwrap_or_default(),
+            crate::hook::respond(
+                Some(environment.home.clone()),
+                Ok(environment),
+                &machine.project.root,
+                input,
+            )
+            .unwrap_or_default(),
         ))
     }
 

@@ -60,7 +60,12 @@ impl Machine {
     }
 }
 
-pub trait Errand: Serialize + Into<AnyErrand> {
+/// An errand's name on the wire and in receipts, which stays whatever its type is called.
+pub trait Named {
+    const NAME: &str;
+}
+
+pub trait Errand: Named + Serialize + Into<AnyErrand> {
     type Finding: Serialize + DeserializeOwned;
 
     fn run(&self, machine: &Machine) -> Result<Self::Finding>;
@@ -89,8 +94,7 @@ pub struct Findings(BTreeMap<String, Value>);
 
 impl Findings {
     fn key<E: Errand>(errand: &E) -> String {
-        let kind = std::any::type_name::<E>().rsplit(':').next().unwrap_or_default();
-        format!("{kind} {}", Digest::of_json(errand.key()))
+        format!("{} {}", E::NAME, Digest::of_json(errand.key()))
     }
 
     pub fn get<E: Errand>(&self, errand: &E) -> Result<Option<E::Finding>> {
@@ -105,9 +109,13 @@ impl Findings {
 }
 
 macro_rules! errands {
-    ($($errand:ident),+) => {
+    ($($errand:ident = $name:literal),+) => {
         #[derive(Debug, Serialize, Deserialize)]
-        pub enum AnyErrand { $($errand($errand)),+ }
+        pub enum AnyErrand { $(#[serde(rename = $name)] $errand($errand)),+ }
+
+        $(impl Named for $errand {
+            const NAME: &str = $name;
+        })+
 
         $(impl From<$errand> for AnyErrand {
             fn from(errand: $errand) -> Self {
@@ -125,24 +133,24 @@ macro_rules! errands {
     };
 }
 errands!(
-    Locate,
-    StoreFiles,
-    Refresh,
-    Fingerprint,
-    RunChecks,
-    Join,
-    FindOrigin,
-    ReadTranscripts,
-    MeasureTranscript,
-    PinScope,
-    ListenForMail,
-    FindWorkspace,
-    Launch,
-    Terminate,
-    StillThere,
-    NoteShown,
-    FindOwnScope,
-    Rebind,
-    ReadWorktree,
-    CompareWorktree
+    Locate = "Locate",
+    StoreFiles = "StoreFiles",
+    Refresh = "Refresh",
+    Fingerprint = "Fingerprint",
+    RunChecks = "RunChecks",
+    Join = "Join",
+    FindOrigin = "FindOrigin",
+    ReadTranscripts = "ReadTranscripts",
+    MeasureTranscript = "MeasureTranscript",
+    PinScope = "PinScope",
+    ListenForMail = "ListenForMail",
+    FindWorkspace = "FindWorkspace",
+    Launch = "Launch",
+    Terminate = "Terminate",
+    StillThere = "StillThere",
+    NoteShown = "NoteShown",
+    FindOwnScope = "FindOwnScope",
+    Rebind = "Rebind",
+    ReadWorktree = "ReadWorktree",
+    CompareWorktree = "CompareWorktree"
 );

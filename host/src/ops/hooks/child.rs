@@ -1,29 +1,34 @@
 //! Ties a thread to its task and briefs it: when it starts, when it is woken, and when it forgets.
 
-use crate::codex::{HookEvent, HookInput, task_named_in};
-use crate::domain::{Action, Agent, AgentId, Cursor, Duty, Meter, Result, State, Task};
+use super::HookCall;
+use crate::domain::{
+    Action, Agent, AgentId, Cursor, Duty, HookEvent, HookKind, Meter, Result, State, Task, task_named_in,
+};
 use crate::ops::briefs;
 use crate::ops::context::Context;
 use crate::ops::gather::{FindOrigin, MeasureTranscript};
 
 /// Whether `attend` has anything to do.
-pub fn needs_attention(me: &Agent, input: &HookInput) -> bool {
-    let is_unmetered = input
-        .transcript()
+pub fn needs_attention(me: &Agent, hook: &HookCall) -> bool {
+    let event = &hook.event;
+    let is_unmetered = event
+        .transcript
+        .as_ref()
         .is_some_and(|path| me.meter.as_ref().is_none_or(|meter| meter.transcript != *path));
     (me.mission.is_some() && is_unmetered)
-        || !input.is_root() && (!me.watch.enrolled || me.watch.woken || me.watch.compacted)
+        || !event.is_root() && (!me.watch.enrolled || me.watch.woken || me.watch.compacted)
 }
 
 /// Brings the ledger up to date with the caller, and returns the brief that it is owed.
-pub fn attend(cx: &Context, input: &HookInput) -> Result<Option<String>> {
+pub fn attend(cx: &Context, hook: &HookCall) -> Result<Option<String>> {
+    let event = &hook.event;
     let mut me = cx.me()?;
-    introduce(cx, &mut me, input)?;
+    introduce(cx, &mut me, event)?;
     let (woken, compacted) = (std::mem::take(&mut me.watch.woken), std::mem::take(&mut me.watch.compacted));
-    me.watch.running = !input.is_root();
+    me.watch.running = !event.is_root();
     cx.tx.save_agent(&me)?;
     let Some((id, duty)) = me.assignment else {
-        let Some(mut task) = spawned_for(cx, &me, input)? else { return Ok(None) };
+        let Some(mut task) = spawned_for(cx, &me, event)? else { return Ok(None) };
         let duty = task.next_duty();
         // It is bound first, so that it is charged to the task even if it cannot have it.
         cx.bind(&mut me, &mut task, duty)?;
@@ -41,33 +46,33 @@ pub fn attend(cx: &Context, input: &HookInput) -> Result<Option<String>> {
 }
 
 /// Learns a child's parent, and points the caller's meter at its transcript.
-fn introduce(cx: &Context, me: &mut Agent, input: &HookInput) -> Result<()> {
-    let is_new_child = !input.is_root() && !std::mem::replace(&mut me.watch.enrolled, true);
-    let Some(transcript) = input.transcript().cloned() else { return Ok(()) };
+fn introduce(cx: &Context, me: &mut Agent, event: &HookEvent) -> Result<()> {
+    let is_new_child = !event.is_root() && !std::mem::replace(&mut me.watch.enrolled, true);
+    let Some(transcript) = event.transcript.clone() else { return Ok(()) };
     let mut first_turn = None;
     if is_new_child && let Some(origin) = cx.need(FindOrigin { transcript: transcript.clone() })? {
         (me.seen.parent, me.seen.path) = (Some(cx.own_thread(origin.parent_thread_id)), origin.agent_path);
-        first_turn = input.turn_id.clone().filter(|_| origin.forked);
+        first_turn = event.turn.clone().filter(|_| origin.forked);
     }
     me.meter = Some(match me.meter.take() {
         Some(mut meter) => {
             meter.move_to(transcript);
             meter
         }
-        None if input.is_root() => cx.need(MeasureTranscript { transcript })?,
+        None if event.is_root() => cx.need(MeasureTranscript { transcript })?,
         None => Meter { transcript, cursor: Cursor { first_turn, ..Cursor::default() }, responses: 0 },
     });
     Ok(())
 }
 
 /// The task that a child's name or V1 prompt opens with, if its spawner had the right to hand it out.
-fn spawned_for(cx: &Context, me: &Agent, input: &HookInput) -> Result<Option<Task>> {
-    let prompt = input.prompt.as_ref().filter(|_| input.event == HookEvent::UserPromptSubmit);
-    let (Some(id), Some(spawner)) =
-        (me.seen.path.as_ref().or(prompt).and_then(|text| task_named_in(text)), &me.seen.parent)
-    else {
-        return Ok(None);
+fn spawned_for(cx: &Context, me: &Agent, event: &HookEvent) -> Result<Option<Task>> {
+    let named = match (&me.seen.path, &event.kind) {
+        (Some(path), _) => task_named_in(path),
+        (None, HookKind::ChildPrompt { task }) => *task,
+        _ => None,
     };
+    let (Some(id), Some(spawner)) = (named, &me.seen.parent) else { return Ok(None) };
     let (Some(task), Some(mission)) = (cx.tx.find_task(id)?, cx.mission_around(me)?) else { return Ok(None) };
     let is_theirs = task.mission == mission.id
         && cx.supervisors(&mission, &task)?.contains(&AgentId::Thread(spawner.clone()));

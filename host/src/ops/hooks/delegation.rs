@@ -1,9 +1,11 @@
 //! A parent's calls about its children: spawning, waking and waiting.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::codex::{Answer, HookInput, Protocol, SpawnCall, ToolKind, task_named_in};
-use crate::domain::{Agent, AgentId, Code, Duty, Mission, Result, Sighting, State, Subject, Task, Timestamp};
+use crate::domain::{
+    Agent, AgentId, ChildRef, Code, Duty, Mission, Result, Rewrite, Sighting, SpawnRequest, State, Subject,
+    Task, Timestamp, text,
+};
 use crate::ops::context::Context;
 use crate::ops::gates::effort_request;
 use crate::ops::service::Call;
@@ -13,20 +15,19 @@ const LONG_WAIT_MS: u64 = 1_800_000;
 /// A child that has not claimed its task by then is not coming.
 const START_SECONDS: u32 = 120;
 
-/// Judges a spawn, and returns its arguments if they needed completing.
-pub fn spawn(cx: &Context, input: &HookInput, protocol: Protocol) -> Result<Option<Value>> {
-    let (me, call) = (cx.me()?, SpawnCall::new(protocol, &input.tool_input));
+/// Judges a spawn, and in a mission returns what its arguments must be.
+pub fn spawn(cx: &Context, request: &SpawnRequest) -> Result<Option<Rewrite>> {
+    let me = cx.me()?;
     let Some(mission) = cx.governing_mission(&me)? else {
         cx.require_no_lasting_stop(&me)?;
-        let given = |key| call.given(key).map(String::from);
         let asked =
-            Sighting { model: given("model"), effort: given("reasoning_effort"), ..Sighting::default() };
-        return cx.ask_out_of_mission(&me, call.given("agent_type"), &asked).map(|()| None);
+            Sighting { model: request.model.clone(), effort: request.effort.clone(), ..Sighting::default() };
+        return cx.ask_out_of_mission(&me, request.agent_type.as_deref(), &asked).map(|()| None);
     };
-    let (task, duty) = match match_task(cx, &mission, &call) {
+    let (task, duty) = match match_task(cx, &mission, request) {
         Err(refusal) if !refusal.is_fault() => {
-            let task = call
-                .task()
+            let task = request
+                .task
                 .map(|id| cx.tx.find_task(id))
                 .transpose()?
                 .flatten()
@@ -39,46 +40,53 @@ pub fn spawn(cx: &Context, input: &HookInput, protocol: Protocol) -> Result<Opti
     };
     cx.ask_to_staff(&mission, &task, duty)?;
     cx.ask_effort("spawn", &mission, &task, duty)?;
-    Ok(call.completed(task.id, &cx.spawn_for(&task, duty)?))
+    Ok(Some(Rewrite::Spawn { task: task.id, spawn: cx.spawn_for(&task, duty)? }))
 }
 
 /// The host's own rules: a spawn is for one of the caller's tasks, as that task needs it.
-fn match_task(cx: &Context, mission: &Mission, call: &SpawnCall) -> Result<(Task, Duty)> {
+fn match_task(cx: &Context, mission: &Mission, request: &SpawnRequest) -> Result<(Task, Duty)> {
     mission.require_active()?;
-    let task = call.task().map(|id| cx.tx.find_task(id)).transpose()?.flatten();
+    let task = request.task.map(|id| cx.tx.find_task(id)).transpose()?.flatten();
     let Some(task) = task.filter(|task| task.mission == mission.id) else {
         let message = format!(
             "In mission {}, a spawn's {} must open with one of its task ids.",
-            mission.id,
-            call.where_the_task_goes()
+            mission.id, request.task_argument
         );
         return Code::NotFound.refuse(message, "Call task_allocate, and pass the `spawn` that it returns.");
     };
     cx.require_parent(mission, &task)?;
     let duty = cx.require_vacancy(&task)?;
     let spawn = cx.spawn_for(&task, duty)?;
-    if let Some((key, given, expected)) = call.departure(&spawn) {
-        let message =
-            format!("{} needs {key} {expected}, not {}.", task.id, crate::domain::text::clip(given, 100));
-        return Code::Forbidden.refuse(message, format!("Spawn it with {}.", json!(spawn)));
+    for (key, given, expected) in [
+        ("agent_type", &request.agent_type, &spawn.agent_type),
+        ("model", &request.model, &spawn.model),
+        ("reasoning_effort", &request.effort, &spawn.reasoning_effort),
+    ] {
+        if let Some(given) = given.as_ref().filter(|&given| given != expected) {
+            let message = format!("{} needs {key} {expected}, not {}.", task.id, text::clip(given, 100));
+            return Code::Forbidden.refuse(message, format!("Spawn it with {}.", json!(spawn)));
+        }
     }
     Ok((task, duty))
 }
 
 /// Waking a child spends money too. If its task needs it again, the wake counts as its spawn.
-pub fn wake(cx: &Context, input: &HookInput) -> Result<()> {
+pub fn wake(cx: &Context, target: Option<&ChildRef>) -> Result<()> {
     let me = cx.me()?;
     let Some(mission) = cx.mission_around(&me)?.filter(Mission::is_open) else {
         return cx.require_no_lasting_stop(&me);
     };
     mission.require_active()?;
-    let child = input.target().map(|target| find_child(cx, target)).transpose()?.flatten();
+    let child = target.map(|target| find_child(cx, target)).transpose()?.flatten();
     let Some((mut child, (id, duty))) =
         child.filter(|it| it.mission == Some(mission.id)).and_then(|it| Some((it.clone(), it.assignment?)))
     else {
         // With no transcript, a child's name is all that ties it to a task.
-        let named = input.target().and_then(task_named_in).map(|id| cx.tx.find_task(id)).transpose()?;
-        let Some(task) = named.flatten().filter(|task| task.mission == mission.id) else {
+        let named = match target {
+            Some(ChildRef::Name { task, .. }) => cx.tx.find_task(*task)?,
+            _ => None,
+        };
+        let Some(task) = named.filter(|task| task.mission == mission.id) else {
             let message =
                 format!("That agent has no task in {}, so its work would go unmetered.", mission.id);
             return Code::Forbidden.refuse(message, "Call task_allocate, and spawn a new one.");
@@ -105,18 +113,16 @@ pub fn wake(cx: &Context, input: &HookInput) -> Result<()> {
     Ok(())
 }
 
-fn find_child(cx: &Context, target: &str) -> Result<Option<Agent>> {
-    let Some(task) = task_named_in(target) else {
-        return target
-            .parse()
-            .ok()
-            .map(|thread| cx.tx.agent(&AgentId::Thread(cx.own_thread(thread))))
-            .transpose();
-    };
-    let name = target.rsplit('/').next();
-    let is_named =
-        |agent: &Agent| agent.seen.path.as_ref().is_some_and(|path| path.rsplit('/').next() == name);
-    Ok(cx.tx.agents_of(task)?.into_iter().rfind(is_named))
+fn find_child(cx: &Context, target: &ChildRef) -> Result<Option<Agent>> {
+    match target {
+        ChildRef::Thread(thread) => cx.tx.agent(&AgentId::Thread(cx.own_thread(thread.clone()))).map(Some),
+        ChildRef::Name { task, name } => {
+            let has_name = |agent: &Agent| {
+                agent.seen.path.as_ref().is_some_and(|path| path.rsplit('/').next() == Some(name))
+            };
+            Ok(cx.tx.agents_of(*task)?.into_iter().rfind(has_name))
+        }
+    }
 }
 
 /// The live tasks that the agent is the parent of.
@@ -138,7 +144,7 @@ pub fn is_in_progress(cx: &Context, task: &Task) -> Result<bool> {
 }
 
 /// Each time that a wait runs out, the parent pays for a model turn.
-pub fn lengthened_wait(cx: &Context, input: &HookInput) -> Result<Option<Value>> {
+pub fn lengthened_wait(cx: &Context) -> Result<Option<Rewrite>> {
     let me = cx.me()?;
     let Some(mission) = cx.mission_around(&me)?.filter(|mission| mission.require_active().is_ok()) else {
         return Ok(None);
@@ -155,35 +161,33 @@ pub fn lengthened_wait(cx: &Context, input: &HookInput) -> Result<Option<Value>>
         }
         lengthen |= in_progress;
     }
-    Ok(input.wait_lengthened_to(LONG_WAIT_MS).filter(|_| lengthen))
+    Ok(lengthen.then_some(Rewrite::WaitAtLeast { milliseconds: LONG_WAIT_MS }))
 }
 
-/// PostToolUse: a spawn has been accepted, or a wait has ended.
-pub fn after(call: &Call, input: &HookInput) -> Result<Answer> {
-    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else { return Ok(Answer::default()) };
-    match input.tool_kind() {
-        ToolKind::Spawn(protocol) => call.record(|cx| {
-            let spawn = SpawnCall::new(protocol, &input.tool_input);
-            let task = spawn.task().map(|id| cx.tx.find_task(id)).transpose()?.flatten();
-            // Its child may have come and gone before this event.
-            if let Some(task) = task.filter(|task| task.mission == mission)
-                && let Some(next) = cx.vacancy_of(&task)?
-                && spawn.given("task_name").is_none_or(|name| name == next.task_name)
-            {
-                cx.tx.save_task(&Task { spawned_at: Some(cx.now), ..task })?;
-            }
-            Ok(())
-        })?,
-        ToolKind::Wait => {
-            let readings = call.read(|cx| cx.read_running(mission))?;
-            call.record(|cx| {
-                cx.settle(&readings)?;
-                let mut me = cx.me()?;
-                std::mem::take(&mut me.watch.notices).into_iter().for_each(|notice| cx.warn(notice));
-                cx.charge(&mut me, None, 0, true)
-            })?;
+/// Notes that a child is on its way to its task, so that a wait for it is known to end.
+pub fn after_spawn(call: &Call, request: &SpawnRequest) -> Result<()> {
+    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else { return Ok(()) };
+    call.record(|cx| {
+        let task = request.task.map(|id| cx.tx.find_task(id)).transpose()?.flatten();
+        // Its child may have come and gone before this event.
+        if let Some(task) = task.filter(|task| task.mission == mission)
+            && let Some(next) = cx.vacancy_of(&task)?
+            && request.task_name.as_ref().is_none_or(|name| *name == next.task_name)
+        {
+            cx.tx.save_task(&Task { spawned_at: Some(cx.now), ..task })?;
         }
-        _ => {}
-    }
-    Ok(Answer::default())
+        Ok(())
+    })
+}
+
+/// Tells the parent of the children that died while it waited.
+pub fn after_wait(call: &Call) -> Result<()> {
+    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else { return Ok(()) };
+    let readings = call.read(|cx| cx.read_running(mission))?;
+    call.record(|cx| {
+        cx.settle(&readings)?;
+        let mut me = cx.me()?;
+        std::mem::take(&mut me.watch.notices).into_iter().for_each(|notice| cx.warn(notice));
+        cx.charge(&mut me, None, 0, true)
+    })
 }

@@ -1,7 +1,6 @@
 //! Tells a thread that it has mail. The mail itself stays unread until a poll shows it.
 
-use crate::codex::{Answer, HookEvent, HookInput};
-use crate::domain::{Member, Result, text};
+use crate::domain::{Execution, HookEvent, HookKind, HookVerdict, Member, Result, text};
 use crate::ops::context::Context;
 use crate::ops::service::Call;
 
@@ -14,10 +13,14 @@ pub fn arrive(call: &Call) -> Result<()> {
     call.write(|cx| cx.check_in().and_then(|_| cx.enlist()))
 }
 
-pub fn announce(call: &Call, input: &HookInput, answer: &mut Answer) -> Result<()> {
-    let is_stop = matches!(input.event, HookEvent::Stop);
-    let can_listen = is_stop || matches!(input.event, HookEvent::UserPromptSubmit | HookEvent::PreToolUse);
-    if !can_listen || input.calls_own_tool("message_poll") {
+pub fn announce(call: &Call, event: &HookEvent, answer: &mut HookVerdict) -> Result<()> {
+    let is_stop = matches!(event.kind, HookKind::Stop { .. }) && event.is_root();
+    let can_listen = match &event.kind {
+        HookKind::RootPrompt | HookKind::ChildPrompt { .. } => true,
+        HookKind::BeforeTool(tool) => tool.execution != Execution::DryRun,
+        _ => is_stop,
+    };
+    if !can_listen || event.calls_own_tool("message_poll") {
         return Ok(());
     }
     call.tidy_bus()?;

@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::HookCall;
-use crate::codex::{Answer, HookEvent};
-use crate::domain::{Citation, Result};
+use super::{HookAnswer, HookCall};
+use crate::domain::{Citation, HookKind, Result, StartReason};
 use crate::ops::gather::PinScope;
 use crate::ops::service::Call;
 
@@ -17,13 +16,13 @@ pub struct Prompt {
     pub flush: Option<bool>,
 }
 
-pub fn attend(call: &Call, hook: &HookCall, answer: &mut Answer) {
-    let (input, settings) = (&hook.input, call.service.settings.memory);
+pub fn attend(call: &Call, hook: &HookCall, answer: &mut HookAnswer) {
+    let (event, settings) = (&hook.event, call.service.settings.memory);
     let mut step = |name: &str, outcome: Result<Option<String>>| match outcome {
-        Ok(context) => answer.context.extend(context),
+        Ok(context) => answer.verdict.context.extend(context),
         Err(fault) => answer.faults.push((name.into(), fault.code)),
     };
-    if input.event == HookEvent::SessionStart && !input.is_resume() && !input.is_compaction() {
+    if matches!(event.kind, HookKind::SessionStart(StartReason::New)) {
         step(
             "The handoff notice",
             call.read(|cx| if cx.me()?.starter.is_some() { Ok(None) } else { cx.handoff_notice() }),
@@ -33,7 +32,7 @@ pub fn attend(call: &Call, hook: &HookCall, answer: &mut Answer) {
     step("Recall", call.read(|cx| cx.recall(&prompt.text, &prompt.shown)));
     if prompt.capture && settings.capture_prompts {
         let (turn, flush) =
-            (input.turn_id.as_deref().unwrap_or_default(), prompt.flush.unwrap_or(settings.flush_on_capture));
+            (event.turn.as_deref().unwrap_or_default(), prompt.flush.unwrap_or(settings.flush_on_capture));
         step(
             "Capture",
             call.record(|cx| cx.capture(turn, &prompt.text, flush).map(|()| cx.afterwards(PinScope {})))

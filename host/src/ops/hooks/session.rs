@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::codex::{Answer, HookInput};
-use crate::domain::{Agent, Mission, Result, text::clip};
+use super::HookAnswer;
+use crate::domain::{Agent, HookEvent, HookVerdict, Mission, Result, StartReason, text::clip};
 use crate::ops::briefs;
 use crate::ops::context::Context;
 use crate::ops::service::Call;
@@ -18,16 +18,16 @@ fn engagement(cx: &Context, me: &Agent) -> Result<Option<Mission>> {
     Ok(cx.mission_around(me)?.filter(|mission| mission.is_open() && (holds || mission.director == me.id)))
 }
 
-pub fn start(call: &Call, input: &HookInput) -> Result<Answer> {
+pub fn start(call: &Call, reason: StartReason) -> Result<HookAnswer> {
     // A worker's prompt holds all that it needs.
-    if !input.is_compaction() && call.read(|cx| cx.me())?.starter.is_some() {
-        return Ok(Answer::default());
+    if reason != StartReason::Compaction && call.read(|cx| cx.me())?.starter.is_some() {
+        return Ok(HookAnswer::default());
     }
     let Some(mission) = call.read(|cx| engagement(cx, &cx.me()?))? else {
-        let continues = input.is_resume() || input.is_compaction();
-        return if continues { Ok(Answer::default()) } else { call.read(unfinished).map(Answer::tell) };
+        let notice = if reason == StartReason::New { call.read(unfinished)? } else { None };
+        return Ok(HookVerdict::tell(notice).into());
     };
-    if input.is_resume() && mission.director == call.request.caller.id {
+    if reason == StartReason::Resume && mission.director == call.request.caller.id {
         let readings = call.read(|cx| cx.read_running(mission.id))?;
         call.record(|cx| {
             cx.settle(&readings)?;
@@ -42,7 +42,7 @@ pub fn start(call: &Call, input: &HookInput) -> Result<Answer> {
         Some((task, duty)) => briefs::for_task(cx, &cx.tx.task(task)?, duty),
         None => briefs::for_director(cx, &cx.tx.mission(mission.id)?),
     })?;
-    Ok(Answer { in_mission: Some(true), ..Answer::tell([brief]) })
+    Ok(HookAnswer { in_mission: Some(true), ..HookVerdict::tell([brief]).into() })
 }
 
 fn unfinished(cx: &Context) -> Result<Option<String>> {
@@ -57,18 +57,18 @@ fn unfinished(cx: &Context) -> Result<Option<String>> {
 }
 
 /// The person has spoken, which ends the hold of a mission that is over.
-pub fn prompt(call: &Call, input: &HookInput) -> Result<Answer> {
+pub fn prompt(call: &Call, event: &HookEvent) -> Result<HookAnswer> {
     let is_engaged = take_stock(call, |cx, mission| mission.active_at = Some(cx.now))?;
     // The children of a cancelled mission stay stopped and metered until they have ended.
-    let in_mission = is_engaged || call.read(|cx| cx.tx.has_running_children(&input.session))?;
-    Ok(Answer { in_mission: Some(in_mission), ..Answer::default() })
+    let in_mission = is_engaged || call.read(|cx| cx.tx.has_running_children(&event.session))?;
+    Ok(HookAnswer { in_mission: Some(in_mission), ..HookAnswer::default() })
 }
 
-pub fn end(call: &Call) -> Result<Answer> {
+pub fn end(call: &Call) -> Result<HookAnswer> {
     let is_engaged = take_stock(call, |cx, mission| {
         mission.active_at = mission.active_at.filter(|_| mission.director != cx.caller.id)
     })?;
-    Ok(Answer { in_mission: Some(is_engaged), ..Answer::default() })
+    Ok(HookAnswer { in_mission: Some(is_engaged), ..HookAnswer::default() })
 }
 
 /// Meters the session, then updates the mission that the caller is still engaged in, or lets the caller go.

@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
-use super::{child, delegation};
-use crate::codex::{Answer, HookInput};
-use crate::domain::{Action, Agent, Digest, MissionState, Result, State, StopRecord, text};
+use super::{HookAnswer, HookCall, child, delegation};
+use crate::domain::{
+    Action, Agent, Digest, HookEvent, HookVerdict, MissionState, Result, State, StopRecord, text,
+};
 use crate::ops::accounts::Books;
 use crate::ops::context::Context;
 use crate::ops::service::Call;
@@ -12,12 +13,12 @@ use crate::ops::service::Call;
 const MAX_REFUSALS: u32 = 2;
 const DUPLICATE_SECONDS: u32 = 10;
 
-pub fn judge(call: &Call, input: &HookInput) -> Result<Answer> {
+pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnswer> {
     let mut brief = None;
-    if call.read(|cx| Ok(child::needs_attention(&cx.me()?, input)))? {
-        brief = call.write(|cx| child::attend(cx, input))?;
+    if call.read(|cx| Ok(child::needs_attention(&cx.me()?, hook)))? {
+        brief = call.write(|cx| child::attend(cx, hook))?;
     }
-    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else { return Ok(Answer::default()) };
+    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else { return Ok(HookAnswer::default()) };
     // A brief that was just taken from the ledger must not be lost to an errand that starts the call over.
     let readings =
         if brief.is_some() { Default::default() } else { call.read(|cx| cx.read_running(mission))? };
@@ -32,7 +33,7 @@ pub fn judge(call: &Call, input: &HookInput) -> Result<Answer> {
             Some(brief) => Some(brief),
             None => objection(cx, &me, &books)?,
         };
-        let refusal = objection.filter(|_| may_refuse(cx, &mut me, input));
+        let refusal = objection.filter(|_| may_refuse(cx, &mut me, &hook.event, was_refused));
         if refusal.is_none() {
             me.watch.running = false;
             let task = books.chain.first_mut().filter(|task| holds && task.state() != State::Blocked);
@@ -47,7 +48,7 @@ pub fn judge(call: &Call, input: &HookInput) -> Result<Answer> {
             }
         }
         cx.charge(&mut me, None, 0, true)?;
-        Ok(Answer { refusal, ..Answer::default() })
+        Ok(HookVerdict { refusal, ..HookVerdict::default() }.into())
     })
 }
 
@@ -78,11 +79,11 @@ fn objection(cx: &Context, me: &Agent, books: &Books) -> Result<Option<String>> 
 }
 
 /// Counts this refusal, if there is one left. Codex itself would honour any number.
-fn may_refuse(cx: &Context, me: &mut Agent, input: &HookInput) -> bool {
+fn may_refuse(cx: &Context, me: &mut Agent, event: &HookEvent, was_refused: bool) -> bool {
     // Each new stop follows a new response, so the same count of responses means the same stop.
     let responses = me.meter.as_ref().map(|meter| meter.responses).filter(|&responses| responses > 0);
-    let fingerprint = responses
-        .map(|responses| Digest::of(json!([input.turn_id, input.stop_hook_active, responses]).to_string()));
+    let fingerprint =
+        responses.map(|responses| Digest::of(json!([event.turn, was_refused, responses]).to_string()));
     let last = me.watch.stop.as_ref();
     if last.is_some_and(|last| {
         fingerprint.is_some()
@@ -91,7 +92,7 @@ fn may_refuse(cx: &Context, me: &mut Agent, input: &HookInput) -> bool {
     }) {
         return true;
     }
-    let refusals = last.filter(|_| input.stop_hook_active).map_or(0, |last| last.refusals) + 1;
+    let refusals = last.filter(|_| was_refused).map_or(0, |last| last.refusals) + 1;
     me.watch.stop = (refusals <= MAX_REFUSALS)
         .then_some(StopRecord { refusals, fingerprint, at: cx.now })
         .or(me.watch.stop.take());

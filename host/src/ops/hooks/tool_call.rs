@@ -1,10 +1,11 @@
 //! PreToolUse: the one hook that runs before every tool call of every agent.
 
-use super::{HookCall, child, delegation};
-use crate::codex::{Answer, HookInput, ToolKind};
+use super::{HookAnswer, HookCall, child, delegation};
 use crate::config::PolicySpec;
-use crate::domain::AgentId;
-use crate::domain::{Agent, Code, Duty, Error, Mission, Reading, Result, State, Task};
+use crate::domain::{
+    Agent, AgentId, Code, Duty, Error, Execution, HookVerdict, Mission, Reading, Result, State, Task,
+    ToolAction, ToolCall,
+};
 use crate::ops::accounts::Books;
 use crate::ops::context::Context;
 use crate::ops::gather::Readings;
@@ -27,69 +28,73 @@ struct Judgement {
     budget_warnings: Option<Vec<Warning>>,
 }
 
-pub fn before(call: &Call, hook: &HookCall) -> Result<Answer> {
+pub fn before(call: &Call, hook: &HookCall, tool: &ToolCall) -> Result<HookAnswer> {
     if hook.marked || call.request.token.is_none() {
-        return govern(call, hook, hook.marked);
+        return govern(call, hook, tool, hook.marked);
     }
     // A team's client cannot know the server's policies, nor of a mission that Codex opened straight on it.
-    if call.read(|cx| cx.tx.agent(&AgentId::Thread(hook.input.session.clone())))?.mission.is_some() {
-        return govern(call, hook, true).map(|answer| Answer { in_mission: Some(true), ..answer });
+    if call.read(|cx| cx.tx.agent(&AgentId::Thread(hook.event.session.clone())))?.mission.is_some() {
+        return govern(call, hook, tool, true).map(|answer| HookAnswer { in_mission: Some(true), ..answer });
     }
     let is_watched = call.service.settings.policies.iter().any(PolicySpec::reaches_beyond_missions);
-    if is_watched { govern(call, hook, false) } else { Ok(Answer::default()) }
+    if is_watched { govern(call, hook, tool, false) } else { Ok(HookAnswer::default()) }
 }
 
-fn govern(call: &Call, hook: &HookCall, in_mission: bool) -> Result<Answer> {
-    let input = &hook.input;
+fn govern(call: &Call, hook: &HookCall, tool: &ToolCall, in_mission: bool) -> Result<HookAnswer> {
+    let may_attend = in_mission && tool.execution != Execution::DryRun;
     let mut judgement = call.read(|cx| {
         let me = cx.me()?;
-        (!in_mission || !child::needs_attention(&me, input)).then(|| judge(cx, me, hook)).transpose()
+        if may_attend && child::needs_attention(&me, hook) { Ok(None) } else { judge(cx, me, tool).map(Some) }
     })?;
     if judgement.is_none() {
-        let brief = call.write(|cx| child::attend(cx, input))?;
-        if let Some(brief) = brief.filter(|_| !input.calls_own_tool("task_claim")) {
+        let brief = call.write(|cx| child::attend(cx, hook))?;
+        if let Some(brief) = brief.filter(|_| !hook.event.calls_own_tool("task_claim")) {
             let refusal = Some(
                 "This call was held back so that you read your brief. Repeat it if it still applies.".into(),
             );
-            return Ok(Answer { refusal, ..Answer::tell([brief]) });
+            return Ok(HookVerdict { refusal, ..HookVerdict::tell([brief]) }.into());
         }
-        judgement = Some(call.read(|cx| judge(cx, cx.me()?, hook))?);
+        judgement = Some(call.read(|cx| judge(cx, cx.me()?, tool))?);
     }
     let judgement = judgement.unwrap_or_default();
-    if matches!(input.tool_kind(), ToolKind::Spawn(_) | ToolKind::Wake) {
-        return call.write(|cx| conclude(cx, input, &judgement));
+    if tool.action.delegates() {
+        return call.write(|cx| conclude(cx, hook, tool, &judgement));
     }
     // The verdict holds even if it cannot be recorded now. The tokens are charged by the next hook.
-    call.record(|cx| conclude(cx, input, &judgement)).or_else(|fault| {
+    call.record(|cx| conclude(cx, hook, tool, &judgement)).or_else(|fault| {
         tracing::warn!("a tool call was not recorded: {fault}");
-        Ok(judgement.refusal.map(Answer::refuse).unwrap_or_default())
+        Ok(judgement.refusal.map(HookVerdict::refuse).unwrap_or_default().into())
     })
 }
 
-fn judge(cx: &Context, mut me: Agent, hook: &HookCall) -> Result<Judgement> {
-    let kind = hook.input.tool_kind();
+/// Before these calls the transcripts of all running children are read, to learn which of them have died.
+fn concerns_children(tool: &ToolCall) -> bool {
+    tool.action.delegates() || tool.action == ToolAction::Wait
+}
+
+fn judge(cx: &Context, mut me: Agent, tool: &ToolCall) -> Result<Judgement> {
     let Some(mission) = me.mission else {
-        return Ok(Judgement { refusal: ask_tool_gate(cx, &me, hook, None, None)?, ..Judgement::default() });
+        return Ok(Judgement { refusal: ask_tool_gate(cx, &me, tool, None, None)?, ..Judgement::default() });
     };
-    let readings = match kind {
-        ToolKind::Spawn(_) | ToolKind::Wake | ToolKind::Wait => cx.read_running(mission)?,
-        _ => cx.read_transcripts([&me])?,
-    };
+    let readings =
+        if concerns_children(tool) { cx.read_running(mission)? } else { cx.read_transcripts([&me])? };
     let (mut books, reading) = (cx.books(mission, me.task())?, readings.of(&me.id));
     cx.tally(&mut books, &mut me, reading, 0)?;
     learn_effort(&mut me, reading);
     cx.notice_model(&me)?;
     let mut judgement = Judgement { readings, ..Judgement::default() };
-    if matches!(kind, ToolKind::Own | ToolKind::Spawn(_) | ToolKind::Wake) {
+    if !tool.action.meets_tool_gate() {
         return Ok(judgement);
     }
-    let (mission, oversees) = (&books.mission, kind != ToolKind::Other);
-    judgement.refusal = dismissal(&me, &books, !hook.edited.is_empty()).filter(|_| !oversees);
+    let (mission, oversees) = (&books.mission, !matches!(tool.action, ToolAction::Work { .. }));
+    judgement.refusal = dismissal(&me, &books, !tool.action.edits().is_empty()).filter(|_| !oversees);
     if judgement.refusal.is_none() && mission.is_open() && !oversees {
         judgement.refusal = mission.require_active().err();
     }
     let is_within = mission.is_open() || me.is_child_thread();
-    if judgement.refusal.is_none() && (is_within || mission.closed_exhausted) {
+    // The call around it may have been the last that the budget allowed.
+    let is_paid_for = tool.execution == Execution::PartOfEarlierCall;
+    if judgement.refusal.is_none() && !is_paid_for && (is_within || mission.closed_exhausted) {
         let winds_up = oversees || books.task().is_some_and(|task| task.reviewer() == Some(&me.id));
         let ruling = cx.rule(
             &books.spending_request("tool-call", winds_up, cx.now),
@@ -105,7 +110,7 @@ fn judge(cx: &Context, mut me: Agent, hook: &HookCall) -> Result<Judgement> {
         judgement.refusal = ask_tool_gate(
             cx,
             &me,
-            hook,
+            tool,
             Some(mission).filter(|_| is_within),
             books.task().filter(|_| is_within),
         )?;
@@ -142,19 +147,18 @@ fn dismissal(me: &Agent, books: &Books, edits: bool) -> Option<Error> {
 fn ask_tool_gate(
     cx: &Context,
     me: &Agent,
-    hook: &HookCall,
+    tool: &ToolCall,
     mission: Option<&Mission>,
     task: Option<&Task>,
 ) -> Result<Option<Error>> {
-    let input = &hook.input;
-    if matches!(input.tool_kind(), ToolKind::Own | ToolKind::Spawn(_) | ToolKind::Wake) {
+    if !tool.action.meets_tool_gate() {
         return Ok(None);
     }
     let request = tool_gate::Request {
-        tool: input.tool_name.clone(),
-        input: input.tool_input.to_string(),
-        command: input.shell_command().map(String::from),
-        paths: hook.edited.clone(),
+        tool: tool.name.clone(),
+        input: tool.input.as_ref().map_or("{}".into(), |input| input.json.clone()),
+        command: tool.input.as_ref().and_then(|input| input.command.clone()),
+        paths: tool.action.edits().to_vec(),
     };
     let ruling = cx.rule(&Request::Tool(request), me, mission, task)?;
     ruling.warnings.into_iter().for_each(|warning| cx.warn(warning.message));
@@ -162,29 +166,33 @@ fn ask_tool_gate(
 }
 
 /// Records the call, and gives the answer its last touches.
-fn conclude(cx: &Context, input: &HookInput, judgement: &Judgement) -> Result<Answer> {
-    let (kind, readings) = (input.tool_kind(), &judgement.readings);
-    if matches!(kind, ToolKind::Spawn(_) | ToolKind::Wake | ToolKind::Wait) {
+fn conclude(cx: &Context, hook: &HookCall, tool: &ToolCall, judgement: &Judgement) -> Result<HookAnswer> {
+    let readings = &judgement.readings;
+    if concerns_children(tool) {
         cx.settle(readings)?;
     }
-    let decided = match (kind, &judgement.refusal) {
+    let decided = match (&tool.action, &judgement.refusal) {
         (_, Some(refusal)) => Err(refusal.clone()),
-        (ToolKind::Spawn(protocol), _) => delegation::spawn(cx, input, protocol),
-        (ToolKind::Wake, _) => delegation::wake(cx, input).map(|()| None),
-        (ToolKind::Wait, _) => delegation::lengthened_wait(cx, input),
+        (ToolAction::Spawn(request), _) => delegation::spawn(cx, request),
+        (ToolAction::Wake { target }, _) => delegation::wake(cx, target.as_ref()).map(|()| None),
+        (ToolAction::Wait, _) => delegation::lengthened_wait(cx),
         _ => Ok(None),
     };
-    let mut answer = match decided {
-        Ok(updated_input) => Answer { updated_input, ..Answer::default() },
+    let mut answer = HookAnswer::from(match decided {
+        Ok(rewrite) => HookVerdict { rewrite, ..HookVerdict::default() },
         Err(fault) if fault.is_fault() => return Err(fault),
-        Err(refusal) => Answer::refuse(refusal),
+        Err(refusal) => HookVerdict::refuse(refusal),
+    });
+    let (mut me, denied) = (cx.me()?, answer.verdict.refusal.is_some());
+    let earlier_denial = match tool.execution {
+        Execution::DryRun => Some(denied),
+        _ => tool.fingerprint.and_then(|call| me.watch.note_call(call, denied)),
     };
-    let (mut me, denied) = (cx.me()?, answer.refusal.is_some());
-    if let Some(was_denied) = input.call_fingerprint().and_then(|call| me.watch.note_call(call, denied)) {
+    if let Some(was_denied) = earlier_denial {
         cx.set_fate(Fate::Forgotten);
         cx.call.notes.warnings.take();
         // The first delivery may itself have used the last call that a budget allowed.
-        answer.refusal.take_if(|_| judgement.is_stop && !was_denied);
+        answer.verdict.refusal.take_if(|_| judgement.is_stop && !was_denied);
         return Ok(answer);
     }
     if let Some(warnings) = &judgement.budget_warnings {
@@ -192,7 +200,7 @@ fn conclude(cx: &Context, input: &HookInput, judgement: &Judgement) -> Result<An
         fresh.for_each(|warning| cx.warn(&warning.message));
         me.watch.warned = warnings.iter().map(|warning| warning.source.clone()).collect();
     }
-    if kind == ToolKind::Other {
+    if matches!(tool.action, ToolAction::Work { .. }) {
         me.watch.overruns = if judgement.is_stop { me.watch.overruns + 1 } else { 0 };
         if me.watch.overruns == OVERRUNS_BEFORE_NOTICE
             && let Some(task) = me.task()
@@ -206,9 +214,10 @@ fn conclude(cx: &Context, input: &HookInput, judgement: &Judgement) -> Result<An
         }
     }
     std::mem::take(&mut me.watch.notices).into_iter().for_each(|notice| cx.warn(notice));
-    me.watch.running = !input.is_root();
+    me.watch.running = !hook.event.is_root();
     let reading = readings.of(&me.id);
     learn_effort(&mut me, reading);
-    cx.charge(&mut me, reading, (!denied).into(), true)?;
+    let is_counted = !denied && tool.execution == Execution::Normal;
+    cx.charge(&mut me, reading, is_counted.into(), true)?;
     Ok(answer)
 }

@@ -1,0 +1,75 @@
+//! Serves clients of the first release, by translating their requests into today's and the outcomes back.
+//!
+//! The two versions differ in their hooks: the first sends Codex's payload as it is, and expects whole arguments back.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::gather::Findings;
+use super::hooks::{HookAnswer, HookCall, Prompt};
+use super::service::{Body, Outcome, Request, WireVersion};
+use crate::codex::HookInput;
+use crate::domain::{Caller, HookKind, Result, Scope, ToolAction};
+
+#[derive(Deserialize)]
+pub struct RequestV1 {
+    scope: Scope,
+    caller: Caller,
+    body: BodyV1,
+    findings: Findings,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum BodyV1 {
+    Tool { name: String, arguments: Value, unabridged: bool },
+    Hook(Box<HookV1>),
+}
+
+#[derive(Deserialize)]
+struct HookV1 {
+    input: HookInput,
+    edited: Vec<String>,
+    marked: bool,
+    on_bus: bool,
+    prompt: Option<Prompt>,
+}
+
+impl RequestV1 {
+    pub fn serve(self, handle: impl FnOnce(Request) -> Result<Outcome>) -> Result<Outcome> {
+        let Self { scope, caller, body, findings } = self;
+        let request = |body| Request { findings, wire: WireVersion::V1, ..Request::new(scope, caller, body) };
+        let HookV1 { input, edited, marked, on_bus, prompt } = match body {
+            BodyV1::Tool { name, arguments, unabridged } => {
+                return handle(request(Body::Tool { name, arguments, unabridged }));
+            }
+            BodyV1::Hook(hook) => *hook,
+        };
+        let Some(mut event) = input.event() else {
+            return Ok(Outcome::Done { reply: answer_v1(&input, HookAnswer::default()), chores: vec![] });
+        };
+        if let HookKind::BeforeTool(tool) = &mut event.kind {
+            tool.input = Some(input.tool_input());
+            if let ToolAction::Work { edits } = &mut tool.action {
+                *edits = edited;
+            }
+        }
+        let hook = HookCall { event, marked, on_bus, prompt };
+        Ok(match handle(request(Body::Hook(hook.into())))? {
+            Outcome::Done { reply, chores } => {
+                Outcome::Done { reply: answer_v1(&input, serde_json::from_value(reply)?), chores }
+            }
+            needs => needs,
+        })
+    }
+}
+
+fn answer_v1(input: &HookInput, answer: HookAnswer) -> Value {
+    json!({
+        "refusal": answer.verdict.refusal,
+        "updated_input": answer.verdict.rewrite.and_then(|rewrite| input.rewritten(&rewrite)),
+        "context": answer.verdict.context,
+        "in_mission": answer.in_mission,
+        "faults": answer.faults,
+    })
+}
