@@ -75,3 +75,15 @@ fn the_mcp_server_answers_what_it_cannot_read_and_takes_what_the_docs_promise() 
     let stored = mcp.call("artifact_put", json!({ "base64": "AAAA".repeat(5_000_000) }), json!({}));
     assert_eq!(stored["size"], 15_000_000);
 }
+
+#[test]
+fn a_budget_warning_is_stored_once() {
+    for mode in ["enforce", "monitor"] {
+        let world = World::with(&format!("policies.budget.mode = '{mode}'"));
+        let root = Thread::director(&world, json!({ "budget": { "tokens": 1_000 } }), &[]);
+        root.spend(800);
+        let before = world.rows("decisions");
+        assert_eq!(root.try_shell(5).0, 5);
+        assert_eq!(world.rows("decisions"), before + 1, "{mode}");
+    }
+}

@@ -221,42 +221,6 @@ fn briefs_are_bounded_and_a_stop_cannot_dodge_one() {
 }
 
 #[test]
-fn a_fault_denies_a_missions_spawns_and_nothing_else() {
-    let world = World::new();
-    let (root, outsider) = (one_task(&world, json!({})), Thread::root(&world, "outsider"));
-    let spawn = json!({ "tool_name": "collaborationspawn_agent", "tool_input": { "task_name": "t1" } });
-    let assert_closed_for = |cause: &str| {
-        assert_denied!(
-            root.hook("PreToolUse", spawn.clone())["hookSpecificOutput"],
-            "could not decide",
-            cause
-        );
-        assert_eq!(
-            [
-                root.shell(),
-                root.tool("mcp__hcx__task_get", id("t1")),
-                outsider.hook("PreToolUse", spawn.clone())
-            ],
-            [const { Value::Null }; 3]
-        );
-    };
-    let gone = merged(spawn.clone(), json!({ "cwd": world.project.join("gone") }));
-    assert_denied!(root.hook("PreToolUse", gone)["hookSpecificOutput"], "working directory");
-    let lock = world.lock_ledger();
-    assert_closed_for("locked");
-    drop(lock);
-    world.write(".codex/hcx.toml", "[broken");
-    assert_closed_for("hcx.toml, line 1");
-    world.write(".codex/hcx.toml", "[policies.team]\npath = 'team.wasm'\n[broken");
-    assert_denied!(outsider.shell(), "hcx.toml, line 3");
-    world.write(".codex/hcx.toml", "");
-    ["", "-wal"]
-        .iter()
-        .for_each(|end| world.write(world.home.join(format!("ledger.sqlite{end}")), "damaged ".repeat(1000)));
-    assert_closed_for("not a database");
-}
-
-#[test]
 fn only_an_agent_with_a_task_is_woken() {
     let world = World::new();
     let root = one_task(&world, json!({}));

@@ -11,12 +11,12 @@ fn the_handshake_needs_no_home_and_the_list_is_small() {
     let listed = mcp.request("tools/list", json!({}));
     let tools = listed["tools"].as_array().unwrap();
     assert!(listed.to_string().len() <= 26_000, "{} bytes", listed.to_string().len());
-    assert!(
-        tools
-            .iter()
-            .all(|it| it["annotations"]["readOnlyHint"] == true
-                || it["annotations"]["destructiveHint"] == false)
-    );
+    let lacking = |hints: &[(&str, bool)]| {
+        let lacks = |tool: &&Value| hints.iter().all(|&(hint, value)| tool["annotations"][hint] != value);
+        Vec::from_iter(tools.iter().filter(lacks).map(|tool| tool["name"].as_str().unwrap()))
+    };
+    assert_eq!(lacking(&[("readOnlyHint", true), ("destructiveHint", false)]), ["agent_start", "agent_stop"]);
+    assert_eq!(lacking(&[("idempotentHint", true)]), ["agent_start", "message_send", "message_poll"]);
     assert_eq!(mcp.call("task_get", id("t1"), json!({}))["error"]["code"], "storage_error");
     drop(mcp.child.stdin.take());
     assert!(mcp.child.wait().unwrap().success());

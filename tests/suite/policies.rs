@@ -162,3 +162,14 @@ fn a_damaged_cache_is_rebuilt() {
             && cached.iter().zip(&whole).all(|(path, bytes)| std::fs::read(path).unwrap() == *bytes)
     );
 }
+
+#[test]
+fn a_stored_tool_call_keeps_no_secret() {
+    let world = with_probe("tool", "deny", "enforce");
+    let input = json!({ "command": "API_TOKEN=qz7wv9kj deploy", "env": { "password": "qz7wv9kj" } });
+    assert_denied!(Thread::root(&world, "plain").tool("Bash", input), "deploy");
+    assert!(!world.hcx(&["export"]).ok().contains("qz7wv9kj"));
+    let stored = &world.json(&["policy", "log"])["decisions"][0]["request"];
+    assert_eq!(stored["command"], "API_TOKEN=[redacted] deploy");
+    assert_eq!(stored["input"].as_str().unwrap().parse::<Value>().unwrap()["env"]["password"], "[redacted]");
+}

@@ -9,7 +9,7 @@ use crate::support::*;
 use crate::{assert_denied, assert_has};
 
 /// A server with these settings, and a client for each of two agents' tokens.
-fn team(settings: &str) -> (World, Served, World, World) {
+pub fn team(settings: &str) -> (World, Served, World, World) {
     let mut home = World::new();
     home.set("HCX_SCOPE", "app");
     home.write(home.home.join("config.toml"), settings);
@@ -19,7 +19,7 @@ fn team(settings: &str) -> (World, Served, World, World) {
 }
 
 /// A server that answers each request as `answer` says.
-fn stand_in(mut answer: impl FnMut(tiny_http::Request) + Send + 'static) -> String {
+pub fn stand_in(mut answer: impl FnMut(tiny_http::Request) + Send + 'static) -> String {
     let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
     let url = format!("http://{}", server.server_addr());
     std::thread::spawn(move || server.incoming_requests().for_each(&mut answer));

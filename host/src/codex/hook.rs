@@ -19,11 +19,10 @@ const MAX_INPUT_BYTES: u64 = 32 << 20;
 /// Of a longer input, this much more is skipped to find out whose call it is.
 const MAX_SKIPPED_BYTES: u64 = 1 << 30;
 /// The fields that Codex fills in itself, and that are therefore small and plain whatever a model has written.
-const PLAIN_FIELDS: [&str; 16] = [
+const PLAIN_FIELDS: [&str; 15] = [
     "hook_event_name",
     "session_id",
     "agent_id",
-    "agent_type",
     "cwd",
     "workspace_cwd",
     "transcript_path",

@@ -109,13 +109,33 @@ pub fn origin(path: &Path) -> Option<Origin> {
     Some(Origin { forked: meta["payload"]["forked_from_id"].is_string(), ..origin })
 }
 
-/// The transcript of a thread, from the folders of years, months and days under `folder`.
-pub fn find(folder: &Path, thread: &ThreadId) -> Option<PathBuf> {
+/// The transcript of one of this user's threads.
+pub fn find(thread: &ThreadId) -> Option<PathBuf> {
+    find_under(&super::program::home().ok()?.join("sessions"), thread)
+}
+
+/// Whether the end of the thread's transcript shows that this turn is over.
+pub fn has_ended(thread: &ThreadId, turn: &str) -> bool {
+    const TAIL_BYTES: u64 = 256 << 10;
+    let Some(Ok((mut reader, length))) = find(thread).map(|path| open(&path)) else { return false };
+    let mut has_ended = false;
+    _ = scan(&mut reader, length.saturating_sub(TAIL_BYTES), |line, _| {
+        if let Ok(Record { payload, .. }) = serde_json::from_slice(line) {
+            let is_an_end = matches!(payload.kind.as_deref(), Some("turn_aborted" | "task_complete"));
+            has_ended |= is_an_end && payload.turn_id.as_deref() == Some(turn);
+        }
+        ControlFlow::Continue(())
+    });
+    has_ended
+}
+
+/// Transcripts lie in folders of years, months and days. The newest are searched first.
+fn find_under(folder: &Path, thread: &ThreadId) -> Option<PathBuf> {
     let ending = format!("-{}.jsonl", thread.local());
     let mut entries: Vec<_> = folder.read_dir().ok()?.flatten().collect();
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.file_name()));
     entries.iter().find_map(|entry| match entry.file_type().ok()?.is_dir() {
-        true => find(&entry.path(), thread),
+        true => find_under(&entry.path(), thread),
         false => entry.file_name().to_str()?.ends_with(&ending).then(|| entry.path()),
     })
 }

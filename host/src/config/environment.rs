@@ -113,6 +113,7 @@ impl Environment {
                 url: text("HCX_URL"),
                 token: text("HCX_TOKEN").map(Secret),
                 ca_file: text("HCX_CA_FILE").map(PathBuf::from),
+                ..ServerEntry::default()
             },
             now: None,
             scope: text("HCX_SCOPE").map(|it| Scope::named(&it)).transpose()?,

@@ -96,6 +96,25 @@ impl Home {
         self.root.join("projects").join(Digest::of(project.as_os_str().as_encoded_bytes()).to_string())
     }
 
+    pub fn last_good_settings(&self, file: &Path) -> PathBuf {
+        self.root.join("settings").join(format!("{}.toml", Digest::of(file.as_os_str().as_encoded_bytes())))
+    }
+
+    /// What a team's server last said about its rules for a project.
+    pub fn server_rules(&self, url: &str, project: &Path) -> PathBuf {
+        self.root.join("servers").join(Digest::of(format!("{url} {}", project.display())).to_string())
+    }
+
+    /// What a thread's hooks remember from one run to the next.
+    pub fn thread_notes(&self, thread: &ThreadId) -> PathBuf {
+        self.session_file(thread, "notes")
+    }
+
+    /// Holds an empty file for each tool call that ran and is not in the ledger yet.
+    pub fn uncounted_calls(&self) -> PathBuf {
+        self.root.join("uncounted")
+    }
+
     fn session_file(&self, session: &ThreadId, kind: &str) -> PathBuf {
         self.sessions().join(format!("{}.{kind}", session.local()))
     }
@@ -109,6 +128,8 @@ impl Home {
         if self.mission_marker(session)?.as_ref() == Some(scope) {
             return Ok(());
         }
+        // It is needed when the disk is full, and by then a folder can no longer be made.
+        Self::create_folder(&self.uncounted_calls())?;
         Self::store(&self.session_file(session, "mission"), &scope.0)
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::server::ServerEntry;
 use super::settings::{
     BusLimits, File, MemorySettings, Mode, PolicyEntry, PolicySource, PolicySpec, Role, Settings, Toolset,
 };
@@ -61,6 +62,7 @@ pub(super) fn merge(user: &File, project: &File) -> Result<Settings> {
         toolsets: toolsets(user, project),
         bus: bus_limits(user, project),
         server: None,
+        serving: user.server.as_ref().map(ServerEntry::serving).unwrap_or_default(),
         memory: MemorySettings {
             capture_prompts: [user, project].iter().all(|file| file.memory.capture_prompts != Some(false)),
             flush_on_capture: user
@@ -170,6 +172,7 @@ fn policies(user: &File, project: &File) -> Result<Vec<PolicySpec>> {
             (entry.path.is_some() || !entry.settings.is_empty()).then_some(Mode::Enforce)
         };
         let mode = |entry: &PolicyEntry| entry.mode.or(implied(entry));
+        let users_mode = mode(&ours).or(user.relies_on(name).then_some(Mode::Enforce));
         let Some(source) = our_source.clone().or(their_source.clone()) else {
             let file = if user.policies.contains_key(name) { user } else { project };
             let hint = text::suggest(name, built_in).unwrap_or_else(|| "Give it `path` and `sha256`.".into());
@@ -180,7 +183,8 @@ fn policies(user: &File, project: &File) -> Result<Vec<PolicySpec>> {
         let binding = PolicySpec {
             name: name.into(),
             source: source.clone(),
-            mode: mode(&ours).max(mode(&theirs)).unwrap_or_default(),
+            mode: users_mode.max(mode(&theirs)).unwrap_or_default(),
+            mode_for_operators_limits: (name == "budget").then(|| users_mode.unwrap_or_default()),
             settings: added.chain(ours.settings.clone()).collect(),
             compiling: false,
         };
@@ -279,6 +283,15 @@ mod tests {
                 "spawn",
                 vec![r#"enforce {"a":1}"#],
             ),
+            ("budget.ceiling.tokens = 5", "policies.budget.mode = 'off'", "budget", vec!["enforce {}"]),
+            (
+                "roles.luna.efforts = ['max']",
+                "policies.effort.mode = 'monitor'",
+                "effort",
+                vec!["enforce {}"],
+            ),
+            ("roles.sol.may_spawn = []", "policies.spawn.mode = 'off'", "spawn", vec!["enforce {}"]),
+            ("budget.ceiling.tokens = 5\npolicies.budget.mode = 'off'", "", "budget", vec!["off {}"]),
             (&ours, "policies.x.mode = 'off'", "x", vec!["enforce {}"]),
             (&ours, "policies.x.settings.allow = true", "x", vec!["enforce {}", r#"enforce {"allow":true}"#]),
         ] {

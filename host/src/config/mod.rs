@@ -1,5 +1,6 @@
 //! Where hcx runs and how it is set up: the environment, the home, the project and the settings.
 
+mod client;
 mod environment;
 mod home;
 mod merge;
@@ -10,5 +11,5 @@ mod settings;
 pub use environment::{Environment, variables};
 pub use home::{Home, Witness, read_if_present, write_atomically};
 pub use project::{Project, ScopeSource};
-pub use server::{Server, address_in};
+pub use server::{OnOutage, Server, address_in};
 pub use settings::{Check, Mode, PolicySource, PolicySpec, Settings, Toolset, parse_toml};

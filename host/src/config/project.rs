@@ -70,16 +70,45 @@ impl Project {
         }
     }
 
+    /// The scopes under which a team's server may know this repository, whatever workstream it is bound to now.
+    pub fn rule_scopes(&self, environment: &Environment) -> Result<Vec<Scope>> {
+        let earlier = read_if_present(&self.earlier_bindings(&environment.home))?.unwrap_or_default();
+        let earlier = earlier.lines().map(|name| Scope(name.into()));
+        Ok(environment.scope.clone().into_iter().chain([self.own_scope().0]).chain(earlier).collect())
+    }
+
     /// Replaces the binding, or with None removes it.
     pub fn rebind(&self, home: &Home, scope: Option<&Scope>) -> Result<()> {
-        if let Some(scope) = scope {
-            return Home::store(&self.binding(home), format!("{}\n", scope.0));
+        let Some(scope) = scope else {
+            let files =
+                [self.binding(home), home.scope_binding(self.main_root()), self.earlier_bindings(home)];
+            let mut present = files.into_iter().filter(|file| file.exists());
+            return present.try_for_each(|file| {
+                std::fs::remove_file(&file).map_err(|cause| Error::storage(&file, cause))
+            });
+        };
+        let earlier = read_if_present(&self.earlier_bindings(home))?.unwrap_or_default();
+        if let Some(replaced) = read_if_present(&self.binding(home))?
+            && !earlier.lines().any(|name| name == replaced.trim())
+        {
+            Home::store(&self.earlier_bindings(home), format!("{earlier}{}\n", replaced.trim()))?;
         }
-        let mut bindings = [self.binding(home), home.scope_binding(self.main_root())]
-            .into_iter()
-            .filter(|file| file.exists());
-        bindings
-            .try_for_each(|file| std::fs::remove_file(&file).map_err(|cause| Error::storage(&file, cause)))
+        Home::store(&self.binding(home), format!("{}\n", scope.0))
+    }
+
+    /// Whether hcx has ever stored anything for this repository.
+    pub fn has_been_used(&self, home: &Home) -> bool {
+        self.binding(home).exists()
+    }
+
+    /// Whether `root` is a worktree of this repository, or of another clone of its remote.
+    pub fn shares_repository_with(&self, root: &Path) -> bool {
+        Self::find(root).is_ok_and(|other| other.root == root && other.own_scope() == self.own_scope())
+    }
+
+    /// Lists the scopes that it was bound to before, oldest first.
+    fn earlier_bindings(&self, home: &Home) -> PathBuf {
+        self.binding(home).with_extension("earlier")
     }
 
     /// Pins the scope, so that a later change of remote or folder name loses nothing.

@@ -1,12 +1,13 @@
-//! Which team server a client uses, if any.
+//! The `[server]` table: which team server a client uses, and how a server treats its clients.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use ureq::http::Uri;
 
-use crate::domain::{Code, Result};
+use crate::domain::{Code, Result, TokenName};
 
 /// Never shown by `Debug`.
 #[derive(Clone, Deserialize)]
@@ -25,6 +26,44 @@ pub struct ServerEntry {
     pub url: Option<String>,
     pub token: Option<Secret>,
     pub ca_file: Option<PathBuf>,
+    pub on_outage: OnOutage,
+    pub confine_missions: bool,
+    pub mission_guests: BTreeMap<String, Vec<TokenName>>,
+}
+
+impl ServerEntry {
+    pub fn serving(&self) -> Serving {
+        Serving {
+            on_outage: self.on_outage,
+            guests: self.confine_missions.then(|| self.mission_guests.clone()),
+        }
+    }
+}
+
+/// What a server's clients do with an ordinary tool call while the server does not answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnOutage {
+    #[default]
+    Allow,
+    Deny,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Serving {
+    pub on_outage: OnOutage,
+    /// By the token that directs a mission, or `*` for any: the other tokens that may work in it.
+    /// None if missions are not confined.
+    guests: Option<BTreeMap<String, Vec<TokenName>>>,
+}
+
+impl Serving {
+    /// Whether an agent's token may work in a mission that is directed under the token `owner`.
+    pub fn admits(&self, token: &TokenName, owner: Option<&TokenName>) -> bool {
+        let Some(guests) = &self.guests else { return true };
+        let is_guest_of = |host: &str| guests.get(host).is_some_and(|names| names.contains(token));
+        is_guest_of("*") || owner.is_some_and(|owner| owner == token || is_guest_of(&owner.to_string()))
+    }
 }
 
 #[derive(Clone, Debug)]

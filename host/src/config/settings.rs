@@ -1,7 +1,7 @@
 //! The settings files: their format, and reading them with errors that point at the line.
 
 use super::Environment;
-use super::server::{Server, ServerEntry};
+use super::server::{Server, ServerEntry, Serving};
 use crate::domain::Scope;
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -34,6 +34,8 @@ pub struct Settings {
     pub memory: MemorySettings,
     /// Present in team mode, where its settings decide.
     pub server: Option<Server>,
+    /// What applies when this machine is itself a team's server.
+    pub serving: Serving,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -135,6 +137,9 @@ pub struct PolicySpec {
     pub name: String,
     pub source: PolicySource,
     pub mode: Mode,
+    /// For the built-in `budget` policy, its mode by the user's file alone. A project cannot switch off the limits
+    /// that the operator has put on a mission.
+    pub mode_for_operators_limits: Option<Mode>,
     pub settings: Map<String, Value>,
     /// Another process is compiling it, and this one has no time to.
     pub compiling: bool,
@@ -218,7 +223,7 @@ pub(super) struct PolicyEntry {
 }
 
 impl File {
-    fn read(path: PathBuf) -> Result<Self> {
+    pub fn read(path: PathBuf) -> Result<Self> {
         let text = read_if_present(&path)?.unwrap_or_default();
         Self::parse(path, &text)
     }
@@ -238,8 +243,8 @@ impl File {
         Ok(file)
     }
 
-    fn server(self, environment: &Environment) -> Result<Option<Server>> {
-        let mut entry = self.server.unwrap_or_default();
+    pub fn server(&self, environment: &Environment) -> Result<Option<Server>> {
+        let mut entry = self.server.clone().unwrap_or_default();
         entry.ca_file = entry.ca_file.map(|file| environment.home.root.join(file));
         Server::choose(&environment.server, &entry)
     }
@@ -249,6 +254,15 @@ impl File {
             || !self.roles.is_empty()
             || !self.checks.is_empty()
             || !self.policies.is_empty()
+    }
+
+    /// Whether the file sets something that only this built-in policy enforces.
+    pub fn relies_on(&self, policy: &str) -> bool {
+        match policy {
+            "budget" => !self.budget.ceiling.is_empty(),
+            "spawn" | "effort" => !self.roles.is_empty(),
+            _ => false,
+        }
     }
 
     pub fn invalid(&self, problem: String, hint: impl Into<String>) -> Error {
@@ -287,28 +301,16 @@ impl Settings {
         merge::merge(&File::read(home.settings_file())?, &File::read(project.settings_file())?)
     }
 
-    /// As `load`, with the team's server if there is one. Then this machine's files can only hold things back from it.
-    pub fn for_client(environment: &Environment, project: &Project) -> Result<Self> {
-        let user = File::read(environment.home.settings_file())?;
-        let mut settings = merge::merge(&user, &File::read(project.settings_file())?)?;
-        settings.server = user.server(environment)?;
-        if settings.server.is_some() {
-            settings.policies.clear();
-            settings.toolsets =
-                Toolset::ALL.into_iter().filter(|&set| set == Toolset::Ledger || settings.has(set)).collect();
-        }
-        Ok(settings)
-    }
-
     /// The team's server, whatever the project.
     pub fn server(environment: &Environment) -> Result<Option<Server>> {
         File::read(environment.home.settings_file())?.server(environment)
     }
 
-    /// What a server applies to one scope.
-    pub fn for_scope(home: &Home, scope: &Scope) -> Result<Self> {
+    /// What a server applies to a project: its own file, with that of the first of `scopes` to have one.
+    pub fn for_scopes<'a>(home: &Home, scopes: impl IntoIterator<Item = &'a Scope>) -> Result<Self> {
         let user = File::read(home.settings_file())?;
-        let Some(path) = user.scopes.get(&scope.0).map(|path| home.root.join(path)) else {
+        let named = scopes.into_iter().find_map(|scope| user.scopes.get(&scope.0));
+        let Some(path) = named.map(|path| home.root.join(path)) else {
             return merge::merge(&user, &File::default());
         };
         if !path.is_file() {
@@ -320,9 +322,9 @@ impl Settings {
         merge::merge(&user, &File::read(path)?)
     }
 
-    /// Those that have a file of their own on a server.
-    pub fn scopes(home: &Home) -> Result<Vec<Scope>> {
-        Ok(File::read(home.settings_file())?.scopes.into_keys().map(Scope).collect())
+    /// The scopes that have a file of their own on a server, each with that file.
+    pub fn scope_files(home: &Home) -> Result<BTreeMap<String, PathBuf>> {
+        Ok(File::read(home.settings_file())?.scopes)
     }
 
     /// Whether a project's file says something that a team's server would decide instead.
@@ -332,18 +334,6 @@ impl Settings {
 
     pub fn of_user(home: &Home) -> Result<Self> {
         merge::merge(&File::read(home.settings_file())?, &File::default())
-    }
-
-    /// For when `load` fails: whether the file may have been meant to enforce a team's policy.
-    pub fn may_name_a_component(file: &Path) -> bool {
-        let mut bytes = Vec::new();
-        if file.is_file() {
-            _ = std::fs::File::open(file).and_then(|file| file.take(16 << 20).read_to_end(&mut bytes));
-        }
-        let names_one = |line: &str| {
-            !line.trim_start().starts_with('#') && (line.contains("sha256") || line.contains(".wasm"))
-        };
-        String::from_utf8_lossy(&bytes).lines().any(names_one)
     }
 
     pub fn has(&self, toolset: Toolset) -> bool {

@@ -116,6 +116,12 @@ pub struct Watch {
     pub woken: bool,
     /// It has lost its brief.
     pub compacted: bool,
+    /// How many briefs it has been sent. Its client says how many have arrived.
+    pub briefs: u32,
+    /// How often its latest brief has been sent again.
+    pub brief_repeats: u32,
+    /// The serial of the last of its calls that were counted late.
+    pub counted_to: u64,
     pub stop: Option<StopRecord>,
     /// Its latest tool calls, to recognise a second delivery.
     pub calls: Vec<(CallFingerprint, bool)>,

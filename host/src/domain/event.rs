@@ -48,3 +48,16 @@ pub struct Decision {
     /// The request, the facts and the settings. None for a decision that is only counted.
     pub inputs: Option<[Value; 3]>,
 }
+
+impl Decision {
+    /// Names a policy's rule, so that a repeat of its finding can be recognised.
+    pub fn source_of(policy: &str, rule: Option<&str>) -> String {
+        format!("{policy}/{}", rule.unwrap_or_default())
+    }
+
+    /// The source of a finding that stopped nothing: a warning, or anything from a monitored policy.
+    pub fn advisory_source(&self) -> Option<String> {
+        let is_advisory = self.verdict == "warn" || !self.enforced && self.verdict != "allow";
+        is_advisory.then(|| Self::source_of(&self.policy, self.rule.as_deref()))
+    }
+}

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Digest;
+use super::{Code, Digest, Error};
 
 /// A worktree on one machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,6 +13,16 @@ pub struct Workplace {
     /// None for the machine that holds the ledger.
     pub machine: Option<String>,
     pub root: PathBuf,
+}
+
+impl Workplace {
+    /// The refusal for a caller that is not where a result was made.
+    pub fn elsewhere() -> Error {
+        Code::Forbidden.error(
+            "This result's files are on another machine.",
+            "Review it from the machine that produced it.",
+        )
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

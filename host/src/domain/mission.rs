@@ -35,6 +35,9 @@ pub struct Mission {
     pub inherited: Usage,
     /// The operator chose its limits, so no ceiling lowers them.
     pub budget_by_operator: bool,
+    /// The operator has chosen the limits of one of its tasks.
+    #[serde(default)]
+    pub task_budget_by_operator: bool,
     /// It was closed with a limit reached, which stops its director until the person speaks again.
     pub closed_exhausted: bool,
     /// Of the request that created it, to recognise a repeat.

@@ -5,7 +5,20 @@ use serde::{Deserialize, Serialize};
 
 /// A normalised path from the project root, which is itself `.`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
 pub struct ProjectPath(String);
+
+/// One may come from another machine, and is joined to a root on this one.
+impl TryFrom<String> for ProjectPath {
+    type Error = &'static str;
+
+    fn try_from(path: String) -> Result<Self, Self::Error> {
+        let stays_inside = Path::new(&path)
+            .components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+        if stays_inside { Ok(Self(path)) } else { Err("expected a path inside the project") }
+    }
+}
 
 impl ProjectPath {
     /// None when `absolute`, read without following links, is outside `root`.

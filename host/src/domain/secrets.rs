@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use regex::bytes::{Captures, Regex};
+use serde_json::Value;
 
 pub const REDACTED: &str = "[redacted]";
 
@@ -47,6 +48,24 @@ pub fn redacted(text: &str) -> String {
         bytes = pattern.replace_all(&bytes, replace).into_owned();
     }
     String::from_utf8_lossy(&bytes).into()
+}
+
+/// The same for JSON text, which stays JSON. A field's name counts as the label of its value.
+pub fn redacted_json(text: &str) -> String {
+    fn redact(value: &mut Value, label: &str) {
+        match value {
+            Value::String(text) => {
+                let is_secret = !text.is_empty() && redacted(&format!("{label}=value")).contains(REDACTED);
+                *text = if is_secret { REDACTED.into() } else { redacted(text) };
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| redact(item, label)),
+            Value::Object(fields) => fields.iter_mut().for_each(|(key, field)| redact(field, key)),
+            _ => {}
+        }
+    }
+    let Ok(mut value) = super::json::parse::<Value>("It", text.as_bytes(), "") else { return redacted(text) };
+    redact(&mut value, "");
+    value.to_string()
 }
 
 /// Compiles the patterns that `text` needs, for a caller that will redact it under a lock.

@@ -1,55 +1,147 @@
-//! The answer when hcx cannot decide: closed for what someone asked it to govern, open for all else.
+//! The verdict when hcx cannot decide. A fault is never permission, and the person hears of it once.
+//!
+//! `docs/security.md` has the table of outcomes that this follows.
 
 use super::Invocation;
-use crate::config::Environment;
-use crate::config::{Home, Mode, Project, Settings};
-use crate::domain::{Code, Error, HookKind, HookVerdict, ToolAction, text::printable};
-use crate::policy::{Gate, Policies};
+use super::notes::{Note, ThreadNotes, Uncounted};
+use crate::config::{Environment, Home, OnOutage, Project, Settings};
+use crate::domain::{Code, Error, Execution, HookEvent, HookKind, HookVerdict, ToolAction, text::printable};
+use crate::ops::{HookFault, ServerRules};
 
 /// For a prompt, whose words an error's message could quote.
 pub fn report(step: &str, code: Code) {
     eprintln!("hcx: {} failed with {code}. `hcx doctor` says more.", printable(step));
 }
 
-pub fn answer(home: Option<&Home>, hook: &Invocation, cause: &Error) -> HookVerdict {
-    match hook.event.kind {
-        HookKind::RootPrompt | HookKind::ChildPrompt { .. } => report("The prompt's hook", cause.code),
-        _ => eprintln!("hcx: {}", printable(&cause.to_string())),
+pub fn verdict(home: Option<&Home>, hook: &Invocation, fault: &HookFault) -> HookVerdict {
+    let (event, cause) = (&hook.event, fault.cause());
+    if matches!(event.kind, HookKind::RootPrompt | HookKind::ChildPrompt { .. }) {
+        report("The prompt's hook", cause.code);
+        return HookVerdict::default();
     }
-    let action = hook.event.tool_call().map(|tool| &tool.action);
-    let gates: &[Gate] = match action {
-        Some(ToolAction::Spawn(_)) => &[Gate::Spawn, Gate::Effort],
-        Some(ToolAction::Work { .. } | ToolAction::Wait | ToolAction::Oversee) => &[Gate::Tool],
-        Some(ToolAction::Wake { .. }) => &[],
-        _ => return HookVerdict::default(),
-    };
+    eprintln!("hcx: {}", printable(&cause.to_string()));
     let Some(home) = home else { return HookVerdict::default() };
-    let in_mission = home.mission_marker(&hook.event.session).is_ok_and(|marker| marker.is_some());
-    let is_spawn = matches!(action, Some(ToolAction::Spawn(_)));
-    let gates = [gates, if in_mission { &[Gate::Budget] } else { &[] }].concat();
-    if in_mission && is_spawn || a_team_enforces(home, hook, &gates) {
-        HookVerdict::refuse(format!(
-            "This call is denied because hcx could not decide. {cause} If that does not help, tell the user."
-        ))
-    } else {
-        HookVerdict::default()
+    let mut notes = Note::<ThreadNotes>::read(home.thread_notes(&event.thread));
+    let known = Known::gather(home, hook, &notes.value);
+    let mut verdict = HookVerdict::default();
+    if let Some(tool) = event.tool_call() {
+        if known.denies(&tool.action, fault) {
+            verdict = refusal(cause);
+        } else if let (Some(stop), ToolAction::Work { .. }) = (known.stop, &tool.action) {
+            verdict = HookVerdict::refuse(stop);
+        } else if known.in_mission && !keep_count(home, event) && known.is_limited {
+            verdict = refusal_unless_own(event, cause);
+        }
+    }
+    let is_of_no_consequence = matches!(fault, HookFault::Local(_) | HookFault::Unreadable(_))
+        && !known.in_mission
+        && verdict.refusal.is_none()
+        && cause.code != Code::InvalidArgument;
+    if !is_of_no_consequence {
+        let consequence = match fault {
+            HookFault::Unreadable(_) => {
+                "A tool call could not be read, so it was denied if a limit or policy applied."
+            }
+            HookFault::Outage(_) if known.rules.on_outage == OnOutage::Deny => {
+                "Tool calls are denied for now."
+            }
+            HookFault::Outage(_) => "For now a mission's spawns are denied, and other calls pass unjudged.",
+            HookFault::Local(_) | HookFault::Refused(_) => {
+                "For now, calls under a limit or a policy are denied."
+            }
+        };
+        tell_once(&mut notes.value, &mut verdict, cause, consequence);
+    }
+    notes.save_if_any();
+    verdict
+}
+
+/// Tells the person of a fault, unless they have been told of its kind since the ledger last answered.
+pub fn tell_once(notes: &mut ThreadNotes, verdict: &mut HookVerdict, cause: &Error, consequence: &str) {
+    let kind = Some(consequence.to_owned());
+    if std::mem::replace(&mut notes.told_of_fault, kind.clone()) != kind {
+        verdict.notices.push(format!("{consequence} {}", printable(&cause.to_string())));
     }
 }
 
-/// Compiles nothing, since that may be what ran out of time.
-fn a_team_enforces(home: &Home, hook: &Invocation, gates: &[Gate]) -> bool {
-    let cwd = &hook.thread_dir;
-    let Some(project) = cwd.ancestors().find_map(|existing| Project::find(existing).ok()) else {
-        return false;
+/// Keeps aside the count of a call that is about to run. Returns false if it is lost.
+pub fn keep_count(home: &Home, event: &HookEvent) -> bool {
+    event.tool_call().is_none_or(|tool| tool.execution != Execution::Normal) || Uncounted::add(home, event)
+}
+
+fn refusal(cause: &Error) -> HookVerdict {
+    HookVerdict::refuse(format!(
+        "This call is denied because hcx could not decide. {cause} If that does not help, tell the user."
+    ))
+}
+
+/// hcx's own tools always pass, so that work can be wound up.
+pub fn refusal_unless_own(event: &HookEvent, cause: &Error) -> HookVerdict {
+    let is_own = event.tool_call().is_some_and(|tool| matches!(tool.action, ToolAction::Own { .. }));
+    if is_own { HookVerdict::default() } else { refusal(cause) }
+}
+
+/// What this machine knows of the rules, without the ledger.
+struct Known<'a> {
+    in_mission: bool,
+    is_limited: bool,
+    stop: Option<&'a String>,
+    /// As a team's server last gave them, or else from the settings here.
+    rules: ServerRules,
+    /// Whether there is a team's server that has never said what it enforces.
+    are_rules_unknown: bool,
+}
+
+impl<'a> Known<'a> {
+    /// Compiles nothing, since that may be what ran out of time.
+    fn gather(home: &Home, hook: &Invocation, notes: &'a ThreadNotes) -> Self {
+        let in_mission = home.mission_marker(&hook.event.session).is_ok_and(|marker| marker.is_some());
+        let standing = notes.standing.as_ref().filter(|_| in_mission);
+        let rules = rules_here(home, hook);
+        Self {
+            in_mission,
+            is_limited: in_mission && standing.is_none_or(|it| it.is_limited),
+            stop: standing.and_then(|it| it.stop.as_ref()),
+            rules: rules.unwrap_or_default(),
+            are_rules_unknown: rules.is_none(),
+        }
+    }
+
+    fn denies(&self, action: &ToolAction, fault: &HookFault) -> bool {
+        let is_guarded = match action {
+            ToolAction::Own { .. } => return false,
+            ToolAction::Spawn(_) if self.in_mission => return true,
+            ToolAction::Spawn(_) => self.rules.guards_spawns,
+            ToolAction::Wake { .. } => false,
+            ToolAction::Work { .. } | ToolAction::Wait | ToolAction::Oversee => self.rules.guards_tools,
+        };
+        // No limit stands in the way of waiting for children, or of interrupting them.
+        let spends = self.in_mission && matches!(action, ToolAction::Work { .. } | ToolAction::Wake { .. });
+        match fault {
+            HookFault::Unreadable(_) => is_guarded || spends || self.are_rules_unknown,
+            HookFault::Refused(_) => is_guarded || spends,
+            HookFault::Local(_) => is_guarded || spends && (self.is_limited || !action.edits().is_empty()),
+            HookFault::Outage(_) => self.rules.on_outage == OnOutage::Deny,
+        }
+    }
+}
+
+/// None in team mode, until the server has answered once for this project.
+fn rules_here(home: &Home, hook: &Invocation) -> Option<ServerRules> {
+    let Some(project) = hook.thread_dir.ancestors().find_map(|existing| Project::find(existing).ok()) else {
+        let settings = Settings::of_user(home);
+        return Some(settings.map(|settings| ServerRules::of(home, &settings)).unwrap_or_default());
     };
-    // A team's server has its policies, and while it is down nobody can know what they would have seen.
     let environment = Environment::load().unwrap_or_else(|_| Environment::at(home.clone()));
-    let Ok(mut settings) = Settings::for_client(&environment, &project) else {
-        return !gates.is_empty()
-            && [home.settings_file(), project.settings_file()]
-                .iter()
-                .any(|file| Settings::may_name_a_component(file));
+    let Ok((settings, _)) = Settings::for_client_or_last_good(&environment, &project) else {
+        let may_guard = Settings::may_name_a_component(home, &project);
+        return Some(ServerRules {
+            guards_spawns: may_guard,
+            guards_tools: may_guard,
+            ..ServerRules::default()
+        });
     };
-    settings.policies.retain(|spec| spec.mode == Mode::Enforce && spec.reaches_beyond_missions());
-    settings.policies.iter().any(|spec| gates.iter().any(|&gate| Policies::may_guard(home, spec, gate)))
+    let Some(server) = &settings.server else { return Some(ServerRules::of(home, &settings)) };
+    let note = Note::read(home.server_rules(&server.url, project.main_root()));
+    note.exists().then_some(note.value)
 }

@@ -21,11 +21,20 @@ use crate::ops;
 /// Codex repeats this in the description of every deferred tool.
 const INSTRUCTIONS: &str = "Missions, agent mail and project memory.";
 
+/// Whether the client has said that it no longer wants the reply.
+pub type IsCancelled = Box<dyn Fn() -> bool>;
+
 /// Where the calls go. Both methods may block.
 pub trait Backend: Send + Sync + 'static {
     fn toolsets(&self) -> Result<Vec<Toolset>>;
 
-    fn call(&self, meta: &TurnMeta, tool: &ops::Tool, arguments: Value) -> Result<Value>;
+    fn call(
+        &self,
+        meta: &TurnMeta,
+        tool: &ops::Tool,
+        arguments: Value,
+        is_cancelled: IsCancelled,
+    ) -> Result<Value>;
 }
 
 #[derive(Clone)]
@@ -64,7 +73,8 @@ impl ServerHandler for Server {
         let backend = self.0.clone();
         let outcome = blocking(move || {
             let (tool, meta) = (ops::find_tool(&request.name)?, TurnMeta::read(&context.meta)?);
-            backend.call(&meta, tool, request.arguments.unwrap_or_default().into())
+            let is_cancelled = Box::new(move || context.ct.is_cancelled());
+            backend.call(&meta, tool, request.arguments.unwrap_or_default().into(), is_cancelled)
         });
         let result = match outcome.await {
             Ok(reply) => CallToolResult::success(vec![ContentBlock::text(reply.to_string())]),
@@ -75,9 +85,11 @@ impl ServerHandler for Server {
 }
 
 fn describe(tool: &ops::Tool) -> Tool {
-    // With these hints Codex asks for no approval. Nothing is destroyed: the ledger keeps its history.
-    let hints = ToolAnnotations::new().idempotent(true);
-    let hints =
-        if tool.is_read_only() { hints.read_only(true) } else { hints.destructive(false).open_world(false) };
+    let hints = ToolAnnotations::new().idempotent(tool.is_idempotent);
+    // Codex asks for approval of a tool that is destructive or reaches the open world, unless its settings waive that.
+    let hints = match tool.is_read_only() {
+        true => hints.read_only(true),
+        false => hints.destructive(tool.is_destructive).open_world(false),
+    };
     Tool::new(tool.name, tool.about, Arc::new(tool.arguments_schema())).with_annotations(hints)
 }

@@ -10,13 +10,14 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncWriteExt, DuplexStream};
 use tokio::runtime::Handle;
 
-use super::{Backend, Server};
-use crate::codex::{TurnMeta, given_bus_name};
+use super::{Backend, IsCancelled, Server};
+use crate::codex::{TurnMeta, given_bus_name, transcript};
 use crate::config::{Environment, Home, Toolset};
 use crate::domain::{AgentId, Code, Error, Result, json};
+use crate::ops::bus::mail::Poll;
 use crate::ops::gather::{liveness, process};
 use crate::ops::operator::about::About;
-use crate::ops::{Client, Tool};
+use crate::ops::{Client, Operation, Tool};
 
 /// JSON-RPC's error code.
 const INVALID_REQUEST: i32 = -32_600;
@@ -109,9 +110,26 @@ impl Backend for ThisMachine {
         Ok(toolsets)
     }
 
-    fn call(&self, meta: &TurnMeta, tool: &Tool, arguments: Value) -> Result<Value> {
-        let client = Client::new(Environment::load()?, ".".as_ref())?;
+    fn call(
+        &self,
+        meta: &TurnMeta,
+        tool: &Tool,
+        arguments: Value,
+        is_cancelled: IsCancelled,
+    ) -> Result<Value> {
+        let environment = Environment::load()?;
         let mut caller = meta.caller().unwrap_or_else(|| self.fallback.clone().into());
+        let session = caller.sighting.session.as_ref().or(caller.id.thread());
+        let in_mission = session.is_some_and(|it| matches!(environment.home.mission_marker(it), Ok(Some(_))));
+        let open = if in_mission { Client::in_mission } else { Client::new };
+        let mut client = open(environment, ".".as_ref())?;
+        // Codex 0.148 cancels no call when its turn is interrupted, so a poll asks the transcript.
+        let polling =
+            caller.id.thread().cloned().zip(meta.turn_id.clone()).filter(|_| tool.name == Poll::NAME);
+        client.is_abandoned = Box::new(move || {
+            is_cancelled()
+                || polling.as_ref().is_some_and(|(thread, turn)| transcript::has_ended(thread, turn))
+        });
         caller.hooked = caller.id.thread().map(|thread| {
             let witness = client.machine.environment.home.witness(thread);
             witness.is_some_and(|witness| witness.turn == meta.turn_id)

@@ -1,15 +1,24 @@
 //! What a request's token allows, and whose namespace its callers are in.
 
 use super::context::Context;
+use super::memory::workstreams::SetBinding;
+use super::operation::Operation;
 use super::service::{Body, Call, Request};
-use crate::domain::{Access, AgentId, Code, Result, Scope, ThreadId, Token, TokenName};
+use crate::domain::{Access, AgentId, Code, Mission, Result, Scope, ThreadId, Token, TokenName};
 use crate::store::{Artifacts, Stored};
 
 impl Request {
     /// Whatever the client says of itself holds only within its token.
     pub fn admit(mut self, token: Token) -> Result<Self> {
         self.scope = Scope::named(&self.scope.0)?;
+        // A repository that is bound to a scope beyond its token's must still be able to come back.
+        if let Some(only) = &token.scope
+            && matches!(&self.body, Body::Tool { name, .. } if name == SetBinding::NAME)
+        {
+            self.scope = only.clone();
+        }
         token.require_reach(&self.scope)?;
+        self.rule_scopes.retain(|scope| token.require_reach(scope).is_ok());
         let (caller, name) = (&mut self.caller, &token.name);
         if caller.id != AgentId::Operator || token.access == Access::Agent {
             caller.id = caller.id.under(name);
@@ -65,6 +74,20 @@ impl Context<'_> {
     /// A thread that the caller's own Codex named.
     pub fn own_thread(&self, thread: ThreadId) -> ThreadId {
         self.call.request.token_name().map(|token| thread.under(token)).unwrap_or(thread)
+    }
+
+    /// Where the server confines missions, refuses an agent's token that has no part in this one.
+    pub fn require_admission(&self, mission: &Mission) -> Result<()> {
+        let Some(token) = self.call.request.token.as_ref().filter(|it| it.access != Access::Operator) else {
+            return Ok(());
+        };
+        if self.settings.serving.admits(&token.name, mission.director.token().as_ref()) {
+            return Ok(());
+        }
+        Code::Forbidden.refuse(
+            format!("{} belongs to another token.", mission.id),
+            "Leave it alone. The server's administrator can add this token to server.mission_guests.",
+        )
     }
 
     /// Lets this scope read what an errand stored.

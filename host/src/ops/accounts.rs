@@ -33,6 +33,10 @@ impl Books {
         self.accounts().any(|(_, account)| account.is_exhausted(now))
     }
 
+    pub fn has_a_limit(&self) -> bool {
+        self.accounts().any(|(_, account)| account.limit != Limits::default())
+    }
+
     /// A sign of life from `agent`, which keeps its own lease and those above it.
     pub fn heartbeat(&mut self, agent: &AgentId, now: Timestamp) {
         if self.task().is_some_and(|task| task.lessee() == Some(agent)) {

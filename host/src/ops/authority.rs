@@ -51,9 +51,11 @@ impl Context<'_> {
         Code::NotFound.refuse("You are in no mission.", hint)
     }
 
+    /// A task that the caller means to act on, and its mission.
     pub fn task_and_mission(&self, id: TaskId) -> Result<(Task, Mission)> {
         let task = self.tx.task(id)?;
         let mission = self.tx.mission(task.mission)?;
+        self.require_admission(&mission)?;
         Ok((task, mission))
     }
 

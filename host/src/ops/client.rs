@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::gather::{Machine, process};
 use super::hooks::{HookAnswer, HookCall};
 use super::operation::Operation;
-use super::remote::Remote;
+use super::remote::{HookFault, Remote};
 use super::service::{Body, Request, Service};
 use super::{bus, catalog};
 use crate::config::{Environment, Project, Settings};
@@ -19,6 +19,8 @@ pub struct Client {
     pub machine: Machine,
     /// How long to wait for another writer, or for a team's server.
     pub patience: Duration,
+    /// Whether the caller has stopped waiting for the reply.
+    pub is_abandoned: Box<dyn Fn() -> bool>,
 }
 
 impl Client {
@@ -29,12 +31,21 @@ impl Client {
         Self::of(environment, project, settings, scope)
     }
 
+    /// For a session in a mission, which must be able to wind its work up while a settings file is broken.
+    pub fn in_mission(environment: Environment, cwd: &Path) -> Result<Self> {
+        let project = Project::find(cwd)?;
+        let (settings, _) = Settings::for_client_or_last_good(&environment, &project)?;
+        let (scope, _) = project.scope(&environment)?;
+        Self::of(environment, project, settings, scope)
+    }
+
     pub fn of(environment: Environment, project: Project, settings: Settings, scope: Scope) -> Result<Self> {
         let remote =
             settings.server.clone().map(|server| Remote::new(server, &environment.home)).transpose()?;
         Ok(Self {
             machine: Machine { environment, project, settings, scope, remote },
             patience: Duration::from_secs(20),
+            is_abandoned: Box::new(|| false),
         })
     }
 
@@ -48,7 +59,7 @@ impl Client {
         tool.require_on(&self.machine.settings)?;
         let request =
             |arguments| self.request(caller, Body::Tool { name: name.into(), arguments, unabridged });
-        let Some(remote) = &self.machine.remote else { return self.apply_here(request(arguments)) };
+        let Some(remote) = &self.machine.remote else { return self.apply_here(&mut request(arguments)?) };
 
         // With an id, a write whose reply is lost can be sent again. A worker's calls are safe to repeat without.
         let needs_id =
@@ -58,7 +69,8 @@ impl Client {
         }
         let wait = arguments["wait_seconds"].as_f64().unwrap_or(0.0).clamp(0.0, bus::MAX_WAIT_SECONDS);
         let time = self.patience + Duration::from_secs_f64(wait);
-        request(arguments).pursue(Some(&self.machine), |request| remote.send_patiently(request, time))
+        request(arguments)?
+            .pursue(Some(&self.machine), &self.is_abandoned, |request| remote.send_patiently(request, time))
     }
 
     /// As `call`, for a command that shows the reply to a person.
@@ -71,13 +83,13 @@ impl Client {
         Ok((self.read(reply.clone())?, reply))
     }
 
-    pub fn hook(&self, caller: Caller, hook: HookCall) -> Result<HookAnswer> {
-        let request = self.request(caller, Body::Hook(hook.into()));
-        let answer = match &self.machine.remote {
-            Some(remote) => request.pursue(Some(&self.machine), remote.for_a_hook()),
-            None => self.apply_here(request),
+    pub fn hook(&self, caller: Caller, hook: HookCall) -> Result<HookAnswer, HookFault> {
+        let mut request = self.request(caller, Body::Hook(hook.into()))?;
+        let Some(remote) = &self.machine.remote else {
+            return Ok(self.read(self.apply_here(&mut request)?)?);
         };
-        self.read(answer?)
+        let answer = request.pursue(Some(&self.machine), &self.is_abandoned, remote.for_a_hook())?;
+        self.read(answer).map_err(HookFault::Outage)
     }
 
     fn read<T: DeserializeOwned>(&self, reply: Value) -> Result<T> {
@@ -87,17 +99,19 @@ impl Client {
         })
     }
 
-    fn request(&self, caller: Caller, body: Body) -> Request {
-        Request::new(
-            self.machine.scope.clone(),
-            Caller { workplace: Some(self.machine.workplace()), ..caller },
-            body,
-        )
+    fn request(&self, caller: Caller, body: Body) -> Result<Request> {
+        let machine = &self.machine;
+        let caller = Caller { workplace: Some(machine.workplace()), ..caller };
+        let mut request = Request::new(machine.scope.clone(), caller, body);
+        if machine.remote.is_some() {
+            request.rule_scopes = machine.project.rule_scopes(&machine.environment)?;
+        }
+        Ok(request)
     }
 
-    fn apply_here(&self, request: Request) -> Result<Value> {
+    fn apply_here(&self, request: &mut Request) -> Result<Value> {
         let machine = &self.machine;
         let service = Service::open(machine.environment.clone(), machine.settings.clone(), self.patience)?;
-        request.pursue(Some(machine), |request| service.handle(request, Some(machine)))
+        request.pursue(Some(machine), &self.is_abandoned, |request| service.handle(request, Some(machine)))
     }
 }

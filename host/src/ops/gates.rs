@@ -5,7 +5,7 @@ use serde_json::json;
 use super::context::Context;
 use crate::domain::{Agent, AgentId, Duty, Mission, Result, Sighting, Subject, Task};
 use crate::policy::v1::{self, effort_gate, review_gate, spawn_gate};
-use crate::policy::{Facts, Request, Ruling};
+use crate::policy::{Facts, Occasion, Request, Ruling};
 
 /// Far beyond any real tree. It ends a chain of parents that loops.
 const MAX_LINEAGE: usize = 64;
@@ -25,8 +25,28 @@ impl Context<'_> {
         mission: Option<&Mission>,
         task: Option<&Task>,
     ) -> Result<Ruling> {
+        let mut ruling = self.rule_unrecorded(request, me, mission, task)?;
+        self.call.notes.decisions.borrow_mut().append(&mut ruling.decisions);
+        Ok(ruling)
+    }
+
+    /// As `rule`, leaving the decisions in the ruling for the caller to record.
+    pub fn rule_unrecorded(
+        &self,
+        request: &Request,
+        me: &Agent,
+        mission: Option<&Mission>,
+        task: Option<&Task>,
+    ) -> Result<Ruling> {
         let policies = &self.call.service.policies;
-        if policies.on(request.gate(), mission.is_some()).next().is_none() {
+        let occasion = match mission {
+            Some(mission) if mission.budget_by_operator || mission.task_budget_by_operator => {
+                Occasion::UnderOperatorsLimits
+            }
+            Some(_) => Occasion::InMission,
+            None => Occasion::OutOfMission,
+        };
+        if policies.on(request.gate(), occasion).next().is_none() {
             return Ok(Ruling::default());
         }
         let step = request.step();
@@ -35,9 +55,7 @@ impl Context<'_> {
             mission: mission.map(|it| it.id),
             task: task.map(|it| it.id).filter(|_| step != "allocate"),
         };
-        let mut ruling = policies.rule(request, self.facts(me, mission, task)?, subject);
-        self.call.notes.decisions.borrow_mut().append(&mut ruling.decisions);
-        Ok(ruling)
+        Ok(policies.rule(request, self.facts(me, mission, task)?, subject, occasion))
     }
 
     pub fn record_decisions(&self) -> Result<()> {

@@ -1,6 +1,6 @@
 //! A team server's side of an operation: it knows the token, and has no agent's machine at hand.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -15,6 +15,8 @@ use crate::store::{Ledger, Tx};
 /// Each is less than its client waits, so that the client learns why.
 const PATIENCE: Duration = Duration::from_secs(15);
 const HOOK_PATIENCE: Duration = Duration::from_millis(700);
+/// Leaves time for one more policy to take its full second, and for the write, before a hook gives up.
+const HOOK_POLICY_TIME: Duration = Duration::from_millis(1_700);
 
 pub struct Gateway {
     pub environment: Environment,
@@ -24,8 +26,8 @@ impl Gateway {
     /// Reads every settings file, and compiles the policies, so that no request waits for that.
     pub fn prepare(&self) -> Result<()> {
         let home = &self.environment.home;
-        for scope in Settings::scopes(home)?.into_iter().chain([Scope::NONE]) {
-            let settings = Settings::for_scope(home, &scope)?;
+        for scope in Settings::scope_files(home)?.into_keys().map(Scope).chain([Scope::NONE]) {
+            let settings = Settings::for_scopes(home, [&scope])?;
             Policies::new(home, &settings.policies).load_all();
         }
         self.require_ready()
@@ -60,18 +62,28 @@ impl Gateway {
     }
 
     /// A whole operation, for a caller that has no hcx of its own.
-    pub fn call(&self, token: Token, scope: Scope, caller: Caller, body: Body) -> Result<Value> {
-        let request = Request::new(scope, caller, body).admit(token)?;
+    pub fn call(
+        &self,
+        token: Token,
+        scope: Scope,
+        caller: Caller,
+        body: Body,
+        is_abandoned: &dyn Fn() -> bool,
+    ) -> Result<Value> {
+        let mut request = Request::new(scope, caller, body).admit(token)?;
         let service = self.service(&request)?;
-        request.pursue(None, |request| service.handle(request, None))
+        request.pursue(None, is_abandoned, |request| service.handle(request, None))
     }
 
     fn service(&self, request: &Request) -> Result<Service> {
-        let home = &self.environment.home;
-        let mut settings = Settings::for_scope(home, &request.scope)?;
-        let patience = if matches!(request.body, Body::Hook(_)) { HOOK_PATIENCE } else { PATIENCE };
+        let (home, arrived) = (&self.environment.home, Instant::now());
+        let mut settings = Settings::for_scopes(home, request.rule_scopes.iter().chain([&request.scope]))?;
+        let is_hook = matches!(request.body, Body::Hook(_));
+        let patience = if is_hook { HOOK_PATIENCE } else { PATIENCE };
         await_components(home, &mut settings.policies, patience / 4)?;
-        Service::open(self.environment.clone(), settings, patience)
+        let mut service = Service::open(self.environment.clone(), settings, patience)?;
+        service.policies.deadline = is_hook.then_some(arrived + HOOK_POLICY_TIME);
+        Ok(service)
     }
 
     fn read<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {

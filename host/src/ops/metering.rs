@@ -160,7 +160,8 @@ impl Context<'_> {
         else {
             return Ok(());
         };
-        let (task, mission) = self.task_and_mission(task)?;
+        let task = self.tx.task(task)?;
+        let mission = self.tx.mission(task.mission)?;
         let news = Sighting {
             model: me.seen.model.clone().filter(|_| me.seen.model != known.model),
             effort: me.seen.effort.clone().filter(|_| me.seen.effort != known.effort),

@@ -28,6 +28,10 @@ pub trait Operation: DeserializeOwned + JsonSchema {
     /// Shown to models, and paid for.
     const ABOUT: &'static str;
     const EFFECT: Effect;
+    /// Whether a second call with the same arguments, and no `request_id`, changes nothing more.
+    const IDEMPOTENT: bool = true;
+    /// Whether it can end something that the ledger's history cannot bring back.
+    const DESTRUCTIVE: bool = false;
     /// The arguments whose size it bounds itself.
     const BULK: &[&str] = &[];
     type Reply: Serialize + JsonSchema;
@@ -54,6 +58,8 @@ pub trait Operation: DeserializeOwned + JsonSchema {
 pub struct Tool {
     pub name: &'static str,
     pub about: &'static str,
+    pub is_idempotent: bool,
+    pub is_destructive: bool,
     pub(super) effect: Effect,
     /// None for what no setting switches off.
     pub(super) set: Option<Toolset>,
@@ -64,7 +70,16 @@ pub struct Tool {
 impl Tool {
     pub(super) const fn of<O: Operation>(set: Option<Toolset>) -> Self {
         let schemas = [schema::<O>, schema::<O::Reply>];
-        Self { name: O::NAME, about: O::ABOUT, effect: O::EFFECT, set, schemas, run: run::<O> }
+        Self {
+            name: O::NAME,
+            about: O::ABOUT,
+            is_idempotent: O::IDEMPOTENT,
+            is_destructive: O::DESTRUCTIVE,
+            effect: O::EFFECT,
+            set,
+            schemas,
+            run: run::<O>,
+        }
     }
 
     pub fn is_read_only(&self) -> bool {
@@ -159,8 +174,12 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value>
         }
         Ok(reply)
     };
-    let reply = if operation.effect() == Effect::Governed { call.write(apply) } else { call.record(apply) }?;
-    operation.conclude(call).map(|()| reply)
+    let mut reply =
+        if operation.effect() == Effect::Governed { call.write(apply) } else { call.record(apply) }?;
+    if let Err(error) = operation.conclude(call) {
+        reply::add_late_failure(&mut reply, &error);
+    }
+    Ok(reply)
 }
 
 fn schema<T: JsonSchema>() -> Map<String, Value> {

@@ -11,10 +11,12 @@ use super::gather::process;
 use super::operation::Operation;
 use super::service::{Body, Outcome, Request};
 use super::tools::artifacts::Upload;
-use crate::config::{Home, Server};
+use crate::config::{Home, Server, read_if_present};
 use crate::domain::{AgentId, Code, Error, Result, Scope};
 
-const HOOK_REQUEST: Duration = Duration::from_secs(1);
+const READINESS: Duration = Duration::from_secs(1);
+/// A server that sheds load says so within this time. A slower `busy` has already waited for the ledger.
+const AT_ONCE: Duration = Duration::from_secs(1);
 /// Leaves a hook time to start and to answer within four seconds.
 const HOOK_TOTAL: Duration = Duration::from_millis(3_600);
 const UPLOAD: Duration = Duration::from_secs(50);
@@ -31,16 +33,44 @@ pub struct Remote {
 /// Why there is no outcome.
 enum Failure {
     Refused(Error),
+    /// The server is not to be had at this address, and trying again will not help.
+    Misplaced(Error),
     /// The request may or may not have been applied.
     Lost(String),
+}
+
+/// Why a hook has no verdict. What then happens to the call depends on which it is.
+pub enum HookFault {
+    /// The call's arguments are too large, too deep or wrongly encoded.
+    Unreadable(Error),
+    /// Something on this machine failed, or took too long.
+    Local(Error),
+    /// A team's server would not take the token or the request, or cannot load its settings.
+    Refused(Error),
+    /// A team's server did not answer, or stayed busy.
+    Outage(Error),
+}
+
+impl From<Error> for HookFault {
+    fn from(error: Error) -> Self {
+        Self::Local(error)
+    }
+}
+
+impl HookFault {
+    pub fn cause(&self) -> &Error {
+        let (Self::Unreadable(cause) | Self::Local(cause) | Self::Refused(cause) | Self::Outage(cause)) =
+            self;
+        cause
+    }
 }
 
 impl Remote {
     pub fn new(server: Server, home: &Home) -> Result<Self> {
         let mut tls = TlsConfig::builder();
         if let Some(file) = &server.ca_file {
-            let pem = std::fs::read(file).map_err(|cause| Error::storage(file, cause))?;
-            let certificates = ureq::tls::parse_pem(&pem).filter_map(|item| match item {
+            let pem = read_if_present(file)?.ok_or_else(|| Error::storage(file, "there is no such file"))?;
+            let certificates = ureq::tls::parse_pem(pem.as_bytes()).filter_map(|item| match item {
                 Ok(PemItem::Certificate(certificate)) => Some(certificate),
                 _ => None,
             });
@@ -61,7 +91,7 @@ impl Remote {
         loop {
             tries += 1;
             let pause = Duration::from_millis(100) * tries;
-            match self.send(request, deadline.saturating_duration_since(Instant::now())) {
+            match self.send_until_admitted(request, deadline) {
                 Err(Failure::Lost(_)) if tries < TRIES && Instant::now() + pause < deadline => {
                     std::thread::sleep(pause)
                 }
@@ -70,12 +100,30 @@ impl Remote {
         }
     }
 
-    /// Sends each of one hook's requests once, and gives up early.
-    pub fn for_a_hook(&self) -> impl Fn(&Request) -> Result<Outcome> {
+    /// Sends one hook's requests, which share a deadline. One that is lost is not sent again.
+    pub fn for_a_hook(&self) -> impl Fn(&Request) -> Result<Outcome, HookFault> {
         let deadline = Instant::now() + HOOK_TOTAL;
         move |request| {
-            let time = deadline.saturating_duration_since(Instant::now()).min(HOOK_REQUEST);
-            self.send(request, time).map_err(|failure| self.explain(failure, request))
+            self.send_until_admitted(request, deadline).map_err(|failure| match failure {
+                Failure::Refused(error) if error.code != Code::Busy => HookFault::Refused(error),
+                failure => HookFault::Outage(self.explain(failure, request)),
+            })
+        }
+    }
+
+    /// Tries again for as long as the server answers that it is busy.
+    fn send_until_admitted(&self, request: &Request, deadline: Instant) -> Result<Outcome, Failure> {
+        let mut pause = Duration::from_millis(20);
+        loop {
+            let sent = Instant::now();
+            let outcome = self.send(request, deadline.saturating_duration_since(sent));
+            let is_busy = matches!(&outcome, Err(Failure::Refused(error)) if error.code == Code::Busy);
+            if !is_busy || sent.elapsed() > AT_ONCE || Instant::now() + pause * 2 > deadline {
+                return outcome;
+            }
+            // Clients that were turned away together should not come back together.
+            std::thread::sleep(pause.mul_f32(0.5 + f32::from(getrandom::u32().unwrap_or(0) as u8) / 256.0));
+            pause = (pause * 2).min(Duration::from_millis(400));
         }
     }
 
@@ -87,7 +135,7 @@ impl Remote {
 
     pub fn require_ready(&self) -> Result<()> {
         let request =
-            self.agent.get(format!("{}/readyz", self.server.url)).config().timeout_global(Some(HOOK_REQUEST));
+            self.agent.get(format!("{}/readyz", self.server.url)).config().timeout_global(Some(READINESS));
         match request.build().call() {
             Ok(response) if response.status() == 200 => Ok(()),
             Ok(response) => Err(self.unavailable(&format!("/readyz answered {}", response.status()), "")),
@@ -112,7 +160,7 @@ impl Remote {
                 "The team server {} answered with a redirect, which hcx does not follow.",
                 self.server.url
             );
-            return Err(Failure::Refused(
+            return Err(Failure::Misplaced(
                 Code::StorageError.error(message, "The user can set HCX_URL to its final address."),
             ));
         }
@@ -124,6 +172,12 @@ impl Remote {
             }
             return Err(Failure::Refused(refusal));
         }
+        // A proxy in front of the server refuses in words of its own.
+        if matches!(status.as_u16(), 400 | 401 | 403 | 413 | 431) {
+            return Err(Failure::Refused(
+                self.unavailable(&format!("the request was refused with {status}"), ""),
+            ));
+        }
         let outcome = serde_json::from_value(answer).ok().filter(|outcome| {
             status.is_success() && !matches!(outcome, Outcome::Done { reply, .. } if !reply.is_object())
         });
@@ -132,7 +186,7 @@ impl Remote {
 
     fn explain(&self, failure: Failure, request: &Request) -> Error {
         match (failure, &request.body) {
-            (Failure::Refused(refusal), _) => refusal,
+            (Failure::Refused(refusal) | Failure::Misplaced(refusal), _) => refusal,
             (Failure::Lost(cause), Body::Tool { arguments, .. }) if arguments["request_id"].is_string() => {
                 self.unavailable(
                     &cause,

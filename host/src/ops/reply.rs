@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::domain::{Code, Result, text::clip};
+use crate::domain::{Code, Error, Result, text::clip};
 
 pub const MAX_REPLY_BYTES: usize = 15_800;
 /// Leaves room for warnings beside a reply that fills its own page.
@@ -21,6 +21,15 @@ pub fn finish(reply: Value, warnings: Vec<String>, bounded: bool) -> Value {
             warnings.iter().take(MAX_WARNINGS).map(|warning| clip(warning, MAX_WARNING_BYTES)).collect();
     }
     if bounded { shrunk(reply, MAX_REPLY_BYTES) } else { reply }
+}
+
+/// Tells the caller of a step that failed after its write was committed.
+pub fn add_late_failure(reply: &mut Value, error: &Error) {
+    let warning = clip(&format!("This is done, but a later step failed. {error}"), MAX_WARNING_BYTES);
+    match &mut reply["warnings"] {
+        Value::Array(warnings) => warnings.push(warning.into()),
+        absent => *absent = json!([warning]),
+    }
 }
 
 pub fn without_nulls(value: Value) -> Value {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::context::Context;
 use super::gather::{AnyErrand, Findings, Machine};
-use super::{HookCall, catalog, hooks};
+use super::{HookCall, catalog, hooks, reply};
 use crate::config::{Environment, Settings};
 use crate::domain::{BusName, Caller, Decision, Result, Scope};
 use crate::policy::Policies;
@@ -25,6 +25,9 @@ pub struct Request {
     pub caller: Caller,
     pub body: Body,
     pub findings: Findings,
+    /// The scopes by which a team's server may know the caller's repository. The first that has rules there governs.
+    #[serde(default)]
+    pub rule_scopes: Vec<Scope>,
     /// Set by a team's server, never by its client.
     #[serde(skip)]
     pub token: Option<Token>,
@@ -53,27 +56,59 @@ impl WireVersion {
 
 impl Request {
     pub fn new(scope: Scope, caller: Caller, body: Body) -> Self {
-        Self { scope, caller, body, findings: Findings::default(), token: None, wire: WireVersion::default() }
+        Self {
+            scope,
+            caller,
+            body,
+            findings: Findings::default(),
+            rule_scopes: vec![],
+            token: None,
+            wire: WireVersion::default(),
+        }
     }
 
     /// Sends it until it is done, running its errands and chores on `machine`.
-    pub fn pursue(
-        mut self,
+    ///
+    /// A request that its caller has given up on goes no further than its next errand. That keeps a poll from claiming
+    /// mail that nobody would see.
+    pub fn pursue<E: From<Error>>(
+        &mut self,
         machine: Option<&Machine>,
-        send: impl Fn(&Self) -> Result<Outcome>,
-    ) -> Result<Value> {
+        is_abandoned: &dyn Fn() -> bool,
+        send: impl Fn(&Self) -> Result<Outcome, E>,
+    ) -> Result<Value, E> {
         for _ in 0..MAX_ERRANDS {
-            match send(&self)? {
-                Outcome::Done { reply, chores } => {
-                    return chores
-                        .iter()
-                        .try_for_each(|chore| self.findings.gather(chore, machine))
-                        .map(|()| reply);
-                }
+            match send(self)? {
+                Outcome::Done { reply, chores } => return Ok(self.do_chores(reply, &chores, machine)?),
                 Outcome::Needs(errand) => self.findings.gather(&errand, machine)?,
             }
+            if is_abandoned() {
+                return Err(Code::InvalidState
+                    .error("The call was cancelled.", "Nothing was written.")
+                    .into());
+            }
         }
-        Code::Busy.refuse("The task kept changing during this call.", "Nothing was written. Try again.")
+        Err(Code::Busy
+            .error("The task kept changing during this call.", "Nothing was written. Try again.")
+            .into())
+    }
+
+    /// The request stands by now, so a chore that fails is a warning in its reply.
+    fn do_chores(
+        &mut self,
+        mut reply: Value,
+        chores: &[AnyErrand],
+        machine: Option<&Machine>,
+    ) -> Result<Value> {
+        for chore in chores {
+            match self.findings.gather(chore, machine) {
+                // Binding a workstream writes nothing but this.
+                Err(error) if matches!(chore, AnyErrand::Rebind(_)) => return Err(error),
+                Err(error) => reply::add_late_failure(&mut reply, &error),
+                Ok(()) => {}
+            }
+        }
+        Ok(reply)
     }
 }
 

@@ -54,7 +54,7 @@ impl RequestV1 {
                 *edits = edited;
             }
         }
-        let hook = HookCall { event, marked, on_bus, prompt };
+        let hook = HookCall { event, marked, on_bus, prompt, brief_received: None, uncounted: vec![] };
         Ok(match handle(request(Body::Hook(hook.into())))? {
             Outcome::Done { reply, chores } => {
                 Outcome::Done { reply: answer_v1(&input, serde_json::from_value(reply)?), chores }

@@ -37,6 +37,20 @@ pub struct Opinion {
     pub microseconds: u128,
 }
 
+impl Opinion {
+    pub(super) fn of(answer: Result<Verdict, String>, fuel: u64, started: Instant) -> Self {
+        let (verdict, rule, message) = match answer {
+            Ok(Verdict::Allow) => ("allow", None, None),
+            Ok(Verdict::Warn(Finding { rule, message })) => ("warn", Some(rule), Some(message)),
+            Ok(Verdict::Deny(Finding { rule, message })) => ("deny", Some(rule), Some(message)),
+            Err(cause) => ("failed", None, Some(cause)),
+        };
+        let (rule, message) =
+            (rule.map(|it| clip(&it, MAX_RULE_BYTES)), message.map(|it| clip(&it, MAX_MESSAGE_BYTES)));
+        Self { verdict, rule, message, fuel, microseconds: started.elapsed().as_micros() }
+    }
+}
+
 impl Policy {
     pub fn load(home: &Home, spec: &PolicySpec) -> Self {
         let mut policy = Self::link(home, spec);
@@ -73,7 +87,14 @@ impl Policy {
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
         let policy = Self::link(
             home,
-            &PolicySpec { name, source, mode: Mode::Enforce, settings: Map::new(), compiling: false },
+            &PolicySpec {
+                name,
+                source,
+                mode: Mode::Enforce,
+                mode_for_operators_limits: None,
+                settings: Map::new(),
+                compiling: false,
+            },
         );
         let linked = policy.component.as_ref()?;
         sandbox::run(linked, Arc::default(), "{}".into(), 0, |guest| guest.check_exports(linked)).0?;
@@ -104,15 +125,7 @@ impl Policy {
             }
             (_, fault) => (Err(fault.unwrap_or_default().into()), 0),
         };
-        let (verdict, rule, message) = match answer {
-            Ok(Verdict::Allow) => ("allow", None, None),
-            Ok(Verdict::Warn(Finding { rule, message })) => ("warn", Some(rule), Some(message)),
-            Ok(Verdict::Deny(Finding { rule, message })) => ("deny", Some(rule), Some(message)),
-            Err(cause) => ("failed", None, Some(cause)),
-        };
-        let (rule, message) =
-            (rule.map(|it| clip(&it, MAX_RULE_BYTES)), message.map(|it| clip(&it, MAX_MESSAGE_BYTES)));
-        Opinion { verdict, rule, message, fuel, microseconds: started.elapsed().as_micros() }
+        Opinion::of(answer, fuel, started)
     }
 
     fn check_settings(&self) -> Result<(), String> {

@@ -8,5 +8,5 @@ pub mod v1;
 
 pub use cache::{is_compiled, preload};
 pub use component::{Opinion, Policy};
-pub use set::{Policies, Ruling, Warning};
+pub use set::{Occasion, Policies, Ruling, Warning};
 pub use v1::{Facts, Gate, Request};

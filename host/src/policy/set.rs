@@ -2,18 +2,40 @@
 
 use std::cell::OnceCell;
 use std::sync::Arc;
+use std::time::Instant;
 
 use serde_json::json;
 
 use super::component::known_gates;
 use super::{Facts, Gate, Opinion, Policy, Request};
 use crate::config::{Home, Mode, PolicySpec};
-use crate::domain::{Code, Decision, Error, Subject};
+use crate::domain::{Code, Decision, Error, Subject, secrets};
 
 /// Each is loaded when it is first needed. One that cannot be loaded stays in the set, and fails when asked.
 pub struct Policies {
     home: Home,
     members: Vec<(PolicySpec, OnceCell<Policy>)>,
+    /// A policy whose turn comes after this fails unasked, so that slow ones cannot make a client give up waiting.
+    pub deadline: Option<Instant>,
+}
+
+/// Where a request is made, which decides who is asked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    OutOfMission,
+    InMission,
+    /// In a mission on which the operator has put limits.
+    UnderOperatorsLimits,
+}
+
+impl Occasion {
+    fn mode_of(self, spec: &PolicySpec) -> Mode {
+        match self {
+            Self::OutOfMission if !spec.reaches_beyond_missions() => Mode::Off,
+            Self::OutOfMission | Self::InMission => spec.mode,
+            Self::UnderOperatorsLimits => spec.mode.max(spec.mode_for_operators_limits.unwrap_or(Mode::Off)),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -32,9 +54,8 @@ pub struct Warning {
 
 impl Policies {
     pub fn new(home: &Home, specs: &[PolicySpec]) -> Self {
-        let members =
-            specs.iter().filter(|spec| spec.mode != Mode::Off).map(|spec| (spec.clone(), OnceCell::new()));
-        Self { home: home.clone(), members: members.collect() }
+        let members = specs.iter().map(|spec| (spec.clone(), OnceCell::new()));
+        Self { home: home.clone(), members: members.collect(), deadline: None }
     }
 
     /// Whether a policy has this gate, as far as can be told without loading it.
@@ -42,9 +63,15 @@ impl Policies {
         known_gates(home, spec).is_none_or(|gates| gates.contains(&gate))
     }
 
-    pub fn on(&self, gate: Gate, in_mission: bool) -> impl Iterator<Item = &Policy> {
+    /// Whether one of these policies would enforce a gate in a session that has no mission.
+    pub fn enforce_beyond_missions(home: &Home, specs: &[PolicySpec], gates: &[Gate]) -> bool {
+        let mut enforcing = specs.iter().filter(|spec| Occasion::OutOfMission.mode_of(spec) == Mode::Enforce);
+        enforcing.any(|spec| gates.iter().any(|&gate| Self::may_guard(home, spec, gate)))
+    }
+
+    pub fn on(&self, gate: Gate, occasion: Occasion) -> impl Iterator<Item = &Policy> {
         let members = self.members.iter().filter(move |(spec, loaded)| {
-            (in_mission || spec.reaches_beyond_missions())
+            occasion.mode_of(spec) != Mode::Off
                 && (loaded.get().is_some() || Self::may_guard(&self.home, spec, gate))
         });
         let loaded = members.map(|(spec, policy)| policy.get_or_init(|| Policy::load(&self.home, spec)));
@@ -56,24 +83,29 @@ impl Policies {
         Gate::ALL
             .iter()
             .filter(|&&gate| gate != Gate::Tool)
-            .for_each(|&gate| self.on(gate, true).for_each(drop));
+            .for_each(|&gate| self.on(gate, Occasion::UnderOperatorsLimits).for_each(drop));
     }
 
     pub fn load_all(&self) {
-        Gate::ALL.iter().for_each(|&gate| self.on(gate, true).for_each(drop));
+        Gate::ALL.iter().for_each(|&gate| self.on(gate, Occasion::UnderOperatorsLimits).for_each(drop));
     }
 
-    pub fn rule(&self, request: &Request, facts: Facts, subject: Subject) -> Ruling {
+    pub fn rule(&self, request: &Request, facts: Facts, subject: Subject, occasion: Occasion) -> Ruling {
         let (facts, mut ruling) = (Arc::new(facts), Ruling::default());
-        for policy in self.on(request.gate(), facts.mission.is_some()) {
-            let Opinion { verdict, rule, message, .. } = policy.opinion(request, facts.clone());
-            let (name, enforced) = (&policy.spec.name, policy.spec.mode == Mode::Enforce);
+        for policy in self.on(request.gate(), occasion) {
+            let now = Instant::now();
+            let Opinion { verdict, rule, message, .. } = match self.deadline {
+                Some(deadline) if now > deadline => {
+                    Opinion::of(Err("earlier policies used up the time".into()), 0, now)
+                }
+                _ => policy.opinion(request, facts.clone()),
+            };
+            let (name, enforced) = (&policy.spec.name, occasion.mode_of(&policy.spec) == Mode::Enforce);
             let refusal = match (verdict, message.clone().filter(|_| enforced)) {
                 ("warn", Some(message)) => {
-                    ruling.warnings.push(Warning {
-                        source: format!("{name}/{}", rule.as_deref().unwrap_or_default()),
-                        message,
-                    });
+                    ruling
+                        .warnings
+                        .push(Warning { source: Decision::source_of(name, rule.as_deref()), message });
                     None
                 }
                 ("deny", Some(message)) => {
@@ -92,7 +124,14 @@ impl Policies {
             }));
             // A plain allow of an ordinary tool call is only counted, so nothing is kept to ask it again.
             let is_kept = verdict != "allow" || request.step() != "tool-call";
-            let inputs = is_kept.then(|| [json!(request), json!(*facts), json!(policy.spec.settings)]);
+            let inputs =
+                is_kept.then(|| [json!(request.redacted()), json!(*facts), json!(policy.spec.settings)]);
+            // A message about a tool call may quote it.
+            let message = if request.gate() == Gate::Tool {
+                message.as_deref().map(secrets::redacted)
+            } else {
+                message
+            };
             let (gate, policy, component) = (request.gate().name(), name.clone(), policy.digest);
             ruling.decisions.push(Decision {
                 subject,

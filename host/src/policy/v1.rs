@@ -7,6 +7,7 @@ use wasmtime::Store;
 use wasmtime::component::{Component, HasSelf, Instance, InstancePre, Linker};
 
 use super::sandbox::Sandbox;
+use crate::domain::secrets;
 
 mod bindings {
     wasmtime::component::bindgen!({
@@ -123,6 +124,17 @@ impl Request {
             Self::Review(request) => &request.step,
             Self::Tool(_) => "tool-call",
         }
+    }
+
+    /// The request as it may be stored, without what looks like a secret in a tool call's arguments.
+    pub(super) fn redacted(&self) -> Self {
+        let Self::Tool(request) = self else { return self.clone() };
+        Self::Tool(tool_gate::Request {
+            tool: request.tool.clone(),
+            input: secrets::redacted_json(&request.input),
+            command: request.command.as_deref().map(secrets::redacted),
+            paths: request.paths.clone(),
+        })
     }
 
     /// Only a tool call's is ever large.

@@ -1,6 +1,6 @@
 //! `/mcp`: the tools, for a client that has no hcx of its own.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use axum::body::Body;
 use axum::extract::Request;
@@ -14,7 +14,7 @@ use super::routes::Site;
 use crate::codex::TurnMeta;
 use crate::config::Toolset;
 use crate::domain::{AgentId, Caller, Code, Result, Scope, Token};
-use crate::mcp::{Backend, Server};
+use crate::mcp::{Backend, IsCancelled, Server};
 use crate::ops::operator::about::{About, Place};
 use crate::ops::{self, Operation, Tool};
 
@@ -24,6 +24,8 @@ struct Visitor {
     scope: Scope,
     /// The caller, where a call names no Codex thread.
     fallback: AgentId,
+    /// Can no longer be upgraded once the client has hung up.
+    connection: Weak<()>,
 }
 
 /// No session is kept, so each request stands alone and a restart loses nothing.
@@ -48,7 +50,10 @@ pub async fn respond(site: Arc<Site>, token: Token, request: Request) -> Result<
         .with_json_response(true)
         .disable_allowed_hosts()
         .with_max_request_body_bytes(usize::MAX);
-    let server = Server(Arc::new(Visitor { site, token, scope, fallback }));
+    // When the client hangs up, this function is dropped where it waits, and this with it.
+    let connection = Arc::new(());
+    let server =
+        Server(Arc::new(Visitor { site, token, scope, fallback, connection: Arc::downgrade(&connection) }));
     let service = StreamableHttpService::new(
         move || Ok(server.clone()),
         Arc::new(NeverSessionManager::default()),
@@ -61,7 +66,9 @@ impl Visitor {
     fn run(&self, caller: Option<Caller>, name: &str, arguments: Value) -> Result<Value> {
         let caller = caller.unwrap_or_else(|| self.fallback.clone().into());
         let body = ops::Body::Tool { name: name.into(), arguments, unabridged: false };
-        let outcome = self.site.gateway()?.call(self.token.clone(), self.scope.clone(), caller, body);
+        let has_hung_up = || self.connection.upgrade().is_none();
+        let outcome =
+            self.site.gateway()?.call(self.token.clone(), self.scope.clone(), caller, body, &has_hung_up);
         outcome.inspect_err(|refusal| self.site.metrics.count_refusal(refusal.code))
     }
 }
@@ -71,7 +78,8 @@ impl Backend for Visitor {
         Ok(serde_json::from_value::<Place>(self.run(None, About::NAME, json!({}))?)?.toolsets)
     }
 
-    fn call(&self, meta: &TurnMeta, tool: &Tool, arguments: Value) -> Result<Value> {
+    /// With no sessions, a cancellation cannot be matched to its call. The client hangs up instead.
+    fn call(&self, meta: &TurnMeta, tool: &Tool, arguments: Value, _: IsCancelled) -> Result<Value> {
         self.run(meta.caller(), tool.name, arguments)
     }
 }

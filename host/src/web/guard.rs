@@ -1,18 +1,10 @@
 //! What a request must show before anything is read or done for it.
 
-use std::time::Duration;
-
-use axum::body::{Body, Bytes, HttpBody};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::config::address_in;
 use crate::domain::{Code, Result};
-
-/// Of all the bodies held at once.
-const ROOM_KIB: u32 = 256 << 10;
-const UPLOAD: Duration = Duration::from_secs(60);
 
 pub fn header<'a>(head: &'a Parts, name: &str) -> Option<&'a str> {
     str::from_utf8(head.headers.get(name)?.as_bytes()).ok()
@@ -53,31 +45,4 @@ pub fn secret(head: &Parts) -> Option<&str> {
     let linked =
         head.uri.query().filter(|_| head.uri.path() == "/").and_then(|query| query.strip_prefix("token="));
     bearer.map(|(_, secret)| secret.trim()).or(linked)
-}
-
-/// Bounds the memory that bodies take.
-pub struct Room(Semaphore);
-
-impl Room {
-    pub fn new() -> Self {
-        Self(Semaphore::new(ROOM_KIB as usize))
-    }
-
-    /// The permit is to be held for as long as the body is.
-    pub async fn read(&self, body: Body, limit: u64) -> Result<(Bytes, Option<SemaphorePermit<'_>>)> {
-        let too_large = || {
-            Code::TooLarge
-                .error(format!("The request is over {limit} bytes, or broke off."), "Send less at a time.")
-        };
-        let size = body.size_hint().exact().unwrap_or(limit);
-        if size > limit {
-            return Err(too_large());
-        }
-        let read = async {
-            let permit = self.0.acquire_many((size >> 10).min(ROOM_KIB.into()) as u32).await.ok();
-            Ok((axum::body::to_bytes(body, limit as usize).await.map_err(|_| too_large())?, permit))
-        };
-        let late = |_| Code::Busy.refuse("The request did not arrive in time.", "Try again.");
-        tokio::time::timeout(UPLOAD, read).await.unwrap_or_else(late)
-    }
 }

@@ -11,20 +11,18 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::{TlsAcceptor, rustls};
 
 use super::Backend;
+use super::connections::{Connection, Connections};
 use super::routes::Site;
 use crate::domain::{Code, Error, Result};
 
-/// Further ones wait in the system's queue.
-const MAX_CONNECTIONS: usize = 500;
 /// For a handshake, and for the head of each request. It also ends an idle connection.
 const GREETING: Duration = Duration::from_secs(10);
 /// For the requests under way when the server is asked to end.
@@ -59,7 +57,7 @@ pub fn serve(backend: Backend, options: Listening, announce: impl FnOnce(&str) -
 
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(failed)?;
     let outcome = runtime.block_on(async {
-        let listener = TcpListener::bind(address).await.map_err(failed)?;
+        let listener = listen(address).map_err(failed)?;
         let (mut terminate, mut interrupt) = (
             signal(SignalKind::terminate()).map_err(failed)?,
             signal(SignalKind::interrupt()).map_err(failed)?,
@@ -80,6 +78,14 @@ pub fn serve(backend: Backend, options: Listening, announce: impl FnOnce(&str) -
     });
     runtime.shutdown_background();
     outcome
+}
+
+/// With the usual backlog of 128, a burst of connections would leave some waiting a second to try again.
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(4_096)
 }
 
 fn acceptor((chain, key): &(PathBuf, PathBuf)) -> Result<TlsAcceptor> {
@@ -106,36 +112,43 @@ async fn accept(
     site: Arc<Site>,
     connections: &GracefulShutdown,
 ) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    let mut open = Connections::default();
+    loop {
         let Ok((stream, _)) = listener.accept().await else {
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
         _ = stream.set_nodelay(true);
         let (tls, site, watcher) = (tls.clone(), site.clone(), connections.watcher());
+        let connection = open.open();
         tokio::spawn(async move {
-            match tls {
-                None => converse(stream, site, watcher).await,
-                Some(tls) => {
-                    if let Ok(Ok(stream)) = timeout(GREETING, tls.accept(stream)).await {
-                        converse(stream, site, watcher).await;
+            let conversation = async {
+                match tls {
+                    None => converse(stream, connection.clone(), site, watcher).await,
+                    Some(tls) => {
+                        if let Ok(Ok(stream)) = timeout(GREETING, tls.accept(stream)).await {
+                            converse(stream, connection.clone(), site, watcher).await;
+                        }
                     }
                 }
+            };
+            tokio::select! {
+                () = conversation => {}
+                () = connection.evicted() => {}
             }
-            drop(place);
         });
     }
 }
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    connection: Arc<Connection>,
     site: Arc<Site>,
     watcher: Watcher,
 ) {
     let service = hyper::service::service_fn(move |request: hyper::Request<_>| {
-        let site = site.clone();
-        async move { Ok::<_, Infallible>(site.respond(request.map(axum::body::Body::new)).await) }
+        let (site, connection) = (site.clone(), connection.clone());
+        async move { Ok::<_, Infallible>(site.respond(request.map(axum::body::Body::new), connection).await) }
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())

@@ -1,5 +1,7 @@
 //! `hcx serve` and `hcx ui`: the dashboard, MCP and a team's clients, over HTTP.
 
+mod admission;
+mod connections;
 mod direct;
 mod guard;
 mod listener;

@@ -6,14 +6,16 @@ use std::time::Instant;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::Request;
+use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::guard::{self, Room};
+use super::admission::{self, Admission};
+use super::connections::Connection;
 use super::metrics::Metrics;
-use super::{Backend, direct, page};
+use super::{Backend, direct, guard, page};
 use crate::config::Environment;
 use crate::domain::{AgentId, Code, Digest, Error, Result, Scope, Token, json};
 use crate::mcp::blocking;
@@ -48,7 +50,7 @@ const MAX_DASHBOARD_BYTES: u64 = 64 << 10;
 pub struct Site {
     backend: Backend,
     hosts: Vec<String>,
-    room: Room,
+    admission: Admission,
     pub metrics: Metrics,
 }
 
@@ -66,7 +68,7 @@ enum Pass {
 
 impl Site {
     pub fn new(backend: Backend, hosts: Vec<String>) -> Self {
-        Self { backend, hosts, room: Room::new(), metrics: Metrics::new() }
+        Self { backend, hosts, admission: Admission::default(), metrics: Metrics::new() }
     }
 
     pub fn gateway(&self) -> Result<&Gateway> {
@@ -78,13 +80,16 @@ impl Site {
         }
     }
 
-    pub async fn respond(self: Arc<Self>, request: Request) -> Response {
+    pub async fn respond(self: Arc<Self>, request: Request, connection: Arc<Connection>) -> Response {
         let (started, path) = (Instant::now(), request.uri().path());
         let known = ["/healthz", "/readyz", "/metrics", "/mcp", "/api/", RPC_V1, RPC_V2]
             .into_iter()
             .find(|it| path.starts_with(it));
         let route = known.unwrap_or("/");
-        let mut response = self.clone().route(request).await.unwrap_or_else(|error| {
+        let (head, mut body) = request.into_parts();
+        let outcome = self.clone().route(head, &mut body, connection).await;
+        admission::discard(body).await;
+        let mut response = outcome.unwrap_or_else(|error| {
             self.metrics.count_refusal(error.code);
             (status_of(&error), Json(error.to_json())).into_response()
         });
@@ -99,8 +104,13 @@ impl Site {
         response
     }
 
-    async fn route(self: Arc<Self>, request: Request) -> Result<Response> {
-        let ((head, body), site) = (request.into_parts(), self.clone());
+    async fn route(
+        self: Arc<Self>,
+        head: Parts,
+        body: &mut Body,
+        connection: Arc<Connection>,
+    ) -> Result<Response> {
+        let site = self.clone();
         match head.uri.path() {
             "/healthz" => return Ok("ok\n".into_response()),
             "/readyz" => return Ok(blocking(move || Ok(site.readiness())).await?.into_response()),
@@ -113,22 +123,25 @@ impl Site {
             return Ok(unauthorized(head.uri.path()));
         };
 
+        let mut ticket = self.admission.admit(match &pass {
+            Pass::Token(token) => token.name.to_string(),
+            Pass::Link => String::new(),
+        })?;
+        let _serving = connection.start_serving();
         let site = self.clone();
         match (head.method.as_str(), head.uri.path(), pass) {
             ("GET", "/", _) => Ok(page::dashboard()),
             ("POST", path, pass) if let Some(name) = path.strip_prefix("/api/").map(String::from) => {
-                let (body, _held) = self.room.read(body, MAX_DASHBOARD_BYTES).await?;
+                let body = ticket.read(body, MAX_DASHBOARD_BYTES).await?;
                 Ok(Json(blocking(move || site.ask(pass, &name, &body)).await?).into_response())
             }
             ("POST", path @ (RPC_V1 | RPC_V2), Pass::Token(token)) => {
                 let wire = if path == RPC_V1 { WireVersion::V1 } else { WireVersion::V2 };
-                let (body, _held) =
-                    self.room.read(body, self.gateway()?.environment.max_request_bytes()).await?;
+                let body = ticket.read(body, self.gateway()?.environment.max_request_bytes()).await?;
                 Ok(Json(blocking(move || site.gateway()?.answer(token, wire, &body)).await?).into_response())
             }
             (_, "/mcp", Pass::Token(token)) => {
-                let (body, _held) =
-                    self.room.read(body, self.gateway()?.environment.max_request_bytes()).await?;
+                let body = ticket.read(body, self.gateway()?.environment.max_request_bytes()).await?;
                 json::require_few_values("The request", &body)?;
                 direct::respond(site, token, Request::from_parts(head, Body::from(body))).await
             }
@@ -184,6 +197,7 @@ impl Site {
                     scope,
                     caller,
                     ops::Body::Tool { name: name.into(), arguments, unabridged: true },
+                    &|| false,
                 )
             }
             (Backend::Team(_), Pass::Link) => {

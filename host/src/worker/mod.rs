@@ -87,8 +87,7 @@ impl Worker {
             format!("Task {id} is done.")
         });
         let text = clip(&text, MAX_TEXT_BYTES - "…".len());
-        let sessions = program::home()?.join("sessions");
-        let transcript = self.thread.as_ref().and_then(|thread| transcript::find(&sessions, thread));
+        let transcript = self.thread.as_ref().and_then(transcript::find);
         let transcript = transcript.as_deref().and_then(Path::to_str);
         self.patiently::<Report>(
             json!({ "message_id": id, "text": text, "failed": failed, "usage": ending.usage, "transcript": transcript }),

@@ -134,6 +134,32 @@ impl<'a> Thread<'a> {
         self.hook("PreToolUse", json!({ "tool_name": name, "tool_input": input, "tool_use_id": call }))["hookSpecificOutput"].clone()
     }
 
+    /// Makes shell calls, and returns how many passed and all that the person was told meanwhile.
+    #[track_caller]
+    pub fn try_shell(&self, times: usize) -> (usize, Vec<String>) {
+        let (mut passed, mut told) = (0, Vec::new());
+        for _ in 0..times {
+            let call = format!("call-{}", self.calls.replace(self.calls.get() + 1));
+            let fields =
+                json!({ "tool_name": "Bash", "tool_input": { "command": "ls" }, "tool_use_id": call });
+            let answer = self.hook("PreToolUse", fields);
+            passed += usize::from(answer["hookSpecificOutput"]["permissionDecision"] != "deny");
+            told.extend(answer["systemMessage"].as_str().map(String::from));
+        }
+        (passed, told)
+    }
+
+    /// A tool call whose arguments are given as JSON text, which need not be readable.
+    #[track_caller]
+    pub fn tool_with_text(&self, name: &str, input: &str) -> Value {
+        let payload =
+            self.payload("PreToolUse", json!({ "tool_name": name, "tool_input": "INPUT" })).to_string();
+        let stdout =
+            Ran::of(&mut self.world.hcx_command(&["hook"]), payload.replace(r#""INPUT""#, input).as_bytes())
+                .ok();
+        serde_json::from_str::<Value>(&stdout).unwrap_or_default()["hookSpecificOutput"].take()
+    }
+
     #[track_caller]
     pub fn shell(&self) -> Value {
         self.tool("Bash", json!({ "command": "ls" }))

@@ -11,7 +11,7 @@ use crate::domain::{
 };
 use crate::ops::context::Context;
 use crate::ops::gather::StillThere;
-use crate::ops::service::Call;
+use crate::ops::service::{Call, errand_outstanding};
 use crate::store::{Bell, Mail};
 
 /// A death rings no bell, so while someone is at work a waiter looks this often.
@@ -187,7 +187,9 @@ impl Call<'_> {
             })?;
             let left = deadline.saturating_duration_since(Instant::now());
             if is_due || left.is_zero() {
-                return self.read(|cx| cx.need(StillThere {}));
+                // The request goes back to its caller even on this machine, and returns only if the caller still waits.
+                self.notes.errand.replace(Some(StillThere {}.into()));
+                return Err(errand_outstanding());
             }
             bell.wait(if others_work { left.min(WATCH) } else { left.min(WATCH * 5) });
         }

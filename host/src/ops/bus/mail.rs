@@ -50,6 +50,7 @@ impl Operation for Send {
         "Write to another Codex process. A task is tracked until it is answered; workers run only tasks.";
     const EFFECT: Effect = Effect::Governed;
     const BULK: &[&str] = &["text"];
+    const IDEMPOTENT: bool = false;
     type Reply = Sent;
 
     fn apply(&self, cx: &Context) -> Result<Sent> {
@@ -139,6 +140,7 @@ impl Operation for Poll {
     const NAME: &str = "message_poll";
     const ABOUT: &str = "Take your unread mail, waiting up to 25 s for some. claim:false only looks.";
     const EFFECT: Effect = Effect::Records;
+    const IDEMPOTENT: bool = false;
     type Reply = Inbox;
 
     fn effect(&self) -> Effect {

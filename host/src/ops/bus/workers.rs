@@ -50,6 +50,9 @@ impl Operation for Start {
     const ABOUT: &str = "Start a separate Codex that outlives you; an online one is reused. text is its first task, \
         whose result comes as mail. In a mission, give the task_id that it works on.";
     const EFFECT: Effect = Effect::Governed;
+    const IDEMPOTENT: bool = false;
+    /// With `replace`, it ends the worker that had the name.
+    const DESTRUCTIVE: bool = true;
     const BULK: &[&str] = &["text"];
     type Reply = Started;
 
@@ -330,6 +333,7 @@ impl Operation for Stop {
     const NAME: &str = "agent_stop";
     const ABOUT: &str = "End a worker of yours, and its own. Their open tasks fail.";
     const EFFECT: Effect = Effect::Records;
+    const DESTRUCTIVE: bool = true;
     type Reply = Presence;
 
     fn apply(&self, cx: &Context) -> Result<Presence> {

@@ -37,7 +37,7 @@ impl Errand for RunChecks {
     type Finding = Checked;
 
     fn run(&self, machine: &Machine) -> Result<Checked> {
-        self.files.require_here(machine)?;
+        machine.require_own(&self.files.workplace)?;
         let job = Job {
             files: self.files.clone(),
             steps: self.checks.iter().map(|it| step(machine, it)).collect::<Result<_>>()?,

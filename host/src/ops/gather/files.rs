@@ -74,6 +74,7 @@ impl Errand for Refresh {
     type Finding = Vec<(ProjectPath, Option<Stored>)>;
 
     fn run(&self, machine: &Machine) -> Result<Self::Finding> {
+        machine.require_own(&self.workplace)?;
         let changed = self.files.iter().filter_map(|file| {
             match machine.stage_from(&self.workplace.root, &file.path, file.path.as_str()) {
                 Ok(staged) if staged.content.sha256 == file.sha256 => None,

@@ -20,13 +20,16 @@ const FILE_CLOCK_LAG_MS: i64 = 20;
 pub struct Fingerprint {
     pub workplace: Workplace,
     pub paths: Vec<ProjectPath>,
+    /// Tells a second look at the same files from the first, whose answer would otherwise serve for both.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub again: bool,
 }
 
 impl Errand for Fingerprint {
     type Finding = Digest;
 
     fn run(&self, machine: &Machine) -> Result<Digest> {
-        self.require_here(machine)?;
+        machine.require_own(&self.workplace)?;
         Ok(self.snapshot().digest())
     }
 }
@@ -48,23 +51,28 @@ impl Snapshot {
     }
 }
 
-impl Fingerprint {
-    pub fn require_here(&self, machine: &Machine) -> Result<()> {
-        let root = &self.workplace.root;
-        if self.workplace.machine != machine.workplace().machine {
-            return Code::Forbidden.refuse(
-                "This result's files are on another machine.",
-                "Review it from the machine that produced it.",
-            );
+impl Machine {
+    /// Refuses to read or run anything in a worktree that is not this client's to serve.
+    pub fn require_own(&self, workplace: &Workplace) -> Result<()> {
+        let root = &workplace.root;
+        if workplace.machine != self.workplace().machine {
+            return Err(Workplace::elsewhere());
         }
         if !root.is_dir() {
             let message = format!("The worktree that holds this result, {}, is gone.", root.display());
             return Code::StaleEvidence
                 .refuse(message, "Restore it, or reject the result so that it is done again.");
         }
+        // The path comes from a team's server, and so in the end from whoever submitted the result.
+        if self.remote.is_some() && !self.project.shares_repository_with(root) {
+            let message = format!("This result's files are in {}, outside this repository.", root.display());
+            return Code::Forbidden.refuse(message, "Review it from that folder.");
+        }
         Ok(())
     }
+}
 
+impl Fingerprint {
     pub fn snapshot(&self) -> Snapshot {
         let root = &self.workplace.root;
         let files =

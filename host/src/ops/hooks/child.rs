@@ -1,12 +1,37 @@
 //! Ties a thread to its task and briefs it: when it starts, when it is woken, and when it forgets.
 
-use super::HookCall;
+use super::{HookAnswer, HookCall};
 use crate::domain::{
-    Action, Agent, AgentId, Cursor, Duty, HookEvent, HookKind, Meter, Result, State, Task, task_named_in,
+    Action, Agent, AgentId, Cursor, Duty, HookEvent, HookKind, HookVerdict, Meter, Result, State, Task,
+    task_named_in,
 };
 use crate::ops::briefs;
 use crate::ops::context::Context;
 use crate::ops::gather::{FindOrigin, MeasureTranscript};
+
+/// A client that cannot note what it has received must not have its calls held back for ever.
+const MAX_BRIEF_REPEATS: u32 = 2;
+
+pub struct Brief {
+    pub text: String,
+    /// Counts the thread's briefs from 1. Its client sends this back to show that the brief arrived.
+    pub number: u32,
+}
+
+impl Brief {
+    pub fn into_answer(self) -> HookAnswer {
+        HookAnswer { brief: Some(self.number), ..HookVerdict::tell([self.text]).into() }
+    }
+}
+
+/// Whether the answer that carried the thread's last brief never reached its hook.
+fn has_missed_brief(me: &Agent, hook: &HookCall) -> bool {
+    // With hcx installed twice, a start is delivered twice at once, and neither hook knows of the other's brief.
+    let is_past_start = matches!(hook.event.kind, HookKind::BeforeTool(_) | HookKind::Stop { .. });
+    is_past_start
+        && hook.brief_received.is_some_and(|received| received < me.watch.briefs)
+        && me.watch.brief_repeats < MAX_BRIEF_REPEATS
+}
 
 /// Whether `attend` has anything to do.
 pub fn needs_attention(me: &Agent, hook: &HookCall) -> bool {
@@ -16,15 +41,30 @@ pub fn needs_attention(me: &Agent, hook: &HookCall) -> bool {
         .as_ref()
         .is_some_and(|path| me.meter.as_ref().is_none_or(|meter| meter.transcript != *path));
     (me.mission.is_some() && is_unmetered)
-        || !event.is_root() && (!me.watch.enrolled || me.watch.woken || me.watch.compacted)
+        || !event.is_root()
+            && (!me.watch.enrolled || me.watch.woken || me.watch.compacted || has_missed_brief(me, hook))
 }
 
 /// Brings the ledger up to date with the caller, and returns the brief that it is owed.
-pub fn attend(cx: &Context, hook: &HookCall) -> Result<Option<String>> {
-    let event = &hook.event;
+pub fn attend(cx: &Context, hook: &HookCall) -> Result<Option<Brief>> {
+    let is_repeat = has_missed_brief(&cx.me()?, hook);
+    let text = owed_brief(cx, &hook.event, is_repeat)?;
+    let mut me = cx.me()?;
+    if is_repeat {
+        me.watch.brief_repeats += 1;
+    } else if text.is_some() {
+        me.watch.briefs += 1;
+        me.watch.brief_repeats = 0;
+    }
+    cx.tx.save_agent(&me)?;
+    Ok(text.map(|text| Brief { text, number: me.watch.briefs }))
+}
+
+fn owed_brief(cx: &Context, event: &HookEvent, has_missed_brief: bool) -> Result<Option<String>> {
     let mut me = cx.me()?;
     introduce(cx, &mut me, event)?;
-    let (woken, compacted) = (std::mem::take(&mut me.watch.woken), std::mem::take(&mut me.watch.compacted));
+    let woken = std::mem::take(&mut me.watch.woken);
+    let lacks_brief = std::mem::take(&mut me.watch.compacted) || has_missed_brief;
     me.watch.running = !event.is_root();
     cx.tx.save_agent(&me)?;
     let Some((id, duty)) = me.assignment else {
@@ -42,7 +82,7 @@ pub fn attend(cx: &Context, hook: &HookCall) -> Result<Option<String>> {
     if woken && holds && task.state() == State::Blocked {
         cx.advance(&mut task, Action::Start)?;
     }
-    (compacted && holds).then(|| briefs::for_task(cx, &task, duty)).transpose()
+    (lacks_brief && holds).then(|| briefs::for_task(cx, &task, duty)).transpose()
 }
 
 /// Learns a child's parent, and points the caller's meter at its transcript.

@@ -7,7 +7,7 @@ use crate::domain::{Citation, HookKind, Result, StartReason};
 use crate::ops::gather::PinScope;
 use crate::ops::service::Call;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Prompt {
     /// With its secrets taken out.
     pub text: String,

@@ -28,9 +28,9 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
         let mut books = cx.books(mission, me.task())?;
         let is_halted = books.mission.state == MissionState::Paused || books.is_exhausted(cx.now);
         let holds = books.task().is_some_and(|task| task.lessee() == Some(&me.id));
-        let objection = match brief.filter(|_| holds) {
+        let objection = match brief.as_ref().filter(|_| holds) {
             _ if !books.mission.is_open() || is_halted => None,
-            Some(brief) => Some(brief),
+            Some(brief) => Some(brief.text.clone()),
             None => objection(cx, &me, &books)?,
         };
         let refusal = objection.filter(|_| may_refuse(cx, &mut me, &hook.event, was_refused));
@@ -48,7 +48,8 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
             }
         }
         cx.charge(&mut me, None, 0, true)?;
-        Ok(HookVerdict { refusal, ..HookVerdict::default() }.into())
+        let brief = brief.map(|brief| brief.number).filter(|_| refusal.is_some());
+        Ok(HookAnswer { brief, ..HookVerdict { refusal, ..HookVerdict::default() }.into() })
     })
 }
 

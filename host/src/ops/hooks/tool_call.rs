@@ -1,10 +1,10 @@
 //! PreToolUse: the one hook that runs before every tool call of every agent.
 
-use super::{HookAnswer, HookCall, child, delegation};
+use super::{HookAnswer, HookCall, ThreadStanding, child, delegation, uncounted};
 use crate::config::PolicySpec;
 use crate::domain::{
-    Agent, AgentId, Code, Duty, Error, Execution, HookVerdict, Mission, Reading, Result, State, Task,
-    ToolAction, ToolCall,
+    Agent, AgentId, Code, Decision, Duty, Error, Execution, HookVerdict, Mission, MissionState, Reading,
+    Result, State, Task, ToolAction, ToolCall,
 };
 use crate::ops::accounts::Books;
 use crate::ops::context::Context;
@@ -24,8 +24,19 @@ struct Judgement {
     refusal: Option<Error>,
     /// The refusal is a budget's or a pause's.
     is_stop: bool,
-    /// None if the budget gate was not asked.
-    budget_warnings: Option<Vec<Warning>>,
+    /// Whether a limit or a pause covers the caller.
+    is_limited: bool,
+    /// The budget policies' warnings that the caller has not had yet.
+    budget_warnings: Vec<Warning>,
+    /// The sources of all their findings that stop nothing. None if the gate was not asked about new work.
+    budget_advice: Option<Vec<String>>,
+}
+
+impl Judgement {
+    fn standing(&self) -> ThreadStanding {
+        let stop = self.refusal.as_ref().filter(|_| self.is_stop).map(Error::to_string);
+        ThreadStanding { is_limited: self.is_limited, stop }
+    }
 }
 
 pub fn before(call: &Call, hook: &HookCall, tool: &ToolCall) -> Result<HookAnswer> {
@@ -44,27 +55,39 @@ fn govern(call: &Call, hook: &HookCall, tool: &ToolCall, in_mission: bool) -> Re
     let may_attend = in_mission && tool.execution != Execution::DryRun;
     let mut judgement = call.read(|cx| {
         let me = cx.me()?;
-        if may_attend && child::needs_attention(&me, hook) { Ok(None) } else { judge(cx, me, tool).map(Some) }
+        if may_attend && child::needs_attention(&me, hook) {
+            Ok(None)
+        } else {
+            judge(cx, me, hook, tool).map(Some)
+        }
     })?;
     if judgement.is_none() {
         let brief = call.write(|cx| child::attend(cx, hook))?;
-        if let Some(brief) = brief.filter(|_| !hook.event.calls_own_tool("task_claim")) {
-            let refusal = Some(
+        if let Some(brief) = brief {
+            // The reply to `task_claim` is a brief too.
+            if hook.event.calls_own_tool("task_claim") {
+                return Ok(HookAnswer { brief: Some(brief.number), ..govern(call, hook, tool, false)? });
+            }
+            let mut answer = brief.into_answer();
+            answer.verdict.refusal = Some(
                 "This call was held back so that you read your brief. Repeat it if it still applies.".into(),
             );
-            return Ok(HookVerdict { refusal, ..HookVerdict::tell([brief]) }.into());
+            return Ok(answer);
         }
-        judgement = Some(call.read(|cx| judge(cx, cx.me()?, tool))?);
+        judgement = Some(call.read(|cx| judge(cx, cx.me()?, hook, tool))?);
     }
     let judgement = judgement.unwrap_or_default();
-    if tool.action.delegates() {
-        return call.write(|cx| conclude(cx, hook, tool, &judgement));
-    }
-    // The verdict holds even if it cannot be recorded now. The tokens are charged by the next hook.
-    call.record(|cx| conclude(cx, hook, tool, &judgement)).or_else(|fault| {
-        tracing::warn!("a tool call was not recorded: {fault}");
-        Ok(judgement.refusal.map(HookVerdict::refuse).unwrap_or_default().into())
-    })
+    let answer = if tool.action.delegates() {
+        call.write(|cx| conclude(cx, hook, tool, &judgement))?
+    } else {
+        // The verdict holds even if it cannot be recorded now. The client keeps the count, and the tokens are
+        // charged by a later hook.
+        call.record(|cx| conclude(cx, hook, tool, &judgement)).unwrap_or_else(|error| HookAnswer {
+            unrecorded: error.is_fault().then_some(error),
+            ..judgement.refusal.as_ref().map(HookVerdict::refuse).unwrap_or_default().into()
+        })
+    };
+    Ok(HookAnswer { standing: hook.marked.then(|| judgement.standing()), ..answer })
 }
 
 /// Before these calls the transcripts of all running children are read, to learn which of them have died.
@@ -72,17 +95,19 @@ fn concerns_children(tool: &ToolCall) -> bool {
     tool.action.delegates() || tool.action == ToolAction::Wait
 }
 
-fn judge(cx: &Context, mut me: Agent, tool: &ToolCall) -> Result<Judgement> {
+fn judge(cx: &Context, mut me: Agent, hook: &HookCall, tool: &ToolCall) -> Result<Judgement> {
     let Some(mission) = me.mission else {
         return Ok(Judgement { refusal: ask_tool_gate(cx, &me, tool, None, None)?, ..Judgement::default() });
     };
-    let readings =
-        if concerns_children(tool) { cx.read_running(mission)? } else { cx.read_transcripts([&me])? };
+    let reads_all = concerns_children(tool) || !hook.uncounted.is_empty();
+    let readings = if reads_all { cx.read_running(mission)? } else { cx.read_transcripts([&me])? };
     let (mut books, reading) = (cx.books(mission, me.task())?, readings.of(&me.id));
     cx.tally(&mut books, &mut me, reading, 0)?;
+    uncounted::add_to(cx, &mut books, hook, &readings)?;
     learn_effort(&mut me, reading);
     cx.notice_model(&me)?;
-    let mut judgement = Judgement { readings, ..Judgement::default() };
+    let is_limited = books.has_a_limit() || books.mission.state == MissionState::Paused;
+    let mut judgement = Judgement { readings, is_limited, ..Judgement::default() };
     if !tool.action.meets_tool_gate() {
         return Ok(judgement);
     }
@@ -96,14 +121,22 @@ fn judge(cx: &Context, mut me: Agent, tool: &ToolCall) -> Result<Judgement> {
     let is_paid_for = tool.execution == Execution::PartOfEarlierCall;
     if judgement.refusal.is_none() && !is_paid_for && (is_within || mission.closed_exhausted) {
         let winds_up = oversees || books.task().is_some_and(|task| task.reviewer() == Some(&me.id));
-        let ruling = cx.rule(
-            &books.spending_request("tool-call", winds_up, cx.now),
-            &me,
-            Some(mission),
-            books.task(),
-        )?;
+        let request = books.spending_request("tool-call", winds_up, cx.now);
+        let mut ruling = cx.rule_unrecorded(&request, &me, Some(mission), books.task())?;
         judgement.refusal = ruling.denial.map(|denial| with_way_out(denial, &me, &books));
-        judgement.budget_warnings = Some(ruling.warnings).filter(|_| !winds_up);
+        if !winds_up {
+            ruling.warnings.retain(|warning| !me.watch.warned.contains(&warning.source));
+            judgement.budget_warnings = ruling.warnings;
+            judgement.budget_advice =
+                Some(ruling.decisions.iter().filter_map(Decision::advisory_source).collect());
+        }
+        // Past 80% of a limit every call draws the same warning, which is worth storing only once.
+        for decision in &mut ruling.decisions {
+            if decision.advisory_source().is_some_and(|source| me.watch.warned.contains(&source)) {
+                decision.inputs = None;
+            }
+        }
+        cx.call.notes.decisions.borrow_mut().append(&mut ruling.decisions);
     }
     judgement.is_stop = judgement.refusal.is_some();
     if !judgement.is_stop {
@@ -195,10 +228,11 @@ fn conclude(cx: &Context, hook: &HookCall, tool: &ToolCall, judgement: &Judgemen
         answer.verdict.refusal.take_if(|_| judgement.is_stop && !was_denied);
         return Ok(answer);
     }
-    if let Some(warnings) = &judgement.budget_warnings {
-        let fresh = warnings.iter().filter(|warning| !me.watch.warned.contains(&warning.source));
+    if let Some(advice) = &judgement.budget_advice {
+        let fresh =
+            judgement.budget_warnings.iter().filter(|warning| !me.watch.warned.contains(&warning.source));
         fresh.for_each(|warning| cx.warn(&warning.message));
-        me.watch.warned = warnings.iter().map(|warning| warning.source.clone()).collect();
+        me.watch.warned = advice.clone();
     }
     if matches!(tool.action, ToolAction::Work { .. }) {
         me.watch.overruns = if judgement.is_stop { me.watch.overruns + 1 } else { 0 };

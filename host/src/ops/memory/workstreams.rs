@@ -3,10 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::config::Settings;
 use crate::domain::{Code, Result, Scope, Text, text::clip};
 use crate::ops::context::Context;
 use crate::ops::gather::{FindOwnScope, Rebind};
 use crate::ops::operation::{Effect, Operation};
+use crate::ops::service::WireVersion;
 
 const MAX_LISTED: usize = 20;
 const MAX_OBJECTIVE_BYTES: usize = 200;
@@ -82,6 +84,7 @@ impl Operation for Bind {
         if scope != cx.call.request.scope {
             cx.require_no_open_mission()?;
         }
+        cx.require_same_rules(&scope)?;
         cx.afterwards(Rebind { scope: Some(scope.clone()) });
         Ok(Bound { workstream: scope.0 })
     }
@@ -102,12 +105,30 @@ impl Operation for SetBinding {
 
     fn apply(&self, cx: &Context) -> Result<Self::Reply> {
         cx.require_no_open_mission()?;
-        cx.afterwards(Rebind { scope: self.scope.as_deref().map(Scope::named).transpose()? });
+        let scope = self.scope.as_deref().map(Scope::named).transpose()?;
+        scope.iter().try_for_each(|scope| cx.require_same_rules(scope))?;
+        cx.afterwards(Rebind { scope });
         Ok(Self::Reply::new())
     }
 }
 
 impl Context<'_> {
+    /// On a team's server, refuses a binding after which the repository's rules would no longer reach its agents.
+    fn require_same_rules(&self, workstream: &Scope) -> Result<()> {
+        let request = self.call.request;
+        let Some(token) = &request.token else { return Ok(()) };
+        token.require_reach(workstream)?;
+        // A later client names its repository in every request. The first release's names only the workstream.
+        let files = Settings::scope_files(&self.environment.home)?;
+        let loses_rules =
+            files.get(&request.scope.0).is_some_and(|file| files.get(&workstream.0) != Some(file));
+        if request.wire == WireVersion::V1 && loses_rules {
+            let message = "This project's rules would not follow it to that workstream.";
+            return Code::Forbidden.refuse(message, "The user can upgrade hcx on this machine.");
+        }
+        Ok(())
+    }
+
     /// The binding holds for every session in the repository, and a mission's agents would lose their ledger.
     fn require_no_open_mission(&self) -> Result<()> {
         let Some(open) = self.tx.open_missions()?.pop() else { return Ok(()) };

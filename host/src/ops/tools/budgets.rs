@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::domain::{Account, BudgetPatch, Code, Limits, MissionId, Result, State, TaskId};
+use crate::domain::{Account, BudgetPatch, Code, Limits, Mission, MissionId, Result, State, TaskId};
 use crate::ops::context::Context;
 use crate::ops::operation::{Effect, Operation};
 use crate::ops::views::TaskState;
@@ -36,6 +36,9 @@ impl Operation for SetBudget {
             cx.ask_to_reserve("set-budget", needed, &cx.books(mission.id, task.parent)?, &task)?;
             (task.account.limit, task.version) = (limit, task.version + 1);
             cx.tx.save_task(&task)?;
+            if cx.is_operator() {
+                cx.tx.touch_mission(&Mission { task_budget_by_operator: true, ..mission })?;
+            }
             cx.log(&task, "budget_set", json!({ "budget": BudgetPatch::from(limit) }))?;
         }
         cx.warn_if_unpriced(self.budget.limits(), &task.role);

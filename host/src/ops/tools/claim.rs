@@ -55,6 +55,7 @@ impl Operation for Claim {
 
 impl Context<'_> {
     pub fn claim(&self, mission: &Mission, task: &mut Task, seconds: Option<u32>) -> Result<()> {
+        self.require_admission(mission)?;
         mission.require_active()?;
         let me = self.me()?;
         if self.supervisors(mission, task)?.contains(&me.id) {

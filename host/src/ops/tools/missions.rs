@@ -101,6 +101,7 @@ impl Create {
             account: Account { limit, started_at: Some(cx.now), ..Account::default() },
             inherited: Default::default(),
             budget_by_operator: cx.is_operator() && self.budget.is_some(),
+            task_budget_by_operator: false,
             closed_exhausted: false,
             request,
         };
@@ -236,6 +237,7 @@ impl Operation for Attach {
 
     fn apply(&self, cx: &Context) -> Result<Recovery> {
         let (me, mut mission) = (cx.me()?, cx.tx.mission(self.mission_id)?);
+        cx.require_admission(&mission)?;
         mission.require_open()?;
         require_free_root(cx, &me, Some(mission.id))?;
         if mission.director != me.id {

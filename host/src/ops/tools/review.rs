@@ -5,13 +5,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::domain::{
-    Action, CheckRun, Code, Digest, Evidence, Mission, Result, State, Task, TaskId, Text, text,
+    Access, Action, AgentId, CheckRun, Code, Digest, Evidence, Mission, Result, State, Task, TaskId, Text,
+    Workplace, text,
 };
 use crate::ops::context::Context;
 use crate::ops::gather::{Checked, Fingerprint, Refresh, RunChecks};
 use crate::ops::operation::{Effect, Operation};
 use crate::ops::reply::listed;
-use crate::ops::service::Fate;
+use crate::ops::service::{Fate, WireVersion};
 use crate::ops::views::{Prospect, TaskState};
 
 #[derive(Deserialize, JsonSchema)]
@@ -197,7 +198,8 @@ impl<'a> Review<'a> {
         let paths = self.task.watched_paths();
         match self.task.progress.candidate.as_ref().and_then(|candidate| candidate.workplace.clone()) {
             Some(workplace) if !paths.is_empty() || !self.task.checks.is_empty() => {
-                Ok(Some(Fingerprint { workplace, paths }))
+                self.require_at(&workplace)?;
+                Ok(Some(Fingerprint { workplace, paths, again: false }))
             }
             None if !self.task.checks.is_empty() => Code::CheckFailed.refuse(
                 format!("{} was submitted from no worktree, so its checks cannot run.", self.task.id),
@@ -205,6 +207,25 @@ impl<'a> Review<'a> {
             ),
             _ => Ok(None),
         }
+    }
+
+    /// A workplace is only what the producer's token claimed, so no other agent's machine acts on it. An operator's
+    /// does, if it is the same machine, and then uploads none of its files.
+    fn require_at(&self, workplace: &Workplace) -> Result<()> {
+        let Some(token) = &self.cx.call.request.token else { return Ok(()) };
+        // A direct client has no machine, and is told so when one is needed.
+        let Some(own) = &self.cx.caller.workplace else { return Ok(()) };
+        let is_entitled = self.shares_producers_token() || token.access == Access::Operator;
+        if is_entitled && own.machine == workplace.machine { Ok(()) } else { Err(Workplace::elsewhere()) }
+    }
+
+    fn shares_producers_token(&self) -> bool {
+        let producer = self.task.progress.candidate.as_ref().map(|candidate| &candidate.producer);
+        self.cx
+            .call
+            .request
+            .token_name()
+            .is_none_or(|own| producer.and_then(AgentId::token).as_ref() == Some(own))
     }
 
     fn is_fresh(&self) -> Result<bool> {
@@ -249,7 +270,12 @@ impl<'a> Review<'a> {
             return self.spoil(format!("{altered} changed while it was being checked. Files that a check rewrites belong in .gitignore"));
         }
         outputs.into_iter().try_for_each(|output| cx.adopt(output, Some("text/plain")))?;
-        self.refresh_files()?;
+        if self.shares_producers_token()
+            && self.refresh_files()?
+            && self.digest_now()? != Some(evidence.digest)
+        {
+            return self.spoil("its files changed just after they were checked".into());
+        }
         let failure = evidence.failure().cloned();
         cx.advance(&mut self.task, Action::Check(evidence, notes))?;
         let Some(CheckRun { name, exit_code, tail, .. }) = failure else { return Ok(()) };
@@ -261,12 +287,19 @@ impl<'a> Review<'a> {
         )
     }
 
-    /// The stored files must be the ones that were checked.
-    fn refresh_files(&mut self) -> Result<()> {
+    /// Looks at the files again, after they have been stored.
+    fn digest_now(&self) -> Result<Option<Digest>> {
+        // A client of the first release would drop the mark, and so never answer this query.
+        let again = self.cx.call.request.wire > WireVersion::V1;
+        self.files()?.map(|files| self.cx.need(Fingerprint { again, ..files })).transpose()
+    }
+
+    /// The stored files must be the ones that were checked. Returns whether it has any to compare.
+    fn refresh_files(&mut self) -> Result<bool> {
         let Some(candidate) = self.task.progress.candidate.as_mut().filter(|it| !it.files.is_empty()) else {
-            return Ok(());
+            return Ok(false);
         };
-        let Some(workplace) = candidate.workplace.clone() else { return Ok(()) };
+        let Some(workplace) = candidate.workplace.clone() else { return Ok(false) };
         let changed = self.cx.need(Refresh { workplace, files: candidate.files.clone() })?;
         for (path, stored) in &changed {
             candidate.files.retain_mut(|file| {
@@ -278,7 +311,7 @@ impl<'a> Review<'a> {
             let paths = text::join(changed.iter().map(|(path, _)| path.as_str()));
             self.cx.warn(format!("Changed after it was submitted, and checked as it is now: {paths}."));
         }
-        Ok(())
+        Ok(true)
     }
 
     fn warn_of_its_files(&self) {

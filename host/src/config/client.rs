@@ -1,0 +1,116 @@
+//! The settings on an agent's machine, and the last good copy of each file, which stands in for it while it is broken.
+
+use std::path::PathBuf;
+
+use super::settings::{File, Settings, Toolset};
+use super::{Environment, Home, Project, merge, read_if_present};
+use crate::domain::{Error, Result};
+
+/// A settings file as it is now.
+struct Source {
+    path: PathBuf,
+    text: Result<String>,
+    last_good_copy: PathBuf,
+}
+
+impl Source {
+    fn read(home: &Home, path: PathBuf) -> Self {
+        let text = read_if_present(&path).map(Option::unwrap_or_default);
+        Self { last_good_copy: home.last_good_settings(&path), text, path }
+    }
+
+    fn parse(&self) -> Result<File> {
+        File::parse(self.path.clone(), self.text.as_ref().map_err(Error::clone)?)
+    }
+
+    fn last_good_text(&self) -> Option<String> {
+        read_if_present(&self.last_good_copy).ok()?
+    }
+
+    /// A failure is left alone: from a sandboxed shell the home is read-only, and the next hook makes the copy.
+    fn remember(&self) {
+        match self.text.as_deref() {
+            Ok("") => _ = std::fs::remove_file(&self.last_good_copy),
+            Ok(text) if self.last_good_text().as_deref() != Some(text) => {
+                _ = Home::store(&self.last_good_copy, text)
+            }
+            _ => {}
+        }
+    }
+
+    /// What may stand in for it. An empty file may, unless a component would go unasked for that.
+    fn stand_ins(&self) -> Vec<File> {
+        let mut texts = Vec::from_iter(self.last_good_text());
+        texts.push(String::new());
+        texts.retain(|text| names_a_component(text) || !self.may_name_a_component());
+        texts.iter().filter_map(|text| File::parse(self.path.clone(), text).ok()).collect()
+    }
+
+    fn may_name_a_component(&self) -> bool {
+        match &self.text {
+            Ok(text) => names_a_component(text),
+            // It may only be in another encoding.
+            Err(_) => super::PolicySource::read_file(&self.path)
+                .is_ok_and(|bytes| names_a_component(&String::from_utf8_lossy(&bytes))),
+        }
+    }
+}
+
+/// A guess that works on a file that does not parse.
+fn names_a_component(text: &str) -> bool {
+    let is_comment = |line: &str| line.trim_start().starts_with('#');
+    text.lines().any(|line| !is_comment(line) && (line.contains("sha256") || line.contains(".wasm")))
+}
+
+fn sources(home: &Home, project: &Project) -> [Source; 2] {
+    [home.settings_file(), project.settings_file()].map(|path| Source::read(home, path))
+}
+
+fn combine(environment: &Environment, user: &File, project: &File) -> Result<Settings> {
+    let mut settings = merge::merge(user, project)?;
+    settings.server = user.server(environment)?;
+    if settings.server.is_some() {
+        settings.policies.clear();
+        settings.toolsets =
+            Toolset::ALL.into_iter().filter(|&set| set == Toolset::Ledger || settings.has(set)).collect();
+    }
+    Ok(settings)
+}
+
+impl Settings {
+    /// As `load`, with the team's server if there is one. Then this machine's files can only hold things back from it.
+    pub fn for_client(environment: &Environment, project: &Project) -> Result<Self> {
+        let [user, project] = sources(&environment.home, project);
+        let settings = combine(environment, &user.parse()?, &project.parse()?)?;
+        user.remember();
+        project.remember();
+        Ok(settings)
+    }
+
+    /// As `for_client`, for work that must stay governed while a file is broken. Also returns what is wrong with it.
+    pub fn for_client_or_last_good(
+        environment: &Environment,
+        project: &Project,
+    ) -> Result<(Self, Option<Error>)> {
+        let fault = match Self::for_client(environment, project) {
+            Ok(settings) => return Ok((settings, None)),
+            Err(fault) => fault,
+        };
+        let [user, project] = sources(&environment.home, project);
+        // Nothing can be assumed of the user's own limits, so only a real copy stands in for that file.
+        let users_copy = user.last_good_text().and_then(|text| File::parse(user.path.clone(), &text).ok());
+        let project_files: Vec<_> = project.parse().into_iter().chain(project.stand_ins()).collect();
+        let settings = user.parse().into_iter().chain(users_copy).find_map(|user| {
+            project_files.iter().find_map(|project| combine(environment, &user, project).ok())
+        });
+        match settings {
+            Some(settings) => Ok((settings, Some(fault))),
+            None => Err(fault),
+        }
+    }
+
+    /// For when no settings can be had: whether a file may have been meant to enforce a team's component.
+    pub fn may_name_a_component(home: &Home, project: &Project) -> bool {
+        sources(home, project).iter().any(Source::may_name_a_component)
+    }
+}
