@@ -150,3 +150,26 @@ pub fn growth() {
         cost(world, &["status"], "")
     });
 }
+
+pub fn allocation() {
+    const BATCH: usize = 50;
+    let world = World::with("policies.spawn.settings.max_children = 1_000_000");
+    let mut mcp = Mcp::connect(&world, &["--as", "sol"]);
+    mcp.call("mission_create", json!({ "objective": "x", "budget": { "tokens": 1_000_000_000 } }), json!({}));
+    let mut allocate = |batch: usize| {
+        let task = |n| {
+            let name = format!("part{}", batch * BATCH + n);
+            spec(&name, "terra", json!({ "budget": { "tokens": 1_000 }, "writes": [name] }))
+        };
+        let (tasks, started) = (Vec::from_iter((0..BATCH).map(task)), Instant::now());
+        assert!(mcp.call("task_allocate", json!({ "tasks": tasks }), json!({}))["tasks"].is_array());
+        milliseconds(started)
+    };
+    let times = Vec::from_iter((0..103).map(&mut allocate));
+    let [small, medium, large] = [1, 10, 100].map(|batch| quantile(times[batch..batch + 3].to_vec(), 0.5));
+    report(
+        "Allocating 50 budgeted tasks among 50, 500 and 5,000",
+        format!("{small:.0}, {medium:.0} and {large:.0} ms"),
+        Some(("≤ 3×", medium.max(large) <= 3.0 * small)),
+    );
+}

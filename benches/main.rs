@@ -11,7 +11,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 9] = [
     ("latency", latency::hooks_and_reads),
     ("crowd", load::crowd),
     ("size", reading::tool_lists),
@@ -20,6 +20,7 @@ const PARTS: [(&str, fn()); 8] = [
     ("recall", latency::recall),
     ("wake", latency::wake),
     ("growth", load::growth),
+    ("allocation", load::allocation),
 ];
 
 fn main() {

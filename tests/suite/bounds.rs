@@ -87,3 +87,18 @@ fn a_budget_warning_is_stored_once() {
         assert_eq!(world.rows("decisions"), before + 1, "{mode}");
     }
 }
+
+#[test]
+fn allocating_reads_no_earlier_task_of_a_large_mission() {
+    let world = World::with("policies.spawn.settings.max_children = 1000");
+    let sol = world.agent("sol");
+    sol.ok("mission_create", json!({ "objective": "x", "budget": { "tokens": 3_015 } }));
+    let tasks = |names: std::ops::Range<u32>| {
+        let task = |n| spec(&format!("part{n}"), "terra", json!({ "budget": { "tokens": 10 } }));
+        json!({ "tasks": Vec::from_iter(names.map(task)) })
+    };
+    (0..3).for_each(|batch| _ = sol.ok("task_allocate", tasks(batch * 100..batch * 100 + 100)));
+    world.ledger().execute_batch("UPDATE tasks SET doc = 'unreadable' WHERE id < 100").unwrap();
+    sol.ok("task_allocate", tasks(300..301));
+    assert_has!(sol.refused("task_allocate", tasks(301..302), "remaining"), "m1 has 5 left");
+}

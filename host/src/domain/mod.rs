@@ -27,7 +27,7 @@ pub mod words;
 
 pub use access::{Access, Token};
 pub use agent::{Agent, Caller, Duty, Sighting, StopRecord};
-pub use budget::{Account, BudgetPatch, Limits, Measure, Standing, Usage};
+pub use budget::{Account, BudgetPatch, Limits, Measure, Standing, Subtree, Usage};
 pub use bus::{Member, Message, MessageKind, MessageState, Orders, ProcessId, Sandbox, Worker, WorkerKind};
 pub use error::{Code, Error, Result};
 pub use event::{Decision, Event, Subject};

@@ -95,10 +95,7 @@ impl Context<'_> {
 
     /// The account of `task`, or with None of the mission.
     pub fn standing(&self, mission: MissionId, task: Option<TaskId>, account: &Account) -> Result<Standing> {
-        let mut reserved = Usage::default();
-        for child in self.tx.live_children(mission, task)? {
-            reserved = reserved.plus(self.standing(mission, Some(child.id), &child.account)?.held());
-        }
+        let reserved = self.tx.subtree(mission, task)?.reserved();
         Ok(Standing { limit: account.limit, used: account.used(self.now), reserved })
     }
 

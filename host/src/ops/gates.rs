@@ -130,7 +130,7 @@ impl Context<'_> {
             role: Some(task.role_for(duty).into()),
             depth: self.tx.ancestors(task)?.len() as u32 + 1,
             siblings: if step == "allocate" {
-                self.tx.count_children(task.mission, task.parent)?
+                self.tx.subtree(task.mission, task.parent)?.children
             } else {
                 0
             },

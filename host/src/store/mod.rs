@@ -19,6 +19,7 @@ mod schema;
 mod scopes;
 mod sources;
 mod spending;
+mod subtrees;
 mod sweep;
 mod tasks;
 mod tokens;

@@ -4,9 +4,11 @@ use std::path::Path;
 
 use rusqlite::{Connection, TransactionBehavior};
 
+use super::Tx;
 use crate::domain::{Code, Error, Result};
 
-pub const MIGRATIONS: &[&str] = &[include_str!("migrations/001_ledger.sql")];
+pub const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/001_ledger.sql"), include_str!("migrations/002_ledger.sql")];
 /// "hcx1", so that another program's database is never taken for a ledger.
 const APPLICATION_ID: i32 = 0x6863_7831;
 
@@ -54,6 +56,9 @@ pub fn upgrade(connection: &mut Connection, migrations: &[&str]) -> Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for migration in migrations.iter().skip(current) {
         transaction.execute_batch(migration)?;
+    }
+    if current == 1 {
+        Tx { connection: &transaction, scope: 0, clock_lead: 0 }.fill_subtrees()?;
     }
     transaction.pragma_update(None, "user_version", migrations.len() as u32)?;
     Ok(transaction.commit()?)

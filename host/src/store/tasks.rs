@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::Tx;
-use crate::domain::{Code, MissionId, Result, State, Task, TaskId, Timestamp};
+use crate::domain::{Code, Limits, MissionId, Result, State, Task, TaskId, Timestamp};
 
 impl Tx<'_> {
     pub fn next_task_id(&self) -> Result<TaskId> {
@@ -24,7 +24,8 @@ impl Tx<'_> {
         let before: Option<String> = self.rows(sql, (self.scope, task.id), |row| row.get(0))?.pop();
         let state = task.state().to_string();
         if before.as_ref() == Some(&state) {
-            return self.touch_task(task);
+            self.rewrite_task(task)?;
+            return self.update_subtrees(task);
         }
         self.execute(
             "INSERT INTO tasks (scope, id, mission, parent, name, state, live, lease_until, doc)
@@ -42,14 +43,25 @@ impl Tx<'_> {
                 serde_json::to_string(task)?,
             ),
         )?;
+        if before.is_none() {
+            self.count_new_child(task)?;
+        }
+        self.update_subtrees(task)?;
         let sql = "INSERT INTO task_counts (scope, mission, state, tasks) VALUES (?1, ?2, ?3, ?4)
                    ON CONFLICT DO UPDATE SET tasks = tasks + ?4";
         let mut changes = before.map(|before| (before, -1)).into_iter().chain([(state, 1)]);
         changes.try_for_each(|(state, change)| self.execute(sql, (self.scope, task.mission, state, change)))
     }
 
-    /// Saves a task whose state has not changed, which leaves most indexes alone.
+    /// Saves a task whose state and limits have not changed.
     pub fn touch_task(&self, task: &Task) -> Result<()> {
+        self.rewrite_task(task)?;
+        // What a task with no limits holds does not depend on what it uses.
+        if task.account.limit == Limits::default() { Ok(()) } else { self.update_subtrees(task) }
+    }
+
+    /// Leaves most indexes alone.
+    fn rewrite_task(&self, task: &Task) -> Result<()> {
         let sql = "UPDATE tasks SET lease_until = ?, doc = ? WHERE scope = ? AND id = ?";
         self.execute(sql, (task.lease_ends(), serde_json::to_string(task)?, self.scope, task.id))
     }
@@ -92,9 +104,16 @@ impl Tx<'_> {
         Ok(tasks)
     }
 
-    pub fn count_children(&self, mission: MissionId, parent: Option<TaskId>) -> Result<u32> {
-        let sql = "SELECT count(*) FROM tasks WHERE scope = ? AND mission = ? AND parent IS ?";
-        self.value(sql, (self.scope, mission, parent))
+    /// Newest first.
+    pub fn latest_live_children(
+        &self,
+        mission: MissionId,
+        parent: Option<TaskId>,
+        limit: u32,
+    ) -> Result<Vec<Task>> {
+        let sql = "SELECT doc FROM tasks INDEXED BY tasks_by_parent
+                   WHERE scope = ? AND mission = ? AND parent IS ? AND live = 1 ORDER BY id DESC LIMIT ?";
+        self.documents(sql, (self.scope, mission, parent, limit))
     }
 
     /// The newest child of that name.

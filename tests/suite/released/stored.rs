@@ -44,6 +44,10 @@ fn the_first_releases_ledger_opens_whole_and_carries_on() {
         "84000/400000 tokens",
         "waits for t7 (checked)"
     );
+    // As the first release reported them, by walking the tree.
+    let reserved = [json!({ "mission_id": "m2" }), id("t3")]
+        .map(|account| world.operator().ok("budget_report", account)["reserved"]["tokens"].take());
+    assert_eq!(reserved, [225600, 50400]);
     let task = world.task("t6");
     assert_has!(task, "Accented letters are dropped", "codex:luna-tokenise-2");
     assert_has!(

@@ -18,6 +18,8 @@ use crate::ops::reply::{PAGE_BYTES, json_bytes};
 use crate::ops::views::{Prospect, budget_if_any};
 
 const MAX_BATCH: usize = 100;
+/// Only this many of the newest are searched for overlapping `writes`, so that allocating costs the same in any mission.
+const MAX_SIBLINGS_COMPARED: u32 = 200;
 const MAX_NAME_CHARS: usize = 64;
 /// Bounds the host's own recursion, whatever the spawn policy allows.
 const MAX_DEPTH: usize = 16;
@@ -314,7 +316,9 @@ impl Batch<'_> {
 
     /// Tasks elsewhere in the tree lie inside a sibling's `writes`, so siblings are the ones to compare.
     fn warn_of_overlaps(&self, fresh: impl Iterator<Item = TaskId>) -> Result<()> {
-        let siblings = self.cx.tx.live_children(self.mission.id, self.parent.map(|parent| parent.id))?;
+        let parent = self.parent.map(|parent| parent.id);
+        let mut siblings = self.cx.tx.latest_live_children(self.mission.id, parent, MAX_SIBLINGS_COMPARED)?;
+        siblings.reverse();
         let by_id: HashMap<_, _> = siblings.iter().map(|task| (task.id, task)).collect();
         let follows = |later: &Task, earlier: TaskId| {
             let (mut seen, mut unvisited) = (std::collections::HashSet::new(), later.depends_on.clone());

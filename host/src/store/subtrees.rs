@@ -1,0 +1,63 @@
+//! Each task's `Subtree`, which saving a task keeps up to date all the way to its mission.
+
+use super::Tx;
+use crate::domain::{MissionId, Result, Subtree, Task, TaskId};
+
+impl Tx<'_> {
+    /// Of a task, or with None of the mission.
+    pub fn subtree(&self, mission: MissionId, task: Option<TaskId>) -> Result<Subtree> {
+        let sql = "SELECT doc FROM subtrees WHERE scope = ? AND mission = ? AND task = coalesce(?, 0)";
+        Ok(self.document(sql, (self.scope, mission, task))?.unwrap_or_default())
+    }
+
+    fn save_subtree(&self, mission: MissionId, task: Option<TaskId>, subtree: &Subtree) -> Result<()> {
+        self.execute(
+            "INSERT OR REPLACE INTO subtrees (scope, mission, task, doc) VALUES (?, ?, coalesce(?, 0), ?)",
+            (self.scope, mission, task, serde_json::to_string(subtree)?),
+        )
+    }
+
+    pub(super) fn count_new_child(&self, task: &Task) -> Result<()> {
+        let mut parent = self.subtree(task.mission, task.parent)?;
+        parent.children += 1;
+        self.save_subtree(task.mission, task.parent, &parent)
+    }
+
+    /// Passes a change in what the task holds on to its ancestors, for as far as it makes a difference.
+    pub(super) fn update_subtrees(&self, task: &Task) -> Result<()> {
+        let mut id = Some(task.id);
+        let mut before = self.subtree(task.mission, id)?;
+        let mut after = before.following(task);
+        while after != before {
+            self.save_subtree(task.mission, id, &after)?;
+            let (held_before, held_after) = (before.held(), after.held());
+            if id.is_none() || held_before == held_after {
+                break;
+            }
+            id = after.parent;
+            before = self.subtree(task.mission, id)?;
+            after = before.with_child_holding(held_before, held_after);
+        }
+        Ok(())
+    }
+
+    /// Works them out for a ledger from before they were kept.
+    pub(super) fn fill_subtrees(&self) -> Result<()> {
+        const BATCH: u32 = 1_000;
+        for scope in self.scopes()? {
+            let tx = self.within(&scope)?;
+            let sql = "SELECT doc FROM tasks WHERE scope = ? AND id > ? ORDER BY id LIMIT ?";
+            let mut last = TaskId(0);
+            loop {
+                let tasks: Vec<Task> = tx.documents(sql, (tx.scope, last, BATCH))?;
+                for task in &tasks {
+                    tx.count_new_child(task)?;
+                    tx.update_subtrees(task)?;
+                }
+                let Some(task) = tasks.last() else { break };
+                last = task.id;
+            }
+        }
+        Ok(())
+    }
+}
