@@ -102,3 +102,46 @@ fn allocating_reads_no_earlier_task_of_a_large_mission() {
     sol.ok("task_allocate", tasks(300..301));
     assert_has!(sol.refused("task_allocate", tasks(301..302), "remaining"), "m1 has 5 left");
 }
+
+#[test]
+fn a_list_has_a_cap_whatever_limit_is_asked_for() {
+    let world = World::new();
+    world.mission(&[]);
+    let sql = "WITH RECURSIVE copy (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < 10100)
+               INSERT INTO events SELECT scope, seq + n, at, mission, task, actor, kind, data, hash FROM copy, events";
+    world.ledger().execute_batch(sql).unwrap();
+    let list = |command: &[&str]| world.json(&[command, &["-n", "4000000000"]].concat());
+    assert_eq!(list(&["log"])["events"].as_array().unwrap().len(), 10_000);
+    for command in [&["log"][..], &["policy", "log"], &["mission", "list"], &["memory", "list"]] {
+        assert_has!(list(command)["warnings"], "at most 10000 rows");
+    }
+}
+
+#[test]
+fn gc_removes_old_decisions_and_mail_that_nobody_waits_for() {
+    let world = World::new();
+    world.mission(&[("a", json!({}))]).ok("mission_close", json!({ "outcome": "cancelled" }));
+    let of_closed_mission = world.rows("decisions");
+    world.mission(&[]);
+    world.bus("register --agent b", &[]);
+    for kind in ["task", "task", "message"] {
+        world.bus("send --from a --to b --text hello --type", &[kind]);
+    }
+    world.bus("poll --agent b --claim", &[]);
+    world.bus("reply --from b --message b1 --text done", &[]);
+    world.bus("poll --agent a --claim", &[]);
+    world.bus("send --from a --to b --text unread", &[]);
+    world.bus("send --from b --to a --text newest", &[]);
+    world.bus("poll --agent a --claim", &[]);
+    let removed = || ["decisions", "messages"].map(|kind| world.json(&["gc", "--dry-run"])[kind].take());
+    assert_eq!(removed(), [0, 0]);
+
+    let age =
+        "UPDATE decisions SET at = 0; UPDATE messages SET doc = json_set(doc, '$.sent_at', 0) WHERE id != 4";
+    world.ledger().execute_batch(age).unwrap();
+    assert_eq!(removed(), [of_closed_mission, 1], "a task stays for as long as its reply does");
+    world.ledger().execute_batch("UPDATE messages SET doc = json_set(doc, '$.sent_at', 0)").unwrap();
+    assert_eq!(world.json(&["gc"])["messages"], 3);
+    assert_eq!((world.rows("decisions"), world.rows("messages")), (1, 3));
+    assert_eq!(world.bus("send --from a --to b --text next", &[])["message_id"], "b7");
+}

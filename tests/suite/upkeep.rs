@@ -135,7 +135,7 @@ fn gc_takes_only_what_is_old_and_unreferenced() {
     let (events, planned) = (world.events(), world.json(&["gc", "--dry-run"]));
     assert_eq!(
         planned,
-        json!({ "artifacts": 1, "logs": 2, "markers": 1, "receipts": 1, "prompts": 0, "bytes": 12 })
+        json!({ "artifacts": 1, "logs": 2, "markers": 1, "receipts": 1, "prompts": 0, "decisions": 0, "messages": 0, "bytes": 12 })
     );
     assert!(file_of(&world.home, &stray).exists() && world.rows("artifacts") == 4);
     assert_eq!(world.json(&["gc"]), planned);
@@ -144,4 +144,18 @@ fn gc_takes_only_what_is_old_and_unreferenced() {
     assert!(!file_of(&world.home, &stray).exists() && world.home.join("sessions/live.mission").exists());
     assert_has!(world.json(&["backup", "copy"]), r#""artifacts":3,"#, r#""warnings":[]"#);
     assert_eq!(world.events(), events);
+}
+
+#[test]
+fn no_piece_of_a_damaged_artifact_is_given_out() {
+    let world = World::new();
+    let mut mcp = Mcp::connect(&world, &[]);
+    let sha256 =
+        mcp.call("artifact_put", json!({ "text": "first half, second half" }), json!({}))["sha256"].take();
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    let later_piece = json!({ "sha256": sha256, "offset": 12 });
+    assert_eq!(mcp.call("artifact_get", later_piece.clone(), json!({}))["text"], "second half");
+    world.write(file_of(&world.home, &sha256), "first half, second HALF");
+    assert_eq!(mcp.call("artifact_get", later_piece.clone(), json!({}))["error"]["code"], "storage_error");
+    world.operator().refused("artifact_get", later_piece, "storage_error");
 }

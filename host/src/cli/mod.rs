@@ -69,7 +69,7 @@ enum Command {
     Restore(upkeep::Restore),
     /// Print every record as JSON Lines
     Export(upkeep::Export),
-    /// Remove unreferenced artifacts, and old logs, receipts and markers
+    /// Remove unreferenced artifacts, and old logs, decisions and mail
     Gc(upkeep::Gc),
     /// List, budget, pause, resume or cancel missions
     #[command(subcommand)]

@@ -80,6 +80,15 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// How many rows a list may hold, given how many the caller asked for.
+    pub fn row_limit(&self, asked: u32) -> u32 {
+        const MAX_ROWS: u32 = 10_000;
+        if asked > MAX_ROWS {
+            self.warn(format!("A list holds at most {MAX_ROWS} rows. `hcx export` prints them all."));
+        }
+        asked.min(MAX_ROWS)
+    }
+
     /// Records something that the caller did.
     pub fn log(&self, subject: impl Into<Subject>, kind: &str, data: Value) -> Result<()> {
         self.log_as(Some(&self.caller.id), subject, kind, data)

@@ -2,6 +2,8 @@
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use cap_std::{ambient_authority, fs::Dir};
 use sha2::{Digest as _, Sha256};
@@ -72,14 +74,12 @@ impl Artifacts {
         self.folder.join(place_of(sha256))
     }
 
-    /// Reads from `offset` on. A read from the start checks the whole content first, later ones its size.
+    /// Reads from `offset` on. The whole content is checked against its digest first.
     pub fn open(&self, sha256: Digest, size: u64, offset: u64) -> Result<impl Read + use<>> {
         let place = place_of(sha256);
         let opened = Dir::open_ambient_dir(&self.folder, ambient_authority()).and_then(|store| {
             let mut file = store.open(&place)?;
-            if file.metadata()?.len() != size
-                || offset == 0 && copy_hashing(&mut file, io::sink())?.0 != sha256
-            {
+            if file.metadata()?.len() != size || !is_whole(&mut file, sha256, offset > 0)? {
                 return Err(io::Error::other("its content no longer matches its SHA-256"));
             }
             file.seek(SeekFrom::Start(offset))?;
@@ -109,6 +109,30 @@ impl Tx<'_> {
                 .error(format!("This project has no artifact {sha256}."), "Store it with artifact_put.")
         })
     }
+}
+
+/// An artifact is read in many small pieces, so for `is_later_piece` an earlier check by this process still counts if
+/// the file has not been written since.
+fn is_whole(file: &mut cap_std::fs::File, sha256: Digest, is_later_piece: bool) -> io::Result<bool> {
+    /// Two writes this close together may leave the same time on the file.
+    const CLOCK_GRAIN: Duration = Duration::from_millis(100);
+    const MAX_REMEMBERED: usize = 64;
+    static CHECKED: Mutex<Vec<(Digest, SystemTime)>> = Mutex::new(Vec::new());
+    let checked = || CHECKED.lock().unwrap_or_else(PoisonError::into_inner);
+
+    let written = file.metadata()?.modified()?.into_std();
+    if is_later_piece && checked().contains(&(sha256, written)) {
+        return Ok(true);
+    }
+    let is_settled = written.elapsed().is_ok_and(|age| age > CLOCK_GRAIN);
+    let is_whole = copy_hashing(file, io::sink())?.0 == sha256;
+    let mut checked = checked();
+    checked.retain(|(digest, _)| *digest != sha256);
+    if is_whole && is_settled {
+        checked.insert(0, (sha256, written));
+        checked.truncate(MAX_REMEMBERED);
+    }
+    Ok(is_whole)
 }
 
 fn place_of(sha256: Digest) -> PathBuf {

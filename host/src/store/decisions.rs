@@ -47,7 +47,7 @@ impl Tx<'_> {
             if after.is_some() { "ASC" } else { "DESC" }
         );
         let mut rows =
-            self.rows(&sql, (self.scope, after.unwrap_or(0), policy, with_allows, limit), |row| {
+            self.page(&sql, (self.scope, after.unwrap_or(0), policy, with_allows, limit), |row| {
                 Ok(DecisionRow {
                     id: row.get("id")?,
                     at: row.get::<_, Timestamp>("at")?.to_string(),

@@ -97,7 +97,7 @@ impl Tx<'_> {
              WHERE scope = ?1 AND {mission} AND (?3 IS NULL OR task = ?3) AND seq > ?4 ORDER BY seq {order} LIMIT ?5"
         );
         let params = (self.scope, filter.mission, filter.task, filter.after.unwrap_or(0), limit);
-        let mut events = self.rows(&sql, params, StoredEvent::read)?;
+        let mut events = self.page(&sql, params, StoredEvent::read)?;
         events.sort_by_key(|stored| stored.seq);
         Ok(events)
     }

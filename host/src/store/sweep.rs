@@ -44,6 +44,22 @@ impl Tx<'_> {
         self.value("SELECT min(at) FROM events WHERE scope IN (SELECT id FROM scopes) AND seq = 1", [])
     }
 
+    /// Keeps those of missions that are still open. Returns how many went.
+    pub fn drop_decisions(&self, before: Timestamp) -> Result<u64> {
+        let sql = "DELETE FROM decisions WHERE at < ? AND NOT EXISTS (SELECT 1 FROM missions m
+                   WHERE m.scope = decisions.scope AND m.id = decisions.mission AND state IN ('active', 'paused'))";
+        self.execute(sql, [before]).map(|()| self.connection.changes())
+    }
+
+    /// Keeps unread mail, open tasks, and the newest message, from which the next id is counted. Returns how many went.
+    pub fn drop_messages(&self, before: Timestamp) -> Result<u64> {
+        let sql = "DELETE FROM messages WHERE doc ->> 'sent_at' < ?1 AND id < (SELECT max(id) FROM messages)
+                   AND state != 'unread' AND NOT (state = 'claimed' AND kind = 'task')
+                   AND coalesce((SELECT reply.doc ->> 'sent_at' FROM messages reply
+                                 WHERE reply.id = substr(messages.doc ->> 'answer', 2)), 0) < ?1";
+        self.execute(sql, [before]).map(|()| self.connection.changes())
+    }
+
     /// Returns how many there were.
     pub fn drop_receipts(&self, before: Timestamp) -> Result<u64> {
         self.execute("DELETE FROM receipts WHERE at < ?", [before]).map(|()| self.connection.changes())

@@ -71,6 +71,28 @@ impl<'a> Tx<'a> {
         Ok(self.connection.prepare_cached(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
     }
 
+    /// As `rows`, for a list whose rows may each be large. It ends with the row that takes it past 16 MiB.
+    pub(super) fn page<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        mut read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        const MAX_BYTES: usize = 16 << 20;
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let columns = statement.column_count();
+        let mut rows = statement.query(params)?;
+        let (mut page, mut bytes) = (Vec::new(), 0);
+        while bytes < MAX_BYTES
+            && let Some(row) = rows.next()?
+        {
+            let texts = (0..columns).filter_map(|index| row.get_ref(index).ok()?.as_bytes().ok());
+            bytes += texts.map(<[u8]>::len).sum::<usize>();
+            page.push(read(row)?);
+        }
+        Ok(page)
+    }
+
     pub(super) fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
         Ok(self.connection.prepare_cached(sql)?.query_row(params, |row| row.get(0))?)
     }

@@ -11,7 +11,6 @@ use crate::ops::operation::{Effect, Operation};
 use crate::ops::reply::Paged;
 use crate::ops::service::Call;
 
-const MAX_ROWS: u32 = 10_000;
 const MAX_LISTED_TEXT_BYTES: usize = 200;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -122,7 +121,7 @@ impl Operation for Activity {
     }
 
     fn apply(&self, cx: &Context) -> Result<History> {
-        let (viewer, limit) = (cx.viewer()?, self.limit.unwrap_or(20).min(MAX_ROWS));
+        let (viewer, limit) = (cx.viewer()?, cx.row_limit(self.limit.unwrap_or(20)));
         let tracked = |kind| {
             let ids = cx.tx.latest_messages(viewer.as_ref(), kind, limit)?.into_iter();
             ids.map(|id| Tracked::of(cx, cx.tx.message(id)?, MAX_LISTED_TEXT_BYTES))

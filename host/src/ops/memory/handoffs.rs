@@ -279,8 +279,8 @@ impl Operation for List {
 
     fn apply(&self, cx: &Context) -> Result<Listing> {
         Ok(Listing {
-            handoffs: cx.tx.handoffs(None, self.limit)?.into_iter().map(Record::from).collect(),
-            contracts: cx.tx.contracts(self.limit)?,
+            handoffs: cx.tx.handoffs(None, cx.row_limit(self.limit))?.into_iter().map(Record::from).collect(),
+            contracts: cx.tx.contracts(cx.row_limit(self.limit))?,
         })
     }
 }

@@ -81,7 +81,7 @@ impl Operation for List {
         Ok(Entries {
             memories: cx
                 .tx
-                .memories(self.state, self.before, self.limit)?
+                .memories(self.state, self.before, cx.row_limit(self.limit))?
                 .into_iter()
                 .map(entry)
                 .collect::<Result<_>>()?,

@@ -48,22 +48,23 @@ impl Operation for Log {
         let mission =
             self.mission_id.map(|id| cx.tx.mission(id)).transpose()?.map(|mission| mission.id).or(of_task);
         let filter = EventFilter { mission, task: self.task_id, after: self.after.map(i64::from) };
-        let events =
-            cx.tx.events(filter, self.limit.unwrap_or(cx.environment.event_page_size))?.into_iter().map(
-                |stored| {
-                    let (seq, it) = (stored.seq, stored.event);
-                    let (mission_id, task_id) = (it.subject.mission, it.subject.task);
-                    EventRow {
-                        seq,
-                        at: it.at.to_string(),
-                        mission_id,
-                        task_id,
-                        actor: it.actor,
-                        kind: it.kind,
-                        data: it.data,
-                    }
-                },
-            );
+        let events = cx
+            .tx
+            .events(filter, cx.row_limit(self.limit.unwrap_or(cx.environment.event_page_size)))?
+            .into_iter()
+            .map(|stored| {
+                let (seq, it) = (stored.seq, stored.event);
+                let (mission_id, task_id) = (it.subject.mission, it.subject.task);
+                EventRow {
+                    seq,
+                    at: it.at.to_string(),
+                    mission_id,
+                    task_id,
+                    actor: it.actor,
+                    kind: it.kind,
+                    data: it.data,
+                }
+            });
         Ok(Events { events: events.collect() })
     }
 }

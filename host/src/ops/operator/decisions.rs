@@ -35,7 +35,7 @@ impl Operation for Decisions {
             self.policy.as_deref(),
             self.with_allows == Some(true),
             self.after,
-            self.limit,
+            cx.row_limit(self.limit),
         )?;
         Ok(Page { decisions, counted: cx.tx.counted_decisions()? })
     }

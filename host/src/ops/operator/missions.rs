@@ -57,7 +57,7 @@ impl Operation for List {
     type Reply = Missions;
 
     fn apply(&self, cx: &Context) -> Result<Missions> {
-        let missions = cx.tx.latest_missions(self.limit)?;
+        let missions = cx.tx.latest_missions(cx.row_limit(self.limit))?;
         Ok(Missions {
             missions: missions.iter().map(|mission| MissionRow::of(cx, mission)).collect::<Result<_>>()?,
         })

@@ -19,6 +19,8 @@ pub struct Collected {
     pub markers: u64,
     pub receipts: u64,
     pub prompts: u64,
+    pub decisions: u64,
+    pub messages: u64,
     /// Of the files.
     pub bytes: u64,
 }
@@ -39,6 +41,9 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
         let old = entries(&home.artifacts).flat_map(|folder| sweep.old_in(&folder));
         let mut files: Vec<_> = old.filter_map(|file| Some((digest_of(&file)?, file))).collect();
         let mut forget = |tx: &crate::store::Tx| {
+            // Messages go first, since one may be all that still names an artifact.
+            collected.messages = tx.drop_messages(sweep.before)?;
+            collected.decisions = tx.drop_decisions(sweep.before)?;
             let mentioned = if files.is_empty() { Default::default() } else { tx.mentioned_digests()? };
             files.retain(|(digest, file)| sweep.is_old(file) && !mentioned.contains(digest));
             // A file from before this ledger, that it has no row for, belongs to one that was moved aside.
@@ -73,7 +78,8 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
     logs.retain(|file| file.extension().is_none_or(|kind| kind != "lock"));
     collected.artifacts += sweep.remove(drafts)?;
     collected.logs = sweep.remove(logs)?;
-    collected.markers = sweep.remove([markers, sweep.old_in(&home.bells())].concat())?;
+    collected.markers = sweep
+        .remove([markers, sweep.old_in(&home.bells()), sweep.old_in(&home.uncounted_calls())].concat())?;
     Ok(Collected { bytes: sweep.bytes, ..collected })
 }
 
