@@ -6,20 +6,24 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::program;
+use super::app_server::AppServer;
 use super::transcript::Usage;
+use super::{permissions, program};
 use crate::config::{Project, read_if_present};
-use crate::domain::{Orders, Sandbox, ThreadId, Tokens};
+use crate::domain::{Orders, Result, Sandbox, ThreadId, Tokens};
 
 /// `resume` takes no `--sandbox`, so each is passed as a setting.
-fn settings(orders: &Orders) -> Vec<String> {
-    let settings = [
-        ("sandbox_mode", json!(orders.sandbox)),
-        ("model", json!(orders.model)),
-        ("model_reasoning_effort", json!(orders.effort)),
-    ];
-    let given = settings.into_iter().filter(|(_, value)| !value.is_null());
-    given.flat_map(|(key, value)| ["-c".into(), format!("{key}={value}")]).collect()
+fn settings(orders: &Orders) -> Result<Vec<String>> {
+    let mut settings = match orders.sandbox {
+        Some(sandbox) => {
+            let config = AppServer::start(&orders.workspace)?.config(&orders.workspace)?;
+            permissions::settings(sandbox, &config)?
+        }
+        None => vec![],
+    };
+    settings.extend(orders.model.as_ref().map(|model| format!("model={}", json!(model))));
+    settings.extend(orders.effort.as_ref().map(|effort| format!("model_reasoning_effort={}", json!(effort))));
+    Ok(settings.into_iter().flat_map(|setting| ["-c".into(), setting]).collect())
 }
 
 /// Asked for a sandbox that writes, a Codex with no `--trust` flag trusts a folder that it has not met, for good,
@@ -36,22 +40,22 @@ fn withheld_trust(orders: &Orders) -> Option<String> {
 }
 
 /// One turn, with its prompt on stdin.
-pub fn turn_arguments(orders: &Orders, resumed: Option<&ThreadId>) -> Vec<String> {
+pub fn turn_arguments(orders: &Orders, resumed: Option<&ThreadId>) -> Result<Vec<String>> {
     let mut arguments = ["exec", "--json", "--skip-git-repo-check"].map(String::from).to_vec();
-    arguments.extend(settings(orders));
+    arguments.extend(settings(orders)?);
     arguments.extend(withheld_trust(orders).into_iter().flat_map(|setting| ["-c".into(), setting]));
     arguments.extend(resumed.into_iter().flat_map(|thread| ["resume".into(), thread.local().into()]));
     arguments.push("-".into());
-    arguments
+    Ok(arguments)
 }
 
-pub fn interactive_arguments(orders: &Orders, prompt: Option<&str>) -> Vec<OsString> {
-    let mut arguments = settings(orders);
+pub fn interactive_arguments(orders: &Orders, prompt: Option<&str>) -> Result<Vec<OsString>> {
+    let mut arguments = settings(orders)?;
     // A shared background server would not have this process's environment, which holds its name.
     let help = program::output(Path::new("."), &["--help"]).unwrap_or_default();
     arguments.extend(help.contains("--no-daemon").then(|| "--no-daemon".into()));
     arguments.extend(prompt.into_iter().flat_map(|prompt| ["--".into(), prompt.into()]));
-    arguments.into_iter().map(Into::into).collect()
+    Ok(arguments.into_iter().map(Into::into).collect())
 }
 
 pub enum Event {

@@ -7,6 +7,7 @@ mod hook;
 pub mod hooks_file;
 mod meta;
 mod patch;
+mod permissions;
 pub mod program;
 mod spawn;
 pub mod transcript;

@@ -101,7 +101,7 @@ impl Worker {
         codex.args(exec::interactive_arguments(
             &shift.orders,
             shift.task.as_ref().map(|(_, prompt)| prompt.as_str()),
-        ));
+        )?);
         Err(process::unstartable("codex", codex.env("CODEX_AGENT_ID", self.name.to_string()).exec()))
     }
 

@@ -97,7 +97,7 @@ impl Worker {
         Home::store(&home.worker_file(&self.name, "prompt"), prompt)?;
         let mut command = process::hcx(home)?;
         command.args(["supervise", &self.name.to_string(), "--"]).arg(program::find()?);
-        command.args(exec::turn_arguments(orders, self.thread.as_ref())).current_dir(&orders.workspace);
+        command.args(exec::turn_arguments(orders, self.thread.as_ref())?).current_dir(&orders.workspace);
         command
             .env("CODEX_AGENT_ID", self.name.to_string())
             .envs(orders.assignment.map(|_| ("HCX_SCOPE", &orders.scope.0)));

@@ -10,6 +10,7 @@ in_both_codexes!(
     a_one_shot_worker_outlives_its_starter,
     a_missions_worker_is_metered_and_cannot_review_its_starter,
     an_interactive_codex_starts_under_tmux,
+    a_worker_gets_the_narrower_of_its_sandbox_and_the_users_profile,
 );
 
 fn next_mail(world: &World, agent: &str) -> Value {
@@ -177,4 +178,45 @@ fn an_interactive_codex_starts_under_tmux(mut rig: Rig) {
     world.bus("stop-agent --from a --agent w", &[]);
     assert_has!(next_mail(world, "a"), "was stopped");
     assert!(!world.project.join("ran").exists());
+}
+
+fn a_worker_gets_the_narrower_of_its_sandbox_and_the_users_profile(rig: Rig) {
+    let (world, model) = rig.init("");
+    let outside = world.user.join("outside");
+    world.write(outside.join("secret/key"), "outer secret");
+    world.write("secret/key", "inner secret");
+    let profiles = format!(
+        "[permissions.base]\nextends = ':workspace'\nfilesystem = {{ ':workspace_roots' = {{ secret = 'deny' }} }}\n\
+         [permissions.mine]\nextends = 'base'\nworkspace_roots = {{ '{}' = true }}\n",
+        outside.display()
+    );
+    let config = world.read(rig.config());
+    for (case, (profile, sandbox, writes_inside, writes_outside, reads_secrets)) in [
+        ("mine", "read-only", false, false, false),
+        ("mine", "workspace-write", true, false, false),
+        ("mine", "danger-full-access", true, true, false),
+        (":read-only", "workspace-write", false, false, true),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        world.write(rig.config(), format!("default_permissions = '{profile}'\n{config}\n{profiles}"));
+        let (name, outside_path) = (format!("case{case}"), outside.display());
+        let attempt = format!("cat secret/key {outside_path}/secret/key; touch {name} {outside_path}/{name}");
+        model.script_on(&name, [shell(&attempt)]);
+        world.bus(
+            "spawn-codex --from a --workspace . --sandbox",
+            &[sandbox, "--agent", &name, "--text", &name],
+        );
+        next_mail(world, "a");
+        let shown = model.last(&format!("/{name}")).shown();
+        assert_eq!(
+            [world.project.join(&name).exists(), outside.join(&name).exists()],
+            [writes_inside, writes_outside],
+            "{profile} and {sandbox}: {shown}"
+        );
+        for secret in ["inner secret", "outer secret"] {
+            assert_eq!(shown.contains(secret), reads_secrets, "{profile} and {sandbox}: {secret}");
+        }
+    }
 }
