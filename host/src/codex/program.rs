@@ -19,8 +19,19 @@ pub fn find() -> Result<PathBuf> {
 
 /// The program of this process's parent, if that is Codex.
 pub fn parent() -> Option<PathBuf> {
-    let program = std::fs::read_link(format!("/proc/{}/exe", std::os::unix::process::parent_id())).ok()?;
+    let program = program_of(std::os::unix::process::parent_id())?;
     (program.file_name()? == "codex").then_some(program)
+}
+
+#[cfg(target_os = "linux")]
+fn program_of(pid: u32) -> Option<PathBuf> {
+    std::fs::read_link(format!("/proc/{pid}/exe")).ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn program_of(pid: u32) -> Option<PathBuf> {
+    let listed = Command::new("/bin/ps").args(["-o", "comm=", "-p", &pid.to_string()]).output().ok()?;
+    which::which(String::from_utf8_lossy(&listed.stdout).trim()).ok()
 }
 
 pub fn home() -> Result<PathBuf> {

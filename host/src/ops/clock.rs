@@ -2,8 +2,6 @@
 
 use std::time::SystemTime;
 
-use rustix::time::{ClockId, clock_gettime};
-
 use super::context::Context;
 use super::gather::liveness;
 use crate::domain::{Result, Timestamp};
@@ -30,8 +28,7 @@ impl Clock {
 impl Context<'_> {
     /// When the clock is set, or the machine has slept, each lease keeps the time that it had left.
     pub fn follow_clock(&self) -> Result<()> {
-        let steady = clock_gettime(ClockId::Monotonic);
-        let lead = self.now.0 - steady.tv_sec * 1000 - steady.tv_nsec / 1_000_000;
+        let lead = self.now.0 - awake_ms();
         let jump = lead.saturating_sub(self.tx.clock_lead);
         let has_jumped = matches!(self.call.service.clock, Clock::Real) && jump.unsigned_abs() > JUMP_MS;
         if has_jumped && self.tx.set_clock_lead(&liveness::boot(), lead)? {
@@ -42,4 +39,18 @@ impl Context<'_> {
         }
         Ok(())
     }
+}
+
+/// The time since boot, without the time asleep.
+#[cfg(not(target_os = "macos"))]
+fn awake_ms() -> i64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    time.tv_sec * 1000 + time.tv_nsec / 1_000_000
+}
+
+/// The time since boot, without the time asleep. The monotonic clock of macOS runs on during sleep.
+#[cfg(target_os = "macos")]
+fn awake_ms() -> i64 {
+    let clock = nix::time::ClockId::from_raw(nix::libc::CLOCK_UPTIME_RAW);
+    clock.now().map_or(0, |time| time.tv_sec() * 1000 + time.tv_nsec() / 1_000_000)
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::fs::{CWD, Mode, OFlags};
+use rustix::fs::{Mode, OFlags};
 
 use crate::config::Home;
 use crate::domain::{BusName, Error, Result};
@@ -15,6 +15,18 @@ pub struct Bell(tempfile::NamedTempFile);
 
 fn open(path: &Path, access: OFlags) -> rustix::io::Result<File> {
     rustix::fs::open(path, access | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty()).map(File::from)
+}
+
+#[cfg(not(target_os = "macos"))]
+fn make_pipe(path: &Path) -> io::Result<()> {
+    Ok(rustix::fs::mkfifoat(rustix::fs::CWD, path, Mode::RUSR | Mode::WUSR)?)
+}
+
+/// macOS has `mkfifoat` only from version 13.
+#[cfg(target_os = "macos")]
+fn make_pipe(path: &Path) -> io::Result<()> {
+    use nix::sys::stat::Mode;
+    Ok(nix::unistd::mkfifo(path, Mode::S_IRUSR | Mode::S_IWUSR)?)
 }
 
 fn prefix(name: &BusName) -> String {
@@ -26,7 +38,7 @@ impl Bell {
         let folder = home.bells();
         Home::create_folder(&folder)?;
         let make = |path: &Path| {
-            rustix::fs::mkfifoat(CWD, path, Mode::RUSR | Mode::WUSR)?;
+            make_pipe(path)?;
             // Open for writing too, or the pipe would read as closed after the first ring.
             io::Result::Ok(open(path, OFlags::RDWR)?)
         };
