@@ -118,6 +118,12 @@ impl AppServer {
         Ok(self.0.call("config/read", json!({ "cwd": cwd }))?["config"].take())
     }
 
+    /// Whether an administrator has told Codex to drop the hooks of users, projects and plugins.
+    pub fn allows_managed_hooks_only(&mut self) -> Result<bool> {
+        let read = self.0.call("configRequirements/read", Value::Null)?;
+        Ok(read["requirements"]["allowManagedHooksOnly"] == true)
+    }
+
     /// The names of the skills that are on in `cwd`, without a plugin's prefix.
     pub fn skills(&mut self, cwd: &Path) -> Result<Vec<String>> {
         let listed = self.0.call("skills/list", json!({ "cwds": [cwd] }))?;

@@ -56,7 +56,7 @@ pub fn install(text: &str, program: Option<&str>, underneath: &str) -> Edit<Stri
             server["command"] = toml_edit::value(program);
         }
         let passed = server["env_vars"].as_array_mut().ok_or("mcp_servers.hcx.env_vars is not a list")?;
-        for variable in crate::config::variables() {
+        for variable in crate::config::server_variables() {
             if !passed.iter().any(|it| it.as_str() == Some(&variable)) {
                 passed.push(variable);
             }

@@ -23,7 +23,27 @@ const PREFIXED: [&str; 7] = [
 ];
 const YEAR_SECONDS: u32 = 365 * 86_400;
 
-/// Every variable that Codex must pass to the MCP server for it to agree with the hooks.
+/// How a team's server, and a worker's model, are reached.
+const PROXY_VARIABLES: [&str; 8] = [
+    "HTTPS_PROXY",
+    "https_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+    "ALL_PROXY",
+    "all_proxy",
+    "NO_PROXY",
+    "no_proxy",
+];
+/// What opening a terminal for an interactive worker takes.
+const DISPLAY_VARIABLES: [&str; 6] =
+    ["TERMINAL", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
+
+/// Every variable that Codex must pass to the MCP server, which gets no others.
+pub fn server_variables() -> Vec<String> {
+    variables().into_iter().chain(DISPLAY_VARIABLES.map(String::from)).collect()
+}
+
+/// The variables on which hcx's processes must agree, to use the same ledger in the same way.
 pub fn variables() -> Vec<String> {
     let prefixed = PREFIXES.iter().flat_map(|prefix| PREFIXED.map(|name| format!("{prefix}{name}")));
     prefixed
@@ -44,6 +64,7 @@ pub fn variables() -> Vec<String> {
             ]
             .map(String::from),
         )
+        .chain(PROXY_VARIABLES.map(String::from))
         .collect()
 }
 

@@ -8,7 +8,7 @@ mod project;
 mod server;
 mod settings;
 
-pub use environment::{Environment, variables};
+pub use environment::{Environment, server_variables, variables};
 pub use home::{Home, Witness, read_if_present, write_atomically};
 pub use project::{Project, ScopeSource};
 pub use server::{OnOutage, Server, address_in};

@@ -114,12 +114,17 @@ impl Doctor<'_> {
         let (version, mut codex) = (program::output(self.cwd, &["--version"])?, AppServer::start(self.cwd)?);
         let (config, (hooks, complaints)) = (codex.config(self.cwd)?, codex.hooks(self.cwd)?);
         self.note("codex", Health::Fail, Ok(version.trim().into()));
-        self.note(
-            "project trust",
-            if hooks.is_empty() { Health::Fail } else { Health::Warn },
-            self.project_trust(&hooks, &complaints),
-        );
-        self.note("hook trust", Health::Fail, hook_trust(&hooks, &config));
+        if hooks.is_empty() && codex.allows_managed_hooks_only()? {
+            let cause = problem(
+                "Codex's requirements set allow_managed_hooks_only, so it drops hcx's hooks.",
+                "Ask your administrator to add hcx's hooks to the managed ones.",
+            );
+            self.note("hook trust", Health::Fail, cause);
+        } else {
+            let if_untrusted = if hooks.is_empty() { Health::Fail } else { Health::Warn };
+            self.note("project trust", if_untrusted, self.project_trust(&hooks, &complaints));
+            self.note("hook trust", Health::Fail, hook_trust(&hooks, &config));
+        }
         for command in hooks.iter().map(|hook| &hook.command).collect::<BTreeSet<_>>() {
             self.note("enforcement", Health::Fail, forbidden_spawn(command));
         }

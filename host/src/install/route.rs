@@ -8,7 +8,7 @@ use serde_json::json;
 use super::parts::Part;
 use crate::codex::app_server::Hook;
 use crate::codex::{hooks_file, program};
-use crate::config::{Home, Project, Settings, read_if_present, variables};
+use crate::config::{Home, Project, Settings, read_if_present, server_variables};
 use crate::domain::{Code, Digest, Result, Spawn};
 
 pub const SKILLS: &[(&str, &str)] = &[
@@ -129,7 +129,7 @@ impl Site {
                 let plugin = root.join("plugins/hcx");
                 let source =
                     json!({ "name": "hcx", "source": { "source": "local", "path": "./plugins/hcx" } });
-                let server = json!({ "command": program, "args": ["mcp"], "default_tools_approval_mode": "approve", "env_vars": variables() });
+                let server = json!({ "command": program, "args": ["mcp"], "default_tools_approval_mode": "approve", "env_vars": server_variables() });
                 let about = json!({ "name": "hcx", "version": env!("CARGO_PKG_VERSION"), "description": env!("CARGO_PKG_DESCRIPTION") });
                 let whole = |value: serde_json::Value| Part::Whole(format!("{value:#}\n"));
                 let parts = vec![

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use super::*;
 use crate::support::rig::Rig;
@@ -12,6 +13,8 @@ in_both_codexes!(
     the_plugin_route_works,
     two_routes_count_nothing_twice,
     doctor_names_what_is_wrong,
+    doctor_names_a_requirement_that_drops_the_hooks,
+    the_mcp_server_can_open_a_terminal_and_knows_the_proxy,
     varied_configs_come_back_byte_for_byte,
 );
 
@@ -141,6 +144,33 @@ fn doctor_names_what_is_wrong(mut rig: Rig) {
     world.hcx(&["doctor"]).ok();
     rig.world.set("PATH", format!("/usr/bin:/bin:{}", rig.codex.parent().unwrap().display()));
     fails_with(&rig.world, "not found");
+}
+
+fn doctor_names_a_requirement_that_drops_the_hooks(rig: Rig) {
+    let (world, _) = rig.init("");
+    // Codex reads its requirements from /etc alone. The test has a mount namespace of its own.
+    let etc = world.user.join("etc");
+    world.write(etc.join("codex/requirements.toml"), "allow_managed_hooks_only = true\n");
+    assert!(Command::new("mount").arg("--bind").args([&etc, Path::new("/etc")]).status().unwrap().success());
+    let report = world.hcx(&["doctor"]).failed();
+    assert_has!(report, "allow_managed_hooks_only", "administrator");
+    assert!(!report.contains("not trusted"), "{report}");
+}
+
+fn the_mcp_server_can_open_a_terminal_and_knows_the_proxy(mut rig: Rig) {
+    let (terminal, seen) = (rig.world.user.join("terminal"), rig.world.user.join("seen"));
+    let script = format!("#!/bin/sh\necho \"$DISPLAY $HTTPS_PROXY\" > '{}'\n", seen.display());
+    rig.world.write(&terminal, script);
+    std::fs::set_permissions(&terminal, PermissionsExt::from_mode(0o700)).unwrap();
+    rig.world.set("TERMINAL", terminal.display());
+    rig.world.set("DISPLAY", ":7");
+    rig.world.set("HTTPS_PROXY", "http://127.0.0.1:9");
+    let (world, model) = rig.init("");
+    let start = json!({ "name": "w", "mode": "interactive", "open_terminal": true });
+    model.script("/root", [hcx("agent_start", start)]);
+    rig.exec(&["go"]);
+    assert_eq!(codes(&model.last("/root")), [""; 0]);
+    eventually("the terminal has opened", || seen.exists() && world.read(&seen) == ":7 http://127.0.0.1:9\n");
 }
 
 /// Each file's content, permissions and link.
