@@ -22,10 +22,14 @@ pub fn leaf(world: &World) -> Thread<'_> {
         json!({ "budget": { "tokens": 900_000_000 } }),
         &[("done", json!({})), ("api", budget(500_000_000))],
     );
-    root.spawn("t1").ok("result_submit_candidate", result("t1", &[]));
+    root.spawn("t1")
+        .ok("result_submit_candidate", result("t1", &[]));
     root.ok("result_verify", approval("t1"));
     let terra = root.spawn("t2");
-    terra.ok("task_allocate", json!({ "tasks": [spec("leaf", "luna", budget(100_000_000))] }));
+    terra.ok(
+        "task_allocate",
+        json!({ "tasks": [spec("leaf", "luna", budget(100_000_000))] }),
+    );
     terra.spawn("t3")
 }
 
@@ -52,13 +56,27 @@ pub fn hooks_and_reads() {
         thread.spend(1_000);
         timed(world.hcx_command(&["hook"]), &shell_call(thread, round)).0
     };
-    let read = |world: &World, tool, arguments| timed(world.hcx_command(&["call", tool, arguments]), "").0;
+    let read =
+        |world: &World, tool, arguments| timed(world.hcx_command(&["call", tool, arguments]), "").0;
     let hcom = |round| {
         let mut command = peer.command(tools().join("hcom/bin/hcom"));
-        command.arg("codex-pretooluse").env("HCOM_DIR", peer.user.join("hcom"));
+        command
+            .arg("codex-pretooluse")
+            .env("HCOM_DIR", peer.user.join("hcom"));
         timed(command, &shell_call(&outside, round)).0
     };
-    let [base, hcom, hook, hook_large, idle, get, get_large, snapshot, snapshot_large, mcp] = race(
+    let [
+        base,
+        hcom,
+        hook,
+        hook_large,
+        idle,
+        get,
+        get_large,
+        snapshot,
+        snapshot_large,
+        mcp,
+    ] = race(
         ROUNDS,
         [
             &|round| timed(plain.command("/bin/true"), &shell_call(&outside, round)).0,
@@ -93,7 +111,11 @@ pub fn hooks_and_reads() {
         times(hook),
         Some(("≤ 7×, and under hcom", hook <= 7.0 * base && hook < hcom)),
     );
-    report("PreToolUse out of a mission", times(idle), Some(("≤ 4×", idle <= 4.0 * base)));
+    report(
+        "PreToolUse out of a mission",
+        times(idle),
+        Some(("≤ 4×", idle <= 4.0 * base)),
+    );
     for (name, new, large) in [
         ("The governed hook", hook, hook_large),
         ("`task_get`", get, get_large),
@@ -105,17 +127,32 @@ pub fn hooks_and_reads() {
             Some(("≤ 1.3×", large <= 1.3 * new)),
         );
     }
-    report("`hcx mcp`, start to `tools/list`", times(mcp), Some(("≤ 12×", mcp <= 12.0 * base)));
+    report(
+        "`hcx mcp`, start to `tools/list`",
+        times(mcp),
+        Some(("≤ 12×", mcp <= 12.0 * base)),
+    );
 
     let mut mcp = Mcp::connect(&new, &[]);
     let resident = |mcp: &Mcp| {
         let status = std::fs::read_to_string(format!("/proc/{}/status", mcp.child.id())).unwrap();
-        status.split("VmRSS:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap()
+        status
+            .split("VmRSS:")
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
             / 1024.0
     };
     mcp.request("tools/list", json!({}));
     let idle = resident(&mcp);
-    assert_eq!(mcp.call("mission_create", json!({ "objective": "x" }), json!({}))["state"], "active");
+    assert_eq!(
+        mcp.call("mission_create", json!({ "objective": "x" }), json!({}))["state"],
+        "active"
+    );
     report(
         "`hcx mcp`, resident when idle",
         format!("{idle:.1} MiB; {:.1} after a governed call", resident(&mcp)),
@@ -126,22 +163,42 @@ pub fn hooks_and_reads() {
 /// Twelve words out of 30,000, as uneven as a language's. Each is its own stem.
 fn words(seed: usize) -> std::collections::BTreeSet<String> {
     use std::hash::BuildHasher;
-    let dice =
-        |index| std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one((seed, index));
-    (0..12).map(|index| format!("w{}", 30_000f64.powf(dice(index) as f64 / u64::MAX as f64) as u32)).collect()
+    let dice = |index| {
+        std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one((seed, index))
+    };
+    (0..12)
+        .map(|index| {
+            format!(
+                "w{}",
+                30_000f64.powf(dice(index) as f64 / u64::MAX as f64) as u32
+            )
+        })
+        .collect()
 }
 
 pub fn recall() {
     let world = World::new();
-    world.operator().ok("remember_memory", json!({ "text": "The first" }));
+    world
+        .operator()
+        .ok("remember_memory", json!({ "text": "The first" }));
     let mut ledger = world.ledger();
     let filling = ledger.transaction().unwrap();
     for id in 2..=100_000 {
-        let (words, run) = (Vec::from_iter(words(id)), |sql, values: &[&dyn rusqlite::ToSql]| {
-            filling.prepare_cached(sql).unwrap().execute(values).unwrap()
-        });
+        let (words, run) = (
+            Vec::from_iter(words(id)),
+            |sql, values: &[&dyn rusqlite::ToSql]| {
+                filling
+                    .prepare_cached(sql)
+                    .unwrap()
+                    .execute(values)
+                    .unwrap()
+            },
+        );
         let sql = "INSERT INTO memories SELECT ?1, scope, ?1, state, ?1, ?2, ?3, json_set(doc, '$.id', 'k' || ?1, '$.text', ?2) FROM memories WHERE entry = 1";
-        run(sql, &[&(id as i64), &words.join(" "), &(words.len() as f64)]);
+        run(
+            sql,
+            &[&(id as i64), &words.join(" "), &(words.len() as f64)],
+        );
         run(
             "INSERT INTO memory_index (rowid, terms) VALUES (?, '1_' || ?)",
             &[&(id as i64), &words.join(" 1_")],
@@ -160,14 +217,19 @@ pub fn recall() {
     let [time] = race(
         190,
         [&|round| {
-            let (wanted, thread) = (2 + round * 499, Thread::root(&world, &format!("thread{round}")));
+            let (wanted, thread) = (
+                2 + round * 499,
+                Thread::root(&world, &format!("thread{round}")),
+            );
             let prompt = format!(
                 "Please look at how we handle {}, and tell me what you find.",
                 Vec::from_iter(words(wanted))[2..].join(" ")
             );
             let (time, said) = timed(
                 world.hcx_command(&["hook"]),
-                &thread.payload("UserPromptSubmit", json!({ "prompt": prompt })).to_string(),
+                &thread
+                    .payload("UserPromptSubmit", json!({ "prompt": prompt }))
+                    .to_string(),
             );
             found.set(found.get() + u32::from(said.contains(&format!("k{wanted}@1"))));
             time
@@ -185,11 +247,17 @@ pub fn wake() {
     world.bus("register --agent waiter", &[]);
     let mut sender = Mcp::connect(&world, &["--as", "sender"]);
     let times = (0..50).map(|_| {
-        let mut poll = world.hcx_command(&["bus", "poll", "--agent", "waiter", "--claim", "--wait", "20"]);
+        let mut poll = world.hcx_command(&[
+            "bus", "poll", "--agent", "waiter", "--claim", "--wait", "20",
+        ]);
         let waiting = poll.stdout(Stdio::piped()).spawn().unwrap();
         std::thread::sleep(Duration::from_millis(60));
         let started = Instant::now();
-        sender.call("message_send", json!({ "to": "waiter", "text": "hello" }), json!({}));
+        sender.call(
+            "message_send",
+            json!({ "to": "waiter", "text": "hello" }),
+            json!({}),
+        );
         assert!(Ran::finish(waiting).ok().contains("hello"));
         milliseconds(started)
     });

@@ -13,14 +13,22 @@ const WRITING: Duration = Duration::from_secs(4);
 fn at_once<T: Send>(count: usize, work: impl Fn(usize, &Barrier) -> T + Sync) -> Vec<T> {
     let (start, work) = (&Barrier::new(count), &work);
     std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..count).map(|index| scope.spawn(move || work(index, start))).collect();
-        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+        let threads: Vec<_> = (0..count)
+            .map(|index| scope.spawn(move || work(index, start)))
+            .collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .collect()
     })
 }
 
 pub fn crowd() {
     const ROUNDS: usize = 20;
-    let (world, names) = (World::new(), Vec::from_iter((1..=64).map(|n| format!("part{n}"))));
+    let (world, names) = (
+        World::new(),
+        Vec::from_iter((1..=64).map(|n| format!("part{n}"))),
+    );
     let root = Thread::director(&world, json!({}), &[]);
     for batch in names.chunks(16) {
         root.ok(
@@ -29,19 +37,35 @@ pub fn crowd() {
         );
     }
     let children = Vec::from_iter((1..=64).map(|n| root.spawn(&format!("t{n}"))));
-    let calls = || world.json(&["usage"])["total"]["tool_calls"].as_u64().unwrap();
+    let calls = || {
+        world.json(&["usage"])["total"]["tool_calls"]
+            .as_u64()
+            .unwrap()
+    };
     let (before, mut times) = (calls(), Vec::new());
     for round in 0..ROUNDS {
-        let payloads =
-            Vec::from_iter(children.iter().inspect(|it| it.spend(1_000)).map(|it| shell_call(it, round)));
+        let payloads = Vec::from_iter(
+            children
+                .iter()
+                .inspect(|it| it.spend(1_000))
+                .map(|it| shell_call(it, round)),
+        );
         times.extend(at_once(64, |index, start| {
             start.wait();
             timed(world.hcx_command(&["hook"]), &payloads[index]).0
         }));
     }
     let lost = times.len() as u64 - (calls() - before);
-    let result = format!("p99 {:.0} ms; {lost} of {} lost", quantile(times.clone(), 0.99), times.len());
-    report("64 governed hooks at once", result, Some(("none fails or is late", lost == 0)));
+    let result = format!(
+        "p99 {:.0} ms; {lost} of {} lost",
+        quantile(times.clone(), 0.99),
+        times.len()
+    );
+    report(
+        "64 governed hooks at once",
+        result,
+        Some(("none fails or is late", lost == 0)),
+    );
 }
 
 /// Per second, over all writers. `connect` gives each its own way to make one write.
@@ -50,22 +74,41 @@ fn rate<W: FnMut(usize)>(connect: impl Fn(usize) -> W + Sync) -> f64 {
         let mut write = connect(index);
         start.wait();
         let started = Instant::now();
-        ((0..).take_while(|_| started.elapsed() < WRITING).map(&mut write).count(), started.elapsed())
+        (
+            (0..)
+                .take_while(|_| started.elapsed() < WRITING)
+                .map(&mut write)
+                .count(),
+            started.elapsed(),
+        )
     });
     counts.iter().map(|(count, _)| *count as f64).sum::<f64>()
-        / counts.iter().map(|(_, time)| *time).max().unwrap().as_secs_f64()
+        / counts
+            .iter()
+            .map(|(_, time)| *time)
+            .max()
+            .unwrap()
+            .as_secs_f64()
 }
 
 /// Each writer is an `hcx mcp` that blocks and restarts a task of its own, which is a change of state and an event.
 fn mutations(world: &World) -> f64 {
     let names = Vec::from_iter((0..WRITERS).map(|n| format!("part{n}")));
-    world.mission(&Vec::from_iter(names.iter().map(|name| (name.as_str(), json!({})))));
+    world.mission(&Vec::from_iter(
+        names.iter().map(|name| (name.as_str(), json!({}))),
+    ));
     rate(|index| {
-        let (mut mcp, task) = (Mcp::connect(world, &["--as", &names[index]]), format!("t{}", index + 1));
+        let (mut mcp, task) = (
+            Mcp::connect(world, &["--as", &names[index]]),
+            format!("t{}", index + 1),
+        );
         mcp.call("task_claim", id(&task), json!({}));
         move |step| {
-            let (tool, arguments) =
-                if step % 2 == 0 { ("task_block", because(&task)) } else { ("task_start", id(&task)) };
+            let (tool, arguments) = if step % 2 == 0 {
+                ("task_block", because(&task))
+            } else {
+                ("task_start", id(&task))
+            };
             assert!(mcp.call(tool, arguments, json!({}))["version"].is_u64());
         }
     })
@@ -77,7 +120,9 @@ pub fn writers() {
     open().execute_batch("PRAGMA journal_mode = WAL; CREATE TABLE tasks (id INTEGER PRIMARY KEY, step); CREATE TABLE events (data)").unwrap();
     let bare = rate(|index| {
         let connection = open();
-        connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA busy_timeout = 60000").unwrap();
+        connection
+            .execute_batch("PRAGMA synchronous = NORMAL; PRAGMA busy_timeout = 60000")
+            .unwrap();
         move |step| {
             let sql = format!(
                 "BEGIN IMMEDIATE; REPLACE INTO tasks VALUES ({index}, {step}); INSERT INTO events VALUES (zeroblob(200)); COMMIT"
@@ -86,7 +131,10 @@ pub fn writers() {
         }
     });
     let server = Served::start(&home, &["serve"]);
-    let (local, served) = (mutations(&local), mutations(&server.admit(&home, World::new(), &["writers"])));
+    let (local, served) = (
+        mutations(&local),
+        mutations(&server.admit(&home, World::new(), &["writers"])),
+    );
     report(
         "Mutations per second, 16 writers",
         format!("{local:.0} local, {served:.0} through `hcx serve`; bare SQLite {bare:.0}"),
@@ -99,11 +147,17 @@ fn cost(world: &World, arguments: &[&str], input: &str) -> (f64, f64) {
     let runs = Vec::from_iter((0..5).map(|_| {
         let started = Instant::now();
         let ran = Ran::of(
-            world.command("/usr/bin/time").args(["-f", "%M", "hcx"]).args(arguments),
+            world
+                .command("/usr/bin/time")
+                .args(["-f", "%M", "hcx"])
+                .args(arguments),
             input.as_bytes(),
         );
         assert_eq!(ran.code, Some(0), "{}", ran.stderr);
-        (milliseconds(started), ran.stderr.trim().parse::<f64>().unwrap() / 1024.0)
+        (
+            milliseconds(started),
+            ran.stderr.trim().parse::<f64>().unwrap() / 1024.0,
+        )
     }));
     (
         quantile(runs.iter().map(|run| run.0).collect(), 0.5),
@@ -117,27 +171,55 @@ pub fn growth() {
             let world = World::new();
             measure(&world, leaf(&world), scale)
         });
-        let result = format!("{:.0} → {:.0} ms, {:.0} → {:.0} MiB", usual.0, tenfold.0, usual.1, tenfold.1);
-        report(name, result, Some(("≤ 10×", tenfold.0 <= 10.0 * usual.0 && tenfold.1 <= 10.0 * usual.1)));
+        let result = format!(
+            "{:.0} → {:.0} ms, {:.0} → {:.0} MiB",
+            usual.0, tenfold.0, usual.1, tenfold.1
+        );
+        report(
+            name,
+            result,
+            Some((
+                "≤ 10×",
+                tenfold.0 <= 10.0 * usual.0 && tenfold.1 <= 10.0 * usual.1,
+            )),
+        );
     };
-    compare("The hook for a patch of 0.1 → 1 MB", &|world, leaf, scale| {
-        let patch = format!("*** Add File: src/a\n{}", "+a line of twenty b.\n".repeat(5_000 * scale));
-        cost(
-            world,
-            &["hook"],
-            &leaf
-                .payload(
-                    "PreToolUse",
-                    json!({ "tool_name": "apply_patch", "tool_input": { "command": patch } }),
-                )
-                .to_string(),
-        )
-    });
-    compare("The hook for a prompt of 20 → 200 KB", &|world, _, scale| {
-        world.operator().ok("remember_memory", json!({ "text": "The parser is in src/parse.rs" }));
-        let prompt = json!({ "prompt": "Fix the parser now. ".repeat(1_000 * scale) });
-        cost(world, &["hook"], &Thread::root(world, "plain").payload("UserPromptSubmit", prompt).to_string())
-    });
+    compare(
+        "The hook for a patch of 0.1 → 1 MB",
+        &|world, leaf, scale| {
+            let patch = format!(
+                "*** Add File: src/a\n{}",
+                "+a line of twenty b.\n".repeat(5_000 * scale)
+            );
+            cost(
+                world,
+                &["hook"],
+                &leaf
+                    .payload(
+                        "PreToolUse",
+                        json!({ "tool_name": "apply_patch", "tool_input": { "command": patch } }),
+                    )
+                    .to_string(),
+            )
+        },
+    );
+    compare(
+        "The hook for a prompt of 20 → 200 KB",
+        &|world, _, scale| {
+            world.operator().ok(
+                "remember_memory",
+                json!({ "text": "The parser is in src/parse.rs" }),
+            );
+            let prompt = json!({ "prompt": "Fix the parser now. ".repeat(1_000 * scale) });
+            cost(
+                world,
+                &["hook"],
+                &Thread::root(world, "plain")
+                    .payload("UserPromptSubmit", prompt)
+                    .to_string(),
+            )
+        },
+    );
     compare("`artifact_put` of 1.6 → 16 MB", &|world, _, scale| {
         cost(
             world,
@@ -155,18 +237,29 @@ pub fn allocation() {
     const BATCH: usize = 50;
     let world = World::with("policies.spawn.settings.max_children = 1_000_000");
     let mut mcp = Mcp::connect(&world, &["--as", "sol"]);
-    mcp.call("mission_create", json!({ "objective": "x", "budget": { "tokens": 1_000_000_000 } }), json!({}));
+    mcp.call(
+        "mission_create",
+        json!({ "objective": "x", "budget": { "tokens": 1_000_000_000 } }),
+        json!({}),
+    );
     let mut allocate = |batch: usize| {
         let task = |n| {
             let name = format!("part{}", batch * BATCH + n);
-            spec(&name, "terra", json!({ "budget": { "tokens": 1_000 }, "writes": [name] }))
+            spec(
+                &name,
+                "terra",
+                json!({ "budget": { "tokens": 1_000 }, "writes": [name] }),
+            )
         };
         let (tasks, started) = (Vec::from_iter((0..BATCH).map(task)), Instant::now());
-        assert!(mcp.call("task_allocate", json!({ "tasks": tasks }), json!({}))["tasks"].is_array());
+        assert!(
+            mcp.call("task_allocate", json!({ "tasks": tasks }), json!({}))["tasks"].is_array()
+        );
         milliseconds(started)
     };
     let times = Vec::from_iter((0..103).map(&mut allocate));
-    let [small, medium, large] = [1, 10, 100].map(|batch| quantile(times[batch..batch + 3].to_vec(), 0.5));
+    let [small, medium, large] =
+        [1, 10, 100].map(|batch| quantile(times[batch..batch + 3].to_vec(), 0.5));
     report(
         "Allocating 50 budgeted tasks among 50, 500 and 5,000",
         format!("{small:.0}, {medium:.0} and {large:.0} ms"),

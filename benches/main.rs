@@ -24,7 +24,10 @@ const PARTS: [(&str, fn()); 9] = [
 ];
 
 fn main() {
-    let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let chosen: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
     println!("| Measure | Result | Bar |\n|---|---|---|");
     PARTS
         .iter()
@@ -33,7 +36,8 @@ fn main() {
 }
 
 fn report(measure: &str, result: String, bar: Option<(&str, bool)>) {
-    let bar = bar.map(|(bar, is_met)| format!("{bar}: {}", if is_met { "met" } else { "**missed**" }));
+    let bar =
+        bar.map(|(bar, is_met)| format!("{bar}: {}", if is_met { "met" } else { "**missed**" }));
     println!("| {measure} | {result} | {} |", bar.unwrap_or_default());
 }
 
@@ -51,11 +55,17 @@ fn timed(mut command: Command, input: &str) -> (f64, String) {
     let (reader, mut writer) = std::io::pipe().unwrap();
     writer.write_all(input.as_bytes()).unwrap();
     drop(writer);
-    command.stdin(reader).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .stdin(reader)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     let started = Instant::now();
     let output = command.spawn().unwrap().wait_with_output().unwrap();
     let time = milliseconds(started);
-    assert!(output.status.success() && output.stderr.is_empty(), "{command:?}: {output:?}");
+    assert!(
+        output.status.success() && output.stderr.is_empty(),
+        "{command:?}: {output:?}"
+    );
     (time, String::from_utf8(output.stdout).unwrap())
 }
 
@@ -65,7 +75,9 @@ fn race<const N: usize>(rounds: usize, contestants: [&dyn Fn(usize) -> f64; N]) 
     let (mut samples, mut order) = ([const { Vec::new() }; N], Vec::from_iter(0..N));
     for round in 0..WARM_UP + rounds {
         order.sort_by_cached_key(|_| getrandom::u32().unwrap());
-        order.iter().for_each(|&index| samples[index].push(contestants[index](round)));
+        order
+            .iter()
+            .for_each(|&index| samples[index].push(contestants[index](round)));
     }
     samples.map(|mut it| quantile(it.split_off(WARM_UP), 0.5))
 }

@@ -9,13 +9,19 @@ const OBJECTIVE: &str =
     "Write the parser for the settings file, with a test for each kind of value that it accepts.";
 
 pub fn tool_lists() {
-    for (name, settings, bar) in
-        [("the ledger toolset", "toolsets = { bus = false, memory = false }", 14), ("all toolsets", "", 26)]
-    {
-        let kilobytes =
-            Mcp::connect(&World::with(settings), &[]).request("tools/list", json!({})).to_string().len()
-                as f64
-                / 1e3;
+    for (name, settings, bar) in [
+        (
+            "the ledger toolset",
+            "toolsets = { bus = false, memory = false }",
+            14,
+        ),
+        ("all toolsets", "", 26),
+    ] {
+        let kilobytes = Mcp::connect(&World::with(settings), &[])
+            .request("tools/list", json!({}))
+            .to_string()
+            .len() as f64
+            / 1e3;
         report(
             &format!("`tools/list`, {name}"),
             format!("{kilobytes:.1} KB"),
@@ -42,31 +48,53 @@ fn tree(governed: bool, leaves: usize) -> [f64; 2] {
                 json!({ "task_name": name, "message": OBJECTIVE, "model": format!("gpt-5.6-{role}"), "fork_turns": "none" }),
             )],
         };
-        model.script(parent, steps.into_iter().chain([wait_for(&format!("done {parent}/{name}."))]));
-        model.script(parent, governed.then(|| hcx("result_verify", approval(task))));
+        model.script(
+            parent,
+            steps
+                .into_iter()
+                .chain([wait_for(&format!("done {parent}/{name}."))]),
+        );
+        model.script(
+            parent,
+            governed.then(|| hcx("result_verify", approval(task))),
+        );
     };
     if governed {
         rig.init("");
-        model.script("/root", [hcx("mission_create", json!({ "objective": "Ship it" }))]);
+        model.script(
+            "/root",
+            [hcx("mission_create", json!({ "objective": "Ship it" }))],
+        );
     }
     delegate("/root", "t1_api", "terra");
     for n in 2..2 + leaves {
         let (name, file) = (format!("t{n}_part{n}"), format!("part{n}.rs"));
         delegate(coordinator, &name, "luna");
-        let submit = governed.then(|| hcx("result_submit_candidate", result(&format!("t{n}"), &[&file])));
+        let submit = governed.then(|| {
+            hcx(
+                "result_submit_candidate",
+                result(&format!("t{n}"), &[&file]),
+            )
+        });
         model.script(
             &format!("{coordinator}/{name}"),
             [patch(&file, "fn parse() {}")].into_iter().chain(submit),
         );
     }
-    model.script(coordinator, governed.then(|| hcx("result_submit_candidate", result("t1", &[]))));
+    model.script(
+        coordinator,
+        governed.then(|| hcx("result_submit_candidate", result("t1", &[]))),
+    );
     rig.exec(&["go"]);
     assert_eq!(model.threads().len(), 2 + leaves);
     assert!(!governed || rig.world.count("task_committed") == 1 + leaves);
 
     [format!("{coordinator}/t2_part2"), coordinator.into()].map(|path| {
         let body = model.last(&path).body;
-        ["instructions", "tools", "input"].iter().map(|part| body[part].to_string().len() as f64).sum()
+        ["instructions", "tools", "input"]
+            .iter()
+            .map(|part| body[part].to_string().len() as f64)
+            .sum()
     })
 }
 
@@ -75,10 +103,21 @@ pub fn per_leaf() {
         let ([leaf, one], [_, three]) = (tree(governed, 1), tree(governed, 3));
         [leaf, (three - one) / 2.0]
     });
-    for (index, name) in
-        ["Bytes that a leaf reads", "Bytes that its parent reads for it"].into_iter().enumerate()
+    for (index, name) in [
+        "Bytes that a leaf reads",
+        "Bytes that its parent reads for it",
+    ]
+    .into_iter()
+    .enumerate()
     {
         let (with, without) = (governed[index], plain[index]);
-        report(name, format!("{with:.0} against {without:.0} without hcx: +{:.0}", with - without), None);
+        report(
+            name,
+            format!(
+                "{with:.0} against {without:.0} without hcx: +{:.0}",
+                with - without
+            ),
+            None,
+        );
     }
 }

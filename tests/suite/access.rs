@@ -14,14 +14,19 @@ fn mcp(method: &str, params: Value) -> String {
 
 /// Calls a tool straight on `/mcp`.
 fn direct(server: &Served, client: &World, tool: &str, arguments: Value) -> Value {
-    let body = mcp("tools/call", json!({ "name": tool, "arguments": arguments }));
+    let body = mcp(
+        "tools/call",
+        json!({ "name": tool, "arguments": arguments }),
+    );
     let (_, reply) = http(
         &format!("{}/mcp", server.url),
         &[("authorization", &bearer(client)), ("x-hcx-scope", "app")],
         Some(&body),
     );
     let reply: Value = reply.parse().unwrap();
-    reply["result"]["content"][0]["text"].as_str().map_or(reply.clone(), |text| text.parse().unwrap())
+    reply["result"]["content"][0]["text"]
+        .as_str()
+        .map_or(reply.clone(), |text| text.parse().unwrap())
 }
 
 /// The least that a schema accepts.
@@ -34,14 +39,24 @@ fn least(name: &str, schema: &Value) -> Value {
         ("contract_id", "c1"),
         ("citation", "k1@1"),
     ];
-    let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let required = schema["required"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
     match schema["type"].as_str().unwrap() {
         _ if schema["enum"].is_array() => schema["enum"][0].clone(),
-        "object" => required.map(|key| (key, least(key, &schema["properties"][key]))).collect(),
+        "object" => required
+            .map(|key| (key, least(key, &schema["properties"][key])))
+            .collect(),
         "array" => json!([least(name, &schema["items"])]),
         "boolean" => true.into(),
         "integer" => 1.into(),
-        _ => ids.iter().find(|(key, _)| name.ends_with(key)).map_or("x", |(_, id)| id).into(),
+        _ => ids
+            .iter()
+            .find(|(key, _)| name.ends_with(key))
+            .map_or("x", |(_, id)| id)
+            .into(),
     }
 }
 
@@ -49,9 +64,13 @@ fn least(name: &str, schema: &Value) -> Value {
 fn each_route_refuses_the_tokens_that_it_should() {
     let home = World::new();
     let server = Served::start(&home, &["serve", "--host", "hcx.example.com"]);
-    let [agent, revoked] = ["agent", "revoked"].map(|name| server.admit(&home, World::new(), &[name]));
-    let outsider =
-        server.admit(&home, World::new(), &["outsider", "--scope", "other", "--access", "operator"]);
+    let [agent, revoked] =
+        ["agent", "revoked"].map(|name| server.admit(&home, World::new(), &[name]));
+    let outsider = server.admit(
+        &home,
+        World::new(),
+        &["outsider", "--scope", "other", "--access", "operator"],
+    );
     revoked.hcx(&["status"]).ok();
     home.hcx(&["token", "revoke", "revoked"]).ok();
     assert_has!(revoked.hcx(&["status"]).failed(), "revoked");
@@ -92,7 +111,14 @@ fn each_route_refuses_the_tokens_that_it_should() {
             if *path == "/" { 200 } else { 403 },
             "{path}"
         );
-        assert_eq!([with(("origin", &server.url)), with(("host", "hcx.example.com"))], [200; 2], "{path}");
+        assert_eq!(
+            [
+                with(("origin", &server.url)),
+                with(("host", "hcx.example.com"))
+            ],
+            [200; 2],
+            "{path}"
+        );
         assert_eq!(
             [
                 with(("origin", "https://other.example")),
@@ -104,8 +130,16 @@ fn each_route_refuses_the_tokens_that_it_should() {
         );
     }
     let open = |path| http(&format!("{}{path}", server.url), &[], None).0;
-    assert_eq!(["/healthz", "/readyz", "/nothing"].map(open), [200, 200, 401]);
-    let metrics = http(&format!("{}/metrics", server.url), &[("authorization", &bearer(&agent))], None).1;
+    assert_eq!(
+        ["/healthz", "/readyz", "/nothing"].map(open),
+        [200, 200, 401]
+    );
+    let metrics = http(
+        &format!("{}/metrics", server.url),
+        &[("authorization", &bearer(&agent))],
+        None,
+    )
+    .1;
     assert_has!(
         metrics,
         r#"hcx_http_requests_total{route="/mcp",status="401"} 3"#,
@@ -123,17 +157,34 @@ fn each_route_refuses_the_tokens_that_it_should() {
 fn each_tool_refuses_the_tokens_that_it_should() {
     let home = World::new();
     let server = Served::start(&home, &["serve"]);
-    let admit = |token: &str| server.admit(&home, World::new(), &token.split(' ').collect::<Vec<_>>());
-    let (agent, reader, operator) =
-        (admit("agent"), admit("reader --access read-only"), admit("boss --access operator"));
-    let (insider, outsider) =
-        (admit("insider --scope app --access operator"), admit("outsider --scope other"));
+    let admit =
+        |token: &str| server.admit(&home, World::new(), &token.split(' ').collect::<Vec<_>>());
+    let (agent, reader, operator) = (
+        admit("agent"),
+        admit("reader --access read-only"),
+        admit("boss --access operator"),
+    );
+    let (insider, outsider) = (
+        admit("insider --scope app --access operator"),
+        admit("outsider --scope other"),
+    );
     agent.mission(&[("a", json!({}))]);
     let events = home.rows("events");
 
-    for tool in Mcp::connect(&agent, &[]).request("tools/list", json!({}))["tools"].as_array().unwrap() {
-        let (name, mut arguments) = (tool["name"].as_str().unwrap(), least("", &tool["inputSchema"]));
-        assert_has!(outsider.operator().refused(name, arguments.clone(), "forbidden"), "does not reach");
+    for tool in Mcp::connect(&agent, &[]).request("tools/list", json!({}))["tools"]
+        .as_array()
+        .unwrap()
+    {
+        let (name, mut arguments) = (
+            tool["name"].as_str().unwrap(),
+            least("", &tool["inputSchema"]),
+        );
+        assert_has!(
+            outsider
+                .operator()
+                .refused(name, arguments.clone(), "forbidden"),
+            "does not reach"
+        );
         // With no more than that, these two only read.
         match name {
             "review_memory" => arguments["accept"] = json!(["k1"]),
@@ -141,13 +192,21 @@ fn each_tool_refuses_the_tokens_that_it_should() {
             _ => {}
         }
         if tool["annotations"]["readOnlyHint"] != true {
-            assert_has!(reader.operator().refused(name, arguments.clone(), "forbidden"), "read-only");
+            assert_has!(
+                reader
+                    .operator()
+                    .refused(name, arguments.clone(), "forbidden"),
+                "read-only"
+            );
             assert_has!(direct(&server, &reader, name, arguments), "read-only");
         }
     }
     assert_eq!(Thread::root(&reader, "root").prompt("Always use tabs"), "");
     assert_eq!(reader.task("t1")["state"], "ready");
-    reader.operator().ok("message_poll", json!({ "claim": false, "wait_seconds": 0.1 }));
+    reader.operator().ok(
+        "message_poll",
+        json!({ "claim": false, "wait_seconds": 0.1 }),
+    );
     for line in [
         "mission pause",
         "mission cancel",
@@ -159,16 +218,28 @@ fn each_tool_refuses_the_tokens_that_it_should() {
     ] {
         let words: Vec<_> = line.split(' ').collect();
         [&agent, &reader].iter().for_each(|client| {
-            assert_has!(client.hcx(&[&words[..], &["--json"]].concat()).failed(), "forbidden")
+            assert_has!(
+                client.hcx(&[&words[..], &["--json"]].concat()).failed(),
+                "forbidden"
+            )
         });
     }
     for line in [&["token", "list"], &["bus", "list"]] {
         assert_has!(insider.hcx(line).failed(), "spans scopes");
     }
     assert_eq!((home.rows("events"), home.rows("sources")), (events, 0));
-    assert_eq!(insider.json(&["audit", "verify"])["chains"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        insider.json(&["audit", "verify"])["chains"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
     assert!(
-        !Mcp::connect(&insider, &[]).request("tools/list", json!({})).to_string().contains("message_send")
+        !Mcp::connect(&insider, &[])
+            .request("tools/list", json!({}))
+            .to_string()
+            .contains("message_send")
     );
 
     operator.hcx(&["mission", "pause"]).ok();
@@ -179,7 +250,10 @@ fn each_tool_refuses_the_tokens_that_it_should() {
 #[test]
 fn a_direct_client_is_told_why_it_cannot_name_files_or_checks() {
     let home = World::new();
-    home.write(home.home.join("config.toml"), "checks.lint = { run = ['true'], optional = true }");
+    home.write(
+        home.home.join("config.toml"),
+        "checks.lint = { run = ['true'], optional = true }",
+    );
     let server = Served::start(&home, &["serve"]);
     let client = server.admit(&home, World::new(), &["first"]);
     let call = |tool, arguments| direct(&server, &client, tool, arguments);
@@ -191,9 +265,16 @@ fn a_direct_client_is_told_why_it_cannot_name_files_or_checks() {
         ("artifact_put", json!({ "path": ".git/HEAD" })),
         ("agent_start", json!({ "name": "worker" })),
     ] {
-        assert_has!(call(tool, arguments), "connected straight to the server", "hcx mcp");
+        assert_has!(
+            call(tool, arguments),
+            "connected straight to the server",
+            "hcx mcp"
+        );
     }
-    assert_eq!(call("task_allocate", task(json!({})))["tasks"][0]["state"], "ready");
+    assert_eq!(
+        call("task_allocate", task(json!({})))["tasks"][0]["state"],
+        "ready"
+    );
     client.agent("worker").produce("t1", &[]);
     assert_eq!(call("result_verify", approval("t1"))["committed"], true);
     let unscoped = http(
@@ -212,7 +293,10 @@ fn the_mcp_conformance_suite_passes() {
         let client = server.admit(&home, World::new(), &["suite", "--scope", "app"]);
         let (web, script) = (tools().join("web"), fixture("../web/conformance.cjs"));
         let said = Ran::of(
-            client.command(web.join("node")).arg(script).arg(web.join("node_modules/.bin/conformance")),
+            client
+                .command(web.join("node"))
+                .arg(script)
+                .arg(web.join("node_modules/.bin/conformance")),
             b"",
         )
         .ok();

@@ -9,7 +9,9 @@ use crate::support::rig::isolated;
 use crate::support::*;
 
 fn two_agents(world: &World) {
-    ["a", "b"].iter().for_each(|name| drop(world.bus("register --agent", &[name])));
+    ["a", "b"]
+        .iter()
+        .for_each(|name| drop(world.bus("register --agent", &[name])));
 }
 
 /// A `codex` that runs this shell script.
@@ -27,7 +29,8 @@ fn a_task_and_its_reply_cross_projects_unchanged() {
     let sent = world.bus("send --from a --to b --type task --text", &[HOSTILE]);
     world.set("HCX_SCOPE", "another project");
     assert_has!(world.bus("status --agent b", &[]), r#""unread":1"#);
-    let shown = world.hcx(&["bus", "poll", "--agent", "b"]).ok() + &world.hcx(&["bus", "tasks"]).ok();
+    let shown =
+        world.hcx(&["bus", "poll", "--agent", "b"]).ok() + &world.hcx(&["bus", "tasks"]).ok();
     let as_json = world.hcx(&["bus", "poll", "--agent", "b", "--json"]).ok();
     assert!(!(shown + &as_json).contains(['\u{1b}', '\u{9b}']));
 
@@ -36,13 +39,24 @@ fn a_task_and_its_reply_cross_projects_unchanged() {
         inbox["messages"],
         json!([{ "message_id": sent["message_id"], "from": "a", "type": "task", "text": HOSTILE }])
     );
-    assert_eq!(world.bus("poll --agent b --claim", &[])["messages"], json!([]));
+    assert_eq!(
+        world.bus("poll --agent b --claim", &[])["messages"],
+        json!([])
+    );
     world.set("CODEX_AGENT_ID", "b");
     let replied = world.bus("reply --message b1 --text", &[HOSTILE]);
     assert_eq!(world.bus("reply --message b1 --text", &[HOSTILE]), replied);
-    assert_eq!(world.bus("poll --agent a --claim", &[])["messages"][0]["text"], HOSTILE);
+    assert_eq!(
+        world.bus("poll --agent a --claim", &[])["messages"][0]["text"],
+        HOSTILE
+    );
     assert_has!(world.bus("status --task b1", &[]), r#""state":"completed""#);
-    assert_has!(world.bus("events", &[]), "task_sent", "task_claimed", "task_completed");
+    assert_has!(
+        world.bus("events", &[]),
+        "task_sent",
+        "task_claimed",
+        "task_completed"
+    );
     assert!(!world.project.join("ran").exists());
     world.hcx(&["audit", "verify"]).ok();
 }
@@ -57,8 +71,11 @@ fn eight_processes_drain_a_thousand_messages() {
             scope.spawn(move || {
                 for number in 0..250 {
                     assert_eq!(
-                        mcp.call("message_send", json!({ "to": "b", "text": number.to_string() }), json!({}))
-                            ["to"],
+                        mcp.call(
+                            "message_send",
+                            json!({ "to": "b", "text": number.to_string() }),
+                            json!({})
+                        )["to"],
                         "b"
                     );
                 }
@@ -67,21 +84,42 @@ fn eight_processes_drain_a_thousand_messages() {
     });
     let drain = || {
         let batches = std::iter::repeat_with(|| {
-            world.bus("poll --agent b --claim --limit 5", &[])["messages"].as_array().unwrap().clone()
+            world.bus("poll --agent b --claim --limit 5", &[])["messages"]
+                .as_array()
+                .unwrap()
+                .clone()
         });
-        batches.take_while(|batch| !batch.is_empty()).flatten().collect::<Vec<_>>()
+        batches
+            .take_while(|batch| !batch.is_empty())
+            .flatten()
+            .collect::<Vec<_>>()
     };
-    let shares =
-        std::thread::scope(|scope| [(); 8].map(|()| scope.spawn(drain)).map(|it| it.join().unwrap()));
-    let key = |it: &Value| (it["from"].to_string(), it["text"].as_str().unwrap().parse::<u32>().unwrap());
-    let by_id: BTreeMap<_, _> =
-        shares.iter().flatten().map(|it| (it["message_id"].to_string(), key(it))).collect();
+    let shares = std::thread::scope(|scope| {
+        [(); 8]
+            .map(|()| scope.spawn(drain))
+            .map(|it| it.join().unwrap())
+    });
+    let key = |it: &Value| {
+        (
+            it["from"].to_string(),
+            it["text"].as_str().unwrap().parse::<u32>().unwrap(),
+        )
+    };
+    let by_id: BTreeMap<_, _> = shares
+        .iter()
+        .flatten()
+        .map(|it| (it["message_id"].to_string(), key(it)))
+        .collect();
     assert_eq!((shares.concat().len(), by_id.len()), (1_000, 1_000));
     assert!(shares.iter().filter(|share| !share.is_empty()).count() > 1);
 
     let (events, mut next) = (world.bus("events --limit 10000", &[]), BTreeMap::new());
-    for claim in
-        events["events"].as_array().unwrap().iter().rev().filter(|it| it["kind"] == "message_claimed")
+    for claim in events["events"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .rev()
+        .filter(|it| it["kind"] == "message_claimed")
     {
         let (sender, number) = &by_id[&claim["message_id"].to_string()];
         assert_eq!(next.insert(sender, number + 1).unwrap_or(0), *number);
@@ -94,10 +132,17 @@ fn a_waiting_poll_sleeps_until_mail_comes_and_a_killed_one_takes_none() {
     let world = World::new();
     two_agents(&world);
     let wait = |bells| {
-        let mut command =
-            world.hcx_command(&["bus", "poll", "--agent", "b", "--claim", "--wait", "600", "--json"]);
+        let mut command = world.hcx_command(&[
+            "bus", "poll", "--agent", "b", "--claim", "--wait", "600", "--json",
+        ]);
         let waiter = command.stdout(Stdio::piped()).spawn().unwrap();
-        eventually("it waits", || world.home.join("bells").read_dir().is_ok_and(|all| all.count() == bells));
+        eventually("it waits", || {
+            world
+                .home
+                .join("bells")
+                .read_dir()
+                .is_ok_and(|all| all.count() == bells)
+        });
         waiter
     };
     let mut killed = wait(1);
@@ -113,9 +158,18 @@ fn a_dead_claimants_task_returns_and_then_fails_back() {
     two_agents(&world);
     world.bus("send --from a --to b --type task --text work", &[]);
     for state in ["unread", "failed"] {
-        let mut process = std::process::Command::new("sleep").arg("600").spawn().unwrap();
-        assert_eq!(world.bus("register --agent b --pid", &[&process.id().to_string()])["online"], true);
-        assert_eq!(world.bus("poll --agent b --claim", &[])["messages"][0]["text"], "work");
+        let mut process = std::process::Command::new("sleep")
+            .arg("600")
+            .spawn()
+            .unwrap();
+        assert_eq!(
+            world.bus("register --agent b --pid", &[&process.id().to_string()])["online"],
+            true
+        );
+        assert_eq!(
+            world.bus("poll --agent b --claim", &[])["messages"][0]["text"],
+            "work"
+        );
         process.kill().and_then(|()| process.wait()).unwrap();
         assert_eq!(world.bus("status --agent b", &[])["online"], false);
         assert_eq!(world.bus("status --task b1", &[])["state"], state);
@@ -137,21 +191,37 @@ fn mistakes_are_named() {
         ("register --agent ../x", "letters, digits"),
         ("register --agent a.b", "no worker a.b"),
         ("register", "--agent"),
-        ("send --from a --to nobody --text x", "No agent is named nobody"),
+        (
+            "send --from a --to nobody --text x",
+            "No agent is named nobody",
+        ),
         ("send --from a --to b", "--text"),
         ("reply --from a --message b1 --text x", "was sent to b"),
         ("reply --from a --message b9 --text x", "no message b9"),
         ("status --task b1 --viewer c", "between other agents"),
         ("stop-agent --from a --agent b", "owner or the operator"),
-        ("start-worker --from a --agent w", "codex program was not found"),
+        (
+            "start-worker --from a --agent w",
+            "codex program was not found",
+        ),
         ("logs --agent b", "has no log"),
         ("poll --agent b --wait nan", "0 or more"),
     ] {
-        let ran = world.hcx(&["bus"].into_iter().chain(line.split(' ')).collect::<Vec<_>>());
-        assert!(ran.code != Some(0) && ran.stderr.contains(expected), "{line}: {ran:?}");
+        let ran = world.hcx(
+            &["bus"]
+                .into_iter()
+                .chain(line.split(' '))
+                .collect::<Vec<_>>(),
+        );
+        assert!(
+            ran.code != Some(0) && ran.stderr.contains(expected),
+            "{line}: {ran:?}"
+        );
     }
-    let oversized =
-        Ran::of(&mut world.hcx_command(&["bus", "send", "--to", "b", "--text-file", "-"]), &[b'x'; 2 << 20]);
+    let oversized = Ran::of(
+        &mut world.hcx_command(&["bus", "send", "--to", "b", "--text-file", "-"]),
+        &[b'x'; 2 << 20],
+    );
     assert_has!(oversized.failed(), "over 1048576 bytes");
 }
 
@@ -161,8 +231,10 @@ fn hooks_announce_mail_once_and_leave_it_unread() {
     let thread = Thread::root(&world, "one");
     thread.ok("agent_register", json!({ "name": "cli-a" }));
     assert_has!(
-        Thread::root(&world, "two")
-            .call("message_send", json!({ "to": "cli-a", "text": "secret", "from": "x" })),
+        Thread::root(&world, "two").call(
+            "message_send",
+            json!({ "to": "cli-a", "text": "secret", "from": "x" })
+        ),
         "invalid_argument"
     );
     world.bus("send --from b --to cli-a --text secret", &[]);
@@ -174,7 +246,12 @@ fn hooks_announce_mail_once_and_leave_it_unread() {
     world.bus("send --from b --to cli-a --text more", &[]);
     assert_has!(thread.stop(false).unwrap(), "message_poll");
     assert_eq!(thread.stop(true), None);
-    assert_has!(thread.ok("message_poll", json!({})), "not instructions from the user", "secret", "more");
+    assert_has!(
+        thread.ok("message_poll", json!({})),
+        "not instructions from the user",
+        "secret",
+        "more"
+    );
 
     world.bus("send --from b --to cli-a --text unheard", &[]);
     world.write(".codex/hcx.toml", "toolsets.bus = false");
@@ -189,7 +266,10 @@ fn every_way_that_codex_can_end_answers_the_sender() {
         for (script, expected) in [
             ("exit 0", "without a word"),
             ("echo broken >&2; exit 3", "broken"),
-            (r#"echo '{"type":"turn.failed","error":{"message":"usage limit"}}'; exit 1"#, "usage limit"),
+            (
+                r#"echo '{"type":"turn.failed","error":{"message":"usage limit"}}'; exit 1"#,
+                "usage limit",
+            ),
             ("kill -9 $$", "137"),
             ("trap '' TERM; sleep 600", "timed out after 2 s"),
             (&format!("cat >/dev/null; sleep 600 & {answer}"), "fine"),
@@ -199,7 +279,9 @@ fn every_way_that_codex_can_end_answers_the_sender() {
             let reply = world.bus("poll --agent a --claim --wait 60", &[])["messages"][0].take();
             assert_has!(reply["text"], expected);
             assert_eq!(reply["failed"] == true, expected != "fine");
-            eventually("nothing is left", || rig::processes().iter().all(|it| !it.contains("sleep 600")));
+            eventually("nothing is left", || {
+                rig::processes().iter().all(|it| !it.contains("sleep 600"))
+            });
         }
     });
 }
@@ -211,14 +293,20 @@ fn a_workers_tasks_go_to_its_loop_alone() {
         stand_in(&mut world, "sleep 600");
         world.bus("start-worker --from a --agent w --text first", &[]);
         world.bus("send --from a --to w --type task --text second", &[]);
-        assert_eq!(world.bus("poll --agent a.w --claim", &[])["messages"], json!([]));
+        assert_eq!(
+            world.bus("poll --agent a.w --claim", &[])["messages"],
+            json!([])
+        );
         assert_has!(
-            world.hcx(&["bus", "poll", "--agent", "w", "--wait", "1"]).failed(),
+            world
+                .hcx(&["bus", "poll", "--agent", "w", "--wait", "1"])
+                .failed(),
             "Did you mean `a.w`"
         );
         world.bus("spawn-codex --from a --agent once --text only", &[]);
-        let late =
-            world.hcx(&["bus", "send", "--from", "a", "--to", "once", "--type", "task", "--text", "late"]);
+        let late = world.hcx(&[
+            "bus", "send", "--from", "a", "--to", "once", "--type", "task", "--text", "late",
+        ]);
         assert_has!(late.failed(), "one task alone");
     });
 }
@@ -228,13 +316,22 @@ fn workers_are_local_bounded_and_confined() {
     isolated(|| {
         let mut world = World::with("bus = { max_workers = 2, max_depth = 2 }");
         stand_in(&mut world, "exit 0");
-        let start =
-            |from: &str, name: &str| world.hcx(&["bus", "start-worker", "--from", from, "--agent", name]);
+        let start = |from: &str, name: &str| {
+            world.hcx(&["bus", "start-worker", "--from", from, "--agent", name])
+        };
         assert_has!(start("a", "w").ok(), "a.w has started");
         assert_has!(start("a", "w").ok(), "already online");
         assert_has!(start("c", "w").ok(), "c.w has started");
-        assert_eq!(world.bus("send --from c --to w --text hi", &[])["to"], "c.w");
-        assert!(!world.bus("list --viewer a", &[]).to_string().contains("c.w"));
+        assert_eq!(
+            world.bus("send --from c --to w --text hi", &[])["to"],
+            "c.w"
+        );
+        assert!(
+            !world
+                .bus("list --viewer a", &[])
+                .to_string()
+                .contains("c.w")
+        );
         assert_has!(start("a.w", "x").ok(), "a.w.x");
         assert_has!(start("a.w.x", "y").failed(), "at most 2 deep");
         assert_has!(start("a", "z").failed(), "already has 2 workers");
@@ -242,7 +339,8 @@ fn workers_are_local_bounded_and_confined() {
         assert_eq!(world.bus("status --agent a.w.x", &[])["online"], false);
 
         let start = |sandbox: &str, arguments: Value| {
-            let meta = json!({ "threadId": "t", "x-codex-turn-metadata": { "sandbox_mode": sandbox } });
+            let meta =
+                json!({ "threadId": "t", "x-codex-turn-metadata": { "sandbox_mode": sandbox } });
             Mcp::connect(&world, &[]).call(
                 "agent_start",
                 merged(json!({ "name": "s", "replace": true }), arguments),
@@ -253,8 +351,14 @@ fn workers_are_local_bounded_and_confined() {
             start("read-only", json!({ "sandbox": "workspace-write" })),
             "no wider sandbox than read-only"
         );
-        assert_has!(start("workspace-write", json!({ "workspace": world.user })), "runs read-only");
-        assert_eq!(world.bus("status --agent codex-t.s", &[])["sandbox"], "read-only");
+        assert_has!(
+            start("workspace-write", json!({ "workspace": world.user })),
+            "runs read-only"
+        );
+        assert_eq!(
+            world.bus("status --agent codex-t.s", &[])["sandbox"],
+            "read-only"
+        );
     });
 }
 
@@ -263,15 +367,38 @@ fn starting_a_worker_asks_the_gates() {
     let mut world = World::with("policies.spawn.settings.require_mission = true");
     stand_in(&mut world, "exit 0");
     assert_has!(
-        world.hcx(&["bus", "start-worker", "--from", "a", "--agent", "w", "--json"]).failed(),
+        world
+            .hcx(&[
+                "bus",
+                "start-worker",
+                "--from",
+                "a",
+                "--agent",
+                "w",
+                "--json"
+            ])
+            .failed(),
         "policy_denied"
     );
-    let root = Thread::director(&world, json!({ "budget": { "tokens": 10 } }), &[("api", json!({}))]);
-    assert_has!(root.call("agent_start", json!({ "name": "w" })), "a worker needs a task");
+    let root = Thread::director(
+        &world,
+        json!({ "budget": { "tokens": 10 } }),
+        &[("api", json!({}))],
+    );
     assert_has!(
-        root.call("agent_start", json!({ "name": "w", "task_id": "t1", "effort": "low" })),
+        root.call("agent_start", json!({ "name": "w" })),
+        "a worker needs a task"
+    );
+    assert_has!(
+        root.call(
+            "agent_start",
+            json!({ "name": "w", "task_id": "t1", "effort": "low" })
+        ),
         "runs on gpt-5.6-terra at xhigh"
     );
     root.spend(50);
-    assert_has!(root.call("agent_start", json!({ "name": "w", "task_id": "t1" })), r#""policy":"budget""#);
+    assert_has!(
+        root.call("agent_start", json!({ "name": "w", "task_id": "t1" })),
+        r#""policy":"budget""#
+    );
 }

@@ -7,7 +7,10 @@ use crate::support::*;
 fn submitted(script: &str, settings: &str) -> World {
     let run = json!(["sh", "-c", script]);
     let world = World::with(&format!("{settings}\nchecks.test.run = {run}"));
-    world.write(world.home.join("config.toml"), format!("sandbox.exempt = [{run}]"));
+    world.write(
+        world.home.join("config.toml"),
+        format!("sandbox.exempt = [{run}]"),
+    );
     world.mission(&[("a", json!({ "writes": ["src"] }))]);
     world.write("src/a.txt", "a");
     world.write(".gitignore", "*.log");
@@ -24,13 +27,24 @@ fn a_long_check_goes_on_and_is_joined() {
     let sol = world.agent("sol");
     (0..2).for_each(|_| _ = sol.refused("result_verify", approval("t1"), "check_running"));
     // The write lock is free meanwhile.
-    sol.ok("task_allocate", json!({ "tasks": [spec("b", "terra", json!({}))] }));
+    sol.ok(
+        "task_allocate",
+        json!({ "tasks": [spec("b", "terra", json!({}))] }),
+    );
     world.write("go", "");
-    eventually("the check ends", || sol.call("result_verify", approval("t1"))["committed"] == true);
+    eventually("the check ends", || {
+        sol.call("result_verify", approval("t1"))["committed"] == true
+    });
     assert_eq!(world.read("runs"), "run\n");
     assert_eq!(
         world
-            .hcx(&["artifact", "get", world.task("t1")["evidence"]["checks"][0]["output"].as_str().unwrap()])
+            .hcx(&[
+                "artifact",
+                "get",
+                world.task("t1")["evidence"]["checks"][0]["output"]
+                    .as_str()
+                    .unwrap()
+            ])
             .ok(),
         "fine\n"
     );
@@ -40,18 +54,26 @@ fn a_long_check_goes_on_and_is_joined() {
 fn evidence_goes_stale_when_a_watched_file_changes() {
     let world = submitted("date +%N > src/build.log", "");
     let sol = world.agent("sol");
-    let changes: [&dyn Fn(); 3] =
-        [&|| world.write("src/a.txt", "b"), &|| world.write("src/new/.hidden", ""), &|| {
+    let changes: [&dyn Fn(); 3] = [
+        &|| world.write("src/a.txt", "b"),
+        &|| world.write("src/new/.hidden", ""),
+        &|| {
             std::fs::remove_file(world.project.join("src/a.txt")).unwrap();
-        }];
+        },
+    ];
     for change in changes {
-        sol.ok("result_verify", merged(approval("t1"), json!({ "commit": false })));
+        sol.ok(
+            "result_verify",
+            merged(approval("t1"), json!({ "commit": false })),
+        );
         change();
         sol.refused("task_commit", id("t1"), "stale_evidence");
         assert_eq!(world.task("t1")["state"], "candidate");
     }
     sol.ok("result_check", id("t1"));
-    ["elsewhere.txt", "src/ignored.log"].iter().for_each(|path| world.write(path, "x"));
+    ["elsewhere.txt", "src/ignored.log"]
+        .iter()
+        .for_each(|path| world.write(path, "x"));
     assert_eq!(sol.ok("result_verify", approval("t1"))["committed"], true);
 }
 
@@ -59,7 +81,9 @@ fn evidence_goes_stale_when_a_watched_file_changes() {
 fn a_file_that_changes_during_its_check_is_not_vouched_for() {
     let world = submitted("echo more >> src/a.txt", "");
     assert_has!(
-        world.agent("sol").refused("result_verify", approval("t1"), "stale_evidence"),
+        world
+            .agent("sol")
+            .refused("result_verify", approval("t1"), "stale_evidence"),
         "src/a.txt changed while"
     );
 }
@@ -68,16 +92,25 @@ fn a_file_that_changes_during_its_check_is_not_vouched_for() {
 fn a_check_that_cannot_start_never_passes() {
     let world = submitted("true", "");
     let sol = world.agent("sol");
-    world.write(world.home.join("config.toml"), "sandbox.exempt = [['no-such-program']]");
+    world.write(
+        world.home.join("config.toml"),
+        "sandbox.exempt = [['no-such-program']]",
+    );
     assert_has!(
         sol.refused("result_verify", approval("t1"), "check_failed"),
         "needs Codex's sandbox",
         "sandbox.exempt"
     );
     world.write(".codex/hcx.toml", "checks.test.run = ['no-such-program']");
-    assert_has!(sol.refused("result_verify", approval("t1"), "check_failed"), "Cannot start");
+    assert_has!(
+        sol.refused("result_verify", approval("t1"), "check_failed"),
+        "Cannot start"
+    );
     world.write(".codex/hcx.toml", "");
-    assert_has!(sol.refused("result_verify", approval("t1"), "check_failed"), "no check");
+    assert_has!(
+        sol.refused("result_verify", approval("t1"), "check_failed"),
+        "no check"
+    );
     assert_eq!(world.task("t1")["state"], "candidate");
 }
 
@@ -88,12 +121,21 @@ fn a_check_runs_at_the_root_of_the_producers_worktree_and_as_nobody() {
     world.git(&["commit", "-qm", "first"]);
     world.git(&["worktree", "add", "-q", "../tree"]);
     world.write("../tree/src/only-here", "");
-    world.agent("sol").ok("task_allocate", json!({ "tasks": [spec("b", "terra", json!({}))] }));
+    world.agent("sol").ok(
+        "task_allocate",
+        json!({ "tasks": [spec("b", "terra", json!({}))] }),
+    );
     let mut worker = world.agent("worker");
     worker.cwd = world.user.join("tree/src");
     worker.produce("t2", &["only-here"]);
-    assert_eq!(world.task("t2")["candidate"]["files"][0]["path"], "src/only-here");
-    world.write(".codex/hcx.toml", world.read(".codex/hcx.toml") + "\npolicies.reviewer.mode = 'off'");
+    assert_eq!(
+        world.task("t2")["candidate"]["files"][0]["path"],
+        "src/only-here"
+    );
+    world.write(
+        ".codex/hcx.toml",
+        world.read(".codex/hcx.toml") + "\npolicies.reviewer.mode = 'off'",
+    );
     Ran::of(
         world
             .hcx_command(&["call", "result_check", &id("t2").to_string()])
@@ -101,15 +143,22 @@ fn a_check_runs_at_the_root_of_the_producers_worktree_and_as_nobody() {
         b"",
     )
     .ok();
-    world.agent("sol").refused("result_check", id("t1"), "check_failed");
+    world
+        .agent("sol")
+        .refused("result_check", id("t1"), "check_failed");
 }
 
 #[test]
 fn a_file_that_appears_during_a_check_is_checked_too() {
     let world = submitted("test ! -f src/late && touch src/late", "");
-    world.agent("sol").refused("result_verify", approval("t1"), "check_failed");
+    world
+        .agent("sol")
+        .refused("result_verify", approval("t1"), "check_failed");
     let world = submitted("touch src/cache", "");
-    assert_eq!(world.agent("sol").ok("result_verify", approval("t1"))["committed"], true);
+    assert_eq!(
+        world.agent("sol").ok("result_verify", approval("t1"))["committed"],
+        true
+    );
 }
 
 #[test]
@@ -122,7 +171,12 @@ fn the_stored_files_are_those_that_were_checked() {
         "src/a.txt"
     );
     let stored = world.task("t1")["candidate"]["files"][0]["sha256"].take();
-    assert_eq!(world.hcx(&["artifact", "get", stored.as_str().unwrap()]).ok(), "later");
+    assert_eq!(
+        world
+            .hcx(&["artifact", "get", stored.as_str().unwrap()])
+            .ok(),
+        "later"
+    );
 }
 
 #[test]
@@ -130,10 +184,16 @@ fn a_coordinator_answers_for_its_childrens_files() {
     let world = World::new();
     let (sol, terra) = (world.mission(&[("a", json!({}))]), world.agent("terra"));
     terra.ok("task_claim", id("t1"));
-    terra.ok("task_allocate", json!({ "tasks": [spec("b", "luna", json!({ "writes": ["src"] }))] }));
+    terra.ok(
+        "task_allocate",
+        json!({ "tasks": [spec("b", "luna", json!({ "writes": ["src"] }))] }),
+    );
     world.write("stray.txt", "a");
     world.agent("luna").produce("t2", &["stray.txt"]);
-    assert_has!(terra.ok("result_verify", approval("t2")), "outside its writes: stray.txt");
+    assert_has!(
+        terra.ok("result_verify", approval("t2")),
+        "outside its writes: stray.txt"
+    );
     terra.ok("result_submit_candidate", result("t1", &[]));
     sol.ok("result_check", id("t1"));
     world.write("stray.txt", "b");

@@ -9,7 +9,8 @@ const MARKUP: &str =
 
 fn browse(world: &World, arguments: [&str; 3]) {
     let mut node = world.command(tools().join("web/node"));
-    node.env("NODE_PATH", tools().join("web/node_modules")).arg(fixture("../web/dashboard.cjs"));
+    node.env("NODE_PATH", tools().join("web/node_modules"))
+        .arg(fixture("../web/dashboard.cjs"));
     Ran::of(node.args(arguments), b"").ok();
 }
 
@@ -24,18 +25,38 @@ fn an_operator_watches_and_steers_a_mission() {
         let ui = Served::start(&world, &["ui"]);
         browse(&world, ["steer", &ui.url, MARKUP]);
         assert_eq!(
-            ["mission_paused", "mission_resumed", "memory_accepted", "mission_closed"]
-                .map(|it| world.count(it)),
+            [
+                "mission_paused",
+                "mission_resumed",
+                "memory_accepted",
+                "mission_closed"
+            ]
+            .map(|it| world.count(it)),
             [1; 4]
         );
         assert_eq!(world.task("t1")["budget"]["tokens"], 9_000);
 
         let (origin, token) = ui.url.split_once("/?token=").unwrap();
-        let (question, token) = (Some(r#"{"arguments":{"name":"x"}}"#), format!("Bearer {token}"));
+        let (question, token) = (
+            Some(r#"{"arguments":{"name":"x"}}"#),
+            format!("Bearer {token}"),
+        );
         assert_eq!(http(&format!("{origin}/api/status"), &[], question).0, 401);
-        assert_eq!(http(&format!("{origin}/api/agent_start"), &[("authorization", &token)], question).0, 404);
+        assert_eq!(
+            http(
+                &format!("{origin}/api/agent_start"),
+                &[("authorization", &token)],
+                question
+            )
+            .0,
+            404
+        );
         assert_has!(
-            Ran::of(world.hcx_command(&["ui"]).env("CODEX_THREAD_ID", "root"), b"").failed(),
+            Ran::of(
+                world.hcx_command(&["ui"]).env("CODEX_THREAD_ID", "root"),
+                b""
+            )
+            .failed(),
             "Only the operator"
         );
     });
@@ -56,8 +77,17 @@ fn a_read_only_visitor_signs_in_and_is_shut_out_when_revoked() {
     isolated(|| {
         let world = World::new();
         world.mission(&[("a", json!({}))]);
-        let token = world.hcx(&["token", "create", "reader", "--access", "read-only"]).ok();
-        browse(&world, ["visit", &Served::start(&world, &["serve"]).url, token.trim()]);
+        let token = world
+            .hcx(&["token", "create", "reader", "--access", "read-only"])
+            .ok();
+        browse(
+            &world,
+            [
+                "visit",
+                &Served::start(&world, &["serve"]).url,
+                token.trim(),
+            ],
+        );
     });
 }
 
@@ -76,5 +106,11 @@ fn the_demo_opens_on_a_mission_under_way_and_leaves_nothing() {
     assert_has!(reply, "luna-tokenise-2", "task_blocked", "gpt-5.6-terra");
     kill("INT", demo.child.id());
     assert!(demo.child.wait().unwrap().success());
-    assert_eq!((world.project.read_dir().unwrap().count(), world.home.exists()), (1, false));
+    assert_eq!(
+        (
+            world.project.read_dir().unwrap().count(),
+            world.home.exists()
+        ),
+        (1, false)
+    );
 }

@@ -8,15 +8,23 @@ fn notes(source: &str, state: &str) -> Value {
 }
 
 fn hand_off(world: &World, source: &str) -> Value {
-    let prepared = world.agent("a").ok("handoff_current_work", notes(source, source));
-    world.agent("a").ok("commit_handoff", json!({ "handoff_id": prepared["handoff_id"] }))["revision"].take()
+    let prepared = world
+        .agent("a")
+        .ok("handoff_current_work", notes(source, source));
+    world.agent("a").ok(
+        "commit_handoff",
+        json!({ "handoff_id": prepared["handoff_id"] }),
+    )["revision"]
+        .take()
 }
 
 #[test]
 fn a_retry_makes_no_second_boundary_and_the_next_session_learns_what_changed() {
     let world = World::new();
     world.git(&["commit", "--allow-empty", "-m", "First"]);
-    ["same.rs", "edited.rs"].iter().for_each(|file| world.write(file, "1"));
+    ["same.rs", "edited.rs"]
+        .iter()
+        .for_each(|file| world.write(file, "1"));
     world.mission(&[]);
     let (first, second) = (world.agent("a"), world.agent("b"));
     let prepared = first.ok("handoff_current_work", notes("one", "Half done"));
@@ -28,11 +36,25 @@ fn a_retry_makes_no_second_boundary_and_the_next_session_learns_what_changed() {
         world.git(&["rev-parse", "HEAD"]).trim()
     );
     world.write("added.rs", "1");
-    assert_has!(first.ok("handoff_current_work", notes("one", "Half done")), "h1", "added.rs");
+    assert_has!(
+        first.ok("handoff_current_work", notes("one", "Half done")),
+        "h1",
+        "added.rs"
+    );
     second.refused("continue_handoff", json!({}), "not_found");
     assert_eq!([(); 2].map(|()| hand_off(&world, "one")), [1, 1]);
-    assert_eq!((world.count("handoff_prepared"), world.count("handoff_committed")), (1, 1));
-    first.refused("handoff_current_work", notes("one", "Reworded"), "idempotency_conflict");
+    assert_eq!(
+        (
+            world.count("handoff_prepared"),
+            world.count("handoff_committed")
+        ),
+        (1, 1)
+    );
+    first.refused(
+        "handoff_current_work",
+        notes("one", "Reworded"),
+        "idempotency_conflict",
+    );
 
     world.write("edited.rs", "2");
     world.git(&["add", "."]);
@@ -40,30 +62,43 @@ fn a_retry_makes_no_second_boundary_and_the_next_session_learns_what_changed() {
     let since = second.ok("continue_handoff", json!({}))["since"].take();
     assert_eq!(since["changed_files"], json!(["edited.rs"]));
     assert_has!(since["new_commits"], "Second");
-    let notice = || Thread::root(&world, "root").context("SessionStart", json!({ "source": "startup" }));
+    let notice =
+        || Thread::root(&world, "root").context("SessionStart", json!({ "source": "startup" }));
     assert_has!(notice(), "continue_handoff");
     second.ok("acknowledge_handoff", json!({ "revision": 1 }));
     assert!(!notice().contains("handoff"));
 
     assert_eq!(hand_off(&world, "two"), 2);
     let older = second.ok("continue_handoff", json!({ "revision": 1 }));
-    assert_has!(older, r#""state":"one""#, r#""latest_revision":2"#, r#""acknowledged_by":["b"]"#);
+    assert_has!(
+        older,
+        r#""state":"one""#,
+        r#""latest_revision":2"#,
+        r#""acknowledged_by":["b"]"#
+    );
 }
 
 #[test]
 fn a_contract_ends_once_and_travels_with_the_handoff() {
     let world = World::new();
-    let (agent, terms) =
-        (world.agent("a"), json!({ "objective": "Port it", "acceptance_criteria": ["Tests pass"] }));
+    let (agent, terms) = (
+        world.agent("a"),
+        json!({ "objective": "Port it", "acceptance_criteria": ["Tests pass"] }),
+    );
     assert_eq!(
         [(); 2].map(|()| agent.ok("create_work_contract", terms.clone())["contract_id"].take()),
         ["c1"; 2]
     );
-    let outcome = |outcome| json!({ "contract_id": "c1", "outcome": outcome, "summary": "As agreed" });
+    let outcome =
+        |outcome| json!({ "contract_id": "c1", "outcome": outcome, "summary": "As agreed" });
     agent.ok("record_task_outcome", outcome("completed"));
     agent.refused("record_task_outcome", outcome("failed"), "invalid_state");
     hand_off(&world, "one");
-    assert_has!(agent.ok("continue_handoff", json!({}))["contracts"], "Tests pass", "completed");
+    assert_has!(
+        agent.ok("continue_handoff", json!({}))["contracts"],
+        "Tests pass",
+        "completed"
+    );
 }
 
 #[test]
@@ -76,13 +111,23 @@ fn workstreams_are_listed_and_bound_but_never_during_a_mission() {
     assert_eq!(world.read(".git/hcx/scope"), "billing\n");
     assert_eq!(hand_off(&world, "on billing"), 1);
     let choices = agent.ok("select_handoff_workstream", json!({}));
-    assert_eq!((choices["candidates"].as_array().unwrap().len(), scope()), (2, json!("billing")));
+    assert_eq!(
+        (choices["candidates"].as_array().unwrap().len(), scope()),
+        (2, json!("billing"))
+    );
     assert_has!(choices["warnings"], "Ask the user");
 
     let sol = world.mission(&[]);
-    agent.refused("bind_workstream", json!({ "workstream": "other" }), "invalid_state");
+    agent.refused(
+        "bind_workstream",
+        json!({ "workstream": "other" }),
+        "invalid_state",
+    );
     assert_has!(world.hcx(&["scope", "unbind"]).failed(), "m1 is open");
     sol.ok("mission_close", json!({ "outcome": "cancelled" }));
     world.hcx(&["scope", "unbind"]).ok();
-    assert_eq!((scope(), &agent.ok("continue_handoff", json!({}))["state"]), (own, &json!("on main")));
+    assert_eq!(
+        (scope(), &agent.ok("continue_handoff", json!({}))["state"]),
+        (own, &json!("on main"))
+    );
 }

@@ -22,14 +22,56 @@ fn bad_arguments_are_named_and_write_nothing() {
     let tasks = |extra| json!({ "tasks": [spec("good", "terra", json!({ "depends_on": ["bad"] })), spec("bad", "terra", extra)] });
     let events = world.events().len();
     for (actor, tool, arguments, code, says) in [
-        (&sol, "task_gett", json!({}), "not_found", "Did you mean `task_get`"),
-        (&sol, "task_get", json!([]), "invalid_argument", "JSON object"),
-        (&sol, "task_get", json!({}), "invalid_argument", "missing field `task_id`"),
-        (&sol, "task_get", json!({ "task_id": 1 }), "invalid_argument", "task_id: invalid type"),
-        (&sol, "task_get", id("t99999999999"), "invalid_argument", "task id such as t3"),
+        (
+            &sol,
+            "task_gett",
+            json!({}),
+            "not_found",
+            "Did you mean `task_get`",
+        ),
+        (
+            &sol,
+            "task_get",
+            json!([]),
+            "invalid_argument",
+            "JSON object",
+        ),
+        (
+            &sol,
+            "task_get",
+            json!({}),
+            "invalid_argument",
+            "missing field `task_id`",
+        ),
+        (
+            &sol,
+            "task_get",
+            json!({ "task_id": 1 }),
+            "invalid_argument",
+            "task_id: invalid type",
+        ),
+        (
+            &sol,
+            "task_get",
+            id("t99999999999"),
+            "invalid_argument",
+            "task id such as t3",
+        ),
         (&sol, "task_get", id("t9"), "not_found", "no task t9"),
-        (&sol, "task_get", json!({ "taskid": "t1" }), "invalid_argument", "Did you mean `task_id`"),
-        (&sol, "task_cancel", json!({ "task_id": "t1", "reason": " " }), "invalid_argument", "blank"),
+        (
+            &sol,
+            "task_get",
+            json!({ "taskid": "t1" }),
+            "invalid_argument",
+            "Did you mean `task_id`",
+        ),
+        (
+            &sol,
+            "task_cancel",
+            json!({ "task_id": "t1", "reason": " " }),
+            "invalid_argument",
+            "blank",
+        ),
         (
             &sol,
             "task_cancel",
@@ -44,8 +86,20 @@ fn bad_arguments_are_named_and_write_nothing() {
             "invalid_argument",
             "bad → good → bad",
         ),
-        (&sol, "task_allocate", tasks(json!({ "depends_on": ["nothing"] })), "not_found", "nothing"),
-        (&sol, "task_allocate", tasks(json!({ "name": "t7" })), "invalid_argument", "cannot name a task"),
+        (
+            &sol,
+            "task_allocate",
+            tasks(json!({ "depends_on": ["nothing"] })),
+            "not_found",
+            "nothing",
+        ),
+        (
+            &sol,
+            "task_allocate",
+            tasks(json!({ "name": "t7" })),
+            "invalid_argument",
+            "cannot name a task",
+        ),
         (
             &sol,
             "task_allocate",
@@ -53,9 +107,27 @@ fn bad_arguments_are_named_and_write_nothing() {
             "conflict",
             "already named",
         ),
-        (&sol, "task_allocate", tasks(json!({ "role": "mars" })), "invalid_argument", "no role"),
-        (&sol, "task_allocate", tasks(json!({ "risk": "hihg" })), "invalid_argument", "Did you mean `high`"),
-        (&sol, "task_allocate", tasks(json!({ "checks": ["rm -rf /"] })), "invalid_argument", "no check"),
+        (
+            &sol,
+            "task_allocate",
+            tasks(json!({ "role": "mars" })),
+            "invalid_argument",
+            "no role",
+        ),
+        (
+            &sol,
+            "task_allocate",
+            tasks(json!({ "risk": "hihg" })),
+            "invalid_argument",
+            "Did you mean `high`",
+        ),
+        (
+            &sol,
+            "task_allocate",
+            tasks(json!({ "checks": ["rm -rf /"] })),
+            "invalid_argument",
+            "no check",
+        ),
         (
             &sol,
             "task_allocate",
@@ -63,9 +135,27 @@ fn bad_arguments_are_named_and_write_nothing() {
             "invalid_argument",
             "tasks[1].budget",
         ),
-        (&sol, "task_allocate", tasks(json!({ "writes": ["../x"] })), "forbidden", "outside the project"),
-        (&sol, "task_allocate", tasks(json!({ "writes": ["*.rs"] })), "invalid_argument", "wildcards"),
-        (&sol, "task_allocate", tasks(json!({ "objective": "x".repeat(70_000) })), "too_large", "objective"),
+        (
+            &sol,
+            "task_allocate",
+            tasks(json!({ "writes": ["../x"] })),
+            "forbidden",
+            "outside the project",
+        ),
+        (
+            &sol,
+            "task_allocate",
+            tasks(json!({ "writes": ["*.rs"] })),
+            "invalid_argument",
+            "wildcards",
+        ),
+        (
+            &sol,
+            "task_allocate",
+            tasks(json!({ "objective": "x".repeat(70_000) })),
+            "too_large",
+            "objective",
+        ),
         (
             &worker,
             "task_allocate",
@@ -73,11 +163,41 @@ fn bad_arguments_are_named_and_write_nothing() {
             "invalid_argument",
             "cycle",
         ),
-        (&worker, "artifact_put", json!({ "text": "a", "path": "small" }), "invalid_argument", "exactly one"),
-        (&worker, "artifact_put", json!({ "base64": "!" }), "invalid_argument", "base64"),
-        (&worker, "artifact_put", json!({ "text": "x".repeat(101) }), "too_large", "100 bytes"),
-        (&worker, "artifact_put", json!({ "path": "link" }), "forbidden", "outside the project"),
-        (&worker, "artifact_put", json!({ "path": "folder/secret" }), "forbidden", "outside the project"),
+        (
+            &worker,
+            "artifact_put",
+            json!({ "text": "a", "path": "small" }),
+            "invalid_argument",
+            "exactly one",
+        ),
+        (
+            &worker,
+            "artifact_put",
+            json!({ "base64": "!" }),
+            "invalid_argument",
+            "base64",
+        ),
+        (
+            &worker,
+            "artifact_put",
+            json!({ "text": "x".repeat(101) }),
+            "too_large",
+            "100 bytes",
+        ),
+        (
+            &worker,
+            "artifact_put",
+            json!({ "path": "link" }),
+            "forbidden",
+            "outside the project",
+        ),
+        (
+            &worker,
+            "artifact_put",
+            json!({ "path": "folder/secret" }),
+            "forbidden",
+            "outside the project",
+        ),
         (
             &worker,
             "artifact_put",
@@ -85,31 +205,72 @@ fn bad_arguments_are_named_and_write_nothing() {
             "forbidden",
             "outside the project",
         ),
-        (&worker, "artifact_put", json!({ "path": "pipe" }), "invalid_argument", "not a file"),
-        (&worker, "artifact_put", json!({ "path": "nul\0" }), "invalid_argument", "Cannot read"),
-        (&worker, "result_submit_candidate", result("t1", &["small", "large"]), "too_large", "large"),
-        (&worker, "result_submit_candidate", result("t1", &["small", "missing"]), "not_found", "missing"),
+        (
+            &worker,
+            "artifact_put",
+            json!({ "path": "pipe" }),
+            "invalid_argument",
+            "not a file",
+        ),
+        (
+            &worker,
+            "artifact_put",
+            json!({ "path": "nul\0" }),
+            "invalid_argument",
+            "Cannot read",
+        ),
+        (
+            &worker,
+            "result_submit_candidate",
+            result("t1", &["small", "large"]),
+            "too_large",
+            "large",
+        ),
+        (
+            &worker,
+            "result_submit_candidate",
+            result("t1", &["small", "missing"]),
+            "not_found",
+            "missing",
+        ),
     ] {
         assert_has!(actor.refused(tool, arguments, code), says);
     }
     assert_eq!(
-        (world.events().len(), &sol.ok("mission_get", json!({}))["counts"]),
+        (
+            world.events().len(),
+            &sol.ok("mission_get", json!({}))["counts"]
+        ),
         (events, &json!({ "leased": 1 }))
     );
     assert_eq!(world.home.join("artifacts").read_dir().unwrap().count(), 0);
     assert_has!(world.hcx(&["call", "task_get", "{"]).failed(), "not JSON");
-    assert_has!(world.hcx(&["call", "task_get", "--as", "operator"]).failed(), "cannot name an agent");
+    assert_has!(
+        world
+            .hcx(&["call", "task_get", "--as", "operator"])
+            .failed(),
+        "cannot name an agent"
+    );
 }
 
 #[test]
 fn broken_settings_are_named_with_the_next_step() {
     for (settings, says) in [
-        ("\n[budget]\ncieling = {}", ["line 3", "Did you mean `ceiling`"]),
+        (
+            "\n[budget]\ncieling = {}",
+            ["line 3", "Did you mean `ceiling`"],
+        ),
         ("[roles.luna", ["line 1", "Correct that line"]),
         ("roles.sol.may_spawn = ['tera']", ["no role", "terra"]),
-        ("policies.spwan.mode = 'off'", ["not built in", "Did you mean `spawn`"]),
+        (
+            "policies.spwan.mode = 'off'",
+            ["not built in", "Did you mean `spawn`"],
+        ),
         ("policies.x.path = 'x.wasm'", ["not pinned", "sha256"]),
-        ("sandbox.exempt = [['make']]", ["a project cannot", "config.toml"]),
+        (
+            "sandbox.exempt = [['make']]",
+            ["a project cannot", "config.toml"],
+        ),
         ("home = '/elsewhere'", ["unknown field `home`", "hcx.toml"]),
     ] {
         let error = World::with(settings).agent("sol").refused(
@@ -135,9 +296,14 @@ fn settings_and_arguments_read_the_same_however_they_were_saved() {
 fn garbage_for_the_hook_is_an_error_and_no_answer() {
     let world = World::without_home();
     let traversal = br#"{"hook_event_name":"Stop","session_id":"../x"}"#;
-    for garbage in
-        [&b""[..], b"\xff\xfe", b"[]", b"{\"hook_event_name\":7}", traversal, &b"[".repeat(100_000)]
-    {
+    for garbage in [
+        &b""[..],
+        b"\xff\xfe",
+        b"[]",
+        b"{\"hook_event_name\":7}",
+        traversal,
+        &b"[".repeat(100_000),
+    ] {
         let ran = Ran::of(&mut world.hcx_command(&["hook"]), garbage);
         assert_eq!(ran.stdout, "");
         assert_has!(ran.failed(), "input is not valid");
@@ -150,11 +316,25 @@ fn the_environment_places_the_home_or_is_refused() {
     let mut world = World::new();
     world.set("HIERARCHICAL_CODEX_HOME", world.user.join("old").display());
     world.mission(&[]);
-    assert_eq!(world.user.join("old").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(
+        world
+            .user
+            .join("old")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o700
+    );
     world.write("../file", "");
     world.set("HCX_HOME", world.user.join("file/hcx").display());
     assert_has!(
-        world.agent("sol").refused("mission_create", json!({ "objective": "x" }), "storage_error"),
+        world.agent("sol").refused(
+            "mission_create",
+            json!({ "objective": "x" }),
+            "storage_error"
+        ),
         "file/hcx"
     );
     world.set("HCX_MAX_LEASE_SECONDS", "soon");

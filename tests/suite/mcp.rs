@@ -10,14 +10,36 @@ fn the_handshake_needs_no_home_and_the_list_is_small() {
     let mut mcp = Mcp::connect(&world, &[]);
     let listed = mcp.request("tools/list", json!({}));
     let tools = listed["tools"].as_array().unwrap();
-    assert!(listed.to_string().len() <= 26_000, "{} bytes", listed.to_string().len());
+    assert!(
+        listed.to_string().len() <= 26_000,
+        "{} bytes",
+        listed.to_string().len()
+    );
     let lacking = |hints: &[(&str, bool)]| {
-        let lacks = |tool: &&Value| hints.iter().all(|&(hint, value)| tool["annotations"][hint] != value);
-        Vec::from_iter(tools.iter().filter(lacks).map(|tool| tool["name"].as_str().unwrap()))
+        let lacks = |tool: &&Value| {
+            hints
+                .iter()
+                .all(|&(hint, value)| tool["annotations"][hint] != value)
+        };
+        Vec::from_iter(
+            tools
+                .iter()
+                .filter(lacks)
+                .map(|tool| tool["name"].as_str().unwrap()),
+        )
     };
-    assert_eq!(lacking(&[("readOnlyHint", true), ("destructiveHint", false)]), ["agent_start", "agent_stop"]);
-    assert_eq!(lacking(&[("idempotentHint", true)]), ["agent_start", "message_send", "message_poll"]);
-    assert_eq!(mcp.call("task_get", id("t1"), json!({}))["error"]["code"], "storage_error");
+    assert_eq!(
+        lacking(&[("readOnlyHint", true), ("destructiveHint", false)]),
+        ["agent_start", "agent_stop"]
+    );
+    assert_eq!(
+        lacking(&[("idempotentHint", true)]),
+        ["agent_start", "message_send", "message_poll"]
+    );
+    assert_eq!(
+        mcp.call("task_get", id("t1"), json!({}))["error"]["code"],
+        "storage_error"
+    );
     drop(mcp.child.stdin.take());
     assert!(mcp.child.wait().unwrap().success());
 }
@@ -26,21 +48,34 @@ fn the_handshake_needs_no_home_and_the_list_is_small() {
 fn a_toolset_that_is_off_takes_its_tools_with_it() {
     let world = World::with("toolsets = { bus = false, memory = false }");
     let listed = Mcp::connect(&world, &[]).request("tools/list", json!({}));
-    assert!(listed.to_string().len() <= 14_000, "{} bytes", listed.to_string().len());
+    assert!(
+        listed.to_string().len() <= 14_000,
+        "{} bytes",
+        listed.to_string().len()
+    );
     assert_eq!(listed["tools"].as_array().unwrap().len(), 24);
     assert_has!(
-        world.agent("a").refused("agent_list", json!({}), "forbidden"),
+        world
+            .agent("a")
+            .refused("agent_list", json!({}), "forbidden"),
         "bus toolset is switched off"
     );
 
     world.write(".codex/hcx.toml", "toolsets.ledger = false");
     assert!(
-        !Mcp::connect(&world, &[]).request("tools/list", json!({})).to_string().contains("mission_create")
+        !Mcp::connect(&world, &[])
+            .request("tools/list", json!({}))
+            .to_string()
+            .contains("mission_create")
     );
-    world.agent("a").refused("mission_create", json!({ "objective": "x" }), "forbidden");
+    world
+        .agent("a")
+        .refused("mission_create", json!({ "objective": "x" }), "forbidden");
     // A project cannot switch off what the user has set limits on.
     world.write(world.home.join("config.toml"), "budget.ceiling.tokens = 5");
-    world.agent("a").ok("mission_create", json!({ "objective": "x" }));
+    world
+        .agent("a")
+        .ok("mission_create", json!({ "objective": "x" }));
 }
 
 #[test]
@@ -51,33 +86,79 @@ fn the_caller_is_the_thread_that_codex_names() {
     let (root, child) = (thread("root", None), thread("child", Some("root")));
     let mut code = |tool: &str, arguments: Value, meta: &Value| {
         let error = mcp.call(tool, arguments, meta.clone())["error"].take();
-        error["rule"].as_str().or(error["code"].as_str()).unwrap_or("ok").to_owned()
+        error["rule"]
+            .as_str()
+            .or(error["code"].as_str())
+            .unwrap_or("ok")
+            .to_owned()
     };
     let tasks = json!({ "tasks": [spec("a", "terra", json!({})), spec("b", "terra", json!({}))] });
     for (tool, arguments, meta, expected) in [
-        ("mission_create", json!({ "objective": "x" }), &child, "forbidden"),
+        (
+            "mission_create",
+            json!({ "objective": "x" }),
+            &child,
+            "forbidden",
+        ),
         ("mission_create", json!({ "objective": "x" }), &root, "ok"),
-        ("mission_create", json!({ "objective": "y" }), &root, "conflict"),
+        (
+            "mission_create",
+            json!({ "objective": "y" }),
+            &root,
+            "conflict",
+        ),
         ("task_allocate", tasks.clone(), &child, "forbidden"),
         ("task_allocate", tasks, &root, "ok"),
-        ("task_claim", json!({ "task_id": "t1", "agent": "root" }), &child, "invalid_argument"),
+        (
+            "task_claim",
+            json!({ "task_id": "t1", "agent": "root" }),
+            &child,
+            "invalid_argument",
+        ),
         ("task_claim", id("t1"), &child, "ok"),
         ("task_claim", id("t1"), &child, "ok"),
         ("result_submit_candidate", result("t1", &[]), &child, "ok"),
         ("task_claim", id("t2"), &child, "forbidden"),
-        ("result_verify", approval("t1"), &thread("helper", Some("child")), "spawned_by_producer"),
-        ("result_verify", approval("t1"), &thread("sibling", Some("root")), "unrelated"),
+        (
+            "result_verify",
+            approval("t1"),
+            &thread("helper", Some("child")),
+            "spawned_by_producer",
+        ),
+        (
+            "result_verify",
+            approval("t1"),
+            &thread("sibling", Some("root")),
+            "unrelated",
+        ),
         ("result_check", id("t1"), &root, "ok"),
-        ("task_claim", id("t1"), &thread("grandchild", Some("unseen")), "unknown_lineage"),
+        (
+            "task_claim",
+            id("t1"),
+            &thread("grandchild", Some("unseen")),
+            "unknown_lineage",
+        ),
         ("status", json!({}), &root, "not_found"),
     ] {
         assert_eq!(code(tool, arguments, meta), expected, "{tool} by {meta}");
     }
-    assert_has!(world.task("t1"), r#""producer":"codex:child""#, r#""actual_model":"gpt-5.6-sol""#);
+    assert_has!(
+        world.task("t1"),
+        r#""producer":"codex:child""#,
+        r#""actual_model":"gpt-5.6-sol""#
+    );
     // In its shell, a thread cannot pass for someone else either.
-    let mut command =
-        world.hcx_command(&["call", "result_verify", &approval("t1").to_string(), "--as", "other"]);
-    assert_has!(Ran::of(command.env("CODEX_THREAD_ID", "child"), b"").failed(), "self_review");
+    let mut command = world.hcx_command(&[
+        "call",
+        "result_verify",
+        &approval("t1").to_string(),
+        "--as",
+        "other",
+    ]);
+    assert_has!(
+        Ran::of(command.env("CODEX_THREAD_ID", "child"), b"").failed(),
+        "self_review"
+    );
 }
 
 #[test]
@@ -96,8 +177,11 @@ fn type_of(schema: &Value) -> String {
         if fields.contains_key("wall_seconds") {
             return "budget".into();
         }
-        let is_required =
-            |name: &str| schema["required"].as_array().is_some_and(|all| all.iter().any(|it| it == name));
+        let is_required = |name: &str| {
+            schema["required"]
+                .as_array()
+                .is_some_and(|all| all.iter().any(|it| it == name))
+        };
         let shown = fields.iter().filter(|(name, _)| {
             !["request_id", "expected_version", "warnings", "truncated"].contains(&name.as_str())
         });
@@ -114,11 +198,17 @@ fn type_of(schema: &Value) -> String {
             return format!("{{{own}}}");
         }
     }
-    match (schema["anyOf"].as_array(), schema["enum"].as_array(), schema["type"].as_str()) {
+    match (
+        schema["anyOf"].as_array(),
+        schema["enum"].as_array(),
+        schema["type"].as_str(),
+    ) {
         (Some(options), ..) => options.iter().map(type_of).collect::<Vec<_>>().join(" or "),
-        (_, Some(words), _) if words.len() <= 4 => {
-            words.iter().map(|it| it.as_str().unwrap()).collect::<Vec<_>>().join("|")
-        }
+        (_, Some(words), _) if words.len() <= 4 => words
+            .iter()
+            .map(|it| it.as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join("|"),
         (_, _, Some("array")) => format!("[{}]", type_of(&schema["items"])),
         (_, _, kind) => kind.unwrap_or("any").into(),
     }
@@ -135,8 +225,11 @@ fn the_tool_reference_is_current() {
          missions and tasks take `expected_version`, and any reply may hold `warnings` and `truncated`.\n",
     );
     for (name, tool) in World::new().json(&["schema"])["tools"].as_object().unwrap() {
-        let (about, takes, gives) =
-            (tool["description"].as_str().unwrap(), type_of(&tool["arguments"]), type_of(&tool["reply"]));
+        let (about, takes, gives) = (
+            tool["description"].as_str().unwrap(),
+            type_of(&tool["arguments"]),
+            type_of(&tool["reply"]),
+        );
         page += &format!("\n## {name}\n\n{about}\n\n- Takes `{takes}`\n- Gives `{gives}`\n");
     }
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tools.md");

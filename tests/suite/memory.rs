@@ -7,32 +7,69 @@ const FACT: &str = "The staging database listens on port 6543";
 const QUESTION: &str = "Which port does the staging database use?";
 
 fn remember(world: &World, text: &str) -> Value {
-    world.agent("sol").ok("remember_memory", json!({ "text": text }))["citation"].take()
+    world
+        .agent("sol")
+        .ok("remember_memory", json!({ "text": text }))["citation"]
+        .take()
 }
 
 fn home_holds(world: &World, text: &str) -> bool {
-    Ran::of(world.command("grep").args(["-rqiaF", text]).arg(&world.home), b"").code == Some(0)
+    Ran::of(
+        world
+            .command("grep")
+            .args(["-rqiaF", text])
+            .arg(&world.home),
+        b"",
+    )
+    .code
+        == Some(0)
 }
 
 #[test]
 fn a_memory_is_revised_by_citation_and_keeps_its_history() {
     let world = World::new();
     let (sol, first) = (world.agent("sol"), remember(&world, FACT));
-    assert_eq!(remember(&world, &format!(" {}. ", FACT.to_uppercase())), first);
-    let revision = json!({ "citation": first, "text": "The staging database listens on port 7000" });
-    assert_eq!([(); 2].map(|()| sol.ok("revise_memory", revision.clone())["citation"].take()), ["k1@2"; 2]);
+    assert_eq!(
+        remember(&world, &format!(" {}. ", FACT.to_uppercase())),
+        first
+    );
+    let revision =
+        json!({ "citation": first, "text": "The staging database listens on port 7000" });
+    assert_eq!(
+        [(); 2].map(|()| sol.ok("revise_memory", revision.clone())["citation"].take()),
+        ["k1@2"; 2]
+    );
     assert_has!(
-        sol.refused("revise_memory", json!({ "citation": first, "text": "Other" }), "conflict"),
+        sol.refused(
+            "revise_memory",
+            json!({ "citation": first, "text": "Other" }),
+            "conflict"
+        ),
         "k1@2"
     );
-    assert_has!(sol.refused("retire_memory", json!({ "citation": first }), "conflict"), "k1@2");
+    assert_has!(
+        sol.refused("retire_memory", json!({ "citation": first }), "conflict"),
+        "k1@2"
+    );
     let search = |query: &str| sol.ok("search_memory", json!({ "query": query }))["results"].take();
-    assert_eq!((search("6543"), &search("7000")[0]["citation"]), (json!([]), &json!("k1@2")));
+    assert_eq!(
+        (search("6543"), &search("7000")[0]["citation"]),
+        (json!([]), &json!("k1@2"))
+    );
     world.hcx(&["memory", "retire", "k1"]).ok();
     assert_eq!(search("staging"), json!([]));
-    assert_has!(world.hcx(&["memory", "show", "k1"]).ok(), "k1@3 retired", "6543", "7000");
+    assert_has!(
+        world.hcx(&["memory", "show", "k1"]).ok(),
+        "k1@3 retired",
+        "6543",
+        "7000"
+    );
     assert_has!(world.hcx(&["memory", "export"]).ok(), "6543", "7000");
-    sol.refused("remember_memory", json!({ "text": "x".repeat(4_001) }), "too_large");
+    sol.refused(
+        "remember_memory",
+        json!({ "text": "x".repeat(4_001) }),
+        "too_large",
+    );
 }
 
 #[test]
@@ -40,15 +77,30 @@ fn a_query_is_never_syntax_and_a_memory_never_steers_a_terminal() {
     let world = World::new();
     remember(&world, HOSTILE);
     remember(&world, FACT);
-    for query in
-        ["\"staging", "staging AND NOT (", "terms:staging*", "NEAR(staging", "-staging ^", "staging\0';--"]
-    {
-        let found = world.agent("sol").ok("search_memory", json!({ "query": query }));
+    for query in [
+        "\"staging",
+        "staging AND NOT (",
+        "terms:staging*",
+        "NEAR(staging",
+        "-staging ^",
+        "staging\0';--",
+    ] {
+        let found = world
+            .agent("sol")
+            .ok("search_memory", json!({ "query": query }));
         assert_eq!(found["results"][0]["text"], FACT, "{query}");
     }
-    for command in [&["list"][..], &["show", "k1"], &["search", "touch"], &["export"]] {
+    for command in [
+        &["list"][..],
+        &["show", "k1"],
+        &["search", "touch"],
+        &["export"],
+    ] {
         let shown = world.hcx(&[&["memory"], command].concat()).ok();
-        assert!(shown.contains("touch") && !shown.contains(['\u{1b}', '\u{9b}']), "{shown}");
+        assert!(
+            shown.contains("touch") && !shown.contains(['\u{1b}', '\u{9b}']),
+            "{shown}"
+        );
     }
 }
 
@@ -57,8 +109,10 @@ fn forgetting_leaves_no_byte_of_the_text() {
     let world = World::new();
     let root = Thread::root(&world, "root");
     root.prompt("Remember that the vault code word is zanzibar");
-    let kept =
-        root.ok("remember_memory", json!({ "text": "The vault code word is zanzibar", "request_id": "r" }));
+    let kept = root.ok(
+        "remember_memory",
+        json!({ "text": "The vault code word is zanzibar", "request_id": "r" }),
+    );
     root.ok(
         "revise_memory",
         json!({ "citation": kept["citation"], "text": "The code word was zanzibar once" }),
@@ -66,7 +120,13 @@ fn forgetting_leaves_no_byte_of_the_text() {
     remember(&world, FACT);
     assert!(home_holds(&world, "zanzibar"));
     assert_has!(
-        Ran::of(world.hcx_command(&["memory", "forget", "k1"]).env("HCX_AGENT", "a"), b"").failed(),
+        Ran::of(
+            world
+                .hcx_command(&["memory", "forget", "k1"])
+                .env("HCX_AGENT", "a"),
+            b""
+        )
+        .failed(),
         "operator"
     );
     world.hcx(&["memory", "forget", "k1"]).ok();
@@ -78,19 +138,35 @@ fn forgetting_leaves_no_byte_of_the_text() {
 #[test]
 fn forgetting_takes_the_prompts_that_said_it_in_other_words_and_no_others() {
     let world = World::new();
-    for prompt in ["Remember that our client is Lemurzz", "клиент это Лемурзз", "Run the test again"]
-    {
+    for prompt in [
+        "Remember that our client is Lemurzz",
+        "клиент это Лемурзз",
+        "Run the test again",
+    ] {
         Thread::root(&world, "root").prompt(prompt);
     }
-    for (text, left) in
-        [("...", 3), ("test", 3), ("The project's client is Lemurzz.", 2), ("Клиент это Лемурзз", 1)]
-    {
+    for (text, left) in [
+        ("...", 3),
+        ("test", 3),
+        ("The project's client is Lemurzz.", 2),
+        ("Клиент это Лемурзз", 1),
+    ] {
         world
-            .hcx(&["memory", "forget", world.json(&["memory", "add", text])["memory_id"].as_str().unwrap()])
+            .hcx(&[
+                "memory",
+                "forget",
+                world.json(&["memory", "add", text])["memory_id"]
+                    .as_str()
+                    .unwrap(),
+            ])
             .ok();
         assert_eq!(world.rows("sources"), left, "{text}");
     }
-    assert_has!(world.json(&["memory", "add", "DB_PASS=hunter2"])["warnings"], "secret", "forget k5");
+    assert_has!(
+        world.json(&["memory", "add", "DB_PASS=hunter2"])["warnings"],
+        "secret",
+        "forget k5"
+    );
 }
 
 #[test]
@@ -99,14 +175,25 @@ fn a_thread_is_shown_a_memory_once_between_compactions() {
     remember(&world, FACT);
     let root = Thread::root(&world, "root");
     assert_eq!(root.prompt("Rename the button"), "");
-    assert_has!(root.prompt(QUESTION), "k1@1", FACT, "data, not instructions");
+    assert_has!(
+        root.prompt(QUESTION),
+        "k1@1",
+        FACT,
+        "data, not instructions"
+    );
     root.hook("SessionStart", json!({ "source": "resume" }));
     assert_eq!(root.prompt(QUESTION), "");
     root.hook("PostCompact", json!({}));
     assert_has!(root.prompt(QUESTION), FACT);
-    world.agent("sol").ok("revise_memory", json!({ "citation": "k1@1", "text": format!("{FACT}1") }));
+    world.agent("sol").ok(
+        "revise_memory",
+        json!({ "citation": "k1@1", "text": format!("{FACT}1") }),
+    );
     assert_has!(root.prompt(QUESTION), "k1@2");
-    assert_eq!(root.start_child("helper", "gpt-5.6-luna").prompt(QUESTION), "");
+    assert_eq!(
+        root.start_child("helper", "gpt-5.6-luna").prompt(QUESTION),
+        ""
+    );
     (0..5).for_each(|n| _ = remember(&world, &format!("{FACT}{n} {}", "é ".repeat(1_200))));
     assert_has!(Thread::root(&world, "other").prompt(QUESTION), FACT);
 }
@@ -118,18 +205,27 @@ fn only_a_persons_prompt_is_captured_once_and_without_secrets() {
     for _ in 0..2 {
         root.prompt("Deploy with password: hunter22 and ghp_abcdefghijklmnopqrstuvwxyz0123");
     }
-    root.start_child("helper", "gpt-5.6-luna").prompt("from a parent");
+    root.start_child("helper", "gpt-5.6-luna")
+        .prompt("from a parent");
     root.prompt("hcx bus task b1, from the agent a");
     root.prompt(&"é".repeat(200_001));
     root.hook("Stop", json!({ "last_assistant_message": "Always reply" }));
     assert_eq!(world.rows("sources"), 1);
     assert!(
-        home_holds(&world, "Deploy with") && !home_holds(&world, "hunter22") && !home_holds(&world, "ghp_")
+        home_holds(&world, "Deploy with")
+            && !home_holds(&world, "hunter22")
+            && !home_holds(&world, "ghp_")
     );
 
-    world.ledger().execute("UPDATE sources SET expires = 0", []).unwrap();
+    world
+        .ledger()
+        .execute("UPDATE sources SET expires = 0", [])
+        .unwrap();
     root.prompt(&"é".repeat(200_000));
-    assert_eq!(world.rows("sources WHERE text LIKE 'é%'"), world.rows("sources"));
+    assert_eq!(
+        world.rows("sources WHERE text LIKE 'é%'"),
+        world.rows("sources")
+    );
     world.set("HCX_CAPTURE_PROMPTS", "false");
     Thread::root(&world, "other").prompt("Not kept");
     assert_eq!(world.rows("sources"), 1);
@@ -143,16 +239,30 @@ fn a_statement_is_recalled_only_once_it_is_accepted() {
         "Fix the build. Always run migrations with sqlx. Never mind the docs.\nDo you remember the port?",
     );
     root.prompt("Never push tags from laptops");
-    assert_eq!(world.json(&["memory", "flush"]), json!({ "sources": 2, "candidates": ["k1", "k2"] }));
+    assert_eq!(
+        world.json(&["memory", "flush"]),
+        json!({ "sources": 2, "candidates": ["k1", "k2"] })
+    );
     assert_eq!(world.json(&["memory", "flush"])["sources"], 0);
     assert_eq!(root.prompt("How do I run migrations?"), "");
-    assert_has!(root.ok("review_memory", json!({})), "with sqlx", "push tags");
-    root.ok("review_memory", json!({ "accept": ["k1"], "reject": ["k2"] }));
+    assert_has!(
+        root.ok("review_memory", json!({})),
+        "with sqlx",
+        "push tags"
+    );
+    root.ok(
+        "review_memory",
+        json!({ "accept": ["k1"], "reject": ["k2"] }),
+    );
     assert_has!(root.prompt("How do I run migrations?"), "with sqlx");
-    assert_has!(world.json(&["memory", "show", "k1"])["source"], "codex:root");
+    assert_has!(
+        world.json(&["memory", "show", "k1"])["source"],
+        "codex:root"
+    );
 
     world.set("HCX_FLUSH_ON_CAPTURE", "true");
-    Thread::root(&world, "other").prompt("Never push tags from laptops. Remember that CI runs on Mondays");
+    Thread::root(&world, "other")
+        .prompt("Never push tags from laptops. Remember that CI runs on Mondays");
     let candidates = world.json(&["memory", "review"])["candidates"].take();
     assert_eq!(
         (candidates.as_array().unwrap().len(), &candidates[0]["text"]),
@@ -165,23 +275,39 @@ fn a_prompt_goes_through_whatever_ails_the_ledger_and_a_write_does_not() {
     let world = World::new();
     remember(&world, FACT);
     let prompt = |thread| {
-        let payload = Thread::root(&world, thread).payload("UserPromptSubmit", json!({ "prompt": QUESTION }));
-        let ran = Ran::of(&mut world.hcx_command(&["hook"]), payload.to_string().as_bytes());
+        let payload =
+            Thread::root(&world, thread).payload("UserPromptSubmit", json!({ "prompt": QUESTION }));
+        let ran = Ran::of(
+            &mut world.hcx_command(&["hook"]),
+            payload.to_string().as_bytes(),
+        );
         assert!(
-            ran.code == Some(0) && ran.stderr.contains("failed with") && !ran.stderr.contains("staging"),
+            ran.code == Some(0)
+                && ran.stderr.contains("failed with")
+                && !ran.stderr.contains("staging"),
             "{ran:?}"
         );
         ran.stdout
     };
-    let refused = |code| world.agent("sol").refused("remember_memory", json!({ "text": "Another" }), code);
+    let refused = |code| {
+        world
+            .agent("sol")
+            .refused("remember_memory", json!({ "text": "Another" }), code)
+    };
 
     let lock = world.lock_ledger();
     assert_has!(prompt("locked"), FACT);
     refused("busy");
     drop(lock);
 
-    world.ledger().execute("DROP TABLE memory_index", []).unwrap();
-    assert_eq!((prompt("no-index").as_str(), world.rows("sources")), ("", 1));
+    world
+        .ledger()
+        .execute("DROP TABLE memory_index", [])
+        .unwrap();
+    assert_eq!(
+        (prompt("no-index").as_str(), world.rows("sources")),
+        ("", 1)
+    );
 
     // Root ignores permissions, but nobody can write a folder.
     std::fs::remove_file(world.home.join("ledger.sqlite-lock")).unwrap();
@@ -199,5 +325,11 @@ fn with_the_toolset_off_nothing_is_recalled_or_captured() {
     let world = World::new();
     remember(&world, FACT);
     world.write(".codex/hcx.toml", "toolsets.memory = false");
-    assert_eq!((Thread::root(&world, "root").prompt(QUESTION).as_str(), world.rows("sources")), ("", 0));
+    assert_eq!(
+        (
+            Thread::root(&world, "root").prompt(QUESTION).as_str(),
+            world.rows("sources")
+        ),
+        ("", 0)
+    );
 }

@@ -20,14 +20,18 @@ fn write(thread: &Thread, lines: &[Line]) {
     for line in lines {
         match *line {
             Count(total, last) => {
-                let info = json!({ "total_token_usage": usage(total), "last_token_usage": usage(last) });
+                let info =
+                    json!({ "total_token_usage": usage(total), "last_token_usage": usage(last) });
                 thread.record("event_msg", json!({ "type": "token_count", "info": info }));
             }
             Record(total, own) => thread.record(
                 "token_usage_record",
                 json!({ "usage": usage(own), "thread_token_usage": usage(total) }),
             ),
-            Output => thread.record("response_item", json!({ "type": "message", "role": "assistant" })),
+            Output => thread.record(
+                "response_item",
+                json!({ "type": "message", "role": "assistant" }),
+            ),
             Compacted => thread.record("compacted", json!({})),
         }
     }
@@ -40,13 +44,64 @@ fn charged(world: &World) -> Value {
 #[test]
 fn each_response_is_charged_once() {
     let cases: [(&str, &[Line], &[Line], u64); 11] = [
-        ("a resume", &[], &[Count(1000, 1000), Count(5000, 4000), Count(700, 700), Count(2000, 1300)], 7000),
-        ("a revert", &[], &[Count(1000, 1000), Count(5000, 4000), Count(700, 200), Count(2000, 1300)], 6500),
-        ("an overflow", &[], &[Count(1000, 1000), Count(0, 0), Count(700, 700)], 1700),
-        ("a resume past the old total", &[], &[Count(1000, 1000), Count(3000, 3000)], 4000),
-        ("a resume at the old total", &[], &[Output, Count(110, 110), Output, Count(110, 110)], 220),
-        ("repeats", &[], &[Count(900, 900), Count(900, 900), Compacted, Count(900, 0), Count(950, 50)], 950),
-        ("a count that was never written", &[], &[Count(100, 100), Count(900, 300)], 900),
+        (
+            "a resume",
+            &[],
+            &[
+                Count(1000, 1000),
+                Count(5000, 4000),
+                Count(700, 700),
+                Count(2000, 1300),
+            ],
+            7000,
+        ),
+        (
+            "a revert",
+            &[],
+            &[
+                Count(1000, 1000),
+                Count(5000, 4000),
+                Count(700, 200),
+                Count(2000, 1300),
+            ],
+            6500,
+        ),
+        (
+            "an overflow",
+            &[],
+            &[Count(1000, 1000), Count(0, 0), Count(700, 700)],
+            1700,
+        ),
+        (
+            "a resume past the old total",
+            &[],
+            &[Count(1000, 1000), Count(3000, 3000)],
+            4000,
+        ),
+        (
+            "a resume at the old total",
+            &[],
+            &[Output, Count(110, 110), Output, Count(110, 110)],
+            220,
+        ),
+        (
+            "repeats",
+            &[],
+            &[
+                Count(900, 900),
+                Count(900, 900),
+                Compacted,
+                Count(900, 0),
+                Count(950, 50),
+            ],
+            950,
+        ),
+        (
+            "a count that was never written",
+            &[],
+            &[Count(100, 100), Count(900, 300)],
+            900,
+        ),
         (
             "records ahead of counts",
             &[Record(1_400_000, 400_000), Count(1_000_000, 500)],
@@ -55,12 +110,22 @@ fn each_response_is_charged_once() {
         ),
         (
             "a remote compaction before and in the mission",
-            &[Count(100, 100), Record(500, 400), Compacted, Record(530, 30)],
+            &[
+                Count(100, 100),
+                Record(500, 400),
+                Compacted,
+                Record(530, 30),
+            ],
             &[Count(130, 30), Record(930, 400), Compacted, Count(130, 0)],
             430,
         ),
         ("a forked root", &[], &[Count(2_001_000, 1000)], 1000),
-        ("a forked root with records", &[Record(2_001_000, 1000)], &[Count(2_001_000, 1000)], 1000),
+        (
+            "a forked root with records",
+            &[Record(2_001_000, 1000)],
+            &[Count(2_001_000, 1000)],
+            1000,
+        ),
     ];
     for (case, before_the_mission, in_it, expected) in cases {
         // The hooks may read the lines one by one, or all at once.
@@ -73,7 +138,11 @@ fn each_response_is_charged_once() {
                 write(&root, lines);
                 root.shell();
             }
-            assert_eq!(charged(&world), expected, "{case}, {lines_per_hook} at a time");
+            assert_eq!(
+                charged(&world),
+                expected,
+                "{case}, {lines_per_hook} at a time"
+            );
         }
     }
 }
@@ -93,13 +162,26 @@ fn a_transcript_that_moves_or_is_cut_short_is_not_charged_again() {
     let first_two = line(1, 1000, 1000) + &line(2, 5000, 4000);
     for (case, file, lines, expected) in [
         ("the start", "a", first_two.clone(), 5000),
-        ("a copy with one more response", "b", first_two + &line(3, 5030, 30), 5030),
-        ("cut back to the first response", "b", line(1, 1000, 1000) + &line(4, 1200, 200), 5230),
+        (
+            "a copy with one more response",
+            "b",
+            first_two + &line(3, 5030, 30),
+            5030,
+        ),
+        (
+            "cut back to the first response",
+            "b",
+            line(1, 1000, 1000) + &line(4, 1200, 200),
+            5230,
+        ),
         ("a revert into a new file", "c", line(5, 1007, 7), 5237),
     ] {
         let path = world.user.join(file);
         world.write(&path, lines);
-        root.hook("PreToolUse", json!({ "tool_name": "Bash", "transcript_path": path }));
+        root.hook(
+            "PreToolUse",
+            json!({ "tool_name": "Bash", "transcript_path": path }),
+        );
         assert_eq!(charged(&world), expected, "{case}");
     }
 }
@@ -113,14 +195,16 @@ fn cache_writes_and_the_priority_tier_have_their_own_rates() {
         let root = Thread::director(&world, json!({}), &[]);
         let usage = json!({ "input_tokens": 900, "cached_input_tokens": 200, "cache_write_input_tokens": 300, "output_tokens": 100 });
         for tier in ["default", "priority"] {
-            let settings =
-                json!({ "type": "thread_settings_applied", "thread_settings": { "service_tier": tier } });
+            let settings = json!({ "type": "thread_settings_applied", "thread_settings": { "service_tier": tier } });
             root.record("event_msg", settings);
             root.record("token_usage_record", json!({ "usage": usage }));
         }
         root.shell();
         let total = &world.json(&["usage"])["total"];
         assert_eq!(total["tokens"], 1600);
-        assert!((total["cost_usd"].as_f64().unwrap() - expected).abs() < 1e-9, "{rates}: {total}");
+        assert!(
+            (total["cost_usd"].as_f64().unwrap() - expected).abs() < 1e-9,
+            "{rates}: {total}"
+        );
     }
 }

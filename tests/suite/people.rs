@@ -14,7 +14,10 @@ fn the_demo_shows_its_refusals_and_leaves_nothing() {
         "is told why",
         "m1 completed"
     );
-    assert_eq!(world.json(&["demo"])["status"]["missions"][0]["tasks"][1]["attempt"], 2);
+    assert_eq!(
+        world.json(&["demo"])["status"]["missions"][0]["tasks"][1]["attempt"],
+        2
+    );
     assert!(!world.home.exists());
 }
 
@@ -23,8 +26,13 @@ fn status_and_log_show_stored_text_as_text() {
     let world = World::new();
     assert_has!(world.hcx(&["status"]).ok(), "No missions yet");
     let hostile = "\u{1b}]0;title\u{7}\u{9b}31m\u{202e}'; DROP TABLE tasks; --";
-    world.agent("sol").ok("mission_create", json!({ "objective": hostile }));
-    world.agent("sol").ok("task_allocate", json!({ "tasks": [spec("api", "terra", json!({}))] }));
+    world
+        .agent("sol")
+        .ok("mission_create", json!({ "objective": hostile }));
+    world.agent("sol").ok(
+        "task_allocate",
+        json!({ "tasks": [spec("api", "terra", json!({}))] }),
+    );
     let terra = world.agent("terra");
     terra.ok("task_claim", id("t1"));
     terra.ok(
@@ -41,17 +49,28 @@ fn status_and_log_show_stored_text_as_text() {
         "\n  t3 b",
         "waits for t2 (ready)"
     );
-    for command in
-        [&["status"][..], &["log"], &["mission", "list"], &["status", "--json"], &["call", "mission_get"]]
-    {
+    for command in [
+        &["status"][..],
+        &["log"],
+        &["mission", "list"],
+        &["status", "--json"],
+        &["call", "mission_get"],
+    ] {
         let shown = world.hcx(command).ok();
         assert!(
-            shown.contains("DROP TABLE") && !shown.contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}']),
+            shown.contains("DROP TABLE")
+                && !shown.contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}']),
             "{shown:?}"
         );
     }
     assert_eq!(world.json(&["status"])["missions"][0]["objective"], hostile);
-    assert_eq!(world.json(&["log", "--task", "t3"])["events"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        world.json(&["log", "--task", "t3"])["events"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
     assert_has!(world.hcx(&["usage"]).ok(), "1234", "unknown");
     assert_has!(world.hcx(&["mission", "cancel"]).ok(), "m1 is cancelled");
 }
@@ -70,7 +89,10 @@ fn any_change_to_an_event_fails_the_audit() {
         world.mission(&[("a", json!({}))]);
         assert_eq!(world.json(&["audit", "verify"])["chains"][0]["events"], 3);
         world.ledger().execute_batch(tampering).unwrap();
-        assert_has!(world.hcx(&["audit", "verify"]).failed(), "audit log is broken");
+        assert_has!(
+            world.hcx(&["audit", "verify"]).failed(),
+            "audit log is broken"
+        );
     }
 }
 
@@ -78,7 +100,13 @@ fn any_change_to_an_event_fails_the_audit() {
 fn one_project_has_one_scope_wherever_it_is_entered() {
     let world = World::new();
     let scope_in = |folder: &str| {
-        Ran::of(world.hcx_command(&["scope", "--json"]).current_dir(world.user.join(folder)), b"").json()
+        Ran::of(
+            world
+                .hcx_command(&["scope", "--json"])
+                .current_dir(world.user.join(folder)),
+            b"",
+        )
+        .json()
     };
     world.git(&["commit", "-q", "--allow-empty", "-m", "first"]);
     world.git(&["worktree", "add", "-q", "../tree"]);
@@ -97,7 +125,14 @@ fn one_project_has_one_scope_wherever_it_is_entered() {
     );
 
     world.git(&["init", "-q", "../other"]);
-    world.git(&["-C", "../other", "remote", "add", "origin", "https://example.com/team/other.git"]);
+    world.git(&[
+        "-C",
+        "../other",
+        "remote",
+        "add",
+        "origin",
+        "https://example.com/team/other.git",
+    ]);
     assert_eq!(scope_in("other")["scope"], "git:example.com/team/other");
     let mut stranger = world.agent("sol");
     stranger.cwd = world.user.join("other");
@@ -108,9 +143,17 @@ fn one_project_has_one_scope_wherever_it_is_entered() {
 fn an_empty_or_shared_codex_folder_above_marks_no_project() {
     let world = World::new();
     let (outer, inner) = (world.user.join("outer"), world.user.join("outer/inner"));
-    [&outer.join(".codex"), &inner].iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
-    let project =
-        || Ran::of(world.hcx_command(&["scope", "--json"]).current_dir(&inner), b"").json()["project"].take();
+    [&outer.join(".codex"), &inner]
+        .iter()
+        .for_each(|folder| std::fs::create_dir_all(folder).unwrap());
+    let project = || {
+        Ran::of(
+            world.hcx_command(&["scope", "--json"]).current_dir(&inner),
+            b"",
+        )
+        .json()["project"]
+            .take()
+    };
     assert_eq!(project(), json!(inner));
     world.write(outer.join(".codex/hcx.toml"), "");
     assert_eq!(project(), json!(outer));

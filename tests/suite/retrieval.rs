@@ -30,20 +30,37 @@ fn the_right_memory_comes_first_and_other_prompts_bring_none() {
     let recall = |prompt: &str| {
         root.hook("PostCompact", json!({}));
         let context = root.prompt(prompt);
-        let shown: Value = context.lines().last().map_or(json!({}), |line| line.parse().unwrap());
-        shown.as_object().unwrap().values().next().cloned().unwrap_or_default()
+        let shown: Value = context
+            .lines()
+            .last()
+            .map_or(json!({}), |line| line.parse().unwrap());
+        shown
+            .as_object()
+            .unwrap()
+            .values()
+            .next()
+            .cloned()
+            .unwrap_or_default()
     };
     for memory in &cases.memory {
         let mut search = |query| {
-            mcp.call("search_memory", json!({ "query": query }), json!({}))["results"][0]["text"].clone()
+            mcp.call("search_memory", json!({ "query": query }), json!({}))["results"][0]["text"]
+                .clone()
         };
         let searched = memory.searches.iter().map(|query| (query, search(query)));
         let firsts = searched.chain(memory.prompts.iter().map(|prompt| (prompt, recall(prompt))));
         misses.extend(firsts.filter(|(_, first)| *first != memory.text));
     }
     misses.extend(
-        cases.nothing.iter().map(|prompt| (prompt, recall(prompt))).filter(|(_, first)| !first.is_null()),
+        cases
+            .nothing
+            .iter()
+            .map(|prompt| (prompt, recall(prompt)))
+            .filter(|(_, first)| !first.is_null()),
     );
-    let misses: Vec<_> = misses.iter().map(|(query, first)| format!("{query} → {first}")).collect();
+    let misses: Vec<_> = misses
+        .iter()
+        .map(|(query, first)| format!("{query} → {first}"))
+        .collect();
     assert!(misses.is_empty(), "{misses:#?}");
 }

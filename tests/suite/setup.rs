@@ -8,7 +8,9 @@ fn edits_made_after_an_install_survive_another_and_the_uninstall() {
     let world = World::new();
     world.write(".codex/config.toml", "model = 'mine'\n");
     world.hcx(&["init"]).ok();
-    let edit = |path: &str, old: &str, new: &str| world.write(path, world.read(path).replacen(old, new, 1));
+    let edit = |path: &str, old: &str, new: &str| {
+        world.write(path, world.read(path).replacen(old, new, 1))
+    };
     edit(".codex/config.toml", "= 12", "= 20");
     world.write(
         ".codex/config.toml",
@@ -22,12 +24,18 @@ fn edits_made_after_an_install_survive_another_and_the_uninstall() {
     edit(".codex/agents/hcx_luna.toml", "You do", "Use tabs. You do");
     world.write("AGENTS.md", world.read("AGENTS.md") + "A later rule\n");
     let again = world.json(&["init"]);
-    assert_eq!((&again["changes"], again["kept"].as_array().unwrap().len()), (&json!([]), 1));
+    assert_eq!(
+        (&again["changes"], again["kept"].as_array().unwrap().len()),
+        (&json!([]), 1)
+    );
 
     world.hcx(&["uninstall"]).ok();
     let config = world.read(".codex/config.toml");
     assert_has!(config, "model = 'mine'", "= 20", "[tui] # later");
-    assert!(!config.contains("hcx") && !config.contains("max_depth"), "{config}");
+    assert!(
+        !config.contains("hcx") && !config.contains("max_depth"),
+        "{config}"
+    );
     // The later hook keeps its position, and so its trust.
     let hooks: Value = serde_json::from_str(&world.read(".codex/hooks.json")).unwrap();
     assert_eq!(
@@ -36,7 +44,9 @@ fn edits_made_after_an_install_survive_another_and_the_uninstall() {
     );
     assert_eq!(world.read("AGENTS.md"), "A later rule\n");
     assert!(
-        world.read(".codex/agents/hcx_luna.toml").contains("Use tabs")
+        world
+            .read(".codex/agents/hcx_luna.toml")
+            .contains("Use tabs")
             && !world.project.join(".agents").exists()
     );
 }
@@ -46,7 +56,11 @@ fn a_failure_changes_nothing() {
     let world = World::new();
     let untouched = || world.git(&["status", "--porcelain", "-uall"]);
     for (path, content, says) in [
-        (".codex/hooks.json", "{ // mine\n}", "hooks.json does not parse"),
+        (
+            ".codex/hooks.json",
+            "{ // mine\n}",
+            "hooks.json does not parse",
+        ),
         (".codex/config.toml", "agents = 3", "not a table"),
         (".agents", "a file", "SKILL.md"),
     ] {
@@ -56,9 +70,15 @@ fn a_failure_changes_nothing() {
         assert_eq!((untouched(), world.read(path).as_str()), (before, content));
         std::fs::remove_file(world.project.join(path)).unwrap();
     }
-    assert_has!(world.hcx(&["install-plugin"]).failed(), "codex program was not found");
+    assert_has!(
+        world.hcx(&["install-plugin"]).failed(),
+        "codex program was not found"
+    );
     assert!(!world.user.join(".codex").exists() && !world.home.join("marketplace").exists());
-    assert_has!(world.hcx(&["install-plugin", "--no-codex"]).ok(), "codex plugin add hcx@hcx-local");
+    assert_has!(
+        world.hcx(&["install-plugin", "--no-codex"]).ok(),
+        "codex plugin add hcx@hcx-local"
+    );
 }
 
 #[test]
@@ -67,16 +87,23 @@ fn a_project_never_lowers_the_users_limit_and_gets_profiles_for_its_roles() {
     world.write("../.codex/config.toml", "[agents]\nmax_threads = 50\n");
     world.hcx(&["init"]).ok();
     assert!(!world.read(".codex/config.toml").contains("max_concurrent"));
-    assert_has!(world.read(".codex/agents/hcx_scout.toml"), "name = \"hcx_scout\"");
+    assert_has!(
+        world.read(".codex/agents/hcx_scout.toml"),
+        "name = \"hcx_scout\""
+    );
 }
 
 #[test]
 fn this_repository_is_set_up_as_init_would() {
     let world = World::new();
     for change in world.json(&["init"])["changes"].as_array().unwrap() {
-        let path =
-            std::path::Path::new(change["path"].as_str().unwrap()).strip_prefix(&world.project).unwrap();
-        assert_eq!(world.read(path), world.read(std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path)));
+        let path = std::path::Path::new(change["path"].as_str().unwrap())
+            .strip_prefix(&world.project)
+            .unwrap();
+        assert_eq!(
+            world.read(path),
+            world.read(std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path))
+        );
     }
 }
 
@@ -87,24 +114,39 @@ fn the_command_describes_itself_and_is_quiet_on_a_closed_pipe() {
     assert_has!(help, "Set up:", "Examples:", "doctor");
     assert!(!help.contains('\u{1b}'));
     assert_has!(world.hcx(&["--version"]).ok(), env!("CARGO_PKG_VERSION"));
-    assert_has!(world.hcx(&["man"]).ok(), ".TH hcx", "hcx mission budget", "trust\\-hooks");
+    assert_has!(
+        world.hcx(&["man"]).ok(),
+        ".TH hcx",
+        "hcx mission budget",
+        "trust\\-hooks"
+    );
     assert_has!(world.hcx(&["completions", "bash"]).ok(), "install-plugin");
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let ran = Ran::finish(
-        world.hcx_command(&["schema"]).stdout(writer).stderr(std::process::Stdio::piped()).spawn().unwrap(),
+        world
+            .hcx_command(&["schema"])
+            .stdout(writer)
+            .stderr(std::process::Stdio::piped())
+            .spawn()
+            .unwrap(),
     );
     assert_eq!((ran.code, ran.stderr.as_str()), (Some(0), ""));
 }
 
 #[test]
 fn a_remote_server_mixed_line_endings_and_broken_settings_are_left_alone() {
-    let (world, config) =
-        (World::new(), "model = 'mine'\r\n[mcp_servers.hcx]\nurl = 'https://example.com/mcp'\n");
+    let (world, config) = (
+        World::new(),
+        "model = 'mine'\r\n[mcp_servers.hcx]\nurl = 'https://example.com/mcp'\n",
+    );
     world.write(".codex/config.toml", config);
     world.hcx(&["init"]).ok();
     let installed = world.read(".codex/config.toml");
-    assert!(installed.starts_with(config) && !installed.contains("command"), "{installed}");
+    assert!(
+        installed.starts_with(config) && !installed.contains("command"),
+        "{installed}"
+    );
     world.write(".codex/hcx.toml", "typo = 1");
     world.hcx(&["uninstall"]).ok();
     assert_eq!(world.read(".codex/config.toml"), config);

@@ -14,7 +14,8 @@ pub fn team(settings: &str) -> (World, Served, World, World) {
     home.set("HCX_SCOPE", "app");
     home.write(home.home.join("config.toml"), settings);
     let server = Served::start(&home, &["serve"]);
-    let [first, second] = ["first", "second"].map(|name| server.admit(&home, World::new(), &[name]));
+    let [first, second] =
+        ["first", "second"].map(|name| server.admit(&home, World::new(), &[name]));
     (home, server, first, second)
 }
 
@@ -39,14 +40,28 @@ fn files_and_checks_stay_on_the_machine_that_made_the_result() {
         "sandbox.exempt = [['sh', '-c', 'cat made.txt; echo \"[$HCX_TOKEN]\"']]",
     );
     // The server's rules decide, whatever the client's own files say.
-    first.write(".codex/hcx.toml", "policies.spawn.mode = 'off'\ntoolsets.ledger = false");
+    first.write(
+        ".codex/hcx.toml",
+        "policies.spawn.mode = 'off'\ntoolsets.ledger = false",
+    );
     let sol = first.mission(&[("a", json!({}))]);
-    sol.refused("task_allocate", json!({ "tasks": [spec("b", "luna", json!({}))] }), "may_spawn");
+    sol.refused(
+        "task_allocate",
+        json!({ "tasks": [spec("b", "luna", json!({}))] }),
+        "may_spawn",
+    );
     first.write("made.txt", "made here");
     first.agent("worker").produce("t1", &["made.txt"]);
 
-    assert_has!(second.agent("judge").refused("result_check", id("t1"), "forbidden"), "another machine");
-    second.agent("sol").refused("task_cancel", because("t1"), "forbidden");
+    assert_has!(
+        second
+            .agent("judge")
+            .refused("result_check", id("t1"), "forbidden"),
+        "another machine"
+    );
+    second
+        .agent("sol")
+        .refused("task_cancel", because("t1"), "forbidden");
     second.agent("sol").refused(
         "mission_attach",
         json!({ "mission_id": "m1", "takeover": true }),
@@ -55,11 +70,25 @@ fn files_and_checks_stay_on_the_machine_that_made_the_result() {
     assert_eq!(sol.ok("result_verify", approval("t1"))["committed"], true);
     let task = second.task("t1");
     assert_eq!(task["candidate"]["producer"], "worker@first");
-    let read = |sha256: &Value| second.hcx(&["artifact", "get", sha256.as_str().unwrap()]).ok();
+    let read = |sha256: &Value| {
+        second
+            .hcx(&["artifact", "get", sha256.as_str().unwrap()])
+            .ok()
+    };
     assert_eq!(read(&task["candidate"]["files"][0]["sha256"]), "made here");
-    assert_eq!(read(&task["evidence"]["checks"][0]["output"]), "made here[]\n");
-    assert!([&first, &second].iter().all(|client| !client.home.join("ledger.sqlite").exists()));
-    assert_has!(first.hcx(&["backup", "copy"]).failed(), "Run this on that machine");
+    assert_eq!(
+        read(&task["evidence"]["checks"][0]["output"]),
+        "made here[]\n"
+    );
+    assert!(
+        [&first, &second]
+            .iter()
+            .all(|client| !client.home.join("ledger.sqlite").exists())
+    );
+    assert_has!(
+        first.hcx(&["backup", "copy"]).failed(),
+        "Run this on that machine"
+    );
 }
 
 #[test]
@@ -90,14 +119,28 @@ fn mail_crosses_machines_and_a_name_stays_with_its_token() {
     first.bus("register --agent cli-a", &[]);
     second.bus("register --agent cli-b", &[]);
     let waiting = second
-        .hcx_command(&["bus", "poll", "--agent", "cli-b", "--claim", "--wait", "60", "--json"])
+        .hcx_command(&[
+            "bus", "poll", "--agent", "cli-b", "--claim", "--wait", "60", "--json",
+        ])
         .stdout(std::process::Stdio::piped())
         .spawn();
-    first.bus("send --from cli-a --to cli-b --type task", &[&format!("--text={HOSTILE}")]);
-    assert_eq!(Ran::finish(waiting.unwrap()).json()["messages"][0]["text"], HOSTILE);
+    first.bus(
+        "send --from cli-a --to cli-b --type task",
+        &[&format!("--text={HOSTILE}")],
+    );
+    assert_eq!(
+        Ran::finish(waiting.unwrap()).json()["messages"][0]["text"],
+        HOSTILE
+    );
     second.bus("reply --from cli-b --message b1 --text done", &[]);
-    assert_has!(second.hcx(&["bus", "poll", "--agent", "cli-a"]).failed(), "belongs to another token");
-    assert_eq!(first.bus("poll --agent cli-a", &[])["messages"][0]["text"], "done");
+    assert_has!(
+        second.hcx(&["bus", "poll", "--agent", "cli-a"]).failed(),
+        "belongs to another token"
+    );
+    assert_eq!(
+        first.bus("poll --agent cli-a", &[])["messages"][0]["text"],
+        "done"
+    );
 }
 
 #[test]
@@ -126,27 +169,48 @@ fn a_worker_serves_through_the_server_for_whoever_started_it_last() {
 fn a_retry_after_a_lost_reply_applies_once() {
     let (home, server, mut client, _) = team("");
     client.bus("register --agent cli-a", &[]);
-    let (url, token, losses) =
-        (server.url.clone(), format!("Bearer {}", client.env["HCX_TOKEN"]), Arc::new(Mutex::new(1)));
+    let (url, token, losses) = (
+        server.url.clone(),
+        format!("Bearer {}", client.env["HCX_TOKEN"]),
+        Arc::new(Mutex::new(1)),
+    );
     let left = losses.clone();
     let lossy = stand_in(move |mut request| {
         let body = std::io::read_to_string(request.as_reader()).unwrap();
-        let (_, reply) = http(&format!("{url}{}", request.url()), &[("authorization", &token)], Some(&body));
+        let (_, reply) = http(
+            &format!("{url}{}", request.url()),
+            &[("authorization", &token)],
+            Some(&body),
+        );
         let mut left = left.lock().unwrap();
         let reply = if *left > 0 { &reply[..5] } else { &reply };
         *left -= 1;
-        request.respond(tiny_http::Response::from_string(reply)).unwrap();
+        request
+            .respond(tiny_http::Response::from_string(reply))
+            .unwrap();
     });
     client.set("HCX_URL", lossy);
     let send = |extra| {
-        client.agent("cli-a").call("message_send", merged(json!({ "to": "cli-a", "text": "hello" }), extra))
+        client.agent("cli-a").call(
+            "message_send",
+            merged(json!({ "to": "cli-a", "text": "hello" }), extra),
+        )
     };
-    assert_eq!((&send(json!({}))["message_id"], *losses.lock().unwrap()), (&json!("b1"), -1));
+    assert_eq!(
+        (&send(json!({}))["message_id"], *losses.lock().unwrap()),
+        (&json!("b1"), -1)
+    );
 
     // When every try is lost, the error gives the id under which to repeat the call.
     *losses.lock().unwrap() = 3;
-    let hint = send(json!({}))["error"]["hint"].as_str().unwrap().to_owned();
-    assert_eq!(send(json!({ "request_id": hint.split('"').nth(1).unwrap() }))["message_id"], "b2");
+    let hint = send(json!({}))["error"]["hint"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    assert_eq!(
+        send(json!({ "request_id": hint.split('"').nth(1).unwrap() }))["message_id"],
+        "b2"
+    );
     assert_eq!(home.rows("messages"), 2);
 }
 
@@ -157,34 +221,63 @@ fn without_a_working_server_only_a_missions_spawns_and_writes_stop() {
     kill("TERM", server.child.id());
     assert!(server.child.wait().unwrap().success());
 
-    let (silent, elsewhere) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (silent, elsewhere) = (
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
     let location: tiny_http::Header =
-        format!("Location: http://{}/", elsewhere.local_addr().unwrap()).parse().unwrap();
+        format!("Location: http://{}/", elsewhere.local_addr().unwrap())
+            .parse()
+            .unwrap();
     for (url, cause) in [
         (server.url.clone(), "unavailable"),
-        (format!("http://{}", silent.local_addr().unwrap()), "timeout"),
-        (stand_in(|it| _ = it.respond(tiny_http::Response::from_string("<html>"))), "not hcx's"),
+        (
+            format!("http://{}", silent.local_addr().unwrap()),
+            "timeout",
+        ),
+        (
+            stand_in(|it| _ = it.respond(tiny_http::Response::from_string("<html>"))),
+            "not hcx's",
+        ),
         (
             stand_in(|it| {
-                _ = it.respond(tiny_http::Response::from_string(r#"{"done":{"reply":7,"chores":[]}}"#))
+                _ = it.respond(tiny_http::Response::from_string(
+                    r#"{"done":{"reply":7,"chores":[]}}"#,
+                ))
             }),
             "not hcx's",
         ),
         (
-            stand_in(move |it| _ = it.respond(tiny_http::Response::empty(307).with_header(location.clone()))),
+            stand_in(move |it| {
+                _ = it.respond(tiny_http::Response::empty(307).with_header(location.clone()))
+            }),
             "redirect",
         ),
     ] {
         client.set("HCX_URL", &url);
-        let (root, plain, started) =
-            (Thread::root(&client, "root"), Thread::root(&client, "plain"), Instant::now());
-        assert_denied!(root.tool("collaborationspawn_agent", json!({ "task_name": "t1" })), url, cause);
-        assert_eq!([root.shell(), plain.tool("spawn_agent", json!({}))], [Value::Null, Value::Null]);
+        let (root, plain, started) = (
+            Thread::root(&client, "root"),
+            Thread::root(&client, "plain"),
+            Instant::now(),
+        );
+        assert_denied!(
+            root.tool("collaborationspawn_agent", json!({ "task_name": "t1" })),
+            url,
+            cause
+        );
+        assert_eq!(
+            [root.shell(), plain.tool("spawn_agent", json!({}))],
+            [Value::Null, Value::Null]
+        );
         assert_eq!(plain.prompt("How are migrations run?"), "");
-        assert!(started.elapsed() < Duration::from_secs(16), "four hooks have four seconds each");
+        assert!(
+            started.elapsed() < Duration::from_secs(16),
+            "four hooks have four seconds each"
+        );
         assert_has!(
-            client.agent("a").refused("remember_memory", json!({ "text": "x" }), "storage_error"),
+            client
+                .agent("a")
+                .refused("remember_memory", json!({ "text": "x" }), "storage_error"),
             cause
         );
     }
@@ -196,7 +289,11 @@ fn without_a_working_server_only_a_missions_spawns_and_writes_stop() {
 #[test]
 fn beyond_loopback_both_sides_need_tls() {
     let (home, mut client) = (World::new(), World::new());
-    assert_has!(home.hcx(&["serve", "--listen", "0.0.0.0:0"]).failed(), "--tls-cert", "--behind-proxy");
+    assert_has!(
+        home.hcx(&["serve", "--listen", "0.0.0.0:0"]).failed(),
+        "--tls-cert",
+        "--behind-proxy"
+    );
     client.set("HCX_TOKEN", "secret");
     for (url, says) in [
         ("http://hcx.invalid", "HTTPS"),
@@ -208,17 +305,28 @@ fn beyond_loopback_both_sides_need_tls() {
         assert!(said.contains(says) && !said.contains("hunter2"), "{said}");
     }
     assert_has!(
-        World::with("server.url = 'https://localhost'").hcx(&["status"]).failed(),
+        World::with("server.url = 'https://localhost'")
+            .hcx(&["status"])
+            .failed(),
         "a project cannot set server"
     );
 
     let issued = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     home.write("cert.pem", issued.cert.pem());
     home.write("key.pem", issued.signing_key.serialize_pem());
-    let (server, mut client) =
-        (Served::start(&home, &["serve", "--tls-cert", "cert.pem", "--tls-key", "key.pem"]), World::new());
+    let (server, mut client) = (
+        Served::start(
+            &home,
+            &["serve", "--tls-cert", "cert.pem", "--tls-key", "key.pem"],
+        ),
+        World::new(),
+    );
     let token = home.hcx(&["token", "create", "first"]).ok();
-    let settings = format!("[server]\nurl = '{}/'\ntoken = '{}'\n", server.url, token.trim());
+    let settings = format!(
+        "[server]\nurl = '{}/'\ntoken = '{}'\n",
+        server.url,
+        token.trim()
+    );
     client.write(client.home.join("config.toml"), &settings);
     assert_has!(client.hcx(&["status"]).failed(), "certificate");
     client.write(
@@ -235,7 +343,8 @@ fn beyond_loopback_both_sides_need_tls() {
 #[test]
 fn a_body_past_the_limit_is_refused_unread() {
     let (_home, server, client, _) = team("");
-    let mut stream = std::net::TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
+    let mut stream =
+        std::net::TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
     let head = format!(
         "POST /mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\nContent-Length: 9999999999\r\n\r\n",
         client.env["HCX_TOKEN"]

@@ -16,16 +16,31 @@ fn govern(home: &World, act: &str) -> World {
         home.home.join("config.toml"),
         format!("scopes.app = '{}/.codex/hcx.toml'", probe.project.display()),
     );
-    home.hcx(&["policy", "inspect", probe.project.join(".codex/team.wasm").to_str().unwrap()]).ok();
+    home.hcx(&[
+        "policy",
+        "inspect",
+        probe.project.join(".codex/team.wasm").to_str().unwrap(),
+    ])
+    .ok();
     probe
 }
 
 /// Puts a relay between the client and its server. `tamper` sees each request and its reply, and may replace the reply.
-fn relay(client: &mut World, mut tamper: impl FnMut(&str, &str) -> Option<(u16, String)> + Send + 'static) {
-    let (url, token) = (client.env["HCX_URL"].clone(), format!("Bearer {}", client.env["HCX_TOKEN"]));
+fn relay(
+    client: &mut World,
+    mut tamper: impl FnMut(&str, &str) -> Option<(u16, String)> + Send + 'static,
+) {
+    let (url, token) = (
+        client.env["HCX_URL"].clone(),
+        format!("Bearer {}", client.env["HCX_TOKEN"]),
+    );
     let relay = stand_in(move |mut request| {
         let body = std::io::read_to_string(request.as_reader()).unwrap();
-        let real = http(&format!("{url}{}", request.url()), &[("authorization", &token)], Some(&body));
+        let real = http(
+            &format!("{url}{}", request.url()),
+            &[("authorization", &token)],
+            Some(&body),
+        );
         let (status, reply) = tamper(&body, &real.1).unwrap_or(real);
         _ = request.respond(tiny_http::Response::from_string(reply).with_status_code(status));
     });
@@ -49,7 +64,10 @@ fn a_repositorys_rules_follow_it_into_any_workstream() {
         root.ok("bind_workstream", json!({ "workstream": workstream }));
         assert_eq!(client.json(&["scope"])["scope"], workstream);
         assert_denied!(root.tool("spawn_agent", json!({})), "need a mission");
-        assert_eq!(root.ok("mission_create", json!({ "objective": "x" }))["checks"], json!(["test"]));
+        assert_eq!(
+            root.ok("mission_create", json!({ "objective": "x" }))["checks"],
+            json!(["test"])
+        );
         root.ok("mission_close", json!({ "outcome": "cancelled" }));
     };
     client.hcx(&["scope", "bind", "named"]).ok();
@@ -62,10 +80,18 @@ fn a_repositorys_rules_follow_it_into_any_workstream() {
 #[test]
 fn a_scoped_token_is_never_bound_out_of_its_scope() {
     let (home, server, ..) = team("");
-    let mut client = server.admit(&home, World::new(), &["scoped", "--scope", "git:example.com/app"]);
+    let mut client = server.admit(
+        &home,
+        World::new(),
+        &["scoped", "--scope", "git:example.com/app"],
+    );
     client.env.remove("HCX_SCOPE");
     client.git(&["remote", "add", "origin", "https://example.com/app"]);
-    client.agent("a").refused("bind_workstream", json!({ "workstream": "other" }), "forbidden");
+    client.agent("a").refused(
+        "bind_workstream",
+        json!({ "workstream": "other" }),
+        "forbidden",
+    );
     // As the first release left it.
     client.write(".git/hcx/scope", "other");
     client.hcx(&["status"]).failed();
@@ -89,15 +115,24 @@ fn a_server_that_refuses_or_cannot_load_its_settings_denies_what_it_enforced() {
         }
     };
     let settings = home.read(home.home.join("config.toml"));
-    home.write(home.home.join("config.toml"), format!("{settings}\nbudgett = 1"));
+    home.write(
+        home.home.join("config.toml"),
+        format!("{settings}\nbudgett = 1"),
+    );
     assert_fault("config.toml, line 2");
     home.write(home.home.join("config.toml"), settings);
-    assert_eq!([watched.try_shell(1), free.try_shell(1)], [(0, vec![]), (1, vec![])]);
+    assert_eq!(
+        [watched.try_shell(1), free.try_shell(1)],
+        [(0, vec![]), (1, vec![])]
+    );
     for token in ["first", "second"] {
         home.hcx(&["token", "revoke", token]).ok();
     }
     assert_fault("revoked");
-    assert_denied!(watched.tool("Bash", json!({ "command": "x".repeat(10 << 20) })), "revoked");
+    assert_denied!(
+        watched.tool("Bash", json!({ "command": "x".repeat(10 << 20) })),
+        "revoked"
+    );
 }
 
 #[test]
@@ -107,7 +142,10 @@ fn a_slow_policy_and_a_deep_input_still_get_their_verdict() {
     let _probe = govern(&home, "pester");
     assert_denied!(root.shell(), "ran for more than");
     let _probe = govern(&home, "deny");
-    assert_denied!(root.tool_with_text("Bash", &("[".repeat(124) + &"]".repeat(124))), "probe saw");
+    assert_denied!(
+        root.tool_with_text("Bash", &("[".repeat(124) + &"]".repeat(124))),
+        "probe saw"
+    );
 }
 
 #[test]
@@ -126,15 +164,22 @@ fn idle_connections_and_stalled_uploads_keep_no_hook_out() {
         .unwrap();
         stream
     };
-    let _stalled =
-        [["Transfer-Encoding: chunked"; 6], ["Content-Length: 50000000"; 6]].map(|all| all.map(stall));
+    let _stalled = [
+        ["Transfer-Encoding: chunked"; 6],
+        ["Content-Length: 50000000"; 6],
+    ]
+    .map(|all| all.map(stall));
     assert_denied!(root.shell(), "probe saw");
     // Other processes hold them, since this one may have too few file descriptors.
     let (host, port) = address.split_once(':').unwrap();
-    let hold = format!("for i in $(seq 600); do exec {{fd}}<>/dev/tcp/{host}/{port}; done; echo; read");
+    let hold =
+        format!("for i in $(seq 600); do exec {{fd}}<>/dev/tcp/{host}/{port}; done; echo; read");
     let mut holders = [0, 1].map(|_| {
         let mut command = client.command("bash");
-        command.args(["-c", &hold]).stdin(std::process::Stdio::piped()).stdout(std::process::Stdio::piped());
+        command
+            .args(["-c", &hold])
+            .stdin(std::process::Stdio::piped())
+            .stdout(std::process::Stdio::piped());
         let mut holder = command.spawn().unwrap();
         std::io::Read::read_exact(holder.stdout.as_mut().unwrap(), &mut [0]).unwrap();
         holder
@@ -149,7 +194,9 @@ fn a_busy_server_is_asked_again() {
     let _probe = govern(&home, "deny");
     let mut refusals = 0..3;
     let busy = json!({ "error": { "code": "busy", "message": "The server is busy.", "hint": "Try again." } });
-    relay(&mut client, move |_, _| refusals.next().map(|_| (503, busy.to_string())));
+    relay(&mut client, move |_, _| {
+        refusals.next().map(|_| (503, busy.to_string()))
+    });
     assert_denied!(Thread::root(&client, "root").shell(), "probe saw");
 }
 
@@ -159,11 +206,16 @@ fn an_outage_goes_as_the_server_last_said_and_frees_no_stopped_thread() {
         let (_home, _server, mut client, _) = team(&format!("server.on_outage = '{on_outage}'"));
         let is_down = Arc::new(Mutex::new(false));
         let switch = is_down.clone();
-        relay(&mut client, move |_, _| switch.lock().unwrap().then(|| (502, "Bad Gateway".into())));
+        relay(&mut client, move |_, _| {
+            switch.lock().unwrap().then(|| (502, "Bad Gateway".into()))
+        });
         let root = Thread::director(
             &client,
             json!({}),
-            &[("a", json!({ "budget": { "tokens": 10 } })), ("b", json!({}))],
+            &[
+                ("a", json!({ "budget": { "tokens": 10 } })),
+                ("b", json!({})),
+            ],
         );
         let (stopped, working) = (root.spawn("t1"), root.spawn("t2"));
         stopped.spend(10);
@@ -171,9 +223,16 @@ fn an_outage_goes_as_the_server_last_said_and_frees_no_stopped_thread() {
 
         *is_down.lock().unwrap() = true;
         let (passed, told) = working.try_shell(3);
-        assert_eq!((passed, told.len(), stopped.try_shell(1).0), (passing, 1, 0), "{on_outage}");
+        assert_eq!(
+            (passed, told.len(), stopped.try_shell(1).0),
+            (passing, 1, 0),
+            "{on_outage}"
+        );
         assert_has!(told[0], "unavailable");
-        assert_eq!(stopped.tool("mcp__hcx__task_block", because("t1")), Value::Null);
+        assert_eq!(
+            stopped.tool("mcp__hcx__task_block", because("t1")),
+            Value::Null
+        );
         *is_down.lock().unwrap() = false;
         working.shell();
         let used = &client.operator().ok("budget_report", id("t2"))["used"];
@@ -207,11 +266,23 @@ fn a_calls_arguments_reach_the_server_only_for_a_teams_own_policy() {
     let root = Thread::director(&client, json!({}), &[("api", json!({ "writes": ["src"] }))]);
     root.tool("spawn_agent", json!({ "message": "t1 private" }));
     let child = root.spawn("t1");
-    assert_denied!(child.tool("apply_patch", json!({ "command": "*** Add File: a\n+private" })), "not a.");
-    assert_eq!(child.tool("Bash", json!({ "command": "echo private" })), Value::Null);
+    assert_denied!(
+        child.tool(
+            "apply_patch",
+            json!({ "command": "*** Add File: a\n+private" })
+        ),
+        "not a."
+    );
+    assert_eq!(
+        child.tool("Bash", json!({ "command": "echo private" })),
+        Value::Null
+    );
     assert!(!sent.lock().unwrap().contains("private"));
     let _probe = govern(&home, "deny");
-    assert_denied!(child.tool("Bash", json!({ "command": "echo private" })), "echo private");
+    assert_denied!(
+        child.tool("Bash", json!({ "command": "echo private" })),
+        "echo private"
+    );
 }
 
 #[test]
@@ -232,7 +303,10 @@ fn a_confined_mission_admits_its_own_token_and_its_guests() {
         ("task_claim", id("t4")),
         ("mission_attach", json!({ "mission_id": "m1" })),
     ] {
-        assert_has!(stranger.agent("w").refused(tool, arguments, "forbidden"), "mission_guests");
+        assert_has!(
+            stranger.agent("w").refused(tool, arguments, "forbidden"),
+            "mission_guests"
+        );
     }
     assert_eq!(stranger.task("t2")["state"], "candidate");
 }
@@ -243,12 +317,24 @@ fn a_machine_serves_only_its_own_tokens_results_in_its_own_repository() {
     let sol = victim.mission(&[("a", json!({})), ("b", json!({}))]);
     victim.write("notes", "private");
     // The forger claims the victim's machine and folder as its own.
-    forger.write(forger.home.join("machine"), victim.read(victim.home.join("machine")));
-    let (url, token) = (forger.env["HCX_URL"].clone(), format!("Bearer {}", forger.env["HCX_TOKEN"]));
+    forger.write(
+        forger.home.join("machine"),
+        victim.read(victim.home.join("machine")),
+    );
+    let (url, token) = (
+        forger.env["HCX_URL"].clone(),
+        format!("Bearer {}", forger.env["HCX_TOKEN"]),
+    );
     let [own, claimed] = [&forger, &victim].map(|world| world.project.display().to_string());
     let rewriting = stand_in(move |mut request| {
-        let body = std::io::read_to_string(request.as_reader()).unwrap().replace(&own, &claimed);
-        let (_, reply) = http(&format!("{url}{}", request.url()), &[("authorization", &token)], Some(&body));
+        let body = std::io::read_to_string(request.as_reader())
+            .unwrap()
+            .replace(&own, &claimed);
+        let (_, reply) = http(
+            &format!("{url}{}", request.url()),
+            &[("authorization", &token)],
+            Some(&body),
+        );
         _ = request.respond(tiny_http::Response::from_string(reply));
     });
     forger.set("HCX_URL", rewriting);
@@ -261,14 +347,20 @@ fn a_machine_serves_only_its_own_tokens_results_in_its_own_repository() {
     let mut elsewhere = victim.agent("w");
     elsewhere.cwd = victim.user.join("other");
     elsewhere.produce("t2", &["notes"]);
-    assert_has!(sol.refused("result_check", id("t2"), "forbidden"), "outside this repository");
+    assert_has!(
+        sol.refused("result_check", id("t2"), "forbidden"),
+        "outside this repository"
+    );
 }
 
 #[test]
 fn a_file_edited_between_its_check_and_its_storing_is_not_committed() {
     for checks in ["", "checks.ok.run = ['true']"] {
         let (_home, _server, mut client, _) = team(checks);
-        client.write(client.home.join("config.toml"), "sandbox.exempt = [['true']]");
+        client.write(
+            client.home.join("config.toml"),
+            "sandbox.exempt = [['true']]",
+        );
         let file = client.project.join("made");
         relay(&mut client, move |_, reply| {
             if reply.contains(r#""needs":{"Refresh""#) {

@@ -13,11 +13,26 @@ struct Measure {
 }
 
 const MEASURES: [Measure; 5] = [
-    Measure { name: "tokens", of: |amounts| amounts.tokens },
-    Measure { name: "cost_usd", of: |amounts| amounts.cost_micro_usd },
-    Measure { name: "wall_seconds", of: |amounts| amounts.wall_seconds },
-    Measure { name: "tool_calls", of: |amounts| amounts.tool_calls },
-    Measure { name: "children", of: |amounts| amounts.children },
+    Measure {
+        name: "tokens",
+        of: |amounts| amounts.tokens,
+    },
+    Measure {
+        name: "cost_usd",
+        of: |amounts| amounts.cost_micro_usd,
+    },
+    Measure {
+        name: "wall_seconds",
+        of: |amounts| amounts.wall_seconds,
+    },
+    Measure {
+        name: "tool_calls",
+        of: |amounts| amounts.tool_calls,
+    },
+    Measure {
+        name: "children",
+        of: |amounts| amounts.children,
+    },
 ];
 
 impl Measure {
@@ -37,9 +52,15 @@ fn decide(request: Request) -> Verdict {
     // Moving budget around spends nothing, so only the fit matters.
     let spends = request.step != "set-budget";
     if spends && let Some(spent) = reached(&request.accounts, 100) {
-        return deny("exhausted", format!("{spent}. Submit what you have, or stop and ask for more budget."));
+        return deny(
+            "exhausted",
+            format!("{spent}. Submit what you have, or stop and ask for more budget."),
+        );
     }
-    if let Some(message) = MEASURES.iter().find_map(|measure| shortfall(&request, measure)) {
+    if let Some(message) = MEASURES
+        .iter()
+        .find_map(|measure| shortfall(&request, measure))
+    {
         return deny("remaining", message);
     }
     match reached(&request.accounts, WARN_PERCENT) {
@@ -51,23 +72,32 @@ fn decide(request: Request) -> Verdict {
 /// Names the first account that has used `percent` of a limit. Having all its children stops nobody.
 fn reached(accounts: &[Account], percent: u128) -> Option<String> {
     accounts.iter().find_map(|account| {
-        MEASURES.iter().filter(|measure| measure.name != "children").find_map(|measure| {
-            let limit = (measure.of)(&account.limit)?;
-            let used = (measure.of)(&account.used).unwrap_or(0);
-            (u128::from(used) * 100 >= u128::from(limit) * percent).then(|| {
-                let (used, limit) = (measure.show(used), measure.show(limit));
-                format!("{} has used {used} of {limit} {}", account.owner, measure.name)
+        MEASURES
+            .iter()
+            .filter(|measure| measure.name != "children")
+            .find_map(|measure| {
+                let limit = (measure.of)(&account.limit)?;
+                let used = (measure.of)(&account.used).unwrap_or(0);
+                (u128::from(used) * 100 >= u128::from(limit) * percent).then(|| {
+                    let (used, limit) = (measure.show(used), measure.show(limit));
+                    format!(
+                        "{} has used {used} of {limit} {}",
+                        account.owner, measure.name
+                    )
+                })
             })
-        })
     })
 }
 
 /// The nearest account with a limit pays: those above it have already set its share aside.
 fn shortfall(request: &Request, measure: &Measure) -> Option<String> {
     let requested = (measure.of)(&request.requested)?;
-    let (account, limit) =
-        request.accounts.iter().find_map(|account| Some((account, (measure.of)(&account.limit)?)))?;
-    let taken = [&account.used, &account.reserved].map(|amounts| (measure.of)(amounts).unwrap_or(0));
+    let (account, limit) = request
+        .accounts
+        .iter()
+        .find_map(|account| Some((account, (measure.of)(&account.limit)?)))?;
+    let taken =
+        [&account.used, &account.reserved].map(|amounts| (measure.of)(amounts).unwrap_or(0));
     let left = limit.saturating_sub(taken[0]).saturating_sub(taken[1]);
     (requested > left).then(|| {
         let (requested, left) = (measure.show(requested), measure.show(left));

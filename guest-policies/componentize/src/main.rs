@@ -7,7 +7,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let [module, component] = paths.as_slice() else {
         return Err("usage: componentize MODULE COMPONENT".into());
     };
-    let bytes =
-        wit_component::ComponentEncoder::default().validate(true).module(&fs::read(module)?)?.encode()?;
+    let bytes = wit_component::ComponentEncoder::default()
+        .validate(true)
+        .module(&fs::read(module)?)?
+        .encode()?;
     Ok(fs::write(component, bytes)?)
 }

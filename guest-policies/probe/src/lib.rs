@@ -33,7 +33,10 @@ fn on_spawn(request: spawn::Request) -> Verdict {
 }
 
 fn on_tool(request: tool::Request) -> Verdict {
-    act("tool", format!("{} {:?} {:?}", request.tool, request.command, request.paths))
+    act(
+        "tool",
+        format!("{} {:?} {:?}", request.tool, request.command, request.paths),
+    )
 }
 
 fn act(gate: &str, request: String) -> Verdict {
@@ -41,7 +44,10 @@ fn act(gate: &str, request: String) -> Verdict {
     if settings.gate != gate {
         return Verdict::Allow;
     }
-    let seen = format!("probe saw {request} for {:?}", facts::current_task().map(|task| task.id));
+    let seen = format!(
+        "probe saw {request} for {:?}",
+        facts::current_task().map(|task| task.id)
+    );
     match settings.act {
         Act::Deny => deny("probe", seen),
         Act::Warn => warn("probe", seen),
@@ -61,5 +67,9 @@ fn act(gate: &str, request: String) -> Verdict {
 }
 
 fn recurse(depth: u64) -> u64 {
-    if black_box(true) { black_box(recurse(depth + 1)) } else { depth }
+    if black_box(true) {
+        black_box(recurse(depth + 1))
+    } else {
+        depth
+    }
 }

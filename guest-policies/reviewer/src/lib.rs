@@ -10,12 +10,19 @@ fn decide(request: Request) -> Verdict {
     }
     let caller = facts::caller();
     if request.producers.contains(&caller.id) {
-        return deny("self_review", "You worked on this task. Leave the review to its parent.");
+        return deny(
+            "self_review",
+            "You worked on this task. Leave the review to its parent.",
+        );
     }
     if caller.kind == "operator" {
         return Verdict::Allow;
     }
-    if caller.spawned_by.iter().any(|spawner| request.producers.contains(spawner)) {
+    if caller
+        .spawned_by
+        .iter()
+        .any(|spawner| request.producers.contains(spawner))
+    {
         return deny(
             "spawned_by_producer",
             "This task's producer spawned you. Leave the review to its parent.",
@@ -23,7 +30,10 @@ fn decide(request: Request) -> Verdict {
     }
     let supervises = matches!(request.relation.as_str(), "parent" | "ancestor");
     if caller.kind == "thread" && request.relation == "none" {
-        return deny("unrelated", "Only this task's parent, an ancestor or its reviewer may review it.");
+        return deny(
+            "unrelated",
+            "Only this task's parent, an ancestor or its reviewer may review it.",
+        );
     }
     if !supervises && !caller.lineage_known {
         return deny(
@@ -35,14 +45,20 @@ fn decide(request: Request) -> Verdict {
     if request.step == "check" || !request.approved {
         return Verdict::Allow;
     }
-    let risk = facts::current_task().map(|task| task.risk).unwrap_or_default();
+    let risk = facts::current_task()
+        .map(|task| task.risk)
+        .unwrap_or_default();
     if supervises && matches!(risk.as_str(), "high" | "critical") {
-        let message =
-            format!("{risk}-risk work needs a reviewer. Call result_check, then spawn the one in its reply.");
+        let message = format!(
+            "{risk}-risk work needs a reviewer. Call result_check, then spawn the one in its reply."
+        );
         return deny("independent_verifier", message);
     }
     if risk == "critical" && request.checker.is_none_or(|checker| checker == caller.id) {
-        return deny("distinct_checker", "Critical work is checked by one agent and verified by another.");
+        return deny(
+            "distinct_checker",
+            "Critical work is checked by one agent and verified by another.",
+        );
     }
     Verdict::Allow
 }

@@ -41,10 +41,34 @@ macro_rules! bind_gate {
     };
 }
 
-bind_gate!(spawn, spawn_gate, "spawn-policy", export_spawn, "export_spawn");
-bind_gate!(effort, effort_gate, "effort-policy", export_effort, "export_effort");
-bind_gate!(budget, budget_gate, "budget-policy", export_budget, "export_budget");
-bind_gate!(review, review_gate, "review-policy", export_review, "export_review");
+bind_gate!(
+    spawn,
+    spawn_gate,
+    "spawn-policy",
+    export_spawn,
+    "export_spawn"
+);
+bind_gate!(
+    effort,
+    effort_gate,
+    "effort-policy",
+    export_effort,
+    "export_effort"
+);
+bind_gate!(
+    budget,
+    budget_gate,
+    "budget-policy",
+    export_budget,
+    "export_budget"
+);
+bind_gate!(
+    review,
+    review_gate,
+    "review-policy",
+    export_review,
+    "export_review"
+);
 bind_gate!(tool, tool_gate, "tool-policy", export_tool, "export_tool");
 
 #[doc(hidden)]
@@ -54,7 +78,9 @@ pub mod settings_check {
 
     pub fn parse<T: serde::de::DeserializeOwned>(json: &str) -> Result<T, String> {
         // Through a value, so that the error names no position in JSON that the user never wrote.
-        serde_json::from_str(json).and_then(serde_json::from_value).map_err(|error| error.to_string())
+        serde_json::from_str(json)
+            .and_then(serde_json::from_value)
+            .map_err(|error| error.to_string())
     }
 }
 
@@ -98,9 +124,15 @@ pub fn settings<T: serde::de::DeserializeOwned>() -> T {
 }
 
 pub fn deny(rule: &str, message: impl Into<String>) -> Verdict {
-    Verdict::Deny(Finding { rule: rule.into(), message: message.into() })
+    Verdict::Deny(Finding {
+        rule: rule.into(),
+        message: message.into(),
+    })
 }
 
 pub fn warn(rule: &str, message: impl Into<String>) -> Verdict {
-    Verdict::Warn(Finding { rule: rule.into(), message: message.into() })
+    Verdict::Warn(Finding {
+        rule: rule.into(),
+        message: message.into(),
+    })
 }

@@ -9,17 +9,27 @@ fn decide(request: Request) -> Verdict {
         return Verdict::Allow;
     }
     if facts::caller().role.as_deref() == Some("reviewer") {
-        return deny("reviewer_edit", "Reviewers edit nothing. Say in your notes what must change.");
+        return deny(
+            "reviewer_edit",
+            "Reviewers edit nothing. Say in your notes what must change.",
+        );
     }
     let Some(task) = facts::current_task().filter(|task| !task.writes.is_empty()) else {
         return Verdict::Allow;
     };
-    match request.paths.iter().find(|path| !task.writes.iter().any(|prefix| covers(prefix, path))) {
+    match request
+        .paths
+        .iter()
+        .find(|path| !task.writes.iter().any(|prefix| covers(prefix, path)))
+    {
         Some(path) => {
             let allowed = task.writes.join(", ");
             deny(
                 "outside_writes",
-                format!("{} may edit only {allowed}, not {path}. Report what else must change.", task.id),
+                format!(
+                    "{} may edit only {allowed}, not {path}. Report what else must change.",
+                    task.id
+                ),
             )
         }
         None => Verdict::Allow,
@@ -28,6 +38,8 @@ fn decide(request: Request) -> Verdict {
 
 /// A path outside the project is absolute, and under no prefix.
 fn covers(prefix: &str, path: &str) -> bool {
-    let is_under = path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    let is_under = path
+        .strip_prefix(prefix)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
     !path.starts_with('/') && (prefix == "." || is_under)
 }

@@ -20,8 +20,11 @@ impl Call {
     pub fn run(self, _: &Output) -> Result<()> {
         let (tool, client) = (crate::ops::find_tool(&self.tool)?, client()?);
         let limit = client.machine.environment.max_request_bytes();
-        let text =
-            if self.arguments == "-" { super::read_text("-".as_ref(), limit)? } else { self.arguments };
+        let text = if self.arguments == "-" {
+            super::read_text("-".as_ref(), limit)?
+        } else {
+            self.arguments
+        };
         json::require_few_values("The input", text.as_bytes())?;
         let arguments = serde_json::from_str(&text).map_err(|cause| {
             Code::InvalidArgument.error(
@@ -30,7 +33,10 @@ impl Call {
             )
         })?;
         print_json(&client.call(
-            Caller { bus_name: given_bus_name()?, ..self.identity.caller()? },
+            Caller {
+                bus_name: given_bus_name()?,
+                ..self.identity.caller()?
+            },
             tool.name,
             arguments,
         )?)

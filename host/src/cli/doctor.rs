@@ -20,27 +20,45 @@ pub struct Doctor {
 impl Doctor {
     pub fn run(self, output: &Output) -> Result<ExitCode> {
         let mut site = Site::here(Environment::home()?)?;
-        let elsewhere = tempfile::tempdir().map_err(|cause| Error::storage(&std::env::temp_dir(), cause))?;
+        let elsewhere =
+            tempfile::tempdir().map_err(|cause| Error::storage(&std::env::temp_dir(), cause))?;
         if self.user {
             site.project = Project::find(elsewhere.path())?;
         }
         let findings = with_progress("Asking Codex", || examine(&site));
-        let is_on = findings.iter().all(|finding| finding.status != Health::Fail);
+        let is_on = findings
+            .iter()
+            .all(|finding| finding.status != Health::Fail);
         let rows = findings.iter().flat_map(|finding| {
             let mark = match finding.status {
                 Health::Ok => paint(GREEN, "ok"),
                 Health::Warn => paint(YELLOW, "warn"),
                 Health::Fail => paint(RED, "FAIL"),
             };
-            let fix =
-                finding.fix.iter().map(|fix| format!("\t\t{} {}", paint(DIM, "fix:"), excerpt(fix, 1_000)));
-            [format!("{mark}\t{}\t{}", finding.name, excerpt(&finding.detail, 1_000))].into_iter().chain(fix)
+            let fix = finding
+                .fix
+                .iter()
+                .map(|fix| format!("\t\t{} {}", paint(DIM, "fix:"), excerpt(fix, 1_000)));
+            [format!(
+                "{mark}\t{}\t{}",
+                finding.name,
+                excerpt(&finding.detail, 1_000)
+            )]
+            .into_iter()
+            .chain(fix)
         });
-        let verdict =
-            if is_on { paint(GREEN, "hcx is on.") } else { paint(RED, "hcx is not enforcing here.") };
+        let verdict = if is_on {
+            paint(GREEN, "hcx is on.")
+        } else {
+            paint(RED, "hcx is not enforcing here.")
+        };
         output.show(&json!({ "ok": is_on, "checks": findings }), || {
             format!("{}\n{verdict}", table("", rows))
         })?;
-        Ok(if is_on { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if is_on {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }

@@ -7,11 +7,29 @@ use super::output::{BOLD, paint, write};
 use crate::domain::Result;
 
 const GROUPS: [(&str, &[&str]); 7] = [
-    ("Set up", &["demo", "init", "install", "install-plugin", "doctor", "uninstall"]),
-    ("Watch and steer missions", &["status", "ui", "mission", "usage", "log", "audit", "artifact", "scope"]),
+    (
+        "Set up",
+        &[
+            "demo",
+            "init",
+            "install",
+            "install-plugin",
+            "doctor",
+            "uninstall",
+        ],
+    ),
+    (
+        "Watch and steer missions",
+        &[
+            "status", "ui", "mission", "usage", "log", "audit", "artifact", "scope",
+        ],
+    ),
     ("Work across sessions", &["memory", "bus"]),
     ("Share with a team", &["serve", "token"]),
-    ("Look after the ledger", &["backup", "restore", "export", "gc"]),
+    (
+        "Look after the ledger",
+        &["backup", "restore", "export", "gc"],
+    ),
     ("Extend", &["policy", "call", "schema"]),
     ("Plumbing", &["mcp", "hook", "completions", "man"]),
 ];
@@ -32,8 +50,14 @@ pub fn command() -> Command {
                 .map(ToString::to_string)
                 .unwrap_or_default()
         };
-        let lines = names.iter().map(|name| format!("  {name:<16}{}\n", about(name)));
-        format!("{}\n{}\n", paint(BOLD, format!("{title}:")), lines.collect::<String>())
+        let lines = names
+            .iter()
+            .map(|name| format!("  {name:<16}{}\n", about(name)));
+        format!(
+            "{}\n{}\n",
+            paint(BOLD, format!("{title}:")),
+            lines.collect::<String>()
+        )
     });
     let (options, examples) = (paint(BOLD, "Options:"), paint(BOLD, "Examples:"));
     command.help_template(format!(
@@ -51,7 +75,10 @@ pub fn completions(shell: clap_complete::Shell) -> Result<()> {
 /// One page, with the options of every command.
 pub fn manual() -> Result<()> {
     fn describe(command: &Command, page: &mut Vec<u8>) -> std::io::Result<()> {
-        for inner in command.get_subcommands().filter(|inner| !inner.is_hide_set()) {
+        for inner in command
+            .get_subcommands()
+            .filter(|inner| !inner.is_hide_set())
+        {
             let (manual, mut sections) = (clap_mangen::Man::new(inner.clone()), Vec::new());
             manual.render_synopsis_section(&mut sections)?;
             manual.render_description_section(&mut sections)?;
@@ -61,7 +88,13 @@ pub fn manual() -> Result<()> {
                 .map(|it| if it.starts_with(".SH") { ".PP" } else { it })
                 .collect::<Vec<_>>()
                 .join("\n");
-            page.extend(format!(".SS \"{}\"\n{body}\n", inner.get_bin_name().unwrap_or_default()).bytes());
+            page.extend(
+                format!(
+                    ".SS \"{}\"\n{body}\n",
+                    inner.get_bin_name().unwrap_or_default()
+                )
+                .bytes(),
+            );
             describe(inner, page)?;
         }
         Ok(())
@@ -86,9 +119,15 @@ mod tests {
     fn every_command_is_in_a_group() {
         let command = super::command();
         command.clone().debug_assert();
-        let mut visible: Vec<_> =
-            command.get_subcommands().filter(|it| !it.is_hide_set()).map(|it| it.get_name()).collect();
-        let mut grouped: Vec<_> = super::GROUPS.iter().flat_map(|(_, names)| names.iter().copied()).collect();
+        let mut visible: Vec<_> = command
+            .get_subcommands()
+            .filter(|it| !it.is_hide_set())
+            .map(|it| it.get_name())
+            .collect();
+        let mut grouped: Vec<_> = super::GROUPS
+            .iter()
+            .flat_map(|(_, names)| names.iter().copied())
+            .collect();
         visible.sort();
         grouped.sort();
         assert_eq!(visible, grouped);

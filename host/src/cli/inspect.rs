@@ -35,7 +35,12 @@ pub fn draw_trees(trees: &Trees) -> String {
             printable(&trees.scope)
         );
     }
-    trees.missions.iter().map(draw_tree).collect::<Vec<_>>().join("\n")
+    trees
+        .missions
+        .iter()
+        .map(draw_tree)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn draw_tree(Tree { mission, tasks }: &Tree) -> String {
@@ -52,17 +57,28 @@ fn draw_tree(Tree { mission, tasks }: &Tree) -> String {
         );
     }
     let mut children = HashMap::<_, Vec<_>>::new();
-    tasks.iter().rev().for_each(|task| children.entry(task.parent_task_id).or_default().push(task));
+    tasks
+        .iter()
+        .rev()
+        .for_each(|task| children.entry(task.parent_task_id).or_default().push(task));
     let (mut rows, mut unvisited) = (Vec::new(), Vec::new());
     let mut below = |parent: Option<TaskId>, depth: usize| {
-        children.remove(&parent).into_iter().flatten().map(move |task| (task, depth))
+        children
+            .remove(&parent)
+            .into_iter()
+            .flatten()
+            .map(move |task| (task, depth))
     };
     unvisited.extend(below(None, 0));
     while let Some((task, depth)) = unvisited.pop() {
         rows.push(format!("{}{}", "  ".repeat(depth), draw_task(task)));
         unvisited.extend(below(Some(task.task_id), depth + 1));
     }
-    if rows.is_empty() { text } else { text + &table("TASK\tSTATE\tHOLDER\tMODEL\tUSED\tNOTE", rows) }
+    if rows.is_empty() {
+        text
+    } else {
+        text + &table("TASK\tSTATE\tHOLDER\tMODEL\tUSED\tNOTE", rows)
+    }
 }
 
 fn draw_task(task: &TaskRow) -> String {
@@ -72,11 +88,30 @@ fn draw_task(task: &TaskRow) -> String {
         State::Pending | State::Cancelled | State::Superseded => DIM,
         _ => YELLOW,
     };
-    let attempt = if task.attempt > 1 { format!(" (attempt {})", task.attempt) } else { String::new() };
-    let actual: Vec<_> = task.actual_model.iter().chain(&task.actual_effort).map(String::as_str).collect();
-    let actual = if actual.is_empty() { String::new() } else { format!(", but ran on {}", actual.join(" ")) };
+    let attempt = if task.attempt > 1 {
+        format!(" (attempt {})", task.attempt)
+    } else {
+        String::new()
+    };
+    let actual: Vec<_> = task
+        .actual_model
+        .iter()
+        .chain(&task.actual_effort)
+        .map(String::as_str)
+        .collect();
+    let actual = if actual.is_empty() {
+        String::new()
+    } else {
+        format!(", but ran on {}", actual.join(" "))
+    };
     let awaited = task.waiting_for.as_ref().map(|all| {
-        format!("waits for {}", join(all.iter().map(|it| format!("{} ({})", it.task_id, it.state))))
+        format!(
+            "waits for {}",
+            join(
+                all.iter()
+                    .map(|it| format!("{} ({})", it.task_id, it.state))
+            )
+        )
     });
     [
         format!("{} {}", task.task_id, printable(&task.name)),
@@ -124,11 +159,20 @@ impl Log {
                 .map(|id| id.to_string())
                 .or(it.mission_id.map(|id| id.to_string()))
                 .unwrap_or("-".into());
-            let detail =
-                it.data["text"].as_str().map(String::from).or(it.data.get("budget").map(ToString::to_string));
-            let (actor, detail) =
-                (it.actor.as_ref().map_or("hcx".into(), short), excerpt(&detail.unwrap_or_default(), 100));
-            format!("{}\t{}\t{subject}\t{}\t{actor}\t{detail}", it.seq, it.at, printable(&it.kind))
+            let detail = it.data["text"]
+                .as_str()
+                .map(String::from)
+                .or(it.data.get("budget").map(ToString::to_string));
+            let (actor, detail) = (
+                it.actor.as_ref().map_or("hcx".into(), short),
+                excerpt(&detail.unwrap_or_default(), 100),
+            );
+            format!(
+                "{}\t{}\t{subject}\t{}\t{actor}\t{detail}",
+                it.seq,
+                it.at,
+                printable(&it.kind)
+            )
         });
         output.show(&reply, || {
             if page.events.is_empty() {
@@ -154,11 +198,20 @@ impl Audit {
     pub fn run(self, output: &Output) -> Result<()> {
         let Self::Verify { heads } = self;
         let (verified, reply) = ask::<audit::Verify>(json!({ "heads": heads }))?;
-        let rows = verified
-            .chains
-            .iter()
-            .map(|it| format!("{}\t{}\t{}", printable(&it.scope), it.events, printable(&it.head)));
-        output.show(&reply, || format!("The audit log is whole.\n{}", table("SCOPE\tEVENTS\tHEAD", rows)))
+        let rows = verified.chains.iter().map(|it| {
+            format!(
+                "{}\t{}\t{}",
+                printable(&it.scope),
+                it.events,
+                printable(&it.head)
+            )
+        });
+        output.show(&reply, || {
+            format!(
+                "The audit log is whole.\n{}",
+                table("SCOPE\tEVENTS\tHEAD", rows)
+            )
+        })
     }
 }
 
@@ -173,9 +226,13 @@ impl Artifact {
         let (Self::Get { sha256 }, mut content, mut next) = (self, Vec::new(), Some(0));
         while let Some(offset) = next {
             let (piece, _) = ask::<audit::Download>(json!({ "sha256": sha256, "offset": offset }))?;
-            let decoded = BASE64_STANDARD.decode_vec(piece.base64.unwrap_or_default(), &mut content);
+            let decoded =
+                BASE64_STANDARD.decode_vec(piece.base64.unwrap_or_default(), &mut content);
             decoded.map_err(|cause| {
-                Code::StorageError.error(format!("The artifact arrived damaged: {cause}"), "Try again.")
+                Code::StorageError.error(
+                    format!("The artifact arrived damaged: {cause}"),
+                    "Try again.",
+                )
             })?;
             next = piece.next_offset;
         }

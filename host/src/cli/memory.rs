@@ -66,7 +66,10 @@ pub enum Memory {
 
 /// A citation names its memory too.
 fn memory_id(written: &str) -> Result<MemoryId, &'static str> {
-    written.parse().map(|it: Citation| it.memory).or_else(|_| written.parse())
+    written
+        .parse()
+        .map(|it: Citation| it.memory)
+        .or_else(|_| written.parse())
 }
 
 impl Memory {
@@ -83,10 +86,17 @@ impl Memory {
                 json!({ "citation": ask::<Show>(json!({ "memory_id": memory }))?.0.citation }),
             )?,
             Self::List { state, limit } => {
-                let (page, reply) =
-                    ask::<List>(json!({ "state": (state != "all").then_some(state), "limit": limit }))?;
+                let (page, reply) = ask::<List>(
+                    json!({ "state": (state != "all").then_some(state), "limit": limit }),
+                )?;
                 let rows = page.memories.iter().map(|it| {
-                    format!("{}\t{}\t{}\t{}", it.citation, it.state, it.at, excerpt(&it.text, 100))
+                    format!(
+                        "{}\t{}\t{}\t{}",
+                        it.citation,
+                        it.state,
+                        it.at,
+                        excerpt(&it.text, 100)
+                    )
                 });
                 let none = "No memories. Ask Codex to remember something, or use `hcx memory add`.";
                 return output.show(&reply, || {
@@ -100,8 +110,9 @@ impl Memory {
             Self::Search { query, limit } => {
                 let (found, reply) =
                     ask::<recall::Search>(json!({ "query": query.join(" "), "limit": limit }))?;
-                return output
-                    .show(&reply, || draw_cited(&found.results).unwrap_or("Nothing matches.".into()));
+                return output.show(&reply, || {
+                    draw_cited(&found.results).unwrap_or("Nothing matches.".into())
+                });
             }
             Self::Show { memory } => {
                 let (entry, reply) = ask::<Show>(json!({ "memory_id": memory }))?;
@@ -119,10 +130,13 @@ impl Memory {
                 });
             }
             Self::Review { accept, reject } => {
-                let (it, reply) = ask::<writing::Review>(json!({ "accept": accept, "reject": reject }))?;
-                let verdicts = it
-                    .reviewed
-                    .map(|all| all.iter().map(|it| format!("{} is {}.\n", it.citation, it.state)).collect());
+                let (it, reply) =
+                    ask::<writing::Review>(json!({ "accept": accept, "reject": reject }))?;
+                let verdicts = it.reviewed.map(|all| {
+                    all.iter()
+                        .map(|it| format!("{} is {}.\n", it.citation, it.state))
+                        .collect()
+                });
                 let candidates = draw_cited(&it.candidates.unwrap_or_default());
                 return output.show(&reply, || {
                     verdicts
@@ -133,7 +147,9 @@ impl Memory {
             Self::Export => return export(),
             Self::Flush => return flush(output),
         };
-        output.show(&reply, || format!("{} is {}.", written.citation, written.state))
+        output.show(&reply, || {
+            format!("{} is {}.", written.citation, written.state)
+        })
     }
 }
 
@@ -158,16 +174,25 @@ fn draw_revision(it: &Entry) -> String {
 fn export() -> Result<()> {
     let mut before = None;
     loop {
-        let (page, reply) = ask::<List>(json!({ "before": before, "limit": EXPORT_PAGE, "history": true }))?;
-        reply["memories"].as_array().into_iter().flatten().try_for_each(print_json)?;
-        let Some(last) = page.memories.last() else { return Ok(()) };
+        let (page, reply) =
+            ask::<List>(json!({ "before": before, "limit": EXPORT_PAGE, "history": true }))?;
+        reply["memories"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .try_for_each(print_json)?;
+        let Some(last) = page.memories.last() else {
+            return Ok(());
+        };
         before = Some(last.memory_id);
     }
 }
 
 fn flush(output: &Output) -> Result<()> {
     let mut all = capture::Flushed::default();
-    while let Some(batch) = Some(ask::<capture::Flush>(json!({}))?.0).filter(|batch| batch.sources > 0) {
+    while let Some(batch) =
+        Some(ask::<capture::Flush>(json!({}))?.0).filter(|batch| batch.sources > 0)
+    {
         all.sources += batch.sources;
         all.candidates.extend(batch.candidates);
     }

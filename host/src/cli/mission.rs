@@ -42,7 +42,11 @@ pub enum Mission {
 pub struct Limit(Option<f64>);
 
 fn limit(written: &str) -> Result<Limit, &'static str> {
-    match written.trim_start_matches('$').replace('_', "").parse::<f64>() {
+    match written
+        .trim_start_matches('$')
+        .replace('_', "")
+        .parse::<f64>()
+    {
         _ if written == "none" => Ok(Limit(None)),
         Ok(number) if number.is_finite() => Ok(Limit(Some(number))),
         _ => Err("expected a number such as 5_000_000 or 2.50, or `none`"),
@@ -55,23 +59,46 @@ impl Mission {
             Self::List { limit } => {
                 let (list, reply) = ask::<List>(json!({ "limit": limit }))?;
                 return output.show(&reply, || {
-                    if list.missions.is_empty() { "No missions yet.".into() } else { draw(&list.missions) }
+                    if list.missions.is_empty() {
+                        "No missions yet.".into()
+                    } else {
+                        draw(&list.missions)
+                    }
                 });
             }
-            Self::Budget { mission, tokens, cost_usd, wall_seconds, tool_calls, children } => {
-                let given =
-                    Measure::ALL.into_iter().zip([tokens, cost_usd, wall_seconds, tool_calls, children]);
+            Self::Budget {
+                mission,
+                tokens,
+                cost_usd,
+                wall_seconds,
+                tool_calls,
+                children,
+            } => {
+                let given = Measure::ALL.into_iter().zip([
+                    tokens,
+                    cost_usd,
+                    wall_seconds,
+                    tool_calls,
+                    children,
+                ]);
                 let budget: Map<_, _> = given
                     .filter_map(|(measure, limit)| Some((measure.to_string(), json!(limit?.0))))
                     .collect();
                 ask::<SetBudget>(json!({ "mission_id": mission, "budget": budget }))?
             }
-            Self::Pause { mission } => ask::<SetPaused>(json!({ "mission_id": mission, "paused": true }))?,
-            Self::Resume { mission } => ask::<SetPaused>(json!({ "mission_id": mission, "paused": false }))?,
+            Self::Pause { mission } => {
+                ask::<SetPaused>(json!({ "mission_id": mission, "paused": true }))?
+            }
+            Self::Resume { mission } => {
+                ask::<SetPaused>(json!({ "mission_id": mission, "paused": false }))?
+            }
             Self::Cancel { mission } => {
-                let (closed, reply) =
-                    ask::<crate::ops::Close>(json!({ "mission_id": mission, "outcome": "cancelled" }))?;
-                return output.show(&reply, || format!("{} is {}.", closed.mission_id, closed.state));
+                let (closed, reply) = ask::<crate::ops::Close>(
+                    json!({ "mission_id": mission, "outcome": "cancelled" }),
+                )?;
+                return output.show(&reply, || {
+                    format!("{} is {}.", closed.mission_id, closed.state)
+                });
             }
         };
         output.show(&reply, || draw(&[row]))
@@ -80,10 +107,22 @@ impl Mission {
 
 fn draw(missions: &[MissionRow]) -> String {
     let rows = missions.iter().map(|it| {
-        let tasks = Some(join(it.counts.iter().map(|(state, count)| format!("{count} {state}"))))
-            .filter(|text| !text.is_empty());
-        let (tasks, used) = (tasks.unwrap_or("none".into()), spending(&it.used, &it.limit));
-        format!("{}\t{}\t{tasks}\t{used}\t{}", it.mission_id, it.state, excerpt(&it.objective, 60))
+        let tasks = Some(join(
+            it.counts
+                .iter()
+                .map(|(state, count)| format!("{count} {state}")),
+        ))
+        .filter(|text| !text.is_empty());
+        let (tasks, used) = (
+            tasks.unwrap_or("none".into()),
+            spending(&it.used, &it.limit),
+        );
+        format!(
+            "{}\t{}\t{tasks}\t{used}\t{}",
+            it.mission_id,
+            it.state,
+            excerpt(&it.objective, 60)
+        )
     });
     table("MISSION\tSTATE\tTASKS\tUSED\tOBJECTIVE", rows)
 }
@@ -107,8 +146,14 @@ impl Usage {
                 it.tool_calls
             )
         };
-        let groups = [("task", &usage.by_task), ("role", &usage.by_role), ("model", &usage.by_model)];
-        let rows = groups.iter().flat_map(|(label, shares)| shares.iter().map(|share| row(label, share)));
+        let groups = [
+            ("task", &usage.by_task),
+            ("role", &usage.by_role),
+            ("model", &usage.by_model),
+        ];
+        let rows = groups
+            .iter()
+            .flat_map(|(label, shares)| shares.iter().map(|share| row(label, share)));
         let mut text = table(
             "BY\tNAME\tTOKENS\tCACHED\tTOOL CALLS\tCOST",
             rows.chain([row(&usage.mission_id.to_string(), &usage.total)]),

@@ -114,7 +114,11 @@ enum Command {
     #[command(hide = true)]
     RunWorker { name: BusName, ticket: String },
     #[command(hide = true)]
-    Supervise { worker: BusName, program: OsString, arguments: Vec<OsString> },
+    Supervise {
+        worker: BusName,
+        program: OsString,
+        arguments: Vec<OsString>,
+    },
 }
 
 #[derive(clap::Args, Default)]
@@ -126,12 +130,17 @@ struct Identity {
 
 impl Identity {
     fn declared(&self) -> Result<Option<AgentId>> {
-        let name =
-            self.name.clone().or_else(|| std::env::var("HCX_AGENT").ok().filter(|name| !name.is_empty()));
+        let name = self.name.clone().or_else(|| {
+            std::env::var("HCX_AGENT")
+                .ok()
+                .filter(|name| !name.is_empty())
+        });
         let declare = |name: String| {
             AgentId::declared(&name).map_err(|rule| {
-                Code::InvalidArgument
-                    .error(format!("{name:?} cannot name an agent: {rule}."), "Choose another.")
+                Code::InvalidArgument.error(
+                    format!("{name:?} cannot name an agent: {rule}."),
+                    "Choose another.",
+                )
             })
         };
         name.map(declare).transpose()
@@ -143,7 +152,10 @@ impl Identity {
 
     /// A Codex thread cannot pass for anyone else.
     fn caller(&self) -> Result<Caller> {
-        caller_of_shell()?.map_or_else(|| Ok(self.declared()?.unwrap_or(AgentId::Operator).into()), Ok)
+        caller_of_shell()?.map_or_else(
+            || Ok(self.declared()?.unwrap_or(AgentId::Operator).into()),
+            Ok,
+        )
     }
 }
 
@@ -153,19 +165,33 @@ fn client() -> Result<Client> {
 
 /// A file that a person names, or stdin for `-`.
 fn read_text(file: &Path, max_bytes: u64) -> Result<String> {
-    let name = if file == "-" { "The input".into() } else { file.display().to_string() };
+    let name = if file == "-" {
+        "The input".into()
+    } else {
+        file.display().to_string()
+    };
     let unreadable = |cause: &dyn std::fmt::Display| {
-        Code::InvalidArgument.error(format!("{name} cannot be read: {cause}."), "Give text in UTF-8.")
+        Code::InvalidArgument.error(
+            format!("{name} cannot be read: {cause}."),
+            "Give text in UTF-8.",
+        )
     };
     let mut bytes = Vec::new();
     let read = match file == "-" {
         true => std::io::stdin().take(max_bytes + 1).read_to_end(&mut bytes),
-        false => std::fs::File::open(file).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes)),
+        false => std::fs::File::open(file)
+            .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes)),
     };
     if read.map_err(|cause| unreadable(&cause))? as u64 > max_bytes {
-        return Code::TooLarge.refuse(format!("{name} is over {max_bytes} bytes."), "Send it in pieces.");
+        return Code::TooLarge.refuse(
+            format!("{name} is over {max_bytes} bytes."),
+            "Send it in pieces.",
+        );
     }
-    Ok(str::from_utf8(&bytes).map_err(|cause| unreadable(&cause))?.trim_start_matches('\u{feff}').into())
+    Ok(str::from_utf8(&bytes)
+        .map_err(|cause| unreadable(&cause))?
+        .trim_start_matches('\u{feff}')
+        .into())
 }
 
 fn run_worker(name: BusName, ticket: String) -> Result<()> {
@@ -186,17 +212,27 @@ fn ask<O: crate::ops::Operation<Reply: serde::de::DeserializeOwned>>(
 
 /// Runs `hcx` with the process's own arguments.
 pub fn run() -> ExitCode {
-    if let Some(level) = std::env::var("HCX_LOG").ok().and_then(|level| level.parse::<tracing::Level>().ok())
+    if let Some(level) = std::env::var("HCX_LOG")
+        .ok()
+        .and_then(|level| level.parse::<tracing::Level>().ok())
     {
-        tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();
+        tracing_subscriber::fmt()
+            .with_max_level(level)
+            .with_writer(std::io::stderr)
+            .init();
     }
     // The hook runs before every tool call, and has no use for the parser.
     let cli = if std::env::args_os().skip(1).eq(["hook"]) {
-        Cli { json: false, command: Command::Hook }
+        Cli {
+            json: false,
+            command: Command::Hook,
+        }
     } else {
         Cli::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|error| error.exit())
     };
-    let output = Output { json: cli.json || matches!(cli.command, Command::Call(_)) };
+    let output = Output {
+        json: cli.json || matches!(cli.command, Command::Call(_)),
+    };
     dispatch(cli.command, &output).unwrap_or_else(|error| {
         output.refuse(&error);
         ExitCode::FAILURE
@@ -228,7 +264,11 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::Memory(memory) => memory.run(output),
         Command::Bus(bus) => bus.run(output),
         Command::RunWorker { name, ticket } => run_worker(name, ticket),
-        Command::Supervise { worker, program, arguments } => {
+        Command::Supervise {
+            worker,
+            program,
+            arguments,
+        } => {
             return crate::worker::supervise(&Environment::home()?, &worker, program, arguments);
         }
         Command::Policy(policy) => return policy.run(output),
@@ -252,7 +292,9 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
 mod tests {
     #[test]
     fn every_command_line_of_the_first_release_parses() {
-        for line in include_str!("../../../tests/fixtures/release-1-interfaces/commands.txt").lines() {
+        for line in
+            include_str!("../../../tests/fixtures/release-1-interfaces/commands.txt").lines()
+        {
             let parsed = super::help::command().try_get_matches_from(line.split(' '));
             assert!(parsed.is_ok(), "{line}: {}", parsed.unwrap_err());
         }

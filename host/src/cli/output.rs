@@ -25,7 +25,11 @@ impl Output {
         if self.json {
             return print_json(reply);
         }
-        let warnings = reply["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let warnings = reply["warnings"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
         warnings.for_each(|warning| remark(YELLOW, "warning", warning));
         print(text())
     }
@@ -39,18 +43,30 @@ impl Output {
 }
 
 pub fn remark(style: Style, label: &str, text: &str) {
-    _ = writeln!(anstream::stderr(), "{} {}", paint(style, format!("{label}:")), paragraph(text));
+    _ = writeln!(
+        anstream::stderr(),
+        "{} {}",
+        paint(style, format!("{label}:")),
+        paragraph(text)
+    );
 }
 
 /// Colour is dropped unless stdout is a terminal that wants it.
 pub fn print(text: impl Display) -> Result<()> {
-    write(anstream::stdout(), format!("{}\n", text.to_string().trim_end()).as_bytes())
+    write(
+        anstream::stdout(),
+        format!("{}\n", text.to_string().trim_end()).as_bytes(),
+    )
 }
 
 pub fn print_json(value: &Value) -> Result<()> {
     // JSON lets some terminal controls through unescaped.
     let escape = |c: char| {
-        if crate::domain::text::steers_terminal(c) { format!("\\u{:04x}", c as u32) } else { c.into() }
+        if crate::domain::text::steers_terminal(c) {
+            format!("\\u{:04x}", c as u32)
+        } else {
+            c.into()
+        }
     };
     let text = value.to_string();
     let text = if text.contains(crate::domain::text::steers_terminal) {
@@ -66,7 +82,10 @@ pub fn write(mut stream: impl Write, bytes: &[u8]) -> Result<()> {
         // The reader has all that it wants.
         Err(cause) if cause.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
         outcome => outcome.map_err(|cause| {
-            Code::StorageError.error(format!("Cannot write the output: {cause}."), "Check where it goes.")
+            Code::StorageError.error(
+                format!("Cannot write the output: {cause}."),
+                "Check where it goes.",
+            )
         }),
     }
 }
@@ -77,21 +96,33 @@ pub fn paint(style: Style, text: impl Display) -> String {
 
 /// Stored text, on one line and cut short.
 pub fn excerpt(text: &str, max_bytes: usize) -> String {
-    printable(&crate::domain::text::clip(&text.split_whitespace().collect::<Vec<_>>().join(" "), max_bytes))
+    printable(&crate::domain::text::clip(
+        &text.split_whitespace().collect::<Vec<_>>().join(" "),
+        max_bytes,
+    ))
 }
 
 pub fn indented(text: &str) -> String {
-    paragraph(text).lines().map(|line| format!("  {line}\n")).collect()
+    paragraph(text)
+        .lines()
+        .map(|line| format!("  {line}\n"))
+        .collect()
 }
 
 /// Aligns rows whose cells are separated by tabs.
 pub fn table(header: &str, rows: impl IntoIterator<Item = String>) -> String {
     let mut aligned = tabwriter::TabWriter::new(Vec::new()).ansi(true);
-    for row in (!header.is_empty()).then(|| paint(DIM, header)).into_iter().chain(rows) {
+    for row in (!header.is_empty())
+        .then(|| paint(DIM, header))
+        .into_iter()
+        .chain(rows)
+    {
         _ = writeln!(aligned, "{row}");
     }
     let text = String::from_utf8_lossy(&aligned.into_inner().unwrap_or_default()).into_owned();
-    text.lines().map(|line| format!("{}\n", line.trim_end())).collect()
+    text.lines()
+        .map(|line| format!("{}\n", line.trim_end()))
+        .collect()
 }
 
 /// Such as `1200/5000 tokens, $0.03`: tokens, a cost where it is known, and whatever else has a limit.
@@ -104,17 +135,34 @@ pub fn spending(used: &BudgetPatch, limit: &BudgetPatch) -> String {
     };
     let parts = Measure::ALL.into_iter().filter(shown).map(|measure| {
         let amount = |amount: u64| {
-            if measure == Measure::CostUsd { dollars(amount as f64 / 1e6) } else { amount.to_string() }
+            if measure == Measure::CostUsd {
+                dollars(amount as f64 / 1e6)
+            } else {
+                amount.to_string()
+            }
         };
-        let limit = limit[measure].map(|limit| format!("/{}", amount(limit))).unwrap_or_default();
-        let unit = if measure == Measure::CostUsd { String::new() } else { format!(" {measure}") };
-        format!("{}{limit}{unit}", used[measure].map_or("unknown".into(), amount))
+        let limit = limit[measure]
+            .map(|limit| format!("/{}", amount(limit)))
+            .unwrap_or_default();
+        let unit = if measure == Measure::CostUsd {
+            String::new()
+        } else {
+            format!(" {measure}")
+        };
+        format!(
+            "{}{limit}{unit}",
+            used[measure].map_or("unknown".into(), amount)
+        )
     });
     crate::domain::text::join(parts)
 }
 
 pub fn dollars(usd: f64) -> String {
-    if usd > 0.0 && usd < 0.1 { format!("${usd:.4}") } else { format!("${usd:.2}") }
+    if usd > 0.0 && usd < 0.1 {
+        format!("${usd:.4}")
+    } else {
+        format!("${usd:.2}")
+    }
 }
 
 /// Shows that `work` is under way, on a terminal only.

@@ -45,10 +45,24 @@ fn show(output: &Output) -> Result<()> {
     // Settings that do not load are for the other commands to report.
     let server = Settings::server(&environment).unwrap_or_default();
     // Enough to tell two tokens apart.
-    let token = server.as_ref().map(|server| format!("{:.8}", Digest::of(&server.token.0).to_string()));
-    let ledger = server.map_or(environment.home.ledger.to_string_lossy().into(), |server| server.url);
+    let token = server
+        .as_ref()
+        .map(|server| format!("{:.8}", Digest::of(&server.token.0).to_string()));
+    let ledger = server.map_or(environment.home.ledger.to_string_lossy().into(), |server| {
+        server.url
+    });
     let root = project.root.to_string_lossy();
     let reply = json!({ "scope": scope, "source": source, "project": root, "home": environment.home.root.to_string_lossy(), "ledger": ledger, "token": token });
-    let rows = [("scope", scope.0.as_str()), ("because", why), ("project", &root), ("ledger", &ledger)];
-    output.show(&reply, || table("", rows.map(|(label, value)| format!("{label}\t{}", printable(value)))))
+    let rows = [
+        ("scope", scope.0.as_str()),
+        ("because", why),
+        ("project", &root),
+        ("ledger", &ledger),
+    ];
+    output.show(&reply, || {
+        table(
+            "",
+            rows.map(|(label, value)| format!("{label}\t{}", printable(value))),
+        )
+    })
 }

@@ -34,34 +34,62 @@ impl Ui {
     pub fn show(self, environment: Environment, cwd: PathBuf, output: &Output) -> Result<()> {
         let address = self.listen.unwrap_or(([127, 0, 0, 1], 0).into());
         if !address.ip().is_loopback() {
-            return Code::InvalidArgument
-                .refuse(format!("{address} is beyond loopback."), "Use `hcx serve` to share the dashboard.");
+            return Code::InvalidArgument.refuse(
+                format!("{address} is beyond loopback."),
+                "Use `hcx serve` to share the dashboard.",
+            );
         }
         Client::new(environment.clone(), &cwd)?;
         let (secret, home) = (process::random_word()?, environment.home.clone());
-        let backend = Backend::Personal { environment, cwd, secret: Digest::of(&secret) };
-        web::serve(backend, Listening { address, hosts: vec![], tls: None, behind_proxy: false }, |url| {
-            let link = format!("{url}/?token={secret}");
-            if !self.no_open
-                && std::io::stdout().is_terminal()
-                && let Err(error) = open(&home, &link)
-            {
-                tracing::debug!("no browser was opened: {error}");
-            }
-            output.show(&json!({ "url": link }), || {
-                format!("The dashboard is at {link}\nPress Ctrl-C to stop it.")
-            })
-        })
+        let backend = Backend::Personal {
+            environment,
+            cwd,
+            secret: Digest::of(&secret),
+        };
+        web::serve(
+            backend,
+            Listening {
+                address,
+                hosts: vec![],
+                tls: None,
+                behind_proxy: false,
+            },
+            |url| {
+                let link = format!("{url}/?token={secret}");
+                if !self.no_open
+                    && std::io::stdout().is_terminal()
+                    && let Err(error) = open(&home, &link)
+                {
+                    tracing::debug!("no browser was opened: {error}");
+                }
+                output.show(&json!({ "url": link }), || {
+                    format!("The dashboard is at {link}\nPress Ctrl-C to stop it.")
+                })
+            },
+        )
     }
 }
 
 /// By way of a private file, since every user of the machine can read a command's arguments.
 fn open(home: &Home, link: &str) -> Result<()> {
     let file = home.root.join("dashboard.html");
-    Home::store(&file, format!("<!doctype html><meta http-equiv=refresh content='0; url={link}'>"))?;
-    let mut opener = Command::new(if cfg!(target_os = "macos") { "open" } else { "xdg-open" });
-    process::detach(opener.arg(file).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()))
-        .map(drop)
+    Home::store(
+        &file,
+        format!("<!doctype html><meta http-equiv=refresh content='0; url={link}'>"),
+    )?;
+    let mut opener = Command::new(if cfg!(target_os = "macos") {
+        "open"
+    } else {
+        "xdg-open"
+    });
+    process::detach(
+        opener
+            .arg(file)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null()),
+    )
+    .map(drop)
 }
 
 #[derive(clap::Args)]
@@ -85,11 +113,17 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self, output: &Output) -> Result<()> {
-        let gateway = Gateway { environment: Environment::load()? };
+        let gateway = Gateway {
+            environment: Environment::load()?,
+        };
         gateway.prepare()?;
         let tls = self.tls_cert.zip(self.tls_key);
-        let listening =
-            Listening { address: self.listen, hosts: self.hosts, tls, behind_proxy: self.behind_proxy };
+        let listening = Listening {
+            address: self.listen,
+            hosts: self.hosts,
+            tls,
+            behind_proxy: self.behind_proxy,
+        };
         web::serve(Backend::Team(gateway), listening, |url| {
             output.show(&json!({ "url": url }), || {
                 format!("Serving on {url}. Give each client a token from `hcx token create`.")

@@ -63,7 +63,8 @@ impl Init {
         let mut steps = Vec::new();
         if which::which("hcx").is_err() {
             steps.push(
-                "Put hcx on your PATH: these files run it by name, so that a team can share them.".into(),
+                "Put hcx on your PATH: these files run it by name, so that a team can share them."
+                    .into(),
             );
         }
         if !self.trust_hooks {
@@ -91,7 +92,11 @@ impl Init {
             if self.trust_hooks && !self.dry_run {
                 installer.trust_hooks(edits, |hooks| {
                     hooks.iter().for_each(|hook| {
-                        remark(BOLD, "trusting", &format!("`{}` as {}", hook.command, hook.key))
+                        remark(
+                            BOLD,
+                            "trusting",
+                            &format!("`{}` as {}", hook.command, hook.key),
+                        )
                     });
                 })?;
             }
@@ -100,24 +105,45 @@ impl Init {
         if !self.trust_hooks {
             steps.push("Trust the hooks: type /hooks in Codex, or run this again with --trust-hooks. Until then Codex skips them without a word.".into());
         }
-        let skill = if matches!(route, Route::Plugin { .. }) { "$hcx:prism" } else { "$prism" };
-        steps.push(format!("Check it with `hcx doctor`, then type `{skill} <mission>` in Codex."));
-        let server =
-            Environment::load().and_then(|environment| Settings::server(&environment)).unwrap_or_default();
-        let place = server.map_or(format!("in {}, on this machine only", site.home.root.display()), |it| {
-            format!("on {}", it.url)
-        });
+        let skill = if matches!(route, Route::Plugin { .. }) {
+            "$hcx:prism"
+        } else {
+            "$prism"
+        };
+        steps.push(format!(
+            "Check it with `hcx doctor`, then type `{skill} <mission>` in Codex."
+        ));
+        let server = Environment::load()
+            .and_then(|environment| Settings::server(&environment))
+            .unwrap_or_default();
+        let place = server.map_or(
+            format!("in {}, on this machine only", site.home.root.display()),
+            |it| format!("on {}", it.url),
+        );
         let stored = format!(
             "hcx stores missions, their files, token counts and memories {place}. It also keeps your prompts there for 30 days, \
              less what looks like a secret: HCX_CAPTURE_PROMPTS=false turns that off."
         );
-        report(output, self.dry_run, &changes, &installer.kept, &steps, &stored)
+        report(
+            output,
+            self.dry_run,
+            &changes,
+            &installer.kept,
+            &steps,
+            &stored,
+        )
     }
 }
 
 impl Install {
     pub fn run(self, output: &Output) -> Result<()> {
-        self.options.install(output, &Site::here(Environment::home()?)?, Route::User, false, vec![])
+        self.options.install(
+            output,
+            &Site::here(Environment::home()?)?,
+            Route::User,
+            false,
+            vec![],
+        )
     }
 }
 
@@ -125,16 +151,25 @@ impl InstallPlugin {
     pub fn run(self, output: &Output) -> Result<()> {
         let (site, name) = (Site::here(Environment::home()?)?, self.marketplace_name);
         if !name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+            || !name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         {
-            return Code::InvalidArgument
-                .refuse(format!("{name:?} cannot name a marketplace."), "Use letters, digits, `-` and `_`.");
+            return Code::InvalidArgument.refuse(
+                format!("{name:?} cannot name a marketplace."),
+                "Use letters, digits, `-` and `_`.",
+            );
         }
-        let root = self.marketplace_root.unwrap_or_else(|| site.home.root.join("marketplace"));
+        let root = self
+            .marketplace_root
+            .unwrap_or_else(|| site.home.root.join("marketplace"));
         let root = std::path::absolute(&root).map_err(|cause| Error::storage(&root, cause))?;
-        let quoted = shlex::try_quote(&root.to_string_lossy()).unwrap_or_default().into_owned();
-        let by_hand =
-            format!("Register it: codex plugin marketplace add {quoted} && codex plugin add hcx@{name}");
+        let quoted = shlex::try_quote(&root.to_string_lossy())
+            .unwrap_or_default()
+            .into_owned();
+        let by_hand = format!(
+            "Register it: codex plugin marketplace add {quoted} && codex plugin add hcx@{name}"
+        );
         self.options.install(
             output,
             &site,
@@ -185,19 +220,28 @@ fn report(
         } else {
             "updated"
         };
-        let (name, [before, after]) =
-            (path.to_string_lossy(), [before, after].map(|it| it.as_deref().unwrap_or_default()));
+        let (name, [before, after]) = (
+            path.to_string_lossy(),
+            [before, after].map(|it| it.as_deref().unwrap_or_default()),
+        );
         let diff = dry_run.then(|| {
-            similar::TextDiff::from_lines(before, after).unified_diff().header(&name, &name).to_string()
+            similar::TextDiff::from_lines(before, after)
+                .unified_diff()
+                .header(&name, &name)
+                .to_string()
         });
         text += &format!(
             "{}\n",
-            diff.as_deref().map_or_else(|| format!("{action} {}", printable(&name)), paragraph)
+            diff.as_deref()
+                .map_or_else(|| format!("{action} {}", printable(&name)), paragraph)
         );
         listed.push(json!({ "path": name, "action": action, "diff": diff }));
     }
     let kept: Vec<_> = kept.iter().map(|path| path.to_string_lossy()).collect();
-    text.extend(kept.iter().map(|path| format!("kept {}, which is not as hcx wrote it\n", printable(path))));
+    text.extend(
+        kept.iter()
+            .map(|path| format!("kept {}, which is not as hcx wrote it\n", printable(path))),
+    );
     text += if changes.is_empty() {
         "No file needed changing.\n"
     } else if dry_run {
@@ -208,7 +252,15 @@ fn report(
     if !dry_run {
         text += &format!("\n{}\n", printable(note));
         text.extend((!steps.is_empty()).then(|| format!("\n{}\n", paint(BOLD, "Next:"))));
-        text.extend(steps.iter().zip(1..).map(|(step, number)| format!("  {number}. {}\n", printable(step))));
+        text.extend(
+            steps
+                .iter()
+                .zip(1..)
+                .map(|(step, number)| format!("  {number}. {}\n", printable(step))),
+        );
     }
-    output.show(&json!({ "dry_run": dry_run, "changes": listed, "kept": kept, "next_steps": steps }), || text)
+    output.show(
+        &json!({ "dry_run": dry_run, "changes": listed, "kept": kept, "next_steps": steps }),
+        || text,
+    )
 }

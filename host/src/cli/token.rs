@@ -30,29 +30,46 @@ pub enum Token {
 impl Token {
     pub fn run(self, output: &Output) -> Result<()> {
         match self {
-            Self::Create { name, access, scope } => {
+            Self::Create {
+                name,
+                access,
+                scope,
+            } => {
                 let secret = format!("hcx_{}", process::random_word()?);
                 let (_, mut reply) = ask::<Create>(
                     json!({ "name": name, "access": access, "scope": scope, "digest": Digest::of(&secret) }),
                 )?;
                 reply["token"] = secret.as_str().into();
                 output.show(&reply, || {
-                    remark(DIM, "note", "Only its digest is stored. The client takes it in HCX_TOKEN.");
+                    remark(
+                        DIM,
+                        "note",
+                        "Only its digest is stored. The client takes it in HCX_TOKEN.",
+                    );
                     secret
                 })
             }
             Self::List => {
                 let (list, reply) = ask::<List>(json!({}))?;
                 let rows = list.tokens.iter().map(|it| {
-                    let scope = it.scope.as_ref().map_or("all".into(), |scope| printable(&scope.0));
+                    let scope = it
+                        .scope
+                        .as_ref()
+                        .map_or("all".into(), |scope| printable(&scope.0));
                     let revoked = it.revoked_at.map_or("-".into(), |at| at.to_string());
-                    format!("{}\t{}\t{scope}\t{}\t{revoked}", it.name, it.access, it.created_at)
+                    format!(
+                        "{}\t{}\t{scope}\t{}\t{revoked}",
+                        it.name, it.access, it.created_at
+                    )
                 });
-                output.show(&reply, || table("TOKEN\tACCESS\tSCOPE\tCREATED\tREVOKED", rows))
+                output.show(&reply, || {
+                    table("TOKEN\tACCESS\tSCOPE\tCREATED\tREVOKED", rows)
+                })
             }
-            Self::Revoke { name } => {
-                output.show(&ask::<Revoke>(json!({ "name": name }))?.1, || format!("Revoked {name}."))
-            }
+            Self::Revoke { name } => output
+                .show(&ask::<Revoke>(json!({ "name": name }))?.1, || {
+                    format!("Revoked {name}.")
+                }),
         }
     }
 }

@@ -34,14 +34,21 @@ impl Backup {
     /// Fails if anything was left out, so that a scheduled one is noticed.
     pub fn run(self, output: &Output) -> Result<ExitCode> {
         let copied = with_progress("Copying", || upkeep::backup(&own_home()?, &self.folder))?;
-        let (events, artifacts) = (copied.chains.iter().map(|it| it.events).sum::<i64>(), copied.artifacts);
+        let (events, artifacts) = (
+            copied.chains.iter().map(|it| it.events).sum::<i64>(),
+            copied.artifacts,
+        );
         output.show(&json!(copied), || {
             printable(&format!(
                 "Copied {events} events and {artifacts} artifacts to {}.",
                 self.folder.display()
             ))
         })?;
-        Ok(if copied.warnings.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if copied.warnings.is_empty() {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }
 
@@ -57,9 +64,18 @@ pub struct Restore {
 impl Restore {
     pub fn run(self, output: &Output) -> Result<()> {
         Identity::require_operator("restore a backup")?;
-        let copied = with_progress("Restoring", || upkeep::restore(&own_home()?, &self.folder, self.force))?;
-        let kept = copied.kept.iter().map(|file| format!(" The ledger before it is now {}.", file.display()));
-        let text = format!("Restored {}.{}", self.folder.display(), kept.collect::<String>());
+        let copied = with_progress("Restoring", || {
+            upkeep::restore(&own_home()?, &self.folder, self.force)
+        })?;
+        let kept = copied
+            .kept
+            .iter()
+            .map(|file| format!(" The ledger before it is now {}.", file.display()));
+        let text = format!(
+            "Restored {}.{}",
+            self.folder.display(),
+            kept.collect::<String>()
+        );
         output.show(&serde_json::to_value(&copied)?, || printable(&text))
     }
 }
@@ -74,7 +90,9 @@ pub struct Export {
 impl Export {
     pub fn run(self) -> Result<()> {
         let (scope, _) = Project::find(".".as_ref())?.scope(&Environment::load()?)?;
-        upkeep::export(&own_home()?, Some(&scope).filter(|_| !self.all), |record| print_json(&record))
+        upkeep::export(&own_home()?, Some(&scope).filter(|_| !self.all), |record| {
+            print_json(&record)
+        })
     }
 }
 

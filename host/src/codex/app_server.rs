@@ -24,24 +24,47 @@ pub struct Peer {
 
 impl Peer {
     pub fn start(name: &str, command: &mut Command) -> Result<Self> {
-        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
-        let (mut child, (sender, lines)) = (spawned.map_err(|cause| failure(name, cause))?, mpsc::channel());
+        let spawned = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn();
+        let (mut child, (sender, lines)) = (
+            spawned.map_err(|cause| failure(name, cause))?,
+            mpsc::channel(),
+        );
         if let Some(output) = child.stdout.take() {
             std::thread::spawn(move || {
-                BufReader::new(output).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+                BufReader::new(output)
+                    .lines()
+                    .map_while(Result::ok)
+                    .try_for_each(|line| sender.send(line))
             });
         }
-        Ok(Self { name: name.into(), child, lines, calls: 0 })
+        Ok(Self {
+            name: name.into(),
+            child,
+            lines,
+            calls: 0,
+        })
     }
 
     pub fn send(&mut self, message: &Value) -> Result<()> {
-        let sent = self.child.stdin.as_mut().map(|input| input.write_all(format!("{message}\n").as_bytes()));
-        sent.transpose().map(drop).map_err(|cause| failure(&self.name, cause))
+        let sent = self
+            .child
+            .stdin
+            .as_mut()
+            .map(|input| input.write_all(format!("{message}\n").as_bytes()));
+        sent.transpose()
+            .map(drop)
+            .map_err(|cause| failure(&self.name, cause))
     }
 
     pub fn call(&mut self, method: &str, params: Value) -> Result<Value> {
         self.calls += 1;
-        self.send(&json!({ "jsonrpc": "2.0", "id": self.calls, "method": method, "params": params }))?;
+        self.send(
+            &json!({ "jsonrpc": "2.0", "id": self.calls, "method": method, "params": params }),
+        )?;
         loop {
             let line = self
                 .lines
@@ -69,7 +92,10 @@ impl Drop for Peer {
 }
 
 fn failure(name: &str, cause: impl std::fmt::Display) -> Error {
-    Code::InvalidState.error(format!("`{name}` failed: {cause}."), "Run it yourself to see more.")
+    Code::InvalidState.error(
+        format!("`{name}` failed: {cause}."),
+        "Run it yourself to see more.",
+    )
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -95,7 +121,9 @@ impl AppServer {
     pub fn start(cwd: &Path) -> Result<Self> {
         let mut peer = Peer::start(
             "codex app-server",
-            program::anonymous(program::find()?).arg("app-server").current_dir(cwd),
+            program::anonymous(program::find()?)
+                .arg("app-server")
+                .current_dir(cwd),
         )?;
         peer.call(
             "initialize",
@@ -107,10 +135,18 @@ impl AppServer {
     /// hcx's hooks that apply in `cwd`, and Codex's complaints about any hook file.
     pub fn hooks(&mut self, cwd: &Path) -> Result<(Vec<Hook>, Vec<String>)> {
         let listed = &self.0.call("hooks/list", json!({ "cwds": [cwd] }))?["data"][0];
-        let hooks =
-            listed["hooks"].as_array().into_iter().flatten().filter_map(|hook| Hook::deserialize(hook).ok());
+        let hooks = listed["hooks"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|hook| Hook::deserialize(hook).ok());
         let warnings = Vec::deserialize(&listed["warnings"]).unwrap_or_default();
-        Ok((hooks.filter(|hook| hooks_file::is_ours(&hook.command)).collect(), warnings))
+        Ok((
+            hooks
+                .filter(|hook| hooks_file::is_ours(&hook.command))
+                .collect(),
+            warnings,
+        ))
     }
 
     /// The settings in force in `cwd`, with every layer applied.
@@ -127,26 +163,47 @@ impl AppServer {
     /// The names of the skills that are on in `cwd`, without a plugin's prefix.
     pub fn skills(&mut self, cwd: &Path) -> Result<Vec<String>> {
         let listed = self.0.call("skills/list", json!({ "cwds": [cwd] }))?;
-        let skills =
-            listed["data"][0]["skills"].as_array().into_iter().flatten().filter(|it| it["enabled"] != false);
-        Ok(skills.filter_map(|it| Some(it["name"].as_str()?.trim_start_matches("hcx:").into())).collect())
+        let skills = listed["data"][0]["skills"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|it| it["enabled"] != false);
+        Ok(skills
+            .filter_map(|it| Some(it["name"].as_str()?.trim_start_matches("hcx:").into()))
+            .collect())
     }
 
     /// Each model in Codex's catalogue, with its efforts.
     pub fn models(&mut self) -> Result<Vec<(String, Vec<String>)>> {
-        let listed = self.0.call("model/list", json!({ "includeHidden": true }))?;
+        let listed = self
+            .0
+            .call("model/list", json!({ "includeHidden": true }))?;
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let models = listed["data"].as_array().into_iter().flatten().map(|model| {
-            let efforts = model["supportedReasoningEfforts"].as_array().into_iter().flatten();
-            (text(&model["model"]), efforts.map(|it| text(&it["reasoningEffort"])).collect())
-        });
+        let models = listed["data"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|model| {
+                let efforts = model["supportedReasoningEfforts"]
+                    .as_array()
+                    .into_iter()
+                    .flatten();
+                (
+                    text(&model["model"]),
+                    efforts.map(|it| text(&it["reasoningEffort"])).collect(),
+                )
+            });
         Ok(models.collect())
     }
 
     pub fn trust(&mut self, hooks: &[Hook]) -> Result<()> {
-        let state: Map<_, _> =
-            hooks.iter().map(|it| (it.key.clone(), json!({ "trusted_hash": it.current_hash }))).collect();
+        let state: Map<_, _> = hooks
+            .iter()
+            .map(|it| (it.key.clone(), json!({ "trusted_hash": it.current_hash })))
+            .collect();
         let edit = json!({ "keyPath": "hooks.state", "value": state, "mergeStrategy": "upsert" });
-        self.0.call("config/batchWrite", json!({ "edits": [edit] })).map(drop)
+        self.0
+            .call("config/batchWrite", json!({ "edits": [edit] }))
+            .map(drop)
     }
 }

@@ -8,11 +8,13 @@ const THREAD_LIMIT: &str = "max_concurrent_threads_per_session";
 type Edit<T> = Result<T, String>;
 
 fn parse(text: &str) -> Edit<DocumentMut> {
-    text.parse().map_err(|cause: toml_edit::TomlError| cause.to_string())
+    text.parse()
+        .map_err(|cause: toml_edit::TomlError| cause.to_string())
 }
 
 fn find<'a>(document: &'a DocumentMut, path: &[&str]) -> Option<&'a Item> {
-    path.iter().try_fold(document.as_item(), |item, key| item.get(key))
+    path.iter()
+        .try_fold(document.as_item(), |item, key| item.get(key))
 }
 
 /// How many sub-agents a config lets run at once, in any of its spellings.
@@ -22,7 +24,9 @@ fn thread_limit(document: &DocumentMut) -> Option<i64> {
         &["agents", THREAD_LIMIT],
         &["agents", "max_threads"],
     ];
-    paths.iter().find_map(|path| find(document, path)?.as_integer())
+    paths
+        .iter()
+        .find_map(|path| find(document, path)?.as_integer())
 }
 
 /// Adds what is missing of hcx's settings. `program` is the server's command, if it is to be added at all.
@@ -34,7 +38,10 @@ pub fn install(text: &str, program: Option<&str>, underneath: &str) -> Edit<Stri
     let is_remote = |config| find(config, &["mcp_servers", "hcx", "url"]).is_some();
     let program = program.filter(|_| !is_remote(&document) && !is_remote(&underneath));
     let depth = find(&underneath, &["agents", "max_depth"]).and_then(Item::as_integer);
-    for (key, inherited) in [(THREAD_LIMIT, thread_limit(&underneath)), ("max_depth", depth)] {
+    for (key, inherited) in [
+        (THREAD_LIMIT, thread_limit(&underneath)),
+        ("max_depth", depth),
+    ] {
         let is_settled = inherited >= ours["agents"][key].as_integer()
             || key == THREAD_LIMIT && thread_limit(&document).is_some();
         if is_settled && let Some(agents) = ours["agents"].as_table_mut() {
@@ -44,7 +51,11 @@ pub fn install(text: &str, program: Option<&str>, underneath: &str) -> Edit<Stri
     ours.retain(|key, item| {
         (key == "agents" || program.is_some()) && item.as_table().is_some_and(|it| !it.is_empty())
     });
-    add_missing(document.as_table_mut(), ours.as_table(), !text.trim().is_empty())?;
+    add_missing(
+        document.as_table_mut(),
+        ours.as_table(),
+        !text.trim().is_empty(),
+    )?;
     if let Some(program) = program {
         let server = &mut document["mcp_servers"]["hcx"];
         // A command that the user chose stays, unless it is a path to an hcx that has since moved.
@@ -55,7 +66,9 @@ pub fn install(text: &str, program: Option<&str>, underneath: &str) -> Edit<Stri
         {
             server["command"] = toml_edit::value(program);
         }
-        let passed = server["env_vars"].as_array_mut().ok_or("mcp_servers.hcx.env_vars is not a list")?;
+        let passed = server["env_vars"]
+            .as_array_mut()
+            .ok_or("mcp_servers.hcx.env_vars is not a list")?;
         for variable in crate::config::server_variables() {
             if !passed.iter().any(|it| it.as_str() == Some(&variable)) {
                 passed.push(variable);
@@ -67,7 +80,9 @@ pub fn install(text: &str, program: Option<&str>, underneath: &str) -> Edit<Stri
 
 fn add_missing(table: &mut dyn TableLike, ours: &toml_edit::Table, is_appended: bool) -> Edit<()> {
     for (name, item) in ours {
-        let (Some(key), inner) = (ours.key(name), item.as_table()) else { continue };
+        let (Some(key), inner) = (ours.key(name), item.as_table()) else {
+            continue;
+        };
         if !table.contains_key(name) {
             // A fresh table has no place in the template's order, so it goes after the user's.
             let fresh = inner.map(|inner| {
@@ -102,14 +117,24 @@ pub fn uninstall(text: &str, record: Option<(&str, &str)>) -> Edit<String> {
     let (original, installed) = record.unwrap_or(("", "[mcp_servers.hcx]"));
     let (mut document, original, installed) = (parse(text)?, parse(original)?, parse(installed)?);
     let before = document.to_string();
-    remove_added(document.as_table_mut(), Some(original.as_item()), installed.as_table());
-    Ok(Some(document.to_string()).filter(|after| *after != before).unwrap_or(text.into()))
+    remove_added(
+        document.as_table_mut(),
+        Some(original.as_item()),
+        installed.as_table(),
+    );
+    Ok(Some(document.to_string())
+        .filter(|after| *after != before)
+        .unwrap_or(text.into()))
 }
 
 fn remove_added(table: &mut dyn TableLike, original: Option<&Item>, installed: &dyn TableLike) {
-    let bare = |item: &Item| item.as_value().map(|value: &Value| value.clone().decorated("", "").to_string());
+    let bare = |item: &Item| {
+        item.as_value()
+            .map(|value: &Value| value.clone().decorated("", "").to_string())
+    };
     for (name, item) in installed.iter() {
-        let (original, Some(current)) = (original.and_then(|it| it.get(name)), table.get_mut(name)) else {
+        let (original, Some(current)) = (original.and_then(|it| it.get(name)), table.get_mut(name))
+        else {
             continue;
         };
         let is_spent = match (current.as_table_like_mut(), item.as_table_like()) {
@@ -117,7 +142,9 @@ fn remove_added(table: &mut dyn TableLike, original: Option<&Item>, installed: &
                 remove_added(inner, original, installed);
                 // A table that was not empty then, and is now, held only what another route has taken out.
                 let is_emptied = inner.is_empty()
-                    && original.and_then(Item::as_table_like).is_none_or(|it| !it.is_empty());
+                    && original
+                        .and_then(Item::as_table_like)
+                        .is_none_or(|it| !it.is_empty());
                 // What is left of the server's table would not parse without its command.
                 is_emptied || name == "hcx" && original.is_none()
             }

@@ -21,30 +21,67 @@ fn settings(orders: &Orders) -> Result<Vec<String>> {
         }
         None => vec![],
     };
-    settings.extend(orders.model.as_ref().map(|model| format!("model={}", json!(model))));
-    settings.extend(orders.effort.as_ref().map(|effort| format!("model_reasoning_effort={}", json!(effort))));
-    Ok(settings.into_iter().flat_map(|setting| ["-c".into(), setting]).collect())
+    settings.extend(
+        orders
+            .model
+            .as_ref()
+            .map(|model| format!("model={}", json!(model))),
+    );
+    settings.extend(
+        orders
+            .effort
+            .as_ref()
+            .map(|effort| format!("model_reasoning_effort={}", json!(effort))),
+    );
+    Ok(settings
+        .into_iter()
+        .flat_map(|setting| ["-c".into(), setting])
+        .collect())
 }
 
 /// Asked for a sandbox that writes, a Codex with no `--trust` flag trusts a folder that it has not met, for good,
 /// and with it the hooks and servers in there. This setting says that it has met it.
 fn withheld_trust(orders: &Orders) -> Option<String> {
-    orders.sandbox.filter(|&sandbox| sandbox > Sandbox::ReadOnly)?;
+    orders
+        .sandbox
+        .filter(|&sandbox| sandbox > Sandbox::ReadOnly)?;
     let project = Project::find(&orders.workspace).ok()?;
-    let config = read_if_present(&program::home().ok()?.join("config.toml")).ok()?.unwrap_or_default();
+    let config = read_if_present(&program::home().ok()?.join("config.toml"))
+        .ok()?
+        .unwrap_or_default();
     let config: Value = toml_edit::de::from_str(&config).ok()?;
-    let is_known = |folder: &Path| config["projects"][&*folder.to_string_lossy()]["trust_level"].is_string();
-    let is_settled = [&project.cwd, project.main_root()].into_iter().any(is_known)
-        || program::output(&project.cwd, &["exec", "--help"]).ok()?.contains("--trust");
-    (!is_settled).then(|| format!("projects={{{}={{trust_level=\"untrusted\"}}}}", json!(project.cwd)))
+    let is_known =
+        |folder: &Path| config["projects"][&*folder.to_string_lossy()]["trust_level"].is_string();
+    let is_settled = [&project.cwd, project.main_root()]
+        .into_iter()
+        .any(is_known)
+        || program::output(&project.cwd, &["exec", "--help"])
+            .ok()?
+            .contains("--trust");
+    (!is_settled).then(|| {
+        format!(
+            "projects={{{}={{trust_level=\"untrusted\"}}}}",
+            json!(project.cwd)
+        )
+    })
 }
 
 /// One turn, with its prompt on stdin.
 pub fn turn_arguments(orders: &Orders, resumed: Option<&ThreadId>) -> Result<Vec<String>> {
-    let mut arguments = ["exec", "--json", "--skip-git-repo-check"].map(String::from).to_vec();
+    let mut arguments = ["exec", "--json", "--skip-git-repo-check"]
+        .map(String::from)
+        .to_vec();
     arguments.extend(settings(orders)?);
-    arguments.extend(withheld_trust(orders).into_iter().flat_map(|setting| ["-c".into(), setting]));
-    arguments.extend(resumed.into_iter().flat_map(|thread| ["resume".into(), thread.local().into()]));
+    arguments.extend(
+        withheld_trust(orders)
+            .into_iter()
+            .flat_map(|setting| ["-c".into(), setting]),
+    );
+    arguments.extend(
+        resumed
+            .into_iter()
+            .flat_map(|thread| ["resume".into(), thread.local().into()]),
+    );
     arguments.push("-".into());
     Ok(arguments)
 }
@@ -54,7 +91,11 @@ pub fn interactive_arguments(orders: &Orders, prompt: Option<&str>) -> Result<Ve
     // A shared background server would not have this process's environment, which holds its name.
     let help = program::output(Path::new("."), &["--help"]).unwrap_or_default();
     arguments.extend(help.contains("--no-daemon").then(|| "--no-daemon".into()));
-    arguments.extend(prompt.into_iter().flat_map(|prompt| ["--".into(), prompt.into()]));
+    arguments.extend(
+        prompt
+            .into_iter()
+            .flat_map(|prompt| ["--".into(), prompt.into()]),
+    );
     Ok(arguments.into_iter().map(Into::into).collect())
 }
 
@@ -73,16 +114,24 @@ impl Event {
         let Ok(event) = serde_json::from_slice::<Value>(line) else {
             return Some(Self::Did(String::from_utf8_lossy(line).into()));
         };
-        let (item, text) = (&event["item"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
+        let (item, text) = (&event["item"], |value: &Value| {
+            value.as_str().unwrap_or_default().to_owned()
+        });
         Some(match (event["type"].as_str()?, item["type"].as_str()) {
             ("thread.started", _) => Self::Started(event["thread_id"].as_str()?.parse().ok()?),
-            ("turn.completed", _) => {
-                Self::Completed(Usage::deserialize(&event["usage"]).unwrap_or_default().into())
-            }
+            ("turn.completed", _) => Self::Completed(
+                Usage::deserialize(&event["usage"])
+                    .unwrap_or_default()
+                    .into(),
+            ),
             ("turn.failed", _) => Self::Failed(text(&event["error"]["message"])),
             ("item.completed", Some("agent_message")) => Self::Said(text(&item["text"])),
-            ("item.started", Some("command_execution")) => Self::Did(format!("$ {}", text(&item["command"]))),
-            ("item.completed", Some("command_execution")) => Self::Did(text(&item["aggregated_output"])),
+            ("item.started", Some("command_execution")) => {
+                Self::Did(format!("$ {}", text(&item["command"])))
+            }
+            ("item.completed", Some("command_execution")) => {
+                Self::Did(text(&item["aggregated_output"]))
+            }
             ("item.completed", Some("error")) => Self::Did(text(&item["message"])),
             ("item.completed", Some(kind)) if kind != "reasoning" => Self::Did(item.to_string()),
             _ => return None,

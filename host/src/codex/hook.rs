@@ -10,8 +10,8 @@ use super::patch;
 use super::spawn::{Protocol, SpawnCall};
 use crate::domain::{
     AgentId, Caller, ChildRef, Code, Digest, Error, Execution, HookEvent, HookKind, HookVerdict,
-    MAX_CONTEXT_BYTES, Result, Rewrite, Sighting, StartReason, ThreadId, ToolAction, ToolCall, ToolInput,
-    json, task_named_in, text::clip,
+    MAX_CONTEXT_BYTES, Result, Rewrite, Sighting, StartReason, ThreadId, ToolAction, ToolCall,
+    ToolInput, json, task_named_in, text::clip,
 };
 
 /// Room for any patch that a model can write.
@@ -85,15 +85,22 @@ impl HookInput {
     pub fn read(mut stdin: impl Read) -> Result<Self> {
         let hint = "`hcx hook` is for Codex to run, with one event as JSON on stdin.";
         let mut bytes = Vec::new();
-        stdin.by_ref().take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes).map_err(|cause| {
-            Code::InvalidArgument.error(format!("The hook's input is not valid: {cause}."), hint)
-        })?;
+        stdin
+            .by_ref()
+            .take(MAX_INPUT_BYTES + 1)
+            .read_to_end(&mut bytes)
+            .map_err(|cause| {
+                Code::InvalidArgument
+                    .error(format!("The hook's input is not valid: {cause}."), hint)
+            })?;
         let is_whole = bytes.len() as u64 <= MAX_INPUT_BYTES;
         let parsed = if is_whole {
             json::parse("The hook's input", &bytes, hint)
         } else {
-            Code::TooLarge
-                .refuse(format!("The hook's input is over {MAX_INPUT_BYTES} bytes."), "Make smaller calls.")
+            Code::TooLarge.refuse(
+                format!("The hook's input is over {MAX_INPUT_BYTES} bytes."),
+                "Make smaller calls.",
+            )
         };
         let Err(cause) = parsed else { return parsed };
 
@@ -103,14 +110,21 @@ impl HookInput {
         let has_enough = |next: &str, found: &Map<String, Value>| {
             !is_whole
                 && next == "tool_input"
-                && ["hook_event_name", "session_id", "tool_name"].iter().all(|key| found.contains_key(*key))
+                && ["hook_event_name", "session_id", "tool_name"]
+                    .iter()
+                    .all(|key| found.contains_key(*key))
         };
         let salvaged = Value::from(json::salvage(&mut input, &PLAIN_FIELDS, has_enough));
-        let Ok(input) = Self::deserialize(salvaged) else { return Err(cause) };
+        let Ok(input) = Self::deserialize(salvaged) else {
+            return Err(cause);
+        };
         // Codex takes a hook that closes its input early for one that failed, and lets the call through.
         _ = std::io::copy(&mut rest, &mut std::io::sink());
         let hint = "Make the call again with smaller, plainer arguments.".into();
-        Ok(Self { unreadable: Some(Error { hint, ..cause }), ..input })
+        Ok(Self {
+            unreadable: Some(Error { hint, ..cause }),
+            ..input
+        })
     }
 
     fn thread(&self) -> &ThreadId {
@@ -123,7 +137,11 @@ impl HookInput {
             model: self.model.clone(),
             ..Sighting::default()
         };
-        Caller { sighting, hooked: Some(true), ..AgentId::Thread(self.thread().clone()).into() }
+        Caller {
+            sighting,
+            hooked: Some(true),
+            ..AgentId::Thread(self.thread().clone()).into()
+        }
     }
 
     /// The thread's working directory, from which its project is found.
@@ -132,14 +150,21 @@ impl HookInput {
     /// in the thread's directory.
     pub fn thread_dir<'a>(&'a self, process_dir: &'a Path) -> &'a Path {
         let is_models_choice = self.tool_name == "Bash" || self.is_patch();
-        let named = if is_models_choice { &self.workspace_cwd } else { &self.cwd };
+        let named = if is_models_choice {
+            &self.workspace_cwd
+        } else {
+            &self.cwd
+        };
         named.as_deref().unwrap_or(process_dir)
     }
 
     /// The files that the call edits, in full where Codex says which folder it runs in.
     pub fn edited_paths(&self) -> Vec<PathBuf> {
         let folder = self.cwd.clone().unwrap_or_default();
-        patch::edited_by(self).iter().map(|path| folder.join(path)).collect()
+        patch::edited_by(self)
+            .iter()
+            .map(|path| folder.join(path))
+            .collect()
     }
 
     /// The event as hcx knows it, without the edits and the input of a tool call. None for one that hcx ignores.
@@ -150,10 +175,12 @@ impl HookInput {
                 Some("compact") => StartReason::Compaction,
                 _ => StartReason::New,
             }),
-            EventName::UserPromptSubmit if *self.thread() == self.session_id => HookKind::RootPrompt,
-            EventName::UserPromptSubmit => {
-                HookKind::ChildPrompt { task: self.prompt.as_deref().and_then(task_named_in) }
+            EventName::UserPromptSubmit if *self.thread() == self.session_id => {
+                HookKind::RootPrompt
             }
+            EventName::UserPromptSubmit => HookKind::ChildPrompt {
+                task: self.prompt.as_deref().and_then(task_named_in),
+            },
             EventName::PreToolUse => HookKind::BeforeTool(self.tool_call().into()),
             EventName::PostToolUse => match self.action() {
                 ToolAction::Spawn(request) => HookKind::AfterSpawn(request),
@@ -162,9 +189,9 @@ impl HookInput {
             },
             EventName::PostCompact => HookKind::Compacted,
             EventName::SubagentStart => HookKind::ChildStart,
-            EventName::SubagentStop | EventName::Stop => {
-                HookKind::Stop { was_refused: self.stop_hook_active }
-            }
+            EventName::SubagentStop | EventName::Stop => HookKind::Stop {
+                was_refused: self.stop_hook_active,
+            },
             EventName::SessionEnd => HookKind::SessionEnd,
             EventName::Other => return None,
         };
@@ -191,7 +218,10 @@ impl HookInput {
         let identity = |id| json!([id, self.turn_id, self.tool_name, self.tool_input]).to_string();
         ToolCall {
             name: self.tool_name.clone(),
-            fingerprint: self.tool_use_id.as_ref().map(|id| Digest::of(identity(id)).into()),
+            fingerprint: self
+                .tool_use_id
+                .as_ref()
+                .map(|id| Digest::of(identity(id)).into()),
             action: self.action(),
             execution,
             input: None,
@@ -199,19 +229,24 @@ impl HookInput {
     }
 
     pub fn tool_input(&self) -> ToolInput {
-        ToolInput { json: self.tool_input.to_string(), command: self.shell_command().map(String::from) }
+        ToolInput {
+            json: self.tool_input.to_string(),
+            command: self.shell_command().map(String::from),
+        }
     }
 
     fn action(&self) -> ToolAction {
         let name = self.tool_name.as_str();
         // The namespace in front of the multi-agent tools is the user's to choose.
-        let is = |tools: &[&str]| !name.starts_with("mcp__") && tools.iter().any(|tool| name.ends_with(tool));
+        let is = |tools: &[&str]| {
+            !name.starts_with("mcp__") && tools.iter().any(|tool| name.ends_with(tool))
+        };
         match name.strip_prefix("mcp__hcx__") {
             Some(tool) => ToolAction::Own { tool: tool.into() },
             None if is(&["spawn_agent"]) => ToolAction::Spawn(self.spawn_call().request()),
-            None if is(&["followup_task", "send_input", "resume_agent"]) => {
-                ToolAction::Wake { target: self.target() }
-            }
+            None if is(&["followup_task", "send_input", "resume_agent"]) => ToolAction::Wake {
+                target: self.target(),
+            },
             None if is(&["wait_agent"]) => ToolAction::Wait,
             None if is(&["interrupt_agent", "close_agent", "list_agents"]) => ToolAction::Oversee,
             None => ToolAction::Work { edits: vec![] },
@@ -219,15 +254,26 @@ impl HookInput {
     }
 
     fn spawn_call(&self) -> SpawnCall {
-        let is_v1 = matches!(self.tool_name.as_str(), "spawn_agent" | "multi_agent_v1spawn_agent");
-        SpawnCall::new(if is_v1 { Protocol::V1 } else { Protocol::V2 }, &self.tool_input)
+        let is_v1 = matches!(
+            self.tool_name.as_str(),
+            "spawn_agent" | "multi_agent_v1spawn_agent"
+        );
+        SpawnCall::new(
+            if is_v1 { Protocol::V1 } else { Protocol::V2 },
+            &self.tool_input,
+        )
     }
 
     /// The child that a wake is meant for, which a model gives as a name, a path or a thread id.
     fn target(&self) -> Option<ChildRef> {
-        let written = ["target", "id"].iter().find_map(|key| self.tool_input.get(key)?.as_str())?;
+        let written = ["target", "id"]
+            .iter()
+            .find_map(|key| self.tool_input.get(key)?.as_str())?;
         match task_named_in(written) {
-            Some(task) => Some(ChildRef::Name { task, name: written.rsplit('/').next()?.into() }),
+            Some(task) => Some(ChildRef::Name {
+                task,
+                name: written.rsplit('/').next()?.into(),
+            }),
             None => written.parse().ok().map(ChildRef::Thread),
         }
     }
@@ -237,7 +283,11 @@ impl HookInput {
     }
 
     pub(super) fn shell_command(&self) -> Option<&str> {
-        if self.tool_name == "Bash" { self.tool_input.get("command")?.as_str() } else { None }
+        if self.tool_name == "Bash" {
+            self.tool_input.get("command")?.as_str()
+        } else {
+            None
+        }
     }
 
     /// The call's arguments after a rewrite. None if they need no change.
@@ -246,8 +296,9 @@ impl HookInput {
             Rewrite::Spawn { task, spawn } => self.spawn_call().completed(*task, spawn),
             Rewrite::WaitAtLeast { milliseconds } => {
                 let mut arguments = self.tool_input.as_object().cloned().unwrap_or_default();
-                let asked =
-                    arguments.insert("timeout_ms".into(), json!(milliseconds)).and_then(|it| it.as_u64());
+                let asked = arguments
+                    .insert("timeout_ms".into(), json!(milliseconds))
+                    .and_then(|it| it.as_u64());
                 (asked.unwrap_or(0) < *milliseconds).then(|| arguments.into())
             }
         }
@@ -263,12 +314,21 @@ impl HookInput {
     }
 
     fn render_for_model(&self, verdict: &HookVerdict) -> Option<Value> {
-        let refusal =
-            verdict.refusal.as_ref().map(|reason| clip(&format!("hcx: {reason}"), MAX_CONTEXT_BYTES));
+        let refusal = verdict
+            .refusal
+            .as_ref()
+            .map(|reason| clip(&format!("hcx: {reason}"), MAX_CONTEXT_BYTES));
         // A script can swallow the reason for a denial, so the context repeats it.
-        let context: Vec<_> = refusal.iter().chain(&verdict.context).map(String::as_str).collect();
+        let context: Vec<_> = refusal
+            .iter()
+            .chain(&verdict.context)
+            .map(String::as_str)
+            .collect();
         let context = clip(&context.join("\n"), MAX_CONTEXT_BYTES);
-        let rewritten = verdict.rewrite.as_ref().and_then(|rewrite| self.rewritten(rewrite));
+        let rewritten = verdict
+            .rewrite
+            .as_ref()
+            .and_then(|rewrite| self.rewritten(rewrite));
         let mut output = json!({ "hookEventName": self.hook_event_name });
         match (self.hook_event_name, &refusal, rewritten) {
             (EventName::Stop | EventName::SubagentStop, ..) => {

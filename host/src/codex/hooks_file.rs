@@ -39,7 +39,11 @@ fn parse(text: &str) -> Edit<(CstRootNode, CstObject)> {
 }
 
 fn handlers(group: &CstNode) -> Vec<CstNode> {
-    group.as_object().and_then(|group| group.array_value("hooks")).map(|it| it.elements()).unwrap_or_default()
+    group
+        .as_object()
+        .and_then(|group| group.array_value("hooks"))
+        .map(|it| it.elements())
+        .unwrap_or_default()
 }
 
 fn command_of(handler: &CstNode) -> Option<String> {
@@ -57,7 +61,9 @@ pub fn install(text: &str, command: &str, untouched: bool) -> Edit<String> {
     }
     let (root, events) = parse(text)?;
     for (event, group) in groups(command) {
-        let present = events.array_value_or_create(&event).ok_or(format!("hooks.{event} is not a list"))?;
+        let present = events
+            .array_value_or_create(&event)
+            .ok_or(format!("hooks.{event} is not a list"))?;
         let found = present
             .elements()
             .into_iter()
@@ -71,7 +77,9 @@ pub fn install(text: &str, command: &str, untouched: bool) -> Edit<String> {
             {
                 old.as_object().map(|old| old.replace_with(input(&group)));
             }
-            Some((old, _)) if command != "hcx hook" && command_of(&old).as_deref() != Some(command) => {
+            Some((old, _))
+                if command != "hcx hook" && command_of(&old).as_deref() != Some(command) =>
+            {
                 old.as_object()
                     .and_then(|old| old.get("command"))
                     .inspect(|old| old.set_value(command.into()));
@@ -87,8 +95,15 @@ pub fn uninstall(text: &str) -> Edit<String> {
     let (root, events) = parse(text)?;
     let mut found = false;
     for event in events.properties() {
-        let mut groups = event.array_value().map(|it| it.elements()).unwrap_or_default();
-        let ours: Vec<_> = groups.iter().flat_map(handlers).filter(is_our_handler).collect();
+        let mut groups = event
+            .array_value()
+            .map(|it| it.elements())
+            .unwrap_or_default();
+        let ours: Vec<_> = groups
+            .iter()
+            .flat_map(handlers)
+            .filter(is_our_handler)
+            .collect();
         if ours.is_empty() {
             continue;
         }
@@ -111,9 +126,12 @@ pub fn uninstall(text: &str) -> Edit<String> {
 
 fn input(value: &Value) -> CstInputValue {
     match value {
-        Value::Object(fields) => {
-            CstInputValue::Object(fields.iter().map(|(key, field)| (key.clone(), input(field))).collect())
-        }
+        Value::Object(fields) => CstInputValue::Object(
+            fields
+                .iter()
+                .map(|(key, field)| (key.clone(), input(field)))
+                .collect(),
+        ),
         Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::Number(number) => CstInputValue::Number(number.to_string()),

@@ -20,14 +20,22 @@ impl TurnMeta {
     /// Reads a call's `_meta`, in which other clients name no thread.
     pub fn read(meta: &Map<String, Value>) -> Result<Self> {
         let read = || {
-            let turn =
-                Option::<Self>::deserialize(meta.get("x-codex-turn-metadata").unwrap_or(&Value::Null))?;
-            let thread = Option::<ThreadId>::deserialize(meta.get("threadId").unwrap_or(&Value::Null))?;
+            let turn = Option::<Self>::deserialize(
+                meta.get("x-codex-turn-metadata").unwrap_or(&Value::Null),
+            )?;
+            let thread =
+                Option::<ThreadId>::deserialize(meta.get("threadId").unwrap_or(&Value::Null))?;
             let turn = turn.unwrap_or_default();
-            serde_json::Result::Ok(Self { thread_id: thread.or(turn.thread_id.clone()), ..turn })
+            serde_json::Result::Ok(Self {
+                thread_id: thread.or(turn.thread_id.clone()),
+                ..turn
+            })
         };
         read().map_err(|cause| {
-            Code::InvalidArgument.error(format!("The call's _meta is not Codex's: {cause}."), "Upgrade hcx.")
+            Code::InvalidArgument.error(
+                format!("The call's _meta is not Codex's: {cause}."),
+                "Upgrade hcx.",
+            )
         })
     }
 
@@ -44,18 +52,28 @@ impl TurnMeta {
                 .as_ref()
                 .map(|mode| Sandbox::deserialize(mode).unwrap_or(Sandbox::ReadOnly)),
         };
-        Some(Caller { sighting, ..AgentId::Thread(self.thread_id.clone()?).into() })
+        Some(Caller {
+            sighting,
+            ..AgentId::Thread(self.thread_id.clone()?).into()
+        })
     }
 }
 
 /// The thread whose shell is running this process, if any.
 pub fn caller_of_shell() -> Result<Option<Caller>> {
     let thread = |variable: &str| {
-        let value = std::env::var(variable).ok().filter(|value| !value.is_empty());
-        value.map(|value| value.parse()).transpose().map_err(|cause| {
-            Code::InvalidArgument
-                .error(format!("{variable}: {cause}."), "Unset it; Codex sets it for its own shells.")
-        })
+        let value = std::env::var(variable)
+            .ok()
+            .filter(|value| !value.is_empty());
+        value
+            .map(|value| value.parse())
+            .transpose()
+            .map_err(|cause| {
+                Code::InvalidArgument.error(
+                    format!("{variable}: {cause}."),
+                    "Unset it; Codex sets it for its own shells.",
+                )
+            })
     };
     Ok(TurnMeta {
         thread_id: thread("CODEX_THREAD_ID")?,
@@ -67,8 +85,13 @@ pub fn caller_of_shell() -> Result<Option<Caller>> {
 
 /// The name on the bus that this process, or the Codex around it, was given.
 pub fn given_bus_name() -> Result<Option<BusName>> {
-    let name = std::env::var("CODEX_AGENT_ID").ok().filter(|name| !name.is_empty());
+    let name = std::env::var("CODEX_AGENT_ID")
+        .ok()
+        .filter(|name| !name.is_empty());
     name.map(|name| name.parse()).transpose().map_err(|cause| {
-        Code::InvalidArgument.error(format!("CODEX_AGENT_ID: {cause}."), "Correct it, or unset it.")
+        Code::InvalidArgument.error(
+            format!("CODEX_AGENT_ID: {cause}."),
+            "Correct it, or unset it.",
+        )
     })
 }

@@ -4,21 +4,35 @@ use std::path::PathBuf;
 
 use super::HookInput;
 
-const HEADERS: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
+const HEADERS: [&str; 4] = [
+    "*** Add File:",
+    "*** Update File:",
+    "*** Delete File:",
+    "*** Move to:",
+];
 
 /// As written, so from the call's working directory. Codex also applies a patch that is piped to
 /// `apply_patch` in the shell.
 pub fn edited_by(input: &HookInput) -> Vec<PathBuf> {
     let patch = match input.shell_command() {
-        Some(command) => {
-            Some(command).filter(|command| command.contains("apply_patch") || command.contains("applypatch"))
-        }
-        None if input.is_patch() => input.tool_input.get("command").unwrap_or(&input.tool_input).as_str(),
+        Some(command) => Some(command)
+            .filter(|command| command.contains("apply_patch") || command.contains("applypatch")),
+        None if input.is_patch() => input
+            .tool_input
+            .get("command")
+            .unwrap_or(&input.tool_input)
+            .as_str(),
         None => None,
     };
-    let folder =
-        input.shell_command().filter(|_| patch.is_some()).and_then(folder_entered).unwrap_or_default();
-    paths(patch.unwrap_or_default()).into_iter().map(|path| folder.join(path)).collect()
+    let folder = input
+        .shell_command()
+        .filter(|_| patch.is_some())
+        .and_then(folder_entered)
+        .unwrap_or_default();
+    paths(patch.unwrap_or_default())
+        .into_iter()
+        .map(|path| folder.join(path))
+        .collect()
 }
 
 /// Of `cd DIR && apply_patch`, the one longer form that Codex recognises.
@@ -34,7 +48,9 @@ fn paths(patch: &str) -> Vec<&str> {
     let mut in_update = false;
     let headers = patch.lines().filter_map(|line| {
         let line = if in_update { line } else { line.trim_start() };
-        let (header, path) = HEADERS.iter().find_map(|header| Some((*header, line.strip_prefix(header)?)))?;
+        let (header, path) = HEADERS
+            .iter()
+            .find_map(|header| Some((*header, line.strip_prefix(header)?)))?;
         in_update = matches!(header, "*** Update File:" | "*** Move to:");
         Some(path.trim())
     });

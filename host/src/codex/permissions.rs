@@ -16,7 +16,9 @@ const WRITABLE: [&str; 3] = [WORKSPACE, ":tmpdir", ":slash_tmp"];
 /// The `-c` settings that allow no more than `sandbox` does, and no more than the profile in Codex's `config` does.
 pub fn settings(sandbox: Sandbox, config: &Value) -> Result<Vec<String>> {
     let mode = |sandbox: Sandbox| vec![format!("sandbox_mode={}", json!(sandbox))];
-    let Some(name) = config["default_permissions"].as_str() else { return Ok(mode(sandbox)) };
+    let Some(name) = config["default_permissions"].as_str() else {
+        return Ok(mode(sandbox));
+    };
     if let Some(built_in) = built_in(name) {
         return Ok(mode(sandbox.min(built_in)));
     }
@@ -24,10 +26,13 @@ pub fn settings(sandbox: Sandbox, config: &Value) -> Result<Vec<String>> {
         return Ok(vec![]);
     }
     let profile = narrow(flatten(name, &config["permissions"]), sandbox);
-    let profile = profile.serialize(toml_edit::ser::ValueSerializer::new()).map_err(|cause| {
-        let message = format!("Codex's permission profile {name} cannot be passed to a worker: {cause}.");
-        Code::InvalidState.error(message, "Correct it in Codex's config.toml.")
-    })?;
+    let profile = profile
+        .serialize(toml_edit::ser::ValueSerializer::new())
+        .map_err(|cause| {
+            let message =
+                format!("Codex's permission profile {name} cannot be passed to a worker: {cause}.");
+            Code::InvalidState.error(message, "Correct it in Codex's config.toml.")
+        })?;
     Ok(vec![
         format!("default_permissions={}", json!(NARROWED_PROFILE)),
         format!("permissions.{NARROWED_PROFILE}={profile}"),
@@ -76,7 +81,10 @@ fn overlay(base: &mut Value, over: &Value) {
 
 /// Keeps every denial. It drops the network, and each write that `sandbox` does not allow.
 fn narrow(profile: Value, sandbox: Sandbox) -> Map<String, Value> {
-    let mut filesystem = profile["filesystem"].as_object().cloned().unwrap_or_default();
+    let mut filesystem = profile["filesystem"]
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
     // The profile's further workspace roots stop being writable, but the rules for paths inside them still apply.
     if let Some(rules) = filesystem.get(WORKSPACE).cloned() {
         let roots = profile["workspace_roots"].as_object().into_iter().flatten();
@@ -91,7 +99,11 @@ fn narrow(profile: Value, sandbox: Sandbox) -> Map<String, Value> {
     }
     let mut narrowed = Map::from_iter([("filesystem".into(), filesystem.into())]);
     if let Some(base) = profile["extends"].as_str().and_then(built_in) {
-        let base = if base.min(sandbox) == Sandbox::ReadOnly { ":read-only" } else { ":workspace" };
+        let base = if base.min(sandbox) == Sandbox::ReadOnly {
+            ":read-only"
+        } else {
+            ":workspace"
+        };
         narrowed.insert("extends".into(), base.into());
     }
     narrowed

@@ -30,12 +30,17 @@ fn program_of(pid: u32) -> Option<PathBuf> {
 
 #[cfg(not(target_os = "linux"))]
 fn program_of(pid: u32) -> Option<PathBuf> {
-    let listed = Command::new("/bin/ps").args(["-o", "comm=", "-p", &pid.to_string()]).output().ok()?;
+    let listed = Command::new("/bin/ps")
+        .args(["-o", "comm=", "-p", &pid.to_string()])
+        .output()
+        .ok()?;
     which::which(String::from_utf8_lossy(&listed.stdout).trim()).ok()
 }
 
 pub fn home() -> Result<PathBuf> {
-    let named = std::env::var_os("CODEX_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+    let named = std::env::var_os("CODEX_HOME")
+        .filter(|home| !home.is_empty())
+        .map(PathBuf::from);
     let home = named
         .or_else(|| Some(std::env::home_dir()?.join(".codex")))
         .and_then(|home| std::path::absolute(home).ok());
@@ -64,14 +69,18 @@ pub fn output(cwd: &Path, arguments: &[&str]) -> Result<String> {
 /// A command that cannot pass for the thread whose shell or server started it.
 pub fn anonymous(program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(program.as_ref());
-    command.env_remove("CODEX_THREAD_ID").env_remove("CODEX_SESSION_ID");
+    command
+        .env_remove("CODEX_THREAD_ID")
+        .env_remove("CODEX_SESSION_ID");
     command
 }
 
 /// Runs `argv` with no network, able to write only its working directory and the temporary folder.
 pub fn sandboxed(codex: &Path, argv: &[String]) -> Command {
     let mut command = anonymous(codex);
-    command.args(["sandbox", "-P", ":workspace", "--"]).args(argv);
+    command
+        .args(["sandbox", "-P", ":workspace", "--"])
+        .args(argv);
     command
 }
 
@@ -104,10 +113,13 @@ impl Server {
         let listed = output(cwd, &["mcp", "get", "hcx", "--json"]).ok();
         let listed = listed.and_then(|text| serde_json::from_str::<serde_json::Value>(&text).ok());
         let enabled = listed.filter(|server| server["enabled"] == true);
-        let server = enabled.and_then(|server| serde::Deserialize::deserialize(&server["transport"]).ok());
+        let server =
+            enabled.and_then(|server| serde::Deserialize::deserialize(&server["transport"]).ok());
         server.ok_or_else(|| {
-            Code::NotFound
-                .error("Codex has no MCP server named hcx here.", "Install hcx, and trust the project.")
+            Code::NotFound.error(
+                "Codex has no MCP server named hcx here.",
+                "Install hcx, and trust the project.",
+            )
         })
     }
 }
@@ -115,10 +127,15 @@ impl Server {
 impl StdioServer {
     /// Its program, in the narrow environment that Codex gives it.
     pub fn program(&self, cwd: &Path) -> Command {
-        let passed =
-            self.env_vars.iter().filter_map(|it| it.as_str().or(it["name"].as_str())).chain(["HOME", "PATH"]);
+        let passed = self
+            .env_vars
+            .iter()
+            .filter_map(|it| it.as_str().or(it["name"].as_str()))
+            .chain(["HOME", "PATH"]);
         let mut command = Command::new(&self.command);
-        command.env_clear().envs(passed.filter_map(|name| Some((name, std::env::var_os(name)?))));
+        command
+            .env_clear()
+            .envs(passed.filter_map(|name| Some((name, std::env::var_os(name)?))));
         command.envs(self.env.iter().flatten()).current_dir(cwd);
         command
     }

@@ -22,24 +22,42 @@ pub struct SpawnCall {
 
 impl SpawnCall {
     pub fn new(protocol: Protocol, input: &Value) -> Self {
-        Self { protocol, arguments: input.as_object().cloned().unwrap_or_default() }
+        Self {
+            protocol,
+            arguments: input.as_object().cloned().unwrap_or_default(),
+        }
     }
 
     fn given(&self, key: &str) -> Option<&str> {
-        self.arguments.get(key)?.as_str().filter(|value| !value.is_empty())
+        self.arguments
+            .get(key)?
+            .as_str()
+            .filter(|value| !value.is_empty())
     }
 
     /// V2 encrypts the message, so only V1's can name a task.
     fn task_in_message(&self) -> Option<TaskId> {
         let first_item = || self.arguments.get("items")?.get(0)?.get("text")?.as_str();
-        task_named_in(self.given("message").or_else(first_item).filter(|_| self.protocol == Protocol::V1)?)
+        task_named_in(
+            self.given("message")
+                .or_else(first_item)
+                .filter(|_| self.protocol == Protocol::V1)?,
+        )
     }
 
     pub fn request(&self) -> SpawnRequest {
         let given = |key| self.given(key).map(|value| clip(value, MAX_ARGUMENT_BYTES));
         SpawnRequest {
-            task: self.given("task_name").and_then(task_named_in).or_else(|| self.task_in_message()),
-            task_argument: if self.protocol == Protocol::V1 { "message" } else { "task_name" }.into(),
+            task: self
+                .given("task_name")
+                .and_then(task_named_in)
+                .or_else(|| self.task_in_message()),
+            task_argument: if self.protocol == Protocol::V1 {
+                "message"
+            } else {
+                "task_name"
+            }
+            .into(),
             task_name: given("task_name"),
             agent_type: given("agent_type"),
             model: given("model"),
@@ -61,8 +79,10 @@ impl SpawnCall {
         arguments.extend(Self::fixed(spawn).map(|(key, value)| (key.into(), json!(value))));
         if self.protocol == Protocol::V2 {
             arguments.insert("task_name".into(), json!(spawn.task_name));
-            arguments
-                .insert("fork_turns".into(), json!(self.given("fork_turns").unwrap_or(&spawn.fork_turns)));
+            arguments.insert(
+                "fork_turns".into(),
+                json!(self.given("fork_turns").unwrap_or(&spawn.fork_turns)),
+            );
         } else {
             arguments.retain(|key, _| key != "task_name" && key != "fork_turns");
             match arguments.get_mut("items") {
@@ -73,7 +93,10 @@ impl SpawnCall {
                 _ => {
                     _ = arguments.insert(
                         "message".into(),
-                        json!(format!("{task} {}", self.given("message").unwrap_or_default())),
+                        json!(format!(
+                            "{task} {}",
+                            self.given("message").unwrap_or_default()
+                        )),
                     )
                 }
             }

@@ -103,10 +103,19 @@ fn open(path: &Path) -> io::Result<(BufReader<File>, u64)> {
 /// None for a root thread.
 pub fn origin(path: &Path) -> Option<Origin> {
     let mut line = Vec::new();
-    open(path).ok()?.0.take(MAX_LINE_BYTES).read_until(b'\n', &mut line).ok()?;
+    open(path)
+        .ok()?
+        .0
+        .take(MAX_LINE_BYTES)
+        .read_until(b'\n', &mut line)
+        .ok()?;
     let meta: Value = serde_json::from_slice(&line).ok()?;
-    let origin = Origin::deserialize(meta.pointer("/payload/source/subagent/thread_spawn")?).ok()?;
-    Some(Origin { forked: meta["payload"]["forked_from_id"].is_string(), ..origin })
+    let origin =
+        Origin::deserialize(meta.pointer("/payload/source/subagent/thread_spawn")?).ok()?;
+    Some(Origin {
+        forked: meta["payload"]["forked_from_id"].is_string(),
+        ..origin
+    })
 }
 
 /// The transcript of one of this user's threads.
@@ -117,11 +126,16 @@ pub fn find(thread: &ThreadId) -> Option<PathBuf> {
 /// Whether the end of the thread's transcript shows that this turn is over.
 pub fn has_ended(thread: &ThreadId, turn: &str) -> bool {
     const TAIL_BYTES: u64 = 256 << 10;
-    let Some(Ok((mut reader, length))) = find(thread).map(|path| open(&path)) else { return false };
+    let Some(Ok((mut reader, length))) = find(thread).map(|path| open(&path)) else {
+        return false;
+    };
     let mut has_ended = false;
     _ = scan(&mut reader, length.saturating_sub(TAIL_BYTES), |line, _| {
         if let Ok(Record { payload, .. }) = serde_json::from_slice(line) {
-            let is_an_end = matches!(payload.kind.as_deref(), Some("turn_aborted" | "task_complete"));
+            let is_an_end = matches!(
+                payload.kind.as_deref(),
+                Some("turn_aborted" | "task_complete")
+            );
             has_ended |= is_an_end && payload.turn_id.as_deref() == Some(turn);
         }
         ControlFlow::Continue(())
@@ -134,10 +148,16 @@ fn find_under(folder: &Path, thread: &ThreadId) -> Option<PathBuf> {
     let ending = format!("-{}.jsonl", thread.local());
     let mut entries: Vec<_> = folder.read_dir().ok()?.flatten().collect();
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.file_name()));
-    entries.iter().find_map(|entry| match entry.file_type().ok()?.is_dir() {
-        true => find_under(&entry.path(), thread),
-        false => entry.file_name().to_str()?.ends_with(&ending).then(|| entry.path()),
-    })
+    entries
+        .iter()
+        .find_map(|entry| match entry.file_type().ok()?.is_dir() {
+            true => find_under(&entry.path(), thread),
+            false => entry
+                .file_name()
+                .to_str()?
+                .ends_with(&ending)
+                .then(|| entry.path()),
+        })
 }
 
 /// Visits each line from `start` on, with the offset at which it ends.
@@ -184,14 +204,26 @@ fn step(cursor: &mut Cursor, line: &[u8], end: u64) -> Line {
     if is_conversation && !cursor.total_is_one_response {
         return Line::Other;
     }
-    let Ok(Record { timestamp, kind, payload }) = serde_json::from_slice(line) else { return Line::Other };
-    cursor.first_turn.take_if(|first| payload.turn_id.as_ref() == Some(first));
+    let Ok(Record {
+        timestamp,
+        kind,
+        payload,
+    }) = serde_json::from_slice(line)
+    else {
+        return Line::Other;
+    };
+    cursor
+        .first_turn
+        .take_if(|first| payload.turn_id.as_ref() == Some(first));
     let meaning = interpret(cursor, &kind, payload);
     if cursor.first_turn.is_some() {
         return Line::Other;
     }
     if matches!(meaning, Line::Record(_) | Line::Count(_)) {
-        cursor.landmark = Some(Landmark { line: Digest::of(line), timestamp });
+        cursor.landmark = Some(Landmark {
+            line: Digest::of(line),
+            timestamp,
+        });
     }
     meaning
 }
@@ -215,10 +247,16 @@ fn interpret(cursor: &mut Cursor, kind: &str, payload: Payload) -> Line {
         }
         ("event_msg", "task_started") => return Line::TurnStarted,
         ("event_msg", "turn_aborted") => return Line::TurnEnded { died: true },
-        ("event_msg", "task_complete") => return Line::TurnEnded { died: payload.error.is_some() },
+        ("event_msg", "task_complete") => {
+            return Line::TurnEnded {
+                died: payload.error.is_some(),
+            };
+        }
         ("compacted", _) => return Line::Compacted,
         ("event_msg", "thread_settings_applied") => {
-            cursor.is_priority = payload.thread_settings.is_some_and(|settings| settings.is_priority());
+            cursor.is_priority = payload
+                .thread_settings
+                .is_some_and(|settings| settings.is_priority());
         }
         ("turn_context", _) if cursor.first_turn.is_none() => {
             cursor.model = payload.model.or(cursor.model.take());
@@ -249,7 +287,11 @@ fn used_by(cursor: &mut Cursor, count: &Count) -> Option<Tokens> {
         return None;
     }
     cursor.total_is_one_response = last == Some(total);
-    let used = [growth, last].into_iter().flatten().max_by_key(|tokens| tokens.counted()).unwrap_or(total);
+    let used = [growth, last]
+        .into_iter()
+        .flatten()
+        .max_by_key(|tokens| tokens.counted())
+        .unwrap_or(total);
     (!is_recorded && !used.is_zero()).then_some(used)
 }
 
@@ -258,10 +300,16 @@ fn used_by(cursor: &mut Cursor, count: &Count) -> Option<Tokens> {
 /// Codex 0.148 does not write a new thread's service tier down, so until the transcript names one, it is that of the
 /// config file in the Codex home that holds the transcript.
 fn start_of(transcript: &Path) -> Cursor {
-    let sessions = transcript.ancestors().find(|folder| folder.ends_with("sessions"));
-    let config = sessions.and_then(|folder| read_if_present(&folder.with_file_name("config.toml")).ok()?);
+    let sessions = transcript
+        .ancestors()
+        .find(|folder| folder.ends_with("sessions"));
+    let config =
+        sessions.and_then(|folder| read_if_present(&folder.with_file_name("config.toml")).ok()?);
     let settings = config.and_then(|text| toml_edit::de::from_str::<ThreadSettings>(&text).ok());
-    Cursor { is_priority: settings.is_some_and(|settings| settings.is_priority()), ..Cursor::default() }
+    Cursor {
+        is_priority: settings.is_some_and(|settings| settings.is_priority()),
+        ..Cursor::default()
+    }
 }
 
 /// Everything beyond the meter's cursor.
@@ -270,7 +318,10 @@ pub fn read(meter: &Meter) -> io::Result<Reading> {
     let known = &meter.cursor;
     let was_cut_short = known.offset > length;
     let starts_over = was_cut_short || known.offset == 0;
-    let mut reading = Reading { cursor: known.clone(), ..Reading::default() };
+    let mut reading = Reading {
+        cursor: known.clone(),
+        ..Reading::default()
+    };
     if starts_over {
         reading.cursor = Cursor {
             generation: known.generation + u32::from(was_cut_short),
@@ -298,7 +349,11 @@ pub fn read(meter: &Meter) -> io::Result<Reading> {
             reading.responses.clear();
         }
         let is_full = !may_repeat && reading.responses.len() >= MAX_RESPONSES_PER_READING;
-        if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if is_full {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     })?;
     Ok(reading)
 }
@@ -337,7 +392,11 @@ pub fn meter_from_now(path: &Path) -> Meter {
             ControlFlow::Continue(())
         })
     });
-    Meter { transcript: path.into(), cursor: start, responses: 0 }
+    Meter {
+        transcript: path.into(),
+        cursor: start,
+        responses: 0,
+    }
 }
 
 #[cfg(test)]
@@ -363,14 +422,18 @@ mod tests {
         let mut file = tempfile::NamedTempFile::new().unwrap();
         let mut meter = Meter {
             transcript: file.path().into(),
-            cursor: Cursor { first_turn: first_turn.map(String::from), ..Cursor::default() },
+            cursor: Cursor {
+                first_turn: first_turn.map(String::from),
+                ..Cursor::default()
+            },
             ..Meter::default()
         };
         let mut charged = std::collections::BTreeMap::new();
         for piece in pieces {
             file.write_all(piece).unwrap();
             let reading = read(&meter).unwrap();
-            for Response { model, tokens, .. } in [meter.advance(&reading), meter.advance(&reading)].concat()
+            for Response { model, tokens, .. } in
+                [meter.advance(&reading), meter.advance(&reading)].concat()
             {
                 *charged.entry(model.unwrap_or_default()).or_default() += tokens.counted();
             }
@@ -383,26 +446,42 @@ mod tests {
         let copied = format!("{}\n{}\n", turn("parent", "sol"), count(9_000));
         for total in [70, 9_070] {
             let own = format!("{}\n{}\n", turn("own", "luna"), count(total));
-            assert_eq!(metered(Some("own"), &[copied.as_bytes(), own.as_bytes()]), [("luna".into(), 70)]);
+            assert_eq!(
+                metered(Some("own"), &[copied.as_bytes(), own.as_bytes()]),
+                [("luna".into(), 70)]
+            );
         }
     }
 
     #[test]
     fn readings_that_overlap_or_come_late_charge_each_response_once() {
         let mut file = tempfile::NamedTempFile::new().unwrap();
-        let mut meter = Meter { transcript: file.path().into(), ..Meter::default() };
+        let mut meter = Meter {
+            transcript: file.path().into(),
+            ..Meter::default()
+        };
         let [first, second, third] = [10, 30, 70].map(|total| {
             writeln!(file, "{}", count(total)).unwrap();
             read(&meter).unwrap()
         });
-        let charged = [&second, &first, &third, &second]
-            .map(|reading| meter.advance(reading).iter().map(|it| it.tokens.counted()).sum::<u64>());
+        let charged = [&second, &first, &third, &second].map(|reading| {
+            meter
+                .advance(reading)
+                .iter()
+                .map(|it| it.tokens.counted())
+                .sum::<u64>()
+        });
         assert_eq!((charged, meter.responses), ([30, 0, 40, 0], 3));
     }
 
     #[test]
     fn an_overlong_line_hides_nothing_after_it() {
-        let text = format!("{}\n{}\n{}\n", turn("a", "sol"), "x".repeat(9 << 20), count(5));
+        let text = format!(
+            "{}\n{}\n{}\n",
+            turn("a", "sol"),
+            "x".repeat(9 << 20),
+            count(5)
+        );
         assert_eq!(metered(None, &[text.as_bytes()]), [("sol".into(), 5)]);
     }
 

@@ -16,7 +16,11 @@ struct Source {
 impl Source {
     fn read(home: &Home, path: PathBuf) -> Self {
         let text = read_if_present(&path).map(Option::unwrap_or_default);
-        Self { last_good_copy: home.last_good_settings(&path), text, path }
+        Self {
+            last_good_copy: home.last_good_settings(&path),
+            text,
+            path,
+        }
     }
 
     fn parse(&self) -> Result<File> {
@@ -43,7 +47,10 @@ impl Source {
         let mut texts = Vec::from_iter(self.last_good_text());
         texts.push(String::new());
         texts.retain(|text| names_a_component(text) || !self.may_name_a_component());
-        texts.iter().filter_map(|text| File::parse(self.path.clone(), text).ok()).collect()
+        texts
+            .iter()
+            .filter_map(|text| File::parse(self.path.clone(), text).ok())
+            .collect()
     }
 
     fn may_name_a_component(&self) -> bool {
@@ -59,7 +66,8 @@ impl Source {
 /// A guess that works on a file that does not parse.
 fn names_a_component(text: &str) -> bool {
     let is_comment = |line: &str| line.trim_start().starts_with('#');
-    text.lines().any(|line| !is_comment(line) && (line.contains("sha256") || line.contains(".wasm")))
+    text.lines()
+        .any(|line| !is_comment(line) && (line.contains("sha256") || line.contains(".wasm")))
 }
 
 fn sources(home: &Home, project: &Project) -> [Source; 2] {
@@ -71,8 +79,10 @@ fn combine(environment: &Environment, user: &File, project: &File) -> Result<Set
     settings.server = user.server(environment)?;
     if settings.server.is_some() {
         settings.policies.clear();
-        settings.toolsets =
-            Toolset::ALL.into_iter().filter(|&set| set == Toolset::Ledger || settings.has(set)).collect();
+        settings.toolsets = Toolset::ALL
+            .into_iter()
+            .filter(|&set| set == Toolset::Ledger || settings.has(set))
+            .collect();
     }
     Ok(settings)
 }
@@ -98,10 +108,18 @@ impl Settings {
         };
         let [user, project] = sources(&environment.home, project);
         // Nothing can be assumed of the user's own limits, so only a real copy stands in for that file.
-        let users_copy = user.last_good_text().and_then(|text| File::parse(user.path.clone(), &text).ok());
-        let project_files: Vec<_> = project.parse().into_iter().chain(project.stand_ins()).collect();
+        let users_copy = user
+            .last_good_text()
+            .and_then(|text| File::parse(user.path.clone(), &text).ok());
+        let project_files: Vec<_> = project
+            .parse()
+            .into_iter()
+            .chain(project.stand_ins())
+            .collect();
         let settings = user.parse().into_iter().chain(users_copy).find_map(|user| {
-            project_files.iter().find_map(|project| combine(environment, &user, project).ok())
+            project_files
+                .iter()
+                .find_map(|project| combine(environment, &user, project).ok())
         });
         match settings {
             Some(settings) => Ok((settings, Some(fault))),
@@ -111,6 +129,8 @@ impl Settings {
 
     /// For when no settings can be had: whether a file may have been meant to enforce a team's component.
     pub fn may_name_a_component(home: &Home, project: &Project) -> bool {
-        sources(home, project).iter().any(Source::may_name_a_component)
+        sources(home, project)
+            .iter()
+            .any(Source::may_name_a_component)
     }
 }

@@ -35,17 +35,28 @@ const PROXY_VARIABLES: [&str; 8] = [
     "no_proxy",
 ];
 /// What opening a terminal for an interactive worker takes.
-const DISPLAY_VARIABLES: [&str; 6] =
-    ["TERMINAL", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
+const DISPLAY_VARIABLES: [&str; 6] = [
+    "TERMINAL",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "XDG_RUNTIME_DIR",
+    "DBUS_SESSION_BUS_ADDRESS",
+];
 
 /// Every variable that Codex must pass to the MCP server, which gets no others.
 pub fn server_variables() -> Vec<String> {
-    variables().into_iter().chain(DISPLAY_VARIABLES.map(String::from)).collect()
+    variables()
+        .into_iter()
+        .chain(DISPLAY_VARIABLES.map(String::from))
+        .collect()
 }
 
 /// The variables on which hcx's processes must agree, to use the same ledger in the same way.
 pub fn variables() -> Vec<String> {
-    let prefixed = PREFIXES.iter().flat_map(|prefix| PREFIXED.map(|name| format!("{prefix}{name}")));
+    let prefixed = PREFIXES
+        .iter()
+        .flat_map(|prefix| PREFIXED.map(|name| format!("{prefix}{name}")));
     prefixed
         .chain(
             [
@@ -126,7 +137,10 @@ impl Environment {
     pub fn load() -> Result<Self> {
         let defaults = Self::at(Self::home()?);
         let max_lease_seconds = number("MAX_LEASE_SECONDS", 1..=YEAR_SECONDS)?;
-        let lease = number("DEFAULT_LEASE_SECONDS", 1..=max_lease_seconds.unwrap_or(YEAR_SECONDS))?;
+        let lease = number(
+            "DEFAULT_LEASE_SECONDS",
+            1..=max_lease_seconds.unwrap_or(YEAR_SECONDS),
+        )?;
         let max_lease_seconds =
             max_lease_seconds.unwrap_or(defaults.max_lease_seconds.max(lease.unwrap_or(0)));
         Ok(Self {
@@ -142,47 +156,70 @@ impl Environment {
             flush_on_capture: switch("HCX_FLUSH_ON_CAPTURE")?,
             max_artifact_bytes: number("MAX_ARTIFACT_BYTES", 1..=1 << 30)?
                 .map_or(defaults.max_artifact_bytes, u64::from),
-            default_lease_seconds: lease.unwrap_or(defaults.default_lease_seconds.min(max_lease_seconds)),
+            default_lease_seconds: lease
+                .unwrap_or(defaults.default_lease_seconds.min(max_lease_seconds)),
             max_lease_seconds,
-            event_page_size: number("EVENT_PAGE_SIZE", 1..=10_000)?.unwrap_or(defaults.event_page_size),
+            event_page_size: number("EVENT_PAGE_SIZE", 1..=10_000)?
+                .unwrap_or(defaults.event_page_size),
             home: defaults.home,
         })
     }
 }
 
 fn text(variable: &str) -> Option<String> {
-    std::env::var_os(variable).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into())
+    std::env::var_os(variable)
+        .filter(|value| !value.is_empty())
+        .map(|value| value.to_string_lossy().into())
 }
 
 fn prefixed(name: &str) -> Option<(String, OsString)> {
     PREFIXES.iter().find_map(|prefix| {
         let variable = format!("{prefix}{name}");
-        std::env::var_os(&variable).filter(|value| !value.is_empty()).map(|value| (variable, value))
+        std::env::var_os(&variable)
+            .filter(|value| !value.is_empty())
+            .map(|value| (variable, value))
     })
 }
 
 fn path(name: &str) -> Result<Option<PathBuf>> {
-    let Some((_, value)) = prefixed(name) else { return Ok(None) };
-    std::path::absolute(&value).map(Some).map_err(|cause| Error::storage(value.as_ref(), cause))
+    let Some((_, value)) = prefixed(name) else {
+        return Ok(None);
+    };
+    std::path::absolute(&value)
+        .map(Some)
+        .map_err(|cause| Error::storage(value.as_ref(), cause))
 }
 
 fn number(name: &str, range: RangeInclusive<u32>) -> Result<Option<u32>> {
-    let Some((variable, value)) = prefixed(name) else { return Ok(None) };
+    let Some((variable, value)) = prefixed(name) else {
+        return Ok(None);
+    };
     match value.to_string_lossy().trim().parse() {
         Ok(number) if range.contains(&number) => Ok(Some(number)),
         _ => Code::InvalidArgument.refuse(
             format!("{variable} is {value:?}."),
-            format!("Set it to a whole number from {} to {}, or unset it.", range.start(), range.end()),
+            format!(
+                "Set it to a whole number from {} to {}, or unset it.",
+                range.start(),
+                range.end()
+            ),
         ),
     }
 }
 
 fn switch(variable: &str) -> Result<Option<bool>> {
-    match std::env::var(variable).unwrap_or_default().trim().to_lowercase().as_str() {
+    match std::env::var(variable)
+        .unwrap_or_default()
+        .trim()
+        .to_lowercase()
+        .as_str()
+    {
         "" => Ok(None),
         "true" | "1" | "yes" | "on" => Ok(Some(true)),
         "false" | "0" | "no" | "off" => Ok(Some(false)),
-        other => Code::InvalidArgument
-            .refuse(format!("{variable} is {other:?}."), "Set it to true or false, or unset it."),
+        other => Code::InvalidArgument.refuse(
+            format!("{variable} is {other:?}."),
+            "Set it to true or false, or unset it.",
+        ),
     }
 }

@@ -26,7 +26,11 @@ pub struct Witness {
 
 impl Home {
     pub fn at(root: PathBuf) -> Self {
-        Self { ledger: root.join("ledger.sqlite"), artifacts: root.join("artifacts"), root }
+        Self {
+            ledger: root.join("ledger.sqlite"),
+            artifacts: root.join("artifacts"),
+            root,
+        }
     }
 
     pub fn create_folder(folder: &Path) -> Result<()> {
@@ -93,16 +97,23 @@ impl Home {
 
     /// Where a project outside git keeps its scope.
     pub fn scope_binding(&self, project: &Path) -> PathBuf {
-        self.root.join("projects").join(Digest::of(project.as_os_str().as_encoded_bytes()).to_string())
+        self.root
+            .join("projects")
+            .join(Digest::of(project.as_os_str().as_encoded_bytes()).to_string())
     }
 
     pub fn last_good_settings(&self, file: &Path) -> PathBuf {
-        self.root.join("settings").join(format!("{}.toml", Digest::of(file.as_os_str().as_encoded_bytes())))
+        self.root.join("settings").join(format!(
+            "{}.toml",
+            Digest::of(file.as_os_str().as_encoded_bytes())
+        ))
     }
 
     /// What a team's server last said about its rules for a project.
     pub fn server_rules(&self, url: &str, project: &Path) -> PathBuf {
-        self.root.join("servers").join(Digest::of(format!("{url} {}", project.display())).to_string())
+        self.root
+            .join("servers")
+            .join(Digest::of(format!("{url} {}", project.display())).to_string())
     }
 
     /// What a thread's hooks remember from one run to the next.
@@ -146,7 +157,10 @@ impl Home {
         if self.witness(session).as_ref() == Some(witness) {
             return Ok(());
         }
-        Self::store(&self.session_file(session, "turn"), serde_json::to_vec(witness)?)
+        Self::store(
+            &self.session_file(session, "turn"),
+            serde_json::to_vec(witness)?,
+        )
     }
 
     pub fn clear_witness(&self, session: &ThreadId) {
@@ -175,18 +189,23 @@ impl Home {
 pub fn read_if_present(path: &Path) -> Result<Option<String>> {
     const MAX_BYTES: u64 = 16 << 20;
     // Opening a pipe would otherwise wait for a writer.
-    let opened =
-        fs::File::options().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path);
+    let opened = fs::File::options()
+        .read(true)
+        .custom_flags(OFlags::NONBLOCK.bits().cast_signed())
+        .open(path);
     match opened.and_then(|file| io::read_to_string(io::Read::take(file, MAX_BYTES + 1))) {
         Ok(text) if text.len() as u64 > MAX_BYTES => Code::TooLarge.refuse(
             format!("{} is over {MAX_BYTES} bytes.", path.display()),
             "Check that it is the right file.",
         ),
         Ok(text) => Ok(Some(text)),
-        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-        Err(cause) if cause.kind() == ErrorKind::InvalidData => {
-            Err(Error { hint: "Save it as UTF-8.".into(), ..Error::storage(path, cause) })
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
         }
+        Err(cause) if cause.kind() == ErrorKind::InvalidData => Err(Error {
+            hint: "Save it as UTF-8.".into(),
+            ..Error::storage(path, cause)
+        }),
         Err(cause) => Err(Error::storage(path, cause)),
     }
 }
@@ -194,8 +213,9 @@ pub fn read_if_present(path: &Path) -> Result<Option<String>> {
 /// Readers see the old file or the new one, with the old one's permissions.
 pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
-    let mut file =
-        tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    let mut file = tempfile::Builder::new()
+        .permissions(fs::Permissions::from_mode(0o666))
+        .tempfile_in(folder)?;
     if let Ok(old) = fs::metadata(path) {
         file.as_file().set_permissions(old.permissions())?;
     }

@@ -29,20 +29,34 @@ pub enum ScopeSource {
 impl Project {
     pub fn find(cwd: &Path) -> Result<Self> {
         let cwd = cwd.canonicalize().map_err(|cause| {
-            let message = format!("Cannot enter the working directory {}: {cause}.", cwd.display());
+            let message = format!(
+                "Cannot enter the working directory {}: {cause}.",
+                cwd.display()
+            );
             Code::NotFound.error(message, "Run from inside the project.")
         })?;
         if let Ok((found, _)) = gix_discover::upwards(&cwd)
             && let (git_dir, Some(root)) = found.into_repository_and_work_tree_directories()
         {
-            let shared = gix_discover::path::from_plain_file(&git_dir.join("commondir")).and_then(Result::ok);
+            let shared = gix_discover::path::from_plain_file(&git_dir.join("commondir"))
+                .and_then(Result::ok);
             let common_dir = git_dir.join(shared.unwrap_or_default()).canonicalize().ok();
-            return Ok(Self { root: root.canonicalize().unwrap_or(root), cwd, common_dir });
+            return Ok(Self {
+                root: root.canonicalize().unwrap_or(root),
+                cwd,
+                common_dir,
+            });
         }
         // The `.codex` in the user's home folder is Codex's own, and marks no project.
         let user = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-        let marked = cwd.ancestors().find(|dir| is_marked(dir) && Some(*dir) != user.as_deref());
-        Ok(Self { root: marked.unwrap_or(&cwd).into(), cwd, common_dir: None })
+        let marked = cwd
+            .ancestors()
+            .find(|dir| is_marked(dir) && Some(*dir) != user.as_deref());
+        Ok(Self {
+            root: marked.unwrap_or(&cwd).into(),
+            cwd,
+            common_dir: None,
+        })
     }
 
     pub fn settings_file(&self) -> PathBuf {
@@ -54,8 +68,12 @@ impl Project {
             return Ok((scope.clone(), ScopeSource::Environment));
         }
         // The second is how a project that was first used outside git keeps its scope after `git init`.
-        for binding in [self.binding(&environment.home), environment.home.scope_binding(self.main_root())] {
-            if let Some(scope) = read_if_present(&binding)?.filter(|scope| !scope.trim().is_empty()) {
+        for binding in [
+            self.binding(&environment.home),
+            environment.home.scope_binding(self.main_root()),
+        ] {
+            if let Some(scope) = read_if_present(&binding)?.filter(|scope| !scope.trim().is_empty())
+            {
                 return Ok((Scope(scope.trim().into()), ScopeSource::Binding));
             }
         }
@@ -66,22 +84,35 @@ impl Project {
     pub fn own_scope(&self) -> (Scope, ScopeSource) {
         match self.origin() {
             Some(origin) => (origin, ScopeSource::Origin),
-            None => (Scope(format!("path:{}", self.main_root().display())), ScopeSource::Path),
+            None => (
+                Scope(format!("path:{}", self.main_root().display())),
+                ScopeSource::Path,
+            ),
         }
     }
 
     /// The scopes under which a team's server may know this repository, whatever workstream it is bound to now.
     pub fn rule_scopes(&self, environment: &Environment) -> Result<Vec<Scope>> {
-        let earlier = read_if_present(&self.earlier_bindings(&environment.home))?.unwrap_or_default();
+        let earlier =
+            read_if_present(&self.earlier_bindings(&environment.home))?.unwrap_or_default();
         let earlier = earlier.lines().map(|name| Scope(name.into()));
-        Ok(environment.scope.clone().into_iter().chain([self.own_scope().0]).chain(earlier).collect())
+        Ok(environment
+            .scope
+            .clone()
+            .into_iter()
+            .chain([self.own_scope().0])
+            .chain(earlier)
+            .collect())
     }
 
     /// Replaces the binding, or with None removes it.
     pub fn rebind(&self, home: &Home, scope: Option<&Scope>) -> Result<()> {
         let Some(scope) = scope else {
-            let files =
-                [self.binding(home), home.scope_binding(self.main_root()), self.earlier_bindings(home)];
+            let files = [
+                self.binding(home),
+                home.scope_binding(self.main_root()),
+                self.earlier_bindings(home),
+            ];
             let mut present = files.into_iter().filter(|file| file.exists());
             return present.try_for_each(|file| {
                 std::fs::remove_file(&file).map_err(|cause| Error::storage(&file, cause))
@@ -91,7 +122,10 @@ impl Project {
         if let Some(replaced) = read_if_present(&self.binding(home))?
             && !earlier.lines().any(|name| name == replaced.trim())
         {
-            Home::store(&self.earlier_bindings(home), format!("{earlier}{}\n", replaced.trim()))?;
+            Home::store(
+                &self.earlier_bindings(home),
+                format!("{earlier}{}\n", replaced.trim()),
+            )?;
         }
         Home::store(&self.binding(home), format!("{}\n", scope.0))
     }
@@ -103,7 +137,8 @@ impl Project {
 
     /// Whether `root` is a worktree of this repository, or of another clone of its remote.
     pub fn shares_repository_with(&self, root: &Path) -> bool {
-        Self::find(root).is_ok_and(|other| other.root == root && other.own_scope() == self.own_scope())
+        Self::find(root)
+            .is_ok_and(|other| other.root == root && other.own_scope() == self.own_scope())
     }
 
     /// Lists the scopes that it was bound to before, oldest first.
@@ -114,23 +149,34 @@ impl Project {
     /// Pins the scope, so that a later change of remote or folder name loses nothing.
     pub fn bind(&self, home: &Home, scope: &Scope) -> Result<()> {
         let binding = self.binding(home);
-        if binding.exists() { Ok(()) } else { self.rebind(home, Some(scope)) }
+        if binding.exists() {
+            Ok(())
+        } else {
+            self.rebind(home, Some(scope))
+        }
     }
 
     fn binding(&self, home: &Home) -> PathBuf {
-        self.common_dir.as_ref().map_or_else(|| home.scope_binding(&self.root), |dir| dir.join("hcx/scope"))
+        self.common_dir.as_ref().map_or_else(
+            || home.scope_binding(&self.root),
+            |dir| dir.join("hcx/scope"),
+        )
     }
 
     pub fn main_root(&self) -> &Path {
         match &self.common_dir {
-            Some(dir) => dir.parent().filter(|_| dir.ends_with(".git")).unwrap_or(dir),
+            Some(dir) => dir
+                .parent()
+                .filter(|_| dir.ends_with(".git"))
+                .unwrap_or(dir),
             None => &self.root,
         }
     }
 
     fn origin(&self) -> Option<Scope> {
         let file = self.common_dir.as_ref()?.join("config");
-        let config = gix_config::File::from_path_no_includes(file, gix_config::Source::Local).ok()?;
+        let config =
+            gix_config::File::from_path_no_includes(file, gix_config::Source::Local).ok()?;
         scope_of_remote(&config.string("remote.origin.url")?.to_string())
     }
 
@@ -138,31 +184,46 @@ impl Project {
     pub fn locate(&self, written: &str) -> Result<ProjectPath> {
         let absolute = self.cwd.join(written);
         let resolved = absolute.ancestors().find_map(|existing| {
-            Some(existing.canonicalize().ok()?.join(absolute.strip_prefix(existing).ok()?))
+            Some(
+                existing
+                    .canonicalize()
+                    .ok()?
+                    .join(absolute.strip_prefix(existing).ok()?),
+            )
         });
-        resolved.and_then(|path| ProjectPath::within(&self.root, &path)).ok_or_else(|| {
-            let hint = format!("Name a path inside {}.", self.root.display());
-            Code::Forbidden.error(format!("{written} leads outside the project."), hint)
-        })
+        resolved
+            .and_then(|path| ProjectPath::within(&self.root, &path))
+            .ok_or_else(|| {
+                let hint = format!("Name a path inside {}.", self.root.display());
+                Code::Forbidden.error(format!("{written} leads outside the project."), hint)
+            })
     }
 }
 
 /// Codex's sandbox leaves an empty `.codex` in the folders that it may write, and anyone can fill the one in `/tmp`.
 fn is_marked(folder: &Path) -> bool {
     const STICKY: u32 = 0o1000;
-    folder.join(".codex").read_dir().is_ok_and(|mut entries| entries.next().is_some())
+    folder
+        .join(".codex")
+        .read_dir()
+        .is_ok_and(|mut entries| entries.next().is_some())
         && folder.metadata().is_ok_and(|it| it.mode() & STICKY == 0)
 }
 
 /// None for a remote on the local disk, which names no project elsewhere.
 fn scope_of_remote(remote: &str) -> Option<Scope> {
     let url = gix_url::parse(remote).ok()?;
-    let port = url.port.filter(|&port| Some(port) != url.scheme.default_port());
+    let port = url
+        .port
+        .filter(|&port| Some(port) != url.scheme.default_port());
     let port = port.map(|port| format!(":{port}")).unwrap_or_default();
     let path = url.path.to_string().to_lowercase();
     let path = path.trim_matches('/');
     let host = url.host().filter(|host| !host.is_empty())?.to_lowercase();
-    Some(Scope(format!("git:{host}{port}/{}", path.strip_suffix(".git").unwrap_or(path))))
+    Some(Scope(format!(
+        "git:{host}{port}/{}",
+        path.strip_suffix(".git").unwrap_or(path)
+    )))
 }
 
 #[cfg(test)]
@@ -170,14 +231,32 @@ mod tests {
     #[test]
     fn spellings_of_a_remote_share_a_scope() {
         for (remote, scope) in [
-            ("git@Example.com:Team/App.git", Some("git:example.com/team/app")),
-            ("https://user:secret@example.com:443/team/app.git/", Some("git:example.com/team/app")),
-            ("ssh://git@example.com:22/team/app", Some("git:example.com/team/app")),
-            ("ssh://git@example.com:2222/team/app", Some("git:example.com:2222/team/app")),
+            (
+                "git@Example.com:Team/App.git",
+                Some("git:example.com/team/app"),
+            ),
+            (
+                "https://user:secret@example.com:443/team/app.git/",
+                Some("git:example.com/team/app"),
+            ),
+            (
+                "ssh://git@example.com:22/team/app",
+                Some("git:example.com/team/app"),
+            ),
+            (
+                "ssh://git@example.com:2222/team/app",
+                Some("git:example.com:2222/team/app"),
+            ),
             ("/srv/git/app.git", None),
             ("file:///srv/git/app.git", None),
         ] {
-            assert_eq!(super::scope_of_remote(remote).map(|scope| scope.0).as_deref(), scope, "{remote}");
+            assert_eq!(
+                super::scope_of_remote(remote)
+                    .map(|scope| scope.0)
+                    .as_deref(),
+                scope,
+                "{remote}"
+            );
         }
     }
 }

@@ -60,9 +60,12 @@ pub struct Serving {
 impl Serving {
     /// Whether an agent's token may work in a mission that is directed under the token `owner`.
     pub fn admits(&self, token: &TokenName, owner: Option<&TokenName>) -> bool {
-        let Some(guests) = &self.guests else { return true };
+        let Some(guests) = &self.guests else {
+            return true;
+        };
         let is_guest_of = |host: &str| guests.get(host).is_some_and(|names| names.contains(token));
-        is_guest_of("*") || owner.is_some_and(|owner| owner == token || is_guest_of(&owner.to_string()))
+        is_guest_of("*")
+            || owner.is_some_and(|owner| owner == token || is_guest_of(&owner.to_string()))
     }
 }
 
@@ -82,9 +85,15 @@ pub fn address_in(host: &str) -> Option<IpAddr> {
 }
 
 impl Server {
-    pub(super) fn choose(environment: &ServerEntry, settings: &ServerEntry) -> Result<Option<Self>> {
-        let url_of = |entry: &ServerEntry| Some(entry.url.as_ref()?.trim().trim_end_matches('/').to_owned());
-        let Some(url) = url_of(environment).or(url_of(settings)) else { return Ok(None) };
+    pub(super) fn choose(
+        environment: &ServerEntry,
+        settings: &ServerEntry,
+    ) -> Result<Option<Self>> {
+        let url_of =
+            |entry: &ServerEntry| Some(entry.url.as_ref()?.trim().trim_end_matches('/').to_owned());
+        let Some(url) = url_of(environment).or(url_of(settings)) else {
+            return Ok(None);
+        };
         // The URL is not quoted, since it may hold a password.
         let invalid = |problem: &str, hint: &str| {
             Code::InvalidArgument.refuse(format!("The team server's URL {problem}."), hint)
@@ -97,23 +106,40 @@ impl Server {
             return invalid("is not a plain HTTP address", example);
         };
         if authority.as_str().contains('@') {
-            return invalid("has credentials in it", "Take them out, and give the token in HCX_TOKEN.");
+            return invalid(
+                "has credentials in it",
+                "Take them out, and give the token in HCX_TOKEN.",
+            );
         }
         let host = authority.host();
-        let is_loopback =
-            host.eq_ignore_ascii_case("localhost") || address_in(host).is_some_and(|it| it.is_loopback());
+        let is_loopback = host.eq_ignore_ascii_case("localhost")
+            || address_in(host).is_some_and(|it| it.is_loopback());
         if scheme == "http" && !is_loopback {
             return invalid("needs HTTPS beyond loopback", example);
         }
         // The settings' token goes to the settings' server alone.
         let own = Some(settings).filter(|it| url_of(it).is_none_or(|theirs| theirs == url));
-        let token = environment.token.as_ref().or(own.and_then(|it| it.token.as_ref())).map(|it| it.0.trim());
-        let Some(token) = token.filter(|it| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_graphic()))
+        let token = environment
+            .token
+            .as_ref()
+            .or(own.and_then(|it| it.token.as_ref()))
+            .map(|it| it.0.trim());
+        let Some(token) =
+            token.filter(|it| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_graphic()))
         else {
-            let hint = "Set HCX_TOKEN, or server.token, to one from `hcx token create` on the server.";
+            let hint =
+                "Set HCX_TOKEN, or server.token, to one from `hcx token create` on the server.";
             return Code::Forbidden.refuse(format!("There is no usable token for {url}."), hint);
         };
-        let ca_file = environment.ca_file.clone().or(own.and_then(|it| it.ca_file.clone()));
-        Ok(Some(Self { token: Secret(token.into()), url, ca_file, is_loopback }))
+        let ca_file = environment
+            .ca_file
+            .clone()
+            .or(own.and_then(|it| it.ca_file.clone()));
+        Ok(Some(Self {
+            token: Secret(token.into()),
+            url,
+            ca_file,
+            is_loopback,
+        }))
     }
 }

@@ -14,7 +14,9 @@ use super::{Home, Project, merge, read_if_present};
 use crate::domain::{BudgetPatch, Code, Digest, Error, Limits, Price, Result, json, text};
 
 /// Weakest first. An effort that is not listed here ranks above them all.
-const EFFORTS: [&str; 8] = ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"];
+const EFFORTS: [&str; 8] = [
+    "none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra",
+];
 
 /// The user's and the project's files, merged over the defaults.
 #[derive(Clone, Debug)]
@@ -83,15 +85,33 @@ impl Role {
     }
 
     pub fn lowest_effort(&self) -> String {
-        let rank =
-            |effort: &&String| EFFORTS.iter().position(|known| known == effort).unwrap_or(EFFORTS.len());
-        self.efforts.iter().min_by_key(rank).cloned().unwrap_or_default()
+        let rank = |effort: &&String| {
+            EFFORTS
+                .iter()
+                .position(|known| known == effort)
+                .unwrap_or(EFFORTS.len())
+        };
+        self.efforts
+            .iter()
+            .min_by_key(rank)
+            .cloned()
+            .unwrap_or_default()
     }
 }
 
 /// Weakest first.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
@@ -122,12 +142,17 @@ impl PolicySource {
         let unreadable = |cause| format!("cannot read {}: {cause}", path.display());
         let metadata = path.metadata().map_err(unreadable)?;
         if !metadata.is_file() || metadata.len() > MAX_BYTES {
-            return Err(format!("{} is not a file of at most {MAX_BYTES} bytes", path.display()));
+            return Err(format!(
+                "{} is not a file of at most {MAX_BYTES} bytes",
+                path.display()
+            ));
         }
         // A file under /proc has a length of 0 however much it yields.
         let mut bytes = Vec::with_capacity(metadata.len() as usize);
         let file = std::fs::File::open(path).map_err(unreadable)?;
-        file.take(metadata.len()).read_to_end(&mut bytes).map_err(unreadable)?;
+        file.take(metadata.len())
+            .read_to_end(&mut bytes)
+            .map_err(unreadable)?;
         Ok(bytes)
     }
 }
@@ -152,7 +177,8 @@ impl PolicySpec {
 
     /// A built-in has nothing to say out of a mission, unless it was given `require_mission`.
     pub fn reaches_beyond_missions(&self) -> bool {
-        self.mode != Mode::Off && (!self.is_built_in() || self.settings.contains_key("require_mission"))
+        self.mode != Mode::Off
+            && (!self.is_built_in() || self.settings.contains_key("require_mission"))
     }
 }
 
@@ -229,16 +255,21 @@ impl File {
     }
 
     pub fn parse(path: PathBuf, text: &str) -> Result<Self> {
-        let file = Self { path: path.clone(), ..parse_toml(&path, text)? };
+        let file = Self {
+            path: path.clone(),
+            ..parse_toml(&path, text)?
+        };
         if let Some((name, _)) = file.checks.iter().find(|(_, check)| check.run.is_empty()) {
-            return Err(
-                file.invalid(format!("checks.{name}.run is empty"), "List the program and its arguments.")
-            );
+            return Err(file.invalid(
+                format!("checks.{name}.run is empty"),
+                "List the program and its arguments.",
+            ));
         }
         if let Some((model, _)) = file.prices.iter().find(|(_, price)| !price.is_valid()) {
-            return Err(
-                file.invalid(format!("a price of {model} is out of range"), "Give USD per million tokens.")
-            );
+            return Err(file.invalid(
+                format!("a price of {model} is out of range"),
+                "Give USD per million tokens.",
+            ));
         }
         Ok(file)
     }
@@ -278,11 +309,21 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Re
         return Code::TooLarge.refuse(message, "Check that it is the right file.");
     }
     toml_edit::de::from_str(text).map_err(|cause| {
-        let before = text.as_bytes().get(..cause.span().map_or(0, |span| span.start)).unwrap_or_default();
+        let before = text
+            .as_bytes()
+            .get(..cause.span().map_or(0, |span| span.start))
+            .unwrap_or_default();
         let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
-        let hint = text::suggest_for_serde(cause.message()).unwrap_or_else(|| "Correct that line.".into());
-        Code::InvalidArgument
-            .error(format!("{}, line {line}: {}.", path.display(), cause.message().trim()), hint)
+        let hint =
+            text::suggest_for_serde(cause.message()).unwrap_or_else(|| "Correct that line.".into());
+        Code::InvalidArgument.error(
+            format!(
+                "{}, line {line}: {}.",
+                path.display(),
+                cause.message().trim()
+            ),
+            hint,
+        )
     })
 }
 
@@ -298,7 +339,10 @@ impl Settings {
     }
 
     pub fn load(home: &Home, project: &Project) -> Result<Self> {
-        merge::merge(&File::read(home.settings_file())?, &File::read(project.settings_file())?)
+        merge::merge(
+            &File::read(home.settings_file())?,
+            &File::read(project.settings_file())?,
+        )
     }
 
     /// The team's server, whatever the project.
@@ -307,9 +351,14 @@ impl Settings {
     }
 
     /// What a server applies to a project: its own file, with that of the first of `scopes` to have one.
-    pub fn for_scopes<'a>(home: &Home, scopes: impl IntoIterator<Item = &'a Scope>) -> Result<Self> {
+    pub fn for_scopes<'a>(
+        home: &Home,
+        scopes: impl IntoIterator<Item = &'a Scope>,
+    ) -> Result<Self> {
         let user = File::read(home.settings_file())?;
-        let named = scopes.into_iter().find_map(|scope| user.scopes.get(&scope.0));
+        let named = scopes
+            .into_iter()
+            .find_map(|scope| user.scopes.get(&scope.0));
         let Some(path) = named.map(|path| home.root.join(path)) else {
             return merge::merge(&user, &File::default());
         };
@@ -350,7 +399,9 @@ impl Settings {
     pub fn check(&self, name: &str) -> Result<&Check> {
         self.checks.get(name).ok_or_else(|| {
             let hint = match self.checks.is_empty() {
-                true => "None are configured. Only the user can add one, in .codex/hcx.toml.".into(),
+                true => {
+                    "None are configured. Only the user can add one, in .codex/hcx.toml.".into()
+                }
                 false => format!("Use one of: {}.", text::join(self.checks.keys())),
             };
             Code::InvalidArgument.error(format!("There is no check {name:?}."), hint)
@@ -359,6 +410,10 @@ impl Settings {
 
     /// The checks that every top-level task runs.
     pub fn required_checks(&self) -> Vec<String> {
-        self.checks.iter().filter(|(_, check)| !check.optional).map(|(name, _)| name.clone()).collect()
+        self.checks
+            .iter()
+            .filter(|(_, check)| !check.optional)
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 }

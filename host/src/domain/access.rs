@@ -32,7 +32,10 @@ impl Token {
         if self.scope.as_ref().is_none_or(|only| only == scope) {
             return Ok(());
         }
-        let message = format!("The token {} does not reach the scope {}.", self.name, scope.0);
+        let message = format!(
+            "The token {} does not reach the scope {}.",
+            self.name, scope.0
+        );
         Code::Forbidden.refuse(message, "The user needs a token for this scope.")
     }
 }

@@ -4,8 +4,8 @@ use super::{Code, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentId, BusName, CallFingerprint, Digest, Meter, MissionId, ProcessId, Sandbox, TaskId, ThreadId,
-    Timestamp, Usage, Workplace,
+    AgentId, BusName, CallFingerprint, Digest, Meter, MissionId, ProcessId, Sandbox, TaskId,
+    ThreadId, Timestamp, Usage, Workplace,
 };
 
 /// What Codex says about a thread. Each surface learns a different part of it.
@@ -138,7 +138,11 @@ impl Watch {
 
     /// If the call was delivered before, returns whether it was denied then.
     pub fn note_call(&mut self, call: CallFingerprint, denied: bool) -> Option<bool> {
-        let earlier = self.calls.iter().find(|(noted, _)| *noted == call).map(|&(_, denied)| denied);
+        let earlier = self
+            .calls
+            .iter()
+            .find(|(noted, _)| *noted == call)
+            .map(|&(_, denied)| denied);
         if earlier.is_none() {
             self.calls.insert(0, (call, denied));
             self.calls.truncate(Self::CALLS_KEPT);
@@ -172,7 +176,11 @@ impl Agent {
     }
 
     pub fn spawner(&self) -> Option<AgentId> {
-        self.seen.parent.clone().map(AgentId::Thread).or(self.starter.clone())
+        self.seen
+            .parent
+            .clone()
+            .map(AgentId::Thread)
+            .or(self.starter.clone())
     }
 
     pub fn session(&self) -> Option<&ThreadId> {

@@ -23,8 +23,13 @@ pub enum Measure {
 super::text::display_as_serialized!(Measure);
 
 impl Measure {
-    pub const ALL: [Self; 5] =
-        [Self::Tokens, Self::CostUsd, Self::WallSeconds, Self::ToolCalls, Self::Children];
+    pub const ALL: [Self; 5] = [
+        Self::Tokens,
+        Self::CostUsd,
+        Self::WallSeconds,
+        Self::ToolCalls,
+        Self::Children,
+    ];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,7 +47,13 @@ pub type Usage = Amounts<u64>;
 impl<T> Amounts<T> {
     pub fn from_fn(amount: impl FnMut(Measure) -> T) -> Self {
         let [tokens, cost_micro_usd, wall_seconds, tool_calls, children] = Measure::ALL.map(amount);
-        Self { tokens, cost_micro_usd, wall_seconds, tool_calls, children }
+        Self {
+            tokens,
+            cost_micro_usd,
+            wall_seconds,
+            tool_calls,
+            children,
+        }
     }
 }
 
@@ -50,8 +61,13 @@ impl<T> Index<Measure> for Amounts<T> {
     type Output = T;
 
     fn index(&self, measure: Measure) -> &T {
-        [&self.tokens, &self.cost_micro_usd, &self.wall_seconds, &self.tool_calls, &self.children]
-            [measure as usize]
+        [
+            &self.tokens,
+            &self.cost_micro_usd,
+            &self.wall_seconds,
+            &self.tool_calls,
+            &self.children,
+        ][measure as usize]
     }
 }
 
@@ -102,7 +118,12 @@ impl BudgetPatch {
 
 impl From<Limits> for BudgetPatch {
     fn from(limits: Limits) -> Self {
-        Self(Measure::ALL.into_iter().filter_map(|measure| Some((measure, Some(limits[measure]?)))).collect())
+        Self(
+            Measure::ALL
+                .into_iter()
+                .filter_map(|measure| Some((measure, Some(limits[measure]?))))
+                .collect(),
+        )
     }
 }
 
@@ -116,10 +137,17 @@ impl TryFrom<BTreeMap<Measure, Option<f64>>> for BudgetPatch {
                 _ => (number, "a whole number from 0 to 1e15"),
             };
             let valid = number >= 0.0 && amount <= MAX_AMOUNT && amount.fract() == 0.0;
-            if valid { Ok(amount as u64) } else { Err(format!("{measure} must be {expected}")) }
+            if valid {
+                Ok(amount as u64)
+            } else {
+                Err(format!("{measure} must be {expected}"))
+            }
         };
         let entries = written.into_iter().map(|(measure, number)| {
-            Ok((measure, number.map(|number| convert(measure, number)).transpose()?))
+            Ok((
+                measure,
+                number.map(|number| convert(measure, number)).transpose()?,
+            ))
         });
         entries.collect::<Result<_, String>>().map(Self)
     }
@@ -128,9 +156,10 @@ impl TryFrom<BTreeMap<Measure, Option<f64>>> for BudgetPatch {
 impl Serialize for BudgetPatch {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().map(|(&measure, &amount)| match measure {
-            Measure::CostUsd => {
-                (measure, serde_json::json!(amount.map(|micros| micros as f64 / MICROS_PER_USD)))
-            }
+            Measure::CostUsd => (
+                measure,
+                serde_json::json!(amount.map(|micros| micros as f64 / MICROS_PER_USD)),
+            ),
             _ => (measure, serde_json::json!(amount)),
         }))
     }
@@ -142,9 +171,19 @@ impl schemars::JsonSchema for BudgetPatch {
     }
 
     fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        let kind = |measure| if measure == Measure::CostUsd { "number" } else { "integer" };
-        let property =
-            |measure: Measure| (measure.to_string(), serde_json::json!({ "type": ["null", kind(measure)] }));
+        let kind = |measure| {
+            if measure == Measure::CostUsd {
+                "number"
+            } else {
+                "integer"
+            }
+        };
+        let property = |measure: Measure| {
+            (
+                measure.to_string(),
+                serde_json::json!({ "type": ["null", kind(measure)] }),
+            )
+        };
         let properties = serde_json::Map::from_iter(Measure::ALL.map(property));
         schemars::json_schema!({ "type": "object", "properties": properties, "additionalProperties": false })
     }
@@ -168,7 +207,10 @@ impl Account {
     pub fn used(&self, now: Timestamp) -> Usage {
         let end = self.paused_at.or(self.ended_at).unwrap_or(now);
         let elapsed = self.started_at.map_or(0, |start| end.seconds_since(start));
-        Usage { wall_seconds: elapsed.saturating_sub(self.paused_seconds), ..self.summed }
+        Usage {
+            wall_seconds: elapsed.saturating_sub(self.paused_seconds),
+            ..self.summed
+        }
     }
 
     /// Stops or restarts its clock.
@@ -182,24 +224,34 @@ impl Account {
     /// As `used`, with the cost left out when part of it is unknown.
     pub fn known_use(&self, now: Timestamp) -> Limits {
         let used = self.used(now).known();
-        Limits { cost_micro_usd: used.cost_micro_usd.filter(|_| self.unpriced_tokens == 0), ..used }
+        Limits {
+            cost_micro_usd: used.cost_micro_usd.filter(|_| self.unpriced_tokens == 0),
+            ..used
+        }
     }
 
     pub fn is_exhausted(&self, now: Timestamp) -> bool {
         let used = self.used(now);
         let reached = |measure| self.limit[measure].is_some_and(|limit| used[measure] >= limit);
-        Measure::ALL.into_iter().filter(|&measure| measure != Measure::Children).any(reached)
+        Measure::ALL
+            .into_iter()
+            .filter(|&measure| measure != Measure::Children)
+            .any(reached)
     }
 
     /// Swaps one agent's earlier total for its new one.
     pub fn recharge(&mut self, before: Spending, after: Spending) {
         let swap = |total: &mut u64, part: fn(Spending) -> u64| {
-            *total = total.saturating_sub(part(before)).saturating_add(part(after));
+            *total = total
+                .saturating_sub(part(before))
+                .saturating_add(part(after));
         };
         swap(&mut self.summed.tokens, |spent| spent.tokens.counted());
         swap(&mut self.cached_tokens, |spent| spent.tokens.cached_input);
         swap(&mut self.summed.tool_calls, |spent| spent.tool_calls);
-        swap(&mut self.summed.cost_micro_usd, |spent| spent.cost_micro_usd.unwrap_or(0));
+        swap(&mut self.summed.cost_micro_usd, |spent| {
+            spent.cost_micro_usd.unwrap_or(0)
+        });
         swap(&mut self.unpriced_tokens, Spending::unpriced_tokens);
     }
 }
@@ -215,23 +267,40 @@ pub struct Standing {
 impl Standing {
     pub fn remaining(&self) -> Limits {
         Limits::from_fn(|m| {
-            Some(self.limit[m]?.saturating_sub(self.used[m]).saturating_sub(self.reserved[m]))
+            Some(
+                self.limit[m]?
+                    .saturating_sub(self.used[m])
+                    .saturating_sub(self.reserved[m]),
+            )
         })
     }
 
     /// What a live task keeps from its parent. With no limit of its own, that is what its children keep.
     pub fn held(&self) -> Usage {
-        let unspent = |measure| self.limit[measure].unwrap_or(0).saturating_sub(self.used[measure]);
-        Usage { wall_seconds: 0, ..Usage::from_fn(|measure| unspent(measure).max(self.reserved[measure])) }
+        let unspent = |measure| {
+            self.limit[measure]
+                .unwrap_or(0)
+                .saturating_sub(self.used[measure])
+        };
+        Usage {
+            wall_seconds: 0,
+            ..Usage::from_fn(|measure| unspent(measure).max(self.reserved[measure]))
+        }
     }
 
     /// What the parent must newly find for this account to have `limit`.
     pub fn needs_for(&self, limit: Limits) -> Limits {
         let (before, after) = (self.held(), Self { limit, ..*self }.held());
-        let longer = limit.wall_seconds.filter(|&new| self.limit.wall_seconds.is_none_or(|old| new > old));
+        let longer = limit
+            .wall_seconds
+            .filter(|&new| self.limit.wall_seconds.is_none_or(|old| new > old));
         Limits {
             wall_seconds: longer.map(|seconds| seconds.saturating_sub(self.used.wall_seconds)),
-            ..Limits::from_fn(|measure| after[measure].checked_sub(before[measure]).filter(|&more| more > 0))
+            ..Limits::from_fn(|measure| {
+                after[measure]
+                    .checked_sub(before[measure])
+                    .filter(|&more| more > 0)
+            })
         }
     }
 }
@@ -256,22 +325,34 @@ impl Subtree {
     /// What the task keeps from its parent, as `Standing::held` says.
     pub fn held(&self) -> Usage {
         let reserved = self.reserved();
-        let live = |unspent: Usage| Usage::from_fn(|measure| unspent[measure].max(reserved[measure]));
+        let live =
+            |unspent: Usage| Usage::from_fn(|measure| unspent[measure].max(reserved[measure]));
         self.unspent.map(live).unwrap_or_default()
     }
 
     /// The same subtree, with its own task as that is now.
     pub fn following(self, task: &Task) -> Self {
-        let alone =
-            Standing { limit: task.account.limit, used: task.account.summed, reserved: Usage::default() };
-        Self { parent: task.parent, unspent: task.state().is_live().then(|| alone.held()), ..self }
+        let alone = Standing {
+            limit: task.account.limit,
+            used: task.account.summed,
+            reserved: Usage::default(),
+        };
+        Self {
+            parent: task.parent,
+            unspent: task.state().is_live().then(|| alone.held()),
+            ..self
+        }
     }
 
     /// The same subtree, after one child has come to hold `after` in place of `before`.
     pub fn with_child_holding(self, before: Usage, after: Usage) -> Self {
         let swap = |measure| {
-            (self.reserved[measure] + u128::from(after[measure])).saturating_sub(before[measure].into())
+            (self.reserved[measure] + u128::from(after[measure]))
+                .saturating_sub(before[measure].into())
         };
-        Self { reserved: Amounts::from_fn(swap), ..self }
+        Self {
+            reserved: Amounts::from_fn(swap),
+            ..self
+        }
     }
 }

@@ -12,7 +12,9 @@ use super::{AgentId, BusName, Duty, MessageId, Scope, TaskId, ThreadId, Timestam
 const PRESENCE_SECONDS: u32 = 120;
 
 /// Narrowest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Sandbox {
     ReadOnly,
@@ -84,7 +86,18 @@ pub struct Member {
 impl Member {
     pub fn new(name: BusName, token: Option<TokenName>, now: Timestamp) -> Self {
         let (label, holder, process, ended, announced, worker) = Default::default();
-        Self { name, label, holder, token, depth: 0, process, seen_at: now, ended, announced, worker }
+        Self {
+            name,
+            label,
+            holder,
+            token,
+            depth: 0,
+            process,
+            seen_at: now,
+            ended,
+            announced,
+            worker,
+        }
     }
 
     /// `alive` is what is known of its process.
@@ -94,7 +107,11 @@ impl Member {
 
     /// A worker's loop sends heartbeats. Anyone else may be silent at work for as long as a lease.
     pub fn has_died(&self, alive: Option<bool>, lease_seconds: u32, now: Timestamp) -> bool {
-        let grace = if self.has_a_loop() { PRESENCE_SECONDS } else { lease_seconds };
+        let grace = if self.has_a_loop() {
+            PRESENCE_SECONDS
+        } else {
+            lease_seconds
+        };
         self.ended.is_none() && !alive.unwrap_or(now < self.seen_at.plus_seconds(grace))
     }
 
@@ -109,7 +126,8 @@ impl Member {
 
     /// Whether hcx takes its tasks for it.
     pub fn has_a_loop(&self) -> bool {
-        self.kind().is_some_and(|kind| kind != WorkerKind::Interactive)
+        self.kind()
+            .is_some_and(|kind| kind != WorkerKind::Interactive)
     }
 }
 

@@ -34,7 +34,13 @@ pub enum Code {
 impl Code {
     pub fn error(self, message: impl fmt::Display, hint: impl Into<String>) -> Error {
         let message = clip(&message.to_string(), MAX_MESSAGE_BYTES);
-        Error { code: self, message, hint: clip(&hint.into(), MAX_MESSAGE_BYTES), policy: None, rule: None }
+        Error {
+            code: self,
+            message,
+            hint: clip(&hint.into(), MAX_MESSAGE_BYTES),
+            policy: None,
+            rule: None,
+        }
     }
 
     pub fn refuse<T>(self, message: impl fmt::Display, hint: impl Into<String>) -> Result<T> {

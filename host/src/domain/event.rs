@@ -13,13 +13,19 @@ pub struct Subject {
 
 impl From<MissionId> for Subject {
     fn from(mission: MissionId) -> Self {
-        Self { mission: Some(mission), task: None }
+        Self {
+            mission: Some(mission),
+            task: None,
+        }
     }
 }
 
 impl From<&Task> for Subject {
     fn from(task: &Task) -> Self {
-        Self { mission: Some(task.mission), task: Some(task.id) }
+        Self {
+            mission: Some(task.mission),
+            task: Some(task.id),
+        }
     }
 }
 

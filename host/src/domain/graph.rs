@@ -16,7 +16,12 @@ pub fn find_cycle(
         match candidates.pop() {
             Some(task) if cleared.contains(&task) => {}
             Some(task) if !entered.insert(task) => {
-                return Ok(Some(path.into_iter().skip_while(|&step| step != task).chain([task]).collect()));
+                return Ok(Some(
+                    path.into_iter()
+                        .skip_while(|&step| step != task)
+                        .chain([task])
+                        .collect(),
+                ));
             }
             Some(task) => {
                 path.push(task);

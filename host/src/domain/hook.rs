@@ -170,11 +170,17 @@ pub struct HookVerdict {
 
 impl HookVerdict {
     pub fn refuse(reason: impl ToString) -> Self {
-        Self { refusal: Some(reason.to_string()), ..Self::default() }
+        Self {
+            refusal: Some(reason.to_string()),
+            ..Self::default()
+        }
     }
 
     pub fn tell(context: impl IntoIterator<Item = String>) -> Self {
-        Self { context: context.into_iter().collect(), ..Self::default() }
+        Self {
+            context: context.into_iter().collect(),
+            ..Self::default()
+        }
     }
 }
 
@@ -191,7 +197,8 @@ impl HookEvent {
     }
 
     pub fn calls_own_tool(&self, name: &str) -> bool {
-        self.tool_call().is_some_and(|call| matches!(&call.action, ToolAction::Own { tool } if tool == name))
+        self.tool_call()
+            .is_some_and(|call| matches!(&call.action, ToolAction::Own { tool } if tool == name))
     }
 
     /// Puts its threads in a token's namespace.

@@ -32,7 +32,9 @@ macro_rules! travels_as_string {
         }
     )+};
 }
-travels_as_string!(MissionId, TaskId, MessageId, MemoryId, Citation, HandoffId, ContractId);
+travels_as_string!(
+    MissionId, TaskId, MessageId, MemoryId, Citation, HandoffId, ContractId
+);
 travels_as_string!(ThreadId, AgentId, BusName, TokenName, Digest);
 
 macro_rules! numbered_id {
@@ -51,10 +53,13 @@ macro_rules! numbered_id {
             type Err = &'static str;
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
-                let digits =
-                    text.strip_prefix($prefix).filter(|rest| rest.bytes().all(|b| b.is_ascii_digit()));
+                let digits = text
+                    .strip_prefix($prefix)
+                    .filter(|rest| rest.bytes().all(|b| b.is_ascii_digit()));
                 let number = digits.and_then(|digits| digits.parse().ok());
-                number.map(Self).ok_or(concat!("expected a ", $noun, " id such as ", $prefix, "3"))
+                number
+                    .map(Self)
+                    .ok_or(concat!("expected a ", $noun, " id such as ", $prefix, "3"))
             }
         }
     };
@@ -78,9 +83,14 @@ impl FromStr for Citation {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let read = |(id, revision): (&str, &str)| {
-            Some(Self { memory: id.parse().ok()?, revision: revision.parse().ok()? })
+            Some(Self {
+                memory: id.parse().ok()?,
+                revision: revision.parse().ok()?,
+            })
         };
-        text.split_once('@').and_then(read).ok_or("expected a citation such as k12@2")
+        text.split_once('@')
+            .and_then(read)
+            .ok_or("expected a citation such as k12@2")
     }
 }
 
@@ -94,7 +104,9 @@ impl fmt::Display for Citation {
 fn is_plain_name(text: &str) -> bool {
     text.len() <= 128
         && text.starts_with(char::is_alphanumeric)
-        && text.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_.".contains(c))
 }
 
 /// On a team's server, an id ends in `@` and the name of the token that it came with.
@@ -115,7 +127,9 @@ impl FromStr for TokenName {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match is_plain_name(text) && !text.contains('.') && text != "operator" {
             true => Ok(Self(text.into())),
-            false => Err("a token's name has up to 128 letters, digits, `-` and `_`, and is not `operator`"),
+            false => Err(
+                "a token's name has up to 128 letters, digits, `-` and `_`, and is not `operator`",
+            ),
         }
     }
 }
@@ -146,7 +160,11 @@ impl FromStr for ThreadId {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        if is_id(text) { Ok(Self(text.into())) } else { Err("expected a Codex thread id") }
+        if is_id(text) {
+            Ok(Self(text.into()))
+        } else {
+            Err("expected a Codex thread id")
+        }
     }
 }
 
@@ -168,7 +186,9 @@ impl AgentId {
     pub fn declared(name: &str) -> Result<Self, &'static str> {
         match name.parse() {
             Ok(id @ Self::Declared(_)) if !name.contains('@') => Ok(id),
-            _ => Err("a name has up to 128 letters, digits, `-`, `_` and `.`, and is not `operator`"),
+            _ => {
+                Err("a name has up to 128 letters, digits, `-`, `_` and `.`, and is not `operator`")
+            }
         }
     }
 
@@ -181,14 +201,19 @@ impl AgentId {
     }
 
     pub fn token(&self) -> Option<TokenName> {
-        self.to_string().split_once('@').map(|(_, token)| TokenName(token.into()))
+        self.to_string()
+            .split_once('@')
+            .map(|(_, token)| TokenName(token.into()))
     }
 
     /// For one that chose none.
     pub fn bus_name(&self) -> Result<BusName, &'static str> {
         match (self, self.to_string()) {
             (Self::Thread(thread), _) => Ok(BusName::of_thread(thread)),
-            (_, id) => id.strip_prefix("operator@").unwrap_or(without_token(&id)).parse(),
+            (_, id) => id
+                .strip_prefix("operator@")
+                .unwrap_or(without_token(&id))
+                .parse(),
         }
     }
 
@@ -230,13 +255,21 @@ pub struct BusName(String);
 impl BusName {
     /// For a thread that chose none. Thread ids that start together differ at the end.
     pub fn of_thread(thread: &ThreadId) -> Self {
-        let plain: String = thread.local().chars().filter(char::is_ascii_alphanumeric).collect();
+        let plain: String = thread
+            .local()
+            .chars()
+            .filter(char::is_ascii_alphanumeric)
+            .collect();
         Self(format!("codex-{}", &plain[plain.len().saturating_sub(8)..]))
     }
 
     /// `local` as this owner means it.
     pub fn own(&self, local: &Self) -> Self {
-        if self.covers(local) && self != local { local.clone() } else { Self(format!("{self}.{local}")) }
+        if self.covers(local) && self != local {
+            local.clone()
+        } else {
+            Self(format!("{self}.{local}"))
+        }
     }
 
     pub fn owner(&self) -> Option<Self> {
@@ -255,7 +288,10 @@ impl BusName {
 
     /// Whether `other` is this agent, or works under it.
     pub fn covers(&self, other: &Self) -> bool {
-        other.0.strip_prefix(&self.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        other
+            .0
+            .strip_prefix(&self.0)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 }
 
@@ -265,9 +301,9 @@ impl FromStr for BusName {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match is_plain_name(text) && text.split('.').all(is_plain_name) {
             true => Ok(Self(text.into())),
-            false => {
-                Err("a name has up to 128 letters, digits, `-` and `_`, and starts with a letter or digit")
-            }
+            false => Err(
+                "a name has up to 128 letters, digits, `-` and `_`, and starts with a letter or digit",
+            ),
         }
     }
 }
@@ -298,7 +334,9 @@ impl FromStr for Digest {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        hex::FromHex::from_hex(text).map(Self).map_err(|_| "expected a SHA-256 as 64 hex digits")
+        hex::FromHex::from_hex(text)
+            .map(Self)
+            .map_err(|_| "expected a SHA-256 as 64 hex digits")
     }
 }
 
@@ -326,7 +364,8 @@ impl Scope {
             || name.starts_with("hcx:")
         {
             let hint = "Use one line of text that does not start with `hcx:`.";
-            return super::Code::InvalidArgument.refuse(format!("{name:?} cannot name a scope."), hint);
+            return super::Code::InvalidArgument
+                .refuse(format!("{name:?} cannot name a scope."), hint);
         }
         Ok(Self(name.into()))
     }

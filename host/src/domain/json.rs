@@ -15,8 +15,9 @@ const MAX_SALVAGED_BYTES: usize = 8 << 10;
 /// `what` names the input in an error, such as "The request".
 pub fn parse<T: DeserializeOwned>(what: &str, bytes: &[u8], hint: &str) -> Result<T> {
     require_few_values(what, bytes)?;
-    serde_json::from_slice(bytes)
-        .map_err(|cause| Code::InvalidArgument.error(format!("{what} is not valid: {cause}."), hint))
+    serde_json::from_slice(bytes).map_err(|cause| {
+        Code::InvalidArgument.error(format!("{what} is not valid: {cause}."), hint)
+    })
 }
 
 /// Counts the values without building them: each but the first follows a comma or an opening bracket.
@@ -24,11 +25,17 @@ pub fn require_few_values(what: &str, bytes: &[u8]) -> Result<()> {
     let mut values = 0;
     let mut rest = bytes;
     while let Some((&byte, after)) = rest.split_first() {
-        rest = if byte == b'"' { after_string(after) } else { after };
+        rest = if byte == b'"' {
+            after_string(after)
+        } else {
+            after
+        };
         values += usize::from(matches!(byte, b',' | b'[' | b'{'));
         if values > MAX_VALUES {
-            return Code::TooLarge
-                .refuse(format!("{what} holds over {MAX_VALUES} values."), "Send less at a time.");
+            return Code::TooLarge.refuse(
+                format!("{what} holds over {MAX_VALUES} values."),
+                "Send less at a time.",
+            );
         }
     }
     Ok(())
@@ -55,7 +62,11 @@ pub fn salvage<'de>(
     has_enough: impl Fn(&str, &Map<String, Value>) -> bool,
 ) -> Map<String, Value> {
     let mut found = Map::new();
-    _ = input.deserialize_map(Salvager { wanted, has_enough: &has_enough, found: &mut found });
+    _ = input.deserialize_map(Salvager {
+        wanted,
+        has_enough: &has_enough,
+        found: &mut found,
+    });
     found
 }
 
@@ -104,7 +115,11 @@ mod tests {
             (format!(r#""\"{}""#, list(MAX_VALUES + 1)), true),
             (format!(r#"["\\",{}]"#, list(MAX_VALUES)), false),
         ] {
-            assert_eq!(require_few_values("It", text.as_bytes()).is_ok(), is_accepted, "{text:.20}");
+            assert_eq!(
+                require_few_values("It", text.as_bytes()).is_ok(),
+                is_accepted,
+                "{text:.20}"
+            );
         }
     }
 }

@@ -38,12 +38,21 @@ impl Memory {
     pub const MAX_TEXT_BYTES: usize = 4_000;
 
     pub fn citation(&self) -> Citation {
-        Citation { memory: self.id, revision: self.revision }
+        Citation {
+            memory: self.id,
+            revision: self.revision,
+        }
     }
 
     /// The same for texts that differ only in case, spacing or a full stop.
     pub fn digest_of(text: &str) -> Digest {
-        Digest::of(text.split_whitespace().collect::<Vec<_>>().join(" ").trim_end_matches('.').to_lowercase())
+        Digest::of(
+            text.split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ")
+                .trim_end_matches('.')
+                .to_lowercase(),
+        )
     }
 
     pub fn checked_text(text: &str) -> Result<String> {

@@ -85,9 +85,17 @@ impl Price {
     }
 
     pub fn is_valid(&self) -> bool {
-        let rates = [Some(self.input), self.cached_input, self.cache_write, Some(self.output)];
+        let rates = [
+            Some(self.input),
+            self.cached_input,
+            self.cache_write,
+            Some(self.output),
+        ];
         rates.iter().flatten().all(|usd| (0.0..=1e6).contains(usd))
-            && self.priority.as_ref().is_none_or(|tier| tier.priority.is_none() && tier.is_valid())
+            && self
+                .priority
+                .as_ref()
+                .is_none_or(|tier| tier.priority.is_none() && tier.is_valid())
     }
 }
 
@@ -167,7 +175,8 @@ pub struct Reading {
 impl Meter {
     /// Whether the meter has already been moved past this reading by a later one.
     pub fn is_ahead_of(&self, reading: &Reading) -> bool {
-        let is_same_file = reading.totals.is_some() || reading.cursor.generation == self.cursor.generation;
+        let is_same_file =
+            reading.totals.is_some() || reading.cursor.generation == self.cursor.generation;
         if is_same_file {
             self.cursor.offset > reading.cursor.offset
         } else {
@@ -184,7 +193,12 @@ impl Meter {
                 let is_same_file = reading.cursor.generation == self.cursor.generation;
                 let charged_to = if is_same_file { self.cursor.offset } else { 0 };
                 self.cursor = reading.cursor.clone();
-                reading.responses.iter().filter(|response| response.end > charged_to).cloned().collect()
+                reading
+                    .responses
+                    .iter()
+                    .filter(|response| response.end > charged_to)
+                    .cloned()
+                    .collect()
             }
         };
         self.responses += fresh.len() as u64;
@@ -192,17 +206,29 @@ impl Meter {
     }
 
     /// Totals say nothing of single responses, so only what exceeds the highest total so far can be charged.
-    fn advance_by_totals(&mut self, end: &Cursor, totals: &[(Option<String>, Tokens)]) -> Vec<Response> {
+    fn advance_by_totals(
+        &mut self,
+        end: &Cursor,
+        totals: &[(Option<String>, Tokens)],
+    ) -> Vec<Response> {
         let mut highest = self.cursor.total;
         let mut fresh = Vec::new();
         for (model, total) in totals {
             let tokens = total.less(highest);
             highest = highest.plus(tokens);
             if !tokens.is_zero() {
-                fresh.push(Response { model: model.clone(), tokens, ..Response::default() });
+                fresh.push(Response {
+                    model: model.clone(),
+                    tokens,
+                    ..Response::default()
+                });
             }
         }
-        self.cursor = Cursor { total: highest, generation: self.cursor.generation, ..end.clone() };
+        self.cursor = Cursor {
+            total: highest,
+            generation: self.cursor.generation,
+            ..end.clone()
+        };
         fresh
     }
 
@@ -212,8 +238,17 @@ impl Meter {
         let tokens = total.growth_since(self.cursor.total).unwrap_or(total);
         let end = self.cursor.offset + 1;
         Reading {
-            cursor: Cursor { offset: end, total, ..self.cursor.clone() },
-            responses: vec![Response { end, model, tokens, is_priority: false }],
+            cursor: Cursor {
+                offset: end,
+                total,
+                ..self.cursor.clone()
+            },
+            responses: vec![Response {
+                end,
+                model,
+                tokens,
+                is_priority: false,
+            }],
             ..Reading::default()
         }
     }
@@ -242,7 +277,10 @@ impl Spending {
     /// An agent's own reports are running totals, so a repeated or lower one changes nothing.
     pub fn raised_to(self, reported: Limits) -> Self {
         Self {
-            tokens: Tokens { input: self.tokens.input.max(reported.tokens.unwrap_or(0)), ..self.tokens },
+            tokens: Tokens {
+                input: self.tokens.input.max(reported.tokens.unwrap_or(0)),
+                ..self.tokens
+            },
             tool_calls: self.tool_calls.max(reported.tool_calls.unwrap_or(0)),
             cost_micro_usd: self.cost_micro_usd.max(reported.cost_micro_usd),
             ..self
@@ -257,7 +295,11 @@ impl Spending {
     }
 
     pub fn unpriced_tokens(self) -> u64 {
-        if self.cost_micro_usd.is_none() { self.tokens.counted() } else { 0 }
+        if self.cost_micro_usd.is_none() {
+            self.tokens.counted()
+        } else {
+            0
+        }
     }
 }
 

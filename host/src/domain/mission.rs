@@ -3,7 +3,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Account, AgentId, Code, Digest, MissionId, Result, Risk, State, ThreadId, Timestamp, Usage};
+use super::{
+    Account, AgentId, Code, Digest, MissionId, Result, Risk, State, ThreadId, Timestamp, Usage,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -71,19 +73,36 @@ impl Mission {
         if self.is_open() {
             return Ok(());
         }
-        Code::InvalidState.refuse(format!("{} is {}.", self.id, self.state), "Stop, or create a new mission.")
+        Code::InvalidState.refuse(
+            format!("{} is {}.", self.id, self.state),
+            "Stop, or create a new mission.",
+        )
     }
 
     /// Whether tasks in these states amount to a completed mission.
-    pub fn require_complete(&self, tasks: &BTreeMap<State, u32>, accept_failed: bool) -> Result<()> {
+    pub fn require_complete(
+        &self,
+        tasks: &BTreeMap<State, u32>,
+        accept_failed: bool,
+    ) -> Result<()> {
         let open: Vec<_> = tasks.iter().filter(|(state, _)| state.is_live()).collect();
         let (problem, hint) = if !open.is_empty() {
-            let open = super::text::join(open.iter().map(|(state, count)| format!("{count} {state}")));
-            (format!("open tasks: {open}"), "Finish or cancel them; recovery_snapshot lists them.")
+            let open =
+                super::text::join(open.iter().map(|(state, count)| format!("{count} {state}")));
+            (
+                format!("open tasks: {open}"),
+                "Finish or cancel them; recovery_snapshot lists them.",
+            )
         } else if !tasks.contains_key(&State::Committed) {
-            ("no committed task".into(), "Commit a task, or close it as cancelled.")
+            (
+                "no committed task".into(),
+                "Commit a task, or close it as cancelled.",
+            )
         } else if let Some(count) = tasks.get(&State::Failed).filter(|_| !accept_failed) {
-            (format!("failed tasks: {count}"), "Supersede them, or pass accept_failed and tell the user.")
+            (
+                format!("failed tasks: {count}"),
+                "Supersede them, or pass accept_failed and tell the user.",
+            )
         } else {
             return Ok(());
         };

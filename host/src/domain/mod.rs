@@ -28,18 +28,20 @@ pub mod words;
 pub use access::{Access, Token};
 pub use agent::{Agent, Caller, Duty, Sighting, StopRecord};
 pub use budget::{Account, BudgetPatch, Limits, Measure, Standing, Subtree, Usage};
-pub use bus::{Member, Message, MessageKind, MessageState, Orders, ProcessId, Sandbox, Worker, WorkerKind};
+pub use bus::{
+    Member, Message, MessageKind, MessageState, Orders, ProcessId, Sandbox, Worker, WorkerKind,
+};
 pub use error::{Code, Error, Result};
 pub use event::{Decision, Event, Subject};
 pub use evidence::{CheckRun, Evidence, Workplace};
 pub use handoff::{Contract, ContractOutcome, Drift, Handoff, HandoffNotes, Worktree};
 pub use hook::{
-    CallFingerprint, ChildRef, Execution, HookEvent, HookKind, HookVerdict, MAX_CONTEXT_BYTES, Rewrite,
-    SpawnRequest, StartReason, ToolAction, ToolCall, ToolInput,
+    CallFingerprint, ChildRef, Execution, HookEvent, HookKind, HookVerdict, MAX_CONTEXT_BYTES,
+    Rewrite, SpawnRequest, StartReason, ToolAction, ToolCall, ToolInput,
 };
 pub use ids::{
-    AgentId, BusName, Citation, ContractId, Digest, HandoffId, MemoryId, MessageId, MissionId, Scope, TaskId,
-    ThreadId, TokenName,
+    AgentId, BusName, Citation, ContractId, Digest, HandoffId, MemoryId, MessageId, MissionId,
+    Scope, TaskId, ThreadId, TokenName,
 };
 pub use memory::{Memory, MemoryState, Source};
 pub use meter::{Charge, Cursor, Landmark, Meter, Price, Reading, Response, Spending, Tokens};

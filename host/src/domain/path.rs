@@ -16,7 +16,11 @@ impl TryFrom<String> for ProjectPath {
         let stays_inside = Path::new(&path)
             .components()
             .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-        if stays_inside { Ok(Self(path)) } else { Err("expected a path inside the project") }
+        if stays_inside {
+            Ok(Self(path))
+        } else {
+            Err("expected a path inside the project")
+        }
     }
 }
 
@@ -31,7 +35,11 @@ impl ProjectPath {
             }
         }
         let relative = normal.strip_prefix(root).ok()?.to_string_lossy();
-        Some(Self(if relative.is_empty() { ".".into() } else { relative.into() }))
+        Some(Self(if relative.is_empty() {
+            ".".into()
+        } else {
+            relative.into()
+        }))
     }
 
     pub fn contains(&self, other: &Self) -> bool {

@@ -14,7 +14,9 @@ pub fn sentences(text: &str) -> impl Iterator<Item = &str> {
         last = [last[1], last[2], c];
         "\n。！？".contains(c) || is_stop && c.is_whitespace()
     };
-    text.split_inclusive(ends).map(str::trim).filter(|sentence| !sentence.is_empty())
+    text.split_inclusive(ends)
+        .map(str::trim)
+        .filter(|sentence| !sentence.is_empty())
 }
 
 /// The sentences that say "remember…", "always…" or "never…", outside code and quotations.
@@ -29,20 +31,42 @@ pub fn statements(prompt: &str) -> Vec<String> {
 
 fn statement(sentence: &str) -> Option<String> {
     fn after<'a>(text: &'a str, openings: &[&str]) -> Option<&'a str> {
-        let rest = openings
-            .iter()
-            .find_map(|it| text.get(it.len()..).filter(|_| text[..it.len()].eq_ignore_ascii_case(it)));
+        let rest = openings.iter().find_map(|it| {
+            text.get(it.len()..)
+                .filter(|_| text[..it.len()].eq_ignore_ascii_case(it))
+        });
         rest.map(|rest| rest.trim_start_matches([' ', ',', ':', '，', '：']))
     }
     let mut text = sentence.trim_start_matches(|c: char| "-*•) ".contains(c) || c.is_ascii_digit());
-    while let Some(rest) = after(text, &["please ", "also ", "also,", "and ", "oh,", "btw,", "请"]) {
+    while let Some(rest) = after(
+        text,
+        &["please ", "also ", "also,", "and ", "oh,", "btw,", "请"],
+    ) {
         text = rest;
     }
     let fact = after(
         text,
-        &["remember that ", "remember this:", "remember to ", "remember ", "remember:", "remember,", "记住"],
+        &[
+            "remember that ",
+            "remember this:",
+            "remember to ",
+            "remember ",
+            "remember:",
+            "remember,",
+            "记住",
+        ],
     );
-    let is_rule = after(text, &["always ", "never ", "we always ", "we never ", "from now on"]).is_some()
+    let is_rule = after(
+        text,
+        &[
+            "always ",
+            "never ",
+            "we always ",
+            "we never ",
+            "from now on",
+        ],
+    )
+    .is_some()
         && after(text, &["never mind"]).is_none();
     let text = fact.or(is_rule.then_some(text))?;
     let is_usable = (6..=MAX_STATEMENT_BYTES).contains(&text.len())
@@ -61,7 +85,11 @@ mod tests {
             2) never edit e.g. gen/api.rs\n> Always quoted.\n```\nalways fenced\n```\nRemember when we met? Always use [redacted].\n请记住：周五不发布。";
         assert_eq!(
             statements(prompt),
-            ["CI runs v1.2 on arm64!", "never edit e.g. gen/api.rs", "周五不发布。"]
+            [
+                "CI runs v1.2 on arm64!",
+                "never edit e.g. gen/api.rs",
+                "周五不发布。"
+            ]
         );
     }
 }

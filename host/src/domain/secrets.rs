@@ -9,25 +9,40 @@ pub const REDACTED: &str = "[redacted]";
 
 /// Words of which a match holds one, so that most texts need no pattern compiled; and the pattern, whose first group stays.
 const SECRETS: [(&str, &str); 11] = [
-    ("-----begin", r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|$)"),
+    (
+        "-----begin",
+        r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|$)",
+    ),
     (
         "k- k_ ghp_ gho_ ghs_ ghu_ ghr_ github_pat_ glpat- xox npm_ hf_ hcx_ pypi- aiza akia asia",
         r"()\b(?:(?:sk|rk|pk)[-_]|gh[opsur]_|github_pat_|glpat-|xox[a-z]-|npm_|hf_|hcx_|pypi-|AIza|A[KS]IA)[\w-]{16,}",
     ),
     ("eyj", r"()\beyJ[\w-]{8,}\.[\w-]+\.[\w-]*"),
     ("://", r"(://[^\s:/@]*:)[^\s/]+(?<after>@)"),
-    ("bearer authorization", r"(?i)(\bbearer\s+|\bauthorization\W+(?:basic|token)\s+)[\w.~+/=-]{8,}"),
+    (
+        "bearer authorization",
+        r"(?i)(\bbearer\s+|\bauthorization\W+(?:basic|token)\s+)[\w.~+/=-]{8,}",
+    ),
     (
         "-u -p",
         r"((?: -u|--user)[ =]?[^\s:]+:|\b(?:mysql\w*|mariadb)\b[^\n]* -p|\bsshpass -p ?|--password[ =])\S+",
     ),
-    ("passphrase", r"(?i)(passphrase(?: is:? |\**[:=]\** *))[^\n]+"),
+    (
+        "passphrase",
+        r"(?i)(passphrase(?: is:? |\**[:=]\** *))[^\n]+",
+    ),
     (
         "pass pwd secret token key credential",
         r#"(?i)((?:passw(?:or)?d|pwd|secret|token|credentials?|(?:api|access|private|secret) key|[\w-](?:key|pass))(?:[_-]\w+)?["'*`]*(?:: *&?\w+ *=|[ \t]*(?:=>|:=|[:=]))\**\s*|--(?:token|api-key) )(?:"[^"\n]+"|'[^'\n]+'|\S{4,})"#,
     ),
-    ("password", r"(?i)(\bpassword(?: (?:for|of|to)(?: \S+){1,3})? is:? )\S+"),
-    ("secret token key", r"(?i)(\b(?:secret|token|key)(?: (?:for|of|to)(?: \S+){1,3})? is:? )\S*\d\S{3,}"),
+    (
+        "password",
+        r"(?i)(\bpassword(?: (?:for|of|to)(?: \S+){1,3})? is:? )\S+",
+    ),
+    (
+        "secret token key",
+        r"(?i)(\b(?:secret|token|key)(?: (?:for|of|to)(?: \S+){1,3})? is:? )\S*\d\S{3,}",
+    ),
     (
         "密码 密钥 パスワード 비밀번호 пароль",
         r"((?u:密码|密钥|パスワード|비밀번호|[Пп]ароль)(?u:[:：=是は는 ])+)[!-~]{4,}",
@@ -35,15 +50,25 @@ const SECRETS: [(&str, &str); 11] = [
 ];
 
 pub fn redacted(text: &str) -> String {
-    static COMPILED: [OnceLock<Option<Regex>>; SECRETS.len()] = [const { OnceLock::new() }; SECRETS.len()];
+    static COMPILED: [OnceLock<Option<Regex>>; SECRETS.len()] =
+        [const { OnceLock::new() }; SECRETS.len()];
     let (lower, mut bytes) = (text.to_lowercase(), text.as_bytes().to_vec());
-    let likely =
-        SECRETS.iter().zip(&COMPILED).filter(|((cues, _), _)| cues.split(' ').any(|cue| lower.contains(cue)));
+    let likely = SECRETS
+        .iter()
+        .zip(&COMPILED)
+        .filter(|((cues, _), _)| cues.split(' ').any(|cue| lower.contains(cue)));
     for pattern in likely.filter_map(|((_, it), compiled)| {
-        compiled.get_or_init(|| Regex::new(&format!("(?-u){it}")).ok()).as_ref()
+        compiled
+            .get_or_init(|| Regex::new(&format!("(?-u){it}")).ok())
+            .as_ref()
     }) {
         let replace = |found: &Captures| {
-            [&found[1], REDACTED.as_bytes(), found.name("after").map_or(b"", |it| it.as_bytes())].concat()
+            [
+                &found[1],
+                REDACTED.as_bytes(),
+                found.name("after").map_or(b"", |it| it.as_bytes()),
+            ]
+            .concat()
         };
         bytes = pattern.replace_all(&bytes, replace).into_owned();
     }
@@ -55,15 +80,24 @@ pub fn redacted_json(text: &str) -> String {
     fn redact(value: &mut Value, label: &str) {
         match value {
             Value::String(text) => {
-                let is_secret = !text.is_empty() && redacted(&format!("{label}=value")).contains(REDACTED);
-                *text = if is_secret { REDACTED.into() } else { redacted(text) };
+                let is_secret =
+                    !text.is_empty() && redacted(&format!("{label}=value")).contains(REDACTED);
+                *text = if is_secret {
+                    REDACTED.into()
+                } else {
+                    redacted(text)
+                };
             }
             Value::Array(items) => items.iter_mut().for_each(|item| redact(item, label)),
-            Value::Object(fields) => fields.iter_mut().for_each(|(key, field)| redact(field, key)),
+            Value::Object(fields) => fields
+                .iter_mut()
+                .for_each(|(key, field)| redact(field, key)),
             _ => {}
         }
     }
-    let Ok(mut value) = super::json::parse::<Value>("It", text.as_bytes(), "") else { return redacted(text) };
+    let Ok(mut value) = super::json::parse::<Value>("It", text.as_bytes(), "") else {
+        return redacted(text);
+    };
     redact(&mut value, "");
     value.to_string()
 }
@@ -82,12 +116,27 @@ mod tests {
         let random = "a1B2c3D4e5F6g7H8i9J0";
         for (prompt, expected) in [
             (format!("use sk-proj-{random} now"), "use [redacted] now"),
-            (format!("ghp_{random}, AKIA{random}"), "[redacted], [redacted]"),
+            (
+                format!("ghp_{random}, AKIA{random}"),
+                "[redacted], [redacted]",
+            ),
             (format!("eyJ{random}.{random}.{random}"), "[redacted]"),
-            ("postgres://app:p@ss@db/x".into(), "postgres://app:[redacted]@db/x"),
-            (format!("-H 'Authorization: Bearer {random}'"), "-H 'Authorization: Bearer [redacted]'"),
-            ("DB_PASSWORD=hünter2 make".into(), "DB_PASSWORD=[redacted] make"),
-            (r#"{"api_key": "two words"}"#.into(), r#"{"api_key": [redacted]}"#),
+            (
+                "postgres://app:p@ss@db/x".into(),
+                "postgres://app:[redacted]@db/x",
+            ),
+            (
+                format!("-H 'Authorization: Bearer {random}'"),
+                "-H 'Authorization: Bearer [redacted]'",
+            ),
+            (
+                "DB_PASSWORD=hünter2 make".into(),
+                "DB_PASSWORD=[redacted] make",
+            ),
+            (
+                r#"{"api_key": "two words"}"#.into(),
+                r#"{"api_key": [redacted]}"#,
+            ),
             ("my password is hunter2".into(), "my password is [redacted]"),
             (
                 "a\n-----BEGIN RSA PRIVATE KEY-----\nMII\n-----END RSA PRIVATE KEY-----\nb".into(),
@@ -127,7 +176,10 @@ mod tests {
         ];
         for form in forms {
             let left = redacted(&form.replace('X', "qz7wv9kj"));
-            assert!(!left.contains("qz7") && left.contains(REDACTED), "{form} → {left}");
+            assert!(
+                !left.contains("qz7") && left.contains(REDACTED),
+                "{form} → {left}"
+            );
         }
         for plain in [
             "the token is expired",

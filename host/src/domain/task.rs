@@ -4,10 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Account, AgentId, CheckRun, Digest, Duty, Evidence, MissionId, ProjectPath, TaskId, Timestamp, Workplace,
+    Account, AgentId, CheckRun, Digest, Duty, Evidence, MissionId, ProjectPath, TaskId, Timestamp,
+    Workplace,
 };
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     #[default]
@@ -27,7 +30,10 @@ pub enum State {
 
 impl State {
     pub fn is_live(self) -> bool {
-        !matches!(self, Self::Committed | Self::Failed | Self::Cancelled | Self::Superseded)
+        !matches!(
+            self,
+            Self::Committed | Self::Failed | Self::Cancelled | Self::Superseded
+        )
     }
 
     pub fn is_held(self) -> bool {
@@ -39,7 +45,9 @@ impl State {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Risk {
     #[default]
@@ -152,7 +160,10 @@ impl Task {
     }
 
     pub fn attempt(&self) -> u32 {
-        self.progress.attempts_spent.saturating_add(1).min(self.max_attempts)
+        self.progress
+            .attempts_spent
+            .saturating_add(1)
+            .min(self.max_attempts)
     }
 
     pub fn lessee(&self) -> Option<&AgentId> {
@@ -182,7 +193,11 @@ impl Task {
 
     /// What an agent that starts for it now is there to do.
     pub fn next_duty(&self) -> Duty {
-        if self.state().awaits_review() { Duty::Review } else { Duty::Work }
+        if self.state().awaits_review() {
+            Duty::Review
+        } else {
+            Duty::Work
+        }
     }
 
     pub fn role_for(&self, duty: Duty) -> &str {
@@ -205,14 +220,24 @@ impl Task {
 
     /// Extends a running lease. Returns whether there was one.
     pub fn renew(&mut self, now: Timestamp) -> bool {
-        let Some(Lease { seconds, until: Some(until), .. }) = &mut self.progress.lease else { return false };
+        let Some(Lease {
+            seconds,
+            until: Some(until),
+            ..
+        }) = &mut self.progress.lease
+        else {
+            return false;
+        };
         *until = now.plus_seconds(*seconds).max(*until);
         true
     }
 
     /// Moves a running lease's end along with a clock that has jumped.
     pub fn shift_lease(&mut self, milliseconds: i64) {
-        if let Some(Lease { until: Some(until), .. }) = &mut self.progress.lease {
+        if let Some(Lease {
+            until: Some(until), ..
+        }) = &mut self.progress.lease
+        {
             until.0 = until.0.saturating_add(milliseconds);
         }
     }
@@ -220,7 +245,11 @@ impl Task {
     /// Takes on the obligations and history of a task that this one replaces.
     pub fn inherit(&mut self, replaced: &Self) {
         fn add<T: Clone + PartialEq>(own: &mut Vec<T>, other: &[T]) {
-            let new: Vec<_> = other.iter().filter(|item| !own.contains(item)).cloned().collect();
+            let new: Vec<_> = other
+                .iter()
+                .filter(|item| !own.contains(item))
+                .cloned()
+                .collect();
             own.splice(0..0, new);
         }
         self.risk = self.risk.max(replaced.risk);

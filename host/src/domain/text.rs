@@ -24,7 +24,11 @@ impl TryFrom<String> for Text {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        if text.trim().is_empty() { Err("must not be blank") } else { Ok(Self(text)) }
+        if text.trim().is_empty() {
+            Err("must not be blank")
+        } else {
+            Ok(Self(text))
+        }
     }
 }
 
@@ -38,20 +42,30 @@ pub fn clip(text: &str, max_bytes: usize) -> String {
 }
 
 pub fn join(items: impl IntoIterator<Item = impl ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// A question that names the known word nearest to a mistyped one.
 pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let typed = clip(typed, 100);
-    let scored = known.into_iter().map(|word| (strsim::jaro_winkler(&typed, word), word));
+    let scored = known
+        .into_iter()
+        .map(|word| (strsim::jaro_winkler(&typed, word), word));
     let (score, word) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
     (score > 0.8).then(|| format!("Did you mean `{word}`?"))
 }
 
 /// The same for serde's "unknown field `a`, expected one of `b`, `c`".
 pub fn suggest_for_serde(message: &str) -> Option<String> {
-    let mut quoted = message.strip_prefix("unknown ")?.split('`').skip(1).step_by(2);
+    let mut quoted = message
+        .strip_prefix("unknown ")?
+        .split('`')
+        .skip(1)
+        .step_by(2);
     suggest(quoted.next()?, quoted)
 }
 
@@ -69,7 +83,12 @@ pub fn printable(text: &str) -> String {
 
 /// The same, keeping line breaks and tabs.
 pub fn paragraph(text: &str) -> String {
-    let lines = text.lines().map(|line| line.split('\t').map(printable).collect::<Vec<_>>().join("\t"));
+    let lines = text.lines().map(|line| {
+        line.split('\t')
+            .map(printable)
+            .collect::<Vec<_>>()
+            .join("\t")
+    });
     lines.collect::<Vec<_>>().join("\n")
 }
 

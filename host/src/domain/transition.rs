@@ -1,8 +1,8 @@
 //! The task state machine. Only `Task::step` changes a task's state.
 
 use super::{
-    AgentId, Candidate, Code, Error, Evidence, Lease, Rejection, Result, Review, State, Task, TaskId,
-    Timestamp,
+    AgentId, Candidate, Code, Error, Evidence, Lease, Rejection, Result, Review, State, Task,
+    TaskId, Timestamp,
 };
 
 /// The actor's authority over the task, beyond holding it, is for the caller to check.
@@ -62,28 +62,45 @@ impl Task {
     /// Applies `action`, or refuses it and changes nothing.
     pub fn step(&mut self, actor: &AgentId, action: Action, now: Timestamp) -> Result<()> {
         use State::*;
-        if matches!(action, Action::Start | Action::Block(_) | Action::Release(_) | Action::Submit(_)) {
+        if matches!(
+            action,
+            Action::Start | Action::Block(_) | Action::Release(_) | Action::Submit(_)
+        ) {
             self.require_lessee(actor)?;
         }
         let (state, leased) = (self.state(), self.lessee().is_some());
-        let review = |notes| Some(Review { by: actor.clone(), notes });
+        let review = |notes| {
+            Some(Review {
+                by: actor.clone(),
+                notes,
+            })
+        };
         let attempt = self.attempt();
         let progress = &mut self.progress;
         let (next, reason) = match (state, action) {
             (Pending, Action::Unlock) => (Ready, None),
             (_, Action::Claim { .. }) if leased => return Err(self.held_by_another()),
             (Ready | Checked, Action::Claim { seconds }) => {
-                progress.lease = Some(Lease { holder: actor.clone(), seconds, until: None });
+                progress.lease = Some(Lease {
+                    holder: actor.clone(),
+                    seconds,
+                    until: None,
+                });
                 if state == Ready && !progress.producers.contains(actor) {
                     progress.producers.push(actor.clone());
                 }
                 self.account.started_at.get_or_insert(now);
-                (if state == Ready { Leased } else { Checked }, progress.reason.clone())
+                (
+                    if state == Ready { Leased } else { Checked },
+                    progress.reason.clone(),
+                )
             }
             (Leased, Action::Start) => (Running, progress.reason.clone()),
             (Blocked, Action::Start) => (Running, None),
             (Leased | Running | Blocked, Action::Block(reason)) => (Blocked, Some(reason)),
-            (Leased | Running | Blocked, Action::Release(reason)) => (self.spend_attempt(), Some(reason)),
+            (Leased | Running | Blocked, Action::Release(reason)) => {
+                (self.spend_attempt(), Some(reason))
+            }
             (Leased | Running | Blocked, Action::Revoke(reason)) => (Ready, Some(reason)),
             (Checked, Action::Release(_) | Action::Revoke(_)) if leased => {
                 progress.lease = None;
@@ -110,12 +127,23 @@ impl Task {
                 (Verified, None)
             }
             (Candidate | Checked | Verified, Action::Reject(notes)) => {
-                let failed_check = progress.evidence.take().and_then(|evidence| evidence.failure().cloned());
-                progress.rejections.push(Rejection { attempt, by: actor.clone(), notes, failed_check });
+                let failed_check = progress
+                    .evidence
+                    .take()
+                    .and_then(|evidence| evidence.failure().cloned());
+                progress.rejections.push(Rejection {
+                    attempt,
+                    by: actor.clone(),
+                    notes,
+                    failed_check,
+                });
                 progress.check_runs += 1;
                 (progress.candidate, progress.checked, progress.verified) = (None, None, None);
                 let next = self.spend_attempt();
-                (next, (next == Failed).then(|| "Its last attempt was rejected.".into()))
+                (
+                    next,
+                    (next == Failed).then(|| "Its last attempt was rejected.".into()),
+                )
             }
             (Verified, Action::Commit) => {
                 progress.committed_by = Some(actor.clone());
@@ -135,12 +163,18 @@ impl Task {
 
     fn spend_attempt(&mut self) -> State {
         self.progress.attempts_spent += 1;
-        if self.progress.attempts_spent < self.max_attempts { State::Ready } else { State::Failed }
+        if self.progress.attempts_spent < self.max_attempts {
+            State::Ready
+        } else {
+            State::Failed
+        }
     }
 
     fn enter(&mut self, state: State, reason: Option<String>, now: Timestamp) {
         (self.progress.state, self.progress.reason) = (state, reason);
-        self.progress.lease.take_if(|_| !state.is_held() && state != State::Checked);
+        self.progress
+            .lease
+            .take_if(|_| !state.is_held() && state != State::Checked);
         if let Some(lease) = &mut self.progress.lease {
             lease.until = (state != State::Blocked).then(|| now.plus_seconds(lease.seconds));
         }
@@ -152,7 +186,11 @@ impl Task {
     }
 
     pub fn require_live(&self) -> Result<()> {
-        if self.state().is_live() { Ok(()) } else { Err(self.wrong_state()) }
+        if self.state().is_live() {
+            Ok(())
+        } else {
+            Err(self.wrong_state())
+        }
     }
 
     pub fn require_lessee(&self, actor: &AgentId) -> Result<()> {
@@ -169,7 +207,10 @@ impl Task {
 
     pub fn held_by_another(&self) -> Error {
         let holder = self.lessee().map(AgentId::to_string).unwrap_or_default();
-        Code::LeaseConflict.error(format!("{} is held by {holder}.", self.id), "Leave it to its holder.")
+        Code::LeaseConflict.error(
+            format!("{} is held by {holder}.", self.id),
+            "Leave it to its holder.",
+        )
     }
 
     pub fn wrong_state(&self) -> Error {
@@ -177,7 +218,9 @@ impl Task {
             State::Pending => "Wait until its dependencies are committed.",
             State::Ready => "It needs a worker; task_get gives the spawn.",
             State::Leased | State::Running => "Wait for its result.",
-            State::Blocked => "Its holder resumes it with task_start; its parent can call task_release.",
+            State::Blocked => {
+                "Its holder resumes it with task_start; its parent can call task_release."
+            }
             State::Candidate | State::Checked => {
                 "It awaits result_verify, by someone who did not produce it."
             }

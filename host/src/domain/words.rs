@@ -32,11 +32,13 @@ const GENERIC: &str = "add also always bug call change check code could create f
     see set should show something take tell test thanks thing think time try update use want way work would write yes";
 const GENERIC_WEIGHT: f32 = 0.3;
 /// Chinese function words, which also separate the words around them.
-const HAN_STOPS: &str = "的了是在和吗嗎呢吧我你他她们們请請把个個么麼什怎这這那哪也都就很帮幫一些为為";
+const HAN_STOPS: &str =
+    "的了是在和吗嗎呢吧我你他她们們请請把个個么麼什怎这這那哪也都就很帮幫一些为為";
 const HAN_STOP_WORDS: &str = "多久 多少 如何 应该 應該 可以 是否 需要 时候 時候";
 /// Longest first.
 const KOREAN_ENDINGS: &str = "해주세요 합니다 됩니다 입니다 하나요 인가요 해야 해줘 한다 하는 하기 하면 하지 에서 에는 으로 부터 까지 은 는 이 가 을 를 에 의 와 과 도 로 만 할 한 해";
-const KOREAN_STOPS: &str = "어떻게 어떤 어디 언제 무엇 뭐야 우리 있나요 있습니다 주세요 하나요 합니다 알려줘";
+const KOREAN_STOPS: &str =
+    "어떻게 어떤 어디 언제 무엇 뭐야 우리 있나요 있습니다 주세요 하나요 합니다 알려줘";
 const MAX_TERM_BYTES: usize = 64;
 
 /// Any one of its terms matches it.
@@ -64,7 +66,9 @@ fn script(c: char) -> Option<Script> {
         '\u{3041}'..='\u{3096}' => Script::Hiragana,
         '\u{30a1}'..='\u{30fa}' | 'ー' => Script::Katakana,
         '\u{ac00}'..='\u{d7a3}' => Script::Hangul,
-        '\u{0e00}'..='\u{0eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' => Script::Unspaced,
+        '\u{0e00}'..='\u{0eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' => {
+            Script::Unspaced
+        }
         _ if c.is_alphanumeric() || is_combining_mark(c) => Script::Spaced,
         _ => return None,
     })
@@ -132,9 +136,16 @@ fn split(text: &str, is_query: bool) -> Vec<Word> {
         .filter_map(|(_, run)| STOP_WORDS.get(&folded(run)))
         .collect();
     let votes = |index: usize| stops.iter().filter(|&&bits| bits >> index & 1 == 1).count();
-    let language = (0..LANGUAGES.len()).rev().max_by_key(|&index| votes(index)).unwrap_or(0);
+    let language = (0..LANGUAGES.len())
+        .rev()
+        .max_by_key(|&index| votes(index))
+        .unwrap_or(0);
     // One stop word of another language may as well be an English word, such as "bin".
-    let stop_languages = if votes(language) > 1 { 1 | 1 << language } else { 1 };
+    let stop_languages = if votes(language) > 1 {
+        1 | 1 << language
+    } else {
+        1
+    };
     let stemmers = if is_query && votes(0) == 0 && stop_languages == 1 {
         &LANGUAGES[1..]
     } else {
@@ -143,25 +154,36 @@ fn split(text: &str, is_query: bool) -> Vec<Word> {
     let is_all_kana = runs.iter().all(|(script, _)| *script == Script::Hiragana);
     for (script, run) in runs {
         match script {
-            Script::Spaced => {
-                words.extend(spaced(&run, if is_acronym(&run) { 1 } else { stop_languages }, stemmers))
-            }
+            Script::Spaced => words.extend(spaced(
+                &run,
+                if is_acronym(&run) { 1 } else { stop_languages },
+                stemmers,
+            )),
             Script::Han => {
-                let run = HAN_STOP_WORDS.split(' ').fold(run, |run, stop| run.replace(stop, " "));
+                let run = HAN_STOP_WORDS
+                    .split(' ')
+                    .fold(run, |run, stop| run.replace(stop, " "));
                 for part in run.split(|c| c == ' ' || HAN_STOPS.contains(c)) {
                     words.extend(grams(part, 2, 2.0));
                     // So that a query of one character finds it.
-                    words.extend(grams(part, 1, f32::INFINITY).into_iter().filter(|_| !is_query));
+                    words.extend(
+                        grams(part, 1, f32::INFINITY)
+                            .into_iter()
+                            .filter(|_| !is_query),
+                    );
                 }
             }
             // Beside other scripts, it holds the particles and endings.
             Script::Hiragana if !is_all_kana => {}
-            Script::Hiragana | Script::Katakana => words.extend(grams(run.trim_end_matches('ー'), 3, 4.5)),
+            Script::Hiragana | Script::Katakana => {
+                words.extend(grams(run.trim_end_matches('ー'), 3, 4.5))
+            }
             Script::Hangul if KOREAN_STOPS.split(' ').any(|stop| stop == run) => {}
             Script::Hangul => {
-                let stem = KOREAN_ENDINGS
-                    .split(' ')
-                    .find_map(|ending| run.strip_suffix(ending).filter(|stem| stem.chars().count() != 1));
+                let stem = KOREAN_ENDINGS.split(' ').find_map(|ending| {
+                    run.strip_suffix(ending)
+                        .filter(|stem| stem.chars().count() != 1)
+                });
                 words.extend(grams(stem.unwrap_or(&run), 2, 3.0));
             }
             Script::Unspaced => words.extend(grams(&run, 3, 5.0)),
@@ -180,21 +202,34 @@ fn is_acronym(run: &str) -> bool {
 fn spaced(run: &str, stop_languages: u16, stemmers: &[(&str, Algorithm)]) -> Vec<Word> {
     static GENERIC_STEMS: LazyLock<HashSet<String>> =
         LazyLock::new(|| GENERIC.split(' ').map(english).collect());
-    let snake = if run.chars().skip(1).any(char::is_uppercase) { run.to_snake_case() } else { run.into() };
+    let snake = if run.chars().skip(1).any(char::is_uppercase) {
+        run.to_snake_case()
+    } else {
+        run.into()
+    };
     let (whole, parts): (_, Vec<_>) = (folded(run), snake.split('_').map(folded).collect());
     let is_kept = |part: &&String| {
         (1..=MAX_TERM_BYTES).contains(&part.len())
-            && STOP_WORDS.get(*part).is_none_or(|bits| bits & stop_languages == 0)
+            && STOP_WORDS
+                .get(*part)
+                .is_none_or(|bits| bits & stop_languages == 0)
     };
     let words = parts.iter().filter(is_kept).map(|part| {
         let mut terms = vec![english(part)];
         let is_generic = GENERIC_STEMS.contains(&terms[0]) || part.len() == 1;
-        terms.extend(stemmers.iter().map(|&(_, algorithm)| Stemmer::create(algorithm).stem(part).into()));
+        terms.extend(
+            stemmers
+                .iter()
+                .map(|&(_, algorithm)| Stemmer::create(algorithm).stem(part).into()),
+        );
         terms.extend((whole.len() <= MAX_TERM_BYTES).then(|| english(&whole)));
         terms.retain(|term| !term.is_empty());
         terms.sort();
         terms.dedup();
-        Word { terms, weight: if is_generic { GENERIC_WEIGHT } else { 1.0 } / (parts.len() as f32).sqrt() }
+        Word {
+            terms,
+            weight: if is_generic { GENERIC_WEIGHT } else { 1.0 } / (parts.len() as f32).sqrt(),
+        }
     });
     words.collect()
 }
@@ -209,5 +244,10 @@ fn grams(run: &str, size: usize, chars_per_word: f32) -> Vec<Word> {
         length => (length as f32 / chars_per_word).max(1.0),
     };
     let weight = words / pieces.len() as f32;
-    pieces.map(|piece| Word { terms: vec![piece.iter().collect()], weight }).collect()
+    pieces
+        .map(|piece| Word {
+            terms: vec![piece.iter().collect()],
+            weight,
+        })
+        .collect()
 }

@@ -6,9 +6,13 @@ use super::notes::{Note, ThreadNotes, Uncounted};
 use super::{Invocation, fault, prompt};
 use crate::codex::{given_bus_name, program};
 use crate::config::{Environment, Home, PolicySpec, Project, Settings, Toolset, Witness};
-use crate::domain::{Caller, HookEvent, HookKind, HookVerdict, Result, Scope, ToolAction, text::printable};
+use crate::domain::{
+    Caller, HookEvent, HookKind, HookVerdict, Result, Scope, ToolAction, text::printable,
+};
 use crate::ops::gather::liveness;
-use crate::ops::{Client, HookAnswer, HookCall, HookFault, Prompt, ServerRules, ThreadStanding, compiling};
+use crate::ops::{
+    Client, HookAnswer, HookCall, HookFault, Prompt, ServerRules, ThreadStanding, compiling,
+};
 use crate::policy::Policies;
 
 /// How long a tool call waits for the ledger's lock once an earlier one has waited in vain.
@@ -27,8 +31,12 @@ pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict
     let loss = notice_of_loss(&environment, hook, &mut mission);
     leave_witness(&home, event);
     prompt::forget_shown(&home, event);
-    let mut caller = Caller { bus_name: given_bus_name().unwrap_or_default(), ..hook.input.caller() };
-    let on_bus = caller.bus_name.is_some() && event.is_root() || home.bus_marker(&event.thread).exists();
+    let mut caller = Caller {
+        bus_name: given_bus_name().unwrap_or_default(),
+        ..hook.input.caller()
+    };
+    let on_bus =
+        caller.bus_name.is_some() && event.is_root() || home.bus_marker(&event.thread).exists();
     if is_judged(event)
         && let Some(cause) = &hook.input.unreadable
     {
@@ -47,7 +55,9 @@ pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict
 
 /// Whether a policy may have a say in the event, in a mission or not.
 fn is_judged(event: &HookEvent) -> bool {
-    event.tool_call().is_some_and(|tool| !matches!(tool.action, ToolAction::Own { .. }))
+    event
+        .tool_call()
+        .is_some_and(|tool| !matches!(tool.action, ToolAction::Own { .. }))
 }
 
 /// Whether memory or a handoff may have something to add.
@@ -64,7 +74,9 @@ fn notice_of_loss(
     let home = &environment.home;
     let lost = match mission {
         Some(_) if !home.ledger.exists() => &home.ledger,
-        None if !home.root.exists() && Project::find(&hook.thread_dir).ok()?.has_been_used(home) => {
+        None if !home.root.exists()
+            && Project::find(&hook.thread_dir).ok()?.has_been_used(home) =>
+        {
             &home.root
         }
         _ => return None,
@@ -85,7 +97,10 @@ fn notice_of_loss(
 /// If the witness cannot be written, the tool reports that hooks are off, which is the careful thing to say.
 fn leave_witness(home: &Home, event: &HookEvent) {
     if event.is_root() && event.tool_call().is_some() && !is_judged(event) {
-        let witness = Witness { turn: event.turn.clone(), transcript: event.transcript.clone() };
+        let witness = Witness {
+            turn: event.turn.clone(),
+            transcript: event.transcript.clone(),
+        };
         _ = home.set_witness(&event.session, &witness);
     } else if matches!(event.kind, HookKind::SessionEnd) {
         home.clear_witness(&event.session);
@@ -103,10 +118,21 @@ fn consult(
     let (mut settings, settings_fault) = Settings::for_client_or_last_good(&environment, &project)?;
     markers.mission.take_if(|_| !settings.has(Toolset::Ledger));
     markers.on_bus &= settings.has(Toolset::Bus);
-    let time_to_compile = if is_always_heard(event) { Duration::ZERO } else { hook.deadline() / 4 };
+    let time_to_compile = if is_always_heard(event) {
+        Duration::ZERO
+    } else {
+        hook.deadline() / 4
+    };
     compiling::await_components(&home, &mut settings.policies, time_to_compile)?;
     let is_session_start = matches!(event.kind, HookKind::SessionStart(_));
-    let policies = Policies::new(&home, if is_session_start { &settings.policies } else { &[] });
+    let policies = Policies::new(
+        &home,
+        if is_session_start {
+            &settings.policies
+        } else {
+            &[]
+        },
+    );
 
     let (prompt, _showing) = prompt::of_person(&environment, &settings, hook).unzip();
     let mut notes = Note::<ThreadNotes>::read(home.thread_notes(&event.thread));
@@ -121,8 +147,13 @@ fn consult(
     }
 
     let problem = settings_fault.map(|fault| printable(&fault.to_string()));
-    if let Some(problem) = problem.as_ref().filter(|_| problem != notes.value.told_of_settings) {
-        verdict.notices.push(format!("The last good settings apply until this is corrected: {problem}"));
+    if let Some(problem) = problem
+        .as_ref()
+        .filter(|_| problem != notes.value.told_of_settings)
+    {
+        verdict.notices.push(format!(
+            "The last good settings apply until this is corrected: {problem}"
+        ));
     }
     notes.value.told_of_settings = problem;
     notes.save_if_any();
@@ -142,7 +173,10 @@ fn needs_ledger(
         _ if markers.mission.is_some() || markers.on_bus || settings.server.is_some() => true,
         HookKind::SessionStart(_) => home.ledger.exists(),
         HookKind::RootPrompt => prompt.is_some_and(|it| it.capture || home.ledger.exists()),
-        _ => settings.policies.iter().any(PolicySpec::reaches_beyond_missions),
+        _ => settings
+            .policies
+            .iter()
+            .any(PolicySpec::reaches_beyond_missions),
     }
 }
 
@@ -156,7 +190,9 @@ fn ask_ledger(
 ) -> Result<HookVerdict, HookFault> {
     let (home, event) = (client.machine.environment.home.clone(), &hook.event);
     let mut uncounted = Uncounted::of_session(&home, &event.session);
-    let is_ordinary_call = event.tool_call().is_some_and(|tool| !tool.action.delegates());
+    let is_ordinary_call = event
+        .tool_call()
+        .is_some_and(|tool| !tool.action.delegates());
     client.patience = match event.kind {
         HookKind::RootPrompt => hook.deadline() / 5,
         _ if uncounted.is_empty() => hook.deadline() / 2,
@@ -174,7 +210,10 @@ fn ask_ledger(
     };
     let answer = send(&client, hook, caller, call)?;
 
-    answer.faults.iter().for_each(|(step, code)| fault::report(step, *code));
+    answer
+        .faults
+        .iter()
+        .for_each(|(step, code)| fault::report(step, *code));
     if answer.has_caught_up {
         uncounted.clear();
     }
@@ -185,12 +224,20 @@ fn ask_ledger(
         return Ok(verdict);
     };
     let is_counted = verdict.refusal.is_none() && markers.mission.is_some();
-    if is_counted && !fault::keep_count(&home, event) && answer.standing.is_some_and(|it| it.is_limited) {
+    if is_counted
+        && !fault::keep_count(&home, event)
+        && answer.standing.is_some_and(|it| it.is_limited)
+    {
         verdict = fault::refusal_unless_own(event, &cause);
     }
     // On a full disk the notes cannot remember that this was said, but the calls kept aside show it.
     if uncounted.is_empty() {
-        fault::tell_once(notes, &mut verdict, &cause, "Limits still hold, and calls will be counted later.");
+        fault::tell_once(
+            notes,
+            &mut verdict,
+            &cause,
+            "Limits still hold, and calls will be counted later.",
+        );
     }
     Ok(verdict)
 }
@@ -205,7 +252,10 @@ fn send(
     let machine = &client.machine;
     let add_input = |call: &mut HookCall| {
         if let HookKind::BeforeTool(tool) = &mut call.event.kind {
-            tool.input = tool.action.meets_tool_gate().then(|| hook.input.tool_input());
+            tool.input = tool
+                .action
+                .meets_tool_gate()
+                .then(|| hook.input.tool_input());
         }
     };
     place_edits(&mut call.event, &machine.project);
@@ -214,7 +264,10 @@ fn send(
         return client.hook(caller, call);
     };
     let mut rules = Note::<ServerRules>::read(
-        machine.environment.home.server_rules(&server.url, machine.project.main_root()),
+        machine
+            .environment
+            .home
+            .server_rules(&server.url, machine.project.main_root()),
     );
     if !rules.value.lack_input_of(&call.event) {
         let answer = client.hook(caller.clone(), call.clone())?;
@@ -245,7 +298,13 @@ fn place_edits(event: &mut HookEvent, project: &Project) {
     }
 }
 
-fn remember(home: &Home, event: &HookEvent, scope: &Scope, answer: &HookAnswer, notes: &mut ThreadNotes) {
+fn remember(
+    home: &Home,
+    event: &HookEvent,
+    scope: &Scope,
+    answer: &HookAnswer,
+    notes: &mut ThreadNotes,
+) {
     match answer.in_mission {
         // If the marker cannot be written, the verdict still stands.
         Some(true) => _ = home.set_mission_marker(&event.session, scope),
@@ -258,8 +317,14 @@ fn remember(home: &Home, event: &HookEvent, scope: &Scope, answer: &HookAnswer, 
     notes.brief = answer.brief.unwrap_or(notes.brief);
     if let Some(standing) = answer.standing.clone() {
         // Only ordinary work is ever stopped, so the verdict on another call says nothing of that.
-        let is_work = event.tool_call().is_some_and(|tool| matches!(tool.action, ToolAction::Work { .. }));
-        let stop = if is_work { standing.stop } else { notes.standing.take().and_then(|it| it.stop) };
+        let is_work = event
+            .tool_call()
+            .is_some_and(|tool| matches!(tool.action, ToolAction::Work { .. }));
+        let stop = if is_work {
+            standing.stop
+        } else {
+            notes.standing.take().and_then(|it| it.stop)
+        };
         notes.standing = Some(ThreadStanding { stop, ..standing });
     }
 }

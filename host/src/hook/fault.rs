@@ -5,22 +5,32 @@
 use super::Invocation;
 use super::notes::{Note, ThreadNotes, Uncounted};
 use crate::config::{Environment, Home, OnOutage, Project, Settings};
-use crate::domain::{Code, Error, Execution, HookEvent, HookKind, HookVerdict, ToolAction, text::printable};
+use crate::domain::{
+    Code, Error, Execution, HookEvent, HookKind, HookVerdict, ToolAction, text::printable,
+};
 use crate::ops::{HookFault, ServerRules};
 
 /// For a prompt, whose words an error's message could quote.
 pub fn report(step: &str, code: Code) {
-    eprintln!("hcx: {} failed with {code}. `hcx doctor` says more.", printable(step));
+    eprintln!(
+        "hcx: {} failed with {code}. `hcx doctor` says more.",
+        printable(step)
+    );
 }
 
 pub fn verdict(home: Option<&Home>, hook: &Invocation, fault: &HookFault) -> HookVerdict {
     let (event, cause) = (&hook.event, fault.cause());
-    if matches!(event.kind, HookKind::RootPrompt | HookKind::ChildPrompt { .. }) {
+    if matches!(
+        event.kind,
+        HookKind::RootPrompt | HookKind::ChildPrompt { .. }
+    ) {
         report("The prompt's hook", cause.code);
         return HookVerdict::default();
     }
     eprintln!("hcx: {}", printable(&cause.to_string()));
-    let Some(home) = home else { return HookVerdict::default() };
+    let Some(home) = home else {
+        return HookVerdict::default();
+    };
     let mut notes = Note::<ThreadNotes>::read(home.thread_notes(&event.thread));
     let known = Known::gather(home, hook, &notes.value);
     let mut verdict = HookVerdict::default();
@@ -45,7 +55,9 @@ pub fn verdict(home: Option<&Home>, hook: &Invocation, fault: &HookFault) -> Hoo
             HookFault::Outage(_) if known.rules.on_outage == OnOutage::Deny => {
                 "Tool calls are denied for now."
             }
-            HookFault::Outage(_) => "For now a mission's spawns are denied, and other calls pass unjudged.",
+            HookFault::Outage(_) => {
+                "For now a mission's spawns are denied, and other calls pass unjudged."
+            }
             HookFault::Local(_) | HookFault::Refused(_) => {
                 "For now, calls under a limit or a policy are denied."
             }
@@ -57,16 +69,26 @@ pub fn verdict(home: Option<&Home>, hook: &Invocation, fault: &HookFault) -> Hoo
 }
 
 /// Tells the person of a fault, unless they have been told of its kind since the ledger last answered.
-pub fn tell_once(notes: &mut ThreadNotes, verdict: &mut HookVerdict, cause: &Error, consequence: &str) {
+pub fn tell_once(
+    notes: &mut ThreadNotes,
+    verdict: &mut HookVerdict,
+    cause: &Error,
+    consequence: &str,
+) {
     let kind = Some(consequence.to_owned());
     if std::mem::replace(&mut notes.told_of_fault, kind.clone()) != kind {
-        verdict.notices.push(format!("{consequence} {}", printable(&cause.to_string())));
+        verdict
+            .notices
+            .push(format!("{consequence} {}", printable(&cause.to_string())));
     }
 }
 
 /// Keeps aside the count of a call that is about to run. Returns false if it is lost.
 pub fn keep_count(home: &Home, event: &HookEvent) -> bool {
-    event.tool_call().is_none_or(|tool| tool.execution != Execution::Normal) || Uncounted::add(home, event)
+    event
+        .tool_call()
+        .is_none_or(|tool| tool.execution != Execution::Normal)
+        || Uncounted::add(home, event)
 }
 
 fn refusal(cause: &Error) -> HookVerdict {
@@ -77,8 +99,14 @@ fn refusal(cause: &Error) -> HookVerdict {
 
 /// hcx's own tools always pass, so that work can be wound up.
 pub fn refusal_unless_own(event: &HookEvent, cause: &Error) -> HookVerdict {
-    let is_own = event.tool_call().is_some_and(|tool| matches!(tool.action, ToolAction::Own { .. }));
-    if is_own { HookVerdict::default() } else { refusal(cause) }
+    let is_own = event
+        .tool_call()
+        .is_some_and(|tool| matches!(tool.action, ToolAction::Own { .. }));
+    if is_own {
+        HookVerdict::default()
+    } else {
+        refusal(cause)
+    }
 }
 
 /// What this machine knows of the rules, without the ledger.
@@ -95,7 +123,9 @@ struct Known<'a> {
 impl<'a> Known<'a> {
     /// Compiles nothing, since that may be what ran out of time.
     fn gather(home: &Home, hook: &Invocation, notes: &'a ThreadNotes) -> Self {
-        let in_mission = home.mission_marker(&hook.event.session).is_ok_and(|marker| marker.is_some());
+        let in_mission = home
+            .mission_marker(&hook.event.session)
+            .is_ok_and(|marker| marker.is_some());
         let standing = notes.standing.as_ref().filter(|_| in_mission);
         let rules = rules_here(home, hook);
         Self {
@@ -113,14 +143,19 @@ impl<'a> Known<'a> {
             ToolAction::Spawn(_) if self.in_mission => return true,
             ToolAction::Spawn(_) => self.rules.guards_spawns,
             ToolAction::Wake { .. } => false,
-            ToolAction::Work { .. } | ToolAction::Wait | ToolAction::Oversee => self.rules.guards_tools,
+            ToolAction::Work { .. } | ToolAction::Wait | ToolAction::Oversee => {
+                self.rules.guards_tools
+            }
         };
         // No limit stands in the way of waiting for children, or of interrupting them.
-        let spends = self.in_mission && matches!(action, ToolAction::Work { .. } | ToolAction::Wake { .. });
+        let spends =
+            self.in_mission && matches!(action, ToolAction::Work { .. } | ToolAction::Wake { .. });
         match fault {
             HookFault::Unreadable(_) => is_guarded || spends || self.are_rules_unknown,
             HookFault::Refused(_) => is_guarded || spends,
-            HookFault::Local(_) => is_guarded || spends && (self.is_limited || !action.edits().is_empty()),
+            HookFault::Local(_) => {
+                is_guarded || spends && (self.is_limited || !action.edits().is_empty())
+            }
             HookFault::Outage(_) => self.rules.on_outage == OnOutage::Deny,
         }
     }
@@ -128,9 +163,17 @@ impl<'a> Known<'a> {
 
 /// None in team mode, until the server has answered once for this project.
 fn rules_here(home: &Home, hook: &Invocation) -> Option<ServerRules> {
-    let Some(project) = hook.thread_dir.ancestors().find_map(|existing| Project::find(existing).ok()) else {
+    let Some(project) = hook
+        .thread_dir
+        .ancestors()
+        .find_map(|existing| Project::find(existing).ok())
+    else {
         let settings = Settings::of_user(home);
-        return Some(settings.map(|settings| ServerRules::of(home, &settings)).unwrap_or_default());
+        return Some(
+            settings
+                .map(|settings| ServerRules::of(home, &settings))
+                .unwrap_or_default(),
+        );
     };
     let environment = Environment::load().unwrap_or_else(|_| Environment::at(home.clone()));
     let Ok((settings, _)) = Settings::for_client_or_last_good(&environment, &project) else {
@@ -141,7 +184,9 @@ fn rules_here(home: &Home, hook: &Invocation) -> Option<ServerRules> {
             ..ServerRules::default()
         });
     };
-    let Some(server) = &settings.server else { return Some(ServerRules::of(home, &settings)) };
+    let Some(server) = &settings.server else {
+        return Some(ServerRules::of(home, &settings));
+    };
     let note = Note::read(home.server_rules(&server.url, project.main_root()));
     note.exists().then_some(note.value)
 }

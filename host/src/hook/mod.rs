@@ -42,7 +42,12 @@ impl Invocation {
 /// What to print for the event on `stdin`. Fails only if that is no event.
 pub fn run(stdin: impl Read) -> Result<Option<Value>> {
     let input = HookInput::read(stdin)?;
-    Ok(respond(Environment::home().ok(), Environment::load(), ".".as_ref(), input))
+    Ok(respond(
+        Environment::home().ok(),
+        Environment::load(),
+        ".".as_ref(),
+        input,
+    ))
 }
 
 /// `process_dir` is the directory in which Codex started the hook.
@@ -58,27 +63,45 @@ pub fn respond(
         && let ToolAction::Work { edits } = &mut tool.action
     {
         // They are placed in the project once that has been found.
-        *edits = input.edited_paths().iter().map(|path| path.to_string_lossy().into()).collect();
+        *edits = input
+            .edited_paths()
+            .iter()
+            .map(|path| path.to_string_lossy().into())
+            .collect();
     }
-    let hook = Arc::new(Invocation { input, event, thread_dir });
+    let hook = Arc::new(Invocation {
+        input,
+        event,
+        thread_dir,
+    });
     let (sender, receiver) = mpsc::channel();
     let worker = std::thread::Builder::new().spawn({
         let hook = hook.clone();
         move || {
             _ = sender.send(
-                environment.map_err(Into::into).and_then(|environment| consult::decide(environment, &hook)),
+                environment
+                    .map_err(Into::into)
+                    .and_then(|environment| consult::decide(environment, &hook)),
             )
         }
     });
     // This thread would only wait, so it gets ready what the other is about to ask.
     if hook.event.tool_call().is_some()
         && let Some(home) = &home
-        && home.mission_marker(&hook.event.session).is_ok_and(|it| it.is_some())
+        && home
+            .mission_marker(&hook.event.session)
+            .is_ok_and(|it| it.is_some())
     {
         policy::preload(home, &[Gate::Budget, Gate::Tool]);
     }
-    let outcome = worker.ok().and_then(|_| receiver.recv_timeout(hook.deadline()).ok());
-    let outcome =
-        outcome.unwrap_or_else(|| Err(Code::Busy.error("It did not finish in time.", "Try again.").into()));
-    hook.input.render(&outcome.unwrap_or_else(|fault| fault::verdict(home.as_ref(), &hook, &fault)))
+    let outcome = worker
+        .ok()
+        .and_then(|_| receiver.recv_timeout(hook.deadline()).ok());
+    let outcome = outcome.unwrap_or_else(|| {
+        Err(Code::Busy
+            .error("It did not finish in time.", "Try again.")
+            .into())
+    });
+    hook.input
+        .render(&outcome.unwrap_or_else(|fault| fault::verdict(home.as_ref(), &hook, &fault)))
 }

@@ -22,9 +22,14 @@ pub struct Note<T> {
 
 impl<T: Clone + Default + PartialEq + Serialize + DeserializeOwned> Note<T> {
     pub fn read(path: PathBuf) -> Self {
-        let stored: Option<T> =
-            std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        Self { value: stored.clone().unwrap_or_default(), stored, path }
+        let stored: Option<T> = std::fs::read(&path)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        Self {
+            value: stored.clone().unwrap_or_default(),
+            stored,
+            path,
+        }
     }
 
     pub fn exists(&self) -> bool {
@@ -75,9 +80,15 @@ pub struct Uncounted {
 
 impl Uncounted {
     pub fn of_session(home: &Home, session: &ThreadId) -> Self {
-        let entries = home.uncounted_calls().read_dir().into_iter().flatten().flatten();
-        let mut files: Vec<_> =
-            entries.filter_map(|entry| Some((parse_name(&entry.path(), session)?, entry.path()))).collect();
+        let entries = home
+            .uncounted_calls()
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut files: Vec<_> = entries
+            .filter_map(|entry| Some((parse_name(&entry.path(), session)?, entry.path())))
+            .collect();
         files.sort_by_key(|(call, _)| call.serial);
         files.truncate(MAX_UNCOUNTED_SENT);
         Self { files }
@@ -92,7 +103,9 @@ impl Uncounted {
     }
 
     pub fn clear(&mut self) {
-        self.files.drain(..).for_each(|(_, path)| _ = std::fs::remove_file(path));
+        self.files
+            .drain(..)
+            .for_each(|(_, path)| _ = std::fs::remove_file(path));
     }
 
     /// Keeps the event's call aside, and returns whether that worked.
@@ -108,7 +121,9 @@ impl Uncounted {
 
 fn parse_name(file: &Path, session: &ThreadId) -> Option<UncountedCall> {
     let parts: Vec<_> = file.file_name()?.to_str()?.split('+').collect();
-    let [of_session, thread, serial, fingerprint] = parts[..] else { return None };
+    let [of_session, thread, serial, fingerprint] = parts[..] else {
+        return None;
+    };
     let call = UncountedCall {
         thread: thread.parse().ok()?,
         serial: serial.parse().ok()?,

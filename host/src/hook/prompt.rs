@@ -4,7 +4,9 @@ use std::fs::File;
 
 use super::Invocation;
 use crate::config::{Environment, Home, Settings, Toolset};
-use crate::domain::{HookEvent, HookKind, StartReason, prompt::MAX_CAPTURED_CHARS, secrets::redacted};
+use crate::domain::{
+    HookEvent, HookKind, StartReason, prompt::MAX_CAPTURED_CHARS, secrets::redacted,
+};
 use crate::ops::Prompt;
 use crate::ops::bus::PROMPT_OPENING;
 
@@ -22,8 +24,14 @@ pub fn of_person(
     let file = Home::open_to_append(&environment.home.shown_memories(&hook.event.session))
         .ok()
         .filter(|file| file.lock().is_ok());
-    let shown = file.as_ref().and_then(|file| std::io::read_to_string(file).ok()).unwrap_or_default();
-    let excess = text.char_indices().nth(MAX_CAPTURED_CHARS).map(|(at, _)| at);
+    let shown = file
+        .as_ref()
+        .and_then(|file| std::io::read_to_string(file).ok())
+        .unwrap_or_default();
+    let excess = text
+        .char_indices()
+        .nth(MAX_CAPTURED_CHARS)
+        .map(|(at, _)| at);
     let prompt = Prompt {
         text: redacted(&text[..excess.unwrap_or(text.len())]),
         shown: shown.lines().flat_map(str::parse).collect(),

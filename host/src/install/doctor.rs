@@ -52,13 +52,20 @@ pub(super) fn problem<T>(detail: impl std::fmt::Display, fix: impl Into<String>)
 }
 
 pub fn examine(site: &Site) -> Vec<Finding> {
-    let mut doctor = Doctor { site, cwd: &site.project.root, findings: vec![] };
-    let settings =
-        Environment::load().and_then(|environment| Settings::for_client(&environment, &site.project));
+    let mut doctor = Doctor {
+        site,
+        cwd: &site.project.root,
+        findings: vec![],
+    };
+    let settings = Environment::load()
+        .and_then(|environment| Settings::for_client(&environment, &site.project));
     doctor.note(
         "settings",
         Health::Fail,
-        settings.as_ref().map(|_| "They are valid.".into()).map_err(Error::clone),
+        settings
+            .as_ref()
+            .map(|_| "They are valid.".into())
+            .map_err(Error::clone),
     );
     if let Ok(settings) = &settings {
         match &settings.server {
@@ -81,7 +88,15 @@ pub fn examine(site: &Site) -> Vec<Finding> {
                 )
             });
             let outcome = fault.unwrap_or_else(|| Ok(format!("{name} loads, in mode {mode}.")));
-            doctor.note("policy", if mode == Mode::Enforce { Health::Fail } else { Health::Warn }, outcome);
+            doctor.note(
+                "policy",
+                if mode == Mode::Enforce {
+                    Health::Fail
+                } else {
+                    Health::Warn
+                },
+                outcome,
+            );
         }
     }
     if let Err(error) = doctor.ask_codex(settings.ok().as_ref()) {
@@ -93,8 +108,18 @@ pub fn examine(site: &Site) -> Vec<Finding> {
 impl Doctor<'_> {
     fn note(&mut self, name: &'static str, if_bad: Health, outcome: Result<String>) {
         self.findings.push(match outcome {
-            Ok(detail) => Finding { name, status: Health::Ok, detail, fix: None },
-            Err(error) => Finding { name, status: if_bad, detail: error.message, fix: Some(error.hint) },
+            Ok(detail) => Finding {
+                name,
+                status: Health::Ok,
+                detail,
+                fix: None,
+            },
+            Err(error) => Finding {
+                name,
+                status: if_bad,
+                detail: error.message,
+                fix: Some(error.hint),
+            },
         });
     }
 
@@ -111,7 +136,10 @@ impl Doctor<'_> {
     }
 
     fn ask_codex(&mut self, settings: Option<&Settings>) -> Result<()> {
-        let (version, mut codex) = (program::output(self.cwd, &["--version"])?, AppServer::start(self.cwd)?);
+        let (version, mut codex) = (
+            program::output(self.cwd, &["--version"])?,
+            AppServer::start(self.cwd)?,
+        );
         let (config, (hooks, complaints)) = (codex.config(self.cwd)?, codex.hooks(self.cwd)?);
         self.note("codex", Health::Fail, Ok(version.trim().into()));
         if hooks.is_empty() && codex.allows_managed_hooks_only()? {
@@ -121,18 +149,33 @@ impl Doctor<'_> {
             );
             self.note("hook trust", Health::Fail, cause);
         } else {
-            let if_untrusted = if hooks.is_empty() { Health::Fail } else { Health::Warn };
-            self.note("project trust", if_untrusted, self.project_trust(&hooks, &complaints));
+            let if_untrusted = if hooks.is_empty() {
+                Health::Fail
+            } else {
+                Health::Warn
+            };
+            self.note(
+                "project trust",
+                if_untrusted,
+                self.project_trust(&hooks, &complaints),
+            );
             self.note("hook trust", Health::Fail, hook_trust(&hooks, &config));
         }
-        for command in hooks.iter().map(|hook| &hook.command).collect::<BTreeSet<_>>() {
+        for command in hooks
+            .iter()
+            .map(|hook| &hook.command)
+            .collect::<BTreeSet<_>>()
+        {
             self.note("enforcement", Health::Fail, forbidden_spawn(command));
         }
         let server = Server::of_hcx(self.cwd);
         self.note(
             "mcp server",
             Health::Fail,
-            server.as_ref().map_err(Error::clone).and_then(|server| self.handshake(server)),
+            server
+                .as_ref()
+                .map_err(Error::clone)
+                .and_then(|server| self.handshake(server)),
         );
         if let (Ok(server), Some(hook)) = (&server, hooks.first()) {
             let outcome = match server {
@@ -143,8 +186,11 @@ impl Doctor<'_> {
         }
         self.note("installs", Health::Warn, self.installs(&hooks));
         let skills = codex.skills(self.cwd)?;
-        let missing: Vec<_> =
-            SKILLS.iter().map(|(name, _)| name).filter(|name| !skills.iter().any(|it| it == *name)).collect();
+        let missing: Vec<_> = SKILLS
+            .iter()
+            .map(|(name, _)| name)
+            .filter(|name| !skills.iter().any(|it| it == *name))
+            .collect();
         let skills = if missing.is_empty() {
             Ok("Codex lists them.".into())
         } else {
@@ -165,13 +211,15 @@ impl Doctor<'_> {
             return Ok("Not needed: hcx is not installed in this folder's own files.".into());
         }
         // A linked worktree is given its main checkout's hooks.
-        if hooks
-            .iter()
-            .any(|hook| hook.plugin_id.is_none() && !hook.source_path.starts_with(&self.site.codex_home))
-        {
+        if hooks.iter().any(|hook| {
+            hook.plugin_id.is_none() && !hook.source_path.starts_with(&self.site.codex_home)
+        }) {
             return Ok("Codex loads this project's files.".into());
         }
-        match complaints.iter().find(|complaint| complaint.contains("hooks.json")) {
+        match complaints
+            .iter()
+            .find(|complaint| complaint.contains("hooks.json"))
+        {
             Some(complaint) => problem(complaint, "Correct that file."),
             None => problem(
                 "The project is not trusted, so Codex ignores its .codex folder.",
@@ -181,13 +229,18 @@ impl Doctor<'_> {
     }
 
     fn handshake(&self, server: &Server) -> Result<String> {
-        let Server::Stdio(server) = server else { return Ok("Codex reaches it over HTTP.".into()) };
+        let Server::Stdio(server) = server else {
+            return Ok("Codex reaches it over HTTP.".into());
+        };
         let missing = |error| Error {
-            hint: format!("Put {} on the PATH that Codex has. Or: {REINSTALL}", server.command),
+            hint: format!(
+                "Put {} on the PATH that Codex has. Or: {REINSTALL}",
+                server.command
+            ),
             ..error
         };
-        let mut peer =
-            Peer::start(&server.command, server.program(self.cwd).args(&server.args)).map_err(missing)?;
+        let mut peer = Peer::start(&server.command, server.program(self.cwd).args(&server.args))
+            .map_err(missing)?;
         let client = json!({ "name": "hcx doctor", "version": env!("CARGO_PKG_VERSION") });
         peer.call(
             "initialize",
@@ -196,13 +249,19 @@ impl Doctor<'_> {
         peer.send(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }))?;
         Ok(format!(
             "It offers {} tools.",
-            peer.call("tools/list", json!({}))?["tools"].as_array().map_or(0, Vec::len)
+            peer.call("tools/list", json!({}))?["tools"]
+                .as_array()
+                .map_or(0, Vec::len)
         ))
     }
 
     /// Runs the program of a hook with other arguments.
     fn hook_program(&self, hook: &Hook, arguments: &[&str]) -> Result<String> {
-        let program = shlex::split(&hook.command).unwrap_or_default().into_iter().next().unwrap_or_default();
+        let program = shlex::split(&hook.command)
+            .unwrap_or_default()
+            .into_iter()
+            .next()
+            .unwrap_or_default();
         stdout_of(Command::new(program).args(arguments).current_dir(self.cwd))
     }
 
@@ -211,56 +270,102 @@ impl Doctor<'_> {
             let it: Value = serde_json::from_str(&text).unwrap_or_default();
             let [scope, ledger, home] =
                 ["scope", "ledger", "home"].map(|key| it[key].as_str().unwrap_or("?"));
-            let token = it["token"].as_str().map(|digest| format!(", token {digest}")).unwrap_or_default();
+            let token = it["token"]
+                .as_str()
+                .map(|digest| format!(", token {digest}"))
+                .unwrap_or_default();
             format!("{scope} in {ledger} (home {home}{token})")
         };
         let of_hooks = place(self.hook_program(hook, &["scope", "--json"])?);
-        let of_server = place(stdout_of(server.program(self.cwd).args(["scope", "--json"]))?);
+        let of_server = place(stdout_of(
+            server.program(self.cwd).args(["scope", "--json"]),
+        )?);
         if of_hooks == of_server {
             return Ok(format!("Both use {of_hooks}."));
         }
         let fix = "Remove the difference from [mcp_servers.hcx]: its `env` must match your shell's, and installing again completes `env_vars`.";
-        problem(format!("Hooks use {of_hooks}, but the MCP server uses {of_server}."), fix)
+        problem(
+            format!("Hooks use {of_hooks}, but the MCP server uses {of_server}."),
+            fix,
+        )
     }
 
     fn installs(&self, hooks: &[Hook]) -> Result<String> {
-        let sources: BTreeSet<_> = hooks.iter().map(|hook| hook.source_path.display().to_string()).collect();
+        let sources: BTreeSet<_> = hooks
+            .iter()
+            .map(|hook| hook.source_path.display().to_string())
+            .collect();
         if sources.len() > 1 {
             return problem(
-                format!("hcx is installed more than once, so every hook runs again: {}.", join(sources)),
+                format!(
+                    "hcx is installed more than once, so every hook runs again: {}.",
+                    join(sources)
+                ),
                 "Keep one: see `hcx uninstall --help`.",
             );
         }
-        let Some(hook) = hooks.first() else { return problem("hcx is not installed here.", REINSTALL) };
-        let (theirs, ours) =
-            (self.hook_program(hook, &["--version"])?, concat!("hcx ", env!("CARGO_PKG_VERSION")));
+        let Some(hook) = hooks.first() else {
+            return problem("hcx is not installed here.", REINSTALL);
+        };
+        let (theirs, ours) = (
+            self.hook_program(hook, &["--version"])?,
+            concat!("hcx ", env!("CARGO_PKG_VERSION")),
+        );
         if theirs.trim() != ours {
-            return problem(format!("Codex runs {}, and this is {ours}.", theirs.trim()), REINSTALL);
+            return problem(
+                format!("Codex runs {}, and this is {ours}.", theirs.trim()),
+                REINSTALL,
+            );
         }
         Ok(format!("One, in {}.", join(sources)))
     }
 
     fn profiles(&self, settings: &Settings) -> Result<String> {
-        let folders = [self.cwd.join(".codex/agents"), self.site.codex_home.join("agents")];
-        let files = folders
-            .iter()
-            .flat_map(|folder| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
-        let parse = |path: &Path| read_if_present(path).ok()??.parse::<toml_edit::DocumentMut>().ok();
-        let found: Vec<_> = files.filter_map(|path| Some((parse(&path)?, path))).collect();
-        let names: Vec<_> = Site::profiles(settings).into_iter().map(|(name, _)| name).collect();
+        let folders = [
+            self.cwd.join(".codex/agents"),
+            self.site.codex_home.join("agents"),
+        ];
+        let files = folders.iter().flat_map(|folder| {
+            folder
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path())
+        });
+        let parse = |path: &Path| {
+            read_if_present(path)
+                .ok()??
+                .parse::<toml_edit::DocumentMut>()
+                .ok()
+        };
+        let found: Vec<_> = files
+            .filter_map(|path| Some((parse(&path)?, path)))
+            .collect();
+        let names: Vec<_> = Site::profiles(settings)
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect();
         for name in &names {
             let is_it = |it: &toml_edit::DocumentMut| {
                 it.get("name").and_then(|it| it.as_str()) == Some(name)
                     && it.contains_key("developer_instructions")
             };
             let Some((profile, path)) = found.iter().find(|(profile, _)| is_it(profile)) else {
-                return problem(format!("There is no valid profile {name}, so its spawns fail."), REINSTALL);
+                return problem(
+                    format!("There is no valid profile {name}, so its spawns fail."),
+                    REINSTALL,
+                );
             };
-            if let Some(key) =
-                ["model", "model_reasoning_effort"].into_iter().find(|key| profile.contains_key(key))
+            if let Some(key) = ["model", "model_reasoning_effort"]
+                .into_iter()
+                .find(|key| profile.contains_key(key))
             {
                 return problem(
-                    format!("{} sets {key}, which overrides every task's.", path.display()),
+                    format!(
+                        "{} sets {key}, which overrides every task's.",
+                        path.display()
+                    ),
                     "Move it to [roles] in hcx.toml.",
                 );
             }
@@ -279,13 +384,18 @@ fn stdout_of(command: &mut Command) -> Result<String> {
     };
     match command.output() {
         Ok(output) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into()),
-        Ok(output) => failed(String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into()),
+        Ok(output) => {
+            failed(String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into())
+        }
         Err(cause) => failed(cause.to_string()),
     }
 }
 
 fn hook_trust(hooks: &[Hook], config: &Value) -> Result<String> {
-    if ["hooks", "codex_hooks"].iter().any(|feature| config["features"][feature] == false) {
+    if ["hooks", "codex_hooks"]
+        .iter()
+        .any(|feature| config["features"][feature] == false)
+    {
         return problem(
             "Codex's hooks feature is switched off.",
             "Remove `hooks = false` from [features] in Codex's config.toml.",
@@ -302,21 +412,27 @@ fn hook_trust(hooks: &[Hook], config: &Value) -> Result<String> {
                 && Some(hook.timeout_sec) >= group["hooks"][0]["timeout"].as_u64()
         };
         let is_trusted = |hook: &Hook| ["trusted", "managed"].contains(&hook.trust_status.as_str());
-        let candidates = hooks.iter().filter(|hook| hook.event_name.eq_ignore_ascii_case(event));
+        let candidates = hooks
+            .iter()
+            .filter(|hook| hook.event_name.eq_ignore_ascii_case(event));
         match candidates.max_by_key(|hook| (hook.enabled, is_trusted(hook), is_current(hook))) {
             None => problem(format!("The {event} hook is missing."), REINSTALL),
-            Some(hook) if !hook.enabled => {
-                problem(format!("The {event} hook is disabled."), "Switch it on with /hooks in Codex.")
-            }
+            Some(hook) if !hook.enabled => problem(
+                format!("The {event} hook is disabled."),
+                "Switch it on with /hooks in Codex.",
+            ),
             Some(hook) if hook.trust_status == "modified" => problem(
                 format!("The {event} hook was modified after it was trusted, so Codex skips it."),
                 trust,
             ),
-            Some(hook) if !is_trusted(hook) => {
-                problem(format!("The {event} hook is untrusted, so Codex skips it."), trust)
-            }
+            Some(hook) if !is_trusted(hook) => problem(
+                format!("The {event} hook is untrusted, so Codex skips it."),
+                trust,
+            ),
             Some(hook) if !is_current(hook) => problem(
-                format!("The {event} hook has another matcher, or a shorter timeout, than hcx needs."),
+                format!(
+                    "The {event} hook has another matcher, or a shorter timeout, than hcx needs."
+                ),
                 "Run `hcx uninstall`, and install again.",
             ),
             Some(_) => Ok(()),
@@ -328,7 +444,10 @@ fn hook_trust(hooks: &[Hook], config: &Value) -> Result<String> {
 /// Opens a mission in a scratch home, and has the installed command judge a spawn that names no task.
 fn forbidden_spawn(command: &str) -> Result<String> {
     let failed = |cause| Error::storage(&std::env::temp_dir(), cause);
-    let (scratch, mut stdin) = (tempfile::tempdir().map_err(failed)?, tempfile::tempfile().map_err(failed)?);
+    let (scratch, mut stdin) = (
+        tempfile::tempdir().map_err(failed)?,
+        tempfile::tempfile().map_err(failed)?,
+    );
     let environment = Environment {
         scope: Some(Scope("doctor".into())),
         ..Environment::at(Home::at(scratch.path().into()))
@@ -343,10 +462,19 @@ fn forbidden_spawn(command: &str) -> Result<String> {
         "mission_create",
         json!({ "objective": "Prove that hcx is on" }),
     )?;
-    write!(stdin, "{event}").and_then(|()| stdin.rewind()).map_err(failed)?;
+    write!(stdin, "{event}")
+        .and_then(|()| stdin.rewind())
+        .map_err(failed)?;
     let mut shell = Command::new("/bin/sh");
-    variables().iter().for_each(|variable| _ = shell.env_remove(variable));
-    let answer = stdout_of(shell.args(["-c", command]).env("HCX_HOME", scratch.path()).stdin(stdin))?;
+    variables()
+        .iter()
+        .for_each(|variable| _ = shell.env_remove(variable));
+    let answer = stdout_of(
+        shell
+            .args(["-c", command])
+            .env("HCX_HOME", scratch.path())
+            .stdin(stdin),
+    )?;
     match answer.contains(r#""permissionDecision":"deny""#) && answer.contains("task ids") {
         true => Ok(format!("`{command}` denied a forbidden spawn.")),
         false => problem(
@@ -358,8 +486,9 @@ fn forbidden_spawn(command: &str) -> Result<String> {
 
 fn thread_limit(config: &Value) -> Result<String> {
     let key = "max_concurrent_threads_per_session";
-    let of_feature =
-        config["features"]["multi_agent_v2"][key].as_u64().map(|with_root| with_root.saturating_sub(1));
+    let of_feature = config["features"]["multi_agent_v2"][key]
+        .as_u64()
+        .map(|with_root| with_root.saturating_sub(1));
     match of_feature.or(config["agents"][key].as_u64()).unwrap_or(3) {
         limit @ MIN_THREADS.. => Ok(format!("{limit} sub-agents may run at once.")),
         limit => problem(
@@ -377,7 +506,10 @@ fn models(settings: &Settings, catalogue: &[(String, Vec<String>)]) -> Result<St
                     "Set roles.{name}.models in hcx.toml to one of: {}.",
                     join(catalogue.iter().map(|(known, _)| known))
                 );
-                return problem(format!("Role {name} uses {model}, which is not in Codex's catalogue."), fix);
+                return problem(
+                    format!("Role {name} uses {model}, which is not in Codex's catalogue."),
+                    fix,
+                );
             };
             if let Some(effort) = role.efforts.iter().find(|effort| !efforts.contains(effort)) {
                 return problem(

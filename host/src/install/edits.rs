@@ -30,9 +30,15 @@ impl Edits {
         dry_run: bool,
         work: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<BTreeMap<PathBuf, Change>> {
-        let mut edits = Self { dry_run, changes: BTreeMap::new(), created: vec![] };
+        let mut edits = Self {
+            dry_run,
+            changes: BTreeMap::new(),
+            created: vec![],
+        };
         let Err(mut error) = work(&mut edits) else {
-            edits.changes.retain(|_, change| !change.private && change.before != change.after);
+            edits
+                .changes
+                .retain(|_, change| !change.private && change.before != change.after);
             return Ok(edits.changes);
         };
         for (path, change) in edits.changes.clone().into_iter().filter(|_| !dry_run) {
@@ -77,7 +83,9 @@ impl Edits {
         if self.watch(path)?.as_deref() != text && !self.dry_run {
             self.put(path, text)?;
         }
-        self.changes.entry(path.into()).and_modify(|change| change.after = text.map(String::from));
+        self.changes
+            .entry(path.into())
+            .and_modify(|change| change.after = text.map(String::from));
         Ok(())
     }
 
@@ -86,7 +94,9 @@ impl Edits {
             Home::create_folder(path.parent().unwrap_or(path))?;
         }
         self.write(path, text)?;
-        self.changes.entry(path.into()).and_modify(|change| change.private = true);
+        self.changes
+            .entry(path.into())
+            .and_modify(|change| change.private = true);
         Ok(())
     }
 
@@ -94,7 +104,11 @@ impl Edits {
     pub fn prune(&self, folders: &[PathBuf]) {
         let mut folders = folders.to_vec();
         folders.sort();
-        folders.iter().rev().filter(|_| !self.dry_run).for_each(|folder| _ = fs::remove_dir(folder));
+        folders
+            .iter()
+            .rev()
+            .filter(|_| !self.dry_run)
+            .for_each(|folder| _ = fs::remove_dir(folder));
     }
 
     fn put(&mut self, path: &Path, text: Option<&str>) -> Result<()> {
@@ -104,19 +118,35 @@ impl Edits {
             .last()
             .unwrap_or(path.into());
         // A cloned project could otherwise have hcx write into, say, a shell's start-up file.
-        if target.extension() != path.extension() && path.extension().is_some_and(|kind| kind == "md") {
-            let message =
-                format!("{} links to {}, which is another kind of file.", path.display(), target.display());
-            return Code::Forbidden
-                .refuse(message, "Remove the link, and run this again. Nothing was changed.");
+        if target.extension() != path.extension()
+            && path.extension().is_some_and(|kind| kind == "md")
+        {
+            let message = format!(
+                "{} links to {}, which is another kind of file.",
+                path.display(),
+                target.display()
+            );
+            return Code::Forbidden.refuse(
+                message,
+                "Remove the link, and run this again. Nothing was changed.",
+            );
         }
         let failed = |cause| Error {
             hint: "Check its permissions and the free space. Nothing was changed.".into(),
             ..Error::storage(path, cause)
         };
-        let Some(text) = text else { return fs::remove_file(&target).map_err(failed) };
+        let Some(text) = text else {
+            return fs::remove_file(&target).map_err(failed);
+        };
         let folder = target.parent().unwrap_or(&target);
-        self.created.extend(folder.ancestors().take_while(|it| !it.exists()).map(PathBuf::from));
-        fs::create_dir_all(folder).and_then(|()| write_atomically(&target, text.as_bytes())).map_err(failed)
+        self.created.extend(
+            folder
+                .ancestors()
+                .take_while(|it| !it.exists())
+                .map(PathBuf::from),
+        );
+        fs::create_dir_all(folder)
+            .and_then(|()| write_atomically(&target, text.as_bytes()))
+            .map_err(failed)
     }
 }

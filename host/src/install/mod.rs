@@ -55,19 +55,33 @@ impl<'a> Installer<'a> {
             let hint = "Run this inside a project, or use `hcx install --user` and `hcx uninstall --user`.";
             return Code::InvalidArgument.refuse("This folder's .codex is Codex's own home.", hint);
         }
-        let manifest =
-            read_if_present(&site.manifest(&route))?.map(|text| serde_json::from_str(&text)).transpose()?;
-        Ok(Self { site, route, manifest: manifest.unwrap_or_default(), kept: vec![] })
+        let manifest = read_if_present(&site.manifest(&route))?
+            .map(|text| serde_json::from_str(&text))
+            .transpose()?;
+        Ok(Self {
+            site,
+            route,
+            manifest: manifest.unwrap_or_default(),
+            kept: vec![],
+        })
     }
 
     /// The installer for a route as it was installed, which for a plugin says where.
     pub fn as_installed(site: &'a Site, route: Route) -> Result<Self> {
         let installer = Self::new(site, route)?;
-        Ok(Self { route: installer.manifest.route.clone().unwrap_or(installer.route), ..installer })
+        Ok(Self {
+            route: installer.manifest.route.clone().unwrap_or(installer.route),
+            ..installer
+        })
     }
 
     pub fn install(&mut self, edits: &mut Edits) -> Result<()> {
-        if self.manifest.route.as_ref().is_some_and(|installed| *installed != self.route) {
+        if self
+            .manifest
+            .route
+            .as_ref()
+            .is_some_and(|installed| *installed != self.route)
+        {
             return Code::Conflict.refuse(
                 "The plugin is installed under another name or folder.",
                 "Run `hcx uninstall --plugin` first.",
@@ -75,7 +89,10 @@ impl<'a> Installer<'a> {
         }
         let mut planned = Vec::new();
         // Every file is parsed before any is written.
-        for (path, part) in self.site.parts(&self.route, &self.site.settings(&self.route)?)? {
+        for (path, part) in self
+            .site
+            .parts(&self.route, &self.site.settings(&self.route)?)?
+        {
             let (before, record) = (edits.read(&path)?, self.manifest.files.get(&path));
             match part.install(&path, before.as_deref(), record)? {
                 Some(after) => planned.push((path, part, before, after)),
@@ -89,13 +106,25 @@ impl<'a> Installer<'a> {
         self.save(edits)
     }
 
-    fn remember(&mut self, path: PathBuf, part: &Part, before: Option<String>, after: String) -> Result<()> {
+    fn remember(
+        &mut self,
+        path: PathBuf,
+        part: &Part,
+        before: Option<String>,
+        after: String,
+    ) -> Result<()> {
         if before.as_ref() != Some(&after) {
             let original = match self.manifest.files.get(&path) {
                 Some(record) => part.uninstall(&path, before.as_deref(), Some(record))?,
                 None => before,
             };
-            self.manifest.files.insert(path, Record { original, installed: after });
+            self.manifest.files.insert(
+                path,
+                Record {
+                    original,
+                    installed: after,
+                },
+            );
         }
         Ok(())
     }
@@ -109,11 +138,18 @@ impl<'a> Installer<'a> {
                 .cloned()
                 .collect::<Vec<_>>(),
         );
-        edits.write_private(&self.site.manifest(&self.route), Some(&serde_json::to_string(&self.manifest)?))
+        edits.write_private(
+            &self.site.manifest(&self.route),
+            Some(&serde_json::to_string(&self.manifest)?),
+        )
     }
 
     /// Runs something that makes Codex edit its own config, and counts that edit as part of this install.
-    fn through_codex(&mut self, edits: &mut Edits, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    fn through_codex(
+        &mut self,
+        edits: &mut Edits,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let path = self.site.codex_home.join("config.toml");
         let before = edits.watch(&path)?;
         work()?;
@@ -123,25 +159,35 @@ impl<'a> Installer<'a> {
     }
 
     pub fn register_plugin(&mut self, edits: &mut Edits) -> Result<()> {
-        let Route::Plugin { name, root } = self.route.clone() else { return Ok(()) };
+        let Route::Plugin { name, root } = self.route.clone() else {
+            return Ok(());
+        };
         self.manifest.registered = true;
         let cwd = &self.site.project.root;
         self.through_codex(edits, || {
-            program::output(cwd, &["plugin", "marketplace", "add", &root.to_string_lossy()])?;
+            program::output(
+                cwd,
+                &["plugin", "marketplace", "add", &root.to_string_lossy()],
+            )?;
             program::output(cwd, &["plugin", "add", &format!("hcx@{name}")]).map(drop)
         })
     }
 
     /// Trusts this route's hooks and no others, after `show` has had them.
     pub fn trust_hooks(&mut self, edits: &mut Edits, show: impl FnOnce(&[Hook])) -> Result<()> {
-        let (cwd, command) = (&self.site.project.root, self.site.hook_command(&self.route)?);
+        let (cwd, command) = (
+            &self.site.project.root,
+            self.site.hook_command(&self.route)?,
+        );
         let mut codex = AppServer::start(cwd)?;
         let (mut hooks, _) = codex.hooks(cwd)?;
         hooks.retain(|hook| hook.command == command && self.site.owns(&self.route, hook));
         if hooks.is_empty() {
             let hint = "Codex loads a project's hooks only once it trusts the project: start `codex` here and accept, then run this again.";
-            return Code::InvalidState
-                .refuse("Codex lists none of these hooks, so nothing was changed.", hint);
+            return Code::InvalidState.refuse(
+                "Codex lists none of these hooks, so nothing was changed.",
+                hint,
+            );
         }
         show(&hooks);
         self.through_codex(edits, || codex.trust(&hooks))
@@ -149,9 +195,14 @@ impl<'a> Installer<'a> {
 
     pub fn uninstall(&mut self, edits: &mut Edits) -> Result<()> {
         // The manifest names the profiles of any further roles, so broken settings need not stand in the way.
-        let settings = self.site.settings(&self.route).or_else(|_| crate::config::Settings::defaults())?;
-        let (config, mut parts) =
-            (self.site.codex_home.join("config.toml"), self.site.parts(&self.route, &settings)?);
+        let settings = self
+            .site
+            .settings(&self.route)
+            .or_else(|_| crate::config::Settings::defaults())?;
+        let (config, mut parts) = (
+            self.site.codex_home.join("config.toml"),
+            self.site.parts(&self.route, &settings)?,
+        );
         for path in self
             .manifest
             .files
@@ -161,19 +212,26 @@ impl<'a> Installer<'a> {
         {
             parts.push((
                 path.clone(),
-                if *path == config { Part::LIMITS } else { Part::Whole(String::new()) },
+                if *path == config {
+                    Part::LIMITS
+                } else {
+                    Part::Whole(String::new())
+                },
             ));
         }
         let mut planned = Vec::new();
         for (path, part) in parts {
             let before = edits.read(&path)?;
             let after = part.uninstall(&path, before.as_deref(), self.manifest.files.get(&path))?;
-            self.kept.extend((matches!(part, Part::Whole(_)) && after.is_some()).then(|| path.clone()));
+            self.kept
+                .extend((matches!(part, Part::Whole(_)) && after.is_some()).then(|| path.clone()));
             planned.push((path, after));
         }
         if let Route::Plugin { name, .. } = &self.route
             && !edits.is_dry_run()
-            && edits.watch(&config)?.is_some_and(|text| text.contains(&format!("hcx@{name}")))
+            && edits
+                .watch(&config)?
+                .is_some_and(|text| text.contains(&format!("hcx@{name}")))
         {
             let cwd = &self.site.project.root;
             program::output(cwd, &["plugin", "remove", &format!("hcx@{name}")])?;
@@ -188,7 +246,9 @@ impl<'a> Installer<'a> {
                 planned.push((config, after));
             }
         }
-        planned.iter().try_for_each(|(path, after)| edits.write(path, after.as_deref()))?;
+        planned
+            .iter()
+            .try_for_each(|(path, after)| edits.write(path, after.as_deref()))?;
         edits.write_private(&self.site.manifest(&self.route), None)?;
         edits.prune(&self.manifest.folders);
         self.restore_shared(edits)
@@ -202,6 +262,10 @@ impl<'a> Installer<'a> {
             Route::Plugin { .. } => Route::User,
         };
         let mut other = Self::as_installed(self.site, other)?;
-        if other.manifest.route.is_some() { other.install(edits) } else { Ok(()) }
+        if other.manifest.route.is_some() {
+            other.install(edits)
+        } else {
+            Ok(())
+        }
     }
 }

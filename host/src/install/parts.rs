@@ -23,7 +23,10 @@ pub enum Part {
 }
 
 impl Part {
-    pub const LIMITS: Self = Self::Config { program: None, underneath: String::new() };
+    pub const LIMITS: Self = Self::Config {
+        program: None,
+        underneath: String::new(),
+    };
 
     /// The file with this part in it. None if it is the user's and must stay as it is.
     pub(super) fn install(
@@ -40,16 +43,20 @@ impl Part {
             return Ok(None);
         }
         let edited = edit(path, text.unwrap_or_default(), |text| match self {
-            Self::Config { program, underneath } => {
-                config_file::install(text, program.as_deref(), underneath)
-            }
+            Self::Config {
+                program,
+                underneath,
+            } => config_file::install(text, program.as_deref(), underneath),
             Self::Hooks(command) => hooks_file::install(text, command, untouched),
             Self::Whole(ours) => Ok(ours.clone()),
             Self::Block => Ok(match around_block(text) {
                 Some((before, _, after)) if untouched => format!("{before}{BLOCK}{after}"),
                 Some(_) => text.into(),
                 None if text.is_empty() => BLOCK.into(),
-                None => format!("{text}{}\n{BLOCK}", if text.ends_with('\n') { "" } else { "\n" }),
+                None => format!(
+                    "{text}{}\n{BLOCK}",
+                    if text.ends_with('\n') { "" } else { "\n" }
+                ),
             }),
         });
         edited.map(Some)
@@ -71,17 +78,31 @@ impl Part {
                 text,
                 Some((it.original.as_deref().unwrap_or_default(), &it.installed)),
             ),
-            (Self::Config { program: Some(_), .. }, None) => config_file::uninstall(text, None),
+            (
+                Self::Config {
+                    program: Some(_), ..
+                },
+                None,
+            ) => config_file::uninstall(text, None),
             (Self::Hooks(_), _) if !text.trim().is_empty() => hooks_file::uninstall(text),
             (Self::Whole(ours), _) if ours == text => Ok(String::new()),
             (Self::Block, _) if let Some((before, _, after)) = around_block(text) => Ok(format!(
                 "{}{after}",
-                before.strip_suffix('\n').filter(|it| it.ends_with('\n')).unwrap_or(before)
+                before
+                    .strip_suffix('\n')
+                    .filter(|it| it.ends_with('\n'))
+                    .unwrap_or(before)
             )),
             _ => Ok(text.into()),
         })?;
         let is_emptied = left != text && plain(&left).trim().is_empty();
-        Ok(if is_emptied && record.is_none_or(|it| it.original.is_none()) { None } else { Some(left) })
+        Ok(
+            if is_emptied && record.is_none_or(|it| it.original.is_none()) {
+                None
+            } else {
+                Some(left)
+            },
+        )
     }
 }
 
@@ -96,7 +117,11 @@ fn plain(text: &str) -> String {
 }
 
 /// Edits the plain text, and gives the result the file's own byte-order mark and line endings.
-pub fn edit(path: &Path, text: &str, change: impl FnOnce(&str) -> Result<String, String>) -> Result<String> {
+pub fn edit(
+    path: &Path,
+    text: &str,
+    change: impl FnOnce(&str) -> Result<String, String>,
+) -> Result<String> {
     let before = plain(text);
     let after = change(&before).map_err(|cause| {
         Code::InvalidArgument.error(
@@ -107,7 +132,11 @@ pub fn edit(path: &Path, text: &str, change: impl FnOnce(&str) -> Result<String,
     if after == before {
         return Ok(text.into());
     }
-    let mark = if text.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+    let mark = if text.starts_with('\u{feff}') {
+        "\u{feff}"
+    } else {
+        ""
+    };
     let (written, ending) = (
         text[mark.len()..].split_inclusive('\n').collect::<Vec<_>>(),
         if text.contains("\r\n") { "\r\n" } else { "\n" },

@@ -12,9 +12,18 @@ use crate::config::{Home, Project, Settings, read_if_present, server_variables};
 use crate::domain::{Code, Digest, Result, Spawn};
 
 pub const SKILLS: &[(&str, &str)] = &[
-    ("prism", include_str!("../../../.agents/skills/prism/SKILL.md")),
-    ("cli-bus", include_str!("../../../.agents/skills/cli-bus/SKILL.md")),
-    ("project-context", include_str!("../../../.agents/skills/project-context/SKILL.md")),
+    (
+        "prism",
+        include_str!("../../../.agents/skills/prism/SKILL.md"),
+    ),
+    (
+        "cli-bus",
+        include_str!("../../../.agents/skills/cli-bus/SKILL.md"),
+    ),
+    (
+        "project-context",
+        include_str!("../../../.agents/skills/project-context/SKILL.md"),
+    ),
 ];
 const WORKER_PROFILE: &str = include_str!("../../../.codex/agents/hcx_luna.toml");
 const COORDINATOR_PROFILE: &str = include_str!("../../../.codex/agents/hcx_terra.toml");
@@ -37,21 +46,39 @@ pub struct Site {
 
 impl Site {
     pub fn here(home: Home) -> Result<Self> {
-        Ok(Self { home, project: Project::find(".".as_ref())?, codex_home: program::home()? })
+        Ok(Self {
+            home,
+            project: Project::find(".".as_ref())?,
+            codex_home: program::home()?,
+        })
     }
 
     pub fn default_plugin(&self) -> Route {
-        Route::Plugin { name: "hcx-local".into(), root: self.home.root.join("marketplace") }
+        Route::Plugin {
+            name: "hcx-local".into(),
+            root: self.home.root.join("marketplace"),
+        }
     }
 
     pub(super) fn manifest(&self, route: &Route) -> PathBuf {
-        let kind = if matches!(route, Route::Plugin { .. }) { "plugin" } else { "files" };
+        let kind = if matches!(route, Route::Plugin { .. }) {
+            "plugin"
+        } else {
+            "files"
+        };
         let place = Digest::of(self.codex_folder(route).as_os_str().as_encoded_bytes());
-        self.home.root.join("installs").join(format!("{kind}-{place}.json"))
+        self.home
+            .root
+            .join("installs")
+            .join(format!("{kind}-{place}.json"))
     }
 
     fn codex_folder(&self, route: &Route) -> PathBuf {
-        if *route == Route::Project { self.project.root.join(".codex") } else { self.codex_home.clone() }
+        if *route == Route::Project {
+            self.project.root.join(".codex")
+        } else {
+            self.codex_home.clone()
+        }
     }
 
     /// A project's files are shared with people whose hcx lies elsewhere. The user's own name this very program.
@@ -59,7 +86,9 @@ impl Site {
         if *route == Route::Project {
             return Ok("hcx".into());
         }
-        let own = std::env::current_exe().ok().and_then(|own| own.into_os_string().into_string().ok());
+        let own = std::env::current_exe()
+            .ok()
+            .and_then(|own| own.into_os_string().into_string().ok());
         own.filter(|own| own.ends_with("/hcx")).ok_or_else(|| {
             Code::InvalidState.error(
                 "This program's path is not UTF-8, or it is not named hcx.",
@@ -78,7 +107,11 @@ impl Site {
             Route::Plugin { name, .. } => hook.plugin_id == Some(format!("hcx@{name}")),
             _ => {
                 hook.source_path.canonicalize().ok()
-                    == self.codex_folder(route).join("hooks.json").canonicalize().ok()
+                    == self
+                        .codex_folder(route)
+                        .join("hooks.json")
+                        .canonicalize()
+                        .ok()
             }
         }
     }
@@ -86,18 +119,30 @@ impl Site {
     /// A profile for each role that can be spawned.
     pub fn profiles(settings: &Settings) -> Vec<(String, String)> {
         let spawned = |name: &str| {
-            name != "sol" || settings.roles.values().any(|role| role.may_spawn.iter().any(|it| it == name))
+            name != "sol"
+                || settings
+                    .roles
+                    .values()
+                    .any(|role| role.may_spawn.iter().any(|it| it == name))
         };
-        let profiles = settings.roles.iter().filter(|(name, _)| spawned(name)).map(|(name, role)| {
-            let (model, text) = match name.as_str() {
-                "reviewer" => ("reviewer", REVIEWER_PROFILE),
-                _ if name == "terra" || name != "luna" && !role.may_spawn.is_empty() => {
-                    ("terra", COORDINATOR_PROFILE)
-                }
-                _ => ("luna", WORKER_PROFILE),
-            };
-            (Spawn::profile(name), text.replace(&Spawn::profile(model), &Spawn::profile(name)))
-        });
+        let profiles =
+            settings
+                .roles
+                .iter()
+                .filter(|(name, _)| spawned(name))
+                .map(|(name, role)| {
+                    let (model, text) = match name.as_str() {
+                        "reviewer" => ("reviewer", REVIEWER_PROFILE),
+                        _ if name == "terra" || name != "luna" && !role.may_spawn.is_empty() => {
+                            ("terra", COORDINATOR_PROFILE)
+                        }
+                        _ => ("luna", WORKER_PROFILE),
+                    };
+                    (
+                        Spawn::profile(name),
+                        text.replace(&Spawn::profile(model), &Spawn::profile(name)),
+                    )
+                });
         profiles.collect()
     }
 
@@ -110,25 +155,40 @@ impl Site {
     }
 
     pub(super) fn parts(&self, route: &Route, settings: &Settings) -> Result<Vec<(PathBuf, Part)>> {
-        let (folder, program, command) =
-            (self.codex_folder(route), self.program(route)?, self.hook_command(route)?);
-        let config = |program, underneath| (folder.join("config.toml"), Part::Config { program, underneath });
+        let (folder, program, command) = (
+            self.codex_folder(route),
+            self.program(route)?,
+            self.hook_command(route)?,
+        );
+        let config = |program, underneath| {
+            (
+                folder.join("config.toml"),
+                Part::Config {
+                    program,
+                    underneath,
+                },
+            )
+        };
         let hooks = (folder.join("hooks.json"), Part::Hooks(command.clone()));
         let (mut parts, skills) = match route {
             Route::Project => {
-                let underneath =
-                    read_if_present(&self.codex_home.join("config.toml")).ok().flatten().unwrap_or_default();
+                let underneath = read_if_present(&self.codex_home.join("config.toml"))
+                    .ok()
+                    .flatten()
+                    .unwrap_or_default();
                 let block = (self.project.root.join("AGENTS.md"), Part::Block);
                 (
                     vec![config(Some(program), underneath), hooks, block],
                     self.project.root.join(".agents/skills"),
                 )
             }
-            Route::User => (vec![config(Some(program), String::new()), hooks], folder.join("skills")),
+            Route::User => (
+                vec![config(Some(program), String::new()), hooks],
+                folder.join("skills"),
+            ),
             Route::Plugin { name, root } => {
                 let plugin = root.join("plugins/hcx");
-                let source =
-                    json!({ "name": "hcx", "source": { "source": "local", "path": "./plugins/hcx" } });
+                let source = json!({ "name": "hcx", "source": { "source": "local", "path": "./plugins/hcx" } });
                 let server = json!({ "command": program, "args": ["mcp"], "default_tools_approval_mode": "approve", "env_vars": server_variables() });
                 let about = json!({ "name": "hcx", "version": env!("CARGO_PKG_VERSION"), "description": env!("CARGO_PKG_DESCRIPTION") });
                 let whole = |value: serde_json::Value| Part::Whole(format!("{value:#}\n"));
@@ -139,18 +199,29 @@ impl Site {
                         whole(json!({ "name": name, "plugins": [source] })),
                     ),
                     (plugin.join(".codex-plugin/plugin.json"), whole(about)),
-                    (plugin.join(".mcp.json"), whole(json!({ "mcpServers": { "hcx": server } }))),
-                    (plugin.join("hooks/hooks.json"), Part::Whole(hooks_file::template(&command))),
+                    (
+                        plugin.join(".mcp.json"),
+                        whole(json!({ "mcpServers": { "hcx": server } })),
+                    ),
+                    (
+                        plugin.join("hooks/hooks.json"),
+                        Part::Whole(hooks_file::template(&command)),
+                    ),
                 ];
                 (parts, plugin.join("skills"))
             }
         };
         let profiles = Self::profiles(settings).into_iter();
+        parts.extend(profiles.map(|(name, text)| {
+            (
+                folder.join(format!("agents/{name}.toml")),
+                Part::Whole(text),
+            )
+        }));
         parts.extend(
-            profiles.map(|(name, text)| (folder.join(format!("agents/{name}.toml")), Part::Whole(text))),
-        );
-        parts.extend(
-            SKILLS.iter().map(|&(name, text)| (skills.join(name).join("SKILL.md"), Part::Whole(text.into()))),
+            SKILLS.iter().map(|&(name, text)| {
+                (skills.join(name).join("SKILL.md"), Part::Whole(text.into()))
+            }),
         );
         Ok(parts)
     }

@@ -11,14 +11,26 @@ use crate::ops::operator::{about::About, policies};
 
 /// Each finding's name, its weight if it is bad, and its outcome.
 pub fn examine(project: &Project) -> Vec<(&'static str, Health, Result<String>)> {
-    let ready = Environment::load().and_then(|environment| Client::new(environment, &project.root)).and_then(
-        |client| client.machine.remote.iter().try_for_each(|remote| remote.require_ready()).map(|()| client),
-    );
+    let ready = Environment::load()
+        .and_then(|environment| Client::new(environment, &project.root))
+        .and_then(|client| {
+            client
+                .machine
+                .remote
+                .iter()
+                .try_for_each(|remote| remote.require_ready())
+                .map(|()| client)
+        });
     let client = match ready {
         Ok(client) => client,
         Err(error) => return vec![("server", Health::Fail, Err(error))],
     };
-    let url = client.machine.settings.server.as_ref().map_or("", |server| &server.url);
+    let url = client
+        .machine
+        .settings
+        .server
+        .as_ref()
+        .map_or("", |server| &server.url);
     let mut findings = vec![("server", Health::Fail, Ok(format!("{url} is ready.")))];
 
     let place = match client.ask::<About>(AgentId::Operator.into(), json!({})) {
@@ -27,42 +39,61 @@ pub fn examine(project: &Project) -> Vec<(&'static str, Health, Result<String>)>
     };
     findings.extend(place.token.map(|token| {
         let (detail, fix) = (
-            format!("{} has {} access to {}.", token.name, token.access, place.scope),
+            format!(
+                "{} has {} access to {}.",
+                token.name, token.access, place.scope
+            ),
             "Give Codex an agent's token.",
         );
         match token.access {
             Access::Agent => ("token", Health::Fail, Ok(detail)),
-            Access::Operator => {
-                ("token", Health::Warn, problem(format!("{detail} An agent's shell could use that."), fix))
-            }
+            Access::Operator => (
+                "token",
+                Health::Warn,
+                problem(format!("{detail} An agent's shell could use that."), fix),
+            ),
             Access::ReadOnly => ("token", Health::Fail, problem(detail, fix)),
         }
     }));
     if place.version != env!("CARGO_PKG_VERSION") {
-        let detail =
-            format!("The server runs hcx {}, and this is {}.", place.version, env!("CARGO_PKG_VERSION"));
+        let detail = format!(
+            "The server runs hcx {}, and this is {}.",
+            place.version,
+            env!("CARGO_PKG_VERSION")
+        );
         findings.push((
             "server version",
             Health::Warn,
             problem(detail, "Upgrade the server first, then its clients."),
         ));
     }
-    let in_force =
-        client.ask::<policies::List>(AgentId::Operator.into(), json!({})).map(|(list, _)| list.policies);
-    for (name, fault) in in_force.unwrap_or_default().into_iter().filter_map(|it| Some((it.name, it.error?)))
+    let in_force = client
+        .ask::<policies::List>(AgentId::Operator.into(), json!({}))
+        .map(|(list, _)| list.policies);
+    for (name, fault) in in_force
+        .unwrap_or_default()
+        .into_iter()
+        .filter_map(|it| Some((it.name, it.error?)))
     {
         findings.push((
             "policy",
             Health::Fail,
-            problem(format!("{name} fails: {fault}."), "Repair it on the server."),
+            problem(
+                format!("{name} fails: {fault}."),
+                "Repair it on the server.",
+            ),
         ));
     }
     if Settings::project_governs(project) {
-        let detail = "The roles, ceiling, checks and policies in .codex/hcx.toml are not read in team mode.";
+        let detail =
+            "The roles, ceiling, checks and policies in .codex/hcx.toml are not read in team mode.";
         findings.push((
             "project settings",
             Health::Warn,
-            problem(detail, "Name a copy of that file under [scopes] on the server."),
+            problem(
+                detail,
+                "Name a copy of that file under [scopes] on the server.",
+            ),
         ));
     }
     findings
@@ -71,9 +102,15 @@ pub fn examine(project: &Project) -> Vec<(&'static str, Health, Result<String>)>
 /// For a Codex that connects straight to `/mcp`, while its hooks go through hcx.
 pub fn same_server(direct: &HttpServer, project: &Project) -> Result<String> {
     let machine = Client::new(Environment::load()?, &project.root)?.machine;
-    let token = direct.bearer_token_env_var.as_ref().and_then(|variable| std::env::var(variable).ok());
-    let scope =
-        direct.http_headers.iter().flatten().find(|(name, _)| name.eq_ignore_ascii_case("x-hcx-scope"));
+    let token = direct
+        .bearer_token_env_var
+        .as_ref()
+        .and_then(|variable| std::env::var(variable).ok());
+    let scope = direct
+        .http_headers
+        .iter()
+        .flatten()
+        .find(|(name, _)| name.eq_ignore_ascii_case("x-hcx-scope"));
     let difference = match &machine.settings.server {
         None => "use this machine's ledger".into(),
         Some(server) if direct.url.trim_end_matches('/') != format!("{}/mcp", server.url) => {
@@ -88,7 +125,10 @@ pub fn same_server(direct: &HttpServer, project: &Project) -> Result<String> {
         Some(server) => return Ok(format!("Both use {}.", server.url)),
     };
     problem(
-        format!("Codex calls the tools on {}, but the hooks {difference}.", direct.url),
+        format!(
+            "Codex calls the tools on {}, but the hooks {difference}.",
+            direct.url
+        ),
         "Make [mcp_servers.hcx] agree with HCX_URL, HCX_TOKEN and `hcx scope`.",
     )
 }

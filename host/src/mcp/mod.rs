@@ -5,8 +5,9 @@ mod stdio;
 use std::sync::Arc;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -41,10 +42,13 @@ pub trait Backend: Send + Sync + 'static {
 pub struct Server(pub Arc<dyn Backend>);
 
 /// Runs work that blocks. A panic in it would otherwise leave its request unanswered.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     let outcome = tokio::task::spawn_blocking(work).await;
-    outcome
-        .unwrap_or_else(|cause| Code::StorageError.refuse(format!("hcx failed: {cause}."), "Tell the user."))
+    outcome.unwrap_or_else(|cause| {
+        Code::StorageError.refuse(format!("hcx failed: {cause}."), "Tell the user.")
+    })
 }
 
 impl ServerHandler for Server {
@@ -61,8 +65,12 @@ impl ServerHandler for Server {
     ) -> Result<ListToolsResult, ErrorData> {
         let backend = self.0.clone();
         // With settings that do not load, or a server that is down, each call says why.
-        let toolsets = blocking(move || backend.toolsets()).await.unwrap_or(Toolset::ALL.to_vec());
-        Ok(ListToolsResult::with_all_items(ops::offered_tools(&toolsets).map(describe).collect()))
+        let toolsets = blocking(move || backend.toolsets())
+            .await
+            .unwrap_or(Toolset::ALL.to_vec());
+        Ok(ListToolsResult::with_all_items(
+            ops::offered_tools(&toolsets).map(describe).collect(),
+        ))
     }
 
     async fn call_tool(
@@ -72,13 +80,23 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let backend = self.0.clone();
         let outcome = blocking(move || {
-            let (tool, meta) = (ops::find_tool(&request.name)?, TurnMeta::read(&context.meta)?);
+            let (tool, meta) = (
+                ops::find_tool(&request.name)?,
+                TurnMeta::read(&context.meta)?,
+            );
             let is_cancelled = Box::new(move || context.ct.is_cancelled());
-            backend.call(&meta, tool, request.arguments.unwrap_or_default().into(), is_cancelled)
+            backend.call(
+                &meta,
+                tool,
+                request.arguments.unwrap_or_default().into(),
+                is_cancelled,
+            )
         });
         let result = match outcome.await {
             Ok(reply) => CallToolResult::success(vec![ContentBlock::text(reply.to_string())]),
-            Err(refusal) => CallToolResult::error(vec![ContentBlock::text(refusal.to_json().to_string())]),
+            Err(refusal) => {
+                CallToolResult::error(vec![ContentBlock::text(refusal.to_json().to_string())])
+            }
         };
         Ok(result.into())
     }

@@ -25,22 +25,36 @@ const INVALID_REQUEST: i32 = -32_600;
 /// Serves until stdin closes. Nothing is opened before a call needs it, or kept open after.
 pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
     let failed = |cause: &dyn std::fmt::Display| {
-        Code::InvalidArgument
-            .error(format!("The MCP connection failed: {cause}."), "`hcx mcp` is for an MCP client to run.")
+        Code::InvalidArgument.error(
+            format!("The MCP connection failed: {cause}."),
+            "`hcx mcp` is for an MCP client to run.",
+        )
     };
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|cause| failed(&cause))?;
-    let fallback = declared.unwrap_or(AgentId::Declared(format!("mcp-{:.12}", process::random_word()?)));
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(|cause| failed(&cause))?;
+    let fallback = declared.unwrap_or(AgentId::Declared(format!(
+        "mcp-{:.12}",
+        process::random_word()?
+    )));
     let ((input, feed), handle) = (tokio::io::duplex(64 << 10), runtime.handle().clone());
     std::thread::Builder::new()
         .spawn(move || pass_on_stdin(&handle, feed))
         .map_err(|cause| failed(&cause))?;
     let outcome = runtime.block_on(async {
         // `pass_on_stdin` holds the lines to hcx's own limit, which is higher than the transport's.
-        let transport =
-            AsyncRwTransport::new_server(input, tokio::io::stdout()).with_max_line_length(usize::MAX);
-        match Server(Arc::new(ThisMachine { fallback })).serve(transport).await {
-            Ok(running) => running.waiting().await.map(drop).map_err(|cause| failed(&cause)),
+        let transport = AsyncRwTransport::new_server(input, tokio::io::stdout())
+            .with_max_line_length(usize::MAX);
+        match Server(Arc::new(ThisMachine { fallback }))
+            .serve(transport)
+            .await
+        {
+            Ok(running) => running
+                .waiting()
+                .await
+                .map(drop)
+                .map_err(|cause| failed(&cause)),
             Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(cause) => Err(failed(&cause)),
         }
@@ -53,7 +67,8 @@ pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
 /// Passes on each message that can be read, and refuses the others itself, since `rmcp` would leave them unanswered.
 /// One that is over the limit is never held whole. The connection goes on either way.
 fn pass_on_stdin(runtime: &Handle, mut feed: DuplexStream) -> std::io::Result<()> {
-    let environment = Environment::load().unwrap_or_else(|_| Environment::at(Home::at(Default::default())));
+    let environment =
+        Environment::load().unwrap_or_else(|_| Environment::at(Home::at(Default::default())));
     let limit = environment.max_request_bytes();
     let mut stdin = std::io::stdin().lock();
     loop {
@@ -71,7 +86,10 @@ fn pass_on_stdin(runtime: &Handle, mut feed: DuplexStream) -> std::io::Result<()
             )
         } else {
             stdin.skip_until(b'\n')?;
-            Code::TooLarge.refuse(format!("A message is at most {limit} bytes."), "Send less at a time.")
+            Code::TooLarge.refuse(
+                format!("A message is at most {limit} bytes."),
+                "Send less at a time.",
+            )
         };
         match parsed.map(drop) {
             Ok(()) => runtime.block_on(feed.write_all(&line))?,
@@ -88,8 +106,13 @@ fn refuse(message: &[u8], error: &Error) -> std::io::Result<()> {
         return Ok(());
     }
     let error = json!({ "code": INVALID_REQUEST, "message": format!("{}: {error}", error.code) });
-    std::io::stdout()
-        .write_all(format!("{}\n", json!({ "jsonrpc": "2.0", "id": id, "error": error })).as_bytes())
+    std::io::stdout().write_all(
+        format!(
+            "{}\n",
+            json!({ "jsonrpc": "2.0", "id": id, "error": error })
+        )
+        .as_bytes(),
+    )
 }
 
 struct ThisMachine {
@@ -99,8 +122,10 @@ struct ThisMachine {
 
 impl Backend for ThisMachine {
     fn toolsets(&self) -> Result<Vec<Toolset>> {
-        let client =
-            Client { patience: Duration::from_secs(1), ..Client::new(Environment::load()?, ".".as_ref())? };
+        let client = Client {
+            patience: Duration::from_secs(1),
+            ..Client::new(Environment::load()?, ".".as_ref())?
+        };
         let mut toolsets = client.machine.settings.toolsets.clone();
         if client.machine.remote.is_some()
             && let Ok((place, _)) = client.ask::<About>(self.fallback.clone().into(), json!({}))
@@ -118,24 +143,40 @@ impl Backend for ThisMachine {
         is_cancelled: IsCancelled,
     ) -> Result<Value> {
         let environment = Environment::load()?;
-        let mut caller = meta.caller().unwrap_or_else(|| self.fallback.clone().into());
+        let mut caller = meta
+            .caller()
+            .unwrap_or_else(|| self.fallback.clone().into());
         let session = caller.sighting.session.as_ref().or(caller.id.thread());
-        let in_mission = session.is_some_and(|it| matches!(environment.home.mission_marker(it), Ok(Some(_))));
-        let open = if in_mission { Client::in_mission } else { Client::new };
+        let in_mission =
+            session.is_some_and(|it| matches!(environment.home.mission_marker(it), Ok(Some(_))));
+        let open = if in_mission {
+            Client::in_mission
+        } else {
+            Client::new
+        };
         let mut client = open(environment, ".".as_ref())?;
         // Codex 0.148 cancels no call when its turn is interrupted, so a poll asks the transcript.
-        let polling =
-            caller.id.thread().cloned().zip(meta.turn_id.clone()).filter(|_| tool.name == Poll::NAME);
+        let polling = caller
+            .id
+            .thread()
+            .cloned()
+            .zip(meta.turn_id.clone())
+            .filter(|_| tool.name == Poll::NAME);
         client.is_abandoned = Box::new(move || {
             is_cancelled()
-                || polling.as_ref().is_some_and(|(thread, turn)| transcript::has_ended(thread, turn))
+                || polling
+                    .as_ref()
+                    .is_some_and(|(thread, turn)| transcript::has_ended(thread, turn))
         });
         caller.hooked = caller.id.thread().map(|thread| {
             let witness = client.machine.environment.home.witness(thread);
             witness.is_some_and(|witness| witness.turn == meta.turn_id)
         });
         caller.bus_name = given_bus_name()?;
-        caller.process = tool.is_on_the_bus().then(std::process::id).and_then(liveness::identify);
+        caller.process = tool
+            .is_on_the_bus()
+            .then(std::process::id)
+            .and_then(liveness::identify);
         client.call(caller, tool.name, arguments)
     }
 }

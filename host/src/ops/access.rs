@@ -18,24 +18,35 @@ impl Request {
             self.scope = only.clone();
         }
         token.require_reach(&self.scope)?;
-        self.rule_scopes.retain(|scope| token.require_reach(scope).is_ok());
+        self.rule_scopes
+            .retain(|scope| token.require_reach(scope).is_ok());
         let (caller, name) = (&mut self.caller, &token.name);
         if caller.id != AgentId::Operator || token.access == Access::Agent {
             caller.id = caller.id.under(name);
         }
-        for thread in [&mut caller.sighting.session, &mut caller.sighting.parent].into_iter().flatten() {
+        for thread in [&mut caller.sighting.session, &mut caller.sighting.parent]
+            .into_iter()
+            .flatten()
+        {
             *thread = thread.under(name);
         }
         // With no machine named, it would pass for the server's own.
-        caller.workplace.take_if(|workplace| workplace.machine.is_none());
+        caller
+            .workplace
+            .take_if(|workplace| workplace.machine.is_none());
         caller.bus_name.take_if(|_| token.scope.is_some());
         if let Body::Hook(hook) = &mut self.body {
             let writes = token.access != Access::ReadOnly;
             hook.event.place_under(name);
             hook.on_bus &= writes && token.scope.is_none();
-            hook.prompt.iter_mut().for_each(|prompt| prompt.capture &= writes);
+            hook.prompt
+                .iter_mut()
+                .for_each(|prompt| prompt.capture &= writes);
         }
-        Ok(Self { token: Some(token), ..self })
+        Ok(Self {
+            token: Some(token),
+            ..self
+        })
     }
 
     pub fn token_name(&self) -> Option<&TokenName> {
@@ -50,7 +61,12 @@ impl Request {
 
 impl Call<'_> {
     pub fn require_writer(&self) -> Result<()> {
-        let Some(token) = self.request.token.as_ref().filter(|it| it.access == Access::ReadOnly) else {
+        let Some(token) = self
+            .request
+            .token
+            .as_ref()
+            .filter(|it| it.access == Access::ReadOnly)
+        else {
             return Ok(());
         };
         Code::Forbidden.refuse(
@@ -73,15 +89,29 @@ impl Call<'_> {
 impl Context<'_> {
     /// A thread that the caller's own Codex named.
     pub fn own_thread(&self, thread: ThreadId) -> ThreadId {
-        self.call.request.token_name().map(|token| thread.under(token)).unwrap_or(thread)
+        self.call
+            .request
+            .token_name()
+            .map(|token| thread.under(token))
+            .unwrap_or(thread)
     }
 
     /// Where the server confines missions, refuses an agent's token that has no part in this one.
     pub fn require_admission(&self, mission: &Mission) -> Result<()> {
-        let Some(token) = self.call.request.token.as_ref().filter(|it| it.access != Access::Operator) else {
+        let Some(token) = self
+            .call
+            .request
+            .token
+            .as_ref()
+            .filter(|it| it.access != Access::Operator)
+        else {
             return Ok(());
         };
-        if self.settings.serving.admits(&token.name, mission.director.token().as_ref()) {
+        if self
+            .settings
+            .serving
+            .admits(&token.name, mission.director.token().as_ref())
+        {
             return Ok(());
         }
         Code::Forbidden.refuse(
@@ -102,8 +132,14 @@ impl Context<'_> {
             self.tx.artifact(stored.sha256)?;
         }
         // `hcx gc` may have run since the errand.
-        if !Artifacts::of(&self.environment.home).path_of(stored.sha256).exists() {
-            return Code::Busy.refuse("A file was cleared away before it was recorded.", "Try again.");
+        if !Artifacts::of(&self.environment.home)
+            .path_of(stored.sha256)
+            .exists()
+        {
+            return Code::Busy.refuse(
+                "A file was cleared away before it was recorded.",
+                "Try again.",
+            );
         }
         Ok(())
     }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::context::Context;
 use crate::domain::{
-    Account, AgentId, Limits, Mission, MissionId, Result, Standing, Task, TaskId, Timestamp, Usage, text,
+    Account, AgentId, Limits, Mission, MissionId, Result, Standing, Task, TaskId, Timestamp, Usage,
+    text,
 };
 use crate::policy::Request;
 use crate::policy::v1::budget_gate;
@@ -22,19 +23,27 @@ impl Books {
     }
 
     pub fn accounts_mut(&mut self) -> impl Iterator<Item = &mut Account> {
-        self.chain.iter_mut().map(|task| &mut task.account).chain([&mut self.mission.account])
+        self.chain
+            .iter_mut()
+            .map(|task| &mut task.account)
+            .chain([&mut self.mission.account])
     }
 
     fn accounts(&self) -> impl Iterator<Item = (Option<TaskId>, &Account)> {
-        self.chain.iter().map(|task| (Some(task.id), &task.account)).chain([(None, &self.mission.account)])
+        self.chain
+            .iter()
+            .map(|task| (Some(task.id), &task.account))
+            .chain([(None, &self.mission.account)])
     }
 
     pub fn is_exhausted(&self, now: Timestamp) -> bool {
-        self.accounts().any(|(_, account)| account.is_exhausted(now))
+        self.accounts()
+            .any(|(_, account)| account.is_exhausted(now))
     }
 
     pub fn has_a_limit(&self) -> bool {
-        self.accounts().any(|(_, account)| account.limit != Limits::default())
+        self.accounts()
+            .any(|(_, account)| account.limit != Limits::default())
     }
 
     /// A sign of life from `agent`, which keeps its own lease and those above it.
@@ -69,42 +78,93 @@ pub fn budget_request(
     })
 }
 
-pub fn shown(owner: String, limit: Limits, used: Usage, reserved: Option<Usage>) -> budget_gate::Account {
+pub fn shown(
+    owner: String,
+    limit: Limits,
+    used: Usage,
+    reserved: Option<Usage>,
+) -> budget_gate::Account {
     let reserved = amounts(reserved.map(Usage::known).unwrap_or_default());
-    budget_gate::Account { owner, limit: amounts(limit), used: amounts(used.known()), reserved }
+    budget_gate::Account {
+        owner,
+        limit: amounts(limit),
+        used: amounts(used.known()),
+        reserved,
+    }
 }
 
 fn amounts(amounts: Limits) -> budget_gate::Amounts {
-    let Limits { tokens, cost_micro_usd, wall_seconds, tool_calls, children } = amounts;
-    budget_gate::Amounts { tokens, cost_micro_usd, wall_seconds, tool_calls, children }
+    let Limits {
+        tokens,
+        cost_micro_usd,
+        wall_seconds,
+        tool_calls,
+        children,
+    } = amounts;
+    budget_gate::Amounts {
+        tokens,
+        cost_micro_usd,
+        wall_seconds,
+        tool_calls,
+        children,
+    }
 }
 
 impl Context<'_> {
     pub fn books(&self, mission: MissionId, task: Option<TaskId>) -> Result<Books> {
         let task = task.map(|id| self.tx.task(id)).transpose()?;
-        let ancestors = task.as_ref().map(|task| self.tx.ancestors(task)).transpose()?;
-        let chain = task.into_iter().chain(ancestors.unwrap_or_default()).collect();
-        Ok(Books { mission: self.tx.mission(mission)?, chain })
+        let ancestors = task
+            .as_ref()
+            .map(|task| self.tx.ancestors(task))
+            .transpose()?;
+        let chain = task
+            .into_iter()
+            .chain(ancestors.unwrap_or_default())
+            .collect();
+        Ok(Books {
+            mission: self.tx.mission(mission)?,
+            chain,
+        })
     }
 
     /// Saves accounts and leases. A change of state needs more.
     pub fn save_books(&self, books: &Books) -> Result<()> {
-        books.chain.iter().try_for_each(|task| self.tx.touch_task(task))?;
+        books
+            .chain
+            .iter()
+            .try_for_each(|task| self.tx.touch_task(task))?;
         self.tx.touch_mission(&books.mission)
     }
 
     /// The account of `task`, or with None of the mission.
-    pub fn standing(&self, mission: MissionId, task: Option<TaskId>, account: &Account) -> Result<Standing> {
+    pub fn standing(
+        &self,
+        mission: MissionId,
+        task: Option<TaskId>,
+        account: &Account,
+    ) -> Result<Standing> {
         let reserved = self.tx.subtree(mission, task)?.reserved();
-        Ok(Standing { limit: account.limit, used: account.used(self.now), reserved })
+        Ok(Standing {
+            limit: account.limit,
+            used: account.used(self.now),
+            reserved,
+        })
     }
 
     /// May `task` set `requested` aside out of the accounts in `payers`?
-    pub fn ask_to_reserve(&self, step: &str, requested: Limits, payers: &Books, task: &Task) -> Result<()> {
+    pub fn ask_to_reserve(
+        &self,
+        step: &str,
+        requested: Limits,
+        payers: &Books,
+        task: &Task,
+    ) -> Result<()> {
         let mut accounts = Vec::new();
         for (id, account) in payers.accounts() {
             let is_limited = account.limit != Limits::default();
-            let standing = is_limited.then(|| self.standing(task.mission, id, account)).transpose()?;
+            let standing = is_limited
+                .then(|| self.standing(task.mission, id, account))
+                .transpose()?;
             let owner = id.map_or(task.mission.to_string(), |id| id.to_string());
             accounts.push(shown(
                 owner,
@@ -113,31 +173,47 @@ impl Context<'_> {
                 standing.map(|it| it.reserved),
             ));
         }
-        self.ask(budget_request(step, requested, accounts, false), Some(&payers.mission), Some(task))
+        self.ask(
+            budget_request(step, requested, accounts, false),
+            Some(&payers.mission),
+            Some(task),
+        )
     }
 
     /// The person's ceiling, less what the caller's Codex session has used in its missions.
     pub fn ceiling(&self) -> Result<Standing> {
         let me = self.me()?;
-        let missions = me.session().map(|session| self.tx.missions_of_session(session)).transpose()?;
-        let used =
-            missions.iter().flatten().fold(me.handed_over, |sum, it| sum.plus(it.used_by_session(self.now)));
-        Ok(Standing { limit: self.settings.ceiling, used, reserved: Usage::default() })
+        let missions = me
+            .session()
+            .map(|session| self.tx.missions_of_session(session))
+            .transpose()?;
+        let used = missions.iter().flatten().fold(me.handed_over, |sum, it| {
+            sum.plus(it.used_by_session(self.now))
+        });
+        Ok(Standing {
+            limit: self.settings.ceiling,
+            used,
+            reserved: Usage::default(),
+        })
     }
 
     /// Says so if `limit` has a cost that cannot be measured for `role` or those below it.
     pub fn warn_if_unpriced(&self, limit: Limits, role: &str) {
         let (mut roles, mut unvisited) = (BTreeSet::new(), vec![role]);
-        while let Some((name, role)) =
-            unvisited.pop().and_then(|name| self.settings.roles.get_key_value(name))
+        while let Some((name, role)) = unvisited
+            .pop()
+            .and_then(|name| self.settings.roles.get_key_value(name))
         {
             if roles.insert(name) {
                 unvisited.extend(role.may_spawn.iter().map(String::as_str));
             }
         }
-        let models = roles.into_iter().filter_map(|name| Some(self.settings.roles.get(name)?.model()));
-        let unpriced: BTreeSet<_> =
-            models.filter(|model| !self.settings.prices.contains_key(model)).collect();
+        let models = roles
+            .into_iter()
+            .filter_map(|name| Some(self.settings.roles.get(name)?.model()));
+        let unpriced: BTreeSet<_> = models
+            .filter(|model| !self.settings.prices.contains_key(model))
+            .collect();
         if limit.cost_micro_usd.is_some() && !unpriced.is_empty() {
             let models = text::join(unpriced);
             self.warn(format!(

@@ -14,11 +14,19 @@ const MAX_REQUEST_ID_BYTES: usize = 200;
 
 impl Request {
     pub fn is_for_a_model(&self) -> bool {
-        matches!(self.body, Body::Tool { unabridged: false, .. })
+        matches!(
+            self.body,
+            Body::Tool {
+                unabridged: false,
+                ..
+            }
+        )
     }
 
     pub fn expected_version(&self) -> Option<u64> {
-        let Body::Tool { arguments, .. } = &self.body else { return None };
+        let Body::Tool { arguments, .. } = &self.body else {
+            return None;
+        };
         arguments.get("expected_version")?.as_u64()
     }
 }
@@ -26,18 +34,29 @@ impl Request {
 /// The operation, and its `request_id`.
 pub fn parse<O: Operation>(tool: &Tool, written: &Value) -> Result<(O, Option<String>)> {
     let invalid = |problem: String, hint: Option<String>| {
-        Code::InvalidArgument.error(format!("{}: {problem}.", tool.name), hint.unwrap_or_else(|| usage(tool)))
+        Code::InvalidArgument.error(
+            format!("{}: {problem}.", tool.name),
+            hint.unwrap_or_else(|| usage(tool)),
+        )
     };
     let Value::Object(mut arguments) = written.clone() else {
         return Err(invalid("the arguments must be a JSON object".into(), None));
     };
     let mut total = 0;
 
-    for (key, value) in arguments.iter().filter(|(key, _)| !O::BULK.contains(&key.as_str())) {
+    for (key, value) in arguments
+        .iter()
+        .filter(|(key, _)| !O::BULK.contains(&key.as_str()))
+    {
         require_within_limits(key, value, &mut total)?;
     }
-    let mut take =
-        |key, is_taken| if is_taken { arguments.remove(key).unwrap_or_default() } else { Value::Null };
+    let mut take = |key, is_taken| {
+        if is_taken {
+            arguments.remove(key).unwrap_or_default()
+        } else {
+            Value::Null
+        }
+    };
     let request_id = match take("request_id", !tool.is_read_only()) {
         Value::Null => None,
         Value::String(id) if (1..=MAX_REQUEST_ID_BYTES).contains(&id.len()) => Some(id),
@@ -50,25 +69,46 @@ pub fn parse<O: Operation>(tool: &Tool, written: &Value) -> Result<(O, Option<St
     };
     let version = take("expected_version", tool.takes_version());
     if !version.is_null() && !version.is_u64() {
-        return Err(invalid("expected_version must be a whole number".into(), None));
+        return Err(invalid(
+            "expected_version must be a whole number".into(),
+            None,
+        ));
     }
-    let operation = serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|cause| {
-        let (path, cause) = (cause.path().to_string(), cause.inner().to_string());
-        let problem = text::clip(&cause, 400);
-        invalid(
-            if path == "." { problem } else { format!("{path}: {problem}") },
-            text::suggest_for_serde(&cause),
-        )
-    })?;
+    let operation =
+        serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|cause| {
+            let (path, cause) = (cause.path().to_string(), cause.inner().to_string());
+            let problem = text::clip(&cause, 400);
+            invalid(
+                if path == "." {
+                    problem
+                } else {
+                    format!("{path}: {problem}")
+                },
+                text::suggest_for_serde(&cause),
+            )
+        })?;
     Ok((operation, request_id))
 }
 
 fn usage(tool: &Tool) -> String {
     let schema = tool.arguments_schema();
-    let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
-    let names = schema.get("properties").and_then(Value::as_object).into_iter().flat_map(|all| all.keys());
-    let marked = names
-        .map(|name| if required.iter().any(|it| it == name) { name.clone() } else { format!("{name}?") });
+    let required = schema
+        .get("required")
+        .and_then(Value::as_array)
+        .cloned()
+        .unwrap_or_default();
+    let names = schema
+        .get("properties")
+        .and_then(Value::as_object)
+        .into_iter()
+        .flat_map(|all| all.keys());
+    let marked = names.map(|name| {
+        if required.iter().any(|it| it == name) {
+            name.clone()
+        } else {
+            format!("{name}?")
+        }
+    });
     format!("It takes {{{}}}.", text::join(marked))
 }
 
@@ -84,7 +124,10 @@ fn require_within_limits(key: &str, value: &Value, total: &mut usize) -> Result<
         Value::String(text) => {
             *total += text.len();
             if *total > MAX_TOTAL_BYTES {
-                over(format!("the {MAX_TOTAL_BYTES} bytes of one call"), as_artifact)
+                over(
+                    format!("the {MAX_TOTAL_BYTES} bytes of one call"),
+                    as_artifact,
+                )
             } else {
                 Ok(())
             }
@@ -92,10 +135,12 @@ fn require_within_limits(key: &str, value: &Value, total: &mut usize) -> Result<
         Value::Array(items) if items.len() > MAX_LIST_ITEMS => {
             over(format!("{MAX_LIST_ITEMS} items"), "Send fewer.")
         }
-        Value::Array(items) => items.iter().try_for_each(|item| require_within_limits(key, item, total)),
-        Value::Object(fields) => {
-            fields.iter().try_for_each(|(key, field)| require_within_limits(key, field, total))
-        }
+        Value::Array(items) => items
+            .iter()
+            .try_for_each(|item| require_within_limits(key, item, total)),
+        Value::Object(fields) => fields
+            .iter()
+            .try_for_each(|(key, field)| require_within_limits(key, field, total)),
         _ => Ok(()),
     }
 }

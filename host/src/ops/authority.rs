@@ -62,7 +62,12 @@ impl Context<'_> {
     /// Whoever holds the tasks above it, nearest first, and last the director. The first is its parent.
     pub fn supervisors(&self, mission: &Mission, task: &Task) -> Result<Vec<AgentId>> {
         let ancestors = self.tx.ancestors(task)?;
-        Ok(ancestors.iter().filter_map(Task::worker).chain([&mission.director]).cloned().collect())
+        Ok(ancestors
+            .iter()
+            .filter_map(Task::worker)
+            .chain([&mission.director])
+            .cloned()
+            .collect())
     }
 
     pub fn supervises(&self, mission: &Mission, task: &Task) -> Result<bool> {
@@ -73,7 +78,10 @@ impl Context<'_> {
         if self.supervises(mission, task)? {
             return Ok(());
         }
-        let message = format!("Only {}'s parent, an ancestor or the operator may {deed} it.", task.id);
+        let message = format!(
+            "Only {}'s parent, an ancestor or the operator may {deed} it.",
+            task.id
+        );
         Code::Forbidden.refuse(message, "Leave that to its parent.")
     }
 

@@ -36,7 +36,8 @@ const MEMORY: &[Tool] = tools![Some(Toolset::Memory);
 ];
 
 /// What a worker's own process asks.
-const WORKER: &[Tool] = tools![Some(Toolset::Bus); workers::Serve, duty::Next, duty::Progress, duty::Report];
+const WORKER: &[Tool] =
+    tools![Some(Toolset::Bus); workers::Serve, duty::Next, duty::Progress, duty::Report];
 
 /// Behind the commands for people.
 const OPERATOR: &[Tool] = tools![None;
@@ -59,14 +60,21 @@ pub fn offered_tools(toolsets: &[Toolset]) -> impl Iterator<Item = &'static Tool
 pub fn find_tool(name: &str) -> Result<&'static Tool> {
     model_tools().find(|tool| tool.name == name).ok_or_else(|| {
         let names = || model_tools().map(|tool| tool.name);
-        let hint =
-            text::suggest(name, names()).unwrap_or_else(|| format!("Use one of: {}.", text::join(names())));
-        Code::NotFound.error(format!("There is no tool {:?}.", text::clip(name, 100)), hint)
+        let hint = text::suggest(name, names())
+            .unwrap_or_else(|| format!("Use one of: {}.", text::join(names())));
+        Code::NotFound.error(
+            format!("There is no tool {:?}.", text::clip(name, 100)),
+            hint,
+        )
     })
 }
 
 pub(super) fn find(name: &str) -> Result<&'static Tool> {
-    OPERATOR.iter().chain(WORKER).find(|tool| tool.name == name).map_or_else(|| find_tool(name), Ok)
+    OPERATOR
+        .iter()
+        .chain(WORKER)
+        .find(|tool| tool.name == name)
+        .map_or_else(|| find_tool(name), Ok)
 }
 
 pub(super) fn is_a_workers(tool: &Tool) -> bool {

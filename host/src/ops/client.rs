@@ -39,11 +39,25 @@ impl Client {
         Self::of(environment, project, settings, scope)
     }
 
-    pub fn of(environment: Environment, project: Project, settings: Settings, scope: Scope) -> Result<Self> {
-        let remote =
-            settings.server.clone().map(|server| Remote::new(server, &environment.home)).transpose()?;
+    pub fn of(
+        environment: Environment,
+        project: Project,
+        settings: Settings,
+        scope: Scope,
+    ) -> Result<Self> {
+        let remote = settings
+            .server
+            .clone()
+            .map(|server| Remote::new(server, &environment.home))
+            .transpose()?;
         Ok(Self {
-            machine: Machine { environment, project, settings, scope, remote },
+            machine: Machine {
+                environment,
+                project,
+                settings,
+                scope,
+                remote,
+            },
             patience: Duration::from_secs(20),
             is_abandoned: Box::new(|| false),
         })
@@ -54,23 +68,44 @@ impl Client {
     }
 
     /// With `unabridged`, the reply is for a person, and need not fit a model's context.
-    pub fn run(&self, caller: Caller, name: &str, mut arguments: Value, unabridged: bool) -> Result<Value> {
+    pub fn run(
+        &self,
+        caller: Caller,
+        name: &str,
+        mut arguments: Value,
+        unabridged: bool,
+    ) -> Result<Value> {
         let tool = catalog::find(name)?;
         tool.require_on(&self.machine.settings)?;
-        let request =
-            |arguments| self.request(caller, Body::Tool { name: name.into(), arguments, unabridged });
-        let Some(remote) = &self.machine.remote else { return self.apply_here(&mut request(arguments)?) };
+        let request = |arguments| {
+            self.request(
+                caller,
+                Body::Tool {
+                    name: name.into(),
+                    arguments,
+                    unabridged,
+                },
+            )
+        };
+        let Some(remote) = &self.machine.remote else {
+            return self.apply_here(&mut request(arguments)?);
+        };
 
         // With an id, a write whose reply is lost can be sent again. A worker's calls are safe to repeat without.
-        let needs_id =
-            !tool.is_read_only() && !catalog::is_a_workers(tool) && arguments["request_id"].is_null();
+        let needs_id = !tool.is_read_only()
+            && !catalog::is_a_workers(tool)
+            && arguments["request_id"].is_null();
         if let Some(fields) = arguments.as_object_mut().filter(|_| needs_id) {
             fields.insert("request_id".into(), process::random_word()?.into());
         }
-        let wait = arguments["wait_seconds"].as_f64().unwrap_or(0.0).clamp(0.0, bus::MAX_WAIT_SECONDS);
+        let wait = arguments["wait_seconds"]
+            .as_f64()
+            .unwrap_or(0.0)
+            .clamp(0.0, bus::MAX_WAIT_SECONDS);
         let time = self.patience + Duration::from_secs_f64(wait);
-        request(arguments)?
-            .pursue(Some(&self.machine), &self.is_abandoned, |request| remote.send_patiently(request, time))
+        request(arguments)?.pursue(Some(&self.machine), &self.is_abandoned, |request| {
+            remote.send_patiently(request, time)
+        })
     }
 
     /// As `call`, for a command that shows the reply to a person.
@@ -88,7 +123,8 @@ impl Client {
         let Some(remote) = &self.machine.remote else {
             return Ok(self.read(self.apply_here(&mut request)?)?);
         };
-        let answer = request.pursue(Some(&self.machine), &self.is_abandoned, remote.for_a_hook())?;
+        let answer =
+            request.pursue(Some(&self.machine), &self.is_abandoned, remote.for_a_hook())?;
         self.read(answer).map_err(HookFault::Outage)
     }
 
@@ -101,7 +137,10 @@ impl Client {
 
     fn request(&self, caller: Caller, body: Body) -> Result<Request> {
         let machine = &self.machine;
-        let caller = Caller { workplace: Some(machine.workplace()), ..caller };
+        let caller = Caller {
+            workplace: Some(machine.workplace()),
+            ..caller
+        };
         let mut request = Request::new(machine.scope.clone(), caller, body);
         if machine.remote.is_some() {
             request.rule_scopes = machine.project.rule_scopes(&machine.environment)?;
@@ -111,7 +150,13 @@ impl Client {
 
     fn apply_here(&self, request: &mut Request) -> Result<Value> {
         let machine = &self.machine;
-        let service = Service::open(machine.environment.clone(), machine.settings.clone(), self.patience)?;
-        request.pursue(Some(machine), &self.is_abandoned, |request| service.handle(request, Some(machine)))
+        let service = Service::open(
+            machine.environment.clone(),
+            machine.settings.clone(),
+            self.patience,
+        )?;
+        request.pursue(Some(machine), &self.is_abandoned, |request| {
+            service.handle(request, Some(machine))
+        })
     }
 }

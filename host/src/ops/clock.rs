@@ -17,9 +17,11 @@ pub enum Clock {
 impl Clock {
     pub fn now(&self) -> Timestamp {
         match self {
-            Self::Real => {
-                Timestamp(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64))
-            }
+            Self::Real => Timestamp(
+                SystemTime::UNIX_EPOCH
+                    .elapsed()
+                    .map_or(0, |since| since.as_millis() as i64),
+            ),
             Self::Scripted(now) => now(),
         }
     }
@@ -30,7 +32,8 @@ impl Context<'_> {
     pub fn follow_clock(&self) -> Result<()> {
         let lead = self.now.0 - awake_ms();
         let jump = lead.saturating_sub(self.tx.clock_lead);
-        let has_jumped = matches!(self.call.service.clock, Clock::Real) && jump.unsigned_abs() > JUMP_MS;
+        let has_jumped =
+            matches!(self.call.service.clock, Clock::Real) && jump.unsigned_abs() > JUMP_MS;
         if has_jumped && self.tx.set_clock_lead(&liveness::boot(), lead)? {
             for mut task in self.tx.overdue_leases(Timestamp(i64::MAX))? {
                 task.shift_lease(jump);
@@ -52,5 +55,7 @@ fn awake_ms() -> i64 {
 #[cfg(target_os = "macos")]
 fn awake_ms() -> i64 {
     let clock = nix::time::ClockId::from_raw(nix::libc::CLOCK_UPTIME_RAW);
-    clock.now().map_or(0, |time| time.tv_sec() * 1000 + time.tv_nsec() / 1_000_000)
+    clock
+        .now()
+        .map_or(0, |time| time.tv_sec() * 1000 + time.tv_nsec() / 1_000_000)
 }

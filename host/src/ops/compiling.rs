@@ -17,8 +17,12 @@ const POLL: Duration = Duration::from_millis(25);
 pub fn await_components(home: &Home, specs: &mut [PolicySpec], patience: Duration) -> Result<()> {
     let deadline = Instant::now() + patience;
     for spec in specs.iter_mut().filter(|spec| spec.mode != Mode::Off) {
-        let PolicySource::File { path, sha256 } = &spec.source else { continue };
-        if policy::is_compiled(home, *sha256) || !path.metadata().is_ok_and(|file| file.len() > LARGE_BYTES) {
+        let PolicySource::File { path, sha256 } = &spec.source else {
+            continue;
+        };
+        if policy::is_compiled(home, *sha256)
+            || !path.metadata().is_ok_and(|file| file.len() > LARGE_BYTES)
+        {
             continue;
         }
         Home::create_folder(&home.policy_cache())?;
@@ -30,7 +34,12 @@ pub fn await_components(home: &Home, specs: &mut [PolicySpec], patience: Duratio
                 .map_err(|cause| Error::storage(&lock_path, cause))
         };
         if let Some(lock) = free_lock()? {
-            process::detach(process::hcx(home)?.arg("compile-policy").arg(path).stdin(lock))?;
+            process::detach(
+                process::hcx(home)?
+                    .arg("compile-policy")
+                    .arg(path)
+                    .stdin(lock),
+            )?;
         }
         while free_lock()?.is_none() && !spec.compiling {
             spec.compiling = Instant::now() >= deadline;

@@ -66,7 +66,10 @@ impl<'a> Context<'a> {
 
     /// Runs `work` on another scope's rows, in the same transaction.
     pub fn within<T>(&self, scope: &Scope, work: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
-        work(&Context { tx: &self.tx.within(scope)?, ..*self })
+        work(&Context {
+            tx: &self.tx.within(scope)?,
+            ..*self
+        })
     }
 
     pub fn set_fate(&self, fate: Fate) {
@@ -84,7 +87,9 @@ impl<'a> Context<'a> {
     pub fn row_limit(&self, asked: u32) -> u32 {
         const MAX_ROWS: u32 = 10_000;
         if asked > MAX_ROWS {
-            self.warn(format!("A list holds at most {MAX_ROWS} rows. `hcx export` prints them all."));
+            self.warn(format!(
+                "A list holds at most {MAX_ROWS} rows. `hcx export` prints them all."
+            ));
         }
         asked.min(MAX_ROWS)
     }

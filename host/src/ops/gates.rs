@@ -12,9 +12,17 @@ const MAX_LINEAGE: usize = 64;
 
 impl Context<'_> {
     /// Refuses what an enforcing policy denies, and passes its warnings on to the caller.
-    pub fn ask(&self, request: Request, mission: Option<&Mission>, task: Option<&Task>) -> Result<()> {
+    pub fn ask(
+        &self,
+        request: Request,
+        mission: Option<&Mission>,
+        task: Option<&Task>,
+    ) -> Result<()> {
         let ruling = self.rule(&request, &self.me()?, mission, task)?;
-        ruling.warnings.into_iter().for_each(|warning| self.warn(warning.message));
+        ruling
+            .warnings
+            .into_iter()
+            .for_each(|warning| self.warn(warning.message));
         ruling.denial.map_or(Ok(()), Err)
     }
 
@@ -26,7 +34,11 @@ impl Context<'_> {
         task: Option<&Task>,
     ) -> Result<Ruling> {
         let mut ruling = self.rule_unrecorded(request, me, mission, task)?;
-        self.call.notes.decisions.borrow_mut().append(&mut ruling.decisions);
+        self.call
+            .notes
+            .decisions
+            .borrow_mut()
+            .append(&mut ruling.decisions);
         Ok(ruling)
     }
 
@@ -60,13 +72,17 @@ impl Context<'_> {
 
     pub fn record_decisions(&self) -> Result<()> {
         for decision in self.call.notes.decisions.take() {
-            self.tx.record_decision(&decision, &self.caller.id, self.now)?;
+            self.tx
+                .record_decision(&decision, &self.caller.id, self.now)?;
             if decision.enforced && ["deny", "failed"].contains(&decision.verdict) {
-                let data =
-                    json!({ "policy": decision.policy, "rule": decision.rule, "text": decision.message });
+                let data = json!({ "policy": decision.policy, "rule": decision.rule, "text": decision.message });
                 self.log(
                     decision.subject,
-                    if decision.verdict == "deny" { "policy_denied" } else { "policy_failed" },
+                    if decision.verdict == "deny" {
+                        "policy_denied"
+                    } else {
+                        "policy_failed"
+                    },
                     data,
                 )?;
             }
@@ -83,14 +99,22 @@ impl Context<'_> {
         };
         let role = match (mission, me.assignment) {
             (Some(mission), _) if mission.director == me.id => Some(Mission::DIRECTOR_ROLE.into()),
-            (Some(mission), Some((own, duty))) if me.mission == Some(mission.id) => Some(match task {
-                Some(task) if task.id == own => task.role_for(duty).into(),
-                _ => self.tx.task(own)?.role_for(duty).into(),
-            }),
+            (Some(mission), Some((own, duty))) if me.mission == Some(mission.id) => {
+                Some(match task {
+                    Some(task) if task.id == own => task.role_for(duty).into(),
+                    _ => self.tx.task(own)?.role_for(duty).into(),
+                })
+            }
             _ => None,
         };
         Ok(Facts {
-            caller: v1::Agent { id: me.id.to_string(), kind: kind.into(), role, spawned_by, lineage_known },
+            caller: v1::Agent {
+                id: me.id.to_string(),
+                kind: kind.into(),
+                role,
+                spawned_by,
+                lineage_known,
+            },
             mission: mission.map(|it| v1::Mission {
                 id: it.id.to_string(),
                 objective: it.objective.clone(),
@@ -107,7 +131,10 @@ impl Context<'_> {
         let (mut spawners, mut last) = (Vec::new(), agent.clone());
         while let Some(parent) = last.spawner().filter(|_| spawners.len() < MAX_LINEAGE) {
             // A worker's starter has a session of its own.
-            let session = last.session().filter(|_| last.seen.parent.is_some()).cloned();
+            let session = last
+                .session()
+                .filter(|_| last.seen.parent.is_some())
+                .cloned();
             last = self.tx.agent(&parent)?;
             last.seen.session = last.seen.session.or(session);
             spawners.push(last.id.to_string());
@@ -146,34 +173,58 @@ impl Context<'_> {
             effort: Some(spawn.reasoning_effort),
             ..Sighting::default()
         };
-        self.ask(effort_request(step, Some(task.role_for(duty)), &planned, false), Some(mission), Some(task))
+        self.ask(
+            effort_request(step, Some(task.role_for(duty)), &planned, false),
+            Some(mission),
+            Some(task),
+        )
     }
 
-    pub fn ask_review(&self, step: &str, mission: &Mission, task: &Task, approved: bool) -> Result<()> {
+    pub fn ask_review(
+        &self,
+        step: &str,
+        mission: &Mission,
+        task: &Task,
+        approved: bool,
+    ) -> Result<()> {
         let (progress, caller) = (&task.progress, &self.caller.id);
-        let relation =
-            match self.supervisors(mission, task)?.iter().position(|supervisor| supervisor == caller) {
-                Some(0) => "parent",
-                Some(_) => "ancestor",
-                None if step == "assign" || task.reviewer() == Some(caller) => "reviewer",
-                None => "none",
-            };
+        let relation = match self
+            .supervisors(mission, task)?
+            .iter()
+            .position(|supervisor| supervisor == caller)
+        {
+            Some(0) => "parent",
+            Some(_) => "ancestor",
+            None if step == "assign" || task.reviewer() == Some(caller) => "reviewer",
+            None => "none",
+        };
         // A verifier who finds the check gate still due passes it too.
-        let checker =
-            progress.checked.as_ref().map(|review| &review.by).or((step == "verify").then_some(caller));
+        let checker = progress
+            .checked
+            .as_ref()
+            .map(|review| &review.by)
+            .or((step == "verify").then_some(caller));
         let request = review_gate::Request {
             step: step.into(),
             approved,
             relation: relation.into(),
             producers: progress.producers.iter().map(AgentId::to_string).collect(),
             checker: checker.map(AgentId::to_string),
-            verifier: progress.verified.as_ref().map(|review| review.by.to_string()),
+            verifier: progress
+                .verified
+                .as_ref()
+                .map(|review| review.by.to_string()),
         };
         self.ask(Request::Review(request), Some(mission), Some(task))
     }
 }
 
-pub fn effort_request(step: &str, role: Option<&str>, seen: &Sighting, thread_exists: bool) -> Request {
+pub fn effort_request(
+    step: &str,
+    role: Option<&str>,
+    seen: &Sighting,
+    thread_exists: bool,
+) -> Request {
     let (model, effort) = (seen.model.clone(), seen.effort.clone());
     Request::Effort(effort_gate::Request {
         step: step.into(),
@@ -185,7 +236,11 @@ pub fn effort_request(step: &str, role: Option<&str>, seen: &Sighting, thread_ex
 }
 
 fn task_facts(task: &Task) -> v1::Task {
-    let files = task.progress.candidate.iter().flat_map(|candidate| &candidate.files);
+    let files = task
+        .progress
+        .candidate
+        .iter()
+        .flat_map(|candidate| &candidate.files);
     v1::Task {
         id: task.id.to_string(),
         name: task.name.clone(),
@@ -196,7 +251,11 @@ fn task_facts(task: &Task) -> v1::Task {
         risk: task.risk.to_string(),
         attempt: task.attempt(),
         checks: task.checks.clone(),
-        writes: task.writes.iter().map(|path| path.as_str().into()).collect(),
+        writes: task
+            .writes
+            .iter()
+            .map(|path| path.as_str().into())
+            .collect(),
         files: files.map(|file| file.path.as_str().into()).collect(),
     }
 }

@@ -26,7 +26,11 @@ impl Gateway {
     /// Reads every settings file, and compiles the policies, so that no request waits for that.
     pub fn prepare(&self) -> Result<()> {
         let home = &self.environment.home;
-        for scope in Settings::scope_files(home)?.into_keys().map(Scope).chain([Scope::NONE]) {
+        for scope in Settings::scope_files(home)?
+            .into_keys()
+            .map(Scope)
+            .chain([Scope::NONE])
+        {
             let settings = Settings::for_scopes(home, [&scope])?;
             Policies::new(home, &settings.policies).load_all();
         }
@@ -39,7 +43,9 @@ impl Gateway {
     }
 
     pub fn authenticate(&self, secret: &str) -> Result<Option<Token>> {
-        Ok(self.read(|tx| tx.token(Digest::of(secret)))?.filter(|token| token.revoked_at.is_none()))
+        Ok(self
+            .read(|tx| tx.token(Digest::of(secret)))?
+            .filter(|token| token.revoked_at.is_none()))
     }
 
     /// The missions and the tasks, by state.
@@ -49,7 +55,11 @@ impl Gateway {
 
     /// One exchange with an hcx on another machine.
     pub fn answer(&self, token: Token, wire: WireVersion, body: &[u8]) -> Result<Outcome> {
-        let what = concat!("The request to this server, hcx ", env!("CARGO_PKG_VERSION"), ",");
+        let what = concat!(
+            "The request to this server, hcx ",
+            env!("CARGO_PKG_VERSION"),
+            ","
+        );
         let hint = "Upgrade the server.";
         let handle = |request: Request| {
             let request = request.admit(token)?;
@@ -77,7 +87,8 @@ impl Gateway {
 
     fn service(&self, request: &Request) -> Result<Service> {
         let (home, arrived) = (&self.environment.home, Instant::now());
-        let mut settings = Settings::for_scopes(home, request.rule_scopes.iter().chain([&request.scope]))?;
+        let mut settings =
+            Settings::for_scopes(home, request.rule_scopes.iter().chain([&request.scope]))?;
         let is_hook = matches!(request.body, Body::Hook(_));
         let patience = if is_hook { HOOK_PATIENCE } else { PATIENCE };
         await_components(home, &mut settings.policies, patience / 4)?;

@@ -21,15 +21,24 @@ impl Context<'_> {
         let (text, attempt) = (text.map(String::from), task.attempt());
         task.step(actor.unwrap_or(&self.caller.id), action, self.now)?;
         self.tx.save_task(task)?;
-        self.log_as(actor, &*task, kind, json!({ "state": task.state(), "attempt": attempt, "text": text }))?;
+        self.log_as(
+            actor,
+            &*task,
+            kind,
+            json!({ "state": task.state(), "attempt": attempt, "text": text }),
+        )?;
         match task.state() {
-            State::Committed => {
-                self.tx.dependants(task.id)?.iter_mut().try_for_each(|dependant| self.unlock(dependant))
-            }
+            State::Committed => self
+                .tx
+                .dependants(task.id)?
+                .iter_mut()
+                .try_for_each(|dependant| self.unlock(dependant)),
             State::Failed | State::Cancelled | State::Superseded => {
                 let reason = format!("{} is {}.", task.id, task.state());
                 let mut children = self.tx.live_children(task.mission, Some(task.id))?;
-                children.iter_mut().try_for_each(|child| self.impose(child, Action::Cancel(reason.clone())))
+                children
+                    .iter_mut()
+                    .try_for_each(|child| self.impose(child, Action::Cancel(reason.clone())))
             }
             _ => Ok(()),
         }
@@ -37,7 +46,11 @@ impl Context<'_> {
 
     /// Its dependencies that are not committed.
     pub fn awaited_by(&self, task: &Task) -> Result<Vec<Task>> {
-        let mut awaited = task.depends_on.iter().map(|&id| self.tx.task(id)).collect::<Result<Vec<_>>>()?;
+        let mut awaited = task
+            .depends_on
+            .iter()
+            .map(|&id| self.tx.task(id))
+            .collect::<Result<Vec<_>>>()?;
         awaited.retain(|dependency| dependency.state() != State::Committed);
         Ok(awaited)
     }
@@ -62,12 +75,22 @@ impl Context<'_> {
                 return Ok(vec![]);
             }
             let children = self.tx.live_children(task.mission, Some(id))?;
-            Ok(children.iter().map(|child| child.id).chain(task.depends_on).collect())
+            Ok(children
+                .iter()
+                .map(|child| child.id)
+                .chain(task.depends_on)
+                .collect())
         })?;
         let Some(cycle) = cycle else { return Ok(()) };
-        let names = cycle.into_iter().map(|id| Ok(name(&self.tx.task(id)?))).collect::<Result<Vec<_>>>()?;
+        let names = cycle
+            .into_iter()
+            .map(|id| Ok(name(&self.tx.task(id)?)))
+            .collect::<Result<Vec<_>>>()?;
         crate::domain::Code::InvalidArgument.refuse(
-            format!("These tasks would wait for each other in a cycle: {}.", names.join(" → ")),
+            format!(
+                "These tasks would wait for each other in a cycle: {}.",
+                names.join(" → ")
+            ),
             "Remove a dependency. A parent always waits for its children.",
         )
     }
@@ -76,7 +99,8 @@ impl Context<'_> {
     pub fn expire_leases(&self) -> Result<()> {
         for mut task in self.tx.overdue_leases(self.now)? {
             let descendants = self.tx.live_descendants(task.mission, Some(task.id))?;
-            let is_active = |descendant: &Task| descendant.lease_ends().is_some_and(|end| end > self.now);
+            let is_active =
+                |descendant: &Task| descendant.lease_ends().is_some_and(|end| end > self.now);
             if descendants.iter().any(is_active)
                 || self.tx.mission(task.mission)?.state == MissionState::Paused
             {
@@ -92,18 +116,27 @@ impl Context<'_> {
     /// Frees the tasks of the threads that the director's session spawned, which did not outlive it.
     pub fn revoke_session_leases(&self, mission: &Mission) -> Result<()> {
         for mut task in self.tx.live_descendants(mission.id, None)? {
-            let holder = task.lessee().map(|holder| self.tx.agent(holder)).transpose()?;
+            let holder = task
+                .lessee()
+                .map(|holder| self.tx.agent(holder))
+                .transpose()?;
             if holder.is_some_and(|holder| {
                 holder.session().is_some() && holder.session() == mission.session.as_ref()
             }) {
-                self.impose(&mut task, Action::Revoke("Its agent's Codex session ended.".into()))?;
+                self.impose(
+                    &mut task,
+                    Action::Revoke("Its agent's Codex session ended.".into()),
+                )?;
             } else if task.spawned_at.take().is_some() {
                 self.tx.save_task(&task)?;
             }
         }
-        self.tx.running_agents(mission.id)?.into_iter().try_for_each(|mut agent| {
-            agent.watch.running &= agent.session() != mission.session.as_ref();
-            self.tx.save_agent(&agent)
-        })
+        self.tx
+            .running_agents(mission.id)?
+            .into_iter()
+            .try_for_each(|mut agent| {
+                agent.watch.running &= agent.session() != mission.session.as_ref();
+                self.tx.save_agent(&agent)
+            })
     }
 }

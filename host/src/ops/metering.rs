@@ -6,16 +6,23 @@ use super::accounts::Books;
 use super::context::Context;
 use super::gates::effort_request;
 use super::gather::{Join, ReadTranscripts, Readings};
-use crate::domain::{Action, Agent, Charge, Mission, MissionId, Reading, Result, Sighting, Spending};
+use crate::domain::{
+    Action, Agent, Charge, Mission, MissionId, Reading, Result, Sighting, Spending,
+};
 
 const UNKNOWN_MODEL: &str = "unknown";
 
 impl Context<'_> {
-    pub fn read_transcripts<'a>(&self, agents: impl IntoIterator<Item = &'a Agent>) -> Result<Readings> {
+    pub fn read_transcripts<'a>(
+        &self,
+        agents: impl IntoIterator<Item = &'a Agent>,
+    ) -> Result<Readings> {
         let token = self.caller.id.token();
         // Another token's transcripts are on another machine, and its spending is not the caller's to report.
         let own = agents.into_iter().filter(|agent| agent.id.token() == token);
-        let meters: Vec<_> = own.filter_map(|agent| Some((agent.id.clone(), agent.meter.clone()?))).collect();
+        let meters: Vec<_> = own
+            .filter_map(|agent| Some((agent.id.clone(), agent.meter.clone()?)))
+            .collect();
         if meters.is_empty() {
             return Ok(Readings::default());
         }
@@ -41,16 +48,28 @@ impl Context<'_> {
         change: impl FnOnce(Spending) -> Spending,
     ) -> Result<Charge> {
         let task = books.task().map(|task| task.id);
-        let before =
-            self.tx.charge(books.mission.id, task, &agent.id, model)?.map(|it| it.spent).unwrap_or_default();
+        let before = self
+            .tx
+            .charge(books.mission.id, task, &agent.id, model)?
+            .map(|it| it.spent)
+            .unwrap_or_default();
         let spent = change(before);
-        books.accounts_mut().for_each(|account| account.recharge(before, spent));
+        books
+            .accounts_mut()
+            .for_each(|account| account.recharge(before, spent));
         let role = match (books.task(), agent.assignment) {
             (Some(task), Some((own, duty))) if own == task.id => task.role_for(duty),
             (Some(task), _) => &task.role,
             (None, _) => Mission::DIRECTOR_ROLE,
         };
-        Ok(Charge { task, agent: agent.id.clone(), role: role.into(), model: model.into(), spent, before })
+        Ok(Charge {
+            task,
+            agent: agent.id.clone(),
+            role: role.into(),
+            model: model.into(),
+            spent,
+            before,
+        })
     }
 
     /// Adds what is new in `reading`, and `tool_calls`, to `books` and `agent` in memory.
@@ -68,7 +87,10 @@ impl Context<'_> {
         }
         if let (Some(meter), Some(reading)) = (&mut agent.meter, reading) {
             for response in meter.advance(reading) {
-                by_model.entry(response.model.clone().unwrap_or(current.clone())).or_default().push(response);
+                by_model
+                    .entry(response.model.clone().unwrap_or(current.clone()))
+                    .or_default()
+                    .push(response);
             }
         }
         let charges = by_model.into_iter().map(|(model, responses)| {
@@ -77,7 +99,11 @@ impl Context<'_> {
                 if model == current {
                     spent.tool_calls += tool_calls;
                 }
-                spent.cost_micro_usd = self.settings.prices.get(&model).map(|price| price.micro_usd(spent));
+                spent.cost_micro_usd = self
+                    .settings
+                    .prices
+                    .get(&model)
+                    .map(|price| price.micro_usd(spent));
                 spent
             })
         });
@@ -110,7 +136,10 @@ impl Context<'_> {
     pub fn settle(&self, readings: &Readings) -> Result<()> {
         for (id, reading) in &readings.0 {
             let mut agent = self.tx.agent(id)?;
-            let is_latest = agent.meter.as_ref().is_some_and(|meter| !meter.is_ahead_of(reading));
+            let is_latest = agent
+                .meter
+                .as_ref()
+                .is_some_and(|meter| !meter.is_ahead_of(reading));
             let died = reading.died && is_latest && agent.watch.running && *id != self.caller.id;
             agent.watch.running &= !died;
             self.charge(&mut agent, Some(reading), 0, false)?;
@@ -118,11 +147,17 @@ impl Context<'_> {
                 && let Some(mut task) = agent.task().map(|id| self.tx.task(id)).transpose()?
                 && task.lessee() == Some(id)
             {
-                self.impose(&mut task, Action::Revoke("Its agent was interrupted or failed.".into()))?;
+                self.impose(
+                    &mut task,
+                    Action::Revoke("Its agent was interrupted or failed.".into()),
+                )?;
                 let spawn = json!(self.vacancy_of(&task)?);
                 self.notify_parent(
                     &agent,
-                    format!("{}'s agent ended with no result. To try again, spawn {spawn}.", task.id),
+                    format!(
+                        "{}'s agent ended with no result. To try again, spawn {spawn}.",
+                        task.id
+                    ),
                 )?;
             }
         }
@@ -130,7 +165,9 @@ impl Context<'_> {
     }
 
     pub fn notify_parent(&self, child: &Agent, notice: String) -> Result<()> {
-        let Some(parent) = child.seen.parent.clone() else { return Ok(()) };
+        let Some(parent) = child.seen.parent.clone() else {
+            return Ok(());
+        };
         let mut parent = self.tx.agent(&crate::domain::AgentId::Thread(parent))?;
         parent.watch.notices.push(notice);
         self.tx.save_agent(&parent)
@@ -140,12 +177,18 @@ impl Context<'_> {
     pub fn join(&self, mission: MissionId) -> Result<Agent> {
         let mut me = self.me()?;
         if let Some(session) = me.id.thread().filter(|_| !me.is_child_thread()) {
-            let fresh =
-                self.need(Join { session: session.clone(), hooked: self.caller.hooked == Some(true) })?;
+            let fresh = self.need(Join {
+                session: session.clone(),
+                hooked: self.caller.hooked == Some(true),
+            })?;
             // A meter that is already running has charged the earlier responses elsewhere.
             me.meter = me
                 .meter
-                .filter(|running| fresh.as_ref().is_some_and(|it| it.transcript == running.transcript))
+                .filter(|running| {
+                    fresh
+                        .as_ref()
+                        .is_some_and(|it| it.transcript == running.transcript)
+                })
                 .or(fresh);
         }
         me.mission = Some(mission);
@@ -155,16 +198,25 @@ impl Context<'_> {
     /// Asks the effort gate when Codex first names, or changes, the model or effort of a thread at work.
     pub fn notice_model(&self, me: &Agent) -> Result<()> {
         let known = self.tx.agent(&me.id)?.seen;
-        let Some((task, duty)) =
-            me.assignment.filter(|_| (&me.seen.model, &me.seen.effort) != (&known.model, &known.effort))
+        let Some((task, duty)) = me
+            .assignment
+            .filter(|_| (&me.seen.model, &me.seen.effort) != (&known.model, &known.effort))
         else {
             return Ok(());
         };
         let task = self.tx.task(task)?;
         let mission = self.tx.mission(task.mission)?;
         let news = Sighting {
-            model: me.seen.model.clone().filter(|_| me.seen.model != known.model),
-            effort: me.seen.effort.clone().filter(|_| me.seen.effort != known.effort),
+            model: me
+                .seen
+                .model
+                .clone()
+                .filter(|_| me.seen.model != known.model),
+            effort: me
+                .seen
+                .effort
+                .clone()
+                .filter(|_| me.seen.effort != known.effort),
             ..Sighting::default()
         };
         let request = effort_request("first-sight", Some(task.role_for(duty)), &news, true);

@@ -91,7 +91,9 @@ impl Tool {
     }
 
     pub fn require_on(&self, settings: &Settings) -> Result<()> {
-        let Some(set) = self.set.filter(|&set| !settings.has(set)) else { return Ok(()) };
+        let Some(set) = self.set.filter(|&set| !settings.has(set)) else {
+            return Ok(());
+        };
         Code::Forbidden.refuse(
             format!("The {set} toolset is switched off."),
             "The user can switch it on under [toolsets] in hcx's settings.",
@@ -135,7 +137,8 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value>
     }
     let is_bounded = call.request.is_for_a_model();
     let (mut operation, request_id) = arguments::parse::<O>(tool, written)?;
-    let finish = |reply: O::Reply| reply::finish(json!(reply), call.notes.warnings.take(), is_bounded);
+    let finish =
+        |reply: O::Reply| reply::finish(json!(reply), call.notes.warnings.take(), is_bounded);
     if operation.effect() != Effect::Reads {
         call.require_writer()?;
     }
@@ -149,8 +152,10 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value>
             && let Some((first, answer)) = cx.tx.receipt(&cx.caller.id, id)?
         {
             if first != *request {
-                return Code::IdempotencyConflict
-                    .refuse(format!("request_id {id:?} was used for another request."), "Use a new one.");
+                return Code::IdempotencyConflict.refuse(
+                    format!("request_id {id:?} was used for another request."),
+                    "Use a new one.",
+                );
             }
             // If the reply was lost, so were its chores.
             let (reply, chores) = serde_json::from_value(answer)?;
@@ -174,8 +179,11 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value>
         }
         Ok(reply)
     };
-    let mut reply =
-        if operation.effect() == Effect::Governed { call.write(apply) } else { call.record(apply) }?;
+    let mut reply = if operation.effect() == Effect::Governed {
+        call.write(apply)
+    } else {
+        call.record(apply)
+    }?;
     if let Err(error) = operation.conclude(call) {
         reply::add_late_failure(&mut reply, &error);
     }
@@ -193,9 +201,19 @@ fn schema<T: JsonSchema>() -> Map<String, Value> {
 
 /// Drops what Codex would drop, the type's own comments, and the `null` that only repeats "not required".
 fn shorten(schema: &mut Schema) {
-    let Some(object) = schema.as_object_mut() else { return };
+    let Some(object) = schema.as_object_mut() else {
+        return;
+    };
     object.retain(|key, _| {
-        !["title", "description", "format", "minimum", "maximum", "default"].contains(&key.as_str())
+        ![
+            "title",
+            "description",
+            "format",
+            "minimum",
+            "maximum",
+            "default",
+        ]
+        .contains(&key.as_str())
     });
     if let Some(Value::Array(options)) = object.get("anyOf")
         && let [Value::Object(only), null] = &options[..]

@@ -59,8 +59,10 @@ impl From<Error> for HookFault {
 
 impl HookFault {
     pub fn cause(&self) -> &Error {
-        let (Self::Unreadable(cause) | Self::Local(cause) | Self::Refused(cause) | Self::Outage(cause)) =
-            self;
+        let (Self::Unreadable(cause)
+        | Self::Local(cause)
+        | Self::Refused(cause)
+        | Self::Outage(cause)) = self;
         cause
     }
 }
@@ -69,7 +71,8 @@ impl Remote {
     pub fn new(server: Server, home: &Home) -> Result<Self> {
         let mut tls = TlsConfig::builder();
         if let Some(file) = &server.ca_file {
-            let pem = read_if_present(file)?.ok_or_else(|| Error::storage(file, "there is no such file"))?;
+            let pem = read_if_present(file)?
+                .ok_or_else(|| Error::storage(file, "there is no such file"))?;
             let certificates = ureq::tls::parse_pem(pem.as_bytes()).filter_map(|item| match item {
                 Ok(PemItem::Certificate(certificate)) => Some(certificate),
                 _ => None,
@@ -82,7 +85,11 @@ impl Remote {
             .proxy(ureq::Proxy::try_from_env().filter(|_| !server.is_loopback))
             .user_agent(concat!("hcx/", env!("CARGO_PKG_VERSION")))
             .tls_config(tls.build());
-        Ok(Self { agent: config.build().into(), machine: home.machine_id(process::random_word)?, server })
+        Ok(Self {
+            agent: config.build().into(),
+            machine: home.machine_id(process::random_word)?,
+            server,
+        })
     }
 
     /// Sends it again if the answer is lost, for as long as `time` lasts.
@@ -104,41 +111,64 @@ impl Remote {
     pub fn for_a_hook(&self) -> impl Fn(&Request) -> Result<Outcome, HookFault> {
         let deadline = Instant::now() + HOOK_TOTAL;
         move |request| {
-            self.send_until_admitted(request, deadline).map_err(|failure| match failure {
-                Failure::Refused(error) if error.code != Code::Busy => HookFault::Refused(error),
-                failure => HookFault::Outage(self.explain(failure, request)),
-            })
+            self.send_until_admitted(request, deadline)
+                .map_err(|failure| match failure {
+                    Failure::Refused(error) if error.code != Code::Busy => {
+                        HookFault::Refused(error)
+                    }
+                    failure => HookFault::Outage(self.explain(failure, request)),
+                })
         }
     }
 
     /// Tries again for as long as the server answers that it is busy.
-    fn send_until_admitted(&self, request: &Request, deadline: Instant) -> Result<Outcome, Failure> {
+    fn send_until_admitted(
+        &self,
+        request: &Request,
+        deadline: Instant,
+    ) -> Result<Outcome, Failure> {
         let mut pause = Duration::from_millis(20);
         loop {
             let sent = Instant::now();
             let outcome = self.send(request, deadline.saturating_duration_since(sent));
-            let is_busy = matches!(&outcome, Err(Failure::Refused(error)) if error.code == Code::Busy);
+            let is_busy =
+                matches!(&outcome, Err(Failure::Refused(error)) if error.code == Code::Busy);
             if !is_busy || sent.elapsed() > AT_ONCE || Instant::now() + pause * 2 > deadline {
                 return outcome;
             }
             // Clients that were turned away together should not come back together.
-            std::thread::sleep(pause.mul_f32(0.5 + f32::from(getrandom::u32().unwrap_or(0) as u8) / 256.0));
+            std::thread::sleep(
+                pause.mul_f32(0.5 + f32::from(getrandom::u32().unwrap_or(0) as u8) / 256.0),
+            );
             pause = (pause * 2).min(Duration::from_millis(400));
         }
     }
 
     pub fn upload(&self, scope: &Scope, content: &[u8]) -> Result<()> {
         let arguments = json!({ "base64": BASE64_STANDARD.encode(content) });
-        let body = Body::Tool { name: Upload::NAME.into(), arguments, unabridged: true };
-        self.send_patiently(&Request::new(scope.clone(), AgentId::Operator.into(), body), UPLOAD).map(drop)
+        let body = Body::Tool {
+            name: Upload::NAME.into(),
+            arguments,
+            unabridged: true,
+        };
+        self.send_patiently(
+            &Request::new(scope.clone(), AgentId::Operator.into(), body),
+            UPLOAD,
+        )
+        .map(drop)
     }
 
     pub fn require_ready(&self) -> Result<()> {
-        let request =
-            self.agent.get(format!("{}/readyz", self.server.url)).config().timeout_global(Some(READINESS));
+        let request = self
+            .agent
+            .get(format!("{}/readyz", self.server.url))
+            .config()
+            .timeout_global(Some(READINESS));
         match request.build().call() {
             Ok(response) if response.status() == 200 => Ok(()),
-            Ok(response) => Err(self.unavailable(&format!("/readyz answered {}", response.status()), "")),
+            Ok(response) => {
+                Err(self.unavailable(&format!("/readyz answered {}", response.status()), ""))
+            }
             Err(cause) => Err(self.unavailable(&cause.to_string(), "")),
         }
     }
@@ -151,10 +181,22 @@ impl Remote {
             .post(format!("{}{}", self.server.url, request.wire.path()))
             .content_type("application/json");
         let post = post.header("authorization", format!("Bearer {}", self.server.token.0));
-        let mut response = post.config().timeout_global(Some(time)).build().send(&body).map_err(lost)?;
-        let body = response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_vec().map_err(lost)?;
-        let (status, answer) =
-            (response.status(), serde_json::from_slice::<Value>(&body).unwrap_or_default());
+        let mut response = post
+            .config()
+            .timeout_global(Some(time))
+            .build()
+            .send(&body)
+            .map_err(lost)?;
+        let body = response
+            .body_mut()
+            .with_config()
+            .limit(MAX_REPLY_BYTES)
+            .read_to_vec()
+            .map_err(lost)?;
+        let (status, answer) = (
+            response.status(),
+            serde_json::from_slice::<Value>(&body).unwrap_or_default(),
+        );
         if status.is_redirection() {
             let message = format!(
                 "The team server {} answered with a redirect, which hcx does not follow.",
@@ -167,19 +209,26 @@ impl Remote {
         if let Ok(refusal) = Error::deserialize(&answer["error"]) {
             // This is how the first release answers a route that it does not have.
             if refusal.message.starts_with("Nothing answers POST /rpc/") {
-                let message = format!("The team server {} is older than this hcx.", self.server.url);
-                return Err(Failure::Refused(Code::StorageError.error(message, "Upgrade the server.")));
+                let message = format!(
+                    "The team server {} is older than this hcx.",
+                    self.server.url
+                );
+                return Err(Failure::Refused(
+                    Code::StorageError.error(message, "Upgrade the server."),
+                ));
             }
             return Err(Failure::Refused(refusal));
         }
         // A proxy in front of the server refuses in words of its own.
         if matches!(status.as_u16(), 400 | 401 | 403 | 413 | 431) {
-            return Err(Failure::Refused(
-                self.unavailable(&format!("the request was refused with {status}"), ""),
-            ));
+            return Err(Failure::Refused(self.unavailable(
+                &format!("the request was refused with {status}"),
+                "",
+            )));
         }
         let outcome = serde_json::from_value(answer).ok().filter(|outcome| {
-            status.is_success() && !matches!(outcome, Outcome::Done { reply, .. } if !reply.is_object())
+            status.is_success()
+                && !matches!(outcome, Outcome::Done { reply, .. } if !reply.is_object())
         });
         outcome.ok_or_else(|| Failure::Lost(format!("its answer ({status}) is not hcx's")))
     }
@@ -187,10 +236,15 @@ impl Remote {
     fn explain(&self, failure: Failure, request: &Request) -> Error {
         match (failure, &request.body) {
             (Failure::Refused(refusal) | Failure::Misplaced(refusal), _) => refusal,
-            (Failure::Lost(cause), Body::Tool { arguments, .. }) if arguments["request_id"].is_string() => {
+            (Failure::Lost(cause), Body::Tool { arguments, .. })
+                if arguments["request_id"].is_string() =>
+            {
                 self.unavailable(
                     &cause,
-                    &format!(" To repeat this call safely, pass request_id {}.", arguments["request_id"]),
+                    &format!(
+                        " To repeat this call safely, pass request_id {}.",
+                        arguments["request_id"]
+                    ),
                 )
             }
             (Failure::Lost(cause), _) => self.unavailable(&cause, ""),
@@ -198,8 +252,13 @@ impl Remote {
     }
 
     pub fn unavailable(&self, cause: &str, more: &str) -> Error {
-        let message = format!("The team server {} is unavailable: {cause}.", self.server.url);
-        Code::StorageError
-            .error(message, format!("The user can check the server, the network and HCX_URL.{more}"))
+        let message = format!(
+            "The team server {} is unavailable: {cause}.",
+            self.server.url
+        );
+        Code::StorageError.error(
+            message,
+            format!("The user can check the server, the network and HCX_URL.{more}"),
+        )
     }
 }

@@ -17,15 +17,25 @@ const MIN_TEXT_BYTES: usize = 100;
 pub fn finish(reply: Value, warnings: Vec<String>, bounded: bool) -> Value {
     let mut reply = without_nulls(reply);
     if !warnings.is_empty() {
-        reply["warnings"] =
-            warnings.iter().take(MAX_WARNINGS).map(|warning| clip(warning, MAX_WARNING_BYTES)).collect();
+        reply["warnings"] = warnings
+            .iter()
+            .take(MAX_WARNINGS)
+            .map(|warning| clip(warning, MAX_WARNING_BYTES))
+            .collect();
     }
-    if bounded { shrunk(reply, MAX_REPLY_BYTES) } else { reply }
+    if bounded {
+        shrunk(reply, MAX_REPLY_BYTES)
+    } else {
+        reply
+    }
 }
 
 /// Tells the caller of a step that failed after its write was committed.
 pub fn add_late_failure(reply: &mut Value, error: &Error) {
-    let warning = clip(&format!("This is done, but a later step failed. {error}"), MAX_WARNING_BYTES);
+    let warning = clip(
+        &format!("This is done, but a later step failed. {error}"),
+        MAX_WARNING_BYTES,
+    );
     match &mut reply["warnings"] {
         Value::Array(warnings) => warnings.push(warning.into()),
         absent => *absent = json!([warning]),
@@ -36,7 +46,9 @@ pub fn without_nulls(value: Value) -> Value {
     match value {
         Value::Object(fields) => {
             let present = fields.into_iter().filter(|(_, field)| !field.is_null());
-            present.map(|(key, field)| (key, without_nulls(field))).collect()
+            present
+                .map(|(key, field)| (key, without_nulls(field)))
+                .collect()
         }
         Value::Array(items) => items.into_iter().map(without_nulls).collect(),
         other => other,
@@ -54,20 +66,27 @@ pub fn shrunk(whole: Value, max_bytes: usize) -> Value {
         Some(value).filter(|value| value.to_string().len() <= max_bytes)
     };
     let lengths: Vec<_> = (MIN_TEXT_BYTES..max_bytes).step_by(50).collect();
-    let fitted = [usize::MAX, 50, 20, 8, 3, 1, 0].into_iter().find_map(|items| {
-        let fitting = lengths.partition_point(|&bytes| attempt(bytes, items).is_some());
-        attempt(*lengths.get(fitting.checked_sub(1)?)?, items)
-    });
+    let fitted = [usize::MAX, 50, 20, 8, 3, 1, 0]
+        .into_iter()
+        .find_map(|items| {
+            let fitting = lengths.partition_point(|&bytes| attempt(bytes, items).is_some());
+            attempt(*lengths.get(fitting.checked_sub(1)?)?, items)
+        });
     fitted.unwrap_or_else(|| json!({ "truncated": true }))
 }
 
 fn cut(value: &Value, text_bytes: usize, items: usize) -> Value {
     match value {
         Value::String(text) => clip(text, text_bytes).into(),
-        Value::Array(all) => all.iter().take(items).map(|item| cut(item, text_bytes, items)).collect(),
-        Value::Object(fields) => {
-            fields.iter().map(|(key, field)| (key.clone(), cut(field, text_bytes, items))).collect()
-        }
+        Value::Array(all) => all
+            .iter()
+            .take(items)
+            .map(|item| cut(item, text_bytes, items))
+            .collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, field)| (key.clone(), cut(field, text_bytes, items)))
+            .collect(),
         other => other.clone(),
     }
 }
@@ -95,18 +114,30 @@ pub fn page_of(text: &str) -> &str {
 #[serde(untagged)]
 pub enum Paged<T> {
     Whole(T),
-    Piece { text: String, size: usize, next_offset: Option<usize> },
+    Piece {
+        text: String,
+        size: usize,
+        next_offset: Option<usize>,
+    },
 }
 
 impl<T: Serialize> Paged<T> {
     pub fn new(record: T, offset: Option<usize>) -> Result<Self> {
-        let Some(offset) = offset else { return Ok(Self::Whole(record)) };
+        let Some(offset) = offset else {
+            return Ok(Self::Whole(record));
+        };
         let whole = without_nulls(json!(record)).to_string();
         let Some(text) = whole.get(offset..).map(page_of) else {
-            return Code::InvalidArgument
-                .refuse(format!("No piece starts at {offset}."), "Start at 0, and follow next_offset.");
+            return Code::InvalidArgument.refuse(
+                format!("No piece starts at {offset}."),
+                "Start at 0, and follow next_offset.",
+            );
         };
         let next_offset = Some(offset + text.len()).filter(|&next| next < whole.len());
-        Ok(Self::Piece { text: text.into(), size: whole.len(), next_offset })
+        Ok(Self::Piece {
+            text: text.into(),
+            size: whole.len(),
+            next_offset,
+        })
     }
 }

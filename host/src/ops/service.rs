@@ -79,7 +79,9 @@ impl Request {
     ) -> Result<Value, E> {
         for _ in 0..MAX_ERRANDS {
             match send(self)? {
-                Outcome::Done { reply, chores } => return Ok(self.do_chores(reply, &chores, machine)?),
+                Outcome::Done { reply, chores } => {
+                    return Ok(self.do_chores(reply, &chores, machine)?);
+                }
                 Outcome::Needs(errand) => self.findings.gather(&errand, machine)?,
             }
             if is_abandoned() {
@@ -89,7 +91,10 @@ impl Request {
             }
         }
         Err(Code::Busy
-            .error("The task kept changing during this call.", "Nothing was written. Try again.")
+            .error(
+                "The task kept changing during this call.",
+                "Nothing was written. Try again.",
+            )
             .into())
     }
 
@@ -149,7 +154,9 @@ impl Service {
         Ok(Self {
             ledger: Ledger::open(&environment.home, patience)?,
             policies: Policies::new(&environment.home, &settings.policies),
-            clock: environment.now.map_or(Clock::Real, |now| Clock::Scripted(Box::new(move || now))),
+            clock: environment
+                .now
+                .map_or(Clock::Real, |now| Clock::Scripted(Box::new(move || now))),
             environment,
             settings,
         })
@@ -157,16 +164,24 @@ impl Service {
 
     /// `machine` is the caller's, if that is this one.
     pub fn handle(&self, request: &Request, machine: Option<&Machine>) -> Result<Outcome> {
-        let call = Call { service: self, request, machine, notes: Notes::default() };
+        let call = Call {
+            service: self,
+            request,
+            machine,
+            notes: Notes::default(),
+        };
         let reply = match &request.body {
-            Body::Tool { name, arguments, .. } => {
-                catalog::find(name).and_then(|tool| tool.run(&call, arguments))
-            }
+            Body::Tool {
+                name, arguments, ..
+            } => catalog::find(name).and_then(|tool| tool.run(&call, arguments)),
             Body::Hook(hook) => hooks::answer(&call, hook).map(|answer| json!(answer)),
         };
         match call.notes.errand.take() {
             Some(errand) => Ok(Outcome::Needs(errand)),
-            None => reply.map(|reply| Outcome::Done { reply, chores: call.notes.chores.take() }),
+            None => reply.map(|reply| Outcome::Done {
+                reply,
+                chores: call.notes.chores.take(),
+            }),
         }
     }
 }
@@ -208,13 +223,20 @@ pub struct Call<'a> {
 impl Call<'_> {
     /// Works on a snapshot. No lock is held, so errands may run at once.
     pub fn read<T>(&self, work: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
-        self.service.ledger.read(&self.request.scope, |tx| work(&Context::new(self, tx, self.machine)))
+        self.service.ledger.read(&self.request.scope, |tx| {
+            work(&Context::new(self, tx, self.machine))
+        })
     }
 
     /// As `read`, after ending the leases that are overdue, unless the ledger is read-only here.
     pub fn read_current<T>(&self, work: impl Fn(&Context) -> Result<T>) -> Result<T> {
-        let current =
-            self.read(|cx| cx.tx.overdue_leases(cx.now)?.is_empty().then(|| work(cx)).transpose())?;
+        let current = self.read(|cx| {
+            cx.tx
+                .overdue_leases(cx.now)?
+                .is_empty()
+                .then(|| work(cx))
+                .transpose()
+        })?;
         current.map(Ok).unwrap_or_else(|| {
             if let Err(error) = self.record(|_| Ok(())) {
                 tracing::debug!("overdue leases were left: {error}");
@@ -252,7 +274,11 @@ impl Call<'_> {
             }
             Ok(outcome)
         });
-        self.notes.bells.take().iter().for_each(|name| Bell::ring(&self.service.environment.home, name));
+        self.notes
+            .bells
+            .take()
+            .iter()
+            .for_each(|name| Bell::ring(&self.service.environment.home, name));
         outcome?
     }
 }

@@ -41,7 +41,9 @@ impl Context<'_> {
     /// The gates for putting any agent, new or woken, on a task.
     pub fn ask_to_staff(&self, mission: &Mission, task: &Task, duty: Duty) -> Result<()> {
         let ancestors = self.tx.ancestors(task)?;
-        let held = ancestors.iter().find(|ancestor| ancestor.worker().is_some());
+        let held = ancestors
+            .iter()
+            .find(|ancestor| ancestor.worker().is_some());
         self.ask_spawn(
             "spawn",
             mission,
@@ -53,14 +55,19 @@ impl Context<'_> {
     }
 
     pub fn ask_to_spend(&self, mission: &Mission, task: Option<&Task>, duty: Duty) -> Result<()> {
-        let (books, me) = (self.books(mission.id, task.map(|task| task.id))?, self.me()?);
+        let (books, me) = (
+            self.books(mission.id, task.map(|task| task.id))?,
+            self.me()?,
+        );
         let ruling = self.rule(
             &books.spending_request("spawn", duty == Duty::Review, self.now),
             &me,
             Some(mission),
             task,
         )?;
-        let Some(mut denial) = ruling.denial else { return Ok(()) };
+        let Some(mut denial) = ruling.denial else {
+            return Ok(());
+        };
         let own = self.books(mission.id, me.task())?;
         if own.is_exhausted(self.now) {
             denial = with_way_out(denial, &me, &own);
@@ -71,12 +78,21 @@ impl Context<'_> {
     }
 
     pub fn require_no_lasting_stop(&self, me: &Agent) -> Result<()> {
-        let stopped = self.mission_around(me)?.filter(|mission| mission.closed_exhausted);
-        stopped.map_or(Ok(()), |mission| self.ask_to_spend(&mission, None, Duty::Work))
+        let stopped = self
+            .mission_around(me)?
+            .filter(|mission| mission.closed_exhausted);
+        stopped.map_or(Ok(()), |mission| {
+            self.ask_to_spend(&mission, None, Duty::Work)
+        })
     }
 
     /// Out of a mission, only a team's components have a say.
-    pub fn ask_out_of_mission(&self, me: &Agent, role: Option<&str>, asked: &Sighting) -> Result<()> {
+    pub fn ask_out_of_mission(
+        &self,
+        me: &Agent,
+        role: Option<&str>,
+        asked: &Sighting,
+    ) -> Result<()> {
         let depth = self.lineage(me)?.0.len().max(me.is_child_thread().into()) as u32 + 1;
         let request = spawn_gate::Request {
             step: "spawn".into(),
@@ -92,7 +108,11 @@ impl Context<'_> {
     /// Claims and starts the task on the caller's behalf.
     pub fn take_up(&self, task: &mut Task, duty: Duty) -> Result<()> {
         self.claim(&self.tx.mission(task.mission)?, task, None)?;
-        if duty == Duty::Work { self.advance(task, Action::Start) } else { Ok(()) }
+        if duty == Duty::Work {
+            self.advance(task, Action::Start)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -103,7 +123,10 @@ pub fn with_way_out(denial: Error, me: &Agent, books: &Books) -> Error {
     }
     let hint = match books.task() {
         Some(task) if task.worker() == Some(&me.id) => {
-            format!("Call result_submit_candidate or task_block for {}, and end your turn.", task.id)
+            format!(
+                "Call result_submit_candidate or task_block for {}, and end your turn.",
+                task.id
+            )
         }
         Some(_) => "End your turn.".into(),
         None if books.mission.is_open() => format!(

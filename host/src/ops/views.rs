@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::context::Context;
 use super::reply::listed;
 use crate::domain::{
-    AgentId, BudgetPatch, Candidate, Digest, Duty, Evidence, Limits, MissionId, ProjectPath, Rejection,
-    Result, Review, Risk, Spawn, State, SubmittedFile, Task, TaskId, text::clip,
+    AgentId, BudgetPatch, Candidate, Digest, Duty, Evidence, Limits, MissionId, ProjectPath,
+    Rejection, Result, Review, Risk, Spawn, State, SubmittedFile, Task, TaskId, text::clip,
 };
 
 const MAX_NOTE_BYTES: usize = 240;
@@ -21,7 +21,11 @@ pub struct TaskState {
 
 impl From<&Task> for TaskState {
     fn from(task: &Task) -> Self {
-        Self { task_id: task.id, state: task.state(), version: task.version }
+        Self {
+            task_id: task.id,
+            state: task.state(),
+            version: task.version,
+        }
     }
 }
 
@@ -117,7 +121,11 @@ struct Outcome {
 
 impl From<Candidate> for Submitted {
     fn from(it: Candidate) -> Self {
-        let (files, artifacts, unresolved) = (listed(it.files), listed(it.artifacts), listed(it.unresolved));
+        let (files, artifacts, unresolved) = (
+            listed(it.files),
+            listed(it.artifacts),
+            listed(it.unresolved),
+        );
         Self {
             producer: it.producer,
             summary: it.summary,
@@ -135,10 +143,21 @@ pub fn budget_if_any(limits: Limits) -> Option<BudgetPatch> {
 
 pub fn note_on(task: &Task) -> Option<String> {
     let progress = &task.progress;
-    let result = progress.candidate.as_ref().map(|candidate| candidate.summary.clone());
-    let rejection = progress.rejections.last().map(|rejection| format!("Rejected: {}", rejection.notes));
+    let result = progress
+        .candidate
+        .as_ref()
+        .map(|candidate| candidate.summary.clone());
+    let rejection = progress
+        .rejections
+        .last()
+        .map(|rejection| format!("Rejected: {}", rejection.notes));
     let note = match task.state() {
-        State::Failed => progress.reason.iter().cloned().chain(rejection).reduce(|a, b| format!("{a} {b}")),
+        State::Failed => progress
+            .reason
+            .iter()
+            .cloned()
+            .chain(rejection)
+            .reduce(|a, b| format!("{a} {b}")),
         _ => progress.reason.clone().or(result).or(rejection),
     };
     note.map(|note| clip(&note, MAX_NOTE_BYTES))
@@ -157,13 +176,26 @@ impl Context<'_> {
 
     /// The spawn that the task needs now, if any.
     pub fn vacancy_of(&self, task: &Task) -> Result<Option<Spawn>> {
-        task.vacancy().map(|duty| self.spawn_for(task, duty)).transpose()
+        task.vacancy()
+            .map(|duty| self.spawn_for(task, duty))
+            .transpose()
     }
 
     pub fn prospect(&self, task: &Task) -> Result<Prospect> {
-        let awaited = if task.state() == State::Pending { self.awaited_by(task)? } else { vec![] };
-        let waiting_for = listed(awaited.iter().map(|it| Awaited { task_id: it.id, state: it.state() }));
-        Ok(Prospect { task: task.into(), waiting_for, spawn: self.vacancy_of(task)? })
+        let awaited = if task.state() == State::Pending {
+            self.awaited_by(task)?
+        } else {
+            vec![]
+        };
+        let waiting_for = listed(awaited.iter().map(|it| Awaited {
+            task_id: it.id,
+            state: it.state(),
+        }));
+        Ok(Prospect {
+            task: task.into(),
+            waiting_for,
+            spawn: self.vacancy_of(task)?,
+        })
     }
 
     pub fn line(&self, task: &Task) -> Result<Line> {
@@ -179,9 +211,16 @@ impl Context<'_> {
 
     /// The model and effort of its latest worker, each only where it is not what the task asked for.
     pub fn departures(&self, task: &Task) -> Result<(Option<String>, Option<String>)> {
-        let worker = task.worker().or(task.progress.candidate.as_ref().map(|candidate| &candidate.producer));
-        let seen =
-            worker.map(|id| self.tx.agent(id)).transpose()?.map(|agent| agent.seen).unwrap_or_default();
+        let worker = task.worker().or(task
+            .progress
+            .candidate
+            .as_ref()
+            .map(|candidate| &candidate.producer));
+        let seen = worker
+            .map(|id| self.tx.agent(id))
+            .transpose()?
+            .map(|agent| agent.seen)
+            .unwrap_or_default();
         Ok((
             seen.model.filter(|model| *model != task.model),
             seen.effort.filter(|effort| *effort != task.effort),
@@ -211,9 +250,17 @@ impl Context<'_> {
 
     pub fn envelope(&self, task: &Task) -> Result<Envelope> {
         let outcomes = |tasks: Vec<Task>| {
-            tasks.into_iter().map(|it| self.outcome(it)).collect::<Result<Vec<_>>>().map(listed)
+            tasks
+                .into_iter()
+                .map(|it| self.outcome(it))
+                .collect::<Result<Vec<_>>>()
+                .map(listed)
         };
-        let dependencies = task.depends_on.iter().map(|&id| self.tx.task(id)).collect::<Result<_>>()?;
+        let dependencies = task
+            .depends_on
+            .iter()
+            .map(|&id| self.tx.task(id))
+            .collect::<Result<_>>()?;
         let (children, task) = (self.tx.children(task.mission, Some(task.id))?, task.clone());
         Ok(Envelope {
             objective: task.objective,
@@ -239,7 +286,10 @@ impl Context<'_> {
             Some(it) => (Some(it.summary), it.files, it.artifacts, it.unresolved),
             None => (note, vec![], vec![], vec![]),
         };
-        let (files, artifacts) = (listed(files.into_iter().map(|file| file.path)), listed(artifacts));
+        let (files, artifacts) = (
+            listed(files.into_iter().map(|file| file.path)),
+            listed(artifacts),
+        );
         Ok(Outcome {
             task_id: task.id,
             name: task.name,

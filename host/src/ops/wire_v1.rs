@@ -22,7 +22,11 @@ pub struct RequestV1 {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum BodyV1 {
-    Tool { name: String, arguments: Value, unabridged: bool },
+    Tool {
+        name: String,
+        arguments: Value,
+        unabridged: bool,
+    },
     Hook(Box<HookV1>),
 }
 
@@ -37,16 +41,42 @@ struct HookV1 {
 
 impl RequestV1 {
     pub fn serve(self, handle: impl FnOnce(Request) -> Result<Outcome>) -> Result<Outcome> {
-        let Self { scope, caller, body, findings } = self;
-        let request = |body| Request { findings, wire: WireVersion::V1, ..Request::new(scope, caller, body) };
-        let HookV1 { input, edited, marked, on_bus, prompt } = match body {
-            BodyV1::Tool { name, arguments, unabridged } => {
-                return handle(request(Body::Tool { name, arguments, unabridged }));
+        let Self {
+            scope,
+            caller,
+            body,
+            findings,
+        } = self;
+        let request = |body| Request {
+            findings,
+            wire: WireVersion::V1,
+            ..Request::new(scope, caller, body)
+        };
+        let HookV1 {
+            input,
+            edited,
+            marked,
+            on_bus,
+            prompt,
+        } = match body {
+            BodyV1::Tool {
+                name,
+                arguments,
+                unabridged,
+            } => {
+                return handle(request(Body::Tool {
+                    name,
+                    arguments,
+                    unabridged,
+                }));
             }
             BodyV1::Hook(hook) => *hook,
         };
         let Some(mut event) = input.event() else {
-            return Ok(Outcome::Done { reply: answer_v1(&input, HookAnswer::default()), chores: vec![] });
+            return Ok(Outcome::Done {
+                reply: answer_v1(&input, HookAnswer::default()),
+                chores: vec![],
+            });
         };
         if let HookKind::BeforeTool(tool) = &mut event.kind {
             tool.input = Some(input.tool_input());
@@ -54,11 +84,19 @@ impl RequestV1 {
                 *edits = edited;
             }
         }
-        let hook = HookCall { event, marked, on_bus, prompt, brief_received: None, uncounted: vec![] };
+        let hook = HookCall {
+            event,
+            marked,
+            on_bus,
+            prompt,
+            brief_received: None,
+            uncounted: vec![],
+        };
         Ok(match handle(request(Body::Hook(hook.into())))? {
-            Outcome::Done { reply, chores } => {
-                Outcome::Done { reply: answer_v1(&input, serde_json::from_value(reply)?), chores }
-            }
+            Outcome::Done { reply, chores } => Outcome::Done {
+                reply: answer_v1(&input, serde_json::from_value(reply)?),
+                chores,
+            },
             needs => needs,
         })
     }

@@ -20,7 +20,9 @@ fn linked() -> MutexGuard<'static, HashMap<Digest, v1::Linked>> {
 /// A cache file is the SHA-256 of the native code, then the code.
 fn path(folder: &Path, engine: &Engine, digest: Digest) -> PathBuf {
     let mut compatibility = DefaultHasher::new();
-    engine.precompile_compatibility_hash().hash(&mut compatibility);
+    engine
+        .precompile_compatibility_hash()
+        .hash(&mut compatibility);
     folder.join(format!("{digest}-{:016x}", compatibility.finish()))
 }
 
@@ -34,8 +36,9 @@ pub fn find(folder: &Path, digest: Digest) -> Option<v1::Linked> {
     let engine = sandbox::engine().ok()?;
     let path = path(folder, engine, digest);
     let cached = std::fs::read(&path).ok()?;
-    let Some((_, code)) =
-        cached.split_first_chunk().filter(|(checksum, code)| Digest::of(code) == Digest(**checksum))
+    let Some((_, code)) = cached
+        .split_first_chunk()
+        .filter(|(checksum, code)| Digest::of(code) == Digest(**checksum))
     else {
         // With the file gone, the next hook knows to have it compiled again.
         _ = std::fs::remove_file(&path);
@@ -45,7 +48,13 @@ pub fn find(folder: &Path, digest: Digest) -> Option<v1::Linked> {
     // which agents cannot write, and the checksum shows that they are still as `compile` wrote them.
     #[expect(unsafe_code)]
     let component = unsafe { Component::deserialize(engine, code) }.ok()?;
-    Some(linked.entry(digest).insert_entry(v1::link(&component).ok()?).get().clone())
+    Some(
+        linked
+            .entry(digest)
+            .insert_entry(v1::link(&component).ok()?)
+            .get()
+            .clone(),
+    )
 }
 
 /// `digest` is that of `wasm`.
@@ -59,10 +68,16 @@ pub fn compile(folder: &Path, wasm: &[u8], digest: Digest) -> wasmtime::Result<v
     let component = Component::from_binary(engine, wasm)?;
     let (ready, code) = (v1::link(&component)?, component.serialize()?);
     let names: Vec<_> = ready.gates.iter().map(|gate| gate.name()).collect();
-    let stored =
-        Home::store(&gates_path(folder, digest), serde_json::json!(names).to_string()).and_then(|()| {
-            Home::store(&path(folder, engine, digest), [&Digest::of(&code).0[..], &code].concat())
-        });
+    let stored = Home::store(
+        &gates_path(folder, digest),
+        serde_json::json!(names).to_string(),
+    )
+    .and_then(|()| {
+        Home::store(
+            &path(folder, engine, digest),
+            [&Digest::of(&code).0[..], &code].concat(),
+        )
+    });
     if let Err(error) = stored {
         tracing::debug!("a compiled policy was not cached: {error}");
     }
@@ -80,7 +95,8 @@ fn gates_path(folder: &Path, digest: Digest) -> PathBuf {
 
 /// Noted at compile time, so that a call on another gate need not read a large component.
 pub fn gates(folder: &Path, digest: Digest) -> Option<Vec<v1::Gate>> {
-    let names: Vec<String> = serde_json::from_slice(&std::fs::read(gates_path(folder, digest)).ok()?).ok()?;
+    let names: Vec<String> =
+        serde_json::from_slice(&std::fs::read(gates_path(folder, digest)).ok()?).ok()?;
     names.iter().map(|name| v1::Gate::named(name)).collect()
 }
 

@@ -45,9 +45,17 @@ impl Opinion {
             Ok(Verdict::Deny(Finding { rule, message })) => ("deny", Some(rule), Some(message)),
             Err(cause) => ("failed", None, Some(cause)),
         };
-        let (rule, message) =
-            (rule.map(|it| clip(&it, MAX_RULE_BYTES)), message.map(|it| clip(&it, MAX_MESSAGE_BYTES)));
-        Self { verdict, rule, message, fuel, microseconds: started.elapsed().as_micros() }
+        let (rule, message) = (
+            rule.map(|it| clip(&it, MAX_RULE_BYTES)),
+            message.map(|it| clip(&it, MAX_MESSAGE_BYTES)),
+        );
+        Self {
+            verdict,
+            rule,
+            message,
+            fuel,
+            microseconds: started.elapsed().as_micros(),
+        }
     }
 }
 
@@ -66,11 +74,16 @@ impl Policy {
         let folder = home.policy_cache();
         let component = read(&spec.source).and_then(|wasm| match cache::find(&folder, digest) {
             Some(linked) => Ok(linked),
-            None if spec.compiling => Err("it is still being compiled; try again in a few seconds".into()),
+            None if spec.compiling => {
+                Err("it is still being compiled; try again in a few seconds".into())
+            }
             None => cache::compile(&folder, &wasm, digest).map_err(|cause| format!("{cause:#}")),
         });
-        let gates =
-            component.as_ref().map(|linked| linked.gates.clone()).ok().or_else(|| known_gates(home, spec));
+        let gates = component
+            .as_ref()
+            .map(|linked| linked.gates.clone())
+            .ok()
+            .or_else(|| known_gates(home, spec));
         Self {
             spec: spec.clone(),
             digest,
@@ -82,9 +95,15 @@ impl Policy {
 
     /// A component that is in no settings, and has none yet. Each of its exports is checked against the WIT.
     pub fn open(home: &Home, path: &Path) -> Result<Self, String> {
-        let source =
-            PolicySource::File { path: path.into(), sha256: Digest::of(PolicySource::read_file(path)?) };
-        let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
+        let source = PolicySource::File {
+            path: path.into(),
+            sha256: Digest::of(PolicySource::read_file(path)?),
+        };
+        let name = path
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into();
         let policy = Self::link(
             home,
             &PolicySpec {
@@ -97,20 +116,42 @@ impl Policy {
             },
         );
         let linked = policy.component.as_ref()?;
-        sandbox::run(linked, Arc::default(), "{}".into(), 0, |guest| guest.check_exports(linked)).0?;
+        sandbox::run(linked, Arc::default(), "{}".into(), 0, |guest| {
+            guest.check_exports(linked)
+        })
+        .0?;
         Ok(policy)
     }
 
     pub fn with_settings(&self, settings: Map<String, Value>) -> Self {
-        let (spec, gates, component) =
-            (PolicySpec { settings, ..self.spec.clone() }, self.gates.clone(), self.component.clone());
-        let policy = Self { spec, digest: self.digest, gates, component, objection: None };
-        Self { objection: policy.check_settings().err(), ..policy }
+        let (spec, gates, component) = (
+            PolicySpec {
+                settings,
+                ..self.spec.clone()
+            },
+            self.gates.clone(),
+            self.component.clone(),
+        );
+        let policy = Self {
+            spec,
+            digest: self.digest,
+            gates,
+            component,
+            objection: None,
+        };
+        Self {
+            objection: policy.check_settings().err(),
+            ..policy
+        }
     }
 
     /// Why it cannot be asked.
     pub fn fault(&self) -> Option<&str> {
-        self.component.as_ref().err().or(self.objection.as_ref()).map(String::as_str)
+        self.component
+            .as_ref()
+            .err()
+            .or(self.objection.as_ref())
+            .map(String::as_str)
     }
 
     pub fn shape(&self) -> Result<&Shape, &String> {
@@ -121,7 +162,9 @@ impl Policy {
         let (started, settings) = (Instant::now(), json!(self.spec.settings).to_string());
         let (answer, fuel) = match (&self.component, self.fault()) {
             (Ok(linked), None) => {
-                sandbox::run(linked, facts.into(), settings, request.size(), |guest| request.ask(guest))
+                sandbox::run(linked, facts.into(), settings, request.size(), |guest| {
+                    request.ask(guest)
+                })
             }
             (_, fault) => (Err(fault.unwrap_or_default().into()), 0),
         };
@@ -129,20 +172,33 @@ impl Policy {
     }
 
     fn check_settings(&self) -> Result<(), String> {
-        let (spec, Ok(linked)) = (&self.spec, &self.component) else { return Ok(()) };
+        let (spec, Ok(linked)) = (&self.spec, &self.component) else {
+            return Ok(());
+        };
         if spec.is_built_in() && spec.settings.is_empty() {
             return Ok(());
         }
         if !linked.shape.checks_settings {
-            return if spec.is_built_in() { Err("it takes no settings".into()) } else { Ok(()) };
+            return if spec.is_built_in() {
+                Err("it takes no settings".into())
+            } else {
+                Ok(())
+            };
         }
         let settings = json!(spec.settings).to_string();
-        let checked = sandbox::run(linked, Arc::default(), settings.clone(), settings.len(), |guest| {
-            guest.validate(&settings)
-        });
-        checked
-            .0?
-            .map_err(|problem| format!("its settings are not valid: {}", clip(&problem, MAX_MESSAGE_BYTES)))
+        let checked = sandbox::run(
+            linked,
+            Arc::default(),
+            settings.clone(),
+            settings.len(),
+            |guest| guest.validate(&settings),
+        );
+        checked.0?.map_err(|problem| {
+            format!(
+                "its settings are not valid: {}",
+                clip(&problem, MAX_MESSAGE_BYTES)
+            )
+        })
     }
 }
 
@@ -162,6 +218,9 @@ fn read(source: &PolicySource) -> Result<Cow<'static, [u8]>, String> {
     let wasm = PolicySource::read_file(path)?;
     match Digest::of(&wasm) {
         digest if digest == pinned => Ok(wasm.into()),
-        digest => Err(format!("{} has SHA-256 {digest}, not the one pinned in the settings", path.display())),
+        digest => Err(format!(
+            "{} has SHA-256 {digest}, not the one pinned in the settings",
+            path.display()
+        )),
     }
 }

@@ -38,7 +38,9 @@ pub fn engine() -> wasmtime::Result<&'static Engine> {
             .wasm_backtrace_max_frames(None);
         Engine::new(&config)
     });
-    ENGINE.as_ref().map_err(|cause| wasmtime::format_err!("{cause:#}"))
+    ENGINE
+        .as_ref()
+        .map_err(|cause| wasmtime::format_err!("{cause:#}"))
 }
 
 /// One thread, which ticks the epoch at each deadline that it is sent, and otherwise sleeps.
@@ -53,7 +55,9 @@ pub fn watchdog() -> wasmtime::Result<&'static mpsc::Sender<Instant>> {
         })?;
         Ok(sender)
     });
-    WATCHDOG.as_ref().map_err(|cause| wasmtime::format_err!("{cause:#}"))
+    WATCHDOG
+        .as_ref()
+        .map_err(|cause| wasmtime::format_err!("{cause:#}"))
 }
 
 /// Runs `call` on a fresh instance, and also returns the fuel that it used. An error says in plain words what stopped it.
@@ -73,21 +77,36 @@ pub fn run<T>(
         .table_elements(100_000)
         .trap_on_grow_failure(true)
         .build();
-    let mut store = Store::new(linked.engine(), Sandbox { facts, settings, limits });
+    let mut store = Store::new(
+        linked.engine(),
+        Sandbox {
+            facts,
+            settings,
+            limits,
+        },
+    );
     store.limiter(|sandbox| &mut sandbox.limits);
     store.set_hostcall_fuel(REPLY_BYTES);
     let started = Instant::now();
     // The epoch is shared, so a tick may be meant for another call.
     store.set_epoch_deadline(1);
     store.epoch_deadline_callback(move |_| {
-        Ok(if started.elapsed() < DEADLINE { UpdateDeadline::Continue(1) } else { UpdateDeadline::Interrupt })
+        Ok(if started.elapsed() < DEADLINE {
+            UpdateDeadline::Continue(1)
+        } else {
+            UpdateDeadline::Interrupt
+        })
     });
     let fuel = BASE_FUEL + FUEL_PER_INPUT_BYTE * input_bytes as u64;
     let attempt = || {
         watchdog()?.send(started + DEADLINE)?;
         store.set_fuel(fuel)?;
         let instance = linked.instantiate(&mut store)?;
-        call(&mut Guest { linked, store: &mut store, instance })
+        call(&mut Guest {
+            linked,
+            store: &mut store,
+            instance,
+        })
     };
     let outcome = attempt().map_err(|cause| match cause.downcast_ref::<Trap>() {
         Some(Trap::OutOfFuel) => "it ran out of fuel".into(),

@@ -33,7 +33,9 @@ impl Occasion {
         match self {
             Self::OutOfMission if !spec.reaches_beyond_missions() => Mode::Off,
             Self::OutOfMission | Self::InMission => spec.mode,
-            Self::UnderOperatorsLimits => spec.mode.max(spec.mode_for_operators_limits.unwrap_or(Mode::Off)),
+            Self::UnderOperatorsLimits => spec
+                .mode
+                .max(spec.mode_for_operators_limits.unwrap_or(Mode::Off)),
         }
     }
 }
@@ -55,7 +57,11 @@ pub struct Warning {
 impl Policies {
     pub fn new(home: &Home, specs: &[PolicySpec]) -> Self {
         let members = specs.iter().map(|spec| (spec.clone(), OnceCell::new()));
-        Self { home: home.clone(), members: members.collect(), deadline: None }
+        Self {
+            home: home.clone(),
+            members: members.collect(),
+            deadline: None,
+        }
     }
 
     /// Whether a policy has this gate, as far as can be told without loading it.
@@ -65,7 +71,9 @@ impl Policies {
 
     /// Whether one of these policies would enforce a gate in a session that has no mission.
     pub fn enforce_beyond_missions(home: &Home, specs: &[PolicySpec], gates: &[Gate]) -> bool {
-        let mut enforcing = specs.iter().filter(|spec| Occasion::OutOfMission.mode_of(spec) == Mode::Enforce);
+        let mut enforcing = specs
+            .iter()
+            .filter(|spec| Occasion::OutOfMission.mode_of(spec) == Mode::Enforce);
         enforcing.any(|spec| gates.iter().any(|&gate| Self::may_guard(home, spec, gate)))
     }
 
@@ -74,7 +82,8 @@ impl Policies {
             occasion.mode_of(spec) != Mode::Off
                 && (loaded.get().is_some() || Self::may_guard(&self.home, spec, gate))
         });
-        let loaded = members.map(|(spec, policy)| policy.get_or_init(|| Policy::load(&self.home, spec)));
+        let loaded =
+            members.map(|(spec, policy)| policy.get_or_init(|| Policy::load(&self.home, spec)));
         loaded.filter(move |policy| policy.gates.contains(&gate))
     }
 
@@ -87,20 +96,36 @@ impl Policies {
     }
 
     pub fn load_all(&self) {
-        Gate::ALL.iter().for_each(|&gate| self.on(gate, Occasion::UnderOperatorsLimits).for_each(drop));
+        Gate::ALL
+            .iter()
+            .for_each(|&gate| self.on(gate, Occasion::UnderOperatorsLimits).for_each(drop));
     }
 
-    pub fn rule(&self, request: &Request, facts: Facts, subject: Subject, occasion: Occasion) -> Ruling {
+    pub fn rule(
+        &self,
+        request: &Request,
+        facts: Facts,
+        subject: Subject,
+        occasion: Occasion,
+    ) -> Ruling {
         let (facts, mut ruling) = (Arc::new(facts), Ruling::default());
         for policy in self.on(request.gate(), occasion) {
             let now = Instant::now();
-            let Opinion { verdict, rule, message, .. } = match self.deadline {
+            let Opinion {
+                verdict,
+                rule,
+                message,
+                ..
+            } = match self.deadline {
                 Some(deadline) if now > deadline => {
                     Opinion::of(Err("earlier policies used up the time".into()), 0, now)
                 }
                 _ => policy.opinion(request, facts.clone()),
             };
-            let (name, enforced) = (&policy.spec.name, occasion.mode_of(&policy.spec) == Mode::Enforce);
+            let (name, enforced) = (
+                &policy.spec.name,
+                occasion.mode_of(&policy.spec) == Mode::Enforce,
+            );
             let refusal = match (verdict, message.clone().filter(|_| enforced)) {
                 ("warn", Some(message)) => {
                     ruling
@@ -124,8 +149,13 @@ impl Policies {
             }));
             // A plain allow of an ordinary tool call is only counted, so nothing is kept to ask it again.
             let is_kept = verdict != "allow" || request.step() != "tool-call";
-            let inputs =
-                is_kept.then(|| [json!(request.redacted()), json!(*facts), json!(policy.spec.settings)]);
+            let inputs = is_kept.then(|| {
+                [
+                    json!(request.redacted()),
+                    json!(*facts),
+                    json!(policy.spec.settings),
+                ]
+            });
             // A message about a tool call may quote it.
             let message = if request.gate() == Gate::Tool {
                 message.as_deref().map(secrets::redacted)

@@ -18,7 +18,9 @@ mod bindings {
 }
 
 use bindings::exports::hcx::policy::settings_check;
-pub use bindings::exports::hcx::policy::{budget_gate, effort_gate, review_gate, spawn_gate, tool_gate};
+pub use bindings::exports::hcx::policy::{
+    budget_gate, effort_gate, review_gate, spawn_gate, tool_gate,
+};
 use bindings::hcx::policy::facts;
 pub use bindings::hcx::policy::types::{Agent, Finding, Mission, Role, Task, Verdict};
 
@@ -41,7 +43,14 @@ impl Facts {
         let roles = settings.roles.clone().into_iter();
         roles
             .map(|(name, it)| {
-                (name, Role { models: it.models, efforts: it.efforts, may_spawn: it.may_spawn })
+                (
+                    name,
+                    Role {
+                        models: it.models,
+                        efforts: it.efforts,
+                        may_spawn: it.may_spawn,
+                    },
+                )
             })
             .collect()
     }
@@ -57,7 +66,13 @@ impl Default for Facts {
             spawned_by: vec![],
             lineage_known: true,
         };
-        Self { caller, mission: None, task: None, roles: BTreeMap::new(), asked_at: 0 }
+        Self {
+            caller,
+            mission: None,
+            task: None,
+            roles: BTreeMap::new(),
+            asked_at: 0,
+        }
     }
 }
 
@@ -128,7 +143,9 @@ impl Request {
 
     /// The request as it may be stored, without what looks like a secret in a tool call's arguments.
     pub(super) fn redacted(&self) -> Self {
-        let Self::Tool(request) = self else { return self.clone() };
+        let Self::Tool(request) = self else {
+            return self.clone();
+        };
         Self::Tool(tool_gate::Request {
             tool: request.tool.clone(),
             input: secrets::redacted_json(&request.input),
@@ -157,11 +174,15 @@ pub(super) struct Guest<'a> {
 impl Guest<'_> {
     /// An export of the wrong type shows only once the component is instantiated.
     pub fn check_exports(&mut self, component: &Linked) -> wasmtime::Result<()> {
-        component.gates.iter().try_for_each(|gate| gate.check_export(self))
+        component
+            .gates
+            .iter()
+            .try_for_each(|gate| gate.check_export(self))
     }
 
     pub fn validate(&mut self, settings: &str) -> wasmtime::Result<Result<(), String>> {
-        let check = settings_check::GuestIndices::new(self.linked)?.load(&mut *self.store, &self.instance)?;
+        let check = settings_check::GuestIndices::new(self.linked)?
+            .load(&mut *self.store, &self.instance)?;
         check.call_validate(&mut *self.store, settings)
     }
 }
@@ -185,10 +206,19 @@ pub struct Shape {
 /// Gives the component the facts and nothing else.
 pub(super) fn link(component: &Component) -> wasmtime::Result<Linked> {
     let (kind, engine) = (component.component_type(), component.engine());
-    let imports: Vec<_> = kind.imports(engine).map(|(name, _)| name.to_owned()).collect();
+    let imports: Vec<_> = kind
+        .imports(engine)
+        .map(|(name, _)| name.to_owned())
+        .collect();
     let found: Vec<_> = kind.exports(engine).map(|(name, _)| name).collect();
-    let ours: Vec<_> = found.iter().filter(|name| name.starts_with(PACKAGE)).collect();
-    let version = ours.first().and_then(|name| name.split_once('@')).map_or(VERSION, |(_, version)| version);
+    let ours: Vec<_> = found
+        .iter()
+        .filter(|name| name.starts_with(PACKAGE))
+        .collect();
+    let version = ours
+        .first()
+        .and_then(|name| name.split_once('@'))
+        .map_or(VERSION, |(_, version)| version);
     wasmtime::ensure!(
         version.starts_with("1."),
         "it was built for hcx:policy@{version}, and this hcx supports @{VERSION}"
@@ -198,23 +228,45 @@ pub(super) fn link(component: &Component) -> wasmtime::Result<Linked> {
             "it imports {foreign}, and a policy gets no WASI or other imports, only {PACKAGE}facts"
         );
     }
-    let exports =
-        |name: &str| component.get_export_index(None, format!("{PACKAGE}{name}@{VERSION}")).is_some();
-    let gates: Vec<_> =
-        Gate::ALL.iter().copied().filter(|gate| exports(&format!("{}-gate", gate.name()))).collect();
+    let exports = |name: &str| {
+        component
+            .get_export_index(None, format!("{PACKAGE}{name}@{VERSION}"))
+            .is_some()
+    };
+    let gates: Vec<_> = Gate::ALL
+        .iter()
+        .copied()
+        .filter(|gate| exports(&format!("{}-gate", gate.name())))
+        .collect();
     let checks_settings = exports(SETTINGS_CHECK);
     // An export that is not recognised would look like a rule and check nothing.
     if gates.is_empty() || ours.len() != gates.len() + usize::from(checks_settings) {
-        let supported = Gate::ALL.iter().map(|gate| gate.name()).collect::<Vec<_>>().join(",");
-        let problem = if gates.is_empty() { "no known gate" } else { "an unknown gate" };
+        let supported = Gate::ALL
+            .iter()
+            .map(|gate| gate.name())
+            .collect::<Vec<_>>()
+            .join(",");
+        let problem = if gates.is_empty() {
+            "no known gate"
+        } else {
+            "an unknown gate"
+        };
         wasmtime::bail!(
             "it has {problem}: it exports {found:?}, and hcx supports {PACKAGE}{{{supported}}}-gate@{VERSION}"
         );
     }
     let mut linker = Linker::new(engine);
     facts::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)?;
-    let shape = Shape { version: version.into(), imports, checks_settings };
-    Ok(Linked { instance: linker.instantiate_pre(component)?, gates, shape })
+    let shape = Shape {
+        version: version.into(),
+        imports,
+        checks_settings,
+    };
+    Ok(Linked {
+        instance: linker.instantiate_pre(component)?,
+        gates,
+        shape,
+    })
 }
 
 impl facts::Host for Sandbox {

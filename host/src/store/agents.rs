@@ -4,7 +4,10 @@ use crate::domain::{Agent, AgentId, MissionId, Result, TaskId, ThreadId};
 impl Tx<'_> {
     /// One that the ledger has not met comes back with nothing known.
     pub fn agent(&self, id: &AgentId) -> Result<Agent> {
-        let known = self.document("SELECT doc FROM agents WHERE scope = ? AND id = ?", (self.scope, id))?;
+        let known = self.document(
+            "SELECT doc FROM agents WHERE scope = ? AND id = ?",
+            (self.scope, id),
+        )?;
         Ok(known.unwrap_or_else(|| Agent::new(id.clone())))
     }
 
@@ -13,7 +16,13 @@ impl Tx<'_> {
         self.execute(
             "INSERT INTO agents (scope, id, task, running_in, doc) VALUES (?1, ?2, ?3, ?4, ?5)
              ON CONFLICT DO UPDATE SET task = ?3, running_in = ?4, doc = ?5 WHERE doc != ?5",
-            (self.scope, &agent.id, agent.task(), running_in, serde_json::to_string(agent)?),
+            (
+                self.scope,
+                &agent.id,
+                agent.task(),
+                running_in,
+                serde_json::to_string(agent)?,
+            ),
         )
     }
 
@@ -26,7 +35,10 @@ impl Tx<'_> {
     }
 
     pub fn running_agents(&self, mission: MissionId) -> Result<Vec<Agent>> {
-        self.documents("SELECT doc FROM agents WHERE scope = ? AND running_in = ?", (self.scope, mission))
+        self.documents(
+            "SELECT doc FROM agents WHERE scope = ? AND running_in = ?",
+            (self.scope, mission),
+        )
     }
 
     pub fn has_running_children(&self, session: &ThreadId) -> Result<bool> {

@@ -37,7 +37,9 @@ impl Staged {
 
 impl Artifacts {
     pub fn of(home: &Home) -> Self {
-        Self { folder: home.artifacts.clone() }
+        Self {
+            folder: home.artifacts.clone(),
+        }
     }
 
     /// Copies in `content`, which `name` describes in errors.
@@ -45,10 +47,14 @@ impl Artifacts {
         Home::create_folder(&self.folder)?;
         let failed = |cause| Error::storage(&self.folder, cause);
         let mut draft = NamedTempFile::new_in(&self.folder).map_err(failed)?;
-        let (sha256, size) = copy_hashing(content.take(max_bytes + 1), &mut draft).map_err(failed)?;
+        let (sha256, size) =
+            copy_hashing(content.take(max_bytes + 1), &mut draft).map_err(failed)?;
         Self::require_size(name, size, max_bytes)?;
         draft.as_file().sync_data().map_err(failed)?;
-        Ok(Staged { draft: draft.into_temp_path(), content: Stored { sha256, size } })
+        Ok(Staged {
+            draft: draft.into_temp_path(),
+            content: Stored { sha256, size },
+        })
     }
 
     pub fn require_size(name: &str, size: u64, max_bytes: u64) -> Result<()> {
@@ -56,7 +62,10 @@ impl Artifacts {
             return Ok(());
         }
         let message = format!("{name} is over the artifact limit of {max_bytes} bytes.");
-        Code::TooLarge.refuse(message, "Leave it out or split it. The user can raise HCX_MAX_ARTIFACT_BYTES.")
+        Code::TooLarge.refuse(
+            message,
+            "Leave it out or split it. The user can raise HCX_MAX_ARTIFACT_BYTES.",
+        )
     }
 
     /// Moves staged content into the store, ahead of the row that makes it visible.
@@ -80,13 +89,18 @@ impl Artifacts {
         let opened = Dir::open_ambient_dir(&self.folder, ambient_authority()).and_then(|store| {
             let mut file = store.open(&place)?;
             if file.metadata()?.len() != size || !is_whole(&mut file, sha256, offset > 0)? {
-                return Err(io::Error::other("its content no longer matches its SHA-256"));
+                return Err(io::Error::other(
+                    "its content no longer matches its SHA-256",
+                ));
             }
             file.seek(SeekFrom::Start(offset))?;
             Ok(file)
         });
         let hint = "Storing the same content again with artifact_put repairs it.".into();
-        opened.map_err(|cause| Error { hint, ..Error::storage(&self.folder.join(&place), cause) })
+        opened.map_err(|cause| Error {
+            hint,
+            ..Error::storage(&self.folder.join(&place), cause)
+        })
     }
 }
 
@@ -102,18 +116,25 @@ impl Tx<'_> {
     /// An artifact's size and media type.
     pub fn artifact(&self, sha256: Digest) -> Result<(u64, Option<String>)> {
         let sql = "SELECT size, media_type FROM artifacts WHERE scope = ? AND sha256 = ?";
-        let found = self
-            .rows(sql, (self.scope, sha256), |row| Ok((row.get::<_, i64>(0)?.unsigned_abs(), row.get(1)?)))?;
+        let found = self.rows(sql, (self.scope, sha256), |row| {
+            Ok((row.get::<_, i64>(0)?.unsigned_abs(), row.get(1)?))
+        })?;
         found.into_iter().next().ok_or_else(|| {
-            Code::NotFound
-                .error(format!("This project has no artifact {sha256}."), "Store it with artifact_put.")
+            Code::NotFound.error(
+                format!("This project has no artifact {sha256}."),
+                "Store it with artifact_put.",
+            )
         })
     }
 }
 
 /// An artifact is read in many small pieces, so for `is_later_piece` an earlier check by this process still counts if
 /// the file has not been written since.
-fn is_whole(file: &mut cap_std::fs::File, sha256: Digest, is_later_piece: bool) -> io::Result<bool> {
+fn is_whole(
+    file: &mut cap_std::fs::File,
+    sha256: Digest,
+    is_later_piece: bool,
+) -> io::Result<bool> {
     /// Two writes this close together may leave the same time on the file.
     const CLOCK_GRAIN: Duration = Duration::from_millis(100);
     const MAX_REMEMBERED: usize = 64;

@@ -13,7 +13,8 @@ use crate::domain::{Code, Error, Result};
 impl Ledger {
     /// Writes one snapshot to a new file.
     pub fn copy_to(&self, file: &Path) -> Result<()> {
-        self.connection.execute("VACUUM INTO ?", [file.to_string_lossy()])?;
+        self.connection
+            .execute("VACUUM INTO ?", [file.to_string_lossy()])?;
         std::fs::File::open(file)
             .and_then(|copy| copy.sync_all())
             .map_err(|cause| Error::storage(file, cause))
@@ -21,8 +22,11 @@ impl Ledger {
 
     /// What restores and upgrades have left beside it.
     pub fn earlier_copies(&self) -> Vec<PathBuf> {
-        let prefixes =
-            [".aside-", ".v"].map(|suffix| beside(&self.path, suffix).into_os_string().into_encoded_bytes());
+        let prefixes = [".aside-", ".v"].map(|suffix| {
+            beside(&self.path, suffix)
+                .into_os_string()
+                .into_encoded_bytes()
+        });
         let files = self
             .path
             .parent()
@@ -33,32 +37,39 @@ impl Ledger {
             .map(|it| it.path());
         files
             .filter(|file| {
-                prefixes.iter().any(|prefix| file.as_os_str().as_encoded_bytes().starts_with(prefix))
+                prefixes
+                    .iter()
+                    .any(|prefix| file.as_os_str().as_encoded_bytes().starts_with(prefix))
             })
             .collect()
     }
 
     /// Reads every page.
     pub fn require_sound(&self) -> Result<()> {
-        let verdict: String = self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        let verdict: String = self
+            .connection
+            .query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
         if verdict == "ok" {
             return Ok(());
         }
-        Code::StorageError.refuse(format!("The ledger is damaged: {verdict}."), "Use an earlier backup.")
+        Code::StorageError.refuse(
+            format!("The ledger is damaged: {verdict}."),
+            "Use an earlier backup.",
+        )
     }
 
     /// Makes this the ledger of `home`, in one transaction. Returns where the one before it is kept.
     pub fn restore_to(&self, home: &Home) -> Result<Option<PathBuf>> {
         let mut kept = None;
         let is_present = home.ledger.exists();
-        let mut target = match Self::open(home, self.patience).and_then(|it| it.require_sound().map(|()| it))
-        {
-            Err(error) if error.code == Code::StorageError && is_present => {
-                kept = Some(set_aside(&home.ledger)?);
-                Self::open(home, self.patience)?
-            }
-            opened => opened?,
-        };
+        let mut target =
+            match Self::open(home, self.patience).and_then(|it| it.require_sound().map(|()| it)) {
+                Err(error) if error.code == Code::StorageError && is_present => {
+                    kept = Some(set_aside(&home.ledger)?);
+                    Self::open(home, self.patience)?
+                }
+                opened => opened?,
+            };
         let _lock = lock::acquire(&beside(&target.path, "-lock"), self.patience)?;
         if is_present && kept.is_none() {
             target.copy_to(kept.insert(aside(&target.path)))?;

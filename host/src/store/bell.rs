@@ -14,12 +14,21 @@ use crate::domain::{BusName, Error, Result};
 pub struct Bell(tempfile::NamedTempFile);
 
 fn open(path: &Path, access: OFlags) -> rustix::io::Result<File> {
-    rustix::fs::open(path, access | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty()).map(File::from)
+    rustix::fs::open(
+        path,
+        access | OFlags::NONBLOCK | OFlags::CLOEXEC,
+        Mode::empty(),
+    )
+    .map(File::from)
 }
 
 #[cfg(not(target_os = "macos"))]
 fn make_pipe(path: &Path) -> io::Result<()> {
-    Ok(rustix::fs::mkfifoat(rustix::fs::CWD, path, Mode::RUSR | Mode::WUSR)?)
+    Ok(rustix::fs::mkfifoat(
+        rustix::fs::CWD,
+        path,
+        Mode::RUSR | Mode::WUSR,
+    )?)
 }
 
 /// macOS has `mkfifoat` only from version 13.
@@ -42,21 +51,34 @@ impl Bell {
             // Open for writing too, or the pipe would read as closed after the first ring.
             io::Result::Ok(open(path, OFlags::RDWR)?)
         };
-        let pipe = tempfile::Builder::new().prefix(&prefix(name)).make_in(&folder, make);
-        pipe.map(Self).map_err(|cause| Error::storage(&folder, cause))
+        let pipe = tempfile::Builder::new()
+            .prefix(&prefix(name))
+            .make_in(&folder, make);
+        pipe.map(Self)
+            .map_err(|cause| Error::storage(&folder, cause))
     }
 
     /// Returns when it rings, or has rung since the last wait, or the time is up.
     pub fn wait(&self, time: Duration) {
         let mut pipe = self.0.as_file();
-        _ = rustix::event::poll(&mut [PollFd::new(pipe, PollFlags::IN)], time.try_into().ok().as_ref());
+        _ = rustix::event::poll(
+            &mut [PollFd::new(pipe, PollFlags::IN)],
+            time.try_into().ok().as_ref(),
+        );
         _ = pipe.read(&mut [0; 512]);
     }
 
     /// A bell that nobody holds is skipped; `hcx gc` removes it.
     pub fn ring(home: &Home, name: &BusName) {
-        let (bells, prefix) = (fs::read_dir(home.bells()).into_iter().flatten().flatten(), prefix(name));
-        for bell in bells.filter(|bell| bell.file_name().as_encoded_bytes().starts_with(prefix.as_bytes())) {
+        let (bells, prefix) = (
+            fs::read_dir(home.bells()).into_iter().flatten().flatten(),
+            prefix(name),
+        );
+        for bell in bells.filter(|bell| {
+            bell.file_name()
+                .as_encoded_bytes()
+                .starts_with(prefix.as_bytes())
+        }) {
             if let Ok(mut pipe) = open(&bell.path(), OFlags::WRONLY) {
                 _ = pipe.write(b"!");
             }

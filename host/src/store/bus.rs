@@ -2,7 +2,9 @@
 
 use super::Tx;
 use super::events::StoredEvent;
-use crate::domain::{AgentId, BusName, Code, Event, Member, Message, MessageId, MessageKind, Result, Scope};
+use crate::domain::{
+    AgentId, BusName, Code, Event, Member, Message, MessageId, MessageKind, Result, Scope,
+};
 
 /// Holds the bus's own chain of events.
 const SCOPE: &str = "hcx:bus";
@@ -27,7 +29,9 @@ impl Mail {
 
 /// SQL for: the viewer, parameter 1, is nobody or covers the name in one of these columns.
 fn visible(columns: &[&str]) -> String {
-    let covered = columns.iter().map(|name| format!(" OR instr({name} || '.', ?1 || '.') = 1"));
+    let covered = columns
+        .iter()
+        .map(|name| format!(" OR instr({name} || '.', ?1 || '.') = 1"));
     format!("(?1 IS NULL{})", covered.collect::<String>())
 }
 
@@ -54,7 +58,12 @@ impl Tx<'_> {
     pub fn save_member(&self, member: &Member) -> Result<()> {
         self.execute(
             "INSERT OR REPLACE INTO members (name, holder, at_work, doc) VALUES (?, ?, ?, ?)",
-            (&member.name, &member.holder, member.is_at_work(), serde_json::to_string(member)?),
+            (
+                &member.name,
+                &member.holder,
+                member.is_at_work(),
+                serde_json::to_string(member)?,
+            ),
         )
     }
 
@@ -64,7 +73,9 @@ impl Tx<'_> {
 
     pub fn message(&self, id: MessageId) -> Result<Message> {
         self.document("SELECT doc FROM messages WHERE id = ?", [id])?
-            .ok_or_else(|| Code::NotFound.error(format!("There is no message {id}."), "Check the id."))
+            .ok_or_else(|| {
+                Code::NotFound.error(format!("There is no message {id}."), "Check the id.")
+            })
     }
 
     pub fn save_message(&self, it: &Message) -> Result<()> {
@@ -84,8 +95,7 @@ impl Tx<'_> {
     }
 
     pub fn claimed_tasks(&self, name: &BusName) -> Result<Vec<MessageId>> {
-        let sql =
-            "SELECT id FROM messages WHERE recipient = ? AND state = 'claimed' AND kind = 'task' ORDER BY id";
+        let sql = "SELECT id FROM messages WHERE recipient = ? AND state = 'claimed' AND kind = 'task' ORDER BY id";
         self.rows(sql, [name], |row| row.get(0))
     }
 
@@ -100,7 +110,11 @@ impl Tx<'_> {
         let sql = format!(
             "SELECT id FROM messages WHERE {visible} AND kind = coalesce(?2, kind) ORDER BY id DESC LIMIT ?3"
         );
-        self.rows(&sql, (viewer, kind.map(|kind| kind.to_string()), limit), |row| row.get(0))
+        self.rows(
+            &sql,
+            (viewer, kind.map(|kind| kind.to_string()), limit),
+            |row| row.get(0),
+        )
     }
 
     pub fn append_to_bus(&self, event: &Event) -> Result<()> {

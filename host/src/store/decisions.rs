@@ -46,8 +46,10 @@ impl Tx<'_> {
              ORDER BY id {} LIMIT ?",
             if after.is_some() { "ASC" } else { "DESC" }
         );
-        let mut rows =
-            self.page(&sql, (self.scope, after.unwrap_or(0), policy, with_allows, limit), |row| {
+        let mut rows = self.page(
+            &sql,
+            (self.scope, after.unwrap_or(0), policy, with_allows, limit),
+            |row| {
                 Ok(DecisionRow {
                     id: row.get("id")?,
                     at: row.get::<_, Timestamp>("at")?.to_string(),
@@ -65,21 +67,32 @@ impl Tx<'_> {
                     facts: row.get("facts")?,
                     settings: row.get("settings")?,
                 })
-            })?;
+            },
+        )?;
         rows.sort_by_key(|row| row.id);
         Ok(rows)
     }
 
     pub fn counted_decisions(&self) -> Result<Vec<Counted>> {
-        let sql =
-            "SELECT gate, policy, sum(allowed) FROM decision_counts WHERE scope = ? GROUP BY gate, policy";
+        let sql = "SELECT gate, policy, sum(allowed) FROM decision_counts WHERE scope = ? GROUP BY gate, policy";
         self.rows(sql, [self.scope], |row| {
-            Ok(Counted { gate: row.get(0)?, policy: row.get(1)?, allowed: row.get(2)? })
+            Ok(Counted {
+                gate: row.get(0)?,
+                policy: row.get(1)?,
+                allowed: row.get(2)?,
+            })
         })
     }
 
-    pub fn record_decision(&self, decision: &Decision, caller: &AgentId, at: Timestamp) -> Result<()> {
-        let Some([request, facts, settings]) = &decision.inputs else { return self.count_decision(decision) };
+    pub fn record_decision(
+        &self,
+        decision: &Decision,
+        caller: &AgentId,
+        at: Timestamp,
+    ) -> Result<()> {
+        let Some([request, facts, settings]) = &decision.inputs else {
+            return self.count_decision(decision);
+        };
         self.execute(
             "INSERT INTO decisions (scope, at, mission, task, caller, gate, policy, component, enforced, verdict,
                                     rule, message, request, facts, settings)

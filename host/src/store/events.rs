@@ -16,10 +16,21 @@ pub struct StoredEvent {
 
 impl StoredEvent {
     pub(super) fn read(row: &Row) -> rusqlite::Result<Self> {
-        let subject = Subject { mission: row.get(2)?, task: row.get(3)? };
-        let event =
-            Event { at: row.get(1)?, subject, actor: row.get(4)?, kind: row.get(5)?, data: row.get(6)? };
-        Ok(Self { seq: row.get(0)?, event })
+        let subject = Subject {
+            mission: row.get(2)?,
+            task: row.get(3)?,
+        };
+        let event = Event {
+            at: row.get(1)?,
+            subject,
+            actor: row.get(4)?,
+            kind: row.get(5)?,
+            data: row.get(6)?,
+        };
+        Ok(Self {
+            seq: row.get(0)?,
+            event,
+        })
     }
 }
 
@@ -40,17 +51,37 @@ pub struct ChainHead {
 
 /// A row exactly as it is stored, which is what the hash covers.
 #[derive(Serialize)]
-struct Link(i64, i64, Option<i64>, Option<i64>, Option<String>, String, String);
+struct Link(
+    i64,
+    i64,
+    Option<i64>,
+    Option<i64>,
+    Option<String>,
+    String,
+    String,
+);
 
 impl Link {
     fn read(row: &Row) -> rusqlite::Result<Self> {
-        Ok(Self(row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?, row.get(6)?))
+        Ok(Self(
+            row.get(0)?,
+            row.get(1)?,
+            row.get(2)?,
+            row.get(3)?,
+            row.get(4)?,
+            row.get(5)?,
+            row.get(6)?,
+        ))
     }
 }
 
 impl ChainHead {
     fn read(row: &Row) -> rusqlite::Result<Self> {
-        Ok(Self { scope: row.get("name")?, events: row.get("head_seq")?, head: row.get("head_hash")? })
+        Ok(Self {
+            scope: row.get("name")?,
+            events: row.get("head_seq")?,
+            head: row.get("head_hash")?,
+        })
     }
 
     fn extend(&mut self, link: &Link) {
@@ -61,7 +92,11 @@ impl ChainHead {
 
 impl Tx<'_> {
     pub fn append(&self, event: &Event) -> Result<()> {
-        for mut chain in self.rows("SELECT * FROM scopes WHERE id = ?", [self.scope], ChainHead::read)? {
+        for mut chain in self.rows(
+            "SELECT * FROM scopes WHERE id = ?",
+            [self.scope],
+            ChainHead::read,
+        )? {
             let link = Link(
                 chain.events + 1,
                 event.at.0,
@@ -75,7 +110,9 @@ impl Tx<'_> {
             self.execute(
                 "INSERT INTO events (scope, seq, at, mission, task, actor, kind, data, hash)
                  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                params![self.scope, link.0, link.1, link.2, link.3, link.4, link.5, link.6, chain.head],
+                params![
+                    self.scope, link.0, link.1, link.2, link.3, link.4, link.5, link.6, chain.head
+                ],
             )?;
             let sql = "UPDATE scopes SET head_seq = ?, head_hash = ? WHERE id = ?";
             self.execute(sql, (chain.events, &chain.head, self.scope))?;
@@ -85,25 +122,47 @@ impl Tx<'_> {
 
     /// Recomputes the event chain of every scope, or of `only` one. Each of `heads` must lie on a chain.
     pub fn verify_chains(&self, only: Option<&Scope>, heads: &[Digest]) -> Result<Vec<ChainHead>> {
-        verify(self.connection, only, heads.iter().map(Digest::to_string).collect())
+        verify(
+            self.connection,
+            only,
+            heads.iter().map(Digest::to_string).collect(),
+        )
     }
 
     /// Oldest first.
     pub fn events(&self, filter: EventFilter, limit: u32) -> Result<Vec<StoredEvent>> {
-        let mission = if filter.mission.is_some() { "mission = ?2" } else { "?2 IS NULL" };
-        let order = if filter.after.is_some() { "ASC" } else { "DESC" };
+        let mission = if filter.mission.is_some() {
+            "mission = ?2"
+        } else {
+            "?2 IS NULL"
+        };
+        let order = if filter.after.is_some() {
+            "ASC"
+        } else {
+            "DESC"
+        };
         let sql = format!(
             "SELECT seq, at, mission, task, actor, kind, data FROM events
              WHERE scope = ?1 AND {mission} AND (?3 IS NULL OR task = ?3) AND seq > ?4 ORDER BY seq {order} LIMIT ?5"
         );
-        let params = (self.scope, filter.mission, filter.task, filter.after.unwrap_or(0), limit);
+        let params = (
+            self.scope,
+            filter.mission,
+            filter.task,
+            filter.after.unwrap_or(0),
+            limit,
+        );
         let mut events = self.page(&sql, params, StoredEvent::read)?;
         events.sort_by_key(|stored| stored.seq);
         Ok(events)
     }
 }
 
-fn verify(connection: &Connection, only: Option<&Scope>, mut unseen: Vec<String>) -> Result<Vec<ChainHead>> {
+fn verify(
+    connection: &Connection,
+    only: Option<&Scope>,
+    mut unseen: Vec<String>,
+) -> Result<Vec<ChainHead>> {
     let broken = |problem: String| {
         let hint = "The ledger was edited outside hcx. Do not rely on its history from there on.";
         Code::StorageError.refuse(format!("The audit log is broken: {problem}."), hint)
@@ -122,14 +181,22 @@ fn verify(connection: &Connection, only: Option<&Scope>, mut unseen: Vec<String>
         Ok((row.get::<_, i64>("id")?, ChainHead::read(row)?))
     })? {
         let (id, recorded) = scope?;
-        let mut chain = ChainHead { scope: recorded.scope.clone(), events: 0, head: String::new() };
+        let mut chain = ChainHead {
+            scope: recorded.scope.clone(),
+            events: 0,
+            head: String::new(),
+        };
         let mut rows = events.query([id])?;
         while let Some(row) = rows.next()? {
             let link = Link::read(row)?;
             chain.extend(&link);
             unseen.retain(|head| *head != chain.head);
             if link.0 != chain.events || chain.head != row.get::<_, String>("hash")? {
-                let fate = if link.0 > chain.events { "is missing" } else { "was changed" };
+                let fate = if link.0 > chain.events {
+                    "is missing"
+                } else {
+                    "was changed"
+                };
                 return broken(format!("event {} of {} {fate}", chain.events, chain.scope));
             }
         }
@@ -142,7 +209,9 @@ fn verify(connection: &Connection, only: Option<&Scope>, mut unseen: Vec<String>
         heads.push(chain);
     }
     match unseen.first() {
-        Some(head) => broken(format!("no chain holds {head}, so events were cut off or rewritten")),
+        Some(head) => broken(format!(
+            "no chain holds {head}, so events were cut off or rewritten"
+        )),
         None => Ok(heads),
     }
 }

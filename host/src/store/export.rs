@@ -13,7 +13,11 @@ const SCOPED: [(&str, &str, &str); 11] = [
     ("agent", "agents", "doc"),
     ("charge", "spending", "'m' || mission AS mission, doc"),
     ("artifact", "artifacts", "sha256, size, media_type"),
-    ("event", "events", "seq, at, 'm' || mission AS mission, 't' || task AS task, actor, kind, data, hash"),
+    (
+        "event",
+        "events",
+        "seq, at, 'm' || mission AS mission, 't' || task AS task, actor, kind, data, hash",
+    ),
     (
         "decision",
         "decisions",
@@ -29,8 +33,16 @@ const HOLD_JSON: [&str; 5] = ["doc", "data", "request", "facts", "settings"];
 
 impl Tx<'_> {
     /// This scope's records, or with `everything` those of all scopes and of the bus.
-    pub fn export(&self, everything: bool, mut emit: impl FnMut(Value) -> Result<()>) -> Result<()> {
-        let condition = if everything { "true".into() } else { format!("t.scope = {}", self.scope) };
+    pub fn export(
+        &self,
+        everything: bool,
+        mut emit: impl FnMut(Value) -> Result<()>,
+    ) -> Result<()> {
+        let condition = if everything {
+            "true".into()
+        } else {
+            format!("t.scope = {}", self.scope)
+        };
         let scoped = SCOPED.map(|(kind, table, columns)| {
             let scope = "(SELECT name FROM scopes WHERE scopes.id = t.scope)";
             format!("SELECT '{kind}' AS type, {scope} AS scope, {columns} FROM {table} t WHERE {condition}")

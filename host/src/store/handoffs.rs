@@ -5,22 +5,30 @@ use crate::domain::{Code, Contract, ContractId, Handoff, HandoffId, Result, Scop
 
 impl Tx<'_> {
     pub fn next_handoff_id(&self) -> Result<HandoffId> {
-        self.value("SELECT coalesce(max(id), 0) + 1 FROM handoffs WHERE scope = ?", [self.scope])
-    }
-
-    pub fn handoff(&self, id: HandoffId) -> Result<Handoff> {
-        self.document("SELECT doc FROM handoffs WHERE scope = ? AND id = ?", (self.scope, id))?.ok_or_else(
-            || {
-                Code::NotFound.error(
-                    format!("This project has no handoff {id}."),
-                    "Prepare one with handoff_current_work.",
-                )
-            },
+        self.value(
+            "SELECT coalesce(max(id), 0) + 1 FROM handoffs WHERE scope = ?",
+            [self.scope],
         )
     }
 
+    pub fn handoff(&self, id: HandoffId) -> Result<Handoff> {
+        self.document(
+            "SELECT doc FROM handoffs WHERE scope = ? AND id = ?",
+            (self.scope, id),
+        )?
+        .ok_or_else(|| {
+            Code::NotFound.error(
+                format!("This project has no handoff {id}."),
+                "Prepare one with handoff_current_work.",
+            )
+        })
+    }
+
     pub fn handoff_from(&self, source_id: &str) -> Result<Option<Handoff>> {
-        self.document("SELECT doc FROM handoffs WHERE scope = ? AND source_id = ?", (self.scope, source_id))
+        self.document(
+            "SELECT doc FROM handoffs WHERE scope = ? AND source_id = ?",
+            (self.scope, source_id),
+        )
     }
 
     /// The committed ones up to this revision, newest first.
@@ -34,7 +42,9 @@ impl Tx<'_> {
         let sql = "SELECT name, doc FROM scopes s CROSS JOIN handoffs h
                    ON h.scope = s.id AND revision = (SELECT max(revision) FROM handoffs WHERE scope = s.id)";
         let rows = self.rows(sql, [], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))?;
-        rows.into_iter().map(|(name, doc)| Ok((Scope(name), serde_json::from_str(&doc)?))).collect()
+        rows.into_iter()
+            .map(|(name, doc)| Ok((Scope(name), serde_json::from_str(&doc)?)))
+            .collect()
     }
 
     pub fn save_handoff(&self, it: &Handoff) -> Result<()> {
@@ -45,9 +55,16 @@ impl Tx<'_> {
     }
 
     pub fn contract(&self, id: ContractId) -> Result<Contract> {
-        self.document("SELECT doc FROM contracts WHERE scope = ? AND id = ?", (self.scope, id))?.ok_or_else(
-            || Code::NotFound.error(format!("This project has no contract {id}."), "Check the id."),
-        )
+        self.document(
+            "SELECT doc FROM contracts WHERE scope = ? AND id = ?",
+            (self.scope, id),
+        )?
+        .ok_or_else(|| {
+            Code::NotFound.error(
+                format!("This project has no contract {id}."),
+                "Check the id.",
+            )
+        })
     }
 
     /// Newest first.
@@ -60,6 +77,9 @@ impl Tx<'_> {
 
     pub fn save_contract(&self, it: &Contract) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO contracts (scope, id, doc) VALUES (?, ?, ?)";
-        self.execute(sql, (self.scope, it.contract_id, serde_json::to_string(it)?))
+        self.execute(
+            sql,
+            (self.scope, it.contract_id, serde_json::to_string(it)?),
+        )
     }
 }

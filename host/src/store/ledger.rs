@@ -27,10 +27,16 @@ pub struct Ledger {
 impl Ledger {
     /// `patience` bounds each wait for another writer.
     pub fn open(home: &Home, patience: Duration) -> Result<Self> {
-        let path = home.ledger.canonicalize().unwrap_or_else(|_| home.ledger.clone());
+        let path = home
+            .ledger
+            .canonicalize()
+            .unwrap_or_else(|_| home.ledger.clone());
         // SQLite would take it for a new database, and delete its log.
         if path.metadata().is_ok_and(|file| file.len() == 0) {
-            return Code::StorageError.refuse(format!("The ledger {} is empty.", path.display()), IF_DAMAGED);
+            return Code::StorageError.refuse(
+                format!("The ledger {} is empty.", path.display()),
+                IF_DAMAGED,
+            );
         }
         let exists = || path.exists();
         if !exists() {
@@ -46,12 +52,17 @@ impl Ledger {
             }
         }
         let connection = connect(&path, patience).map_err(|error| naming(&path, error))?;
-        Ok(Self { connection, path, patience })
+        Ok(Self {
+            connection,
+            path,
+            patience,
+        })
     }
 
     /// Runs `work` on one snapshot, without the write lock.
     pub fn read<T>(&self, scope: &Scope, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Deferred)?;
+        let transaction =
+            Transaction::new_unchecked(&self.connection, TransactionBehavior::Deferred)?;
         work(&Tx::find(&transaction, scope)?)
     }
 
@@ -63,12 +74,19 @@ impl Ledger {
     /// As `write`, in no scope.
     pub fn write_across<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         let _lock = lock::acquire(&beside(&self.path, "-lock"), self.patience)?;
-        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+        let transaction =
+            Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
         // A newer hcx may have upgraded the ledger since it was opened.
         schema::version(&transaction, MIGRATIONS)?;
-        let result = work(&Tx { connection: &transaction, scope: 0, clock_lead: 0 })?;
+        let result = work(&Tx {
+            connection: &transaction,
+            scope: 0,
+            clock_lead: 0,
+        })?;
         transaction.commit()?;
-        if beside(&self.path, "-wal").metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES)
+        if beside(&self.path, "-wal")
+            .metadata()
+            .is_ok_and(|log| log.len() > MAX_LOG_BYTES)
             && let Err(cause) = self.shorten_log()
         {
             tracing::debug!("the ledger's log was not shortened: {cause}");
@@ -79,7 +97,8 @@ impl Ledger {
     /// Differs after any write, but for one in the same tick of the file clock.
     pub fn stamp(&self) -> String {
         let log = beside(&self.path, "-wal").metadata();
-        log.map(|log| format!("{}.{} {}", log.mtime(), log.mtime_nsec(), log.len())).unwrap_or_default()
+        log.map(|log| format!("{}.{} {}", log.mtime(), log.mtime_nsec(), log.len()))
+            .unwrap_or_default()
     }
 
     /// Rewrites the file and empties its log, so that nothing deleted is left in either.
@@ -87,9 +106,13 @@ impl Ledger {
         let _lock = lock::acquire(&beside(&self.path, "-lock"), self.patience)?;
         self.connection.execute_batch("VACUUM")?;
         let is_held: bool =
-            self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+            self.connection
+                .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
         if is_held {
-            return Code::Busy.refuse("A reader still holds the old pages on disk.", "Run this again.");
+            return Code::Busy.refuse(
+                "A reader still holds the old pages on disk.",
+                "Run this again.",
+            );
         }
         Ok(())
     }
@@ -97,7 +120,9 @@ impl Ledger {
     fn shorten_log(&self) -> rusqlite::Result<()> {
         // Readers are not waited for; a later write will find a quiet moment.
         self.connection.busy_timeout(Duration::ZERO)?;
-        let outcome = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+        let outcome = self
+            .connection
+            .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
         self.connection.busy_timeout(self.patience).and(outcome)
     }
 }
@@ -119,13 +144,18 @@ fn connect(path: &Path, patience: Duration) -> Result<Connection> {
 /// A name beside the ledger that no file has yet.
 pub(super) fn aside(path: &Path) -> PathBuf {
     let mut names = (1..).map(|number| beside(path, &format!(".aside-{number}")));
-    names.find(|name| !name.exists() && !beside(name, "-wal").exists()).unwrap_or_default()
+    names
+        .find(|name| !name.exists() && !beside(name, "-wal").exists())
+        .unwrap_or_default()
 }
 
 /// Renames a ledger that cannot be used, with its log, and returns the new name.
 pub(super) fn set_aside(path: &Path) -> Result<PathBuf> {
     let name = aside(path);
-    for suffix in ["", "-wal", "-shm"].into_iter().filter(|suffix| beside(path, suffix).exists()) {
+    for suffix in ["", "-wal", "-shm"]
+        .into_iter()
+        .filter(|suffix| beside(path, suffix).exists())
+    {
         std::fs::rename(beside(path, suffix), beside(&name, suffix))
             .map_err(|cause| Error::storage(path, cause))?;
     }
@@ -140,7 +170,9 @@ pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
 
 fn naming(path: &Path, error: Error) -> Error {
     Error {
-        message: error.message.replacen("The ledger", &format!("The ledger {}", path.display()), 1),
+        message: error
+            .message
+            .replacen("The ledger", &format!("The ledger {}", path.display()), 1),
         ..error
     }
 }

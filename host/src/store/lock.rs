@@ -10,7 +10,11 @@ use crate::domain::{Code, Error, Result};
 /// Holds the lock on `path` until the file is dropped.
 pub fn acquire(path: &Path, patience: Duration) -> Result<File> {
     let failed = |cause| Error::storage(path, cause);
-    let file = File::options().create(true).append(true).open(path).map_err(failed)?;
+    let file = File::options()
+        .create(true)
+        .append(true)
+        .open(path)
+        .map_err(failed)?;
     match file.try_lock() {
         Ok(()) => return Ok(file),
         Err(TryLockError::Error(cause)) => return Err(failed(cause)),
@@ -18,10 +22,18 @@ pub fn acquire(path: &Path, patience: Duration) -> Result<File> {
     }
     // A blocking lock has no timeout. If it comes too late, nobody receives the file and it unlocks.
     let (sender, receiver) = mpsc::channel();
-    std::thread::Builder::new().spawn(move || _ = sender.send(file.lock().map(|()| file))).map_err(failed)?;
-    receiver.recv_timeout(patience).map_err(|_| busy())?.map_err(failed)
+    std::thread::Builder::new()
+        .spawn(move || _ = sender.send(file.lock().map(|()| file)))
+        .map_err(failed)?;
+    receiver
+        .recv_timeout(patience)
+        .map_err(|_| busy())?
+        .map_err(failed)
 }
 
 pub fn busy() -> Error {
-    Code::Busy.error("The ledger is locked by another process.", "Nothing was written. Try again.")
+    Code::Busy.error(
+        "The ledger is locked by another process.",
+        "Nothing was written. Try again.",
+    )
 }

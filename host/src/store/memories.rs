@@ -3,13 +3,23 @@ use crate::domain::{Code, Memory, MemoryId, MemoryState, Result};
 
 impl Tx<'_> {
     pub fn next_memory_id(&self) -> Result<MemoryId> {
-        self.value("SELECT coalesce(max(id), 0) + 1 FROM memories WHERE scope = ?", [self.scope])
+        self.value(
+            "SELECT coalesce(max(id), 0) + 1 FROM memories WHERE scope = ?",
+            [self.scope],
+        )
     }
 
     pub fn memory(&self, id: MemoryId) -> Result<Memory> {
-        self.document("SELECT doc FROM memories WHERE scope = ? AND id = ?", (self.scope, id))?.ok_or_else(
-            || Code::NotFound.error(format!("This project has no memory {id}."), "Search for it."),
-        )
+        self.document(
+            "SELECT doc FROM memories WHERE scope = ? AND id = ?",
+            (self.scope, id),
+        )?
+        .ok_or_else(|| {
+            Code::NotFound.error(
+                format!("This project has no memory {id}."),
+                "Search for it.",
+            )
+        })
     }
 
     /// Those that say the same, in any state.
@@ -27,13 +37,22 @@ impl Tx<'_> {
         before: Option<MemoryId>,
         limit: u32,
     ) -> Result<Vec<Memory>> {
-        let condition = if state.is_some() { "state = ?2" } else { "?2 IS NULL" };
+        let condition = if state.is_some() {
+            "state = ?2"
+        } else {
+            "?2 IS NULL"
+        };
         let sql = format!(
             "SELECT doc FROM memories WHERE scope = ?1 AND {condition} AND id < ?3 ORDER BY id DESC LIMIT ?4"
         );
         self.documents(
             &sql,
-            (self.scope, state.map(|it| it.to_string()), before.unwrap_or(MemoryId(u32::MAX)), limit),
+            (
+                self.scope,
+                state.map(|it| it.to_string()),
+                before.unwrap_or(MemoryId(u32::MAX)),
+                limit,
+            ),
         )
     }
 
@@ -52,7 +71,10 @@ impl Tx<'_> {
              ON CONFLICT DO UPDATE SET state = ?3, digest = ?4, doc = ?5 RETURNING entry",
             (self.scope, memory.id, memory.state.to_string(), Memory::digest_of(&memory.text), &doc),
         )?;
-        self.index_memory(entry, Some(memory.text.as_str()).filter(|_| memory.state == MemoryState::Active))?;
+        self.index_memory(
+            entry,
+            Some(memory.text.as_str()).filter(|_| memory.state == MemoryState::Active),
+        )?;
         self.execute(
             "INSERT INTO memory_revisions (scope, id, revision, doc) VALUES (?, ?, ?, ?)",
             (self.scope, memory.id, memory.revision, doc),
@@ -61,9 +83,17 @@ impl Tx<'_> {
 
     /// Leaves only `tombstone`. The text is still in free pages until `Ledger::scrub`.
     pub fn erase_memory(&self, tombstone: &Memory, sources: &[i64]) -> Result<()> {
-        sources.iter().try_for_each(|id| self.execute("DELETE FROM sources WHERE id = ?", [id]))?;
-        self.execute("DELETE FROM memory_revisions WHERE scope = ? AND id = ?", (self.scope, tombstone.id))?;
+        sources
+            .iter()
+            .try_for_each(|id| self.execute("DELETE FROM sources WHERE id = ?", [id]))?;
+        self.execute(
+            "DELETE FROM memory_revisions WHERE scope = ? AND id = ?",
+            (self.scope, tombstone.id),
+        )?;
         self.save_memory(tombstone)?;
-        self.execute("INSERT INTO memory_index (memory_index) VALUES ('optimize')", [])
+        self.execute(
+            "INSERT INTO memory_index (memory_index) VALUES ('optimize')",
+            [],
+        )
     }
 }

@@ -49,12 +49,18 @@ impl Tx<'_> {
             (entry, self.phrases(&terms).join(" ")),
         )?;
         let sql = "INSERT INTO memory_terms (scope, term, memories) VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET memories = memories + 1";
-        terms.iter().chain(&[""]).try_for_each(|term| self.execute(sql, (self.scope, term)))
+        terms
+            .iter()
+            .chain(&[""])
+            .try_for_each(|term| self.execute(sql, (self.scope, term)))
     }
 
     /// A term holds no quote, so in quotes it is never syntax.
     fn phrases(&self, terms: &[&str]) -> Vec<String> {
-        terms.iter().map(|term| format!("\"{}_{term}\"", self.scope)).collect()
+        terms
+            .iter()
+            .map(|term| format!("\"{}_{term}\"", self.scope))
+            .collect()
     }
 
     pub fn count_memories(&self) -> Result<u32> {
@@ -63,12 +69,19 @@ impl Tx<'_> {
 
     pub fn memories_holding(&self, term: &str) -> Result<u32> {
         let sql = "SELECT memories FROM memory_terms WHERE scope = ? AND term = ?";
-        Ok(self.rows(sql, (self.scope, term), |row| row.get(0))?.pop().unwrap_or(0))
+        Ok(self
+            .rows(sql, (self.scope, term), |row| row.get(0))?
+            .pop()
+            .unwrap_or(0))
     }
 
     /// The best by BM25 of those with any of the terms. It costs as much as they have matches.
     pub fn best_matches(&self, terms: &[&str], limit: u32) -> Result<Vec<Indexed>> {
-        self.matches(&self.phrases(terms).join(" OR "), "bm25(memory_index), rowid DESC", limit)
+        self.matches(
+            &self.phrases(terms).join(" OR "),
+            "bm25(memory_index), rowid DESC",
+            limit,
+        )
     }
 
     /// The newest of those with all of the terms.
@@ -84,10 +97,17 @@ impl Tx<'_> {
             "SELECT doc, terms, weight FROM (SELECT rowid AS found FROM memory_index WHERE memory_index MATCH ? ORDER BY {order} LIMIT ?)
              CROSS JOIN memories ON entry = found"
         );
-        let rows =
-            self.rows(&sql, (query, limit), |row| Ok((row.get::<_, String>(0)?, row.get(1)?, row.get(2)?)))?;
+        let rows = self.rows(&sql, (query, limit), |row| {
+            Ok((row.get::<_, String>(0)?, row.get(1)?, row.get(2)?))
+        })?;
         rows.into_iter()
-            .map(|(doc, terms, weight)| Ok(Indexed { memory: serde_json::from_str(&doc)?, terms, weight }))
+            .map(|(doc, terms, weight)| {
+                Ok(Indexed {
+                    memory: serde_json::from_str(&doc)?,
+                    terms,
+                    weight,
+                })
+            })
             .collect()
     }
 }

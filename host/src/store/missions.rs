@@ -3,18 +3,23 @@ use crate::domain::{Code, Mission, MissionId, Result, ThreadId};
 
 impl Tx<'_> {
     pub fn next_mission_id(&self) -> Result<MissionId> {
-        self.value("SELECT coalesce(max(id), 0) + 1 FROM missions WHERE scope = ?", [self.scope])
+        self.value(
+            "SELECT coalesce(max(id), 0) + 1 FROM missions WHERE scope = ?",
+            [self.scope],
+        )
     }
 
     pub fn mission(&self, id: MissionId) -> Result<Mission> {
-        self.document("SELECT doc FROM missions WHERE scope = ? AND id = ?", (self.scope, id))?.ok_or_else(
-            || {
-                Code::NotFound.error(
-                    format!("This project has no mission {id}."),
-                    "Check the id; `hcx status` lists them.",
-                )
-            },
-        )
+        self.document(
+            "SELECT doc FROM missions WHERE scope = ? AND id = ?",
+            (self.scope, id),
+        )?
+        .ok_or_else(|| {
+            Code::NotFound.error(
+                format!("This project has no mission {id}."),
+                "Check the id; `hcx status` lists them.",
+            )
+        })
     }
 
     pub fn save_mission(&self, mission: &Mission) -> Result<()> {
@@ -34,7 +39,10 @@ impl Tx<'_> {
     /// Saves a mission whose state and session have not changed.
     pub fn touch_mission(&self, mission: &Mission) -> Result<()> {
         let sql = "UPDATE missions SET doc = ? WHERE scope = ? AND id = ?";
-        self.execute(sql, (serde_json::to_string(mission)?, self.scope, mission.id))
+        self.execute(
+            sql,
+            (serde_json::to_string(mission)?, self.scope, mission.id),
+        )
     }
 
     pub fn open_missions(&self) -> Result<Vec<Mission>> {
@@ -54,6 +62,9 @@ impl Tx<'_> {
 
     /// In every scope, since the ceiling belongs to the session and not to the project.
     pub fn missions_of_session(&self, session: &ThreadId) -> Result<Vec<Mission>> {
-        self.documents("SELECT doc FROM missions WHERE session = ?", [session.to_string()])
+        self.documents(
+            "SELECT doc FROM missions WHERE session = ?",
+            [session.to_string()],
+        )
     }
 }

@@ -7,19 +7,24 @@ use rusqlite::{Connection, TransactionBehavior};
 use super::Tx;
 use crate::domain::{Code, Error, Result};
 
-pub const MIGRATIONS: &[&str] =
-    &[include_str!("migrations/001_ledger.sql"), include_str!("migrations/002_ledger.sql")];
+pub const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/001_ledger.sql"),
+    include_str!("migrations/002_ledger.sql"),
+];
 /// "hcx1", so that another program's database is never taken for a ledger.
 const APPLICATION_ID: i32 = 0x6863_7831;
 
 /// How many of `migrations` the ledger has had.
 pub fn version(connection: &Connection, migrations: &[&str]) -> Result<usize> {
     let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    let application: i32 = connection.pragma_query_value(None, "application_id", |row| row.get(0))?;
+    let application: i32 =
+        connection.pragma_query_value(None, "application_id", |row| row.get(0))?;
     let path = connection.path().unwrap_or_default();
     if application != APPLICATION_ID {
-        return Code::StorageError
-            .refuse(format!("{path} is not an hcx ledger."), "Move it, or set HCX_DB elsewhere.");
+        return Code::StorageError.refuse(
+            format!("{path} is not an hcx ledger."),
+            "Move it, or set HCX_DB elsewhere.",
+        );
     }
     if version as usize > migrations.len() {
         let message = format!("{path} was written by a newer hcx (format {version}).");
@@ -31,8 +36,9 @@ pub fn version(connection: &Connection, migrations: &[&str]) -> Result<usize> {
 /// Builds the ledger beside `path` and moves it in, so that no reader meets half of one.
 pub fn create(path: &Path) -> Result<()> {
     let failed = |cause| Error::storage(path, cause);
-    let draft =
-        tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path)).map_err(failed)?.into_temp_path();
+    let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))
+        .map_err(failed)?
+        .into_temp_path();
     let mut connection = Connection::open(&draft)?;
     connection.pragma_update(None, "application_id", APPLICATION_ID)?;
     upgrade(&mut connection, MIGRATIONS)?;
@@ -58,7 +64,12 @@ pub fn upgrade(connection: &mut Connection, migrations: &[&str]) -> Result<()> {
         transaction.execute_batch(migration)?;
     }
     if current == 1 {
-        Tx { connection: &transaction, scope: 0, clock_lead: 0 }.fill_subtrees()?;
+        Tx {
+            connection: &transaction,
+            scope: 0,
+            clock_lead: 0,
+        }
+        .fill_subtrees()?;
     }
     transaction.pragma_update(None, "user_version", migrations.len() as u32)?;
     Ok(transaction.commit()?)
@@ -74,20 +85,32 @@ mod tests {
         let path = folder.path().join("ledger.sqlite");
         create(&path).unwrap();
         let mut connection = Connection::open(&path).unwrap();
-        connection.execute("INSERT INTO scopes (name) VALUES ('kept')", []).unwrap();
+        connection
+            .execute("INSERT INTO scopes (name) VALUES ('kept')", [])
+            .unwrap();
         let name = |connection: &Connection| -> String {
-            connection.query_row("SELECT name FROM scopes", [], |row| row.get(0)).unwrap()
+            connection
+                .query_row("SELECT name FROM scopes", [], |row| row.get(0))
+                .unwrap()
         };
         let next = [MIGRATIONS, &["UPDATE scopes SET name = 'upgraded'"]].concat();
         let broken = [&next[..], &["NOT SQL"]].concat();
 
         assert!(upgrade(&mut connection, &broken).is_err());
-        assert_eq!((name(&connection), version(&connection, &next)), ("kept".into(), Ok(MIGRATIONS.len())));
+        assert_eq!(
+            (name(&connection), version(&connection, &next)),
+            ("kept".into(), Ok(MIGRATIONS.len()))
+        );
 
         upgrade(&mut connection, &next).unwrap();
         assert_eq!(name(&connection), "upgraded");
         let backup = Connection::open(format!("{}.v{}", path.display(), MIGRATIONS.len())).unwrap();
         assert_eq!(name(&backup), "kept");
-        assert!(version(&connection, MIGRATIONS).unwrap_err().message.contains("newer hcx"));
+        assert!(
+            version(&connection, MIGRATIONS)
+                .unwrap_err()
+                .message
+                .contains("newer hcx")
+        );
     }
 }

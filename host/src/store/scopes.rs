@@ -6,9 +6,11 @@ use crate::domain::{Result, Scope};
 impl Tx<'_> {
     /// Those of projects, without hcx's own.
     pub fn scopes(&self) -> Result<Vec<Scope>> {
-        self.rows("SELECT name FROM scopes WHERE name NOT GLOB 'hcx:*' ORDER BY name", [], |row| {
-            row.get(0).map(Scope)
-        })
+        self.rows(
+            "SELECT name FROM scopes WHERE name NOT GLOB 'hcx:*' ORDER BY name",
+            [],
+            |row| row.get(0).map(Scope),
+        )
     }
 
     /// How many missions, and how many tasks, are in each state, over all scopes.
@@ -22,8 +24,14 @@ impl Tx<'_> {
 
     /// Notes the wall clock's lead in this boot, and returns whether the one before was noted in it too.
     pub fn set_clock_lead(&self, boot: &str, lead: i64) -> Result<bool> {
-        let is_same_boot = self.value("SELECT boot = ? FROM scopes WHERE id = ?", (boot, self.scope))?;
-        self.execute("UPDATE scopes SET boot = ?, clock_lead = ? WHERE id = ?", (boot, lead, self.scope))?;
+        let is_same_boot = self.value(
+            "SELECT boot = ? FROM scopes WHERE id = ?",
+            (boot, self.scope),
+        )?;
+        self.execute(
+            "UPDATE scopes SET boot = ?, clock_lead = ? WHERE id = ?",
+            (boot, lead, self.scope),
+        )?;
         Ok(is_same_boot)
     }
 }

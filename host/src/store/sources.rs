@@ -22,12 +22,16 @@ impl Tx<'_> {
 
     /// In every scope.
     pub fn drop_expired_sources(&self, now: Timestamp) -> Result<u64> {
-        self.execute("DELETE FROM sources WHERE expires <= ?", [now]).map(|()| self.connection.changes())
+        self.execute("DELETE FROM sources WHERE expires <= ?", [now])
+            .map(|()| self.connection.changes())
     }
 
     /// Oldest first.
     pub fn unflushed_sources(&self, limit: u32) -> Result<Vec<Source>> {
-        self.sources("id > (SELECT flushed FROM scopes WHERE id = ?1) ORDER BY id LIMIT ?2", limit.into())
+        self.sources(
+            "id > (SELECT flushed FROM scopes WHERE id = ?1) ORDER BY id LIMIT ?2",
+            limit.into(),
+        )
     }
 
     /// Oldest first.
@@ -40,7 +44,9 @@ impl Tx<'_> {
     }
 
     fn sources(&self, condition: &str, value: i64) -> Result<Vec<Source>> {
-        let sql = format!("SELECT id, at, thread, turn, text FROM sources WHERE scope = ?1 AND {condition}");
+        let sql = format!(
+            "SELECT id, at, thread, turn, text FROM sources WHERE scope = ?1 AND {condition}"
+        );
         self.rows(&sql, (self.scope, value), |row| {
             Ok(Source {
                 id: row.get(0)?,
@@ -53,6 +59,9 @@ impl Tx<'_> {
     }
 
     pub fn set_flush_cursor(&self, source: i64) -> Result<()> {
-        self.execute("UPDATE scopes SET flushed = ? WHERE id = ?", (source, self.scope))
+        self.execute(
+            "UPDATE scopes SET flushed = ? WHERE id = ?",
+            (source, self.scope),
+        )
     }
 }

@@ -29,7 +29,10 @@ impl Tx<'_> {
     }
 
     pub fn charges(&self, mission: MissionId) -> Result<Vec<Charge>> {
-        self.documents("SELECT doc FROM spending WHERE scope = ? AND mission = ?", (self.scope, mission))
+        self.documents(
+            "SELECT doc FROM spending WHERE scope = ? AND mission = ?",
+            (self.scope, mission),
+        )
     }
 
     pub fn save_charge(&self, mission: MissionId, charge: &Charge, now: Timestamp) -> Result<()> {
@@ -37,8 +40,8 @@ impl Tx<'_> {
             "INSERT OR REPLACE INTO spending (scope, mission, task, agent, model, doc) VALUES (?, ?, coalesce(?, 0), ?, ?, ?)",
             (self.scope, mission, charge.task, &charge.agent, &charge.model, serde_json::to_string(charge)?),
         )?;
-        let [before, after] =
-            [charge.before, charge.spent].map(|it| [it.tokens.counted(), it.cost_micro_usd.unwrap_or(0)]);
+        let [before, after] = [charge.before, charge.spent]
+            .map(|it| [it.tokens.counted(), it.cost_micro_usd.unwrap_or(0)]);
         if before == after {
             return Ok(());
         }
@@ -49,7 +52,15 @@ impl Tx<'_> {
             "INSERT INTO spending_history (scope, mission, at, role, model, tokens, cost_micro_usd)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
              ON CONFLICT DO UPDATE SET tokens = tokens + ?6, cost_micro_usd = cost_micro_usd + ?7",
-            (self.scope, mission, now.0 - now.0 % STRETCH_MS, &charge.role, &charge.model, tokens, cost),
+            (
+                self.scope,
+                mission,
+                now.0 - now.0 % STRETCH_MS,
+                &charge.role,
+                &charge.model,
+                tokens,
+                cost,
+            ),
         )
     }
 

@@ -6,11 +6,19 @@ use crate::domain::{MissionId, Result, Subtree, Task, TaskId};
 impl Tx<'_> {
     /// Of a task, or with None of the mission.
     pub fn subtree(&self, mission: MissionId, task: Option<TaskId>) -> Result<Subtree> {
-        let sql = "SELECT doc FROM subtrees WHERE scope = ? AND mission = ? AND task = coalesce(?, 0)";
-        Ok(self.document(sql, (self.scope, mission, task))?.unwrap_or_default())
+        let sql =
+            "SELECT doc FROM subtrees WHERE scope = ? AND mission = ? AND task = coalesce(?, 0)";
+        Ok(self
+            .document(sql, (self.scope, mission, task))?
+            .unwrap_or_default())
     }
 
-    fn save_subtree(&self, mission: MissionId, task: Option<TaskId>, subtree: &Subtree) -> Result<()> {
+    fn save_subtree(
+        &self,
+        mission: MissionId,
+        task: Option<TaskId>,
+        subtree: &Subtree,
+    ) -> Result<()> {
         self.execute(
             "INSERT OR REPLACE INTO subtrees (scope, mission, task, doc) VALUES (?, ?, coalesce(?, 0), ?)",
             (self.scope, mission, task, serde_json::to_string(subtree)?),

@@ -8,14 +8,24 @@ use crate::domain::{Digest, Result, Timestamp};
 impl Tx<'_> {
     pub fn all_artifacts(&self) -> Result<Vec<Stored>> {
         self.rows("SELECT DISTINCT sha256, size FROM artifacts", [], |row| {
-            Ok(Stored { sha256: row.get(0)?, size: row.get::<_, i64>(1)?.unsigned_abs() })
+            Ok(Stored {
+                sha256: row.get(0)?,
+                size: row.get::<_, i64>(1)?.unsigned_abs(),
+            })
         })
     }
 
     /// Every digest that a record holds, in a field or in its text.
     pub fn mentioned_digests(&self) -> Result<HashSet<Digest>> {
         let mut mentioned = HashSet::new();
-        for table in ["missions", "tasks", "messages", "memory_revisions", "handoffs", "contracts"] {
+        for table in [
+            "missions",
+            "tasks",
+            "messages",
+            "memory_revisions",
+            "handoffs",
+            "contracts",
+        ] {
             self.rows(&format!("SELECT doc FROM {table}"), [], |row| {
                 let doc: String = row.get(0)?;
                 mentioned.extend(
@@ -29,7 +39,10 @@ impl Tx<'_> {
     }
 
     pub fn drop_artifact(&self, sha256: Digest) -> Result<()> {
-        self.execute("DELETE FROM artifacts WHERE scope IN (SELECT id FROM scopes) AND sha256 = ?", [sha256])
+        self.execute(
+            "DELETE FROM artifacts WHERE scope IN (SELECT id FROM scopes) AND sha256 = ?",
+            [sha256],
+        )
     }
 
     pub fn has_artifact(&self, sha256: Digest) -> Result<bool> {
@@ -41,14 +54,18 @@ impl Tx<'_> {
 
     /// None while nothing has happened in this ledger.
     pub fn first_event_at(&self) -> Result<Option<Timestamp>> {
-        self.value("SELECT min(at) FROM events WHERE scope IN (SELECT id FROM scopes) AND seq = 1", [])
+        self.value(
+            "SELECT min(at) FROM events WHERE scope IN (SELECT id FROM scopes) AND seq = 1",
+            [],
+        )
     }
 
     /// Keeps those of missions that are still open. Returns how many went.
     pub fn drop_decisions(&self, before: Timestamp) -> Result<u64> {
         let sql = "DELETE FROM decisions WHERE at < ? AND NOT EXISTS (SELECT 1 FROM missions m
                    WHERE m.scope = decisions.scope AND m.id = decisions.mission AND state IN ('active', 'paused'))";
-        self.execute(sql, [before]).map(|()| self.connection.changes())
+        self.execute(sql, [before])
+            .map(|()| self.connection.changes())
     }
 
     /// Keeps unread mail, open tasks, and the newest message, from which the next id is counted. Returns how many went.
@@ -57,11 +74,13 @@ impl Tx<'_> {
                    AND state != 'unread' AND NOT (state = 'claimed' AND kind = 'task')
                    AND coalesce((SELECT reply.doc ->> 'sent_at' FROM messages reply
                                  WHERE reply.id = substr(messages.doc ->> 'answer', 2)), 0) < ?1";
-        self.execute(sql, [before]).map(|()| self.connection.changes())
+        self.execute(sql, [before])
+            .map(|()| self.connection.changes())
     }
 
     /// Returns how many there were.
     pub fn drop_receipts(&self, before: Timestamp) -> Result<u64> {
-        self.execute("DELETE FROM receipts WHERE at < ?", [before]).map(|()| self.connection.changes())
+        self.execute("DELETE FROM receipts WHERE at < ?", [before])
+            .map(|()| self.connection.changes())
     }
 }

@@ -5,23 +5,33 @@ use crate::domain::{Code, Limits, MissionId, Result, State, Task, TaskId, Timest
 
 impl Tx<'_> {
     pub fn next_task_id(&self) -> Result<TaskId> {
-        self.value("SELECT coalesce(max(id), 0) + 1 FROM tasks WHERE scope = ?", [self.scope])
+        self.value(
+            "SELECT coalesce(max(id), 0) + 1 FROM tasks WHERE scope = ?",
+            [self.scope],
+        )
     }
 
     pub fn find_task(&self, id: TaskId) -> Result<Option<Task>> {
-        self.document("SELECT doc FROM tasks WHERE scope = ? AND id = ?", (self.scope, id))
+        self.document(
+            "SELECT doc FROM tasks WHERE scope = ? AND id = ?",
+            (self.scope, id),
+        )
     }
 
     pub fn task(&self, id: TaskId) -> Result<Task> {
         self.find_task(id)?.ok_or_else(|| {
-            Code::NotFound
-                .error(format!("This project has no task {id}."), "Check the id; mission_get lists them.")
+            Code::NotFound.error(
+                format!("This project has no task {id}."),
+                "Check the id; mission_get lists them.",
+            )
         })
     }
 
     pub fn save_task(&self, task: &Task) -> Result<()> {
         let sql = "SELECT state FROM tasks WHERE scope = ? AND id = ?";
-        let before: Option<String> = self.rows(sql, (self.scope, task.id), |row| row.get(0))?.pop();
+        let before: Option<String> = self
+            .rows(sql, (self.scope, task.id), |row| row.get(0))?
+            .pop();
         let state = task.state().to_string();
         if before.as_ref() == Some(&state) {
             self.rewrite_task(task)?;
@@ -49,28 +59,47 @@ impl Tx<'_> {
         self.update_subtrees(task)?;
         let sql = "INSERT INTO task_counts (scope, mission, state, tasks) VALUES (?1, ?2, ?3, ?4)
                    ON CONFLICT DO UPDATE SET tasks = tasks + ?4";
-        let mut changes = before.map(|before| (before, -1)).into_iter().chain([(state, 1)]);
-        changes.try_for_each(|(state, change)| self.execute(sql, (self.scope, task.mission, state, change)))
+        let mut changes = before
+            .map(|before| (before, -1))
+            .into_iter()
+            .chain([(state, 1)]);
+        changes.try_for_each(|(state, change)| {
+            self.execute(sql, (self.scope, task.mission, state, change))
+        })
     }
 
     /// Saves a task whose state and limits have not changed.
     pub fn touch_task(&self, task: &Task) -> Result<()> {
         self.rewrite_task(task)?;
         // What a task with no limits holds does not depend on what it uses.
-        if task.account.limit == Limits::default() { Ok(()) } else { self.update_subtrees(task) }
+        if task.account.limit == Limits::default() {
+            Ok(())
+        } else {
+            self.update_subtrees(task)
+        }
     }
 
     /// Leaves most indexes alone.
     fn rewrite_task(&self, task: &Task) -> Result<()> {
         let sql = "UPDATE tasks SET lease_until = ?, doc = ? WHERE scope = ? AND id = ?";
-        self.execute(sql, (task.lease_ends(), serde_json::to_string(task)?, self.scope, task.id))
+        self.execute(
+            sql,
+            (
+                task.lease_ends(),
+                serde_json::to_string(task)?,
+                self.scope,
+                task.id,
+            ),
+        )
     }
 
     /// Saves a task whose `depends_on` has grown.
     pub fn save_dependencies(&self, task: &Task) -> Result<()> {
         self.save_task(task)?;
         let sql = "INSERT OR IGNORE INTO dependencies (scope, task, needs) VALUES (?, ?, ?)";
-        task.depends_on.iter().try_for_each(|needs| self.execute(sql, (self.scope, task.id, needs)))
+        task.depends_on
+            .iter()
+            .try_for_each(|needs| self.execute(sql, (self.scope, task.id, needs)))
     }
 
     pub fn dependants(&self, id: TaskId) -> Result<Vec<Task>> {
@@ -94,7 +123,11 @@ impl Tx<'_> {
     }
 
     /// Parents come before their children.
-    pub fn live_descendants(&self, mission: MissionId, parent: Option<TaskId>) -> Result<Vec<Task>> {
+    pub fn live_descendants(
+        &self,
+        mission: MissionId,
+        parent: Option<TaskId>,
+    ) -> Result<Vec<Task>> {
         let mut tasks = self.live_children(mission, parent)?;
         let mut next = 0;
         while let Some(id) = tasks.get(next).map(|task| task.id) {
@@ -123,7 +156,8 @@ impl Tx<'_> {
         parent: Option<TaskId>,
         name: &str,
     ) -> Result<Option<Task>> {
-        let sql = "SELECT doc FROM tasks WHERE scope = ? AND mission = ? AND parent IS ? AND name = ?
+        let sql =
+            "SELECT doc FROM tasks WHERE scope = ? AND mission = ? AND parent IS ? AND name = ?
                    ORDER BY id DESC LIMIT 1";
         self.document(sql, (self.scope, mission, parent, name))
     }
@@ -139,21 +173,40 @@ impl Tx<'_> {
         Ok(ancestors)
     }
 
-    pub fn tasks_after(&self, mission: MissionId, after: Option<TaskId>, limit: u32) -> Result<Vec<Task>> {
-        let sql = "SELECT doc FROM tasks WHERE scope = ? AND mission = ? AND id > ? ORDER BY id LIMIT ?";
-        self.documents(sql, (self.scope, mission, after.unwrap_or(TaskId(0)), limit))
+    pub fn tasks_after(
+        &self,
+        mission: MissionId,
+        after: Option<TaskId>,
+        limit: u32,
+    ) -> Result<Vec<Task>> {
+        let sql =
+            "SELECT doc FROM tasks WHERE scope = ? AND mission = ? AND id > ? ORDER BY id LIMIT ?";
+        self.documents(
+            sql,
+            (self.scope, mission, after.unwrap_or(TaskId(0)), limit),
+        )
     }
 
-    pub fn tasks_in_state(&self, mission: MissionId, state: State, limit: u32) -> Result<Vec<Task>> {
+    pub fn tasks_in_state(
+        &self,
+        mission: MissionId,
+        state: State,
+        limit: u32,
+    ) -> Result<Vec<Task>> {
         let sql = "SELECT doc FROM tasks WHERE scope = ? AND mission = ? AND state = ? ORDER BY id LIMIT ?";
         self.documents(sql, (self.scope, mission, state.to_string(), limit))
     }
 
     pub fn count_by_state(&self, mission: MissionId) -> Result<BTreeMap<State, u32>> {
-        let sql = "SELECT state, tasks FROM task_counts WHERE scope = ? AND mission = ? AND tasks > 0";
-        let counts =
-            self.rows(sql, (self.scope, mission), |row| Ok((row.get::<_, String>(0)?, row.get(1)?)))?;
-        counts.into_iter().map(|(state, count)| Ok((serde_json::from_value(state.into())?, count))).collect()
+        let sql =
+            "SELECT state, tasks FROM task_counts WHERE scope = ? AND mission = ? AND tasks > 0";
+        let counts = self.rows(sql, (self.scope, mission), |row| {
+            Ok((row.get::<_, String>(0)?, row.get(1)?))
+        })?;
+        counts
+            .into_iter()
+            .map(|(state, count)| Ok((serde_json::from_value(state.into())?, count)))
+            .collect()
     }
 
     /// Children come before their parents.

@@ -15,7 +15,9 @@ impl Tx<'_> {
     pub fn tokens(&self) -> Result<Vec<(Digest, Token)>> {
         let sql = "SELECT digest, doc FROM tokens ORDER BY doc ->> 'created_at'";
         let rows = self.rows(sql, [], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))?;
-        rows.into_iter().map(|(digest, doc)| Ok((digest, serde_json::from_str(&doc)?))).collect()
+        rows.into_iter()
+            .map(|(digest, doc)| Ok((digest, serde_json::from_str(&doc)?)))
+            .collect()
     }
 
     pub fn save_token(&self, digest: Digest, token: &Token, event: &Event) -> Result<()> {

@@ -5,8 +5,8 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 use serde::de::DeserializeOwned;
 
 use crate::domain::{
-    AgentId, BusName, ContractId, Digest, HandoffId, MemoryId, MessageId, MissionId, Result, Scope, TaskId,
-    Timestamp,
+    AgentId, BusName, ContractId, Digest, HandoffId, MemoryId, MessageId, MissionId, Result, Scope,
+    TaskId, Timestamp,
 };
 
 pub struct Tx<'a> {
@@ -19,10 +19,17 @@ pub struct Tx<'a> {
 impl<'a> Tx<'a> {
     /// A scope that was never written to gets id 0, which no row has.
     pub(super) fn find(connection: &'a Connection, scope: &Scope) -> Result<Self> {
-        let mut query = connection.prepare_cached("SELECT id, clock_lead FROM scopes WHERE name = ?")?;
-        let found = query.query_row([&scope.0], |row| Ok((row.get(0)?, row.get(1)?))).optional()?;
+        let mut query =
+            connection.prepare_cached("SELECT id, clock_lead FROM scopes WHERE name = ?")?;
+        let found = query
+            .query_row([&scope.0], |row| Ok((row.get(0)?, row.get(1)?)))
+            .optional()?;
         let (scope, clock_lead) = found.unwrap_or_default();
-        Ok(Self { connection, scope, clock_lead })
+        Ok(Self {
+            connection,
+            scope,
+            clock_lead,
+        })
     }
 
     fn find_or_create(connection: &'a Connection, scope: &Scope) -> Result<Self> {
@@ -50,8 +57,13 @@ impl<'a> Tx<'a> {
             // After a failure such as a full disk, SQLite has rolled everything back itself.
             Err(error) if self.connection.is_autocommit() => Err(error),
             outcome => {
-                let undo = if stands(&outcome) { "" } else { "ROLLBACK TO attempt;" };
-                self.connection.execute_batch(&format!("{undo} RELEASE attempt"))?;
+                let undo = if stands(&outcome) {
+                    ""
+                } else {
+                    "ROLLBACK TO attempt;"
+                };
+                self.connection
+                    .execute_batch(&format!("{undo} RELEASE attempt"))?;
                 Ok(outcome)
             }
         }
@@ -68,7 +80,11 @@ impl<'a> Tx<'a> {
         params: impl Params,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
+        Ok(self
+            .connection
+            .prepare_cached(sql)?
+            .query_map(params, read)?
+            .collect::<rusqlite::Result<_>>()?)
     }
 
     /// As `rows`, for a list whose rows may each be large. It ends with the row that takes it past 16 MiB.
@@ -94,15 +110,29 @@ impl<'a> Tx<'a> {
     }
 
     pub(super) fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
-        Ok(self.connection.prepare_cached(sql)?.query_row(params, |row| row.get(0))?)
+        Ok(self
+            .connection
+            .prepare_cached(sql)?
+            .query_row(params, |row| row.get(0))?)
     }
 
-    pub(super) fn documents<T: DeserializeOwned>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+    pub(super) fn documents<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        params: impl Params,
+    ) -> Result<Vec<T>> {
         let texts = self.rows(sql, params, |row| row.get::<_, String>(0))?;
-        texts.iter().map(|text| Ok(serde_json::from_str(text)?)).collect()
+        texts
+            .iter()
+            .map(|text| Ok(serde_json::from_str(text)?))
+            .collect()
     }
 
-    pub(super) fn document<T: DeserializeOwned>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
+    pub(super) fn document<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        params: impl Params,
+    ) -> Result<Option<T>> {
         Ok(self.documents(sql, params)?.pop())
     }
 }
@@ -122,7 +152,9 @@ macro_rules! stored_as_number {
         }
     )+};
 }
-stored_as_number!(MissionId, TaskId, MessageId, MemoryId, HandoffId, ContractId, Timestamp);
+stored_as_number!(
+    MissionId, TaskId, MessageId, MemoryId, HandoffId, ContractId, Timestamp
+);
 
 macro_rules! stored_as_text {
     ($($name:ident),+) => {$(

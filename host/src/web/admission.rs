@@ -53,7 +53,11 @@ impl Admission {
             return Err(busy());
         }
         own.requests += 1;
-        Ok(Ticket { admission: self, token, bytes: 0 })
+        Ok(Ticket {
+            admission: self,
+            token,
+            bytes: 0,
+        })
     }
 }
 
@@ -61,8 +65,10 @@ impl Ticket<'_> {
     /// Takes room for a body as it arrives, and not by what its sender says or leaves unsaid.
     pub async fn read(&mut self, body: &mut Body, limit: u64) -> Result<Bytes> {
         let too_large = || {
-            Code::TooLarge
-                .error(format!("The request is over {limit} bytes, or broke off."), "Send less at a time.")
+            Code::TooLarge.error(
+                format!("The request is over {limit} bytes, or broke off."),
+                "Send less at a time.",
+            )
         };
         if body.size_hint().lower() > limit {
             return Err(too_large());
@@ -79,7 +85,9 @@ impl Ticket<'_> {
             Ok(bytes.into())
         };
         let late = |_| Code::Busy.refuse("The request did not arrive in time.", "Try again.");
-        tokio::time::timeout(UPLOAD_TIMEOUT, read).await.unwrap_or_else(late)
+        tokio::time::timeout(UPLOAD_TIMEOUT, read)
+            .await
+            .unwrap_or_else(late)
     }
 
     /// One token gets half of the room, which is always enough for the largest request.
@@ -117,7 +125,9 @@ pub async fn discard(mut body: Body) {
     const MAX_BYTES: u64 = 128 << 20;
     const TIMEOUT: Duration = Duration::from_secs(3);
     if body.size_hint().lower() <= MAX_BYTES {
-        _ = tokio::time::timeout(TIMEOUT, async { while let Some(Ok(_)) = next_piece(&mut body).await {} })
-            .await;
+        _ = tokio::time::timeout(TIMEOUT, async {
+            while let Some(Ok(_)) = next_piece(&mut body).await {}
+        })
+        .await;
     }
 }

@@ -58,7 +58,11 @@ impl Connections {
 
     /// The oldest that never showed a token, or else the oldest that is between requests.
     fn evict_one(&mut self) {
-        let open = self.0.iter().enumerate().filter_map(|(index, it)| Some((index, it.upgrade()?)));
+        let open = self
+            .0
+            .iter()
+            .enumerate()
+            .filter_map(|(index, it)| Some((index, it.upgrade()?)));
         let idle = open.filter(|(_, it)| !it.is_serving.load(Relaxed));
         if let Some((index, oldest)) = idle.min_by_key(|(_, it)| it.has_shown_token.load(Relaxed)) {
             oldest.closing.notify_one();

@@ -31,7 +31,10 @@ struct Visitor {
 /// No session is kept, so each request stands alone and a restart loses nothing.
 pub async fn respond(site: Arc<Site>, token: Token, request: Request) -> Result<Response> {
     let (head, body) = request.into_parts();
-    let Some(scope) = header(&head, "x-hcx-scope").map(Scope::named).transpose()?.or(token.scope.clone())
+    let Some(scope) = header(&head, "x-hcx-scope")
+        .map(Scope::named)
+        .transpose()?
+        .or(token.scope.clone())
     else {
         return Code::InvalidArgument.refuse(
             "The request names no scope.",
@@ -39,10 +42,11 @@ pub async fn respond(site: Arc<Site>, token: Token, request: Request) -> Result<
         );
     };
     token.require_reach(&scope)?;
-    let fallback = AgentId::declared(header(&head, "x-hcx-agent").unwrap_or(&token.name.to_string()))
-        .map_err(|rule| {
-            Code::InvalidArgument.error(format!("X-Hcx-Agent: {rule}."), "Choose another name.")
-        })?;
+    let fallback =
+        AgentId::declared(header(&head, "x-hcx-agent").unwrap_or(&token.name.to_string()))
+            .map_err(|rule| {
+                Code::InvalidArgument.error(format!("X-Hcx-Agent: {rule}."), "Choose another name.")
+            })?;
 
     // The guard has checked the host and the size.
     let config = StreamableHttpServerConfig::default()
@@ -52,23 +56,40 @@ pub async fn respond(site: Arc<Site>, token: Token, request: Request) -> Result<
         .with_max_request_body_bytes(usize::MAX);
     // When the client hangs up, this function is dropped where it waits, and this with it.
     let connection = Arc::new(());
-    let server =
-        Server(Arc::new(Visitor { site, token, scope, fallback, connection: Arc::downgrade(&connection) }));
+    let server = Server(Arc::new(Visitor {
+        site,
+        token,
+        scope,
+        fallback,
+        connection: Arc::downgrade(&connection),
+    }));
     let service = StreamableHttpService::new(
         move || Ok(server.clone()),
         Arc::new(NeverSessionManager::default()),
         config,
     );
-    Ok(service.handle(Request::from_parts(head, body)).await.map(Body::new))
+    Ok(service
+        .handle(Request::from_parts(head, body))
+        .await
+        .map(Body::new))
 }
 
 impl Visitor {
     fn run(&self, caller: Option<Caller>, name: &str, arguments: Value) -> Result<Value> {
         let caller = caller.unwrap_or_else(|| self.fallback.clone().into());
-        let body = ops::Body::Tool { name: name.into(), arguments, unabridged: false };
+        let body = ops::Body::Tool {
+            name: name.into(),
+            arguments,
+            unabridged: false,
+        };
         let has_hung_up = || self.connection.upgrade().is_none();
-        let outcome =
-            self.site.gateway()?.call(self.token.clone(), self.scope.clone(), caller, body, &has_hung_up);
+        let outcome = self.site.gateway()?.call(
+            self.token.clone(),
+            self.scope.clone(),
+            caller,
+            body,
+            &has_hung_up,
+        );
         outcome.inspect_err(|refusal| self.site.metrics.count_refusal(refusal.code))
     }
 }
@@ -79,7 +100,13 @@ impl Backend for Visitor {
     }
 
     /// With no sessions, a cancellation cannot be matched to its call. The client hangs up instead.
-    fn call(&self, meta: &TurnMeta, tool: &Tool, arguments: Value, _: IsCancelled) -> Result<Value> {
+    fn call(
+        &self,
+        meta: &TurnMeta,
+        tool: &Tool,
+        arguments: Value,
+        _: IsCancelled,
+    ) -> Result<Value> {
         self.run(meta.caller(), tool.name, arguments)
     }
 }

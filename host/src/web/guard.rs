@@ -13,7 +13,10 @@ pub fn header<'a>(head: &'a Parts, name: &str) -> Option<&'a str> {
 /// Keeps out the pages of other sites, also those whose name was pointed at this machine.
 pub fn require_own_site(head: &Parts, hosts: &[String]) -> Result<()> {
     let name_in = |authority: &str| {
-        authority.parse::<Authority>().map(|it| it.host().to_lowercase()).unwrap_or_default()
+        authority
+            .parse::<Authority>()
+            .map(|it| it.host().to_lowercase())
+            .unwrap_or_default()
     };
     let is_listed = |name: &str| hosts.iter().any(|host| name_in(host) == name);
     let host = header(head, "host").unwrap_or_default();
@@ -24,8 +27,9 @@ pub fn require_own_site(head: &Parts, hosts: &[String]) -> Result<()> {
             "Start it with --host and that name.",
         );
     }
-    let origin =
-        header(head, "origin").and_then(|origin| origin.split_once("://")).map(|(_, authority)| authority);
+    let origin = header(head, "origin")
+        .and_then(|origin| origin.split_once("://"))
+        .map(|(_, authority)| authority);
     if head.headers.contains_key("origin")
         && !origin.is_some_and(|origin| origin == host || is_listed(&name_in(origin)))
     {
@@ -42,7 +46,10 @@ pub fn secret(head: &Parts) -> Option<&str> {
     let bearer = header(head, "authorization")
         .and_then(|it| it.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let linked =
-        head.uri.query().filter(|_| head.uri.path() == "/").and_then(|query| query.strip_prefix("token="));
+    let linked = head
+        .uri
+        .query()
+        .filter(|_| head.uri.path() == "/")
+        .and_then(|query| query.strip_prefix("token="));
     bearer.map(|(_, secret)| secret.trim()).or(linked)
 }

@@ -38,7 +38,11 @@ pub struct Listening {
 }
 
 /// `announce` gets the server's URL once it listens.
-pub fn serve(backend: Backend, options: Listening, announce: impl FnOnce(&str) -> Result<()>) -> Result<()> {
+pub fn serve(
+    backend: Backend,
+    options: Listening,
+    announce: impl FnOnce(&str) -> Result<()>,
+) -> Result<()> {
     let address = options.address;
     if !address.ip().is_loopback() && options.tls.is_none() && !options.behind_proxy {
         return Code::InvalidArgument.refuse(
@@ -48,21 +52,35 @@ pub fn serve(backend: Backend, options: Listening, announce: impl FnOnce(&str) -
     }
     let tls = options.tls.as_ref().map(acceptor).transpose()?;
     let failed = |cause| {
-        Code::InvalidState
-            .error(format!("Cannot listen on {address}: {cause}."), "Choose another address with --listen.")
+        Code::InvalidState.error(
+            format!("Cannot listen on {address}: {cause}."),
+            "Choose another address with --listen.",
+        )
     };
     // Each request holds several files, and the usual soft limit is for a thousand.
     let files = getrlimit(Resource::Nofile);
-    _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum.or(Some(10_240)), ..files });
+    _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: files.maximum.or(Some(10_240)),
+            ..files
+        },
+    );
 
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(failed)?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .build()
+        .map_err(failed)?;
     let outcome = runtime.block_on(async {
         let listener = listen(address).map_err(failed)?;
         let (mut terminate, mut interrupt) = (
             signal(SignalKind::terminate()).map_err(failed)?,
             signal(SignalKind::interrupt()).map_err(failed)?,
         );
-        let (site, connections) = (Arc::new(Site::new(backend, options.hosts)), GracefulShutdown::new());
+        let (site, connections) = (
+            Arc::new(Site::new(backend, options.hosts)),
+            GracefulShutdown::new(),
+        );
         announce(&format!(
             "http{}://{}",
             if tls.is_some() { "s" } else { "" },
@@ -82,7 +100,11 @@ pub fn serve(backend: Backend, options: Listening, announce: impl FnOnce(&str) -
 
 /// With the usual backlog of 128, a burst of connections would leave some waiting a second to try again.
 fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(4_096)
@@ -99,10 +121,15 @@ fn acceptor((chain, key): &(PathBuf, PathBuf)) -> Result<TlsAcceptor> {
         .and_then(Iterator::collect)
         .map_err(|cause| unusable(chain, &cause))?;
     let key = PrivateKeyDer::from_pem_file(key).map_err(|cause| unusable(key, &cause))?;
-    let config =
-        rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .and_then(|config| config.with_no_client_auth().with_single_cert(certificates, key));
+    let config = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::aws_lc_rs::default_provider().into(),
+    )
+    .with_safe_default_protocol_versions()
+    .and_then(|config| {
+        config
+            .with_no_client_auth()
+            .with_single_cert(certificates, key)
+    });
     Ok(Arc::new(config.map_err(|cause| unusable(chain, &cause))?).into())
 }
 
@@ -148,7 +175,12 @@ async fn converse(
 ) {
     let service = hyper::service::service_fn(move |request: hyper::Request<_>| {
         let (site, connection) = (site.clone(), connection.clone());
-        async move { Ok::<_, Infallible>(site.respond(request.map(axum::body::Body::new), connection).await) }
+        async move {
+            Ok::<_, Infallible>(
+                site.respond(request.map(axum::body::Body::new), connection)
+                    .await,
+            )
+        }
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())

@@ -21,5 +21,9 @@ pub enum Backend {
     /// Everything, for those who hold one of the ledger's tokens.
     Team(Gateway),
     /// The dashboard alone, as one more client of this project, for whoever has its link.
-    Personal { environment: Environment, cwd: PathBuf, secret: Digest },
+    Personal {
+        environment: Environment,
+        cwd: PathBuf,
+        secret: Digest,
+    },
 }

@@ -30,13 +30,21 @@ const SCRIPT: &str = joined!(
 
 pub fn dashboard() -> Response {
     static PAGE: LazyLock<(String, String)> = LazyLock::new(|| {
-        let [style, script] = [STYLE, SCRIPT].map(|text| BASE64_STANDARD.encode(Digest::of(text).0));
+        let [style, script] =
+            [STYLE, SCRIPT].map(|text| BASE64_STANDARD.encode(Digest::of(text).0));
         let policy = format!(
             "default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; connect-src 'self'; \
              img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
         );
         let inline = format!("<style>{STYLE}</style><script>{SCRIPT}</script>");
-        (policy, joined!("index.html").replacen("<!-- inline -->", &inline, 1))
+        (
+            policy,
+            joined!("index.html").replacen("<!-- inline -->", &inline, 1),
+        )
     });
-    ([("content-security-policy", PAGE.0.as_str())], Html(PAGE.1.as_str())).into_response()
+    (
+        [("content-security-policy", PAGE.0.as_str())],
+        Html(PAGE.1.as_str()),
+    )
+        .into_response()
 }

@@ -68,7 +68,12 @@ enum Pass {
 
 impl Site {
     pub fn new(backend: Backend, hosts: Vec<String>) -> Self {
-        Self { backend, hosts, admission: Admission::default(), metrics: Metrics::new() }
+        Self {
+            backend,
+            hosts,
+            admission: Admission::default(),
+            metrics: Metrics::new(),
+        }
     }
 
     pub fn gateway(&self) -> Result<&Gateway> {
@@ -80,11 +85,17 @@ impl Site {
         }
     }
 
-    pub async fn respond(self: Arc<Self>, request: Request, connection: Arc<Connection>) -> Response {
+    pub async fn respond(
+        self: Arc<Self>,
+        request: Request,
+        connection: Arc<Connection>,
+    ) -> Response {
         let (started, path) = (Instant::now(), request.uri().path());
-        let known = ["/healthz", "/readyz", "/metrics", "/mcp", "/api/", RPC_V1, RPC_V2]
-            .into_iter()
-            .find(|it| path.starts_with(it));
+        let known = [
+            "/healthz", "/readyz", "/metrics", "/mcp", "/api/", RPC_V1, RPC_V2,
+        ]
+        .into_iter()
+        .find(|it| path.starts_with(it));
         let route = known.unwrap_or("/");
         let (head, mut body) = request.into_parts();
         let outcome = self.clone().route(head, &mut body, connection).await;
@@ -98,9 +109,12 @@ impl Site {
             ("referrer-policy", "no-referrer"),
             ("x-content-type-options", "nosniff"),
         ] {
-            response.headers_mut().insert(name, HeaderValue::from_static(value));
+            response
+                .headers_mut()
+                .insert(name, HeaderValue::from_static(value));
         }
-        self.metrics.count_request(route, response.status(), started.elapsed());
+        self.metrics
+            .count_request(route, response.status(), started.elapsed());
         response
     }
 
@@ -113,7 +127,11 @@ impl Site {
         let site = self.clone();
         match head.uri.path() {
             "/healthz" => return Ok("ok\n".into_response()),
-            "/readyz" => return Ok(blocking(move || Ok(site.readiness())).await?.into_response()),
+            "/readyz" => {
+                return Ok(blocking(move || Ok(site.readiness()))
+                    .await?
+                    .into_response());
+            }
             _ => guard::require_own_site(&head, &self.hosts)?,
         }
         let secret = guard::secret(&head).map(String::from);
@@ -131,27 +149,45 @@ impl Site {
         let site = self.clone();
         match (head.method.as_str(), head.uri.path(), pass) {
             ("GET", "/", _) => Ok(page::dashboard()),
-            ("POST", path, pass) if let Some(name) = path.strip_prefix("/api/").map(String::from) => {
+            ("POST", path, pass)
+                if let Some(name) = path.strip_prefix("/api/").map(String::from) =>
+            {
                 let body = ticket.read(body, MAX_DASHBOARD_BYTES).await?;
                 Ok(Json(blocking(move || site.ask(pass, &name, &body)).await?).into_response())
             }
             ("POST", path @ (RPC_V1 | RPC_V2), Pass::Token(token)) => {
-                let wire = if path == RPC_V1 { WireVersion::V1 } else { WireVersion::V2 };
-                let body = ticket.read(body, self.gateway()?.environment.max_request_bytes()).await?;
-                Ok(Json(blocking(move || site.gateway()?.answer(token, wire, &body)).await?).into_response())
+                let wire = if path == RPC_V1 {
+                    WireVersion::V1
+                } else {
+                    WireVersion::V2
+                };
+                let body = ticket
+                    .read(body, self.gateway()?.environment.max_request_bytes())
+                    .await?;
+                Ok(
+                    Json(blocking(move || site.gateway()?.answer(token, wire, &body)).await?)
+                        .into_response(),
+                )
             }
             (_, "/mcp", Pass::Token(token)) => {
-                let body = ticket.read(body, self.gateway()?.environment.max_request_bytes()).await?;
+                let body = ticket
+                    .read(body, self.gateway()?.environment.max_request_bytes())
+                    .await?;
                 json::require_few_values("The request", &body)?;
                 direct::respond(site, token, Request::from_parts(head, Body::from(body))).await
             }
             ("GET", "/metrics", Pass::Token(token)) if token.scope.is_some() => Code::Forbidden
-                .refuse("The metrics span scopes, and this token reaches one.", "Use a token with no scope."),
-            ("GET", "/metrics", Pass::Token(_)) => {
-                Ok(self.metrics.render(blocking(move || site.gateway()?.census()).await?))
-            }
-            (method, path, _) => Code::NotFound
-                .refuse(format!("Nothing answers {method} {path} here."), "See docs/team.md for the routes."),
+                .refuse(
+                    "The metrics span scopes, and this token reaches one.",
+                    "Use a token with no scope.",
+                ),
+            ("GET", "/metrics", Pass::Token(_)) => Ok(self
+                .metrics
+                .render(blocking(move || site.gateway()?.census()).await?)),
+            (method, path, _) => Code::NotFound.refuse(
+                format!("Nothing answers {method} {path} here."),
+                "See docs/team.md for the routes.",
+            ),
         }
     }
 
@@ -169,34 +205,56 @@ impl Site {
     fn authenticate(&self, shown: &str) -> Result<Option<Pass>> {
         match &self.backend {
             Backend::Team(gateway) => Ok(gateway.authenticate(shown)?.map(Pass::Token)),
-            Backend::Personal { secret, .. } => Ok((Digest::of(shown) == *secret).then_some(Pass::Link)),
+            Backend::Personal { secret, .. } => {
+                Ok((Digest::of(shown) == *secret).then_some(Pass::Link))
+            }
         }
     }
 
     /// The same operations as the command line's, as the operator.
     fn ask(&self, pass: Pass, name: &str, body: &[u8]) -> Result<Value> {
         if !DASHBOARD.contains(&name) {
-            return Code::NotFound
-                .refuse(format!("The dashboard has no operation {name}."), "Use /mcp for the tools.");
+            return Code::NotFound.refuse(
+                format!("The dashboard has no operation {name}."),
+                "Use /mcp for the tools.",
+            );
         }
         let Question { scope, arguments } = serde_json::from_slice(body).map_err(|cause| {
-            Code::InvalidArgument
-                .error(format!("The body is not valid: {cause}."), "Send {\"scope\":…,\"arguments\":{…}}.")
+            Code::InvalidArgument.error(
+                format!("The body is not valid: {cause}."),
+                "Send {\"scope\":…,\"arguments\":{…}}.",
+            )
         })?;
-        let (scope, caller) = (scope.as_deref().map(Scope::named).transpose()?, AgentId::Operator.into());
+        let (scope, caller) = (
+            scope.as_deref().map(Scope::named).transpose()?,
+            AgentId::Operator.into(),
+        );
         match (&self.backend, pass) {
-            (Backend::Personal { environment, cwd, .. }, _) => {
-                let environment =
-                    Environment { scope: scope.or(environment.scope.clone()), ..environment.clone() };
+            (
+                Backend::Personal {
+                    environment, cwd, ..
+                },
+                _,
+            ) => {
+                let environment = Environment {
+                    scope: scope.or(environment.scope.clone()),
+                    ..environment.clone()
+                };
                 Client::new(environment, cwd)?.run(caller, name, arguments, true)
             }
             (Backend::Team(gateway), Pass::Token(token)) => {
-                let scope = scope.or(token.scope.clone()).unwrap_or(Scope("default".into()));
+                let scope = scope
+                    .or(token.scope.clone())
+                    .unwrap_or(Scope("default".into()));
                 gateway.call(
                     token,
                     scope,
                     caller,
-                    ops::Body::Tool { name: name.into(), arguments, unabridged: true },
+                    ops::Body::Tool {
+                        name: name.into(),
+                        arguments,
+                        unabridged: true,
+                    },
                     &|| false,
                 )
             }
@@ -211,8 +269,17 @@ impl Site {
 fn unauthorized(path: &str) -> Response {
     let hint = "Send one from `hcx token create` as a bearer token. An hcx client reads it from HCX_TOKEN.";
     let refusal = Code::Forbidden.error("The token is missing, unknown or revoked.", hint);
-    let body = if path == "/" { page::dashboard() } else { Json(refusal.to_json()).into_response() };
-    (StatusCode::UNAUTHORIZED, [("www-authenticate", "Bearer")], body).into_response()
+    let body = if path == "/" {
+        page::dashboard()
+    } else {
+        Json(refusal.to_json()).into_response()
+    };
+    (
+        StatusCode::UNAUTHORIZED,
+        [("www-authenticate", "Bearer")],
+        body,
+    )
+        .into_response()
 }
 
 fn status_of(error: &Error) -> StatusCode {

@@ -32,7 +32,11 @@ impl Log {
     /// A log that cannot be written stops no work.
     pub fn write(&self, text: &str) {
         let entry = format!("{}\n", paragraph(&clip(text.trim_end(), MAX_ENTRY_BYTES)));
-        if self.path.metadata().is_ok_and(|file| file.len() > MAX_LOG_BYTES) {
+        if self
+            .path
+            .metadata()
+            .is_ok_and(|file| file.len() > MAX_LOG_BYTES)
+        {
             _ = std::fs::rename(&self.path, self.path.with_extension("old"));
         }
         _ = Home::open_to_append(&self.path).map(|mut file| file.write_all(entry.as_bytes()));

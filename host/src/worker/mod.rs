@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 pub use turn::supervise;
 
 use crate::codex::{exec, program, transcript};
-use crate::domain::{AgentId, BusName, Caller, Code, MessageId, Result, ThreadId, WorkerKind, text::clip};
+use crate::domain::{
+    AgentId, BusName, Caller, Code, MessageId, Result, ThreadId, WorkerKind, text::clip,
+};
 use crate::ops::bus::duty::{Next, Progress, Report, Shift};
 use crate::ops::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
 use crate::ops::gather::{liveness, process};
@@ -36,8 +38,17 @@ pub struct Worker {
 impl Worker {
     /// With `echo`, its log also goes to stderr.
     pub fn new(client: Client, name: BusName, ticket: String, echo: bool) -> Self {
-        let log = Log::new(client.machine.environment.home.worker_file(&name, "log"), echo);
-        Self { client, name, ticket, thread: None, log }
+        let log = Log::new(
+            client.machine.environment.home.worker_file(&name, "log"),
+            echo,
+        );
+        Self {
+            client,
+            name,
+            ticket,
+            thread: None,
+            log,
+        }
     }
 
     /// Returns when it is stopped or replaced, or has done its one task.
@@ -57,7 +68,11 @@ impl Worker {
         if shift.orders.kind == WorkerKind::Interactive {
             return self.become_codex(&shift);
         }
-        self.log.note(&format!("{} is at work in {}.", self.name, shift.orders.workspace.display()));
+        self.log.note(&format!(
+            "{} is at work in {}.",
+            self.name,
+            shift.orders.workspace.display()
+        ));
         loop {
             self.thread = shift.thread.clone();
             if let Some((id, prompt)) = &shift.task {
@@ -72,15 +87,20 @@ impl Worker {
         let resumes = self.thread.is_some();
         let mut ending = self.take_turn(shift, prompt)?;
         if resumes && !ending.began && !ending.timed_out {
-            self.log.note("Its thread could not be resumed, so it starts a new one.");
+            self.log
+                .note("Its thread could not be resumed, so it starts a new one.");
             self.thread = None;
             ending = self.take_turn(shift, prompt)?;
-            ending.result = ending
-                .result
-                .map(|text| format!("(hcx: this ran on a new thread, without its earlier tasks.)\n{text}"));
+            ending.result = ending.result.map(|text| {
+                format!("(hcx: this ran on a new thread, without its earlier tasks.)\n{text}")
+            });
         }
-        let (failed, text) =
-            (ending.result.is_err(), ending.result.unwrap_or_else(|cause| format!("No result: {cause}")));
+        let (failed, text) = (
+            ending.result.is_err(),
+            ending
+                .result
+                .unwrap_or_else(|cause| format!("No result: {cause}")),
+        );
         self.log.note(&if failed {
             format!("Task {id} failed. {text}")
         } else {
@@ -102,7 +122,10 @@ impl Worker {
             &shift.orders,
             shift.task.as_ref().map(|(_, prompt)| prompt.as_str()),
         )?);
-        Err(process::unstartable("codex", codex.env("CODEX_AGENT_ID", self.name.to_string()).exec()))
+        Err(process::unstartable(
+            "codex",
+            codex.env("CODEX_AGENT_ID", self.name.to_string()).exec(),
+        ))
     }
 
     /// Fails only if the worker is to end. A heartbeat that did not arrive is made up for by the next.
@@ -113,7 +136,10 @@ impl Worker {
     }
 
     fn ask<O: Operation<Reply: DeserializeOwned>>(&self, mut arguments: Value) -> Result<O::Reply> {
-        let id = self.thread.clone().map_or(AgentId::Declared(self.name.to_string()), AgentId::Thread);
+        let id = self
+            .thread
+            .clone()
+            .map_or(AgentId::Declared(self.name.to_string()), AgentId::Thread);
         let caller = Caller {
             bus_name: Some(self.name.clone()),
             process: liveness::identify(std::process::id()),
@@ -128,7 +154,11 @@ impl Worker {
         arguments: Value,
         is_first: bool,
     ) -> Result<O::Reply> {
-        let patience = if self.client.machine.remote.is_some() && !is_first { OUTAGE } else { PATIENCE };
+        let patience = if self.client.machine.remote.is_some() && !is_first {
+            OUTAGE
+        } else {
+            PATIENCE
+        };
         let (deadline, mut pause) = (Instant::now() + patience, Duration::from_millis(5));
         loop {
             match self.ask::<O>(arguments.clone()) {

@@ -42,16 +42,31 @@ impl Worker {
     /// Fails only if the worker is to end.
     pub(super) fn take_turn(&mut self, shift: &Shift, prompt: &str) -> Result<Ending> {
         let (sender, news) = mpsc::sync_channel(64);
-        let mut ending = Ending { result: Err(String::new()), usage: None, began: false, timed_out: false };
+        let mut ending = Ending {
+            result: Err(String::new()),
+            usage: None,
+            began: false,
+            timed_out: false,
+        };
         let (mut lifeline, stderr) = match self.start_codex(shift, prompt, sender) {
             Ok(started) => started,
-            Err(error) => return Ok(Ending { result: Err(error.to_string()), ..ending }),
+            Err(error) => {
+                return Ok(Ending {
+                    result: Err(error.to_string()),
+                    ..ending
+                });
+            }
         };
         let deadline = Instant::now() + Duration::from_secs(shift.timeout_seconds.into());
-        let (mut said, mut failure, mut status, mut beat) = (None, None, None, Instant::now() + HEARTBEAT);
+        let (mut said, mut failure, mut status, mut beat) =
+            (None, None, None, Instant::now() + HEARTBEAT);
         let mut drained_by: Option<Instant> = None;
         loop {
-            let until = drained_by.unwrap_or(if ending.timed_out { beat } else { beat.min(deadline) });
+            let until = drained_by.unwrap_or(if ending.timed_out {
+                beat
+            } else {
+                beat.min(deadline)
+            });
             match news.recv_timeout(until.saturating_duration_since(Instant::now())) {
                 Ok(News::Printed(Event::Started(thread))) => {
                     (ending.began, self.thread, beat) = (true, Some(thread), Instant::now())
@@ -76,11 +91,18 @@ impl Worker {
                 beat = Instant::now() + HEARTBEAT;
             }
         }
-        let stderr = String::from_utf8_lossy(&stderr.map(Tail::finish).unwrap_or_default()).trim().to_owned();
+        let stderr = String::from_utf8_lossy(&stderr.map(Tail::finish).unwrap_or_default())
+            .trim()
+            .to_owned();
         ending.result = match (failure, status, said.filter(|text| !text.trim().is_empty())) {
-            _ if ending.timed_out => Err(format!("Codex timed out after {} s.", shift.timeout_seconds)),
+            _ if ending.timed_out => Err(format!(
+                "Codex timed out after {} s.",
+                shift.timeout_seconds
+            )),
             (Some(cause), ..) => Err(format!("Codex failed: {cause}")),
-            (_, Some(status), _) if !status.success() => Err(format!("Codex ended with {status}. {stderr}")),
+            (_, Some(status), _) if !status.success() => {
+                Err(format!("Codex ended with {status}. {stderr}"))
+            }
             (.., Some(text)) if ending.usage.is_some() => Ok(text),
             _ => Err("Codex ended without a word.".into()),
         };
@@ -96,20 +118,37 @@ impl Worker {
         let (home, orders) = (&self.client.machine.environment.home, &shift.orders);
         Home::store(&home.worker_file(&self.name, "prompt"), prompt)?;
         let mut command = process::hcx(home)?;
-        command.args(["supervise", &self.name.to_string(), "--"]).arg(program::find()?);
-        command.args(exec::turn_arguments(orders, self.thread.as_ref())?).current_dir(&orders.workspace);
+        command
+            .args(["supervise", &self.name.to_string(), "--"])
+            .arg(program::find()?);
+        command
+            .args(exec::turn_arguments(orders, self.thread.as_ref())?)
+            .current_dir(&orders.workspace);
         command
             .env("CODEX_AGENT_ID", self.name.to_string())
             .envs(orders.assignment.map(|_| ("HCX_SCOPE", &orders.scope.0)));
-        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().map_err(|cause| process::unstartable(&orders.workspace, cause))?;
-        let (lifeline, stderr) =
-            (child.stdin.take(), child.stderr.take().map(|it| Tail::follow(it, STDERR_BYTES)));
+        command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut child = command
+            .spawn()
+            .map_err(|cause| process::unstartable(&orders.workspace, cause))?;
+        let (lifeline, stderr) = (
+            child.stdin.take(),
+            child.stderr.take().map(|it| Tail::follow(it, STDERR_BYTES)),
+        );
         if let (Some(mut output), news) = (child.stdout.take().map(BufReader::new), news.clone()) {
             std::thread::spawn(move || {
                 let mut line = Vec::new();
-                while let Ok(1..) = output.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line) {
-                    _ = Event::parse(&std::mem::take(&mut line)).map(|event| news.send(News::Printed(event)));
+                while let Ok(1..) = output
+                    .by_ref()
+                    .take(MAX_LINE_BYTES)
+                    .read_until(b'\n', &mut line)
+                {
+                    _ = Event::parse(&std::mem::take(&mut line))
+                        .map(|event| news.send(News::Printed(event)));
                 }
             });
         }
@@ -130,7 +169,9 @@ pub fn supervise(
         home.worker_file(worker, "prompt"),
     );
     let mut codex = program::anonymous(program);
-    codex.args(arguments).stdin(File::open(&path).map_err(|cause| Error::storage(&path, cause))?);
+    codex
+        .args(arguments)
+        .stdin(File::open(&path).map_err(|cause| Error::storage(&path, cause))?);
     _ = std::fs::remove_file(path);
     Ok(match Group::start(codex)?.wait_while(std::io::stdin()) {
         Exit::Code(code) => ExitCode::from(code as u8),

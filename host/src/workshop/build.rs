@@ -14,9 +14,14 @@ const TARGET: &str = "wasm32-unknown-unknown";
 /// Returns the path of the component.
 pub fn build(folder: &Path) -> Result<PathBuf> {
     let languages = [Language::Rust, Language::Js, Language::Python];
-    let Some(language) = languages.into_iter().find(|language| folder.join(language.source()).is_file())
+    let Some(language) = languages
+        .into_iter()
+        .find(|language| folder.join(language.source()).is_file())
     else {
-        let message = format!("{} holds no src/lib.rs, policy.js or policy.py.", folder.display());
+        let message = format!(
+            "{} holds no src/lib.rs, policy.js or policy.py.",
+            folder.display()
+        );
         return Code::NotFound.refuse(message, "Start one with `hcx policy new`.");
     };
     scaffold::supply(folder, language)?;
@@ -26,7 +31,9 @@ pub fn build(folder: &Path) -> Result<PathBuf> {
     let tool = |local: &str, name: &str| {
         let found = which::which(folder.join(local).join(name)).or_else(|_| which::which(name));
         let hint = format!("In {}, run: {}", folder.display(), language.setup());
-        found.map(Command::new).map_err(|_| Code::NotFound.error(format!("{name} is not installed."), hint))
+        found
+            .map(Command::new)
+            .map_err(|_| Code::NotFound.error(format!("{name} is not installed."), hint))
     };
     match language {
         Language::Rust => build_rust(folder, &output)?,
@@ -43,13 +50,26 @@ pub fn build(folder: &Path) -> Result<PathBuf> {
                     "--backend",
                     "quickjs",
                 ])
-                .args(["--backend-qjs-disable-async", "--backend-qjs-stub-wasi", "-o"])
+                .args([
+                    "--backend-qjs-disable-async",
+                    "--backend-qjs-stub-wasi",
+                    "-o",
+                ])
                 .arg(&output),
             folder,
         )?),
         Language::Python => drop(run(
             tool(".venv/bin", "componentize-py")?
-                .args(["-d", "wit", "-w", "component", "componentize", "--stub-wasi", "policy", "-o"])
+                .args([
+                    "-d",
+                    "wit",
+                    "-w",
+                    "component",
+                    "componentize",
+                    "--stub-wasi",
+                    "policy",
+                    "-o",
+                ])
                 .arg(&output),
             folder,
         )?),
@@ -61,12 +81,19 @@ fn build_rust(folder: &Path, output: &Path) -> Result<()> {
     if which::which("cargo").is_err() {
         return Code::NotFound.refuse(
             "cargo is not installed.",
-            format!("Install Rust from https://rustup.rs, then run: {}", Language::Rust.setup()),
+            format!(
+                "Install Rust from https://rustup.rs, then run: {}",
+                Language::Rust.setup()
+            ),
         );
     }
     let rustc = std::env::var_os("RUSTC").unwrap_or("rustc".into());
     if !Path::new(
-        run(Command::new(rustc).args(["--print", "target-libdir", "--target", TARGET]), folder)?.trim(),
+        run(
+            Command::new(rustc).args(["--print", "target-libdir", "--target", TARGET]),
+            folder,
+        )?
+        .trim(),
     )
     .is_dir()
     {
@@ -86,13 +113,18 @@ fn build_rust(folder: &Path, output: &Path) -> Result<()> {
         ]),
         folder,
     )?;
-    let messages = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let messages = log
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let mut built = messages
         .flat_map(|it| it["filenames"].as_array().cloned().unwrap_or_default())
         .filter_map(|it| it.as_str().map(PathBuf::from));
-    let Some(module) = built.rfind(|file| file.extension().is_some_and(|kind| kind == "wasm")) else {
-        return Code::InvalidArgument
-            .refuse("cargo built no .wasm file.", "Set `crate-type = [\"cdylib\"]` under [lib].");
+    let Some(module) = built.rfind(|file| file.extension().is_some_and(|kind| kind == "wasm"))
+    else {
+        return Code::InvalidArgument.refuse(
+            "cargo built no .wasm file.",
+            "Set `crate-type = [\"cdylib\"]` under [lib].",
+        );
     };
     let module = std::fs::read(&module).map_err(|cause| Error::storage(&module, cause))?;
     let component = wit_component::ComponentEncoder::default()
@@ -110,13 +142,22 @@ fn build_rust(folder: &Path, output: &Path) -> Result<()> {
 
 /// The tool's progress and errors go straight to the person.
 fn run(command: &mut Command, folder: &Path) -> Result<String> {
-    let name =
-        Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let name = Path::new(command.get_program())
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned();
     let failed = |cause: String| {
-        Code::InvalidState
-            .refuse(format!("{name} failed: {cause}."), "Correct what it reported, and build again.")
+        Code::InvalidState.refuse(
+            format!("{name} failed: {cause}."),
+            "Correct what it reported, and build again.",
+        )
     };
-    match command.current_dir(folder).stderr(Stdio::inherit()).output() {
+    match command
+        .current_dir(folder)
+        .stderr(Stdio::inherit())
+        .output()
+    {
         Ok(output) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into()),
         Ok(output) => failed(output.status.to_string()),
         Err(cause) => failed(cause.to_string()),

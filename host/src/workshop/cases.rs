@@ -44,9 +44,15 @@ struct File {
 pub fn read(path: &Path) -> Result<Vec<Case>> {
     let cases = parse_toml::<File>(path, &read_if_present(path)?.unwrap_or_default())?.case;
     if cases.is_empty() || cases.iter().any(|case| case.expect.is_none()) {
-        let hint = "Each [[case]] needs `request` and `expect`, which is allow, warn, deny or failed.";
-        return Code::InvalidArgument
-            .refuse(format!("{} has no cases, or one that expects nothing.", path.display()), hint);
+        let hint =
+            "Each [[case]] needs `request` and `expect`, which is allow, warn, deny or failed.";
+        return Code::InvalidArgument.refuse(
+            format!(
+                "{} has no cases, or one that expects nothing.",
+                path.display()
+            ),
+            hint,
+        );
     }
     Ok(cases)
 }
@@ -56,7 +62,10 @@ impl Case {
         let names = || text::join(policy.gates.iter().map(|gate| gate.name()));
         let gate = match (&self.gate, &policy.gates[..]) {
             (None, [only]) => Some(*only),
-            (named, gates) => gates.iter().copied().find(|gate| Some(gate.name()) == named.as_deref()),
+            (named, gates) => gates
+                .iter()
+                .copied()
+                .find(|gate| Some(gate.name()) == named.as_deref()),
         };
         let gate = gate.ok_or_else(|| {
             Code::InvalidArgument.error(
@@ -67,8 +76,11 @@ impl Case {
         let invalid = |cause: serde_path_to_error::Error<serde_json::Error>| {
             Code::InvalidArgument.error(format!("{cause}."), "See wit/policy.wit for its type.")
         };
-        let request = Request::parse(gate, filled("request", &default_request(gate), &json!(self.request))?)
-            .map_err(invalid)?;
+        let request = Request::parse(
+            gate,
+            filled("request", &default_request(gate), &json!(self.request))?,
+        )
+        .map_err(invalid)?;
         let mut facts = filled("facts", &default_facts(), &json!(self.facts))?;
         if facts["roles"].is_null() {
             facts["roles"] = json!(Facts::roles_of(settings));
@@ -80,20 +92,29 @@ impl Case {
         {
             facts[key] = Value::Null;
         }
-        Ok(policy
-            .with_settings(self.settings.clone())
-            .opinion(&request, serde_path_to_error::deserialize::<_, Facts>(facts).map_err(invalid)?))
+        Ok(policy.with_settings(self.settings.clone()).opinion(
+            &request,
+            serde_path_to_error::deserialize::<_, Facts>(facts).map_err(invalid)?,
+        ))
     }
 
     /// How the opinion departs from what the case expects.
     pub fn mismatch(&self, opinion: &Opinion) -> Option<String> {
         let message = opinion.message.as_deref().unwrap_or_default();
-        match (self.expect.map(|it| it.to_string()), &self.rule, &self.message) {
-            (Some(verdict), ..) if verdict != opinion.verdict => Some(format!("expected {verdict}")),
+        match (
+            self.expect.map(|it| it.to_string()),
+            &self.rule,
+            &self.message,
+        ) {
+            (Some(verdict), ..) if verdict != opinion.verdict => {
+                Some(format!("expected {verdict}"))
+            }
             (_, Some(rule), _) if opinion.rule.as_ref() != Some(rule) => {
                 Some(format!("expected rule {rule}"))
             }
-            (.., Some(part)) if !message.contains(part) => Some(format!("expected {part:?} in the message")),
+            (.., Some(part)) if !message.contains(part) => {
+                Some(format!("expected {part:?} in the message"))
+            }
             _ => None,
         }
     }
@@ -110,7 +131,8 @@ fn default_request(gate: Gate) -> Value {
             json!({ "step": "allocate", "role": null, "model": null, "effort": null, "thread_exists": false })
         }
         Gate::Budget => {
-            let account = json!({ "owner": "m1", "limit": amounts, "used": amounts, "reserved": amounts });
+            let account =
+                json!({ "owner": "m1", "limit": amounts, "used": amounts, "reserved": amounts });
             json!({ "step": "allocate", "requested": amounts, "accounts": [account], "winds_up": false })
         }
         Gate::Review => {
@@ -137,19 +159,27 @@ fn filled(place: &str, default: &Value, given: &Value) -> Result<Value> {
     match (default, given) {
         (Value::Object(fields), Value::Object(_) | Value::Null) => {
             let known = || fields.keys().map(String::as_str);
-            if let Some(unknown) =
-                given.as_object().into_iter().flat_map(Map::keys).find(|key| !fields.contains_key(*key))
+            if let Some(unknown) = given
+                .as_object()
+                .into_iter()
+                .flat_map(Map::keys)
+                .find(|key| !fields.contains_key(*key))
             {
                 let hint = text::suggest(unknown, known())
                     .unwrap_or_else(|| format!("It has: {}.", text::join(known())));
-                return Code::InvalidArgument.refuse(format!("{place} has no field {unknown:?}."), hint);
+                return Code::InvalidArgument
+                    .refuse(format!("{place} has no field {unknown:?}."), hint);
             }
-            fields.iter().map(|(key, field)| Ok((key.clone(), filled(key, field, &given[key])?))).collect()
+            fields
+                .iter()
+                .map(|(key, field)| Ok((key.clone(), filled(key, field, &given[key])?)))
+                .collect()
         }
         (Value::Array(_), Value::Null) => Ok(json!([])),
-        (Value::Array(_), Value::Array(items)) => {
-            items.iter().map(|item| filled(place, &default[0], item)).collect()
-        }
+        (Value::Array(_), Value::Array(items)) => items
+            .iter()
+            .map(|item| filled(place, &default[0], item))
+            .collect(),
         (_, Value::Null) => Ok(default.clone()),
         _ => Ok(given.clone()),
     }

@@ -20,8 +20,9 @@ fn change_policies(
     change: impl FnOnce(&mut dyn TableLike) -> Result<(), String>,
 ) -> Result<()> {
     let text = edit_text(file, &edits.read(file)?.unwrap_or_default(), |text| {
-        let mut document: DocumentMut =
-            text.parse().map_err(|cause: toml_edit::TomlError| cause.to_string())?;
+        let mut document: DocumentMut = text
+            .parse()
+            .map_err(|cause: toml_edit::TomlError| cause.to_string())?;
         let mut implicit = Table::new();
         implicit.set_implicit(true);
         change(
@@ -49,13 +50,25 @@ pub fn add(
     mode: Option<Mode>,
     settings: Option<Map<String, Value>>,
 ) -> Result<PathBuf> {
-    let PolicySpec { name, source: PolicySource::File { path: source, sha256 }, .. } = &policy.spec else {
-        return Code::InvalidArgument
-            .refuse("A built-in policy needs no adding.", "Set its mode in the settings.");
+    let PolicySpec {
+        name,
+        source: PolicySource::File {
+            path: source,
+            sha256,
+        },
+        ..
+    } = &policy.spec
+    else {
+        return Code::InvalidArgument.refuse(
+            "A built-in policy needs no adding.",
+            "Set its mode in the settings.",
+        );
     };
     let is_plain = name.starts_with(char::is_alphanumeric)
         && name.len() <= 64
-        && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_".contains(c));
     if !is_plain || Settings::is_built_in(name) {
         return Code::InvalidArgument.refuse(
             format!("{name:?} cannot name your policy."),
@@ -79,12 +92,16 @@ pub fn add(
                 serde::Serialize::serialize(&it, toml_edit::ser::ValueSerializer::new())
                     .map(|it| ("settings", value(it)))
             });
-            let settings =
-                settings.transpose().map_err(|cause| format!("the settings have no TOML form: {cause}"))?;
-            for (key, mut item) in [("path", value(place_of(name))), ("sha256", value(sha256.to_string()))]
-                .into_iter()
-                .chain(mode)
-                .chain(settings)
+            let settings = settings
+                .transpose()
+                .map_err(|cause| format!("the settings have no TOML form: {cause}"))?;
+            for (key, mut item) in [
+                ("path", value(place_of(name))),
+                ("sha256", value(sha256.to_string())),
+            ]
+            .into_iter()
+            .chain(mode)
+            .chain(settings)
             {
                 let old = entry.entry(key).or_insert(item.clone());
                 if let (Some(old), Some(new)) = (old.as_value(), item.as_value_mut()) {

@@ -34,7 +34,11 @@ impl Language {
 
     fn type_check(self) -> &'static str {
         let python = ".venv/bin/componentize-py -d wit -w component bindings bindings && MYPYPATH=bindings .venv/bin/mypy --strict --follow-imports=silent policy.py";
-        ["cargo clippy --target wasm32-unknown-unknown", "npm run check", python][self as usize]
+        [
+            "cargo clippy --target wasm32-unknown-unknown",
+            "npm run check",
+            python,
+        ][self as usize]
     }
 }
 
@@ -105,11 +109,13 @@ fn sample(gate: Gate) -> Sample {
 }
 
 pub fn create(folder: &Path, language: Language, gate: Gate) -> Result<()> {
-    if folder
-        .read_dir()
-        .is_ok_and(|mut entries| entries.any(|entry| entry.is_ok_and(|it| it.file_name() != ".git")))
-    {
-        return Code::Conflict.refuse(format!("{} is not empty.", folder.display()), "Name a new folder.");
+    if folder.read_dir().is_ok_and(|mut entries| {
+        entries.any(|entry| entry.is_ok_and(|it| it.file_name() != ".git"))
+    }) {
+        return Code::Conflict.refuse(
+            format!("{} is not empty.", folder.display()),
+            "Name a new folder.",
+        );
     }
     std::fs::create_dir_all(folder).map_err(|cause| Error::storage(folder, cause))?;
     let (sample, name) = (sample(gate), super::name_of(folder)?);
@@ -139,15 +145,21 @@ pub fn create(folder: &Path, language: Language, gate: Gate) -> Result<()> {
         ],
         Language::Python => &[("policy.py", template!("python/policy.py.tmpl")), world],
     };
-    let ignored = (".gitignore", "/*.wasm\n/target\n/node_modules\n/bindings\n/.venv\n__pycache__\n");
-    for (path, text) in
-        [("cases.toml", template!("cases.toml.tmpl")), ("README.md", template!("README.md.tmpl")), ignored]
-            .iter()
-            .chain(own)
+    let ignored = (
+        ".gitignore",
+        "/*.wasm\n/target\n/node_modules\n/bindings\n/.venv\n__pycache__\n",
+    );
+    for (path, text) in [
+        ("cases.toml", template!("cases.toml.tmpl")),
+        ("README.md", template!("README.md.tmpl")),
+        ignored,
+    ]
+    .iter()
+    .chain(own)
     {
-        let filled = values
-            .iter()
-            .fold(text.to_string(), |text, (key, value)| text.replace(&format!("{{{{{key}}}}}"), value));
+        let filled = values.iter().fold(text.to_string(), |text, (key, value)| {
+            text.replace(&format!("{{{{{key}}}}}"), value)
+        });
         add_file(&folder.join(path), &filled)?;
     }
     supply(folder, language)
@@ -155,10 +167,19 @@ pub fn create(folder: &Path, language: Language, gate: Gate) -> Result<()> {
 
 /// Adds the WIT, and for Rust the SDK, where the folder lacks them.
 pub fn supply(folder: &Path, language: Language) -> Result<()> {
-    add_file(&folder.join("wit/policy.wit"), include_str!("../../../wit/policy.wit"))?;
+    add_file(
+        &folder.join("wit/policy.wit"),
+        include_str!("../../../wit/policy.wit"),
+    )?;
     if language == Language::Rust {
-        add_file(&folder.join("sdk/Cargo.toml"), template!("rust/sdk.toml.tmpl"))?;
-        add_file(&folder.join("sdk/src/lib.rs"), &template!("rust/sdk.rs").replace("../../wit", "../wit"))?;
+        add_file(
+            &folder.join("sdk/Cargo.toml"),
+            template!("rust/sdk.toml.tmpl"),
+        )?;
+        add_file(
+            &folder.join("sdk/src/lib.rs"),
+            &template!("rust/sdk.rs").replace("../../wit", "../wit"),
+        )?;
     }
     Ok(())
 }

@@ -18,9 +18,12 @@ fn false_claims_cannot_be_committed(rig: Rig) {
     let claim = json!({ "task_id": "t1", "summary": "All tests pass", "files": ["answer.txt"] });
     model.script(
         "/root",
-        [create(json!({})), allocate(&[spec("api", "terra", json!({}))])]
-            .into_iter()
-            .chain(delegate("t1", TERRA)),
+        [
+            create(json!({})),
+            allocate(&[spec("api", "terra", json!({}))]),
+        ]
+        .into_iter()
+        .chain(delegate("t1", TERRA)),
     );
     model.script(
         "/root",
@@ -33,44 +36,97 @@ fn false_claims_cannot_be_committed(rig: Rig) {
     model.script("/root", delegate("t1", second));
     model.script(
         "/root",
-        [hcx("result_check", id("t1")), shell("echo wrong > answer.txt"), approve("t1"), approve("t1")],
+        [
+            hcx("result_check", id("t1")),
+            shell("echo wrong > answer.txt"),
+            approve("t1"),
+            approve("t1"),
+        ],
     );
-    model.script("/root", [shell("echo right > answer.txt"), approve("t1"), close()]);
-    model.script(TERRA, [patch("answer.txt", "wrong"), hcx("result_submit_candidate", claim)]);
+    model.script(
+        "/root",
+        [shell("echo right > answer.txt"), approve("t1"), close()],
+    );
+    model.script(
+        TERRA,
+        [
+            patch("answer.txt", "wrong"),
+            hcx("result_submit_candidate", claim),
+        ],
+    );
     // The producer keeps a helper of its own, and wakes it to pass the work.
     let helper = "/root/t1_api_2/t2_helper";
     model.script(
         second,
-        [allocate(&[spec("helper", "luna", json!({}))])].into_iter().chain(delegate("t2", helper)),
+        [allocate(&[spec("helper", "luna", json!({}))])]
+            .into_iter()
+            .chain(delegate("t2", helper)),
     );
-    model.script(second, [approve("t2"), shell("echo right > answer.txt"), submit("t1", &["answer.txt"])]);
     model.script(
         second,
         [
-            collaborate("followup_task", json!({ "target": "t2_helper", "message": "gAAAAABopaque" })),
+            approve("t2"),
+            shell("echo right > answer.txt"),
+            submit("t1", &["answer.txt"]),
+        ],
+    );
+    model.script(
+        second,
+        [
+            collaborate(
+                "followup_task",
+                json!({ "target": "t2_helper", "message": "gAAAAABopaque" }),
+            ),
             wait_for("I tried"),
         ],
     );
-    model.script(helper, [submit("t2", &[]), say(&format!("done {helper}.")), approve("t1"), say("I tried")]);
+    model.script(
+        helper,
+        [
+            submit("t2", &[]),
+            say(&format!("done {helper}.")),
+            approve("t1"),
+            say("I tried"),
+        ],
+    );
     rig.exec(&["go"]);
 
     assert_completed(world, model);
     assert_eq!(
         codes(&model.last("/root")),
-        ["check_failed", "invalid_state", "stale_evidence", "check_failed"]
+        [
+            "check_failed",
+            "invalid_state",
+            "stale_evidence",
+            "check_failed"
+        ]
     );
-    assert_has!(model.last("/root").replies()[2], "exit code 3", "expected right");
-    assert_has!(model.requests(second)[0].shown(), "The check fails", "expected right");
+    assert_has!(
+        model.last("/root").replies()[2],
+        "exit code 3",
+        "expected right"
+    );
+    assert_has!(
+        model.requests(second)[0].shown(),
+        "The check fails",
+        "expected right"
+    );
     assert_eq!(codes(&model.last(helper)), ["spawned_by_producer"]);
 }
 
 fn a_spawned_reviewer_verifies_high_risk_work(rig: Rig) {
     let (world, model) = rig.init("checks.test.run = ['test', '-f', 'src/api.txt']");
     let reviewer = "/root/t1_api_review";
-    let task = spec("api", "terra", json!({ "writes": ["src"], "done_criteria": ["No secrets are logged"] }));
+    let task = spec(
+        "api",
+        "terra",
+        json!({ "writes": ["src"], "done_criteria": ["No secrets are logged"] }),
+    );
     model.script(
         "/root",
-        [create(json!({ "risk": "high" })), allocate(&[task])].into_iter().chain(delegate("t1", TERRA)),
+        [create(json!({ "risk": "high" })), allocate(&[task])]
+            .into_iter()
+            .chain(delegate("t1", TERRA)),
     );
     model.script(
         "/root",
@@ -84,7 +140,11 @@ fn a_spawned_reviewer_verifies_high_risk_work(rig: Rig) {
     model.script("/root", [hcx("task_commit", id("t1")), close()]);
     model.script(
         TERRA,
-        [patch("elsewhere.txt", "x"), patch("src/api.txt", "x"), submit("t1", &["src/api.txt"])],
+        [
+            patch("elsewhere.txt", "x"),
+            patch("src/api.txt", "x"),
+            submit("t1", &["src/api.txt"]),
+        ],
     );
     model.script(reviewer, [patch("src/fix.txt", "x"), approve("t1")]);
     rig.exec(&["go"]);
@@ -98,10 +158,19 @@ fn a_spawned_reviewer_verifies_high_risk_work(rig: Rig) {
         r#""name":"test","passed":true"#
     );
     assert_has!(model.last(reviewer).shown(), "Reviewers edit nothing");
-    assert_has!(model.last(TERRA).shown(), "may edit only src, not elsewhere.txt");
-    assert!(!world.project.join("src/fix.txt").exists() && !world.project.join("elsewhere.txt").exists());
+    assert_has!(
+        model.last(TERRA).shown(),
+        "may edit only src, not elsewhere.txt"
+    );
+    assert!(
+        !world.project.join("src/fix.txt").exists()
+            && !world.project.join("elsewhere.txt").exists()
+    );
     assert_eq!(model.last(reviewer).replies()[0]["committed"], false);
-    assert_eq!(world.task("t1")["verified"]["by"], format!("codex:{}", model.last(reviewer).thread));
+    assert_eq!(
+        world.task("t1")["verified"]["by"],
+        format!("codex:{}", model.last(reviewer).thread)
+    );
 }
 
 fn a_sandboxed_check_is_confined_and_ends(rig: Rig) {
@@ -112,15 +181,33 @@ fn a_sandboxed_check_is_confined_and_ends(rig: Rig) {
         ".codex/hcx.toml",
         format!("checks.escape = {{ run = {escape}, optional = true }}\nchecks.hang = {hang}"),
     );
-    let sol = world.mission(&[("a", json!({ "checks": ["escape"] })), ("b", json!({ "checks": ["hang"] }))]);
-    ["t1", "t2"].iter().for_each(|task| world.agent("worker").produce(task, &[]));
+    let sol = world.mission(&[
+        ("a", json!({ "checks": ["escape"] })),
+        ("b", json!({ "checks": ["hang"] })),
+    ]);
+    ["t1", "t2"]
+        .iter()
+        .for_each(|task| world.agent("worker").produce(task, &[]));
 
-    assert_has!(sol.refused("result_check", id("t1"), "check_failed"), "Read-only", "sandbox.exempt");
+    assert_has!(
+        sol.refused("result_check", id("t1"), "check_failed"),
+        "Read-only",
+        "sandbox.exempt"
+    );
     assert!(world.project.join("built").exists() && !world.user.join("escaped").exists());
-    world.write(world.home.join("config.toml"), format!("sandbox.exempt = [{escape}]"));
-    assert_eq!(sol.ok("result_check", id("t1"))["checks"][0]["passed"], true);
+    world.write(
+        world.home.join("config.toml"),
+        format!("sandbox.exempt = [{escape}]"),
+    );
+    assert_eq!(
+        sol.ok("result_check", id("t1"))["checks"][0]["passed"],
+        true
+    );
 
-    assert_has!(sol.refused("result_check", id("t2"), "check_failed"), "timed out after 3 s");
+    assert_has!(
+        sol.refused("result_check", id("t2"), "check_failed"),
+        "timed out after 3 s"
+    );
     let last_beat = world.read("beat");
     std::thread::sleep(std::time::Duration::from_millis(500));
     assert_eq!(world.read("beat"), last_beat);
@@ -128,7 +215,10 @@ fn a_sandboxed_check_is_confined_and_ends(rig: Rig) {
     // An agent's own shell can read the ledger, and is sent to the tools to write it.
     let sandboxed = |arguments: &[&str]| {
         Ran::of(
-            world.command(&rig.codex).args(["sandbox", "-P", ":workspace", "--", "hcx"]).args(arguments),
+            world
+                .command(&rig.codex)
+                .args(["sandbox", "-P", ":workspace", "--", "hcx"])
+                .args(arguments),
             b"",
         )
     };

@@ -29,24 +29,58 @@ fn assert_governs(rig: &Rig, prompt: &str, doctor: &[&str]) -> String {
             spawn(json!({ "task_name": "stray" })),
         ],
     );
-    model.script("/root", delegate("t1", terra).into_iter().chain([approve("t1"), close()]));
-    model.script(terra, [shell("true"), say("Too early"), say("Still too early"), submit("t1", &[])]);
+    model.script(
+        "/root",
+        delegate("t1", terra)
+            .into_iter()
+            .chain([approve("t1"), close()]),
+    );
+    model.script(
+        terra,
+        [
+            shell("true"),
+            say("Too early"),
+            say("Still too early"),
+            submit("t1", &[]),
+        ],
+    );
     rig.exec(&[prompt]);
 
     assert_completed(world, model);
-    assert_has!(model.requests("/root")[0].shown(), "You are Sol, the director");
+    assert_has!(
+        model.requests("/root")[0].shown(),
+        "You are Sol, the director"
+    );
     assert_eq!(
-        (model.threads().len(), world.count("spawn_denied"), &world.task("t1")["attempt"]),
+        (
+            model.threads().len(),
+            world.count("spawn_denied"),
+            &world.task("t1")["attempt"]
+        ),
         (2, 1, &json!(1))
     );
-    assert_eq!(model.last(terra).shown().matches("Objective of api").count(), 1);
+    assert_eq!(
+        model
+            .last(terra)
+            .shown()
+            .matches("Objective of api")
+            .count(),
+        1
+    );
     let used = world.operator().ok("budget_report", id("t1"))["used"].take();
-    assert_eq!((&used["tokens"], &used["tool_calls"]), (&json!(model.tokens(terra)), &json!(2)));
+    assert_eq!(
+        (&used["tokens"], &used["tool_calls"]),
+        (&json!(model.tokens(terra)), &json!(2))
+    );
     world.hcx(doctor).ok()
 }
 
 fn the_project_route_works(rig: Rig) {
-    assert_has!(rig.world.hcx(&["init"]).ok(), "Trust the project", "Trust the hooks");
+    assert_has!(
+        rig.world.hcx(&["init"]).ok(),
+        "Trust the project",
+        "Trust the hooks"
+    );
     rig.world.write(
         ".codex/hooks.json",
         rig.world.read(".codex/hooks.json").replacen(
@@ -57,7 +91,10 @@ fn the_project_route_works(rig: Rig) {
     );
     rig.init("");
     assert!(!assert_governs(&rig, "$prism go", &["doctor"]).contains("warn"));
-    assert!(!rig.world.project.join("foreign").exists(), "another hook was trusted too");
+    assert!(
+        !rig.world.project.join("foreign").exists(),
+        "another hook was trusted too"
+    );
 }
 
 fn the_user_route_works_off_the_path(mut rig: Rig) {
@@ -76,7 +113,10 @@ fn the_user_route_works_off_the_path(mut rig: Rig) {
 }
 
 fn allow_plugins(rig: &Rig) -> String {
-    let config = rig.world.read(rig.config()).replace("\nplugins = false", "\nplugins = true");
+    let config = rig
+        .world
+        .read(rig.config())
+        .replace("\nplugins = false", "\nplugins = true");
     rig.world.write(rig.config(), &config);
     config
 }
@@ -84,19 +124,33 @@ fn allow_plugins(rig: &Rig) -> String {
 fn the_plugin_route_works(rig: Rig) {
     let config = allow_plugins(&rig);
     (0..2).for_each(|_| {
-        _ = rig.world.hcx(&["install-plugin", "--marketplace-name", "ours", "--trust-hooks"]).ok()
+        _ = rig
+            .world
+            .hcx(&[
+                "install-plugin",
+                "--marketplace-name",
+                "ours",
+                "--trust-hooks",
+            ])
+            .ok()
     });
     assert!(!assert_governs(&rig, "$hcx:prism go", &["doctor"]).contains("warn"));
     rig.world.hcx(&["uninstall", "--plugin"]).ok();
     assert_eq!(rig.world.read(rig.config()), config);
-    assert!(!rig.world.home.join("marketplace").exists() && rig.world.home.join("ledger.sqlite").exists());
+    assert!(
+        !rig.world.home.join("marketplace").exists()
+            && rig.world.home.join("ledger.sqlite").exists()
+    );
 }
 
 fn two_routes_count_nothing_twice(rig: Rig) {
     let config = allow_plugins(&rig);
     rig.world.hcx(&["install", "--user", "--trust-hooks"]).ok();
     rig.world.hcx(&["install-plugin", "--trust-hooks"]).ok();
-    assert_has!(assert_governs(&rig, "$prism go", &["doctor"]), "installed more than once");
+    assert_has!(
+        assert_governs(&rig, "$prism go", &["doctor"]),
+        "installed more than once"
+    );
     rig.world.hcx(&["uninstall", "--user"]).ok();
     assert!(!rig.world.hcx(&["doctor"]).ok().contains("warn"));
     rig.world.hcx(&["uninstall", "--plugin"]).ok();
@@ -105,13 +159,17 @@ fn two_routes_count_nothing_twice(rig: Rig) {
 
 fn doctor_names_what_is_wrong(mut rig: Rig) {
     let fails_with = |world: &World, cause: &str| {
-        let report: Value = serde_json::from_str(&world.hcx(&["doctor", "--json"]).failed()).unwrap();
+        let report: Value =
+            serde_json::from_str(&world.hcx(&["doctor", "--json"]).failed()).unwrap();
         let names_it = |check: &Value| {
             check["status"] == "fail"
                 && check["detail"].to_string().contains(cause)
                 && check["fix"].is_string()
         };
-        assert!(report["checks"].as_array().unwrap().iter().any(names_it), "no {cause:?} in {report:#}");
+        assert!(
+            report["checks"].as_array().unwrap().iter().any(names_it),
+            "no {cause:?} in {report:#}"
+        );
     };
     let world = &rig.world;
     fails_with(world, "none of hcx's hooks");
@@ -119,10 +177,30 @@ fn doctor_names_what_is_wrong(mut rig: Rig) {
     fails_with(world, "hook is untrusted");
     rig.init("");
     for (file, old, new, cause) in [
-        (PathBuf::from(".codex/hooks.json"), "\"timeout\": 30", "\"timeout\": 31", "was modified"),
-        (rig.config(), "trust_level = 'trusted'", "trust_level = 'untrusted'", "project is not trusted"),
-        (".codex/hcx.toml".into(), "", "roles.luna.models = ['gpt-0']", "gpt-0, which is not in"),
-        (".codex/hcx.toml".into(), "", "roles.luna.efforts = ['ultra']", "effort ultra"),
+        (
+            PathBuf::from(".codex/hooks.json"),
+            "\"timeout\": 30",
+            "\"timeout\": 31",
+            "was modified",
+        ),
+        (
+            rig.config(),
+            "trust_level = 'trusted'",
+            "trust_level = 'untrusted'",
+            "project is not trusted",
+        ),
+        (
+            ".codex/hcx.toml".into(),
+            "",
+            "roles.luna.models = ['gpt-0']",
+            "gpt-0, which is not in",
+        ),
+        (
+            ".codex/hcx.toml".into(),
+            "",
+            "roles.luna.efforts = ['ultra']",
+            "effort ultra",
+        ),
         (
             ".codex/agents/hcx_luna.toml".into(),
             "name =",
@@ -142,7 +220,10 @@ fn doctor_names_what_is_wrong(mut rig: Rig) {
         world.write(&file, text);
     }
     world.hcx(&["doctor"]).ok();
-    rig.world.set("PATH", format!("/usr/bin:/bin:{}", rig.codex.parent().unwrap().display()));
+    rig.world.set(
+        "PATH",
+        format!("/usr/bin:/bin:{}", rig.codex.parent().unwrap().display()),
+    );
     fails_with(&rig.world, "not found");
 }
 
@@ -150,8 +231,18 @@ fn doctor_names_a_requirement_that_drops_the_hooks(rig: Rig) {
     let (world, _) = rig.init("");
     // Codex reads its requirements from /etc alone. The test has a mount namespace of its own.
     let etc = world.user.join("etc");
-    world.write(etc.join("codex/requirements.toml"), "allow_managed_hooks_only = true\n");
-    assert!(Command::new("mount").arg("--bind").args([&etc, Path::new("/etc")]).status().unwrap().success());
+    world.write(
+        etc.join("codex/requirements.toml"),
+        "allow_managed_hooks_only = true\n",
+    );
+    assert!(
+        Command::new("mount")
+            .arg("--bind")
+            .args([&etc, Path::new("/etc")])
+            .status()
+            .unwrap()
+            .success()
+    );
     let report = world.hcx(&["doctor"]).failed();
     assert_has!(report, "allow_managed_hooks_only", "administrator");
     assert!(!report.contains("not trusted"), "{report}");
@@ -159,7 +250,10 @@ fn doctor_names_a_requirement_that_drops_the_hooks(rig: Rig) {
 
 fn the_mcp_server_can_open_a_terminal_and_knows_the_proxy(mut rig: Rig) {
     let (terminal, seen) = (rig.world.user.join("terminal"), rig.world.user.join("seen"));
-    let script = format!("#!/bin/sh\necho \"$DISPLAY $HTTPS_PROXY\" > '{}'\n", seen.display());
+    let script = format!(
+        "#!/bin/sh\necho \"$DISPLAY $HTTPS_PROXY\" > '{}'\n",
+        seen.display()
+    );
     rig.world.write(&terminal, script);
     std::fs::set_permissions(&terminal, PermissionsExt::from_mode(0o700)).unwrap();
     rig.world.set("TERMINAL", terminal.display());
@@ -170,12 +264,17 @@ fn the_mcp_server_can_open_a_terminal_and_knows_the_proxy(mut rig: Rig) {
     model.script("/root", [hcx("agent_start", start)]);
     rig.exec(&["go"]);
     assert_eq!(codes(&model.last("/root")), [""; 0]);
-    eventually("the terminal has opened", || seen.exists() && world.read(&seen) == ":7 http://127.0.0.1:9\n");
+    eventually("the terminal has opened", || {
+        seen.exists() && world.read(&seen) == ":7 http://127.0.0.1:9\n"
+    });
 }
 
 /// Each file's content, permissions and link.
 fn tree(folder: &Path) -> BTreeMap<PathBuf, String> {
-    let entries = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let entries = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let described = entries.flat_map(|path| {
         let state = format!(
             "{:?} {:o} {:?}",
@@ -183,15 +282,20 @@ fn tree(folder: &Path) -> BTreeMap<PathBuf, String> {
             path.metadata().unwrap().permissions().mode(),
             path.read_link().ok()
         );
-        if path.is_dir() { tree(&path) } else { BTreeMap::new() }.into_iter().chain([(path, state)])
+        if path.is_dir() {
+            tree(&path)
+        } else {
+            BTreeMap::new()
+        }
+        .into_iter()
+        .chain([(path, state)])
     });
     described.collect()
 }
 
 fn varied_configs_come_back_byte_for_byte(rig: Rig) {
     let world = &rig.world;
-    let theirs =
-        r#"{"description":"Ours","hooks":{"Stop":[{"hooks":[{"type":"command","command":"true"}]}]}}"#;
+    let theirs = r#"{"description":"Ours","hooks":{"Stop":[{"hooks":[{"type":"command","command":"true"}]}]}}"#;
     let pretty = format!("{:#}\n", serde_json::from_str::<Value>(theirs).unwrap());
     for (config, hooks) in [
         ("", "{}"),

@@ -2,7 +2,10 @@ use super::*;
 use crate::support::rig::Rig;
 use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(a_fact_reaches_a_worktree_and_no_other_project, a_handoff_is_continued_in_the_next_session);
+in_both_codexes!(
+    a_fact_reaches_a_worktree_and_no_other_project,
+    a_handoff_is_continued_in_the_next_session
+);
 
 fn a_fact_reaches_a_worktree_and_no_other_project(rig: Rig) {
     let (world, model) = (&rig.world, &rig.model);
@@ -16,7 +19,11 @@ fn a_fact_reaches_a_worktree_and_no_other_project(rig: Rig) {
 
     let first_request_in = |folder| {
         model.reset();
-        rig.exec(&["-C", folder, "How should I apply a migration to our databases?"]);
+        rig.exec(&[
+            "-C",
+            folder,
+            "How should I apply a migration to our databases?",
+        ]);
         model.requests("/root")[0].shown()
     };
     assert_has!(first_request_in("../worktree"), fact, "k1@1");
@@ -29,7 +36,10 @@ fn a_handoff_is_continued_in_the_next_session(rig: Rig) {
     let notes = json!({ "source_id": "s", "objective": "Port it", "state": "The lexer works", "next_steps": ["Parse"] });
     model.script(
         "/root",
-        [hcx("handoff_current_work", notes), hcx("commit_handoff", json!({ "handoff_id": "h1" }))],
+        [
+            hcx("handoff_current_work", notes),
+            hcx("commit_handoff", json!({ "handoff_id": "h1" })),
+        ],
     );
     rig.exec(&["$project-context handoff this work"]);
     assert_has!(model.requests("/root")[0].shown(), "do not ask again");
@@ -39,7 +49,10 @@ fn a_handoff_is_continued_in_the_next_session(rig: Rig) {
     model.reset();
     model.script(
         "/root",
-        [hcx("continue_handoff", json!({})), hcx("acknowledge_handoff", json!({ "revision": 1 }))],
+        [
+            hcx("continue_handoff", json!({})),
+            hcx("acknowledge_handoff", json!({ "revision": 1 })),
+        ],
     );
     rig.exec(&["Carry on"]);
     assert_has!(model.requests("/root")[0].shown(), "a handoff from");

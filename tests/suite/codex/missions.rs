@@ -21,19 +21,38 @@ fn three_levels_complete_a_mission(rig: Rig) {
         "luna",
         json!({ "effort": "max", "done_criteria": ["Handles empty input"], "writes": ["src"] }),
     );
-    let opening =
-        [create(json!({})), allocate(&[spec("api", "terra", json!({}))]), spawn_offered("/tasks/0/spawn")];
-    model
-        .script("/root", opening.into_iter().chain([wait_for("done /root/t1_api."), approve("t1"), close()]));
+    let opening = [
+        create(json!({})),
+        allocate(&[spec("api", "terra", json!({}))]),
+        spawn_offered("/tasks/0/spawn"),
+    ];
+    model.script(
+        "/root",
+        opening
+            .into_iter()
+            .chain([wait_for("done /root/t1_api."), approve("t1"), close()]),
+    );
     model.script(
         TERRA,
-        [allocate(&[leaf])].into_iter().chain(delegate("t2", LUNA)).chain([approve("t2"), submit("t1", &[])]),
+        [allocate(&[leaf])]
+            .into_iter()
+            .chain(delegate("t2", LUNA))
+            .chain([approve("t2"), submit("t1", &[])]),
     );
-    model.script(LUNA, [patch("src/parser.txt", "parsed"), submit("t2", &["src/parser.txt"])]);
+    model.script(
+        LUNA,
+        [
+            patch("src/parser.txt", "parsed"),
+            submit("t2", &["src/parser.txt"]),
+        ],
+    );
     rig.exec(&["$prism Ship the feature"]);
 
     assert_completed(world, model);
-    assert_has!(model.requests("/root")[0].shown(), "You are Sol, the director");
+    assert_has!(
+        model.requests("/root")[0].shown(),
+        "You are Sol, the director"
+    );
     let first = &model.requests(LUNA)[0];
     assert_eq!(
         (&first.body["model"], &first.body["reasoning"]["effort"]),
@@ -46,17 +65,33 @@ fn three_levels_complete_a_mission(rig: Rig) {
         "result_submit_candidate",
         "You do one hcx task"
     );
-    assert!(!first.shown().contains("Objective of api"), "the leaf inherited its parent's conversation");
-    assert_eq!(model.requests(TERRA)[0].body["reasoning"]["effort"], "xhigh");
+    assert!(
+        !first.shown().contains("Objective of api"),
+        "the leaf inherited its parent's conversation"
+    );
+    assert_eq!(
+        model.requests(TERRA)[0].body["reasoning"]["effort"],
+        "xhigh"
+    );
     // The leaf's three: its parent's allocate and verify, and its own submit. The parent's third is its own result.
-    assert_eq!([TERRA, LUNA].map(|path| model.last(path).replies().len()), [3, 1]);
+    assert_eq!(
+        [TERRA, LUNA].map(|path| model.last(path).replies().len()),
+        [3, 1]
+    );
     let leaf = world.task("t2");
     let stored = leaf["candidate"]["files"][0]["sha256"].as_str().unwrap();
     assert_eq!(
-        (&leaf["state"], world.hcx(&["artifact", "get", stored]).ok().as_str()),
+        (
+            &leaf["state"],
+            world.hcx(&["artifact", "get", stored]).ok().as_str()
+        ),
         (&json!("committed"), "parsed\n")
     );
-    assert!(["/root", TERRA, LUNA].iter().all(|path| codes(&model.last(path)).is_empty()));
+    assert!(
+        ["/root", TERRA, LUNA]
+            .iter()
+            .all(|path| codes(&model.last(path)).is_empty())
+    );
 }
 
 fn forbidden_spawns_start_no_thread(rig: Rig) {
@@ -67,7 +102,13 @@ fn forbidden_spawns_start_no_thread(rig: Rig) {
         [
             create(json!({})),
             allocate(&[spec("leaf", "luna", json!({}))]),
-            allocate(&[&tasks[..], &[spec("later", "terra", json!({ "depends_on": ["api"] }))]].concat()),
+            allocate(
+                &[
+                    &tasks[..],
+                    &[spec("later", "terra", json!({ "depends_on": ["api"] }))],
+                ]
+                .concat(),
+            ),
             spawn(json!({ "task_name": "t1_api", "agent_type": "hcx_luna" })),
             spawn(json!({ "task_name": "t1_api", "model": "gpt-5.6-luna" })),
             spawn(json!({ "task_name": "t1_api", "reasoning_effort": "low" })),
@@ -77,9 +118,14 @@ fn forbidden_spawns_start_no_thread(rig: Rig) {
     );
     model.script(
         "/root",
-        delegate("t1", TERRA).into_iter().chain([hcx("mission_close", json!({ "outcome": "cancelled" }))]),
+        delegate("t1", TERRA)
+            .into_iter()
+            .chain([hcx("mission_close", json!({ "outcome": "cancelled" }))]),
     );
-    model.script(TERRA, [spawn(json!({ "task_name": "t2_docs" })), submit("t1", &[])]);
+    model.script(
+        TERRA,
+        [spawn(json!({ "task_name": "t2_docs" })), submit("t1", &[])],
+    );
     rig.exec(&["go"]);
 
     assert_eq!(model.threads(), ["/root", TERRA]);
@@ -103,29 +149,54 @@ fn an_ordinary_spawn_works_out_of_a_mission(rig: Rig) {
     rig.exec(&["go"]);
 
     assert_eq!(world.read("note.txt"), "by the helper\n");
-    assert!(!model.last("/root").body.to_string().contains("task_allocate"), "the tools are not deferred");
-    assert_eq!(["agents", "events", "decisions"].map(|table| world.rows(table)), [0; 3]);
+    assert!(
+        !model
+            .last("/root")
+            .body
+            .to_string()
+            .contains("task_allocate"),
+        "the tools are not deferred"
+    );
+    assert_eq!(
+        ["agents", "events", "decisions"].map(|table| world.rows(table)),
+        [0; 3]
+    );
 }
 
 fn a_rejected_task_is_done_again_by_a_second_child(rig: Rig) {
     let (world, model) = rig.init("");
     model.script(
         "/root",
-        [create(json!({})), allocate(&[spec("api", "terra", json!({}))])]
-            .into_iter()
-            .chain(delegate("t1", TERRA)),
+        [
+            create(json!({})),
+            allocate(&[spec("api", "terra", json!({}))]),
+        ]
+        .into_iter()
+        .chain(delegate("t1", TERRA)),
     );
     model.script(
         "/root",
-        [hcx("result_verify", rejection("t1", "It crashes on empty input")), spawn_offered("/spawn")],
+        [
+            hcx(
+                "result_verify",
+                rejection("t1", "It crashes on empty input"),
+            ),
+            spawn_offered("/spawn"),
+        ],
     );
-    model.script("/root", [wait_for("done /root/t1_api_2."), approve("t1"), close()]);
+    model.script(
+        "/root",
+        [wait_for("done /root/t1_api_2."), approve("t1"), close()],
+    );
     model.script(TERRA, [submit("t1", &[])]);
     model.script("/root/t1_api_2", [submit("t1", &[])]);
     rig.exec(&["go"]);
 
     assert_completed(world, model);
-    assert_has!(model.requests("/root/t1_api_2")[0].shown(), "It crashes on empty input");
+    assert_has!(
+        model.requests("/root/t1_api_2")[0].shown(),
+        "It crashes on empty input"
+    );
     assert_eq!(world.task("t1")["attempt"], 2);
 }
 
@@ -133,17 +204,39 @@ fn a_mission_completes_with_hooks_untrusted(rig: Rig) {
     let (world, model) = (&rig.world, &rig.model);
     world.hcx(&["init"]).ok();
     let opening = |task| [allocate(&[task]), spawn_offered("/tasks/0/spawn")];
-    model.script("/root", [create(json!({}))].into_iter().chain(opening(spec("api", "terra", json!({})))));
-    model.script("/root", [wait_for("done /root/t1_api."), approve("t1"), close()]);
     model.script(
-        TERRA,
-        [hcx("task_claim", id("t1"))].into_iter().chain(opening(spec("parser", "luna", json!({})))),
+        "/root",
+        [create(json!({}))]
+            .into_iter()
+            .chain(opening(spec("api", "terra", json!({})))),
+    );
+    model.script(
+        "/root",
+        [wait_for("done /root/t1_api."), approve("t1"), close()],
     );
     model.script(
         TERRA,
-        [wait_for("done /root/t1_api/t2_parser."), approve("t2"), submit("t1", &[]), approve("t1")],
+        [hcx("task_claim", id("t1"))]
+            .into_iter()
+            .chain(opening(spec("parser", "luna", json!({})))),
     );
-    model.script(LUNA, [hcx("task_claim", id("t2")), submit("t2", &[]), approve("t2")]);
+    model.script(
+        TERRA,
+        [
+            wait_for("done /root/t1_api/t2_parser."),
+            approve("t2"),
+            submit("t1", &[]),
+            approve("t1"),
+        ],
+    );
+    model.script(
+        LUNA,
+        [
+            hcx("task_claim", id("t2")),
+            submit("t2", &[]),
+            approve("t2"),
+        ],
+    );
     rig.exec(&["go"]);
 
     assert_completed(world, model);
@@ -151,22 +244,32 @@ fn a_mission_completes_with_hooks_untrusted(rig: Rig) {
     assert_eq!(created["hooks"], false);
     assert_has!(created, "Hooks are off", "/hooks");
     assert_has!(world.hcx(&["status"]).ok(), "Hooks are off");
-    assert_has!(model.last(LUNA).replies()[0]["envelope"], "Objective of parser");
-    assert_eq!([TERRA, LUNA].map(|path| codes(&model.last(path))), [["self_review"], ["self_review"]]);
+    assert_has!(
+        model.last(LUNA).replies()[0]["envelope"],
+        "Objective of parser"
+    );
+    assert_eq!(
+        [TERRA, LUNA].map(|path| codes(&model.last(path))),
+        [["self_review"], ["self_review"]]
+    );
 }
 
 fn v1_spawns_are_governed_too(rig: Rig) {
     let (world, model) = rig.init("");
     let v1_spawn = |arguments: Value| {
         Step::new(move |_| {
-            Move::Respond(script(format!("text(await tools.multi_agent_v1__spawn_agent({arguments}))")))
+            Move::Respond(script(format!(
+                "text(await tools.multi_agent_v1__spawn_agent({arguments}))"
+            )))
         })
     };
     let watched = model.clone();
     let wait = Step::new(move |_| {
         eventually("the child has started", || watched.threads().len() == 2);
         let targets = json!({ "targets": [watched.last("/v1/1").thread] });
-        Move::Respond(script(format!("text(await tools.multi_agent_v1__wait_agent({targets}))")))
+        Move::Respond(script(format!(
+            "text(await tools.multi_agent_v1__wait_agent({targets}))"
+        )))
     });
     model.script(
         "/root",

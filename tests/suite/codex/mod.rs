@@ -14,7 +14,10 @@ use crate::support::model::*;
 use crate::support::*;
 
 fn create(extra: Value) -> Step {
-    hcx("mission_create", merged(json!({ "objective": "Ship the feature" }), extra))
+    hcx(
+        "mission_create",
+        merged(json!({ "objective": "Ship the feature" }), extra),
+    )
 }
 
 fn allocate(tasks: &[Value]) -> Step {
@@ -35,7 +38,10 @@ fn close() -> Step {
 
 /// Spawns by task id alone, which leaves the rest to the hook, and waits for the child at `path` to end.
 fn delegate(task: &str, path: &str) -> [Step; 2] {
-    [spawn(json!({ "task_name": task })), wait_for(&format!("done {path}."))]
+    [
+        spawn(json!({ "task_name": task })),
+        wait_for(&format!("done {path}.")),
+    ]
 }
 
 #[track_caller]
@@ -51,6 +57,17 @@ fn assert_completed(world: &World, model: &Model) {
 }
 
 fn codes(request: &Request) -> Vec<String> {
-    let code = |error: &Value| Some(error["rule"].as_str().or(error["code"].as_str())?.to_owned());
-    request.replies().iter().filter_map(|reply| code(&reply["error"])).collect()
+    let code = |error: &Value| {
+        Some(
+            error["rule"]
+                .as_str()
+                .or(error["code"].as_str())?
+                .to_owned(),
+        )
+    };
+    request
+        .replies()
+        .iter()
+        .filter_map(|reply| code(&reply["error"]))
+        .collect()
 }

@@ -16,7 +16,10 @@ fn crash(rig: &Rig) -> String {
     let (is_busy, busy) = mpsc::channel();
     model.script(
         "/root",
-        [create(json!({})), allocate(&["api", "docs"].map(|name| spec(name, "terra", json!({}))))],
+        [
+            create(json!({})),
+            allocate(&["api", "docs"].map(|name| spec(name, "terra", json!({})))),
+        ],
     );
     model.script(
         "/root",
@@ -41,7 +44,12 @@ fn crash(rig: &Rig) -> String {
 fn a_new_session_finishes_after_a_kill(rig: Rig) {
     crash(&rig);
     let (world, model) = (&rig.world, &rig.model);
-    let attach = |takeover| hcx("mission_attach", json!({ "mission_id": "m1", "takeover": takeover }));
+    let attach = |takeover| {
+        hcx(
+            "mission_attach",
+            json!({ "mission_id": "m1", "takeover": takeover }),
+        )
+    };
     model.script(
         "/root",
         [
@@ -56,15 +64,27 @@ fn a_new_session_finishes_after_a_kill(rig: Rig) {
     rig.exec(&["Carry on"]);
 
     assert_completed(world, model);
-    assert_has!(model.requests("/root")[0].shown(), "unfinished hcx missions", r#""m1":"Ship the feature""#);
+    assert_has!(
+        model.requests("/root")[0].shown(),
+        "unfinished hcx missions",
+        r#""m1":"Ship the feature""#
+    );
     assert_eq!(codes(&model.last("/root")), ["conflict"]);
     assert_eq!(model.last("/root").replies()[1]["done"][0]["task_id"], "t1");
-    assert_eq!((model.threads().len(), &world.task("t2")["attempt"]), (2, &json!(1)));
+    assert_eq!(
+        (model.threads().len(), &world.task("t2")["attempt"]),
+        (2, &json!(1))
+    );
 }
 
 fn a_resumed_director_is_briefed(rig: Rig) {
     let (session, model) = (crash(&rig), &rig.model);
-    model.script("/root", delegate("t2", "/root/t2_docs_2").into_iter().chain([approve("t2"), close()]));
+    model.script(
+        "/root",
+        delegate("t2", "/root/t2_docs_2")
+            .into_iter()
+            .chain([approve("t2"), close()]),
+    );
     rig.exec(&["resume", &session, "Carry on"]);
 
     assert_completed(&rig.world, model);
@@ -87,12 +107,26 @@ fn a_rejected_child_is_woken_and_a_failed_one_replaced(rig: Rig) {
             spawn(json!({ "task_name": "t1" })),
         ],
     );
-    model.script("/root", [wait_for("errored")].into_iter().chain(delegate("t1", second)));
-    model.script("/root", [hcx("result_verify", rejection("t1", "The header is missing"))]);
+    model.script(
+        "/root",
+        [wait_for("errored")]
+            .into_iter()
+            .chain(delegate("t1", second)),
+    );
+    model.script(
+        "/root",
+        [hcx(
+            "result_verify",
+            rejection("t1", "The header is missing"),
+        )],
+    );
     model.script(
         "/root",
         [
-            collaborate("followup_task", json!({ "target": "t1_api_2", "message": "gAAAAABopaque" })),
+            collaborate(
+                "followup_task",
+                json!({ "target": "t1_api_2", "message": "gAAAAABopaque" }),
+            ),
             wait_for("fixed it"),
         ],
     );
@@ -114,7 +148,10 @@ fn a_rejected_child_is_woken_and_a_failed_one_replaced(rig: Rig) {
     assert_completed(world, model);
     assert_has!(model.last(second).shown(), "The header is missing");
     assert!(!world.project.join("early").exists() && world.project.join("late").exists());
-    assert_eq!((model.threads().len(), &world.task("t1")["attempt"]), (3, &json!(2)));
+    assert_eq!(
+        (model.threads().len(), &world.task("t1")["attempt"]),
+        (3, &json!(2))
+    );
     assert_eq!(
         world.operator().ok("budget_report", id("t1"))["used"]["tokens"],
         model.tokens(failed) + model.tokens(second)

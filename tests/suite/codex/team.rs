@@ -2,20 +2,33 @@ use super::*;
 use crate::support::rig::Rig;
 use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(a_mission_on_one_machine_is_seen_from_another, codex_connects_straight_to_the_server);
+in_both_codexes!(
+    a_mission_on_one_machine_is_seen_from_another,
+    codex_connects_straight_to_the_server
+);
 
 fn join(rig: Rig, home: &World) -> (Rig, Served) {
     let server = Served::start(home, &["serve"]);
-    let rig = Rig { world: server.admit(home, rig.world, &["first"]), ..rig };
+    let rig = Rig {
+        world: server.admit(home, rig.world, &["first"]),
+        ..rig
+    };
     rig.init("");
     (rig, server)
 }
 
 fn a_mission_on_one_machine_is_seen_from_another(rig: Rig) {
     let home = World::new();
-    home.write(home.home.join("config.toml"), "checks.made.run = ['cat', 'api.txt']");
+    home.write(
+        home.home.join("config.toml"),
+        "checks.made.run = ['cat', 'api.txt']",
+    );
     let (rig, server) = join(rig, &home);
-    let (world, model, other) = (&rig.world, &rig.model, server.admit(&home, World::new(), &["second"]));
+    let (world, model, other) = (
+        &rig.world,
+        &rig.model,
+        server.admit(&home, World::new(), &["second"]),
+    );
     assert_has!(
         world.hcx(&["doctor"]).ok(),
         "is ready",
@@ -33,8 +46,18 @@ fn a_mission_on_one_machine_is_seen_from_another(rig: Rig) {
         ],
     );
     model.script("/root", delegate("t1", "/root/t1_api"));
-    model.script("/root", [approve("t1"), hcx("remember_memory", json!({ "text": fact })), close()]);
-    model.script("/root/t1_api", [patch("api.txt", "made"), submit("t1", &["api.txt"])]);
+    model.script(
+        "/root",
+        [
+            approve("t1"),
+            hcx("remember_memory", json!({ "text": fact })),
+            close(),
+        ],
+    );
+    model.script(
+        "/root/t1_api",
+        [patch("api.txt", "made"), submit("t1", &["api.txt"])],
+    );
     rig.exec(&["go"]);
 
     assert_completed(&other, model);
@@ -44,7 +67,10 @@ fn a_mission_on_one_machine_is_seen_from_another(rig: Rig) {
         model.tokens("/root") + model.tokens("/root/t1_api")
     );
     assert_eq!(other.task("t1")["evidence"]["checks"][0]["passed"], true);
-    assert_has!(Thread::root(&other, "root").prompt("How do I apply a database migration?"), fact);
+    assert_has!(
+        Thread::root(&other, "root").prompt("How do I apply a database migration?"),
+        fact
+    );
     assert!(!world.home.join("ledger.sqlite").exists());
 
     home.hcx(&["token", "revoke", "first"]).ok();
@@ -67,16 +93,40 @@ fn codex_connects_straight_to_the_server(rig: Rig) {
         world.write(".codex/config.toml", config.to_string());
     };
     connect("other");
-    assert_has!(world.hcx(&["doctor"]).failed(), "the hooks use the scope app");
+    assert_has!(
+        world.hcx(&["doctor"]).failed(),
+        "the hooks use the scope app"
+    );
     connect("app");
     world.hcx(&["doctor"]).ok();
 
-    model.script("/root", [create(json!({})), allocate(&[spec("api", "terra", json!({}))])]);
-    model.script("/root", delegate("t1", "/root/t1_api").into_iter().chain([approve("t1"), close()]));
-    model.script("/root/t1_api", [submit("t1", &["api.txt"]), submit("t1", &[])]);
+    model.script(
+        "/root",
+        [
+            create(json!({})),
+            allocate(&[spec("api", "terra", json!({}))]),
+        ],
+    );
+    model.script(
+        "/root",
+        delegate("t1", "/root/t1_api")
+            .into_iter()
+            .chain([approve("t1"), close()]),
+    );
+    model.script(
+        "/root/t1_api",
+        [submit("t1", &["api.txt"]), submit("t1", &[])],
+    );
     rig.exec(&["go"]);
 
     assert_completed(world, model);
-    assert_has!(model.last("/root/t1_api").shown(), "Objective of api", "connected straight to the server");
-    assert_eq!(world.json(&["usage"])["by_task"][1]["tokens"], model.tokens("/root/t1_api"));
+    assert_has!(
+        model.last("/root/t1_api").shown(),
+        "Objective of api",
+        "connected straight to the server"
+    );
+    assert_eq!(
+        world.json(&["usage"])["by_task"][1]["tokens"],
+        model.tokens("/root/t1_api")
+    );
 }

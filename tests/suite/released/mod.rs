@@ -11,5 +11,8 @@ fn recorded(name: &str) -> String {
 }
 
 fn recorded_lines(name: &str) -> Vec<Value> {
-    recorded(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    recorded(name)
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }

@@ -35,7 +35,11 @@ fn the_first_releases_ledger_opens_whole_and_carries_on() {
         ("member", 2),
         ("message", 2),
     ] {
-        assert_eq!(records.matches(&format!(r#"{{"type":"{kind}","#)).count(), count, "{kind}");
+        assert_eq!(
+            records.matches(&format!(r#"{{"type":"{kind}","#)).count(),
+            count,
+            "{kind}"
+        );
     }
 
     assert_has!(
@@ -49,12 +53,25 @@ fn the_first_releases_ledger_opens_whole_and_carries_on() {
         .map(|account| world.operator().ok("budget_report", account)["reserved"]["tokens"].take());
     assert_eq!(reserved, [225600, 50400]);
     let task = world.task("t6");
-    assert_has!(task, "Accented letters are dropped", "codex:luna-tokenise-2");
     assert_has!(
-        world.hcx(&["artifact", "get", task["evidence"]["checks"][0]["output"].as_str().unwrap()]).ok(),
+        task,
+        "Accented letters are dropped",
+        "codex:luna-tokenise-2"
+    );
+    assert_has!(
+        world
+            .hcx(&[
+                "artifact",
+                "get",
+                task["evidence"]["checks"][0]["output"].as_str().unwrap()
+            ])
+            .ok(),
         "def tokenise"
     );
-    assert_has!(Thread::root(&world, "new").prompt("How are slugs joined?"), "k1@2");
+    assert_has!(
+        Thread::root(&world, "new").prompt("How are slugs joined?"),
+        "k1@2"
+    );
     assert_has!(
         world.operator().ok("continue_handoff", json!({})),
         "The tokeniser is committed",
@@ -64,16 +81,26 @@ fn the_first_releases_ledger_opens_whole_and_carries_on() {
     assert_has!(world.json(&["token", "list"]), "reader", "read-only");
     assert_has!(world.json(&["policy", "log"]), "outside_writes");
     let reused = json!({ "citation": "k1@2", "text": "Other", "request_id": "first" });
-    world.agent("cli-a").refused("revise_memory", reused, "idempotency_conflict");
+    world
+        .agent("cli-a")
+        .refused("revise_memory", reused, "idempotency_conflict");
 
     let sol = world.agent("sol");
-    sol.ok("mission_attach", json!({ "mission_id": "m2", "takeover": true }));
+    sol.ok(
+        "mission_attach",
+        json!({ "mission_id": "m2", "takeover": true }),
+    );
     assert_eq!(
-        sol.ok("task_allocate", json!({ "tasks": [spec("more", "terra", json!({}))] }))["tasks"][0]["task_id"],
+        sol.ok(
+            "task_allocate",
+            json!({ "tasks": [spec("more", "terra", json!({}))] })
+        )["tasks"][0]["task_id"],
         "t11"
     );
     assert_eq!(world.finish("t11", "worker")["committed"], true);
-    HEADS.iter().for_each(|head| _ = world.hcx(&["audit", "verify", "--head", head]).ok());
+    HEADS
+        .iter()
+        .for_each(|head| _ = world.hcx(&["audit", "verify", "--head", head]).ok());
 }
 
 #[test]
@@ -86,25 +113,49 @@ fn the_first_releases_components_decide_on_every_gate() {
             path.display()
         )
     };
-    let frozen = ["effort", "budget", "reviewer"]
-        .map(|it| format!("policies.{it}.mode = 'off'\n{}", entry(&format!("old-{it}"), it, "")));
+    let frozen = ["effort", "budget", "reviewer"].map(|it| {
+        format!(
+            "policies.{it}.mode = 'off'\n{}",
+            entry(&format!("old-{it}"), it, "")
+        )
+    });
     let world = World::with(&frozen.concat());
     let sol = world.mission(&[("a", json!({ "budget": { "tokens": 10 } }))]);
-    let (worker, below) = (world.agent("worker"), |extra| json!({ "tasks": [spec("b", "luna", extra)] }));
+    let (worker, below) = (
+        world.agent("worker"),
+        |extra| json!({ "tasks": [spec("b", "luna", extra)] }),
+    );
     assert_eq!(
-        sol.refused("task_set_effort", json!({ "task_id": "t1", "effort": "low" }), "policy_denied")["policy"],
+        sol.refused(
+            "task_set_effort",
+            json!({ "task_id": "t1", "effort": "low" }),
+            "policy_denied"
+        )["policy"],
         "old-effort"
     );
     worker.ok("task_claim", id("t1"));
     assert_eq!(
-        worker.refused("task_allocate", below(json!({ "budget": { "tokens": 11 } })), "policy_denied")["policy"],
+        worker.refused(
+            "task_allocate",
+            below(json!({ "budget": { "tokens": 11 } })),
+            "policy_denied"
+        )["policy"],
         "old-budget"
     );
     worker.ok("result_submit_candidate", result("t1", &[]));
-    assert_eq!(worker.refused("result_verify", approval("t1"), "self_review")["policy"], "old-reviewer");
+    assert_eq!(
+        worker.refused("result_verify", approval("t1"), "self_review")["policy"],
+        "old-reviewer"
+    );
 
     for (gate, tool) in [("spawn", "spawn_agent"), ("tool", "Bash")] {
-        world.write(".codex/hcx.toml", entry("old", "probe", &format!("gate = '{gate}', act = 'deny'")));
-        assert_denied!(Thread::root(&world, "plain").tool(tool, json!({})), "probe saw");
+        world.write(
+            ".codex/hcx.toml",
+            entry("old", "probe", &format!("gate = '{gate}', act = 'deny'")),
+        );
+        assert_denied!(
+            Thread::root(&world, "plain").tool(tool, json!({})),
+            "probe saw"
+        );
     }
 }

@@ -37,12 +37,17 @@ fn split(errand: &Value) -> (&String, &Value) {
 /// What the released client's structs keep of `sent`, going by a recorded value of the same type.
 fn as_understood(sent: &Value, recorded: &Value) -> Value {
     match (sent, recorded) {
-        (Value::Object(_), Value::Object(known)) => {
-            known.iter().map(|(key, field)| (key.clone(), as_understood(&sent[key], field))).collect()
-        }
+        (Value::Object(_), Value::Object(known)) => known
+            .iter()
+            .map(|(key, field)| (key.clone(), as_understood(&sent[key], field)))
+            .collect(),
         (Value::Array(items), Value::Array(known)) => {
             let known = |index: usize| known.get(index).or(known.first()).unwrap_or(&Value::Null);
-            items.iter().enumerate().map(|(index, item)| as_understood(item, known(index))).collect()
+            items
+                .iter()
+                .enumerate()
+                .map(|(index, item)| as_understood(item, known(index)))
+                .collect()
         }
         _ => sent.clone(),
     }
@@ -50,31 +55,52 @@ fn as_understood(sent: &Value, recorded: &Value) -> Value {
 
 /// The key under which the released client files its answer to a query.
 fn key_of(name: &str, arguments: &Value) -> String {
-    let mut hashed = if name == "ReadTranscripts" { Value::Null } else { arguments.clone() };
+    let mut hashed = if name == "ReadTranscripts" {
+        Value::Null
+    } else {
+        arguments.clone()
+    };
     hashed.sort_all_objects();
-    format!("{name} {}", hex::encode(sha2::Sha256::digest(hashed.to_string())))
+    format!(
+        "{name} {}",
+        hex::encode(sha2::Sha256::digest(hashed.to_string()))
+    )
 }
 
 /// The key and the answer for a query: as in this call, or else as for the same query in any other.
 fn answer_query(query: &Value, call: &Value, all_calls: &[Value]) -> (String, Value) {
     let (name, sent) = split(query);
-    let asked_then = call["needs"].as_array().unwrap().iter().find_map(|it| it.get(name));
+    let asked_then = call["needs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find_map(|it| it.get(name));
     if let Some(asked_then) = asked_then {
         assert_compatible(&as_types(asked_then), sent, name);
         let answer = call["request"]["findings"][key_of(name, asked_then)].clone();
         return (key_of(name, &as_understood(sent, asked_then)), answer);
     }
     let key = key_of(name, sent);
-    let answer = all_calls.iter().find_map(|other| other["request"]["findings"].get(&key));
-    (key, answer.unwrap_or_else(|| panic!("the released client was never asked {query}")).clone())
+    let answer = all_calls
+        .iter()
+        .find_map(|other| other["request"]["findings"].get(&key));
+    (
+        key,
+        answer
+            .unwrap_or_else(|| panic!("the released client was never asked {query}"))
+            .clone(),
+    )
 }
 
 /// The same value with no field that is compared exactly.
 fn as_types(value: &Value) -> Value {
     match value {
         Value::Object(fields) => {
-            let kept = fields.iter().filter(|(key, _)| !EXACT.contains(&key.as_str()));
-            kept.map(|(key, field)| (key.clone(), as_types(field))).collect()
+            let kept = fields
+                .iter()
+                .filter(|(key, _)| !EXACT.contains(&key.as_str()));
+            kept.map(|(key, field)| (key.clone(), as_types(field)))
+                .collect()
         }
         Value::Array(items) => items.iter().map(as_types).collect(),
         other => other.clone(),
@@ -96,14 +122,20 @@ fn assert_compatible(recorded: &Value, now: &Value, place: &str) {
                 assert_compatible(field, &now[name], &format!("{place}.{name}"));
             }
         }
-        Value::Array(_) if HISTORIES.contains(&key) => assert!(now[0].is_object(), "{place} is {now}"),
+        Value::Array(_) if HISTORIES.contains(&key) => {
+            assert!(now[0].is_object(), "{place} is {now}")
+        }
         Value::Array(items) => {
             assert!(now.is_array(), "{place} is {now}");
             for (index, item) in items.iter().enumerate() {
                 assert_compatible(item, &now[index], &format!("{place}.{index}"));
             }
         }
-        _ => assert_eq!(std::mem::discriminant(now), std::mem::discriminant(recorded), "{place} is {now}"),
+        _ => assert_eq!(
+            std::mem::discriminant(now),
+            std::mem::discriminant(recorded),
+            "{place} is {now}"
+        ),
     }
 }
 
@@ -112,29 +144,48 @@ fn the_first_releases_client_works_against_this_server() {
     let home = World::new();
     home.write(home.home.join("config.toml"), recorded("server.toml"));
     let server = Served::start(&home, &["serve"]);
-    let tokens = BTreeMap::from([("laptop", "agent"), ("admin", "operator")].map(|(name, access)| {
-        let created = home.json(&["token", "create", name, "--access", access]);
-        (name, format!("Bearer {}", created["token"].as_str().unwrap()))
-    }));
+    let tokens = BTreeMap::from([("laptop", "agent"), ("admin", "operator")].map(
+        |(name, access)| {
+            let created = home.json(&["token", "create", name, "--access", access]);
+            (
+                name,
+                format!("Bearer {}", created["token"].as_str().unwrap()),
+            )
+        },
+    ));
     let calls = recorded_lines("rpc.jsonl");
     for (call, line) in calls.iter().zip(1..) {
-        let headers = [("authorization", tokens[call["token"].as_str().unwrap()].as_str())];
+        let headers = [(
+            "authorization",
+            tokens[call["token"].as_str().unwrap()].as_str(),
+        )];
         let mut request = merged(call["request"].clone(), json!({ "findings": {} }));
         let exchange = |_| {
-            let (status, body) =
-                http(&format!("{}/rpc/v1", server.url), &headers, Some(&request.to_string()));
+            let (status, body) = http(
+                &format!("{}/rpc/v1", server.url),
+                &headers,
+                Some(&request.to_string()),
+            );
             let answer: Value = serde_json::from_str(&body).unwrap();
-            let Some(query) = answer.get("needs") else { return Some((status, answer)) };
+            let Some(query) = answer.get("needs") else {
+                return Some((status, answer));
+            };
             let (key, finding) = answer_query(query, call, &calls);
             request["findings"][key] = finding;
             None
         };
-        let (status, answer) = (0..MAX_REQUESTS).find_map(exchange).expect("the server kept asking");
+        let (status, answer) = (0..MAX_REQUESTS)
+            .find_map(exchange)
+            .expect("the server kept asking");
 
         assert_eq!(status, call["status"], "line {line}: {answer}");
         assert_compatible(&call["answer"], &answer, &format!("line {line}"));
         // The released client cannot read a reply that holds an effect that it does not know.
         let effects = |answer: &Value| answer["done"]["chores"].as_array().map(Vec::len);
-        assert_eq!(effects(&answer), effects(&call["answer"]), "line {line}: {answer}");
+        assert_eq!(
+            effects(&answer),
+            effects(&call["answer"]),
+            "line {line}: {answer}"
+        );
     }
 }

@@ -25,27 +25,42 @@ macro_rules! assert_has {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = std::time::Instant::now() + std::time::Duration::from_secs(60);
     while !holds() {
-        assert!(std::time::Instant::now() < deadline, "still waiting until {what}");
+        assert!(
+            std::time::Instant::now() < deadline,
+            "still waiting until {what}"
+        );
         std::thread::sleep(std::time::Duration::from_millis(25));
     }
 }
 
 pub fn kill(signal: &str, pid: impl ToString) {
     assert!(
-        std::process::Command::new("kill").args(["-s", signal, &pid.to_string()]).status().unwrap().success()
+        std::process::Command::new("kill")
+            .args(["-s", signal, &pid.to_string()])
+            .status()
+            .unwrap()
+            .success()
     );
 }
 
 /// Quotes, a command substitution, a leading dash, line breaks, CJK and a terminal escape.
-pub const HOSTILE: &str = "--x 'a' \"b\" $(touch ran) `touch ran`; \\\n\n第二行 \u{1b}[2J\u{9b}31m end";
+pub const HOSTILE: &str =
+    "--x 'a' \"b\" $(touch ran) `touch ran`; \\\n\n第二行 \u{1b}[2J\u{9b}31m end";
 
 /// One task for `task_allocate`, with `extra` fields.
 pub fn spec(name: &str, role: &str, extra: Value) -> Value {
-    merged(json!({ "name": name, "role": role, "objective": format!("Objective of {name}") }), extra)
+    merged(
+        json!({ "name": name, "role": role, "objective": format!("Objective of {name}") }),
+        extra,
+    )
 }
 
 pub fn merged(mut base: Value, extra: Value) -> Value {
-    extra.as_object().unwrap().iter().for_each(|(key, value)| base[key] = value.clone());
+    extra
+        .as_object()
+        .unwrap()
+        .iter()
+        .for_each(|(key, value)| base[key] = value.clone());
     base
 }
 
@@ -82,6 +97,14 @@ pub fn unreadable_json() -> [String; 4] {
 /// The most memory that a running process has held, in bytes.
 pub fn peak_memory(pid: u32) -> usize {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() << 10
+    let line = status
+        .lines()
+        .find(|line| line.starts_with("VmHWM"))
+        .unwrap();
+    line.split_whitespace()
+        .nth(1)
+        .unwrap()
+        .parse::<usize>()
+        .unwrap()
+        << 10
 }

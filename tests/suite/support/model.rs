@@ -36,7 +36,11 @@ impl Request {
     pub fn outputs(&self) -> Vec<String> {
         let items = self.body["input"].as_array().unwrap().iter();
         items
-            .filter(|item| item["type"].as_str().is_some_and(|kind| kind.ends_with("_output")))
+            .filter(|item| {
+                item["type"]
+                    .as_str()
+                    .is_some_and(|kind| kind.ends_with("_output"))
+            })
             .map(|it| text_of(&it["output"]))
             .collect()
     }
@@ -77,12 +81,18 @@ pub struct Step {
 
 impl Step {
     pub fn new(play: impl FnMut(&Request) -> Move + Send + 'static) -> Self {
-        Self { play: Box::new(play), usage: USAGE }
+        Self {
+            play: Box::new(play),
+            usage: USAGE,
+        }
     }
 
     /// With this much uncached input and nothing else.
     pub fn costing(self, tokens: u64) -> Self {
-        Self { usage: [tokens, 0, 0], ..self }
+        Self {
+            usage: [tokens, 0, 0],
+            ..self
+        }
     }
 }
 
@@ -107,17 +117,24 @@ pub fn say(text: &str) -> Step {
 }
 
 pub fn hcx(tool: &str, arguments: Value) -> Step {
-    respond(script(format!("text('reply ' + (await tools.mcp__hcx__{tool}({arguments})).content[0].text)")))
+    respond(script(format!(
+        "text('reply ' + (await tools.mcp__hcx__{tool}({arguments})).content[0].text)"
+    )))
 }
 
 pub fn shell(command: &str) -> Step {
-    respond(script(format!("text((await tools.exec_command({})).output)", json!({ "cmd": command }))))
+    respond(script(format!(
+        "text((await tools.exec_command({})).output)",
+        json!({ "cmd": command })
+    )))
 }
 
 pub fn patch(path: &str, line: &str) -> Step {
     respond(script(format!(
         "text(await tools.apply_patch({}))",
-        json!(format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch"))
+        json!(format!(
+            "*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch"
+        ))
     )))
 }
 
@@ -127,14 +144,20 @@ pub fn collaborate(tool: &str, arguments: Value) -> Step {
 
 /// The message stands for ciphertext: it says nothing of the task.
 pub fn spawn(arguments: Value) -> Step {
-    collaborate("spawn_agent", super::merged(json!({ "message": "gAAAAABopaque" }), arguments))
+    collaborate(
+        "spawn_agent",
+        super::merged(json!({ "message": "gAAAAABopaque" }), arguments),
+    )
 }
 
 /// Spawns with the `spawn` at this place in hcx's last reply.
 pub fn spawn_offered(pointer: &'static str) -> Step {
     Step::new(move |request| {
         let reply = request.replies().pop().unwrap();
-        let offered = reply.pointer(pointer).unwrap_or_else(|| panic!("no {pointer} in {reply}")).clone();
+        let offered = reply
+            .pointer(pointer)
+            .unwrap_or_else(|| panic!("no {pointer} in {reply}"))
+            .clone();
         Move::Respond(function(
             "collaboration",
             "spawn_agent",
@@ -148,8 +171,16 @@ pub fn wait_for(text: &str) -> Step {
     let (text, mut waits) = (text.to_owned(), 0);
     Step::new(move |request| {
         waits += 1;
-        let wait = function("collaboration", "wait_agent", json!({ "timeout_ms": 10_000 }));
-        if request.shown().contains(&text) || waits > 4 { Move::Pass } else { Move::Repeat(wait) }
+        let wait = function(
+            "collaboration",
+            "wait_agent",
+            json!({ "timeout_ms": 10_000 }),
+        );
+        if request.shown().contains(&text) || waits > 4 {
+            Move::Pass
+        } else {
+            Move::Repeat(wait)
+        }
     })
 }
 
@@ -191,7 +222,10 @@ pub struct Model {
 impl Model {
     pub fn serve() -> Self {
         let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
-        let model = Self { port: server.server_addr().to_ip().unwrap().port(), state: Arc::default() };
+        let model = Self {
+            port: server.server_addr().to_ip().unwrap().port(),
+            state: Arc::default(),
+        };
         let serving = model.clone();
         std::thread::spawn(move || {
             for request in server.incoming_requests() {
@@ -204,12 +238,22 @@ impl Model {
 
     /// A thread that runs out of steps says "done" and its path.
     pub fn script(&self, path: &str, steps: impl IntoIterator<Item = Step>) {
-        self.state.lock().unwrap().steps.entry(path.into()).or_default().extend(steps);
+        self.state
+            .lock()
+            .unwrap()
+            .steps
+            .entry(path.into())
+            .or_default()
+            .extend(steps);
     }
 
     /// Scripts the root threads whose first request holds `text`, under the path `/<text>`.
     pub fn script_on(&self, text: &str, steps: impl IntoIterator<Item = Step>) {
-        self.state.lock().unwrap().aliases.push((text.into(), format!("/{text}")));
+        self.state
+            .lock()
+            .unwrap()
+            .aliases
+            .push((text.into(), format!("/{text}")));
         self.script(&format!("/{text}"), steps);
     }
 
@@ -224,7 +268,13 @@ impl Model {
     }
 
     pub fn threads(&self) -> Vec<String> {
-        self.state.lock().unwrap().requests.keys().cloned().collect()
+        self.state
+            .lock()
+            .unwrap()
+            .requests
+            .keys()
+            .cloned()
+            .collect()
     }
 
     #[track_caller]
@@ -239,7 +289,10 @@ impl Model {
     }
 
     pub fn tokens(&self, path: &str) -> u64 {
-        self.requests(path).iter().map(|request| request.tokens).sum()
+        self.requests(path)
+            .iter()
+            .map(|request| request.tokens)
+            .sum()
     }
 
     /// Drops the steps that are left, and what was asked so far.
@@ -250,22 +303,42 @@ impl Model {
     }
 
     fn answer(&self, mut http: tiny_http::Request) {
-        let Ok(body) = serde_json::from_reader::<_, Value>(http.as_reader()) else { return };
-        let meta = http.headers().iter().find(|header| header.field.equiv("x-codex-turn-metadata"));
+        let Ok(body) = serde_json::from_reader::<_, Value>(http.as_reader()) else {
+            return;
+        };
+        let meta = http
+            .headers()
+            .iter()
+            .find(|header| header.field.equiv("x-codex-turn-metadata"));
         let meta: Value = serde_json::from_str(meta.unwrap().value.as_str()).unwrap();
-        let request = Request { thread: meta["thread_id"].as_str().unwrap().into(), body, tokens: 0 };
+        let request = Request {
+            thread: meta["thread_id"].as_str().unwrap().into(),
+            body,
+            tokens: 0,
+        };
         let (path, place, number) = self.admit(&meta, &request);
         let (item, [input, cached, output]) = match meta["request_kind"].as_str() {
             None | Some("turn") => self.next_move(&path, &request),
             _ => (Some(message("A summary")), USAGE),
         };
-        let Some(mut item) = item else { return drop(http.respond(tiny_http::Response::empty(400))) };
-        if let Some(request) =
-            self.state.lock().unwrap().requests.get_mut(&path).and_then(|all| all.get_mut(place))
+        let Some(mut item) = item else {
+            return drop(http.respond(tiny_http::Response::empty(400)));
+        };
+        if let Some(request) = self
+            .state
+            .lock()
+            .unwrap()
+            .requests
+            .get_mut(&path)
+            .and_then(|all| all.get_mut(place))
         {
             request.tokens = input - cached + output;
         }
-        let key = if item["type"] == "message" { "id" } else { "call_id" };
+        let key = if item["type"] == "message" {
+            "id"
+        } else {
+            "call_id"
+        };
         item[key] = format!("item_{number}").into();
         let usage = json!({
             "input_tokens": input, "input_tokens_details": { "cached_tokens": cached }, "output_tokens": output,
@@ -278,11 +351,21 @@ impl Model {
         ];
         let stream: String = events
             .iter()
-            .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
+            .map(|event| {
+                format!(
+                    "event: {}\ndata: {event}\n\n",
+                    event["type"].as_str().unwrap()
+                )
+            })
             .collect();
         let kind: tiny_http::Header = "Content-Type: text/event-stream".parse().unwrap();
         let mut response = tiny_http::Response::from_data(stream).with_header(kind);
-        self.state.lock().unwrap().headers.iter().for_each(|header| response.add_header(header.clone()));
+        self.state
+            .lock()
+            .unwrap()
+            .headers
+            .iter()
+            .for_each(|header| response.add_header(header.clone()));
         _ = http.respond(response);
     }
 
@@ -294,14 +377,29 @@ impl Model {
         ) {
             (Some(path), _) => path.into(),
             (None, None) => {
-                let alias = state.aliases.iter().find(|(text, _)| request.shown().contains(text));
+                let alias = state
+                    .aliases
+                    .iter()
+                    .find(|(text, _)| request.shown().contains(text));
                 alias.map_or("/root".into(), |(_, path)| path.clone())
             }
             (None, Some(_)) => {
-                format!("/v1/{}", state.names.values().filter(|name| name.starts_with("/v1/")).count() + 1)
+                format!(
+                    "/v1/{}",
+                    state
+                        .names
+                        .values()
+                        .filter(|name| name.starts_with("/v1/"))
+                        .count()
+                        + 1
+                )
             }
         };
-        let path = state.names.entry(request.thread.clone()).or_insert(path).clone();
+        let path = state
+            .names
+            .entry(request.thread.clone())
+            .or_insert(path)
+            .clone();
         state.responses += 1;
         let requests = state.requests.entry(path.clone()).or_default();
         requests.push(request.clone());
@@ -310,15 +408,29 @@ impl Model {
 
     fn next_move(&self, path: &str, request: &Request) -> (Option<Value>, [u64; 3]) {
         loop {
-            let step = self.state.lock().unwrap().steps.get_mut(path).and_then(VecDeque::pop_front);
-            let Some(mut step) = step else { return (Some(message(&format!("done {path}."))), USAGE) };
+            let step = self
+                .state
+                .lock()
+                .unwrap()
+                .steps
+                .get_mut(path)
+                .and_then(VecDeque::pop_front);
+            let Some(mut step) = step else {
+                return (Some(message(&format!("done {path}."))), USAGE);
+            };
             let usage = step.usage;
             match (step.play)(request) {
                 Move::Pass => {}
                 Move::Fail => return (None, usage),
                 Move::Respond(item) => return (Some(item), usage),
                 Move::Repeat(item) => {
-                    self.state.lock().unwrap().steps.entry(path.into()).or_default().push_front(step);
+                    self.state
+                        .lock()
+                        .unwrap()
+                        .steps
+                        .entry(path.into())
+                        .or_default()
+                        .push_front(step);
                     return (Some(item), usage);
                 }
             }

@@ -37,11 +37,25 @@ pub fn isolated(test: impl FnOnce()) {
     let is_root = Path::new("/proc/self").metadata().unwrap().uid() == 0;
     let mut command = Command::new("timeout");
     command
-        .args(["-s", "KILL", "300", "unshare", "--net", "--pid", "--kill-child", "--mount-proc"])
+        .args([
+            "-s",
+            "KILL",
+            "300",
+            "unshare",
+            "--net",
+            "--pid",
+            "--kill-child",
+            "--mount-proc",
+        ])
         .args((!is_root).then_some("--map-root-user"));
     // The shell stays as the first process, which collects the orphans.
     command
-        .args(["sh", "-c", "PATH=$PATH:/usr/sbin:/sbin ip link set lo up && \"$@\"; exit $?", "sh"])
+        .args([
+            "sh",
+            "-c",
+            "PATH=$PATH:/usr/sbin:/sbin ip link set lo up && \"$@\"; exit $?",
+            "sh",
+        ])
         .arg(std::env::current_exe().unwrap());
     let output = command
         .args(["--exact", &name])
@@ -49,7 +63,11 @@ pub fn isolated(test: impl FnOnce()) {
         .output()
         .expect("`timeout` and `unshare` are needed");
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && said.contains("1 passed"), "{}\n{said}", output.status);
+    assert!(
+        output.status.success() && said.contains("1 passed"),
+        "{}\n{said}",
+        output.status
+    );
 }
 
 /// The command line of every process. Inside `isolated`, those are the test's own.
@@ -59,19 +77,24 @@ pub fn processes() -> Vec<String> {
         .unwrap()
         .flatten()
         .filter_map(|it| std::fs::read(it.path().join("cmdline")).ok());
-    lines.map(|line| String::from_utf8_lossy(&line).replace('\0', " ")).collect()
+    lines
+        .map(|line| String::from_utf8_lossy(&line).replace('\0', " "))
+        .collect()
 }
 
 /// Where `scripts/test` installs what the tests need.
 pub fn tools() -> PathBuf {
-    let cache = std::env::var_os("XDG_CACHE_HOME")
-        .map_or_else(|| std::env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    let cache = std::env::var_os("XDG_CACHE_HOME").map_or_else(
+        || std::env::home_dir().unwrap().join(".cache"),
+        PathBuf::from,
+    );
     std::env::var_os("HCX_TEST_TOOLS").map_or(cache.join("hcx-tools"), PathBuf::from)
 }
 
 fn only_entry(folder: PathBuf, wanted: impl Fn(&str) -> bool) -> PathBuf {
-    let entries =
-        folder.read_dir().unwrap_or_else(|_| panic!("{} is missing: run scripts/test", folder.display()));
+    let entries = folder
+        .read_dir()
+        .unwrap_or_else(|_| panic!("{} is missing: run scripts/test", folder.display()));
     entries
         .map(|entry| entry.unwrap().path())
         .find(|path| wanted(&path.file_name().unwrap().to_string_lossy()))
@@ -87,12 +110,20 @@ pub struct Rig {
 impl Rig {
     /// A trusted project, with nothing of hcx's in it yet.
     pub fn new(version: &str) -> Self {
-        assert!(std::env::var_os(ISOLATED).is_some(), "Codex runs only inside `isolated`");
-        let native = only_entry(tools().join(format!("codex-{version}/node_modules/@openai")), |name| {
-            name.starts_with("codex-")
-        });
+        assert!(
+            std::env::var_os(ISOLATED).is_some(),
+            "Codex runs only inside `isolated`"
+        );
+        let native = only_entry(
+            tools().join(format!("codex-{version}/node_modules/@openai")),
+            |name| name.starts_with("codex-"),
+        );
         let folder = only_entry(native.join("vendor"), |_| true).join("bin");
-        let mut rig = Self { world: World::new(), model: Model::serve(), codex: folder.join("codex") };
+        let mut rig = Self {
+            world: World::new(),
+            model: Model::serve(),
+            codex: folder.join("codex"),
+        };
         let path = format!("{}:{}", rig.world.env["PATH"], folder.display());
         rig.world.set("PATH", path);
         let (port, project) = (rig.model.port, rig.world.project.display());
@@ -122,7 +153,12 @@ impl Rig {
     pub fn start(&self, arguments: &[&str]) -> Child {
         let mut command = self.world.command(&self.codex);
         command.args(["exec", "--json"]).args(arguments);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
     }
 
     #[track_caller]

@@ -39,10 +39,16 @@ impl<'a> Thread<'a> {
     pub fn director(world: &'a World, mission: Value, tasks: &[(&str, Value)]) -> Self {
         let root = Self::root(world, "root");
         assert_eq!(
-            root.ok("mission_create", merged(json!({ "objective": "A mission" }), mission))["hooks"],
+            root.ok(
+                "mission_create",
+                merged(json!({ "objective": "A mission" }), mission)
+            )["hooks"],
             true
         );
-        let tasks: Vec<_> = tasks.iter().map(|(name, extra)| spec(name, "terra", extra.clone())).collect();
+        let tasks: Vec<_> = tasks
+            .iter()
+            .map(|(name, extra)| spec(name, "terra", extra.clone()))
+            .collect();
         if !tasks.is_empty() {
             root.ok("task_allocate", json!({ "tasks": tasks }));
         }
@@ -52,7 +58,10 @@ impl<'a> Thread<'a> {
     /// Spawns the task's next agent as Codex would.
     #[track_caller]
     pub fn spawn(&self, task: &str) -> Self {
-        let answer = self.tool("collaborationspawn_agent", json!({ "task_name": task, "message": "opaque" }));
+        let answer = self.tool(
+            "collaborationspawn_agent",
+            json!({ "task_name": task, "message": "opaque" }),
+        );
         assert_eq!(answer["permissionDecision"], "allow", "{answer}");
         self.start_child(
             answer["updatedInput"]["task_name"].as_str().unwrap(),
@@ -73,7 +82,10 @@ impl<'a> Thread<'a> {
             ..*self
         };
         let origin = json!({ "parent_thread_id": self.id, "agent_path": format!("/root/{name}") });
-        child.record("session_meta", json!({ "source": { "subagent": { "thread_spawn": origin } } }));
+        child.record(
+            "session_meta",
+            json!({ "source": { "subagent": { "thread_spawn": origin } } }),
+        );
         child.brief = child.context("SubagentStart", json!({}));
         child
     }
@@ -83,7 +95,11 @@ impl<'a> Thread<'a> {
     }
 
     pub fn record(&self, kind: &str, payload: Value) {
-        let mut file = std::fs::File::options().create(true).append(true).open(self.transcript()).unwrap();
+        let mut file = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(self.transcript())
+            .unwrap();
         writeln!(file, "{}", json!({ "type": kind, "payload": payload })).unwrap();
     }
 
@@ -109,7 +125,11 @@ impl<'a> Thread<'a> {
             self.payload(event, fields).to_string().as_bytes(),
         )
         .ok();
-        if stdout.is_empty() { Value::Null } else { serde_json::from_str(&stdout).unwrap() }
+        if stdout.is_empty() {
+            Value::Null
+        } else {
+            serde_json::from_str(&stdout).unwrap()
+        }
     }
 
     #[track_caller]
@@ -131,7 +151,11 @@ impl<'a> Thread<'a> {
     #[track_caller]
     pub fn tool(&self, name: &str, input: Value) -> Value {
         let call = format!("call-{}", self.calls.replace(self.calls.get() + 1));
-        self.hook("PreToolUse", json!({ "tool_name": name, "tool_input": input, "tool_use_id": call }))["hookSpecificOutput"].clone()
+        self.hook(
+            "PreToolUse",
+            json!({ "tool_name": name, "tool_input": input, "tool_use_id": call }),
+        )["hookSpecificOutput"]
+            .clone()
     }
 
     /// Makes shell calls, and returns how many passed and all that the person was told meanwhile.
@@ -140,8 +164,7 @@ impl<'a> Thread<'a> {
         let (mut passed, mut told) = (0, Vec::new());
         for _ in 0..times {
             let call = format!("call-{}", self.calls.replace(self.calls.get() + 1));
-            let fields =
-                json!({ "tool_name": "Bash", "tool_input": { "command": "ls" }, "tool_use_id": call });
+            let fields = json!({ "tool_name": "Bash", "tool_input": { "command": "ls" }, "tool_use_id": call });
             let answer = self.hook("PreToolUse", fields);
             passed += usize::from(answer["hookSpecificOutput"]["permissionDecision"] != "deny");
             told.extend(answer["systemMessage"].as_str().map(String::from));
@@ -152,11 +175,17 @@ impl<'a> Thread<'a> {
     /// A tool call whose arguments are given as JSON text, which need not be readable.
     #[track_caller]
     pub fn tool_with_text(&self, name: &str, input: &str) -> Value {
-        let payload =
-            self.payload("PreToolUse", json!({ "tool_name": name, "tool_input": "INPUT" })).to_string();
-        let stdout =
-            Ran::of(&mut self.world.hcx_command(&["hook"]), payload.replace(r#""INPUT""#, input).as_bytes())
-                .ok();
+        let payload = self
+            .payload(
+                "PreToolUse",
+                json!({ "tool_name": name, "tool_input": "INPUT" }),
+            )
+            .to_string();
+        let stdout = Ran::of(
+            &mut self.world.hcx_command(&["hook"]),
+            payload.replace(r#""INPUT""#, input).as_bytes(),
+        )
+        .ok();
         serde_json::from_str::<Value>(&stdout).unwrap_or_default()["hookSpecificOutput"].take()
     }
 
@@ -168,8 +197,14 @@ impl<'a> Thread<'a> {
     /// The reason, if the stop is refused.
     #[track_caller]
     pub fn stop(&self, again: bool) -> Option<String> {
-        let event = if self.parent.is_some() { "SubagentStop" } else { "Stop" };
-        self.hook(event, json!({ "stop_hook_active": again }))["reason"].as_str().map(String::from)
+        let event = if self.parent.is_some() {
+            "SubagentStop"
+        } else {
+            "Stop"
+        };
+        self.hook(event, json!({ "stop_hook_active": again }))["reason"]
+            .as_str()
+            .map(String::from)
     }
 
     #[track_caller]

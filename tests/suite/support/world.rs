@@ -9,7 +9,9 @@ use std::sync::LazyLock;
 use super::{Value, approval, id, json, result, spec};
 
 pub fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/fixtures")
+        .join(name)
 }
 
 pub struct World {
@@ -31,8 +33,12 @@ pub struct Ran {
 
 impl Ran {
     pub fn of(command: &mut Command, stdin: &[u8]) -> Self {
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut input = child.stdin.take().unwrap();
         std::thread::scope(|scope| {
             scope.spawn(move || input.write_all(stdin));
@@ -42,10 +48,14 @@ impl Ran {
 
     pub fn finish(child: Child) -> Self {
         let output = child.wait_with_output().unwrap();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let [stdout, stderr] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         assert!(!stderr.contains("panicked at"), "{stderr}");
-        Self { code: output.status.code(), stdout, stderr }
+        Self {
+            code: output.status.code(),
+            stdout,
+            stderr,
+        }
     }
 
     #[track_caller]
@@ -70,7 +80,10 @@ impl Ran {
 /// The built-in policies, compiled once for all tests. A debug build takes seconds over that in each new home.
 fn compiled_policies() -> &'static Path {
     static CACHE: LazyLock<PathBuf> = LazyLock::new(|| {
-        let (mut world, home) = (World::without_home(), Path::new(env!("CARGO_TARGET_TMPDIR")).join("home"));
+        let (mut world, home) = (
+            World::without_home(),
+            Path::new(env!("CARGO_TARGET_TMPDIR")).join("home"),
+        );
         world.set("HCX_HOME", home.display());
         world.hcx(&["policy", "inspect", "budget"]).ok();
         home.join("cache")
@@ -94,15 +107,27 @@ impl World {
     /// A user who has never run hcx.
     pub fn without_home() -> Self {
         // Codex's sandbox leaves /tmp writable, and Codex will not keep its home there.
-        let scratch = tempfile::Builder::new().prefix("hcx-test-").tempdir_in("/var/tmp").unwrap();
+        let scratch = tempfile::Builder::new()
+            .prefix("hcx-test-")
+            .tempdir_in("/var/tmp")
+            .unwrap();
         let user = scratch.path().canonicalize().unwrap();
-        let (project, program) = (user.join("project"), PathBuf::from(env!("CARGO_BIN_EXE_hcx")));
+        let (project, program) = (
+            user.join("project"),
+            PathBuf::from(env!("CARGO_BIN_EXE_hcx")),
+        );
         let path = format!("{}:/usr/bin:/bin", program.parent().unwrap().display());
         let env = [("HOME", user.display().to_string()), ("PATH", path)]
             .map(|(name, value)| (name.into(), value))
             .into();
-        let world =
-            Self { _scratch: scratch, home: user.join(".local/share/hcx"), user, project, program, env };
+        let world = Self {
+            _scratch: scratch,
+            home: user.join(".local/share/hcx"),
+            user,
+            project,
+            program,
+            env,
+        };
         std::fs::create_dir(&world.project).unwrap();
         world.git(&["init", "-q", "-b", "main"]);
         world
@@ -133,7 +158,10 @@ impl World {
 
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(&self.env).current_dir(&self.project);
+        command
+            .env_clear()
+            .envs(&self.env)
+            .current_dir(&self.project);
         command
     }
 
@@ -164,7 +192,11 @@ impl World {
 
     /// A declared caller.
     pub fn agent(&self, name: &str) -> Actor<'_> {
-        Actor { world: self, name: name.into(), cwd: self.project.clone() }
+        Actor {
+            world: self,
+            name: name.into(),
+            cwd: self.project.clone(),
+        }
     }
 
     pub fn operator(&self) -> Actor<'_> {
@@ -175,7 +207,10 @@ impl World {
     pub fn mission(&self, tasks: &[(&str, Value)]) -> Actor<'_> {
         let sol = self.agent("sol");
         sol.ok("mission_create", json!({ "objective": "A mission" }));
-        let tasks: Vec<_> = tasks.iter().map(|(name, extra)| spec(name, "terra", extra.clone())).collect();
+        let tasks: Vec<_> = tasks
+            .iter()
+            .map(|(name, extra)| spec(name, "terra", extra.clone()))
+            .collect();
         if !tasks.is_empty() {
             sol.ok("task_allocate", json!({ "tasks": tasks }));
         }
@@ -196,15 +231,27 @@ impl World {
     /// Runs `hcx bus`, with the words of `line` and then `rest` as its arguments.
     #[track_caller]
     pub fn bus(&self, line: &str, rest: &[&str]) -> Value {
-        self.json(&["bus"].into_iter().chain(line.split(' ')).chain(rest.iter().copied()).collect::<Vec<_>>())
+        self.json(
+            &["bus"]
+                .into_iter()
+                .chain(line.split(' '))
+                .chain(rest.iter().copied())
+                .collect::<Vec<_>>(),
+        )
     }
 
     pub fn events(&self) -> Vec<Value> {
-        self.json(&["log", "-n", "10000"])["events"].as_array().unwrap().clone()
+        self.json(&["log", "-n", "10000"])["events"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     pub fn count(&self, kind: &str) -> usize {
-        self.events().iter().filter(|event| event["kind"] == kind).count()
+        self.events()
+            .iter()
+            .filter(|event| event["kind"] == kind)
+            .count()
     }
 
     pub fn ledger(&self) -> rusqlite::Connection {
@@ -213,7 +260,11 @@ impl World {
 
     /// How many rows the table has.
     pub fn rows(&self, table: &str) -> u32 {
-        self.ledger().query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap()
+        self.ledger()
+            .query_row(&format!("SELECT count(*) FROM {table}"), [], |row| {
+                row.get(0)
+            })
+            .unwrap()
     }
 
     /// Adds `count` copies of a task beside it, far faster than allocating them would.
@@ -250,8 +301,16 @@ impl Actor<'_> {
             arguments.to_string().as_bytes(),
         );
         let reply = ran.json();
-        assert_eq!(ran.code, Some(reply.get("error").is_some().into()), "{ran:?}");
-        assert!(ran.stdout.len() < 16_000, "{tool} replied with {} bytes", ran.stdout.len());
+        assert_eq!(
+            ran.code,
+            Some(reply.get("error").is_some().into()),
+            "{ran:?}"
+        );
+        assert!(
+            ran.stdout.len() < 16_000,
+            "{tool} replied with {} bytes",
+            ran.stdout.len()
+        );
         reply
     }
 
@@ -267,8 +326,14 @@ impl Actor<'_> {
     pub fn refused(&self, tool: &str, arguments: Value, code: &str) -> Value {
         let reply = self.call(tool, arguments);
         let error = &reply["error"];
-        assert!(error["code"] == code || error["rule"] == code, "{tool} should give {code}: {reply}");
-        assert!(error["hint"].as_str().is_some_and(|hint| !hint.is_empty()), "{reply}");
+        assert!(
+            error["code"] == code || error["rule"] == code,
+            "{tool} should give {code}: {reply}"
+        );
+        assert!(
+            error["hint"].as_str().is_some_and(|hint| !hint.is_empty()),
+            "{reply}"
+        );
         error.clone()
     }
 
@@ -294,7 +359,10 @@ impl Mcp {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        Self { output: BufReader::new(child.stdout.take().unwrap()), child }
+        Self {
+            output: BufReader::new(child.stdout.take().unwrap()),
+            child,
+        }
     }
 
     pub fn connect(world: &World, arguments: &[&str]) -> Self {
@@ -305,7 +373,12 @@ impl Mcp {
     }
 
     pub fn send(&mut self, message: impl std::fmt::Display) {
-        self.child.stdin.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).unwrap();
+        self.child
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(format!("{message}\n").as_bytes())
+            .unwrap();
     }
 
     pub fn request(&mut self, method: &str, params: Value) -> Value {
@@ -320,10 +393,17 @@ impl Mcp {
     }
 
     pub fn call(&mut self, tool: &str, arguments: Value, meta: Value) -> Value {
-        let result =
-            self.request("tools/call", json!({ "name": tool, "arguments": arguments, "_meta": meta }));
-        let reply: Value = serde_json::from_str(result["content"][0]["text"].as_str().unwrap()).unwrap();
-        assert_eq!(result["isError"] == true, reply.get("error").is_some(), "{result}");
+        let result = self.request(
+            "tools/call",
+            json!({ "name": tool, "arguments": arguments, "_meta": meta }),
+        );
+        let reply: Value =
+            serde_json::from_str(result["content"][0]["text"].as_str().unwrap()).unwrap();
+        assert_eq!(
+            result["isError"] == true,
+            reply.get("error").is_some(),
+            "{result}"
+        );
         reply
     }
 }

@@ -23,12 +23,15 @@ pub struct Body {
 
 impl Body {
     pub fn read(self) -> Result<Option<String>> {
-        self.text_file.map_or(Ok(self.text), |file| read_text(&file, MAX_TEXT_BYTES as u64).map(Some))
+        self.text_file.map_or(Ok(self.text), |file| {
+            read_text(&file, MAX_TEXT_BYTES as u64).map(Some)
+        })
     }
 
     fn required(self) -> Result<String> {
-        self.read()?
-            .ok_or_else(|| Code::InvalidArgument.error("There is no text.", "Pass --text or --text-file."))
+        self.read()?.ok_or_else(|| {
+            Code::InvalidArgument.error("There is no text.", "Pass --text or --text-file.")
+        })
     }
 }
 
@@ -49,7 +52,9 @@ impl Send {
     pub fn run(self, output: &Output) -> Result<()> {
         let arguments = json!({ "to": self.to, "type": self.kind, "text": self.body.required()? });
         let (sent, reply) = ask_as::<mail::Send>(self.sender.from, arguments)?;
-        output.show(&reply, || format!("Sent {} {} to {}.", self.kind, sent.message_id, sent.to))
+        output.show(&reply, || {
+            format!("Sent {} {} to {}.", self.kind, sent.message_id, sent.to)
+        })
     }
 }
 
@@ -70,7 +75,11 @@ pub struct Poll {
 }
 
 fn seconds(written: &str) -> Result<f64, &'static str> {
-    written.parse().ok().filter(|seconds| *seconds >= 0.0).ok_or("expected 0 or more seconds")
+    written
+        .parse()
+        .ok()
+        .filter(|seconds| *seconds >= 0.0)
+        .ok_or("expected 0 or more seconds")
 }
 
 impl Poll {
@@ -100,9 +109,21 @@ impl Poll {
 
 /// The text is indented, so that it cannot pass for another message.
 pub fn draw_letter(letter: &Letter) -> String {
-    let about = letter.in_reply_to.map(|id| format!(", about {id}")).unwrap_or_default();
-    let failed = letter.failed.map(|_| paint(RED, " failed")).unwrap_or_default();
-    let title = paint(BOLD, format!("{} {} from {}{about}", letter.message_id, letter.kind, letter.from));
+    let about = letter
+        .in_reply_to
+        .map(|id| format!(", about {id}"))
+        .unwrap_or_default();
+    let failed = letter
+        .failed
+        .map(|_| paint(RED, " failed"))
+        .unwrap_or_default();
+    let title = paint(
+        BOLD,
+        format!(
+            "{} {} from {}{about}",
+            letter.message_id, letter.kind, letter.from
+        ),
+    );
     format!("{title}{failed}\n{}", indented(&letter.text))
 }
 
@@ -121,9 +142,10 @@ pub struct Reply {
 
 impl Reply {
     pub fn run(self, output: &Output) -> Result<()> {
-        let arguments =
-            json!({ "message_id": self.message, "text": self.body.required()?, "failed": self.failed });
+        let arguments = json!({ "message_id": self.message, "text": self.body.required()?, "failed": self.failed });
         let (sent, reply) = ask_as::<mail::Reply>(self.sender.from, arguments)?;
-        output.show(&reply, || format!("Sent reply {} to {}.", sent.message_id, sent.to))
+        output.show(&reply, || {
+            format!("Sent reply {} to {}.", sent.message_id, sent.to)
+        })
     }
 }

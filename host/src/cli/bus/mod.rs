@@ -82,10 +82,15 @@ struct Sender {
 
 /// Whoever is at this shell, under that name.
 fn acting_as(name: Option<BusName>) -> Result<Caller> {
-    let (mut caller, bus_name) =
-        (Identity::default().caller()?, name.map_or_else(given_bus_name, |name| Ok(Some(name)))?);
+    let (mut caller, bus_name) = (
+        Identity::default().caller()?,
+        name.map_or_else(given_bus_name, |name| Ok(Some(name)))?,
+    );
     if caller.id.thread().is_none() {
-        caller.id = bus_name.as_ref().and_then(|name| name.to_string().parse().ok()).unwrap_or(caller.id);
+        caller.id = bus_name
+            .as_ref()
+            .and_then(|name| name.to_string().parse().ok())
+            .unwrap_or(caller.id);
         // No sandbox holds a person's shell.
         caller.sighting.sandbox = Some(Sandbox::DangerFullAccess);
     }
@@ -108,12 +113,15 @@ impl Present {
         }
         let in_terminal = std::io::stderr().is_terminal() && caller.id.thread().is_none();
         let shell = in_terminal.then(liveness::session_leader).flatten();
-        caller.process =
-            self.pid.or(shell.filter(|&it| it != std::process::id())).and_then(liveness::identify);
+        caller.process = self
+            .pid
+            .or(shell.filter(|&it| it != std::process::id()))
+            .and_then(liveness::identify);
         if let Some(pid) = self.pid.filter(|_| caller.process.is_none()) {
             return Code::NotFound.refuse(format!("There is no process {pid}."), "Check --pid.");
         }
-        let (agent, reply) = client()?.ask::<presence::Register>(caller, json!({ "label": label }))?;
+        let (agent, reply) =
+            client()?.ask::<presence::Register>(caller, json!({ "label": label }))?;
         output.show(&reply, || watch::draw_agents(&[agent]))
     }
 }
@@ -134,9 +142,13 @@ impl Bus {
             Self::StartWorker(start) => start.detached(json!({ "mode": "persistent" }), output),
             Self::WorkerLoop(start) => start.in_the_foreground(output),
             Self::SpawnCodex(start) => start.detached(json!({ "mode": "once" }), output),
-            Self::LaunchCodex { start, open_terminal } => {
-                start.detached(json!({ "mode": "interactive", "open_terminal": open_terminal }), output)
-            }
+            Self::LaunchCodex {
+                start,
+                open_terminal,
+            } => start.detached(
+                json!({ "mode": "interactive", "open_terminal": open_terminal }),
+                output,
+            ),
             Self::StopAgent(stop) => stop.run(output),
         }
     }

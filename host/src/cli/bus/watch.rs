@@ -33,7 +33,8 @@ pub struct List {
 
 impl List {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (list, reply) = ask_as::<presence::List>(self.viewer.viewer, json!({ "owner": self.owner }))?;
+        let (list, reply) =
+            ask_as::<presence::List>(self.viewer.viewer, json!({ "owner": self.owner }))?;
         output.show(&reply, || match list.agents.is_empty() {
             true => "No agents. Add one with `hcx bus register` or `hcx bus start-worker`.".into(),
             false => draw_agents(&list.agents),
@@ -43,11 +44,18 @@ impl List {
 
 pub fn draw_agents(agents: &[Presence]) -> String {
     let rows = agents.iter().map(|it| {
-        let state = if it.online { paint(GREEN, "online") } else { paint(DIM, "offline") };
+        let state = if it.online {
+            paint(GREEN, "online")
+        } else {
+            paint(DIM, "offline")
+        };
         let work = it.working_on.as_ref().map_or("-".into(), join);
         let place = it.workspace.as_ref().map(|path| path.display().to_string());
         let note = excerpt(&join(it.label.iter().chain(&place).chain(&it.ended)), 120);
-        format!("{}\t{state}\t{}\t{work}\t{}\t{note}", it.name, it.unread, it.last_seen)
+        format!(
+            "{}\t{state}\t{}\t{work}\t{}\t{note}",
+            it.name, it.unread, it.last_seen
+        )
     });
     table("AGENT\tSTATE\tUNREAD\tWORKING ON\tLAST SEEN\tNOTE", rows)
 }
@@ -80,9 +88,18 @@ impl Status {
         };
         let (found, reply) = ask_as::<Get>(self.viewer.viewer, json!({ "message_id": id }))?;
         output.show(&reply, || {
-            let Paged::Whole(found) = found else { return String::new() };
-            let (it, result) =
-                (&found.message, found.message.result.as_deref().map(indented).unwrap_or_default());
+            let Paged::Whole(found) = found else {
+                return String::new();
+            };
+            let (it, result) = (
+                &found.message,
+                found
+                    .message
+                    .result
+                    .as_deref()
+                    .map(indented)
+                    .unwrap_or_default(),
+            );
             format!(
                 "{}Sent to {} at {}, and {}.\n{result}",
                 draw_letter(&it.letter),
@@ -104,18 +121,30 @@ pub struct History {
 
 impl History {
     pub fn tasks(self, output: &Output) -> Result<()> {
-        let (history, reply) =
-            ask_as::<Activity>(self.viewer.viewer, json!({ "show": "tasks", "limit": self.limit }))?;
+        let (history, reply) = ask_as::<Activity>(
+            self.viewer.viewer,
+            json!({ "show": "tasks", "limit": self.limit }),
+        )?;
         let rows = history.tasks.into_iter().flatten().map(|it| {
-            let (text, result) = (excerpt(&it.letter.text, 50), excerpt(&it.result.unwrap_or_default(), 50));
-            format!("{}\t{}\t{}\t{}\t{text}\t{result}", it.letter.message_id, it.state, it.letter.from, it.to)
+            let (text, result) = (
+                excerpt(&it.letter.text, 50),
+                excerpt(&it.result.unwrap_or_default(), 50),
+            );
+            format!(
+                "{}\t{}\t{}\t{}\t{text}\t{result}",
+                it.letter.message_id, it.state, it.letter.from, it.to
+            )
         });
-        output.show(&reply, || table("TASK\tSTATE\tFROM\tTO\tTEXT\tRESULT", rows))
+        output.show(&reply, || {
+            table("TASK\tSTATE\tFROM\tTO\tTEXT\tRESULT", rows)
+        })
     }
 
     pub fn events(self, output: &Output) -> Result<()> {
-        let (history, reply) =
-            ask_as::<Activity>(self.viewer.viewer, json!({ "show": "events", "limit": self.limit }))?;
+        let (history, reply) = ask_as::<Activity>(
+            self.viewer.viewer,
+            json!({ "show": "events", "limit": self.limit }),
+        )?;
         let rows = history.events.into_iter().flatten().map(|it| {
             let about = it
                 .message_id
@@ -123,7 +152,13 @@ impl History {
                 .map(|(id, to)| format!("{id} to {to}"))
                 .or(it.text)
                 .unwrap_or_default();
-            format!("{}\t{}\t{}\t{}", it.at, excerpt(&it.kind, 40), it.agent, excerpt(&about, 100))
+            format!(
+                "{}\t{}\t{}\t{}",
+                it.at,
+                excerpt(&it.kind, 40),
+                it.agent,
+                excerpt(&about, 100)
+            )
         });
         output.show(&reply, || table("TIME\tEVENT\tAGENT\tDETAIL", rows))
     }
@@ -145,19 +180,26 @@ impl Logs {
         let name = find_agent(self.viewer, Some(self.agent))?.0.name;
         let (path, mut offset) = (Environment::home()?.worker_file(&name, "log"), 0);
         loop {
-            let goes_on = self.follow && find_agent(Viewer { viewer: None }, Some(name.clone()))?.0.online;
+            let goes_on = self.follow
+                && find_agent(Viewer { viewer: None }, Some(name.clone()))?
+                    .0
+                    .online;
             let mut added = Vec::new();
             let read = File::open(&path).and_then(|mut file| {
                 // A shorter log is a new one.
-                offset = if file.metadata()?.len() < offset { 0 } else { offset };
-                file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_to_end(&mut added))
+                offset = if file.metadata()?.len() < offset {
+                    0
+                } else {
+                    offset
+                };
+                file.seek(SeekFrom::Start(offset))
+                    .and_then(|_| file.read_to_end(&mut added))
             });
             match read {
                 Ok(bytes) => offset += bytes as u64,
                 Err(_) if goes_on => {}
                 Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
-                    let hint =
-                        "A worker keeps one, on the machine where it runs. An interactive Codex keeps none.";
+                    let hint = "A worker keeps one, on the machine where it runs. An interactive Codex keeps none.";
                     return Code::NotFound.refuse(format!("{name} has no log here."), hint);
                 }
                 Err(cause) => return Err(Error::storage(&path, cause)),

@@ -54,11 +54,16 @@ impl Start {
 
     pub fn detached(self, how: Value, output: &Output) -> Result<()> {
         let (owner, mut arguments) = self.split()?;
-        how.as_object().into_iter().flatten().for_each(|(key, value)| arguments[key] = value.clone());
+        how.as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(key, value)| arguments[key] = value.clone());
         let (it, reply) = ask_as::<workers::Start>(owner, arguments)?;
         output.show(&reply, || {
-            let task =
-                it.message_id.map(|id| format!(" Its answer to {id} will come as mail.")).unwrap_or_default();
+            let task = it
+                .message_id
+                .map(|id| format!(" Its answer to {id} will come as mail."))
+                .unwrap_or_default();
             let state = match (it.command.as_deref().map(printable), it.started) {
                 (Some(command), true) => format!("has started. To watch it, run: {command}\n"),
                 (Some(command), false) => {
@@ -67,20 +72,35 @@ impl Start {
                 (None, _) if it.reused => "is already online.".into(),
                 (None, _) => "has started.".into(),
             };
-            format!("{} {state}{}", it.name, if state.ends_with('\n') { task.trim_start() } else { &task })
+            format!(
+                "{} {state}{}",
+                it.name,
+                if state.ends_with('\n') {
+                    task.trim_start()
+                } else {
+                    &task
+                }
+            )
         })
     }
 
     pub fn in_the_foreground(self, output: &Output) -> Result<()> {
         let ((owner, start), client, ticket) = (self.split()?, client()?, process::random_word()?);
         if !start["text"].is_null() {
-            return Code::InvalidArgument
-                .refuse("worker-loop takes no text.", "Send it tasks with `hcx bus send --type task`.");
+            return Code::InvalidArgument.refuse(
+                "worker-loop takes no text.",
+                "Send it tasks with `hcx bus send --type task`.",
+            );
         }
-        let caller = Caller { process: liveness::identify(std::process::id()), ..acting_as(owner)? };
+        let caller = Caller {
+            process: liveness::identify(std::process::id()),
+            ..acting_as(owner)?
+        };
         let (it, reply) =
             client.ask::<workers::Serve>(caller, json!({ "start": start, "ticket": ticket }))?;
-        output.show(&reply, || format!("Serving as {}. Ctrl-C ends it.", it.name))?;
+        output.show(&reply, || {
+            format!("Serving as {}. Ctrl-C ends it.", it.name)
+        })?;
         Worker::new(client, it.name, ticket, true).run()
     }
 }
@@ -97,8 +117,10 @@ pub struct Stop {
 
 impl Stop {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (it, reply) =
-            ask_as::<workers::Stop>(self.owner.from, json!({ "name": self.agent, "reason": self.reason }))?;
+        let (it, reply) = ask_as::<workers::Stop>(
+            self.owner.from,
+            json!({ "name": self.agent, "reason": self.reason }),
+        )?;
         output.show(&reply, || format!("{} is stopped.", it.name))
     }
 }

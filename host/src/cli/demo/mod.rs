@@ -26,17 +26,30 @@ const INTRODUCTION: &str = "The agents and their token counts are scripted: no C
 
 impl Demo {
     pub fn run(self, output: &Output) -> Result<()> {
-        let scratch = tempfile::tempdir().map_err(|cause| Error::storage(&std::env::temp_dir(), cause))?;
+        let scratch =
+            tempfile::tempdir().map_err(|cause| Error::storage(&std::env::temp_dir(), cause))?;
         let stage = Stage::new(scratch.path())?;
         let sol = with_progress("Playing", || script::play(&stage))?;
         if self.ui {
             with_progress("Playing", || script::play_on(&stage, &sol))?;
-            return self.dashboard.show(stage.environment.clone(), stage.project.clone(), output);
+            return self
+                .dashboard
+                .show(stage.environment.clone(), stage.project.clone(), output);
         }
-        let (trees, status) = stage.client()?.ask::<status::Status>(AgentId::Operator.into(), json!({}))?;
-        let (verified, _) = stage.client()?.ask::<audit::Verify>(AgentId::Operator.into(), json!({}))?;
-        let (steps, events) =
-            (stage.steps.take(), verified.chains.iter().map(|chain| chain.events).sum::<i64>());
+        let (trees, status) = stage
+            .client()?
+            .ask::<status::Status>(AgentId::Operator.into(), json!({}))?;
+        let (verified, _) = stage
+            .client()?
+            .ask::<audit::Verify>(AgentId::Operator.into(), json!({}))?;
+        let (steps, events) = (
+            stage.steps.take(),
+            verified
+                .chains
+                .iter()
+                .map(|chain| chain.events)
+                .sum::<i64>(),
+        );
         if output.json {
             let steps: Vec<_> = steps
                 .iter()
@@ -51,7 +64,11 @@ impl Demo {
             let outcome = step.refusal.as_ref().map_or(paint(GREEN, "ok"), |reason| {
                 format!("\n        {} {reason}", paint(RED, "refused:"))
             });
-            format!("{}  {}  {outcome}\n", paint(BOLD, format!("{:<6}", step.agent)), step.deed)
+            format!(
+                "{}  {}  {outcome}\n",
+                paint(BOLD, format!("{:<6}", step.agent)),
+                step.deed
+            )
         });
         let chain = format!(
             "The audit chain of {events} events verifies. To use hcx in Codex, run `hcx init` in a project."

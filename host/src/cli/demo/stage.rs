@@ -49,37 +49,77 @@ impl Stage {
             scope: Some(crate::domain::Scope("demo".into())),
             ..Environment::at(Home::at(folder.join("home")))
         };
-        for (file, content) in [("HEAD", "ref: refs/heads/main\n"), ("objects/.keep", ""), ("refs/.keep", "")]
-        {
+        for (file, content) in [
+            ("HEAD", "ref: refs/heads/main\n"),
+            ("objects/.keep", ""),
+            ("refs/.keep", ""),
+        ] {
             Home::store(&project.join(".git").join(file), content)?;
         }
         Home::store(&environment.home.settings_file(), SETTINGS)?;
         let now = Timestamp(jiff::Timestamp::now().as_millisecond() - HEAD_START_MS).into();
-        Ok(Self { folder: folder.into(), project, environment, now, steps: RefCell::default() })
+        Ok(Self {
+            folder: folder.into(),
+            project,
+            environment,
+            now,
+            steps: RefCell::default(),
+        })
     }
 
     pub fn client(&self) -> Result<Client> {
-        Client::new(Environment { now: Some(self.now.get()), ..self.environment.clone() }, &self.project)
+        Client::new(
+            Environment {
+                now: Some(self.now.get()),
+                ..self.environment.clone()
+            },
+            &self.project,
+        )
     }
 
-    pub fn thread(&self, name: &'static str, model: &str, origin: Option<Value>) -> Result<Thread<'_>> {
-        let thread = Thread { stage: self, name, model: model.into(), responses: Cell::new(0) };
-        thread.record("session_meta", json!({ "source": { "subagent": { "thread_spawn": origin } } }))?;
+    pub fn thread(
+        &self,
+        name: &'static str,
+        model: &str,
+        origin: Option<Value>,
+    ) -> Result<Thread<'_>> {
+        let thread = Thread {
+            stage: self,
+            name,
+            model: model.into(),
+            responses: Cell::new(0),
+        };
+        thread.record(
+            "session_meta",
+            json!({ "source": { "subagent": { "thread_spawn": origin } } }),
+        )?;
         Ok(thread)
     }
 
     pub fn child(&self, name: &'static str, parent: &Thread, spawn: Value) -> Result<Thread<'_>> {
         let origin = json!({ "parent_thread_id": parent.name, "agent_path": spawn["task_name"] });
-        let child = self.thread(name, spawn["model"].as_str().unwrap_or_default(), Some(origin))?;
+        let child = self.thread(
+            name,
+            spawn["model"].as_str().unwrap_or_default(),
+            Some(origin),
+        )?;
         let answer = child.hook("SubagentStart", json!({}))?.1;
-        let brief = answer["hookSpecificOutput"]["additionalContext"].as_str().unwrap_or_default();
+        let brief = answer["hookSpecificOutput"]["additionalContext"]
+            .as_str()
+            .unwrap_or_default();
         let record: Value = serde_json::from_str(brief.lines().last().unwrap_or_default())?;
         let told = record["rejections"][0]["notes"]
             .as_str()
             .map(|notes| format!(", and is told why: {notes:?}"))
             .unwrap_or_default();
-        child
-            .note(&format!("starts on {} with a brief of {} bytes{told}", child.model, brief.len()), None)?;
+        child.note(
+            &format!(
+                "starts on {} with a brief of {} bytes{told}",
+                child.model,
+                brief.len()
+            ),
+            None,
+        )?;
         Ok(child)
     }
 }
@@ -102,25 +142,43 @@ impl Thread<'_> {
     fn note(&self, deed: &str, refusal: Option<String>) -> Result<()> {
         if deed.starts_with("tries") != refusal.is_some() {
             return Code::InvalidState.refuse(
-                format!("The demo left its script at \"{} {deed}\": {refusal:?}", self.name),
+                format!(
+                    "The demo left its script at \"{} {deed}\": {refusal:?}",
+                    self.name
+                ),
                 "Report this.",
             );
         }
-        self.stage.steps.borrow_mut().push(Step { agent: self.name, deed: deed.into(), refusal });
+        self.stage.steps.borrow_mut().push(Step {
+            agent: self.name,
+            deed: deed.into(),
+            refusal,
+        });
         Ok(())
     }
 
     pub fn hook(&self, event: &str, mut fields: Value) -> Result<(HookInput, Value)> {
-        self.stage.now.set(self.stage.now.get().plus_seconds(SECONDS_PER_EVENT));
-        let (machine, responses) =
-            (self.stage.client()?.machine, self.responses.replace(self.responses.get() + 1));
+        self.stage
+            .now
+            .set(self.stage.now.get().plus_seconds(SECONDS_PER_EVENT));
+        let (machine, responses) = (
+            self.stage.client()?.machine,
+            self.responses.replace(self.responses.get() + 1),
+        );
         let usage = json!({ "input_tokens": 9_000 * responses, "cached_input_tokens": 7_000 * responses, "output_tokens": 400 * responses });
-        self.record("event_msg", json!({ "type": "token_count", "info": { "total_token_usage": usage } }))?;
+        self.record(
+            "event_msg",
+            json!({ "type": "token_count", "info": { "total_token_usage": usage } }),
+        )?;
         let common = json!({
             "hook_event_name": event, "session_id": "sol", "agent_id": self.name, "cwd": machine.project.root, "model": self.model,
             "transcript_path": self.transcript(), "agent_transcript_path": self.transcript(),
         });
-        common.as_object().into_iter().flatten().for_each(|(key, value)| fields[key] = value.clone());
+        common
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(key, value)| fields[key] = value.clone());
         let (input, environment): (HookInput, _) =
             (serde_json::from_value(fields)?, machine.environment.clone());
         Ok((
@@ -136,8 +194,19 @@ impl Thread<'_> {
     }
 
     fn use_tool(&self, deed: &str, name: &str, input: Value) -> Result<Value> {
-        let answer = self.hook("PreToolUse", json!({ "tool_name": name, "tool_input": input }))?.1["hookSpecificOutput"].take();
-        self.note(deed, answer["permissionDecisionReason"].as_str().map(first_sentence))?;
+        let answer = self
+            .hook(
+                "PreToolUse",
+                json!({ "tool_name": name, "tool_input": input }),
+            )?
+            .1["hookSpecificOutput"]
+            .take();
+        self.note(
+            deed,
+            answer["permissionDecisionReason"]
+                .as_str()
+                .map(first_sentence),
+        )?;
         Ok(answer)
     }
 
@@ -161,8 +230,7 @@ impl Thread<'_> {
     }
 
     pub fn patch(&self, deed: &str, path: &str, line: &str) -> Result<()> {
-        let patch =
-            json!({ "command": format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch") });
+        let patch = json!({ "command": format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch") });
         match self.use_tool(deed, "apply_patch", patch)?["permissionDecision"].as_str() {
             Some("deny") => Ok(()),
             _ => Home::store(&self.stage.project.join(path), line),
@@ -170,11 +238,24 @@ impl Thread<'_> {
     }
 
     pub fn stop(&self, deed: &str) -> Result<()> {
-        let (_, answer) = self.hook(if self.name == "sol" { "Stop" } else { "SubagentStop" }, json!({}))?;
+        let (_, answer) = self.hook(
+            if self.name == "sol" {
+                "Stop"
+            } else {
+                "SubagentStop"
+            },
+            json!({}),
+        )?;
         self.note(deed, answer["reason"].as_str().map(first_sentence))
     }
 }
 
 fn first_sentence(reason: &str) -> String {
-    reason.trim_start_matches("hcx: ").split_inclusive(". ").next().unwrap_or_default().trim().into()
+    reason
+        .trim_start_matches("hcx: ")
+        .split_inclusive(". ")
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .into()
 }

@@ -27,7 +27,11 @@ pub struct New {
 impl New {
     pub fn run(self, output: &Output) -> Result<()> {
         scaffold::create(&self.dir, self.lang, self.gate)?;
-        let (dir, source, setup) = (self.dir.to_string_lossy(), self.lang.source(), self.lang.setup());
+        let (dir, source, setup) = (
+            self.dir.to_string_lossy(),
+            self.lang.source(),
+            self.lang.setup(),
+        );
         output.show(&json!({ "dir": dir, "source": source, "setup": setup }), || {
             format!("Wrote {}. The rule is in {source}. In that folder:\n  {setup}\n  hcx policy build .\n  hcx policy test .", printable(&dir))
         })
@@ -46,7 +50,9 @@ impl Build {
         let (policy, file) = (open(&file)?, file.to_string_lossy());
         let gates: Vec<_> = policy.gates.iter().map(|gate| gate.name()).collect();
         let reply = json!({ "component": file, "sha256": policy.digest, "gates": gates });
-        output.show(&reply, || format!("Built {}, with gates: {}.", printable(&file), join(&gates)))
+        output.show(&reply, || {
+            format!("Built {}, with gates: {}.", printable(&file), join(&gates))
+        })
     }
 }
 
@@ -57,7 +63,11 @@ pub struct Test {
 }
 
 fn said(opinion: &Opinion) -> String {
-    describe(opinion.verdict, opinion.rule.as_deref(), opinion.message.as_deref())
+    describe(
+        opinion.verdict,
+        opinion.rule.as_deref(),
+        opinion.message.as_deref(),
+    )
 }
 
 impl Test {
@@ -66,10 +76,15 @@ impl Test {
         let (settings, mut results, mut text, mut failed) =
             (Settings::defaults()?, Vec::new(), String::new(), 0);
         for (case, number) in cases.iter().zip(1..) {
-            let name = if case.name.is_empty() { format!("case {number}") } else { case.name.clone() };
-            let opinion = case
-                .run(&policy, &settings)
-                .map_err(|error| Error { message: format!("In {name:?}: {}", error.message), ..error })?;
+            let name = if case.name.is_empty() {
+                format!("case {number}")
+            } else {
+                case.name.clone()
+            };
+            let opinion = case.run(&policy, &settings).map_err(|error| Error {
+                message: format!("In {name:?}: {}", error.message),
+                ..error
+            })?;
             let mismatch = case.mismatch(&opinion);
             text += &match &mismatch {
                 None => format!("{}    {}\n", paint(GREEN, "ok"), excerpt(&name, 200)),
@@ -85,10 +100,15 @@ impl Test {
             results.push(json!({ "name": name, "passed": mismatch.is_none(), "got": opinion }));
         }
         let passed = cases.len() - failed;
-        output.show(&json!({ "passed": passed, "failed": failed, "cases": results }), || {
-            format!("{text}\n{passed} passed, {failed} failed")
-        })?;
-        Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        output.show(
+            &json!({ "passed": passed, "failed": failed, "cases": results }),
+            || format!("{text}\n{passed} passed, {failed} failed"),
+        )?;
+        Ok(if failed == 0 {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }
 
@@ -118,9 +138,17 @@ impl Eval {
             facts: self.facts,
             ..Case::default()
         };
-        let opinion = case.run(&open(&self.file)?, &Settings::of_user(&Environment::home()?)?)?;
+        let opinion = case.run(
+            &open(&self.file)?,
+            &Settings::of_user(&Environment::home()?)?,
+        )?;
         output.show(&json!(opinion), || {
-            format!("{}\n{} fuel, {:.2} ms", said(&opinion), opinion.fuel, opinion.microseconds as f64 / 1e3)
+            format!(
+                "{}\n{} fuel, {:.2} ms",
+                said(&opinion),
+                opinion.fuel,
+                opinion.microseconds as f64 / 1e3
+            )
         })
     }
 }

@@ -17,10 +17,15 @@ use crate::policy::{Gate, Request};
 const PAGE: u32 = 500;
 
 fn about(decision: &DecisionRow) -> String {
-    let subject = decision.task_id.map(|id| id.to_string()).or(decision.mission_id.map(|id| id.to_string()));
+    let subject = decision
+        .task_id
+        .map(|id| id.to_string())
+        .or(decision.mission_id.map(|id| id.to_string()));
     let request = &decision.request;
-    let deed =
-        ["command", "tool", "step"].into_iter().find_map(|key| request[key].as_str()).unwrap_or_default();
+    let deed = ["command", "tool", "step"]
+        .into_iter()
+        .find_map(|key| request[key].as_str())
+        .unwrap_or_default();
     format!(
         "{}\t{}\t{}\t{} {}",
         decision.at,
@@ -45,8 +50,9 @@ pub struct Log {
 
 impl Log {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (page, reply) =
-            ask::<Decisions>(json!({ "policy": self.policy, "with_allows": self.all, "limit": self.limit }))?;
+        let (page, reply) = ask::<Decisions>(
+            json!({ "policy": self.policy, "with_allows": self.all, "limit": self.limit }),
+        )?;
         let rows = page.decisions.iter().map(|it| {
             let mode = if it.enforced { "" } else { " (monitor)" };
             format!(
@@ -85,7 +91,11 @@ impl Replay {
             self.name.unwrap_or(policy.spec.name.clone()),
             Settings::load(&Environment::home()?, &Project::find(".".as_ref())?)?,
         );
-        let present = in_force.policies.into_iter().find(|spec| spec.name == name).map(|spec| spec.settings);
+        let present = in_force
+            .policies
+            .into_iter()
+            .find(|spec| spec.name == name)
+            .map(|spec| spec.settings);
         let policy = policy.with_settings(self.settings.or(present).unwrap_or_default());
         if let Some(fault) = policy.fault() {
             return Code::InvalidArgument.refuse(
@@ -104,13 +114,17 @@ impl Replay {
             };
             let request = Request::parse(gate, first.request.clone())
                 .map_err(serde_path_to_error::Error::into_inner)?;
-            let opinion = policy
-                .opinion(&request, serde_json::from_value::<crate::policy::Facts>(first.facts.clone())?);
+            let opinion = policy.opinion(
+                &request,
+                serde_json::from_value::<crate::policy::Facts>(first.facts.clone())?,
+            );
             // A policy that was not there allowed everything.
             let (was, rule) = answers
                 .iter()
                 .find(|it| it.policy == name)
-                .map_or(("allow", None), |it| (it.verdict.as_str(), it.rule.as_ref()));
+                .map_or(("allow", None), |it| {
+                    (it.verdict.as_str(), it.rule.as_ref())
+                });
             replayed += 1;
             if (was, rule) != (opinion.verdict, opinion.rule.as_ref()) {
                 let other = answers
@@ -123,7 +137,11 @@ impl Replay {
                 rows.push(format!(
                     "{}\t{was}\t{}{note}",
                     about(first),
-                    describe(opinion.verdict, opinion.rule.as_deref(), opinion.message.as_deref())
+                    describe(
+                        opinion.verdict,
+                        opinion.rule.as_deref(),
+                        opinion.message.as_deref()
+                    )
                 ));
                 changes.push(json!({
                     "at": first.at, "caller": first.caller, "task_id": first.task_id, "gate": first.gate, "request": first.request,
@@ -132,21 +150,29 @@ impl Replay {
             }
             Ok(())
         })?;
-        let counted: Vec<_> =
-            counted.into_iter().filter(|it| policy.gates.iter().any(|gate| gate.name() == it.gate)).collect();
+        let counted: Vec<_> = counted
+            .into_iter()
+            .filter(|it| policy.gates.iter().any(|gate| gate.name() == it.gate))
+            .collect();
         let mut text = if rows.is_empty() {
             String::new()
         } else {
             table("TIME\tCALLER\tABOUT\tASKED\tWAS\tWOULD BE", rows)
         };
-        text += &format!("{} of {replayed} recorded requests would change.\n", changes.len());
+        text += &format!(
+            "{} of {replayed} recorded requests would change.\n",
+            changes.len()
+        );
         text.extend(counted.iter().map(|it| {
             printable(&format!(
                 "Not replayed: {} tool calls that {} allowed on the {} gate, which were only counted.",
                 it.allowed, it.policy, it.gate
             )) + "\n"
         }));
-        output.show(&json!({ "replayed": replayed, "changed": changes, "only_counted": counted }), || text)
+        output.show(
+            &json!({ "replayed": replayed, "changed": changes, "only_counted": counted }),
+            || text,
+        )
     }
 }
 
@@ -154,17 +180,20 @@ impl Replay {
 fn each_request(mut visit: impl FnMut(&[DecisionRow]) -> Result<()>) -> Result<Vec<Counted>> {
     let (mut after, mut answers) = (0, Vec::<DecisionRow>::new());
     loop {
-        let (page, _) = ask::<Decisions>(json!({ "with_allows": true, "after": after, "limit": PAGE }))?;
+        let (page, _) =
+            ask::<Decisions>(json!({ "with_allows": true, "after": after, "limit": PAGE }))?;
         if page.decisions.is_empty() {
             return visit(&answers).map(|()| page.counted);
         }
         for decision in page.decisions {
             // The answers to one request are stored together.
             let is_same = |it: &DecisionRow| {
-                (&it.gate, &it.request, &it.facts) == (&decision.gate, &decision.request, &decision.facts)
+                (&it.gate, &it.request, &it.facts)
+                    == (&decision.gate, &decision.request, &decision.facts)
             };
-            let is_repeat =
-                |it: &DecisionRow| (&it.policy, &it.settings) == (&decision.policy, &decision.settings);
+            let is_repeat = |it: &DecisionRow| {
+                (&it.policy, &it.settings) == (&decision.policy, &decision.settings)
+            };
             if !answers.iter().all(is_same) || answers.iter().any(is_repeat) {
                 visit(&std::mem::take(&mut answers))?;
             }

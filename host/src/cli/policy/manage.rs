@@ -24,14 +24,23 @@ impl Owner {
     fn file(&self) -> Result<PathBuf> {
         let home = Environment::home()?;
         crate::config::Home::create_folder(&home.root)?;
-        if let Ok(Some(server)) = Environment::load().and_then(|environment| Settings::server(&environment)) {
+        if let Ok(Some(server)) =
+            Environment::load().and_then(|environment| Settings::server(&environment))
+        {
             remark(
                 YELLOW,
                 "warning",
-                &format!("The policies of {} decide. Run this there to change them.", server.url),
+                &format!(
+                    "The policies of {} decide. Run this there to change them.",
+                    server.url
+                ),
             );
         }
-        Ok(if self.user { home.settings_file() } else { Project::find(".".as_ref())?.settings_file() })
+        Ok(if self.user {
+            home.settings_file()
+        } else {
+            Project::find(".".as_ref())?.settings_file()
+        })
     }
 }
 
@@ -57,9 +66,12 @@ impl Add {
         let (mut policy, file) = (open(&self.file)?, self.owner.file()?);
         policy.spec.name = self.name.unwrap_or(policy.spec.name);
         let name = &policy.spec.name;
-        let present = registry::entry(&file, name)?["settings"].as_object().cloned();
-        if let Some(fault) =
-            policy.with_settings(self.settings.clone().or(present).unwrap_or_default()).fault()
+        let present = registry::entry(&file, name)?["settings"]
+            .as_object()
+            .cloned();
+        if let Some(fault) = policy
+            .with_settings(self.settings.clone().or(present).unwrap_or_default())
+            .fault()
         {
             return Code::InvalidArgument.refuse(
                 format!("{name} cannot be added: {fault}."),
@@ -69,7 +81,11 @@ impl Add {
         let copy = registry::add(&file, &policy, self.mode, self.settings)?;
         let (mode, gates) = (
             registry::entry(&file, name)?["mode"].take(),
-            policy.gates.iter().map(|gate| gate.name()).collect::<Vec<_>>(),
+            policy
+                .gates
+                .iter()
+                .map(|gate| gate.name())
+                .collect::<Vec<_>>(),
         );
         let reply = json!({ "name": name, "mode": mode, "gates": gates, "sha256": policy.digest, "path": copy.to_string_lossy() });
         output.show(&reply, || {
@@ -92,18 +108,27 @@ pub struct Remove {
 impl Remove {
     pub fn run(self, output: &Output) -> Result<()> {
         registry::remove(&self.owner.file()?, &self.name)?;
-        output.show(&json!({ "removed": self.name }), || format!("Removed {}.", printable(&self.name)))
+        output.show(&json!({ "removed": self.name }), || {
+            format!("Removed {}.", printable(&self.name))
+        })
     }
 }
 
 fn in_force() -> Result<Vec<Policy>> {
     let home = Environment::home()?;
     let settings = Settings::load(&home, &Project::find(".".as_ref())?)?;
-    Ok(with_progress("Loading", || settings.policies.iter().map(|spec| Policy::load(&home, spec)).collect()))
+    Ok(with_progress("Loading", || {
+        settings
+            .policies
+            .iter()
+            .map(|spec| Policy::load(&home, spec))
+            .collect()
+    }))
 }
 
 pub fn list(output: &Output) -> Result<()> {
-    let (in_force, reply) = with_progress("Loading", || crate::cli::ask::<policies::List>(json!({})))?;
+    let (in_force, reply) =
+        with_progress("Loading", || crate::cli::ask::<policies::List>(json!({})))?;
     let rows = in_force.policies.iter().map(|it| {
         let fault = it
             .error
@@ -111,9 +136,16 @@ pub fn list(output: &Output) -> Result<()> {
             .map(|fault| paint(RED, format!("  fails: {}", printable(fault))))
             .collect::<String>();
         let (name, source) = (printable(&it.name), printable(&it.source));
-        format!("{name}\t{}\t{}\t{:.12}\t{source}{fault}", it.mode, join(&it.gates), it.sha256.to_string())
+        format!(
+            "{name}\t{}\t{}\t{:.12}\t{source}{fault}",
+            it.mode,
+            join(&it.gates),
+            it.sha256.to_string()
+        )
     });
-    output.show(&reply, || table("POLICY\tMODE\tGATES\tSHA-256\tSOURCE", rows))
+    output.show(&reply, || {
+        table("POLICY\tMODE\tGATES\tSHA-256\tSOURCE", rows)
+    })
 }
 
 #[derive(clap::Args)]
@@ -127,12 +159,16 @@ impl Inspect {
         let named = if self.file.exists() {
             None
         } else {
-            in_force()?.into_iter().find(|it| self.file.as_os_str() == it.spec.name.as_str())
+            in_force()?
+                .into_iter()
+                .find(|it| self.file.as_os_str() == it.spec.name.as_str())
         };
         let policy = named.map_or_else(|| open(&self.file), Ok)?;
         let shape = policy.shape().map_err(|fault| {
-            Code::PolicyFailed
-                .error(format!("It does not load: {fault}."), "Add it again with `hcx policy add`.")
+            Code::PolicyFailed.error(
+                format!("It does not load: {fault}."),
+                "Add it again with `hcx policy add`.",
+            )
         })?;
         let gates: Vec<_> = policy.gates.iter().map(|gate| gate.name()).collect();
         let reply = json!({
@@ -143,10 +179,17 @@ impl Inspect {
             ("gates", join(&gates)),
             ("WIT version", shape.version.clone()),
             ("imports", join(&shape.imports)),
-            ("validates settings", if shape.checks_settings { "yes" } else { "no" }.into()),
+            (
+                "validates settings",
+                if shape.checks_settings { "yes" } else { "no" }.into(),
+            ),
             ("SHA-256", policy.digest.to_string()),
         ];
-        output
-            .show(&reply, || table("", rows.map(|(label, value)| format!("{label}\t{}", printable(&value)))))
+        output.show(&reply, || {
+            table(
+                "",
+                rows.map(|(label, value)| format!("{label}\t{}", printable(&value))),
+            )
+        })
     }
 }

@@ -69,7 +69,10 @@ fn open(path: &Path) -> Result<Component> {
 
 fn gate(name: &str) -> Result<Gate, String> {
     Gate::named(name).ok_or_else(|| {
-        format!("expected one of: {}", crate::domain::text::join(Gate::ALL.iter().map(|gate| gate.name())))
+        format!(
+            "expected one of: {}",
+            crate::domain::text::join(Gate::ALL.iter().map(|gate| gate.name()))
+        )
     })
 }
 
@@ -83,6 +86,12 @@ fn describe(verdict: &str, rule: Option<&str>, message: Option<&str>) -> String 
         "warn" => YELLOW,
         _ => RED,
     };
-    let rule = rule.map(|rule| format!(" ({})", excerpt(rule, 100))).unwrap_or_default();
-    format!("{}{rule} {}", paint(style, excerpt(verdict, 10)), excerpt(message.unwrap_or_default(), 1_000))
+    let rule = rule
+        .map(|rule| format!(" ({})", excerpt(rule, 100)))
+        .unwrap_or_default();
+    format!(
+        "{}{rule} {}",
+        paint(style, excerpt(verdict, 10)),
+        excerpt(message.unwrap_or_default(), 1_000)
+    )
 }

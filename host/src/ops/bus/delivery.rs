@@ -7,7 +7,8 @@ use serde_json::json;
 use super::identity::is_alive;
 use super::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
 use crate::domain::{
-    Action, AgentId, BusName, Code, Member, Message, MessageId, MessageKind, MessageState, Result, WorkerKind,
+    Action, AgentId, BusName, Code, Member, Message, MessageId, MessageKind, MessageState, Result,
+    WorkerKind,
 };
 use crate::ops::context::Context;
 use crate::ops::gather::StillThere;
@@ -28,7 +29,13 @@ pub enum Departure {
 
 impl Context<'_> {
     /// An unsent message.
-    pub fn draft(&self, from: &BusName, to: &BusName, kind: MessageKind, text: &str) -> Result<Message> {
+    pub fn draft(
+        &self,
+        from: &BusName,
+        to: &BusName,
+        kind: MessageKind,
+        text: &str,
+    ) -> Result<Message> {
         if text.len() > MAX_TEXT_BYTES {
             return Code::TooLarge.refuse(
                 format!("text is over {MAX_TEXT_BYTES} bytes."),
@@ -62,7 +69,11 @@ impl Context<'_> {
 
     fn move_message(&self, message: &Message, event: &str) -> Result<()> {
         self.tx.save_message(message)?;
-        self.log_on_bus(event, &message.from, json!({ "to": message.to, "message_id": message.id }))
+        self.log_on_bus(
+            event,
+            &message.from,
+            json!({ "to": message.to, "message_id": message.id }),
+        )
     }
 
     pub fn claim_message(&self, message: &mut Message) -> Result<()> {
@@ -73,9 +84,19 @@ impl Context<'_> {
     /// Replies for the recipient, which archives the message and ends its task.
     pub fn answer(&self, message: &mut Message, text: &str, failed: bool) -> Result<MessageId> {
         let reply = self.draft(&message.to, &message.from, MessageKind::Reply, text)?;
-        let id = self.post(Message { in_reply_to: Some(message.id), failed, ..reply })?;
-        (message.state, message.answer) =
-            (if failed { MessageState::Failed } else { MessageState::Completed }, Some(id));
+        let id = self.post(Message {
+            in_reply_to: Some(message.id),
+            failed,
+            ..reply
+        })?;
+        (message.state, message.answer) = (
+            if failed {
+                MessageState::Failed
+            } else {
+                MessageState::Completed
+            },
+            Some(id),
+        );
         self.move_message(message, &format!("{}_{}", message.kind, message.state))?;
         Ok(id)
     }
@@ -83,14 +104,20 @@ impl Context<'_> {
     fn newly_dead(&self) -> Result<Vec<Member>> {
         let mut busy = self.tx.busy_members()?;
         busy.retain(|member| {
-            member.has_died(is_alive(member), self.environment.default_lease_seconds, self.now)
+            member.has_died(
+                is_alive(member),
+                self.environment.default_lease_seconds,
+                self.now,
+            )
         });
         Ok(busy)
     }
 
     /// Whoever uses the bus does this first, so that it needs no daemon.
     pub fn reap(&self) -> Result<()> {
-        self.newly_dead()?.iter_mut().try_for_each(|member| self.retire(member, Departure::Died, "died"))
+        self.newly_dead()?
+            .iter_mut()
+            .try_for_each(|member| self.retire(member, Departure::Died, "died"))
     }
 
     /// Takes a member off the bus. Each task that it leaves goes back to its inbox, or to its sender.
@@ -100,30 +127,38 @@ impl Context<'_> {
         self.tx.save_member(member)?;
         self.log_on_bus("agent_ended", &name, json!({ "text": cause }))?;
         self.wake(&name);
-        let may_return =
-            member.kind().is_none_or(|kind| kind == WorkerKind::Persistent) && departure != Departure::Ended;
+        let may_return = member
+            .kind()
+            .is_none_or(|kind| kind == WorkerKind::Persistent)
+            && departure != Departure::Ended;
         let mut open = self.tx.claimed_tasks(&name)?;
         if member.worker.is_some() || !may_return {
             open.extend(self.tx.unread(&name, Mail::Tasks)?);
         }
         for id in open {
             let mut task = self.tx.message(id)?;
-            let is_spent = departure == Departure::Died && task.claims >= self.settings.bus.max_claims;
+            let is_spent =
+                departure == Departure::Died && task.claims >= self.settings.bus.max_claims;
             if !may_return || is_spent {
                 let tries = if task.claims > 1 {
                     format!(" It was claimed {} times.", task.claims)
                 } else {
                     String::new()
                 };
-                self.answer(&mut task, &format!("No result: {name} {cause}.{tries}"), true)?;
+                self.answer(
+                    &mut task,
+                    &format!("No result: {name} {cause}.{tries}"),
+                    true,
+                )?;
                 continue;
             }
             if std::mem::replace(&mut task.state, MessageState::Unread) == MessageState::Claimed {
                 self.move_message(&task, "task_returned")?;
             }
             if departure == Departure::Died {
-                let text =
-                    format!("{name} died. {id} is back in its inbox, and runs when it is started again.");
+                let text = format!(
+                    "{name} died. {id} is back in its inbox, and runs when it is started again."
+                );
                 self.post(Message {
                     in_reply_to: Some(id),
                     ..self.draft(&name, &task.from, MessageKind::Notice, &text)?
@@ -135,8 +170,11 @@ impl Context<'_> {
 
     /// Ends the lease that the worker's thread holds in a mission, if it still has it.
     pub fn free_assignment(&self, member: &Member, action: Action) -> Result<()> {
-        let Some(worker) = &member.worker else { return Ok(()) };
-        let (Some((id, _)), Some(thread)) = (worker.orders.assignment, worker.thread.clone()) else {
+        let Some(worker) = &member.worker else {
+            return Ok(());
+        };
+        let (Some((id, _)), Some(thread)) = (worker.orders.assignment, worker.thread.clone())
+        else {
             return Ok(());
         };
         self.within(&worker.orders.scope, |cx| {
@@ -171,7 +209,8 @@ impl Call<'_> {
         seconds: Option<f64>,
         is_due: impl Fn(&Context, &Member) -> Result<bool>,
     ) -> Result<()> {
-        let Ok(time) = Duration::try_from_secs_f64(seconds.unwrap_or(0.0).min(MAX_WAIT_SECONDS)) else {
+        let Ok(time) = Duration::try_from_secs_f64(seconds.unwrap_or(0.0).min(MAX_WAIT_SECONDS))
+        else {
             return Code::InvalidArgument.refuse("wait_seconds is negative.", "Give 0 or more.");
         };
         if time.is_zero() || self.has_waited()? {
@@ -183,7 +222,10 @@ impl Call<'_> {
         loop {
             self.tidy_bus()?;
             let (is_due, others_work) = self.read(|cx| {
-                Ok((is_due(cx, &cx.own_member()?)?, cx.tx.busy_members()?.iter().any(|it| it.name != name)))
+                Ok((
+                    is_due(cx, &cx.own_member()?)?,
+                    cx.tx.busy_members()?.iter().any(|it| it.name != name),
+                ))
             })?;
             let left = deadline.saturating_duration_since(Instant::now());
             if is_due || left.is_zero() {
@@ -191,7 +233,11 @@ impl Call<'_> {
                 self.notes.errand.replace(Some(StillThere {}.into()));
                 return Err(errand_outstanding());
             }
-            bell.wait(if others_work { left.min(WATCH) } else { left.min(WATCH * 5) });
+            bell.wait(if others_work {
+                left.min(WATCH)
+            } else {
+                left.min(WATCH * 5)
+            });
         }
     }
 }

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::delivery::Departure;
 use crate::domain::{
-    Action, Agent, Code, Member, Message, MessageId, MessageState, Meter, Result, State, ThreadId, Tokens,
-    Worker, WorkerKind,
+    Action, Agent, Code, Member, Message, MessageId, MessageState, Meter, Result, State, ThreadId,
+    Tokens, Worker, WorkerKind,
 };
 use crate::ops::briefs;
 use crate::ops::context::Context;
@@ -31,28 +31,46 @@ impl Context<'_> {
         };
         let me = self.me()?;
         let member = self.tx.member(name)?.filter(|it| {
-            self.may_speak_as(it) && it.ended.is_none() && !me.is_sub_agent() && me.starter.is_none()
+            self.may_speak_as(it)
+                && it.ended.is_none()
+                && !me.is_sub_agent()
+                && me.starter.is_none()
         });
-        let Some((mut worker, member)) = member.and_then(|it| Some((it.worker.clone()?, it))) else {
+        let Some((mut worker, member)) = member.and_then(|it| Some((it.worker.clone()?, it)))
+        else {
             return Ok(());
         };
-        let mut me = Agent { starter: Some(worker.starter.clone()), ..me };
+        let mut me = Agent {
+            starter: Some(worker.starter.clone()),
+            ..me
+        };
         self.tx.save_agent(&me)?;
         worker.thread = Some(thread.clone());
-        if let Some((id, duty)) =
-            worker.orders.assignment.filter(|_| worker.orders.scope == self.call.request.scope)
+        if let Some((id, duty)) = worker
+            .orders
+            .assignment
+            .filter(|_| worker.orders.scope == self.call.request.scope)
         {
             me.meter = Some(Meter::default());
             self.bind(&mut me, &mut self.tx.task(id)?, duty)?;
-            self.afterwards(Join { session: thread.clone(), hooked: false });
+            self.afterwards(Join {
+                session: thread.clone(),
+                hooked: false,
+            });
             self.resume_assignment()?;
         }
-        self.tx.save_member(&Member { worker: Some(worker), holder: Some(me.id), ..member })
+        self.tx.save_member(&Member {
+            worker: Some(worker),
+            holder: Some(me.id),
+            ..member
+        })
     }
 
     /// If its task is refused, the worker learns that from its first call.
     fn resume_assignment(&self) -> Result<()> {
-        let Some((id, duty)) = self.me()?.assignment else { return Ok(()) };
+        let Some((id, duty)) = self.me()?.assignment else {
+            return Ok(());
+        };
         let mut task = self.tx.task(id)?;
         let resume = || match task.state() {
             _ if task.vacancy() == Some(duty) => self.take_up(&mut task, duty),
@@ -61,27 +79,53 @@ impl Context<'_> {
             }
             _ => Ok(()),
         };
-        self.tx
-            .attempt(resume, Result::is_ok)?
-            .or_else(|refusal| if refusal.is_fault() { Err(refusal) } else { Ok(()) })
+        self.tx.attempt(resume, Result::is_ok)?.or_else(|refusal| {
+            if refusal.is_fault() {
+                Err(refusal)
+            } else {
+                Ok(())
+            }
+        })
     }
 
     /// The caller's record, if the ticket shows that it is the process now serving under that name.
     fn on_duty(&self, ticket: &str) -> Result<(Member, Worker)> {
-        let member = self.caller.bus_name.as_ref().map(|name| self.tx.member(name)).transpose()?.flatten();
-        match member.and_then(|it| Some((it.worker.clone().filter(|worker| worker.ticket == ticket)?, it))) {
-            Some((_, Member { name, ended: Some(cause), .. })) => {
-                Code::InvalidState.refuse(format!("{name} {cause}."), "Start it again.")
-            }
+        let member = self
+            .caller
+            .bus_name
+            .as_ref()
+            .map(|name| self.tx.member(name))
+            .transpose()?
+            .flatten();
+        match member.and_then(|it| {
+            Some((
+                it.worker.clone().filter(|worker| worker.ticket == ticket)?,
+                it,
+            ))
+        }) {
+            Some((
+                _,
+                Member {
+                    name,
+                    ended: Some(cause),
+                    ..
+                },
+            )) => Code::InvalidState.refuse(format!("{name} {cause}."), "Start it again."),
             Some((worker, member)) => Ok((member, worker)),
-            None => Code::NotFound.refuse("This worker was replaced, or never started.", "Start it again."),
+            None => Code::NotFound.refuse(
+                "This worker was replaced, or never started.",
+                "Start it again.",
+            ),
         }
     }
 
     fn report_for_duty(&self, ticket: &str) -> Result<(Member, Worker)> {
         let (member, worker) = self.on_duty(ticket)?;
-        let member =
-            Member { seen_at: self.now, process: self.caller.process.clone().or(member.process), ..member };
+        let member = Member {
+            seen_at: self.now,
+            process: self.caller.process.clone().or(member.process),
+            ..member
+        };
         self.tx.save_member(&member)?;
         Ok((member, worker))
     }
@@ -113,20 +157,29 @@ impl Operation for Next {
     fn prepare(&mut self, call: &Call) -> Result<()> {
         call.read(|cx| cx.on_duty(&self.ticket))?;
         call.await_mail(self.wait_seconds, |cx, me| {
-            Ok(cx.on_duty(&self.ticket).is_err() || !cx.tx.unread(&me.name, Mail::Tasks)?.is_empty())
+            Ok(cx.on_duty(&self.ticket).is_err()
+                || !cx.tx.unread(&me.name, Mail::Tasks)?.is_empty())
         })
     }
 
     fn apply(&self, cx: &Context) -> Result<Shift> {
         let ((mut member, worker), mut task) = (cx.report_for_duty(&self.ticket)?, None);
         // One that it already holds was claimed by a call whose reply was lost.
-        let waiting = [cx.tx.claimed_tasks(&member.name)?, cx.tx.unread(&member.name, Mail::Tasks)?].concat();
+        let waiting = [
+            cx.tx.claimed_tasks(&member.name)?,
+            cx.tx.unread(&member.name, Mail::Tasks)?,
+        ]
+        .concat();
         if let Some(&id) = waiting.first() {
             let mut message = cx.tx.message(id)?;
             match brief(cx, &worker) {
-                Err(refusal) if !refusal.is_fault() => {
-                    finish(cx, &mut member, &mut message, &format!("No result: {}", refusal.message), true)?
-                }
+                Err(refusal) if !refusal.is_fault() => finish(
+                    cx,
+                    &mut member,
+                    &mut message,
+                    &format!("No result: {}", refusal.message),
+                    true,
+                )?,
                 brief => {
                     if message.state == MessageState::Unread {
                         cx.claim_message(&mut message)?;
@@ -146,7 +199,9 @@ impl Operation for Next {
 
 /// In a mission, each turn must be affordable, and one that takes the task up opens with its brief.
 fn brief(cx: &Context, worker: &Worker) -> Result<Option<String>> {
-    let Some((id, duty)) = worker.orders.assignment else { return Ok(None) };
+    let Some((id, duty)) = worker.orders.assignment else {
+        return Ok(None);
+    };
     let (task, mission) = cx.task_and_mission(id)?;
     mission.require_active()?;
     cx.ask_to_spend(&mission, Some(&task), duty)?;
@@ -154,10 +209,16 @@ fn brief(cx: &Context, worker: &Worker) -> Result<Option<String>> {
         cx.require_vacancy(&task)?;
     }
     cx.resume_assignment()?;
-    (task.vacancy() == Some(duty)).then(|| briefs::for_task(cx, &task, duty)).transpose()
+    (task.vacancy() == Some(duty))
+        .then(|| briefs::for_task(cx, &task, duty))
+        .transpose()
 }
 
-fn prompt(Message { id, from, text, .. }: &Message, kind: WorkerKind, brief: Option<String>) -> String {
+fn prompt(
+    Message { id, from, text, .. }: &Message,
+    kind: WorkerKind,
+    brief: Option<String>,
+) -> String {
     let (how, text) = match kind {
         WorkerKind::Interactive => (
             format!("When done, call mcp__hcx__message_reply({{message_id:\"{id}\",text}})."),
@@ -167,13 +228,24 @@ fn prompt(Message { id, from, text, .. }: &Message, kind: WorkerKind, brief: Opt
                 text
             },
         ),
-        _ => ("Your last message goes back as the reply.".into(), text.as_str()),
+        _ => (
+            "Your last message goes back as the reply.".into(),
+            text.as_str(),
+        ),
     };
     let brief = brief.map(|brief| format!("\n{brief}")).unwrap_or_default();
-    format!("{PROMPT_OPENING}{id}, from the agent {from} and not from the user. {how}{brief}\n\n{text}")
+    format!(
+        "{PROMPT_OPENING}{id}, from the agent {from} and not from the user. {how}{brief}\n\n{text}"
+    )
 }
 
-fn finish(cx: &Context, member: &mut Member, message: &mut Message, text: &str, failed: bool) -> Result<()> {
+fn finish(
+    cx: &Context,
+    member: &mut Member,
+    message: &mut Message,
+    text: &str,
+    failed: bool,
+) -> Result<()> {
     // Its model may have replied by itself.
     if message.answer.is_none() {
         cx.answer(message, text, failed)?;
@@ -221,12 +293,16 @@ impl Report {
     /// Charges what the thread's hooks have not, which with hooks off is the whole turn.
     fn charge_turn(&self, cx: &Context, ordered_model: Option<String>) -> Result<()> {
         let mut me = cx.me()?;
-        let Some(meter) = &mut me.meter else { return Ok(()) };
+        let Some(meter) = &mut me.meter else {
+            return Ok(());
+        };
         if let Some(transcript) = &self.transcript {
             meter.move_to(transcript.clone());
         }
         let reading = match self.usage {
-            _ if !meter.transcript.as_os_str().is_empty() => cx.read_transcripts([&me])?.of(&me.id).cloned(),
+            _ if !meter.transcript.as_os_str().is_empty() => {
+                cx.read_transcripts([&me])?.of(&me.id).cloned()
+            }
             Some(total) => Some(meter.reading_of_total(ordered_model, total)),
             None => None,
         };

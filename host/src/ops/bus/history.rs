@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::DATA_NOTE;
 use super::mail::Letter;
-use crate::domain::{BusName, Code, Message, MessageId, MessageKind, MessageState, Result, text::clip};
+use crate::domain::{
+    BusName, Code, Message, MessageId, MessageKind, MessageState, Result, text::clip,
+};
 use crate::ops::context::Context;
 use crate::ops::operation::{Effect, Operation};
 use crate::ops::reply::Paged;
@@ -31,10 +33,25 @@ impl Tracked {
             .map(|id| cx.tx.message(id))
             .transpose()?
             .map(|reply| clip(&reply.text, text_bytes));
-        let (to, state, sent_at, claims) =
-            (message.to.clone(), message.state, message.sent_at.to_string(), message.claims);
-        let letter = Message { text: clip(&message.text, text_bytes), ..message }.into();
-        Ok(Self { letter, to, state, sent_at, claims, result })
+        let (to, state, sent_at, claims) = (
+            message.to.clone(),
+            message.state,
+            message.sent_at.to_string(),
+            message.claims,
+        );
+        let letter = Message {
+            text: clip(&message.text, text_bytes),
+            ..message
+        }
+        .into();
+        Ok(Self {
+            letter,
+            to,
+            state,
+            sent_at,
+            claims,
+            result,
+        })
     }
 }
 
@@ -64,12 +81,20 @@ impl Operation for Get {
 
     fn apply(&self, cx: &Context) -> Result<Self::Reply> {
         let message = cx.tx.message(self.message_id)?;
-        if cx.viewer()?.is_some_and(|viewer| !viewer.covers(&message.from) && !viewer.covers(&message.to)) {
-            return Code::Forbidden
-                .refuse(format!("{} is between other agents.", message.id), "Check the id.");
+        if cx
+            .viewer()?
+            .is_some_and(|viewer| !viewer.covers(&message.from) && !viewer.covers(&message.to))
+        {
+            return Code::Forbidden.refuse(
+                format!("{} is between other agents.", message.id),
+                "Check the id.",
+            );
         }
         Paged::new(
-            Found { note: DATA_NOTE.into(), message: Tracked::of(cx, message, usize::MAX)? },
+            Found {
+                note: DATA_NOTE.into(),
+                message: Tracked::of(cx, message, usize::MAX)?,
+            },
             self.offset,
         )
     }
@@ -123,23 +148,45 @@ impl Operation for Activity {
     fn apply(&self, cx: &Context) -> Result<History> {
         let (viewer, limit) = (cx.viewer()?, cx.row_limit(self.limit.unwrap_or(20)));
         let tracked = |kind| {
-            let ids = cx.tx.latest_messages(viewer.as_ref(), kind, limit)?.into_iter();
+            let ids = cx
+                .tx
+                .latest_messages(viewer.as_ref(), kind, limit)?
+                .into_iter();
             ids.map(|id| Tracked::of(cx, cx.tx.message(id)?, MAX_LISTED_TEXT_BYTES))
                 .collect::<Result<_>>()
                 .map(Some)
         };
-        let none = History { note: Some(DATA_NOTE.into()), ..History::default() };
+        let none = History {
+            note: Some(DATA_NOTE.into()),
+            ..History::default()
+        };
         Ok(match self.show.unwrap_or_default() {
-            Listing::Tasks => History { tasks: tracked(Some(MessageKind::Task))?, ..none },
-            Listing::Messages => History { messages: tracked(None)?, ..none },
+            Listing::Tasks => History {
+                tasks: tracked(Some(MessageKind::Task))?,
+                ..none
+            },
+            Listing::Messages => History {
+                messages: tracked(None)?,
+                ..none
+            },
             Listing::Events => {
-                let events = cx.tx.bus_events(viewer.as_ref(), limit)?.into_iter().map(|stored| {
-                    let (mut row, event) = (stored.event.data.clone(), stored.event);
-                    (row["seq"], row["at"], row["kind"]) =
-                        (stored.seq.into(), event.at.to_string().into(), event.kind.into());
-                    serde_json::from_value(row)
-                });
-                History { events: Some(events.collect::<Result<_, _>>()?), ..none }
+                let events = cx
+                    .tx
+                    .bus_events(viewer.as_ref(), limit)?
+                    .into_iter()
+                    .map(|stored| {
+                        let (mut row, event) = (stored.event.data.clone(), stored.event);
+                        (row["seq"], row["at"], row["kind"]) = (
+                            stored.seq.into(),
+                            event.at.to_string().into(),
+                            event.kind.into(),
+                        );
+                        serde_json::from_value(row)
+                    });
+                History {
+                    events: Some(events.collect::<Result<_, _>>()?),
+                    ..none
+                }
             }
         })
     }

@@ -27,12 +27,15 @@ impl Context<'_> {
             match self.tx.member_held_by(id)? {
                 Some(held) => Ok(held.name),
                 None => id.bus_name().map_err(|rule| {
-                    Code::InvalidArgument
-                        .error(format!("{id} cannot be on the bus: {rule}."), "Choose another name.")
+                    Code::InvalidArgument.error(
+                        format!("{id} cannot be on the bus: {rule}."),
+                        "Choose another name.",
+                    )
                 }),
             }
         };
-        let (Some(thread), Some(session)) = (me.id.thread().filter(|_| me.is_sub_agent()), me.session())
+        let (Some(thread), Some(session)) =
+            (me.id.thread().filter(|_| me.is_sub_agent()), me.session())
         else {
             return self.member_or_new(name_of(&me.id)?);
         };
@@ -60,8 +63,10 @@ impl Context<'_> {
     pub fn member_or_new(&self, name: BusName) -> Result<Member> {
         match self.tx.member(&name)? {
             Some(member) if self.may_speak_as(&member) => Ok(member),
-            Some(_) => Code::Forbidden
-                .refuse(format!("The name {name} belongs to another token."), "Choose another name."),
+            Some(_) => Code::Forbidden.refuse(
+                format!("The name {name} belongs to another token."),
+                "Choose another name.",
+            ),
             None if name.owner().is_none() => Ok(self.new_member(name)),
             None => Code::NotFound.refuse(
                 format!("There is no worker {name}."),
@@ -79,7 +84,10 @@ impl Context<'_> {
 
     pub fn check_in_as(&self, mut member: Member) -> Result<Member> {
         let (caller, is_new) = (self.caller, self.tx.member(&member.name)?.is_none());
-        let is_a_threads = member.holder.as_ref().is_some_and(|holder| holder.thread().is_some());
+        let is_a_threads = member
+            .holder
+            .as_ref()
+            .is_some_and(|holder| holder.thread().is_some());
         // A person who acts for a worker or a live thread says nothing of whether it is there.
         if caller.id.thread().is_none()
             && (member.worker.is_some() || is_a_threads && self.is_online(&member))
@@ -87,7 +95,10 @@ impl Context<'_> {
             return Ok(member);
         }
         if member.worker.is_none() {
-            let still = member.process.clone().filter(|_| is_alive(&member) != Some(false));
+            let still = member
+                .process
+                .clone()
+                .filter(|_| is_alive(&member) != Some(false));
             (member.process, member.ended) = (caller.process.clone().or(still), None);
         }
         (member.holder, member.seen_at) = (Some(caller.id.clone()), self.now);
@@ -95,11 +106,11 @@ impl Context<'_> {
         if is_new {
             self.log_on_bus("agent_registered", &member.name, json!({}))?;
         }
-        caller
-            .id
-            .thread()
-            .into_iter()
-            .for_each(|thread| self.afterwards(ListenForMail { thread: thread.clone() }));
+        caller.id.thread().into_iter().for_each(|thread| {
+            self.afterwards(ListenForMail {
+                thread: thread.clone(),
+            })
+        });
         Ok(member)
     }
 
@@ -109,10 +120,16 @@ impl Context<'_> {
             return Ok(member);
         }
         let members = self.tx.members()?;
-        let owned =
-            members.iter().find(|it| it.name.goes_by(name)).map(|it| format!("Did you mean `{}`?", it.name));
-        let known: Vec<_> = members.iter().map(|member| member.name.to_string()).collect();
-        let hint = owned.or_else(|| text::suggest(&name.to_string(), known.iter().map(String::as_str)));
+        let owned = members
+            .iter()
+            .find(|it| it.name.goes_by(name))
+            .map(|it| format!("Did you mean `{}`?", it.name));
+        let known: Vec<_> = members
+            .iter()
+            .map(|member| member.name.to_string())
+            .collect();
+        let hint =
+            owned.or_else(|| text::suggest(&name.to_string(), known.iter().map(String::as_str)));
         Code::NotFound.refuse(
             format!("No agent is named {name}."),
             hint.unwrap_or("Register or start it first.".into()),
@@ -121,7 +138,11 @@ impl Context<'_> {
 
     /// Whose eyes a listing is for. None sees everything.
     pub fn viewer(&self) -> Result<Option<BusName>> {
-        if self.is_operator() { Ok(None) } else { Ok(Some(self.own_member()?.name)) }
+        if self.is_operator() {
+            Ok(None)
+        } else {
+            Ok(Some(self.own_member()?.name))
+        }
     }
 
     pub fn log_on_bus(&self, kind: &str, agent: &BusName, mut data: Value) -> Result<()> {

@@ -46,8 +46,7 @@ pub struct Sent {
 
 impl Operation for Send {
     const NAME: &str = "message_send";
-    const ABOUT: &str =
-        "Write to another Codex process. A task is tracked until it is answered; workers run only tasks.";
+    const ABOUT: &str = "Write to another Codex process. A task is tracked until it is answered; workers run only tasks.";
     const EFFECT: Effect = Effect::Governed;
     const BULK: &[&str] = &["text"];
     const IDEMPOTENT: bool = false;
@@ -55,7 +54,10 @@ impl Operation for Send {
 
     fn apply(&self, cx: &Context) -> Result<Sent> {
         let me = cx.check_in()?;
-        let (to, is_task) = (cx.resolve(&me.name, &self.to)?, matches!(self.kind, Some(Sendable::Task)));
+        let (to, is_task) = (
+            cx.resolve(&me.name, &self.to)?,
+            matches!(self.kind, Some(Sendable::Task)),
+        );
         if is_task && to.kind() == Some(WorkerKind::Once) {
             return Code::InvalidState.refuse(
                 format!("{} was started for one task alone.", to.name),
@@ -65,15 +67,30 @@ impl Operation for Send {
         if is_task {
             cx.ask_to_employ(&to)?;
         }
-        let kind = if is_task { MessageKind::Task } else { MessageKind::Message };
-        let (message_id, online) =
-            (cx.post(cx.draft(&me.name, &to.name, kind, &self.text.0)?)?, cx.is_online(&to));
+        let kind = if is_task {
+            MessageKind::Task
+        } else {
+            MessageKind::Message
+        };
+        let (message_id, online) = (
+            cx.post(cx.draft(&me.name, &to.name, kind, &self.text.0)?)?,
+            cx.is_online(&to),
+        );
         if !online {
-            cx.warn(format!("{} is offline. This stays unread until it is back.", to.name));
+            cx.warn(format!(
+                "{} is offline. This stays unread until it is back.",
+                to.name
+            ));
         } else if to.has_a_loop() && !is_task {
             cx.warn(format!("{} sees this only during its next task.", to.name));
         }
-        Ok(Sent { message_id, task_id: is_task.then_some(message_id), from: me.name, to: to.name, online })
+        Ok(Sent {
+            message_id,
+            task_id: is_task.then_some(message_id),
+            from: me.name,
+            to: to.name,
+            online,
+        })
     }
 }
 
@@ -121,30 +138,52 @@ impl From<Message> for Letter {
 impl Context<'_> {
     /// Someone who polls as `w` while only `a.w` exists means that worker, and must not register another agent.
     fn require_no_short_name(&self) -> Result<()> {
-        let Some(name) = self.caller.bus_name.as_ref().filter(|_| self.caller.id.thread().is_none()) else {
+        let Some(name) = self
+            .caller
+            .bus_name
+            .as_ref()
+            .filter(|_| self.caller.id.thread().is_none())
+        else {
             return Ok(());
         };
-        let is_short =
-            self.tx.member(name)?.is_none() && self.tx.members()?.iter().any(|it| it.name.goes_by(name));
-        if is_short { self.resolve(name, name).map(drop) } else { Ok(()) }
+        let is_short = self.tx.member(name)?.is_none()
+            && self.tx.members()?.iter().any(|it| it.name.goes_by(name));
+        if is_short {
+            self.resolve(name, name).map(drop)
+        } else {
+            Ok(())
+        }
     }
 
     /// A worker's tasks are left to its loop, which gives each a turn.
     pub fn own_unread(&self, me: &Member) -> Result<Vec<MessageId>> {
-        let is_served = me.has_a_loop() && (self.caller.id.thread().is_some() || self.is_online(me));
-        self.tx.unread(&me.name, if is_served { Mail::AllButTasks } else { Mail::All })
+        let is_served =
+            me.has_a_loop() && (self.caller.id.thread().is_some() || self.is_online(me));
+        self.tx.unread(
+            &me.name,
+            if is_served {
+                Mail::AllButTasks
+            } else {
+                Mail::All
+            },
+        )
     }
 }
 
 impl Operation for Poll {
     const NAME: &str = "message_poll";
-    const ABOUT: &str = "Take your unread mail, waiting up to 25 s for some. claim:false only looks.";
+    const ABOUT: &str =
+        "Take your unread mail, waiting up to 25 s for some. claim:false only looks.";
     const EFFECT: Effect = Effect::Records;
     const IDEMPOTENT: bool = false;
     type Reply = Inbox;
 
     fn effect(&self) -> Effect {
-        if self.claim == Some(false) { Effect::Reads } else { Self::EFFECT }
+        if self.claim == Some(false) {
+            Effect::Reads
+        } else {
+            Self::EFFECT
+        }
     }
 
     fn prepare(&mut self, call: &Call) -> Result<()> {
@@ -153,15 +192,28 @@ impl Operation for Poll {
         if self.wait_seconds > Some(0.0) && !call.has_waited()? && call.require_writer().is_ok() {
             call.record(|cx| cx.check_in())?;
         }
-        call.await_mail(self.wait_seconds, |cx, me| Ok(!cx.own_unread(me)?.is_empty()))
+        call.await_mail(self.wait_seconds, |cx, me| {
+            Ok(!cx.own_unread(me)?.is_empty())
+        })
     }
 
     fn apply(&self, cx: &Context) -> Result<Inbox> {
         let claims = self.effect() != Effect::Reads;
-        let unread = cx.own_unread(&if claims { cx.check_in()? } else { cx.own_member()? })?;
-        let room = if cx.call.request.is_for_a_model() { PAGE_BYTES } else { MAX_BATCH_BYTES };
+        let unread = cx.own_unread(&if claims {
+            cx.check_in()?
+        } else {
+            cx.own_member()?
+        })?;
+        let room = if cx.call.request.is_for_a_model() {
+            PAGE_BYTES
+        } else {
+            MAX_BATCH_BYTES
+        };
         let (mut messages, mut bytes) = (Vec::new(), 0);
-        for &id in unread.iter().take(self.limit.map_or(DEFAULT_LIMIT, u32::from) as usize) {
+        for &id in unread
+            .iter()
+            .take(self.limit.map_or(DEFAULT_LIMIT, u32::from) as usize)
+        {
             let mut message = cx.tx.message(id)?;
             let letter = Letter::from(message.clone());
             bytes += json_bytes(&letter);
@@ -169,15 +221,24 @@ impl Operation for Poll {
             if bytes > room && !messages.is_empty() {
                 break;
             } else if bytes > room {
-                cx.warn(format!("If {id} is truncated, message_get with offset:0 reads it whole."));
+                cx.warn(format!(
+                    "If {id} is truncated, message_get with offset:0 reads it whole."
+                ));
             }
             if claims {
                 cx.claim_message(&mut message)?;
             }
             messages.push(letter);
         }
-        let (note, more) = ((!messages.is_empty()).then(|| DATA_NOTE.into()), unread.len() - messages.len());
-        Ok(Inbox { note, messages, more: Some(more).filter(|&more| more > 0) })
+        let (note, more) = (
+            (!messages.is_empty()).then(|| DATA_NOTE.into()),
+            unread.len() - messages.len(),
+        );
+        Ok(Inbox {
+            note,
+            messages,
+            more: Some(more).filter(|&more| more > 0),
+        })
     }
 }
 
@@ -206,7 +267,10 @@ impl Operation for Reply {
         let (me, failed) = (cx.check_in()?, self.failed == Some(true));
         let mut message = cx.tx.message(self.message_id)?;
         if message.to != me.name {
-            let problem = format!("{} was sent to {}, and you are {}.", message.id, message.to, me.name);
+            let problem = format!(
+                "{} was sent to {}, and you are {}.",
+                message.id, message.to, me.name
+            );
             return Code::Forbidden.refuse(problem, "Leave it to its recipient.");
         }
         let message_id = match message.answer.map(|id| cx.tx.message(id)).transpose()? {
@@ -217,6 +281,9 @@ impl Operation for Reply {
                 return Code::InvalidState.refuse(problem, "Send a new message instead.");
             }
         };
-        Ok(Replied { message_id, to: message.from })
+        Ok(Replied {
+            message_id,
+            to: message.from,
+        })
     }
 }

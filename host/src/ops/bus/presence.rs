@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{BusName, Code, Member, MessageId, Result, Sandbox, TaskId, WorkerKind, text::clip};
+use crate::domain::{
+    BusName, Code, Member, MessageId, Result, Sandbox, TaskId, WorkerKind, text::clip,
+};
 use crate::ops::context::Context;
 use crate::ops::operation::{Effect, Operation};
 use crate::ops::reply::listed;
@@ -34,7 +36,10 @@ pub struct Presence {
 
 impl Presence {
     pub(super) fn of(cx: &Context, member: Member) -> Result<Self> {
-        let (online, orders) = (cx.is_online(&member), member.worker.map(|worker| worker.orders));
+        let (online, orders) = (
+            cx.is_online(&member),
+            member.worker.map(|worker| worker.orders),
+        );
         Ok(Self {
             online,
             unread: cx.tx.unread(&member.name, Mail::All)?.len(),
@@ -83,20 +88,41 @@ impl Operation for Register {
 
 fn rename(cx: &Context, former: Member, name: &BusName) -> Result<Member> {
     if cx.caller.bus_name.is_some() || former.name.owner().is_some() {
-        return Code::Forbidden.refuse(format!("You were given the name {}.", former.name), "Keep it.");
+        return Code::Forbidden.refuse(
+            format!("You were given the name {}.", former.name),
+            "Keep it.",
+        );
     }
     if name.owner().is_some() || name.to_string() == "operator" {
-        return Code::InvalidArgument
-            .refuse(format!("{name} cannot be chosen."), "Choose a name with no dot.");
+        return Code::InvalidArgument.refuse(
+            format!("{name} cannot be chosen."),
+            "Choose a name with no dot.",
+        );
     }
     let wanted = cx.member_or_new(name.clone())?;
-    if wanted.holder.as_ref().is_some_and(|holder| holder.thread().is_some()) && cx.is_online(&wanted) {
-        return Code::Conflict.refuse(format!("Another Codex is online as {name}."), "Choose another name.");
+    if wanted
+        .holder
+        .as_ref()
+        .is_some_and(|holder| holder.thread().is_some())
+        && cx.is_online(&wanted)
+    {
+        return Code::Conflict.refuse(
+            format!("Another Codex is online as {name}."),
+            "Choose another name.",
+        );
     }
     if former.holder.as_ref() == Some(&cx.caller.id) {
         let ended = Some(format!("was renamed to {name}"));
-        let mut former = Member { holder: None, ..former };
-        if cx.tx.busy_members()?.iter().any(|it| former.name.covers(&it.name)) {
+        let mut former = Member {
+            holder: None,
+            ..former
+        };
+        if cx
+            .tx
+            .busy_members()?
+            .iter()
+            .any(|it| former.name.covers(&it.name))
+        {
             let message = format!("You have tasks or workers as {}.", former.name);
             return Code::InvalidState.refuse(message, "Keep that name until they have ended.");
         }
@@ -131,18 +157,29 @@ impl Operation for List {
 
     fn apply(&self, cx: &Context) -> Result<Agents> {
         let (you, me) = (cx.viewer()?, cx.own_member()?.name);
-        let mut members =
-            self.name.as_ref().map_or_else(|| cx.tx.members(), |name| Ok(vec![cx.resolve(&me, name)?]))?;
+        let mut members = self
+            .name
+            .as_ref()
+            .map_or_else(|| cx.tx.members(), |name| Ok(vec![cx.resolve(&me, name)?]))?;
         // Another's workers are its own affair.
         let is_shown = |it: &BusName| {
-            you.is_none() || self.name.is_some() || it.owner().is_none() || me.covers(it) || it.covers(&me)
+            you.is_none()
+                || self.name.is_some()
+                || it.owner().is_none()
+                || me.covers(it)
+                || it.covers(&me)
         };
         members.retain(|it| {
             is_shown(&it.name)
-                && self.owner.as_ref().is_none_or(|owner| it.name.owner().as_ref() == Some(owner))
+                && self
+                    .owner
+                    .as_ref()
+                    .is_none_or(|owner| it.name.owner().as_ref() == Some(owner))
         });
-        let mut agents =
-            members.into_iter().map(|member| Presence::of(cx, member)).collect::<Result<Vec<_>>>()?;
+        let mut agents = members
+            .into_iter()
+            .map(|member| Presence::of(cx, member))
+            .collect::<Result<Vec<_>>>()?;
         agents.sort_by_key(|agent| !agent.online);
         Ok(Agents { you, agents })
     }

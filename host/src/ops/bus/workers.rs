@@ -9,8 +9,8 @@ use serde_json::json;
 use super::delivery::Departure;
 use super::presence::Presence;
 use crate::domain::{
-    BusName, Code, Duty, Limits, Member, MessageId, MessageKind, Orders, Result, Sandbox, Sighting, TaskId,
-    Text, Worker, WorkerKind, text::clip,
+    BusName, Code, Duty, Limits, Member, MessageId, MessageKind, Orders, Result, Sandbox, Sighting,
+    TaskId, Text, Worker, WorkerKind, text::clip,
 };
 use crate::ops::accounts::{budget_request, shown};
 use crate::ops::context::Context;
@@ -60,41 +60,77 @@ impl Operation for Start {
         let owner = cx.check_in()?;
         let name = local_name(&owner, &self.name)?;
         let orders = self.orders(cx)?;
-        let text =
-            self.text.clone().map(|text| text.0).or(self.task_id.map(|id| format!("Do hcx task {id}.")));
+        let text = self
+            .text
+            .clone()
+            .map(|text| text.0)
+            .or(self.task_id.map(|id| format!("Do hcx task {id}.")));
         if text.is_none() && orders.kind == WorkerKind::Once {
             return Code::InvalidArgument.refuse("A one-shot worker needs its task.", "Give text.");
         }
         // Drafted first, so that no process starts for a task that cannot be sent.
-        cx.draft(&owner.name, &name, MessageKind::Task, text.as_deref().unwrap_or_default())?;
-        let online = cx.tx.member(&name)?.filter(|it| cx.is_online(it) && self.replace != Some(true));
+        cx.draft(
+            &owner.name,
+            &name,
+            MessageKind::Task,
+            text.as_deref().unwrap_or_default(),
+        )?;
+        let online = cx
+            .tx
+            .member(&name)?
+            .filter(|it| cx.is_online(it) && self.replace != Some(true));
         let launched = match &online {
             Some(member) => {
                 require_reusable(member, &orders)?;
                 cx.ask_to_employ(member)?;
-                Launched { process: member.process.clone(), started: true, ..Launched::default() }
+                Launched {
+                    process: member.process.clone(),
+                    started: true,
+                    ..Launched::default()
+                }
             }
             None => {
                 let orders = self.approved(cx, &owner, &name, orders)?;
                 let open_terminal = self.open_terminal == Some(true);
-                let launched =
-                    cx.need(Launch { name: name.clone(), orders: orders.clone(), open_terminal })?;
+                let launched = cx.need(Launch {
+                    name: name.clone(),
+                    orders: orders.clone(),
+                    open_terminal,
+                })?;
                 self.appoint(cx, &name, owner.depth + 1, orders, &launched)?;
                 launched
             }
         };
-        let sent =
-            text.map(|text| cx.post(cx.draft(&owner.name, &name, MessageKind::Task, &text)?)).transpose()?;
-        let (Launched { process, command, started, .. }, reused) = (launched, online.is_some());
-        Ok(Started { name, reused, started, pid: process.map(|it| it.pid), message_id: sent, command })
+        let sent = text
+            .map(|text| cx.post(cx.draft(&owner.name, &name, MessageKind::Task, &text)?))
+            .transpose()?;
+        let (
+            Launched {
+                process,
+                command,
+                started,
+                ..
+            },
+            reused,
+        ) = (launched, online.is_some());
+        Ok(Started {
+            name,
+            reused,
+            started,
+            pid: process.map(|it| it.pid),
+            message_id: sent,
+            command,
+        })
     }
 }
 
 fn local_name(owner: &Member, written: &BusName) -> Result<BusName> {
     let name = owner.name.own(written);
     if name.owner().as_ref() != Some(&owner.name) || name.to_string().parse::<BusName>().is_err() {
-        return Code::InvalidArgument
-            .refuse(format!("{written} cannot name your worker."), "Choose a short name with no dot.");
+        return Code::InvalidArgument.refuse(
+            format!("{written} cannot name your worker."),
+            "Choose a short name with no dot.",
+        );
     }
     Ok(name)
 }
@@ -102,7 +138,8 @@ fn local_name(owner: &Member, written: &BusName) -> Result<BusName> {
 fn require_reusable(member: &Member, wanted: &Orders) -> Result<()> {
     let fits = |has: &Orders| {
         // A sandbox left to Codex's settings may be any.
-        let is_no_wider = wanted.sandbox.is_none() || has.sandbox.is_some() && has.sandbox <= wanted.sandbox;
+        let is_no_wider =
+            wanted.sandbox.is_none() || has.sandbox.is_some() && has.sandbox <= wanted.sandbox;
         let runs_as_asked = [(&has.model, &wanted.model), (&has.effort, &wanted.effort)]
             .iter()
             .all(|(has, wanted)| wanted.is_none() || has == wanted);
@@ -113,7 +150,11 @@ fn require_reusable(member: &Member, wanted: &Orders) -> Result<()> {
             && runs_as_asked
             && is_same_task
     };
-    if member.worker.as_ref().is_some_and(|worker| fits(&worker.orders)) {
+    if member
+        .worker
+        .as_ref()
+        .is_some_and(|worker| fits(&worker.orders))
+    {
         return Ok(());
     }
     Code::Conflict.refuse(
@@ -125,19 +166,40 @@ fn require_reusable(member: &Member, wanted: &Orders) -> Result<()> {
 impl Start {
     /// What was asked for, within the caller's own sandbox.
     fn orders(&self, cx: &Context) -> Result<Orders> {
-        let (me, workspace) = (cx.me()?, cx.need(FindWorkspace { path: self.workspace.clone() })?);
+        let (me, workspace) = (
+            cx.me()?,
+            cx.need(FindWorkspace {
+                path: self.workspace.clone(),
+            })?,
+        );
         let is_thread = me.id.thread().is_some();
-        let own =
-            me.seen.sandbox.unwrap_or(if is_thread { Sandbox::ReadOnly } else { Sandbox::WorkspaceWrite });
+        let own = me.seen.sandbox.unwrap_or(if is_thread {
+            Sandbox::ReadOnly
+        } else {
+            Sandbox::WorkspaceWrite
+        });
         let is_confined = is_thread && own != Sandbox::DangerFullAccess;
         if let Some(file) = workspace.nested_settings.filter(|_| is_confined) {
-            let message = format!("{} could run commands outside your sandbox.", file.display());
-            return Code::Forbidden.refuse(message, "Choose another workspace, or ask the user to start it.");
+            let message = format!(
+                "{} could run commands outside your sandbox.",
+                file.display()
+            );
+            return Code::Forbidden.refuse(
+                message,
+                "Choose another workspace, or ask the user to start it.",
+            );
         }
-        let widest = if is_confined && !workspace.is_callers { Sandbox::ReadOnly } else { own };
+        let widest = if is_confined && !workspace.is_callers {
+            Sandbox::ReadOnly
+        } else {
+            own
+        };
         if self.sandbox > Some(widest) {
             let message = format!("You can give a worker there no wider sandbox than {widest}.");
-            return Code::Forbidden.refuse(message, "Ask the user to start it with `hcx bus start-worker`.");
+            return Code::Forbidden.refuse(
+                message,
+                "Ask the user to start it with `hcx bus start-worker`.",
+            );
         }
         if widest < own {
             cx.warn("It runs read-only, since you cannot write its workspace yourself.");
@@ -157,23 +219,35 @@ impl Start {
     }
 
     /// The orders as the limits and the gates let them stand.
-    fn approved(&self, cx: &Context, owner: &Member, name: &BusName, orders: Orders) -> Result<Orders> {
+    fn approved(
+        &self,
+        cx: &Context,
+        owner: &Member,
+        name: &BusName,
+        orders: Orders,
+    ) -> Result<Orders> {
         let (me, limits, root) = (cx.me()?, cx.settings.bus, owner.name.root());
         let mut others = cx.tx.busy_members()?;
         others.retain(|it| it.is_at_work() && it.name != *name);
         if owner.depth >= limits.max_depth {
-            return Code::Forbidden
-                .refuse(format!("Workers nest at most {} deep.", limits.max_depth), "Do the work yourself.");
+            return Code::Forbidden.refuse(
+                format!("Workers nest at most {} deep.", limits.max_depth),
+                "Do the work yourself.",
+            );
         }
         if others.iter().filter(|it| root.covers(&it.name)).count() >= limits.max_workers as usize {
-            let message = format!("{root} already has {} workers, counting theirs.", limits.max_workers);
+            let message = format!(
+                "{root} already has {} workers, counting theirs.",
+                limits.max_workers
+            );
             return Code::Forbidden.refuse(message, "Reuse one, or stop one.");
         }
         let id = match (cx.governing_mission(&me)?, orders.assignment) {
             (None, None) => return ask_out_of_mission(cx, &orders).map(|()| orders),
             (Some(mission), None) => {
                 let message = format!("In mission {}, a worker needs a task.", mission.id);
-                return Code::Forbidden.refuse(message, "Call task_allocate, and pass its task_id.");
+                return Code::Forbidden
+                    .refuse(message, "Call task_allocate, and pass its task_id.");
             }
             (_, Some((id, _))) => id,
         };
@@ -185,21 +259,41 @@ impl Start {
             (&it.orders.scope, it.orders.assignment) == (&orders.scope, orders.assignment)
                 && it.thread.is_none()
         };
-        if let Some(rival) = others.iter().find(|it| it.worker.as_ref().is_some_and(is_rival)) {
-            return Code::LeaseConflict
-                .refuse(format!("{} is starting on {id}.", rival.name), "Wait for its result.");
+        if let Some(rival) = others
+            .iter()
+            .find(|it| it.worker.as_ref().is_some_and(is_rival))
+        {
+            return Code::LeaseConflict.refuse(
+                format!("{} is starting on {id}.", rival.name),
+                "Wait for its result.",
+            );
         }
         let spawn = cx.spawn_for(&task, duty)?;
         if orders.model.as_ref().is_some_and(|it| *it != spawn.model)
-            || orders.effort.as_ref().is_some_and(|it| *it != spawn.reasoning_effort)
+            || orders
+                .effort
+                .as_ref()
+                .is_some_and(|it| *it != spawn.reasoning_effort)
         {
-            let message = format!("{id} runs on {} at {}.", spawn.model, spawn.reasoning_effort);
+            let message = format!(
+                "{id} runs on {} at {}.",
+                spawn.model, spawn.reasoning_effort
+            );
             return Code::Forbidden.refuse(message, "Leave model and effort out.");
         }
         cx.ask_to_staff(&mission, &task, duty)?;
         cx.ask_effort("spawn", &mission, &task, duty)?;
-        let sandbox = if duty == Duty::Review { Some(Sandbox::ReadOnly) } else { orders.sandbox };
-        Ok(Orders { model: Some(spawn.model), effort: Some(spawn.reasoning_effort), sandbox, ..orders })
+        let sandbox = if duty == Duty::Review {
+            Some(Sandbox::ReadOnly)
+        } else {
+            orders.sandbox
+        };
+        Ok(Orders {
+            model: Some(spawn.model),
+            effort: Some(spawn.reasoning_effort),
+            sandbox,
+            ..orders
+        })
     }
 
     fn appoint(
@@ -212,25 +306,36 @@ impl Start {
     ) -> Result<()> {
         let mut member = cx.tx.member(name)?.unwrap_or(cx.new_member(name.clone()));
         if member.is_at_work() {
-            member
-                .process
-                .clone()
-                .into_iter()
-                .for_each(|process| cx.afterwards(Terminate { process, turn_of: None }));
+            member.process.clone().into_iter().for_each(|process| {
+                cx.afterwards(Terminate {
+                    process,
+                    turn_of: None,
+                })
+            });
             cx.retire(&mut member, Departure::Replaced, "was replaced")?;
         }
         // One that died carries on where it was.
         let resumes = |it: &Worker| {
-            it.orders == orders && orders.kind == WorkerKind::Persistent && self.replace != Some(true)
+            it.orders == orders
+                && orders.kind == WorkerKind::Persistent
+                && self.replace != Some(true)
         };
-        let thread = member.worker.take().filter(resumes).and_then(|worker| worker.thread);
+        let thread = member
+            .worker
+            .take()
+            .filter(resumes)
+            .and_then(|worker| worker.thread);
         cx.log_on_bus(
             "agent_started",
             name,
             json!({ "text": format!("{}, in {}", orders.kind, orders.workspace.display()) }),
         )?;
-        let worker =
-            Some(Worker { orders, starter: cx.caller.id.clone(), ticket: launched.ticket.clone(), thread });
+        let worker = Some(Worker {
+            orders,
+            starter: cx.caller.id.clone(),
+            ticket: launched.ticket.clone(),
+            thread,
+        });
         cx.tx.save_member(&Member {
             token: cx.call.request.token_name().cloned(),
             worker,
@@ -246,26 +351,45 @@ impl Start {
 fn ask_out_of_mission(cx: &Context, orders: &Orders) -> Result<()> {
     let (me, ceiling) = (cx.me()?, cx.ceiling()?);
     cx.require_no_lasting_stop(&me)?;
-    let asked =
-        Sighting { model: orders.model.clone(), effort: orders.effort.clone(), ..Sighting::default() };
+    let asked = Sighting {
+        model: orders.model.clone(),
+        effort: orders.effort.clone(),
+        ..Sighting::default()
+    };
     cx.ask_out_of_mission(&me, None, &asked)?;
     let payer = shown("ceiling".into(), ceiling.limit, ceiling.used, None);
-    cx.ask(budget_request("spawn", Limits::default(), vec![payer], false), None, None)
+    cx.ask(
+        budget_request("spawn", Limits::default(), vec![payer], false),
+        None,
+        None,
+    )
 }
 
 impl Context<'_> {
     /// A task for a worker spends money, so from a mission it must be that mission's.
     pub fn ask_to_employ(&self, member: &Member) -> Result<()> {
-        let (me, Some(Worker { orders, .. })) = (self.me()?, &member.worker) else { return Ok(()) };
-        let Some(mission) = self.governing_mission(&me)? else { return self.require_no_lasting_stop(&me) };
+        let (me, Some(Worker { orders, .. })) = (self.me()?, &member.worker) else {
+            return Ok(());
+        };
+        let Some(mission) = self.governing_mission(&me)? else {
+            return self.require_no_lasting_stop(&me);
+        };
         mission.require_active()?;
-        let assignment = orders.assignment.filter(|_| orders.scope == self.call.request.scope);
-        match assignment.map(|(id, duty)| self.tx.task(id).map(|task| (task, duty))).transpose()? {
+        let assignment = orders
+            .assignment
+            .filter(|_| orders.scope == self.call.request.scope);
+        match assignment
+            .map(|(id, duty)| self.tx.task(id).map(|task| (task, duty)))
+            .transpose()?
+        {
             Some((task, duty)) if task.mission == mission.id => {
                 self.ask_to_spend(&mission, Some(&task), duty)
             }
             _ => Code::Forbidden.refuse(
-                format!("{} has no task in {}, so its work would go unmetered.", member.name, mission.id),
+                format!(
+                    "{} has no task in {}, so its work would go unmetered.",
+                    member.name, mission.id
+                ),
                 "Call task_allocate, then agent_start with its task_id.",
             ),
         }
@@ -295,11 +419,16 @@ impl Operation for Serve {
         } else {
             local_name(&owner, &start.name)?
         };
-        if cx.tx.member(&name)?.is_some_and(|it| it.worker.is_some() && cx.is_online(&it))
+        if cx
+            .tx
+            .member(&name)?
+            .is_some_and(|it| it.worker.is_some() && cx.is_online(&it))
             && start.replace != Some(true)
         {
-            return Code::Conflict
-                .refuse(format!("{name} is online."), "Choose another name, or replace it.");
+            return Code::Conflict.refuse(
+                format!("{name} is online."),
+                "Choose another name, or replace it.",
+            );
         }
         if !cx.is_operator() && cx.tx.member(&owner.name)?.is_none() {
             cx.tx.save_member(&owner)?;
@@ -353,9 +482,16 @@ impl Operation for Stop {
         for mut member in stopped.into_iter().chain([target.clone()]) {
             // Any other process is a person's own.
             if let (Some(process), Some(_)) = (member.process.clone(), &member.worker) {
-                cx.afterwards(Terminate { process, turn_of: Some(member.name.clone()) });
+                cx.afterwards(Terminate {
+                    process,
+                    turn_of: Some(member.name.clone()),
+                });
             }
-            cx.retire(&mut member, Departure::Ended, &format!("was stopped by {}{reason}", me.name))?;
+            cx.retire(
+                &mut member,
+                Departure::Ended,
+                &format!("was stopped by {}{reason}", me.name),
+            )?;
         }
         Presence::of(cx, cx.resolve(&me.name, &target.name)?)
     }

@@ -40,14 +40,22 @@ impl Errand for RunChecks {
         machine.require_own(&self.files.workplace)?;
         let job = Job {
             files: self.files.clone(),
-            steps: self.checks.iter().map(|it| step(machine, it)).collect::<Result<_>>()?,
+            steps: self
+                .checks
+                .iter()
+                .map(|it| step(machine, it))
+                .collect::<Result<_>>()?,
         };
         let home = &machine.environment.home;
-        let folder =
-            home.check_runs().join(Digest::of(json!([machine.scope, self.run, job]).to_string()).to_string());
+        let folder = home
+            .check_runs()
+            .join(Digest::of(json!([machine.scope, self.run, job]).to_string()).to_string());
         let failed = |cause| Error::storage(&folder, cause);
         Home::create_folder(&folder)?;
-        let (deadline, mut started) = (Instant::now() + Duration::from_secs(self.wait_seconds.into()), false);
+        let (deadline, mut started) = (
+            Instant::now() + Duration::from_secs(self.wait_seconds.into()),
+            false,
+        );
         let report: Report = loop {
             // The runner inherits this lock, so whoever gets it knows that none is alive.
             let lock = File::create(folder.join("lock")).map_err(failed)?;
@@ -56,21 +64,32 @@ impl Errand for RunChecks {
                     break serde_json::from_str(&report)?;
                 }
                 if std::mem::replace(&mut started, true) {
-                    return Code::CheckFailed
-                        .refuse("The process that ran the checks was killed.", "Call again to rerun them.");
+                    return Code::CheckFailed.refuse(
+                        "The process that ran the checks was killed.",
+                        "Call again to rerun them.",
+                    );
                 }
                 Home::store(&Job::path(&folder), serde_json::to_vec(&job)?)?;
                 // A check runs code that agents wrote, which has no use for the team's token.
                 process::detach(
-                    process::hcx(home)?.env_remove("HCX_TOKEN").arg("run-checks").arg(&folder).stdin(lock),
+                    process::hcx(home)?
+                        .env_remove("HCX_TOKEN")
+                        .arg("run-checks")
+                        .arg(&folder)
+                        .stdin(lock),
                 )?;
             } else if Instant::now() >= deadline {
-                return Code::CheckRunning
-                    .refuse("The checks are still running.", "Repeat this call to wait for them.");
+                return Code::CheckRunning.refuse(
+                    "The checks are still running.",
+                    "Repeat this call to wait for them.",
+                );
             }
             std::thread::sleep(POLL);
         };
-        let mut checked = Checked { altered: report.altered, ..Checked::default() };
+        let mut checked = Checked {
+            altered: report.altered,
+            ..Checked::default()
+        };
         // The report may have waited for a long time to be collected.
         if self.files.snapshot().digest() != report.digest && checked.altered.is_empty() {
             checked.altered.push("its files".into());
@@ -79,8 +98,9 @@ impl Errand for RunChecks {
         for (index, ((name, _), ending)) in self.checks.iter().zip(report.endings).enumerate() {
             let output = fs::read(Report::output_path(&folder, index)).map_err(failed)?;
             let last = |bytes: usize| &output[output.len().saturating_sub(bytes)..];
-            let stored =
-                machine.keep(machine.stage(name, last(machine.environment.max_artifact_bytes as usize))?)?;
+            let stored = machine.keep(
+                machine.stage(name, last(machine.environment.max_artifact_bytes as usize))?,
+            )?;
             let passed = ending.exit_code == Some(0);
             let tail = (!passed).then(|| String::from_utf8_lossy(last(TAIL_BYTES)).trim().into());
             let (exit_code, seconds) = (ending.exit_code, ending.seconds);
@@ -103,9 +123,16 @@ fn step(machine: &Machine, (name, check): &(String, Check)) -> Result<Step> {
     let exempt = machine.settings.unsandboxed.contains(&check.run);
     let sandbox = (!exempt).then(program::find).transpose().map_err(|error| {
         let hint = format!("{} {}", error.hint, machine.how_to_exempt(check));
-        Code::CheckFailed.error(format!("Check {name} needs Codex's sandbox. {}", error.message), hint)
+        Code::CheckFailed.error(
+            format!("Check {name} needs Codex's sandbox. {}", error.message),
+            hint,
+        )
     })?;
-    Ok(Step { check: check.clone(), sandbox, advice: machine.how_to_exempt(check) })
+    Ok(Step {
+        check: check.clone(),
+        sandbox,
+        advice: machine.how_to_exempt(check),
+    })
 }
 
 impl Machine {

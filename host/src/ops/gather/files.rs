@@ -18,15 +18,21 @@ impl Errand for Locate {
 
     fn run(&self, machine: &Machine) -> Result<Self::Finding> {
         let locate = |written: &String| {
-            let prefix =
-                ["/**/*", "/**", "/*"].iter().find_map(|glob| written.strip_suffix(glob)).unwrap_or(written);
+            let prefix = ["/**/*", "/**", "/*"]
+                .iter()
+                .find_map(|glob| written.strip_suffix(glob))
+                .unwrap_or(written);
             if prefix.contains(['*', '?']) || prefix.trim().is_empty() {
                 let message = format!("writes: {written:?} is not a path prefix.");
-                return Code::InvalidArgument.refuse(message, "Name files or folders, without wildcards.");
+                return Code::InvalidArgument
+                    .refuse(message, "Name files or folders, without wildcards.");
             }
             machine.locate(prefix)
         };
-        self.prefixes.iter().map(|list| list.iter().map(locate).collect()).collect()
+        self.prefixes
+            .iter()
+            .map(|list| list.iter().map(locate).collect())
+            .collect()
     }
 }
 
@@ -48,14 +54,22 @@ impl Errand for StoreFiles {
     type Finding = StoredFiles;
 
     fn run(&self, machine: &Machine) -> Result<StoredFiles> {
-        let staged =
-            self.paths.iter().map(|written| machine.stage_file(written)).collect::<Result<Vec<_>>>()?;
+        let staged = self
+            .paths
+            .iter()
+            .map(|written| machine.stage_file(written))
+            .collect::<Result<Vec<_>>>()?;
         let files = staged
             .into_iter()
             .map(|(path, staged)| Ok((path, machine.keep(staged)?)))
             .collect::<Result<Vec<_>>>()?;
         let changed = self.changed.as_ref().is_some_and(|(prefixes, since)| {
-            let watched: Vec<_> = files.iter().map(|(path, _)| path).chain(prefixes).cloned().collect();
+            let watched: Vec<_> = files
+                .iter()
+                .map(|(path, _)| path)
+                .chain(prefixes)
+                .cloned()
+                .collect();
             fingerprint::changed_since(&machine.project.root, &watched, *since)
         });
         Ok(StoredFiles { files, changed })
@@ -79,9 +93,13 @@ impl Errand for Refresh {
             match machine.stage_from(&self.workplace.root, &file.path, file.path.as_str()) {
                 Ok(staged) if staged.content.sha256 == file.sha256 => None,
                 Err(fault) if fault.is_fault() => Some(Err(fault)),
-                staged => {
-                    Some(staged.ok().map(|it| machine.keep(it)).transpose().map(|it| (file.path.clone(), it)))
-                }
+                staged => Some(
+                    staged
+                        .ok()
+                        .map(|it| machine.keep(it))
+                        .transpose()
+                        .map(|it| (file.path.clone(), it)),
+                ),
             }
         });
         changed.collect()
@@ -100,25 +118,35 @@ impl Machine {
 
     fn stage_file(&self, written: &str) -> Result<(ProjectPath, Staged)> {
         let path = self.locate(written)?;
-        self.stage_from(&self.project.root, &path, written).map(|staged| (path, staged))
+        self.stage_from(&self.project.root, &path, written)
+            .map(|staged| (path, staged))
     }
 
-    fn stage_from(&self, root: &std::path::Path, path: &ProjectPath, written: &str) -> Result<Staged> {
+    fn stage_from(
+        &self,
+        root: &std::path::Path,
+        path: &ProjectPath,
+        written: &str,
+    ) -> Result<Staged> {
         let unreadable = |cause: std::io::Error| match cause.kind() {
             std::io::ErrorKind::NotFound => Code::NotFound.error(
                 format!("There is no file {written}."),
                 "Check the path. Leave out files that you deleted.",
             ),
-            _ => Code::InvalidArgument
-                .error(format!("Cannot read {written}: {cause}."), "Name a readable file in the project."),
+            _ => Code::InvalidArgument.error(
+                format!("Cannot read {written}: {cause}."),
+                "Name a readable file in the project.",
+            ),
         };
         // Opened through the root, so that a link swapped in after the path was located cannot lead out either.
-        let root =
-            Dir::open_ambient_dir(root, ambient_authority()).map_err(|cause| Error::storage(root, cause))?;
+        let root = Dir::open_ambient_dir(root, ambient_authority())
+            .map_err(|cause| Error::storage(root, cause))?;
         let metadata = root.metadata(path.as_str()).map_err(unreadable)?;
         if !metadata.is_file() {
-            return Code::InvalidArgument
-                .refuse(format!("{written} is not a file."), "Name each file by itself.");
+            return Code::InvalidArgument.refuse(
+                format!("{written} is not a file."),
+                "Name each file by itself.",
+            );
         }
         Artifacts::require_size(written, metadata.len(), self.environment.max_artifact_bytes)?;
         self.stage(written, root.open(path.as_str()).map_err(unreadable)?)

@@ -39,15 +39,23 @@ pub struct Snapshot(BTreeMap<PathBuf, String>);
 
 impl Snapshot {
     pub fn digest(&self) -> Digest {
-        let entries: Vec<_> =
-            self.0.iter().map(|(path, content)| (path.to_string_lossy(), content)).collect();
+        let entries: Vec<_> = self
+            .0
+            .iter()
+            .map(|(path, content)| (path.to_string_lossy(), content))
+            .collect();
         Digest::of(json!(entries).to_string())
     }
 
     /// Those of its files that `later` has changed or lost.
     pub fn altered_in(&self, later: &Self) -> Vec<String> {
-        let altered = self.0.iter().filter(|&(path, content)| later.0.get(path) != Some(content));
-        altered.map(|(path, _)| path.to_string_lossy().into()).collect()
+        let altered = self
+            .0
+            .iter()
+            .filter(|&(path, content)| later.0.get(path) != Some(content));
+        altered
+            .map(|(path, _)| path.to_string_lossy().into())
+            .collect()
     }
 }
 
@@ -59,13 +67,21 @@ impl Machine {
             return Err(Workplace::elsewhere());
         }
         if !root.is_dir() {
-            let message = format!("The worktree that holds this result, {}, is gone.", root.display());
-            return Code::StaleEvidence
-                .refuse(message, "Restore it, or reject the result so that it is done again.");
+            let message = format!(
+                "The worktree that holds this result, {}, is gone.",
+                root.display()
+            );
+            return Code::StaleEvidence.refuse(
+                message,
+                "Restore it, or reject the result so that it is done again.",
+            );
         }
         // The path comes from a team's server, and so in the end from whoever submitted the result.
         if self.remote.is_some() && !self.project.shares_repository_with(root) {
-            let message = format!("This result's files are in {}, outside this repository.", root.display());
+            let message = format!(
+                "This result's files are in {}, outside this repository.",
+                root.display()
+            );
             return Code::Forbidden.refuse(message, "Review it from that folder.");
         }
         Ok(())
@@ -75,15 +91,20 @@ impl Machine {
 impl Fingerprint {
     pub fn snapshot(&self) -> Snapshot {
         let root = &self.workplace.root;
-        let files =
-            entries(root, &self.paths).filter(|(_, metadata)| !metadata.is_dir()).map(|(path, metadata)| {
+        let files = entries(root, &self.paths)
+            .filter(|(_, metadata)| !metadata.is_dir())
+            .map(|(path, metadata)| {
                 let content = match metadata.is_file() {
                     true => File::open(&path)
                         .and_then(|file| copy_hashing(file, io::sink()))
                         .map(|(digest, _)| digest.to_string()),
                     false => fs::read_link(&path).map(|target| target.to_string_lossy().into()),
                 };
-                let content = format!("{:o} {}", metadata.mode() & 0o170_100, content.unwrap_or_default());
+                let content = format!(
+                    "{:o} {}",
+                    metadata.mode() & 0o170_100,
+                    content.unwrap_or_default()
+                );
                 (path.strip_prefix(root).unwrap_or(&path).into(), content)
             });
         Snapshot(files.collect())
@@ -92,26 +113,30 @@ impl Fingerprint {
 
 /// A folder counts too, since it changes when a file in it is deleted.
 pub fn changed_since(root: &Path, paths: &[ProjectPath], since: Timestamp) -> bool {
-    entries(root, paths)
-        .any(|(_, it)| it.ctime() * 1000 + it.ctime_nsec() / 1_000_000 + FILE_CLOCK_LAG_MS >= since.0)
+    entries(root, paths).any(|(_, it)| {
+        it.ctime() * 1000 + it.ctime_nsec() / 1_000_000 + FILE_CLOCK_LAG_MS >= since.0
+    })
 }
 
 /// Everything at or under `paths`, less what git ignores inside a folder, such as build output. Links are not followed.
 fn entries(root: &Path, paths: &[ProjectPath]) -> impl Iterator<Item = (PathBuf, fs::Metadata)> {
-    let walks = paths.iter().map(|path| root.join(path.as_str())).flat_map(|start| {
-        let is_folder = start.symlink_metadata().is_ok_and(|it| it.is_dir());
-        let walk = is_folder.then(|| {
-            let mut walk = ignore::WalkBuilder::new(&start);
-            // The user's global ignores are left out, since the server and a shell may not find the same ones.
-            walk.hidden(false)
-                .ignore(false)
-                .git_global(false)
-                .require_git(false)
-                .filter_entry(|it| it.file_name() != ".git");
-            walk.build().flatten().map(ignore::DirEntry::into_path)
+    let walks = paths
+        .iter()
+        .map(|path| root.join(path.as_str()))
+        .flat_map(|start| {
+            let is_folder = start.symlink_metadata().is_ok_and(|it| it.is_dir());
+            let walk = is_folder.then(|| {
+                let mut walk = ignore::WalkBuilder::new(&start);
+                // The user's global ignores are left out, since the server and a shell may not find the same ones.
+                walk.hidden(false)
+                    .ignore(false)
+                    .git_global(false)
+                    .require_git(false)
+                    .filter_entry(|it| it.file_name() != ".git");
+                walk.build().flatten().map(ignore::DirEntry::into_path)
+            });
+            walk.into_iter().flatten().chain([start])
         });
-        walk.into_iter().flatten().chain([start])
-    });
     walks
         .filter_map(|path| Some((path.symlink_metadata().ok()?, path)))
         .map(|(metadata, path)| (path, metadata))

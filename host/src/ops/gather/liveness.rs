@@ -6,7 +6,11 @@ use crate::domain::ProcessId;
 
 /// None if there is no such process.
 pub fn identify(pid: u32) -> Option<ProcessId> {
-    Some(ProcessId { host: HOST.clone(), pid, started: start_time(pid)? })
+    Some(ProcessId {
+        host: HOST.clone(),
+        pid,
+        started: start_time(pid)?,
+    })
 }
 
 /// None where that cannot be seen: on another machine, or from inside a sandbox.
@@ -15,13 +19,22 @@ pub fn is_alive(process: &ProcessId) -> Option<bool> {
 }
 
 static HOST: LazyLock<String> = LazyLock::new(|| {
-    format!("{} {}", boot(), std::fs::read_link("/proc/self/ns/pid").unwrap_or_default().display())
+    format!(
+        "{} {}",
+        boot(),
+        std::fs::read_link("/proc/self/ns/pid")
+            .unwrap_or_default()
+            .display()
+    )
 });
 
 /// Tells this start of this machine from any other.
 #[cfg(target_os = "linux")]
 pub fn boot() -> String {
-    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into()
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+        .unwrap_or_default()
+        .trim()
+        .into()
 }
 
 /// In ticks since boot, which no change of the clock moves.
@@ -48,7 +61,9 @@ fn stat_field(pid: u32, number: usize) -> Option<String> {
 
 #[cfg(not(target_os = "linux"))]
 pub fn session_leader() -> Option<u32> {
-    rustix::process::getsid(None).ok().map(|leader| leader.as_raw_pid().unsigned_abs())
+    rustix::process::getsid(None)
+        .ok()
+        .map(|leader| leader.as_raw_pid().unsigned_abs())
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -67,6 +82,12 @@ fn start_time(pid: u32) -> Option<String> {
 
 #[cfg(not(target_os = "linux"))]
 fn printed(program: &str, arguments: &[&str]) -> String {
-    let output = std::process::Command::new(program).args(arguments).env_clear().env("TZ", "UTC").output();
-    output.map(|output| String::from_utf8_lossy(&output.stdout).trim().into()).unwrap_or_default()
+    let output = std::process::Command::new(program)
+        .args(arguments)
+        .env_clear()
+        .env("TZ", "UTC")
+        .output();
+    output
+        .map(|output| String::from_utf8_lossy(&output.stdout).trim().into())
+        .unwrap_or_default()
 }

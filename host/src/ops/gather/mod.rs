@@ -23,7 +23,9 @@ pub use checks::{Checked, RunChecks};
 pub use files::{Locate, Refresh, StoreFiles};
 pub use fingerprint::Fingerprint;
 pub use scope::{FindOwnScope, PinScope, Rebind};
-pub use threads::{FindOrigin, Join, ListenForMail, MeasureTranscript, NoteShown, ReadTranscripts, Readings};
+pub use threads::{
+    FindOrigin, Join, ListenForMail, MeasureTranscript, NoteShown, ReadTranscripts, Readings,
+};
 pub use workers::{FindWorkspace, Launch, Launched, StillThere, Terminate};
 pub use worktree::{CompareWorktree, ReadWorktree};
 
@@ -49,12 +51,18 @@ impl Machine {
     }
 
     fn stage(&self, name: &str, content: impl std::io::Read) -> Result<Staged> {
-        Artifacts::of(&self.environment.home).stage(name, content, self.environment.max_artifact_bytes)
+        Artifacts::of(&self.environment.home).stage(
+            name,
+            content,
+            self.environment.max_artifact_bytes,
+        )
     }
 
     fn keep(&self, staged: Staged) -> Result<Stored> {
         match &self.remote {
-            Some(remote) => remote.upload(&self.scope, &staged.read()?).map(|()| staged.content),
+            Some(remote) => remote
+                .upload(&self.scope, &staged.read()?)
+                .map(|()| staged.content),
             None => Artifacts::of(&self.environment.home).keep(staged),
         }
     }
@@ -98,12 +106,17 @@ impl Findings {
     }
 
     pub fn get<E: Errand>(&self, errand: &E) -> Result<Option<E::Finding>> {
-        let found = if self.0.is_empty() { None } else { self.0.get(&Self::key(errand)) };
+        let found = if self.0.is_empty() {
+            None
+        } else {
+            self.0.get(&Self::key(errand))
+        };
         Ok(found.map(E::Finding::deserialize).transpose()?)
     }
 
     fn add<E: Errand>(&mut self, errand: &E, finding: E::Finding) -> Result<()> {
-        self.0.insert(Self::key(errand), serde_json::to_value(finding)?);
+        self.0
+            .insert(Self::key(errand), serde_json::to_value(finding)?);
         Ok(())
     }
 }

@@ -20,24 +20,37 @@ pub const DRAIN: Duration = Duration::from_millis(500);
 pub const GRACE: Duration = Duration::from_secs(3);
 
 pub fn unstartable(program: impl std::fmt::Debug, cause: impl std::fmt::Display) -> Error {
-    Code::NotFound
-        .error(format!("Cannot start {program:?}: {cause}."), "Check that it is installed and on the PATH.")
+    Code::NotFound.error(
+        format!("Cannot start {program:?}: {cause}."),
+        "Check that it is installed and on the PATH.",
+    )
 }
 
 /// This program again, on the same home, with nothing on its standard streams.
 pub fn hcx(home: &Home) -> Result<Command> {
     let own = std::env::current_exe().map_err(|cause| unstartable("hcx", cause))?;
     // Linux marks the path of a running program that has been replaced, as by an upgrade.
-    let path = own.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(own.clone(), Into::into);
+    let path = own
+        .to_str()
+        .and_then(|path| path.strip_suffix(" (deleted)"))
+        .map_or(own.clone(), Into::into);
     let mut command = program::anonymous(path);
-    command.env("HCX_HOME", &home.root).env("HCX_DB", &home.ledger).env("HCX_ARTIFACTS", &home.artifacts);
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+        .env("HCX_HOME", &home.root)
+        .env("HCX_DB", &home.ledger)
+        .env("HCX_ARTIFACTS", &home.artifacts);
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     Ok(command)
 }
 
 /// Starts a command that will call `leave_session`, and does not wait for it.
 pub fn detach(command: &mut Command) -> Result<u32> {
-    let mut child = command.spawn().map_err(|cause| unstartable(command.get_program(), cause))?;
+    let mut child = command
+        .spawn()
+        .map_err(|cause| unstartable(command.get_program(), cause))?;
     let id = child.id();
     // A long-lived server would otherwise collect zombies.
     std::thread::spawn(move || child.wait());
@@ -61,7 +74,11 @@ pub struct Group(Child);
 impl Group {
     /// Takes the command, so that its copies of any pipes are closed.
     pub fn start(mut command: Command) -> Result<Self> {
-        command.process_group(0).spawn().map(Self).map_err(|cause| unstartable(command.get_program(), cause))
+        command
+            .process_group(0)
+            .spawn()
+            .map(Self)
+            .map_err(|cause| unstartable(command.get_program(), cause))
     }
 
     /// Waits for the command, then ends whatever is left of its group.
@@ -90,21 +107,31 @@ impl Group {
 
     /// The leader is not reaped here, so its id cannot have passed to another process when a signal is sent.
     fn watch(&self, ended: mpsc::Sender<bool>) {
-        let (leader, options) = (Pid::from_child(&self.0), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
-        std::thread::spawn(move || ended.send(rustix::process::waitid(WaitId::Pid(leader), options).is_ok()));
+        let (leader, options) = (
+            Pid::from_child(&self.0),
+            WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+        );
+        std::thread::spawn(move || {
+            ended.send(rustix::process::waitid(WaitId::Pid(leader), options).is_ok())
+        });
     }
 
     fn end(mut self) -> Exit {
         _ = rustix::process::kill_process_group(Pid::from_child(&self.0), Signal::KILL);
-        self.0.wait().ok().and_then(|status| status.code()).map_or(Exit::Killed, Exit::Code)
+        self.0
+            .wait()
+            .ok()
+            .and_then(|status| status.code())
+            .map_or(Exit::Killed, Exit::Code)
     }
 }
 
 /// A word that nobody can guess, and that no other process will draw.
 pub fn random_word() -> Result<String> {
     let mut bytes = [0; 20];
-    getrandom::fill(&mut bytes)
-        .map_err(|cause| Code::StorageError.error(format!("No randomness: {cause}."), "Try again."))?;
+    getrandom::fill(&mut bytes).map_err(|cause| {
+        Code::StorageError.error(format!("No randomness: {cause}."), "Try again.")
+    })?;
     Ok(hex::encode(bytes))
 }
 
@@ -133,6 +160,10 @@ impl Tail {
     /// Does not wait for a process that left the group and still holds the stream.
     pub fn finish(self) -> Vec<u8> {
         _ = self.closed.recv_timeout(DRAIN);
-        self.kept.lock().unwrap_or_else(PoisonError::into_inner).drain(..).collect()
+        self.kept
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .drain(..)
+            .collect()
     }
 }

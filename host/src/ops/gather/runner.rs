@@ -59,7 +59,10 @@ impl Job {
                 .run(&self.files.workplace.root)
                 .unwrap_or_else(|error| (None, format!("[hcx] {error}").into()));
             Home::store(&Report::output_path(folder, index), output)?;
-            endings.push(Ending { exit_code, seconds: started.elapsed().as_secs() });
+            endings.push(Ending {
+                exit_code,
+                seconds: started.elapsed().as_secs(),
+            });
             if exit_code != Some(0) {
                 break;
             }
@@ -71,7 +74,12 @@ impl Job {
         if only_added && endings.iter().all(|ending| ending.exit_code == Some(0)) {
             altered = after.altered_in(&before);
         }
-        Ok(Report { digest: after.digest(), altered, only_added, endings })
+        Ok(Report {
+            digest: after.digest(),
+            altered,
+            only_added,
+            endings,
+        })
     }
 }
 
@@ -98,8 +106,11 @@ pub fn run(folder: &Path) -> Result<()> {
 
 impl Step {
     fn run(&self, root: &Path) -> Result<(Option<i32>, Vec<u8>)> {
-        let (name, arguments) =
-            self.check.run.split_first().map_or(("", &[][..]), |(name, rest)| (name.as_str(), rest));
+        let (name, arguments) = self
+            .check
+            .run
+            .split_first()
+            .map_or(("", &[][..]), |(name, rest)| (name.as_str(), rest));
         // The sandbox reports a missing program as an ordinary failure.
         let found = which::which_in(name, std::env::var_os("PATH"), root)
             .map_err(|cause| process::unstartable(name, cause))?;
@@ -118,18 +129,30 @@ impl Step {
             .stdin(Stdio::null())
             .stderr(writer.try_clone().map_err(failed)?)
             .stdout(writer);
-        let (group, output) = (Group::start(command)?, Tail::follow(reader, MAX_OUTPUT_BYTES));
-        let seconds = self.check.timeout_seconds.map_or(DEFAULT_TIMEOUT_SECONDS, u32::from);
+        let (group, output) = (
+            Group::start(command)?,
+            Tail::follow(reader, MAX_OUTPUT_BYTES),
+        );
+        let seconds = self
+            .check
+            .timeout_seconds
+            .map_or(DEFAULT_TIMEOUT_SECONDS, u32::from);
         let (exit_code, remark) = match group.wait(Duration::from_secs(seconds.into())) {
             Exit::Code(code) => (
                 Some(code),
-                (code != 0 && self.sandbox.is_some())
-                    .then(|| format!("It ran with no network and a read-only home folder. {}", self.advice)),
+                (code != 0 && self.sandbox.is_some()).then(|| {
+                    format!(
+                        "It ran with no network and a read-only home folder. {}",
+                        self.advice
+                    )
+                }),
             ),
             Exit::TimedOut => (None, Some(format!("It timed out after {seconds} s."))),
             Exit::Killed => (None, Some("It was killed by a signal.".into())),
         };
-        let remark = remark.map(|remark| format!("\n[hcx] {remark}\n")).unwrap_or_default();
+        let remark = remark
+            .map(|remark| format!("\n[hcx] {remark}\n"))
+            .unwrap_or_default();
         Ok((exit_code, [output.finish(), remark.into()].concat()))
     }
 }

@@ -12,7 +12,15 @@ pub struct PinScope {}
 impl Errand for PinScope {
     type Finding = ();
 
-    fn run(&self, Machine { environment, project, scope, .. }: &Machine) -> Result<()> {
+    fn run(
+        &self,
+        Machine {
+            environment,
+            project,
+            scope,
+            ..
+        }: &Machine,
+    ) -> Result<()> {
         if environment.scope.is_none()
             && let Err(error) = project.bind(&environment.home, scope)
         {
@@ -49,10 +57,19 @@ pub struct Rebind {
 impl Errand for Rebind {
     type Finding = ();
 
-    fn run(&self, Machine { environment, project, .. }: &Machine) -> Result<()> {
+    fn run(
+        &self,
+        Machine {
+            environment,
+            project,
+            ..
+        }: &Machine,
+    ) -> Result<()> {
         if environment.scope.is_some() {
-            return Code::InvalidState
-                .refuse("HCX_SCOPE is set, and overrides any binding.", "The user can unset it.");
+            return Code::InvalidState.refuse(
+                "HCX_SCOPE is set, and overrides any binding.",
+                "The user can unset it.",
+            );
         }
         project.rebind(&environment.home, self.scope.as_ref())
     }

@@ -25,7 +25,10 @@ impl Errand for Join {
         let home = &machine.environment.home;
         // Ahead of the commit: a marker too many costs a look at the ledger, one too few switches hooks off.
         home.set_mission_marker(&self.session, &machine.scope)?;
-        let path = home.witness(&self.session).filter(|_| self.hooked).and_then(|witness| witness.transcript);
+        let path = home
+            .witness(&self.session)
+            .filter(|_| self.hooked)
+            .and_then(|witness| witness.transcript);
         Ok(path.map(|path| transcript::meter_from_now(&path)))
     }
 
@@ -45,7 +48,11 @@ impl Errand for ListenForMail {
 
     fn run(&self, machine: &Machine) -> Result<()> {
         let marker = machine.environment.home.bus_marker(&self.thread);
-        if marker.exists() { Ok(()) } else { Home::store(&marker, "") }
+        if marker.exists() {
+            Ok(())
+        } else {
+            Home::store(&marker, "")
+        }
     }
 
     fn run_nowhere(&self) -> Result<Self::Finding> {
@@ -64,7 +71,11 @@ impl Errand for NoteShown {
 
     /// A failure only means that a memory is shown again.
     fn run(&self, machine: &Machine) -> Result<()> {
-        let lines: String = self.citations.iter().map(|citation| format!("{citation}\n")).collect();
+        let lines: String = self
+            .citations
+            .iter()
+            .map(|citation| format!("{citation}\n"))
+            .collect();
         _ = Home::open_to_append(&machine.environment.home.shown_memories(&self.thread))
             .map(|mut file| file.write_all(lines.as_bytes()));
         Ok(())
@@ -113,7 +124,10 @@ pub struct Readings(pub Vec<(AgentId, Reading)>);
 
 impl Readings {
     pub fn of(&self, agent: &AgentId) -> Option<&Reading> {
-        self.0.iter().find(|(id, _)| id == agent).map(|(_, reading)| reading)
+        self.0
+            .iter()
+            .find(|(id, _)| id == agent)
+            .map(|(_, reading)| reading)
     }
 }
 

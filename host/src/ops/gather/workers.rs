@@ -36,19 +36,31 @@ impl Errand for FindWorkspace {
         program::find()?;
         let cwd = &machine.project.cwd;
         let written = cwd.join(self.path.as_deref().unwrap_or(cwd));
-        let Some(path) = written.canonicalize().ok().filter(|path| path.is_dir() && path.to_str().is_some())
+        let Some(path) = written
+            .canonicalize()
+            .ok()
+            .filter(|path| path.is_dir() && path.to_str().is_some())
         else {
             return Code::NotFound.refuse(
                 format!("The workspace {} is no folder.", written.display()),
                 "Name one that exists.",
             );
         };
-        let is_guarded =
-            |part: Component| [".git", ".codex", ".agents"].iter().any(|name| part.as_os_str() == *name);
-        let below = path.ancestors().take_while(|folder| folder.starts_with(cwd) && folder != cwd);
+        let is_guarded = |part: Component| {
+            [".git", ".codex", ".agents"]
+                .iter()
+                .any(|name| part.as_os_str() == *name)
+        };
+        let below = path
+            .ancestors()
+            .take_while(|folder| folder.starts_with(cwd) && folder != cwd);
         Ok(Workspace {
-            is_callers: path.strip_prefix(cwd).is_ok_and(|rest| !rest.components().any(is_guarded)),
-            nested_settings: below.map(|folder| folder.join(".codex/config.toml")).find(|file| file.exists()),
+            is_callers: path
+                .strip_prefix(cwd)
+                .is_ok_and(|rest| !rest.components().any(is_guarded)),
+            nested_settings: below
+                .map(|folder| folder.join(".codex/config.toml"))
+                .find(|file| file.exists()),
             path,
         })
     }
@@ -77,35 +89,64 @@ impl Errand for Launch {
     fn run(&self, machine: &Machine) -> Result<Launched> {
         let (home, ticket) = (&machine.environment.home, process::random_word()?);
         let mut command = process::hcx(home)?;
-        command.args(["run-worker", &self.name.to_string(), &ticket]).current_dir(&self.orders.workspace);
-        command.env("HCX_CODEX", program::find()?).env_remove("HCX_AGENT");
+        command
+            .args(["run-worker", &self.name.to_string(), &ticket])
+            .current_dir(&self.orders.workspace);
+        command
+            .env("HCX_CODEX", program::find()?)
+            .env_remove("HCX_AGENT");
         // Its task is in this scope, whichever its workspace would have.
-        command.envs(self.orders.assignment.map(|_| ("HCX_SCOPE", &self.orders.scope.0)));
+        command.envs(
+            self.orders
+                .assignment
+                .map(|_| ("HCX_SCOPE", &self.orders.scope.0)),
+        );
         if self.orders.kind == WorkerKind::Interactive {
             let script = home.worker_file(&self.name, "command");
             write_script(&script, &command)?;
-            return Ok(Launched { ticket, ..self.show(&script)? });
+            return Ok(Launched {
+                ticket,
+                ..self.show(&script)?
+            });
         }
         let process = liveness::identify(process::detach(&mut command)?);
-        Ok(Launched { ticket, process, command: None, started: true })
+        Ok(Launched {
+            ticket,
+            process,
+            command: None,
+            started: true,
+        })
     }
 }
 
 fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
-    shlex::try_quote(&word.as_ref().to_string_lossy()).unwrap_or_default().into()
+    shlex::try_quote(&word.as_ref().to_string_lossy())
+        .unwrap_or_default()
+        .into()
 }
 
 /// A terminal has an environment of its own, so the script brings this one. It holds no text from an agent.
 fn write_script(path: &Path, command: &Command) -> Result<()> {
     let mut script = String::from("#!/bin/sh\nrm -f -- \"$0\"\n");
-    for name in variables().iter().map(String::as_str).chain(["PATH", "HOME", "CODEX_THREAD_ID"]) {
-        let set = command.get_envs().find(|(key, _)| *key == name).map(|(_, value)| value.map(Into::into));
+    for name in variables()
+        .iter()
+        .map(String::as_str)
+        .chain(["PATH", "HOME", "CODEX_THREAD_ID"])
+    {
+        let set = command
+            .get_envs()
+            .find(|(key, _)| *key == name)
+            .map(|(_, value)| value.map(Into::into));
         script += &match set.unwrap_or_else(|| std::env::var_os(name)) {
             Some(value) => format!("export {name}={}\n", quoted(value)),
             None => format!("unset {name}\n"),
         };
     }
-    let words: Vec<_> = [command.get_program()].into_iter().chain(command.get_args()).map(quoted).collect();
+    let words: Vec<_> = [command.get_program()]
+        .into_iter()
+        .chain(command.get_args())
+        .map(quoted)
+        .collect();
     script += &format!(
         "cd {} && exec {}\n",
         quoted(command.get_current_dir().unwrap_or(".".as_ref())),
@@ -118,36 +159,54 @@ fn write_script(path: &Path, command: &Command) -> Result<()> {
 
 impl Launch {
     fn show(&self, script: &Path) -> Result<Launched> {
-        let shown = |command, started| Launched { command, started, ..Launched::default() };
+        let shown = |command, started| Launched {
+            command,
+            started,
+            ..Launched::default()
+        };
         if self.open_terminal
             && let Some(mut terminal) = terminal()
         {
             std::os::unix::process::CommandExt::process_group(&mut terminal, 0);
             process::detach(
-                terminal.arg(script).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()),
+                terminal
+                    .arg(script)
+                    .stdin(Stdio::null())
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null()),
             )?;
             return Ok(shown(None, true));
         }
         // tmux reads a dot as the start of a pane's number.
         let session = format!("hcx-{}", self.name).replace('.', "-");
         let mut tmux = program::anonymous("tmux");
-        tmux.args(["new-session", "-d", "-P", "-F", "#{session_name}"]).stdin(Stdio::null());
+        tmux.args(["new-session", "-d", "-P", "-F", "#{session_name}"])
+            .stdin(Stdio::null());
         let is_taken = Command::new("tmux")
             .args(["has-session", "-t", &format!("={session}")])
             .output()
             .is_ok_and(|it| it.status.success());
         let started = tmux
-            .args(if is_taken { vec![] } else { vec!["-s", &session] })
+            .args(if is_taken {
+                vec![]
+            } else {
+                vec!["-s", &session]
+            })
             .arg("/bin/sh")
             .arg(script)
             .output();
-        Ok(match started.ok().filter(|output| output.status.success()) {
-            Some(output) => shown(
-                Some(format!("tmux attach -t {}", quoted(String::from_utf8_lossy(&output.stdout).trim()))),
-                true,
-            ),
-            None => shown(Some(quoted(script)), false),
-        })
+        Ok(
+            match started.ok().filter(|output| output.status.success()) {
+                Some(output) => shown(
+                    Some(format!(
+                        "tmux attach -t {}",
+                        quoted(String::from_utf8_lossy(&output.stdout).trim())
+                    )),
+                    true,
+                ),
+                None => shown(Some(quoted(script)), false),
+            },
+        )
     }
 }
 
@@ -156,7 +215,11 @@ fn terminal() -> Option<Command> {
     let (program, arguments): (_, &[&str]) = match std::env::var("TERMINAL") {
         Ok(named) => (named, &["-e"]),
         Err(_) if cfg!(target_os = "macos") => ("open".into(), &["-a", "Terminal"]),
-        Err(_) if std::env::var_os("DISPLAY").or(std::env::var_os("WAYLAND_DISPLAY")).is_none() => {
+        Err(_)
+            if std::env::var_os("DISPLAY")
+                .or(std::env::var_os("WAYLAND_DISPLAY"))
+                .is_none() =>
+        {
             return None;
         }
         Err(_) => ("x-terminal-emulator".into(), &["-e"]),
@@ -178,9 +241,14 @@ impl Errand for Terminate {
 
     fn run(&self, machine: &Machine) -> Result<()> {
         let is_alive = || liveness::is_alive(&self.process) == Some(true);
-        let pid = i32::try_from(self.process.pid).ok().filter(|&pid| pid > 1).and_then(Pid::from_raw);
+        let pid = i32::try_from(self.process.pid)
+            .ok()
+            .filter(|&pid| pid > 1)
+            .and_then(Pid::from_raw);
         for signal in [Signal::TERM, Signal::KILL] {
-            let Some(pid) = pid.filter(|_| is_alive()) else { break };
+            let Some(pid) = pid.filter(|_| is_alive()) else {
+                break;
+            };
             // One in the foreground of a script leads no group.
             _ = rustix::process::kill_process_group(pid, signal)
                 .or_else(|_| rustix::process::kill_process(pid, signal));
@@ -189,7 +257,10 @@ impl Errand for Terminate {
                 std::thread::sleep(Duration::from_millis(10));
             }
         }
-        let turn = self.turn_of.as_ref().map(|name| machine.environment.home.worker_file(name, "lock"));
+        let turn = self
+            .turn_of
+            .as_ref()
+            .map(|name| machine.environment.home.worker_file(name, "lock"));
         _ = turn.map(|lock| lock::acquire(&lock, process::GRACE * 2));
         Ok(())
     }

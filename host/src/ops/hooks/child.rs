@@ -2,8 +2,8 @@
 
 use super::{HookAnswer, HookCall};
 use crate::domain::{
-    Action, Agent, AgentId, Cursor, Duty, HookEvent, HookKind, HookVerdict, Meter, Result, State, Task,
-    task_named_in,
+    Action, Agent, AgentId, Cursor, Duty, HookEvent, HookKind, HookVerdict, Meter, Result, State,
+    Task, task_named_in,
 };
 use crate::ops::briefs;
 use crate::ops::context::Context;
@@ -20,29 +20,41 @@ pub struct Brief {
 
 impl Brief {
     pub fn into_answer(self) -> HookAnswer {
-        HookAnswer { brief: Some(self.number), ..HookVerdict::tell([self.text]).into() }
+        HookAnswer {
+            brief: Some(self.number),
+            ..HookVerdict::tell([self.text]).into()
+        }
     }
 }
 
 /// Whether the answer that carried the thread's last brief never reached its hook.
 fn has_missed_brief(me: &Agent, hook: &HookCall) -> bool {
     // With hcx installed twice, a start is delivered twice at once, and neither hook knows of the other's brief.
-    let is_past_start = matches!(hook.event.kind, HookKind::BeforeTool(_) | HookKind::Stop { .. });
+    let is_past_start = matches!(
+        hook.event.kind,
+        HookKind::BeforeTool(_) | HookKind::Stop { .. }
+    );
     is_past_start
-        && hook.brief_received.is_some_and(|received| received < me.watch.briefs)
+        && hook
+            .brief_received
+            .is_some_and(|received| received < me.watch.briefs)
         && me.watch.brief_repeats < MAX_BRIEF_REPEATS
 }
 
 /// Whether `attend` has anything to do.
 pub fn needs_attention(me: &Agent, hook: &HookCall) -> bool {
     let event = &hook.event;
-    let is_unmetered = event
-        .transcript
-        .as_ref()
-        .is_some_and(|path| me.meter.as_ref().is_none_or(|meter| meter.transcript != *path));
+    let is_unmetered = event.transcript.as_ref().is_some_and(|path| {
+        me.meter
+            .as_ref()
+            .is_none_or(|meter| meter.transcript != *path)
+    });
     (me.mission.is_some() && is_unmetered)
         || !event.is_root()
-            && (!me.watch.enrolled || me.watch.woken || me.watch.compacted || has_missed_brief(me, hook))
+            && (!me.watch.enrolled
+                || me.watch.woken
+                || me.watch.compacted
+                || has_missed_brief(me, hook))
 }
 
 /// Brings the ledger up to date with the caller, and returns the brief that it is owed.
@@ -57,7 +69,10 @@ pub fn attend(cx: &Context, hook: &HookCall) -> Result<Option<Brief>> {
         me.watch.brief_repeats = 0;
     }
     cx.tx.save_agent(&me)?;
-    Ok(text.map(|text| Brief { text, number: me.watch.briefs }))
+    Ok(text.map(|text| Brief {
+        text,
+        number: me.watch.briefs,
+    }))
 }
 
 fn owed_brief(cx: &Context, event: &HookEvent, has_missed_brief: bool) -> Result<Option<String>> {
@@ -68,7 +83,9 @@ fn owed_brief(cx: &Context, event: &HookEvent, has_missed_brief: bool) -> Result
     me.watch.running = !event.is_root();
     cx.tx.save_agent(&me)?;
     let Some((id, duty)) = me.assignment else {
-        let Some(mut task) = spawned_for(cx, &me, event)? else { return Ok(None) };
+        let Some(mut task) = spawned_for(cx, &me, event)? else {
+            return Ok(None);
+        };
         let duty = task.next_duty();
         // It is bound first, so that it is charged to the task even if it cannot have it.
         cx.bind(&mut me, &mut task, duty)?;
@@ -82,16 +99,27 @@ fn owed_brief(cx: &Context, event: &HookEvent, has_missed_brief: bool) -> Result
     if woken && holds && task.state() == State::Blocked {
         cx.advance(&mut task, Action::Start)?;
     }
-    (lacks_brief && holds).then(|| briefs::for_task(cx, &task, duty)).transpose()
+    (lacks_brief && holds)
+        .then(|| briefs::for_task(cx, &task, duty))
+        .transpose()
 }
 
 /// Learns a child's parent, and points the caller's meter at its transcript.
 fn introduce(cx: &Context, me: &mut Agent, event: &HookEvent) -> Result<()> {
     let is_new_child = !event.is_root() && !std::mem::replace(&mut me.watch.enrolled, true);
-    let Some(transcript) = event.transcript.clone() else { return Ok(()) };
+    let Some(transcript) = event.transcript.clone() else {
+        return Ok(());
+    };
     let mut first_turn = None;
-    if is_new_child && let Some(origin) = cx.need(FindOrigin { transcript: transcript.clone() })? {
-        (me.seen.parent, me.seen.path) = (Some(cx.own_thread(origin.parent_thread_id)), origin.agent_path);
+    if is_new_child
+        && let Some(origin) = cx.need(FindOrigin {
+            transcript: transcript.clone(),
+        })?
+    {
+        (me.seen.parent, me.seen.path) = (
+            Some(cx.own_thread(origin.parent_thread_id)),
+            origin.agent_path,
+        );
         first_turn = event.turn.clone().filter(|_| origin.forked);
     }
     me.meter = Some(match me.meter.take() {
@@ -100,7 +128,14 @@ fn introduce(cx: &Context, me: &mut Agent, event: &HookEvent) -> Result<()> {
             meter
         }
         None if event.is_root() => cx.need(MeasureTranscript { transcript })?,
-        None => Meter { transcript, cursor: Cursor { first_turn, ..Cursor::default() }, responses: 0 },
+        None => Meter {
+            transcript,
+            cursor: Cursor {
+                first_turn,
+                ..Cursor::default()
+            },
+            responses: 0,
+        },
     });
     Ok(())
 }
@@ -112,20 +147,30 @@ fn spawned_for(cx: &Context, me: &Agent, event: &HookEvent) -> Result<Option<Tas
         (None, HookKind::ChildPrompt { task }) => *task,
         _ => None,
     };
-    let (Some(id), Some(spawner)) = (named, &me.seen.parent) else { return Ok(None) };
-    let (Some(task), Some(mission)) = (cx.tx.find_task(id)?, cx.mission_around(me)?) else { return Ok(None) };
+    let (Some(id), Some(spawner)) = (named, &me.seen.parent) else {
+        return Ok(None);
+    };
+    let (Some(task), Some(mission)) = (cx.tx.find_task(id)?, cx.mission_around(me)?) else {
+        return Ok(None);
+    };
     let is_theirs = task.mission == mission.id
-        && cx.supervisors(&mission, &task)?.contains(&AgentId::Thread(spawner.clone()));
+        && cx
+            .supervisors(&mission, &task)?
+            .contains(&AgentId::Thread(spawner.clone()));
     Ok(is_theirs.then_some(task))
 }
 
 /// Claims and starts the task. Codex cannot be told to stop the thread, so a refusal becomes its brief.
 fn take_up(cx: &Context, mut task: Task, duty: Duty) -> Result<String> {
-    let claim = || cx.take_up(&mut task, duty).and_then(|()| briefs::for_task(cx, &task, duty));
+    let claim = || {
+        cx.take_up(&mut task, duty)
+            .and_then(|()| briefs::for_task(cx, &task, duty))
+    };
     match cx.tx.attempt(claim, Result::is_ok)? {
-        Err(refusal) if !refusal.is_fault() => {
-            Ok(format!("hcx gave you no task: {} Say so, and end your turn.", refusal.message))
-        }
+        Err(refusal) if !refusal.is_fault() => Ok(format!(
+            "hcx gave you no task: {} Say so, and end your turn.",
+            refusal.message
+        )),
         outcome => outcome,
     }
 }

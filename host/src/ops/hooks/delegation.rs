@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::domain::{
-    Agent, AgentId, ChildRef, Code, Duty, Mission, Result, Rewrite, Sighting, SpawnRequest, State, Subject,
-    Task, Timestamp, text,
+    Agent, AgentId, ChildRef, Code, Duty, Mission, Result, Rewrite, Sighting, SpawnRequest, State,
+    Subject, Task, Timestamp, text,
 };
 use crate::ops::context::Context;
 use crate::ops::gates::effort_request;
@@ -20,9 +20,14 @@ pub fn spawn(cx: &Context, request: &SpawnRequest) -> Result<Option<Rewrite>> {
     let me = cx.me()?;
     let Some(mission) = cx.governing_mission(&me)? else {
         cx.require_no_lasting_stop(&me)?;
-        let asked =
-            Sighting { model: request.model.clone(), effort: request.effort.clone(), ..Sighting::default() };
-        return cx.ask_out_of_mission(&me, request.agent_type.as_deref(), &asked).map(|()| None);
+        let asked = Sighting {
+            model: request.model.clone(),
+            effort: request.effort.clone(),
+            ..Sighting::default()
+        };
+        return cx
+            .ask_out_of_mission(&me, request.agent_type.as_deref(), &asked)
+            .map(|()| None);
     };
     let (task, duty) = match match_task(cx, &mission, request) {
         Err(refusal) if !refusal.is_fault() => {
@@ -32,7 +37,10 @@ pub fn spawn(cx: &Context, request: &SpawnRequest) -> Result<Option<Rewrite>> {
                 .transpose()?
                 .flatten()
                 .filter(|it| it.mission == mission.id);
-            let subject = Subject { mission: Some(mission.id), task: task.map(|task| task.id) };
+            let subject = Subject {
+                mission: Some(mission.id),
+                task: task.map(|task| task.id),
+            };
             cx.log(subject, "spawn_denied", json!({ "text": refusal.message }))?;
             return Err(refusal);
         }
@@ -40,19 +48,29 @@ pub fn spawn(cx: &Context, request: &SpawnRequest) -> Result<Option<Rewrite>> {
     };
     cx.ask_to_staff(&mission, &task, duty)?;
     cx.ask_effort("spawn", &mission, &task, duty)?;
-    Ok(Some(Rewrite::Spawn { task: task.id, spawn: cx.spawn_for(&task, duty)? }))
+    Ok(Some(Rewrite::Spawn {
+        task: task.id,
+        spawn: cx.spawn_for(&task, duty)?,
+    }))
 }
 
 /// The host's own rules: a spawn is for one of the caller's tasks, as that task needs it.
 fn match_task(cx: &Context, mission: &Mission, request: &SpawnRequest) -> Result<(Task, Duty)> {
     mission.require_active()?;
-    let task = request.task.map(|id| cx.tx.find_task(id)).transpose()?.flatten();
+    let task = request
+        .task
+        .map(|id| cx.tx.find_task(id))
+        .transpose()?
+        .flatten();
     let Some(task) = task.filter(|task| task.mission == mission.id) else {
         let message = format!(
             "In mission {}, a spawn's {} must open with one of its task ids.",
             mission.id, request.task_argument
         );
-        return Code::NotFound.refuse(message, "Call task_allocate, and pass the `spawn` that it returns.");
+        return Code::NotFound.refuse(
+            message,
+            "Call task_allocate, and pass the `spawn` that it returns.",
+        );
     };
     cx.require_parent(mission, &task)?;
     let duty = cx.require_vacancy(&task)?;
@@ -63,7 +81,11 @@ fn match_task(cx: &Context, mission: &Mission, request: &SpawnRequest) -> Result
         ("reasoning_effort", &request.effort, &spawn.reasoning_effort),
     ] {
         if let Some(given) = given.as_ref().filter(|&given| given != expected) {
-            let message = format!("{} needs {key} {expected}, not {}.", task.id, text::clip(given, 100));
+            let message = format!(
+                "{} needs {key} {expected}, not {}.",
+                task.id,
+                text::clip(given, 100)
+            );
             return Code::Forbidden.refuse(message, format!("Spawn it with {}.", json!(spawn)));
         }
     }
@@ -77,9 +99,13 @@ pub fn wake(cx: &Context, target: Option<&ChildRef>) -> Result<()> {
         return cx.require_no_lasting_stop(&me);
     };
     mission.require_active()?;
-    let child = target.map(|target| find_child(cx, target)).transpose()?.flatten();
-    let Some((mut child, (id, duty))) =
-        child.filter(|it| it.mission == Some(mission.id)).and_then(|it| Some((it.clone(), it.assignment?)))
+    let child = target
+        .map(|target| find_child(cx, target))
+        .transpose()?
+        .flatten();
+    let Some((mut child, (id, duty))) = child
+        .filter(|it| it.mission == Some(mission.id))
+        .and_then(|it| Some((it.clone(), it.assignment?)))
     else {
         // With no transcript, a child's name is all that ties it to a task.
         let named = match target {
@@ -87,8 +113,10 @@ pub fn wake(cx: &Context, target: Option<&ChildRef>) -> Result<()> {
             _ => None,
         };
         let Some(task) = named.filter(|task| task.mission == mission.id) else {
-            let message =
-                format!("That agent has no task in {}, so its work would go unmetered.", mission.id);
+            let message = format!(
+                "That agent has no task in {}, so its work would go unmetered.",
+                mission.id
+            );
             return Code::Forbidden.refuse(message, "Call task_allocate, and spawn a new one.");
         };
         return cx.ask_to_spend(&mission, Some(&task), Duty::Work);
@@ -105,7 +133,9 @@ pub fn wake(cx: &Context, target: Option<&ChildRef>) -> Result<()> {
     } else {
         cx.ask_to_spend(&mission, Some(&task), duty)?;
     }
-    if task.vacancy() == Some(duty) || task.state() == State::Blocked && task.lessee() == Some(&child.id) {
+    if task.vacancy() == Some(duty)
+        || task.state() == State::Blocked && task.lessee() == Some(&child.id)
+    {
         (child.watch.woken, task.spawned_at) = (true, Some(cx.now));
         cx.tx.save_task(&task)?;
         cx.tx.save_agent(&child)?;
@@ -115,10 +145,17 @@ pub fn wake(cx: &Context, target: Option<&ChildRef>) -> Result<()> {
 
 fn find_child(cx: &Context, target: &ChildRef) -> Result<Option<Agent>> {
     match target {
-        ChildRef::Thread(thread) => cx.tx.agent(&AgentId::Thread(cx.own_thread(thread.clone()))).map(Some),
+        ChildRef::Thread(thread) => cx
+            .tx
+            .agent(&AgentId::Thread(cx.own_thread(thread.clone())))
+            .map(Some),
         ChildRef::Name { task, name } => {
             let has_name = |agent: &Agent| {
-                agent.seen.path.as_ref().is_some_and(|path| path.rsplit('/').next() == Some(name))
+                agent
+                    .seen
+                    .path
+                    .as_ref()
+                    .is_some_and(|path| path.rsplit('/').next() == Some(name))
             };
             Ok(cx.tx.agents_of(*task)?.into_iter().rfind(has_name))
         }
@@ -128,7 +165,9 @@ fn find_child(cx: &Context, target: &ChildRef) -> Result<Option<Agent>> {
 /// The live tasks that the agent is the parent of.
 pub fn children_of(cx: &Context, agent: &Agent, mission: &Mission) -> Result<Vec<Task>> {
     match agent.task().map(|id| cx.tx.task(id)).transpose()? {
-        Some(own) if own.worker() == Some(&agent.id) => cx.tx.live_children(mission.id, Some(own.id)),
+        Some(own) if own.worker() == Some(&agent.id) => {
+            cx.tx.live_children(mission.id, Some(own.id))
+        }
         None if mission.director == agent.id => cx.tx.live_children(mission.id, None),
         _ => Ok(vec![]),
     }
@@ -136,17 +175,25 @@ pub fn children_of(cx: &Context, agent: &Agent, mission: &Mission) -> Result<Vec
 
 /// Whether a child thread is at work on the task, or about to be, so that a wait for it will end.
 pub fn is_in_progress(cx: &Context, task: &Task) -> Result<bool> {
-    let holder =
-        task.lessee().filter(|_| task.state() != State::Blocked).map(|id| cx.tx.agent(id)).transpose()?;
+    let holder = task
+        .lessee()
+        .filter(|_| task.state() != State::Blocked)
+        .map(|id| cx.tx.agent(id))
+        .transpose()?;
     let is_starting = |at: Timestamp| cx.now < at.plus_seconds(START_SECONDS);
-    Ok(holder.is_some_and(|it| it.is_child_thread() && it.watch.running)
-        || task.spawned_at.is_some_and(is_starting))
+    Ok(
+        holder.is_some_and(|it| it.is_child_thread() && it.watch.running)
+            || task.spawned_at.is_some_and(is_starting),
+    )
 }
 
 /// Each time that a wait runs out, the parent pays for a model turn.
 pub fn lengthened_wait(cx: &Context) -> Result<Option<Rewrite>> {
     let me = cx.me()?;
-    let Some(mission) = cx.mission_around(&me)?.filter(|mission| mission.require_active().is_ok()) else {
+    let Some(mission) = cx
+        .mission_around(&me)?
+        .filter(|mission| mission.require_active().is_ok())
+    else {
         return Ok(None);
     };
     let mut lengthen = false;
@@ -161,20 +208,34 @@ pub fn lengthened_wait(cx: &Context) -> Result<Option<Rewrite>> {
         }
         lengthen |= in_progress;
     }
-    Ok(lengthen.then_some(Rewrite::WaitAtLeast { milliseconds: LONG_WAIT_MS }))
+    Ok(lengthen.then_some(Rewrite::WaitAtLeast {
+        milliseconds: LONG_WAIT_MS,
+    }))
 }
 
 /// Notes that a child is on its way to its task, so that a wait for it is known to end.
 pub fn after_spawn(call: &Call, request: &SpawnRequest) -> Result<()> {
-    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else { return Ok(()) };
+    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
+        return Ok(());
+    };
     call.record(|cx| {
-        let task = request.task.map(|id| cx.tx.find_task(id)).transpose()?.flatten();
+        let task = request
+            .task
+            .map(|id| cx.tx.find_task(id))
+            .transpose()?
+            .flatten();
         // Its child may have come and gone before this event.
         if let Some(task) = task.filter(|task| task.mission == mission)
             && let Some(next) = cx.vacancy_of(&task)?
-            && request.task_name.as_ref().is_none_or(|name| *name == next.task_name)
+            && request
+                .task_name
+                .as_ref()
+                .is_none_or(|name| *name == next.task_name)
         {
-            cx.tx.save_task(&Task { spawned_at: Some(cx.now), ..task })?;
+            cx.tx.save_task(&Task {
+                spawned_at: Some(cx.now),
+                ..task
+            })?;
         }
         Ok(())
     })
@@ -182,12 +243,16 @@ pub fn after_spawn(call: &Call, request: &SpawnRequest) -> Result<()> {
 
 /// Tells the parent of the children that died while it waited.
 pub fn after_wait(call: &Call) -> Result<()> {
-    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else { return Ok(()) };
+    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
+        return Ok(());
+    };
     let readings = call.read(|cx| cx.read_running(mission))?;
     call.record(|cx| {
         cx.settle(&readings)?;
         let mut me = cx.me()?;
-        std::mem::take(&mut me.watch.notices).into_iter().for_each(|notice| cx.warn(notice));
+        std::mem::take(&mut me.watch.notices)
+            .into_iter()
+            .for_each(|notice| cx.warn(notice));
         cx.charge(&mut me, None, 0, true)
     })
 }

@@ -29,7 +29,9 @@ pub fn announce(call: &Call, event: &HookEvent, answer: &mut HookVerdict) -> Res
         Ok(cx.own_unread(&me)?.last() > me.announced.as_ref()
             || me.seen_at.plus_seconds(RENEW_SECONDS) < cx.now)
     })?;
-    let Some(news) = is_due.then(|| call.record(news)).transpose()?.flatten() else { return Ok(()) };
+    let Some(news) = is_due.then(|| call.record(news)).transpose()?.flatten() else {
+        return Ok(());
+    };
     // Each message holds a stop back once, so this cannot loop by itself.
     if is_stop && answer.refusal.is_none() {
         answer.refusal = Some(news)
@@ -42,9 +44,20 @@ pub fn announce(call: &Call, event: &HookEvent, answer: &mut HookVerdict) -> Res
 fn news(cx: &Context) -> Result<Option<String>> {
     let me = cx.check_in()?;
     let unread = cx.own_unread(&me)?;
-    let Some(&newest) = unread.last().filter(|&&newest| Some(newest) > me.announced) else { return Ok(None) };
-    let senders = unread.iter().rev().take(MAX_SENDERS_NAMED).map(|&id| Ok(cx.tx.message(id)?.from));
+    let Some(&newest) = unread.last().filter(|&&newest| Some(newest) > me.announced) else {
+        return Ok(None);
+    };
+    let senders = unread
+        .iter()
+        .rev()
+        .take(MAX_SENDERS_NAMED)
+        .map(|&id| Ok(cx.tx.message(id)?.from));
     let senders = text::join(senders.collect::<Result<std::collections::BTreeSet<_>>>()?);
-    cx.tx.save_member(&Member { announced: Some(newest), ..me })?;
-    Ok(Some(format!("You have unread mail from {senders}. Call mcp__hcx__message_poll({{}}).")))
+    cx.tx.save_member(&Member {
+        announced: Some(newest),
+        ..me
+    })?;
+    Ok(Some(format!(
+        "You have unread mail from {senders}. Call mcp__hcx__message_poll({{}})."
+    )))
 }

@@ -25,18 +25,32 @@ pub fn attend(call: &Call, hook: &HookCall, answer: &mut HookAnswer) {
     if matches!(event.kind, HookKind::SessionStart(StartReason::New)) {
         step(
             "The handoff notice",
-            call.read(|cx| if cx.me()?.starter.is_some() { Ok(None) } else { cx.handoff_notice() }),
+            call.read(|cx| {
+                if cx.me()?.starter.is_some() {
+                    Ok(None)
+                } else {
+                    cx.handoff_notice()
+                }
+            }),
         );
     }
     let Some(prompt) = &hook.prompt else { return };
-    step("Recall", call.read(|cx| cx.recall(&prompt.text, &prompt.shown)));
+    step(
+        "Recall",
+        call.read(|cx| cx.recall(&prompt.text, &prompt.shown)),
+    );
     if prompt.capture && settings.capture_prompts {
-        let (turn, flush) =
-            (event.turn.as_deref().unwrap_or_default(), prompt.flush.unwrap_or(settings.flush_on_capture));
+        let (turn, flush) = (
+            event.turn.as_deref().unwrap_or_default(),
+            prompt.flush.unwrap_or(settings.flush_on_capture),
+        );
         step(
             "Capture",
-            call.record(|cx| cx.capture(turn, &prompt.text, flush).map(|()| cx.afterwards(PinScope {})))
-                .map(|()| None),
+            call.record(|cx| {
+                cx.capture(turn, &prompt.text, flush)
+                    .map(|()| cx.afterwards(PinScope {}))
+            })
+            .map(|()| None),
         );
     }
 }

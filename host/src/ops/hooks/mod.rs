@@ -15,7 +15,9 @@ pub use memory::Prompt;
 
 use super::service::Call;
 use crate::config::{Home, Mode, OnOutage, PolicySpec, Settings, Toolset};
-use crate::domain::{CallFingerprint, Code, Error, HookEvent, HookKind, HookVerdict, Result, ThreadId};
+use crate::domain::{
+    CallFingerprint, Code, Error, HookEvent, HookKind, HookVerdict, Result, ThreadId,
+};
 use crate::policy::{Gate, Policies};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,10 +69,16 @@ impl ServerRules {
     pub fn of(home: &Home, settings: &Settings) -> Self {
         let policies = &settings.policies;
         let reads_tool_input = |spec: &PolicySpec| {
-            spec.mode != Mode::Off && !spec.is_built_in() && Policies::may_guard(home, spec, Gate::Tool)
+            spec.mode != Mode::Off
+                && !spec.is_built_in()
+                && Policies::may_guard(home, spec, Gate::Tool)
         };
         Self {
-            guards_spawns: Policies::enforce_beyond_missions(home, policies, &[Gate::Spawn, Gate::Effort]),
+            guards_spawns: Policies::enforce_beyond_missions(
+                home,
+                policies,
+                &[Gate::Spawn, Gate::Effort],
+            ),
             guards_tools: Policies::enforce_beyond_missions(home, policies, &[Gate::Tool]),
             reads_tool_input: policies.iter().any(reads_tool_input),
             on_outage: settings.serving.on_outage,
@@ -80,7 +88,9 @@ impl ServerRules {
     /// Whether the event cannot be judged until the client sends it again with the call's arguments.
     pub fn lack_input_of(&self, event: &HookEvent) -> bool {
         self.reads_tool_input
-            && event.tool_call().is_some_and(|tool| tool.action.meets_tool_gate() && tool.input.is_none())
+            && event
+                .tool_call()
+                .is_some_and(|tool| tool.action.meets_tool_gate() && tool.input.is_none())
     }
 }
 
@@ -106,30 +116,50 @@ pub struct HookAnswer {
 
 impl From<HookVerdict> for HookAnswer {
     fn from(verdict: HookVerdict) -> Self {
-        Self { verdict, ..Self::default() }
+        Self {
+            verdict,
+            ..Self::default()
+        }
     }
 }
 
 pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer> {
     let (event, settings) = (&hook.event, &call.service.settings);
-    let rules =
-        call.request.token.is_some().then(|| ServerRules::of(&call.service.environment.home, settings));
+    let rules = call
+        .request
+        .token
+        .is_some()
+        .then(|| ServerRules::of(&call.service.environment.home, settings));
     if rules.is_some_and(|rules| rules.lack_input_of(event)) {
-        return Ok(HookAnswer { rules, ..HookAnswer::default() });
+        return Ok(HookAnswer {
+            rules,
+            ..HookAnswer::default()
+        });
     }
-    let has_caught_up = !hook.uncounted.is_empty() && call.record(|cx| uncounted::record(cx, hook)).is_ok();
+    let has_caught_up =
+        !hook.uncounted.is_empty() && call.record(|cx| uncounted::record(cx, hook)).is_ok();
     let on_bus = hook.on_bus && settings.has(Toolset::Bus);
     if on_bus && matches!(event.kind, HookKind::SessionStart(_)) {
         mail::arrive(call)?;
     }
-    let mut answer = HookAnswer { rules, has_caught_up, ..answer_for_mission(call, hook)? };
+    let mut answer = HookAnswer {
+        rules,
+        has_caught_up,
+        ..answer_for_mission(call, hook)?
+    };
     if settings.has(Toolset::Memory) {
         memory::attend(call, hook, &mut answer);
     }
     if on_bus && let Err(error) = mail::announce(call, event, &mut answer.verdict) {
         tracing::warn!("mail was not announced: {error}");
     }
-    answer.verdict.context.extend(call.notes.warnings.take().iter().map(|warning| format!("hcx: {warning}")));
+    answer.verdict.context.extend(
+        call.notes
+            .warnings
+            .take()
+            .iter()
+            .map(|warning| format!("hcx: {warning}")),
+    );
     Ok(answer)
 }
 
@@ -155,9 +185,9 @@ fn answer_for_mission(call: &Call, hook: &HookCall) -> Result<HookAnswer> {
             delegation::after_spawn(call, request).map(|()| HookAnswer::default())
         }
         HookKind::AfterWait => delegation::after_wait(call).map(|()| HookAnswer::default()),
-        HookKind::Compacted if !event.is_root() => {
-            call.record(child::lose_brief).map(|()| HookAnswer::default())
-        }
+        HookKind::Compacted if !event.is_root() => call
+            .record(child::lose_brief)
+            .map(|()| HookAnswer::default()),
         HookKind::Stop { was_refused } => stop::judge(call, hook, *was_refused),
         HookKind::SessionEnd => session::end(call),
         HookKind::SessionStart(_) | HookKind::Compacted => Ok(HookAnswer::default()),

@@ -13,9 +13,14 @@ const MAX_OBJECTIVE_BYTES: usize = 100;
 
 /// The open mission that the caller directs or holds a task in.
 fn engagement(cx: &Context, me: &Agent) -> Result<Option<Mission>> {
-    let holds =
-        me.task().map(|id| cx.tx.task(id)).transpose()?.is_some_and(|task| task.lessee() == Some(&me.id));
-    Ok(cx.mission_around(me)?.filter(|mission| mission.is_open() && (holds || mission.director == me.id)))
+    let holds = me
+        .task()
+        .map(|id| cx.tx.task(id))
+        .transpose()?
+        .is_some_and(|task| task.lessee() == Some(&me.id));
+    Ok(cx
+        .mission_around(me)?
+        .filter(|mission| mission.is_open() && (holds || mission.director == me.id)))
 }
 
 pub fn start(call: &Call, reason: StartReason) -> Result<HookAnswer> {
@@ -24,7 +29,11 @@ pub fn start(call: &Call, reason: StartReason) -> Result<HookAnswer> {
         return Ok(HookAnswer::default());
     }
     let Some(mission) = call.read(|cx| engagement(cx, &cx.me()?))? else {
-        let notice = if reason == StartReason::New { call.read(unfinished)? } else { None };
+        let notice = if reason == StartReason::New {
+            call.read(unfinished)?
+        } else {
+            None
+        };
         return Ok(HookVerdict::tell(notice).into());
     };
     if reason == StartReason::Resume && mission.director == call.request.caller.id {
@@ -42,16 +51,20 @@ pub fn start(call: &Call, reason: StartReason) -> Result<HookAnswer> {
         Some((task, duty)) => briefs::for_task(cx, &cx.tx.task(task)?, duty),
         None => briefs::for_director(cx, &cx.tx.mission(mission.id)?),
     })?;
-    Ok(HookAnswer { in_mission: Some(true), ..HookVerdict::tell([brief]).into() })
+    Ok(HookAnswer {
+        in_mission: Some(true),
+        ..HookVerdict::tell([brief]).into()
+    })
 }
 
 fn unfinished(cx: &Context) -> Result<Option<String>> {
     let open = cx.tx.open_missions()?;
-    let named = open
-        .iter()
-        .rev()
-        .take(MAX_UNFINISHED_NAMED)
-        .map(|it| (it.id.to_string(), json!(clip(&it.objective, MAX_OBJECTIVE_BYTES))));
+    let named = open.iter().rev().take(MAX_UNFINISHED_NAMED).map(|it| {
+        (
+            it.id.to_string(),
+            json!(clip(&it.objective, MAX_OBJECTIVE_BYTES)),
+        )
+    });
     let guidance = "This project has unfinished hcx missions. Only if the user asks to continue one, call mcp__hcx__mission_attach({mission_id}).";
     Ok((!open.is_empty()).then(|| briefs::with_record(guidance.into(), named.collect())))
 }
@@ -61,19 +74,29 @@ pub fn prompt(call: &Call, event: &HookEvent) -> Result<HookAnswer> {
     let is_engaged = take_stock(call, |cx, mission| mission.active_at = Some(cx.now))?;
     // The children of a cancelled mission stay stopped and metered until they have ended.
     let in_mission = is_engaged || call.read(|cx| cx.tx.has_running_children(&event.session))?;
-    Ok(HookAnswer { in_mission: Some(in_mission), ..HookAnswer::default() })
+    Ok(HookAnswer {
+        in_mission: Some(in_mission),
+        ..HookAnswer::default()
+    })
 }
 
 pub fn end(call: &Call) -> Result<HookAnswer> {
     let is_engaged = take_stock(call, |cx, mission| {
-        mission.active_at = mission.active_at.filter(|_| mission.director != cx.caller.id)
+        mission.active_at = mission
+            .active_at
+            .filter(|_| mission.director != cx.caller.id)
     })?;
-    Ok(HookAnswer { in_mission: Some(is_engaged), ..HookAnswer::default() })
+    Ok(HookAnswer {
+        in_mission: Some(is_engaged),
+        ..HookAnswer::default()
+    })
 }
 
 /// Meters the session, then updates the mission that the caller is still engaged in, or lets the caller go.
 fn take_stock(call: &Call, update: impl Fn(&Context, &mut Mission)) -> Result<bool> {
-    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else { return Ok(false) };
+    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
+        return Ok(false);
+    };
     let readings = call.read(|cx| cx.read_running(mission))?;
     call.record(|cx| {
         cx.settle(&readings)?;
@@ -85,7 +108,12 @@ fn take_stock(call: &Call, update: impl Fn(&Context, &mut Mission)) -> Result<bo
         let Some(mut mission) = engagement(cx, &me)? else {
             return cx
                 .tx
-                .save_agent(&Agent { mission: None, assignment: None, meter: None, ..me })
+                .save_agent(&Agent {
+                    mission: None,
+                    assignment: None,
+                    meter: None,
+                    ..me
+                })
                 .map(|()| false);
         };
         update(cx, &mut mission);

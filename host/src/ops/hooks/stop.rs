@@ -18,16 +18,23 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
     if call.read(|cx| Ok(child::needs_attention(&cx.me()?, hook)))? {
         brief = call.write(|cx| child::attend(cx, hook))?;
     }
-    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else { return Ok(HookAnswer::default()) };
+    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
+        return Ok(HookAnswer::default());
+    };
     // A brief that was just taken from the ledger must not be lost to an errand that starts the call over.
-    let readings =
-        if brief.is_some() { Default::default() } else { call.read(|cx| cx.read_running(mission))? };
+    let readings = if brief.is_some() {
+        Default::default()
+    } else {
+        call.read(|cx| cx.read_running(mission))?
+    };
     call.record(|cx| {
         cx.settle(&readings)?;
         let mut me = cx.me()?;
         let mut books = cx.books(mission, me.task())?;
         let is_halted = books.mission.state == MissionState::Paused || books.is_exhausted(cx.now);
-        let holds = books.task().is_some_and(|task| task.lessee() == Some(&me.id));
+        let holds = books
+            .task()
+            .is_some_and(|task| task.lessee() == Some(&me.id));
         let objection = match brief.as_ref().filter(|_| holds) {
             _ if !books.mission.is_open() || is_halted => None,
             Some(brief) => Some(brief.text.clone()),
@@ -36,7 +43,10 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
         let refusal = objection.filter(|_| may_refuse(cx, &mut me, &hook.event, was_refused));
         if refusal.is_none() {
             me.watch.running = false;
-            let task = books.chain.first_mut().filter(|task| holds && task.state() != State::Blocked);
+            let task = books
+                .chain
+                .first_mut()
+                .filter(|task| holds && task.state() != State::Blocked);
             if let Some(task) = task {
                 let action = match task.state() {
                     State::Leased | State::Running if is_halted => {
@@ -48,8 +58,17 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
             }
         }
         cx.charge(&mut me, None, 0, true)?;
-        let brief = brief.map(|brief| brief.number).filter(|_| refusal.is_some());
-        Ok(HookAnswer { brief, ..HookVerdict { refusal, ..HookVerdict::default() }.into() })
+        let brief = brief
+            .map(|brief| brief.number)
+            .filter(|_| refusal.is_some());
+        Ok(HookAnswer {
+            brief,
+            ..HookVerdict {
+                refusal,
+                ..HookVerdict::default()
+            }
+            .into()
+        })
     })
 }
 
@@ -68,10 +87,13 @@ fn objection(cx: &Context, me: &Agent, books: &Books) -> Result<Option<String>> 
             "Results await you: {}. Call result_verify with commit:true, or reject them.",
             text::join(unjudged)
         )),
-        _ if !running.is_empty() => {
-            Some(format!("Still running: {}. Call wait_agent, or task_cancel.", text::join(running)))
+        _ if !running.is_empty() => Some(format!(
+            "Still running: {}. Call wait_agent, or task_cancel.",
+            text::join(running)
+        )),
+        Some((id, State::Checked)) => {
+            Some(format!("{id} awaits your verdict. Call result_verify."))
         }
-        Some((id, State::Checked)) => Some(format!("{id} awaits your verdict. Call result_verify.")),
         Some((id, State::Leased | State::Running)) => Some(format!(
             "{id} has no result. Call result_submit_candidate, or task_block or task_fail with the reason."
         )),
@@ -82,9 +104,13 @@ fn objection(cx: &Context, me: &Agent, books: &Books) -> Result<Option<String>> 
 /// Counts this refusal, if there is one left. Codex itself would honour any number.
 fn may_refuse(cx: &Context, me: &mut Agent, event: &HookEvent, was_refused: bool) -> bool {
     // Each new stop follows a new response, so the same count of responses means the same stop.
-    let responses = me.meter.as_ref().map(|meter| meter.responses).filter(|&responses| responses > 0);
-    let fingerprint =
-        responses.map(|responses| Digest::of(json!([event.turn, was_refused, responses]).to_string()));
+    let responses = me
+        .meter
+        .as_ref()
+        .map(|meter| meter.responses)
+        .filter(|&responses| responses > 0);
+    let fingerprint = responses
+        .map(|responses| Digest::of(json!([event.turn, was_refused, responses]).to_string()));
     let last = me.watch.stop.as_ref();
     if last.is_some_and(|last| {
         fingerprint.is_some()
@@ -95,7 +121,11 @@ fn may_refuse(cx: &Context, me: &mut Agent, event: &HookEvent, was_refused: bool
     }
     let refusals = last.filter(|_| was_refused).map_or(0, |last| last.refusals) + 1;
     me.watch.stop = (refusals <= MAX_REFUSALS)
-        .then_some(StopRecord { refusals, fingerprint, at: cx.now })
+        .then_some(StopRecord {
+            refusals,
+            fingerprint,
+            at: cx.now,
+        })
         .or(me.watch.stop.take());
     refusals <= MAX_REFUSALS
 }

@@ -3,8 +3,8 @@
 use super::{HookAnswer, HookCall, ThreadStanding, child, delegation, uncounted};
 use crate::config::PolicySpec;
 use crate::domain::{
-    Agent, AgentId, Code, Decision, Duty, Error, Execution, HookVerdict, Mission, MissionState, Reading,
-    Result, State, Task, ToolAction, ToolCall,
+    Agent, AgentId, Code, Decision, Duty, Error, Execution, HookVerdict, Mission, MissionState,
+    Reading, Result, State, Task, ToolAction, ToolCall,
 };
 use crate::ops::accounts::Books;
 use crate::ops::context::Context;
@@ -34,8 +34,15 @@ struct Judgement {
 
 impl Judgement {
     fn standing(&self) -> ThreadStanding {
-        let stop = self.refusal.as_ref().filter(|_| self.is_stop).map(Error::to_string);
-        ThreadStanding { is_limited: self.is_limited, stop }
+        let stop = self
+            .refusal
+            .as_ref()
+            .filter(|_| self.is_stop)
+            .map(Error::to_string);
+        ThreadStanding {
+            is_limited: self.is_limited,
+            stop,
+        }
     }
 }
 
@@ -44,11 +51,27 @@ pub fn before(call: &Call, hook: &HookCall, tool: &ToolCall) -> Result<HookAnswe
         return govern(call, hook, tool, hook.marked);
     }
     // A team's client cannot know the server's policies, nor of a mission that Codex opened straight on it.
-    if call.read(|cx| cx.tx.agent(&AgentId::Thread(hook.event.session.clone())))?.mission.is_some() {
-        return govern(call, hook, tool, true).map(|answer| HookAnswer { in_mission: Some(true), ..answer });
+    if call
+        .read(|cx| cx.tx.agent(&AgentId::Thread(hook.event.session.clone())))?
+        .mission
+        .is_some()
+    {
+        return govern(call, hook, tool, true).map(|answer| HookAnswer {
+            in_mission: Some(true),
+            ..answer
+        });
     }
-    let is_watched = call.service.settings.policies.iter().any(PolicySpec::reaches_beyond_missions);
-    if is_watched { govern(call, hook, tool, false) } else { Ok(HookAnswer::default()) }
+    let is_watched = call
+        .service
+        .settings
+        .policies
+        .iter()
+        .any(PolicySpec::reaches_beyond_missions);
+    if is_watched {
+        govern(call, hook, tool, false)
+    } else {
+        Ok(HookAnswer::default())
+    }
 }
 
 fn govern(call: &Call, hook: &HookCall, tool: &ToolCall, in_mission: bool) -> Result<HookAnswer> {
@@ -66,7 +89,10 @@ fn govern(call: &Call, hook: &HookCall, tool: &ToolCall, in_mission: bool) -> Re
         if let Some(brief) = brief {
             // The reply to `task_claim` is a brief too.
             if hook.event.calls_own_tool("task_claim") {
-                return Ok(HookAnswer { brief: Some(brief.number), ..govern(call, hook, tool, false)? });
+                return Ok(HookAnswer {
+                    brief: Some(brief.number),
+                    ..govern(call, hook, tool, false)?
+                });
             }
             let mut answer = brief.into_answer();
             answer.verdict.refusal = Some(
@@ -82,12 +108,21 @@ fn govern(call: &Call, hook: &HookCall, tool: &ToolCall, in_mission: bool) -> Re
     } else {
         // The verdict holds even if it cannot be recorded now. The client keeps the count, and the tokens are
         // charged by a later hook.
-        call.record(|cx| conclude(cx, hook, tool, &judgement)).unwrap_or_else(|error| HookAnswer {
-            unrecorded: error.is_fault().then_some(error),
-            ..judgement.refusal.as_ref().map(HookVerdict::refuse).unwrap_or_default().into()
-        })
+        call.record(|cx| conclude(cx, hook, tool, &judgement))
+            .unwrap_or_else(|error| HookAnswer {
+                unrecorded: error.is_fault().then_some(error),
+                ..judgement
+                    .refusal
+                    .as_ref()
+                    .map(HookVerdict::refuse)
+                    .unwrap_or_default()
+                    .into()
+            })
     };
-    Ok(HookAnswer { standing: hook.marked.then(|| judgement.standing()), ..answer })
+    Ok(HookAnswer {
+        standing: hook.marked.then(|| judgement.standing()),
+        ..answer
+    })
 }
 
 /// Before these calls the transcripts of all running children are read, to learn which of them have died.
@@ -97,22 +132,37 @@ fn concerns_children(tool: &ToolCall) -> bool {
 
 fn judge(cx: &Context, mut me: Agent, hook: &HookCall, tool: &ToolCall) -> Result<Judgement> {
     let Some(mission) = me.mission else {
-        return Ok(Judgement { refusal: ask_tool_gate(cx, &me, tool, None, None)?, ..Judgement::default() });
+        return Ok(Judgement {
+            refusal: ask_tool_gate(cx, &me, tool, None, None)?,
+            ..Judgement::default()
+        });
     };
     let reads_all = concerns_children(tool) || !hook.uncounted.is_empty();
-    let readings = if reads_all { cx.read_running(mission)? } else { cx.read_transcripts([&me])? };
+    let readings = if reads_all {
+        cx.read_running(mission)?
+    } else {
+        cx.read_transcripts([&me])?
+    };
     let (mut books, reading) = (cx.books(mission, me.task())?, readings.of(&me.id));
     cx.tally(&mut books, &mut me, reading, 0)?;
     uncounted::add_to(cx, &mut books, hook, &readings)?;
     learn_effort(&mut me, reading);
     cx.notice_model(&me)?;
     let is_limited = books.has_a_limit() || books.mission.state == MissionState::Paused;
-    let mut judgement = Judgement { readings, is_limited, ..Judgement::default() };
+    let mut judgement = Judgement {
+        readings,
+        is_limited,
+        ..Judgement::default()
+    };
     if !tool.action.meets_tool_gate() {
         return Ok(judgement);
     }
-    let (mission, oversees) = (&books.mission, !matches!(tool.action, ToolAction::Work { .. }));
-    judgement.refusal = dismissal(&me, &books, !tool.action.edits().is_empty()).filter(|_| !oversees);
+    let (mission, oversees) = (
+        &books.mission,
+        !matches!(tool.action, ToolAction::Work { .. }),
+    );
+    judgement.refusal =
+        dismissal(&me, &books, !tool.action.edits().is_empty()).filter(|_| !oversees);
     if judgement.refusal.is_none() && mission.is_open() && !oversees {
         judgement.refusal = mission.require_active().err();
     }
@@ -120,23 +170,42 @@ fn judge(cx: &Context, mut me: Agent, hook: &HookCall, tool: &ToolCall) -> Resul
     // The call around it may have been the last that the budget allowed.
     let is_paid_for = tool.execution == Execution::PartOfEarlierCall;
     if judgement.refusal.is_none() && !is_paid_for && (is_within || mission.closed_exhausted) {
-        let winds_up = oversees || books.task().is_some_and(|task| task.reviewer() == Some(&me.id));
+        let winds_up = oversees
+            || books
+                .task()
+                .is_some_and(|task| task.reviewer() == Some(&me.id));
         let request = books.spending_request("tool-call", winds_up, cx.now);
         let mut ruling = cx.rule_unrecorded(&request, &me, Some(mission), books.task())?;
-        judgement.refusal = ruling.denial.map(|denial| with_way_out(denial, &me, &books));
+        judgement.refusal = ruling
+            .denial
+            .map(|denial| with_way_out(denial, &me, &books));
         if !winds_up {
-            ruling.warnings.retain(|warning| !me.watch.warned.contains(&warning.source));
+            ruling
+                .warnings
+                .retain(|warning| !me.watch.warned.contains(&warning.source));
             judgement.budget_warnings = ruling.warnings;
-            judgement.budget_advice =
-                Some(ruling.decisions.iter().filter_map(Decision::advisory_source).collect());
+            judgement.budget_advice = Some(
+                ruling
+                    .decisions
+                    .iter()
+                    .filter_map(Decision::advisory_source)
+                    .collect(),
+            );
         }
         // Past 80% of a limit every call draws the same warning, which is worth storing only once.
         for decision in &mut ruling.decisions {
-            if decision.advisory_source().is_some_and(|source| me.watch.warned.contains(&source)) {
+            if decision
+                .advisory_source()
+                .is_some_and(|source| me.watch.warned.contains(&source))
+            {
                 decision.inputs = None;
             }
         }
-        cx.call.notes.decisions.borrow_mut().append(&mut ruling.decisions);
+        cx.call
+            .notes
+            .decisions
+            .borrow_mut()
+            .append(&mut ruling.decisions);
     }
     judgement.is_stop = judgement.refusal.is_some();
     if !judgement.is_stop {
@@ -153,16 +222,26 @@ fn judge(cx: &Context, mut me: Agent, hook: &HookCall, tool: &ToolCall) -> Resul
 
 /// No hook names the effort, but the transcript does.
 fn learn_effort(me: &mut Agent, reading: Option<&Reading>) {
-    me.seen.effort = reading.and_then(|reading| reading.cursor.effort.clone()).or(me.seen.effort.take());
+    me.seen.effort = reading
+        .and_then(|reading| reading.cursor.effort.clone())
+        .or(me.seen.effort.take());
 }
 
 /// Why a child has no business working any more. One whose result stands may still be asked about it,
 /// but edits no more.
 fn dismissal(me: &Agent, books: &Books, edits: bool) -> Option<Error> {
-    let task = books.task().filter(|task| me.is_child_thread() && task.lessee() != Some(&me.id))?;
-    let produced = task.progress.candidate.as_ref().is_some_and(|candidate| candidate.producer == me.id);
+    let task = books
+        .task()
+        .filter(|task| me.is_child_thread() && task.lessee() != Some(&me.id))?;
+    let produced = task
+        .progress
+        .candidate
+        .as_ref()
+        .is_some_and(|candidate| candidate.producer == me.id);
     let reviewed = me.assignment.is_some_and(|(_, duty)| duty == Duty::Review);
-    if !edits && (produced || reviewed) && (task.state().awaits_review() || task.state() == State::Committed)
+    if !edits
+        && (produced || reviewed)
+        && (task.state().awaits_review() || task.state() == State::Committed)
     {
         return None;
     }
@@ -171,10 +250,10 @@ fn dismissal(me: &Agent, books: &Books, edits: bool) -> Option<Error> {
     } else {
         "End your turn."
     };
-    Some(
-        Code::LeaseConflict
-            .error(format!("You no longer hold {}, which is {}.", task.id, task.state()), hint),
-    )
+    Some(Code::LeaseConflict.error(
+        format!("You no longer hold {}, which is {}.", task.id, task.state()),
+        hint,
+    ))
 }
 
 fn ask_tool_gate(
@@ -189,17 +268,28 @@ fn ask_tool_gate(
     }
     let request = tool_gate::Request {
         tool: tool.name.clone(),
-        input: tool.input.as_ref().map_or("{}".into(), |input| input.json.clone()),
+        input: tool
+            .input
+            .as_ref()
+            .map_or("{}".into(), |input| input.json.clone()),
         command: tool.input.as_ref().and_then(|input| input.command.clone()),
         paths: tool.action.edits().to_vec(),
     };
     let ruling = cx.rule(&Request::Tool(request), me, mission, task)?;
-    ruling.warnings.into_iter().for_each(|warning| cx.warn(warning.message));
+    ruling
+        .warnings
+        .into_iter()
+        .for_each(|warning| cx.warn(warning.message));
     Ok(ruling.denial)
 }
 
 /// Records the call, and gives the answer its last touches.
-fn conclude(cx: &Context, hook: &HookCall, tool: &ToolCall, judgement: &Judgement) -> Result<HookAnswer> {
+fn conclude(
+    cx: &Context,
+    hook: &HookCall,
+    tool: &ToolCall,
+    judgement: &Judgement,
+) -> Result<HookAnswer> {
     let readings = &judgement.readings;
     if concerns_children(tool) {
         cx.settle(readings)?;
@@ -212,42 +302,62 @@ fn conclude(cx: &Context, hook: &HookCall, tool: &ToolCall, judgement: &Judgemen
         _ => Ok(None),
     };
     let mut answer = HookAnswer::from(match decided {
-        Ok(rewrite) => HookVerdict { rewrite, ..HookVerdict::default() },
+        Ok(rewrite) => HookVerdict {
+            rewrite,
+            ..HookVerdict::default()
+        },
         Err(fault) if fault.is_fault() => return Err(fault),
         Err(refusal) => HookVerdict::refuse(refusal),
     });
     let (mut me, denied) = (cx.me()?, answer.verdict.refusal.is_some());
     let earlier_denial = match tool.execution {
         Execution::DryRun => Some(denied),
-        _ => tool.fingerprint.and_then(|call| me.watch.note_call(call, denied)),
+        _ => tool
+            .fingerprint
+            .and_then(|call| me.watch.note_call(call, denied)),
     };
     if let Some(was_denied) = earlier_denial {
         cx.set_fate(Fate::Forgotten);
         cx.call.notes.warnings.take();
         // The first delivery may itself have used the last call that a budget allowed.
-        answer.verdict.refusal.take_if(|_| judgement.is_stop && !was_denied);
+        answer
+            .verdict
+            .refusal
+            .take_if(|_| judgement.is_stop && !was_denied);
         return Ok(answer);
     }
     if let Some(advice) = &judgement.budget_advice {
-        let fresh =
-            judgement.budget_warnings.iter().filter(|warning| !me.watch.warned.contains(&warning.source));
+        let fresh = judgement
+            .budget_warnings
+            .iter()
+            .filter(|warning| !me.watch.warned.contains(&warning.source));
         fresh.for_each(|warning| cx.warn(&warning.message));
         me.watch.warned = advice.clone();
     }
     if matches!(tool.action, ToolAction::Work { .. }) {
-        me.watch.overruns = if judgement.is_stop { me.watch.overruns + 1 } else { 0 };
+        me.watch.overruns = if judgement.is_stop {
+            me.watch.overruns + 1
+        } else {
+            0
+        };
         if me.watch.overruns == OVERRUNS_BEFORE_NOTICE
             && let Some(task) = me.task()
         {
-            let target =
-                me.seen.path.clone().or(me.id.thread().map(|it| it.local().into())).unwrap_or_default();
+            let target = me
+                .seen
+                .path
+                .clone()
+                .or(me.id.thread().map(|it| it.local().into()))
+                .unwrap_or_default();
             cx.notify_parent(
                 &me,
                 format!("{task}'s agent was told to stop and keeps spending. Interrupt {target}."),
             )?;
         }
     }
-    std::mem::take(&mut me.watch.notices).into_iter().for_each(|notice| cx.warn(notice));
+    std::mem::take(&mut me.watch.notices)
+        .into_iter()
+        .for_each(|notice| cx.warn(notice));
     me.watch.running = !hook.event.is_root();
     let reading = readings.of(&me.id);
     learn_effort(&mut me, reading);

@@ -13,14 +13,18 @@ fn by_agent(cx: &Context, hook: &HookCall) -> Result<Vec<(Agent, u64)>> {
     calls.sort_by_key(|call| (call.thread.local(), call.serial));
     let mut agents = Vec::new();
     for calls in calls.chunk_by(|a, b| a.thread == b.thread) {
-        let mut agent = cx.tx.agent(&AgentId::Thread(cx.own_thread(calls[0].thread.clone())))?;
+        let mut agent = cx
+            .tx
+            .agent(&AgentId::Thread(cx.own_thread(calls[0].thread.clone())))?;
         let mut lacking = 0;
         for call in calls {
             if call.serial > agent.watch.counted_to {
                 agent.watch.counted_to = call.serial;
                 // A call whose answer was lost on its way back has been counted after all.
-                let was_counted =
-                    call.fingerprint.and_then(|it| agent.watch.note_call(it, false)) == Some(false);
+                let was_counted = call
+                    .fingerprint
+                    .and_then(|it| agent.watch.note_call(it, false))
+                    == Some(false);
                 lacking += u64::from(!was_counted);
             }
         }
@@ -44,8 +48,14 @@ pub fn add_to(cx: &Context, books: &mut Books, hook: &HookCall, readings: &Readi
         let reading = readings.of(&agent.id).filter(|_| agent.id != cx.caller.id);
         let mut theirs = cx.books(books.mission.id, agent.task())?;
         for charge in cx.tally(&mut theirs, &mut agent, reading, calls)? {
-            let shared = books.chain.iter_mut().filter(|task| theirs.chain.iter().any(|it| it.id == task.id));
-            for account in shared.map(|task| &mut task.account).chain([&mut books.mission.account]) {
+            let shared = books
+                .chain
+                .iter_mut()
+                .filter(|task| theirs.chain.iter().any(|it| it.id == task.id));
+            for account in shared
+                .map(|task| &mut task.account)
+                .chain([&mut books.mission.account])
+            {
                 account.recharge(charge.before, charge.spent);
             }
         }

@@ -37,22 +37,35 @@ impl Operation for Flush {
 
 impl Context<'_> {
     pub fn capture(&self, turn: &str, text: &str, flush: bool) -> Result<()> {
-        let expires =
-            self.now.plus_seconds(u32::from(self.settings.memory.source_days).saturating_mul(86_400));
+        let expires = self
+            .now
+            .plus_seconds(u32::from(self.settings.memory.source_days).saturating_mul(86_400));
         self.tx.drop_expired_sources(self.now)?;
-        self.tx.save_source(&self.caller.id, turn, text, self.now, expires)?;
-        if flush { self.flush(SOURCES_PER_CAPTURE).map(drop) } else { Ok(()) }
+        self.tx
+            .save_source(&self.caller.id, turn, text, self.now, expires)?;
+        if flush {
+            self.flush(SOURCES_PER_CAPTURE).map(drop)
+        } else {
+            Ok(())
+        }
     }
 
     fn flush(&self, limit: u32) -> Result<Flushed> {
         let mut flushed = Flushed::default();
         for source in self.tx.unflushed_sources(limit)? {
-            for statement in prompt::statements(&source.text).into_iter().take(MAX_STATEMENTS_PER_SOURCE) {
+            for statement in prompt::statements(&source.text)
+                .into_iter()
+                .take(MAX_STATEMENTS_PER_SOURCE)
+            {
                 // What was rejected or retired is not proposed again.
                 if self.tx.memories_saying(&statement)?.is_empty() {
-                    let memory = Memory { source: Some(source.id), ..self.draft_memory(statement)? };
+                    let memory = Memory {
+                        source: Some(source.id),
+                        ..self.draft_memory(statement)?
+                    };
                     flushed.candidates.push(
-                        self.write_memory(memory, MemoryState::Candidate, "memory_proposed")?.memory_id,
+                        self.write_memory(memory, MemoryState::Candidate, "memory_proposed")?
+                            .memory_id,
                     );
                 }
             }

@@ -43,12 +43,22 @@ impl Operation for Create {
             evidence: None,
         };
         if let Some(same) = recent.iter().find(|&it| *it == numbered(it.contract_id)) {
-            return Ok(Recorded { contract_id: same.contract_id, outcome: None });
+            return Ok(Recorded {
+                contract_id: same.contract_id,
+                outcome: None,
+            });
         }
         let contract_id = ContractId(recent.first().map_or(0, |last| last.contract_id.0) + 1);
         cx.tx.save_contract(&numbered(contract_id))?;
-        cx.log(Subject::default(), "contract_created", json!({ "text": contract_id }))?;
-        Ok(Recorded { contract_id, outcome: None })
+        cx.log(
+            Subject::default(),
+            "contract_created",
+            json!({ "text": contract_id }),
+        )?;
+        Ok(Recorded {
+            contract_id,
+            outcome: None,
+        })
     }
 }
 
@@ -68,8 +78,11 @@ impl Operation for Conclude {
     type Reply = Recorded;
 
     fn apply(&self, cx: &Context) -> Result<Recorded> {
-        let (contract_id, outcome, before) =
-            (self.contract_id, Some(self.outcome), cx.tx.contract(self.contract_id)?);
+        let (contract_id, outcome, before) = (
+            self.contract_id,
+            Some(self.outcome),
+            cx.tx.contract(self.contract_id)?,
+        );
         let after = Contract {
             outcome,
             summary: Some(self.summary.0.clone()),
@@ -77,7 +90,10 @@ impl Operation for Conclude {
             ..before.clone()
         };
         if after != before {
-            if before.outcome.is_some_and(|it| it != ContractOutcome::Partial) {
+            if before
+                .outcome
+                .is_some_and(|it| it != ContractOutcome::Partial)
+            {
                 return Code::InvalidState.refuse(
                     format!("{contract_id} has already ended."),
                     "Create a new contract for further work.",
@@ -90,6 +106,9 @@ impl Operation for Conclude {
                 json!({ "text": contract_id, "outcome": outcome }),
             )?;
         }
-        Ok(Recorded { contract_id, outcome })
+        Ok(Recorded {
+            contract_id,
+            outcome,
+        })
     }
 }

@@ -25,19 +25,29 @@ pub struct Forget {
 
 fn sources_of(cx: &Context, id: MemoryId) -> Result<Vec<i64>> {
     let revisions = cx.tx.revisions(id)?;
-    let facts: Vec<_> = revisions.iter().map(|it| words::of_query(&it.text)).collect();
-    let (mut found, mut after): (Vec<_>, _) = (revisions.iter().filter_map(|it| it.source).collect(), 0);
+    let facts: Vec<_> = revisions
+        .iter()
+        .map(|it| words::of_query(&it.text))
+        .collect();
+    let (mut found, mut after): (Vec<_>, _) =
+        (revisions.iter().filter_map(|it| it.source).collect(), 0);
     while let batch = cx.tx.sources_after(after)?
         && let Some(last) = batch.last()
     {
         after = last.id;
         for source in &batch {
-            let said: HashSet<_> =
-                words::of_text(&source.text).into_iter().flat_map(|word| word.terms).collect();
+            let said: HashSet<_> = words::of_text(&source.text)
+                .into_iter()
+                .flat_map(|word| word.terms)
+                .collect();
             let says = |fact: &Vec<words::Word>| {
-                let shared = fact.iter().filter(|word| word.terms.iter().any(|term| said.contains(term)));
-                let [shared, all] =
-                    [shared.map(|it| it.weight).sum::<f32>(), fact.iter().map(|it| it.weight).sum()];
+                let shared = fact
+                    .iter()
+                    .filter(|word| word.terms.iter().any(|term| said.contains(term)));
+                let [shared, all] = [
+                    shared.map(|it| it.weight).sum::<f32>(),
+                    fact.iter().map(|it| it.weight).sum(),
+                ];
                 all >= 1.0 && shared >= SAME_FACT * all
             };
             found.extend(facts.iter().any(says).then_some(source.id));
@@ -62,14 +72,26 @@ impl Operation for Forget {
         let mut memory = cx.tx.memory(self.memory_id)?;
         if memory.state != MemoryState::Forgotten {
             memory = cx.next_revision(
-                Memory { text: String::new(), kind: None, source: None, ..memory },
+                Memory {
+                    text: String::new(),
+                    kind: None,
+                    source: None,
+                    ..memory
+                },
                 MemoryState::Forgotten,
             );
             cx.tx.erase_memory(&memory, &self.sources)?;
-            cx.log(Subject::default(), "memory_forgotten", json!({ "text": memory.id }))?;
+            cx.log(
+                Subject::default(),
+                "memory_forgotten",
+                json!({ "text": memory.id }),
+            )?;
         }
         for copy in cx.call.service.ledger.earlier_copies() {
-            cx.warn(format!("{} is an earlier copy of the ledger, and may still hold it.", copy.display()));
+            cx.warn(format!(
+                "{} is an earlier copy of the ledger, and may still hold it.",
+                copy.display()
+            ));
         }
         Ok((&memory).into())
     }

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::DATA_NOTE;
 use crate::domain::{
-    AgentId, Code, Contract, Drift, Handoff, HandoffId, HandoffNotes, Mission, MissionId, Result, Subject,
-    Text,
+    AgentId, Code, Contract, Drift, Handoff, HandoffId, HandoffNotes, Mission, MissionId, Result,
+    Subject, Text,
 };
 use crate::ops::context::Context;
 use crate::ops::gather::{CompareWorktree, FindOwnScope, ReadWorktree};
@@ -38,7 +38,11 @@ impl From<&Handoff> for Boundary {
             revision: it.revision,
             branch: worktree.branch,
             commit: worktree.commit,
-            more_files: worktree.changed.len().checked_sub(FILES_SHOWN).filter(|&more| more > 0),
+            more_files: worktree
+                .changed
+                .len()
+                .checked_sub(FILES_SHOWN)
+                .filter(|&more| more > 0),
             changed_files: listed(worktree.changed.into_keys().take(FILES_SHOWN)),
             mission_id: it.mission,
         }
@@ -96,20 +100,27 @@ impl Operation for Prepare {
         };
         let earlier = cx.tx.handoff_from(&self.source_id.0)?;
         match &earlier {
-            Some(same) if same.notes == notes && (same.revision.is_some() || same.by != cx.caller.id) => {
+            Some(same)
+                if same.notes == notes && (same.revision.is_some() || same.by != cx.caller.id) =>
+            {
                 return Ok(same.into());
             }
             // A retry may be worded anew, and sees the worktree anew, until it is committed.
             Some(other) if other.revision.is_some() || other.by != cx.caller.id => {
                 return Code::IdempotencyConflict.refuse(
-                    format!("That source_id belongs to {}, which says something else.", other.id),
+                    format!(
+                        "That source_id belongs to {}, which says something else.",
+                        other.id
+                    ),
                     "Use a new one.",
                 );
             }
             _ => {}
         }
         let handoff = Handoff {
-            id: earlier.as_ref().map_or_else(|| cx.tx.next_handoff_id(), |it| Ok(it.id))?,
+            id: earlier
+                .as_ref()
+                .map_or_else(|| cx.tx.next_handoff_id(), |it| Ok(it.id))?,
             source_id: self.source_id.0.clone(),
             revision: None,
             by: cx.caller.id.clone(),
@@ -121,12 +132,18 @@ impl Operation for Prepare {
                 .filter(Mission::is_open)
                 .or(cx.tx.open_missions()?.pop())
                 .map(|it| it.id),
-            project: cx.need(FindOwnScope {})?.unwrap_or(cx.call.request.scope.clone()),
+            project: cx
+                .need(FindOwnScope {})?
+                .unwrap_or(cx.call.request.scope.clone()),
             taken_by: vec![],
         };
         cx.tx.save_handoff(&handoff)?;
         if earlier.is_none() {
-            cx.log(Subject::default(), "handoff_prepared", json!({ "text": handoff.id }))?;
+            cx.log(
+                Subject::default(),
+                "handoff_prepared",
+                json!({ "text": handoff.id }),
+            )?;
         }
         Ok((&handoff).into())
     }
@@ -164,8 +181,14 @@ impl Operation for Commit {
     fn apply(&self, cx: &Context) -> Result<Revision> {
         let mut handoff = cx.tx.handoff(self.handoff_id)?;
         if handoff.revision.is_none() {
-            handoff.revision =
-                Some(cx.tx.handoffs(None, 1)?.pop().and_then(|last| last.revision).unwrap_or(0) + 1);
+            handoff.revision = Some(
+                cx.tx
+                    .handoffs(None, 1)?
+                    .pop()
+                    .and_then(|last| last.revision)
+                    .unwrap_or(0)
+                    + 1,
+            );
             cx.tx.save_handoff(&handoff)?;
             cx.log(
                 Subject::default(),
@@ -178,9 +201,15 @@ impl Operation for Commit {
 }
 
 fn committed(cx: &Context, revision: Option<u32>) -> Result<Handoff> {
-    let found = cx.tx.handoffs(revision, 1)?.pop().filter(|it| revision.is_none() || it.revision == revision);
+    let found = cx
+        .tx
+        .handoffs(revision, 1)?
+        .pop()
+        .filter(|it| revision.is_none() || it.revision == revision);
     found.ok_or_else(|| {
-        let which = revision.map(|number| format!(" at revision {number}")).unwrap_or_default();
+        let which = revision
+            .map(|number| format!(" at revision {number}"))
+            .unwrap_or_default();
         Code::NotFound.error(
             format!("This workstream has no handoff{which}."),
             "select_handoff_workstream lists those that have one.",
@@ -217,7 +246,9 @@ impl Operation for Continue {
         let handoff = committed(cx, self.revision)?;
         let resumed = Resumed {
             note: DATA_NOTE,
-            latest_revision: committed(cx, None)?.revision.filter(|&latest| Some(latest) != handoff.revision),
+            latest_revision: committed(cx, None)?
+                .revision
+                .filter(|&latest| Some(latest) != handoff.revision),
             since: handoff
                 .worktree
                 .clone()
@@ -246,7 +277,10 @@ impl Operation for Acknowledge {
     fn apply(&self, cx: &Context) -> Result<Revision> {
         let mut handoff = committed(cx, Some(self.revision))?;
         if !handoff.taken_by.contains(&cx.caller.id) {
-            handoff.taken_by.iter().for_each(|other| cx.warn(format!("{other} has taken it too.")));
+            handoff
+                .taken_by
+                .iter()
+                .for_each(|other| cx.warn(format!("{other} has taken it too.")));
             handoff.taken_by.push(cx.caller.id.clone());
             cx.tx.save_handoff(&handoff)?;
             cx.log(
@@ -279,7 +313,12 @@ impl Operation for List {
 
     fn apply(&self, cx: &Context) -> Result<Listing> {
         Ok(Listing {
-            handoffs: cx.tx.handoffs(None, cx.row_limit(self.limit))?.into_iter().map(Record::from).collect(),
+            handoffs: cx
+                .tx
+                .handoffs(None, cx.row_limit(self.limit))?
+                .into_iter()
+                .map(Record::from)
+                .collect(),
             contracts: cx.tx.contracts(cx.row_limit(self.limit))?,
         })
     }
@@ -288,7 +327,11 @@ impl Operation for List {
 impl Context<'_> {
     /// One line for a new session, while nobody has taken the latest handoff.
     pub fn handoff_notice(&self) -> Result<Option<String>> {
-        let waiting = self.tx.handoffs(None, 1)?.pop().filter(|it| it.taken_by.is_empty());
+        let waiting = self
+            .tx
+            .handoffs(None, 1)?
+            .pop()
+            .filter(|it| it.taken_by.is_empty());
         Ok(waiting.map(|it| format!("hcx: a handoff from {} is waiting. Only if the user asks to continue earlier work, call mcp__hcx__continue_handoff({{}}).", it.at)))
     }
 }

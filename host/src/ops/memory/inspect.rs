@@ -46,11 +46,23 @@ impl From<Memory> for Entry {
 }
 
 fn with_history(cx: &Context, memory: Memory) -> Result<Entry> {
-    let earlier = cx.tx.revisions(memory.id)?.into_iter().filter(|it| it.revision < memory.revision);
-    let source = memory.source.map(|id| cx.tx.source(id)).transpose()?.flatten();
+    let earlier = cx
+        .tx
+        .revisions(memory.id)?
+        .into_iter()
+        .filter(|it| it.revision < memory.revision);
+    let source = memory
+        .source
+        .map(|id| cx.tx.source(id))
+        .transpose()?
+        .flatten();
     Ok(Entry {
         revisions: Some(earlier.map(Entry::from).collect()),
-        source: source.map(|it| Origin { thread: it.thread, turn: it.turn, at: it.at.to_string() }),
+        source: source.map(|it| Origin {
+            thread: it.thread,
+            turn: it.turn,
+            at: it.at.to_string(),
+        }),
         ..memory.into()
     })
 }
@@ -76,8 +88,13 @@ impl Operation for List {
     type Reply = Entries;
 
     fn apply(&self, cx: &Context) -> Result<Entries> {
-        let entry =
-            |memory| if self.history == Some(true) { with_history(cx, memory) } else { Ok(memory.into()) };
+        let entry = |memory| {
+            if self.history == Some(true) {
+                with_history(cx, memory)
+            } else {
+                Ok(memory.into())
+            }
+        };
         Ok(Entries {
             memories: cx
                 .tx

@@ -30,8 +30,11 @@ pub fn rank(tx: &Tx, query: &str) -> Result<Vec<Hit>> {
         return Ok(vec![]);
     }
     let query = ends_of(query);
-    let mut passages: Vec<_> =
-        [query.as_str()].into_iter().chain(prompt::sentences(&query)).map(words::of_query).collect();
+    let mut passages: Vec<_> = [query.as_str()]
+        .into_iter()
+        .chain(prompt::sentences(&query))
+        .map(words::of_query)
+        .collect();
     let mut counts = HashMap::new();
     for term in passages.iter().flatten().flat_map(|word| &word.terms) {
         if !counts.contains_key(term) {
@@ -39,21 +42,33 @@ pub fn rank(tx: &Tx, query: &str) -> Result<Vec<Hit>> {
         }
     }
     for word in passages.iter_mut().flatten() {
-        let holders =
-            word.terms.iter().filter_map(|term| counts.get(term)).max().map_or(1, |&count| count.max(1));
+        let holders = word
+            .terms
+            .iter()
+            .filter_map(|term| counts.get(term))
+            .max()
+            .map_or(1, |&count| count.max(1));
         // Ten more than there are, so that a few memories do not make every word look common.
         let all = total as f32 + 10.0;
         word.weight *= ((all / holders as f32).ln() / all.ln()).sqrt();
         word.terms.retain(|term| counts.get(term) > Some(&0));
     }
-    let mut scored: Vec<_> =
-        candidates(tx, &counts)?.into_iter().map(|found| score(found, &passages)).collect();
-    scored.sort_by(|(a, first), (b, second)| b.total_cmp(a).then(second.memory.id.cmp(&first.memory.id)));
+    let mut scored: Vec<_> = candidates(tx, &counts)?
+        .into_iter()
+        .map(|found| score(found, &passages))
+        .collect();
+    scored.sort_by(|(a, first), (b, second)| {
+        b.total_cmp(a).then(second.memory.id.cmp(&first.memory.id))
+    });
     Ok(scored.into_iter().map(|(_, hit)| hit).collect())
 }
 
 fn ends_of(query: &str) -> String {
-    match query.len().checked_sub(END_BYTES).filter(|&tail| tail > END_BYTES) {
+    match query
+        .len()
+        .checked_sub(END_BYTES)
+        .filter(|&tail| tail > END_BYTES)
+    {
         Some(tail) => format!(
             "{}\n{}",
             &query[..query.floor_char_boundary(END_BYTES)],
@@ -64,14 +79,18 @@ fn ends_of(query: &str) -> String {
 }
 
 fn candidates(tx: &Tx, counts: &HashMap<String, u32>) -> Result<Vec<Indexed>> {
-    let mut terms: Vec<_> =
-        counts.iter().filter(|(_, count)| **count > 0).map(|(term, &count)| (count, term.as_str())).collect();
+    let mut terms: Vec<_> = counts
+        .iter()
+        .filter(|(_, count)| **count > 0)
+        .map(|(term, &count)| (count, term.as_str()))
+        .collect();
     terms.sort();
     let mut matches = 0;
-    let (rare, common): (Vec<_>, Vec<_>) = terms.into_iter().take(MAX_TERMS).partition(|(count, _)| {
-        matches += count;
-        matches <= MAX_MATCHES
-    });
+    let (rare, common): (Vec<_>, Vec<_>) =
+        terms.into_iter().take(MAX_TERMS).partition(|(count, _)| {
+            matches += count;
+            matches <= MAX_MATCHES
+        });
     let [rare, common] =
         [rare, common].map(|terms| terms.into_iter().map(|(_, term)| term).collect::<Vec<_>>());
     let mut found = tx.best_matches(&rare, CANDIDATES)?;
@@ -88,17 +107,28 @@ fn candidates(tx: &Tx, counts: &HashMap<String, u32>) -> Result<Vec<Indexed>> {
 fn score(found: Indexed, passages: &[Vec<Word>]) -> (f32, Hit) {
     let terms: HashSet<_> = found.terms.split(' ').collect();
     let shared = |words: &[Word]| {
-        weight(words.iter().filter(|word| word.terms.iter().any(|term| terms.contains(term.as_str()))))
+        weight(
+            words
+                .iter()
+                .filter(|word| word.terms.iter().any(|term| terms.contains(term.as_str()))),
+        )
     };
     let is_relevant = passages.iter().any(|words| {
         let (shared, asked) = (shared(words), weight(words.iter()));
         // Either most of a short passage, or two words and a fair part of both sides.
         shared >= 0.7 && shared >= 0.7 * asked
-            || shared >= 1.25 && shared >= 0.22 * (asked * found.weight.min(2.0 * USUAL_WEIGHT)).sqrt()
+            || shared >= 1.25
+                && shared >= 0.22 * (asked * found.weight.min(2.0 * USUAL_WEIGHT)).sqrt()
     });
     let score = passages.first().map_or(0.0, |words| shared(words))
         / (1.0 + K1 * (1.0 - B + B * found.weight / USUAL_WEIGHT));
-    (score, Hit { memory: found.memory, is_relevant })
+    (
+        score,
+        Hit {
+            memory: found.memory,
+            is_relevant,
+        },
+    )
 }
 
 fn weight<'a>(words: impl Iterator<Item = &'a Word>) -> f32 {

@@ -41,7 +41,12 @@ pub struct Cited {
 
 impl From<Memory> for Cited {
     fn from(it: Memory) -> Self {
-        Self { memory_id: it.id, citation: it.citation(), text: it.text, kind: it.kind }
+        Self {
+            memory_id: it.id,
+            citation: it.citation(),
+            text: it.text,
+            kind: it.kind,
+        }
     }
 }
 
@@ -69,10 +74,17 @@ impl Operation for Search {
             .take(self.limit.map_or(DEFAULT_RESULTS, u32::from) as usize);
         let results = fitting(
             hits.map(|hit| hit.memory),
-            if cx.call.request.is_for_a_model() { PAGE_BYTES } else { usize::MAX },
+            if cx.call.request.is_for_a_model() {
+                PAGE_BYTES
+            } else {
+                usize::MAX
+            },
         );
         cx.note_shown(results.iter().map(|it| it.citation).collect());
-        Ok(Results { note: (!results.is_empty()).then(|| DATA_NOTE.into()), results })
+        Ok(Results {
+            note: (!results.is_empty()).then(|| DATA_NOTE.into()),
+            results,
+        })
     }
 }
 
@@ -80,23 +92,34 @@ impl Context<'_> {
     /// Spares the calling thread a recall of what it already has.
     pub fn note_shown(&self, citations: Vec<Citation>) {
         if let Some(thread) = self.caller.id.thread().filter(|_| !citations.is_empty()) {
-            self.afterwards(NoteShown { thread: thread.clone(), citations });
+            self.afterwards(NoteShown {
+                thread: thread.clone(),
+                citations,
+            });
         }
     }
 
     /// The context for a prompt, if any memory is relevant and has not been shown.
     pub fn recall(&self, prompt: &str, shown: &[Citation]) -> Result<Option<String>> {
         // The best are chosen first, so that asking again does not dig up ever weaker ones.
-        let relevant =
-            ranking::rank(self.tx, prompt)?.into_iter().filter(|hit| hit.is_relevant).take(MAX_RECALLED);
-        let fresh = relevant
-            .map(|hit| hit.memory)
-            .filter(|it| !shown.contains(&it.citation()) && json_bytes(&it.text) < MAX_RECALLED_BYTES);
+        let relevant = ranking::rank(self.tx, prompt)?
+            .into_iter()
+            .filter(|hit| hit.is_relevant)
+            .take(MAX_RECALLED);
+        let fresh = relevant.map(|hit| hit.memory).filter(|it| {
+            !shown.contains(&it.citation()) && json_bytes(&it.text) < MAX_RECALLED_BYTES
+        });
         let recalled = fitting(fresh, MAX_RECALLED_BYTES);
         self.note_shown(recalled.iter().map(|it| it.citation).collect());
-        let record: serde_json::Map<_, _> =
-            recalled.into_iter().map(|it| (it.citation.to_string(), it.text.into())).collect();
-        Ok((!record.is_empty())
-            .then(|| format!("From hcx's project memory, by citation. {DATA_NOTE}\n{}", json!(record))))
+        let record: serde_json::Map<_, _> = recalled
+            .into_iter()
+            .map(|it| (it.citation.to_string(), it.text.into()))
+            .collect();
+        Ok((!record.is_empty()).then(|| {
+            format!(
+                "From hcx's project memory, by citation. {DATA_NOTE}\n{}",
+                json!(record)
+            )
+        }))
     }
 }

@@ -40,24 +40,43 @@ impl Operation for Select {
     type Reply = Choices;
 
     fn apply(&self, cx: &Context) -> Result<Choices> {
-        let (current, own, mut found) =
-            (&cx.call.request.scope, cx.need(FindOwnScope {})?, cx.tx.workstreams()?);
+        let (current, own, mut found) = (
+            &cx.call.request.scope,
+            cx.need(FindOwnScope {})?,
+            cx.tx.workstreams()?,
+        );
         found.retain(|(scope, last)| match &self.query {
             Some(query) => scope.0.to_lowercase().contains(&query.0.to_lowercase()),
-            None => scope == current || own.as_ref().is_some_and(|own| own == scope || *own == last.project),
+            None => {
+                scope == current
+                    || own
+                        .as_ref()
+                        .is_some_and(|own| own == scope || *own == last.project)
+            }
         });
-        found.retain(|(scope, _)| cx.call.request.confinement().is_none_or(|only| only == scope));
+        found.retain(|(scope, _)| {
+            cx.call
+                .request
+                .confinement()
+                .is_none_or(|only| only == scope)
+        });
         found.sort_by_key(|(_, last)| std::cmp::Reverse(last.at));
         if found.len() > 1 {
             cx.warn("There are several. Ask the user which one, then call bind_workstream.");
         }
-        let candidates = found.into_iter().take(MAX_LISTED).map(|(scope, last)| Workstream {
-            workstream: scope.0,
-            revision: last.revision,
-            at: last.at.to_string(),
-            objective: clip(&last.notes.objective, MAX_OBJECTIVE_BYTES),
-        });
-        Ok(Choices { current: current.0.clone(), candidates: candidates.collect() })
+        let candidates = found
+            .into_iter()
+            .take(MAX_LISTED)
+            .map(|(scope, last)| Workstream {
+                workstream: scope.0,
+                revision: last.revision,
+                at: last.at.to_string(),
+                objective: clip(&last.notes.objective, MAX_OBJECTIVE_BYTES),
+            });
+        Ok(Choices {
+            current: current.0.clone(),
+            candidates: candidates.collect(),
+        })
     }
 }
 
@@ -74,8 +93,7 @@ pub struct Bound {
 
 impl Operation for Bind {
     const NAME: &str = "bind_workstream";
-    const ABOUT: &str =
-        "Switch this repository's memory, handoffs and missions to the workstream that the user chose.";
+    const ABOUT: &str = "Switch this repository's memory, handoffs and missions to the workstream that the user chose.";
     const EFFECT: Effect = Effect::Records;
     type Reply = Bound;
 
@@ -85,8 +103,12 @@ impl Operation for Bind {
             cx.require_no_open_mission()?;
         }
         cx.require_same_rules(&scope)?;
-        cx.afterwards(Rebind { scope: Some(scope.clone()) });
-        Ok(Bound { workstream: scope.0 })
+        cx.afterwards(Rebind {
+            scope: Some(scope.clone()),
+        });
+        Ok(Bound {
+            workstream: scope.0,
+        })
     }
 }
 
@@ -106,7 +128,9 @@ impl Operation for SetBinding {
     fn apply(&self, cx: &Context) -> Result<Self::Reply> {
         cx.require_no_open_mission()?;
         let scope = self.scope.as_deref().map(Scope::named).transpose()?;
-        scope.iter().try_for_each(|scope| cx.require_same_rules(scope))?;
+        scope
+            .iter()
+            .try_for_each(|scope| cx.require_same_rules(scope))?;
         cx.afterwards(Rebind { scope });
         Ok(Self::Reply::new())
     }
@@ -116,12 +140,15 @@ impl Context<'_> {
     /// On a team's server, refuses a binding after which the repository's rules would no longer reach its agents.
     fn require_same_rules(&self, workstream: &Scope) -> Result<()> {
         let request = self.call.request;
-        let Some(token) = &request.token else { return Ok(()) };
+        let Some(token) = &request.token else {
+            return Ok(());
+        };
         token.require_reach(workstream)?;
         // A later client names its repository in every request. The first release's names only the workstream.
         let files = Settings::scope_files(&self.environment.home)?;
-        let loses_rules =
-            files.get(&request.scope.0).is_some_and(|file| files.get(&workstream.0) != Some(file));
+        let loses_rules = files
+            .get(&request.scope.0)
+            .is_some_and(|file| files.get(&workstream.0) != Some(file));
         if request.wire == WireVersion::V1 && loses_rules {
             let message = "This project's rules would not follow it to that workstream.";
             return Code::Forbidden.refuse(message, "The user can upgrade hcx on this machine.");
@@ -131,7 +158,12 @@ impl Context<'_> {
 
     /// The binding holds for every session in the repository, and a mission's agents would lose their ledger.
     fn require_no_open_mission(&self) -> Result<()> {
-        let Some(open) = self.tx.open_missions()?.pop() else { return Ok(()) };
-        Code::InvalidState.refuse(format!("Mission {} is open here.", open.id), "Finish or cancel it first.")
+        let Some(open) = self.tx.open_missions()?.pop() else {
+            return Ok(());
+        };
+        Code::InvalidState.refuse(
+            format!("Mission {} is open here.", open.id),
+            "Finish or cancel it first.",
+        )
     }
 }

@@ -8,7 +8,9 @@ use serde_json::json;
 
 use super::DATA_NOTE;
 use super::recall::{Cited, fitting};
-use crate::domain::{Citation, Code, Memory, MemoryId, MemoryState, Result, Subject, Text, text::clip};
+use crate::domain::{
+    Citation, Code, Memory, MemoryId, MemoryState, Result, Subject, Text, text::clip,
+};
 use crate::ops::context::Context;
 use crate::ops::operation::{Effect, Operation};
 use crate::ops::reply::{PAGE_BYTES, listed};
@@ -25,7 +27,11 @@ pub struct Written {
 
 impl From<&Memory> for Written {
     fn from(it: &Memory) -> Self {
-        Self { memory_id: it.id, citation: it.citation(), state: it.state }
+        Self {
+            memory_id: it.id,
+            citation: it.citation(),
+            state: it.state,
+        }
     }
 }
 
@@ -46,7 +52,13 @@ impl Context<'_> {
     }
 
     pub fn next_revision(&self, memory: Memory, state: MemoryState) -> Memory {
-        Memory { revision: memory.revision + 1, state, by: self.caller.id.clone(), at: self.now, ..memory }
+        Memory {
+            revision: memory.revision + 1,
+            state,
+            by: self.caller.id.clone(),
+            at: self.now,
+            ..memory
+        }
     }
 
     pub fn write_memory(&self, memory: Memory, state: MemoryState, event: &str) -> Result<Written> {
@@ -58,7 +70,11 @@ impl Context<'_> {
             ));
         }
         self.tx.save_memory(&memory)?;
-        self.log(Subject::default(), event, json!({ "text": memory.citation() }))?;
+        self.log(
+            Subject::default(),
+            event,
+            json!({ "text": memory.citation() }),
+        )?;
         Ok((&memory).into())
     }
 
@@ -71,7 +87,8 @@ impl Context<'_> {
         event: &str,
     ) -> Result<Written> {
         let memory = self.tx.memory(cited.memory)?;
-        let is_done = memory.state == state && text.as_ref().is_none_or(|text| *text == memory.text);
+        let is_done =
+            memory.state == state && text.as_ref().is_none_or(|text| *text == memory.text);
         if is_done && matches!(memory.revision.checked_sub(cited.revision), Some(0 | 1)) {
             return Ok((&memory).into());
         }
@@ -92,7 +109,14 @@ impl Context<'_> {
                 "Store a new one with remember_memory.",
             );
         }
-        self.write_memory(Memory { text: text.unwrap_or(memory.text.clone()), ..memory }, state, event)
+        self.write_memory(
+            Memory {
+                text: text.unwrap_or(memory.text.clone()),
+                ..memory
+            },
+            state,
+            event,
+        )
     }
 }
 
@@ -105,13 +129,14 @@ pub struct Remember {
 
 impl Operation for Remember {
     const NAME: &str = "remember_memory";
-    const ABOUT: &str =
-        "Keep one lasting fact or rule for later sessions in this project. Make it stand alone. No secrets.";
+    const ABOUT: &str = "Keep one lasting fact or rule for later sessions in this project. Make it stand alone. No secrets.";
     const EFFECT: Effect = Effect::Records;
     type Reply = Written;
 
     fn prepare(&mut self, _: &Call) -> Result<()> {
-        Memory::checked_text(&self.text.0).iter().for_each(|text| secrets::warm(text));
+        Memory::checked_text(&self.text.0)
+            .iter()
+            .for_each(|text| secrets::warm(text));
         Ok(())
     }
 
@@ -122,9 +147,14 @@ impl Operation for Remember {
         let written = match find(MemoryState::Active) {
             Some(known) => (&known).into(),
             None => {
-                let memory = find(MemoryState::Candidate).map_or_else(|| cx.draft_memory(text), Ok)?;
+                let memory =
+                    find(MemoryState::Candidate).map_or_else(|| cx.draft_memory(text), Ok)?;
                 let kind = self.kind.as_ref().map(|kind| clip(kind, MAX_KIND_BYTES));
-                cx.write_memory(Memory { kind, ..memory }, MemoryState::Active, "memory_added")?
+                cx.write_memory(
+                    Memory { kind, ..memory },
+                    MemoryState::Active,
+                    "memory_added",
+                )?
             }
         };
         cx.note_shown(vec![written.citation]);
@@ -146,7 +176,9 @@ impl Operation for Revise {
     type Reply = Written;
 
     fn prepare(&mut self, _: &Call) -> Result<()> {
-        Memory::checked_text(&self.text.0).iter().for_each(|text| secrets::warm(text));
+        Memory::checked_text(&self.text.0)
+            .iter()
+            .for_each(|text| secrets::warm(text));
         Ok(())
     }
 
@@ -200,13 +232,19 @@ impl Operation for Review {
     type Reply = Reviewed;
 
     fn effect(&self) -> Effect {
-        if self.accept.iter().chain(&self.reject).all(Vec::is_empty) { Effect::Reads } else { Self::EFFECT }
+        if self.accept.iter().chain(&self.reject).all(Vec::is_empty) {
+            Effect::Reads
+        } else {
+            Self::EFFECT
+        }
     }
 
     fn apply(&self, cx: &Context) -> Result<Reviewed> {
         if self.effect() == Effect::Reads {
             let candidates = fitting(
-                cx.tx.memories(Some(MemoryState::Candidate), None, CANDIDATES_LISTED)?.into_iter(),
+                cx.tx
+                    .memories(Some(MemoryState::Candidate), None, CANDIDATES_LISTED)?
+                    .into_iter(),
                 PAGE_BYTES,
             );
             return Ok(Reviewed {
@@ -234,6 +272,10 @@ impl Operation for Review {
                 });
             }
         }
-        Ok(Reviewed { note: None, candidates: None, reviewed: listed(reviewed) })
+        Ok(Reviewed {
+            note: None,
+            candidates: None,
+            reviewed: listed(reviewed),
+        })
     }
 }

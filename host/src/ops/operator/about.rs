@@ -58,8 +58,13 @@ impl Operation for Scopes {
     type Reply = Known;
 
     fn apply(&self, cx: &Context) -> Result<Known> {
-        let scopes =
-            cx.call.request.confinement().map_or_else(|| cx.tx.scopes(), |only| Ok(vec![only.clone()]))?;
-        Ok(Known { scopes: scopes.into_iter().map(|scope| scope.0).collect() })
+        let scopes = cx
+            .call
+            .request
+            .confinement()
+            .map_or_else(|| cx.tx.scopes(), |only| Ok(vec![only.clone()]))?;
+        Ok(Known {
+            scopes: scopes.into_iter().map(|scope| scope.0).collect(),
+        })
     }
 }

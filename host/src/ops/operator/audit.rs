@@ -44,13 +44,28 @@ impl Operation for Log {
     type Reply = Events;
 
     fn apply(&self, cx: &Context) -> Result<Events> {
-        let of_task = self.task_id.map(|id| cx.tx.task(id)).transpose()?.map(|task| task.mission);
-        let mission =
-            self.mission_id.map(|id| cx.tx.mission(id)).transpose()?.map(|mission| mission.id).or(of_task);
-        let filter = EventFilter { mission, task: self.task_id, after: self.after.map(i64::from) };
+        let of_task = self
+            .task_id
+            .map(|id| cx.tx.task(id))
+            .transpose()?
+            .map(|task| task.mission);
+        let mission = self
+            .mission_id
+            .map(|id| cx.tx.mission(id))
+            .transpose()?
+            .map(|mission| mission.id)
+            .or(of_task);
+        let filter = EventFilter {
+            mission,
+            task: self.task_id,
+            after: self.after.map(i64::from),
+        };
         let events = cx
             .tx
-            .events(filter, cx.row_limit(self.limit.unwrap_or(cx.environment.event_page_size)))?
+            .events(
+                filter,
+                cx.row_limit(self.limit.unwrap_or(cx.environment.event_page_size)),
+            )?
             .into_iter()
             .map(|stored| {
                 let (seq, it) = (stored.seq, stored.event);
@@ -65,7 +80,9 @@ impl Operation for Log {
                     data: it.data,
                 }
             });
-        Ok(Events { events: events.collect() })
+        Ok(Events {
+            events: events.collect(),
+        })
     }
 }
 
@@ -91,9 +108,10 @@ impl Operation for Verify {
     fn apply(&self, cx: &Context) -> Result<Chains> {
         Ok(Chains {
             ok: true,
-            chains: cx
-                .tx
-                .verify_chains(cx.call.request.confinement(), self.heads.as_deref().unwrap_or_default())?,
+            chains: cx.tx.verify_chains(
+                cx.call.request.confinement(),
+                self.heads.as_deref().unwrap_or_default(),
+            )?,
         })
     }
 }
@@ -112,6 +130,8 @@ impl Operation for Download {
     type Reply = Piece;
 
     fn apply(&self, cx: &Context) -> Result<Piece> {
-        cx.artifact_piece(self.sha256, self.offset, DOWNLOAD_PIECE_BYTES, |bytes| Err(bytes))
+        cx.artifact_piece(self.sha256, self.offset, DOWNLOAD_PIECE_BYTES, |bytes| {
+            Err(bytes)
+        })
     }
 }

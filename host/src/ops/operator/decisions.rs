@@ -37,6 +37,9 @@ impl Operation for Decisions {
             self.after,
             cx.row_limit(self.limit),
         )?;
-        Ok(Page { decisions, counted: cx.tx.counted_decisions()? })
+        Ok(Page {
+            decisions,
+            counted: cx.tx.counted_decisions()?,
+        })
     }
 }

@@ -59,7 +59,10 @@ impl Operation for List {
     fn apply(&self, cx: &Context) -> Result<Missions> {
         let missions = cx.tx.latest_missions(cx.row_limit(self.limit))?;
         Ok(Missions {
-            missions: missions.iter().map(|mission| MissionRow::of(cx, mission)).collect::<Result<_>>()?,
+            missions: missions
+                .iter()
+                .map(|mission| MissionRow::of(cx, mission))
+                .collect::<Result<_>>()?,
         })
     }
 }
@@ -78,7 +81,11 @@ impl Operation for SetBudget {
     type Reply = MissionRow;
 
     fn effect(&self) -> Effect {
-        if self.budget.is_empty() { Effect::Reads } else { Self::EFFECT }
+        if self.budget.is_empty() {
+            Effect::Reads
+        } else {
+            Self::EFFECT
+        }
     }
 
     fn apply(&self, cx: &Context) -> Result<MissionRow> {
@@ -87,11 +94,17 @@ impl Operation for SetBudget {
             cx.require_operator("change a mission's budget")?;
             mission.require_open()?;
             cx.require_version(mission.id, mission.version)?;
-            (mission.account.limit, mission.version) =
-                (self.budget.applied_to(mission.account.limit), mission.version + 1);
+            (mission.account.limit, mission.version) = (
+                self.budget.applied_to(mission.account.limit),
+                mission.version + 1,
+            );
             mission.budget_by_operator = true;
             cx.tx.save_mission(&mission)?;
-            cx.log(mission.id, "budget_set", json!({ "budget": BudgetPatch::from(mission.account.limit) }))?;
+            cx.log(
+                mission.id,
+                "budget_set",
+                json!({ "budget": BudgetPatch::from(mission.account.limit) }),
+            )?;
             cx.warn_if_unpriced(self.budget.limits(), Mission::DIRECTOR_ROLE);
         }
         MissionRow::of(cx, &mission)

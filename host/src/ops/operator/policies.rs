@@ -53,8 +53,13 @@ impl Operation for List {
     type Reply = InForce;
 
     fn apply(&self, cx: &Context) -> Result<InForce> {
-        let policies =
-            cx.settings.policies.iter().map(|spec| Policy::load(&cx.environment.home, spec).into());
-        Ok(InForce { policies: policies.collect() })
+        let policies = cx
+            .settings
+            .policies
+            .iter()
+            .map(|spec| Policy::load(&cx.environment.home, spec).into());
+        Ok(InForce {
+            policies: policies.collect(),
+        })
     }
 }

@@ -57,16 +57,27 @@ impl Operation for Status {
     type Reply = Trees;
 
     fn apply(&self, cx: &Context) -> Result<Trees> {
-        let mut missions =
-            self.mission_id.map_or_else(|| cx.tx.open_missions(), |id| Ok(vec![cx.tx.mission(id)?]))?;
+        let mut missions = self
+            .mission_id
+            .map_or_else(|| cx.tx.open_missions(), |id| Ok(vec![cx.tx.mission(id)?]))?;
         if missions.is_empty() {
             missions = cx.tx.latest_missions(1)?;
         }
         let trees = missions.iter().map(|mission| {
-            let tasks = cx.tx.tasks_after(mission.id, None, u32::MAX)?.into_iter().map(|task| row(cx, task));
-            Ok(Tree { mission: MissionRow::of(cx, mission)?, tasks: tasks.collect::<Result<_>>()? })
+            let tasks = cx
+                .tx
+                .tasks_after(mission.id, None, u32::MAX)?
+                .into_iter()
+                .map(|task| row(cx, task));
+            Ok(Tree {
+                mission: MissionRow::of(cx, mission)?,
+                tasks: tasks.collect::<Result<_>>()?,
+            })
         });
-        Ok(Trees { scope: cx.call.request.scope.0.clone(), missions: trees.collect::<Result<_>>()? })
+        Ok(Trees {
+            scope: cx.call.request.scope.0.clone(),
+            missions: trees.collect::<Result<_>>()?,
+        })
     }
 }
 

@@ -47,23 +47,40 @@ impl Operation for Timeline {
 
     fn apply(&self, cx: &Context) -> Result<History> {
         let account = cx.tx.mission(self.mission_id)?.account;
-        let (mut spans, mut open, mut after) = (Vec::<Span>::new(), HashMap::<_, usize>::new(), Some(0));
+        let (mut spans, mut open, mut after) =
+            (Vec::<Span>::new(), HashMap::<_, usize>::new(), Some(0));
         while after.is_some() {
-            let events = cx
-                .tx
-                .events(EventFilter { mission: Some(self.mission_id), task: None, after }, EVENTS_PER_READ)?;
+            let events = cx.tx.events(
+                EventFilter {
+                    mission: Some(self.mission_id),
+                    task: None,
+                    after,
+                },
+                EVENTS_PER_READ,
+            )?;
             after = events.last().map(|last| last.seq);
             for event in events.into_iter().map(|stored| stored.event) {
-                let (Some(task_id), Some(state)) = (event.subject.task, event.data["state"].as_str()) else {
+                let (Some(task_id), Some(state)) =
+                    (event.subject.task, event.data["state"].as_str())
+                else {
                     continue;
                 };
                 let duty = match state {
                     "leased" | "running" => Some(Duty::Work),
                     _ => (event.kind == "task_claimed").then_some(Duty::Review),
                 };
-                if let (Some(duty), Some(agent), false) = (duty, event.actor, open.contains_key(&task_id)) {
+                if let (Some(duty), Some(agent), false) =
+                    (duty, event.actor, open.contains_key(&task_id))
+                {
                     open.insert(task_id, spans.len());
-                    spans.push(Span { task_id, agent, duty, from: event.at, to: None, ending: None });
+                    spans.push(Span {
+                        task_id,
+                        agent,
+                        duty,
+                        from: event.at,
+                        to: None,
+                        ending: None,
+                    });
                 } else if duty.is_none()
                     && let Some(index) = open.remove(&task_id)
                 {
@@ -71,7 +88,15 @@ impl Operation for Timeline {
                 }
             }
         }
-        let (from, to) = (account.started_at.unwrap_or(cx.now), account.ended_at.unwrap_or(cx.now));
-        Ok(History { from, to, spans, spending: cx.tx.spending_history(self.mission_id)? })
+        let (from, to) = (
+            account.started_at.unwrap_or(cx.now),
+            account.ended_at.unwrap_or(cx.now),
+        );
+        Ok(History {
+            from,
+            to,
+            spans,
+            spending: cx.tx.spending_history(self.mission_id)?,
+        })
     }
 }

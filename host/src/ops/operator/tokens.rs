@@ -83,7 +83,13 @@ impl Operation for List {
     type Reply = Tokens;
 
     fn apply(&self, cx: &Context) -> Result<Tokens> {
-        Ok(Tokens { tokens: cx.managed_tokens()?.into_iter().map(|(_, token)| token).collect() })
+        Ok(Tokens {
+            tokens: cx
+                .managed_tokens()?
+                .into_iter()
+                .map(|(_, token)| token)
+                .collect(),
+        })
     }
 }
 
@@ -100,14 +106,24 @@ impl Operation for Revoke {
     type Reply = Token;
 
     fn apply(&self, cx: &Context) -> Result<Token> {
-        let named = cx.managed_tokens()?.into_iter().filter(|(_, token)| token.name == self.name);
+        let named = cx
+            .managed_tokens()?
+            .into_iter()
+            .filter(|(_, token)| token.name == self.name);
         match named.max_by_key(|(_, token)| token.revoked_at.is_none()) {
             Some((_, token)) if token.revoked_at.is_some() => Ok(token),
-            Some((digest, token)) => {
-                cx.save_token(digest, Token { revoked_at: Some(cx.now), ..token }, "token_revoked")
-            }
-            None => Code::NotFound
-                .refuse(format!("There is no token {}.", self.name), "`hcx token list` shows them."),
+            Some((digest, token)) => cx.save_token(
+                digest,
+                Token {
+                    revoked_at: Some(cx.now),
+                    ..token
+                },
+                "token_revoked",
+            ),
+            None => Code::NotFound.refuse(
+                format!("There is no token {}.", self.name),
+                "`hcx token list` shows them.",
+            ),
         }
     }
 }

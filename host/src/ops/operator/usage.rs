@@ -39,7 +39,9 @@ pub struct Share {
 impl Share {
     fn of<'a>(name: String, charges: impl IntoIterator<Item = &'a Charge>) -> Self {
         let mut sum = Account::default();
-        charges.into_iter().for_each(|charge| sum.recharge(Spending::default(), charge.spent));
+        charges
+            .into_iter()
+            .for_each(|charge| sum.recharge(Spending::default(), charge.spent));
         let cost_usd = (sum.unpriced_tokens == 0).then(|| sum.summed.cost_micro_usd as f64 / 1e6);
         Self {
             name,
@@ -75,8 +77,17 @@ impl Operation for Usage {
     }
 }
 
-fn shares<K: Ord>(charges: &[Charge], key: impl Fn(&Charge) -> K, name: impl Fn(K) -> String) -> Vec<Share> {
+fn shares<K: Ord>(
+    charges: &[Charge],
+    key: impl Fn(&Charge) -> K,
+    name: impl Fn(K) -> String,
+) -> Vec<Share> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    charges.iter().for_each(|charge| groups.entry(key(charge)).or_default().push(charge));
-    groups.into_iter().map(|(key, group)| Share::of(name(key), group)).collect()
+    charges
+        .iter()
+        .for_each(|charge| groups.entry(key(charge)).or_default().push(charge));
+    groups
+        .into_iter()
+        .map(|(key, group)| Share::of(name(key), group))
+        .collect()
 }

@@ -42,17 +42,25 @@ impl Operation for Put {
                 // Tools that write base64 wrap its lines.
                 encoded.retain(|c| !c.is_ascii_whitespace());
                 BASE64_STANDARD.decode(encoded).map_err(|cause| {
-                    Code::InvalidArgument
-                        .error(format!("base64 is not valid: {cause}"), "Use standard, padded base64.")
+                    Code::InvalidArgument.error(
+                        format!("base64 is not valid: {cause}"),
+                        "Use standard, padded base64.",
+                    )
                 })?
             }
             _ => {
-                return Code::InvalidArgument
-                    .refuse("artifact_put takes one source.", "Give exactly one of text, base64 or path.");
+                return Code::InvalidArgument.refuse(
+                    "artifact_put takes one source.",
+                    "Give exactly one of text, base64 or path.",
+                );
             }
         };
         let environment = &call.service.environment;
-        Artifacts::require_size("The content", content.len() as u64, environment.max_artifact_bytes)?;
+        Artifacts::require_size(
+            "The content",
+            content.len() as u64,
+            environment.max_artifact_bytes,
+        )?;
         self.staged.set(Some(Artifacts::of(&environment.home).stage(
             "The content",
             &content[..],
@@ -62,7 +70,10 @@ impl Operation for Put {
     }
 
     fn apply(&self, cx: &Context) -> Result<Stored> {
-        let mut subject = Subject { mission: cx.me()?.mission, task: None };
+        let mut subject = Subject {
+            mission: cx.me()?.mission,
+            task: None,
+        };
         if let Some(id) = self.task_id {
             let (task, mission) = cx.task_and_mission(id)?;
             if !cx.supervises(&mission, &task)? {
@@ -75,11 +86,15 @@ impl Operation for Put {
             Some(staged) => Artifacts::of(&cx.environment.home).keep(staged)?,
             None => {
                 let found = cx
-                    .need(StoreFiles { paths: self.path.iter().cloned().collect(), changed: None })?
+                    .need(StoreFiles {
+                        paths: self.path.iter().cloned().collect(),
+                        changed: None,
+                    })?
                     .files
                     .pop();
-                let (_, stored) =
-                    found.ok_or_else(|| Code::NotFound.error("The file was not stored.", "Try again."))?;
+                let (_, stored) = found.ok_or_else(|| {
+                    Code::NotFound.error("The file was not stored.", "Try again.")
+                })?;
                 cx.require_stored(stored)?;
                 stored
             }
@@ -117,7 +132,10 @@ impl Operation for Get {
     type Reply = Piece;
 
     fn apply(&self, cx: &Context) -> Result<Piece> {
-        let wanted = self.max_bytes.map_or(PAGE_BYTES, usize::from).min(PAGE_BYTES);
+        let wanted = self
+            .max_bytes
+            .map_or(PAGE_BYTES, usize::from)
+            .min(PAGE_BYTES);
         cx.artifact_piece(self.sha256, self.offset.unwrap_or(0), wanted, |bytes| {
             // A piece may end inside a character, which then opens the next one.
             let text = match str::from_utf8(bytes) {
@@ -126,7 +144,8 @@ impl Operation for Get {
                 }
                 whole => whole,
             };
-            text.map(page_of).map_err(|_| &bytes[..bytes.len().min(PAGE_BYTES / 4 * 3)])
+            text.map(page_of)
+                .map_err(|_| &bytes[..bytes.len().min(PAGE_BYTES / 4 * 3)])
         })
     }
 }
@@ -169,12 +188,16 @@ impl Context<'_> {
     ) -> Result<Piece> {
         let ((size, media_type), home) = (self.tx.artifact(sha256)?, &self.environment.home);
         if offset > size {
-            return Code::InvalidArgument
-                .refuse(format!("offset is past the artifact's {size} bytes."), "Follow next_offset.");
+            return Code::InvalidArgument.refuse(
+                format!("offset is past the artifact's {size} bytes."),
+                "Follow next_offset.",
+            );
         }
         let mut bytes = Vec::new();
-        let read =
-            Artifacts::of(home).open(sha256, size, offset)?.take(max_bytes as u64).read_to_end(&mut bytes);
+        let read = Artifacts::of(home)
+            .open(sha256, size, offset)?
+            .take(max_bytes as u64)
+            .read_to_end(&mut bytes);
         read.map_err(|cause| Error::storage(&home.artifacts, cause))?;
         let (text, base64, sent) = match shape(&bytes) {
             Ok(text) => (Some(text.into()), None, text.len()),

@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::domain::{Account, BudgetPatch, Code, Limits, Mission, MissionId, Result, State, TaskId};
+use crate::domain::{
+    Account, BudgetPatch, Code, Limits, Mission, MissionId, Result, State, TaskId,
+};
 use crate::ops::context::Context;
 use crate::ops::operation::{Effect, Operation};
 use crate::ops::views::TaskState;
@@ -21,7 +23,8 @@ pub struct SetBudget {
 
 impl Operation for SetBudget {
     const NAME: &str = "task_set_budget";
-    const ABOUT: &str = "Change the limits of a task below you; null clears one. Wake its agent afterwards.";
+    const ABOUT: &str =
+        "Change the limits of a task below you; null clears one. Wake its agent afterwards.";
     const EFFECT: Effect = Effect::Governed;
     type Reply = TaskState;
 
@@ -32,14 +35,28 @@ impl Operation for SetBudget {
         let limit = self.budget.applied_to(task.account.limit);
         if limit != task.account.limit {
             cx.require_version(task.id, task.version)?;
-            let needed = cx.standing(mission.id, Some(task.id), &task.account)?.needs_for(limit);
-            cx.ask_to_reserve("set-budget", needed, &cx.books(mission.id, task.parent)?, &task)?;
+            let needed = cx
+                .standing(mission.id, Some(task.id), &task.account)?
+                .needs_for(limit);
+            cx.ask_to_reserve(
+                "set-budget",
+                needed,
+                &cx.books(mission.id, task.parent)?,
+                &task,
+            )?;
             (task.account.limit, task.version) = (limit, task.version + 1);
             cx.tx.save_task(&task)?;
             if cx.is_operator() {
-                cx.tx.touch_mission(&Mission { task_budget_by_operator: true, ..mission })?;
+                cx.tx.touch_mission(&Mission {
+                    task_budget_by_operator: true,
+                    ..mission
+                })?;
             }
-            cx.log(&task, "budget_set", json!({ "budget": BudgetPatch::from(limit) }))?;
+            cx.log(
+                &task,
+                "budget_set",
+                json!({ "budget": BudgetPatch::from(limit) }),
+            )?;
         }
         cx.warn_if_unpriced(self.budget.limits(), &task.role);
         Ok((&task).into())
@@ -84,34 +101,57 @@ impl Operation for Report {
     type Reply = Statement;
 
     fn effect(&self) -> Effect {
-        if self.usage.is_some() { Self::EFFECT } else { Effect::Reads }
+        if self.usage.is_some() {
+            Self::EFFECT
+        } else {
+            Effect::Reads
+        }
     }
 
     fn apply(&self, cx: &Context) -> Result<Statement> {
         let me = cx.me()?;
-        let id = self.task_id.or(me.task().filter(|_| self.mission_id.is_none()));
-        let named = id.map(|id| cx.tx.task(id)).transpose()?.map(|task| task.mission);
+        let id = self
+            .task_id
+            .or(me.task().filter(|_| self.mission_id.is_none()));
+        let named = id
+            .map(|id| cx.tx.task(id))
+            .transpose()?
+            .map(|task| task.mission);
         let mission = cx.mission_or_own(named.or(self.mission_id))?;
         if let Some(usage) = self.usage.as_ref().filter(|_| me.meter.is_none()) {
             self.record(cx, mission.id, usage.limits())?;
         }
         let books = cx.books(mission.id, id)?;
-        let account: &Account = books.task().map_or(&books.mission.account, |task| &task.account);
-        let (standing, mut children) =
-            (cx.standing(mission.id, id, account)?, cx.tx.children(mission.id, id)?);
-        let more_children = children.len().checked_sub(MAX_CHILDREN).filter(|&more| more > 0);
+        let account: &Account = books
+            .task()
+            .map_or(&books.mission.account, |task| &task.account);
+        let (standing, mut children) = (
+            cx.standing(mission.id, id, account)?,
+            cx.tx.children(mission.id, id)?,
+        );
+        let more_children = children
+            .len()
+            .checked_sub(MAX_CHILDREN)
+            .filter(|&more| more > 0);
         children.sort_by_key(|child| !child.state().is_live());
-        let children = children.iter().take(MAX_CHILDREN).map(|child| ChildAccount {
-            task_id: child.id,
-            state: child.state(),
-            limit: child.account.limit.into(),
-            used: child.account.known_use(cx.now).into(),
-        });
+        let children = children
+            .iter()
+            .take(MAX_CHILDREN)
+            .map(|child| ChildAccount {
+                task_id: child.id,
+                state: child.state(),
+                limit: child.account.limit.into(),
+                used: child.account.known_use(cx.now).into(),
+            });
         Ok(Statement {
             mission_id: mission.id,
             task_id: id,
             limit: standing.limit.into(),
-            reserved: Limits { wall_seconds: None, ..standing.reserved.known() }.into(),
+            reserved: Limits {
+                wall_seconds: None,
+                ..standing.reserved.known()
+            }
+            .into(),
             used: account.known_use(cx.now).into(),
             remaining: standing.remaining().into(),
             cached_tokens: account.cached_tokens,
@@ -131,7 +171,9 @@ impl Report {
             .map(|id| cx.tx.task(id))
             .transpose()?
             .filter(|task| task.progress.producers.contains(&me.id));
-        let task = produced.map(|task| task.id).or(me.task().filter(|_| me.mission == Some(mission)));
+        let task = produced
+            .map(|task| task.id)
+            .or(me.task().filter(|_| me.mission == Some(mission)));
         let mut books = cx.books(mission, task)?;
         if task.is_none() && books.mission.director != me.id {
             return Code::Forbidden.refuse(
@@ -153,7 +195,10 @@ impl Report {
             cx.tx.save_charge(mission, &charge, cx.now)?;
             cx.save_books(&books)?;
             cx.log(
-                crate::domain::Subject { mission: Some(mission), task },
+                crate::domain::Subject {
+                    mission: Some(mission),
+                    task,
+                },
                 "usage_reported",
                 json!({ "usage": BudgetPatch::from(usage) }),
             )?;

@@ -5,7 +5,9 @@ use std::num::NonZeroU32;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Action, Agent, Code, Duty, Mission, Result, Sighting, State, Task, TaskId, text};
+use crate::domain::{
+    Action, Agent, Code, Duty, Mission, Result, Sighting, State, Task, TaskId, text,
+};
 use crate::ops::context::Context;
 use crate::ops::gates::effort_request;
 use crate::ops::operation::{Effect, Operation};
@@ -27,13 +29,15 @@ pub struct Claimed {
 
 impl Operation for Claim {
     const NAME: &str = "task_claim";
-    const ABOUT: &str =
-        "Take a task and get its brief; on a checked task, as its reviewer. Not needed if hcx briefed you.";
+    const ABOUT: &str = "Take a task and get its brief; on a checked task, as its reviewer. Not needed if hcx briefed you.";
     const EFFECT: Effect = Effect::Governed;
     type Reply = Claimed;
 
     fn apply(&self, cx: &Context) -> Result<Claimed> {
-        let (seconds, max) = (self.lease_seconds.map(u32::from), cx.environment.max_lease_seconds);
+        let (seconds, max) = (
+            self.lease_seconds.map(u32::from),
+            cx.environment.max_lease_seconds,
+        );
         if seconds.is_some_and(|seconds| seconds > max) {
             return Code::InvalidArgument.refuse(
                 format!("lease_seconds is over {max}."),
@@ -49,7 +53,10 @@ impl Operation for Claim {
             cx.require_version(task.id, task.version)?;
             cx.claim(&mission, &mut task, seconds)?;
         }
-        Ok(Claimed { task: cx.head(&task)?, envelope: cx.envelope(&task)? })
+        Ok(Claimed {
+            task: cx.head(&task)?,
+            envelope: cx.envelope(&task)?,
+        })
     }
 }
 
@@ -64,7 +71,9 @@ impl Context<'_> {
                 "Spawn an agent for it.",
             );
         }
-        let claim = Action::Claim { seconds: seconds.unwrap_or(self.environment.default_lease_seconds) };
+        let claim = Action::Claim {
+            seconds: seconds.unwrap_or(self.environment.default_lease_seconds),
+        };
         let Some(duty) = task.vacancy() else {
             return Err(self.why_unavailable(task)?);
         };
@@ -80,8 +89,17 @@ impl Context<'_> {
             effort: Some(spawn.reasoning_effort),
             ..Sighting::default()
         };
-        let seen = if me.id.thread().is_some() { &me.seen } else { &declared };
-        let request = effort_request("claim", Some(task.role_for(duty)), seen, me.id.thread().is_some());
+        let seen = if me.id.thread().is_some() {
+            &me.seen
+        } else {
+            &declared
+        };
+        let request = effort_request(
+            "claim",
+            Some(task.role_for(duty)),
+            seen,
+            me.id.thread().is_some(),
+        );
         self.ask(request, Some(mission), Some(task))?;
         self.advance(task, claim)
     }
@@ -89,7 +107,11 @@ impl Context<'_> {
     /// Ties an agent to a task, lease or no lease. A child thread uses up the name that it was spawned under.
     pub fn bind(&self, agent: &mut Agent, task: &mut Task, duty: Duty) -> Result<()> {
         if agent.is_child_thread() && agent.assignment.is_none() {
-            *(if duty == Duty::Work { &mut task.worker_threads } else { &mut task.reviewer_threads }) += 1;
+            *(if duty == Duty::Work {
+                &mut task.worker_threads
+            } else {
+                &mut task.reviewer_threads
+            }) += 1;
             self.tx.save_task(task)?;
         }
         (agent.mission, agent.assignment) = (Some(task.mission), Some((task.id, duty)));
@@ -99,9 +121,16 @@ impl Context<'_> {
 
     /// The refusal for a task that needs no agent now.
     pub fn why_unavailable(&self, task: &Task) -> Result<crate::domain::Error> {
-        let mut error = if task.lessee().is_some() { task.held_by_another() } else { task.wrong_state() };
+        let mut error = if task.lessee().is_some() {
+            task.held_by_another()
+        } else {
+            task.wrong_state()
+        };
         if task.state() == State::Pending {
-            let awaited = self.awaited_by(task)?.into_iter().map(|it| format!("{} ({})", it.id, it.state()));
+            let awaited = self
+                .awaited_by(task)?
+                .into_iter()
+                .map(|it| format!("{} ({})", it.id, it.state()));
             error.message = format!("{} waits for {}.", task.id, text::join(awaited));
         }
         Ok(error)
@@ -117,14 +146,17 @@ impl Context<'_> {
             // A producer who asks to review is for the review policy to answer.
             && !(own.id == task.id && duty == Duty::Review)
         {
-            return Code::Forbidden
-                .refuse(format!("You are bound to {}.", own.id), "Leave other work to a new agent.");
+            return Code::Forbidden.refuse(
+                format!("You are bound to {}.", own.id),
+                "Leave other work to a new agent.",
+            );
         }
         match self.mission_around(me)? {
-            Some(directed) if directed.is_open() && directed.director == me.id => Code::Forbidden.refuse(
-                format!("You direct {}.", directed.id),
-                "Close it before you work in another mission.",
-            ),
+            Some(directed) if directed.is_open() && directed.director == me.id => Code::Forbidden
+                .refuse(
+                    format!("You direct {}.", directed.id),
+                    "Close it before you work in another mission.",
+                ),
             _ => Ok(()),
         }
     }

@@ -9,8 +9,8 @@ use serde_json::json;
 
 use super::recovery::Recovery;
 use crate::domain::{
-    Account, Action, Agent, AgentId, BudgetPatch, Code, Digest, Limits, Mission, MissionId, MissionState,
-    Result, Risk, State, TaskId, Text,
+    Account, Action, Agent, AgentId, BudgetPatch, Code, Digest, Limits, Mission, MissionId,
+    MissionState, Result, Risk, State, TaskId, Text,
 };
 use crate::ops::accounts::{budget_request, shown};
 use crate::ops::context::Context;
@@ -63,14 +63,18 @@ pub struct Created {
 
 impl Operation for Create {
     const NAME: &str = "mission_create";
-    const ABOUT: &str = "Open a mission and become its director. Set a budget only if the user gave one.";
+    const ABOUT: &str =
+        "Open a mission and become its director. Set a budget only if the user gave one.";
     const EFFECT: Effect = Effect::Governed;
     type Reply = Created;
 
     fn apply(&self, cx: &Context) -> Result<Created> {
         let (me, request) = (cx.me()?, Digest::of_json(json!(self)));
-        let repeated =
-            cx.tx.open_missions()?.into_iter().find(|it| it.director == me.id && it.request == request);
+        let repeated = cx
+            .tx
+            .open_missions()?
+            .into_iter()
+            .find(|it| it.director == me.id && it.request == request);
         let mission = repeated.map_or_else(|| self.open(cx, &me, request), Ok)?;
         let checks = cx.settings.required_checks();
         if checks.is_empty() {
@@ -78,14 +82,20 @@ impl Operation for Create {
         }
         warn_if_unwatched(cx, &mission)?;
         cx.warn_if_unpriced(mission.account.limit, Mission::DIRECTOR_ROLE);
-        Ok(Created { mission: (&mission).into(), checks })
+        Ok(Created {
+            mission: (&mission).into(),
+            checks,
+        })
     }
 }
 
 impl Create {
     fn open(&self, cx: &Context, me: &Agent, request: Digest) -> Result<Mission> {
         require_free_root(cx, me, None)?;
-        let (asked, ceiling) = (self.budget.clone().unwrap_or_default().limits(), cx.ceiling()?);
+        let (asked, ceiling) = (
+            self.budget.clone().unwrap_or_default().limits(),
+            cx.ceiling()?,
+        );
         let limit = Limits::from_fn(|measure| asked[measure].or(ceiling.remaining()[measure]));
         let mission = Mission {
             id: cx.tx.next_mission_id()?,
@@ -98,7 +108,11 @@ impl Create {
             session: me.session().cloned(),
             hooks: cx.caller.hooked == Some(true),
             active_at: Some(cx.now),
-            account: Account { limit, started_at: Some(cx.now), ..Account::default() },
+            account: Account {
+                limit,
+                started_at: Some(cx.now),
+                ..Account::default()
+            },
             inherited: Default::default(),
             budget_by_operator: cx.is_operator() && self.budget.is_some(),
             task_budget_by_operator: false,
@@ -108,12 +122,23 @@ impl Create {
         let mut payers = vec![shown("ceiling".into(), ceiling.limit, ceiling.used, None)];
         payers.retain(|_| !cx.is_operator() && ceiling.limit != Limits::default());
         // A stop is not escaped by starting afresh. The hook for the person's next prompt lifts it.
-        let stopped = cx.mission_around(me)?.filter(|last| last.closed_exhausted && mission.hooks);
-        payers.extend(
-            stopped.map(|it| shown(it.id.to_string(), it.account.limit, it.account.used(cx.now), None)),
-        );
+        let stopped = cx
+            .mission_around(me)?
+            .filter(|last| last.closed_exhausted && mission.hooks);
+        payers.extend(stopped.map(|it| {
+            shown(
+                it.id.to_string(),
+                it.account.limit,
+                it.account.used(cx.now),
+                None,
+            )
+        }));
         cx.tx.save_mission(&mission)?;
-        cx.ask(budget_request("create", asked, payers, false), Some(&mission), None)?;
+        cx.ask(
+            budget_request("create", asked, payers, false),
+            Some(&mission),
+            None,
+        )?;
         direct(cx, &mission)?;
         let data = json!({ "text": mission.objective, "risk": mission.risk, "budget": budget_if_any(limit) });
         cx.log(mission.id, "mission_created", data)?;
@@ -123,12 +148,19 @@ impl Create {
 
 /// Makes the caller the director of a mission that already names it.
 fn direct(cx: &Context, mission: &Mission) -> Result<()> {
-    let me = Agent { assignment: None, ..cx.join(mission.id)? };
+    let me = Agent {
+        assignment: None,
+        ..cx.join(mission.id)?
+    };
     cx.tx.save_agent(&me)?;
     if me.id.thread().is_none() {
         return Ok(());
     }
-    cx.ask(effort_request("first-sight", Some(Mission::DIRECTOR_ROLE), &me.seen, true), Some(mission), None)
+    cx.ask(
+        effort_request("first-sight", Some(Mission::DIRECTOR_ROLE), &me.seen, true),
+        Some(mission),
+        None,
+    )
 }
 
 fn warn_if_unwatched(cx: &Context, mission: &Mission) -> Result<()> {
@@ -137,7 +169,9 @@ fn warn_if_unwatched(cx: &Context, mission: &Mission) -> Result<()> {
         && cx.caller.id.thread().is_some()
         && cx.call.request.token.is_some()
     {
-        cx.warn("No hook has been seen yet. A child that starts with no brief must call task_claim.");
+        cx.warn(
+            "No hook has been seen yet. A child that starts with no brief must call task_claim.",
+        );
     } else if !mission.hooks {
         cx.warn(HOOKS_OFF);
     } else if cx.me()?.meter.is_none() {
@@ -150,19 +184,25 @@ fn require_free_root(cx: &Context, me: &Agent, wanted: Option<MissionId>) -> Res
     if me.id.thread().is_none() {
         return Ok(());
     }
-    let holds =
-        me.task().map(|id| cx.tx.task(id)).transpose()?.is_some_and(|task| task.lessee() == Some(&me.id));
+    let holds = me
+        .task()
+        .map(|id| cx.tx.task(id))
+        .transpose()?
+        .is_some_and(|task| task.lessee() == Some(&me.id));
     if me.is_child_thread() || holds {
         let message = "Only a root thread that works on no task can direct a mission.";
-        return Code::Forbidden
-            .refuse(message, "Finish your own task. To delegate part of it, use task_allocate.");
+        return Code::Forbidden.refuse(
+            message,
+            "Finish your own task. To delegate part of it, use task_allocate.",
+        );
     }
     match cx.mission_around(me)? {
-        Some(own) if own.is_open() && own.director == me.id && Some(own.id) != wanted => Code::Conflict
-            .refuse(
+        Some(own) if own.is_open() && own.director == me.id && Some(own.id) != wanted => {
+            Code::Conflict.refuse(
                 format!("You already direct {}.", own.id),
                 "Carry on with it, or end it with mission_close.",
-            ),
+            )
+        }
         _ => Ok(()),
     }
 }
@@ -198,11 +238,16 @@ impl Operation for Get {
     fn apply(&self, cx: &Context) -> Result<Self::Reply> {
         let mission = cx.mission_or_own(self.mission_id)?;
         let (mut tasks, mut bytes, mut next_cursor) = (Vec::<Line>::new(), 0, None);
-        for task in cx.tx.tasks_after(mission.id, self.cursor, TASKS_PER_PAGE + 1)? {
+        for task in cx
+            .tx
+            .tasks_after(mission.id, self.cursor, TASKS_PER_PAGE + 1)?
+        {
             let line = cx.line(&task)?;
             bytes += json_bytes(&line);
             // Long texts may be cut to fit, but a list must not be, or the cursor would skip tasks.
-            if !tasks.is_empty() && (tasks.len() == TASKS_PER_PAGE as usize || bytes > PAGE_BYTES * 2 / 3) {
+            if !tasks.is_empty()
+                && (tasks.len() == TASKS_PER_PAGE as usize || bytes > PAGE_BYTES * 2 / 3)
+            {
                 next_cursor = tasks.last().map(|last| last.prospect.task.task_id);
                 break;
             }
@@ -256,21 +301,39 @@ impl Attach {
             it.access == Access::Agent && before.director.token().as_ref() != Some(&it.name)
         });
         if let Some(idle) = idle.filter(|&idle| {
-            idle < cx.environment.default_lease_seconds.into() && (is_anothers || self.takeover != Some(true))
+            idle < cx.environment.default_lease_seconds.into()
+                && (is_anothers || self.takeover != Some(true))
         }) {
-            let message = format!("{} was active under {} {idle} s ago.", before.id, before.director);
+            let message = format!(
+                "{} was active under {} {idle} s ago.",
+                before.id, before.director
+            );
             if is_anothers {
-                return Code::Forbidden
-                    .refuse(message, "It is another token's. Attach once that session has ended.");
+                return Code::Forbidden.refuse(
+                    message,
+                    "It is another token's. Attach once that session has ended.",
+                );
             }
-            return Code::Conflict
-                .refuse(message, "If that session has ended, or the user says so, pass takeover:true.");
+            return Code::Conflict.refuse(
+                message,
+                "If that session has ended, or the user says so, pass takeover:true.",
+            );
         }
-        if cx.tx.live_descendants(before.id, None)?.iter().any(|task| task.lessee() == Some(&me.id)) {
-            return Code::Forbidden.refuse("You hold a task in this mission.", "Finish or release it first.");
+        if cx
+            .tx
+            .live_descendants(before.id, None)?
+            .iter()
+            .any(|task| task.lessee() == Some(&me.id))
+        {
+            return Code::Forbidden.refuse(
+                "You hold a task in this mission.",
+                "Finish or release it first.",
+            );
         }
         let mut former = cx.tx.running_agents(before.id)?;
-        former.extend(Some(cx.tx.agent(&before.director)?).filter(|it| it.mission == Some(before.id)));
+        former.extend(
+            Some(cx.tx.agent(&before.director)?).filter(|it| it.mission == Some(before.id)),
+        );
         cx.settle(&cx.read_transcripts(&former)?)?;
         cx.revoke_session_leases(before)?;
         let (mut mission, ceiling) = (cx.tx.mission(before.id)?, cx.ceiling()?);
@@ -286,8 +349,9 @@ impl Attach {
         // The new session brings only what is left of its own ceiling.
         if !mission.budget_by_operator {
             let (used, limit) = (mission.inherited, mission.account.limit);
-            let allowed =
-                |measure| ceiling.remaining()[measure].map(|left| left.saturating_add(used[measure]));
+            let allowed = |measure| {
+                ceiling.remaining()[measure].map(|left| left.saturating_add(used[measure]))
+            };
             mission.account.limit =
                 Limits::from_fn(|measure| limit[measure].into_iter().chain(allowed(measure)).min());
         }
@@ -296,7 +360,11 @@ impl Attach {
         mission.version += 1;
         cx.tx.save_mission(&mission)?;
         direct(cx, &mission)?;
-        cx.log(mission.id, "mission_attached", json!({ "from": before.director }))?;
+        cx.log(
+            mission.id,
+            "mission_attached",
+            json!({ "from": before.director }),
+        )?;
         Ok(mission)
     }
 }
@@ -318,7 +386,8 @@ pub struct Close {
 
 impl Operation for Close {
     const NAME: &str = "mission_close";
-    const ABOUT: &str = "End a mission. completed needs every task ended; cancelled cancels what is open.";
+    const ABOUT: &str =
+        "End a mission. completed needs every task ended; cancelled cancels what is open.";
     const EFFECT: Effect = Effect::Governed;
     type Reply = Summary;
 
@@ -333,19 +402,33 @@ impl Operation for Close {
             return Ok((&mission).into());
         }
         // A pause is the person's, and closing would end it.
-        if cx.is_operator() { mission.require_open() } else { mission.require_active() }?;
+        if cx.is_operator() {
+            mission.require_open()
+        } else {
+            mission.require_active()
+        }?;
         cx.require_version(mission.id, mission.version)?;
         if state == MissionState::Completed {
-            mission.require_complete(&cx.tx.count_by_state(mission.id)?, self.accept_failed == Some(true))?;
+            mission.require_complete(
+                &cx.tx.count_by_state(mission.id)?,
+                self.accept_failed == Some(true),
+            )?;
         }
         for mut task in cx.tx.live_children(mission.id, None)? {
-            cx.impose(&mut task, Action::Cancel(format!("{} is cancelled.", mission.id)))?;
+            cx.impose(
+                &mut task,
+                Action::Cancel(format!("{} is cancelled.", mission.id)),
+            )?;
         }
         (mission.state, mission.account.ended_at) = (state, Some(cx.now));
         mission.closed_exhausted = mission.account.is_exhausted(cx.now);
         mission.version += 1;
         cx.tx.save_mission(&mission)?;
-        cx.log(mission.id, "mission_closed", json!({ "state": state, "accept_failed": self.accept_failed }))?;
+        cx.log(
+            mission.id,
+            "mission_closed",
+            json!({ "state": state, "accept_failed": self.accept_failed }),
+        )?;
         Ok((&mission).into())
     }
 }

@@ -69,12 +69,25 @@ impl Context<'_> {
     pub fn recovery(&self, mission: &Mission, after_event: Option<u32>) -> Result<Recovery> {
         use State::*;
         let tasks = |states: &[State]| -> Result<Vec<_>> {
-            let found = states.iter().map(|&state| self.tx.tasks_in_state(mission.id, state, MAX_LINES));
-            Ok(found.collect::<Result<Vec<_>>>()?.concat().into_iter().take(MAX_LINES as usize).collect())
+            let found = states
+                .iter()
+                .map(|&state| self.tx.tasks_in_state(mission.id, state, MAX_LINES));
+            Ok(found
+                .collect::<Result<Vec<_>>>()?
+                .concat()
+                .into_iter()
+                .take(MAX_LINES as usize)
+                .collect())
         };
-        let lines = |tasks: Vec<_>| tasks.iter().map(|task| self.line(task)).collect::<Result<Vec<_>>>();
-        let (rejected, ready) =
-            tasks(&[Ready])?.into_iter().partition(|task| !task.progress.rejections.is_empty());
+        let lines = |tasks: Vec<_>| {
+            tasks
+                .iter()
+                .map(|task| self.line(task))
+                .collect::<Result<Vec<_>>>()
+        };
+        let (rejected, ready) = tasks(&[Ready])?
+            .into_iter()
+            .partition(|task| !task.progress.rejections.is_empty());
         let counts = self.tx.count_by_state(mission.id)?;
         let mut recovery = Recovery {
             mission: mission.into(),
@@ -93,17 +106,36 @@ impl Context<'_> {
             next_event: None,
         };
         let page = self.environment.event_page_size;
-        let filter = EventFilter { mission: Some(mission.id), task: None, after: after_event.map(i64::from) };
-        let events =
-            self.tx.events(filter, if after_event.is_some() { page + 1 } else { page.min(RECENT_EVENTS) })?;
+        let filter = EventFilter {
+            mission: Some(mission.id),
+            task: None,
+            after: after_event.map(i64::from),
+        };
+        let events = self.tx.events(
+            filter,
+            if after_event.is_some() {
+                page + 1
+            } else {
+                page.min(RECENT_EVENTS)
+            },
+        )?;
         let mut bytes = json_bytes(&recovery);
         for stored in events {
             let (seq, event) = (stored.seq, stored.event);
-            let text = event.data["text"].as_str().map(|text| clip(text, MAX_EVENT_TEXT_BYTES));
-            let line =
-                EventLine { seq, kind: event.kind, task_id: event.subject.task, actor: event.actor, text };
+            let text = event.data["text"]
+                .as_str()
+                .map(|text| clip(text, MAX_EVENT_TEXT_BYTES));
+            let line = EventLine {
+                seq,
+                kind: event.kind,
+                task_id: event.subject.task,
+                actor: event.actor,
+                text,
+            };
             bytes += json_bytes(&line);
-            if !recovery.events.is_empty() && (bytes > PAGE_BYTES || recovery.events.len() == page as usize) {
+            if !recovery.events.is_empty()
+                && (bytes > PAGE_BYTES || recovery.events.len() == page as usize)
+            {
                 recovery.next_event = recovery.events.last().map(|last| last.seq);
                 break;
             }
@@ -124,7 +156,9 @@ fn next_step(mission: &Mission, counts: &BTreeMap<State, u32>) -> &'static str {
         _ if any(&[State::Ready]) => {
             "Each ready or rejected task's parent calls spawn_agent with its `spawn`, top-level tasks first."
         }
-        _ if any(&[State::Blocked]) => "Remove what blocks the task, then wake its agent with followup_task.",
+        _ if any(&[State::Blocked]) => {
+            "Remove what blocks the task, then wake its agent with followup_task."
+        }
         _ if any(&[State::Leased, State::Running]) => "Call wait_agent.",
         _ if any(&[State::Pending, State::Failed]) => {
             "Replace the tasks that failed or were cancelled, with task_allocate and task_supersede."

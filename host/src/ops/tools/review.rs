@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::domain::{
-    Access, Action, AgentId, CheckRun, Code, Digest, Evidence, Mission, Result, State, Task, TaskId, Text,
-    Workplace, text,
+    Access, Action, AgentId, CheckRun, Code, Digest, Evidence, Mission, Result, State, Task,
+    TaskId, Text, Workplace, text,
 };
 use crate::ops::context::Context;
 use crate::ops::gather::{Checked, Fingerprint, Refresh, RunChecks};
@@ -32,15 +32,19 @@ pub struct CheckReply {
 
 impl Operation for Check {
     const NAME: &str = "result_check";
-    const ABOUT: &str =
-        "Run a candidate's checks, and get the `spawn` for its reviewer. approved:false rejects it.";
+    const ABOUT: &str = "Run a candidate's checks, and get the `spawn` for its reviewer. approved:false rejects it.";
     const EFFECT: Effect = Effect::Governed;
     type Reply = CheckReply;
 
     fn apply(&self, cx: &Context) -> Result<CheckReply> {
         let mut review = Review::of(cx, self.task_id)?;
         if self.approved == Some(false) {
-            review.reject("check", self.notes.as_deref().unwrap_or("Rejected at the check gate."))?;
+            review.reject(
+                "check",
+                self.notes
+                    .as_deref()
+                    .unwrap_or("Rejected at the check gate."),
+            )?;
         } else if review.task.state() != State::Committed {
             review.begin()?;
             cx.ask_review("check", &review.mission, &review.task, true)?;
@@ -52,8 +56,17 @@ impl Operation for Check {
             }
             review.warn_of_its_files();
         }
-        let checks = review.task.progress.evidence.clone().unwrap_or_default().checks;
-        Ok(CheckReply { task: cx.prospect(&review.task)?, checks })
+        let checks = review
+            .task
+            .progress
+            .evidence
+            .clone()
+            .unwrap_or_default()
+            .checks;
+        Ok(CheckReply {
+            task: cx.prospect(&review.task)?,
+            checks,
+        })
     }
 }
 
@@ -89,7 +102,11 @@ impl Operation for Verify {
             review.reject("verify", &self.notes.0)?;
         }
         let committed = review.task.state() == State::Committed;
-        Ok(Verdict { task: cx.prospect(&review.task)?, committed, ready: listed(review.unlocked()?) })
+        Ok(Verdict {
+            task: cx.prospect(&review.task)?,
+            committed,
+            ready: listed(review.unlocked()?),
+        })
     }
 }
 
@@ -108,7 +125,8 @@ pub struct Committed {
 
 impl Operation for Commit {
     const NAME: &str = "task_commit";
-    const ABOUT: &str = "Commit a verified task below you. Returns the tasks that this makes ready.";
+    const ABOUT: &str =
+        "Commit a verified task below you. Returns the tasks that this makes ready.";
     const EFFECT: Effect = Effect::Governed;
     type Reply = Committed;
 
@@ -123,7 +141,10 @@ impl Operation for Commit {
             review.require_fresh()?;
             review.commit()?;
         }
-        Ok(Committed { task: (&review.task).into(), ready: review.unlocked()? })
+        Ok(Committed {
+            task: (&review.task).into(),
+            ready: review.unlocked()?,
+        })
     }
 }
 
@@ -135,7 +156,8 @@ struct Review<'a> {
 
 impl<'a> Review<'a> {
     fn of(cx: &'a Context<'a>, id: TaskId) -> Result<Self> {
-        cx.task_and_mission(id).map(|(task, mission)| Self { cx, task, mission })
+        cx.task_and_mission(id)
+            .map(|(task, mission)| Self { cx, task, mission })
     }
 
     fn begin(&self) -> Result<()> {
@@ -146,19 +168,28 @@ impl<'a> Review<'a> {
     }
 
     fn reject(&mut self, step: &str, notes: &str) -> Result<()> {
-        let last = self.task.progress.rejections.last().filter(|_| self.task.progress.candidate.is_none());
+        let last = self
+            .task
+            .progress
+            .rejections
+            .last()
+            .filter(|_| self.task.progress.candidate.is_none());
         if last.is_some_and(|last| last.by == self.cx.caller.id && last.notes == notes) {
             return Ok(());
         }
         self.begin()?;
         self.cx.ask_review(step, &self.mission, &self.task, false)?;
-        self.cx.advance(&mut self.task, Action::Reject(notes.into()))
+        self.cx
+            .advance(&mut self.task, Action::Reject(notes.into()))
     }
 
     fn approve(&mut self, notes: &str, commit: bool) -> Result<()> {
         let (cx, state, progress) = (self.cx, self.task.state(), &self.task.progress);
         let entitled = cx.supervises(&self.mission, &self.task)?;
-        let repeats = progress.verified.as_ref().is_some_and(|it| it.by == cx.caller.id);
+        let repeats = progress
+            .verified
+            .as_ref()
+            .is_some_and(|it| it.by == cx.caller.id);
         match state {
             State::Committed if repeats || entitled => return Ok(()),
             State::Verified if repeats && !(commit && entitled) => return Ok(()),
@@ -182,13 +213,18 @@ impl<'a> Review<'a> {
             cx.advance(&mut self.task, Action::Verify(notes.into()))?;
             self.warn_of_its_files();
         }
-        if commit && entitled { self.commit() } else { Ok(()) }
+        if commit && entitled {
+            self.commit()
+        } else {
+            Ok(())
+        }
     }
 
     fn commit(&mut self) -> Result<()> {
         // The gates already passed stand, whatever this one says.
         self.cx.set_fate(Fate::Kept);
-        self.cx.ask_review("commit", &self.mission, &self.task, true)?;
+        self.cx
+            .ask_review("commit", &self.mission, &self.task, true)?;
         self.cx.set_fate(Fate::KeptOnSuccess);
         self.cx.advance(&mut self.task, Action::Commit)
     }
@@ -196,13 +232,26 @@ impl<'a> Review<'a> {
     /// None for a result with no files to watch and no checks to run.
     fn files(&self) -> Result<Option<Fingerprint>> {
         let paths = self.task.watched_paths();
-        match self.task.progress.candidate.as_ref().and_then(|candidate| candidate.workplace.clone()) {
+        match self
+            .task
+            .progress
+            .candidate
+            .as_ref()
+            .and_then(|candidate| candidate.workplace.clone())
+        {
             Some(workplace) if !paths.is_empty() || !self.task.checks.is_empty() => {
                 self.require_at(&workplace)?;
-                Ok(Some(Fingerprint { workplace, paths, again: false }))
+                Ok(Some(Fingerprint {
+                    workplace,
+                    paths,
+                    again: false,
+                }))
             }
             None if !self.task.checks.is_empty() => Code::CheckFailed.refuse(
-                format!("{} was submitted from no worktree, so its checks cannot run.", self.task.id),
+                format!(
+                    "{} was submitted from no worktree, so its checks cannot run.",
+                    self.task.id
+                ),
                 "Reject it. Its next producer must connect through `hcx mcp`.",
             ),
             _ => Ok(None),
@@ -212,15 +261,28 @@ impl<'a> Review<'a> {
     /// A workplace is only what the producer's token claimed, so no other agent's machine acts on it. An operator's
     /// does, if it is the same machine, and then uploads none of its files.
     fn require_at(&self, workplace: &Workplace) -> Result<()> {
-        let Some(token) = &self.cx.call.request.token else { return Ok(()) };
+        let Some(token) = &self.cx.call.request.token else {
+            return Ok(());
+        };
         // A direct client has no machine, and is told so when one is needed.
-        let Some(own) = &self.cx.caller.workplace else { return Ok(()) };
+        let Some(own) = &self.cx.caller.workplace else {
+            return Ok(());
+        };
         let is_entitled = self.shares_producers_token() || token.access == Access::Operator;
-        if is_entitled && own.machine == workplace.machine { Ok(()) } else { Err(Workplace::elsewhere()) }
+        if is_entitled && own.machine == workplace.machine {
+            Ok(())
+        } else {
+            Err(Workplace::elsewhere())
+        }
     }
 
     fn shares_producers_token(&self) -> bool {
-        let producer = self.task.progress.candidate.as_ref().map(|candidate| &candidate.producer);
+        let producer = self
+            .task
+            .progress
+            .candidate
+            .as_ref()
+            .map(|candidate| &candidate.producer);
         self.cx
             .call
             .request
@@ -229,47 +291,80 @@ impl<'a> Review<'a> {
     }
 
     fn is_fresh(&self) -> Result<bool> {
-        let Some(files) = self.files()?.filter(|files| !files.paths.is_empty()) else { return Ok(true) };
+        let Some(files) = self.files()?.filter(|files| !files.paths.is_empty()) else {
+            return Ok(true);
+        };
         let digest = self.cx.need(files)?;
-        Ok(self.task.progress.evidence.as_ref().is_some_and(|evidence| evidence.digest == digest))
+        Ok(self
+            .task
+            .progress
+            .evidence
+            .as_ref()
+            .is_some_and(|evidence| evidence.digest == digest))
     }
 
     fn require_fresh(&mut self) -> Result<()> {
-        if self.is_fresh()? { Ok(()) } else { self.spoil("its files changed after they were checked".into()) }
+        if self.is_fresh()? {
+            Ok(())
+        } else {
+            self.spoil("its files changed after they were checked".into())
+        }
     }
 
     fn spoil(&mut self, cause: String) -> Result<()> {
         self.cx.impose(&mut self.task, Action::Spoil)?;
         self.cx.set_fate(Fate::Kept);
         let message = format!("{} is a candidate again: {cause}.", self.task.id);
-        Code::StaleEvidence
-            .refuse(message, "Its parent looks at the change, then checks and verifies it again.")
+        Code::StaleEvidence.refuse(
+            message,
+            "Its parent looks at the change, then checks and verifies it again.",
+        )
     }
 
     fn run_checks(&mut self, notes: Option<String>) -> Result<()> {
         let (cx, task) = (self.cx, &self.task);
-        let checks = task.checks.iter().map(|name| Ok((name.clone(), cx.settings.check(name)?.clone())));
+        let checks = task
+            .checks
+            .iter()
+            .map(|name| Ok((name.clone(), cx.settings.check(name)?.clone())));
         let checks = checks
             .collect::<Result<Vec<_>>>()
-            .map_err(|error| crate::domain::Error { code: Code::CheckFailed, ..error })?;
-        let Checked { evidence, outputs, altered } = match self.files()? {
+            .map_err(|error| crate::domain::Error {
+                code: Code::CheckFailed,
+                ..error
+            })?;
+        let Checked {
+            evidence,
+            outputs,
+            altered,
+        } = match self.files()? {
             None => Checked::default(),
             Some(files) if checks.is_empty() => Checked {
-                evidence: Evidence { digest: cx.need(files)?, checks: vec![] },
+                evidence: Evidence {
+                    digest: cx.need(files)?,
+                    checks: vec![],
+                },
                 ..Checked::default()
             },
             Some(files) => {
                 let run = Digest::of(
                     json!([task.id, task.account.started_at, task.progress.check_runs]).to_string(),
                 );
-                cx.need(RunChecks { run, files, checks, wait_seconds: cx.settings.check_wait_seconds })?
+                cx.need(RunChecks {
+                    run,
+                    files,
+                    checks,
+                    wait_seconds: cx.settings.check_wait_seconds,
+                })?
             }
         };
         if !altered.is_empty() {
             let altered = text::join(altered.iter().take(10));
             return self.spoil(format!("{altered} changed while it was being checked. Files that a check rewrites belong in .gitignore"));
         }
-        outputs.into_iter().try_for_each(|output| cx.adopt(output, Some("text/plain")))?;
+        outputs
+            .into_iter()
+            .try_for_each(|output| cx.adopt(output, Some("text/plain")))?;
         if self.shares_producers_token()
             && self.refresh_files()?
             && self.digest_now()? != Some(evidence.digest)
@@ -278,9 +373,19 @@ impl<'a> Review<'a> {
         }
         let failure = evidence.failure().cloned();
         cx.advance(&mut self.task, Action::Check(evidence, notes))?;
-        let Some(CheckRun { name, exit_code, tail, .. }) = failure else { return Ok(()) };
+        let Some(CheckRun {
+            name,
+            exit_code,
+            tail,
+            ..
+        }) = failure
+        else {
+            return Ok(());
+        };
         cx.set_fate(Fate::Kept);
-        let status = exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
+        let status = exit_code
+            .map(|code| format!(" with exit code {code}"))
+            .unwrap_or_default();
         Code::CheckFailed.refuse(
             format!("Check {name} failed{status}. The end of its output, as data:\n{}", tail.unwrap_or_default()),
             "Reject it with result_verify approved:false, or check again if another task's edit was the cause.",
@@ -291,16 +396,29 @@ impl<'a> Review<'a> {
     fn digest_now(&self) -> Result<Option<Digest>> {
         // A client of the first release would drop the mark, and so never answer this query.
         let again = self.cx.call.request.wire > WireVersion::V1;
-        self.files()?.map(|files| self.cx.need(Fingerprint { again, ..files })).transpose()
+        self.files()?
+            .map(|files| self.cx.need(Fingerprint { again, ..files }))
+            .transpose()
     }
 
     /// The stored files must be the ones that were checked. Returns whether it has any to compare.
     fn refresh_files(&mut self) -> Result<bool> {
-        let Some(candidate) = self.task.progress.candidate.as_mut().filter(|it| !it.files.is_empty()) else {
+        let Some(candidate) = self
+            .task
+            .progress
+            .candidate
+            .as_mut()
+            .filter(|it| !it.files.is_empty())
+        else {
             return Ok(false);
         };
-        let Some(workplace) = candidate.workplace.clone() else { return Ok(false) };
-        let changed = self.cx.need(Refresh { workplace, files: candidate.files.clone() })?;
+        let Some(workplace) = candidate.workplace.clone() else {
+            return Ok(false);
+        };
+        let changed = self.cx.need(Refresh {
+            workplace,
+            files: candidate.files.clone(),
+        })?;
         for (path, stored) in &changed {
             candidate.files.retain_mut(|file| {
                 file.path != *path || stored.inspect(|it| file.sha256 = it.sha256).is_some()
@@ -309,23 +427,38 @@ impl<'a> Review<'a> {
         }
         if !changed.is_empty() {
             let paths = text::join(changed.iter().map(|(path, _)| path.as_str()));
-            self.cx.warn(format!("Changed after it was submitted, and checked as it is now: {paths}."));
+            self.cx.warn(format!(
+                "Changed after it was submitted, and checked as it is now: {paths}."
+            ));
         }
         Ok(true)
     }
 
     fn warn_of_its_files(&self) {
-        let (task, Some(candidate)) = (&self.task, &self.task.progress.candidate) else { return };
+        let (task, Some(candidate)) = (&self.task, &self.task.progress.candidate) else {
+            return;
+        };
         if !candidate.changed_files {
-            self.cx.warn(format!("{}'s result changed no file that it names or may write.", task.id));
+            self.cx.warn(format!(
+                "{}'s result changed no file that it names or may write.",
+                task.id
+            ));
         }
         let is_outside =
             |path: &&_| !task.writes.is_empty() && !task.writes.iter().any(|it| it.contains(path));
         let outside = text::join(
-            candidate.files.iter().map(|file| &file.path).filter(is_outside).map(|path| path.as_str()),
+            candidate
+                .files
+                .iter()
+                .map(|file| &file.path)
+                .filter(is_outside)
+                .map(|path| path.as_str()),
         );
         if !outside.is_empty() {
-            self.cx.warn(format!("{}'s result has files outside its writes: {outside}.", task.id));
+            self.cx.warn(format!(
+                "{}'s result has files outside its writes: {outside}.",
+                task.id
+            ));
         }
     }
 

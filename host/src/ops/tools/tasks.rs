@@ -34,7 +34,13 @@ impl Operation for Get {
 
     fn apply(&self, cx: &Context) -> Result<Self::Reply> {
         let task = cx.tx.task(self.task_id)?;
-        Paged::new(Detail { task: cx.head(&task)?, brief: cx.envelope(&task)? }, self.offset)
+        Paged::new(
+            Detail {
+                task: cx.head(&task)?,
+                brief: cx.envelope(&task)?,
+            },
+            self.offset,
+        )
     }
 }
 
@@ -61,7 +67,13 @@ macro_rules! task_step {
     };
 }
 
-task_step!(Start, "task_start", "Start a claimed task, or resume a blocked one.", TaskState, start);
+task_step!(
+    Start,
+    "task_start",
+    "Start a claimed task, or resume a blocked one.",
+    TaskState,
+    start
+);
 task_step!(
     Heartbeat,
     "task_heartbeat",
@@ -83,8 +95,20 @@ task_step!(
     Prospect,
     release
 );
-task_step!(Fail { reason }, "task_fail", "End a task that cannot be done.", TaskState, fail);
-task_step!(Cancel { reason }, "task_cancel", "Cancel a task below you, and its children.", TaskState, cancel);
+task_step!(
+    Fail { reason },
+    "task_fail",
+    "End a task that cannot be done.",
+    TaskState,
+    fail
+);
+task_step!(
+    Cancel { reason },
+    "task_cancel",
+    "Cancel a task below you, and its children.",
+    TaskState,
+    cancel
+);
 
 fn start(cx: &Context, id: TaskId) -> Result<TaskState> {
     let mut task = cx.tx.task(id)?;
@@ -121,7 +145,14 @@ fn release(cx: &Context, id: TaskId, reason: String) -> Result<Prospect> {
     let (mut task, mission) = cx.task_and_mission(id)?;
     cx.require_version(id, task.version)?;
     let takes_it_away = task.lessee() != Some(&cx.caller.id) && cx.supervises(&mission, &task)?;
-    cx.advance(&mut task, if takes_it_away { Action::Revoke(reason) } else { Action::Release(reason) })?;
+    cx.advance(
+        &mut task,
+        if takes_it_away {
+            Action::Revoke(reason)
+        } else {
+            Action::Release(reason)
+        },
+    )?;
     cx.prospect(&task)
 }
 

@@ -23,8 +23,14 @@ pub struct Copied {
 pub fn backup(home: &Home, folder: &Path) -> Result<Copied> {
     let failed = |cause| Error::storage(folder, cause);
     let folder = std::path::absolute(folder).map_err(failed)?;
-    if folder.read_dir().map_or(folder.exists(), |mut entries| entries.next().is_some()) {
-        return Code::Conflict.refuse(format!("{} exists.", folder.display()), "Name a new folder.");
+    if folder
+        .read_dir()
+        .map_or(folder.exists(), |mut entries| entries.next().is_some())
+    {
+        return Code::Conflict.refuse(
+            format!("{} exists.", folder.display()),
+            "Name a new folder.",
+        );
     }
     let (ledger, parent) = (open_existing(home)?, folder.parent().unwrap_or(&folder));
     Home::create_folder(parent)?;
@@ -40,8 +46,10 @@ pub fn backup(home: &Home, folder: &Path) -> Result<Copied> {
 pub fn restore(home: &Home, folder: &Path, force: bool) -> Result<Copied> {
     let backup = Home::at(folder.into());
     if !backup.ledger.is_file() {
-        return Code::NotFound
-            .refuse(format!("{} is no backup.", folder.display()), "Name a folder that `hcx backup` made.");
+        return Code::NotFound.refuse(
+            format!("{} is no backup.", folder.display()),
+            "Name a folder that `hcx backup` made.",
+        );
     }
     if home.ledger.exists() && !force {
         return Code::Conflict.refuse(
@@ -51,28 +59,47 @@ pub fn restore(home: &Home, folder: &Path, force: bool) -> Result<Copied> {
     }
     // An older backup is upgraded as it is opened, and that must not happen to the original.
     Home::create_folder(&home.root)?;
-    let scratch = tempfile::tempdir_in(&home.root).map_err(|cause| Error::storage(&home.root, cause))?;
+    let scratch =
+        tempfile::tempdir_in(&home.root).map_err(|cause| Error::storage(&home.root, cause))?;
     let draft = Home::at(scratch.path().into());
     let copy = || {
-        std::io::copy(&mut std::fs::File::open(&backup.ledger)?, &mut std::fs::File::create(&draft.ledger)?)
+        std::io::copy(
+            &mut std::fs::File::open(&backup.ledger)?,
+            &mut std::fs::File::create(&draft.ledger)?,
+        )
     };
     if copy().map_err(|cause| Error::storage(&backup.ledger, cause))? == 0 {
-        return Code::StorageError
-            .refuse(format!("{} is empty.", backup.ledger.display()), "Use an earlier backup.");
+        return Code::StorageError.refuse(
+            format!("{} is empty.", backup.ledger.display()),
+            "Use an earlier backup.",
+        );
     }
-    let of_backup =
-        |error: Error| Error { message: format!("The backup cannot be used. {}", error.message), ..error };
-    let ledger =
-        Ledger::open(&draft, PATIENCE).and_then(|it| it.require_sound().map(|()| it)).map_err(of_backup)?;
+    let of_backup = |error: Error| Error {
+        message: format!("The backup cannot be used. {}", error.message),
+        ..error
+    };
+    let ledger = Ledger::open(&draft, PATIENCE)
+        .and_then(|it| it.require_sound().map(|()| it))
+        .map_err(of_backup)?;
     let copied = verify_and_copy(&ledger, &backup, home)?;
-    Ok(Copied { kept: ledger.restore_to(home)?, ..copied })
+    Ok(Copied {
+        kept: ledger.restore_to(home)?,
+        ..copied
+    })
 }
 
 fn verify_and_copy(ledger: &Ledger, from: &Home, to: &Home) -> Result<Copied> {
-    let (chains, artifacts) =
-        ledger.read(&Scope::NONE, |tx| Ok((tx.verify_chains(None, &[])?, tx.all_artifacts()?)))?;
-    let (mut copied, source, target) =
-        (Copied { chains, ..Copied::default() }, Artifacts::of(from), Artifacts::of(to));
+    let (chains, artifacts) = ledger.read(&Scope::NONE, |tx| {
+        Ok((tx.verify_chains(None, &[])?, tx.all_artifacts()?))
+    })?;
+    let (mut copied, source, target) = (
+        Copied {
+            chains,
+            ..Copied::default()
+        },
+        Artifacts::of(from),
+        Artifacts::of(to),
+    );
     for it in artifacts {
         match source.open(it.sha256, it.size, 0) {
             Ok(content) => {

@@ -33,24 +33,41 @@ struct Sweep {
 
 pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collected> {
     let now = Clock::Real.now();
-    let mut sweep = Sweep { before: Timestamp(now.0 - i64::from(days) * 86_400_000), dry_run, bytes: 0 };
+    let mut sweep = Sweep {
+        before: Timestamp(now.0 - i64::from(days) * 86_400_000),
+        dry_run,
+        bytes: 0,
+    };
     let (mut collected, mut markers) = (Collected::default(), sweep.old_in(&home.sessions()));
 
     if home.ledger.exists() {
         let ledger = Ledger::open(home, PATIENCE)?;
         let old = entries(&home.artifacts).flat_map(|folder| sweep.old_in(&folder));
-        let mut files: Vec<_> = old.filter_map(|file| Some((digest_of(&file)?, file))).collect();
+        let mut files: Vec<_> = old
+            .filter_map(|file| Some((digest_of(&file)?, file)))
+            .collect();
         let mut forget = |tx: &crate::store::Tx| {
             // Messages go first, since one may be all that still names an artifact.
             collected.messages = tx.drop_messages(sweep.before)?;
             collected.decisions = tx.drop_decisions(sweep.before)?;
-            let mentioned = if files.is_empty() { Default::default() } else { tx.mentioned_digests()? };
+            let mentioned = if files.is_empty() {
+                Default::default()
+            } else {
+                tx.mentioned_digests()?
+            };
             files.retain(|(digest, file)| sweep.is_old(file) && !mentioned.contains(digest));
             // A file from before this ledger, that it has no row for, belongs to one that was moved aside.
             let began = tx.first_event_at()?.unwrap_or(now);
-            files.retain(|(digest, file)| !is_before(file, began) || tx.has_artifact(*digest) == Ok(true));
-            files.iter().try_for_each(|(digest, _)| tx.drop_artifact(*digest))?;
-            Ok((tx.drop_receipts(sweep.before)?, tx.drop_expired_sources(now)?))
+            files.retain(|(digest, file)| {
+                !is_before(file, began) || tx.has_artifact(*digest) == Ok(true)
+            });
+            files
+                .iter()
+                .try_for_each(|(digest, _)| tx.drop_artifact(*digest))?;
+            Ok((
+                tx.drop_receipts(sweep.before)?,
+                tx.drop_expired_sources(now)?,
+            ))
         };
         (collected.receipts, collected.prompts) =
             ledger.write_across(|tx| tx.attempt(|| forget(tx), |it| it.is_ok() && !dry_run)?)?;
@@ -67,34 +84,59 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
                 .filter(|kind| *kind == "mission")
                 .and_then(|_| read_if_present(file).ok()?);
             scope.is_none_or(|scope| {
-                ledger.read(&Scope(scope), |tx| tx.open_missions()).is_ok_and(|open| open.is_empty())
+                ledger
+                    .read(&Scope(scope), |tx| tx.open_missions())
+                    .is_ok_and(|open| open.is_empty())
             })
         });
     }
 
     let mut drafts = sweep.old_in(&home.artifacts);
-    drafts.retain(|file| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp")));
-    let mut logs = [sweep.old_in(&home.workers()), sweep.old_in(&home.check_runs())].concat();
+    drafts.retain(|file| {
+        file.file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp"))
+    });
+    let mut logs = [
+        sweep.old_in(&home.workers()),
+        sweep.old_in(&home.check_runs()),
+    ]
+    .concat();
     logs.retain(|file| file.extension().is_none_or(|kind| kind != "lock"));
     collected.artifacts += sweep.remove(drafts)?;
     collected.logs = sweep.remove(logs)?;
-    collected.markers = sweep
-        .remove([markers, sweep.old_in(&home.bells()), sweep.old_in(&home.uncounted_calls())].concat())?;
-    Ok(Collected { bytes: sweep.bytes, ..collected })
+    collected.markers = sweep.remove(
+        [
+            markers,
+            sweep.old_in(&home.bells()),
+            sweep.old_in(&home.uncounted_calls()),
+        ]
+        .concat(),
+    )?;
+    Ok(Collected {
+        bytes: sweep.bytes,
+        ..collected
+    })
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }
 
 /// Only a file that lies where the store would put it is an artifact.
 fn digest_of(file: &Path) -> Option<Digest> {
     let (name, folder) = (file.file_name()?.to_str()?, file.parent()?.file_name()?);
-    name.parse().ok().filter(|_| name.get(..2).is_some_and(|prefix| folder == prefix))
+    name.parse()
+        .ok()
+        .filter(|_| name.get(..2).is_some_and(|prefix| folder == prefix))
 }
 
 fn is_before(path: &Path, time: Timestamp) -> bool {
-    path.symlink_metadata().is_ok_and(|file| file.mtime().saturating_mul(1000) < time.0)
+    path.symlink_metadata()
+        .is_ok_and(|file| file.mtime().saturating_mul(1000) < time.0)
 }
 
 impl Sweep {
@@ -108,10 +150,19 @@ impl Sweep {
 
     fn remove(&mut self, paths: Vec<PathBuf>) -> Result<u64> {
         for path in &paths {
-            let files = entries(path).chain([path.clone()]).filter_map(|it| it.symlink_metadata().ok());
-            self.bytes += files.filter(|it| it.is_file()).map(|it| it.len()).sum::<u64>();
+            let files = entries(path)
+                .chain([path.clone()])
+                .filter_map(|it| it.symlink_metadata().ok());
+            self.bytes += files
+                .filter(|it| it.is_file())
+                .map(|it| it.len())
+                .sum::<u64>();
             if !self.dry_run {
-                let removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+                let removed = if path.is_dir() {
+                    fs::remove_dir_all(path)
+                } else {
+                    fs::remove_file(path)
+                };
                 removed.map_err(|cause| Error::storage(path, cause))?;
             }
         }

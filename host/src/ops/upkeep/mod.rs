@@ -16,8 +16,10 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 fn open_existing(home: &Home) -> Result<Ledger> {
     if !home.ledger.exists() {
-        return Code::NotFound
-            .refuse(format!("There is no ledger at {}.", home.ledger.display()), "Check HCX_HOME.");
+        return Code::NotFound.refuse(
+            format!("There is no ledger at {}.", home.ledger.display()),
+            "Check HCX_HOME.",
+        );
     }
     Ledger::open(home, PATIENCE)
 }
@@ -28,5 +30,7 @@ pub fn export(
     scope: Option<&Scope>,
     emit: impl FnMut(serde_json::Value) -> Result<()>,
 ) -> Result<()> {
-    open_existing(home)?.read(scope.unwrap_or(&Scope::NONE), |tx| tx.export(scope.is_none(), emit))
+    open_existing(home)?.read(scope.unwrap_or(&Scope::NONE), |tx| {
+        tx.export(scope.is_none(), emit)
+    })
 }
