@@ -146,8 +146,8 @@ impl Identity {
         name.map(declare).transpose()
     }
 
-    fn require_operator(deed: &str) -> Result<()> {
-        Self::default().caller()?.require_operator(deed)
+    fn require_operator(what: &str) -> Result<()> {
+        Self::default().caller()?.require_operator(what)
     }
 
     /// A Codex thread cannot pass for anyone else.

@@ -10,26 +10,24 @@ use super::app_server::AppServer;
 use super::transcript::Usage;
 use super::{permissions, program};
 use crate::config::{Project, read_if_present};
-use crate::domain::{Orders, Result, Sandbox, ThreadId, Tokens};
+use crate::domain::{Result, Sandbox, ThreadId, Tokens, WorkerSpec};
 
 /// `resume` takes no `--sandbox`, so each is passed as a setting.
-fn settings(orders: &Orders) -> Result<Vec<String>> {
-    let mut settings = match orders.sandbox {
+fn settings(spec: &WorkerSpec) -> Result<Vec<String>> {
+    let mut settings = match spec.sandbox {
         Some(sandbox) => {
-            let config = AppServer::start(&orders.workspace)?.config(&orders.workspace)?;
+            let config = AppServer::start(&spec.workspace)?.config(&spec.workspace)?;
             permissions::settings(sandbox, &config)?
         }
         None => vec![],
     };
     settings.extend(
-        orders
-            .model
+        spec.model
             .as_ref()
             .map(|model| format!("model={}", json!(model))),
     );
     settings.extend(
-        orders
-            .effort
+        spec.effort
             .as_ref()
             .map(|effort| format!("model_reasoning_effort={}", json!(effort))),
     );
@@ -41,11 +39,10 @@ fn settings(orders: &Orders) -> Result<Vec<String>> {
 
 /// Asked for a sandbox that writes, a Codex with no `--trust` flag trusts a folder that it has not met, for good,
 /// and with it the hooks and servers in there. This setting says that it has met it.
-fn withheld_trust(orders: &Orders) -> Option<String> {
-    orders
-        .sandbox
+fn withheld_trust(spec: &WorkerSpec) -> Option<String> {
+    spec.sandbox
         .filter(|&sandbox| sandbox > Sandbox::ReadOnly)?;
-    let project = Project::find(&orders.workspace).ok()?;
+    let project = Project::find(&spec.workspace).ok()?;
     let config = read_if_present(&program::home().ok()?.join("config.toml"))
         .ok()?
         .unwrap_or_default();
@@ -67,13 +64,13 @@ fn withheld_trust(orders: &Orders) -> Option<String> {
 }
 
 /// One turn, with its prompt on stdin.
-pub fn turn_arguments(orders: &Orders, resumed: Option<&ThreadId>) -> Result<Vec<String>> {
+pub fn turn_arguments(spec: &WorkerSpec, resumed: Option<&ThreadId>) -> Result<Vec<String>> {
     let mut arguments = ["exec", "--json", "--skip-git-repo-check"]
         .map(String::from)
         .to_vec();
-    arguments.extend(settings(orders)?);
+    arguments.extend(settings(spec)?);
     arguments.extend(
-        withheld_trust(orders)
+        withheld_trust(spec)
             .into_iter()
             .flat_map(|setting| ["-c".into(), setting]),
     );
@@ -86,8 +83,8 @@ pub fn turn_arguments(orders: &Orders, resumed: Option<&ThreadId>) -> Result<Vec
     Ok(arguments)
 }
 
-pub fn interactive_arguments(orders: &Orders, prompt: Option<&str>) -> Result<Vec<OsString>> {
-    let mut arguments = settings(orders)?;
+pub fn interactive_arguments(spec: &WorkerSpec, prompt: Option<&str>) -> Result<Vec<OsString>> {
+    let mut arguments = settings(spec)?;
     // A shared background server would not have this process's environment, which holds its name.
     let help = program::output(Path::new("."), &["--help"]).unwrap_or_default();
     arguments.extend(help.contains("--no-daemon").then(|| "--no-daemon".into()));

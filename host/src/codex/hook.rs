@@ -10,7 +10,7 @@ use super::patch;
 use super::spawn::{Protocol, SpawnCall};
 use crate::domain::{
     AgentId, Caller, ChildRef, Code, Digest, Error, Execution, HookEvent, HookKind, HookVerdict,
-    MAX_CONTEXT_BYTES, Result, Rewrite, Sighting, StartReason, ThreadId, ToolAction, ToolCall,
+    MAX_CONTEXT_BYTES, Result, Rewrite, StartReason, ThreadId, ThreadInfo, ToolAction, ToolCall,
     ToolInput, json, task_named_in, text::clip,
 };
 
@@ -132,13 +132,13 @@ impl HookInput {
     }
 
     pub fn caller(&self) -> Caller {
-        let sighting = Sighting {
+        let thread_info = ThreadInfo {
             session: Some(self.session_id.clone()),
             model: self.model.clone(),
-            ..Sighting::default()
+            ..ThreadInfo::default()
         };
         Caller {
-            sighting,
+            thread_info,
             hooked: Some(true),
             ..AgentId::Thread(self.thread().clone()).into()
         }

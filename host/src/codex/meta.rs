@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::domain::{AgentId, BusName, Caller, Code, Result, Sandbox, Sighting, ThreadId};
+use crate::domain::{AgentId, BusName, Caller, Code, Result, Sandbox, ThreadId, ThreadInfo};
 
 #[derive(Debug, Default, Deserialize)]
 pub struct TurnMeta {
@@ -40,7 +40,7 @@ impl TurnMeta {
     }
 
     pub fn caller(&self) -> Option<Caller> {
-        let sighting = Sighting {
+        let thread_info = ThreadInfo {
             session: self.session_id.clone(),
             parent: self.parent_thread_id.clone(),
             path: None,
@@ -53,7 +53,7 @@ impl TurnMeta {
                 .map(|mode| Sandbox::deserialize(mode).unwrap_or(Sandbox::ReadOnly)),
         };
         Some(Caller {
-            sighting,
+            thread_info,
             ..AgentId::Thread(self.thread_id.clone()?).into()
         })
     }

@@ -19,7 +19,7 @@ pub struct Home {
 
 /// What a hook leaves just before a root thread calls one of hcx's tools. It tells that tool that hooks are on.
 #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Witness {
+pub struct HookMarker {
     pub turn: Option<String>,
     pub transcript: Option<PathBuf>,
 }
@@ -69,7 +69,7 @@ impl Home {
     }
 
     /// Where those who wait for mail listen.
-    pub fn bells(&self) -> PathBuf {
+    pub fn mail_signals(&self) -> PathBuf {
         self.root.join("bells")
     }
 
@@ -149,21 +149,21 @@ impl Home {
         _ = fs::remove_file(self.session_file(session, "mission"));
     }
 
-    pub fn witness(&self, session: &ThreadId) -> Option<Witness> {
+    pub fn hook_marker(&self, session: &ThreadId) -> Option<HookMarker> {
         serde_json::from_slice(&fs::read(self.session_file(session, "turn")).ok()?).ok()
     }
 
-    pub fn set_witness(&self, session: &ThreadId, witness: &Witness) -> Result<()> {
-        if self.witness(session).as_ref() == Some(witness) {
+    pub fn set_hook_marker(&self, session: &ThreadId, marker: &HookMarker) -> Result<()> {
+        if self.hook_marker(session).as_ref() == Some(marker) {
             return Ok(());
         }
         Self::store(
             &self.session_file(session, "turn"),
-            serde_json::to_vec(witness)?,
+            serde_json::to_vec(marker)?,
         )
     }
 
-    pub fn clear_witness(&self, session: &ThreadId) {
+    pub fn clear_hook_marker(&self, session: &ThreadId) {
         _ = fs::remove_file(self.session_file(session, "turn"));
     }
 

@@ -10,7 +10,7 @@ use super::{
 
 /// What Codex says about a thread. Each surface learns a different part of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct ThreadInfo {
     pub session: Option<ThreadId>,
     pub parent: Option<ThreadId>,
     /// Its place in Codex's tree, such as `/root/t1_api`.
@@ -20,8 +20,8 @@ pub struct Sighting {
     pub sandbox: Option<Sandbox>,
 }
 
-impl Sighting {
-    /// Adds a newer sighting, keeping what that one does not say.
+impl ThreadInfo {
+    /// Adds a newer thread_info, keeping what that one does not say.
     pub fn update(&mut self, newer: Self) {
         let older = std::mem::take(self);
         *self = Self {
@@ -38,7 +38,8 @@ impl Sighting {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Caller {
     pub id: AgentId,
-    pub sighting: Sighting,
+    #[serde(rename = "sighting")]
+    pub thread_info: ThreadInfo,
     /// Whether hcx's hooks run for this caller, where the surface can tell.
     pub hooked: Option<bool>,
     pub workplace: Option<Workplace>,
@@ -49,13 +50,13 @@ pub struct Caller {
 }
 
 impl Caller {
-    pub fn require_operator(&self, deed: &str) -> Result<()> {
+    pub fn require_operator(&self, what: &str) -> Result<()> {
         let hint = match &self.id {
             AgentId::Operator => return Ok(()),
             AgentId::Declared(name) if name.starts_with("operator@") => "Use an operator's token.",
             _ => "Ask the user to run this in their own terminal.",
         };
-        Code::Forbidden.refuse(format!("Only the operator may {deed}."), hint)
+        Code::Forbidden.refuse(format!("Only the operator may {what}."), hint)
     }
 }
 
@@ -63,7 +64,7 @@ impl From<AgentId> for Caller {
     fn from(id: AgentId) -> Self {
         Self {
             id,
-            sighting: Sighting::default(),
+            thread_info: ThreadInfo::default(),
             hooked: None,
             workplace: None,
             bus_name: None,
@@ -91,7 +92,7 @@ pub struct StopRecord {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Agent {
     pub id: AgentId,
-    pub seen: Sighting,
+    pub seen: ThreadInfo,
     /// The mission that it last directed or worked in.
     pub mission: Option<MissionId>,
     /// Outlasts the lease: a child thread stays bound to its task.
@@ -101,13 +102,14 @@ pub struct Agent {
     pub meter: Option<Meter>,
     /// What its session had used in missions that another session has taken over.
     pub handed_over: Usage,
-    pub watch: Watch,
+    #[serde(rename = "watch")]
+    pub hook_state: HookState,
 }
 
 /// What the hooks remember about a thread between one event and the next.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Watch {
+pub struct HookState {
     /// Its transcript has been searched for its parent and task.
     pub enrolled: bool,
     /// It is a child in the middle of a turn, as far as hcx knows.
@@ -133,7 +135,7 @@ pub struct Watch {
     pub notices: Vec<String>,
 }
 
-impl Watch {
+impl HookState {
     const CALLS_KEPT: usize = 16;
 
     /// If the call was delivered before, returns whether it was denied then.
@@ -155,13 +157,13 @@ impl Agent {
     pub fn new(id: AgentId) -> Self {
         Self {
             id,
-            seen: Sighting::default(),
+            seen: ThreadInfo::default(),
             mission: None,
             assignment: None,
             starter: None,
             meter: None,
             handed_over: Usage::default(),
-            watch: Watch::default(),
+            hook_state: HookState::default(),
         }
     }
 

@@ -258,13 +258,13 @@ impl Account {
 
 /// An account at one moment.
 #[derive(Clone, Copy, Debug)]
-pub struct Standing {
+pub struct Balance {
     pub limit: Limits,
     pub used: Usage,
     pub reserved: Usage,
 }
 
-impl Standing {
+impl Balance {
     pub fn remaining(&self) -> Limits {
         Limits::from_fn(|m| {
             Some(
@@ -322,7 +322,7 @@ impl Subtree {
         Usage::from_fn(|measure| u64::try_from(self.reserved[measure]).unwrap_or(u64::MAX))
     }
 
-    /// What the task keeps from its parent, as `Standing::held` says.
+    /// What the task keeps from its parent, as `Balance::held` says.
     pub fn held(&self) -> Usage {
         let reserved = self.reserved();
         let live =
@@ -332,7 +332,7 @@ impl Subtree {
 
     /// The same subtree, with its own task as that is now.
     pub fn following(self, task: &Task) -> Self {
-        let alone = Standing {
+        let alone = Balance {
             limit: task.account.limit,
             used: task.account.summed,
             reserved: Usage::default(),

@@ -42,7 +42,7 @@ pub enum WorkerKind {
 
 /// What a worker was started with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Orders {
+pub struct WorkerSpec {
     pub kind: WorkerKind,
     pub workspace: PathBuf,
     /// None leaves each to Codex's own settings.
@@ -56,7 +56,8 @@ pub struct Orders {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Worker {
-    pub orders: Orders,
+    #[serde(rename = "orders")]
+    pub spec: WorkerSpec,
     pub starter: AgentId,
     /// Tells the process that serves now from one that it replaced.
     pub ticket: String,
@@ -116,7 +117,7 @@ impl Member {
     }
 
     pub fn kind(&self) -> Option<WorkerKind> {
-        self.worker.as_ref().map(|worker| worker.orders.kind)
+        self.worker.as_ref().map(|worker| worker.spec.kind)
     }
 
     /// It is a worker that is not known to have ended.

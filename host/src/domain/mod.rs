@@ -26,10 +26,10 @@ mod transition;
 pub mod words;
 
 pub use access::{Access, Token};
-pub use agent::{Agent, Caller, Duty, Sighting, StopRecord};
-pub use budget::{Account, BudgetPatch, Limits, Measure, Standing, Subtree, Usage};
+pub use agent::{Agent, Caller, Duty, StopRecord, ThreadInfo};
+pub use budget::{Account, Balance, BudgetPatch, Limits, Measure, Subtree, Usage};
 pub use bus::{
-    Member, Message, MessageKind, MessageState, Orders, ProcessId, Sandbox, Worker, WorkerKind,
+    Member, Message, MessageKind, MessageState, ProcessId, Sandbox, Worker, WorkerKind, WorkerSpec,
 };
 pub use error::{Code, Error, Result};
 pub use event::{Decision, Event, Subject};

@@ -166,16 +166,16 @@ impl Task {
             .min(self.max_attempts)
     }
 
-    pub fn lessee(&self) -> Option<&AgentId> {
+    pub fn holder(&self) -> Option<&AgentId> {
         self.progress.lease.as_ref().map(|lease| &lease.holder)
     }
 
     pub fn worker(&self) -> Option<&AgentId> {
-        self.lessee().filter(|_| self.state().is_held())
+        self.holder().filter(|_| self.state().is_held())
     }
 
     pub fn reviewer(&self) -> Option<&AgentId> {
-        self.lessee().filter(|_| self.state() == State::Checked)
+        self.holder().filter(|_| self.state() == State::Checked)
     }
 
     pub fn lease_ends(&self) -> Option<Timestamp> {
@@ -183,10 +183,10 @@ impl Task {
     }
 
     /// The kind of agent that it needs now, if any.
-    pub fn vacancy(&self) -> Option<Duty> {
+    pub fn needed_duty(&self) -> Option<Duty> {
         match self.state() {
             State::Ready => Some(Duty::Work),
-            State::Checked if self.lessee().is_none() => Some(Duty::Review),
+            State::Checked if self.holder().is_none() => Some(Duty::Review),
             _ => None,
         }
     }

@@ -23,7 +23,7 @@ pub enum Action {
     /// Passes the check gate, if every check in the evidence passed.
     Check(Evidence, Option<String>),
     /// Its files changed after they were checked.
-    Spoil,
+    InvalidateEvidence,
     Verify(String),
     Reject(String),
     Commit,
@@ -47,7 +47,7 @@ impl Action {
                 Some(run) => ("check_failed", Some(&run.name)),
                 None => ("result_checked", notes.as_deref()),
             },
-            Self::Spoil => ("evidence_stale", None),
+            Self::InvalidateEvidence => ("evidence_stale", None),
             Self::Verify(notes) => ("result_verified", Some(notes)),
             Self::Reject(notes) => ("result_rejected", Some(notes)),
             Self::Commit => ("task_committed", None),
@@ -66,9 +66,9 @@ impl Task {
             action,
             Action::Start | Action::Block(_) | Action::Release(_) | Action::Submit(_)
         ) {
-            self.require_lessee(actor)?;
+            self.require_holder(actor)?;
         }
-        let (state, leased) = (self.state(), self.lessee().is_some());
+        let (state, leased) = (self.state(), self.holder().is_some());
         let review = |notes| {
             Some(Review {
                 by: actor.clone(),
@@ -117,7 +117,7 @@ impl Task {
                 progress.check_runs += 1;
                 (if passed { Checked } else { Candidate }, None)
             }
-            (Candidate | Checked | Verified, Action::Spoil) => {
+            (Candidate | Checked | Verified, Action::InvalidateEvidence) => {
                 (progress.evidence, progress.checked, progress.verified) = (None, None, None);
                 progress.check_runs += 1;
                 (Candidate, None)
@@ -193,8 +193,8 @@ impl Task {
         }
     }
 
-    pub fn require_lessee(&self, actor: &AgentId) -> Result<()> {
-        match self.lessee() {
+    pub fn require_holder(&self, actor: &AgentId) -> Result<()> {
+        match self.holder() {
             Some(holder) if holder == actor => Ok(()),
             Some(_) => Err(self.held_by_another()),
             None if self.state() == State::Ready => Code::LeaseConflict.refuse(
@@ -206,7 +206,7 @@ impl Task {
     }
 
     pub fn held_by_another(&self) -> Error {
-        let holder = self.lessee().map(AgentId::to_string).unwrap_or_default();
+        let holder = self.holder().map(AgentId::to_string).unwrap_or_default();
         Code::LeaseConflict.error(
             format!("{} is held by {holder}.", self.id),
             "Leave it to its holder.",

@@ -5,13 +5,13 @@ use std::time::Duration;
 use super::notes::{Note, ThreadNotes, Uncounted};
 use super::{Invocation, fault, prompt};
 use crate::codex::{given_bus_name, program};
-use crate::config::{Environment, Home, PolicySpec, Project, Settings, Toolset, Witness};
+use crate::config::{Environment, Home, HookMarker, PolicySpec, Project, Settings, Toolset};
 use crate::domain::{
     Caller, HookEvent, HookKind, HookVerdict, Result, Scope, ToolAction, text::printable,
 };
 use crate::ops::gather::liveness;
 use crate::ops::{
-    Client, HookAnswer, HookCall, HookFault, Prompt, ServerRules, ThreadStanding, compiling,
+    Client, HookAnswer, HookCall, HookFault, Prompt, ServerRules, ThreadLimits, compiling,
 };
 use crate::policy::Policies;
 
@@ -29,7 +29,7 @@ pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict
     let (home, event) = (environment.home.clone(), &hook.event);
     let mut mission = home.mission_marker(&event.session)?;
     let loss = notice_of_loss(&environment, hook, &mut mission);
-    leave_witness(&home, event);
+    leave_hook_marker(&home, event);
     prompt::forget_shown(&home, event);
     let mut caller = Caller {
         bus_name: given_bus_name().unwrap_or_default(),
@@ -94,16 +94,16 @@ fn notice_of_loss(
     ))
 }
 
-/// If the witness cannot be written, the tool reports that hooks are off, which is the careful thing to say.
-fn leave_witness(home: &Home, event: &HookEvent) {
+/// If the marker cannot be written, the tool reports that hooks are off, which is the careful thing to say.
+fn leave_hook_marker(home: &Home, event: &HookEvent) {
     if event.is_root() && event.tool_call().is_some() && !is_judged(event) {
-        let witness = Witness {
+        let marker = HookMarker {
             turn: event.turn.clone(),
             transcript: event.transcript.clone(),
         };
-        _ = home.set_witness(&event.session, &witness);
+        _ = home.set_hook_marker(&event.session, &marker);
     } else if matches!(event.kind, HookKind::SessionEnd) {
-        home.clear_witness(&event.session);
+        home.clear_hook_marker(&event.session);
     }
 }
 
@@ -193,7 +193,7 @@ fn ask_ledger(
     let is_ordinary_call = event
         .tool_call()
         .is_some_and(|tool| !tool.action.delegates());
-    client.patience = match event.kind {
+    client.timeout = match event.kind {
         HookKind::RootPrompt => hook.deadline() / 5,
         _ if uncounted.is_empty() => hook.deadline() / 2,
         _ if is_ordinary_call => SHORT_WAIT,
@@ -226,7 +226,7 @@ fn ask_ledger(
     let is_counted = verdict.refusal.is_none() && markers.mission.is_some();
     if is_counted
         && !fault::keep_count(&home, event)
-        && answer.standing.is_some_and(|it| it.is_limited)
+        && answer.limits.is_some_and(|it| it.is_limited)
     {
         verdict = fault::refusal_unless_own(event, &cause);
     }
@@ -310,21 +310,21 @@ fn remember(
         Some(true) => _ = home.set_mission_marker(&event.session, scope),
         Some(false) => {
             home.clear_mission_marker(&event.session);
-            notes.standing = None;
+            notes.limits = None;
         }
         None => {}
     }
     notes.brief = answer.brief.unwrap_or(notes.brief);
-    if let Some(standing) = answer.standing.clone() {
+    if let Some(limits) = answer.limits.clone() {
         // Only ordinary work is ever stopped, so the verdict on another call says nothing of that.
         let is_work = event
             .tool_call()
             .is_some_and(|tool| matches!(tool.action, ToolAction::Work { .. }));
         let stop = if is_work {
-            standing.stop
+            limits.stop
         } else {
-            notes.standing.take().and_then(|it| it.stop)
+            notes.limits.take().and_then(|it| it.stop)
         };
-        notes.standing = Some(ThreadStanding { stop, ..standing });
+        notes.limits = Some(ThreadLimits { stop, ..limits });
     }
 }

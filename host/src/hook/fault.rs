@@ -126,12 +126,12 @@ impl<'a> Known<'a> {
         let in_mission = home
             .mission_marker(&hook.event.session)
             .is_ok_and(|marker| marker.is_some());
-        let standing = notes.standing.as_ref().filter(|_| in_mission);
+        let limits = notes.limits.as_ref().filter(|_| in_mission);
         let rules = rules_here(home, hook);
         Self {
             in_mission,
-            is_limited: in_mission && standing.is_none_or(|it| it.is_limited),
-            stop: standing.and_then(|it| it.stop.as_ref()),
+            is_limited: in_mission && limits.is_none_or(|it| it.is_limited),
+            stop: limits.and_then(|it| it.stop.as_ref()),
             rules: rules.unwrap_or_default(),
             are_rules_unknown: rules.is_none(),
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Home;
 use crate::domain::{CallFingerprint, HookEvent, ThreadId};
-use crate::ops::{ThreadStanding, UncountedCall};
+use crate::ops::{ThreadLimits, UncountedCall};
 
 /// The oldest of this many are sent with one hook, which keeps its request small.
 const MAX_UNCOUNTED_SENT: usize = 2_000;
@@ -62,7 +62,7 @@ impl<T: Clone + Default + PartialEq + Serialize + DeserializeOwned> Note<T> {
 #[serde(default)]
 pub struct ThreadNotes {
     /// As the ledger last gave it. None for a thread of which it has said nothing yet.
-    pub standing: Option<ThreadStanding>,
+    pub limits: Option<ThreadLimits>,
     /// The number of the last brief that the thread was given.
     pub brief: u32,
     /// What the person was told is wrong with the settings, until they load again.

@@ -123,7 +123,7 @@ struct ThisMachine {
 impl Backend for ThisMachine {
     fn toolsets(&self) -> Result<Vec<Toolset>> {
         let client = Client {
-            patience: Duration::from_secs(1),
+            timeout: Duration::from_secs(1),
             ..Client::new(Environment::load()?, ".".as_ref())?
         };
         let mut toolsets = client.machine.settings.toolsets.clone();
@@ -146,7 +146,7 @@ impl Backend for ThisMachine {
         let mut caller = meta
             .caller()
             .unwrap_or_else(|| self.fallback.clone().into());
-        let session = caller.sighting.session.as_ref().or(caller.id.thread());
+        let session = caller.thread_info.session.as_ref().or(caller.id.thread());
         let in_mission =
             session.is_some_and(|it| matches!(environment.home.mission_marker(it), Ok(Some(_))));
         let open = if in_mission {
@@ -169,8 +169,8 @@ impl Backend for ThisMachine {
                     .is_some_and(|(thread, turn)| transcript::has_ended(thread, turn))
         });
         caller.hooked = caller.id.thread().map(|thread| {
-            let witness = client.machine.environment.home.witness(thread);
-            witness.is_some_and(|witness| witness.turn == meta.turn_id)
+            let marker = client.machine.environment.home.hook_marker(thread);
+            marker.is_some_and(|marker| marker.turn == meta.turn_id)
         });
         caller.bus_name = given_bus_name()?;
         caller.process = tool

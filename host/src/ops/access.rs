@@ -24,9 +24,12 @@ impl Request {
         if caller.id != AgentId::Operator || token.access == Access::Agent {
             caller.id = caller.id.under(name);
         }
-        for thread in [&mut caller.sighting.session, &mut caller.sighting.parent]
-            .into_iter()
-            .flatten()
+        for thread in [
+            &mut caller.thread_info.session,
+            &mut caller.thread_info.parent,
+        ]
+        .into_iter()
+        .flatten()
         {
             *thread = thread.under(name);
         }
@@ -120,7 +123,7 @@ impl Context<'_> {
         )
     }
 
-    /// Lets this scope read what an errand stored.
+    /// Lets this scope read what a query stored.
     pub fn adopt(&self, stored: Stored, media_type: Option<&str>) -> Result<()> {
         self.require_stored(stored)?;
         self.tx.save_artifact(stored, media_type)
@@ -131,7 +134,7 @@ impl Context<'_> {
         if self.call.request.token.is_some() {
             self.tx.artifact(stored.sha256)?;
         }
-        // `hcx gc` may have run since the errand.
+        // `hcx gc` may have run since the query.
         if !Artifacts::of(&self.environment.home)
             .path_of(stored.sha256)
             .exists()

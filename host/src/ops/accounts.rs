@@ -4,33 +4,33 @@ use std::collections::BTreeSet;
 
 use super::context::Context;
 use crate::domain::{
-    Account, AgentId, Limits, Mission, MissionId, Result, Standing, Task, TaskId, Timestamp, Usage,
+    Account, AgentId, Balance, Limits, Mission, MissionId, Result, Task, TaskId, Timestamp, Usage,
     text,
 };
 use crate::policy::Request;
 use crate::policy::v1::budget_gate;
 
 /// A task with everything that pays for it. Changes to it are in memory until it is saved.
-pub struct Books {
+pub struct AccountChain {
     pub mission: Mission,
     /// The task and its ancestors, nearest first. Empty for the mission itself.
-    pub chain: Vec<Task>,
+    pub tasks: Vec<Task>,
 }
 
-impl Books {
+impl AccountChain {
     pub fn task(&self) -> Option<&Task> {
-        self.chain.first()
+        self.tasks.first()
     }
 
     pub fn accounts_mut(&mut self) -> impl Iterator<Item = &mut Account> {
-        self.chain
+        self.tasks
             .iter_mut()
             .map(|task| &mut task.account)
             .chain([&mut self.mission.account])
     }
 
     fn accounts(&self) -> impl Iterator<Item = (Option<TaskId>, &Account)> {
-        self.chain
+        self.tasks
             .iter()
             .map(|task| (Some(task.id), &task.account))
             .chain([(None, &self.mission.account)])
@@ -48,8 +48,8 @@ impl Books {
 
     /// A sign of life from `agent`, which keeps its own lease and those above it.
     pub fn heartbeat(&mut self, agent: &AgentId, now: Timestamp) {
-        if self.task().is_some_and(|task| task.lessee() == Some(agent)) {
-            self.chain.iter_mut().for_each(|task| _ = task.renew(now));
+        if self.task().is_some_and(|task| task.holder() == Some(agent)) {
+            self.tasks.iter_mut().for_each(|task| _ = task.renew(now));
         }
         self.mission.active_at = Some(now);
     }
@@ -111,40 +111,40 @@ fn amounts(amounts: Limits) -> budget_gate::Amounts {
 }
 
 impl Context<'_> {
-    pub fn books(&self, mission: MissionId, task: Option<TaskId>) -> Result<Books> {
+    pub fn account_chain(&self, mission: MissionId, task: Option<TaskId>) -> Result<AccountChain> {
         let task = task.map(|id| self.tx.task(id)).transpose()?;
         let ancestors = task
             .as_ref()
             .map(|task| self.tx.ancestors(task))
             .transpose()?;
-        let chain = task
+        let tasks = task
             .into_iter()
             .chain(ancestors.unwrap_or_default())
             .collect();
-        Ok(Books {
+        Ok(AccountChain {
             mission: self.tx.mission(mission)?,
-            chain,
+            tasks,
         })
     }
 
     /// Saves accounts and leases. A change of state needs more.
-    pub fn save_books(&self, books: &Books) -> Result<()> {
-        books
-            .chain
+    pub fn save_accounts(&self, accounts: &AccountChain) -> Result<()> {
+        accounts
+            .tasks
             .iter()
             .try_for_each(|task| self.tx.touch_task(task))?;
-        self.tx.touch_mission(&books.mission)
+        self.tx.touch_mission(&accounts.mission)
     }
 
     /// The account of `task`, or with None of the mission.
-    pub fn standing(
+    pub fn balance(
         &self,
         mission: MissionId,
         task: Option<TaskId>,
         account: &Account,
-    ) -> Result<Standing> {
+    ) -> Result<Balance> {
         let reserved = self.tx.subtree(mission, task)?.reserved();
-        Ok(Standing {
+        Ok(Balance {
             limit: account.limit,
             used: account.used(self.now),
             reserved,
@@ -156,21 +156,21 @@ impl Context<'_> {
         &self,
         step: &str,
         requested: Limits,
-        payers: &Books,
+        payers: &AccountChain,
         task: &Task,
     ) -> Result<()> {
         let mut accounts = Vec::new();
         for (id, account) in payers.accounts() {
             let is_limited = account.limit != Limits::default();
-            let standing = is_limited
-                .then(|| self.standing(task.mission, id, account))
+            let balance = is_limited
+                .then(|| self.balance(task.mission, id, account))
                 .transpose()?;
             let owner = id.map_or(task.mission.to_string(), |id| id.to_string());
             accounts.push(shown(
                 owner,
                 account.limit,
                 account.used(self.now),
-                standing.map(|it| it.reserved),
+                balance.map(|it| it.reserved),
             ));
         }
         self.ask(
@@ -181,7 +181,7 @@ impl Context<'_> {
     }
 
     /// The person's ceiling, less what the caller's Codex session has used in its missions.
-    pub fn ceiling(&self) -> Result<Standing> {
+    pub fn ceiling(&self) -> Result<Balance> {
         let me = self.me()?;
         let missions = me
             .session()
@@ -190,7 +190,7 @@ impl Context<'_> {
         let used = missions.iter().flatten().fold(me.handed_over, |sum, it| {
             sum.plus(it.used_by_session(self.now))
         });
-        Ok(Standing {
+        Ok(Balance {
             limit: self.settings.ceiling,
             used,
             reserved: Usage::default(),

@@ -12,7 +12,7 @@ impl Context<'_> {
         let me = self.me()?;
         self.notice_model(&me)?;
         self.tx.save_agent(&me)?;
-        self.enlist()
+        self.bind_worker_thread()
     }
 
     /// The mission of the agent, or else of its session's root.
@@ -74,29 +74,29 @@ impl Context<'_> {
         Ok(self.is_operator() || self.supervisors(mission, task)?.contains(&self.caller.id))
     }
 
-    pub fn require_supervisor(&self, mission: &Mission, task: &Task, deed: &str) -> Result<()> {
+    pub fn require_supervisor(&self, mission: &Mission, task: &Task, what: &str) -> Result<()> {
         if self.supervises(mission, task)? {
             return Ok(());
         }
         let message = format!(
-            "Only {}'s parent, an ancestor or the operator may {deed} it.",
+            "Only {}'s parent, an ancestor or the operator may {what} it.",
             task.id
         );
         Code::Forbidden.refuse(message, "Leave that to its parent.")
     }
 
-    pub fn require_director(&self, mission: &Mission, deed: &str) -> Result<()> {
+    pub fn require_director(&self, mission: &Mission, what: &str) -> Result<()> {
         if self.is_operator() || mission.director == self.caller.id {
             return Ok(());
         }
-        let message = format!("Only {}'s director or the operator may {deed}.", mission.id);
+        let message = format!("Only {}'s director or the operator may {what}.", mission.id);
         Code::Forbidden.refuse(
             message,
             "Leave that to the director. A new root thread can take over with mission_attach.",
         )
     }
 
-    pub fn require_operator(&self, deed: &str) -> Result<()> {
-        self.caller.require_operator(deed)
+    pub fn require_operator(&self, what: &str) -> Result<()> {
+        self.caller.require_operator(what)
     }
 }

@@ -1,4 +1,4 @@
-//! The agent's side of an operation: it sends the request, and runs the errands that come back.
+//! The agent's side of an operation: it sends the request, and runs the queries that come back.
 
 use std::path::Path;
 use std::time::Duration;
@@ -18,7 +18,7 @@ use crate::domain::{Caller, Result, Scope};
 pub struct Client {
     pub machine: Machine,
     /// How long to wait for another writer, or for a team's server.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// Whether the caller has stopped waiting for the reply.
     pub is_abandoned: Box<dyn Fn() -> bool>,
 }
@@ -58,7 +58,7 @@ impl Client {
                 scope,
                 remote,
             },
-            patience: Duration::from_secs(20),
+            timeout: Duration::from_secs(20),
             is_abandoned: Box::new(|| false),
         })
     }
@@ -102,9 +102,9 @@ impl Client {
             .as_f64()
             .unwrap_or(0.0)
             .clamp(0.0, bus::MAX_WAIT_SECONDS);
-        let time = self.patience + Duration::from_secs_f64(wait);
-        request(arguments)?.pursue(Some(&self.machine), &self.is_abandoned, |request| {
-            remote.send_patiently(request, time)
+        let time = self.timeout + Duration::from_secs_f64(wait);
+        request(arguments)?.send_until_done(Some(&self.machine), &self.is_abandoned, |request| {
+            remote.send_with_retries(request, time)
         })
     }
 
@@ -123,8 +123,11 @@ impl Client {
         let Some(remote) = &self.machine.remote else {
             return Ok(self.read(self.apply_here(&mut request)?)?);
         };
-        let answer =
-            request.pursue(Some(&self.machine), &self.is_abandoned, remote.for_a_hook())?;
+        let answer = request.send_until_done(
+            Some(&self.machine),
+            &self.is_abandoned,
+            remote.for_a_hook(),
+        )?;
         self.read(answer).map_err(HookFault::Outage)
     }
 
@@ -153,9 +156,9 @@ impl Client {
         let service = Service::open(
             machine.environment.clone(),
             machine.settings.clone(),
-            self.patience,
+            self.timeout,
         )?;
-        request.pursue(Some(machine), &self.is_abandoned, |request| {
+        request.send_until_done(Some(machine), &self.is_abandoned, |request| {
             service.handle(request, Some(machine))
         })
     }

@@ -13,9 +13,9 @@ use crate::policy::{self, Policy};
 const LARGE_BYTES: u64 = 256 << 10;
 const POLL: Duration = Duration::from_millis(25);
 
-/// Has every large component compiled, and marks those that are not done within `patience`.
-pub fn await_components(home: &Home, specs: &mut [PolicySpec], patience: Duration) -> Result<()> {
-    let deadline = Instant::now() + patience;
+/// Has every large component compiled, and marks those that are not done within `timeout`.
+pub fn await_components(home: &Home, specs: &mut [PolicySpec], timeout: Duration) -> Result<()> {
+    let deadline = Instant::now() + timeout;
     for spec in specs.iter_mut().filter(|spec| spec.mode != Mode::Off) {
         let PolicySource::File { path, sha256 } = &spec.source else {
             continue;

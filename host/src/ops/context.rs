@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::gather::{Errand, Machine};
-use super::service::{Call, Fate};
+use super::gather::{Machine, Query};
+use super::service::{Call, CommitMode};
 use crate::config::{Environment, Settings};
 use crate::domain::{Agent, AgentId, Caller, Code, Event, Result, Scope, Subject, Timestamp};
 use crate::store::Tx;
@@ -37,7 +37,7 @@ impl<'a> Context<'a> {
     /// The caller's record, with what Codex has just said about it.
     pub fn me(&self) -> Result<Agent> {
         let mut agent = self.tx.agent(&self.caller.id)?;
-        agent.seen.update(self.caller.sighting.clone());
+        agent.seen.update(self.caller.thread_info.clone());
         Ok(agent)
     }
 
@@ -47,21 +47,21 @@ impl<'a> Context<'a> {
 
     /// Something that only the caller's machine can find out. If that has not happened yet, the error undoes
     /// this transaction, and the operation starts over once it has.
-    pub fn need<E: Errand>(&self, errand: E) -> Result<E::Finding> {
-        if let Some(finding) = self.call.request.findings.get(&errand)? {
-            return Ok(finding);
+    pub fn need<E: Query>(&self, query: E) -> Result<E::Answer> {
+        if let Some(answer) = self.call.request.answers.get(&query)? {
+            return Ok(answer);
         }
         if let Some(machine) = self.machine {
-            return errand.run(machine);
+            return query.run(machine);
         }
-        self.call.notes.errand.replace(Some(errand.into()));
-        self.set_fate(Fate::KeptOnSuccess);
+        self.call.notes.query.replace(Some(query.into()));
+        self.set_commit_mode(CommitMode::OnSuccess);
         Err(super::service::errand_outstanding())
     }
 
     /// Has the caller's machine do this if the request succeeds.
-    pub fn afterwards(&self, chore: impl Errand) {
-        self.call.notes.chores.borrow_mut().push(chore.into());
+    pub fn afterwards(&self, effect: impl Query) {
+        self.call.notes.effects.borrow_mut().push(effect.into());
     }
 
     /// Runs `work` on another scope's rows, in the same transaction.
@@ -72,8 +72,8 @@ impl<'a> Context<'a> {
         })
     }
 
-    pub fn set_fate(&self, fate: Fate) {
-        self.call.notes.fate.set(fate);
+    pub fn set_commit_mode(&self, commit_mode: CommitMode) {
+        self.call.notes.commit_mode.set(commit_mode);
     }
 
     pub fn warn(&self, warning: impl Into<String>) {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::context::Context;
-use crate::domain::{Agent, AgentId, Duty, Mission, Result, Sighting, Subject, Task};
+use crate::domain::{Agent, AgentId, Duty, Mission, Result, Subject, Task, ThreadInfo};
 use crate::policy::v1::{self, effort_gate, review_gate, spawn_gate};
 use crate::policy::{Facts, Occasion, Request, Ruling};
 
@@ -168,10 +168,10 @@ impl Context<'_> {
     /// May an agent that is yet to start take `task` with this model and effort?
     pub fn ask_effort(&self, step: &str, mission: &Mission, task: &Task, duty: Duty) -> Result<()> {
         let spawn = self.spawn_for(task, duty)?;
-        let planned = Sighting {
+        let planned = ThreadInfo {
             model: Some(spawn.model),
             effort: Some(spawn.reasoning_effort),
-            ..Sighting::default()
+            ..ThreadInfo::default()
         };
         self.ask(
             effort_request(step, Some(task.role_for(duty)), &planned, false),
@@ -222,7 +222,7 @@ impl Context<'_> {
 pub fn effort_request(
     step: &str,
     role: Option<&str>,
-    seen: &Sighting,
+    seen: &ThreadInfo,
     thread_exists: bool,
 ) -> Request {
     let (model, effort) = (seen.model.clone(), seen.effort.clone());

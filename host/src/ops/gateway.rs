@@ -13,8 +13,8 @@ use crate::policy::Policies;
 use crate::store::{Ledger, Tx};
 
 /// Each is less than its client waits, so that the client learns why.
-const PATIENCE: Duration = Duration::from_secs(15);
-const HOOK_PATIENCE: Duration = Duration::from_millis(700);
+const TIMEOUT: Duration = Duration::from_secs(15);
+const HOOK_TIMEOUT: Duration = Duration::from_millis(700);
 /// Leaves time for one more policy to take its full second, and for the write, before a hook gives up.
 const HOOK_POLICY_TIME: Duration = Duration::from_millis(1_700);
 
@@ -82,7 +82,7 @@ impl Gateway {
     ) -> Result<Value> {
         let mut request = Request::new(scope, caller, body).admit(token)?;
         let service = self.service(&request)?;
-        request.pursue(None, is_abandoned, |request| service.handle(request, None))
+        request.send_until_done(None, is_abandoned, |request| service.handle(request, None))
     }
 
     fn service(&self, request: &Request) -> Result<Service> {
@@ -90,14 +90,14 @@ impl Gateway {
         let mut settings =
             Settings::for_scopes(home, request.rule_scopes.iter().chain([&request.scope]))?;
         let is_hook = matches!(request.body, Body::Hook(_));
-        let patience = if is_hook { HOOK_PATIENCE } else { PATIENCE };
-        await_components(home, &mut settings.policies, patience / 4)?;
-        let mut service = Service::open(self.environment.clone(), settings, patience)?;
+        let timeout = if is_hook { HOOK_TIMEOUT } else { TIMEOUT };
+        await_components(home, &mut settings.policies, timeout / 4)?;
+        let mut service = Service::open(self.environment.clone(), settings, timeout)?;
         service.policies.deadline = is_hook.then_some(arrived + HOOK_POLICY_TIME);
         Ok(service)
     }
 
     fn read<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        Ledger::open(&self.environment.home, PATIENCE)?.read(&Scope::NONE, work)
+        Ledger::open(&self.environment.home, TIMEOUT)?.read(&Scope::NONE, work)
     }
 }

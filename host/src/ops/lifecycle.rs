@@ -12,7 +12,7 @@ impl Context<'_> {
     }
 
     /// A step that hcx takes by itself.
-    pub fn impose(&self, task: &mut Task, action: Action) -> Result<()> {
+    pub fn advance_unasked(&self, task: &mut Task, action: Action) -> Result<()> {
         self.advance_as(None, task, action)
     }
 
@@ -36,9 +36,9 @@ impl Context<'_> {
             State::Failed | State::Cancelled | State::Superseded => {
                 let reason = format!("{} is {}.", task.id, task.state());
                 let mut children = self.tx.live_children(task.mission, Some(task.id))?;
-                children
-                    .iter_mut()
-                    .try_for_each(|child| self.impose(child, Action::Cancel(reason.clone())))
+                children.iter_mut().try_for_each(|child| {
+                    self.advance_unasked(child, Action::Cancel(reason.clone()))
+                })
             }
             _ => Ok(()),
         }
@@ -58,7 +58,7 @@ impl Context<'_> {
     /// Makes a pending task ready if it waits for nothing.
     pub fn unlock(&self, task: &mut Task) -> Result<()> {
         if task.state() == State::Pending && self.awaited_by(task)?.is_empty() {
-            self.impose(task, Action::Unlock)?;
+            self.advance_unasked(task, Action::Unlock)?;
         }
         Ok(())
     }
@@ -107,7 +107,7 @@ impl Context<'_> {
                 task.renew(self.now);
                 self.tx.save_task(&task)?;
             } else {
-                self.impose(&mut task, Action::Revoke("Its lease expired.".into()))?;
+                self.advance_unasked(&mut task, Action::Revoke("Its lease expired.".into()))?;
             }
         }
         Ok(())
@@ -117,13 +117,13 @@ impl Context<'_> {
     pub fn revoke_session_leases(&self, mission: &Mission) -> Result<()> {
         for mut task in self.tx.live_descendants(mission.id, None)? {
             let holder = task
-                .lessee()
+                .holder()
                 .map(|holder| self.tx.agent(holder))
                 .transpose()?;
             if holder.is_some_and(|holder| {
                 holder.session().is_some() && holder.session() == mission.session.as_ref()
             }) {
-                self.impose(
+                self.advance_unasked(
                     &mut task,
                     Action::Revoke("Its agent's Codex session ended.".into()),
                 )?;
@@ -135,7 +135,7 @@ impl Context<'_> {
             .running_agents(mission.id)?
             .into_iter()
             .try_for_each(|mut agent| {
-                agent.watch.running &= agent.session() != mission.session.as_ref();
+                agent.hook_state.running &= agent.session() != mission.session.as_ref();
                 self.tx.save_agent(&agent)
             })
     }

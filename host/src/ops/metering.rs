@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::accounts::Books;
+use super::accounts::AccountChain;
 use super::context::Context;
 use super::gates::effort_request;
 use super::gather::{Join, ReadTranscripts, Readings};
 use crate::domain::{
-    Action, Agent, Charge, Mission, MissionId, Reading, Result, Sighting, Spending,
+    Action, Agent, Charge, Mission, MissionId, Reading, Result, Spending, ThreadInfo,
 };
 
 const UNKNOWN_MODEL: &str = "unknown";
@@ -39,25 +39,25 @@ impl Context<'_> {
         self.read_transcripts(&agents)
     }
 
-    /// Changes what `agent` has spent on `model`, in `books`. The row that it returns is for the caller to save.
+    /// Changes what `agent` has spent on `model`, in `accounts`. The row that it returns is for the caller to save.
     pub fn recharge(
         &self,
-        books: &mut Books,
+        accounts: &mut AccountChain,
         agent: &Agent,
         model: &str,
         change: impl FnOnce(Spending) -> Spending,
     ) -> Result<Charge> {
-        let task = books.task().map(|task| task.id);
+        let task = accounts.task().map(|task| task.id);
         let before = self
             .tx
-            .charge(books.mission.id, task, &agent.id, model)?
+            .charge(accounts.mission.id, task, &agent.id, model)?
             .map(|it| it.spent)
             .unwrap_or_default();
         let spent = change(before);
-        books
+        accounts
             .accounts_mut()
             .for_each(|account| account.recharge(before, spent));
-        let role = match (books.task(), agent.assignment) {
+        let role = match (accounts.task(), agent.assignment) {
             (Some(task), Some((own, duty))) if own == task.id => task.role_for(duty),
             (Some(task), _) => &task.role,
             (None, _) => Mission::DIRECTOR_ROLE,
@@ -72,10 +72,10 @@ impl Context<'_> {
         })
     }
 
-    /// Adds what is new in `reading`, and `tool_calls`, to `books` and `agent` in memory.
-    pub fn tally(
+    /// Adds what is new in `reading`, and `tool_calls`, to `accounts` and `agent` in memory.
+    pub fn compute_charges(
         &self,
-        books: &mut Books,
+        accounts: &mut AccountChain,
         agent: &mut Agent,
         reading: Option<&Reading>,
         tool_calls: u64,
@@ -94,7 +94,7 @@ impl Context<'_> {
             }
         }
         let charges = by_model.into_iter().map(|(model, responses)| {
-            self.recharge(books, agent, &model, |mut spent| {
+            self.recharge(accounts, agent, &model, |mut spent| {
                 responses.iter().for_each(|response| spent.add(response));
                 if model == current {
                     spent.tool_calls += tool_calls;
@@ -119,39 +119,40 @@ impl Context<'_> {
         alive: bool,
     ) -> Result<()> {
         if let Some(mission) = agent.mission {
-            let mut books = self.books(mission, agent.task())?;
-            for charge in self.tally(&mut books, agent, reading, tool_calls)? {
+            let mut accounts = self.account_chain(mission, agent.task())?;
+            for charge in self.compute_charges(&mut accounts, agent, reading, tool_calls)? {
                 self.tx.save_charge(mission, &charge, self.now)?;
             }
             if alive {
-                books.heartbeat(&agent.id, self.now);
-                books.mission.hooks |= books.mission.director == agent.id;
+                accounts.heartbeat(&agent.id, self.now);
+                accounts.mission.hooks |= accounts.mission.director == agent.id;
             }
-            self.save_books(&books)?;
+            self.save_accounts(&accounts)?;
         }
         self.tx.save_agent(agent)
     }
 
     /// Charges everyone in `readings`. A child whose last turn was cut short gives up its task, for free.
-    pub fn settle(&self, readings: &Readings) -> Result<()> {
+    pub fn charge_readings(&self, readings: &Readings) -> Result<()> {
         for (id, reading) in &readings.0 {
             let mut agent = self.tx.agent(id)?;
             let is_latest = agent
                 .meter
                 .as_ref()
                 .is_some_and(|meter| !meter.is_ahead_of(reading));
-            let died = reading.died && is_latest && agent.watch.running && *id != self.caller.id;
-            agent.watch.running &= !died;
+            let died =
+                reading.died && is_latest && agent.hook_state.running && *id != self.caller.id;
+            agent.hook_state.running &= !died;
             self.charge(&mut agent, Some(reading), 0, false)?;
             if died
                 && let Some(mut task) = agent.task().map(|id| self.tx.task(id)).transpose()?
-                && task.lessee() == Some(id)
+                && task.holder() == Some(id)
             {
-                self.impose(
+                self.advance_unasked(
                     &mut task,
                     Action::Revoke("Its agent was interrupted or failed.".into()),
                 )?;
-                let spawn = json!(self.vacancy_of(&task)?);
+                let spawn = json!(self.needed_spawn(&task)?);
                 self.notify_parent(
                     &agent,
                     format!(
@@ -169,7 +170,7 @@ impl Context<'_> {
             return Ok(());
         };
         let mut parent = self.tx.agent(&crate::domain::AgentId::Thread(parent))?;
-        parent.watch.notices.push(notice);
+        parent.hook_state.notices.push(notice);
         self.tx.save_agent(&parent)
     }
 
@@ -206,7 +207,7 @@ impl Context<'_> {
         };
         let task = self.tx.task(task)?;
         let mission = self.tx.mission(task.mission)?;
-        let news = Sighting {
+        let news = ThreadInfo {
             model: me
                 .seen
                 .model
@@ -217,7 +218,7 @@ impl Context<'_> {
                 .effort
                 .clone()
                 .filter(|_| me.seen.effort != known.effort),
-            ..Sighting::default()
+            ..ThreadInfo::default()
         };
         let request = effort_request("first-sight", Some(task.role_for(duty)), &news, true);
         let ruling = self.rule(&request, me, Some(&mission), Some(&task))?;

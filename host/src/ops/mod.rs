@@ -1,7 +1,7 @@
 //! Each operation, defined once, and the machinery that runs it.
 //!
 //! A surface hands a request to the [`Client`], which runs on the agent's machine. The `Service`, which runs
-//! beside the ledger, answers it or sends the client on an errand first.
+//! beside the ledger, answers it or sends the client on a query first.
 
 mod access;
 mod accounts;
@@ -37,7 +37,7 @@ mod wire_v1;
 pub use catalog::{find_tool, model_tools, offered_tools};
 pub use client::Client;
 pub use gateway::Gateway;
-pub use hooks::{HookAnswer, HookCall, Prompt, ServerRules, ThreadStanding, UncountedCall};
+pub use hooks::{HookAnswer, HookCall, Prompt, ServerRules, ThreadLimits, UncountedCall};
 pub use operation::{Operation, Tool};
 pub use remote::HookFault;
 pub use reply::Paged;

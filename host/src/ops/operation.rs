@@ -14,12 +14,12 @@ use crate::config::{Settings, Toolset};
 use crate::domain::{Code, Digest, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
-    Reads,
+pub enum OperationKind {
+    Read,
     /// Writes, and asks no policy.
-    Records,
+    Write,
     /// Writes, and may ask the policies.
-    Governed,
+    GovernedWrite,
 }
 
 /// The type holds the arguments.
@@ -27,7 +27,7 @@ pub trait Operation: DeserializeOwned + JsonSchema {
     const NAME: &'static str;
     /// Shown to models, and paid for.
     const ABOUT: &'static str;
-    const EFFECT: Effect;
+    const KIND: OperationKind;
     /// Whether a second call with the same arguments, and no `request_id`, changes nothing more.
     const IDEMPOTENT: bool = true;
     /// Whether it can end something that the ledger's history cannot bring back.
@@ -36,9 +36,9 @@ pub trait Operation: DeserializeOwned + JsonSchema {
     const BULK: &[&str] = &[];
     type Reply: Serialize + JsonSchema;
 
-    /// Where some arguments make it do less than `EFFECT`.
-    fn effect(&self) -> Effect {
-        Self::EFFECT
+    /// Where some arguments make it do less than `KIND`.
+    fn kind(&self) -> OperationKind {
+        Self::KIND
     }
 
     /// Slow work beside the ledger, done before the write lock is taken.
@@ -60,7 +60,7 @@ pub struct Tool {
     pub about: &'static str,
     pub is_idempotent: bool,
     pub is_destructive: bool,
-    pub(super) effect: Effect,
+    pub(super) kind: OperationKind,
     /// None for what no setting switches off.
     pub(super) set: Option<Toolset>,
     schemas: [fn() -> Map<String, Value>; 2],
@@ -75,7 +75,7 @@ impl Tool {
             about: O::ABOUT,
             is_idempotent: O::IDEMPOTENT,
             is_destructive: O::DESTRUCTIVE,
-            effect: O::EFFECT,
+            kind: O::KIND,
             set,
             schemas,
             run: run::<O>,
@@ -83,7 +83,7 @@ impl Tool {
     }
 
     pub fn is_read_only(&self) -> bool {
-        self.effect == Effect::Reads
+        self.kind == OperationKind::Read
     }
 
     pub fn is_on_the_bus(&self) -> bool {
@@ -139,11 +139,11 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value>
     let (mut operation, request_id) = arguments::parse::<O>(tool, written)?;
     let finish =
         |reply: O::Reply| reply::finish(json!(reply), call.notes.warnings.take(), is_bounded);
-    if operation.effect() != Effect::Reads {
+    if operation.kind() != OperationKind::Read {
         call.require_writer()?;
     }
     operation.prepare(call)?;
-    if operation.effect() == Effect::Reads {
+    if operation.kind() == OperationKind::Read {
         return call.read_current(|cx| operation.apply(cx)).map(finish);
     }
     let receipt = request_id.map(|id| (id, Digest::of_json(json!([O::NAME, written]))));
@@ -157,13 +157,13 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value>
                     "Use a new one.",
                 );
             }
-            // If the reply was lost, so were its chores.
-            let (reply, chores) = serde_json::from_value(answer)?;
-            call.notes.chores.replace(chores);
+            // If the reply was lost, so were its effects.
+            let (reply, effects) = serde_json::from_value(answer)?;
+            call.notes.effects.replace(effects);
             return Ok(reply);
         }
         cx.notice_caller()?;
-        // Ahead of its own chores, one of which may choose another scope.
+        // Ahead of its own effects, one of which may choose another scope.
         if !tool.is_on_the_bus() {
             cx.afterwards(PinScope {});
         }
@@ -173,13 +173,13 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value>
                 &cx.caller.id,
                 id,
                 *request,
-                &json!([reply, *call.notes.chores.borrow()]),
+                &json!([reply, *call.notes.effects.borrow()]),
                 cx.now,
             )?;
         }
         Ok(reply)
     };
-    let mut reply = if operation.effect() == Effect::Governed {
+    let mut reply = if operation.kind() == OperationKind::GovernedWrite {
         call.write(apply)
     } else {
         call.record(apply)

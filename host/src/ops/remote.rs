@@ -93,7 +93,7 @@ impl Remote {
     }
 
     /// Sends it again if the answer is lost, for as long as `time` lasts.
-    pub fn send_patiently(&self, request: &Request, time: Duration) -> Result<Outcome> {
+    pub fn send_with_retries(&self, request: &Request, time: Duration) -> Result<Outcome> {
         let (deadline, mut tries) = (Instant::now() + time, 0);
         loop {
             tries += 1;
@@ -151,7 +151,7 @@ impl Remote {
             arguments,
             unabridged: true,
         };
-        self.send_patiently(
+        self.send_with_retries(
             &Request::new(scope.clone(), AgentId::Operator.into(), body),
             UPLOAD,
         )

@@ -1,30 +1,30 @@
 //! Runs one request against the ledger: its transactions, and what is recorded whatever the outcome.
 
-use super::clock::Clock;
-use crate::domain::{Code, Error, Token};
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::clock::Clock;
 use super::context::Context;
-use super::gather::{AnyErrand, Findings, Machine};
+use super::gather::{Answers, ClientQuery, Machine};
 use super::{HookCall, catalog, hooks, reply};
 use crate::config::{Environment, Settings};
-use crate::domain::{BusName, Caller, Decision, Result, Scope};
+use crate::domain::{BusName, Caller, Code, Decision, Error, Result, Scope, Token};
 use crate::policy::Policies;
-use crate::store::{Bell, Ledger};
+use crate::store::{Ledger, MailSignal};
 
 /// No operation needs more than three. Further ones mean that its subject keeps changing.
-const MAX_ERRANDS: usize = 8;
+const MAX_QUERIES: usize = 8;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Request {
     pub scope: Scope,
     pub caller: Caller,
     pub body: Body,
-    pub findings: Findings,
+    #[serde(rename = "findings")]
+    pub answers: Answers,
     /// The scopes by which a team's server may know the caller's repository. The first that has rules there governs.
     #[serde(default)]
     pub rule_scopes: Vec<Scope>,
@@ -60,29 +60,29 @@ impl Request {
             scope,
             caller,
             body,
-            findings: Findings::default(),
+            answers: Answers::default(),
             rule_scopes: vec![],
             token: None,
             wire: WireVersion::default(),
         }
     }
 
-    /// Sends it until it is done, running its errands and chores on `machine`.
+    /// Sends it until it is done, running its queries and effects on `machine`.
     ///
-    /// A request that its caller has given up on goes no further than its next errand. That keeps a poll from claiming
+    /// A request that its caller has given up on goes no further than its next query. That keeps a poll from claiming
     /// mail that nobody would see.
-    pub fn pursue<E: From<Error>>(
+    pub fn send_until_done<E: From<Error>>(
         &mut self,
         machine: Option<&Machine>,
         is_abandoned: &dyn Fn() -> bool,
         send: impl Fn(&Self) -> Result<Outcome, E>,
     ) -> Result<Value, E> {
-        for _ in 0..MAX_ERRANDS {
+        for _ in 0..MAX_QUERIES {
             match send(self)? {
-                Outcome::Done { reply, chores } => {
-                    return Ok(self.do_chores(reply, &chores, machine)?);
+                Outcome::Done { reply, effects } => {
+                    return Ok(self.apply_effects(reply, &effects, machine)?);
                 }
-                Outcome::Needs(errand) => self.findings.gather(&errand, machine)?,
+                Outcome::Needs(query) => self.answers.gather(&query, machine)?,
             }
             if is_abandoned() {
                 return Err(Code::InvalidState
@@ -98,17 +98,17 @@ impl Request {
             .into())
     }
 
-    /// The request stands by now, so a chore that fails is a warning in its reply.
-    fn do_chores(
+    /// The request stands by now, so a effect that fails is a warning in its reply.
+    fn apply_effects(
         &mut self,
         mut reply: Value,
-        chores: &[AnyErrand],
+        effects: &[ClientQuery],
         machine: Option<&Machine>,
     ) -> Result<Value> {
-        for chore in chores {
-            match self.findings.gather(chore, machine) {
+        for effect in effects {
+            match self.answers.gather(effect, machine) {
                 // Binding a workstream writes nothing but this.
-                Err(error) if matches!(chore, AnyErrand::Rebind(_)) => return Err(error),
+                Err(error) if matches!(effect, ClientQuery::Rebind(_)) => return Err(error),
                 Err(error) => reply::add_late_failure(&mut reply, &error),
                 Ok(()) => {}
             }
@@ -135,10 +135,11 @@ pub enum Outcome {
     Done {
         reply: Value,
         /// What is left for the caller's machine to do, now that the request stands.
-        chores: Vec<AnyErrand>,
+        #[serde(rename = "chores")]
+        effects: Vec<ClientQuery>,
     },
-    /// Nothing was applied. The request is to be sent again, with what this errand finds.
-    Needs(AnyErrand),
+    /// Nothing was applied. The request is to be sent again, with what this query finds.
+    Needs(ClientQuery),
 }
 
 pub struct Service {
@@ -150,9 +151,9 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn open(environment: Environment, settings: Settings, patience: Duration) -> Result<Self> {
+    pub fn open(environment: Environment, settings: Settings, timeout: Duration) -> Result<Self> {
         Ok(Self {
-            ledger: Ledger::open(&environment.home, patience)?,
+            ledger: Ledger::open(&environment.home, timeout)?,
             policies: Policies::new(&environment.home, &settings.policies),
             clock: environment
                 .now
@@ -176,11 +177,11 @@ impl Service {
             } => catalog::find(name).and_then(|tool| tool.run(&call, arguments)),
             Body::Hook(hook) => hooks::answer(&call, hook).map(|answer| json!(answer)),
         };
-        match call.notes.errand.take() {
-            Some(errand) => Ok(Outcome::Needs(errand)),
+        match call.notes.query.take() {
+            Some(query) => Ok(Outcome::Needs(query)),
             None => reply.map(|reply| Outcome::Done {
                 reply,
-                chores: call.notes.chores.take(),
+                effects: call.notes.effects.take(),
             }),
         }
     }
@@ -193,24 +194,24 @@ pub fn errand_outstanding() -> Error {
 /// What a request picks up on its way, beside its reply.
 #[derive(Default)]
 pub struct Notes {
-    pub errand: RefCell<Option<AnyErrand>>,
-    pub chores: RefCell<Vec<AnyErrand>>,
+    pub query: RefCell<Option<ClientQuery>>,
+    pub effects: RefCell<Vec<ClientQuery>>,
     /// Those on the bus to wake once the transaction has ended.
-    pub bells: RefCell<Vec<BusName>>,
+    pub mail_signals: RefCell<Vec<BusName>>,
     pub decisions: RefCell<Vec<Decision>>,
     pub warnings: RefCell<Vec<String>>,
-    pub fate: Cell<Fate>,
+    pub commit_mode: Cell<CommitMode>,
 }
 
 /// What becomes of a transaction's writes.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Fate {
+pub enum CommitMode {
     #[default]
-    KeptOnSuccess,
+    OnSuccess,
     /// The refusal is itself a result, as a failed check is.
-    Kept,
+    Always,
     /// The event was delivered before, so it is answered again and recorded no more.
-    Forgotten,
+    Never,
 }
 
 pub struct Call<'a> {
@@ -221,7 +222,7 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
-    /// Works on a snapshot. No lock is held, so errands may run at once.
+    /// Works on a snapshot. No lock is held, so queries may run at once.
     pub fn read<T>(&self, work: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
         self.service.ledger.read(&self.request.scope, |tx| {
             work(&Context::new(self, tx, self.machine))
@@ -255,7 +256,7 @@ impl Call<'_> {
     pub fn record<T>(&self, work: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
         self.require_writer()?;
         // This answer will never be given, so nothing may be written as if it had been.
-        if self.notes.errand.borrow().is_some() {
+        if self.notes.query.borrow().is_some() {
             return Err(errand_outstanding());
         }
         let outcome = self.service.ledger.write(&self.request.scope, |tx| {
@@ -264,21 +265,23 @@ impl Call<'_> {
             cx.expire_leases()?;
             let outcome = tx.attempt(
                 || work(&cx),
-                |outcome| match self.notes.fate.get() {
-                    Fate::KeptOnSuccess => outcome.is_ok(),
-                    fate => fate == Fate::Kept,
+                |outcome| match self.notes.commit_mode.get() {
+                    CommitMode::OnSuccess => outcome.is_ok(),
+                    commit_mode => commit_mode == CommitMode::Always,
                 },
             )?;
-            if self.notes.fate.take() != Fate::Forgotten && self.notes.errand.borrow().is_none() {
+            if self.notes.commit_mode.take() != CommitMode::Never
+                && self.notes.query.borrow().is_none()
+            {
                 cx.record_decisions()?;
             }
             Ok(outcome)
         });
         self.notes
-            .bells
+            .mail_signals
             .take()
             .iter()
-            .for_each(|name| Bell::ring(&self.service.environment.home, name));
+            .for_each(|name| MailSignal::send(&self.service.environment.home, name));
         outcome?
     }
 }

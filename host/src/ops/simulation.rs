@@ -66,7 +66,7 @@ impl History {
             .handle(&Request::new(self.scope.clone(), caller, body), None)?
         {
             Outcome::Done { reply, .. } => Ok(reply),
-            Outcome::Needs(errand) => panic!("{errand:?}"),
+            Outcome::Needs(query) => panic!("{query:?}"),
         }
     }
 
@@ -91,7 +91,7 @@ impl History {
                 .copied()
         };
         let (sol, worker) = ("sol".to_owned(), format!("w{}", roll.picks[2] % 5));
-        let holder = |task: &Task| task.lessee().map_or(worker.clone(), AgentId::to_string);
+        let holder = |task: &Task| task.holder().map_or(worker.clone(), AgentId::to_string);
         let budget = if roll.amount.is_multiple_of(3) {
             json!({ "tokens": null })
         } else {
@@ -232,7 +232,7 @@ impl History {
                     || event.data["state"].is_null();
                 holder.take_if(|_| !keeps_holder);
             }
-            assert_eq!(holder.flatten().as_ref(), task.lessee());
+            assert_eq!(holder.flatten().as_ref(), task.holder());
             assert_eq!(
                 task.state() == State::Committed,
                 task.progress.committed_by.is_some()

@@ -1,9 +1,9 @@
 //! What is asked before an agent is put to work, whether Codex spawns it, wakes it, or it is a worker on the bus.
 
-use super::accounts::Books;
+use super::accounts::AccountChain;
 use super::context::Context;
 use super::gates::effort_request;
-use crate::domain::{Action, Agent, Code, Duty, Error, Mission, Result, Sighting, State, Task};
+use crate::domain::{Action, Agent, Code, Duty, Error, Mission, Result, State, Task, ThreadInfo};
 use crate::policy::Request;
 use crate::policy::v1::spawn_gate;
 
@@ -25,8 +25,8 @@ impl Context<'_> {
         )
     }
 
-    pub fn require_vacancy(&self, task: &Task) -> Result<Duty> {
-        if let Some(duty) = task.vacancy() {
+    pub fn require_needed_duty(&self, task: &Task) -> Result<Duty> {
+        if let Some(duty) = task.needed_duty() {
             return Ok(duty);
         }
         let mut refusal = self.why_unavailable(task)?;
@@ -55,12 +55,12 @@ impl Context<'_> {
     }
 
     pub fn ask_to_spend(&self, mission: &Mission, task: Option<&Task>, duty: Duty) -> Result<()> {
-        let (books, me) = (
-            self.books(mission.id, task.map(|task| task.id))?,
+        let (accounts, me) = (
+            self.account_chain(mission.id, task.map(|task| task.id))?,
             self.me()?,
         );
         let ruling = self.rule(
-            &books.spending_request("spawn", duty == Duty::Review, self.now),
+            &accounts.spending_request("spawn", duty == Duty::Review, self.now),
             &me,
             Some(mission),
             task,
@@ -68,10 +68,10 @@ impl Context<'_> {
         let Some(mut denial) = ruling.denial else {
             return Ok(());
         };
-        let own = self.books(mission.id, me.task())?;
+        let own = self.account_chain(mission.id, me.task())?;
         if own.is_exhausted(self.now) {
             denial = with_way_out(denial, &me, &own);
-        } else if denial.code == Code::PolicyDenied && books.is_exhausted(self.now) {
+        } else if denial.code == Code::PolicyDenied && accounts.is_exhausted(self.now) {
             denial.hint = "Raise it with task_set_budget first, or cancel the task.".into();
         }
         Err(denial)
@@ -91,7 +91,7 @@ impl Context<'_> {
         &self,
         me: &Agent,
         role: Option<&str>,
-        asked: &Sighting,
+        asked: &ThreadInfo,
     ) -> Result<()> {
         let depth = self.lineage(me)?.0.len().max(me.is_child_thread().into()) as u32 + 1;
         let request = spawn_gate::Request {
@@ -117,11 +117,11 @@ impl Context<'_> {
 }
 
 /// Spells out the calls that still pass.
-pub fn with_way_out(denial: Error, me: &Agent, books: &Books) -> Error {
+pub fn with_way_out(denial: Error, me: &Agent, accounts: &AccountChain) -> Error {
     if denial.code != Code::PolicyDenied {
         return denial;
     }
-    let hint = match books.task() {
+    let hint = match accounts.task() {
         Some(task) if task.worker() == Some(&me.id) => {
             format!(
                 "Call result_submit_candidate or task_block for {}, and end your turn.",
@@ -129,9 +129,9 @@ pub fn with_way_out(denial: Error, me: &Agent, books: &Books) -> Error {
             )
         }
         Some(_) => "End your turn.".into(),
-        None if books.mission.is_open() => format!(
+        None if accounts.mission.is_open() => format!(
             "You may still wait, verify and commit. Only the user can add more, with `hcx mission budget {}`.",
-            books.mission.id
+            accounts.mission.id
         ),
         None => "Tell the user where the work stands, and end your turn.".into(),
     };

@@ -31,7 +31,7 @@ impl From<&Task> for TaskState {
 
 /// A task's state, and what it needs before it can move on.
 #[derive(Serialize, JsonSchema)]
-pub struct Prospect {
+pub struct TaskOutlook {
     #[serde(flatten)]
     pub task: TaskState,
     pub waiting_for: Option<Vec<Awaited>>,
@@ -48,7 +48,7 @@ pub struct Awaited {
 #[derive(Serialize, JsonSchema)]
 pub struct Line {
     #[serde(flatten)]
-    pub prospect: Prospect,
+    pub outlook: TaskOutlook,
     name: String,
     role: String,
     parent_task_id: Option<TaskId>,
@@ -60,7 +60,7 @@ pub struct Line {
 #[derive(Serialize, JsonSchema)]
 pub struct TaskHead {
     #[serde(flatten)]
-    prospect: Prospect,
+    outlook: TaskOutlook,
     mission_id: MissionId,
     parent_task_id: Option<TaskId>,
     name: String,
@@ -80,7 +80,7 @@ pub struct TaskHead {
 
 /// All that a worker or reviewer needs to know.
 #[derive(Serialize, JsonSchema)]
-pub struct Envelope {
+pub struct TaskDetails {
     objective: String,
     done_criteria: Option<Vec<String>>,
     checks: Option<Vec<String>>,
@@ -175,13 +175,13 @@ impl Context<'_> {
     }
 
     /// The spawn that the task needs now, if any.
-    pub fn vacancy_of(&self, task: &Task) -> Result<Option<Spawn>> {
-        task.vacancy()
+    pub fn needed_spawn(&self, task: &Task) -> Result<Option<Spawn>> {
+        task.needed_duty()
             .map(|duty| self.spawn_for(task, duty))
             .transpose()
     }
 
-    pub fn prospect(&self, task: &Task) -> Result<Prospect> {
+    pub fn outlook(&self, task: &Task) -> Result<TaskOutlook> {
         let awaited = if task.state() == State::Pending {
             self.awaited_by(task)?
         } else {
@@ -191,20 +191,20 @@ impl Context<'_> {
             task_id: it.id,
             state: it.state(),
         }));
-        Ok(Prospect {
+        Ok(TaskOutlook {
             task: task.into(),
             waiting_for,
-            spawn: self.vacancy_of(task)?,
+            spawn: self.needed_spawn(task)?,
         })
     }
 
     pub fn line(&self, task: &Task) -> Result<Line> {
         Ok(Line {
-            prospect: self.prospect(task)?,
+            outlook: self.outlook(task)?,
             name: task.name.clone(),
             role: task.role.clone(),
             parent_task_id: task.parent,
-            holder: task.lessee().cloned(),
+            holder: task.holder().cloned(),
             note: note_on(task),
         })
     }
@@ -230,7 +230,7 @@ impl Context<'_> {
     pub fn head(&self, task: &Task) -> Result<TaskHead> {
         let (actual_model, actual_effort) = self.departures(task)?;
         Ok(TaskHead {
-            prospect: self.prospect(task)?,
+            outlook: self.outlook(task)?,
             mission_id: task.mission,
             parent_task_id: task.parent,
             name: task.name.clone(),
@@ -238,7 +238,7 @@ impl Context<'_> {
             risk: task.risk,
             attempt: task.attempt(),
             max_attempts: task.max_attempts,
-            holder: task.lessee().cloned(),
+            holder: task.holder().cloned(),
             model: task.model.clone(),
             effort: task.effort.clone(),
             actual_model,
@@ -248,7 +248,7 @@ impl Context<'_> {
         })
     }
 
-    pub fn envelope(&self, task: &Task) -> Result<Envelope> {
+    pub fn envelope(&self, task: &Task) -> Result<TaskDetails> {
         let outcomes = |tasks: Vec<Task>| {
             tasks
                 .into_iter()
@@ -262,7 +262,7 @@ impl Context<'_> {
             .map(|&id| self.tx.task(id))
             .collect::<Result<_>>()?;
         let (children, task) = (self.tx.children(task.mission, Some(task.id))?, task.clone());
-        Ok(Envelope {
+        Ok(TaskDetails {
             objective: task.objective,
             done_criteria: listed(task.done_criteria),
             checks: listed(task.checks),
@@ -281,7 +281,7 @@ impl Context<'_> {
     }
 
     fn outcome(&self, task: Task) -> Result<Outcome> {
-        let (spawn, state, note) = (self.vacancy_of(&task)?, task.state(), note_on(&task));
+        let (spawn, state, note) = (self.needed_spawn(&task)?, task.state(), note_on(&task));
         let (summary, files, artifacts, unresolved) = match task.progress.candidate {
             Some(it) => (Some(it.summary), it.files, it.artifacts, it.unresolved),
             None => (note, vec![], vec![], vec![]),

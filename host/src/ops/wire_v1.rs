@@ -5,7 +5,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::gather::Findings;
+use super::gather::Answers;
 use super::hooks::{HookAnswer, HookCall, Prompt};
 use super::service::{Body, Outcome, Request, WireVersion};
 use crate::codex::HookInput;
@@ -16,7 +16,8 @@ pub struct RequestV1 {
     scope: Scope,
     caller: Caller,
     body: BodyV1,
-    findings: Findings,
+    #[serde(rename = "findings")]
+    answers: Answers,
 }
 
 #[derive(Deserialize)]
@@ -45,10 +46,10 @@ impl RequestV1 {
             scope,
             caller,
             body,
-            findings,
+            answers,
         } = self;
         let request = |body| Request {
-            findings,
+            answers,
             wire: WireVersion::V1,
             ..Request::new(scope, caller, body)
         };
@@ -75,7 +76,7 @@ impl RequestV1 {
         let Some(mut event) = input.event() else {
             return Ok(Outcome::Done {
                 reply: answer_v1(&input, HookAnswer::default()),
-                chores: vec![],
+                effects: vec![],
             });
         };
         if let HookKind::BeforeTool(tool) = &mut event.kind {
@@ -93,9 +94,9 @@ impl RequestV1 {
             uncounted: vec![],
         };
         Ok(match handle(request(Body::Hook(hook.into())))? {
-            Outcome::Done { reply, chores } => Outcome::Done {
+            Outcome::Done { reply, effects } => Outcome::Done {
                 reply: answer_v1(&input, serde_json::from_value(reply)?),
-                chores,
+                effects,
             },
             needs => needs,
         })

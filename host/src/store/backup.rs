@@ -63,14 +63,14 @@ impl Ledger {
         let mut kept = None;
         let is_present = home.ledger.exists();
         let mut target =
-            match Self::open(home, self.patience).and_then(|it| it.require_sound().map(|()| it)) {
+            match Self::open(home, self.timeout).and_then(|it| it.require_sound().map(|()| it)) {
                 Err(error) if error.code == Code::StorageError && is_present => {
                     kept = Some(set_aside(&home.ledger)?);
-                    Self::open(home, self.patience)?
+                    Self::open(home, self.timeout)?
                 }
                 opened => opened?,
             };
-        let _lock = lock::acquire(&beside(&target.path, "-lock"), self.patience)?;
+        let _lock = lock::acquire(&beside(&target.path, "-lock"), self.timeout)?;
         if is_present && kept.is_none() {
             target.copy_to(kept.insert(aside(&target.path)))?;
         }

@@ -21,12 +21,12 @@ const IF_DAMAGED: &str =
 pub struct Ledger {
     pub(super) connection: Connection,
     pub(super) path: PathBuf,
-    pub(super) patience: Duration,
+    pub(super) timeout: Duration,
 }
 
 impl Ledger {
-    /// `patience` bounds each wait for another writer.
-    pub fn open(home: &Home, patience: Duration) -> Result<Self> {
+    /// `timeout` bounds each wait for another writer.
+    pub fn open(home: &Home, timeout: Duration) -> Result<Self> {
         let path = home
             .ledger
             .canonicalize()
@@ -42,7 +42,7 @@ impl Ledger {
         if !exists() {
             Home::create_folder(&home.root)?;
             Home::create_folder(path.parent().unwrap_or(&path))?;
-            let _lock = lock::acquire(&beside(&path, "-lock"), patience)?;
+            let _lock = lock::acquire(&beside(&path, "-lock"), timeout)?;
             if !exists() {
                 // SQLite would replay the log of a ledger that is gone into the new one.
                 if beside(&path, "-wal").exists() {
@@ -51,11 +51,11 @@ impl Ledger {
                 schema::create(&path).map_err(|error| naming(&path, error))?;
             }
         }
-        let connection = connect(&path, patience).map_err(|error| naming(&path, error))?;
+        let connection = connect(&path, timeout).map_err(|error| naming(&path, error))?;
         Ok(Self {
             connection,
             path,
-            patience,
+            timeout,
         })
     }
 
@@ -73,7 +73,7 @@ impl Ledger {
 
     /// As `write`, in no scope.
     pub fn write_across<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        let _lock = lock::acquire(&beside(&self.path, "-lock"), self.patience)?;
+        let _lock = lock::acquire(&beside(&self.path, "-lock"), self.timeout)?;
         let transaction =
             Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
         // A newer hcx may have upgraded the ledger since it was opened.
@@ -103,7 +103,7 @@ impl Ledger {
 
     /// Rewrites the file and empties its log, so that nothing deleted is left in either.
     pub fn scrub(&self) -> Result<()> {
-        let _lock = lock::acquire(&beside(&self.path, "-lock"), self.patience)?;
+        let _lock = lock::acquire(&beside(&self.path, "-lock"), self.timeout)?;
         self.connection.execute_batch("VACUUM")?;
         let is_held: bool =
             self.connection
@@ -123,19 +123,19 @@ impl Ledger {
         let outcome = self
             .connection
             .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
-        self.connection.busy_timeout(self.patience).and(outcome)
+        self.connection.busy_timeout(self.timeout).and(outcome)
     }
 }
 
-fn connect(path: &Path, patience: Duration) -> Result<Connection> {
+fn connect(path: &Path, timeout: Duration) -> Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut connection = Connection::open_with_flags(path, flags)?;
-    connection.busy_timeout(patience)?;
+    connection.busy_timeout(timeout)?;
     // This also keeps the -wal and -shm files, which a sandboxed reader needs and cannot create.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
     if schema::version(&connection, MIGRATIONS)? < MIGRATIONS.len() {
-        let _lock = lock::acquire(&beside(path, "-lock"), patience)?;
+        let _lock = lock::acquire(&beside(path, "-lock"), timeout)?;
         schema::upgrade(&mut connection, MIGRATIONS)?;
     }
     Ok(connection)

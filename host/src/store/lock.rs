@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::domain::{Code, Error, Result};
 
 /// Holds the lock on `path` until the file is dropped.
-pub fn acquire(path: &Path, patience: Duration) -> Result<File> {
+pub fn acquire(path: &Path, timeout: Duration) -> Result<File> {
     let failed = |cause| Error::storage(path, cause);
     let file = File::options()
         .create(true)
@@ -26,7 +26,7 @@ pub fn acquire(path: &Path, patience: Duration) -> Result<File> {
         .spawn(move || _ = sender.send(file.lock().map(|()| file)))
         .map_err(failed)?;
     receiver
-        .recv_timeout(patience)
+        .recv_timeout(timeout)
         .map_err(|_| busy())?
         .map_err(failed)
 }

@@ -4,10 +4,10 @@ use super::Tx;
 use crate::domain::{AgentId, Charge, MissionId, Result, TaskId, Timestamp};
 
 /// The history's resolution.
-const STRETCH_MS: i64 = 10_000;
+const BUCKET_MS: i64 = 10_000;
 
 #[derive(serde::Serialize, schemars::JsonSchema)]
-pub struct Stretch {
+pub struct SpendingBucket {
     pub at: Timestamp,
     pub role: String,
     pub model: String,
@@ -55,7 +55,7 @@ impl Tx<'_> {
             (
                 self.scope,
                 mission,
-                now.0 - now.0 % STRETCH_MS,
+                now.0 - now.0 % BUCKET_MS,
                 &charge.role,
                 &charge.model,
                 tokens,
@@ -65,10 +65,10 @@ impl Tx<'_> {
     }
 
     /// Oldest first.
-    pub fn spending_history(&self, mission: MissionId) -> Result<Vec<Stretch>> {
+    pub fn spending_history(&self, mission: MissionId) -> Result<Vec<SpendingBucket>> {
         let sql = "SELECT at, role, model, tokens, cost_micro_usd FROM spending_history WHERE scope = ? AND mission = ? ORDER BY at";
         self.rows(sql, (self.scope, mission), |row| {
-            Ok(Stretch {
+            Ok(SpendingBucket {
                 at: row.get(0)?,
                 role: row.get(1)?,
                 model: row.get(2)?,

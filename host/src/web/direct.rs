@@ -18,7 +18,7 @@ use crate::mcp::{Backend, IsCancelled, Server};
 use crate::ops::operator::about::{About, Place};
 use crate::ops::{self, Operation, Tool};
 
-struct Visitor {
+struct DirectClient {
     site: Arc<Site>,
     token: Token,
     scope: Scope,
@@ -56,7 +56,7 @@ pub async fn respond(site: Arc<Site>, token: Token, request: Request) -> Result<
         .with_max_request_body_bytes(usize::MAX);
     // When the client hangs up, this function is dropped where it waits, and this with it.
     let connection = Arc::new(());
-    let server = Server(Arc::new(Visitor {
+    let server = Server(Arc::new(DirectClient {
         site,
         token,
         scope,
@@ -74,7 +74,7 @@ pub async fn respond(site: Arc<Site>, token: Token, request: Request) -> Result<
         .map(Body::new))
 }
 
-impl Visitor {
+impl DirectClient {
     fn run(&self, caller: Option<Caller>, name: &str, arguments: Value) -> Result<Value> {
         let caller = caller.unwrap_or_else(|| self.fallback.clone().into());
         let body = ops::Body::Tool {
@@ -94,7 +94,7 @@ impl Visitor {
     }
 }
 
-impl Backend for Visitor {
+impl Backend for DirectClient {
     fn toolsets(&self) -> Result<Vec<Toolset>> {
         Ok(serde_json::from_value::<Place>(self.run(None, About::NAME, json!({}))?)?.toolsets)
     }

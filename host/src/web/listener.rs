@@ -24,9 +24,9 @@ use super::routes::Site;
 use crate::domain::{Code, Error, Result};
 
 /// For a handshake, and for the head of each request. It also ends an idle connection.
-const GREETING: Duration = Duration::from_secs(10);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// For the requests under way when the server is asked to end.
-const FAREWELL: Duration = Duration::from_secs(5);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Listening {
     pub address: SocketAddr,
@@ -91,7 +91,7 @@ pub fn serve(
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
-        _ = timeout(FAREWELL, connections.shutdown()).await;
+        _ = timeout(SHUTDOWN_TIMEOUT, connections.shutdown()).await;
         Ok(())
     });
     runtime.shutdown_background();
@@ -153,7 +153,7 @@ async fn accept(
                 match tls {
                     None => converse(stream, connection.clone(), site, watcher).await,
                     Some(tls) => {
-                        if let Ok(Ok(stream)) = timeout(GREETING, tls.accept(stream)).await {
+                        if let Ok(Ok(stream)) = timeout(HEAD_TIMEOUT, tls.accept(stream)).await {
                             converse(stream, connection.clone(), site, watcher).await;
                         }
                     }
@@ -184,7 +184,7 @@ async fn converse(
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(GREETING)
+        .header_read_timeout(HEAD_TIMEOUT)
         .max_buf_size(64 << 10)
         .serve_connection(TokioIo::new(stream), service);
     if let Err(cause) = watcher.watch(connection).await {

@@ -16,7 +16,7 @@ use crate::codex::{exec, program, transcript};
 use crate::domain::{
     AgentId, BusName, Caller, Code, MessageId, Result, ThreadId, WorkerKind, text::clip,
 };
-use crate::ops::bus::duty::{Next, Progress, Report, Shift};
+use crate::ops::bus::duty::{Next, Progress, Report, WorkOrder};
 use crate::ops::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
 use crate::ops::gather::{liveness, process};
 use crate::ops::{Client, Operation};
@@ -25,7 +25,7 @@ use log::Log;
 /// How long it waits for a team's server to come back.
 const OUTAGE: Duration = Duration::from_secs(3_600);
 /// How long it waits for its starter's transaction, or for a ledger that has failed.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Worker {
     client: Client,
@@ -64,33 +64,34 @@ impl Worker {
     }
 
     fn serve(&mut self) -> Result<()> {
-        let mut shift = self.patiently::<Next>(json!({}), true)?;
-        if shift.orders.kind == WorkerKind::Interactive {
-            return self.become_codex(&shift);
+        let mut order = self.ask_with_retries::<Next>(json!({}), true)?;
+        if order.spec.kind == WorkerKind::Interactive {
+            return self.become_codex(&order);
         }
         self.log.note(&format!(
             "{} is at work in {}.",
             self.name,
-            shift.orders.workspace.display()
+            order.spec.workspace.display()
         ));
         loop {
-            self.thread = shift.thread.clone();
-            if let Some((id, prompt)) = &shift.task {
-                self.work(&shift, *id, prompt)?;
+            self.thread = order.thread.clone();
+            if let Some((id, prompt)) = &order.task {
+                self.work(&order, *id, prompt)?;
             }
-            shift = self.patiently::<Next>(json!({ "wait_seconds": MAX_WAIT_SECONDS }), false)?;
+            order =
+                self.ask_with_retries::<Next>(json!({ "wait_seconds": MAX_WAIT_SECONDS }), false)?;
         }
     }
 
-    fn work(&mut self, shift: &Shift, id: MessageId, prompt: &str) -> Result<()> {
+    fn work(&mut self, order: &WorkOrder, id: MessageId, prompt: &str) -> Result<()> {
         self.log.note(&format!("Task {id} begins."));
         let resumes = self.thread.is_some();
-        let mut ending = self.take_turn(shift, prompt)?;
+        let mut ending = self.take_turn(order, prompt)?;
         if resumes && !ending.began && !ending.timed_out {
             self.log
                 .note("Its thread could not be resumed, so it starts a new one.");
             self.thread = None;
-            ending = self.take_turn(shift, prompt)?;
+            ending = self.take_turn(order, prompt)?;
             ending.result = ending.result.map(|text| {
                 format!("(hcx: this ran on a new thread, without its earlier tasks.)\n{text}")
             });
@@ -109,18 +110,18 @@ impl Worker {
         let text = clip(&text, MAX_TEXT_BYTES - "…".len());
         let transcript = self.thread.as_ref().and_then(transcript::find);
         let transcript = transcript.as_deref().and_then(Path::to_str);
-        self.patiently::<Report>(
+        self.ask_with_retries::<Report>(
             json!({ "message_id": id, "text": text, "failed": failed, "usage": ending.usage, "transcript": transcript }),
             false,
         )
         .map(drop)
     }
 
-    fn become_codex(&self, shift: &Shift) -> Result<()> {
+    fn become_codex(&self, order: &WorkOrder) -> Result<()> {
         let mut codex = program::anonymous(program::find()?);
         codex.args(exec::interactive_arguments(
-            &shift.orders,
-            shift.task.as_ref().map(|(_, prompt)| prompt.as_str()),
+            &order.spec,
+            order.task.as_ref().map(|(_, prompt)| prompt.as_str()),
         )?);
         Err(process::unstartable(
             "codex",
@@ -149,17 +150,17 @@ impl Worker {
         Ok(self.client.ask::<O>(caller, arguments)?.0)
     }
 
-    fn patiently<O: Operation<Reply: DeserializeOwned>>(
+    fn ask_with_retries<O: Operation<Reply: DeserializeOwned>>(
         &self,
         arguments: Value,
         is_first: bool,
     ) -> Result<O::Reply> {
-        let patience = if self.client.machine.remote.is_some() && !is_first {
+        let timeout = if self.client.machine.remote.is_some() && !is_first {
             OUTAGE
         } else {
-            PATIENCE
+            TIMEOUT
         };
-        let (deadline, mut pause) = (Instant::now() + patience, Duration::from_millis(5));
+        let (deadline, mut pause) = (Instant::now() + timeout, Duration::from_millis(5));
         loop {
             match self.ask::<O>(arguments.clone()) {
                 Err(error)

@@ -16,7 +16,7 @@ use crate::codex::exec::{self, Event};
 use crate::codex::program;
 use crate::config::Home;
 use crate::domain::{BusName, Error, Result, Tokens};
-use crate::ops::bus::duty::Shift;
+use crate::ops::bus::duty::WorkOrder;
 use crate::ops::gather::process::{self, Exit, Group, Tail};
 use crate::store::lock;
 
@@ -40,7 +40,7 @@ enum News {
 
 impl Worker {
     /// Fails only if the worker is to end.
-    pub(super) fn take_turn(&mut self, shift: &Shift, prompt: &str) -> Result<Ending> {
+    pub(super) fn take_turn(&mut self, order: &WorkOrder, prompt: &str) -> Result<Ending> {
         let (sender, news) = mpsc::sync_channel(64);
         let mut ending = Ending {
             result: Err(String::new()),
@@ -48,7 +48,7 @@ impl Worker {
             began: false,
             timed_out: false,
         };
-        let (mut lifeline, stderr) = match self.start_codex(shift, prompt, sender) {
+        let (mut lifeline, stderr) = match self.start_codex(order, prompt, sender) {
             Ok(started) => started,
             Err(error) => {
                 return Ok(Ending {
@@ -57,7 +57,7 @@ impl Worker {
                 });
             }
         };
-        let deadline = Instant::now() + Duration::from_secs(shift.timeout_seconds.into());
+        let deadline = Instant::now() + Duration::from_secs(order.timeout_seconds.into());
         let (mut said, mut failure, mut status, mut beat) =
             (None, None, None, Instant::now() + HEARTBEAT);
         let mut drained_by: Option<Instant> = None;
@@ -97,7 +97,7 @@ impl Worker {
         ending.result = match (failure, status, said.filter(|text| !text.trim().is_empty())) {
             _ if ending.timed_out => Err(format!(
                 "Codex timed out after {} s.",
-                shift.timeout_seconds
+                order.timeout_seconds
             )),
             (Some(cause), ..) => Err(format!("Codex failed: {cause}")),
             (_, Some(status), _) if !status.success() => {
@@ -111,22 +111,22 @@ impl Worker {
 
     fn start_codex(
         &self,
-        shift: &Shift,
+        order: &WorkOrder,
         prompt: &str,
         news: mpsc::SyncSender<News>,
     ) -> Result<(Option<impl Sized + use<>>, Option<Tail>)> {
-        let (home, orders) = (&self.client.machine.environment.home, &shift.orders);
+        let (home, spec) = (&self.client.machine.environment.home, &order.spec);
         Home::store(&home.worker_file(&self.name, "prompt"), prompt)?;
         let mut command = process::hcx(home)?;
         command
             .args(["supervise", &self.name.to_string(), "--"])
             .arg(program::find()?);
         command
-            .args(exec::turn_arguments(orders, self.thread.as_ref())?)
-            .current_dir(&orders.workspace);
+            .args(exec::turn_arguments(spec, self.thread.as_ref())?)
+            .current_dir(&spec.workspace);
         command
             .env("CODEX_AGENT_ID", self.name.to_string())
-            .envs(orders.assignment.map(|_| ("HCX_SCOPE", &orders.scope.0)));
+            .envs(spec.assignment.map(|_| ("HCX_SCOPE", &spec.scope.0)));
         command
             .process_group(0)
             .stdin(Stdio::piped())
@@ -134,7 +134,7 @@ impl Worker {
             .stderr(Stdio::piped());
         let mut child = command
             .spawn()
-            .map_err(|cause| process::unstartable(&orders.workspace, cause))?;
+            .map_err(|cause| process::unstartable(&spec.workspace, cause))?;
         let (lifeline, stderr) = (
             child.stdin.take(),
             child.stderr.take().map(|it| Tail::follow(it, STDERR_BYTES)),

@@ -9,7 +9,7 @@ use super::{Sender, acting_as, ask_as};
 use crate::cli::output::{BOLD, Output, RED, indented, paint};
 use crate::cli::{client, read_text};
 use crate::domain::{BusName, Code, MessageId, Result};
-use crate::ops::bus::mail::{self, Letter};
+use crate::ops::bus::mail::{self, MessageView};
 use crate::ops::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
 
 #[derive(clap::Args)]
@@ -98,7 +98,7 @@ impl Poll {
                 inbox
                     .messages
                     .iter()
-                    .map(draw_letter)
+                    .map(draw_message)
                     .chain(more)
                     .reduce(|a, b| format!("{a}\n{b}"))
                     .unwrap_or("No mail.".into())
@@ -108,12 +108,12 @@ impl Poll {
 }
 
 /// The text is indented, so that it cannot pass for another message.
-pub fn draw_letter(letter: &Letter) -> String {
-    let about = letter
+pub fn draw_message(view: &MessageView) -> String {
+    let about = view
         .in_reply_to
         .map(|id| format!(", about {id}"))
         .unwrap_or_default();
-    let failed = letter
+    let failed = view
         .failed
         .map(|_| paint(RED, " failed"))
         .unwrap_or_default();
@@ -121,10 +121,10 @@ pub fn draw_letter(letter: &Letter) -> String {
         BOLD,
         format!(
             "{} {} from {}{about}",
-            letter.message_id, letter.kind, letter.from
+            view.message_id, view.kind, view.from
         ),
     );
-    format!("{title}{failed}\n{}", indented(&letter.text))
+    format!("{title}{failed}\n{}", indented(&view.text))
 }
 
 #[derive(clap::Args)]

@@ -92,7 +92,7 @@ fn acting_as(name: Option<BusName>) -> Result<Caller> {
             .and_then(|name| name.to_string().parse().ok())
             .unwrap_or(caller.id);
         // No sandbox holds a person's shell.
-        caller.sighting.sandbox = Some(Sandbox::DangerFullAccess);
+        caller.thread_info.sandbox = Some(Sandbox::DangerFullAccess);
     }
     Ok(Caller { bus_name, ..caller })
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::ask_as;
-use super::mail::draw_letter;
+use super::mail::draw_message;
 use crate::cli::output::{DIM, GREEN, Output, excerpt, indented, paint, paragraph, table};
 use crate::config::Environment;
 use crate::domain::{BusName, Code, Error, MessageId, Result, text::join};
@@ -102,7 +102,7 @@ impl Status {
             );
             format!(
                 "{}Sent to {} at {}, and {}.\n{result}",
-                draw_letter(&it.letter),
+                draw_message(&it.view),
                 it.to,
                 it.sent_at,
                 it.state
@@ -127,12 +127,12 @@ impl History {
         )?;
         let rows = history.tasks.into_iter().flatten().map(|it| {
             let (text, result) = (
-                excerpt(&it.letter.text, 50),
+                excerpt(&it.view.text, 50),
                 excerpt(&it.result.unwrap_or_default(), 50),
             );
             format!(
                 "{}\t{}\t{}\t{}\t{text}\t{result}",
-                it.letter.message_id, it.state, it.letter.from, it.to
+                it.view.message_id, it.state, it.view.from, it.to
             )
         });
         output.show(&reply, || {

@@ -53,7 +53,7 @@ impl Demo {
         if output.json {
             let steps: Vec<_> = steps
                 .iter()
-                .map(|it| json!({ "agent": it.agent, "does": it.deed, "refused": it.refusal }))
+                .map(|it| json!({ "agent": it.agent, "does": it.what, "refused": it.refusal }))
                 .collect();
             return output.show(
                 &json!({ "scripted": true, "steps": steps, "status": status, "events": events }),
@@ -67,7 +67,7 @@ impl Demo {
             format!(
                 "{}  {}  {outcome}\n",
                 paint(BOLD, format!("{:<6}", step.agent)),
-                step.deed
+                step.what
             )
         });
         let chain = format!(

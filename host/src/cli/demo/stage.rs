@@ -21,7 +21,7 @@ memory.flush_on_capture = true";
 
 pub struct Step {
     pub agent: &'static str,
-    pub deed: String,
+    pub what: String,
     pub refusal: Option<String>,
 }
 
@@ -139,11 +139,11 @@ impl Thread<'_> {
     }
 
     /// The script says which steps are to be refused, and the demo fails if hcx disagrees.
-    fn note(&self, deed: &str, refusal: Option<String>) -> Result<()> {
-        if deed.starts_with("tries") != refusal.is_some() {
+    fn note(&self, what: &str, refusal: Option<String>) -> Result<()> {
+        if what.starts_with("tries") != refusal.is_some() {
             return Code::InvalidState.refuse(
                 format!(
-                    "The demo left its script at \"{} {deed}\": {refusal:?}",
+                    "The demo left its script at \"{} {what}\": {refusal:?}",
                     self.name
                 ),
                 "Report this.",
@@ -151,7 +151,7 @@ impl Thread<'_> {
         }
         self.stage.steps.borrow_mut().push(Step {
             agent: self.name,
-            deed: deed.into(),
+            what: what.into(),
             refusal,
         });
         Ok(())
@@ -193,7 +193,7 @@ impl Thread<'_> {
         ))
     }
 
-    fn use_tool(&self, deed: &str, name: &str, input: Value) -> Result<Value> {
+    fn use_tool(&self, what: &str, name: &str, input: Value) -> Result<Value> {
         let answer = self
             .hook(
                 "PreToolUse",
@@ -202,7 +202,7 @@ impl Thread<'_> {
             .1["hookSpecificOutput"]
             .take();
         self.note(
-            deed,
+            what,
             answer["permissionDecisionReason"]
                 .as_str()
                 .map(first_sentence),
@@ -210,13 +210,13 @@ impl Thread<'_> {
         Ok(answer)
     }
 
-    pub fn call(&self, deed: &str, tool: &str, arguments: Value) -> Result<()> {
+    pub fn call(&self, what: &str, tool: &str, arguments: Value) -> Result<()> {
         let (input, _) = self.hook(
             "PreToolUse",
             json!({ "tool_name": format!("mcp__hcx__{tool}"), "tool_input": arguments }),
         )?;
         self.note(
-            deed,
+            what,
             self.stage
                 .client()?
                 .call(input.caller(), tool, arguments)
@@ -225,19 +225,19 @@ impl Thread<'_> {
         )
     }
 
-    pub fn spawn(&self, deed: &str, arguments: Value) -> Result<Value> {
-        Ok(self.use_tool(deed, "collaborationspawn_agent", arguments)?["updatedInput"].take())
+    pub fn spawn(&self, what: &str, arguments: Value) -> Result<Value> {
+        Ok(self.use_tool(what, "collaborationspawn_agent", arguments)?["updatedInput"].take())
     }
 
-    pub fn patch(&self, deed: &str, path: &str, line: &str) -> Result<()> {
+    pub fn patch(&self, what: &str, path: &str, line: &str) -> Result<()> {
         let patch = json!({ "command": format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch") });
-        match self.use_tool(deed, "apply_patch", patch)?["permissionDecision"].as_str() {
+        match self.use_tool(what, "apply_patch", patch)?["permissionDecision"].as_str() {
             Some("deny") => Ok(()),
             _ => Home::store(&self.stage.project.join(path), line),
         }
     }
 
-    pub fn stop(&self, deed: &str) -> Result<()> {
+    pub fn stop(&self, what: &str) -> Result<()> {
         let (_, answer) = self.hook(
             if self.name == "sol" {
                 "Stop"
@@ -246,7 +246,7 @@ impl Thread<'_> {
             },
             json!({}),
         )?;
-        self.note(deed, answer["reason"].as_str().map(first_sentence))
+        self.note(what, answer["reason"].as_str().map(first_sentence))
     }
 }
 

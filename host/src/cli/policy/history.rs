@@ -22,7 +22,7 @@ fn about(decision: &DecisionRow) -> String {
         .map(|id| id.to_string())
         .or(decision.mission_id.map(|id| id.to_string()));
     let request = &decision.request;
-    let deed = ["command", "tool", "step"]
+    let what = ["command", "tool", "step"]
         .into_iter()
         .find_map(|key| request[key].as_str())
         .unwrap_or_default();
@@ -32,7 +32,7 @@ fn about(decision: &DecisionRow) -> String {
         short(&decision.caller),
         subject.unwrap_or("-".into()),
         printable(&decision.gate),
-        excerpt(deed, 40)
+        excerpt(what, 40)
     )
 }
 

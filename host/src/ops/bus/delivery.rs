@@ -13,9 +13,9 @@ use crate::domain::{
 use crate::ops::context::Context;
 use crate::ops::gather::StillThere;
 use crate::ops::service::{Call, errand_outstanding};
-use crate::store::{Bell, Mail};
+use crate::store::{Mail, MailSignal};
 
-/// A death rings no bell, so while someone is at work a waiter looks this often.
+/// A death rings no signal, so while someone is at work a waiter looks this often.
 const WATCH: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,7 +64,7 @@ impl Context<'_> {
     }
 
     pub fn wake(&self, name: &BusName) {
-        self.call.notes.bells.borrow_mut().push(name.clone());
+        self.call.notes.mail_signals.borrow_mut().push(name.clone());
     }
 
     fn move_message(&self, message: &Message, event: &str) -> Result<()> {
@@ -173,14 +173,13 @@ impl Context<'_> {
         let Some(worker) = &member.worker else {
             return Ok(());
         };
-        let (Some((id, _)), Some(thread)) = (worker.orders.assignment, worker.thread.clone())
-        else {
+        let (Some((id, _)), Some(thread)) = (worker.spec.assignment, worker.thread.clone()) else {
             return Ok(());
         };
-        self.within(&worker.orders.scope, |cx| {
+        self.within(&worker.spec.scope, |cx| {
             let mut task = cx.tx.task(id)?;
-            if task.lessee() == Some(&AgentId::Thread(thread)) {
-                cx.impose(&mut task, action)
+            if task.holder() == Some(&AgentId::Thread(thread)) {
+                cx.advance_unasked(&mut task, action)
             } else {
                 Ok(())
             }
@@ -200,7 +199,7 @@ impl Call<'_> {
     }
 
     pub fn has_waited(&self) -> Result<bool> {
-        Ok(self.request.findings.get(&StillThere {})?.is_some())
+        Ok(self.request.answers.get(&StillThere {})?.is_some())
     }
 
     /// Sleeps until `is_due` holds for the caller, or the time is up.
@@ -218,7 +217,7 @@ impl Call<'_> {
         }
         let (deadline, name) = (Instant::now() + time, self.read(|cx| cx.own_member())?.name);
         // Hung before the first look, so that nothing can arrive unheard in between.
-        let bell = Bell::hang(&self.service.environment.home, &name)?;
+        let signal = MailSignal::listen(&self.service.environment.home, &name)?;
         loop {
             self.tidy_bus()?;
             let (is_due, others_work) = self.read(|cx| {
@@ -230,10 +229,10 @@ impl Call<'_> {
             let left = deadline.saturating_duration_since(Instant::now());
             if is_due || left.is_zero() {
                 // The request goes back to its caller even on this machine, and returns only if the caller still waits.
-                self.notes.errand.replace(Some(StillThere {}.into()));
+                self.notes.query.replace(Some(StillThere {}.into()));
                 return Err(errand_outstanding());
             }
-            bell.wait(if others_work {
+            signal.wait(if others_work {
                 left.min(WATCH)
             } else {
                 left.min(WATCH * 5)

@@ -14,7 +14,7 @@ use crate::domain::{
 use crate::ops::briefs;
 use crate::ops::context::Context;
 use crate::ops::gather::Join;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::service::Call;
 use crate::store::Mail;
 
@@ -25,7 +25,7 @@ const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 
 impl Context<'_> {
     /// Ties the root thread of a worker to its starter and its task. Hooks, tools and the loop all race to do it.
-    pub fn enlist(&self) -> Result<()> {
+    pub fn bind_worker_thread(&self) -> Result<()> {
         let (Some(name), Some(thread)) = (&self.caller.bus_name, self.caller.id.thread()) else {
             return Ok(());
         };
@@ -47,9 +47,9 @@ impl Context<'_> {
         self.tx.save_agent(&me)?;
         worker.thread = Some(thread.clone());
         if let Some((id, duty)) = worker
-            .orders
+            .spec
             .assignment
-            .filter(|_| worker.orders.scope == self.call.request.scope)
+            .filter(|_| worker.spec.scope == self.call.request.scope)
         {
             me.meter = Some(Meter::default());
             self.bind(&mut me, &mut self.tx.task(id)?, duty)?;
@@ -73,8 +73,8 @@ impl Context<'_> {
         };
         let mut task = self.tx.task(id)?;
         let resume = || match task.state() {
-            _ if task.vacancy() == Some(duty) => self.take_up(&mut task, duty),
-            State::Blocked if task.lessee() == Some(&self.caller.id) => {
+            _ if task.needed_duty() == Some(duty) => self.take_up(&mut task, duty),
+            State::Blocked if task.holder() == Some(&self.caller.id) => {
                 self.advance(&mut task, Action::Start)
             }
             _ => Ok(()),
@@ -139,9 +139,10 @@ pub struct Next {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Shift {
+pub struct WorkOrder {
     #[schemars(with = "Value")]
-    pub orders: crate::domain::Orders,
+    #[serde(rename = "orders")]
+    pub spec: crate::domain::WorkerSpec,
     pub thread: Option<ThreadId>,
     pub timeout_seconds: u32,
     /// A task, now claimed, and its prompt.
@@ -151,8 +152,8 @@ pub struct Shift {
 impl Operation for Next {
     const NAME: &str = "worker_next";
     const ABOUT: &str = "Wait for the next task, and claim it.";
-    const EFFECT: Effect = Effect::Governed;
-    type Reply = Shift;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    type Reply = WorkOrder;
 
     fn prepare(&mut self, call: &Call) -> Result<()> {
         call.read(|cx| cx.on_duty(&self.ticket))?;
@@ -162,7 +163,7 @@ impl Operation for Next {
         })
     }
 
-    fn apply(&self, cx: &Context) -> Result<Shift> {
+    fn apply(&self, cx: &Context) -> Result<WorkOrder> {
         let ((mut member, worker), mut task) = (cx.report_for_duty(&self.ticket)?, None);
         // One that it already holds was claimed by a call whose reply was lost.
         let waiting = [
@@ -184,12 +185,12 @@ impl Operation for Next {
                     if message.state == MessageState::Unread {
                         cx.claim_message(&mut message)?;
                     }
-                    task = Some((id, prompt(&message, worker.orders.kind, brief?)));
+                    task = Some((id, prompt(&message, worker.spec.kind, brief?)));
                 }
             }
         }
-        Ok(Shift {
-            orders: worker.orders,
+        Ok(WorkOrder {
+            spec: worker.spec,
             thread: worker.thread,
             timeout_seconds: cx.settings.bus.task_timeout_seconds,
             task,
@@ -199,17 +200,17 @@ impl Operation for Next {
 
 /// In a mission, each turn must be affordable, and one that takes the task up opens with its brief.
 fn brief(cx: &Context, worker: &Worker) -> Result<Option<String>> {
-    let Some((id, duty)) = worker.orders.assignment else {
+    let Some((id, duty)) = worker.spec.assignment else {
         return Ok(None);
     };
     let (task, mission) = cx.task_and_mission(id)?;
     mission.require_active()?;
     cx.ask_to_spend(&mission, Some(&task), duty)?;
     if worker.thread.is_none() {
-        cx.require_vacancy(&task)?;
+        cx.require_needed_duty(&task)?;
     }
     cx.resume_assignment()?;
-    (task.vacancy() == Some(duty))
+    (task.needed_duty() == Some(duty))
         .then(|| briefs::for_task(cx, &task, duty))
         .transpose()
 }
@@ -267,7 +268,7 @@ pub struct Progress {
 impl Operation for Progress {
     const NAME: &str = "worker_progress";
     const ABOUT: &str = "Show that the worker is alive.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     type Reply = Value;
 
     fn apply(&self, cx: &Context) -> Result<Value> {
@@ -313,13 +314,13 @@ impl Report {
 impl Operation for Report {
     const NAME: &str = "worker_report";
     const ABOUT: &str = "End a task with its result.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     const BULK: &[&str] = &["text"];
     type Reply = Value;
 
     fn apply(&self, cx: &Context) -> Result<Value> {
         let (mut member, worker) = cx.report_for_duty(&self.ticket)?;
-        self.charge_turn(cx, worker.orders.model)?;
+        self.charge_turn(cx, worker.spec.model)?;
         let me = cx.me()?;
         let held = me.task().map(|id| cx.tx.task(id)).transpose()?;
         // What the Stop hook does, for a turn that failed or ran without hooks.

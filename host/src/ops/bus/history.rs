@@ -4,12 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::DATA_NOTE;
-use super::mail::Letter;
+use super::mail::MessageView;
 use crate::domain::{
     BusName, Code, Message, MessageId, MessageKind, MessageState, Result, text::clip,
 };
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::Paged;
 use crate::ops::service::Call;
 
@@ -18,7 +18,7 @@ const MAX_LISTED_TEXT_BYTES: usize = 200;
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Tracked {
     #[serde(flatten)]
-    pub letter: Letter,
+    pub view: MessageView,
     pub to: BusName,
     pub state: MessageState,
     pub sent_at: String,
@@ -39,13 +39,13 @@ impl Tracked {
             message.sent_at.to_string(),
             message.claims,
         );
-        let letter = Message {
+        let view = Message {
             text: clip(&message.text, text_bytes),
             ..message
         }
         .into();
         Ok(Self {
-            letter,
+            view,
             to,
             state,
             sent_at,
@@ -72,7 +72,7 @@ pub struct Found {
 impl Operation for Get {
     const NAME: &str = "message_get";
     const ABOUT: &str = "Read a message, whether it was read, and its result.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Paged<Found>;
 
     fn prepare(&mut self, call: &Call) -> Result<()> {
@@ -138,7 +138,7 @@ pub struct BusEvent {
 impl Operation for Activity {
     const NAME: &str = "bus_activity";
     const ABOUT: &str = "List your and your workers' history, newest first.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = History;
 
     fn prepare(&mut self, call: &Call) -> Result<()> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{DATA_NOTE, MAX_TEXT_BYTES};
 use crate::domain::{BusName, Code, Member, Message, MessageId, MessageKind, Result, Text};
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::{PAGE_BYTES, json_bytes};
 use crate::ops::service::Call;
 use crate::store::Mail;
@@ -47,7 +47,7 @@ pub struct Sent {
 impl Operation for Send {
     const NAME: &str = "message_send";
     const ABOUT: &str = "Write to another Codex process. A task is tracked until it is answered; workers run only tasks.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     const BULK: &[&str] = &["text"];
     const IDEMPOTENT: bool = false;
     type Reply = Sent;
@@ -105,13 +105,13 @@ pub struct Poll {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Inbox {
     pub note: Option<String>,
-    pub messages: Vec<Letter>,
+    pub messages: Vec<MessageView>,
     /// How many more are unread.
     pub more: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Letter {
+pub struct MessageView {
     pub message_id: MessageId,
     pub from: BusName,
     #[serde(rename = "type")]
@@ -121,7 +121,7 @@ pub struct Letter {
     pub text: String,
 }
 
-impl From<Message> for Letter {
+impl From<Message> for MessageView {
     fn from(it: Message) -> Self {
         let failed = it.failed.then_some(true);
         Self {
@@ -174,15 +174,15 @@ impl Operation for Poll {
     const NAME: &str = "message_poll";
     const ABOUT: &str =
         "Take your unread mail, waiting up to 25 s for some. claim:false only looks.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     const IDEMPOTENT: bool = false;
     type Reply = Inbox;
 
-    fn effect(&self) -> Effect {
+    fn kind(&self) -> OperationKind {
         if self.claim == Some(false) {
-            Effect::Reads
+            OperationKind::Read
         } else {
-            Self::EFFECT
+            Self::KIND
         }
     }
 
@@ -198,7 +198,7 @@ impl Operation for Poll {
     }
 
     fn apply(&self, cx: &Context) -> Result<Inbox> {
-        let claims = self.effect() != Effect::Reads;
+        let claims = self.kind() != OperationKind::Read;
         let unread = cx.own_unread(&if claims {
             cx.check_in()?
         } else {
@@ -215,8 +215,8 @@ impl Operation for Poll {
             .take(self.limit.map_or(DEFAULT_LIMIT, u32::from) as usize)
         {
             let mut message = cx.tx.message(id)?;
-            let letter = Letter::from(message.clone());
-            bytes += json_bytes(&letter);
+            let view = MessageView::from(message.clone());
+            bytes += json_bytes(&view);
             // Only what is really shown is claimed.
             if bytes > room && !messages.is_empty() {
                 break;
@@ -228,7 +228,7 @@ impl Operation for Poll {
             if claims {
                 cx.claim_message(&mut message)?;
             }
-            messages.push(letter);
+            messages.push(view);
         }
         let (note, more) = (
             (!messages.is_empty()).then(|| DATA_NOTE.into()),
@@ -259,7 +259,7 @@ pub struct Replied {
 impl Operation for Reply {
     const NAME: &str = "message_reply";
     const ABOUT: &str = "Answer a message, which ends its task.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     const BULK: &[&str] = &["text"];
     type Reply = Replied;
 

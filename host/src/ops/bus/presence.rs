@@ -9,7 +9,7 @@ use crate::domain::{
     BusName, Code, Member, MessageId, Result, Sandbox, TaskId, WorkerKind, text::clip,
 };
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::listed;
 use crate::ops::service::Call;
 use crate::store::Mail;
@@ -36,9 +36,9 @@ pub struct Presence {
 
 impl Presence {
     pub(super) fn of(cx: &Context, member: Member) -> Result<Self> {
-        let (online, orders) = (
+        let (online, spec) = (
             cx.is_online(&member),
-            member.worker.map(|worker| worker.orders),
+            member.worker.map(|worker| worker.spec),
         );
         Ok(Self {
             online,
@@ -48,10 +48,10 @@ impl Presence {
             ended: member.ended,
             pid: member.process.filter(|_| online).map(|process| process.pid),
             owner: member.name.owner(),
-            mode: orders.as_ref().map(|it| it.kind),
-            sandbox: orders.as_ref().and_then(|it| it.sandbox),
-            task_id: orders.as_ref().and_then(|it| Some(it.assignment?.0)),
-            workspace: orders.map(|it| it.workspace),
+            mode: spec.as_ref().map(|it| it.kind),
+            sandbox: spec.as_ref().and_then(|it| it.sandbox),
+            task_id: spec.as_ref().and_then(|it| Some(it.assignment?.0)),
+            workspace: spec.map(|it| it.workspace),
             name: member.name,
             label: member.label,
         })
@@ -68,7 +68,7 @@ pub struct Register {
 impl Operation for Register {
     const NAME: &str = "agent_register";
     const ABOUT: &str = "Choose the name under which other Codex processes reach you.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     type Reply = Presence;
 
     fn apply(&self, cx: &Context) -> Result<Presence> {
@@ -148,7 +148,7 @@ pub struct Agents {
 impl Operation for List {
     const NAME: &str = "agent_list";
     const ABOUT: &str = "See who is on the bus, and who has unread mail.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Agents;
 
     fn prepare(&mut self, call: &Call) -> Result<()> {

@@ -9,13 +9,13 @@ use serde_json::json;
 use super::delivery::Departure;
 use super::presence::Presence;
 use crate::domain::{
-    BusName, Code, Duty, Limits, Member, MessageId, MessageKind, Orders, Result, Sandbox, Sighting,
-    TaskId, Text, Worker, WorkerKind, text::clip,
+    BusName, Code, Duty, Limits, Member, MessageId, MessageKind, Result, Sandbox, TaskId, Text,
+    ThreadInfo, Worker, WorkerKind, WorkerSpec, text::clip,
 };
 use crate::ops::accounts::{budget_request, shown};
 use crate::ops::context::Context;
 use crate::ops::gather::{FindWorkspace, Launch, Launched, Terminate};
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 
 const MAX_REASON_BYTES: usize = 200;
 
@@ -49,7 +49,7 @@ impl Operation for Start {
     const NAME: &str = "agent_start";
     const ABOUT: &str = "Start a separate Codex that outlives you; an online one is reused. text is its first task, \
         whose result comes as mail. In a mission, give the task_id that it works on.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     const IDEMPOTENT: bool = false;
     /// With `replace`, it ends the worker that had the name.
     const DESTRUCTIVE: bool = true;
@@ -59,13 +59,13 @@ impl Operation for Start {
     fn apply(&self, cx: &Context) -> Result<Started> {
         let owner = cx.check_in()?;
         let name = local_name(&owner, &self.name)?;
-        let orders = self.orders(cx)?;
+        let spec = self.spec(cx)?;
         let text = self
             .text
             .clone()
             .map(|text| text.0)
             .or(self.task_id.map(|id| format!("Do hcx task {id}.")));
-        if text.is_none() && orders.kind == WorkerKind::Once {
+        if text.is_none() && spec.kind == WorkerKind::Once {
             return Code::InvalidArgument.refuse("A one-shot worker needs its task.", "Give text.");
         }
         // Drafted first, so that no process starts for a task that cannot be sent.
@@ -81,7 +81,7 @@ impl Operation for Start {
             .filter(|it| cx.is_online(it) && self.replace != Some(true));
         let launched = match &online {
             Some(member) => {
-                require_reusable(member, &orders)?;
+                require_reusable(member, &spec)?;
                 cx.ask_to_employ(member)?;
                 Launched {
                     process: member.process.clone(),
@@ -90,14 +90,14 @@ impl Operation for Start {
                 }
             }
             None => {
-                let orders = self.approved(cx, &owner, &name, orders)?;
+                let spec = self.approved(cx, &owner, &name, spec)?;
                 let open_terminal = self.open_terminal == Some(true);
                 let launched = cx.need(Launch {
                     name: name.clone(),
-                    orders: orders.clone(),
+                    spec: spec.clone(),
                     open_terminal,
                 })?;
-                self.appoint(cx, &name, owner.depth + 1, orders, &launched)?;
+                self.appoint(cx, &name, owner.depth + 1, spec, &launched)?;
                 launched
             }
         };
@@ -135,8 +135,8 @@ fn local_name(owner: &Member, written: &BusName) -> Result<BusName> {
     Ok(name)
 }
 
-fn require_reusable(member: &Member, wanted: &Orders) -> Result<()> {
-    let fits = |has: &Orders| {
+fn require_reusable(member: &Member, wanted: &WorkerSpec) -> Result<()> {
+    let fits = |has: &WorkerSpec| {
         // A sandbox left to Codex's settings may be any.
         let is_no_wider =
             wanted.sandbox.is_none() || has.sandbox.is_some() && has.sandbox <= wanted.sandbox;
@@ -153,7 +153,7 @@ fn require_reusable(member: &Member, wanted: &Orders) -> Result<()> {
     if member
         .worker
         .as_ref()
-        .is_some_and(|worker| fits(&worker.orders))
+        .is_some_and(|worker| fits(&worker.spec))
     {
         return Ok(());
     }
@@ -165,7 +165,7 @@ fn require_reusable(member: &Member, wanted: &Orders) -> Result<()> {
 
 impl Start {
     /// What was asked for, within the caller's own sandbox.
-    fn orders(&self, cx: &Context) -> Result<Orders> {
+    fn spec(&self, cx: &Context) -> Result<WorkerSpec> {
         let (me, workspace) = (
             cx.me()?,
             cx.need(FindWorkspace {
@@ -204,7 +204,7 @@ impl Start {
         if widest < own {
             cx.warn("It runs read-only, since you cannot write its workspace yourself.");
         }
-        Ok(Orders {
+        Ok(WorkerSpec {
             kind: self.mode.unwrap_or_default(),
             workspace: workspace.path,
             sandbox: self.sandbox.or(is_thread.then_some(widest)),
@@ -218,14 +218,14 @@ impl Start {
         })
     }
 
-    /// The orders as the limits and the gates let them stand.
+    /// The spec as the limits and the gates let them stand.
     fn approved(
         &self,
         cx: &Context,
         owner: &Member,
         name: &BusName,
-        orders: Orders,
-    ) -> Result<Orders> {
+        spec: WorkerSpec,
+    ) -> Result<WorkerSpec> {
         let (me, limits, root) = (cx.me()?, cx.settings.bus, owner.name.root());
         let mut others = cx.tx.busy_members()?;
         others.retain(|it| it.is_at_work() && it.name != *name);
@@ -242,8 +242,8 @@ impl Start {
             );
             return Code::Forbidden.refuse(message, "Reuse one, or stop one.");
         }
-        let id = match (cx.governing_mission(&me)?, orders.assignment) {
-            (None, None) => return ask_out_of_mission(cx, &orders).map(|()| orders),
+        let id = match (cx.governing_mission(&me)?, spec.assignment) {
+            (None, None) => return ask_out_of_mission(cx, &spec).map(|()| spec),
             (Some(mission), None) => {
                 let message = format!("In mission {}, a worker needs a task.", mission.id);
                 return Code::Forbidden
@@ -254,9 +254,9 @@ impl Start {
         let (task, mission) = cx.task_and_mission(id)?;
         mission.require_active()?;
         cx.require_parent(&mission, &task)?;
-        let duty = cx.require_vacancy(&task)?;
+        let duty = cx.require_needed_duty(&task)?;
         let is_rival = |it: &Worker| {
-            (&it.orders.scope, it.orders.assignment) == (&orders.scope, orders.assignment)
+            (&it.spec.scope, it.spec.assignment) == (&spec.scope, spec.assignment)
                 && it.thread.is_none()
         };
         if let Some(rival) = others
@@ -269,8 +269,8 @@ impl Start {
             );
         }
         let spawn = cx.spawn_for(&task, duty)?;
-        if orders.model.as_ref().is_some_and(|it| *it != spawn.model)
-            || orders
+        if spec.model.as_ref().is_some_and(|it| *it != spawn.model)
+            || spec
                 .effort
                 .as_ref()
                 .is_some_and(|it| *it != spawn.reasoning_effort)
@@ -286,13 +286,13 @@ impl Start {
         let sandbox = if duty == Duty::Review {
             Some(Sandbox::ReadOnly)
         } else {
-            orders.sandbox
+            spec.sandbox
         };
-        Ok(Orders {
+        Ok(WorkerSpec {
             model: Some(spawn.model),
             effort: Some(spawn.reasoning_effort),
             sandbox,
-            ..orders
+            ..spec
         })
     }
 
@@ -301,7 +301,7 @@ impl Start {
         cx: &Context,
         name: &BusName,
         depth: u32,
-        orders: Orders,
+        spec: WorkerSpec,
         launched: &Launched,
     ) -> Result<()> {
         let mut member = cx.tx.member(name)?.unwrap_or(cx.new_member(name.clone()));
@@ -316,9 +316,7 @@ impl Start {
         }
         // One that died carries on where it was.
         let resumes = |it: &Worker| {
-            it.orders == orders
-                && orders.kind == WorkerKind::Persistent
-                && self.replace != Some(true)
+            it.spec == spec && spec.kind == WorkerKind::Persistent && self.replace != Some(true)
         };
         let thread = member
             .worker
@@ -328,10 +326,10 @@ impl Start {
         cx.log_on_bus(
             "agent_started",
             name,
-            json!({ "text": format!("{}, in {}", orders.kind, orders.workspace.display()) }),
+            json!({ "text": format!("{}, in {}", spec.kind, spec.workspace.display()) }),
         )?;
         let worker = Some(Worker {
-            orders,
+            spec,
             starter: cx.caller.id.clone(),
             ticket: launched.ticket.clone(),
             thread,
@@ -348,13 +346,13 @@ impl Start {
     }
 }
 
-fn ask_out_of_mission(cx: &Context, orders: &Orders) -> Result<()> {
+fn ask_out_of_mission(cx: &Context, spec: &WorkerSpec) -> Result<()> {
     let (me, ceiling) = (cx.me()?, cx.ceiling()?);
     cx.require_no_lasting_stop(&me)?;
-    let asked = Sighting {
-        model: orders.model.clone(),
-        effort: orders.effort.clone(),
-        ..Sighting::default()
+    let asked = ThreadInfo {
+        model: spec.model.clone(),
+        effort: spec.effort.clone(),
+        ..ThreadInfo::default()
     };
     cx.ask_out_of_mission(&me, None, &asked)?;
     let payer = shown("ceiling".into(), ceiling.limit, ceiling.used, None);
@@ -368,16 +366,16 @@ fn ask_out_of_mission(cx: &Context, orders: &Orders) -> Result<()> {
 impl Context<'_> {
     /// A task for a worker spends money, so from a mission it must be that mission's.
     pub fn ask_to_employ(&self, member: &Member) -> Result<()> {
-        let (me, Some(Worker { orders, .. })) = (self.me()?, &member.worker) else {
+        let (me, Some(Worker { spec, .. })) = (self.me()?, &member.worker) else {
             return Ok(());
         };
         let Some(mission) = self.governing_mission(&me)? else {
             return self.require_no_lasting_stop(&me);
         };
         mission.require_active()?;
-        let assignment = orders
+        let assignment = spec
             .assignment
-            .filter(|_| orders.scope == self.call.request.scope);
+            .filter(|_| spec.scope == self.call.request.scope);
         match assignment
             .map(|(id, duty)| self.tx.task(id).map(|task| (task, duty)))
             .transpose()?
@@ -407,7 +405,7 @@ pub struct Serve {
 impl Operation for Serve {
     const NAME: &str = "worker_serve";
     const ABOUT: &str = "Become a worker.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     type Reply = Started;
 
     fn apply(&self, cx: &Context) -> Result<Started> {
@@ -433,13 +431,13 @@ impl Operation for Serve {
         if !cx.is_operator() && cx.tx.member(&owner.name)?.is_none() {
             cx.tx.save_member(&owner)?;
         }
-        let orders = start.approved(cx, &owner, &name, start.orders(cx)?)?;
+        let spec = start.approved(cx, &owner, &name, start.spec(cx)?)?;
         let launched = Launched {
             ticket: self.ticket.clone(),
             process: cx.caller.process.clone(),
             ..Launched::default()
         };
-        start.appoint(cx, &name, owner.depth + 1, orders, &launched)?;
+        start.appoint(cx, &name, owner.depth + 1, spec, &launched)?;
         Ok(Started {
             name,
             reused: false,
@@ -461,7 +459,7 @@ pub struct Stop {
 impl Operation for Stop {
     const NAME: &str = "agent_stop";
     const ABOUT: &str = "End a worker of yours, and its own. Their open tasks fail.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     const DESTRUCTIVE: bool = true;
     type Reply = Presence;
 

@@ -1,4 +1,4 @@
-//! The errand that starts a task's checks in a process of their own, or joins the one that is running.
+//! The query that starts a task's checks in a process of their own, or joins the one that is running.
 
 use std::fs::{self, File};
 use std::time::{Duration, Instant};
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::runner::{Job, Report, Step};
-use super::{Errand, Fingerprint, Machine, process};
+use super::{Fingerprint, Machine, Query, process};
 use crate::codex::program;
 use crate::config::{Check, Home, read_if_present};
 use crate::domain::{CheckRun, Code, Digest, Error, Evidence, Result};
@@ -33,8 +33,8 @@ pub struct Checked {
     pub altered: Vec<String>,
 }
 
-impl Errand for RunChecks {
-    type Finding = Checked;
+impl Query for RunChecks {
+    type Answer = Checked;
 
     fn run(&self, machine: &Machine) -> Result<Checked> {
         machine.require_own(&self.files.workplace)?;

@@ -1,9 +1,9 @@
-//! Errands that resolve and store the paths that an agent names.
+//! Queries that resolve and store the paths that an agent names.
 
 use cap_std::{ambient_authority, fs::Dir};
 use serde::{Deserialize, Serialize};
 
-use super::{Errand, Machine, fingerprint};
+use super::{Machine, Query, fingerprint};
 use crate::domain::{Code, Error, ProjectPath, Result, SubmittedFile, Timestamp, Workplace};
 use crate::store::{Artifacts, Staged, Stored};
 
@@ -13,10 +13,10 @@ pub struct Locate {
     pub prefixes: Vec<Vec<String>>,
 }
 
-impl Errand for Locate {
-    type Finding = Vec<Vec<ProjectPath>>;
+impl Query for Locate {
+    type Answer = Vec<Vec<ProjectPath>>;
 
-    fn run(&self, machine: &Machine) -> Result<Self::Finding> {
+    fn run(&self, machine: &Machine) -> Result<Self::Answer> {
         let locate = |written: &String| {
             let prefix = ["/**/*", "/**", "/*"]
                 .iter()
@@ -50,8 +50,8 @@ pub struct StoredFiles {
     pub changed: bool,
 }
 
-impl Errand for StoreFiles {
-    type Finding = StoredFiles;
+impl Query for StoreFiles {
+    type Answer = StoredFiles;
 
     fn run(&self, machine: &Machine) -> Result<StoredFiles> {
         let staged = self
@@ -83,11 +83,11 @@ pub struct Refresh {
     pub files: Vec<SubmittedFile>,
 }
 
-impl Errand for Refresh {
+impl Query for Refresh {
     /// None for a file that can no longer be stored.
-    type Finding = Vec<(ProjectPath, Option<Stored>)>;
+    type Answer = Vec<(ProjectPath, Option<Stored>)>;
 
-    fn run(&self, machine: &Machine) -> Result<Self::Finding> {
+    fn run(&self, machine: &Machine) -> Result<Self::Answer> {
         machine.require_own(&self.workplace)?;
         let changed = self.files.iter().filter_map(|file| {
             match machine.stage_from(&self.workplace.root, &file.path, file.path.as_str()) {

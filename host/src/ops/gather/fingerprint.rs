@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Errand, Machine};
+use super::{Machine, Query};
 use crate::domain::{Code, Digest, ProjectPath, Result, Timestamp, Workplace};
 use crate::store::copy_hashing;
 
@@ -25,8 +25,8 @@ pub struct Fingerprint {
     pub again: bool,
 }
 
-impl Errand for Fingerprint {
-    type Finding = Digest;
+impl Query for Fingerprint {
+    type Answer = Digest;
 
     fn run(&self, machine: &Machine) -> Result<Digest> {
         machine.require_own(&self.workplace)?;

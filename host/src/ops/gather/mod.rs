@@ -1,4 +1,4 @@
-//! Errands: the work that only the agent's own machine can do, always outside the write lock.
+//! Queries: the work that only the agent's own machine can do, always outside the write lock.
 
 mod checks;
 mod files;
@@ -68,22 +68,22 @@ impl Machine {
     }
 }
 
-/// An errand's name on the wire and in receipts, which stays whatever its type is called.
+/// A query's name on the wire and in receipts, which stays whatever its type is called.
 pub trait Named {
     const NAME: &str;
 }
 
-pub trait Errand: Named + Serialize + Into<AnyErrand> {
-    type Finding: Serialize + DeserializeOwned;
+pub trait Query: Named + Serialize + Into<ClientQuery> {
+    type Answer: Serialize + DeserializeOwned;
 
-    fn run(&self, machine: &Machine) -> Result<Self::Finding>;
+    fn run(&self, machine: &Machine) -> Result<Self::Answer>;
 
     /// For a caller that reaches a server with no hcx of its own.
-    fn run_nowhere(&self) -> Result<Self::Finding> {
+    fn run_nowhere(&self) -> Result<Self::Answer> {
         without_machine("This needs files or processes on your machine")
     }
 
-    /// A finding answers every errand with the same key.
+    /// A answer answers every query with the same key.
     fn key(&self) -> Value {
         json!(self)
     }
@@ -96,56 +96,56 @@ pub fn without_machine<T>(need: &str) -> Result<T> {
     )
 }
 
-/// What the errands of one request have found so far.
+/// What the queries of one request have found so far.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Findings(BTreeMap<String, Value>);
+pub struct Answers(BTreeMap<String, Value>);
 
-impl Findings {
-    fn key<E: Errand>(errand: &E) -> String {
-        format!("{} {}", E::NAME, Digest::of_json(errand.key()))
+impl Answers {
+    fn key<E: Query>(query: &E) -> String {
+        format!("{} {}", E::NAME, Digest::of_json(query.key()))
     }
 
-    pub fn get<E: Errand>(&self, errand: &E) -> Result<Option<E::Finding>> {
+    pub fn get<E: Query>(&self, query: &E) -> Result<Option<E::Answer>> {
         let found = if self.0.is_empty() {
             None
         } else {
-            self.0.get(&Self::key(errand))
+            self.0.get(&Self::key(query))
         };
-        Ok(found.map(E::Finding::deserialize).transpose()?)
+        Ok(found.map(E::Answer::deserialize).transpose()?)
     }
 
-    fn add<E: Errand>(&mut self, errand: &E, finding: E::Finding) -> Result<()> {
+    fn add<E: Query>(&mut self, query: &E, answer: E::Answer) -> Result<()> {
         self.0
-            .insert(Self::key(errand), serde_json::to_value(finding)?);
+            .insert(Self::key(query), serde_json::to_value(answer)?);
         Ok(())
     }
 }
 
-macro_rules! errands {
-    ($($errand:ident = $name:literal),+) => {
+macro_rules! queries {
+    ($($query:ident = $name:literal),+) => {
         #[derive(Debug, Serialize, Deserialize)]
-        pub enum AnyErrand { $(#[serde(rename = $name)] $errand($errand)),+ }
+        pub enum ClientQuery { $(#[serde(rename = $name)] $query($query)),+ }
 
-        $(impl Named for $errand {
+        $(impl Named for $query {
             const NAME: &str = $name;
         })+
 
-        $(impl From<$errand> for AnyErrand {
-            fn from(errand: $errand) -> Self {
-                Self::$errand(errand)
+        $(impl From<$query> for ClientQuery {
+            fn from(query: $query) -> Self {
+                Self::$query(query)
             }
         })+
 
-        impl Findings {
-            pub fn gather(&mut self, errand: &AnyErrand, machine: Option<&Machine>) -> Result<()> {
-                match errand { $(AnyErrand::$errand(errand) => {
-                        self.add(errand, machine.map_or_else(|| errand.run_nowhere(), |it| errand.run(it))?)
+        impl Answers {
+            pub fn gather(&mut self, query: &ClientQuery, machine: Option<&Machine>) -> Result<()> {
+                match query { $(ClientQuery::$query(query) => {
+                        self.add(query, machine.map_or_else(|| query.run_nowhere(), |it| query.run(it))?)
                     }),+ }
             }
         }
     };
 }
-errands!(
+queries!(
     Locate = "Locate",
     StoreFiles = "StoreFiles",
     Refresh = "Refresh",

@@ -1,16 +1,16 @@
-//! Errands that tie the project to its scope.
+//! Queries that tie the project to its scope.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Errand, Machine};
+use super::{Machine, Query};
 use crate::domain::{Code, Result, Scope};
 
 /// Follows a write, so that a later change of remote or folder name loses nothing.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PinScope {}
 
-impl Errand for PinScope {
-    type Finding = ();
+impl Query for PinScope {
+    type Answer = ();
 
     fn run(
         &self,
@@ -29,7 +29,7 @@ impl Errand for PinScope {
         Ok(())
     }
 
-    fn run_nowhere(&self) -> Result<Self::Finding> {
+    fn run_nowhere(&self) -> Result<Self::Answer> {
         Ok(())
     }
 }
@@ -37,14 +37,14 @@ impl Errand for PinScope {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FindOwnScope {}
 
-impl Errand for FindOwnScope {
-    type Finding = Option<Scope>;
+impl Query for FindOwnScope {
+    type Answer = Option<Scope>;
 
-    fn run(&self, machine: &Machine) -> Result<Self::Finding> {
+    fn run(&self, machine: &Machine) -> Result<Self::Answer> {
         Ok(Some(machine.project.own_scope().0))
     }
 
-    fn run_nowhere(&self) -> Result<Self::Finding> {
+    fn run_nowhere(&self) -> Result<Self::Answer> {
         Ok(None)
     }
 }
@@ -54,8 +54,8 @@ pub struct Rebind {
     pub scope: Option<Scope>,
 }
 
-impl Errand for Rebind {
-    type Finding = ();
+impl Query for Rebind {
+    type Answer = ();
 
     fn run(
         &self,

@@ -1,4 +1,4 @@
-//! Errands about Codex's threads. Only numbers and ids leave a transcript.
+//! Queries about Codex's threads. Only numbers and ids leave a transcript.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Errand, Machine};
+use super::{Machine, Query};
 use crate::codex::transcript::{self, Origin};
 use crate::config::Home;
 use crate::domain::{AgentId, Citation, Meter, Reading, Result, ThreadId};
@@ -18,21 +18,21 @@ pub struct Join {
     pub hooked: bool,
 }
 
-impl Errand for Join {
-    type Finding = Option<Meter>;
+impl Query for Join {
+    type Answer = Option<Meter>;
 
     fn run(&self, machine: &Machine) -> Result<Option<Meter>> {
         let home = &machine.environment.home;
         // Ahead of the commit: a marker too many costs a look at the ledger, one too few switches hooks off.
         home.set_mission_marker(&self.session, &machine.scope)?;
         let path = home
-            .witness(&self.session)
+            .hook_marker(&self.session)
             .filter(|_| self.hooked)
-            .and_then(|witness| witness.transcript);
+            .and_then(|marker| marker.transcript);
         Ok(path.map(|path| transcript::meter_from_now(&path)))
     }
 
-    fn run_nowhere(&self) -> Result<Self::Finding> {
+    fn run_nowhere(&self) -> Result<Self::Answer> {
         Ok(None)
     }
 }
@@ -43,8 +43,8 @@ pub struct ListenForMail {
     pub thread: ThreadId,
 }
 
-impl Errand for ListenForMail {
-    type Finding = ();
+impl Query for ListenForMail {
+    type Answer = ();
 
     fn run(&self, machine: &Machine) -> Result<()> {
         let marker = machine.environment.home.bus_marker(&self.thread);
@@ -55,7 +55,7 @@ impl Errand for ListenForMail {
         }
     }
 
-    fn run_nowhere(&self) -> Result<Self::Finding> {
+    fn run_nowhere(&self) -> Result<Self::Answer> {
         Ok(())
     }
 }
@@ -66,8 +66,8 @@ pub struct NoteShown {
     pub citations: Vec<Citation>,
 }
 
-impl Errand for NoteShown {
-    type Finding = ();
+impl Query for NoteShown {
+    type Answer = ();
 
     /// A failure only means that a memory is shown again.
     fn run(&self, machine: &Machine) -> Result<()> {
@@ -81,7 +81,7 @@ impl Errand for NoteShown {
         Ok(())
     }
 
-    fn run_nowhere(&self) -> Result<Self::Finding> {
+    fn run_nowhere(&self) -> Result<Self::Answer> {
         Ok(())
     }
 }
@@ -91,8 +91,8 @@ pub struct FindOrigin {
     pub transcript: PathBuf,
 }
 
-impl Errand for FindOrigin {
-    type Finding = Option<Origin>;
+impl Query for FindOrigin {
+    type Answer = Option<Origin>;
 
     fn run(&self, _: &Machine) -> Result<Option<Origin>> {
         Ok(transcript::origin(&self.transcript))
@@ -105,8 +105,8 @@ pub struct MeasureTranscript {
     pub transcript: PathBuf,
 }
 
-impl Errand for MeasureTranscript {
-    type Finding = Meter;
+impl Query for MeasureTranscript {
+    type Answer = Meter;
 
     fn run(&self, _: &Machine) -> Result<Meter> {
         Ok(transcript::meter_from_now(&self.transcript))
@@ -131,8 +131,8 @@ impl Readings {
     }
 }
 
-impl Errand for ReadTranscripts {
-    type Finding = Readings;
+impl Query for ReadTranscripts {
+    type Answer = Readings;
 
     fn run(&self, _: &Machine) -> Result<Readings> {
         let readings = self.meters.iter().filter_map(|(agent, meter)| {
@@ -148,7 +148,7 @@ impl Errand for ReadTranscripts {
         Value::Null
     }
 
-    fn run_nowhere(&self) -> Result<Self::Finding> {
+    fn run_nowhere(&self) -> Result<Self::Answer> {
         Ok(Readings::default())
     }
 }

@@ -1,4 +1,4 @@
-//! Errands that start and end the processes of workers on the bus.
+//! Queries that start and end the processes of workers on the bus.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
 
-use super::{Errand, Machine, liveness, process};
+use super::{Machine, Query, liveness, process};
 use crate::codex::program;
 use crate::config::{Home, variables};
-use crate::domain::{BusName, Code, Error, Orders, ProcessId, Result, WorkerKind};
+use crate::domain::{BusName, Code, Error, ProcessId, Result, WorkerKind, WorkerSpec};
 use crate::store::lock;
 
 /// Also finds out that there is a Codex to run in it.
@@ -29,8 +29,8 @@ pub struct Workspace {
     pub nested_settings: Option<PathBuf>,
 }
 
-impl Errand for FindWorkspace {
-    type Finding = Workspace;
+impl Query for FindWorkspace {
+    type Answer = Workspace;
 
     fn run(&self, machine: &Machine) -> Result<Workspace> {
         program::find()?;
@@ -70,7 +70,8 @@ impl Errand for FindWorkspace {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Launch {
     pub name: BusName,
-    pub orders: Orders,
+    #[serde(rename = "orders")]
+    pub spec: WorkerSpec,
     pub open_terminal: bool,
 }
 
@@ -83,25 +84,25 @@ pub struct Launched {
     pub started: bool,
 }
 
-impl Errand for Launch {
-    type Finding = Launched;
+impl Query for Launch {
+    type Answer = Launched;
 
     fn run(&self, machine: &Machine) -> Result<Launched> {
         let (home, ticket) = (&machine.environment.home, process::random_word()?);
         let mut command = process::hcx(home)?;
         command
             .args(["run-worker", &self.name.to_string(), &ticket])
-            .current_dir(&self.orders.workspace);
+            .current_dir(&self.spec.workspace);
         command
             .env("HCX_CODEX", program::find()?)
             .env_remove("HCX_AGENT");
         // Its task is in this scope, whichever its workspace would have.
         command.envs(
-            self.orders
+            self.spec
                 .assignment
-                .map(|_| ("HCX_SCOPE", &self.orders.scope.0)),
+                .map(|_| ("HCX_SCOPE", &self.spec.scope.0)),
         );
-        if self.orders.kind == WorkerKind::Interactive {
+        if self.spec.kind == WorkerKind::Interactive {
             let script = home.worker_file(&self.name, "command");
             write_script(&script, &command)?;
             return Ok(Launched {
@@ -236,8 +237,8 @@ pub struct Terminate {
     pub turn_of: Option<BusName>,
 }
 
-impl Errand for Terminate {
-    type Finding = ();
+impl Query for Terminate {
+    type Answer = ();
 
     fn run(&self, machine: &Machine) -> Result<()> {
         let is_alive = || liveness::is_alive(&self.process) == Some(true);
@@ -265,7 +266,7 @@ impl Errand for Terminate {
         Ok(())
     }
 
-    fn run_nowhere(&self) -> Result<Self::Finding> {
+    fn run_nowhere(&self) -> Result<Self::Answer> {
         Ok(())
     }
 }
@@ -274,14 +275,14 @@ impl Errand for Terminate {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct StillThere {}
 
-impl Errand for StillThere {
-    type Finding = ();
+impl Query for StillThere {
+    type Answer = ();
 
     fn run(&self, _: &Machine) -> Result<()> {
         Ok(())
     }
 
-    fn run_nowhere(&self) -> Result<Self::Finding> {
+    fn run_nowhere(&self) -> Result<Self::Answer> {
         Ok(())
     }
 }

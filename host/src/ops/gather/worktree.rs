@@ -1,4 +1,4 @@
-//! Errands that ask git about the caller's worktree. Outside git, or without it, they find nothing.
+//! Queries that ask git about the caller's worktree. Outside git, or without it, they find nothing.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Errand, Machine};
+use super::{Machine, Query};
 use crate::domain::{Digest, Drift, Result, Worktree, text::clip};
 use crate::store::copy_hashing;
 
@@ -72,14 +72,14 @@ fn read(root: &Path) -> Option<Worktree> {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ReadWorktree {}
 
-impl Errand for ReadWorktree {
-    type Finding = Option<Worktree>;
+impl Query for ReadWorktree {
+    type Answer = Option<Worktree>;
 
-    fn run(&self, machine: &Machine) -> Result<Self::Finding> {
+    fn run(&self, machine: &Machine) -> Result<Self::Answer> {
         Ok(read(&machine.project.root))
     }
 
-    fn run_nowhere(&self) -> Result<Self::Finding> {
+    fn run_nowhere(&self) -> Result<Self::Answer> {
         Ok(None)
     }
 }
@@ -89,10 +89,10 @@ pub struct CompareWorktree {
     pub then: Worktree,
 }
 
-impl Errand for CompareWorktree {
-    type Finding = Option<Drift>;
+impl Query for CompareWorktree {
+    type Answer = Option<Drift>;
 
-    fn run(&self, machine: &Machine) -> Result<Self::Finding> {
+    fn run(&self, machine: &Machine) -> Result<Self::Answer> {
         let (root, then) = (&machine.project.root, &self.then);
         let Some(now) = read(root) else {
             return Ok(None);
@@ -174,7 +174,7 @@ impl Errand for CompareWorktree {
         }))
     }
 
-    fn run_nowhere(&self) -> Result<Self::Finding> {
+    fn run_nowhere(&self) -> Result<Self::Answer> {
         Ok(None)
     }
 }

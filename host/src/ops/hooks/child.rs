@@ -37,8 +37,8 @@ fn has_missed_brief(me: &Agent, hook: &HookCall) -> bool {
     is_past_start
         && hook
             .brief_received
-            .is_some_and(|received| received < me.watch.briefs)
-        && me.watch.brief_repeats < MAX_BRIEF_REPEATS
+            .is_some_and(|received| received < me.hook_state.briefs)
+        && me.hook_state.brief_repeats < MAX_BRIEF_REPEATS
 }
 
 /// Whether `attend` has anything to do.
@@ -51,9 +51,9 @@ pub fn needs_attention(me: &Agent, hook: &HookCall) -> bool {
     });
     (me.mission.is_some() && is_unmetered)
         || !event.is_root()
-            && (!me.watch.enrolled
-                || me.watch.woken
-                || me.watch.compacted
+            && (!me.hook_state.enrolled
+                || me.hook_state.woken
+                || me.hook_state.compacted
                 || has_missed_brief(me, hook))
 }
 
@@ -63,24 +63,24 @@ pub fn attend(cx: &Context, hook: &HookCall) -> Result<Option<Brief>> {
     let text = owed_brief(cx, &hook.event, is_repeat)?;
     let mut me = cx.me()?;
     if is_repeat {
-        me.watch.brief_repeats += 1;
+        me.hook_state.brief_repeats += 1;
     } else if text.is_some() {
-        me.watch.briefs += 1;
-        me.watch.brief_repeats = 0;
+        me.hook_state.briefs += 1;
+        me.hook_state.brief_repeats = 0;
     }
     cx.tx.save_agent(&me)?;
     Ok(text.map(|text| Brief {
         text,
-        number: me.watch.briefs,
+        number: me.hook_state.briefs,
     }))
 }
 
 fn owed_brief(cx: &Context, event: &HookEvent, has_missed_brief: bool) -> Result<Option<String>> {
     let mut me = cx.me()?;
     introduce(cx, &mut me, event)?;
-    let woken = std::mem::take(&mut me.watch.woken);
-    let lacks_brief = std::mem::take(&mut me.watch.compacted) || has_missed_brief;
-    me.watch.running = !event.is_root();
+    let woken = std::mem::take(&mut me.hook_state.woken);
+    let lacks_brief = std::mem::take(&mut me.hook_state.compacted) || has_missed_brief;
+    me.hook_state.running = !event.is_root();
     cx.tx.save_agent(&me)?;
     let Some((id, duty)) = me.assignment else {
         let Some(mut task) = spawned_for(cx, &me, event)? else {
@@ -92,10 +92,10 @@ fn owed_brief(cx: &Context, event: &HookEvent, has_missed_brief: bool) -> Result
         return take_up(cx, task, duty).map(Some);
     };
     let mut task = cx.tx.task(id)?;
-    if woken && task.vacancy() == Some(duty) {
+    if woken && task.needed_duty() == Some(duty) {
         return take_up(cx, task, duty).map(Some);
     }
-    let holds = task.lessee() == Some(&me.id);
+    let holds = task.holder() == Some(&me.id);
     if woken && holds && task.state() == State::Blocked {
         cx.advance(&mut task, Action::Start)?;
     }
@@ -106,7 +106,7 @@ fn owed_brief(cx: &Context, event: &HookEvent, has_missed_brief: bool) -> Result
 
 /// Learns a child's parent, and points the caller's meter at its transcript.
 fn introduce(cx: &Context, me: &mut Agent, event: &HookEvent) -> Result<()> {
-    let is_new_child = !event.is_root() && !std::mem::replace(&mut me.watch.enrolled, true);
+    let is_new_child = !event.is_root() && !std::mem::replace(&mut me.hook_state.enrolled, true);
     let Some(transcript) = event.transcript.clone() else {
         return Ok(());
     };
@@ -177,6 +177,6 @@ fn take_up(cx: &Context, mut task: Task, duty: Duty) -> Result<String> {
 
 pub fn lose_brief(cx: &Context) -> Result<()> {
     let mut me = cx.me()?;
-    me.watch.compacted = me.assignment.is_some();
+    me.hook_state.compacted = me.assignment.is_some();
     cx.tx.save_agent(&me)
 }

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::domain::{
-    Agent, AgentId, ChildRef, Code, Duty, Mission, Result, Rewrite, Sighting, SpawnRequest, State,
-    Subject, Task, Timestamp, text,
+    Agent, AgentId, ChildRef, Code, Duty, Mission, Result, Rewrite, SpawnRequest, State, Subject,
+    Task, ThreadInfo, Timestamp, text,
 };
 use crate::ops::context::Context;
 use crate::ops::gates::effort_request;
@@ -20,10 +20,10 @@ pub fn spawn(cx: &Context, request: &SpawnRequest) -> Result<Option<Rewrite>> {
     let me = cx.me()?;
     let Some(mission) = cx.governing_mission(&me)? else {
         cx.require_no_lasting_stop(&me)?;
-        let asked = Sighting {
+        let asked = ThreadInfo {
             model: request.model.clone(),
             effort: request.effort.clone(),
-            ..Sighting::default()
+            ..ThreadInfo::default()
         };
         return cx
             .ask_out_of_mission(&me, request.agent_type.as_deref(), &asked)
@@ -73,7 +73,7 @@ fn match_task(cx: &Context, mission: &Mission, request: &SpawnRequest) -> Result
         );
     };
     cx.require_parent(mission, &task)?;
-    let duty = cx.require_vacancy(&task)?;
+    let duty = cx.require_needed_duty(&task)?;
     let spawn = cx.spawn_for(&task, duty)?;
     for (key, given, expected) in [
         ("agent_type", &request.agent_type, &spawn.agent_type),
@@ -122,7 +122,7 @@ pub fn wake(cx: &Context, target: Option<&ChildRef>) -> Result<()> {
         return cx.ask_to_spend(&mission, Some(&task), Duty::Work);
     };
     let mut task = cx.tx.task(id)?;
-    if task.vacancy() == Some(duty) {
+    if task.needed_duty() == Some(duty) {
         cx.require_parent(&mission, &task)?;
         cx.ask_to_staff(&mission, &task, duty)?;
         cx.ask(
@@ -133,10 +133,10 @@ pub fn wake(cx: &Context, target: Option<&ChildRef>) -> Result<()> {
     } else {
         cx.ask_to_spend(&mission, Some(&task), duty)?;
     }
-    if task.vacancy() == Some(duty)
-        || task.state() == State::Blocked && task.lessee() == Some(&child.id)
+    if task.needed_duty() == Some(duty)
+        || task.state() == State::Blocked && task.holder() == Some(&child.id)
     {
-        (child.watch.woken, task.spawned_at) = (true, Some(cx.now));
+        (child.hook_state.woken, task.spawned_at) = (true, Some(cx.now));
         cx.tx.save_task(&task)?;
         cx.tx.save_agent(&child)?;
     }
@@ -176,13 +176,13 @@ pub fn children_of(cx: &Context, agent: &Agent, mission: &Mission) -> Result<Vec
 /// Whether a child thread is at work on the task, or about to be, so that a wait for it will end.
 pub fn is_in_progress(cx: &Context, task: &Task) -> Result<bool> {
     let holder = task
-        .lessee()
+        .holder()
         .filter(|_| task.state() != State::Blocked)
         .map(|id| cx.tx.agent(id))
         .transpose()?;
     let is_starting = |at: Timestamp| cx.now < at.plus_seconds(START_SECONDS);
     Ok(
-        holder.is_some_and(|it| it.is_child_thread() && it.watch.running)
+        holder.is_some_and(|it| it.is_child_thread() && it.hook_state.running)
             || task.spawned_at.is_some_and(is_starting),
     )
 }
@@ -202,7 +202,9 @@ pub fn lengthened_wait(cx: &Context) -> Result<Option<Rewrite>> {
         // The parent may have to interrupt a child that is out of budget, so it must not sleep through that.
         if in_progress
             && task.reviewer().is_none()
-            && cx.books(mission.id, Some(task.id))?.is_exhausted(cx.now)
+            && cx
+                .account_chain(mission.id, Some(task.id))?
+                .is_exhausted(cx.now)
         {
             return Ok(None);
         }
@@ -226,7 +228,7 @@ pub fn after_spawn(call: &Call, request: &SpawnRequest) -> Result<()> {
             .flatten();
         // Its child may have come and gone before this event.
         if let Some(task) = task.filter(|task| task.mission == mission)
-            && let Some(next) = cx.vacancy_of(&task)?
+            && let Some(next) = cx.needed_spawn(&task)?
             && request
                 .task_name
                 .as_ref()
@@ -248,9 +250,9 @@ pub fn after_wait(call: &Call) -> Result<()> {
     };
     let readings = call.read(|cx| cx.read_running(mission))?;
     call.record(|cx| {
-        cx.settle(&readings)?;
+        cx.charge_readings(&readings)?;
         let mut me = cx.me()?;
-        std::mem::take(&mut me.watch.notices)
+        std::mem::take(&mut me.hook_state.notices)
             .into_iter()
             .for_each(|notice| cx.warn(notice));
         cx.charge(&mut me, None, 0, true)

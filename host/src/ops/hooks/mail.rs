@@ -10,7 +10,7 @@ const MAX_SENDERS_NAMED: usize = 5;
 
 /// A session that was started with a name takes it, and a worker's takes up its task.
 pub fn arrive(call: &Call) -> Result<()> {
-    call.write(|cx| cx.check_in().and_then(|_| cx.enlist()))
+    call.write(|cx| cx.check_in().and_then(|_| cx.bind_worker_thread()))
 }
 
 pub fn announce(call: &Call, event: &HookEvent, answer: &mut HookVerdict) -> Result<()> {

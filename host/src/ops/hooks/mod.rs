@@ -45,7 +45,7 @@ pub struct UncountedCall {
 
 /// What a thread's client needs to know in case the ledger cannot be asked about the next call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ThreadStanding {
+pub struct ThreadLimits {
     /// Whether a limit or a pause covers the thread.
     pub is_limited: bool,
     /// Why its work is denied, if it is.
@@ -105,7 +105,7 @@ pub struct HookAnswer {
     pub faults: Vec<(String, Code)>,
     /// The number of the brief that the verdict carries.
     pub brief: Option<u32>,
-    pub standing: Option<ThreadStanding>,
+    pub limits: Option<ThreadLimits>,
     /// Why the verdict on a tool call, which stands, could not be recorded.
     pub unrecorded: Option<Error>,
     /// Whether the calls in `HookCall::uncounted` are in the ledger now.

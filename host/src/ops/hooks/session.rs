@@ -17,7 +17,7 @@ fn engagement(cx: &Context, me: &Agent) -> Result<Option<Mission>> {
         .task()
         .map(|id| cx.tx.task(id))
         .transpose()?
-        .is_some_and(|task| task.lessee() == Some(&me.id));
+        .is_some_and(|task| task.holder() == Some(&me.id));
     Ok(cx
         .mission_around(me)?
         .filter(|mission| mission.is_open() && (holds || mission.director == me.id)))
@@ -39,11 +39,11 @@ pub fn start(call: &Call, reason: StartReason) -> Result<HookAnswer> {
     if reason == StartReason::Resume && mission.director == call.request.caller.id {
         let readings = call.read(|cx| cx.read_running(mission.id))?;
         call.record(|cx| {
-            cx.settle(&readings)?;
+            cx.charge_readings(&readings)?;
             cx.revoke_session_leases(&mission)?;
             // The brief says all that they would.
             let mut me = cx.me()?;
-            me.watch.notices.clear();
+            me.hook_state.notices.clear();
             cx.charge(&mut me, None, 0, true)
         })?;
     }
@@ -99,7 +99,7 @@ fn take_stock(call: &Call, update: impl Fn(&Context, &mut Mission)) -> Result<bo
     };
     let readings = call.read(|cx| cx.read_running(mission))?;
     call.record(|cx| {
-        cx.settle(&readings)?;
+        cx.charge_readings(&readings)?;
         let me = cx.me()?;
         // A worker stays bound to its task, as a child does.
         if me.is_child_thread() {

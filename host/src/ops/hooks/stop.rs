@@ -6,7 +6,7 @@ use super::{HookAnswer, HookCall, child, delegation};
 use crate::domain::{
     Action, Agent, Digest, HookEvent, HookVerdict, MissionState, Result, State, StopRecord, text,
 };
-use crate::ops::accounts::Books;
+use crate::ops::accounts::AccountChain;
 use crate::ops::context::Context;
 use crate::ops::service::Call;
 
@@ -21,30 +21,31 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
     let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
         return Ok(HookAnswer::default());
     };
-    // A brief that was just taken from the ledger must not be lost to an errand that starts the call over.
+    // A brief that was just taken from the ledger must not be lost to a query that starts the call over.
     let readings = if brief.is_some() {
         Default::default()
     } else {
         call.read(|cx| cx.read_running(mission))?
     };
     call.record(|cx| {
-        cx.settle(&readings)?;
+        cx.charge_readings(&readings)?;
         let mut me = cx.me()?;
-        let mut books = cx.books(mission, me.task())?;
-        let is_halted = books.mission.state == MissionState::Paused || books.is_exhausted(cx.now);
-        let holds = books
+        let mut accounts = cx.account_chain(mission, me.task())?;
+        let is_halted =
+            accounts.mission.state == MissionState::Paused || accounts.is_exhausted(cx.now);
+        let holds = accounts
             .task()
-            .is_some_and(|task| task.lessee() == Some(&me.id));
+            .is_some_and(|task| task.holder() == Some(&me.id));
         let objection = match brief.as_ref().filter(|_| holds) {
-            _ if !books.mission.is_open() || is_halted => None,
+            _ if !accounts.mission.is_open() || is_halted => None,
             Some(brief) => Some(brief.text.clone()),
-            None => objection(cx, &me, &books)?,
+            None => objection(cx, &me, &accounts)?,
         };
         let refusal = objection.filter(|_| may_refuse(cx, &mut me, &hook.event, was_refused));
         if refusal.is_none() {
-            me.watch.running = false;
-            let task = books
-                .chain
+            me.hook_state.running = false;
+            let task = accounts
+                .tasks
                 .first_mut()
                 .filter(|task| holds && task.state() != State::Blocked);
             if let Some(task) = task {
@@ -72,16 +73,16 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
     })
 }
 
-fn objection(cx: &Context, me: &Agent, books: &Books) -> Result<Option<String>> {
+fn objection(cx: &Context, me: &Agent, accounts: &AccountChain) -> Result<Option<String>> {
     let (mut running, mut unjudged) = (Vec::new(), Vec::new());
-    for child in delegation::children_of(cx, me, &books.mission)? {
+    for child in delegation::children_of(cx, me, &accounts.mission)? {
         if delegation::is_in_progress(cx, &child)? {
             running.push(child.id);
-        } else if child.state().awaits_review() && child.lessee().is_none() {
+        } else if child.state().awaits_review() && child.holder().is_none() {
             unjudged.push(format!("{} ({})", child.id, child.state()));
         }
     }
-    let own = books.task().filter(|task| task.lessee() == Some(&me.id));
+    let own = accounts.task().filter(|task| task.holder() == Some(&me.id));
     Ok(match own.map(|task| (task.id, task.state())) {
         _ if !unjudged.is_empty() => Some(format!(
             "Results await you: {}. Call result_verify with commit:true, or reject them.",
@@ -111,7 +112,7 @@ fn may_refuse(cx: &Context, me: &mut Agent, event: &HookEvent, was_refused: bool
         .filter(|&responses| responses > 0);
     let fingerprint = responses
         .map(|responses| Digest::of(json!([event.turn, was_refused, responses]).to_string()));
-    let last = me.watch.stop.as_ref();
+    let last = me.hook_state.stop.as_ref();
     if last.is_some_and(|last| {
         fingerprint.is_some()
             && last.fingerprint == fingerprint
@@ -120,12 +121,12 @@ fn may_refuse(cx: &Context, me: &mut Agent, event: &HookEvent, was_refused: bool
         return true;
     }
     let refusals = last.filter(|_| was_refused).map_or(0, |last| last.refusals) + 1;
-    me.watch.stop = (refusals <= MAX_REFUSALS)
+    me.hook_state.stop = (refusals <= MAX_REFUSALS)
         .then_some(StopRecord {
             refusals,
             fingerprint,
             at: cx.now,
         })
-        .or(me.watch.stop.take());
+        .or(me.hook_state.stop.take());
     refusals <= MAX_REFUSALS
 }

@@ -1,15 +1,15 @@
 //! PreToolUse: the one hook that runs before every tool call of every agent.
 
-use super::{HookAnswer, HookCall, ThreadStanding, child, delegation, uncounted};
+use super::{HookAnswer, HookCall, ThreadLimits, child, delegation, uncounted};
 use crate::config::PolicySpec;
 use crate::domain::{
     Agent, AgentId, Code, Decision, Duty, Error, Execution, HookVerdict, Mission, MissionState,
     Reading, Result, State, Task, ToolAction, ToolCall,
 };
-use crate::ops::accounts::Books;
+use crate::ops::accounts::AccountChain;
 use crate::ops::context::Context;
 use crate::ops::gather::Readings;
-use crate::ops::service::{Call, Fate};
+use crate::ops::service::{Call, CommitMode};
 use crate::ops::staffing::with_way_out;
 use crate::policy::v1::tool_gate;
 use crate::policy::{Request, Warning};
@@ -28,18 +28,18 @@ struct Judgement {
     is_limited: bool,
     /// The budget policies' warnings that the caller has not had yet.
     budget_warnings: Vec<Warning>,
-    /// The sources of all their findings that stop nothing. None if the gate was not asked about new work.
+    /// The sources of all their answers that stop nothing. None if the gate was not asked about new work.
     budget_advice: Option<Vec<String>>,
 }
 
 impl Judgement {
-    fn standing(&self) -> ThreadStanding {
+    fn limits(&self) -> ThreadLimits {
         let stop = self
             .refusal
             .as_ref()
             .filter(|_| self.is_stop)
             .map(Error::to_string);
-        ThreadStanding {
+        ThreadLimits {
             is_limited: self.is_limited,
             stop,
         }
@@ -120,7 +120,7 @@ fn govern(call: &Call, hook: &HookCall, tool: &ToolCall, in_mission: bool) -> Re
             })
     };
     Ok(HookAnswer {
-        standing: hook.marked.then(|| judgement.standing()),
+        limits: hook.marked.then(|| judgement.limits()),
         ..answer
     })
 }
@@ -143,12 +143,12 @@ fn judge(cx: &Context, mut me: Agent, hook: &HookCall, tool: &ToolCall) -> Resul
     } else {
         cx.read_transcripts([&me])?
     };
-    let (mut books, reading) = (cx.books(mission, me.task())?, readings.of(&me.id));
-    cx.tally(&mut books, &mut me, reading, 0)?;
-    uncounted::add_to(cx, &mut books, hook, &readings)?;
+    let (mut accounts, reading) = (cx.account_chain(mission, me.task())?, readings.of(&me.id));
+    cx.compute_charges(&mut accounts, &mut me, reading, 0)?;
+    uncounted::add_to(cx, &mut accounts, hook, &readings)?;
     learn_effort(&mut me, reading);
     cx.notice_model(&me)?;
-    let is_limited = books.has_a_limit() || books.mission.state == MissionState::Paused;
+    let is_limited = accounts.has_a_limit() || accounts.mission.state == MissionState::Paused;
     let mut judgement = Judgement {
         readings,
         is_limited,
@@ -158,11 +158,11 @@ fn judge(cx: &Context, mut me: Agent, hook: &HookCall, tool: &ToolCall) -> Resul
         return Ok(judgement);
     }
     let (mission, oversees) = (
-        &books.mission,
+        &accounts.mission,
         !matches!(tool.action, ToolAction::Work { .. }),
     );
     judgement.refusal =
-        dismissal(&me, &books, !tool.action.edits().is_empty()).filter(|_| !oversees);
+        dismissal(&me, &accounts, !tool.action.edits().is_empty()).filter(|_| !oversees);
     if judgement.refusal.is_none() && mission.is_open() && !oversees {
         judgement.refusal = mission.require_active().err();
     }
@@ -171,18 +171,18 @@ fn judge(cx: &Context, mut me: Agent, hook: &HookCall, tool: &ToolCall) -> Resul
     let is_paid_for = tool.execution == Execution::PartOfEarlierCall;
     if judgement.refusal.is_none() && !is_paid_for && (is_within || mission.closed_exhausted) {
         let winds_up = oversees
-            || books
+            || accounts
                 .task()
                 .is_some_and(|task| task.reviewer() == Some(&me.id));
-        let request = books.spending_request("tool-call", winds_up, cx.now);
-        let mut ruling = cx.rule_unrecorded(&request, &me, Some(mission), books.task())?;
+        let request = accounts.spending_request("tool-call", winds_up, cx.now);
+        let mut ruling = cx.rule_unrecorded(&request, &me, Some(mission), accounts.task())?;
         judgement.refusal = ruling
             .denial
-            .map(|denial| with_way_out(denial, &me, &books));
+            .map(|denial| with_way_out(denial, &me, &accounts));
         if !winds_up {
             ruling
                 .warnings
-                .retain(|warning| !me.watch.warned.contains(&warning.source));
+                .retain(|warning| !me.hook_state.warned.contains(&warning.source));
             judgement.budget_warnings = ruling.warnings;
             judgement.budget_advice = Some(
                 ruling
@@ -196,7 +196,7 @@ fn judge(cx: &Context, mut me: Agent, hook: &HookCall, tool: &ToolCall) -> Resul
         for decision in &mut ruling.decisions {
             if decision
                 .advisory_source()
-                .is_some_and(|source| me.watch.warned.contains(&source))
+                .is_some_and(|source| me.hook_state.warned.contains(&source))
             {
                 decision.inputs = None;
             }
@@ -214,7 +214,7 @@ fn judge(cx: &Context, mut me: Agent, hook: &HookCall, tool: &ToolCall) -> Resul
             &me,
             tool,
             Some(mission).filter(|_| is_within),
-            books.task().filter(|_| is_within),
+            accounts.task().filter(|_| is_within),
         )?;
     }
     Ok(judgement)
@@ -229,10 +229,10 @@ fn learn_effort(me: &mut Agent, reading: Option<&Reading>) {
 
 /// Why a child has no business working any more. One whose result stands may still be asked about it,
 /// but edits no more.
-fn dismissal(me: &Agent, books: &Books, edits: bool) -> Option<Error> {
-    let task = books
+fn dismissal(me: &Agent, accounts: &AccountChain, edits: bool) -> Option<Error> {
+    let task = accounts
         .task()
-        .filter(|task| me.is_child_thread() && task.lessee() != Some(&me.id))?;
+        .filter(|task| me.is_child_thread() && task.holder() != Some(&me.id))?;
     let produced = task
         .progress
         .candidate
@@ -292,7 +292,7 @@ fn conclude(
 ) -> Result<HookAnswer> {
     let readings = &judgement.readings;
     if concerns_children(tool) {
-        cx.settle(readings)?;
+        cx.charge_readings(readings)?;
     }
     let decided = match (&tool.action, &judgement.refusal) {
         (_, Some(refusal)) => Err(refusal.clone()),
@@ -314,10 +314,10 @@ fn conclude(
         Execution::DryRun => Some(denied),
         _ => tool
             .fingerprint
-            .and_then(|call| me.watch.note_call(call, denied)),
+            .and_then(|call| me.hook_state.note_call(call, denied)),
     };
     if let Some(was_denied) = earlier_denial {
-        cx.set_fate(Fate::Forgotten);
+        cx.set_commit_mode(CommitMode::Never);
         cx.call.notes.warnings.take();
         // The first delivery may itself have used the last call that a budget allowed.
         answer
@@ -330,17 +330,17 @@ fn conclude(
         let fresh = judgement
             .budget_warnings
             .iter()
-            .filter(|warning| !me.watch.warned.contains(&warning.source));
+            .filter(|warning| !me.hook_state.warned.contains(&warning.source));
         fresh.for_each(|warning| cx.warn(&warning.message));
-        me.watch.warned = advice.clone();
+        me.hook_state.warned = advice.clone();
     }
     if matches!(tool.action, ToolAction::Work { .. }) {
-        me.watch.overruns = if judgement.is_stop {
-            me.watch.overruns + 1
+        me.hook_state.overruns = if judgement.is_stop {
+            me.hook_state.overruns + 1
         } else {
             0
         };
-        if me.watch.overruns == OVERRUNS_BEFORE_NOTICE
+        if me.hook_state.overruns == OVERRUNS_BEFORE_NOTICE
             && let Some(task) = me.task()
         {
             let target = me
@@ -355,10 +355,10 @@ fn conclude(
             )?;
         }
     }
-    std::mem::take(&mut me.watch.notices)
+    std::mem::take(&mut me.hook_state.notices)
         .into_iter()
         .for_each(|notice| cx.warn(notice));
-    me.watch.running = !hook.event.is_root();
+    me.hook_state.running = !hook.event.is_root();
     let reading = readings.of(&me.id);
     learn_effort(&mut me, reading);
     let is_counted = !denied && tool.execution == Execution::Normal;

@@ -3,7 +3,7 @@
 
 use super::HookCall;
 use crate::domain::{Agent, AgentId, Result};
-use crate::ops::accounts::Books;
+use crate::ops::accounts::AccountChain;
 use crate::ops::context::Context;
 use crate::ops::gather::Readings;
 
@@ -18,12 +18,12 @@ fn by_agent(cx: &Context, hook: &HookCall) -> Result<Vec<(Agent, u64)>> {
             .agent(&AgentId::Thread(cx.own_thread(calls[0].thread.clone())))?;
         let mut lacking = 0;
         for call in calls {
-            if call.serial > agent.watch.counted_to {
-                agent.watch.counted_to = call.serial;
+            if call.serial > agent.hook_state.counted_to {
+                agent.hook_state.counted_to = call.serial;
                 // A call whose answer was lost on its way back has been counted after all.
                 let was_counted = call
                     .fingerprint
-                    .and_then(|it| agent.watch.note_call(it, false))
+                    .and_then(|it| agent.hook_state.note_call(it, false))
                     == Some(false);
                 lacking += u64::from(!was_counted);
             }
@@ -39,22 +39,27 @@ pub fn record(cx: &Context, hook: &HookCall) -> Result<()> {
         .try_for_each(|(mut agent, calls)| cx.charge(&mut agent, None, calls, false))
 }
 
-/// Adds to `books`, in memory, all that the session has used and the ledger lacks, except the caller's own tokens.
-pub fn add_to(cx: &Context, books: &mut Books, hook: &HookCall, readings: &Readings) -> Result<()> {
+/// Adds to `accounts`, in memory, all that the session has used and the ledger lacks, except the caller's own tokens.
+pub fn add_to(
+    cx: &Context,
+    accounts: &mut AccountChain,
+    hook: &HookCall,
+    readings: &Readings,
+) -> Result<()> {
     for (mut agent, calls) in by_agent(cx, hook)? {
-        if agent.mission != Some(books.mission.id) {
+        if agent.mission != Some(accounts.mission.id) {
             continue;
         }
         let reading = readings.of(&agent.id).filter(|_| agent.id != cx.caller.id);
-        let mut theirs = cx.books(books.mission.id, agent.task())?;
-        for charge in cx.tally(&mut theirs, &mut agent, reading, calls)? {
-            let shared = books
-                .chain
+        let mut theirs = cx.account_chain(accounts.mission.id, agent.task())?;
+        for charge in cx.compute_charges(&mut theirs, &mut agent, reading, calls)? {
+            let shared = accounts
+                .tasks
                 .iter_mut()
-                .filter(|task| theirs.chain.iter().any(|it| it.id == task.id));
+                .filter(|task| theirs.tasks.iter().any(|it| it.id == task.id));
             for account in shared
                 .map(|task| &mut task.account)
-                .chain([&mut books.mission.account])
+                .chain([&mut accounts.mission.account])
             {
                 account.recharge(charge.before, charge.spent);
             }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::{Memory, MemoryId, MemoryState, Result, prompt};
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 
 const SOURCES_PER_FLUSH: u32 = 50;
 /// A hook has little time.
@@ -26,7 +26,7 @@ pub struct Flushed {
 impl Operation for Flush {
     const NAME: &str = "memory_flush";
     const ABOUT: &str = "Search the next few sources for statements.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     type Reply = Flushed;
 
     fn apply(&self, cx: &Context) -> Result<Flushed> {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::domain::{Code, Contract, ContractId, ContractOutcome, Result, Subject, Text};
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 
 /// A repeat is looked for among this many of the latest.
 const RECENT: u32 = 20;
@@ -28,7 +28,7 @@ pub struct Create {
 impl Operation for Create {
     const NAME: &str = "create_work_contract";
     const ABOUT: &str = "Record what you and the user agreed to do. Handoffs carry it along.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     type Reply = Recorded;
 
     fn apply(&self, cx: &Context) -> Result<Recorded> {
@@ -74,7 +74,7 @@ pub struct Conclude {
 impl Operation for Conclude {
     const NAME: &str = "record_task_outcome";
     const ABOUT: &str = "Record how a contract's work ended. evidence: what you ran and saw.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     type Reply = Recorded;
 
     fn apply(&self, cx: &Context) -> Result<Recorded> {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::writing::Written;
 use crate::domain::{Memory, MemoryId, MemoryState, Result, Subject, words};
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::service::Call;
 
 /// A model rewords what it is told, so a prompt with this much of a memory's words counts as having said it.
@@ -59,7 +59,7 @@ fn sources_of(cx: &Context, id: MemoryId) -> Result<Vec<i64>> {
 impl Operation for Forget {
     const NAME: &str = "memory_forget";
     const ABOUT: &str = "Erase a memory, its revisions and the prompts that said it.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     type Reply = Written;
 
     fn prepare(&mut self, call: &Call) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::domain::{
 };
 use crate::ops::context::Context;
 use crate::ops::gather::{CompareWorktree, FindOwnScope, ReadWorktree};
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::{Paged, listed};
 
 const FILES_SHOWN: usize = 40;
@@ -19,7 +19,7 @@ const CONTRACTS_SHOWN: u32 = 5;
 
 /// What hcx adds to the agent's notes.
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Boundary {
+pub struct HandoffFacts {
     handoff_id: HandoffId,
     /// Absent until it is committed.
     revision: Option<u32>,
@@ -30,7 +30,7 @@ pub struct Boundary {
     mission_id: Option<MissionId>,
 }
 
-impl From<&Handoff> for Boundary {
+impl From<&Handoff> for HandoffFacts {
     fn from(it: &Handoff) -> Self {
         let worktree = it.worktree.clone().unwrap_or_default();
         Self {
@@ -54,7 +54,7 @@ pub struct Record {
     #[serde(flatten)]
     notes: HandoffNotes,
     #[serde(flatten)]
-    boundary: Boundary,
+    boundary: HandoffFacts,
     by: AgentId,
     at: String,
     acknowledged_by: Option<Vec<AgentId>>,
@@ -87,10 +87,10 @@ impl Operation for Prepare {
     const NAME: &str = "handoff_current_work";
     const ABOUT: &str = "Prepare a handoff, then call commit_handoff. source_id: a new name for it, the same on a retry. \
         state: what is done and verified. hcx adds the git facts.";
-    const EFFECT: Effect = Effect::Records;
-    type Reply = Boundary;
+    const KIND: OperationKind = OperationKind::Write;
+    type Reply = HandoffFacts;
 
-    fn apply(&self, cx: &Context) -> Result<Boundary> {
+    fn apply(&self, cx: &Context) -> Result<HandoffFacts> {
         let notes = HandoffNotes {
             objective: self.objective.0.clone(),
             state: self.state.0.clone(),
@@ -175,7 +175,7 @@ impl Revision {
 impl Operation for Commit {
     const NAME: &str = "commit_handoff";
     const ABOUT: &str = "Make a prepared handoff the latest revision. Safe to repeat.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     type Reply = Revision;
 
     fn apply(&self, cx: &Context) -> Result<Revision> {
@@ -239,7 +239,7 @@ impl Operation for Continue {
     const NAME: &str = "continue_handoff";
     const ABOUT: &str =
         "Read the latest handoff, or a revision, and what has changed in the repository since.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Paged<Resumed>;
 
     fn apply(&self, cx: &Context) -> Result<Self::Reply> {
@@ -271,7 +271,7 @@ pub struct Acknowledge {
 impl Operation for Acknowledge {
     const NAME: &str = "acknowledge_handoff";
     const ABOUT: &str = "Record that you have taken over a handoff's work.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     type Reply = Revision;
 
     fn apply(&self, cx: &Context) -> Result<Revision> {
@@ -308,7 +308,7 @@ pub struct Listing {
 impl Operation for List {
     const NAME: &str = "handoff_list";
     const ABOUT: &str = "The latest handoffs and contracts.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Listing;
 
     fn apply(&self, cx: &Context) -> Result<Listing> {

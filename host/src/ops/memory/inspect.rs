@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::{AgentId, Citation, Memory, MemoryId, MemoryState, Result};
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
@@ -84,7 +84,7 @@ pub struct Entries {
 impl Operation for List {
     const NAME: &str = "memory_list";
     const ABOUT: &str = "A page of memories, newest first.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Entries;
 
     fn apply(&self, cx: &Context) -> Result<Entries> {
@@ -115,7 +115,7 @@ pub struct Show {
 impl Operation for Show {
     const NAME: &str = "memory_show";
     const ABOUT: &str = "One memory, with its revisions and origin.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Entry;
 
     fn apply(&self, cx: &Context) -> Result<Entry> {

@@ -1,4 +1,4 @@
-//! Finding memories: when asked, and unasked at a prompt.
+//! Answer memories: when asked, and unasked at a prompt.
 
 use std::num::NonZeroU32;
 
@@ -10,7 +10,7 @@ use super::{DATA_NOTE, ranking};
 use crate::domain::{Citation, Memory, MemoryId, Result};
 use crate::ops::context::Context;
 use crate::ops::gather::NoteShown;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::{PAGE_BYTES, json_bytes};
 
 const DEFAULT_RESULTS: u32 = 8;
@@ -64,7 +64,7 @@ pub fn fitting(memories: impl Iterator<Item = Memory>, max_bytes: usize) -> Vec<
 impl Operation for Search {
     const NAME: &str = "search_memory";
     const ABOUT: &str = "Search this project's memory in plain words, best first.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     const BULK: &[&str] = &["query"];
     type Reply = Results;
 

@@ -7,7 +7,7 @@ use crate::config::Settings;
 use crate::domain::{Code, Result, Scope, Text, text::clip};
 use crate::ops::context::Context;
 use crate::ops::gather::{FindOwnScope, Rebind};
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::service::WireVersion;
 
 const MAX_LISTED: usize = 20;
@@ -36,7 +36,7 @@ struct Workstream {
 impl Operation for Select {
     const NAME: &str = "select_handoff_workstream";
     const ABOUT: &str = "List this repository's workstreams that have a handoff, or any whose name holds query. It chooses none.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Choices;
 
     fn apply(&self, cx: &Context) -> Result<Choices> {
@@ -94,7 +94,7 @@ pub struct Bound {
 impl Operation for Bind {
     const NAME: &str = "bind_workstream";
     const ABOUT: &str = "Switch this repository's memory, handoffs and missions to the workstream that the user chose.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     type Reply = Bound;
 
     fn apply(&self, cx: &Context) -> Result<Bound> {
@@ -122,7 +122,7 @@ pub struct SetBinding {
 impl Operation for SetBinding {
     const NAME: &str = "scope_bind";
     const ABOUT: &str = "Bind the caller's repository, or with no scope unbind it.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = serde_json::Map<String, serde_json::Value>;
 
     fn apply(&self, cx: &Context) -> Result<Self::Reply> {

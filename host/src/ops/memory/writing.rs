@@ -12,7 +12,7 @@ use crate::domain::{
     Citation, Code, Memory, MemoryId, MemoryState, Result, Subject, Text, text::clip,
 };
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::{PAGE_BYTES, listed};
 
 const MAX_KIND_BYTES: usize = 40;
@@ -130,7 +130,7 @@ pub struct Remember {
 impl Operation for Remember {
     const NAME: &str = "remember_memory";
     const ABOUT: &str = "Keep one lasting fact or rule for later sessions in this project. Make it stand alone. No secrets.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     type Reply = Written;
 
     fn prepare(&mut self, _: &Call) -> Result<()> {
@@ -172,7 +172,7 @@ pub struct Revise {
 impl Operation for Revise {
     const NAME: &str = "revise_memory";
     const ABOUT: &str = "Correct a memory, by its citation.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     type Reply = Written;
 
     fn prepare(&mut self, _: &Call) -> Result<()> {
@@ -203,7 +203,7 @@ pub struct Retire {
 impl Operation for Retire {
     const NAME: &str = "retire_memory";
     const ABOUT: &str = "Stop recalling a memory that no longer holds.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     type Reply = Written;
 
     fn apply(&self, cx: &Context) -> Result<Written> {
@@ -228,19 +228,19 @@ pub struct Reviewed {
 impl Operation for Review {
     const NAME: &str = "review_memory";
     const ABOUT: &str = "List the candidates taken from the user's prompts, or accept and reject them by memory_id as the user decides.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     type Reply = Reviewed;
 
-    fn effect(&self) -> Effect {
+    fn kind(&self) -> OperationKind {
         if self.accept.iter().chain(&self.reject).all(Vec::is_empty) {
-            Effect::Reads
+            OperationKind::Read
         } else {
-            Self::EFFECT
+            Self::KIND
         }
     }
 
     fn apply(&self, cx: &Context) -> Result<Reviewed> {
-        if self.effect() == Effect::Reads {
+        if self.kind() == OperationKind::Read {
             let candidates = fitting(
                 cx.tx
                     .memories(Some(MemoryState::Candidate), None, CANDIDATES_LISTED)?

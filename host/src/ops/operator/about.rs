@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::Toolset;
 use crate::domain::{Result, Token};
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,7 +26,7 @@ pub struct Place {
 impl Operation for About {
     const NAME: &str = "about";
     const ABOUT: &str = "The version, the scope, the caller's token and the toolsets that it has.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Place;
 
     fn apply(&self, cx: &Context) -> Result<Place> {
@@ -54,7 +54,7 @@ pub struct Known {
 impl Operation for Scopes {
     const NAME: &str = "scope_list";
     const ABOUT: &str = "The scopes that the caller reaches.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Known;
 
     fn apply(&self, cx: &Context) -> Result<Known> {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::domain::{AgentId, Digest, MissionId, Result, TaskId};
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::tools::artifacts::Piece;
 use crate::store::{ChainHead, EventFilter};
 
@@ -40,7 +40,7 @@ pub struct EventRow {
 impl Operation for Log {
     const NAME: &str = "log";
     const ABOUT: &str = "A page of events, oldest first.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Events;
 
     fn apply(&self, cx: &Context) -> Result<Events> {
@@ -102,7 +102,7 @@ pub struct Chains {
 impl Operation for Verify {
     const NAME: &str = "audit_verify";
     const ABOUT: &str = "Recompute the event chains.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Chains;
 
     fn apply(&self, cx: &Context) -> Result<Chains> {
@@ -126,7 +126,7 @@ pub struct Download {
 impl Operation for Download {
     const NAME: &str = "artifact_download";
     const ABOUT: &str = "A large piece of an artifact, in base64.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Piece;
 
     fn apply(&self, cx: &Context) -> Result<Piece> {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::Result;
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 pub use crate::store::{Counted, DecisionRow};
 
 #[derive(Deserialize, JsonSchema)]
@@ -27,7 +27,7 @@ pub struct Page {
 impl Operation for Decisions {
     const NAME: &str = "policy_log";
     const ABOUT: &str = "A page of decisions, oldest first.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Page;
 
     fn apply(&self, cx: &Context) -> Result<Page> {

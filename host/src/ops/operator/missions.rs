@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::domain::{AgentId, BudgetPatch, Mission, MissionId, MissionState, Result, State};
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct MissionRow {
@@ -53,7 +53,7 @@ pub struct Missions {
 impl Operation for List {
     const NAME: &str = "mission_list";
     const ABOUT: &str = "The latest missions, newest first.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Missions;
 
     fn apply(&self, cx: &Context) -> Result<Missions> {
@@ -77,14 +77,14 @@ pub struct SetBudget {
 impl Operation for SetBudget {
     const NAME: &str = "mission_set_budget";
     const ABOUT: &str = "Change a mission's limits, past the ceiling too.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     type Reply = MissionRow;
 
-    fn effect(&self) -> Effect {
+    fn kind(&self) -> OperationKind {
         if self.budget.is_empty() {
-            Effect::Reads
+            OperationKind::Read
         } else {
-            Self::EFFECT
+            Self::KIND
         }
     }
 
@@ -121,7 +121,7 @@ pub struct SetPaused {
 impl Operation for SetPaused {
     const NAME: &str = "mission_set_paused";
     const ABOUT: &str = "Pause or resume a mission, and its clocks.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     type Reply = MissionRow;
 
     fn apply(&self, cx: &Context) -> Result<MissionRow> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::{Mode, PolicySource};
 use crate::domain::{Digest, Result};
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::policy::Policy;
 
 #[derive(Deserialize, JsonSchema)]
@@ -49,7 +49,7 @@ impl From<Policy> for Row {
 impl Operation for List {
     const NAME: &str = "policy_list";
     const ABOUT: &str = "Every policy, and whether it loads.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = InForce;
 
     fn apply(&self, cx: &Context) -> Result<InForce> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::missions::MissionRow;
 use crate::domain::{AgentId, BudgetPatch, MissionId, Result, Risk, State, Task, TaskId};
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::views::{Awaited, note_on};
 
 #[derive(Deserialize, JsonSchema)]
@@ -53,7 +53,7 @@ pub struct TaskRow {
 impl Operation for Status {
     const NAME: &str = "status";
     const ABOUT: &str = "The mission named, or the open ones, or else the latest.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Trees;
 
     fn apply(&self, cx: &Context) -> Result<Trees> {
@@ -89,8 +89,8 @@ fn row(cx: &Context, task: Task) -> Result<TaskRow> {
         state: task.state(),
         risk: task.risk,
         attempt: task.attempt(),
-        holder: task.lessee().cloned(),
-        waiting_for: cx.prospect(&task)?.waiting_for,
+        holder: task.holder().cloned(),
+        waiting_for: cx.outlook(&task)?.waiting_for,
         note: note_on(&task),
         limit: task.account.limit.into(),
         used: task.account.known_use(cx.now).into(),

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::{AgentId, Duty, MissionId, Result, TaskId, Timestamp};
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
-use crate::store::{EventFilter, Stretch};
+use crate::ops::operation::{Operation, OperationKind};
+use crate::store::{EventFilter, SpendingBucket};
 
 const EVENTS_PER_READ: u32 = 5_000;
 
@@ -23,7 +23,7 @@ pub struct History {
     from: Timestamp,
     to: Timestamp,
     spans: Vec<Span>,
-    spending: Vec<Stretch>,
+    spending: Vec<SpendingBucket>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -42,7 +42,7 @@ struct Span {
 impl Operation for Timeline {
     const NAME: &str = "mission_timeline";
     const ABOUT: &str = "A mission's spans of work, and its spending over time.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = History;
 
     fn apply(&self, cx: &Context) -> Result<History> {

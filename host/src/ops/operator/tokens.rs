@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::{Access, Code, Digest, Event, Result, Scope, Subject, Token, TokenName};
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 
 impl Context<'_> {
     fn managed_tokens(&self) -> Result<Vec<(Digest, Token)>> {
@@ -42,7 +42,7 @@ pub struct Create {
 impl Operation for Create {
     const NAME: &str = "token_create";
     const ABOUT: &str = "Admit the secret that has this digest.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     type Reply = Token;
 
     fn apply(&self, cx: &Context) -> Result<Token> {
@@ -79,7 +79,7 @@ pub struct Tokens {
 impl Operation for List {
     const NAME: &str = "token_list";
     const ABOUT: &str = "Every token, oldest first.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Tokens;
 
     fn apply(&self, cx: &Context) -> Result<Tokens> {
@@ -102,7 +102,7 @@ pub struct Revoke {
 impl Operation for Revoke {
     const NAME: &str = "token_revoke";
     const ABOUT: &str = "Refuse a token from now on.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     type Reply = Token;
 
     fn apply(&self, cx: &Context) -> Result<Token> {

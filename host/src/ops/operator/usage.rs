@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::{Account, Charge, MissionId, Result, Spending};
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -56,7 +56,7 @@ impl Share {
 impl Operation for Usage {
     const NAME: &str = "usage";
     const ABOUT: &str = "A mission's spending by task, role and model.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Breakdown;
 
     fn apply(&self, cx: &Context) -> Result<Breakdown> {

@@ -13,9 +13,9 @@ use crate::domain::{
 };
 use crate::ops::context::Context;
 use crate::ops::gather::Locate;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::{PAGE_BYTES, json_bytes};
-use crate::ops::views::{Prospect, budget_if_any};
+use crate::ops::views::{TaskOutlook, budget_if_any};
 
 const MAX_BATCH: usize = 100;
 /// Only this many of the newest are searched for overlapping `writes`, so that allocating costs the same in any mission.
@@ -50,7 +50,7 @@ struct Spec {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Allocated {
-    tasks: Vec<Prospect>,
+    tasks: Vec<TaskOutlook>,
 }
 
 impl Operation for Allocate {
@@ -58,7 +58,7 @@ impl Operation for Allocate {
     const ABOUT: &str = "Create tasks under yours, all or none. Then call spawn_agent with each ready task's `spawn`. \
         role: terra, luna or reviewer. depends_on: ids or sibling names. inputs: artifact sha256s. \
         checks: names from the settings. writes: the path prefixes that it may edit.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     type Reply = Allocated;
 
     fn apply(&self, cx: &Context) -> Result<Allocated> {
@@ -138,11 +138,11 @@ fn reply(cx: &Context, ids: impl Iterator<Item = TaskId>) -> Result<Allocated> {
     let mut tasks = Vec::new();
     for id in ids {
         let task = cx.tx.task(id)?;
-        let mut prospect = cx.prospect(&task)?;
+        let mut outlook = cx.outlook(&task)?;
         if task.state() == State::Pending {
-            prospect.spawn = Some(cx.spawn_for(&task, Duty::Work)?);
+            outlook.spawn = Some(cx.spawn_for(&task, Duty::Work)?);
         }
-        tasks.push(prospect);
+        tasks.push(outlook);
     }
     let mut bytes = json_bytes(&tasks);
     for task in tasks.iter_mut().rev() {
@@ -174,7 +174,7 @@ impl Allocate {
             return Code::InvalidArgument.refuse(message, "Leave mission_id out.");
         }
         if !cx.is_operator()
-            && parent.lessee() != Some(&me.id)
+            && parent.holder() != Some(&me.id)
             && !parent.progress.producers.contains(&me.id)
         {
             return Code::Forbidden.refuse(
@@ -183,7 +183,7 @@ impl Allocate {
             );
         }
         if !cx.is_operator() {
-            parent.require_lessee(&me.id)?;
+            parent.require_holder(&me.id)?;
         }
         if parent.state().is_held() {
             Ok((mission, Some(parent)))
@@ -245,9 +245,9 @@ impl Batch<'_> {
         }
         let (task, mut payers) = (
             self.draft(spec, writes)?,
-            cx.books(mission.id, self.parent.map(|parent| parent.id))?,
+            cx.account_chain(mission.id, self.parent.map(|parent| parent.id))?,
         );
-        if payers.chain.len() >= MAX_DEPTH {
+        if payers.tasks.len() >= MAX_DEPTH {
             return Code::TooLarge.refuse(
                 format!("Tasks nest at most {MAX_DEPTH} deep."),
                 "Do the work yourself.",
@@ -273,7 +273,7 @@ impl Batch<'_> {
             .accounts_mut()
             .for_each(|account| account.summed.children += 1);
         payers.heartbeat(&cx.caller.id, cx.now);
-        cx.save_books(&payers)?;
+        cx.save_accounts(&payers)?;
         cx.tx.save_task(&task)?;
         Ok(task.id)
     }

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::domain::{Code, Digest, Error, Result, Subject, TaskId};
 use crate::ops::context::Context;
 use crate::ops::gather::StoreFiles;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::{PAGE_BYTES, page_of};
 use crate::ops::service::Call;
 use crate::store::{Artifacts, Staged, Stored};
@@ -30,7 +30,7 @@ pub struct Put {
 impl Operation for Put {
     const NAME: &str = "artifact_put";
     const ABOUT: &str = "Store content, from exactly one of text, base64 or a path in the project.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     const BULK: &[&str] = &["text", "base64"];
     type Reply = Stored;
 
@@ -77,7 +77,7 @@ impl Operation for Put {
         if let Some(id) = self.task_id {
             let (task, mission) = cx.task_and_mission(id)?;
             if !cx.supervises(&mission, &task)? {
-                task.require_lessee(&cx.caller.id)?;
+                task.require_holder(&cx.caller.id)?;
             }
             cx.require_version(id, task.version)?;
             subject = (&task).into();
@@ -128,7 +128,7 @@ pub struct Piece {
 impl Operation for Get {
     const NAME: &str = "artifact_get";
     const ABOUT: &str = "Read a piece of an artifact. Pass next_offset for more.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Piece;
 
     fn apply(&self, cx: &Context) -> Result<Piece> {
@@ -150,7 +150,7 @@ impl Operation for Get {
     }
 }
 
-/// How a team's client hands over the files and check output that its errands store.
+/// How a team's client hands over the files and check output that its queries store.
 #[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Upload(Put);
@@ -158,7 +158,7 @@ pub struct Upload(Put);
 impl Operation for Upload {
     const NAME: &str = "artifact_upload";
     const ABOUT: &str = "Store content, ahead of the call that names it.";
-    const EFFECT: Effect = Effect::Records;
+    const KIND: OperationKind = OperationKind::Write;
     const BULK: &[&str] = Put::BULK;
     type Reply = Stored;
 

@@ -8,7 +8,7 @@ use crate::domain::{
     Account, BudgetPatch, Code, Limits, Mission, MissionId, Result, State, TaskId,
 };
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::views::TaskState;
 
 /// Keeps the reply whole. A mission's own list pages through the rest.
@@ -25,7 +25,7 @@ impl Operation for SetBudget {
     const NAME: &str = "task_set_budget";
     const ABOUT: &str =
         "Change the limits of a task below you; null clears one. Wake its agent afterwards.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     type Reply = TaskState;
 
     fn apply(&self, cx: &Context) -> Result<TaskState> {
@@ -36,12 +36,12 @@ impl Operation for SetBudget {
         if limit != task.account.limit {
             cx.require_version(task.id, task.version)?;
             let needed = cx
-                .standing(mission.id, Some(task.id), &task.account)?
+                .balance(mission.id, Some(task.id), &task.account)?
                 .needs_for(limit);
             cx.ask_to_reserve(
                 "set-budget",
                 needed,
-                &cx.books(mission.id, task.parent)?,
+                &cx.account_chain(mission.id, task.parent)?,
                 &task,
             )?;
             (task.account.limit, task.version) = (limit, task.version + 1);
@@ -97,14 +97,14 @@ struct ChildAccount {
 impl Operation for Report {
     const NAME: &str = "budget_report";
     const ABOUT: &str = "Read a budget. usage: your own running total, needed only with hooks off.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     type Reply = Statement;
 
-    fn effect(&self) -> Effect {
+    fn kind(&self) -> OperationKind {
         if self.usage.is_some() {
-            Self::EFFECT
+            Self::KIND
         } else {
-            Effect::Reads
+            OperationKind::Read
         }
     }
 
@@ -121,12 +121,12 @@ impl Operation for Report {
         if let Some(usage) = self.usage.as_ref().filter(|_| me.meter.is_none()) {
             self.record(cx, mission.id, usage.limits())?;
         }
-        let books = cx.books(mission.id, id)?;
-        let account: &Account = books
+        let accounts = cx.account_chain(mission.id, id)?;
+        let account: &Account = accounts
             .task()
-            .map_or(&books.mission.account, |task| &task.account);
-        let (standing, mut children) = (
-            cx.standing(mission.id, id, account)?,
+            .map_or(&accounts.mission.account, |task| &task.account);
+        let (balance, mut children) = (
+            cx.balance(mission.id, id, account)?,
             cx.tx.children(mission.id, id)?,
         );
         let more_children = children
@@ -146,14 +146,14 @@ impl Operation for Report {
         Ok(Statement {
             mission_id: mission.id,
             task_id: id,
-            limit: standing.limit.into(),
+            limit: balance.limit.into(),
             reserved: Limits {
                 wall_seconds: None,
-                ..standing.reserved.known()
+                ..balance.reserved.known()
             }
             .into(),
             used: account.known_use(cx.now).into(),
-            remaining: standing.remaining().into(),
+            remaining: balance.remaining().into(),
             cached_tokens: account.cached_tokens,
             metered: mission.hooks,
             children: children.collect(),
@@ -174,26 +174,26 @@ impl Report {
         let task = produced
             .map(|task| task.id)
             .or(me.task().filter(|_| me.mission == Some(mission)));
-        let mut books = cx.books(mission, task)?;
-        if task.is_none() && books.mission.director != me.id {
+        let mut accounts = cx.account_chain(mission, task)?;
+        if task.is_none() && accounts.mission.director != me.id {
             return Code::Forbidden.refuse(
                 format!("You have no part in {mission}."),
                 "Claim a task first, or leave usage out.",
             );
         }
-        match books.task() {
+        match accounts.task() {
             Some(task) => cx.require_version(task.id, task.version)?,
-            None => cx.require_version(mission, books.mission.version)?,
+            None => cx.require_version(mission, accounts.mission.version)?,
         }
         // A running total has one row, whichever models it came from.
         let mut raised = false;
-        let charge = cx.recharge(&mut books, &me, "self-reported", |spent| {
+        let charge = cx.recharge(&mut accounts, &me, "self-reported", |spent| {
             raised = spent.raised_to(usage) != spent;
             spent.raised_to(usage)
         })?;
         if raised {
             cx.tx.save_charge(mission, &charge, cx.now)?;
-            cx.save_books(&books)?;
+            cx.save_accounts(&accounts)?;
             cx.log(
                 crate::domain::Subject {
                     mission: Some(mission),

@@ -6,12 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{
-    Action, Agent, Code, Duty, Mission, Result, Sighting, State, Task, TaskId, text,
+    Action, Agent, Code, Duty, Mission, Result, State, Task, TaskId, ThreadInfo, text,
 };
 use crate::ops::context::Context;
 use crate::ops::gates::effort_request;
-use crate::ops::operation::{Effect, Operation};
-use crate::ops::views::{Envelope, TaskHead};
+use crate::ops::operation::{Operation, OperationKind};
+use crate::ops::views::{TaskDetails, TaskHead};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -24,13 +24,13 @@ pub struct Claim {
 pub struct Claimed {
     #[serde(flatten)]
     task: TaskHead,
-    envelope: Envelope,
+    envelope: TaskDetails,
 }
 
 impl Operation for Claim {
     const NAME: &str = "task_claim";
     const ABOUT: &str = "Take a task and get its brief; on a checked task, as its reviewer. Not needed if hcx briefed you.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     type Reply = Claimed;
 
     fn apply(&self, cx: &Context) -> Result<Claimed> {
@@ -46,7 +46,7 @@ impl Operation for Claim {
         }
         let (mut task, mission) = cx.task_and_mission(self.task_id)?;
         // Many processes can share a declared name, so only a thread is known to be the same holder.
-        if task.lessee() == Some(&cx.caller.id) && cx.caller.id.thread().is_some() {
+        if task.holder() == Some(&cx.caller.id) && cx.caller.id.thread().is_some() {
             task.renew(cx.now);
             cx.tx.save_task(&task)?;
         } else {
@@ -74,7 +74,7 @@ impl Context<'_> {
         let claim = Action::Claim {
             seconds: seconds.unwrap_or(self.environment.default_lease_seconds),
         };
-        let Some(duty) = task.vacancy() else {
+        let Some(duty) = task.needed_duty() else {
             return Err(self.why_unavailable(task)?);
         };
         self.require_free_for(&me, task, duty)?;
@@ -84,10 +84,10 @@ impl Context<'_> {
             self.ask_review("assign", mission, task, true)?;
         }
         let spawn = self.spawn_for(task, duty)?;
-        let declared = Sighting {
+        let declared = ThreadInfo {
             model: Some(spawn.model),
             effort: Some(spawn.reasoning_effort),
-            ..Sighting::default()
+            ..ThreadInfo::default()
         };
         let seen = if me.id.thread().is_some() {
             &me.seen
@@ -115,13 +115,13 @@ impl Context<'_> {
             self.tx.save_task(task)?;
         }
         (agent.mission, agent.assignment) = (Some(task.mission), Some((task.id, duty)));
-        (agent.watch.woken, agent.watch.compacted) = (false, false);
+        (agent.hook_state.woken, agent.hook_state.compacted) = (false, false);
         self.tx.save_agent(agent)
     }
 
     /// The refusal for a task that needs no agent now.
     pub fn why_unavailable(&self, task: &Task) -> Result<crate::domain::Error> {
-        let mut error = if task.lessee().is_some() {
+        let mut error = if task.holder().is_some() {
             task.held_by_another()
         } else {
             task.wrong_state()
@@ -141,7 +141,7 @@ impl Context<'_> {
             return Ok(());
         }
         let own = me.task().map(|id| self.tx.task(id)).transpose()?;
-        if let Some(own) = own.filter(|own| me.is_child_thread() || own.lessee() == Some(&me.id))
+        if let Some(own) = own.filter(|own| me.is_child_thread() || own.holder() == Some(&me.id))
             && me.assignment != Some((task.id, duty))
             // A producer who asks to review is for the review policy to answer.
             && !(own.id == task.id && duty == Duty::Review)

@@ -15,7 +15,7 @@ use crate::domain::{
 use crate::ops::accounts::{budget_request, shown};
 use crate::ops::context::Context;
 use crate::ops::gates::effort_request;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::{PAGE_BYTES, Paged, json_bytes, listed};
 use crate::ops::views::{Line, budget_if_any};
 
@@ -65,7 +65,7 @@ impl Operation for Create {
     const NAME: &str = "mission_create";
     const ABOUT: &str =
         "Open a mission and become its director. Set a budget only if the user gave one.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     type Reply = Created;
 
     fn apply(&self, cx: &Context) -> Result<Created> {
@@ -188,7 +188,7 @@ fn require_free_root(cx: &Context, me: &Agent, wanted: Option<MissionId>) -> Res
         .task()
         .map(|id| cx.tx.task(id))
         .transpose()?
-        .is_some_and(|task| task.lessee() == Some(&me.id));
+        .is_some_and(|task| task.holder() == Some(&me.id));
     if me.is_child_thread() || holds {
         let message = "Only a root thread that works on no task can direct a mission.";
         return Code::Forbidden.refuse(
@@ -232,7 +232,7 @@ impl Operation for Get {
     const NAME: &str = "mission_get";
     const ABOUT: &str =
         "Read a mission and a page of its tasks. If truncated, offset:0 reads it whole, in pieces.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Paged<Overview>;
 
     fn apply(&self, cx: &Context) -> Result<Self::Reply> {
@@ -248,7 +248,7 @@ impl Operation for Get {
             if !tasks.is_empty()
                 && (tasks.len() == TASKS_PER_PAGE as usize || bytes > PAGE_BYTES * 2 / 3)
             {
-                next_cursor = tasks.last().map(|last| last.prospect.task.task_id);
+                next_cursor = tasks.last().map(|last| last.outlook.task.task_id);
                 break;
             }
             tasks.push(line);
@@ -277,7 +277,7 @@ pub struct Attach {
 impl Operation for Attach {
     const NAME: &str = "mission_attach";
     const ABOUT: &str = "Become the director of an unfinished mission, and learn where it stands.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     type Reply = Recovery;
 
     fn apply(&self, cx: &Context) -> Result<Recovery> {
@@ -323,7 +323,7 @@ impl Attach {
             .tx
             .live_descendants(before.id, None)?
             .iter()
-            .any(|task| task.lessee() == Some(&me.id))
+            .any(|task| task.holder() == Some(&me.id))
         {
             return Code::Forbidden.refuse(
                 "You hold a task in this mission.",
@@ -334,7 +334,7 @@ impl Attach {
         former.extend(
             Some(cx.tx.agent(&before.director)?).filter(|it| it.mission == Some(before.id)),
         );
-        cx.settle(&cx.read_transcripts(&former)?)?;
+        cx.charge_readings(&cx.read_transcripts(&former)?)?;
         cx.revoke_session_leases(before)?;
         let (mut mission, ceiling) = (cx.tx.mission(before.id)?, cx.ceiling()?);
         let mut director = cx.tx.agent(&before.director)?;
@@ -388,7 +388,7 @@ impl Operation for Close {
     const NAME: &str = "mission_close";
     const ABOUT: &str =
         "End a mission. completed needs every task ended; cancelled cancels what is open.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     type Reply = Summary;
 
     fn apply(&self, cx: &Context) -> Result<Summary> {
@@ -415,7 +415,7 @@ impl Operation for Close {
             )?;
         }
         for mut task in cx.tx.live_children(mission.id, None)? {
-            cx.impose(
+            cx.advance_unasked(
                 &mut task,
                 Action::Cancel(format!("{} is cancelled.", mission.id)),
             )?;

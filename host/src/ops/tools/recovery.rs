@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::missions::Summary;
 use crate::domain::{AgentId, Mission, MissionId, MissionState, Result, State, TaskId, text::clip};
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::{PAGE_BYTES, json_bytes, listed};
 use crate::ops::views::Line;
 use crate::store::EventFilter;
@@ -57,7 +57,7 @@ pub struct EventLine {
 impl Operation for Snapshot {
     const NAME: &str = "recovery_snapshot";
     const ABOUT: &str = "Learn where a mission stands and what to do next.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Recovery;
 
     fn apply(&self, cx: &Context) -> Result<Recovery> {

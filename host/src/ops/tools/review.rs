@@ -10,10 +10,10 @@ use crate::domain::{
 };
 use crate::ops::context::Context;
 use crate::ops::gather::{Checked, Fingerprint, Refresh, RunChecks};
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::listed;
-use crate::ops::service::{Fate, WireVersion};
-use crate::ops::views::{Prospect, TaskState};
+use crate::ops::service::{CommitMode, WireVersion};
+use crate::ops::views::{TaskOutlook, TaskState};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,14 +26,14 @@ pub struct Check {
 #[derive(Serialize, JsonSchema)]
 pub struct CheckReply {
     #[serde(flatten)]
-    task: Prospect,
+    task: TaskOutlook,
     checks: Vec<CheckRun>,
 }
 
 impl Operation for Check {
     const NAME: &str = "result_check";
     const ABOUT: &str = "Run a candidate's checks, and get the `spawn` for its reviewer. approved:false rejects it.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     type Reply = CheckReply;
 
     fn apply(&self, cx: &Context) -> Result<CheckReply> {
@@ -49,7 +49,7 @@ impl Operation for Check {
             review.begin()?;
             cx.ask_review("check", &review.mission, &review.task, true)?;
             if review.task.state() != State::Candidate && !review.is_fresh()? {
-                cx.impose(&mut review.task, Action::Spoil)?;
+                cx.advance_unasked(&mut review.task, Action::InvalidateEvidence)?;
             }
             if review.task.state() == State::Candidate {
                 review.run_checks(self.notes.clone())?;
@@ -64,7 +64,7 @@ impl Operation for Check {
             .unwrap_or_default()
             .checks;
         Ok(CheckReply {
-            task: cx.prospect(&review.task)?,
+            task: cx.outlook(&review.task)?,
             checks,
         })
     }
@@ -82,16 +82,16 @@ pub struct Verify {
 #[derive(Serialize, JsonSchema)]
 pub struct Verdict {
     #[serde(flatten)]
-    task: Prospect,
+    task: TaskOutlook,
     committed: bool,
-    ready: Option<Vec<Prospect>>,
+    ready: Option<Vec<TaskOutlook>>,
 }
 
 impl Operation for Verify {
     const NAME: &str = "result_verify";
     const ABOUT: &str = "Judge a result that you did not produce. Approval runs its checks, and with commit:true commits it. \
         Rejection sends it back with your notes.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     type Reply = Verdict;
 
     fn apply(&self, cx: &Context) -> Result<Verdict> {
@@ -103,7 +103,7 @@ impl Operation for Verify {
         }
         let committed = review.task.state() == State::Committed;
         Ok(Verdict {
-            task: cx.prospect(&review.task)?,
+            task: cx.outlook(&review.task)?,
             committed,
             ready: listed(review.unlocked()?),
         })
@@ -120,14 +120,14 @@ pub struct Commit {
 pub struct Committed {
     #[serde(flatten)]
     task: TaskState,
-    ready: Vec<Prospect>,
+    ready: Vec<TaskOutlook>,
 }
 
 impl Operation for Commit {
     const NAME: &str = "task_commit";
     const ABOUT: &str =
         "Commit a verified task below you. Returns the tasks that this makes ready.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     type Reply = Committed;
 
     fn apply(&self, cx: &Context) -> Result<Committed> {
@@ -222,10 +222,10 @@ impl<'a> Review<'a> {
 
     fn commit(&mut self) -> Result<()> {
         // The gates already passed stand, whatever this one says.
-        self.cx.set_fate(Fate::Kept);
+        self.cx.set_commit_mode(CommitMode::Always);
         self.cx
             .ask_review("commit", &self.mission, &self.task, true)?;
-        self.cx.set_fate(Fate::KeptOnSuccess);
+        self.cx.set_commit_mode(CommitMode::OnSuccess);
         self.cx.advance(&mut self.task, Action::Commit)
     }
 
@@ -307,13 +307,14 @@ impl<'a> Review<'a> {
         if self.is_fresh()? {
             Ok(())
         } else {
-            self.spoil("its files changed after they were checked".into())
+            self.invalidate_evidence("its files changed after they were checked".into())
         }
     }
 
-    fn spoil(&mut self, cause: String) -> Result<()> {
-        self.cx.impose(&mut self.task, Action::Spoil)?;
-        self.cx.set_fate(Fate::Kept);
+    fn invalidate_evidence(&mut self, cause: String) -> Result<()> {
+        self.cx
+            .advance_unasked(&mut self.task, Action::InvalidateEvidence)?;
+        self.cx.set_commit_mode(CommitMode::Always);
         let message = format!("{} is a candidate again: {cause}.", self.task.id);
         Code::StaleEvidence.refuse(
             message,
@@ -360,7 +361,7 @@ impl<'a> Review<'a> {
         };
         if !altered.is_empty() {
             let altered = text::join(altered.iter().take(10));
-            return self.spoil(format!("{altered} changed while it was being checked. Files that a check rewrites belong in .gitignore"));
+            return self.invalidate_evidence(format!("{altered} changed while it was being checked. Files that a check rewrites belong in .gitignore"));
         }
         outputs
             .into_iter()
@@ -369,7 +370,8 @@ impl<'a> Review<'a> {
             && self.refresh_files()?
             && self.digest_now()? != Some(evidence.digest)
         {
-            return self.spoil("its files changed just after they were checked".into());
+            return self
+                .invalidate_evidence("its files changed just after they were checked".into());
         }
         let failure = evidence.failure().cloned();
         cx.advance(&mut self.task, Action::Check(evidence, notes))?;
@@ -382,7 +384,7 @@ impl<'a> Review<'a> {
         else {
             return Ok(());
         };
-        cx.set_fate(Fate::Kept);
+        cx.set_commit_mode(CommitMode::Always);
         let status = exit_code
             .map(|code| format!(" with exit code {code}"))
             .unwrap_or_default();
@@ -463,12 +465,12 @@ impl<'a> Review<'a> {
     }
 
     /// The dependants that are ready, once it is committed.
-    fn unlocked(&self) -> Result<Vec<Prospect>> {
+    fn unlocked(&self) -> Result<Vec<TaskOutlook>> {
         let dependants = self.cx.tx.dependants(self.task.id)?;
         dependants
             .iter()
             .filter(|task| task.state() == State::Ready)
-            .map(|task| self.cx.prospect(task))
+            .map(|task| self.cx.outlook(task))
             .collect()
     }
 }

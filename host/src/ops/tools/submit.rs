@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::domain::{Action, Candidate, Code, Digest, Result, SubmittedFile, TaskId, Text, text};
 use crate::ops::context::Context;
 use crate::ops::gather::StoreFiles;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::views::TaskState;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -25,7 +25,7 @@ impl Operation for Submit {
     const NAME: &str = "result_submit_candidate";
     const ABOUT: &str =
         "Hand in your task's result, then end your turn. files: the paths that you changed.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     type Reply = TaskState;
 
     fn apply(&self, cx: &Context) -> Result<TaskState> {
@@ -44,7 +44,7 @@ impl Operation for Submit {
         {
             return Ok((&task).into());
         }
-        task.require_lessee(me)?;
+        task.require_holder(me)?;
         cx.require_version(task.id, task.version)?;
         let open = cx.tx.live_children(task.mission, Some(task.id))?;
         if !open.is_empty() {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::domain::{Action, Code, Result, State, Task, TaskId, Text};
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::views::TaskState;
 
 #[derive(Deserialize, JsonSchema)]
@@ -19,7 +19,7 @@ pub struct Supersede {
 impl Operation for Supersede {
     const NAME: &str = "task_supersede";
     const ABOUT: &str = "Replace an uncommitted task. Its dependants, risk, checks and rejections move to the replacement.";
-    const EFFECT: Effect = Effect::Governed;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
     type Reply = TaskState;
 
     fn apply(&self, cx: &Context) -> Result<TaskState> {

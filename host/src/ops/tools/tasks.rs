@@ -6,9 +6,9 @@ use serde_json::json;
 
 use crate::domain::{Action, Duty, Result, State, TaskId, Text};
 use crate::ops::context::Context;
-use crate::ops::operation::{Effect, Operation};
+use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::Paged;
-use crate::ops::views::{Envelope, Prospect, TaskHead, TaskState};
+use crate::ops::views::{TaskDetails, TaskHead, TaskOutlook, TaskState};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -22,14 +22,14 @@ pub struct Detail {
     #[serde(flatten)]
     task: TaskHead,
     #[serde(flatten)]
-    brief: Envelope,
+    brief: TaskDetails,
 }
 
 impl Operation for Get {
     const NAME: &str = "task_get";
     const ABOUT: &str =
         "Read a task, its result and evidence. If truncated, offset:0 reads it whole, in pieces.";
-    const EFFECT: Effect = Effect::Reads;
+    const KIND: OperationKind = OperationKind::Read;
     type Reply = Paged<Detail>;
 
     fn apply(&self, cx: &Context) -> Result<Self::Reply> {
@@ -57,7 +57,7 @@ macro_rules! task_step {
         impl Operation for $name {
             const NAME: &str = $tool;
             const ABOUT: &str = $about;
-            const EFFECT: Effect = Effect::Governed;
+            const KIND: OperationKind = OperationKind::GovernedWrite;
             type Reply = $reply;
 
             fn apply(&self, cx: &Context) -> Result<$reply> {
@@ -92,7 +92,7 @@ task_step!(
     Release { reason },
     "task_release",
     "Give your task back, or take a child's from a dead holder.",
-    Prospect,
+    TaskOutlook,
     release
 );
 task_step!(
@@ -112,7 +112,7 @@ task_step!(
 
 fn start(cx: &Context, id: TaskId) -> Result<TaskState> {
     let mut task = cx.tx.task(id)?;
-    task.require_lessee(&cx.caller.id)?;
+    task.require_holder(&cx.caller.id)?;
     // A reviewer has nothing to start.
     if !matches!(task.state(), State::Running | State::Checked) {
         cx.require_version(id, task.version)?;
@@ -123,17 +123,17 @@ fn start(cx: &Context, id: TaskId) -> Result<TaskState> {
 
 fn heartbeat(cx: &Context, id: TaskId) -> Result<TaskState> {
     let task = cx.tx.task(id)?;
-    task.require_lessee(&cx.caller.id)?;
+    task.require_holder(&cx.caller.id)?;
     cx.require_version(id, task.version)?;
-    let mut books = cx.books(task.mission, Some(id))?;
-    books.heartbeat(&cx.caller.id, cx.now);
-    cx.save_books(&books)?;
+    let mut accounts = cx.account_chain(task.mission, Some(id))?;
+    accounts.heartbeat(&cx.caller.id, cx.now);
+    cx.save_accounts(&accounts)?;
     Ok((&task).into())
 }
 
 fn block(cx: &Context, id: TaskId, reason: String) -> Result<TaskState> {
     let mut task = cx.tx.task(id)?;
-    task.require_lessee(&cx.caller.id)?;
+    task.require_holder(&cx.caller.id)?;
     if task.state() != State::Blocked || task.progress.reason.as_ref() != Some(&reason) {
         cx.require_version(id, task.version)?;
         cx.advance(&mut task, Action::Block(reason))?;
@@ -141,10 +141,10 @@ fn block(cx: &Context, id: TaskId, reason: String) -> Result<TaskState> {
     Ok((&task).into())
 }
 
-fn release(cx: &Context, id: TaskId, reason: String) -> Result<Prospect> {
+fn release(cx: &Context, id: TaskId, reason: String) -> Result<TaskOutlook> {
     let (mut task, mission) = cx.task_and_mission(id)?;
     cx.require_version(id, task.version)?;
-    let takes_it_away = task.lessee() != Some(&cx.caller.id) && cx.supervises(&mission, &task)?;
+    let takes_it_away = task.holder() != Some(&cx.caller.id) && cx.supervises(&mission, &task)?;
     cx.advance(
         &mut task,
         if takes_it_away {
@@ -153,13 +153,13 @@ fn release(cx: &Context, id: TaskId, reason: String) -> Result<Prospect> {
             Action::Release(reason)
         },
     )?;
-    cx.prospect(&task)
+    cx.outlook(&task)
 }
 
 fn fail(cx: &Context, id: TaskId, reason: String) -> Result<TaskState> {
     let (mut task, mission) = cx.task_and_mission(id)?;
     if task.worker() != Some(&cx.caller.id) && !cx.supervises(&mission, &task)? {
-        task.require_lessee(&cx.caller.id)?;
+        task.require_holder(&cx.caller.id)?;
         cx.require_supervisor(&mission, &task, "fail")?;
     }
     cx.require_version(id, task.version)?;
@@ -187,10 +187,10 @@ pub struct SetEffort {
 impl Operation for SetEffort {
     const NAME: &str = "task_set_effort";
     const ABOUT: &str = "Change the effort of a task's next spawn.";
-    const EFFECT: Effect = Effect::Governed;
-    type Reply = Prospect;
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    type Reply = TaskOutlook;
 
-    fn apply(&self, cx: &Context) -> Result<Prospect> {
+    fn apply(&self, cx: &Context) -> Result<TaskOutlook> {
         let (mut task, mission) = cx.task_and_mission(self.task_id)?;
         cx.require_supervisor(&mission, &task, "change")?;
         task.require_live()?;
@@ -201,6 +201,6 @@ impl Operation for SetEffort {
             cx.tx.save_task(&task)?;
             cx.log(&task, "effort_set", json!({ "text": task.effort }))?;
         }
-        cx.prospect(&task)
+        cx.outlook(&task)
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{PATIENCE, open_existing};
+use super::{TIMEOUT, open_existing};
 use crate::config::Home;
 use crate::domain::{Code, Error, Result, Scope};
 use crate::store::{Artifacts, ChainHead, Ledger};
@@ -38,7 +38,7 @@ pub fn backup(home: &Home, folder: &Path) -> Result<Copied> {
     let copy = Home::at(draft.path().join("backup"));
     Home::create_folder(&copy.root)?;
     ledger.copy_to(&copy.ledger)?;
-    let copied = verify_and_copy(&Ledger::open(&copy, PATIENCE)?, home, &copy)?;
+    let copied = verify_and_copy(&Ledger::open(&copy, TIMEOUT)?, home, &copy)?;
     std::fs::rename(&copy.root, &folder).map_err(failed)?;
     Ok(copied)
 }
@@ -78,7 +78,7 @@ pub fn restore(home: &Home, folder: &Path, force: bool) -> Result<Copied> {
         message: format!("The backup cannot be used. {}", error.message),
         ..error
     };
-    let ledger = Ledger::open(&draft, PATIENCE)
+    let ledger = Ledger::open(&draft, TIMEOUT)
         .and_then(|it| it.require_sound().map(|()| it))
         .map_err(of_backup)?;
     let copied = verify_and_copy(&ledger, &backup, home)?;

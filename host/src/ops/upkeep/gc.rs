@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::PATIENCE;
+use super::TIMEOUT;
 use crate::config::{Home, read_if_present};
 use crate::domain::{Digest, Error, Result, Scope, Timestamp};
 use crate::ops::clock::Clock;
@@ -41,7 +41,7 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
     let (mut collected, mut markers) = (Collected::default(), sweep.old_in(&home.sessions()));
 
     if home.ledger.exists() {
-        let ledger = Ledger::open(home, PATIENCE)?;
+        let ledger = Ledger::open(home, TIMEOUT)?;
         let old = entries(&home.artifacts).flat_map(|folder| sweep.old_in(&folder));
         let mut files: Vec<_> = old
             .filter_map(|file| Some((digest_of(&file)?, file)))
@@ -107,7 +107,7 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
     collected.markers = sweep.remove(
         [
             markers,
-            sweep.old_in(&home.bells()),
+            sweep.old_in(&home.mail_signals()),
             sweep.old_in(&home.uncounted_calls()),
         ]
         .concat(),

@@ -12,7 +12,7 @@ use crate::config::Home;
 use crate::domain::{Code, Result, Scope};
 use crate::store::Ledger;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 fn open_existing(home: &Home) -> Result<Ledger> {
     if !home.ledger.exists() {
@@ -21,7 +21,7 @@ fn open_existing(home: &Home) -> Result<Ledger> {
             "Check HCX_HOME.",
         );
     }
-    Ledger::open(home, PATIENCE)
+    Ledger::open(home, TIMEOUT)
 }
 
 /// One scope's records, or with None all of them, from one snapshot.

@@ -11,7 +11,7 @@ use rustix::fs::{Mode, OFlags};
 use crate::config::Home;
 use crate::domain::{BusName, Error, Result};
 
-pub struct Bell(tempfile::NamedTempFile);
+pub struct MailSignal(tempfile::NamedTempFile);
 
 fn open(path: &Path, access: OFlags) -> rustix::io::Result<File> {
     rustix::fs::open(
@@ -42,9 +42,9 @@ fn prefix(name: &BusName) -> String {
     format!("{name}+")
 }
 
-impl Bell {
-    pub fn hang(home: &Home, name: &BusName) -> Result<Self> {
-        let folder = home.bells();
+impl MailSignal {
+    pub fn listen(home: &Home, name: &BusName) -> Result<Self> {
+        let folder = home.mail_signals();
         Home::create_folder(&folder)?;
         let make = |path: &Path| {
             make_pipe(path)?;
@@ -68,18 +68,22 @@ impl Bell {
         _ = pipe.read(&mut [0; 512]);
     }
 
-    /// A bell that nobody holds is skipped; `hcx gc` removes it.
-    pub fn ring(home: &Home, name: &BusName) {
-        let (bells, prefix) = (
-            fs::read_dir(home.bells()).into_iter().flatten().flatten(),
+    /// A signal that nobody holds is skipped; `hcx gc` removes it.
+    pub fn send(home: &Home, name: &BusName) {
+        let (mail_signals, prefix) = (
+            fs::read_dir(home.mail_signals())
+                .into_iter()
+                .flatten()
+                .flatten(),
             prefix(name),
         );
-        for bell in bells.filter(|bell| {
-            bell.file_name()
+        for signal in mail_signals.filter(|signal| {
+            signal
+                .file_name()
                 .as_encoded_bytes()
                 .starts_with(prefix.as_bytes())
         }) {
-            if let Ok(mut pipe) = open(&bell.path(), OFlags::WRONLY) {
+            if let Ok(mut pipe) = open(&signal.path(), OFlags::WRONLY) {
                 _ = pipe.write(b"!");
             }
         }
