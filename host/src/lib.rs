@@ -11,6 +11,7 @@ mod hook;
 mod install;
 mod mcp;
 mod ops;
+mod os;
 mod policy;
 mod store;
 mod web;

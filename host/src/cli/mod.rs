@@ -198,7 +198,7 @@ fn run_worker(name: BusName, ticket: String) -> Result<()> {
     // An interactive one keeps its terminal.
     let is_watched = std::io::stdin().is_terminal();
     if !is_watched {
-        crate::ops::gather::process::leave_session();
+        crate::os::process::leave_session();
     }
     crate::worker::Worker::new(client()?, name, ticket, is_watched).run()
 }

@@ -11,8 +11,8 @@ use super::Identity;
 use super::output::Output;
 use crate::config::{Environment, Home};
 use crate::domain::{Code, Digest, Result};
-use crate::ops::gather::process;
 use crate::ops::{Client, Gateway};
+use crate::os::{desktop, files, process, random};
 use crate::web::{self, Backend, Listening};
 
 #[derive(clap::Args)]
@@ -40,7 +40,7 @@ impl Ui {
             );
         }
         Client::new(environment.clone(), &cwd)?;
-        let (secret, home) = (process::random_word()?, environment.home.clone());
+        let (secret, home) = (random::word()?, environment.home.clone());
         let backend = Backend::Personal {
             environment,
             cwd,
@@ -73,15 +73,11 @@ impl Ui {
 /// By way of a private file, since every user of the machine can read a command's arguments.
 fn open(home: &Home, link: &str) -> Result<()> {
     let file = home.root.join("dashboard.html");
-    Home::store(
+    files::store(
         &file,
         format!("<!doctype html><meta http-equiv=refresh content='0; url={link}'>"),
     )?;
-    let mut opener = Command::new(if cfg!(target_os = "macos") {
-        "open"
-    } else {
-        "xdg-open"
-    });
+    let mut opener = Command::new(desktop::OPENER);
     process::detach(
         opener
             .arg(file)

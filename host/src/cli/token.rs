@@ -6,8 +6,8 @@ use super::ask;
 use super::output::{DIM, Output, remark, table};
 use crate::domain::text::printable;
 use crate::domain::{Access, Digest, Result, TokenName};
-use crate::ops::gather::process;
 use crate::ops::operator::tokens::{Create, List, Revoke};
+use crate::os::random;
 
 #[derive(clap::Subcommand)]
 pub enum Token {
@@ -35,7 +35,7 @@ impl Token {
                 access,
                 scope,
             } => {
-                let secret = format!("hcx_{}", process::random_word()?);
+                let secret = format!("hcx_{}", random::word()?);
                 let (_, mut reply) = ask::<Create>(
                     json!({ "name": name, "access": access, "scope": scope, "digest": Digest::of(&secret) }),
                 )?;

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use super::app_server::AppServer;
 use super::transcript::Usage;
 use super::{permissions, program};
-use crate::config::{Project, read_if_present};
+use crate::config::Project;
 use crate::domain::{Result, Sandbox, ThreadId, Tokens, WorkerSpec};
+use crate::os::files::read_if_present;
 
 /// `resume` takes no `--sandbox`, so each is passed as a setting.
 fn settings(spec: &WorkerSpec) -> Result<Vec<String>> {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::domain::{Code, Result};
+use crate::os::process;
 
 /// `HCX_CODEX`, else the one on the path, else the Codex that started this process.
 pub fn find() -> Result<PathBuf> {
@@ -19,22 +20,8 @@ pub fn find() -> Result<PathBuf> {
 
 /// The program of this process's parent, if that is Codex.
 pub fn parent() -> Option<PathBuf> {
-    let program = program_of(std::os::unix::process::parent_id())?;
+    let program = process::program_of(process::parent_id())?;
     (program.file_name()? == "codex").then_some(program)
-}
-
-#[cfg(target_os = "linux")]
-fn program_of(pid: u32) -> Option<PathBuf> {
-    std::fs::read_link(format!("/proc/{pid}/exe")).ok()
-}
-
-#[cfg(not(target_os = "linux"))]
-fn program_of(pid: u32) -> Option<PathBuf> {
-    let listed = Command::new("/bin/ps")
-        .args(["-o", "comm=", "-p", &pid.to_string()])
-        .output()
-        .ok()?;
-    which::which(String::from_utf8_lossy(&listed.stdout).trim()).ok()
 }
 
 pub fn home() -> Result<PathBuf> {

@@ -9,8 +9,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::config::read_if_present;
 use crate::domain::{Cursor, Digest, Landmark, Meter, Reading, Response, ThreadId, Tokens};
+use crate::os::files::read_if_present;
 
 /// Longer lines are tool output, never usage.
 const MAX_LINE_BYTES: u64 = 4 << 20;

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use super::settings::{File, Settings, Toolset};
-use super::{Environment, Home, Project, merge, read_if_present};
+use super::{Environment, Home, Project, merge};
 use crate::domain::{Error, Result};
+use crate::os::files::{self, read_if_present};
 
 /// A settings file as it is now.
 struct Source {
@@ -36,7 +37,7 @@ impl Source {
         match self.text.as_deref() {
             Ok("") => _ = std::fs::remove_file(&self.last_good_copy),
             Ok(text) if self.last_good_text().as_deref() != Some(text) => {
-                _ = Home::store(&self.last_good_copy, text)
+                _ = files::store(&self.last_good_copy, text)
             }
             _ => {}
         }

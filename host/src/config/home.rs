@@ -1,14 +1,11 @@
 //! The folder that holds everything hcx stores, and the small files in it that spare a hook the ledger.
 
-use crate::domain::Code;
-use std::fs::{self, DirBuilder};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::OFlags;
-
 use crate::domain::{BusName, Digest, Error, Result, Scope, ThreadId};
+use crate::os::files::{self, read_if_present};
 
 #[derive(Clone, Debug)]
 pub struct Home {
@@ -33,14 +30,6 @@ impl Home {
         }
     }
 
-    pub fn create_folder(folder: &Path) -> Result<()> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(folder)
-            .map_err(|cause| Error::storage(folder, cause))
-    }
-
     pub fn settings_file(&self) -> PathBuf {
         self.root.join("config.toml")
     }
@@ -49,7 +38,7 @@ impl Home {
     pub fn machine_id(&self, draw: impl FnOnce() -> Result<String>) -> Result<String> {
         let path = self.root.join("machine");
         if !path.exists() {
-            Self::create_folder(&self.root)?;
+            files::create_folder(&self.root)?;
             let id = draw()?;
             // Of two processes that race, the first wins.
             _ = tempfile::NamedTempFile::new_in(&self.root).and_then(|mut draft| {
@@ -140,8 +129,8 @@ impl Home {
             return Ok(());
         }
         // It is needed when the disk is full, and by then a folder can no longer be made.
-        Self::create_folder(&self.uncounted_calls())?;
-        Self::store(&self.session_file(session, "mission"), &scope.0)
+        files::create_folder(&self.uncounted_calls())?;
+        files::store(&self.session_file(session, "mission"), &scope.0)
     }
 
     pub fn clear_mission_marker(&self, session: &ThreadId) {
@@ -157,7 +146,7 @@ impl Home {
         if self.hook_marker(session).as_ref() == Some(marker) {
             return Ok(());
         }
-        Self::store(
+        files::store(
             &self.session_file(session, "turn"),
             serde_json::to_vec(marker)?,
         )
@@ -166,61 +155,4 @@ impl Home {
     pub fn clear_hook_marker(&self, session: &ThreadId) {
         _ = fs::remove_file(self.session_file(session, "turn"));
     }
-
-    /// Opens one of hcx's own files to read it and add to it.
-    pub fn open_to_append(path: &Path) -> Result<fs::File> {
-        Self::create_folder(path.parent().unwrap_or(path))?;
-        fs::File::options()
-            .read(true)
-            .append(true)
-            .create(true)
-            .open(path)
-            .map_err(|cause| Error::storage(path, cause))
-    }
-
-    /// Writes one of hcx's own files, in a folder that only the user can enter.
-    pub fn store(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
-        Self::create_folder(path.parent().unwrap_or(path))?;
-        write_atomically(path, content.as_ref()).map_err(|cause| Error::storage(path, cause))
-    }
-}
-
-/// The text of a file that may be anything: a project can link one of its files to a device or a pipe.
-pub fn read_if_present(path: &Path) -> Result<Option<String>> {
-    const MAX_BYTES: u64 = 16 << 20;
-    // Opening a pipe would otherwise wait for a writer.
-    let opened = fs::File::options()
-        .read(true)
-        .custom_flags(OFlags::NONBLOCK.bits().cast_signed())
-        .open(path);
-    match opened.and_then(|file| io::read_to_string(io::Read::take(file, MAX_BYTES + 1))) {
-        Ok(text) if text.len() as u64 > MAX_BYTES => Code::TooLarge.refuse(
-            format!("{} is over {MAX_BYTES} bytes.", path.display()),
-            "Check that it is the right file.",
-        ),
-        Ok(text) => Ok(Some(text)),
-        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Ok(None)
-        }
-        Err(cause) if cause.kind() == ErrorKind::InvalidData => Err(Error {
-            hint: "Save it as UTF-8.".into(),
-            ..Error::storage(path, cause)
-        }),
-        Err(cause) => Err(Error::storage(path, cause)),
-    }
-}
-
-/// Readers see the old file or the new one, with the old one's permissions.
-pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    let mut file = tempfile::Builder::new()
-        .permissions(fs::Permissions::from_mode(0o666))
-        .tempfile_in(folder)?;
-    if let Ok(old) = fs::metadata(path) {
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    file.write_all(content)?;
-    file.as_file().sync_data()?;
-    file.persist(path)?;
-    Ok(())
 }

@@ -9,7 +9,7 @@ mod server;
 mod settings;
 
 pub use environment::{Environment, server_variables, variables};
-pub use home::{Home, HookMarker, read_if_present, write_atomically};
+pub use home::{Home, HookMarker};
 pub use project::{Project, ScopeSource};
 pub use server::{OnOutage, Server, address_in};
 pub use settings::{Check, Mode, PolicySource, PolicySpec, Settings, Toolset, parse_toml};

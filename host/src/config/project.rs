@@ -1,12 +1,12 @@
 //! The project around a working directory, and the scope that keys its rows.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{Environment, Home, read_if_present};
+use super::{Environment, Home};
 use crate::domain::{Code, Error, ProjectPath, Result, Scope};
+use crate::os::files::{self, read_if_present};
 
 #[derive(Clone, Debug)]
 pub struct Project {
@@ -122,12 +122,12 @@ impl Project {
         if let Some(replaced) = read_if_present(&self.binding(home))?
             && !earlier.lines().any(|name| name == replaced.trim())
         {
-            Home::store(
+            files::store(
                 &self.earlier_bindings(home),
                 format!("{earlier}{}\n", replaced.trim()),
             )?;
         }
-        Home::store(&self.binding(home), format!("{}\n", scope.0))
+        files::store(&self.binding(home), format!("{}\n", scope.0))
     }
 
     /// Whether hcx has ever stored anything for this repository.
@@ -202,12 +202,13 @@ impl Project {
 
 /// Codex's sandbox leaves an empty `.codex` in the folders that it may write, and anyone can fill the one in `/tmp`.
 fn is_marked(folder: &Path) -> bool {
-    const STICKY: u32 = 0o1000;
     folder
         .join(".codex")
         .read_dir()
         .is_ok_and(|mut entries| entries.next().is_some())
-        && folder.metadata().is_ok_and(|it| it.mode() & STICKY == 0)
+        && folder
+            .metadata()
+            .is_ok_and(|it| !files::is_shared_folder(&it))
 }
 
 /// None for a remote on the local disk, which names no project elsewhere.

@@ -1,8 +1,5 @@
 //! The settings files: their format, and reading them with errors that point at the line.
 
-use super::Environment;
-use super::server::{Server, ServerEntry, Serving};
-use crate::domain::Scope;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -10,8 +7,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Home, Project, merge, read_if_present};
-use crate::domain::{BudgetPatch, Code, Digest, Error, Limits, Price, Result, json, text};
+use super::server::{Server, ServerEntry, Serving};
+use super::{Environment, Home, Project, merge};
+use crate::domain::{BudgetPatch, Code, Digest, Error, Limits, Price, Result, Scope, json, text};
+use crate::os::files::read_if_present;
 
 /// Weakest first. An effort that is not listed here ranks above them all.
 const EFFORTS: [&str; 8] = [

@@ -6,13 +6,12 @@ use super::notes::{Note, ThreadNotes, Uncounted};
 use super::{Invocation, fault, prompt};
 use crate::codex::{given_bus_name, program};
 use crate::config::{Environment, Home, HookMarker, PolicySpec, Project, Settings, Toolset};
-use crate::domain::{
-    Caller, HookEvent, HookKind, HookVerdict, Result, Scope, ToolAction, text::printable,
-};
-use crate::ops::gather::liveness;
+use crate::domain::text::printable;
+use crate::domain::{Caller, HookEvent, HookKind, HookVerdict, Result, Scope, ToolAction};
 use crate::ops::{
     Client, HookAnswer, HookCall, HookFault, Prompt, ServerRules, ThreadLimits, compiling,
 };
+use crate::os::{files, liveness, process};
 use crate::policy::Policies;
 
 /// How long a tool call waits for the ledger's lock once an earlier one has waited in vain.
@@ -45,7 +44,7 @@ pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict
     let mut verdict = HookVerdict::default();
     if mission.is_some() || on_bus || is_judged(event) || is_always_heard(event) {
         caller.process = (on_bus && program::parent().is_some())
-            .then(std::os::unix::process::parent_id)
+            .then(process::parent_id)
             .and_then(liveness::identify);
         verdict = consult(environment, hook, caller, Markers { mission, on_bus })?;
     }
@@ -87,7 +86,7 @@ fn notice_of_loss(
     // Both steps keep the next hook from saying this again.
     *mission = None;
     home.clear_mission_marker(&hook.event.session);
-    Home::create_folder(&home.root).ok()?;
+    files::create_folder(&home.root).ok()?;
     Some(format!(
         "{} is gone, so no mission that it held is enforced. Put it back with `hcx restore`, or check HCX_HOME.",
         printable(&lost.to_string_lossy())

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::Home;
 use crate::domain::{CallFingerprint, HookEvent, ThreadId};
 use crate::ops::{ThreadLimits, UncountedCall};
+use crate::os::{clock, files};
 
 /// The oldest of this many are sent with one hook, which keeps its request small.
 const MAX_UNCOUNTED_SENT: usize = 2_000;
@@ -43,7 +44,7 @@ impl<T: Clone + Default + PartialEq + Serialize + DeserializeOwned> Note<T> {
         }
         match serde_json::to_vec(&self.value)
             .map_err(Into::into)
-            .and_then(|json| Home::store(&self.path, json))
+            .and_then(|json| files::store(&self.path, json))
         {
             Ok(()) => self.stored = Some(self.value.clone()),
             Err(error) => tracing::debug!("a note was not saved: {error}"),
@@ -110,12 +111,12 @@ impl Uncounted {
 
     /// Keeps the event's call aside, and returns whether that worked.
     pub fn add(home: &Home, event: &HookEvent) -> bool {
-        let serial = jiff::Timestamp::now().as_microsecond();
+        let serial = clock::now_microseconds();
         let fingerprint = event.tool_call().and_then(|tool| tool.fingerprint);
         let fingerprint = fingerprint.map(|it| it.0.to_string()).unwrap_or_default();
         let name = format!("{}+{}+{serial}+{fingerprint}", event.session, event.thread);
         let folder = home.uncounted_calls();
-        Home::create_folder(&folder).is_ok() && File::create(folder.join(name)).is_ok()
+        files::create_folder(&folder).is_ok() && File::create(folder.join(name)).is_ok()
     }
 }
 

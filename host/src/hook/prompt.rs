@@ -4,11 +4,12 @@ use std::fs::File;
 
 use super::Invocation;
 use crate::config::{Environment, Home, Settings, Toolset};
-use crate::domain::{
-    HookEvent, HookKind, StartReason, prompt::MAX_CAPTURED_CHARS, secrets::redacted,
-};
+use crate::domain::prompt::MAX_CAPTURED_CHARS;
+use crate::domain::secrets::redacted;
+use crate::domain::{HookEvent, HookKind, StartReason};
 use crate::ops::Prompt;
 use crate::ops::bus::PROMPT_OPENING;
+use crate::os::files;
 
 /// A person's prompt, and a lock that makes a second delivery wait until this one has noted what it showed.
 pub fn of_person(
@@ -21,7 +22,7 @@ pub fn of_person(
             && settings.has(Toolset::Memory)
             && !text.starts_with(PROMPT_OPENING)
     })?;
-    let file = Home::open_to_append(&environment.home.shown_memories(&hook.event.session))
+    let file = files::open_to_append(&environment.home.shown_memories(&hook.event.session))
         .ok()
         .filter(|file| file.lock().is_ok());
     let shown = file

@@ -13,10 +13,12 @@ use super::{Site, team};
 use crate::codex::app_server::{AppServer, Hook, Peer};
 use crate::codex::program::{self, Server, StdioServer};
 use crate::codex::{HookInput, hooks_file};
-use crate::config::{Environment, Home, Mode, Settings, read_if_present, variables};
-use crate::domain::{AgentId, Code, Error, Result, Scope, text::join};
+use crate::config::{Environment, Home, Mode, Settings, variables};
+use crate::domain::text::join;
+use crate::domain::{AgentId, Code, Error, Result, Scope};
 use crate::ops::operator::audit;
 use crate::ops::{Client, Operation};
+use crate::os::files::{self, read_if_present};
 use crate::policy::Policy;
 
 const REINSTALL: &str = "Run `hcx init`, or `hcx install --user` for all projects.";
@@ -125,7 +127,7 @@ impl Doctor<'_> {
 
     fn ledger(&self) -> Result<String> {
         let home = &self.site.home;
-        Home::create_folder(&home.root)?;
+        files::create_folder(&home.root)?;
         tempfile::tempfile_in(&home.root).map_err(|cause| Error::storage(&home.root, cause))?;
         Client::new(Environment::load()?, self.cwd)?.call(
             AgentId::Operator.into(),

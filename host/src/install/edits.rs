@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::config::{Home, read_if_present, write_atomically};
 use crate::domain::{Code, Error, Result};
+use crate::os::files::{self, read_if_present, write_atomically};
 
 /// Further than Linux itself follows links.
 const MAX_LINKS: usize = 40;
@@ -91,7 +91,7 @@ impl Edits {
 
     pub fn write_private(&mut self, path: &Path, text: Option<&str>) -> Result<()> {
         if !self.dry_run && text.is_some() {
-            Home::create_folder(path.parent().unwrap_or(path))?;
+            files::create_folder(path.parent().unwrap_or(path))?;
         }
         self.write(path, text)?;
         self.changes

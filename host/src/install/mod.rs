@@ -11,15 +11,15 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::codex::app_server::{AppServer, Hook};
+use crate::codex::program;
+use crate::domain::{Code, Result};
+use crate::os::files::read_if_present;
+use parts::Part;
+
 pub use edits::{Change, Edits};
 pub use parts::edit as edit_text;
 pub use route::{Route, Site};
-
-use crate::codex::app_server::{AppServer, Hook};
-use crate::codex::program;
-use crate::config::read_if_present;
-use crate::domain::{Code, Result};
-use parts::Part;
 
 /// What one route has done, so that it can be undone exactly.
 #[derive(Default, Serialize, Deserialize)]

@@ -8,8 +8,9 @@ use serde_json::json;
 use super::parts::Part;
 use crate::codex::app_server::Hook;
 use crate::codex::{hooks_file, program};
-use crate::config::{Home, Project, Settings, read_if_present, server_variables};
+use crate::config::{Home, Project, Settings, server_variables};
 use crate::domain::{Code, Digest, Result, Spawn};
+use crate::os::files::read_if_present;
 
 pub const SKILLS: &[(&str, &str)] = &[
     (

@@ -15,9 +15,9 @@ use crate::codex::{TurnMeta, given_bus_name, transcript};
 use crate::config::{Environment, Home, Toolset};
 use crate::domain::{AgentId, Code, Error, Result, json};
 use crate::ops::bus::mail::Poll;
-use crate::ops::gather::{liveness, process};
 use crate::ops::operator::about::About;
 use crate::ops::{Client, Operation, Tool};
+use crate::os::{liveness, random};
 
 /// JSON-RPC's error code.
 const INVALID_REQUEST: i32 = -32_600;
@@ -34,10 +34,7 @@ pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
         .enable_all()
         .build()
         .map_err(|cause| failed(&cause))?;
-    let fallback = declared.unwrap_or(AgentId::Declared(format!(
-        "mcp-{:.12}",
-        process::random_word()?
-    )));
+    let fallback = declared.unwrap_or(AgentId::Declared(format!("mcp-{:.12}", random::word()?)));
     let ((input, feed), handle) = (tokio::io::duplex(64 << 10), runtime.handle().clone());
     std::thread::Builder::new()
         .spawn(move || pass_on_stdin(&handle, feed))

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::gather::{Machine, process};
+use super::gather::Machine;
 use super::hooks::{HookAnswer, HookCall};
 use super::operation::Operation;
 use super::remote::{HookFault, Remote};
@@ -14,6 +14,7 @@ use super::service::{Body, Request, Service};
 use super::{bus, catalog};
 use crate::config::{Environment, Project, Settings};
 use crate::domain::{Caller, Result, Scope};
+use crate::os::random;
 
 pub struct Client {
     pub machine: Machine,
@@ -96,7 +97,7 @@ impl Client {
             && !catalog::is_a_workers(tool)
             && arguments["request_id"].is_null();
         if let Some(fields) = arguments.as_object_mut().filter(|_| needs_id) {
-            fields.insert("request_id".into(), process::random_word()?.into());
+            fields.insert("request_id".into(), random::word()?.into());
         }
         let wait = arguments["wait_seconds"]
             .as_f64()

@@ -1,10 +1,9 @@
 //! The time of a transaction, and what a jump of the wall clock means for leases.
 
-use std::time::SystemTime;
-
 use super::context::Context;
-use super::gather::liveness;
 use crate::domain::{Result, Timestamp};
+use crate::os::clock::{self, awake_ms};
+use crate::os::liveness;
 
 /// A smaller change is drift.
 const JUMP_MS: u64 = 30_000;
@@ -17,11 +16,7 @@ pub enum Clock {
 impl Clock {
     pub fn now(&self) -> Timestamp {
         match self {
-            Self::Real => Timestamp(
-                SystemTime::UNIX_EPOCH
-                    .elapsed()
-                    .map_or(0, |since| since.as_millis() as i64),
-            ),
+            Self::Real => clock::now(),
             Self::Scripted(now) => now(),
         }
     }
@@ -42,20 +37,4 @@ impl Context<'_> {
         }
         Ok(())
     }
-}
-
-/// The time since boot, without the time asleep.
-#[cfg(not(target_os = "macos"))]
-fn awake_ms() -> i64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    time.tv_sec * 1000 + time.tv_nsec / 1_000_000
-}
-
-/// The time since boot, without the time asleep. The monotonic clock of macOS runs on during sleep.
-#[cfg(target_os = "macos")]
-fn awake_ms() -> i64 {
-    let clock = nix::time::ClockId::from_raw(nix::libc::CLOCK_UPTIME_RAW);
-    clock
-        .now()
-        .map_or(0, |time| time.tv_sec() * 1000 + time.tv_nsec() / 1_000_000)
 }

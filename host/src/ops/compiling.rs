@@ -4,9 +4,10 @@ use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::gather::process;
+use super::gather::relaunch;
 use crate::config::{Home, Mode, PolicySource, PolicySpec};
 use crate::domain::{Error, Result};
+use crate::os::{files, process};
 use crate::policy::{self, Policy};
 
 /// Anything smaller compiles in a fraction of a second.
@@ -25,7 +26,7 @@ pub fn await_components(home: &Home, specs: &mut [PolicySpec], timeout: Duration
         {
             continue;
         }
-        Home::create_folder(&home.policy_cache())?;
+        files::create_folder(&home.policy_cache())?;
         let lock_path = home.policy_cache().join(format!("{sha256}.lock"));
         // The compiler inherits the lock, so whoever gets it knows that none is at work.
         let free_lock = || {
@@ -35,7 +36,7 @@ pub fn await_components(home: &Home, specs: &mut [PolicySpec], timeout: Duration
         };
         if let Some(lock) = free_lock()? {
             process::detach(
-                process::hcx(home)?
+                relaunch::hcx(home)?
                     .arg("compile-policy")
                     .arg(path)
                     .stdin(lock),

@@ -7,12 +7,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
-use super::gather::process;
 use super::operation::Operation;
 use super::service::{Body, Outcome, Request};
 use super::tools::artifacts::Upload;
-use crate::config::{Home, Server, read_if_present};
+use crate::config::{Home, Server};
 use crate::domain::{AgentId, Code, Error, Result, Scope};
+use crate::os::files::read_if_present;
+use crate::os::random;
 
 const READINESS: Duration = Duration::from_secs(1);
 /// A server that sheds load says so within this time. A slower `busy` has already waited for the ledger.
@@ -87,7 +88,7 @@ impl Remote {
             .tls_config(tls.build());
         Ok(Self {
             agent: config.build().into(),
-            machine: home.machine_id(process::random_word)?,
+            machine: home.machine_id(random::word)?,
             server,
         })
     }
@@ -137,9 +138,7 @@ impl Remote {
                 return outcome;
             }
             // Clients that were turned away together should not come back together.
-            std::thread::sleep(
-                pause.mul_f32(0.5 + f32::from(getrandom::u32().unwrap_or(0) as u8) / 256.0),
-            );
+            std::thread::sleep(pause.mul_f32(0.5 + random::fraction()));
             pause = (pause * 2).min(Duration::from_millis(400));
         }
     }

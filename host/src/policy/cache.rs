@@ -11,6 +11,7 @@ use wasmtime::component::Component;
 use super::{sandbox, v1};
 use crate::config::{Home, PolicySource, Settings};
 use crate::domain::Digest;
+use crate::os::files;
 
 fn linked() -> MutexGuard<'static, HashMap<Digest, v1::Linked>> {
     static LINKED: LazyLock<Mutex<HashMap<Digest, v1::Linked>>> = LazyLock::new(Mutex::default);
@@ -68,12 +69,12 @@ pub fn compile(folder: &Path, wasm: &[u8], digest: Digest) -> wasmtime::Result<v
     let component = Component::from_binary(engine, wasm)?;
     let (ready, code) = (v1::link(&component)?, component.serialize()?);
     let names: Vec<_> = ready.gates.iter().map(|gate| gate.name()).collect();
-    let stored = Home::store(
+    let stored = files::store(
         &gates_path(folder, digest),
         serde_json::json!(names).to_string(),
     )
     .and_then(|()| {
-        Home::store(
+        files::store(
             &path(folder, engine, digest),
             [&Digest::of(&code).0[..], &code].concat(),
         )

@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use cap_std::{ambient_authority, fs::Dir};
+use cap_std::ambient_authority;
+use cap_std::fs::Dir;
 use sha2::{Digest as _, Sha256};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::Tx;
 use crate::config::Home;
 use crate::domain::{Code, Digest, Error, Result};
+use crate::os::files;
 
 pub struct Artifacts {
     folder: PathBuf,
@@ -44,7 +46,7 @@ impl Artifacts {
 
     /// Copies in `content`, which `name` describes in errors.
     pub fn stage(&self, name: &str, content: impl Read, max_bytes: u64) -> Result<Staged> {
-        Home::create_folder(&self.folder)?;
+        files::create_folder(&self.folder)?;
         let failed = |cause| Error::storage(&self.folder, cause);
         let mut draft = NamedTempFile::new_in(&self.folder).map_err(failed)?;
         let (sha256, size) =

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use rusqlite::backup::Backup;
 
+use super::Ledger;
 use super::ledger::{aside, beside, set_aside};
-use super::{Ledger, lock};
 use crate::config::Home;
 use crate::domain::{Code, Error, Result};
+use crate::os::lock;
 
 impl Ledger {
     /// Writes one snapshot to a new file.

@@ -1,16 +1,16 @@
 //! Opens the ledger and runs transactions on it, safely beside any number of other processes.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
+use super::Tx;
 use super::schema::{self, MIGRATIONS};
-use super::{Tx, lock};
 use crate::config::Home;
 use crate::domain::{Code, Error, Result, Scope};
+use crate::os::{files, lock};
 
 /// Every process that opens an idle ledger reads its whole log, so the log is kept short.
 const MAX_LOG_BYTES: u64 = 256 << 10;
@@ -40,8 +40,8 @@ impl Ledger {
         }
         let exists = || path.exists();
         if !exists() {
-            Home::create_folder(&home.root)?;
-            Home::create_folder(path.parent().unwrap_or(&path))?;
+            files::create_folder(&home.root)?;
+            files::create_folder(path.parent().unwrap_or(&path))?;
             let _lock = lock::acquire(&beside(&path, "-lock"), timeout)?;
             if !exists() {
                 // SQLite would replay the log of a ledger that is gone into the new one.
@@ -97,8 +97,11 @@ impl Ledger {
     /// Differs after any write, but for one in the same tick of the file clock.
     pub fn stamp(&self) -> String {
         let log = beside(&self.path, "-wal").metadata();
-        log.map(|log| format!("{}.{} {}", log.mtime(), log.mtime_nsec(), log.len()))
-            .unwrap_or_default()
+        log.map(|log| {
+            let (seconds, nanoseconds) = files::modified_at(&log);
+            format!("{seconds}.{nanoseconds} {}", log.len())
+        })
+        .unwrap_or_default()
     }
 
     /// Rewrites the file and empties its log, so that nothing deleted is left in either.

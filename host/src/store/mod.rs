@@ -9,7 +9,6 @@ mod events;
 mod export;
 mod handoffs;
 mod ledger;
-pub mod lock;
 mod mail_signal;
 mod memories;
 mod memory_index;

@@ -9,10 +9,8 @@ use std::time::Duration;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -22,6 +20,7 @@ use super::Backend;
 use super::connections::{Connection, Connections};
 use super::routes::Site;
 use crate::domain::{Code, Error, Result};
+use crate::os::daemon;
 
 /// For a handshake, and for the head of each request. It also ends an idle connection.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -57,26 +56,15 @@ pub fn serve(
             "Choose another address with --listen.",
         )
     };
-    // Each request holds several files, and the usual soft limit is for a thousand.
-    let files = getrlimit(Resource::Nofile);
-    _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: files.maximum.or(Some(10_240)),
-            ..files
-        },
-    );
-
+    // Each request holds several files open.
+    daemon::raise_open_file_limit();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .build()
         .map_err(failed)?;
     let outcome = runtime.block_on(async {
         let listener = listen(address).map_err(failed)?;
-        let (mut terminate, mut interrupt) = (
-            signal(SignalKind::terminate()).map_err(failed)?,
-            signal(SignalKind::interrupt()).map_err(failed)?,
-        );
+        let termination = daemon::termination().map_err(failed)?;
         let (site, connections) = (
             Arc::new(Site::new(backend, options.hosts)),
             GracefulShutdown::new(),
@@ -88,8 +76,7 @@ pub fn serve(
         ))?;
         tokio::select! {
             () = accept(listener, tls, site, &connections) => {}
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            () = termination => {}
         }
         _ = timeout(SHUTDOWN_TIMEOUT, connections.shutdown()).await;
         Ok(())

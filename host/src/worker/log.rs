@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::config::Home;
 use crate::domain::text::{clip, paragraph};
+use crate::os::{clock, files};
 
 /// A longer log is put aside, in place of the one before it.
 const MAX_LOG_BYTES: u64 = 8 << 20;
@@ -26,7 +26,7 @@ impl Log {
 
     /// Something that hcx says.
     pub fn note(&self, text: &str) {
-        self.write(&format!("[{:.0}] {text}", jiff::Timestamp::now()));
+        self.write(&format!("[{}] {text}", clock::now()));
     }
 
     /// A log that cannot be written stops no work.
@@ -39,7 +39,7 @@ impl Log {
         {
             _ = std::fs::rename(&self.path, self.path.with_extension("old"));
         }
-        _ = Home::open_to_append(&self.path).map(|mut file| file.write_all(entry.as_bytes()));
+        _ = files::open_to_append(&self.path).map(|mut file| file.write_all(entry.as_bytes()));
         if self.echo {
             _ = std::io::stderr().write_all(entry.as_bytes());
         }

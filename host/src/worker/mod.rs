@@ -3,24 +3,22 @@
 mod log;
 mod turn;
 
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-pub use turn::supervise;
-
 use crate::codex::{exec, program, transcript};
-use crate::domain::{
-    AgentId, BusName, Caller, Code, MessageId, Result, ThreadId, WorkerKind, text::clip,
-};
+use crate::domain::text::clip;
+use crate::domain::{AgentId, BusName, Caller, Code, MessageId, Result, ThreadId, WorkerKind};
 use crate::ops::bus::duty::{Next, Progress, Report, WorkOrder};
 use crate::ops::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
-use crate::ops::gather::{liveness, process};
 use crate::ops::{Client, Operation};
+use crate::os::{liveness, process};
 use log::Log;
+
+pub use turn::supervise;
 
 /// How long it waits for a team's server to come back.
 const OUTAGE: Duration = Duration::from_secs(3_600);
@@ -125,7 +123,7 @@ impl Worker {
         )?);
         Err(process::unstartable(
             "codex",
-            codex.env("CODEX_AGENT_ID", self.name.to_string()).exec(),
+            process::exec(codex.env("CODEX_AGENT_ID", self.name.to_string())),
         ))
     }
 

@@ -6,7 +6,6 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
-use std::os::unix::process::CommandExt;
 use std::process::{ExitCode, ExitStatus, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -17,8 +16,9 @@ use crate::codex::program;
 use crate::config::Home;
 use crate::domain::{BusName, Error, Result, Tokens};
 use crate::ops::bus::duty::WorkOrder;
-use crate::ops::gather::process::{self, Exit, Group, Tail};
-use crate::store::lock;
+use crate::ops::gather::relaunch;
+use crate::os::process::{self, Exit, Group, Tail};
+use crate::os::{files, lock};
 
 const HEARTBEAT: Duration = Duration::from_secs(20);
 const MAX_LINE_BYTES: u64 = 8 << 20;
@@ -116,8 +116,8 @@ impl Worker {
         news: mpsc::SyncSender<News>,
     ) -> Result<(Option<impl Sized + use<>>, Option<Tail>)> {
         let (home, spec) = (&self.client.machine.environment.home, &order.spec);
-        Home::store(&home.worker_file(&self.name, "prompt"), prompt)?;
-        let mut command = process::hcx(home)?;
+        files::store(&home.worker_file(&self.name, "prompt"), prompt)?;
+        let mut command = relaunch::hcx(home)?;
         command
             .args(["supervise", &self.name.to_string(), "--"])
             .arg(program::find()?);
@@ -127,8 +127,7 @@ impl Worker {
         command
             .env("CODEX_AGENT_ID", self.name.to_string())
             .envs(spec.assignment.map(|_| ("HCX_SCOPE", &spec.scope.0)));
-        command
-            .process_group(0)
+        process::in_own_group(&mut command)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());

@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 
 use super::scaffold::{self, Language};
-use crate::config::write_atomically;
 use crate::domain::{Code, Error, Result};
+use crate::os::files::write_atomically;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 

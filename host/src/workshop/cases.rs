@@ -5,8 +5,9 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::config::{Settings, parse_toml, read_if_present};
+use crate::config::{Settings, parse_toml};
 use crate::domain::{Code, Result, text};
+use crate::os::files::read_if_present;
 use crate::policy::{Facts, Gate, Opinion, Policy, Request};
 
 #[derive(Default, Deserialize)]

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 use toml_edit::{DocumentMut, Item, Table, TableLike, value};
 
-use crate::config::{Mode, PolicySource, PolicySpec, Settings, write_atomically};
+use crate::config::{Mode, PolicySource, PolicySpec, Settings};
 use crate::domain::{Code, Error, Result};
 use crate::install::{Edits, edit_text};
+use crate::os::files::{read_if_present, write_atomically};
 use crate::policy::Policy;
 
 fn place_of(name: &str) -> String {
@@ -39,7 +40,7 @@ fn change_policies(
 
 /// What `file` already says of the policy: its entry, as JSON.
 pub fn entry(file: &Path, name: &str) -> Result<Value> {
-    let text = crate::config::read_if_present(file)?.unwrap_or_default();
+    let text = read_if_present(file)?.unwrap_or_default();
     Ok(crate::config::parse_toml::<Value>(file, &text)?["policies"][name].clone())
 }
 

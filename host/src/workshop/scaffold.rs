@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::config::write_atomically;
 use crate::domain::{Code, Error, Result};
+use crate::os::files::write_atomically;
 use crate::policy::Gate;
 
 macro_rules! template {

@@ -15,7 +15,7 @@ use crate::codex::given_bus_name;
 use crate::domain::{AgentId, BusName, Caller, Code, Result, Sandbox};
 use crate::ops::Operation;
 use crate::ops::bus::presence;
-use crate::ops::gather::liveness;
+use crate::os::liveness;
 
 #[derive(clap::Subcommand)]
 pub enum Bus {

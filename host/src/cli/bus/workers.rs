@@ -8,9 +8,10 @@ use super::mail::Body;
 use super::{Sender, acting_as, ask_as};
 use crate::cli::client;
 use crate::cli::output::Output;
-use crate::domain::{BusName, Caller, Code, Result, TaskId, text::printable};
+use crate::domain::text::printable;
+use crate::domain::{BusName, Caller, Code, Result, TaskId};
 use crate::ops::bus::workers;
-use crate::ops::gather::{liveness, process};
+use crate::os::{liveness, random};
 use crate::worker::Worker;
 
 #[derive(clap::Args)]
@@ -85,7 +86,7 @@ impl Start {
     }
 
     pub fn in_the_foreground(self, output: &Output) -> Result<()> {
-        let ((owner, start), client, ticket) = (self.split()?, client()?, process::random_word()?);
+        let ((owner, start), client, ticket) = (self.split()?, client()?, random::word()?);
         if !start["text"].is_null() {
             return Code::InvalidArgument.refuse(
                 "worker-loop takes no text.",

@@ -10,6 +10,7 @@ use crate::codex::HookInput;
 use crate::config::{Environment, Home};
 use crate::domain::{Code, Error, Result, Timestamp};
 use crate::ops::Client;
+use crate::os::{clock, files};
 
 /// The script starts this long ago, and each event moves its clock on.
 const HEAD_START_MS: i64 = 640_000;
@@ -43,7 +44,7 @@ pub struct Thread<'a> {
 impl Stage {
     pub fn new(folder: &Path) -> Result<Self> {
         let project = folder.join("blog");
-        Home::create_folder(&project.join(".codex"))?;
+        files::create_folder(&project.join(".codex"))?;
         // The scratch folder could lie inside a repository, whose files the demo must leave alone.
         let environment = Environment {
             scope: Some(crate::domain::Scope("demo".into())),
@@ -54,10 +55,10 @@ impl Stage {
             ("objects/.keep", ""),
             ("refs/.keep", ""),
         ] {
-            Home::store(&project.join(".git").join(file), content)?;
+            files::store(&project.join(".git").join(file), content)?;
         }
-        Home::store(&environment.home.settings_file(), SETTINGS)?;
-        let now = Timestamp(jiff::Timestamp::now().as_millisecond() - HEAD_START_MS).into();
+        files::store(&environment.home.settings_file(), SETTINGS)?;
+        let now = Timestamp(clock::now().0 - HEAD_START_MS).into();
         Ok(Self {
             folder: folder.into(),
             project,
@@ -131,7 +132,7 @@ impl Thread<'_> {
 
     fn record(&self, kind: &str, payload: Value) -> Result<()> {
         let written = writeln!(
-            Home::open_to_append(&self.transcript())?,
+            files::open_to_append(&self.transcript())?,
             "{}",
             json!({ "type": kind, "payload": payload })
         );
@@ -233,7 +234,7 @@ impl Thread<'_> {
         let patch = json!({ "command": format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch") });
         match self.use_tool(what, "apply_patch", patch)?["permissionDecision"].as_str() {
             Some("deny") => Ok(()),
-            _ => Home::store(&self.stage.project.join(path), line),
+            _ => files::store(&self.stage.project.join(path), line),
         }
     }
 

@@ -1,6 +1,5 @@
 //! Which components are in force.
 
-use crate::ops::operator::policies;
 use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
@@ -10,6 +9,8 @@ use crate::cli::output::{Output, RED, YELLOW, paint, remark, table, with_progres
 use crate::config::{Environment, Mode, Project, Settings};
 use crate::domain::text::{join, printable};
 use crate::domain::{Code, Result};
+use crate::ops::operator::policies;
+use crate::os::files;
 use crate::policy::Policy;
 use crate::workshop::registry;
 
@@ -23,7 +24,7 @@ struct Owner {
 impl Owner {
     fn file(&self) -> Result<PathBuf> {
         let home = Environment::home()?;
-        crate::config::Home::create_folder(&home.root)?;
+        files::create_folder(&home.root)?;
         if let Ok(Some(server)) =
             Environment::load().and_then(|environment| Settings::server(&environment))
         {

@@ -1,12 +1,12 @@
 //! Which name a caller has on the bus, whom a name means to it, and who is there.
 
-use crate::domain::Access;
 use serde_json::{Value, json};
 
-use crate::domain::{AgentId, BusName, Code, Event, Member, Result, Subject, text};
+use crate::domain::{Access, AgentId, BusName, Code, Event, Member, Result, Subject, text};
 use crate::ops::context::Context;
-use crate::ops::gather::{ListenForMail, liveness};
+use crate::ops::gather::ListenForMail;
 use crate::ops::reply::without_nulls;
+use crate::os::liveness;
 
 pub fn is_alive(member: &Member) -> Option<bool> {
     member.process.as_ref().and_then(liveness::is_alive)

@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::runner::{Job, Report, Step};
-use super::{Fingerprint, Machine, Query, process};
+use super::{Fingerprint, Machine, Query, relaunch};
 use crate::codex::program;
-use crate::config::{Check, Home, read_if_present};
+use crate::config::Check;
 use crate::domain::{CheckRun, Code, Digest, Error, Evidence, Result};
+use crate::os::files::{self, read_if_present};
+use crate::os::process;
 use crate::store::Stored;
 
 const TAIL_BYTES: usize = 1_200;
@@ -51,7 +53,7 @@ impl Query for RunChecks {
             .check_runs()
             .join(Digest::of(json!([machine.scope, self.run, job]).to_string()).to_string());
         let failed = |cause| Error::storage(&folder, cause);
-        Home::create_folder(&folder)?;
+        files::create_folder(&folder)?;
         let (deadline, mut started) = (
             Instant::now() + Duration::from_secs(self.wait_seconds.into()),
             false,
@@ -69,10 +71,10 @@ impl Query for RunChecks {
                         "Call again to rerun them.",
                     );
                 }
-                Home::store(&Job::path(&folder), serde_json::to_vec(&job)?)?;
+                files::store(&Job::path(&folder), serde_json::to_vec(&job)?)?;
                 // A check runs code that agents wrote, which has no use for the team's token.
                 process::detach(
-                    process::hcx(home)?
+                    relaunch::hcx(home)?
                         .env_remove("HCX_TOKEN")
                         .arg("run-checks")
                         .arg(&folder)

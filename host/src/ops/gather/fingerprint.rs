@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +10,7 @@ use serde_json::json;
 
 use super::{Machine, Query};
 use crate::domain::{Code, Digest, ProjectPath, Result, Timestamp, Workplace};
+use crate::os::files;
 use crate::store::copy_hashing;
 
 /// File times come from a coarser clock than the ledger's.
@@ -102,7 +102,7 @@ impl Fingerprint {
                 };
                 let content = format!(
                     "{:o} {}",
-                    metadata.mode() & 0o170_100,
+                    files::tracked_mode(&metadata),
                     content.unwrap_or_default()
                 );
                 (path.strip_prefix(root).unwrap_or(&path).into(), content)
@@ -113,9 +113,7 @@ impl Fingerprint {
 
 /// A folder counts too, since it changes when a file in it is deleted.
 pub fn changed_since(root: &Path, paths: &[ProjectPath], since: Timestamp) -> bool {
-    entries(root, paths).any(|(_, it)| {
-        it.ctime() * 1000 + it.ctime_nsec() / 1_000_000 + FILE_CLOCK_LAG_MS >= since.0
-    })
+    entries(root, paths).any(|(_, it)| files::changed_at(&it).0 + FILE_CLOCK_LAG_MS >= since.0)
 }
 
 /// Everything at or under `paths`, less what git ignores inside a folder, such as build output. Links are not followed.

@@ -3,8 +3,7 @@
 mod checks;
 mod files;
 mod fingerprint;
-pub mod liveness;
-pub mod process;
+pub mod relaunch;
 pub mod runner;
 mod scope;
 mod threads;

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::Fingerprint;
-use super::process::{self, Exit, Group, Tail};
 use crate::codex::program;
-use crate::config::{Check, Home, read_if_present};
+use crate::config::Check;
 use crate::domain::{Digest, Error, Result};
+use crate::os::files::{self, read_if_present};
+use crate::os::process::{self, Exit, Group, Tail};
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 600;
 /// Of a longer output, the end is kept.
@@ -58,7 +59,7 @@ impl Job {
             let (exit_code, output) = step
                 .run(&self.files.workplace.root)
                 .unwrap_or_else(|error| (None, format!("[hcx] {error}").into()));
-            Home::store(&Report::output_path(folder, index), output)?;
+            files::store(&Report::output_path(folder, index), output)?;
             endings.push(Ending {
                 exit_code,
                 seconds: started.elapsed().as_secs(),
@@ -101,7 +102,7 @@ pub fn run(folder: &Path) -> Result<()> {
     if report.only_added && !report.altered.is_empty() {
         report = job.run(folder)?;
     }
-    Home::store(&Report::path(folder), serde_json::to_vec(&report)?)
+    files::store(&Report::path(folder), serde_json::to_vec(&report)?)
 }
 
 impl Step {

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::{Machine, Query};
 use crate::codex::transcript::{self, Origin};
-use crate::config::Home;
 use crate::domain::{AgentId, Citation, Meter, Reading, Result, ThreadId};
+use crate::os::files;
 
 /// Tells the session's hooks that it is entering a mission, and starts a meter for its root.
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ impl Query for ListenForMail {
         if marker.exists() {
             Ok(())
         } else {
-            Home::store(&marker, "")
+            files::store(&marker, "")
         }
     }
 
@@ -76,7 +76,7 @@ impl Query for NoteShown {
             .iter()
             .map(|citation| format!("{citation}\n"))
             .collect();
-        _ = Home::open_to_append(&machine.environment.home.shown_memories(&self.thread))
+        _ = files::open_to_append(&machine.environment.home.shown_memories(&self.thread))
             .map(|mut file| file.write_all(lines.as_bytes()));
         Ok(())
     }

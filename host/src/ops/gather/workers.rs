@@ -1,18 +1,15 @@
 //! Queries that start and end the processes of workers on the bus.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
 
-use super::{Machine, Query, liveness, process};
+use super::{Machine, Query, relaunch};
 use crate::codex::program;
-use crate::config::{Home, variables};
-use crate::domain::{BusName, Code, Error, ProcessId, Result, WorkerKind, WorkerSpec};
-use crate::store::lock;
+use crate::config::variables;
+use crate::domain::{BusName, Code, ProcessId, Result, WorkerKind, WorkerSpec};
+use crate::os::{desktop, files, liveness, lock, process, random};
 
 /// Also finds out that there is a Codex to run in it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -88,8 +85,8 @@ impl Query for Launch {
     type Answer = Launched;
 
     fn run(&self, machine: &Machine) -> Result<Launched> {
-        let (home, ticket) = (&machine.environment.home, process::random_word()?);
-        let mut command = process::hcx(home)?;
+        let (home, ticket) = (&machine.environment.home, random::word()?);
+        let mut command = relaunch::hcx(home)?;
         command
             .args(["run-worker", &self.name.to_string(), &ticket])
             .current_dir(&self.spec.workspace);
@@ -153,9 +150,8 @@ fn write_script(path: &Path, command: &Command) -> Result<()> {
         quoted(command.get_current_dir().unwrap_or(".".as_ref())),
         words.join(" ")
     );
-    Home::store(path, script)?;
-    std::fs::set_permissions(path, PermissionsExt::from_mode(0o700))
-        .map_err(|cause| Error::storage(path, cause))
+    files::store(path, script)?;
+    files::make_executable(path)
 }
 
 impl Launch {
@@ -166,9 +162,11 @@ impl Launch {
             ..Launched::default()
         };
         if self.open_terminal
-            && let Some(mut terminal) = terminal()
+            && let Some((program, arguments)) = desktop::terminal()
         {
-            std::os::unix::process::CommandExt::process_group(&mut terminal, 0);
+            let mut terminal = program::anonymous(program);
+            terminal.args(arguments);
+            process::in_own_group(&mut terminal);
             process::detach(
                 terminal
                     .arg(script)
@@ -211,25 +209,6 @@ impl Launch {
     }
 }
 
-/// A terminal that runs the program named in its next argument.
-fn terminal() -> Option<Command> {
-    let (program, arguments): (_, &[&str]) = match std::env::var("TERMINAL") {
-        Ok(named) => (named, &["-e"]),
-        Err(_) if cfg!(target_os = "macos") => ("open".into(), &["-a", "Terminal"]),
-        Err(_)
-            if std::env::var_os("DISPLAY")
-                .or(std::env::var_os("WAYLAND_DISPLAY"))
-                .is_none() =>
-        {
-            return None;
-        }
-        Err(_) => ("x-terminal-emulator".into(), &["-e"]),
-    };
-    let mut command = program::anonymous(which::which(program).ok()?);
-    command.args(arguments);
-    Some(command)
-}
-
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Terminate {
     pub process: ProcessId,
@@ -241,23 +220,7 @@ impl Query for Terminate {
     type Answer = ();
 
     fn run(&self, machine: &Machine) -> Result<()> {
-        let is_alive = || liveness::is_alive(&self.process) == Some(true);
-        let pid = i32::try_from(self.process.pid)
-            .ok()
-            .filter(|&pid| pid > 1)
-            .and_then(Pid::from_raw);
-        for signal in [Signal::TERM, Signal::KILL] {
-            let Some(pid) = pid.filter(|_| is_alive()) else {
-                break;
-            };
-            // One in the foreground of a script leads no group.
-            _ = rustix::process::kill_process_group(pid, signal)
-                .or_else(|_| rustix::process::kill_process(pid, signal));
-            let deadline = Instant::now() + process::GRACE;
-            while is_alive() && Instant::now() < deadline {
-                std::thread::sleep(Duration::from_millis(10));
-            }
-        }
+        process::terminate(&self.process);
         let turn = self
             .turn_of
             .as_ref()

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{TIMEOUT, open_existing};
 use crate::config::Home;
 use crate::domain::{Code, Error, Result, Scope};
+use crate::os::files;
 use crate::store::{Artifacts, ChainHead, Ledger};
 
 #[derive(Default, Serialize)]
@@ -33,10 +34,10 @@ pub fn backup(home: &Home, folder: &Path) -> Result<Copied> {
         );
     }
     let (ledger, parent) = (open_existing(home)?, folder.parent().unwrap_or(&folder));
-    Home::create_folder(parent)?;
+    files::create_folder(parent)?;
     let draft = tempfile::tempdir_in(parent).map_err(failed)?;
     let copy = Home::at(draft.path().join("backup"));
-    Home::create_folder(&copy.root)?;
+    files::create_folder(&copy.root)?;
     ledger.copy_to(&copy.ledger)?;
     let copied = verify_and_copy(&Ledger::open(&copy, TIMEOUT)?, home, &copy)?;
     std::fs::rename(&copy.root, &folder).map_err(failed)?;
@@ -58,7 +59,7 @@ pub fn restore(home: &Home, folder: &Path, force: bool) -> Result<Copied> {
         );
     }
     // An older backup is upgraded as it is opened, and that must not happen to the original.
-    Home::create_folder(&home.root)?;
+    files::create_folder(&home.root)?;
     let scratch =
         tempfile::tempdir_in(&home.root).map_err(|cause| Error::storage(&home.root, cause))?;
     let draft = Home::at(scratch.path().into());

@@ -1,15 +1,15 @@
 //! Clears away what is old and that nothing refers to. Missions, events and memories are never touched.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::TIMEOUT;
-use crate::config::{Home, read_if_present};
+use crate::config::Home;
 use crate::domain::{Digest, Error, Result, Scope, Timestamp};
-use crate::ops::clock::Clock;
+use crate::os::clock;
+use crate::os::files::{self, read_if_present};
 use crate::store::Ledger;
 
 #[derive(Default, Serialize)]
@@ -32,7 +32,7 @@ struct Sweep {
 }
 
 pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collected> {
-    let now = Clock::Real.now();
+    let now = clock::now();
     let mut sweep = Sweep {
         before: Timestamp(now.0 - i64::from(days) * 86_400_000),
         dry_run,
@@ -136,7 +136,7 @@ fn digest_of(file: &Path) -> Option<Digest> {
 
 fn is_before(path: &Path, time: Timestamp) -> bool {
     path.symlink_metadata()
-        .is_ok_and(|file| file.mtime().saturating_mul(1000) < time.0)
+        .is_ok_and(|file| files::modified_at(&file).0.saturating_mul(1000) < time.0)
 }
 
 impl Sweep {

@@ -3,15 +3,15 @@
 use std::collections::VecDeque;
 use std::io::Read;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::path::PathBuf;
+use std::process::{Child, Command};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
-use crate::codex::program;
-use crate::config::Home;
-use crate::domain::{Code, Error, Result};
+use super::liveness;
+use crate::domain::{Code, Error, ProcessId, Result};
 
 /// How long output may still arrive after its process group has ended.
 pub const DRAIN: Duration = Duration::from_millis(500);
@@ -24,26 +24,6 @@ pub fn unstartable(program: impl std::fmt::Debug, cause: impl std::fmt::Display)
         format!("Cannot start {program:?}: {cause}."),
         "Check that it is installed and on the PATH.",
     )
-}
-
-/// This program again, on the same home, with nothing on its standard streams.
-pub fn hcx(home: &Home) -> Result<Command> {
-    let own = std::env::current_exe().map_err(|cause| unstartable("hcx", cause))?;
-    // Linux marks the path of a running program that has been replaced, as by an upgrade.
-    let path = own
-        .to_str()
-        .and_then(|path| path.strip_suffix(" (deleted)"))
-        .map_or(own.clone(), Into::into);
-    let mut command = program::anonymous(path);
-    command
-        .env("HCX_HOME", &home.root)
-        .env("HCX_DB", &home.ledger)
-        .env("HCX_ARTIFACTS", &home.artifacts);
-    command
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
-    Ok(command)
 }
 
 /// Starts a command that will call `leave_session`, and does not wait for it.
@@ -126,15 +106,6 @@ impl Group {
     }
 }
 
-/// A word that nobody can guess, and that no other process will draw.
-pub fn random_word() -> Result<String> {
-    let mut bytes = [0; 20];
-    getrandom::fill(&mut bytes).map_err(|cause| {
-        Code::StorageError.error(format!("No randomness: {cause}."), "Try again.")
-    })?;
-    Ok(hex::encode(bytes))
-}
-
 /// The end of a stream, collected in the background.
 pub struct Tail {
     kept: Arc<Mutex<VecDeque<u8>>>,
@@ -165,5 +136,67 @@ impl Tail {
             .unwrap_or_else(PoisonError::into_inner)
             .drain(..)
             .collect()
+    }
+}
+
+#[cfg(target_os = "linux")]
+pub fn program_of(pid: u32) -> Option<PathBuf> {
+    std::fs::read_link(format!("/proc/{pid}/exe")).ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn program_of(pid: u32) -> Option<PathBuf> {
+    let listed = Command::new("/bin/ps")
+        .args(["-o", "comm=", "-p", &pid.to_string()])
+        .output()
+        .ok()?;
+    which::which(String::from_utf8_lossy(&listed.stdout).trim()).ok()
+}
+
+pub fn parent_id() -> u32 {
+    std::os::unix::process::parent_id()
+}
+
+/// The path of this program. After an upgrade has replaced it, that is the path of the new one.
+pub fn own_program() -> Result<PathBuf> {
+    let own = std::env::current_exe().map_err(|cause| unstartable("hcx", cause))?;
+    // Linux adds this mark to the path of a running program that has been replaced.
+    let replaced = own
+        .to_str()
+        .and_then(|path| path.strip_suffix(" (deleted)"));
+    Ok(replaced.map_or(own.clone(), Into::into))
+}
+
+/// Gives the command a process group of its own, so that signals to this one's group do not reach it.
+pub fn in_own_group(command: &mut Command) -> &mut Command {
+    command.process_group(0)
+}
+
+/// Replaces this process with the command. It returns only if that fails.
+pub fn exec(command: &mut Command) -> std::io::Error {
+    command.exec()
+}
+
+/// Asks a process and its group to end, and kills them if they have not after [`GRACE`].
+pub fn terminate(process: &ProcessId) {
+    let is_alive = || liveness::is_alive(process) == Some(true);
+    let Some(pid) = i32::try_from(process.pid)
+        .ok()
+        .filter(|&pid| pid > 1)
+        .and_then(Pid::from_raw)
+    else {
+        return;
+    };
+    for signal in [Signal::TERM, Signal::KILL] {
+        if !is_alive() {
+            return;
+        }
+        // A process that a script runs in the foreground leads no group, so it is signalled alone.
+        _ = rustix::process::kill_process_group(pid, signal)
+            .or_else(|_| rustix::process::kill_process(pid, signal));
+        let deadline = Instant::now() + GRACE;
+        while is_alive() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(10));
+        }
     }
 }

@@ -1,0 +1,25 @@
+//! What a long-running server needs of the system.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::io;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Allows this process as many open files as it may have. The usual soft limit is about a thousand.
+pub fn raise_open_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    // macOS reports no hard limit, and yet refuses a soft one above this.
+    let current = limit.maximum.or(Some(10_240));
+    _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+}
+
+/// Catches SIGTERM and SIGINT from now on. The future ends when one of them arrives.
+pub fn termination() -> io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,11 @@
+//! Every call that depends on the platform. No other module names `rustix`, `std::os` or a target system.
+
+pub mod clock;
+pub mod daemon;
+pub mod desktop;
+pub mod fifo;
+pub mod files;
+pub mod liveness;
+pub mod lock;
+pub mod process;
+pub mod random;

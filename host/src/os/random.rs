@@ -1,0 +1,17 @@
+//! Randomness from the operating system.
+
+use crate::domain::{Code, Result};
+
+/// A word that nobody can guess, and that no other process will draw.
+pub fn word() -> Result<String> {
+    let mut bytes = [0; 20];
+    getrandom::fill(&mut bytes).map_err(|cause| {
+        Code::StorageError.error(format!("No randomness: {cause}."), "Try again.")
+    })?;
+    Ok(hex::encode(bytes))
+}
+
+/// A number from 0 to 1, for spreading retries out. It is 0 if the system has no randomness.
+pub fn fraction() -> f32 {
+    f32::from(getrandom::u32().unwrap_or(0) as u8) / 256.0
+}
