@@ -8,14 +8,14 @@ mod codex;
 mod config;
 mod domain;
 mod hook;
-mod install;
+mod maintenance;
 mod mcp;
 mod ops;
 mod os;
 mod policy;
+mod policy_dev;
+mod server;
 mod store;
-mod web;
 mod worker;
-mod workshop;
 
 pub use cli::run;

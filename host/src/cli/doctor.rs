@@ -5,10 +5,11 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::output::{DIM, GREEN, Output, RED, YELLOW, excerpt, paint, table, with_progress};
+use crate::codex::doctor::finding::Health;
+use crate::codex::install::Site;
 use crate::config::{Environment, Project};
 use crate::domain::{Error, Result};
-use crate::install::Site;
-use crate::install::doctor::{Health, examine};
+use crate::maintenance::doctor::examine;
 
 #[derive(clap::Args)]
 pub struct Doctor {

@@ -6,6 +6,7 @@ mod demo;
 mod doctor;
 mod help;
 mod inspect;
+mod maintenance;
 mod memory;
 mod mission;
 mod output;
@@ -14,7 +15,6 @@ mod scope;
 mod serve;
 mod setup;
 mod token;
-mod upkeep;
 
 use std::ffi::OsString;
 use std::io::{IsTerminal, Read};
@@ -64,13 +64,13 @@ enum Command {
     #[command(subcommand)]
     Token(token::Token),
     /// Copy the ledger and its artifacts, also while in use
-    Backup(upkeep::Backup),
+    Backup(maintenance::Backup),
     /// Put a backup back
-    Restore(upkeep::Restore),
+    Restore(maintenance::Restore),
     /// Print every record as JSON Lines
-    Export(upkeep::Export),
+    Export(maintenance::Export),
     /// Remove unreferenced artifacts, and old logs, decisions and mail
-    Gc(upkeep::Gc),
+    Gc(maintenance::Gc),
     /// List, budget, pause, resume or cancel missions
     #[command(subcommand)]
     Mission(mission::Mission),

@@ -15,7 +15,7 @@ pub struct Scope {
 }
 
 #[derive(clap::Subcommand)]
-enum Change {
+pub enum Change {
     /// Use this workstream's rows in this repository and all its worktrees
     Bind { name: String },
     /// Go back to the scope that the remote or the path gives; no rows are deleted

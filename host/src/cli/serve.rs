@@ -11,9 +11,9 @@ use super::Identity;
 use super::output::Output;
 use crate::config::{Environment, Home};
 use crate::domain::{Code, Digest, Result};
-use crate::ops::{Client, Gateway};
+use crate::ops::Client;
 use crate::os::{desktop, files, process, random};
-use crate::web::{self, Backend, Listening};
+use crate::server::{self, Backend, Gateway, Listening};
 
 #[derive(clap::Args)]
 pub struct Ui {
@@ -46,7 +46,7 @@ impl Ui {
             cwd,
             secret: Digest::of(&secret),
         };
-        web::serve(
+        server::serve(
             backend,
             Listening {
                 address,
@@ -120,7 +120,7 @@ impl Serve {
             tls,
             behind_proxy: self.behind_proxy,
         };
-        web::serve(Backend::Team(gateway), listening, |url| {
+        server::serve(Backend::Team(gateway), listening, |url| {
             output.show(&json!({ "url": url }), || {
                 format!("Serving on {url}. Give each client a token from `hcx token create`.")
             })

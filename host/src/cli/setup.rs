@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::output::{BOLD, Output, paint, paragraph, remark};
+use crate::codex::install::{Installer, Route, Site};
+use crate::config::edits::{Change, Edits};
 use crate::config::{Environment, Settings};
 use crate::domain::text::printable;
 use crate::domain::{Code, Error, Result};
-use crate::install::{Change, Edits, Installer, Route, Site};
 
 #[derive(clap::Args)]
 pub struct Init {

@@ -2,9 +2,11 @@
 
 pub mod app_server;
 pub mod config_file;
+pub mod doctor;
 pub mod exec;
 mod hook;
 pub mod hooks_file;
+pub mod install;
 mod meta;
 mod patch;
 mod permissions;

@@ -1,6 +1,7 @@
 //! Where hcx runs and how it is set up: the environment, the home, the project and the settings.
 
 mod client;
+pub mod edits;
 mod environment;
 mod home;
 mod merge;

@@ -11,8 +11,8 @@ use crate::config::{Environment, Settings};
 use crate::domain::text::{join, printable};
 use crate::domain::{Error, Result};
 use crate::policy::{Gate, Opinion};
-use crate::workshop::cases::{self, Case};
-use crate::workshop::scaffold::{self, Language};
+use crate::policy_dev::cases::{self, Case};
+use crate::policy_dev::scaffold::{self, Language};
 
 #[derive(clap::Args)]
 pub struct New {
@@ -46,7 +46,7 @@ pub struct Build {
 
 impl Build {
     pub fn run(self, output: &Output) -> Result<()> {
-        let file = crate::workshop::build::build(&self.dir)?;
+        let file = crate::policy_dev::build::build(&self.dir)?;
         let (policy, file) = (open(&file)?, file.to_string_lossy());
         let gates: Vec<_> = policy.gates.iter().map(|gate| gate.name()).collect();
         let reply = json!({ "component": file, "sha256": policy.digest, "gates": gates });

@@ -12,7 +12,7 @@ use crate::domain::{Code, Result};
 use crate::ops::operator::policies;
 use crate::os::files;
 use crate::policy::Policy;
-use crate::workshop::registry;
+use crate::policy_dev::registry;
 
 #[derive(clap::Args)]
 struct Owner {

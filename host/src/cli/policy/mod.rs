@@ -58,7 +58,7 @@ impl Policy {
 
 /// Compiles the component in a file or a built folder, unless that was done before.
 fn open(path: &Path) -> Result<Component> {
-    let (home, file) = (Environment::home()?, crate::workshop::component_at(path)?);
+    let (home, file) = (Environment::home()?, crate::policy_dev::component_at(path)?);
     with_progress("Compiling", || Component::open(&home, &file)).map_err(|cause| {
         Code::InvalidArgument.error(
             format!("{} is no hcx policy: {cause}.", file.display()),

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use super::Record;
 use crate::codex::{config_file, hooks_file};
-use crate::domain::{Code, Result};
+use crate::config::edits::{edit_text, plain};
+use crate::domain::Result;
 
-const BLOCK: &str = include_str!("../../assets/agents-block.md");
+const BLOCK: &str = include_str!("../../../assets/agents-block.md");
 const BLOCK_MARKS: (&str, &str) = ("<!-- hcx:begin -->", "<!-- hcx:end -->");
 
 pub enum Part {
@@ -42,7 +43,7 @@ impl Part {
         {
             return Ok(None);
         }
-        let edited = edit(path, text.unwrap_or_default(), |text| match self {
+        let edited = edit_text(path, text.unwrap_or_default(), |text| match self {
             Self::Config {
                 program,
                 underneath,
@@ -73,7 +74,7 @@ impl Part {
         if let Some(record) = record.filter(|record| record.installed == text) {
             return Ok(record.original.clone());
         }
-        let left = edit(path, text, |text| match (self, record) {
+        let left = edit_text(path, text, |text| match (self, record) {
             (Self::Config { .. }, Some(it)) => config_file::uninstall(
                 text,
                 Some((it.original.as_deref().unwrap_or_default(), &it.installed)),
@@ -110,43 +111,4 @@ fn around_block(text: &str) -> Option<(&str, &str, &str)> {
     let (before, rest) = text.split_once(BLOCK_MARKS.0)?;
     let (inside, after) = rest.split_once(BLOCK_MARKS.1)?;
     Some((before, inside, after.strip_prefix('\n').unwrap_or(after)))
-}
-
-fn plain(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
-}
-
-/// Edits the plain text, and gives the result the file's own byte-order mark and line endings.
-pub fn edit(
-    path: &Path,
-    text: &str,
-    change: impl FnOnce(&str) -> Result<String, String>,
-) -> Result<String> {
-    let before = plain(text);
-    let after = change(&before).map_err(|cause| {
-        Code::InvalidArgument.error(
-            format!("{} does not parse: {}", path.display(), cause.trim()),
-            "Correct it, and run this again. Nothing was changed.",
-        )
-    })?;
-    if after == before {
-        return Ok(text.into());
-    }
-    let mark = if text.starts_with('\u{feff}') {
-        "\u{feff}"
-    } else {
-        ""
-    };
-    let (written, ending) = (
-        text[mark.len()..].split_inclusive('\n').collect::<Vec<_>>(),
-        if text.contains("\r\n") { "\r\n" } else { "\n" },
-    );
-    let [old, new] = [&before, &after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    // A line that stays keeps its own ending, as a file may mix them.
-    let steps = similar::capture_diff_slices(similar::Algorithm::Myers, &old, &new);
-    let pieces = steps.iter().map(|step| match step.tag() {
-        similar::DiffTag::Equal => written[step.old_range()].concat(),
-        _ => new[step.new_range()].concat().replace('\n', ending),
-    });
-    Ok(format!("{mark}{}", pieces.collect::<String>()))
 }

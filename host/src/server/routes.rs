@@ -14,12 +14,13 @@ use serde_json::Value;
 
 use super::admission::{self, Admission};
 use super::connections::Connection;
+use super::gateway::Gateway;
 use super::metrics::Metrics;
 use super::{Backend, direct, guard, page};
 use crate::config::Environment;
 use crate::domain::{AgentId, Code, Digest, Error, Result, Scope, Token, json};
 use crate::mcp::blocking;
-use crate::ops::{self, Client, Gateway, WireVersion};
+use crate::ops::{self, Client, WireVersion};
 
 /// All that the dashboard may ask for.
 const DASHBOARD: [&str; 19] = [

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 use toml_edit::{DocumentMut, Item, Table, TableLike, value};
 
-use crate::config::{Mode, PolicySource, PolicySpec, Settings};
+use crate::config::edits::{Edits, edit_text};
+use crate::config::{Mode, PolicySource, PolicySpec, Settings, parse_toml};
 use crate::domain::{Code, Error, Result};
-use crate::install::{Edits, edit_text};
 use crate::os::files::{read_if_present, write_atomically};
 use crate::policy::Policy;
 
@@ -41,7 +41,7 @@ fn change_policies(
 /// What `file` already says of the policy: its entry, as JSON.
 pub fn entry(file: &Path, name: &str) -> Result<Value> {
     let text = read_if_present(file)?.unwrap_or_default();
-    Ok(crate::config::parse_toml::<Value>(file, &text)?["policies"][name].clone())
+    Ok(parse_toml::<Value>(file, &text)?["policies"][name].clone())
 }
 
 /// Copies the component beside `file` and pins it there. What is not given stays as it was. Returns the copy's path.

@@ -10,15 +10,15 @@ use crate::domain::{
 };
 
 pub struct Tx<'a> {
-    pub(super) connection: &'a Connection,
-    pub(super) scope: i64,
+    pub(in crate::store) connection: &'a Connection,
+    pub(in crate::store) scope: i64,
     /// As `set_clock_lead` left it.
     pub clock_lead: i64,
 }
 
 impl<'a> Tx<'a> {
     /// A scope that was never written to gets id 0, which no row has.
-    pub(super) fn find(connection: &'a Connection, scope: &Scope) -> Result<Self> {
+    pub(in crate::store) fn find(connection: &'a Connection, scope: &Scope) -> Result<Self> {
         let mut query =
             connection.prepare_cached("SELECT id, clock_lead FROM scopes WHERE name = ?")?;
         let found = query
@@ -69,12 +69,12 @@ impl<'a> Tx<'a> {
         }
     }
 
-    pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
+    pub(in crate::store) fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
         self.connection.prepare_cached(sql)?.execute(params)?;
         Ok(())
     }
 
-    pub(super) fn rows<T>(
+    pub(in crate::store) fn rows<T>(
         &self,
         sql: &str,
         params: impl Params,
@@ -88,7 +88,7 @@ impl<'a> Tx<'a> {
     }
 
     /// As `rows`, for a list whose rows may each be large. It ends with the row that takes it past 16 MiB.
-    pub(super) fn page<T>(
+    pub(in crate::store) fn page<T>(
         &self,
         sql: &str,
         params: impl Params,
@@ -109,14 +109,14 @@ impl<'a> Tx<'a> {
         Ok(page)
     }
 
-    pub(super) fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
+    pub(in crate::store) fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
         Ok(self
             .connection
             .prepare_cached(sql)?
             .query_row(params, |row| row.get(0))?)
     }
 
-    pub(super) fn documents<T: DeserializeOwned>(
+    pub(in crate::store) fn documents<T: DeserializeOwned>(
         &self,
         sql: &str,
         params: impl Params,
@@ -128,7 +128,7 @@ impl<'a> Tx<'a> {
             .collect()
     }
 
-    pub(super) fn document<T: DeserializeOwned>(
+    pub(in crate::store) fn document<T: DeserializeOwned>(
         &self,
         sql: &str,
         params: impl Params,

@@ -5,11 +5,11 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::gather::Answers;
-use super::hooks::{HookAnswer, HookCall, Prompt};
-use super::service::{Body, Outcome, Request, WireVersion};
 use crate::codex::HookInput;
 use crate::domain::{Caller, HookKind, Result, Scope, ToolAction};
+use crate::ops::gather::Answers;
+use crate::ops::hooks::{HookAnswer, HookCall, Prompt};
+use crate::ops::service::{Body, Outcome, Request, WireVersion};
 
 #[derive(Deserialize)]
 pub struct RequestV1 {

@@ -150,3 +150,42 @@ impl Edits {
             .map_err(failed)
     }
 }
+
+pub fn plain(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+/// Edits the plain text, and gives the result the file's own byte-order mark and line endings.
+pub fn edit_text(
+    path: &Path,
+    text: &str,
+    change: impl FnOnce(&str) -> Result<String, String>,
+) -> Result<String> {
+    let before = plain(text);
+    let after = change(&before).map_err(|cause| {
+        Code::InvalidArgument.error(
+            format!("{} does not parse: {}", path.display(), cause.trim()),
+            "Correct it, and run this again. Nothing was changed.",
+        )
+    })?;
+    if after == before {
+        return Ok(text.into());
+    }
+    let mark = if text.starts_with('\u{feff}') {
+        "\u{feff}"
+    } else {
+        ""
+    };
+    let (written, ending) = (
+        text[mark.len()..].split_inclusive('\n').collect::<Vec<_>>(),
+        if text.contains("\r\n") { "\r\n" } else { "\n" },
+    );
+    let [old, new] = [&before, &after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    // A line that stays keeps its own ending, as a file may mix them.
+    let steps = similar::capture_diff_slices(similar::Algorithm::Myers, &old, &new);
+    let pieces = steps.iter().map(|step| match step.tag() {
+        similar::DiffTag::Equal => written[step.old_range()].concat(),
+        _ => new[step.new_range()].concat().replace('\n', ending),
+    });
+    Ok(format!("{mark}{}", pieces.collect::<String>()))
+}

@@ -1,25 +1,21 @@
 //! Puts hcx into Codex's files and takes it out again, by any of three routes.
 
-pub mod doctor;
-mod edits;
 mod parts;
 mod route;
-mod team;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::codex::app_server::{AppServer, Hook};
-use crate::codex::program;
+use super::app_server::{AppServer, Hook};
+use super::program;
+use crate::config::edits::Edits;
 use crate::domain::{Code, Result};
 use crate::os::files::read_if_present;
 use parts::Part;
 
-pub use edits::{Change, Edits};
-pub use parts::edit as edit_text;
-pub use route::{Route, Site};
+pub use route::{Route, SKILLS, Site};
 
 /// What one route has done, so that it can be undone exactly.
 #[derive(Default, Serialize, Deserialize)]

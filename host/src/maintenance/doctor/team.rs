@@ -2,12 +2,13 @@
 
 use serde_json::json;
 
-use super::doctor::{Health, problem};
+use crate::codex::doctor::finding::{Health, problem};
 use crate::codex::program::HttpServer;
 use crate::config::{Environment, Project, Settings};
 use crate::domain::{Access, AgentId, Result};
 use crate::ops::Client;
-use crate::ops::operator::{about::About, policies};
+use crate::ops::operator::about::About;
+use crate::ops::operator::policies;
 
 /// Each finding's name, its weight if it is bad, and its outcome.
 pub fn examine(project: &Project) -> Vec<(&'static str, Health, Result<String>)> {

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::compiling::await_components;
-use super::service::{Body, Outcome, Request, Service, WireVersion};
 use super::wire_v1::RequestV1;
 use crate::config::{Environment, Settings};
 use crate::domain::{Caller, Digest, Result, Scope, Token, json};
+use crate::ops::compiling::await_components;
+use crate::ops::service::{Body, Outcome, Request, Service, WireVersion};
 use crate::policy::Policies;
 use crate::store::{Ledger, Tx};
 

@@ -15,20 +15,20 @@ use crate::os::files::read_if_present;
 pub const SKILLS: &[(&str, &str)] = &[
     (
         "prism",
-        include_str!("../../../.agents/skills/prism/SKILL.md"),
+        include_str!("../../../../.agents/skills/prism/SKILL.md"),
     ),
     (
         "cli-bus",
-        include_str!("../../../.agents/skills/cli-bus/SKILL.md"),
+        include_str!("../../../../.agents/skills/cli-bus/SKILL.md"),
     ),
     (
         "project-context",
-        include_str!("../../../.agents/skills/project-context/SKILL.md"),
+        include_str!("../../../../.agents/skills/project-context/SKILL.md"),
     ),
 ];
-const WORKER_PROFILE: &str = include_str!("../../../.codex/agents/hcx_luna.toml");
-const COORDINATOR_PROFILE: &str = include_str!("../../../.codex/agents/hcx_terra.toml");
-const REVIEWER_PROFILE: &str = include_str!("../../../.codex/agents/hcx_reviewer.toml");
+const WORKER_PROFILE: &str = include_str!("../../../../.codex/agents/hcx_luna.toml");
+const COORDINATOR_PROFILE: &str = include_str!("../../../../.codex/agents/hcx_terra.toml");
+const REVIEWER_PROFILE: &str = include_str!("../../../../.codex/agents/hcx_reviewer.toml");
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,7 +1,8 @@
 //! The open connections. When there are too many, an idle one makes way, so that nobody can shut others out just by
 //! connecting.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use tokio::sync::Notify;

@@ -1,16 +1,17 @@
 //! Work on a home as a whole, which only a person on its own machine does.
 
 mod backup;
+pub mod doctor;
 mod gc;
 
 use std::time::Duration;
 
-pub use backup::{backup, restore};
-pub use gc::collect_garbage;
-
 use crate::config::Home;
 use crate::domain::{Code, Result, Scope};
 use crate::store::Ledger;
+
+pub use backup::{backup, restore};
+pub use gc::collect_garbage;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 

@@ -1,114 +1,52 @@
-//! Finds out whether hcx is really on, by asking Codex and by trying it.
+//! Asks Codex what it has loaded and trusts, and compares that with what hcx needs.
+
+pub mod finding;
+mod roles;
+mod trust;
 
 use std::collections::BTreeSet;
-use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::Command;
 
-use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::route::SKILLS;
-use super::{Site, team};
-use crate::codex::app_server::{AppServer, Hook, Peer};
-use crate::codex::program::{self, Server, StdioServer};
-use crate::codex::{HookInput, hooks_file};
-use crate::config::{Environment, Home, Mode, Settings, variables};
+use super::app_server::{AppServer, Hook, Peer};
+use super::install::{SKILLS, Site};
+use super::program::{self, HttpServer, Server, StdioServer};
+use crate::config::{Project, Settings};
 use crate::domain::text::join;
-use crate::domain::{AgentId, Code, Error, Result, Scope};
-use crate::ops::operator::audit;
-use crate::ops::{Client, Operation};
-use crate::os::files::{self, read_if_present};
-use crate::policy::Policy;
+use crate::domain::{Error, Result};
+use crate::os::files::read_if_present;
+use finding::{Finding, Health, REINSTALL, problem};
+use roles::{models, thread_limit};
+use trust::hook_trust;
 
-const REINSTALL: &str = "Run `hcx init`, or `hcx install --user` for all projects.";
-/// A director's coordinator, two workers and a reviewer.
-const MIN_THREADS: u64 = 4;
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Health {
-    Ok,
-    /// Enforcement is on, but something is wasteful or out of date.
-    Warn,
-    Fail,
-}
-
-#[derive(Serialize)]
-pub struct Finding {
-    pub name: &'static str,
-    pub status: Health,
-    pub detail: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fix: Option<String>,
-}
-
-struct Doctor<'a> {
+/// Collects the findings about one place.
+pub struct Doctor<'a> {
     site: &'a Site,
     cwd: &'a Path,
-    findings: Vec<Finding>,
+    pub findings: Vec<Finding>,
 }
 
-pub(super) fn problem<T>(detail: impl std::fmt::Display, fix: impl Into<String>) -> Result<T> {
-    Code::InvalidState.refuse(detail, fix)
+/// The checks that need hcx's own client, which this layer does not know.
+pub struct Trials {
+    /// Tests that a hook's command really denies what it should.
+    pub enforcement: fn(&str) -> Result<String>,
+    /// Tests that the hooks use the team server that Codex calls directly.
+    pub same_server: fn(&HttpServer, &Project) -> Result<String>,
 }
 
-pub fn examine(site: &Site) -> Vec<Finding> {
-    let mut doctor = Doctor {
-        site,
-        cwd: &site.project.root,
-        findings: vec![],
-    };
-    let settings = Environment::load()
-        .and_then(|environment| Settings::for_client(&environment, &site.project));
-    doctor.note(
-        "settings",
-        Health::Fail,
-        settings
-            .as_ref()
-            .map(|_| "They are valid.".into())
-            .map_err(Error::clone),
-    );
-    if let Ok(settings) = &settings {
-        match &settings.server {
-            None => doctor.note("ledger", Health::Fail, doctor.ledger()),
-            Some(_) => team::examine(&site.project)
-                .into_iter()
-                .for_each(|(name, if_bad, outcome)| doctor.note(name, if_bad, outcome)),
-        }
-        for policy in settings
-            .policies
-            .iter()
-            .filter(|spec| spec.mode != Mode::Off)
-            .map(|spec| Policy::load(&site.home, spec))
-        {
-            let (name, mode) = (&policy.spec.name, policy.spec.mode);
-            let fault = policy.fault().map(|fault| {
-                problem(
-                    format!("{name} fails: {fault}."),
-                    "Add it again with `hcx policy add`, or remove it.",
-                )
-            });
-            let outcome = fault.unwrap_or_else(|| Ok(format!("{name} loads, in mode {mode}.")));
-            doctor.note(
-                "policy",
-                if mode == Mode::Enforce {
-                    Health::Fail
-                } else {
-                    Health::Warn
-                },
-                outcome,
-            );
+impl<'a> Doctor<'a> {
+    pub fn new(site: &'a Site) -> Self {
+        Self {
+            site,
+            cwd: &site.project.root,
+            findings: vec![],
         }
     }
-    if let Err(error) = doctor.ask_codex(settings.ok().as_ref()) {
-        doctor.note("codex", Health::Fail, Err(error));
-    }
-    doctor.findings
-}
 
-impl Doctor<'_> {
-    fn note(&mut self, name: &'static str, if_bad: Health, outcome: Result<String>) {
+    /// Records the outcome of one check. `if_bad` says how serious its failure is.
+    pub fn note(&mut self, name: &'static str, if_bad: Health, outcome: Result<String>) {
         self.findings.push(match outcome {
             Ok(detail) => Finding {
                 name,
@@ -125,19 +63,7 @@ impl Doctor<'_> {
         });
     }
 
-    fn ledger(&self) -> Result<String> {
-        let home = &self.site.home;
-        files::create_folder(&home.root)?;
-        tempfile::tempfile_in(&home.root).map_err(|cause| Error::storage(&home.root, cause))?;
-        Client::new(Environment::load()?, self.cwd)?.call(
-            AgentId::Operator.into(),
-            audit::Verify::NAME,
-            json!({}),
-        )?;
-        Ok("It opens, and its audit log is whole.".into())
-    }
-
-    fn ask_codex(&mut self, settings: Option<&Settings>) -> Result<()> {
+    pub fn ask_codex(&mut self, settings: Option<&Settings>, trials: &Trials) -> Result<()> {
         let (version, mut codex) = (
             program::output(self.cwd, &["--version"])?,
             AppServer::start(self.cwd)?,
@@ -168,7 +94,7 @@ impl Doctor<'_> {
             .map(|hook| &hook.command)
             .collect::<BTreeSet<_>>()
         {
-            self.note("enforcement", Health::Fail, forbidden_spawn(command));
+            self.note("enforcement", Health::Fail, (trials.enforcement)(command));
         }
         let server = Server::of_hcx(self.cwd);
         self.note(
@@ -182,7 +108,7 @@ impl Doctor<'_> {
         if let (Ok(server), Some(hook)) = (&server, hooks.first()) {
             let outcome = match server {
                 Server::Stdio(program) => self.same_ledger(program, hook),
-                Server::Http(endpoint) => team::same_server(endpoint, &self.site.project),
+                Server::Http(endpoint) => (trials.same_server)(endpoint, &self.site.project),
             };
             self.note("same ledger", Health::Fail, outcome);
         }
@@ -376,7 +302,7 @@ impl Doctor<'_> {
     }
 }
 
-fn stdout_of(command: &mut Command) -> Result<String> {
+pub fn stdout_of(command: &mut Command) -> Result<String> {
     let name = command.get_program().to_string_lossy().into_owned();
     let failed = |cause: String| {
         problem(
@@ -391,135 +317,4 @@ fn stdout_of(command: &mut Command) -> Result<String> {
         }
         Err(cause) => failed(cause.to_string()),
     }
-}
-
-fn hook_trust(hooks: &[Hook], config: &Value) -> Result<String> {
-    if ["hooks", "codex_hooks"]
-        .iter()
-        .any(|feature| config["features"][feature] == false)
-    {
-        return problem(
-            "Codex's hooks feature is switched off.",
-            "Remove `hooks = false` from [features] in Codex's config.toml.",
-        );
-    }
-    if hooks.is_empty() {
-        return problem("Codex loads none of hcx's hooks.", REINSTALL);
-    }
-    let trust = "Review it with /hooks in Codex, or install again with --trust-hooks.";
-    let events = hooks_file::groups("");
-    for (event, group) in &events {
-        let is_current = |hook: &Hook| {
-            json!(hook.matcher) == group["matcher"]
-                && Some(hook.timeout_sec) >= group["hooks"][0]["timeout"].as_u64()
-        };
-        let is_trusted = |hook: &Hook| ["trusted", "managed"].contains(&hook.trust_status.as_str());
-        let candidates = hooks
-            .iter()
-            .filter(|hook| hook.event_name.eq_ignore_ascii_case(event));
-        match candidates.max_by_key(|hook| (hook.enabled, is_trusted(hook), is_current(hook))) {
-            None => problem(format!("The {event} hook is missing."), REINSTALL),
-            Some(hook) if !hook.enabled => problem(
-                format!("The {event} hook is disabled."),
-                "Switch it on with /hooks in Codex.",
-            ),
-            Some(hook) if hook.trust_status == "modified" => problem(
-                format!("The {event} hook was modified after it was trusted, so Codex skips it."),
-                trust,
-            ),
-            Some(hook) if !is_trusted(hook) => problem(
-                format!("The {event} hook is untrusted, so Codex skips it."),
-                trust,
-            ),
-            Some(hook) if !is_current(hook) => problem(
-                format!(
-                    "The {event} hook has another matcher, or a shorter timeout, than hcx needs."
-                ),
-                "Run `hcx uninstall`, and install again.",
-            ),
-            Some(_) => Ok(()),
-        }?;
-    }
-    Ok(format!("All {} are trusted.", events.len()))
-}
-
-/// Opens a mission in a scratch home, and has the installed command judge a spawn that names no task.
-fn forbidden_spawn(command: &str) -> Result<String> {
-    let failed = |cause| Error::storage(&std::env::temp_dir(), cause);
-    let (scratch, mut stdin) = (
-        tempfile::tempdir().map_err(failed)?,
-        tempfile::tempfile().map_err(failed)?,
-    );
-    let environment = Environment {
-        scope: Some(Scope("doctor".into())),
-        ..Environment::at(Home::at(scratch.path().into()))
-    };
-    let event = json!({
-        "hook_event_name": "PreToolUse", "session_id": "doctor", "cwd": scratch.path(),
-        "tool_name": "collaborationspawn_agent", "tool_input": { "task_name": "stray" },
-    });
-    let caller = serde_json::from_value::<HookInput>(event.clone())?.caller();
-    Client::new(environment, scratch.path())?.call(
-        caller,
-        "mission_create",
-        json!({ "objective": "Prove that hcx is on" }),
-    )?;
-    write!(stdin, "{event}")
-        .and_then(|()| stdin.rewind())
-        .map_err(failed)?;
-    let mut shell = Command::new("/bin/sh");
-    variables()
-        .iter()
-        .for_each(|variable| _ = shell.env_remove(variable));
-    let answer = stdout_of(
-        shell
-            .args(["-c", command])
-            .env("HCX_HOME", scratch.path())
-            .stdin(stdin),
-    )?;
-    match answer.contains(r#""permissionDecision":"deny""#) && answer.contains("task ids") {
-        true => Ok(format!("`{command}` denied a forbidden spawn.")),
-        false => problem(
-            format!("`{command}` did not deny a forbidden spawn as it should. It said: {answer:?}"),
-            REINSTALL,
-        ),
-    }
-}
-
-fn thread_limit(config: &Value) -> Result<String> {
-    let key = "max_concurrent_threads_per_session";
-    let of_feature = config["features"]["multi_agent_v2"][key]
-        .as_u64()
-        .map(|with_root| with_root.saturating_sub(1));
-    match of_feature.or(config["agents"][key].as_u64()).unwrap_or(3) {
-        limit @ MIN_THREADS.. => Ok(format!("{limit} sub-agents may run at once.")),
-        limit => problem(
-            format!("Only {limit} sub-agents may run at once, coordinators included."),
-            format!("Raise agents.{key} in Codex's config.toml."),
-        ),
-    }
-}
-
-fn models(settings: &Settings, catalogue: &[(String, Vec<String>)]) -> Result<String> {
-    for (name, role) in &settings.roles {
-        for model in &role.models {
-            let Some((_, efforts)) = catalogue.iter().find(|(known, _)| known == model) else {
-                let fix = format!(
-                    "Set roles.{name}.models in hcx.toml to one of: {}.",
-                    join(catalogue.iter().map(|(known, _)| known))
-                );
-                return problem(
-                    format!("Role {name} uses {model}, which is not in Codex's catalogue."),
-                    fix,
-                );
-            };
-            if let Some(effort) = role.efforts.iter().find(|effort| !efforts.contains(effort)) {
-                return problem(
-                    format!("Role {name} allows effort {effort}, which {model} lacks."),
-                    format!("Choose roles.{name}.efforts from: {}.", join(efforts)),
-                );
-            }
-        }
-    }
-    Ok("Codex knows every role's models and efforts.".into())
 }

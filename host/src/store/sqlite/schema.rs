@@ -4,12 +4,12 @@ use std::path::Path;
 
 use rusqlite::{Connection, TransactionBehavior};
 
-use super::Tx;
 use crate::domain::{Code, Error, Result};
+use crate::store::Tx;
 
 pub const MIGRATIONS: &[&str] = &[
-    include_str!("migrations/001_ledger.sql"),
-    include_str!("migrations/002_ledger.sql"),
+    include_str!("../migrations/001_ledger.sql"),
+    include_str!("../migrations/002_ledger.sql"),
 ];
 /// "hcx1", so that another program's database is never taken for a ledger.
 const APPLICATION_ID: i32 = 0x6863_7831;

@@ -6,11 +6,11 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
-use super::Tx;
 use super::schema::{self, MIGRATIONS};
 use crate::config::Home;
 use crate::domain::{Code, Error, Result, Scope};
 use crate::os::{files, lock};
+use crate::store::Tx;
 
 /// Every process that opens an idle ledger reads its whole log, so the log is kept short.
 const MAX_LOG_BYTES: u64 = 256 << 10;

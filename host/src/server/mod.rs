@@ -3,19 +3,21 @@
 mod admission;
 mod connections;
 mod direct;
+mod gateway;
 mod guard;
 mod listener;
 mod metrics;
 mod page;
 mod routes;
+mod wire_v1;
 
 use std::path::PathBuf;
 
-pub use listener::{Listening, serve};
-
 use crate::config::Environment;
 use crate::domain::Digest;
-use crate::ops::Gateway;
+
+pub use gateway::Gateway;
+pub use listener::{Listening, serve};
 
 pub enum Backend {
     /// Everything, for those who hold one of the ledger's tokens.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::Tx;
 use crate::domain::{Memory, Result, words};
+use crate::store::Tx;
 
 pub struct Indexed {
     pub memory: Memory,
@@ -13,7 +13,7 @@ pub struct Indexed {
 
 impl Tx<'_> {
     /// Replaces what the index holds of a memory.
-    pub(super) fn index_memory(&self, entry: i64, text: Option<&str>) -> Result<()> {
+    pub(in crate::store) fn index_memory(&self, entry: i64, text: Option<&str>) -> Result<()> {
         let before: String = self.value("SELECT terms FROM memories WHERE entry = ?", [entry])?;
         if !before.is_empty() {
             self.execute("DELETE FROM memory_index WHERE rowid = ?", [entry])?;

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use rusqlite::backup::Backup;
 
-use super::Ledger;
 use super::ledger::{aside, beside, set_aside};
 use crate::config::Home;
 use crate::domain::{Code, Error, Result};
 use crate::os::lock;
+use crate::store::Ledger;
 
 impl Ledger {
     /// Writes one snapshot to a new file.

@@ -10,7 +10,7 @@ use super::output::{Output, print_json, with_progress};
 use crate::config::{Environment, Home, Project, Settings};
 use crate::domain::text::printable;
 use crate::domain::{Code, Result};
-use crate::ops::upkeep;
+use crate::maintenance;
 
 /// In team mode this machine's ledger is not the one in use.
 fn own_home() -> Result<Home> {
@@ -33,7 +33,9 @@ pub struct Backup {
 impl Backup {
     /// Fails if anything was left out, so that a scheduled one is noticed.
     pub fn run(self, output: &Output) -> Result<ExitCode> {
-        let copied = with_progress("Copying", || upkeep::backup(&own_home()?, &self.folder))?;
+        let copied = with_progress("Copying", || {
+            maintenance::backup(&own_home()?, &self.folder)
+        })?;
         let (events, artifacts) = (
             copied.chains.iter().map(|it| it.events).sum::<i64>(),
             copied.artifacts,
@@ -65,7 +67,7 @@ impl Restore {
     pub fn run(self, output: &Output) -> Result<()> {
         Identity::require_operator("restore a backup")?;
         let copied = with_progress("Restoring", || {
-            upkeep::restore(&own_home()?, &self.folder, self.force)
+            maintenance::restore(&own_home()?, &self.folder, self.force)
         })?;
         let kept = copied
             .kept
@@ -90,7 +92,7 @@ pub struct Export {
 impl Export {
     pub fn run(self) -> Result<()> {
         let (scope, _) = Project::find(".".as_ref())?.scope(&Environment::load()?)?;
-        upkeep::export(&own_home()?, Some(&scope).filter(|_| !self.all), |record| {
+        maintenance::export(&own_home()?, Some(&scope).filter(|_| !self.all), |record| {
             print_json(&record)
         })
     }
@@ -109,7 +111,7 @@ pub struct Gc {
 impl Gc {
     pub fn run(self, output: &Output) -> Result<()> {
         Identity::require_operator("clear up")?;
-        let it = upkeep::collect_garbage(&Environment::home()?, self.days, self.dry_run)?;
+        let it = maintenance::collect_garbage(&Environment::home()?, self.days, self.dry_run)?;
         output.show(&json!(it), || {
             format!(
                 "{} {} artifacts, {} logs, {} markers, {} receipts, {} decisions, {} messages and {} expired prompts: {} bytes of files.",

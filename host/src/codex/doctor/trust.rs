@@ -1,0 +1,58 @@
+//! Whether Codex will run each of hcx's hooks.
+
+use serde_json::{Value, json};
+
+use super::finding::{REINSTALL, problem};
+use crate::codex::app_server::Hook;
+use crate::codex::hooks_file;
+use crate::domain::Result;
+
+pub fn hook_trust(hooks: &[Hook], config: &Value) -> Result<String> {
+    if ["hooks", "codex_hooks"]
+        .iter()
+        .any(|feature| config["features"][feature] == false)
+    {
+        return problem(
+            "Codex's hooks feature is switched off.",
+            "Remove `hooks = false` from [features] in Codex's config.toml.",
+        );
+    }
+    if hooks.is_empty() {
+        return problem("Codex loads none of hcx's hooks.", REINSTALL);
+    }
+    let trust = "Review it with /hooks in Codex, or install again with --trust-hooks.";
+    let events = hooks_file::groups("");
+    for (event, group) in &events {
+        let is_current = |hook: &Hook| {
+            json!(hook.matcher) == group["matcher"]
+                && Some(hook.timeout_sec) >= group["hooks"][0]["timeout"].as_u64()
+        };
+        let is_trusted = |hook: &Hook| ["trusted", "managed"].contains(&hook.trust_status.as_str());
+        let candidates = hooks
+            .iter()
+            .filter(|hook| hook.event_name.eq_ignore_ascii_case(event));
+        match candidates.max_by_key(|hook| (hook.enabled, is_trusted(hook), is_current(hook))) {
+            None => problem(format!("The {event} hook is missing."), REINSTALL),
+            Some(hook) if !hook.enabled => problem(
+                format!("The {event} hook is disabled."),
+                "Switch it on with /hooks in Codex.",
+            ),
+            Some(hook) if hook.trust_status == "modified" => problem(
+                format!("The {event} hook was modified after it was trusted, so Codex skips it."),
+                trust,
+            ),
+            Some(hook) if !is_trusted(hook) => problem(
+                format!("The {event} hook is untrusted, so Codex skips it."),
+                trust,
+            ),
+            Some(hook) if !is_current(hook) => problem(
+                format!(
+                    "The {event} hook has another matcher, or a shorter timeout, than hcx needs."
+                ),
+                "Run `hcx uninstall`, and install again.",
+            ),
+            Some(_) => Ok(()),
+        }?;
+    }
+    Ok(format!("All {} are trusted.", events.len()))
+}

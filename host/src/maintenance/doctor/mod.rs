@@ -1,0 +1,128 @@
+//! `hcx doctor`: finds out whether hcx is really on, by trying each part of it and by asking Codex.
+
+mod team;
+
+use std::io::{Seek, Write};
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::codex::HookInput;
+use crate::codex::doctor::finding::{Finding, Health, REINSTALL, problem};
+use crate::codex::doctor::{Doctor, Trials, stdout_of};
+use crate::codex::install::Site;
+use crate::config::{Environment, Home, Mode, Settings, variables};
+use crate::domain::{AgentId, Error, Result, Scope};
+use crate::ops::operator::audit;
+use crate::ops::{Client, Operation};
+use crate::os::files;
+use crate::policy::Policy;
+
+pub fn examine(site: &Site) -> Vec<Finding> {
+    let mut doctor = Doctor::new(site);
+    let settings = Environment::load()
+        .and_then(|environment| Settings::for_client(&environment, &site.project));
+    doctor.note(
+        "settings",
+        Health::Fail,
+        settings
+            .as_ref()
+            .map(|_| "They are valid.".into())
+            .map_err(Error::clone),
+    );
+    if let Ok(settings) = &settings {
+        match &settings.server {
+            None => doctor.note("ledger", Health::Fail, ledger(site)),
+            Some(_) => team::examine(&site.project)
+                .into_iter()
+                .for_each(|(name, if_bad, outcome)| doctor.note(name, if_bad, outcome)),
+        }
+        for policy in settings
+            .policies
+            .iter()
+            .filter(|spec| spec.mode != Mode::Off)
+            .map(|spec| Policy::load(&site.home, spec))
+        {
+            let (name, mode) = (&policy.spec.name, policy.spec.mode);
+            let fault = policy.fault().map(|fault| {
+                problem(
+                    format!("{name} fails: {fault}."),
+                    "Add it again with `hcx policy add`, or remove it.",
+                )
+            });
+            let outcome = fault.unwrap_or_else(|| Ok(format!("{name} loads, in mode {mode}.")));
+            doctor.note(
+                "policy",
+                if mode == Mode::Enforce {
+                    Health::Fail
+                } else {
+                    Health::Warn
+                },
+                outcome,
+            );
+        }
+    }
+    let trials = Trials {
+        enforcement: forbidden_spawn,
+        same_server: team::same_server,
+    };
+    if let Err(error) = doctor.ask_codex(settings.ok().as_ref(), &trials) {
+        doctor.note("codex", Health::Fail, Err(error));
+    }
+    doctor.findings
+}
+
+/// Opens a mission in a scratch home, and has the installed command judge a spawn that names no task.
+pub fn forbidden_spawn(command: &str) -> Result<String> {
+    let failed = |cause| Error::storage(&std::env::temp_dir(), cause);
+    let (scratch, mut stdin) = (
+        tempfile::tempdir().map_err(failed)?,
+        tempfile::tempfile().map_err(failed)?,
+    );
+    let environment = Environment {
+        scope: Some(Scope("doctor".into())),
+        ..Environment::at(Home::at(scratch.path().into()))
+    };
+    let event = json!({
+        "hook_event_name": "PreToolUse", "session_id": "doctor", "cwd": scratch.path(),
+        "tool_name": "collaborationspawn_agent", "tool_input": { "task_name": "stray" },
+    });
+    let caller = serde_json::from_value::<HookInput>(event.clone())?.caller();
+    Client::new(environment, scratch.path())?.call(
+        caller,
+        "mission_create",
+        json!({ "objective": "Prove that hcx is on" }),
+    )?;
+    write!(stdin, "{event}")
+        .and_then(|()| stdin.rewind())
+        .map_err(failed)?;
+    let mut shell = Command::new("/bin/sh");
+    variables()
+        .iter()
+        .for_each(|variable| _ = shell.env_remove(variable));
+    let answer = stdout_of(
+        shell
+            .args(["-c", command])
+            .env("HCX_HOME", scratch.path())
+            .stdin(stdin),
+    )?;
+    match answer.contains(r#""permissionDecision":"deny""#) && answer.contains("task ids") {
+        true => Ok(format!("`{command}` denied a forbidden spawn.")),
+        false => problem(
+            format!("`{command}` did not deny a forbidden spawn as it should. It said: {answer:?}"),
+            REINSTALL,
+        ),
+    }
+}
+
+fn ledger(site: &Site) -> Result<String> {
+    let home = &site.home;
+    files::create_folder(&home.root)?;
+    tempfile::tempfile_in(&home.root).map_err(|cause| Error::storage(&home.root, cause))?;
+    Client::new(Environment::load()?, &site.project.root)?.call(
+        AgentId::Operator.into(),
+        audit::Verify::NAME,
+        json!({}),
+    )?;
+    Ok("It opens, and its audit log is whole.".into())
+}

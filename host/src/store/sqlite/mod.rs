@@ -1,0 +1,7 @@
+//! What is particular to SQLite: opening the file, transactions, migrations, backups and the full-text index.
+
+pub mod backup;
+pub mod ledger;
+pub mod memory_index;
+pub mod schema;
+pub mod tx;
