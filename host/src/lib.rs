@@ -4,6 +4,7 @@
 #![deny(unsafe_code)]
 
 mod cli;
+mod client;
 mod codex;
 mod config;
 mod domain;
@@ -14,6 +15,7 @@ mod ops;
 mod os;
 mod policy;
 mod policy_dev;
+mod protocol;
 mod server;
 mod store;
 mod worker;

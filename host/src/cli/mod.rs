@@ -23,10 +23,10 @@ use std::process::ExitCode;
 
 use clap::{FromArgMatches, Parser, Subcommand};
 
+use crate::client::{Client, check_runner, compiling};
 use crate::codex::caller_of_shell;
 use crate::config::Environment;
 use crate::domain::{AgentId, BusName, Caller, Code, Result};
-use crate::ops::Client;
 use output::Output;
 
 /// A control plane for Codex's sub-agents: the model spawns, code enforces.
@@ -281,9 +281,9 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::Completions { shell } => help::completions(shell),
         Command::Man => help::manual(),
         Command::CompilePolicy { file } => {
-            Environment::home().map(|home| crate::ops::compiling::compile(&home, &file))
+            Environment::home().map(|home| compiling::compile(&home, &file))
         }
-        Command::RunChecks { folder } => crate::ops::gather::runner::run(&folder),
+        Command::RunChecks { folder } => check_runner::run(&folder),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -9,9 +9,9 @@ use serde_json::json;
 
 use super::Identity;
 use super::output::Output;
+use crate::client::Client;
 use crate::config::{Environment, Home};
 use crate::domain::{Code, Digest, Result};
-use crate::ops::Client;
 use crate::os::{desktop, files, process, random};
 use crate::server::{self, Backend, Gateway, Listening};
 

@@ -5,11 +5,11 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::domain::{Cursor, Digest, Landmark, Meter, Reading, Response, ThreadId, Tokens};
+use crate::domain::{Cursor, Digest, Landmark, Meter, Origin, Reading, Response, ThreadId, Tokens};
 use crate::os::files::read_if_present;
 
 /// Longer lines are tool output, never usage.
@@ -18,16 +18,6 @@ const MAX_LINE_BYTES: u64 = 4 << 20;
 const LINE_HEAD_BYTES: usize = 128;
 /// Keeps a reading small enough to send. The next hook carries on from where it ended.
 const MAX_RESPONSES_PER_READING: usize = 1_000;
-
-/// Where a child thread came from.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Origin {
-    pub parent_thread_id: ThreadId,
-    /// V1 children have none.
-    pub agent_path: Option<String>,
-    #[serde(default)]
-    pub forked: bool,
-}
 
 #[derive(Deserialize)]
 struct Record {

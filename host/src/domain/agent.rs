@@ -1,11 +1,10 @@
 //! Who is calling, and what the ledger remembers of them.
 
-use super::{Code, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentId, BusName, CallFingerprint, Digest, Meter, MissionId, ProcessId, Sandbox, TaskId,
-    ThreadId, Timestamp, Usage, Workplace,
+    AgentId, BusName, CallFingerprint, Code, Digest, Meter, MissionId, ProcessId, Result, Sandbox,
+    TaskId, ThreadId, Timestamp, Usage, Workplace,
 };
 
 /// What Codex says about a thread. Each surface learns a different part of it.
@@ -192,4 +191,14 @@ impl Agent {
     pub fn task(&self) -> Option<TaskId> {
         self.assignment.map(|(task, _)| task)
     }
+}
+
+/// Where a child thread came from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    pub parent_thread_id: ThreadId,
+    /// V1 children have none.
+    pub agent_path: Option<String>,
+    #[serde(default)]
+    pub forked: bool,
 }

@@ -50,3 +50,9 @@ impl Evidence {
         self.checks.iter().find(|run| !run.passed)
     }
 }
+
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+pub struct Stored {
+    pub sha256: Digest,
+    pub size: u64,
+}

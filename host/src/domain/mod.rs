@@ -26,14 +26,14 @@ mod transition;
 pub mod words;
 
 pub use access::{Access, Token};
-pub use agent::{Agent, Caller, Duty, StopRecord, ThreadInfo};
+pub use agent::{Agent, Caller, Duty, Origin, StopRecord, ThreadInfo};
 pub use budget::{Account, Balance, BudgetPatch, Limits, Measure, Subtree, Usage};
 pub use bus::{
     Member, Message, MessageKind, MessageState, ProcessId, Sandbox, Worker, WorkerKind, WorkerSpec,
 };
 pub use error::{Code, Error, Result};
 pub use event::{Decision, Event, Subject};
-pub use evidence::{CheckRun, Evidence, Workplace};
+pub use evidence::{CheckRun, Evidence, Stored, Workplace};
 pub use handoff::{Contract, ContractOutcome, Drift, Handoff, HandoffNotes, Worktree};
 pub use hook::{
     CallFingerprint, ChildRef, Execution, HookEvent, HookKind, HookVerdict, MAX_CONTEXT_BYTES,

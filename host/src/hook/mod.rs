@@ -3,41 +3,17 @@
 //! Codex lets a call through whenever a hook is late, crashes or answers in a shape that it does not know.
 //! So this keeps its own deadline, and turns every failure into a deliberate answer.
 
-mod consult;
-mod fault;
-mod notes;
-mod prompt;
-
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::client::hooks::{Invocation, consult, fault};
 use crate::codex::HookInput;
 use crate::config::{Environment, Home};
-use crate::domain::{Code, HookEvent, HookKind, Result, ToolAction};
+use crate::domain::{Code, HookKind, Result, ToolAction};
 use crate::policy::{self, Gate};
-
-/// One run of the hook.
-struct Invocation {
-    input: HookInput,
-    event: HookEvent,
-    thread_dir: PathBuf,
-}
-
-impl Invocation {
-    /// Each is well inside the timeout in `hooks.json`.
-    fn deadline(&self) -> Duration {
-        Duration::from_millis(match self.event.kind {
-            // A person is waiting.
-            HookKind::RootPrompt => 1_000,
-            HookKind::SessionEnd => 2_000,
-            _ => 8_000,
-        })
-    }
-}
 
 /// What to print for the event on `stdin`. Fails only if that is no event.
 pub fn run(stdin: impl Read) -> Result<Option<Value>> {

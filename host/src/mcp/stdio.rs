@@ -11,12 +11,13 @@ use tokio::io::{AsyncWriteExt, DuplexStream};
 use tokio::runtime::Handle;
 
 use super::{Backend, IsCancelled, Server};
+use crate::client::Client;
 use crate::codex::{TurnMeta, given_bus_name, transcript};
 use crate::config::{Environment, Home, Toolset};
 use crate::domain::{AgentId, Code, Error, Result, json};
 use crate::ops::bus::mail::Poll;
 use crate::ops::operator::about::About;
-use crate::ops::{Client, Operation, Tool};
+use crate::ops::{Operation, Tool};
 use crate::os::{liveness, random};
 
 /// JSON-RPC's error code.

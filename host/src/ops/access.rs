@@ -1,66 +1,9 @@
 //! What a request's token allows, and whose namespace its callers are in.
 
 use super::context::Context;
-use super::memory::workstreams::SetBinding;
-use super::operation::Operation;
-use super::service::{Body, Call, Request};
-use crate::domain::{Access, AgentId, Code, Mission, Result, Scope, ThreadId, Token, TokenName};
-use crate::store::{Artifacts, Stored};
-
-impl Request {
-    /// Whatever the client says of itself holds only within its token.
-    pub fn admit(mut self, token: Token) -> Result<Self> {
-        self.scope = Scope::named(&self.scope.0)?;
-        // A repository that is bound to a scope beyond its token's must still be able to come back.
-        if let Some(only) = &token.scope
-            && matches!(&self.body, Body::Tool { name, .. } if name == SetBinding::NAME)
-        {
-            self.scope = only.clone();
-        }
-        token.require_reach(&self.scope)?;
-        self.rule_scopes
-            .retain(|scope| token.require_reach(scope).is_ok());
-        let (caller, name) = (&mut self.caller, &token.name);
-        if caller.id != AgentId::Operator || token.access == Access::Agent {
-            caller.id = caller.id.under(name);
-        }
-        for thread in [
-            &mut caller.thread_info.session,
-            &mut caller.thread_info.parent,
-        ]
-        .into_iter()
-        .flatten()
-        {
-            *thread = thread.under(name);
-        }
-        // With no machine named, it would pass for the server's own.
-        caller
-            .workplace
-            .take_if(|workplace| workplace.machine.is_none());
-        caller.bus_name.take_if(|_| token.scope.is_some());
-        if let Body::Hook(hook) = &mut self.body {
-            let writes = token.access != Access::ReadOnly;
-            hook.event.place_under(name);
-            hook.on_bus &= writes && token.scope.is_none();
-            hook.prompt
-                .iter_mut()
-                .for_each(|prompt| prompt.capture &= writes);
-        }
-        Ok(Self {
-            token: Some(token),
-            ..self
-        })
-    }
-
-    pub fn token_name(&self) -> Option<&TokenName> {
-        self.token.as_ref().map(|token| &token.name)
-    }
-
-    /// The one scope that it may know of, if its token has one.
-    pub fn confinement(&self) -> Option<&Scope> {
-        self.token.as_ref()?.scope.as_ref()
-    }
-}
+use super::service::Call;
+use crate::domain::{Access, Code, Mission, Result, Stored, ThreadId};
+use crate::store::Artifacts;
 
 impl Call<'_> {
     pub fn require_writer(&self) -> Result<()> {

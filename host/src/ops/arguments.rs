@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-use super::service::{Body, Request};
 use super::{Operation, Tool};
 use crate::domain::{Code, Result, text};
 
@@ -11,25 +10,6 @@ const MAX_LIST_ITEMS: usize = 200;
 /// Of all the text in one call, which the ledger may then rewrite at each step of a task.
 const MAX_TOTAL_BYTES: usize = 1 << 20;
 const MAX_REQUEST_ID_BYTES: usize = 200;
-
-impl Request {
-    pub fn is_for_a_model(&self) -> bool {
-        matches!(
-            self.body,
-            Body::Tool {
-                unabridged: false,
-                ..
-            }
-        )
-    }
-
-    pub fn expected_version(&self) -> Option<u64> {
-        let Body::Tool { arguments, .. } = &self.body else {
-            return None;
-        };
-        arguments.get("expected_version")?.as_u64()
-    }
-}
 
 /// The operation, and its `request_id`.
 pub fn parse<O: Operation>(tool: &Tool, written: &Value) -> Result<(O, Option<String>)> {

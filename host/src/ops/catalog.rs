@@ -69,7 +69,7 @@ pub fn find_tool(name: &str) -> Result<&'static Tool> {
     })
 }
 
-pub(super) fn find(name: &str) -> Result<&'static Tool> {
+pub fn find(name: &str) -> Result<&'static Tool> {
     OPERATOR
         .iter()
         .chain(WORKER)
@@ -77,6 +77,6 @@ pub(super) fn find(name: &str) -> Result<&'static Tool> {
         .map_or_else(|| find_tool(name), Ok)
 }
 
-pub(super) fn is_a_workers(tool: &Tool) -> bool {
+pub fn is_a_workers(tool: &Tool) -> bool {
     WORKER.iter().any(|it| it.name == tool.name)
 }

@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use super::gather::{Machine, Query};
 use super::service::{Call, CommitMode};
 use crate::config::{Environment, Settings};
 use crate::domain::{Agent, AgentId, Caller, Code, Event, Result, Scope, Subject, Timestamp};
+use crate::protocol::queries::Query;
+use crate::protocol::{ClientEffect, ClientSide};
 use crate::store::Tx;
 
 pub struct Context<'a> {
@@ -16,11 +17,11 @@ pub struct Context<'a> {
     pub environment: &'a Environment,
     pub call: &'a Call<'a>,
     /// None under the write lock, where nothing may wait.
-    machine: Option<&'a Machine>,
+    machine: Option<&'a dyn ClientSide>,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(call: &'a Call<'a>, tx: &'a Tx<'a>, machine: Option<&'a Machine>) -> Self {
+    pub fn new(call: &'a Call<'a>, tx: &'a Tx<'a>, machine: Option<&'a dyn ClientSide>) -> Self {
         let service = call.service;
         let (settings, environment) = (&service.settings, &service.environment);
         Self {
@@ -52,7 +53,7 @@ impl<'a> Context<'a> {
             return Ok(answer);
         }
         if let Some(machine) = self.machine {
-            return query.run(machine);
+            return Ok(serde_json::from_value(machine.answer(&query.into())?)?);
         }
         self.call.notes.query.replace(Some(query.into()));
         self.set_commit_mode(CommitMode::OnSuccess);
@@ -60,8 +61,8 @@ impl<'a> Context<'a> {
     }
 
     /// Has the caller's machine do this if the request succeeds.
-    pub fn afterwards(&self, effect: impl Query) {
-        self.call.notes.effects.borrow_mut().push(effect.into());
+    pub fn afterwards(&self, effect: ClientEffect) {
+        self.call.notes.effects.borrow_mut().push(effect);
     }
 
     /// Runs `work` on another scope's rows, in the same transaction.

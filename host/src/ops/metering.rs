@@ -5,10 +5,10 @@ use serde_json::json;
 use super::accounts::AccountChain;
 use super::context::Context;
 use super::gates::effort_request;
-use super::gather::{Join, ReadTranscripts, Readings};
 use crate::domain::{
     Action, Agent, Charge, Mission, MissionId, Reading, Result, Spending, ThreadInfo,
 };
+use crate::protocol::queries::{Join, ReadTranscripts, Readings};
 
 const UNKNOWN_MODEL: &str = "unknown";
 

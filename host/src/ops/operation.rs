@@ -7,11 +7,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::context::Context;
-use super::gather::PinScope;
 use super::service::Call;
 use super::{arguments, reply};
 use crate::config::{Settings, Toolset};
 use crate::domain::{Code, Digest, Result};
+use crate::protocol::{ClientEffect, add_late_failure};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OperationKind {
@@ -165,7 +165,7 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value>
         cx.notice_caller()?;
         // Ahead of its own effects, one of which may choose another scope.
         if !tool.is_on_the_bus() {
-            cx.afterwards(PinScope {});
+            cx.afterwards(ClientEffect::PinScope {});
         }
         let reply = finish(operation.apply(cx)?);
         if let Some((id, request)) = &receipt {
@@ -185,7 +185,7 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value>
         call.record(apply)
     }?;
     if let Err(error) = operation.conclude(call) {
-        reply::add_late_failure(&mut reply, &error);
+        add_late_failure(&mut reply, &error);
     }
     Ok(reply)
 }

@@ -4,13 +4,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::domain::{Code, Error, Result, text::clip};
+use crate::domain::text::clip;
+use crate::domain::{Code, Result};
+use crate::protocol::MAX_WARNING_BYTES;
 
 pub const MAX_REPLY_BYTES: usize = 15_800;
 /// Leaves room for warnings beside a reply that fills its own page.
 pub const PAGE_BYTES: usize = 13_000;
 const MAX_WARNINGS: usize = 5;
-const MAX_WARNING_BYTES: usize = 500;
+
 /// Ids, digests and spawn names are never longer, so they are never cut.
 const MIN_TEXT_BYTES: usize = 100;
 
@@ -27,18 +29,6 @@ pub fn finish(reply: Value, warnings: Vec<String>, bounded: bool) -> Value {
         shrunk(reply, MAX_REPLY_BYTES)
     } else {
         reply
-    }
-}
-
-/// Tells the caller of a step that failed after its write was committed.
-pub fn add_late_failure(reply: &mut Value, error: &Error) {
-    let warning = clip(
-        &format!("This is done, but a later step failed. {error}"),
-        MAX_WARNING_BYTES,
-    );
-    match &mut reply["warnings"] {
-        Value::Array(warnings) => warnings.push(warning.into()),
-        absent => *absent = json!([warning]),
     }
 }
 

@@ -3,144 +3,17 @@
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::clock::Clock;
 use super::context::Context;
-use super::gather::{Answers, ClientQuery, Machine};
-use super::{HookCall, catalog, hooks, reply};
+use super::{catalog, hooks};
 use crate::config::{Environment, Settings};
-use crate::domain::{BusName, Caller, Code, Decision, Error, Result, Scope, Token};
+use crate::domain::{BusName, Code, Decision, Error, Result};
 use crate::policy::Policies;
+use crate::protocol::queries::ClientQuery;
+use crate::protocol::{Body, ClientEffect, ClientSide, Outcome, Request};
 use crate::store::{Ledger, MailSignal};
-
-/// No operation needs more than three. Further ones mean that its subject keeps changing.
-const MAX_QUERIES: usize = 8;
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Request {
-    pub scope: Scope,
-    pub caller: Caller,
-    pub body: Body,
-    #[serde(rename = "findings")]
-    pub answers: Answers,
-    /// The scopes by which a team's server may know the caller's repository. The first that has rules there governs.
-    #[serde(default)]
-    pub rule_scopes: Vec<Scope>,
-    /// Set by a team's server, never by its client.
-    #[serde(skip)]
-    pub token: Option<Token>,
-    /// Known from the route that the request came by.
-    #[serde(skip)]
-    pub wire: WireVersion,
-}
-
-/// A version of the wire between a client and a team's server. A server speaks every one that was released.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum WireVersion {
-    /// The first release's, which carries Codex's own hook payloads.
-    V1,
-    #[default]
-    V2,
-}
-
-impl WireVersion {
-    pub const fn path(self) -> &'static str {
-        match self {
-            Self::V1 => "/rpc/v1",
-            Self::V2 => "/rpc/v2",
-        }
-    }
-}
-
-impl Request {
-    pub fn new(scope: Scope, caller: Caller, body: Body) -> Self {
-        Self {
-            scope,
-            caller,
-            body,
-            answers: Answers::default(),
-            rule_scopes: vec![],
-            token: None,
-            wire: WireVersion::default(),
-        }
-    }
-
-    /// Sends it until it is done, running its queries and effects on `machine`.
-    ///
-    /// A request that its caller has given up on goes no further than its next query. That keeps a poll from claiming
-    /// mail that nobody would see.
-    pub fn send_until_done<E: From<Error>>(
-        &mut self,
-        machine: Option<&Machine>,
-        is_abandoned: &dyn Fn() -> bool,
-        send: impl Fn(&Self) -> Result<Outcome, E>,
-    ) -> Result<Value, E> {
-        for _ in 0..MAX_QUERIES {
-            match send(self)? {
-                Outcome::Done { reply, effects } => {
-                    return Ok(self.apply_effects(reply, &effects, machine)?);
-                }
-                Outcome::Needs(query) => self.answers.gather(&query, machine)?,
-            }
-            if is_abandoned() {
-                return Err(Code::InvalidState
-                    .error("The call was cancelled.", "Nothing was written.")
-                    .into());
-            }
-        }
-        Err(Code::Busy
-            .error(
-                "The task kept changing during this call.",
-                "Nothing was written. Try again.",
-            )
-            .into())
-    }
-
-    /// The request stands by now, so a effect that fails is a warning in its reply.
-    fn apply_effects(
-        &mut self,
-        mut reply: Value,
-        effects: &[ClientQuery],
-        machine: Option<&Machine>,
-    ) -> Result<Value> {
-        for effect in effects {
-            match self.answers.gather(effect, machine) {
-                // Binding a workstream writes nothing but this.
-                Err(error) if matches!(effect, ClientQuery::Rebind(_)) => return Err(error),
-                Err(error) => reply::add_late_failure(&mut reply, &error),
-                Ok(()) => {}
-            }
-        }
-        Ok(reply)
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Body {
-    Tool {
-        name: String,
-        arguments: Value,
-        /// The reply is for a person, so it need not fit a model's context.
-        unabridged: bool,
-    },
-    Hook(Box<HookCall>),
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Outcome {
-    Done {
-        reply: Value,
-        /// What is left for the caller's machine to do, now that the request stands.
-        #[serde(rename = "chores")]
-        effects: Vec<ClientQuery>,
-    },
-    /// Nothing was applied. The request is to be sent again, with what this query finds.
-    Needs(ClientQuery),
-}
 
 pub struct Service {
     pub environment: Environment,
@@ -164,7 +37,7 @@ impl Service {
     }
 
     /// `machine` is the caller's, if that is this one.
-    pub fn handle(&self, request: &Request, machine: Option<&Machine>) -> Result<Outcome> {
+    pub fn handle(&self, request: &Request, machine: Option<&dyn ClientSide>) -> Result<Outcome> {
         let call = Call {
             service: self,
             request,
@@ -195,7 +68,7 @@ pub fn errand_outstanding() -> Error {
 #[derive(Default)]
 pub struct Notes {
     pub query: RefCell<Option<ClientQuery>>,
-    pub effects: RefCell<Vec<ClientQuery>>,
+    pub effects: RefCell<Vec<ClientEffect>>,
     /// Those on the bus to wake once the transaction has ended.
     pub mail_signals: RefCell<Vec<BusName>>,
     pub decisions: RefCell<Vec<Decision>>,
@@ -217,7 +90,7 @@ pub enum CommitMode {
 pub struct Call<'a> {
     pub service: &'a Service,
     pub request: &'a Request,
-    machine: Option<&'a Machine>,
+    machine: Option<&'a dyn ClientSide>,
     pub notes: Notes,
 }
 

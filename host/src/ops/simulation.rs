@@ -1,6 +1,5 @@
 //! Random histories against the real ledger and components, with a clock that the test moves.
 
-use super::clock::Clock;
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -10,9 +9,11 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
-use super::service::{Body, Outcome, Request, Service};
+use super::clock::Clock;
+use super::service::Service;
 use crate::config::{Environment, Home, Settings};
 use crate::domain::{AgentId, MissionId, Result, Scope, State, Task, Timestamp};
+use crate::protocol::{Body, Outcome, Request};
 use crate::store::EventFilter;
 
 const MISSION_TOKENS: u64 = 1_000;

@@ -108,7 +108,7 @@ struct Submitted {
 
 /// What became of a related task.
 #[derive(Serialize, JsonSchema)]
-struct Outcome {
+pub struct Outcome {
     task_id: TaskId,
     name: String,
     state: State,

@@ -16,7 +16,8 @@ use crate::config::Toolset;
 use crate::domain::{AgentId, Caller, Code, Result, Scope, Token};
 use crate::mcp::{Backend, IsCancelled, Server};
 use crate::ops::operator::about::{About, Place};
-use crate::ops::{self, Operation, Tool};
+use crate::ops::{Operation, Tool};
+use crate::protocol;
 
 struct DirectClient {
     site: Arc<Site>,
@@ -77,7 +78,7 @@ pub async fn respond(site: Arc<Site>, token: Token, request: Request) -> Result<
 impl DirectClient {
     fn run(&self, caller: Option<Caller>, name: &str, arguments: Value) -> Result<Value> {
         let caller = caller.unwrap_or_else(|| self.fallback.clone().into());
-        let body = ops::Body::Tool {
+        let body = protocol::Body::Tool {
             name: name.into(),
             arguments,
             unabridged: false,

@@ -5,11 +5,14 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::wire_v1::RequestV1;
+use crate::client::compiling::await_components;
 use crate::config::{Environment, Settings};
-use crate::domain::{Caller, Digest, Result, Scope, Token, json};
-use crate::ops::compiling::await_components;
-use crate::ops::service::{Body, Outcome, Request, Service, WireVersion};
+use crate::domain::{Access, AgentId, Caller, Digest, Result, Scope, Token, json};
+use crate::ops::Operation;
+use crate::ops::memory::workstreams::SetBinding;
+use crate::ops::service::Service;
 use crate::policy::Policies;
+use crate::protocol::{Body, NoMachine, Outcome, Request, WireVersion, send_until_done};
 use crate::store::{Ledger, Tx};
 
 /// Each is less than its client waits, so that the client learns why.
@@ -62,7 +65,7 @@ impl Gateway {
         );
         let hint = "Upgrade the server.";
         let handle = |request: Request| {
-            let request = request.admit(token)?;
+            let request = admit(request, token)?;
             self.service(&request)?.handle(&request, None)
         };
         match wire {
@@ -80,9 +83,11 @@ impl Gateway {
         body: Body,
         is_abandoned: &dyn Fn() -> bool,
     ) -> Result<Value> {
-        let mut request = Request::new(scope, caller, body).admit(token)?;
+        let request = admit(Request::new(scope, caller, body), token)?;
         let service = self.service(&request)?;
-        request.send_until_done(None, is_abandoned, |request| service.handle(request, None))
+        send_until_done(request, &NoMachine, is_abandoned, |request| {
+            service.handle(request, None)
+        })
     }
 
     fn service(&self, request: &Request) -> Result<Service> {
@@ -100,4 +105,49 @@ impl Gateway {
     fn read<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         Ledger::open(&self.environment.home, TIMEOUT)?.read(&Scope::NONE, work)
     }
+}
+
+/// Whatever the client says of itself holds only within its token.
+fn admit(mut request: Request, token: Token) -> Result<Request> {
+    request.scope = Scope::named(&request.scope.0)?;
+    // A repository that is bound to a scope beyond its token's must still be able to come back.
+    if let Some(only) = &token.scope
+        && matches!(&request.body, Body::Tool { name, .. } if name == SetBinding::NAME)
+    {
+        request.scope = only.clone();
+    }
+    token.require_reach(&request.scope)?;
+    request
+        .rule_scopes
+        .retain(|scope| token.require_reach(scope).is_ok());
+    let (caller, name) = (&mut request.caller, &token.name);
+    if caller.id != AgentId::Operator || token.access == Access::Agent {
+        caller.id = caller.id.under(name);
+    }
+    for thread in [
+        &mut caller.thread_info.session,
+        &mut caller.thread_info.parent,
+    ]
+    .into_iter()
+    .flatten()
+    {
+        *thread = thread.under(name);
+    }
+    // With no machine named, it would pass for the server's own.
+    caller
+        .workplace
+        .take_if(|workplace| workplace.machine.is_none());
+    caller.bus_name.take_if(|_| token.scope.is_some());
+    if let Body::Hook(hook) = &mut request.body {
+        let writes = token.access != Access::ReadOnly;
+        hook.event.place_under(name);
+        hook.on_bus &= writes && token.scope.is_none();
+        hook.prompt
+            .iter_mut()
+            .for_each(|prompt| prompt.capture &= writes);
+    }
+    Ok(Request {
+        token: Some(token),
+        ..request
+    })
 }

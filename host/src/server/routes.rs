@@ -17,10 +17,11 @@ use super::connections::Connection;
 use super::gateway::Gateway;
 use super::metrics::Metrics;
 use super::{Backend, direct, guard, page};
+use crate::client::Client;
 use crate::config::Environment;
 use crate::domain::{AgentId, Code, Digest, Error, Result, Scope, Token, json};
 use crate::mcp::blocking;
-use crate::ops::{self, Client, WireVersion};
+use crate::protocol::{self, WireVersion};
 
 /// All that the dashboard may ask for.
 const DASHBOARD: [&str; 19] = [
@@ -251,7 +252,7 @@ impl Site {
                     token,
                     scope,
                     caller,
-                    ops::Body::Tool {
+                    protocol::Body::Tool {
                         name: name.into(),
                         arguments,
                         unabridged: true,

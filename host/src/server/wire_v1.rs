@@ -7,9 +7,8 @@ use serde_json::{Value, json};
 
 use crate::codex::HookInput;
 use crate::domain::{Caller, HookKind, Result, Scope, ToolAction};
-use crate::ops::gather::Answers;
-use crate::ops::hooks::{HookAnswer, HookCall, Prompt};
-use crate::ops::service::{Body, Outcome, Request, WireVersion};
+use crate::protocol::queries::Answers;
+use crate::protocol::{Body, HookAnswer, HookCall, Outcome, Prompt, Request, WireVersion};
 
 #[derive(Deserialize)]
 pub struct RequestV1 {

@@ -12,7 +12,7 @@ use tempfile::{NamedTempFile, TempPath};
 
 use super::Tx;
 use crate::config::Home;
-use crate::domain::{Code, Digest, Error, Result};
+use crate::domain::{Code, Digest, Error, Result, Stored};
 use crate::os::files;
 
 pub struct Artifacts {
@@ -23,12 +23,6 @@ pub struct Artifacts {
 pub struct Staged {
     draft: TempPath,
     pub content: Stored,
-}
-
-#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
-pub struct Stored {
-    pub sha256: Digest,
-    pub size: u64,
 }
 
 impl Staged {

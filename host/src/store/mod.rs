@@ -20,7 +20,7 @@ mod sweep;
 mod tasks;
 mod tokens;
 
-pub use artifacts::{Artifacts, Staged, Stored, copy_hashing};
+pub use artifacts::{Artifacts, Staged, copy_hashing};
 pub use bus::Mail;
 pub use decisions::{Counted, DecisionRow};
 pub use events::{ChainHead, EventFilter};

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Stored, Tx};
-use crate::domain::{Digest, Result, Timestamp};
+use super::Tx;
+use crate::domain::{Digest, Result, Stored, Timestamp};
 
 impl Tx<'_> {
     pub fn all_artifacts(&self) -> Result<Vec<Stored>> {

@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::client::Client;
 use crate::codex::{exec, program, transcript};
 use crate::domain::text::clip;
 use crate::domain::{AgentId, BusName, Caller, Code, MessageId, Result, ThreadId, WorkerKind};
+use crate::ops::Operation;
 use crate::ops::bus::duty::{Next, Progress, Report, WorkOrder};
 use crate::ops::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
-use crate::ops::{Client, Operation};
 use crate::os::{liveness, process};
 use log::Log;
 

@@ -11,12 +11,12 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::Worker;
+use crate::client::relaunch;
 use crate::codex::exec::{self, Event};
 use crate::codex::program;
 use crate::config::Home;
 use crate::domain::{BusName, Error, Result, Tokens};
 use crate::ops::bus::duty::WorkOrder;
-use crate::ops::gather::relaunch;
 use crate::os::process::{self, Exit, Group, Tail};
 use crate::os::{files, lock};
 

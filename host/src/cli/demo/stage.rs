@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use crate::client::Client;
 use crate::codex::HookInput;
 use crate::config::{Environment, Home};
 use crate::domain::{Code, Error, Result, Timestamp};
-use crate::ops::Client;
 use crate::os::{clock, files};
 
 /// The script starts this long ago, and each event moves its clock on.

@@ -7,14 +7,15 @@ use std::process::Command;
 
 use serde_json::json;
 
+use crate::client::Client;
 use crate::codex::HookInput;
 use crate::codex::doctor::finding::{Finding, Health, REINSTALL, problem};
 use crate::codex::doctor::{Doctor, Trials, stdout_of};
 use crate::codex::install::Site;
 use crate::config::{Environment, Home, Mode, Settings, variables};
 use crate::domain::{AgentId, Error, Result, Scope};
+use crate::ops::Operation;
 use crate::ops::operator::audit;
-use crate::ops::{Client, Operation};
 use crate::os::files;
 use crate::policy::Policy;
 

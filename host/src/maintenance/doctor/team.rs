@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
+use crate::client::Client;
 use crate::codex::doctor::finding::{Health, problem};
 use crate::codex::program::HttpServer;
 use crate::config::{Environment, Project, Settings};
 use crate::domain::{Access, AgentId, Result};
-use crate::ops::Client;
 use crate::ops::operator::about::About;
 use crate::ops::operator::policies;
 

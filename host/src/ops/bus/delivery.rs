@@ -11,8 +11,8 @@ use crate::domain::{
     WorkerKind,
 };
 use crate::ops::context::Context;
-use crate::ops::gather::StillThere;
 use crate::ops::service::{Call, errand_outstanding};
+use crate::protocol::queries::StillThere;
 use crate::store::{Mail, MailSignal};
 
 /// A death rings no signal, so while someone is at work a waiter looks this often.

@@ -13,9 +13,10 @@ use crate::domain::{
 };
 use crate::ops::briefs;
 use crate::ops::context::Context;
-use crate::ops::gather::Join;
 use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::service::Call;
+use crate::protocol::ClientEffect;
+use crate::protocol::queries::Join;
 use crate::store::Mail;
 
 /// Tells a worker's prompt from a person's.
@@ -53,10 +54,10 @@ impl Context<'_> {
         {
             me.meter = Some(Meter::default());
             self.bind(&mut me, &mut self.tx.task(id)?, duty)?;
-            self.afterwards(Join {
+            self.afterwards(ClientEffect::Join(Join {
                 session: thread.clone(),
                 hooked: false,
-            });
+            }));
             self.resume_assignment()?;
         }
         self.tx.save_member(&Member {

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use crate::domain::{Access, AgentId, BusName, Code, Event, Member, Result, Subject, text};
 use crate::ops::context::Context;
-use crate::ops::gather::ListenForMail;
 use crate::ops::reply::without_nulls;
 use crate::os::liveness;
+use crate::protocol::ClientEffect;
 
 pub fn is_alive(member: &Member) -> Option<bool> {
     member.process.as_ref().and_then(liveness::is_alive)
@@ -107,7 +107,7 @@ impl Context<'_> {
             self.log_on_bus("agent_registered", &member.name, json!({}))?;
         }
         caller.id.thread().into_iter().for_each(|thread| {
-            self.afterwards(ListenForMail {
+            self.afterwards(ClientEffect::ListenForMail {
                 thread: thread.clone(),
             })
         });

@@ -8,14 +8,16 @@ use serde_json::json;
 
 use super::delivery::Departure;
 use super::presence::Presence;
+use crate::domain::text::clip;
 use crate::domain::{
     BusName, Code, Duty, Limits, Member, MessageId, MessageKind, Result, Sandbox, TaskId, Text,
-    ThreadInfo, Worker, WorkerKind, WorkerSpec, text::clip,
+    ThreadInfo, Worker, WorkerKind, WorkerSpec,
 };
 use crate::ops::accounts::{budget_request, shown};
 use crate::ops::context::Context;
-use crate::ops::gather::{FindWorkspace, Launch, Launched, Terminate};
 use crate::ops::operation::{Operation, OperationKind};
+use crate::protocol::ClientEffect;
+use crate::protocol::queries::{FindWorkspace, Launch, Launched};
 
 const MAX_REASON_BYTES: usize = 200;
 
@@ -307,7 +309,7 @@ impl Start {
         let mut member = cx.tx.member(name)?.unwrap_or(cx.new_member(name.clone()));
         if member.is_at_work() {
             member.process.clone().into_iter().for_each(|process| {
-                cx.afterwards(Terminate {
+                cx.afterwards(ClientEffect::Terminate {
                     process,
                     turn_of: None,
                 })
@@ -480,7 +482,7 @@ impl Operation for Stop {
         for mut member in stopped.into_iter().chain([target.clone()]) {
             // Any other process is a person's own.
             if let (Some(process), Some(_)) = (member.process.clone(), &member.worker) {
-                cx.afterwards(Terminate {
+                cx.afterwards(ClientEffect::Terminate {
                     process,
                     turn_of: Some(member.name.clone()),
                 });

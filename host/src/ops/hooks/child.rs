@@ -1,13 +1,13 @@
 //! Ties a thread to its task and briefs it: when it starts, when it is woken, and when it forgets.
 
-use super::{HookAnswer, HookCall};
 use crate::domain::{
     Action, Agent, AgentId, Cursor, Duty, HookEvent, HookKind, HookVerdict, Meter, Result, State,
     Task, task_named_in,
 };
 use crate::ops::briefs;
 use crate::ops::context::Context;
-use crate::ops::gather::{FindOrigin, MeasureTranscript};
+use crate::protocol::queries::{FindOrigin, MeasureTranscript};
+use crate::protocol::{HookAnswer, HookCall};
 
 /// A client that cannot note what it has received must not have its calls held back for ever.
 const MAX_BRIEF_REPEATS: u32 = 2;

@@ -1,20 +1,8 @@
 //! Memory's part in the hooks. Each step stands alone, and none can hold a prompt back.
 
-use serde::{Deserialize, Serialize};
-
-use super::{HookAnswer, HookCall};
-use crate::domain::{Citation, HookKind, Result, StartReason};
-use crate::ops::gather::PinScope;
+use crate::domain::{HookKind, Result, StartReason};
 use crate::ops::service::Call;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Prompt {
-    /// With its secrets taken out.
-    pub text: String,
-    pub shown: Vec<Citation>,
-    pub capture: bool,
-    pub flush: Option<bool>,
-}
+use crate::protocol::{ClientEffect, HookAnswer, HookCall};
 
 pub fn attend(call: &Call, hook: &HookCall, answer: &mut HookAnswer) {
     let (event, settings) = (&hook.event, call.service.settings.memory);
@@ -48,7 +36,7 @@ pub fn attend(call: &Call, hook: &HookCall, answer: &mut HookAnswer) {
             "Capture",
             call.record(|cx| {
                 cx.capture(turn, &prompt.text, flush)
-                    .map(|()| cx.afterwards(PinScope {}))
+                    .map(|()| cx.afterwards(ClientEffect::PinScope {}))
             })
             .map(|()| None),
         );

@@ -2,11 +2,12 @@
 
 use serde_json::json;
 
-use super::HookAnswer;
-use crate::domain::{Agent, HookEvent, HookVerdict, Mission, Result, StartReason, text::clip};
+use crate::domain::text::clip;
+use crate::domain::{Agent, HookEvent, HookVerdict, Mission, Result, StartReason};
 use crate::ops::briefs;
 use crate::ops::context::Context;
 use crate::ops::service::Call;
+use crate::protocol::HookAnswer;
 
 const MAX_UNFINISHED_NAMED: usize = 3;
 const MAX_OBJECTIVE_BYTES: usize = 100;

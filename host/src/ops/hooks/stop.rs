@@ -2,13 +2,14 @@
 
 use serde_json::json;
 
-use super::{HookAnswer, HookCall, child, delegation};
+use super::{child, delegation};
 use crate::domain::{
     Action, Agent, Digest, HookEvent, HookVerdict, MissionState, Result, State, StopRecord, text,
 };
 use crate::ops::accounts::AccountChain;
 use crate::ops::context::Context;
 use crate::ops::service::Call;
+use crate::protocol::{HookAnswer, HookCall};
 
 const MAX_REFUSALS: u32 = 2;
 const DUPLICATE_SECONDS: u32 = 10;

@@ -1,6 +1,6 @@
 //! PreToolUse: the one hook that runs before every tool call of every agent.
 
-use super::{HookAnswer, HookCall, ThreadLimits, child, delegation, uncounted};
+use super::{child, delegation, uncounted};
 use crate::config::PolicySpec;
 use crate::domain::{
     Agent, AgentId, Code, Decision, Duty, Error, Execution, HookVerdict, Mission, MissionState,
@@ -8,11 +8,12 @@ use crate::domain::{
 };
 use crate::ops::accounts::AccountChain;
 use crate::ops::context::Context;
-use crate::ops::gather::Readings;
 use crate::ops::service::{Call, CommitMode};
 use crate::ops::staffing::with_way_out;
 use crate::policy::v1::tool_gate;
 use crate::policy::{Request, Warning};
+use crate::protocol::queries::Readings;
+use crate::protocol::{HookAnswer, HookCall, ThreadLimits};
 
 /// A child that is denied this many calls in a row is not going to stop by itself.
 const OVERRUNS_BEFORE_NOTICE: u32 = 2;

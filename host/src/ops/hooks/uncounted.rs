@@ -1,11 +1,11 @@
 //! Tool calls that ran while the ledger could not be written. The client keeps them aside and sends them with each
 //! later hook, until they have been added.
 
-use super::HookCall;
 use crate::domain::{Agent, AgentId, Result};
 use crate::ops::accounts::AccountChain;
 use crate::ops::context::Context;
-use crate::ops::gather::Readings;
+use crate::protocol::HookCall;
+use crate::protocol::queries::Readings;
 
 /// Each agent that has calls kept aside, moved on past them, with the number that the ledger lacks.
 fn by_agent(cx: &Context, hook: &HookCall) -> Result<Vec<(Agent, u64)>> {

@@ -10,9 +10,9 @@ use crate::domain::{
     Subject, Text,
 };
 use crate::ops::context::Context;
-use crate::ops::gather::{CompareWorktree, FindOwnScope, ReadWorktree};
 use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::{Paged, listed};
+use crate::protocol::queries::{CompareWorktree, FindOwnScope, ReadWorktree};
 
 const FILES_SHOWN: usize = 40;
 const CONTRACTS_SHOWN: u32 = 5;

@@ -9,9 +9,9 @@ use serde_json::json;
 use super::{DATA_NOTE, ranking};
 use crate::domain::{Citation, Memory, MemoryId, Result};
 use crate::ops::context::Context;
-use crate::ops::gather::NoteShown;
 use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::{PAGE_BYTES, json_bytes};
+use crate::protocol::ClientEffect;
 
 const DEFAULT_RESULTS: u32 = 8;
 const MAX_RECALLED: usize = 5;
@@ -92,7 +92,7 @@ impl Context<'_> {
     /// Spares the calling thread a recall of what it already has.
     pub fn note_shown(&self, citations: Vec<Citation>) {
         if let Some(thread) = self.caller.id.thread().filter(|_| !citations.is_empty()) {
-            self.afterwards(NoteShown {
+            self.afterwards(ClientEffect::NoteShown {
                 thread: thread.clone(),
                 citations,
             });

@@ -4,11 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Settings;
-use crate::domain::{Code, Result, Scope, Text, text::clip};
+use crate::domain::text::clip;
+use crate::domain::{Code, Result, Scope, Text};
 use crate::ops::context::Context;
-use crate::ops::gather::{FindOwnScope, Rebind};
 use crate::ops::operation::{Operation, OperationKind};
-use crate::ops::service::WireVersion;
+use crate::protocol::queries::FindOwnScope;
+use crate::protocol::{ClientEffect, WireVersion};
 
 const MAX_LISTED: usize = 20;
 const MAX_OBJECTIVE_BYTES: usize = 200;
@@ -103,7 +104,7 @@ impl Operation for Bind {
             cx.require_no_open_mission()?;
         }
         cx.require_same_rules(&scope)?;
-        cx.afterwards(Rebind {
+        cx.afterwards(ClientEffect::Rebind {
             scope: Some(scope.clone()),
         });
         Ok(Bound {
@@ -131,7 +132,7 @@ impl Operation for SetBinding {
         scope
             .iter()
             .try_for_each(|scope| cx.require_same_rules(scope))?;
-        cx.afterwards(Rebind { scope });
+        cx.afterwards(ClientEffect::Rebind { scope });
         Ok(Self::Reply::new())
     }
 }

@@ -1,6 +1,5 @@
 //! Creating tasks, a batch at a time.
 
-use crate::ops::gather::without_machine;
 use std::collections::HashMap;
 
 use schemars::JsonSchema;
@@ -12,10 +11,10 @@ use crate::domain::{
     Result, Risk, State, Task, TaskId, Text, text,
 };
 use crate::ops::context::Context;
-use crate::ops::gather::Locate;
 use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::{PAGE_BYTES, json_bytes};
 use crate::ops::views::{TaskOutlook, budget_if_any};
+use crate::protocol::queries::{Locate, needs_machine};
 
 const MAX_BATCH: usize = 100;
 /// Only this many of the newest are searched for overlapping `writes`, so that allocating costs the same in any mission.
@@ -79,7 +78,7 @@ impl Operation for Allocate {
                 .iter()
                 .any(|spec| spec.checks.iter().flatten().next().is_some())
         {
-            return without_machine("Checks run on an agent's own machine");
+            return Err(needs_machine("Checks run on an agent's own machine"));
         }
         let (mission, parent) = self.place(cx)?;
         let prefixes: Vec<_> = self

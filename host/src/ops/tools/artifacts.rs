@@ -7,13 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::domain::{Code, Digest, Error, Result, Subject, TaskId};
+use crate::domain::{Code, Digest, Error, Result, Stored, Subject, TaskId};
 use crate::ops::context::Context;
-use crate::ops::gather::StoreFiles;
 use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::{PAGE_BYTES, page_of};
 use crate::ops::service::Call;
-use crate::store::{Artifacts, Staged, Stored};
+use crate::protocol::queries::StoreFiles;
+use crate::store::{Artifacts, Staged};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -9,11 +9,12 @@ use crate::domain::{
     TaskId, Text, Workplace, text,
 };
 use crate::ops::context::Context;
-use crate::ops::gather::{Checked, Fingerprint, Refresh, RunChecks};
 use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::reply::listed;
-use crate::ops::service::{CommitMode, WireVersion};
+use crate::ops::service::CommitMode;
 use crate::ops::views::{TaskOutlook, TaskState};
+use crate::protocol::WireVersion;
+use crate::protocol::queries::{Checked, Fingerprint, Refresh, RunChecks};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -1,15 +1,14 @@
 //! Handing in a result.
 
-use crate::ops::gather::without_machine;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::domain::{Action, Candidate, Code, Digest, Result, SubmittedFile, TaskId, Text, text};
 use crate::ops::context::Context;
-use crate::ops::gather::StoreFiles;
 use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::views::TaskState;
+use crate::protocol::queries::{StoreFiles, needs_machine};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -58,10 +57,10 @@ impl Operation for Submit {
             );
         }
         if !task.checks.is_empty() && cx.caller.workplace.is_none() {
-            return without_machine(&format!(
+            return Err(needs_machine(&format!(
                 "{} has checks, which run where its result was made",
                 task.id
-            ));
+            )));
         }
         let artifacts = self.artifacts.clone().unwrap_or_default();
         artifacts

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Home;
 use crate::domain::{CallFingerprint, HookEvent, ThreadId};
-use crate::ops::{ThreadLimits, UncountedCall};
 use crate::os::{clock, files};
+use crate::protocol::{ThreadLimits, UncountedCall};
 
 /// The oldest of this many are sent with one hook, which keeps its request small.
 const MAX_UNCOUNTED_SENT: usize = 2_000;

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::Fingerprint;
+use super::queries::fingerprint;
 use crate::codex::program;
 use crate::config::Check;
 use crate::domain::{Digest, Error, Result};
 use crate::os::files::{self, read_if_present};
 use crate::os::process::{self, Exit, Group, Tail};
+use crate::protocol::queries::Fingerprint;
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 600;
 /// Of a longer output, the end is kept.
@@ -53,7 +54,7 @@ impl Job {
     }
 
     fn run(&self, folder: &Path) -> Result<Report> {
-        let (before, mut endings) = (self.files.snapshot(), Vec::new());
+        let (before, mut endings) = (fingerprint::snapshot(&self.files), Vec::new());
         for (index, step) in self.steps.iter().enumerate() {
             let started = Instant::now();
             let (exit_code, output) = step
@@ -68,7 +69,7 @@ impl Job {
                 break;
             }
         }
-        let after = self.files.snapshot();
+        let after = fingerprint::snapshot(&self.files);
         let mut altered = before.altered_in(&after);
         let only_added = altered.is_empty() && before.digest() != after.digest();
         // A failure stands whatever was added.

@@ -5,33 +5,20 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Machine, Query};
+use crate::client::machine::Machine;
 use crate::domain::{Code, Digest, ProjectPath, Result, Timestamp, Workplace};
 use crate::os::files;
+use crate::protocol::queries::Fingerprint;
 use crate::store::copy_hashing;
 
 /// File times come from a coarser clock than the ledger's.
 const FILE_CLOCK_LAG_MS: i64 = 20;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Fingerprint {
-    pub workplace: Workplace,
-    pub paths: Vec<ProjectPath>,
-    /// Tells a second look at the same files from the first, whose answer would otherwise serve for both.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub again: bool,
-}
-
-impl Query for Fingerprint {
-    type Answer = Digest;
-
-    fn run(&self, machine: &Machine) -> Result<Digest> {
-        machine.require_own(&self.workplace)?;
-        Ok(self.snapshot().digest())
-    }
+pub fn digest(query: &Fingerprint, machine: &Machine) -> Result<Digest> {
+    machine.require_own(&query.workplace)?;
+    Ok(snapshot(query).digest())
 }
 
 /// What each file holds.
@@ -88,29 +75,6 @@ impl Machine {
     }
 }
 
-impl Fingerprint {
-    pub fn snapshot(&self) -> Snapshot {
-        let root = &self.workplace.root;
-        let files = entries(root, &self.paths)
-            .filter(|(_, metadata)| !metadata.is_dir())
-            .map(|(path, metadata)| {
-                let content = match metadata.is_file() {
-                    true => File::open(&path)
-                        .and_then(|file| copy_hashing(file, io::sink()))
-                        .map(|(digest, _)| digest.to_string()),
-                    false => fs::read_link(&path).map(|target| target.to_string_lossy().into()),
-                };
-                let content = format!(
-                    "{:o} {}",
-                    files::tracked_mode(&metadata),
-                    content.unwrap_or_default()
-                );
-                (path.strip_prefix(root).unwrap_or(&path).into(), content)
-            });
-        Snapshot(files.collect())
-    }
-}
-
 /// A folder counts too, since it changes when a file in it is deleted.
 pub fn changed_since(root: &Path, paths: &[ProjectPath], since: Timestamp) -> bool {
     entries(root, paths).any(|(_, it)| files::changed_at(&it).0 + FILE_CLOCK_LAG_MS >= since.0)
@@ -138,4 +102,25 @@ fn entries(root: &Path, paths: &[ProjectPath]) -> impl Iterator<Item = (PathBuf,
     walks
         .filter_map(|path| Some((path.symlink_metadata().ok()?, path)))
         .map(|(metadata, path)| (path, metadata))
+}
+
+pub fn snapshot(fingerprint: &Fingerprint) -> Snapshot {
+    let root = &fingerprint.workplace.root;
+    let files = entries(root, &fingerprint.paths)
+        .filter(|(_, metadata)| !metadata.is_dir())
+        .map(|(path, metadata)| {
+            let content = match metadata.is_file() {
+                true => File::open(&path)
+                    .and_then(|file| copy_hashing(file, io::sink()))
+                    .map(|(digest, _)| digest.to_string()),
+                false => fs::read_link(&path).map(|target| target.to_string_lossy().into()),
+            };
+            let content = format!(
+                "{:o} {}",
+                files::tracked_mode(&metadata),
+                content.unwrap_or_default()
+            );
+            (path.strip_prefix(root).unwrap_or(&path).into(), content)
+        });
+    Snapshot(files.collect())
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::gather::relaunch;
+use super::relaunch;
 use crate::config::{Home, Mode, PolicySource, PolicySpec};
 use crate::domain::{Error, Result};
 use crate::os::{files, process};

@@ -7,13 +7,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
-use super::operation::Operation;
-use super::service::{Body, Outcome, Request};
-use super::tools::artifacts::Upload;
 use crate::config::{Home, Server};
 use crate::domain::{AgentId, Code, Error, Result, Scope};
+use crate::ops::operation::Operation;
+use crate::ops::tools::artifacts::Upload;
 use crate::os::files::read_if_present;
 use crate::os::random;
+use crate::protocol::{Body, Outcome, Request};
 
 const READINESS: Duration = Duration::from_secs(1);
 /// A server that sheds load says so within this time. A slower `busy` has already waited for the ledger.

@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use super::notes::{Note, ThreadNotes, Uncounted};
 use super::{Invocation, fault, prompt};
+use crate::client::remote::HookFault;
+use crate::client::{Client, compiling};
 use crate::codex::{given_bus_name, program};
 use crate::config::{Environment, Home, HookMarker, PolicySpec, Project, Settings, Toolset};
 use crate::domain::text::printable;
 use crate::domain::{Caller, HookEvent, HookKind, HookVerdict, Result, Scope, ToolAction};
-use crate::ops::{
-    Client, HookAnswer, HookCall, HookFault, Prompt, ServerRules, ThreadLimits, compiling,
-};
 use crate::os::{files, liveness, process};
 use crate::policy::Policies;
+use crate::protocol::{HookAnswer, HookCall, Prompt, ServerRules, ThreadLimits};
 
 /// How long a tool call waits for the ledger's lock once an earlier one has waited in vain.
 const SHORT_WAIT: Duration = Duration::from_millis(100);

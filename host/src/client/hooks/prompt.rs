@@ -7,9 +7,9 @@ use crate::config::{Environment, Home, Settings, Toolset};
 use crate::domain::prompt::MAX_CAPTURED_CHARS;
 use crate::domain::secrets::redacted;
 use crate::domain::{HookEvent, HookKind, StartReason};
-use crate::ops::Prompt;
 use crate::ops::bus::PROMPT_OPENING;
 use crate::os::files;
+use crate::protocol::Prompt;
 
 /// A person's prompt, and a lock that makes a second delivery wait until this one has noted what it showed.
 pub fn of_person(

@@ -4,11 +4,11 @@
 
 use super::Invocation;
 use super::notes::{Note, ThreadNotes, Uncounted};
+use crate::client::remote::HookFault;
 use crate::config::{Environment, Home, OnOutage, Project, Settings};
-use crate::domain::{
-    Code, Error, Execution, HookEvent, HookKind, HookVerdict, ToolAction, text::printable,
-};
-use crate::ops::{HookFault, ServerRules};
+use crate::domain::text::printable;
+use crate::domain::{Code, Error, Execution, HookEvent, HookKind, HookVerdict, ToolAction};
+use crate::protocol::ServerRules;
 
 /// For a prompt, whose words an error's message could quote.
 pub fn report(step: &str, code: Code) {

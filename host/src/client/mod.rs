@@ -1,20 +1,29 @@
 //! The agent's side of an operation: it sends the request, and runs the queries that come back.
 
+pub mod check_runner;
+pub mod compiling;
+pub mod effects;
+pub mod hooks;
+pub mod machine;
+pub mod queries;
+pub mod relaunch;
+pub mod remote;
+
 use std::path::Path;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::gather::Machine;
-use super::hooks::{HookAnswer, HookCall};
-use super::operation::Operation;
-use super::remote::{HookFault, Remote};
-use super::service::{Body, Request, Service};
-use super::{bus, catalog};
 use crate::config::{Environment, Project, Settings};
 use crate::domain::{Caller, Result, Scope};
+use crate::ops::operation::Operation;
+use crate::ops::service::Service;
+use crate::ops::{bus, catalog};
 use crate::os::random;
+use crate::protocol::{Body, HookAnswer, HookCall, Request, send_until_done};
+use machine::Machine;
+use remote::{HookFault, Remote};
 
 pub struct Client {
     pub machine: Machine,
@@ -89,7 +98,7 @@ impl Client {
             )
         };
         let Some(remote) = &self.machine.remote else {
-            return self.apply_here(&mut request(arguments)?);
+            return self.apply_here(request(arguments)?);
         };
 
         // With an id, a write whose reply is lost can be sent again. A worker's calls are safe to repeat without.
@@ -104,9 +113,12 @@ impl Client {
             .unwrap_or(0.0)
             .clamp(0.0, bus::MAX_WAIT_SECONDS);
         let time = self.timeout + Duration::from_secs_f64(wait);
-        request(arguments)?.send_until_done(Some(&self.machine), &self.is_abandoned, |request| {
-            remote.send_with_retries(request, time)
-        })
+        send_until_done(
+            request(arguments)?,
+            &self.machine,
+            &self.is_abandoned,
+            |request| remote.send_with_retries(request, time),
+        )
     }
 
     /// As `call`, for a command that shows the reply to a person.
@@ -120,12 +132,13 @@ impl Client {
     }
 
     pub fn hook(&self, caller: Caller, hook: HookCall) -> Result<HookAnswer, HookFault> {
-        let mut request = self.request(caller, Body::Hook(hook.into()))?;
+        let request = self.request(caller, Body::Hook(hook.into()))?;
         let Some(remote) = &self.machine.remote else {
-            return Ok(self.read(self.apply_here(&mut request)?)?);
+            return Ok(self.read(self.apply_here(request)?)?);
         };
-        let answer = request.send_until_done(
-            Some(&self.machine),
+        let answer = send_until_done(
+            request,
+            &self.machine,
             &self.is_abandoned,
             remote.for_a_hook(),
         )?;
@@ -152,14 +165,14 @@ impl Client {
         Ok(request)
     }
 
-    fn apply_here(&self, request: &mut Request) -> Result<Value> {
+    fn apply_here(&self, request: Request) -> Result<Value> {
         let machine = &self.machine;
         let service = Service::open(
             machine.environment.clone(),
             machine.settings.clone(),
             self.timeout,
         )?;
-        request.send_until_done(Some(machine), &self.is_abandoned, |request| {
+        send_until_done(request, machine, &self.is_abandoned, |request| {
             service.handle(request, Some(machine))
         })
     }

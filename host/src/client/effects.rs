@@ -1,0 +1,54 @@
+//! Carries out each [`ClientEffect`] on this machine.
+
+use std::io::Write;
+
+use super::machine::Machine;
+use crate::domain::{Code, Result};
+use crate::os::{files, lock, process};
+use crate::protocol::ClientEffect;
+
+pub fn apply(effect: &ClientEffect, machine: &Machine) -> Result<()> {
+    let home = &machine.environment.home;
+    // HCX_SCOPE overrides any binding.
+    let is_scope_set = machine.environment.scope.is_some();
+    match effect {
+        ClientEffect::PinScope {} if is_scope_set => {}
+        ClientEffect::PinScope {} => {
+            if let Err(error) = machine.project.bind(home, &machine.scope) {
+                tracing::debug!("the scope was not pinned: {error}");
+            }
+        }
+        ClientEffect::Rebind { .. } if is_scope_set => {
+            return Code::InvalidState.refuse(
+                "HCX_SCOPE is set, and overrides any binding.",
+                "The user can unset it.",
+            );
+        }
+        ClientEffect::Rebind { scope } => machine.project.rebind(home, scope.as_ref())?,
+        ClientEffect::Join(join) => home.set_mission_marker(&join.session, &machine.scope)?,
+        ClientEffect::ListenForMail { thread } => {
+            let marker = home.bus_marker(thread);
+            if !marker.exists() {
+                files::store(&marker, "")?;
+            }
+        }
+        ClientEffect::NoteShown { thread, citations } => {
+            let lines: String = citations
+                .iter()
+                .map(|citation| format!("{citation}\n"))
+                .collect();
+            // A failure only means that a memory is shown again.
+            if let Ok(mut file) = files::open_to_append(&home.shown_memories(thread)) {
+                _ = file.write_all(lines.as_bytes());
+            }
+        }
+        ClientEffect::Terminate { process, turn_of } => {
+            process::terminate(process);
+            // The worker's supervisor holds this lock for as long as its Codex runs.
+            if let Some(name) = turn_of {
+                _ = lock::acquire(&home.worker_file(name, "lock"), process::GRACE * 2);
+            }
+        }
+    }
+    Ok(())
+}

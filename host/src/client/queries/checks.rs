@@ -1,0 +1,127 @@
+//! The query that starts a task's checks in a process of their own, or joins the one that is running.
+
+use std::fs::{self, File};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::fingerprint;
+use crate::client::check_runner::{Job, Report, Step};
+use crate::client::machine::Machine;
+use crate::client::relaunch;
+use crate::codex::program;
+use crate::config::Check;
+use crate::domain::{CheckRun, Code, Digest, Error, Result};
+use crate::os::files::{self, read_if_present};
+use crate::os::process;
+use crate::protocol::queries::{Checked, RunChecks};
+
+const TAIL_BYTES: usize = 1_200;
+const POLL: Duration = Duration::from_millis(20);
+
+pub fn run(query: &RunChecks, machine: &Machine) -> Result<Checked> {
+    machine.require_own(&query.files.workplace)?;
+    let job = Job {
+        files: query.files.clone(),
+        steps: query
+            .checks
+            .iter()
+            .map(|it| step(machine, it))
+            .collect::<Result<_>>()?,
+    };
+    let home = &machine.environment.home;
+    let folder = home
+        .check_runs()
+        .join(Digest::of(json!([machine.scope, query.run, job]).to_string()).to_string());
+    let failed = |cause| Error::storage(&folder, cause);
+    files::create_folder(&folder)?;
+    let (deadline, mut started) = (
+        Instant::now() + Duration::from_secs(query.wait_seconds.into()),
+        false,
+    );
+    let report: Report = loop {
+        // The runner inherits this lock, so whoever gets it knows that none is alive.
+        let lock = File::create(folder.join("lock")).map_err(failed)?;
+        if lock.try_lock().is_ok() {
+            if let Some(report) = read_if_present(&Report::path(&folder))? {
+                break serde_json::from_str(&report)?;
+            }
+            if std::mem::replace(&mut started, true) {
+                return Code::CheckFailed.refuse(
+                    "The process that ran the checks was killed.",
+                    "Call again to rerun them.",
+                );
+            }
+            files::store(&Job::path(&folder), serde_json::to_vec(&job)?)?;
+            // A check runs code that agents wrote, which has no use for the team's token.
+            process::detach(
+                relaunch::hcx(home)?
+                    .env_remove("HCX_TOKEN")
+                    .arg("run-checks")
+                    .arg(&folder)
+                    .stdin(lock),
+            )?;
+        } else if Instant::now() >= deadline {
+            return Code::CheckRunning.refuse(
+                "The checks are still running.",
+                "Repeat this call to wait for them.",
+            );
+        }
+        std::thread::sleep(POLL);
+    };
+    let mut checked = Checked {
+        altered: report.altered,
+        ..Checked::default()
+    };
+    // The report may have waited for a long time to be collected.
+    if fingerprint::snapshot(&query.files).digest() != report.digest && checked.altered.is_empty() {
+        checked.altered.push("its files".into());
+    }
+    checked.evidence.digest = report.digest;
+    for (index, ((name, _), ending)) in query.checks.iter().zip(report.endings).enumerate() {
+        let output = fs::read(Report::output_path(&folder, index)).map_err(failed)?;
+        let last = |bytes: usize| &output[output.len().saturating_sub(bytes)..];
+        let stored = machine
+            .keep(machine.stage(name, last(machine.environment.max_artifact_bytes as usize))?)?;
+        let passed = ending.exit_code == Some(0);
+        let tail = (!passed).then(|| String::from_utf8_lossy(last(TAIL_BYTES)).trim().into());
+        let (exit_code, seconds) = (ending.exit_code, ending.seconds);
+        checked.evidence.checks.push(CheckRun {
+            name: name.clone(),
+            passed,
+            exit_code,
+            seconds,
+            output: stored.sha256,
+            tail,
+        });
+        checked.outputs.push(stored);
+    }
+    Ok(checked)
+}
+
+/// Only the user's own file, on this machine, can take a command out of the sandbox.
+fn step(machine: &Machine, (name, check): &(String, Check)) -> Result<Step> {
+    let exempt = machine.settings.unsandboxed.contains(&check.run);
+    let sandbox = (!exempt).then(program::find).transpose().map_err(|error| {
+        let hint = format!("{} {}", error.hint, machine.how_to_exempt(check));
+        Code::CheckFailed.error(
+            format!("Check {name} needs Codex's sandbox. {}", error.message),
+            hint,
+        )
+    })?;
+    Ok(Step {
+        check: check.clone(),
+        sandbox,
+        advice: machine.how_to_exempt(check),
+    })
+}
+
+impl Machine {
+    fn how_to_exempt(&self, check: &Check) -> String {
+        let (file, command) = (self.environment.home.settings_file(), json!(check.run));
+        format!(
+            "To run it unsandboxed, the user can add `sandbox.exempt = [{command}]` to {}.",
+            file.display()
+        )
+    }
+}

@@ -1,0 +1,45 @@
+//! Answers each [`ClientQuery`] on this machine. None of this runs under the ledger's write lock.
+
+mod checks;
+mod files;
+pub mod fingerprint;
+mod threads;
+mod workers;
+mod worktree;
+
+use serde_json::{Value, json, to_value};
+
+use super::effects;
+use super::machine::Machine;
+use crate::codex::transcript;
+use crate::domain::Result;
+use crate::protocol::queries::ClientQuery;
+use crate::protocol::{ClientEffect, ClientSide};
+
+impl ClientSide for Machine {
+    fn answer(&self, query: &ClientQuery) -> Result<Value> {
+        Ok(match query {
+            ClientQuery::Locate(query) => json!(files::locate_prefixes(query, self)?),
+            ClientQuery::StoreFiles(query) => json!(files::store(query, self)?),
+            ClientQuery::Refresh(query) => json!(files::refresh(query, self)?),
+            ClientQuery::Fingerprint(query) => json!(fingerprint::digest(query, self)?),
+            ClientQuery::RunChecks(query) => json!(checks::run(query, self)?),
+            ClientQuery::Join(query) => to_value(threads::join(query, self)?)?,
+            ClientQuery::FindOrigin(query) => json!(transcript::origin(&query.transcript)),
+            ClientQuery::MeasureTranscript(query) => {
+                to_value(transcript::meter_from_now(&query.transcript))?
+            }
+            ClientQuery::ReadTranscripts(query) => json!(threads::read_transcripts(query)),
+            ClientQuery::FindWorkspace(query) => to_value(workers::find_workspace(query, self)?)?,
+            ClientQuery::Launch(query) => json!(workers::launch(query, self)?),
+            ClientQuery::StillThere(_) => Value::Null,
+            ClientQuery::FindOwnScope(_) => json!(self.project.own_scope().0),
+            ClientQuery::ReadWorktree(_) => json!(worktree::read(&self.project.root)),
+            ClientQuery::CompareWorktree(query) => json!(worktree::compare(query, self)?),
+        })
+    }
+
+    fn apply(&self, effect: &ClientEffect) -> Result<()> {
+        effects::apply(effect, self)
+    }
+}

@@ -1,0 +1,26 @@
+//! Queries about Codex's threads. Only numbers and ids leave a transcript.
+
+use crate::client::machine::Machine;
+use crate::codex::transcript;
+use crate::domain::{Meter, Result};
+use crate::protocol::queries::{Join, ReadTranscripts, Readings};
+
+pub fn join(query: &Join, machine: &Machine) -> Result<Option<Meter>> {
+    let home = &machine.environment.home;
+    // Ahead of the commit: a marker too many costs a look at the ledger, one too few switches hooks off.
+    home.set_mission_marker(&query.session, &machine.scope)?;
+    let path = home
+        .hook_marker(&query.session)
+        .filter(|_| query.hooked)
+        .and_then(|marker| marker.transcript);
+    Ok(path.map(|path| transcript::meter_from_now(&path)))
+}
+
+pub fn read_transcripts(query: &ReadTranscripts) -> Readings {
+    let readings = query.meters.iter().filter_map(|(agent, meter)| {
+        let reading = transcript::read(meter)
+            .inspect_err(|cause| tracing::debug!("{agent} was not metered: {cause}"));
+        Some((agent.clone(), reading.ok()?))
+    });
+    Readings(readings.collect())
+}

@@ -1,0 +1,96 @@
+//! Takes a request to its end: it is sent, its queries are answered, and its effects are applied.
+
+use serde_json::{Value, json};
+
+use super::effects::ClientEffect;
+use super::queries::{ClientQuery, needs_machine};
+use super::request::{Outcome, Request};
+use crate::domain::text::clip;
+use crate::domain::{Code, Error, Result};
+
+/// No operation needs more than three queries. More than this means that its subject keeps changing.
+const MAX_QUERIES: usize = 8;
+pub const MAX_WARNING_BYTES: usize = 500;
+
+/// The caller's end of an exchange.
+pub trait ClientSide {
+    /// Returns the query's `Answer` as JSON.
+    fn answer(&self, query: &ClientQuery) -> Result<Value>;
+    fn apply(&self, effect: &ClientEffect) -> Result<()>;
+}
+
+/// Stands in for the machine of a caller that reaches a team's server with no hcx of its own.
+pub struct NoMachine;
+
+impl ClientSide for NoMachine {
+    fn answer(&self, query: &ClientQuery) -> Result<Value> {
+        query.erased().json_without_machine()
+    }
+
+    fn apply(&self, effect: &ClientEffect) -> Result<()> {
+        match effect {
+            ClientEffect::Rebind { .. } => Err(needs_machine(
+                "This needs files or processes on your machine",
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Sends the request until it is done, and returns its reply.
+///
+/// A request whose caller has given up goes no further than its next query. That keeps a poll from claiming mail that
+/// nobody would see.
+pub fn send_until_done<E: From<Error>>(
+    mut request: Request,
+    client: &dyn ClientSide,
+    is_abandoned: &dyn Fn() -> bool,
+    send: impl Fn(&Request) -> Result<Outcome, E>,
+) -> Result<Value, E> {
+    for _ in 0..MAX_QUERIES {
+        match send(&request)? {
+            Outcome::Done { reply, effects } => return Ok(apply_effects(reply, &effects, client)?),
+            Outcome::Needs(query) => request.answers.insert(&query, client.answer(&query)?),
+        }
+        if is_abandoned() {
+            return Err(Code::InvalidState
+                .error("The call was cancelled.", "Nothing was written.")
+                .into());
+        }
+    }
+    Err(Code::Busy
+        .error(
+            "The task kept changing during this call.",
+            "Nothing was written. Try again.",
+        )
+        .into())
+}
+
+/// The request has been committed by now, so an effect that fails becomes a warning in its reply.
+fn apply_effects(
+    mut reply: Value,
+    effects: &[ClientEffect],
+    client: &dyn ClientSide,
+) -> Result<Value> {
+    for effect in effects {
+        match client.apply(effect) {
+            // Binding a workstream changes nothing in the ledger, so without this effect it has failed.
+            Err(error) if matches!(effect, ClientEffect::Rebind { .. }) => return Err(error),
+            Err(error) => add_late_failure(&mut reply, &error),
+            Ok(()) => {}
+        }
+    }
+    Ok(reply)
+}
+
+/// Tells the caller of a step that failed after its write was committed.
+pub fn add_late_failure(reply: &mut Value, error: &Error) {
+    let warning = clip(
+        &format!("This is done, but a later step failed. {error}"),
+        MAX_WARNING_BYTES,
+    );
+    match &mut reply["warnings"] {
+        Value::Array(warnings) => warnings.push(warning.into()),
+        absent => *absent = json!([warning]),
+    }
+}

@@ -1,0 +1,119 @@
+//! A hook's event as the client sends it, and the answer that comes back.
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Home, Mode, OnOutage, PolicySpec, Settings};
+use crate::domain::{CallFingerprint, Citation, Code, Error, HookEvent, HookVerdict, ThreadId};
+use crate::policy::{Gate, Policies};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HookCall {
+    pub event: HookEvent,
+    /// Whether the session's marker says that it is in a mission.
+    pub marked: bool,
+    /// Whether the thread has a name on the bus.
+    pub on_bus: bool,
+    /// Present for a person's prompt, unless memory is switched off.
+    pub prompt: Option<Prompt>,
+    /// The number of the last brief that reached the thread. A client of the first release does not say.
+    pub brief_received: Option<u32>,
+    /// The session's tool calls that ran while the ledger could not be written.
+    pub uncounted: Vec<UncountedCall>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UncountedCall {
+    pub thread: ThreadId,
+    /// Rises with each such call, so that none is added twice.
+    pub serial: u64,
+    pub fingerprint: Option<CallFingerprint>,
+}
+
+/// What a thread's client needs to know in case the ledger cannot be asked about the next call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ThreadLimits {
+    /// Whether a limit or a pause covers the thread.
+    pub is_limited: bool,
+    /// Why its work is denied, if it is.
+    pub stop: Option<String>,
+}
+
+/// What a team's client needs to know of its server's settings, and remembers for when the server fails.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ServerRules {
+    /// Whether a policy is enforced on spawns outside missions too.
+    pub guards_spawns: bool,
+    /// Whether one is enforced on other tool calls outside missions too.
+    pub guards_tools: bool,
+    /// Whether one of the team's own policies is shown tool calls' arguments.
+    pub reads_tool_input: bool,
+    pub on_outage: OnOutage,
+}
+
+impl ServerRules {
+    pub fn of(home: &Home, settings: &Settings) -> Self {
+        let policies = &settings.policies;
+        let reads_tool_input = |spec: &PolicySpec| {
+            spec.mode != Mode::Off
+                && !spec.is_built_in()
+                && Policies::may_guard(home, spec, Gate::Tool)
+        };
+        Self {
+            guards_spawns: Policies::enforce_beyond_missions(
+                home,
+                policies,
+                &[Gate::Spawn, Gate::Effort],
+            ),
+            guards_tools: Policies::enforce_beyond_missions(home, policies, &[Gate::Tool]),
+            reads_tool_input: policies.iter().any(reads_tool_input),
+            on_outage: settings.serving.on_outage,
+        }
+    }
+
+    /// Whether the event cannot be judged until the client sends it again with the call's arguments.
+    pub fn lack_input_of(&self, event: &HookEvent) -> bool {
+        self.reads_tool_input
+            && event
+                .tool_call()
+                .is_some_and(|tool| tool.action.meets_tool_gate() && tool.input.is_none())
+    }
+}
+
+/// The verdict for Codex, and what the client is to remember.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HookAnswer {
+    pub verdict: HookVerdict,
+    /// Whether the session is in a mission from now on, where this event settles that.
+    pub in_mission: Option<bool>,
+    /// The steps that failed without changing the verdict. A code holds none of the prompt's words.
+    pub faults: Vec<(String, Code)>,
+    /// The number of the brief that the verdict carries.
+    pub brief: Option<u32>,
+    pub limits: Option<ThreadLimits>,
+    /// Why the verdict on a tool call, which stands, could not be recorded.
+    pub unrecorded: Option<Error>,
+    /// Whether the calls in `HookCall::uncounted` are in the ledger now.
+    pub has_caught_up: bool,
+    /// Present in team mode.
+    pub rules: Option<ServerRules>,
+}
+
+impl From<HookVerdict> for HookAnswer {
+    fn from(verdict: HookVerdict) -> Self {
+        Self {
+            verdict,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Prompt {
+    /// With its secrets taken out.
+    pub text: String,
+    pub shown: Vec<Citation>,
+    pub capture: bool,
+    pub flush: Option<bool>,
+}

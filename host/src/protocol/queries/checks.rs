@@ -1,0 +1,30 @@
+//! The query that runs a task's checks.
+
+use serde::{Deserialize, Serialize};
+
+use super::Query;
+use super::files::Fingerprint;
+use crate::config::Check;
+use crate::domain::{Digest, Evidence, Stored};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RunChecks {
+    /// Tells this run from any other, so that asking again joins it and a recorded one is never reused.
+    pub run: Digest,
+    pub files: Fingerprint,
+    pub checks: Vec<(String, Check)>,
+    pub wait_seconds: u8,
+}
+
+impl Query for RunChecks {
+    const NAME: &str = "RunChecks";
+    type Answer = Checked;
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Checked {
+    pub evidence: Evidence,
+    pub outputs: Vec<Stored>,
+    /// The files that changed while the checks ran.
+    pub altered: Vec<String>,
+}

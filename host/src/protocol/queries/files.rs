@@ -1,0 +1,63 @@
+//! Queries about the files in the caller's project.
+
+use serde::{Deserialize, Serialize};
+
+use super::Query;
+use crate::domain::{Digest, ProjectPath, Stored, SubmittedFile, Timestamp, Workplace};
+
+/// Finds path prefixes, which need not exist yet.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Locate {
+    pub prefixes: Vec<Vec<String>>,
+}
+
+impl Query for Locate {
+    const NAME: &str = "Locate";
+    type Answer = Vec<Vec<ProjectPath>>;
+}
+
+/// Puts files in the artifact store: all of them, or none.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StoreFiles {
+    pub paths: Vec<String>,
+    /// Also tells whether they, or anything under these prefixes, changed after this time.
+    pub changed: Option<(Vec<ProjectPath>, Timestamp)>,
+}
+
+impl Query for StoreFiles {
+    const NAME: &str = "StoreFiles";
+    type Answer = StoredFiles;
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct StoredFiles {
+    pub files: Vec<(ProjectPath, Stored)>,
+    pub changed: bool,
+}
+
+/// Stores again those of a result's files that have changed since it was submitted.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Refresh {
+    pub workplace: Workplace,
+    pub files: Vec<SubmittedFile>,
+}
+
+impl Query for Refresh {
+    const NAME: &str = "Refresh";
+    /// None for a file that can no longer be stored.
+    type Answer = Vec<(ProjectPath, Option<Stored>)>;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fingerprint {
+    pub workplace: Workplace,
+    pub paths: Vec<ProjectPath>,
+    /// Tells a second look at the same files from the first, whose answer would otherwise serve for both.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub again: bool,
+}
+
+impl Query for Fingerprint {
+    const NAME: &str = "Fingerprint";
+    type Answer = Digest;
+}

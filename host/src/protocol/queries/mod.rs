@@ -1,0 +1,145 @@
+//! What an operation can ask of the agent's machine.
+//!
+//! An operation that needs a file, a transcript or a check's result calls `Context::need` with a query. Its
+//! transaction is undone, the client answers with no lock held, and the request is sent again with the answer.
+
+mod checks;
+mod files;
+mod project;
+mod threads;
+mod workers;
+
+use crate::domain::{Code, Digest, Error, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+pub use checks::{Checked, RunChecks};
+pub use files::{Fingerprint, Locate, Refresh, StoreFiles, StoredFiles};
+pub use project::{CompareWorktree, FindOwnScope, ReadWorktree};
+pub use threads::{FindOrigin, Join, MeasureTranscript, ReadTranscripts, Readings};
+pub use workers::{FindWorkspace, Launch, Launched, StillThere, Workspace};
+
+pub trait Query: Serialize + Into<ClientQuery> {
+    /// The query's name on the wire, which must match its variant of [`ClientQuery`] and never changes.
+    const NAME: &str;
+    type Answer: Serialize + DeserializeOwned;
+
+    /// The answer for a caller that reaches a team's server with no hcx of its own.
+    fn answer_without_machine(&self) -> Result<Self::Answer> {
+        Err(needs_machine(
+            "This needs files or processes on your machine",
+        ))
+    }
+
+    /// Two queries with the same key share one answer.
+    fn key(&self) -> Value {
+        json!(self)
+    }
+}
+
+/// Any query, as it is sent.
+#[derive(Debug, Serialize, Deserialize, derive_more::From)]
+pub enum ClientQuery {
+    #[serde(rename = "Locate")]
+    Locate(Locate),
+    #[serde(rename = "StoreFiles")]
+    StoreFiles(StoreFiles),
+    #[serde(rename = "Refresh")]
+    Refresh(Refresh),
+    #[serde(rename = "Fingerprint")]
+    Fingerprint(Fingerprint),
+    #[serde(rename = "RunChecks")]
+    RunChecks(RunChecks),
+    #[serde(rename = "Join")]
+    Join(Join),
+    #[serde(rename = "FindOrigin")]
+    FindOrigin(FindOrigin),
+    #[serde(rename = "ReadTranscripts")]
+    ReadTranscripts(ReadTranscripts),
+    #[serde(rename = "MeasureTranscript")]
+    MeasureTranscript(MeasureTranscript),
+    #[serde(rename = "FindWorkspace")]
+    FindWorkspace(FindWorkspace),
+    #[serde(rename = "Launch")]
+    Launch(Launch),
+    #[serde(rename = "StillThere")]
+    StillThere(StillThere),
+    #[serde(rename = "FindOwnScope")]
+    FindOwnScope(FindOwnScope),
+    #[serde(rename = "ReadWorktree")]
+    ReadWorktree(ReadWorktree),
+    #[serde(rename = "CompareWorktree")]
+    CompareWorktree(CompareWorktree),
+}
+
+impl ClientQuery {
+    /// The same query, with its type erased.
+    pub(super) fn erased(&self) -> &dyn ErasedQuery {
+        match self {
+            Self::Locate(query) => query,
+            Self::StoreFiles(query) => query,
+            Self::Refresh(query) => query,
+            Self::Fingerprint(query) => query,
+            Self::RunChecks(query) => query,
+            Self::Join(query) => query,
+            Self::FindOrigin(query) => query,
+            Self::ReadTranscripts(query) => query,
+            Self::MeasureTranscript(query) => query,
+            Self::FindWorkspace(query) => query,
+            Self::Launch(query) => query,
+            Self::StillThere(query) => query,
+            Self::FindOwnScope(query) => query,
+            Self::ReadWorktree(query) => query,
+            Self::CompareWorktree(query) => query,
+        }
+    }
+}
+
+/// The parts of [`Query`] that do not depend on the type of its answer.
+pub(super) trait ErasedQuery {
+    /// The key under which [`Answers`] holds its answer.
+    fn id(&self) -> String;
+    fn json_without_machine(&self) -> Result<Value>;
+}
+
+impl<Q: Query> ErasedQuery for Q {
+    fn id(&self) -> String {
+        format!("{} {}", Q::NAME, Digest::of_json(self.key()))
+    }
+
+    fn json_without_machine(&self) -> Result<Value> {
+        Ok(serde_json::to_value(self.answer_without_machine()?)?)
+    }
+}
+
+/// The refusal for a caller that has no hcx of its own. `need` is the start of its first sentence.
+pub fn needs_machine(need: &str) -> Error {
+    Code::InvalidArgument.error(
+        format!("{need}, and you are connected straight to the server."),
+        "Leave out paths and checks, or have the user connect through `hcx mcp`.",
+    )
+}
+
+/// The answers that the client has given so far during one request.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Answers(BTreeMap<String, Value>);
+
+impl Answers {
+    pub fn get<Q: Query>(&self, query: &Q) -> Result<Option<Q::Answer>> {
+        // Most requests have no answers, and are spared the digest.
+        if self.0.is_empty() {
+            return Ok(None);
+        }
+        Ok(self
+            .0
+            .get(&query.id())
+            .map(Q::Answer::deserialize)
+            .transpose()?)
+    }
+
+    pub(super) fn insert(&mut self, query: &ClientQuery, answer: Value) {
+        self.0.insert(query.erased().id(), answer);
+    }
+}

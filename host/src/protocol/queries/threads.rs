@@ -1,0 +1,78 @@
+//! Queries about Codex's threads. Only numbers and ids leave a transcript.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Query;
+use crate::domain::{AgentId, Meter, Origin, Reading, Result, ThreadId};
+
+/// Tells the session's hooks that it is entering a mission, and starts a meter for its root.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Join {
+    pub session: ThreadId,
+    pub hooked: bool,
+}
+
+impl Query for Join {
+    const NAME: &str = "Join";
+    type Answer = Option<Meter>;
+
+    fn answer_without_machine(&self) -> Result<Self::Answer> {
+        Ok(None)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FindOrigin {
+    pub transcript: PathBuf,
+}
+
+impl Query for FindOrigin {
+    const NAME: &str = "FindOrigin";
+    type Answer = Option<Origin>;
+}
+
+/// A meter that starts at the transcript's end.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MeasureTranscript {
+    pub transcript: PathBuf,
+}
+
+impl Query for MeasureTranscript {
+    const NAME: &str = "MeasureTranscript";
+    type Answer = Meter;
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReadTranscripts {
+    pub meters: Vec<(AgentId, Meter)>,
+}
+
+impl Query for ReadTranscripts {
+    const NAME: &str = "ReadTranscripts";
+    type Answer = Readings;
+
+    fn answer_without_machine(&self) -> Result<Self::Answer> {
+        Ok(Readings::default())
+    }
+
+    /// Other hooks keep moving the meters, and a reading is good from any earlier offset.
+    fn key(&self) -> Value {
+        Value::Null
+    }
+}
+
+/// Leaves out a transcript that cannot be read.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Readings(pub Vec<(AgentId, Reading)>);
+
+impl Readings {
+    pub fn of(&self, agent: &AgentId) -> Option<&Reading> {
+        self.0
+            .iter()
+            .find(|(id, _)| id == agent)
+            .map(|(_, reading)| reading)
+    }
+}

@@ -1,0 +1,64 @@
+//! Queries for starting the bus's workers, and for waiting on their mail.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Query;
+use crate::domain::{BusName, ProcessId, Result, WorkerSpec};
+
+/// Also finds out that there is a Codex to run in it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FindWorkspace {
+    pub path: Option<PathBuf>,
+}
+
+impl Query for FindWorkspace {
+    const NAME: &str = "FindWorkspace";
+    type Answer = Workspace;
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Workspace {
+    pub path: PathBuf,
+    /// A sandboxed caller could write it too.
+    pub is_callers: bool,
+    /// A folder of Codex settings that applies there, and that a sandboxed caller could have written.
+    pub nested_settings: Option<PathBuf>,
+}
+
+/// The process waits until the ledger holds its ticket, and exits if that never happens.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Launch {
+    pub name: BusName,
+    #[serde(rename = "orders")]
+    pub spec: WorkerSpec,
+    pub open_terminal: bool,
+}
+
+impl Query for Launch {
+    const NAME: &str = "Launch";
+    type Answer = Launched;
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Launched {
+    pub ticket: String,
+    pub process: Option<ProcessId>,
+    /// What a person runs to see an interactive Codex, or to start it.
+    pub command: Option<String>,
+    pub started: bool,
+}
+
+/// After a wait, shows that the caller is still there, before mail is claimed for it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StillThere {}
+
+impl Query for StillThere {
+    const NAME: &str = "StillThere";
+    type Answer = ();
+
+    fn answer_without_machine(&self) -> Result<Self::Answer> {
+        Ok(())
+    }
+}

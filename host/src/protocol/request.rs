@@ -1,0 +1,110 @@
+//! A request from a client, and its outcome.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::effects::ClientEffect;
+use super::hook::HookCall;
+use super::queries::{Answers, ClientQuery};
+use crate::domain::{Caller, Scope, Token, TokenName};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub scope: Scope,
+    pub caller: Caller,
+    pub body: Body,
+    #[serde(rename = "findings")]
+    pub answers: Answers,
+    /// The scopes by which a team's server may know the caller's repository. The first that has rules there governs.
+    #[serde(default)]
+    pub rule_scopes: Vec<Scope>,
+    /// Set by a team's server, never by its client.
+    #[serde(skip)]
+    pub token: Option<Token>,
+    /// Known from the route that the request came by.
+    #[serde(skip)]
+    pub wire: WireVersion,
+}
+
+impl Request {
+    pub fn new(scope: Scope, caller: Caller, body: Body) -> Self {
+        Self {
+            scope,
+            caller,
+            body,
+            answers: Answers::default(),
+            rule_scopes: vec![],
+            token: None,
+            wire: WireVersion::default(),
+        }
+    }
+
+    pub fn token_name(&self) -> Option<&TokenName> {
+        self.token.as_ref().map(|token| &token.name)
+    }
+
+    /// The one scope that it may know of, if its token has one.
+    pub fn confinement(&self) -> Option<&Scope> {
+        self.token.as_ref()?.scope.as_ref()
+    }
+
+    pub fn is_for_a_model(&self) -> bool {
+        matches!(
+            self.body,
+            Body::Tool {
+                unabridged: false,
+                ..
+            }
+        )
+    }
+
+    pub fn expected_version(&self) -> Option<u64> {
+        let Body::Tool { arguments, .. } = &self.body else {
+            return None;
+        };
+        arguments.get("expected_version")?.as_u64()
+    }
+}
+
+/// A version of the wire between a client and a team's server. A server speaks every one that was released.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WireVersion {
+    /// The first release's, which carries Codex's own hook payloads.
+    V1,
+    #[default]
+    V2,
+}
+
+impl WireVersion {
+    pub const fn path(self) -> &'static str {
+        match self {
+            Self::V1 => "/rpc/v1",
+            Self::V2 => "/rpc/v2",
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Body {
+    Tool {
+        name: String,
+        arguments: Value,
+        /// The reply is for a person, so it need not fit a model's context.
+        unabridged: bool,
+    },
+    Hook(Box<HookCall>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Done {
+        reply: Value,
+        /// What is left for the caller's machine to do, now that the request stands.
+        #[serde(rename = "chores")]
+        effects: Vec<ClientEffect>,
+    },
+    /// Nothing was applied. The request is to be sent again, with what this query finds.
+    Needs(ClientQuery),
+}
