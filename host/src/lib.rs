@@ -8,6 +8,7 @@ mod client;
 mod codex;
 mod config;
 mod domain;
+mod engine;
 mod hook;
 mod maintenance;
 mod mcp;

@@ -4,6 +4,7 @@ use super::output::{Output, print_json};
 use super::{Identity, client};
 use crate::codex::given_bus_name;
 use crate::domain::{Caller, Code, Result, json};
+use crate::ops::catalog::CATALOGUE;
 
 #[derive(clap::Args)]
 pub struct Call {
@@ -18,7 +19,7 @@ pub struct Call {
 
 impl Call {
     pub fn run(self, _: &Output) -> Result<()> {
-        let (tool, client) = (crate::ops::find_tool(&self.tool)?, client()?);
+        let (tool, client) = (CATALOGUE.find_model_tool(&self.tool)?, client()?);
         let limit = client.machine.environment.max_request_bytes();
         let text = if self.arguments == "-" {
             super::read_text("-".as_ref(), limit)?
@@ -44,7 +45,7 @@ impl Call {
 }
 
 pub fn schema() -> Result<()> {
-    let tools = crate::ops::model_tools().map(|tool| {
+    let tools = CATALOGUE.model_tools().map(|tool| {
         let schemas = serde_json::json!({ "description": tool.about, "arguments": tool.arguments_schema(), "reply": tool.reply_schema() });
         (tool.name, schemas)
     });

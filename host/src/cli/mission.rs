@@ -8,6 +8,7 @@ use crate::domain::text::{join, printable};
 use crate::domain::{Measure, MissionId, Result};
 use crate::ops::operator::missions::{List, MissionRow, SetBudget, SetPaused};
 use crate::ops::operator::usage::{self, Share};
+use crate::ops::tools::missions::Close;
 
 #[derive(clap::Subcommand)]
 pub enum Mission {
@@ -93,9 +94,8 @@ impl Mission {
                 ask::<SetPaused>(json!({ "mission_id": mission, "paused": false }))?
             }
             Self::Cancel { mission } => {
-                let (closed, reply) = ask::<crate::ops::Close>(
-                    json!({ "mission_id": mission, "outcome": "cancelled" }),
-                )?;
+                let (closed, reply) =
+                    ask::<Close>(json!({ "mission_id": mission, "outcome": "cancelled" }))?;
                 return output.show(&reply, || {
                     format!("{} is {}.", closed.mission_id, closed.state)
                 });

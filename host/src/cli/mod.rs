@@ -27,6 +27,7 @@ use crate::client::{Client, check_runner, compiling};
 use crate::codex::caller_of_shell;
 use crate::config::Environment;
 use crate::domain::{AgentId, BusName, Caller, Code, Result};
+use crate::engine::Operation;
 use output::Output;
 
 /// A control plane for Codex's sub-agents: the model spawns, code enforces.
@@ -204,7 +205,7 @@ fn run_worker(name: BusName, ticket: String) -> Result<()> {
 }
 
 /// Runs one operation as whoever is at this shell.
-fn ask<O: crate::ops::Operation<Reply: serde::de::DeserializeOwned>>(
+fn ask<O: Operation<Reply: serde::de::DeserializeOwned>>(
     arguments: serde_json::Value,
 ) -> Result<(O::Reply, serde_json::Value)> {
     client()?.ask::<O>(Identity::default().caller()?, arguments)

@@ -17,9 +17,9 @@ use serde_json::Value;
 
 use crate::config::{Environment, Project, Settings};
 use crate::domain::{Caller, Result, Scope};
-use crate::ops::operation::Operation;
-use crate::ops::service::Service;
-use crate::ops::{bus, catalog};
+use crate::engine::{Audience, Operation, Service};
+use crate::ops::bus;
+use crate::ops::catalog::CATALOGUE;
 use crate::os::random;
 use crate::protocol::{Body, HookAnswer, HookCall, Request, send_until_done};
 use machine::Machine;
@@ -85,7 +85,7 @@ impl Client {
         mut arguments: Value,
         unabridged: bool,
     ) -> Result<Value> {
-        let tool = catalog::find(name)?;
+        let tool = CATALOGUE.find(name)?;
         tool.require_on(&self.machine.settings)?;
         let request = |arguments| {
             self.request(
@@ -103,7 +103,7 @@ impl Client {
 
         // With an id, a write whose reply is lost can be sent again. A worker's calls are safe to repeat without.
         let needs_id = !tool.is_read_only()
-            && !catalog::is_a_workers(tool)
+            && tool.audience != Audience::Workers
             && arguments["request_id"].is_null();
         if let Some(fields) = arguments.as_object_mut().filter(|_| needs_id) {
             fields.insert("request_id".into(), random::word()?.into());
@@ -168,6 +168,7 @@ impl Client {
     fn apply_here(&self, request: Request) -> Result<Value> {
         let machine = &self.machine;
         let service = Service::open(
+            &CATALOGUE,
             machine.environment.clone(),
             machine.settings.clone(),
             self.timeout,

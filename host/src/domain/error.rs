@@ -43,8 +43,12 @@ impl Code {
         }
     }
 
-    pub fn refuse<T>(self, message: impl fmt::Display, hint: impl Into<String>) -> Result<T> {
-        Err(self.error(message, hint))
+    pub fn refuse<T, E: From<Error>>(
+        self,
+        message: impl fmt::Display,
+        hint: impl Into<String>,
+    ) -> Result<T, E> {
+        Err(self.error(message, hint).into())
     }
 }
 

@@ -46,7 +46,7 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
         let mut files: Vec<_> = old
             .filter_map(|file| Some((digest_of(&file)?, file)))
             .collect();
-        let mut forget = |tx: &crate::store::Tx| {
+        let mut forget = |tx: &crate::store::Tx| -> Result<_> {
             // Messages go first, since one may be all that still names an artifact.
             collected.messages = tx.drop_messages(sweep.before)?;
             collected.decisions = tx.drop_decisions(sweep.before)?;

@@ -12,12 +12,14 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
-pub use stdio::serve_stdio;
 
 use crate::codex::TurnMeta;
 use crate::config::Toolset;
 use crate::domain::{Code, Result};
-use crate::ops;
+use crate::engine;
+use crate::ops::catalog::CATALOGUE;
+
+pub use stdio::serve_stdio;
 
 /// Codex repeats this in the description of every deferred tool.
 const INSTRUCTIONS: &str = "Missions, agent mail and project memory.";
@@ -32,7 +34,7 @@ pub trait Backend: Send + Sync + 'static {
     fn call(
         &self,
         meta: &TurnMeta,
-        tool: &ops::Tool,
+        tool: &engine::Tool,
         arguments: Value,
         is_cancelled: IsCancelled,
     ) -> Result<Value>;
@@ -69,7 +71,7 @@ impl ServerHandler for Server {
             .await
             .unwrap_or(Toolset::ALL.to_vec());
         Ok(ListToolsResult::with_all_items(
-            ops::offered_tools(&toolsets).map(describe).collect(),
+            CATALOGUE.offered_tools(&toolsets).map(describe).collect(),
         ))
     }
 
@@ -81,7 +83,7 @@ impl ServerHandler for Server {
         let backend = self.0.clone();
         let outcome = blocking(move || {
             let (tool, meta) = (
-                ops::find_tool(&request.name)?,
+                CATALOGUE.find_model_tool(&request.name)?,
                 TurnMeta::read(&context.meta)?,
             );
             let is_cancelled = Box::new(move || context.ct.is_cancelled());
@@ -102,7 +104,7 @@ impl ServerHandler for Server {
     }
 }
 
-fn describe(tool: &ops::Tool) -> Tool {
+fn describe(tool: &engine::Tool) -> Tool {
     let hints = ToolAnnotations::new().idempotent(tool.is_idempotent);
     // Codex asks for approval of a tool that is destructive or reaches the open world, unless its settings waive that.
     let hints = match tool.is_read_only() {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::context::Context;
 use crate::domain::{
     Account, AgentId, Balance, Limits, Mission, MissionId, Result, Task, TaskId, Timestamp, Usage,
     text,
 };
+use crate::engine::Context;
 use crate::policy::Request;
 use crate::policy::v1::budget_gate;
 

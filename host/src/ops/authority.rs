@@ -1,20 +1,9 @@
 //! Where the caller stands: its mission, and who may manage a task. No policy can change these answers.
 
-use super::context::Context;
-use crate::domain::{Agent, AgentId, Code, Mission, MissionId, Result, Task, TaskId, text};
+use crate::domain::{Access, Agent, AgentId, Code, Mission, MissionId, Result, Task, TaskId, text};
+use crate::engine::Context;
 
 impl Context<'_> {
-    /// Remembers what Codex says about a calling thread, which later tells who spawned whom.
-    pub fn notice_caller(&self) -> Result<()> {
-        if self.caller.id.thread().is_none() {
-            return Ok(());
-        }
-        let me = self.me()?;
-        self.notice_model(&me)?;
-        self.tx.save_agent(&me)?;
-        self.bind_worker_thread()
-    }
-
     /// The mission of the agent, or else of its session's root.
     pub fn mission_around(&self, agent: &Agent) -> Result<Option<Mission>> {
         let id = match agent.session() {
@@ -95,8 +84,30 @@ impl Context<'_> {
             "Leave that to the director. A new root thread can take over with mission_attach.",
         )
     }
+}
 
-    pub fn require_operator(&self, what: &str) -> Result<()> {
-        self.caller.require_operator(what)
+impl Context<'_> {
+    /// Where the server confines missions, refuses an agent's token that has no part in this one.
+    pub fn require_admission(&self, mission: &Mission) -> Result<()> {
+        let Some(token) = self
+            .call
+            .request
+            .token
+            .as_ref()
+            .filter(|it| it.access != Access::Operator)
+        else {
+            return Ok(());
+        };
+        if self
+            .settings
+            .serving
+            .admits(&token.name, mission.director.token().as_ref())
+        {
+            return Ok(());
+        }
+        Code::Forbidden.refuse(
+            format!("{} belongs to another token.", mission.id),
+            "Leave it alone. The server's administrator can add this token to server.mission_guests.",
+        )
     }
 }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::domain::{Duty, MAX_CONTEXT_BYTES, Mission, Result, Task};
-use crate::ops::context::Context;
-use crate::ops::reply::{shrunk, without_nulls};
+use crate::engine::Context;
+use crate::engine::reply::{shrunk, without_nulls};
 
 /// Leaves room for a warning, and for the words around a denial.
 const MAX_BRIEF_BYTES: usize = MAX_CONTEXT_BYTES - 500;

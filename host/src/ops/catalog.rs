@@ -1,22 +1,23 @@
 //! Every operation, by name.
 
-use super::Tool;
 use super::bus::{duty, history, mail, presence, workers};
-use super::memory::erasing;
-use super::memory::{capture, contracts, handoffs, inspect, recall, workstreams, writing};
-use super::operator::{about, policies, timeline, tokens};
-use super::operator::{audit, decisions, missions as control, status, usage};
+use super::hooks;
+use super::memory::{capture, contracts, erasing, handoffs, inspect, recall, workstreams, writing};
+use super::operator::{
+    about, audit, decisions, missions as control, policies, status, timeline, tokens, usage,
+};
 use super::tools::{
     allocate, artifacts, budgets, claim, missions, recovery, review, submit, supersede, tasks,
 };
 use crate::config::Toolset;
-use crate::domain::{Code, Result, text};
+use crate::domain::Result;
+use crate::engine::{Abort, Audience, Catalogue, Context, Tool};
 
 macro_rules! tools {
-    ($set:expr; $($operation:ty),+ $(,)?) => { &[$(Tool::of::<$operation>($set)),+] };
+    ($audience:ident, $set:expr; $($operation:ty),+ $(,)?) => { &[$(Tool::of::<$operation>(Audience::$audience, $set)),+] };
 }
 
-const LEDGER: &[Tool] = tools![Some(Toolset::Ledger);
+const LEDGER: &[Tool] = tools![Models, Some(Toolset::Ledger);
     missions::Create, missions::Get, missions::Attach, missions::Close,
     allocate::Allocate, tasks::Get, claim::Claim, tasks::Start, tasks::Heartbeat, tasks::Release, tasks::Block,
     tasks::Fail, tasks::Cancel, supersede::Supersede, tasks::SetEffort, budgets::SetBudget,
@@ -24,12 +25,12 @@ const LEDGER: &[Tool] = tools![Some(Toolset::Ledger);
     budgets::Report, recovery::Snapshot,
 ];
 
-const BUS: &[Tool] = tools![Some(Toolset::Bus);
+const BUS: &[Tool] = tools![Models, Some(Toolset::Bus);
     presence::Register, presence::List, workers::Start, workers::Stop,
     mail::Send, mail::Poll, mail::Reply, history::Get, history::Activity,
 ];
 
-const MEMORY: &[Tool] = tools![Some(Toolset::Memory);
+const MEMORY: &[Tool] = tools![Models, Some(Toolset::Memory);
     writing::Remember, recall::Search, writing::Revise, writing::Retire, writing::Review,
     handoffs::Prepare, handoffs::Commit, handoffs::Continue, handoffs::Acknowledge,
     contracts::Create, contracts::Conclude, workstreams::Select, workstreams::Bind,
@@ -37,10 +38,10 @@ const MEMORY: &[Tool] = tools![Some(Toolset::Memory);
 
 /// What a worker's own process asks.
 const WORKER: &[Tool] =
-    tools![Some(Toolset::Bus); workers::Serve, duty::Next, duty::Progress, duty::Report];
+    tools![Workers, Some(Toolset::Bus); workers::Serve, duty::Next, duty::Progress, duty::Report];
 
 /// Behind the commands for people.
-const OPERATOR: &[Tool] = tools![None;
+const OPERATOR: &[Tool] = tools![People, None;
     status::Status, usage::Usage, audit::Log, audit::Verify, audit::Download, decisions::Decisions,
     control::List, control::SetBudget, control::SetPaused,
     inspect::List, inspect::Show, erasing::Forget, capture::Flush, handoffs::List, workstreams::SetBinding,
@@ -48,35 +49,27 @@ const OPERATOR: &[Tool] = tools![None;
     artifacts::Upload,
 ];
 
-pub fn model_tools() -> impl Iterator<Item = &'static Tool> {
-    LEDGER.iter().chain(BUS).chain(MEMORY)
+pub static CATALOGUE: Catalogue = Catalogue {
+    tools: &[LEDGER, BUS, MEMORY, WORKER, OPERATOR],
+    answer_hook: hooks::answer,
+    housekeep,
+    needs_housekeeping: |cx| Ok(!cx.tx.overdue_leases(cx.now)?.is_empty()),
+    notice_caller,
+};
+
+/// Ends the leases that have run out. Every writer does this, so that expiry needs no daemon.
+fn housekeep(cx: &Context) -> Result<()> {
+    cx.follow_clock()?;
+    cx.expire_leases()
 }
 
-pub fn offered_tools(toolsets: &[Toolset]) -> impl Iterator<Item = &'static Tool> {
-    model_tools().filter(|tool| tool.set.is_some_and(|set| toolsets.contains(&set)))
-}
-
-/// One of the tools that are a public contract.
-pub fn find_tool(name: &str) -> Result<&'static Tool> {
-    model_tools().find(|tool| tool.name == name).ok_or_else(|| {
-        let names = || model_tools().map(|tool| tool.name);
-        let hint = text::suggest(name, names())
-            .unwrap_or_else(|| format!("Use one of: {}.", text::join(names())));
-        Code::NotFound.error(
-            format!("There is no tool {:?}.", text::clip(name, 100)),
-            hint,
-        )
-    })
-}
-
-pub fn find(name: &str) -> Result<&'static Tool> {
-    OPERATOR
-        .iter()
-        .chain(WORKER)
-        .find(|tool| tool.name == name)
-        .map_or_else(|| find_tool(name), Ok)
-}
-
-pub fn is_a_workers(tool: &Tool) -> bool {
-    WORKER.iter().any(|it| it.name == tool.name)
+/// Remembers what Codex says about a calling thread, which later tells who spawned whom.
+fn notice_caller(cx: &Context) -> Result<(), Abort> {
+    if cx.caller.id.thread().is_none() {
+        return Ok(());
+    }
+    let me = cx.me()?;
+    cx.notice_model(&me)?;
+    cx.tx.save_agent(&me)?;
+    Ok(cx.bind_worker_thread()?)
 }

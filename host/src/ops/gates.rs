@@ -1,9 +1,7 @@
 //! Puts a step to the policies, with the facts that they may read.
 
-use serde_json::json;
-
-use super::context::Context;
 use crate::domain::{Agent, AgentId, Duty, Mission, Result, Subject, Task, ThreadInfo};
+use crate::engine::Context;
 use crate::policy::v1::{self, effort_gate, review_gate, spawn_gate};
 use crate::policy::{Facts, Occasion, Request, Ruling};
 
@@ -35,10 +33,7 @@ impl Context<'_> {
     ) -> Result<Ruling> {
         let mut ruling = self.rule_unrecorded(request, me, mission, task)?;
         self.call
-            .notes
-            .decisions
-            .borrow_mut()
-            .append(&mut ruling.decisions);
+            .note_decisions(std::mem::take(&mut ruling.decisions));
         Ok(ruling)
     }
 
@@ -68,26 +63,6 @@ impl Context<'_> {
             task: task.map(|it| it.id).filter(|_| step != "allocate"),
         };
         Ok(policies.rule(request, self.facts(me, mission, task)?, subject, occasion))
-    }
-
-    pub fn record_decisions(&self) -> Result<()> {
-        for decision in self.call.notes.decisions.take() {
-            self.tx
-                .record_decision(&decision, &self.caller.id, self.now)?;
-            if decision.enforced && ["deny", "failed"].contains(&decision.verdict) {
-                let data = json!({ "policy": decision.policy, "rule": decision.rule, "text": decision.message });
-                self.log(
-                    decision.subject,
-                    if decision.verdict == "deny" {
-                        "policy_denied"
-                    } else {
-                        "policy_failed"
-                    },
-                    data,
-                )?;
-            }
-        }
-        Ok(())
     }
 
     fn facts(&self, me: &Agent, mission: Option<&Mission>, task: Option<&Task>) -> Result<Facts> {

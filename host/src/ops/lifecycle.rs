@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::context::Context;
-use crate::domain::{Action, AgentId, Mission, MissionState, Result, State, Task, TaskId};
+use crate::domain::{Action, AgentId, Result, State, Task, TaskId};
+use crate::engine::Context;
 
 impl Context<'_> {
     /// The caller's own step.
@@ -93,50 +93,5 @@ impl Context<'_> {
             ),
             "Remove a dependency. A parent always waits for its children.",
         )
-    }
-
-    /// Runs before every write, so expiry needs no daemon.
-    pub fn expire_leases(&self) -> Result<()> {
-        for mut task in self.tx.overdue_leases(self.now)? {
-            let descendants = self.tx.live_descendants(task.mission, Some(task.id))?;
-            let is_active =
-                |descendant: &Task| descendant.lease_ends().is_some_and(|end| end > self.now);
-            if descendants.iter().any(is_active)
-                || self.tx.mission(task.mission)?.state == MissionState::Paused
-            {
-                task.renew(self.now);
-                self.tx.save_task(&task)?;
-            } else {
-                self.advance_unasked(&mut task, Action::Revoke("Its lease expired.".into()))?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Frees the tasks of the threads that the director's session spawned, which did not outlive it.
-    pub fn revoke_session_leases(&self, mission: &Mission) -> Result<()> {
-        for mut task in self.tx.live_descendants(mission.id, None)? {
-            let holder = task
-                .holder()
-                .map(|holder| self.tx.agent(holder))
-                .transpose()?;
-            if holder.is_some_and(|holder| {
-                holder.session().is_some() && holder.session() == mission.session.as_ref()
-            }) {
-                self.advance_unasked(
-                    &mut task,
-                    Action::Revoke("Its agent's Codex session ended.".into()),
-                )?;
-            } else if task.spawned_at.take().is_some() {
-                self.tx.save_task(&task)?;
-            }
-        }
-        self.tx
-            .running_agents(mission.id)?
-            .into_iter()
-            .try_for_each(|mut agent| {
-                agent.hook_state.running &= agent.session() != mission.session.as_ref();
-                self.tx.save_agent(&agent)
-            })
     }
 }

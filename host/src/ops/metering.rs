@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::accounts::AccountChain;
-use super::context::Context;
 use super::gates::effort_request;
 use crate::domain::{
     Action, Agent, Charge, Mission, MissionId, Reading, Result, Spending, ThreadInfo,
 };
+use crate::engine::{Abort, Context};
 use crate::protocol::queries::{Join, ReadTranscripts, Readings};
 
 const UNKNOWN_MODEL: &str = "unknown";
@@ -16,7 +16,7 @@ impl Context<'_> {
     pub fn read_transcripts<'a>(
         &self,
         agents: impl IntoIterator<Item = &'a Agent>,
-    ) -> Result<Readings> {
+    ) -> Result<Readings, Abort> {
         let token = self.caller.id.token();
         // Another token's transcripts are on another machine, and its spending is not the caller's to report.
         let own = agents.into_iter().filter(|agent| agent.id.token() == token);
@@ -32,7 +32,7 @@ impl Context<'_> {
     }
 
     /// The transcripts of the caller and of every child that is in the middle of a turn.
-    pub fn read_running(&self, mission: MissionId) -> Result<Readings> {
+    pub fn read_running(&self, mission: MissionId) -> Result<Readings, Abort> {
         let mut agents = self.tx.running_agents(mission)?;
         agents.retain(|agent| agent.id != self.caller.id);
         agents.push(self.me()?);
@@ -175,7 +175,7 @@ impl Context<'_> {
     }
 
     /// Puts a root thread, or a caller that is no thread, in `mission`. Its tokens count from the response that asked.
-    pub fn join(&self, mission: MissionId) -> Result<Agent> {
+    pub fn join(&self, mission: MissionId) -> Result<Agent, Abort> {
         let mut me = self.me()?;
         if let Some(session) = me.id.thread().filter(|_| !me.is_child_thread()) {
             let fresh = self.need(Join {

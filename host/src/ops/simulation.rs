@@ -9,10 +9,10 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
-use super::clock::Clock;
-use super::service::Service;
+use super::catalog::CATALOGUE;
 use crate::config::{Environment, Home, Settings};
 use crate::domain::{AgentId, MissionId, Result, Scope, State, Task, Timestamp};
+use crate::engine::{Clock, Service};
 use crate::protocol::{Body, Outcome, Request};
 use crate::store::EventFilter;
 
@@ -335,6 +335,7 @@ fn random_histories_keep_the_invariants() {
         let open = || {
             let (service, now) = (
                 Service::open(
+                    &CATALOGUE,
                     Environment::at(home.clone()),
                     Settings::of_user(&home)?,
                     Duration::ZERO,

@@ -1,9 +1,9 @@
 //! What is asked before an agent is put to work, whether Codex spawns it, wakes it, or it is a worker on the bus.
 
 use super::accounts::AccountChain;
-use super::context::Context;
 use super::gates::effort_request;
 use crate::domain::{Action, Agent, Code, Duty, Error, Mission, Result, State, Task, ThreadInfo};
+use crate::engine::{Abort, Context};
 use crate::policy::Request;
 use crate::policy::v1::spawn_gate;
 
@@ -106,10 +106,10 @@ impl Context<'_> {
     }
 
     /// Claims and starts the task on the caller's behalf.
-    pub fn take_up(&self, task: &mut Task, duty: Duty) -> Result<()> {
+    pub fn take_up(&self, task: &mut Task, duty: Duty) -> Result<(), Abort> {
         self.claim(&self.tx.mission(task.mission)?, task, None)?;
         if duty == Duty::Work {
-            self.advance(task, Action::Start)
+            Ok(self.advance(task, Action::Start)?)
         } else {
             Ok(())
         }

@@ -3,12 +3,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::context::Context;
-use super::reply::listed;
+use crate::domain::text::clip;
 use crate::domain::{
     AgentId, BudgetPatch, Candidate, Digest, Duty, Evidence, Limits, MissionId, ProjectPath,
-    Rejection, Result, Review, Risk, Spawn, State, SubmittedFile, Task, TaskId, text::clip,
+    Rejection, Result, Review, Risk, Spawn, State, SubmittedFile, Task, TaskId,
 };
+use crate::engine::Context;
+use crate::engine::reply::listed;
 
 const MAX_NOTE_BYTES: usize = 240;
 

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Home, Mode, OnOutage, PolicySpec, Settings};
-use crate::domain::{CallFingerprint, Citation, Code, Error, HookEvent, HookVerdict, ThreadId};
+use crate::domain::{
+    CallFingerprint, Citation, Code, Error, HookEvent, HookVerdict, Result, ThreadId,
+};
 use crate::policy::{Gate, Policies};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -116,4 +118,14 @@ pub struct Prompt {
     pub shown: Vec<Citation>,
     pub capture: bool,
     pub flush: Option<bool>,
+}
+
+impl HookAnswer {
+    /// Adds what an optional step has to tell the model. If the step failed, that is noted and the verdict stays.
+    pub fn add_context(&mut self, step: &str, outcome: Result<Option<String>>) {
+        match outcome {
+            Ok(context) => self.verdict.context.extend(context),
+            Err(fault) => self.faults.push((step.into(), fault.code)),
+        }
+    }
 }

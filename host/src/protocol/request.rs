@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::effects::ClientEffect;
 use super::hook::HookCall;
 use super::queries::{Answers, ClientQuery};
-use crate::domain::{Caller, Scope, Token, TokenName};
+use crate::domain::{Caller, Scope, ThreadId, Token, TokenName};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Request {
@@ -37,6 +37,13 @@ impl Request {
             token: None,
             wire: WireVersion::default(),
         }
+    }
+
+    /// Puts a thread that the caller's own Codex has named into the namespace of the caller's token.
+    pub fn own_thread(&self, thread: ThreadId) -> ThreadId {
+        self.token_name()
+            .map(|token| thread.under(token))
+            .unwrap_or(thread)
     }
 
     pub fn token_name(&self) -> Option<&TokenName> {

@@ -14,9 +14,9 @@ use super::routes::Site;
 use crate::codex::TurnMeta;
 use crate::config::Toolset;
 use crate::domain::{AgentId, Caller, Code, Result, Scope, Token};
+use crate::engine::{Operation, Tool};
 use crate::mcp::{Backend, IsCancelled, Server};
 use crate::ops::operator::about::{About, Place};
-use crate::ops::{Operation, Tool};
 use crate::protocol;
 
 struct DirectClient {

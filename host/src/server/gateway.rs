@@ -8,9 +8,9 @@ use super::wire_v1::RequestV1;
 use crate::client::compiling::await_components;
 use crate::config::{Environment, Settings};
 use crate::domain::{Access, AgentId, Caller, Digest, Result, Scope, Token, json};
-use crate::ops::Operation;
+use crate::engine::{Operation, Service};
+use crate::ops::catalog::CATALOGUE;
 use crate::ops::memory::workstreams::SetBinding;
-use crate::ops::service::Service;
 use crate::policy::Policies;
 use crate::protocol::{Body, NoMachine, Outcome, Request, WireVersion, send_until_done};
 use crate::store::{Ledger, Tx};
@@ -97,7 +97,7 @@ impl Gateway {
         let is_hook = matches!(request.body, Body::Hook(_));
         let timeout = if is_hook { HOOK_TIMEOUT } else { TIMEOUT };
         await_components(home, &mut settings.policies, timeout / 4)?;
-        let mut service = Service::open(self.environment.clone(), settings, timeout)?;
+        let mut service = Service::open(&CATALOGUE, self.environment.clone(), settings, timeout)?;
         service.policies.deadline = is_hook.then_some(arrived + HOOK_POLICY_TIME);
         Ok(service)
     }

@@ -13,7 +13,7 @@ use crate::client::Client;
 use crate::codex::{exec, program, transcript};
 use crate::domain::text::clip;
 use crate::domain::{AgentId, BusName, Caller, Code, MessageId, Result, ThreadId, WorkerKind};
-use crate::ops::Operation;
+use crate::engine::Operation;
 use crate::ops::bus::duty::{Next, Progress, Report, WorkOrder};
 use crate::ops::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
 use crate::os::{liveness, process};

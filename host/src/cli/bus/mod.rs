@@ -13,7 +13,7 @@ use super::output::Output;
 use super::{Identity, client};
 use crate::codex::given_bus_name;
 use crate::domain::{AgentId, BusName, Caller, Code, Result, Sandbox};
-use crate::ops::Operation;
+use crate::engine::Operation;
 use crate::ops::bus::presence;
 use crate::os::liveness;
 

@@ -10,8 +10,9 @@ use super::ask_as;
 use super::mail::draw_message;
 use crate::cli::output::{DIM, GREEN, Output, excerpt, indented, paint, paragraph, table};
 use crate::config::Environment;
-use crate::domain::{BusName, Code, Error, MessageId, Result, text::join};
-use crate::ops::Paged;
+use crate::domain::text::join;
+use crate::domain::{BusName, Code, Error, MessageId, Result};
+use crate::engine::reply::Paged;
 use crate::ops::bus::history::{Activity, Get};
 use crate::ops::bus::presence::{self, Presence};
 

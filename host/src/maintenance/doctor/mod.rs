@@ -14,7 +14,7 @@ use crate::codex::doctor::{Doctor, Trials, stdout_of};
 use crate::codex::install::Site;
 use crate::config::{Environment, Home, Mode, Settings, variables};
 use crate::domain::{AgentId, Error, Result, Scope};
-use crate::ops::Operation;
+use crate::engine::Operation;
 use crate::ops::operator::audit;
 use crate::os::files;
 use crate::policy::Policy;

@@ -10,8 +10,7 @@ use crate::domain::{
     Action, AgentId, BusName, Code, Member, Message, MessageId, MessageKind, MessageState, Result,
     WorkerKind,
 };
-use crate::ops::context::Context;
-use crate::ops::service::{Call, errand_outstanding};
+use crate::engine::{Abort, Call, Context, catch};
 use crate::protocol::queries::StillThere;
 use crate::store::{Mail, MailSignal};
 
@@ -64,7 +63,10 @@ impl Context<'_> {
     }
 
     pub fn wake(&self, name: &BusName) {
-        self.call.notes.mail_signals.borrow_mut().push(name.clone());
+        let home = self.environment.home.clone();
+        let name = name.clone();
+        self.call
+            .after_transaction(move || MailSignal::send(&home, &name));
     }
 
     fn move_message(&self, message: &Message, event: &str) -> Result<()> {
@@ -189,9 +191,9 @@ impl Context<'_> {
 
 impl Call<'_> {
     /// `reap`, for a request that only reads. Where the ledger is read-only, the next writer does it.
-    pub fn tidy_bus(&self) -> Result<()> {
-        if !self.read(|cx| cx.newly_dead())?.is_empty()
-            && let Err(error) = self.record(|cx| cx.reap())
+    pub fn tidy_bus(&self) -> Result<(), Abort> {
+        if !self.read(|cx| Ok(cx.newly_dead()?))?.is_empty()
+            && let Err(error) = catch(self.record(|cx| Ok(cx.reap()?)))?
         {
             tracing::debug!("the dead were left on the bus: {error}");
         }
@@ -207,7 +209,7 @@ impl Call<'_> {
         &self,
         seconds: Option<f64>,
         is_due: impl Fn(&Context, &Member) -> Result<bool>,
-    ) -> Result<()> {
+    ) -> Result<(), Abort> {
         let Ok(time) = Duration::try_from_secs_f64(seconds.unwrap_or(0.0).min(MAX_WAIT_SECONDS))
         else {
             return Code::InvalidArgument.refuse("wait_seconds is negative.", "Give 0 or more.");
@@ -215,7 +217,10 @@ impl Call<'_> {
         if time.is_zero() || self.has_waited()? {
             return self.tidy_bus();
         }
-        let (deadline, name) = (Instant::now() + time, self.read(|cx| cx.own_member())?.name);
+        let (deadline, name) = (
+            Instant::now() + time,
+            self.read(|cx| Ok(cx.own_member()?))?.name,
+        );
         // Hung before the first look, so that nothing can arrive unheard in between.
         let signal = MailSignal::listen(&self.service.environment.home, &name)?;
         loop {
@@ -229,8 +234,7 @@ impl Call<'_> {
             let left = deadline.saturating_duration_since(Instant::now());
             if is_due || left.is_zero() {
                 // The request goes back to its caller even on this machine, and returns only if the caller still waits.
-                self.notes.query.replace(Some(StillThere {}.into()));
-                return Err(errand_outstanding());
+                return Err(Abort::NeedsQuery(Box::new(StillThere {}.into())));
             }
             signal.wait(if others_work {
                 left.min(WATCH)

@@ -11,10 +11,8 @@ use crate::domain::{
     Action, Agent, Code, Member, Message, MessageId, MessageState, Meter, Result, State, ThreadId,
     Tokens, Worker, WorkerKind,
 };
+use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind, catch};
 use crate::ops::briefs;
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
-use crate::ops::service::Call;
 use crate::protocol::ClientEffect;
 use crate::protocol::queries::Join;
 use crate::store::Mail;
@@ -26,7 +24,7 @@ const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 
 impl Context<'_> {
     /// Ties the root thread of a worker to its starter and its task. Hooks, tools and the loop all race to do it.
-    pub fn bind_worker_thread(&self) -> Result<()> {
+    pub fn bind_worker_thread(&self) -> Result<(), Abort> {
         let (Some(name), Some(thread)) = (&self.caller.bus_name, self.caller.id.thread()) else {
             return Ok(());
         };
@@ -60,15 +58,15 @@ impl Context<'_> {
             }));
             self.resume_assignment()?;
         }
-        self.tx.save_member(&Member {
+        Ok(self.tx.save_member(&Member {
             worker: Some(worker),
             holder: Some(me.id),
             ..member
-        })
+        })?)
     }
 
     /// If its task is refused, the worker learns that from its first call.
-    fn resume_assignment(&self) -> Result<()> {
+    fn resume_assignment(&self) -> Result<(), Abort> {
         let Some((id, duty)) = self.me()?.assignment else {
             return Ok(());
         };
@@ -76,17 +74,14 @@ impl Context<'_> {
         let resume = || match task.state() {
             _ if task.needed_duty() == Some(duty) => self.take_up(&mut task, duty),
             State::Blocked if task.holder() == Some(&self.caller.id) => {
-                self.advance(&mut task, Action::Start)
+                Ok(self.advance(&mut task, Action::Start)?)
             }
             _ => Ok(()),
         };
-        self.tx.attempt(resume, Result::is_ok)?.or_else(|refusal| {
-            if refusal.is_fault() {
-                Err(refusal)
-            } else {
-                Ok(())
-            }
-        })
+        match catch(self.tx.attempt(resume, Result::is_ok)?)? {
+            Err(fault) if fault.is_fault() => Err(fault.into()),
+            _ => Ok(()),
+        }
     }
 
     /// The caller's record, if the ticket shows that it is the process now serving under that name.
@@ -154,17 +149,18 @@ impl Operation for Next {
     const NAME: &str = "worker_next";
     const ABOUT: &str = "Wait for the next task, and claim it.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = super::CALLERS;
     type Reply = WorkOrder;
 
-    fn prepare(&mut self, call: &Call) -> Result<()> {
-        call.read(|cx| cx.on_duty(&self.ticket))?;
-        call.await_mail(self.wait_seconds, |cx, me| {
+    fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
+        call.read(|cx| Ok(cx.on_duty(&self.ticket)?))?;
+        Ok(call.await_mail(self.wait_seconds, |cx, me| {
             Ok(cx.on_duty(&self.ticket).is_err()
                 || !cx.tx.unread(&me.name, Mail::Tasks)?.is_empty())
-        })
+        })?)
     }
 
-    fn apply(&self, cx: &Context) -> Result<WorkOrder> {
+    fn apply(&self, cx: &Context) -> Result<WorkOrder, Abort> {
         let ((mut member, worker), mut task) = (cx.report_for_duty(&self.ticket)?, None);
         // One that it already holds was claimed by a call whose reply was lost.
         let waiting = [
@@ -174,7 +170,7 @@ impl Operation for Next {
         .concat();
         if let Some(&id) = waiting.first() {
             let mut message = cx.tx.message(id)?;
-            match brief(cx, &worker) {
+            match catch(brief(cx, &worker))? {
                 Err(refusal) if !refusal.is_fault() => finish(
                     cx,
                     &mut member,
@@ -200,7 +196,7 @@ impl Operation for Next {
 }
 
 /// In a mission, each turn must be affordable, and one that takes the task up opens with its brief.
-fn brief(cx: &Context, worker: &Worker) -> Result<Option<String>> {
+fn brief(cx: &Context, worker: &Worker) -> Result<Option<String>, Abort> {
     let Some((id, duty)) = worker.spec.assignment else {
         return Ok(None);
     };
@@ -211,9 +207,9 @@ fn brief(cx: &Context, worker: &Worker) -> Result<Option<String>> {
         cx.require_needed_duty(&task)?;
     }
     cx.resume_assignment()?;
-    (task.needed_duty() == Some(duty))
+    Ok((task.needed_duty() == Some(duty))
         .then(|| briefs::for_task(cx, &task, duty))
-        .transpose()
+        .transpose()?)
 }
 
 fn prompt(
@@ -270,11 +266,14 @@ impl Operation for Progress {
     const NAME: &str = "worker_progress";
     const ABOUT: &str = "Show that the worker is alive.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = super::CALLERS;
     type Reply = Value;
 
-    fn apply(&self, cx: &Context) -> Result<Value> {
+    fn apply(&self, cx: &Context) -> Result<Value, Abort> {
         cx.report_for_duty(&self.ticket)?;
-        cx.charge(&mut cx.me()?, None, 0, true).map(|()| json!({}))
+        Ok(cx
+            .charge(&mut cx.me()?, None, 0, true)
+            .map(|()| json!({}))?)
     }
 }
 
@@ -293,7 +292,7 @@ pub struct Report {
 
 impl Report {
     /// Charges what the thread's hooks have not, which with hooks off is the whole turn.
-    fn charge_turn(&self, cx: &Context, ordered_model: Option<String>) -> Result<()> {
+    fn charge_turn(&self, cx: &Context, ordered_model: Option<String>) -> Result<(), Abort> {
         let mut me = cx.me()?;
         let Some(meter) = &mut me.meter else {
             return Ok(());
@@ -308,7 +307,7 @@ impl Report {
             Some(total) => Some(meter.reading_of_total(ordered_model, total)),
             None => None,
         };
-        cx.charge(&mut me, reading.as_ref(), 0, false)
+        Ok(cx.charge(&mut me, reading.as_ref(), 0, false)?)
     }
 }
 
@@ -316,10 +315,11 @@ impl Operation for Report {
     const NAME: &str = "worker_report";
     const ABOUT: &str = "End a task with its result.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = super::CALLERS;
     const BULK: &[&str] = &["text"];
     type Reply = Value;
 
-    fn apply(&self, cx: &Context) -> Result<Value> {
+    fn apply(&self, cx: &Context) -> Result<Value, Abort> {
         let (mut member, worker) = cx.report_for_duty(&self.ticket)?;
         self.charge_turn(cx, worker.spec.model)?;
         let me = cx.me()?;

@@ -5,13 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::DATA_NOTE;
 use super::mail::MessageView;
-use crate::domain::{
-    BusName, Code, Message, MessageId, MessageKind, MessageState, Result, text::clip,
-};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
-use crate::ops::reply::Paged;
-use crate::ops::service::Call;
+use crate::domain::text::clip;
+use crate::domain::{BusName, Code, Message, MessageId, MessageKind, MessageState, Result};
+use crate::engine::reply::Paged;
+use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
 
 const MAX_LISTED_TEXT_BYTES: usize = 200;
 
@@ -73,13 +70,14 @@ impl Operation for Get {
     const NAME: &str = "message_get";
     const ABOUT: &str = "Read a message, whether it was read, and its result.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = super::CALLERS;
     type Reply = Paged<Found>;
 
-    fn prepare(&mut self, call: &Call) -> Result<()> {
-        call.tidy_bus()
+    fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
+        Ok(call.tidy_bus()?)
     }
 
-    fn apply(&self, cx: &Context) -> Result<Self::Reply> {
+    fn apply(&self, cx: &Context) -> Result<Self::Reply, Abort> {
         let message = cx.tx.message(self.message_id)?;
         if cx
             .viewer()?
@@ -90,13 +88,13 @@ impl Operation for Get {
                 "Check the id.",
             );
         }
-        Paged::new(
+        Ok(Paged::new(
             Found {
                 note: DATA_NOTE.into(),
                 message: Tracked::of(cx, message, usize::MAX)?,
             },
             self.offset,
-        )
+        )?)
     }
 }
 
@@ -139,13 +137,14 @@ impl Operation for Activity {
     const NAME: &str = "bus_activity";
     const ABOUT: &str = "List your and your workers' history, newest first.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = super::CALLERS;
     type Reply = History;
 
-    fn prepare(&mut self, call: &Call) -> Result<()> {
-        call.tidy_bus()
+    fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
+        Ok(call.tidy_bus()?)
     }
 
-    fn apply(&self, cx: &Context) -> Result<History> {
+    fn apply(&self, cx: &Context) -> Result<History, Abort> {
         let (viewer, limit) = (cx.viewer()?, cx.row_limit(self.limit.unwrap_or(20)));
         let tracked = |kind| {
             let ids = cx

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::domain::{Access, AgentId, BusName, Code, Event, Member, Result, Subject, text};
-use crate::ops::context::Context;
-use crate::ops::reply::without_nulls;
+use crate::engine::Context;
+use crate::engine::reply::without_nulls;
 use crate::os::liveness;
 use crate::protocol::ClientEffect;
 

@@ -1,17 +1,16 @@
 //! Sending, reading and answering.
 
-use crate::domain::WorkerKind;
 use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{DATA_NOTE, MAX_TEXT_BYTES};
-use crate::domain::{BusName, Code, Member, Message, MessageId, MessageKind, Result, Text};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
-use crate::ops::reply::{PAGE_BYTES, json_bytes};
-use crate::ops::service::Call;
+use crate::domain::{
+    BusName, Code, Member, Message, MessageId, MessageKind, Result, Text, WorkerKind,
+};
+use crate::engine::reply::{PAGE_BYTES, json_bytes};
+use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind, require_writer};
 use crate::store::Mail;
 
 const DEFAULT_LIMIT: u32 = 20;
@@ -48,11 +47,12 @@ impl Operation for Send {
     const NAME: &str = "message_send";
     const ABOUT: &str = "Write to another Codex process. A task is tracked until it is answered; workers run only tasks.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = super::CALLERS;
     const BULK: &[&str] = &["text"];
     const IDEMPOTENT: bool = false;
     type Reply = Sent;
 
-    fn apply(&self, cx: &Context) -> Result<Sent> {
+    fn apply(&self, cx: &Context) -> Result<Sent, Abort> {
         let me = cx.check_in()?;
         let (to, is_task) = (
             cx.resolve(&me.name, &self.to)?,
@@ -175,6 +175,7 @@ impl Operation for Poll {
     const ABOUT: &str =
         "Take your unread mail, waiting up to 25 s for some. claim:false only looks.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = super::CALLERS;
     const IDEMPOTENT: bool = false;
     type Reply = Inbox;
 
@@ -186,18 +187,21 @@ impl Operation for Poll {
         }
     }
 
-    fn prepare(&mut self, call: &Call) -> Result<()> {
-        call.read(|cx| cx.require_no_short_name())?;
+    fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
+        call.read(|cx| Ok(cx.require_no_short_name()?))?;
         // A waiter is there to be written to, and is online, for all of its wait.
-        if self.wait_seconds > Some(0.0) && !call.has_waited()? && call.require_writer().is_ok() {
-            call.record(|cx| cx.check_in())?;
+        if self.wait_seconds > Some(0.0)
+            && !call.has_waited()?
+            && require_writer(call.request).is_ok()
+        {
+            call.record(|cx| Ok(cx.check_in()?))?;
         }
-        call.await_mail(self.wait_seconds, |cx, me| {
+        Ok(call.await_mail(self.wait_seconds, |cx, me| {
             Ok(!cx.own_unread(me)?.is_empty())
-        })
+        })?)
     }
 
-    fn apply(&self, cx: &Context) -> Result<Inbox> {
+    fn apply(&self, cx: &Context) -> Result<Inbox, Abort> {
         let claims = self.kind() != OperationKind::Read;
         let unread = cx.own_unread(&if claims {
             cx.check_in()?
@@ -260,10 +264,11 @@ impl Operation for Reply {
     const NAME: &str = "message_reply";
     const ABOUT: &str = "Answer a message, which ends its task.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = super::CALLERS;
     const BULK: &[&str] = &["text"];
     type Reply = Replied;
 
-    fn apply(&self, cx: &Context) -> Result<Replied> {
+    fn apply(&self, cx: &Context) -> Result<Replied, Abort> {
         let (me, failed) = (cx.check_in()?, self.failed == Some(true));
         let mut message = cx.tx.message(self.message_id)?;
         if message.to != me.name {

@@ -5,13 +5,10 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{
-    BusName, Code, Member, MessageId, Result, Sandbox, TaskId, WorkerKind, text::clip,
-};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
-use crate::ops::reply::listed;
-use crate::ops::service::Call;
+use crate::domain::text::clip;
+use crate::domain::{BusName, Code, Member, MessageId, Result, Sandbox, TaskId, WorkerKind};
+use crate::engine::reply::listed;
+use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
 use crate::store::Mail;
 
 const MAX_LABEL_BYTES: usize = 200;
@@ -69,9 +66,10 @@ impl Operation for Register {
     const NAME: &str = "agent_register";
     const ABOUT: &str = "Choose the name under which other Codex processes reach you.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = super::CALLERS;
     type Reply = Presence;
 
-    fn apply(&self, cx: &Context) -> Result<Presence> {
+    fn apply(&self, cx: &Context) -> Result<Presence, Abort> {
         cx.reap()?;
         let mut member = cx.own_member()?;
         if let Some(name) = self.name.as_ref().filter(|&name| *name != member.name) {
@@ -82,7 +80,7 @@ impl Operation for Register {
             member.label = Some(clip(label, MAX_LABEL_BYTES));
             cx.tx.save_member(&member)?;
         }
-        Presence::of(cx, member)
+        Ok(Presence::of(cx, member)?)
     }
 }
 
@@ -149,13 +147,14 @@ impl Operation for List {
     const NAME: &str = "agent_list";
     const ABOUT: &str = "See who is on the bus, and who has unread mail.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = super::CALLERS;
     type Reply = Agents;
 
-    fn prepare(&mut self, call: &Call) -> Result<()> {
-        call.tidy_bus()
+    fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
+        Ok(call.tidy_bus()?)
     }
 
-    fn apply(&self, cx: &Context) -> Result<Agents> {
+    fn apply(&self, cx: &Context) -> Result<Agents, Abort> {
         let (you, me) = (cx.viewer()?, cx.own_member()?.name);
         let mut members = self
             .name

@@ -13,9 +13,8 @@ use crate::domain::{
     BusName, Code, Duty, Limits, Member, MessageId, MessageKind, Result, Sandbox, TaskId, Text,
     ThreadInfo, Worker, WorkerKind, WorkerSpec,
 };
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::ops::accounts::{budget_request, shown};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
 use crate::protocol::ClientEffect;
 use crate::protocol::queries::{FindWorkspace, Launch, Launched};
 
@@ -52,13 +51,14 @@ impl Operation for Start {
     const ABOUT: &str = "Start a separate Codex that outlives you; an online one is reused. text is its first task, \
         whose result comes as mail. In a mission, give the task_id that it works on.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = super::CALLERS;
     const IDEMPOTENT: bool = false;
     /// With `replace`, it ends the worker that had the name.
     const DESTRUCTIVE: bool = true;
     const BULK: &[&str] = &["text"];
     type Reply = Started;
 
-    fn apply(&self, cx: &Context) -> Result<Started> {
+    fn apply(&self, cx: &Context) -> Result<Started, Abort> {
         let owner = cx.check_in()?;
         let name = local_name(&owner, &self.name)?;
         let spec = self.spec(cx)?;
@@ -167,7 +167,7 @@ fn require_reusable(member: &Member, wanted: &WorkerSpec) -> Result<()> {
 
 impl Start {
     /// What was asked for, within the caller's own sandbox.
-    fn spec(&self, cx: &Context) -> Result<WorkerSpec> {
+    fn spec(&self, cx: &Context) -> Result<WorkerSpec, Abort> {
         let (me, workspace) = (
             cx.me()?,
             cx.need(FindWorkspace {
@@ -408,9 +408,10 @@ impl Operation for Serve {
     const NAME: &str = "worker_serve";
     const ABOUT: &str = "Become a worker.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = super::CALLERS;
     type Reply = Started;
 
-    fn apply(&self, cx: &Context) -> Result<Started> {
+    fn apply(&self, cx: &Context) -> Result<Started, Abort> {
         cx.reap()?;
         let (start, owner) = (&self.start, cx.own_member()?);
         // Started by a person alone, it has a global name.
@@ -462,10 +463,11 @@ impl Operation for Stop {
     const NAME: &str = "agent_stop";
     const ABOUT: &str = "End a worker of yours, and its own. Their open tasks fail.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = super::CALLERS;
     const DESTRUCTIVE: bool = true;
     type Reply = Presence;
 
-    fn apply(&self, cx: &Context) -> Result<Presence> {
+    fn apply(&self, cx: &Context) -> Result<Presence, Abort> {
         let me = cx.check_in()?;
         let target = cx.resolve(&me.name, &self.name)?;
         if !cx.is_operator() && (!me.name.covers(&target.name) || me.name == target.name) {
@@ -493,6 +495,6 @@ impl Operation for Stop {
                 &format!("was stopped by {}{reason}", me.name),
             )?;
         }
-        Presence::of(cx, cx.resolve(&me.name, &target.name)?)
+        Ok(Presence::of(cx, cx.resolve(&me.name, &target.name)?)?)
     }
 }

@@ -4,8 +4,8 @@ use crate::domain::{
     Action, Agent, AgentId, Cursor, Duty, HookEvent, HookKind, HookVerdict, Meter, Result, State,
     Task, task_named_in,
 };
+use crate::engine::{Abort, Context, catch};
 use crate::ops::briefs;
-use crate::ops::context::Context;
 use crate::protocol::queries::{FindOrigin, MeasureTranscript};
 use crate::protocol::{HookAnswer, HookCall};
 
@@ -58,7 +58,7 @@ pub fn needs_attention(me: &Agent, hook: &HookCall) -> bool {
 }
 
 /// Brings the ledger up to date with the caller, and returns the brief that it is owed.
-pub fn attend(cx: &Context, hook: &HookCall) -> Result<Option<Brief>> {
+pub fn attend(cx: &Context, hook: &HookCall) -> Result<Option<Brief>, Abort> {
     let is_repeat = has_missed_brief(&cx.me()?, hook);
     let text = owed_brief(cx, &hook.event, is_repeat)?;
     let mut me = cx.me()?;
@@ -75,7 +75,11 @@ pub fn attend(cx: &Context, hook: &HookCall) -> Result<Option<Brief>> {
     }))
 }
 
-fn owed_brief(cx: &Context, event: &HookEvent, has_missed_brief: bool) -> Result<Option<String>> {
+fn owed_brief(
+    cx: &Context,
+    event: &HookEvent,
+    has_missed_brief: bool,
+) -> Result<Option<String>, Abort> {
     let mut me = cx.me()?;
     introduce(cx, &mut me, event)?;
     let woken = std::mem::take(&mut me.hook_state.woken);
@@ -89,23 +93,23 @@ fn owed_brief(cx: &Context, event: &HookEvent, has_missed_brief: bool) -> Result
         let duty = task.next_duty();
         // It is bound first, so that it is charged to the task even if it cannot have it.
         cx.bind(&mut me, &mut task, duty)?;
-        return take_up(cx, task, duty).map(Some);
+        return Ok(take_up(cx, task, duty).map(Some)?);
     };
     let mut task = cx.tx.task(id)?;
     if woken && task.needed_duty() == Some(duty) {
-        return take_up(cx, task, duty).map(Some);
+        return Ok(take_up(cx, task, duty).map(Some)?);
     }
     let holds = task.holder() == Some(&me.id);
     if woken && holds && task.state() == State::Blocked {
         cx.advance(&mut task, Action::Start)?;
     }
-    (lacks_brief && holds)
+    Ok((lacks_brief && holds)
         .then(|| briefs::for_task(cx, &task, duty))
-        .transpose()
+        .transpose()?)
 }
 
 /// Learns a child's parent, and points the caller's meter at its transcript.
-fn introduce(cx: &Context, me: &mut Agent, event: &HookEvent) -> Result<()> {
+fn introduce(cx: &Context, me: &mut Agent, event: &HookEvent) -> Result<(), Abort> {
     let is_new_child = !event.is_root() && !std::mem::replace(&mut me.hook_state.enrolled, true);
     let Some(transcript) = event.transcript.clone() else {
         return Ok(());
@@ -117,7 +121,7 @@ fn introduce(cx: &Context, me: &mut Agent, event: &HookEvent) -> Result<()> {
         })?
     {
         (me.seen.parent, me.seen.path) = (
-            Some(cx.own_thread(origin.parent_thread_id)),
+            Some(cx.call.request.own_thread(origin.parent_thread_id)),
             origin.agent_path,
         );
         first_turn = event.turn.clone().filter(|_| origin.forked);
@@ -161,17 +165,17 @@ fn spawned_for(cx: &Context, me: &Agent, event: &HookEvent) -> Result<Option<Tas
 }
 
 /// Claims and starts the task. Codex cannot be told to stop the thread, so a refusal becomes its brief.
-fn take_up(cx: &Context, mut task: Task, duty: Duty) -> Result<String> {
+fn take_up(cx: &Context, mut task: Task, duty: Duty) -> Result<String, Abort> {
     let claim = || {
         cx.take_up(&mut task, duty)
-            .and_then(|()| briefs::for_task(cx, &task, duty))
+            .and_then(|()| Ok(briefs::for_task(cx, &task, duty)?))
     };
-    match cx.tx.attempt(claim, Result::is_ok)? {
+    match catch(cx.tx.attempt(claim, Result::is_ok)?)? {
         Err(refusal) if !refusal.is_fault() => Ok(format!(
             "hcx gave you no task: {} Say so, and end your turn.",
             refusal.message
         )),
-        outcome => outcome,
+        outcome => Ok(outcome?),
     }
 }
 

@@ -6,9 +6,8 @@ use crate::domain::{
     Agent, AgentId, ChildRef, Code, Duty, Mission, Result, Rewrite, SpawnRequest, State, Subject,
     Task, ThreadInfo, Timestamp, text,
 };
-use crate::ops::context::Context;
+use crate::engine::{Abort, Call, Context};
 use crate::ops::gates::effort_request;
-use crate::ops::service::Call;
 
 /// Codex ends a wait as soon as a child reports, so a long one loses nothing.
 const LONG_WAIT_MS: u64 = 1_800_000;
@@ -147,7 +146,7 @@ fn find_child(cx: &Context, target: &ChildRef) -> Result<Option<Agent>> {
     match target {
         ChildRef::Thread(thread) => cx
             .tx
-            .agent(&AgentId::Thread(cx.own_thread(thread.clone())))
+            .agent(&AgentId::Thread(cx.call.request.own_thread(thread.clone())))
             .map(Some),
         ChildRef::Name { task, name } => {
             let has_name = |agent: &Agent| {
@@ -216,7 +215,7 @@ pub fn lengthened_wait(cx: &Context) -> Result<Option<Rewrite>> {
 }
 
 /// Notes that a child is on its way to its task, so that a wait for it is known to end.
-pub fn after_spawn(call: &Call, request: &SpawnRequest) -> Result<()> {
+pub fn after_spawn(call: &Call, request: &SpawnRequest) -> Result<(), Abort> {
     let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
         return Ok(());
     };
@@ -244,17 +243,17 @@ pub fn after_spawn(call: &Call, request: &SpawnRequest) -> Result<()> {
 }
 
 /// Tells the parent of the children that died while it waited.
-pub fn after_wait(call: &Call) -> Result<()> {
+pub fn after_wait(call: &Call) -> Result<(), Abort> {
     let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
         return Ok(());
     };
-    let readings = call.read(|cx| cx.read_running(mission))?;
+    let readings = call.read(|cx| Ok(cx.read_running(mission)?))?;
     call.record(|cx| {
         cx.charge_readings(&readings)?;
         let mut me = cx.me()?;
         std::mem::take(&mut me.hook_state.notices)
             .into_iter()
             .for_each(|notice| cx.warn(notice));
-        cx.charge(&mut me, None, 0, true)
+        Ok(cx.charge(&mut me, None, 0, true)?)
     })
 }

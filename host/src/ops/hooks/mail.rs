@@ -1,19 +1,21 @@
 //! Tells a thread that it has mail. The mail itself stays unread until a poll shows it.
 
 use crate::domain::{Execution, HookEvent, HookKind, HookVerdict, Member, Result, text};
-use crate::ops::context::Context;
-use crate::ops::service::Call;
+use crate::engine::{Abort, Call, Context};
 
 /// How stale its presence may get before a hook writes to renew it.
 const RENEW_SECONDS: u32 = 30;
 const MAX_SENDERS_NAMED: usize = 5;
 
 /// A session that was started with a name takes it, and a worker's takes up its task.
-pub fn arrive(call: &Call) -> Result<()> {
-    call.write(|cx| cx.check_in().and_then(|_| cx.bind_worker_thread()))
+pub fn arrive(call: &Call) -> Result<(), Abort> {
+    call.write(|cx| {
+        cx.check_in()?;
+        cx.bind_worker_thread()
+    })
 }
 
-pub fn announce(call: &Call, event: &HookEvent, answer: &mut HookVerdict) -> Result<()> {
+pub fn announce(call: &Call, event: &HookEvent, answer: &mut HookVerdict) -> Result<(), Abort> {
     let is_stop = matches!(event.kind, HookKind::Stop { .. }) && event.is_root();
     let can_listen = match &event.kind {
         HookKind::RootPrompt | HookKind::ChildPrompt { .. } => true,
@@ -29,7 +31,10 @@ pub fn announce(call: &Call, event: &HookEvent, answer: &mut HookVerdict) -> Res
         Ok(cx.own_unread(&me)?.last() > me.announced.as_ref()
             || me.seen_at.plus_seconds(RENEW_SECONDS) < cx.now)
     })?;
-    let Some(news) = is_due.then(|| call.record(news)).transpose()?.flatten() else {
+    if !is_due {
+        return Ok(());
+    }
+    let Some(news) = call.record(|cx| Ok(news(cx)?))? else {
         return Ok(());
     };
     // Each message holds a stop back once, so this cannot loop by itself.

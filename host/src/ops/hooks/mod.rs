@@ -2,6 +2,7 @@
 
 mod child;
 mod delegation;
+mod handoffs;
 mod mail;
 mod memory;
 mod session;
@@ -9,12 +10,12 @@ mod stop;
 mod tool_call;
 mod uncounted;
 
-use super::service::Call;
 use crate::config::Toolset;
 use crate::domain::{HookKind, Result};
+use crate::engine::{Abort, Call, catch};
 use crate::protocol::{HookAnswer, HookCall, ServerRules};
 
-pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer> {
+pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
     let (event, settings) = (&hook.event, &call.service.settings);
     let rules = call
         .request
@@ -27,8 +28,8 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer> {
             ..HookAnswer::default()
         });
     }
-    let has_caught_up =
-        !hook.uncounted.is_empty() && call.record(|cx| uncounted::record(cx, hook)).is_ok();
+    let has_caught_up = !hook.uncounted.is_empty()
+        && catch(call.record(|cx| Ok(uncounted::record(cx, hook)?)))?.is_ok();
     let on_bus = hook.on_bus && settings.has(Toolset::Bus);
     if on_bus && matches!(event.kind, HookKind::SessionStart(_)) {
         mail::arrive(call)?;
@@ -39,22 +40,21 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer> {
         ..answer_for_mission(call, hook)?
     };
     if settings.has(Toolset::Memory) {
-        memory::attend(call, hook, &mut answer);
+        handoffs::attend(call, hook, &mut answer)?;
+        memory::attend(call, hook, &mut answer)?;
     }
-    if on_bus && let Err(error) = mail::announce(call, event, &mut answer.verdict) {
+    if on_bus && let Err(error) = catch(mail::announce(call, event, &mut answer.verdict))? {
         tracing::warn!("mail was not announced: {error}");
     }
     answer.verdict.context.extend(
-        call.notes
-            .warnings
-            .take()
+        call.take_warnings()
             .iter()
             .map(|warning| format!("hcx: {warning}")),
     );
     Ok(answer)
 }
 
-fn answer_for_mission(call: &Call, hook: &HookCall) -> Result<HookAnswer> {
+fn answer_for_mission(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
     let event = &hook.event;
     match &event.kind {
         HookKind::SessionStart(reason) if call.service.settings.has(Toolset::Ledger) => {
@@ -62,14 +62,14 @@ fn answer_for_mission(call: &Call, hook: &HookCall) -> Result<HookAnswer> {
         }
         HookKind::BeforeTool(tool) => tool_call::before(call, hook, tool),
         _ if !hook.marked => Ok(HookAnswer::default()),
-        HookKind::RootPrompt => session::prompt(call, event).or_else(|fault| {
-            Ok(HookAnswer {
+        HookKind::RootPrompt => Ok(
+            catch(session::prompt(call, event))?.unwrap_or_else(|fault| HookAnswer {
                 faults: vec![("The mission's bookkeeping".into(), fault.code)],
                 ..HookAnswer::default()
-            })
-        }),
+            }),
+        ),
         HookKind::ChildPrompt { .. } | HookKind::ChildStart => {
-            let brief = call.write(|cx| child::attend(cx, hook))?;
+            let brief = call.write(|cx| Ok(child::attend(cx, hook)?))?;
             Ok(brief.map(child::Brief::into_answer).unwrap_or_default())
         }
         HookKind::AfterSpawn(request) => {
@@ -77,10 +77,10 @@ fn answer_for_mission(call: &Call, hook: &HookCall) -> Result<HookAnswer> {
         }
         HookKind::AfterWait => delegation::after_wait(call).map(|()| HookAnswer::default()),
         HookKind::Compacted if !event.is_root() => call
-            .record(child::lose_brief)
+            .record(|cx| Ok(child::lose_brief(cx)?))
             .map(|()| HookAnswer::default()),
         HookKind::Stop { was_refused } => stop::judge(call, hook, *was_refused),
-        HookKind::SessionEnd => session::end(call),
+        HookKind::SessionEnd => Ok(session::end(call)?),
         HookKind::SessionStart(_) | HookKind::Compacted => Ok(HookAnswer::default()),
     }
 }

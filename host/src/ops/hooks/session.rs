@@ -4,9 +4,8 @@ use serde_json::json;
 
 use crate::domain::text::clip;
 use crate::domain::{Agent, HookEvent, HookVerdict, Mission, Result, StartReason};
+use crate::engine::{Abort, Call, Context};
 use crate::ops::briefs;
-use crate::ops::context::Context;
-use crate::ops::service::Call;
 use crate::protocol::HookAnswer;
 
 const MAX_UNFINISHED_NAMED: usize = 3;
@@ -24,33 +23,33 @@ fn engagement(cx: &Context, me: &Agent) -> Result<Option<Mission>> {
         .filter(|mission| mission.is_open() && (holds || mission.director == me.id)))
 }
 
-pub fn start(call: &Call, reason: StartReason) -> Result<HookAnswer> {
+pub fn start(call: &Call, reason: StartReason) -> Result<HookAnswer, Abort> {
     // A worker's prompt holds all that it needs.
-    if reason != StartReason::Compaction && call.read(|cx| cx.me())?.starter.is_some() {
+    if reason != StartReason::Compaction && call.read(|cx| Ok(cx.me()?))?.starter.is_some() {
         return Ok(HookAnswer::default());
     }
-    let Some(mission) = call.read(|cx| engagement(cx, &cx.me()?))? else {
+    let Some(mission) = call.read(|cx| Ok(engagement(cx, &cx.me()?)?))? else {
         let notice = if reason == StartReason::New {
-            call.read(unfinished)?
+            call.read(|cx| Ok(unfinished(cx)?))?
         } else {
             None
         };
         return Ok(HookVerdict::tell(notice).into());
     };
     if reason == StartReason::Resume && mission.director == call.request.caller.id {
-        let readings = call.read(|cx| cx.read_running(mission.id))?;
+        let readings = call.read(|cx| Ok(cx.read_running(mission.id)?))?;
         call.record(|cx| {
             cx.charge_readings(&readings)?;
             cx.revoke_session_leases(&mission)?;
             // The brief says all that they would.
             let mut me = cx.me()?;
             me.hook_state.notices.clear();
-            cx.charge(&mut me, None, 0, true)
+            Ok(cx.charge(&mut me, None, 0, true)?)
         })?;
     }
     let brief = call.read_current(|cx| match cx.me()?.assignment {
-        Some((task, duty)) => briefs::for_task(cx, &cx.tx.task(task)?, duty),
-        None => briefs::for_director(cx, &cx.tx.mission(mission.id)?),
+        Some((task, duty)) => Ok(briefs::for_task(cx, &cx.tx.task(task)?, duty)?),
+        None => Ok(briefs::for_director(cx, &cx.tx.mission(mission.id)?)?),
     })?;
     Ok(HookAnswer {
         in_mission: Some(true),
@@ -71,17 +70,18 @@ fn unfinished(cx: &Context) -> Result<Option<String>> {
 }
 
 /// The person has spoken, which ends the hold of a mission that is over.
-pub fn prompt(call: &Call, event: &HookEvent) -> Result<HookAnswer> {
+pub fn prompt(call: &Call, event: &HookEvent) -> Result<HookAnswer, Abort> {
     let is_engaged = take_stock(call, |cx, mission| mission.active_at = Some(cx.now))?;
     // The children of a cancelled mission stay stopped and metered until they have ended.
-    let in_mission = is_engaged || call.read(|cx| cx.tx.has_running_children(&event.session))?;
+    let in_mission =
+        is_engaged || call.read(|cx| Ok(cx.tx.has_running_children(&event.session)?))?;
     Ok(HookAnswer {
         in_mission: Some(in_mission),
         ..HookAnswer::default()
     })
 }
 
-pub fn end(call: &Call) -> Result<HookAnswer> {
+pub fn end(call: &Call) -> Result<HookAnswer, Abort> {
     let is_engaged = take_stock(call, |cx, mission| {
         mission.active_at = mission
             .active_at
@@ -94,11 +94,11 @@ pub fn end(call: &Call) -> Result<HookAnswer> {
 }
 
 /// Meters the session, then updates the mission that the caller is still engaged in, or lets the caller go.
-fn take_stock(call: &Call, update: impl Fn(&Context, &mut Mission)) -> Result<bool> {
+fn take_stock(call: &Call, update: impl Fn(&Context, &mut Mission)) -> Result<bool, Abort> {
     let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
         return Ok(false);
     };
-    let readings = call.read(|cx| cx.read_running(mission))?;
+    let readings = call.read(|cx| Ok(cx.read_running(mission)?))?;
     call.record(|cx| {
         cx.charge_readings(&readings)?;
         let me = cx.me()?;
@@ -107,7 +107,7 @@ fn take_stock(call: &Call, update: impl Fn(&Context, &mut Mission)) -> Result<bo
             return Ok(true);
         }
         let Some(mut mission) = engagement(cx, &me)? else {
-            return cx
+            return Ok(cx
                 .tx
                 .save_agent(&Agent {
                     mission: None,
@@ -115,9 +115,9 @@ fn take_stock(call: &Call, update: impl Fn(&Context, &mut Mission)) -> Result<bo
                     meter: None,
                     ..me
                 })
-                .map(|()| false);
+                .map(|()| false)?);
         };
         update(cx, &mut mission);
-        cx.tx.save_mission(&mission).map(|()| true)
+        Ok(cx.tx.save_mission(&mission).map(|()| true)?)
     })
 }

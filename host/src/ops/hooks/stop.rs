@@ -6,18 +6,17 @@ use super::{child, delegation};
 use crate::domain::{
     Action, Agent, Digest, HookEvent, HookVerdict, MissionState, Result, State, StopRecord, text,
 };
+use crate::engine::{Abort, Call, Context};
 use crate::ops::accounts::AccountChain;
-use crate::ops::context::Context;
-use crate::ops::service::Call;
 use crate::protocol::{HookAnswer, HookCall};
 
 const MAX_REFUSALS: u32 = 2;
 const DUPLICATE_SECONDS: u32 = 10;
 
-pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnswer> {
+pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnswer, Abort> {
     let mut brief = None;
     if call.read(|cx| Ok(child::needs_attention(&cx.me()?, hook)))? {
-        brief = call.write(|cx| child::attend(cx, hook))?;
+        brief = call.write(|cx| Ok(child::attend(cx, hook)?))?;
     }
     let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
         return Ok(HookAnswer::default());
@@ -26,7 +25,7 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
     let readings = if brief.is_some() {
         Default::default()
     } else {
-        call.read(|cx| cx.read_running(mission))?
+        call.read(|cx| Ok(cx.read_running(mission)?))?
     };
     call.record(|cx| {
         cx.charge_readings(&readings)?;

@@ -6,9 +6,8 @@ use crate::domain::{
     Agent, AgentId, Code, Decision, Duty, Error, Execution, HookVerdict, Mission, MissionState,
     Reading, Result, State, Task, ToolAction, ToolCall,
 };
+use crate::engine::{Abort, Call, CommitMode, Context, catch};
 use crate::ops::accounts::AccountChain;
-use crate::ops::context::Context;
-use crate::ops::service::{Call, CommitMode};
 use crate::ops::staffing::with_way_out;
 use crate::policy::v1::tool_gate;
 use crate::policy::{Request, Warning};
@@ -47,13 +46,13 @@ impl Judgement {
     }
 }
 
-pub fn before(call: &Call, hook: &HookCall, tool: &ToolCall) -> Result<HookAnswer> {
+pub fn before(call: &Call, hook: &HookCall, tool: &ToolCall) -> Result<HookAnswer, Abort> {
     if hook.marked || call.request.token.is_none() {
         return govern(call, hook, tool, hook.marked);
     }
     // A team's client cannot know the server's policies, nor of a mission that Codex opened straight on it.
     if call
-        .read(|cx| cx.tx.agent(&AgentId::Thread(hook.event.session.clone())))?
+        .read(|cx| Ok(cx.tx.agent(&AgentId::Thread(hook.event.session.clone()))?))?
         .mission
         .is_some()
     {
@@ -75,18 +74,23 @@ pub fn before(call: &Call, hook: &HookCall, tool: &ToolCall) -> Result<HookAnswe
     }
 }
 
-fn govern(call: &Call, hook: &HookCall, tool: &ToolCall, in_mission: bool) -> Result<HookAnswer> {
+fn govern(
+    call: &Call,
+    hook: &HookCall,
+    tool: &ToolCall,
+    in_mission: bool,
+) -> Result<HookAnswer, Abort> {
     let may_attend = in_mission && tool.execution != Execution::DryRun;
     let mut judgement = call.read(|cx| {
         let me = cx.me()?;
         if may_attend && child::needs_attention(&me, hook) {
             Ok(None)
         } else {
-            judge(cx, me, hook, tool).map(Some)
+            Ok(judge(cx, me, hook, tool).map(Some)?)
         }
     })?;
     if judgement.is_none() {
-        let brief = call.write(|cx| child::attend(cx, hook))?;
+        let brief = call.write(|cx| Ok(child::attend(cx, hook)?))?;
         if let Some(brief) = brief {
             // The reply to `task_claim` is a brief too.
             if hook.event.calls_own_tool("task_claim") {
@@ -101,16 +105,16 @@ fn govern(call: &Call, hook: &HookCall, tool: &ToolCall, in_mission: bool) -> Re
             );
             return Ok(answer);
         }
-        judgement = Some(call.read(|cx| judge(cx, cx.me()?, hook, tool))?);
+        judgement = Some(call.read(|cx| Ok(judge(cx, cx.me()?, hook, tool)?))?);
     }
     let judgement = judgement.unwrap_or_default();
     let answer = if tool.action.delegates() {
-        call.write(|cx| conclude(cx, hook, tool, &judgement))?
+        call.write(|cx| Ok(conclude(cx, hook, tool, &judgement)?))?
     } else {
         // The verdict holds even if it cannot be recorded now. The client keeps the count, and the tokens are
         // charged by a later hook.
-        call.record(|cx| conclude(cx, hook, tool, &judgement))
-            .unwrap_or_else(|error| HookAnswer {
+        catch(call.record(|cx| Ok(conclude(cx, hook, tool, &judgement)?)))?.unwrap_or_else(
+            |error| HookAnswer {
                 unrecorded: error.is_fault().then_some(error),
                 ..judgement
                     .refusal
@@ -118,7 +122,8 @@ fn govern(call: &Call, hook: &HookCall, tool: &ToolCall, in_mission: bool) -> Re
                     .map(HookVerdict::refuse)
                     .unwrap_or_default()
                     .into()
-            })
+            },
+        )
     };
     Ok(HookAnswer {
         limits: hook.marked.then(|| judgement.limits()),
@@ -131,7 +136,12 @@ fn concerns_children(tool: &ToolCall) -> bool {
     tool.action.delegates() || tool.action == ToolAction::Wait
 }
 
-fn judge(cx: &Context, mut me: Agent, hook: &HookCall, tool: &ToolCall) -> Result<Judgement> {
+fn judge(
+    cx: &Context,
+    mut me: Agent,
+    hook: &HookCall,
+    tool: &ToolCall,
+) -> Result<Judgement, Abort> {
     let Some(mission) = me.mission else {
         return Ok(Judgement {
             refusal: ask_tool_gate(cx, &me, tool, None, None)?,
@@ -203,10 +213,7 @@ fn judge(cx: &Context, mut me: Agent, hook: &HookCall, tool: &ToolCall) -> Resul
             }
         }
         cx.call
-            .notes
-            .decisions
-            .borrow_mut()
-            .append(&mut ruling.decisions);
+            .note_decisions(std::mem::take(&mut ruling.decisions));
     }
     judgement.is_stop = judgement.refusal.is_some();
     if !judgement.is_stop {
@@ -319,7 +326,7 @@ fn conclude(
     };
     if let Some(was_denied) = earlier_denial {
         cx.set_commit_mode(CommitMode::Never);
-        cx.call.notes.warnings.take();
+        cx.call.take_warnings();
         // The first delivery may itself have used the last call that a budget allowed.
         answer
             .verdict

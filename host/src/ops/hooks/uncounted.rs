@@ -2,8 +2,8 @@
 //! later hook, until they have been added.
 
 use crate::domain::{Agent, AgentId, Result};
+use crate::engine::Context;
 use crate::ops::accounts::AccountChain;
-use crate::ops::context::Context;
 use crate::protocol::HookCall;
 use crate::protocol::queries::Readings;
 
@@ -13,9 +13,9 @@ fn by_agent(cx: &Context, hook: &HookCall) -> Result<Vec<(Agent, u64)>> {
     calls.sort_by_key(|call| (call.thread.local(), call.serial));
     let mut agents = Vec::new();
     for calls in calls.chunk_by(|a, b| a.thread == b.thread) {
-        let mut agent = cx
-            .tx
-            .agent(&AgentId::Thread(cx.own_thread(calls[0].thread.clone())))?;
+        let mut agent = cx.tx.agent(&AgentId::Thread(
+            cx.call.request.own_thread(calls[0].thread.clone()),
+        ))?;
         let mut lacking = 0;
         for call in calls {
             if call.serial > agent.hook_state.counted_to {

@@ -4,8 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{Memory, MemoryId, MemoryState, Result, prompt};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
 const SOURCES_PER_FLUSH: u32 = 50;
 /// A hook has little time.
@@ -27,11 +26,12 @@ impl Operation for Flush {
     const NAME: &str = "memory_flush";
     const ABOUT: &str = "Search the next few sources for statements.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Flushed;
 
-    fn apply(&self, cx: &Context) -> Result<Flushed> {
+    fn apply(&self, cx: &Context) -> Result<Flushed, Abort> {
         cx.tx.drop_expired_sources(cx.now)?;
-        cx.flush(SOURCES_PER_FLUSH)
+        Ok(cx.flush(SOURCES_PER_FLUSH)?)
     }
 }
 

@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::domain::{Code, Contract, ContractId, ContractOutcome, Result, Subject, Text};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
 /// A repeat is looked for among this many of the latest.
 const RECENT: u32 = 20;
@@ -29,9 +28,10 @@ impl Operation for Create {
     const NAME: &str = "create_work_contract";
     const ABOUT: &str = "Record what you and the user agreed to do. Handoffs carry it along.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Recorded;
 
-    fn apply(&self, cx: &Context) -> Result<Recorded> {
+    fn apply(&self, cx: &Context) -> Result<Recorded, Abort> {
         let recent = cx.tx.contracts(RECENT)?;
         let numbered = |contract_id| Contract {
             contract_id,
@@ -75,9 +75,10 @@ impl Operation for Conclude {
     const NAME: &str = "record_task_outcome";
     const ABOUT: &str = "Record how a contract's work ended. evidence: what you ran and saw.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Recorded;
 
-    fn apply(&self, cx: &Context) -> Result<Recorded> {
+    fn apply(&self, cx: &Context) -> Result<Recorded, Abort> {
         let (contract_id, outcome, before) = (
             self.contract_id,
             Some(self.outcome),

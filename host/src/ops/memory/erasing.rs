@@ -8,9 +8,7 @@ use serde_json::json;
 
 use super::writing::Written;
 use crate::domain::{Memory, MemoryId, MemoryState, Result, Subject, words};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
-use crate::ops::service::Call;
+use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
 
 /// A model rewords what it is told, so a prompt with this much of a memory's words counts as having said it.
 const SAME_FACT: f32 = 0.6;
@@ -60,15 +58,15 @@ impl Operation for Forget {
     const NAME: &str = "memory_forget";
     const ABOUT: &str = "Erase a memory, its revisions and the prompts that said it.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::OperatorWrites("erase a memory");
     type Reply = Written;
 
-    fn prepare(&mut self, call: &Call) -> Result<()> {
-        call.request.caller.require_operator("erase a memory")?;
-        self.sources = call.read(|cx| sources_of(cx, self.memory_id))?;
+    fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
+        self.sources = call.read(|cx| Ok(sources_of(cx, self.memory_id)?))?;
         Ok(())
     }
 
-    fn apply(&self, cx: &Context) -> Result<Written> {
+    fn apply(&self, cx: &Context) -> Result<Written, Abort> {
         let mut memory = cx.tx.memory(self.memory_id)?;
         if memory.state != MemoryState::Forgotten {
             memory = cx.next_revision(

@@ -9,9 +9,8 @@ use crate::domain::{
     AgentId, Code, Contract, Drift, Handoff, HandoffId, HandoffNotes, Mission, MissionId, Result,
     Subject, Text,
 };
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
-use crate::ops::reply::{Paged, listed};
+use crate::engine::reply::{Paged, listed};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::protocol::queries::{CompareWorktree, FindOwnScope, ReadWorktree};
 
 const FILES_SHOWN: usize = 40;
@@ -88,9 +87,10 @@ impl Operation for Prepare {
     const ABOUT: &str = "Prepare a handoff, then call commit_handoff. source_id: a new name for it, the same on a retry. \
         state: what is done and verified. hcx adds the git facts.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = HandoffFacts;
 
-    fn apply(&self, cx: &Context) -> Result<HandoffFacts> {
+    fn apply(&self, cx: &Context) -> Result<HandoffFacts, Abort> {
         let notes = HandoffNotes {
             objective: self.objective.0.clone(),
             state: self.state.0.clone(),
@@ -176,9 +176,10 @@ impl Operation for Commit {
     const NAME: &str = "commit_handoff";
     const ABOUT: &str = "Make a prepared handoff the latest revision. Safe to repeat.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Revision;
 
-    fn apply(&self, cx: &Context) -> Result<Revision> {
+    fn apply(&self, cx: &Context) -> Result<Revision, Abort> {
         let mut handoff = cx.tx.handoff(self.handoff_id)?;
         if handoff.revision.is_none() {
             handoff.revision = Some(
@@ -240,9 +241,10 @@ impl Operation for Continue {
     const ABOUT: &str =
         "Read the latest handoff, or a revision, and what has changed in the repository since.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Paged<Resumed>;
 
-    fn apply(&self, cx: &Context) -> Result<Self::Reply> {
+    fn apply(&self, cx: &Context) -> Result<Self::Reply, Abort> {
         let handoff = committed(cx, self.revision)?;
         let resumed = Resumed {
             note: DATA_NOTE,
@@ -258,7 +260,7 @@ impl Operation for Continue {
             contracts: listed(cx.tx.contracts(CONTRACTS_SHOWN)?),
             handoff: handoff.into(),
         };
-        Paged::new(resumed, self.offset)
+        Ok(Paged::new(resumed, self.offset)?)
     }
 }
 
@@ -272,9 +274,10 @@ impl Operation for Acknowledge {
     const NAME: &str = "acknowledge_handoff";
     const ABOUT: &str = "Record that you have taken over a handoff's work.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Revision;
 
-    fn apply(&self, cx: &Context) -> Result<Revision> {
+    fn apply(&self, cx: &Context) -> Result<Revision, Abort> {
         let mut handoff = committed(cx, Some(self.revision))?;
         if !handoff.taken_by.contains(&cx.caller.id) {
             handoff
@@ -309,9 +312,10 @@ impl Operation for List {
     const NAME: &str = "handoff_list";
     const ABOUT: &str = "The latest handoffs and contracts.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Listing;
 
-    fn apply(&self, cx: &Context) -> Result<Listing> {
+    fn apply(&self, cx: &Context) -> Result<Listing, Abort> {
         Ok(Listing {
             handoffs: cx
                 .tx
@@ -321,17 +325,5 @@ impl Operation for List {
                 .collect(),
             contracts: cx.tx.contracts(cx.row_limit(self.limit))?,
         })
-    }
-}
-
-impl Context<'_> {
-    /// One line for a new session, while nobody has taken the latest handoff.
-    pub fn handoff_notice(&self) -> Result<Option<String>> {
-        let waiting = self
-            .tx
-            .handoffs(None, 1)?
-            .pop()
-            .filter(|it| it.taken_by.is_empty());
-        Ok(waiting.map(|it| format!("hcx: a handoff from {} is waiting. Only if the user asks to continue earlier work, call mcp__hcx__continue_handoff({{}}).", it.at)))
     }
 }

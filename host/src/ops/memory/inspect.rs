@@ -4,8 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{AgentId, Citation, Memory, MemoryId, MemoryState, Result};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
@@ -85,9 +84,10 @@ impl Operation for List {
     const NAME: &str = "memory_list";
     const ABOUT: &str = "A page of memories, newest first.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Entries;
 
-    fn apply(&self, cx: &Context) -> Result<Entries> {
+    fn apply(&self, cx: &Context) -> Result<Entries, Abort> {
         let entry = |memory| {
             if self.history == Some(true) {
                 with_history(cx, memory)
@@ -116,9 +116,10 @@ impl Operation for Show {
     const NAME: &str = "memory_show";
     const ABOUT: &str = "One memory, with its revisions and origin.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Entry;
 
-    fn apply(&self, cx: &Context) -> Result<Entry> {
-        with_history(cx, cx.tx.memory(self.memory_id)?)
+    fn apply(&self, cx: &Context) -> Result<Entry, Abort> {
+        Ok(with_history(cx, cx.tx.memory(self.memory_id)?)?)
     }
 }

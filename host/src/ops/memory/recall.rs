@@ -8,9 +8,8 @@ use serde_json::json;
 
 use super::{DATA_NOTE, ranking};
 use crate::domain::{Citation, Memory, MemoryId, Result};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
-use crate::ops::reply::{PAGE_BYTES, json_bytes};
+use crate::engine::reply::{PAGE_BYTES, json_bytes};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::protocol::ClientEffect;
 
 const DEFAULT_RESULTS: u32 = 8;
@@ -65,10 +64,11 @@ impl Operation for Search {
     const NAME: &str = "search_memory";
     const ABOUT: &str = "Search this project's memory in plain words, best first.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     const BULK: &[&str] = &["query"];
     type Reply = Results;
 
-    fn apply(&self, cx: &Context) -> Result<Results> {
+    fn apply(&self, cx: &Context) -> Result<Results, Abort> {
         let hits = ranking::rank(cx.tx, &self.query)?
             .into_iter()
             .take(self.limit.map_or(DEFAULT_RESULTS, u32::from) as usize);

@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::Settings;
 use crate::domain::text::clip;
 use crate::domain::{Code, Result, Scope, Text};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::protocol::queries::FindOwnScope;
 use crate::protocol::{ClientEffect, WireVersion};
 
@@ -38,9 +37,10 @@ impl Operation for Select {
     const NAME: &str = "select_handoff_workstream";
     const ABOUT: &str = "List this repository's workstreams that have a handoff, or any whose name holds query. It chooses none.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Choices;
 
-    fn apply(&self, cx: &Context) -> Result<Choices> {
+    fn apply(&self, cx: &Context) -> Result<Choices, Abort> {
         let (current, own, mut found) = (
             &cx.call.request.scope,
             cx.need(FindOwnScope {})?,
@@ -96,9 +96,10 @@ impl Operation for Bind {
     const NAME: &str = "bind_workstream";
     const ABOUT: &str = "Switch this repository's memory, handoffs and missions to the workstream that the user chose.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Bound;
 
-    fn apply(&self, cx: &Context) -> Result<Bound> {
+    fn apply(&self, cx: &Context) -> Result<Bound, Abort> {
         let scope = Scope::named(&self.workstream)?;
         if scope != cx.call.request.scope {
             cx.require_no_open_mission()?;
@@ -124,9 +125,10 @@ impl Operation for SetBinding {
     const NAME: &str = "scope_bind";
     const ABOUT: &str = "Bind the caller's repository, or with no scope unbind it.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = serde_json::Map<String, serde_json::Value>;
 
-    fn apply(&self, cx: &Context) -> Result<Self::Reply> {
+    fn apply(&self, cx: &Context) -> Result<Self::Reply, Abort> {
         cx.require_no_open_mission()?;
         let scope = self.scope.as_deref().map(Scope::named).transpose()?;
         scope

@@ -1,19 +1,17 @@
 //! Changing the memory. No event or reply of a write holds a memory's text, so that it can be erased.
 
-use crate::domain::secrets;
-use crate::ops::service::Call;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::DATA_NOTE;
 use super::recall::{Cited, fitting};
+use crate::domain::text::clip;
 use crate::domain::{
-    Citation, Code, Memory, MemoryId, MemoryState, Result, Subject, Text, text::clip,
+    Citation, Code, Memory, MemoryId, MemoryState, Result, Subject, Text, secrets,
 };
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
-use crate::ops::reply::{PAGE_BYTES, listed};
+use crate::engine::reply::{PAGE_BYTES, listed};
+use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
 
 const MAX_KIND_BYTES: usize = 40;
 const CANDIDATES_LISTED: u32 = 30;
@@ -131,16 +129,17 @@ impl Operation for Remember {
     const NAME: &str = "remember_memory";
     const ABOUT: &str = "Keep one lasting fact or rule for later sessions in this project. Make it stand alone. No secrets.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Written;
 
-    fn prepare(&mut self, _: &Call) -> Result<()> {
+    fn prepare(&mut self, _: &Call) -> Result<(), Abort> {
         Memory::checked_text(&self.text.0)
             .iter()
             .for_each(|text| secrets::warm(text));
         Ok(())
     }
 
-    fn apply(&self, cx: &Context) -> Result<Written> {
+    fn apply(&self, cx: &Context) -> Result<Written, Abort> {
         let text = Memory::checked_text(&self.text.0)?;
         let same = cx.tx.memories_saying(&text)?;
         let find = |state| same.iter().find(|it| it.state == state).cloned();
@@ -173,16 +172,17 @@ impl Operation for Revise {
     const NAME: &str = "revise_memory";
     const ABOUT: &str = "Correct a memory, by its citation.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Written;
 
-    fn prepare(&mut self, _: &Call) -> Result<()> {
+    fn prepare(&mut self, _: &Call) -> Result<(), Abort> {
         Memory::checked_text(&self.text.0)
             .iter()
             .for_each(|text| secrets::warm(text));
         Ok(())
     }
 
-    fn apply(&self, cx: &Context) -> Result<Written> {
+    fn apply(&self, cx: &Context) -> Result<Written, Abort> {
         let written = cx.change_memory(
             self.citation,
             Some(Memory::checked_text(&self.text.0)?),
@@ -204,10 +204,11 @@ impl Operation for Retire {
     const NAME: &str = "retire_memory";
     const ABOUT: &str = "Stop recalling a memory that no longer holds.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Written;
 
-    fn apply(&self, cx: &Context) -> Result<Written> {
-        cx.change_memory(self.citation, None, MemoryState::Retired, "memory_retired")
+    fn apply(&self, cx: &Context) -> Result<Written, Abort> {
+        Ok(cx.change_memory(self.citation, None, MemoryState::Retired, "memory_retired")?)
     }
 }
 
@@ -229,6 +230,7 @@ impl Operation for Review {
     const NAME: &str = "review_memory";
     const ABOUT: &str = "List the candidates taken from the user's prompts, or accept and reject them by memory_id as the user decides.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Reviewed;
 
     fn kind(&self) -> OperationKind {
@@ -239,7 +241,7 @@ impl Operation for Review {
         }
     }
 
-    fn apply(&self, cx: &Context) -> Result<Reviewed> {
+    fn apply(&self, cx: &Context) -> Result<Reviewed, Abort> {
         if self.kind() == OperationKind::Read {
             let candidates = fitting(
                 cx.tx

@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Toolset;
 use crate::domain::{Result, Token};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -27,9 +26,10 @@ impl Operation for About {
     const NAME: &str = "about";
     const ABOUT: &str = "The version, the scope, the caller's token and the toolsets that it has.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Place;
 
-    fn apply(&self, cx: &Context) -> Result<Place> {
+    fn apply(&self, cx: &Context) -> Result<Place, Abort> {
         let (request, mut toolsets) = (cx.call.request, cx.settings.toolsets.clone());
         toolsets.retain(|&set| set != Toolset::Bus || request.confinement().is_none());
         Ok(Place {
@@ -55,9 +55,10 @@ impl Operation for Scopes {
     const NAME: &str = "scope_list";
     const ABOUT: &str = "The scopes that the caller reaches.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Known;
 
-    fn apply(&self, cx: &Context) -> Result<Known> {
+    fn apply(&self, cx: &Context) -> Result<Known, Abort> {
         let scopes = cx
             .call
             .request

@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::domain::{AgentId, Digest, MissionId, Result, TaskId};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::ops::tools::artifacts::Piece;
 use crate::store::{ChainHead, EventFilter};
 
@@ -41,9 +40,10 @@ impl Operation for Log {
     const NAME: &str = "log";
     const ABOUT: &str = "A page of events, oldest first.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Events;
 
-    fn apply(&self, cx: &Context) -> Result<Events> {
+    fn apply(&self, cx: &Context) -> Result<Events, Abort> {
         let of_task = self
             .task_id
             .map(|id| cx.tx.task(id))
@@ -103,9 +103,10 @@ impl Operation for Verify {
     const NAME: &str = "audit_verify";
     const ABOUT: &str = "Recompute the event chains.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Chains;
 
-    fn apply(&self, cx: &Context) -> Result<Chains> {
+    fn apply(&self, cx: &Context) -> Result<Chains, Abort> {
         Ok(Chains {
             ok: true,
             chains: cx.tx.verify_chains(
@@ -127,11 +128,14 @@ impl Operation for Download {
     const NAME: &str = "artifact_download";
     const ABOUT: &str = "A large piece of an artifact, in base64.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Piece;
 
-    fn apply(&self, cx: &Context) -> Result<Piece> {
-        cx.artifact_piece(self.sha256, self.offset, DOWNLOAD_PIECE_BYTES, |bytes| {
-            Err(bytes)
-        })
+    fn apply(&self, cx: &Context) -> Result<Piece, Abort> {
+        Ok(
+            cx.artifact_piece(self.sha256, self.offset, DOWNLOAD_PIECE_BYTES, |bytes| {
+                Err(bytes)
+            })?,
+        )
     }
 }

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::Result;
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+
 pub use crate::store::{Counted, DecisionRow};
 
 #[derive(Deserialize, JsonSchema)]
@@ -28,9 +28,10 @@ impl Operation for Decisions {
     const NAME: &str = "policy_log";
     const ABOUT: &str = "A page of decisions, oldest first.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Page;
 
-    fn apply(&self, cx: &Context) -> Result<Page> {
+    fn apply(&self, cx: &Context) -> Result<Page, Abort> {
         let decisions = cx.tx.decisions(
             self.policy.as_deref(),
             self.with_allows == Some(true),

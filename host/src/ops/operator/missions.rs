@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::domain::{AgentId, BudgetPatch, Mission, MissionId, MissionState, Result, State};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct MissionRow {
@@ -54,9 +53,10 @@ impl Operation for List {
     const NAME: &str = "mission_list";
     const ABOUT: &str = "The latest missions, newest first.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Missions;
 
-    fn apply(&self, cx: &Context) -> Result<Missions> {
+    fn apply(&self, cx: &Context) -> Result<Missions, Abort> {
         let missions = cx.tx.latest_missions(cx.row_limit(self.limit))?;
         Ok(Missions {
             missions: missions
@@ -78,6 +78,7 @@ impl Operation for SetBudget {
     const NAME: &str = "mission_set_budget";
     const ABOUT: &str = "Change a mission's limits, past the ceiling too.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::OperatorWrites("change a mission's budget");
     type Reply = MissionRow;
 
     fn kind(&self) -> OperationKind {
@@ -88,10 +89,9 @@ impl Operation for SetBudget {
         }
     }
 
-    fn apply(&self, cx: &Context) -> Result<MissionRow> {
+    fn apply(&self, cx: &Context) -> Result<MissionRow, Abort> {
         let mut mission = cx.mission_or_own(self.mission_id)?;
         if !self.budget.is_empty() {
-            cx.require_operator("change a mission's budget")?;
             mission.require_open()?;
             cx.require_version(mission.id, mission.version)?;
             (mission.account.limit, mission.version) = (
@@ -107,7 +107,7 @@ impl Operation for SetBudget {
             )?;
             cx.warn_if_unpriced(self.budget.limits(), Mission::DIRECTOR_ROLE);
         }
-        MissionRow::of(cx, &mission)
+        Ok(MissionRow::of(cx, &mission)?)
     }
 }
 
@@ -122,10 +122,10 @@ impl Operation for SetPaused {
     const NAME: &str = "mission_set_paused";
     const ABOUT: &str = "Pause or resume a mission, and its clocks.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::OperatorWrites("pause or resume a mission");
     type Reply = MissionRow;
 
-    fn apply(&self, cx: &Context) -> Result<MissionRow> {
-        cx.require_operator("pause or resume a mission")?;
+    fn apply(&self, cx: &Context) -> Result<MissionRow, Abort> {
         let mut mission = cx.mission_or_own(self.mission_id)?;
         mission.require_open()?;
         let (state, kind) = if self.paused {
@@ -145,6 +145,6 @@ impl Operation for SetPaused {
             cx.tx.save_mission(&mission)?;
             cx.log(mission.id, kind, json!({}))?;
         }
-        MissionRow::of(cx, &mission)
+        Ok(MissionRow::of(cx, &mission)?)
     }
 }

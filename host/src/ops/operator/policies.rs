@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Mode, PolicySource};
 use crate::domain::{Digest, Result};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::policy::Policy;
 
 #[derive(Deserialize, JsonSchema)]
@@ -50,9 +49,10 @@ impl Operation for List {
     const NAME: &str = "policy_list";
     const ABOUT: &str = "Every policy, and whether it loads.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = InForce;
 
-    fn apply(&self, cx: &Context) -> Result<InForce> {
+    fn apply(&self, cx: &Context) -> Result<InForce, Abort> {
         let policies = cx
             .settings
             .policies

@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::missions::MissionRow;
 use crate::domain::{AgentId, BudgetPatch, MissionId, Result, Risk, State, Task, TaskId};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::ops::views::{Awaited, note_on};
 
 #[derive(Deserialize, JsonSchema)]
@@ -54,9 +53,10 @@ impl Operation for Status {
     const NAME: &str = "status";
     const ABOUT: &str = "The mission named, or the open ones, or else the latest.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Trees;
 
-    fn apply(&self, cx: &Context) -> Result<Trees> {
+    fn apply(&self, cx: &Context) -> Result<Trees, Abort> {
         let mut missions = self
             .mission_id
             .map_or_else(|| cx.tx.open_missions(), |id| Ok(vec![cx.tx.mission(id)?]))?;

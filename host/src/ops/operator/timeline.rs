@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{AgentId, Duty, MissionId, Result, TaskId, Timestamp};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::store::{EventFilter, SpendingBucket};
 
 const EVENTS_PER_READ: u32 = 5_000;
@@ -43,9 +42,10 @@ impl Operation for Timeline {
     const NAME: &str = "mission_timeline";
     const ABOUT: &str = "A mission's spans of work, and its spending over time.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = History;
 
-    fn apply(&self, cx: &Context) -> Result<History> {
+    fn apply(&self, cx: &Context) -> Result<History, Abort> {
         let account = cx.tx.mission(self.mission_id)?.account;
         let (mut spans, mut open, mut after) =
             (Vec::<Span>::new(), HashMap::<_, usize>::new(), Some(0));

@@ -4,17 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{Access, Code, Digest, Event, Result, Scope, Subject, Token, TokenName};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
 impl Context<'_> {
-    fn managed_tokens(&self) -> Result<Vec<(Digest, Token)>> {
-        self.require_operator("manage tokens")?;
-        self.call.require_writer()?;
-        self.call.require_every_scope("Managing tokens")?;
-        self.tx.tokens()
-    }
-
     fn save_token(&self, digest: Digest, token: Token, kind: &str) -> Result<Token> {
         let by = self.call.request.token_name();
         let data = serde_json::json!({ "text": token.name, "access": token.access, "scope": token.scope, "token": by });
@@ -43,13 +35,14 @@ impl Operation for Create {
     const NAME: &str = "token_create";
     const ABOUT: &str = "Admit the secret that has this digest.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Administrator;
     type Reply = Token;
 
-    fn apply(&self, cx: &Context) -> Result<Token> {
+    fn apply(&self, cx: &Context) -> Result<Token, Abort> {
         let clashes = |(digest, it): &(Digest, Token)| {
             *digest == self.digest || it.name == self.name && it.revoked_at.is_none()
         };
-        if cx.managed_tokens()?.iter().any(clashes) {
+        if cx.tx.tokens()?.iter().any(clashes) {
             return Code::Conflict.refuse(
                 format!("There is a token {} already.", self.name),
                 "Choose another name, or revoke it first.",
@@ -63,7 +56,7 @@ impl Operation for Create {
             created_at: cx.now,
             revoked_at: None,
         };
-        cx.save_token(self.digest, token, "token_created")
+        Ok(cx.save_token(self.digest, token, "token_created")?)
     }
 }
 
@@ -80,12 +73,14 @@ impl Operation for List {
     const NAME: &str = "token_list";
     const ABOUT: &str = "Every token, oldest first.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Administrator;
     type Reply = Tokens;
 
-    fn apply(&self, cx: &Context) -> Result<Tokens> {
+    fn apply(&self, cx: &Context) -> Result<Tokens, Abort> {
         Ok(Tokens {
             tokens: cx
-                .managed_tokens()?
+                .tx
+                .tokens()?
                 .into_iter()
                 .map(|(_, token)| token)
                 .collect(),
@@ -103,23 +98,25 @@ impl Operation for Revoke {
     const NAME: &str = "token_revoke";
     const ABOUT: &str = "Refuse a token from now on.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Administrator;
     type Reply = Token;
 
-    fn apply(&self, cx: &Context) -> Result<Token> {
+    fn apply(&self, cx: &Context) -> Result<Token, Abort> {
         let named = cx
-            .managed_tokens()?
+            .tx
+            .tokens()?
             .into_iter()
             .filter(|(_, token)| token.name == self.name);
         match named.max_by_key(|(_, token)| token.revoked_at.is_none()) {
             Some((_, token)) if token.revoked_at.is_some() => Ok(token),
-            Some((digest, token)) => cx.save_token(
+            Some((digest, token)) => Ok(cx.save_token(
                 digest,
                 Token {
                     revoked_at: Some(cx.now),
                     ..token
                 },
                 "token_revoked",
-            ),
+            )?),
             None => Code::NotFound.refuse(
                 format!("There is no token {}.", self.name),
                 "`hcx token list` shows them.",

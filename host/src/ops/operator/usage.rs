@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{Account, Charge, MissionId, Result, Spending};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -57,9 +56,10 @@ impl Operation for Usage {
     const NAME: &str = "usage";
     const ABOUT: &str = "A mission's spending by task, role and model.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Breakdown;
 
-    fn apply(&self, cx: &Context) -> Result<Breakdown> {
+    fn apply(&self, cx: &Context) -> Result<Breakdown, Abort> {
         let mission = cx.mission_or_own(self.mission_id)?;
         let charges = cx.tx.charges(mission.id)?;
         Ok(Breakdown {

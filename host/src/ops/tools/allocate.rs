@@ -10,9 +10,8 @@ use crate::domain::{
     Account, BudgetPatch, Code, Digest, Duty, Limits, Mission, MissionId, Progress, ProjectPath,
     Result, Risk, State, Task, TaskId, Text, text,
 };
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
-use crate::ops::reply::{PAGE_BYTES, json_bytes};
+use crate::engine::reply::{PAGE_BYTES, json_bytes};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::ops::views::{TaskOutlook, budget_if_any};
 use crate::protocol::queries::{Locate, needs_machine};
 
@@ -58,9 +57,10 @@ impl Operation for Allocate {
         role: terra, luna or reviewer. depends_on: ids or sibling names. inputs: artifact sha256s. \
         checks: names from the settings. writes: the path prefixes that it may edit.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Allocated;
 
-    fn apply(&self, cx: &Context) -> Result<Allocated> {
+    fn apply(&self, cx: &Context) -> Result<Allocated, Abort> {
         if !(1..=MAX_BATCH).contains(&self.tasks.len()) {
             let code = if self.tasks.is_empty() {
                 Code::InvalidArgument
@@ -78,7 +78,7 @@ impl Operation for Allocate {
                 .iter()
                 .any(|spec| spec.checks.iter().flatten().next().is_some())
         {
-            return Err(needs_machine("Checks run on an agent's own machine"));
+            return Err(needs_machine("Checks run on an agent's own machine").into());
         }
         let (mission, parent) = self.place(cx)?;
         let prefixes: Vec<_> = self
@@ -123,12 +123,12 @@ impl Operation for Allocate {
         if !batch.note_hooks()? && cx.caller.id.thread().is_some() {
             cx.warn("Hooks are off: tell each child its task id, and to call task_claim first.");
         }
-        reply(
+        Ok(reply(
             cx,
             self.tasks
                 .iter()
                 .filter_map(|spec| ids.get(spec.name()).copied()),
-        )
+        )?)
     }
 }
 

@@ -8,10 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::domain::{Code, Digest, Error, Result, Stored, Subject, TaskId};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
-use crate::ops::reply::{PAGE_BYTES, page_of};
-use crate::ops::service::Call;
+use crate::engine::reply::{PAGE_BYTES, page_of};
+use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
 use crate::protocol::queries::StoreFiles;
 use crate::store::{Artifacts, Staged};
 
@@ -31,10 +29,11 @@ impl Operation for Put {
     const NAME: &str = "artifact_put";
     const ABOUT: &str = "Store content, from exactly one of text, base64 or a path in the project.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
     const BULK: &[&str] = &["text", "base64"];
     type Reply = Stored;
 
-    fn prepare(&mut self, call: &Call) -> Result<()> {
+    fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
         let content = match (self.text.take(), self.base64.take(), &self.path) {
             (None, None, Some(_)) => return Ok(()),
             (Some(text), None, None) => text.into_bytes(),
@@ -69,7 +68,7 @@ impl Operation for Put {
         Ok(())
     }
 
-    fn apply(&self, cx: &Context) -> Result<Stored> {
+    fn apply(&self, cx: &Context) -> Result<Stored, Abort> {
         let mut subject = Subject {
             mission: cx.me()?.mission,
             task: None,
@@ -129,24 +128,27 @@ impl Operation for Get {
     const NAME: &str = "artifact_get";
     const ABOUT: &str = "Read a piece of an artifact. Pass next_offset for more.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Piece;
 
-    fn apply(&self, cx: &Context) -> Result<Piece> {
+    fn apply(&self, cx: &Context) -> Result<Piece, Abort> {
         let wanted = self
             .max_bytes
             .map_or(PAGE_BYTES, usize::from)
             .min(PAGE_BYTES);
-        cx.artifact_piece(self.sha256, self.offset.unwrap_or(0), wanted, |bytes| {
-            // A piece may end inside a character, which then opens the next one.
-            let text = match str::from_utf8(bytes) {
-                Err(cut) if cut.error_len().is_none() && cut.valid_up_to() > 0 => {
-                    str::from_utf8(&bytes[..cut.valid_up_to()])
-                }
-                whole => whole,
-            };
-            text.map(page_of)
-                .map_err(|_| &bytes[..bytes.len().min(PAGE_BYTES / 4 * 3)])
-        })
+        Ok(
+            cx.artifact_piece(self.sha256, self.offset.unwrap_or(0), wanted, |bytes| {
+                // A piece may end inside a character, which then opens the next one.
+                let text = match str::from_utf8(bytes) {
+                    Err(cut) if cut.error_len().is_none() && cut.valid_up_to() > 0 => {
+                        str::from_utf8(&bytes[..cut.valid_up_to()])
+                    }
+                    whole => whole,
+                };
+                text.map(page_of)
+                    .map_err(|_| &bytes[..bytes.len().min(PAGE_BYTES / 4 * 3)])
+            })?,
+        )
     }
 }
 
@@ -159,21 +161,22 @@ impl Operation for Upload {
     const NAME: &str = "artifact_upload";
     const ABOUT: &str = "Store content, ahead of the call that names it.";
     const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Anyone;
     const BULK: &[&str] = Put::BULK;
     type Reply = Stored;
 
-    fn prepare(&mut self, call: &Call) -> Result<()> {
+    fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
         self.0.prepare(call)
     }
 
-    fn apply(&self, cx: &Context) -> Result<Stored> {
+    fn apply(&self, cx: &Context) -> Result<Stored, Abort> {
         let staged = self
             .0
             .staged
             .take()
             .ok_or_else(|| Code::InvalidArgument.error("Nothing was sent.", "Give base64."))?;
         let stored = Artifacts::of(&cx.environment.home).keep(staged)?;
-        cx.tx.save_artifact(stored, None).map(|()| stored)
+        Ok(cx.tx.save_artifact(stored, None).map(|()| stored)?)
     }
 }
 
@@ -210,5 +213,31 @@ impl Context<'_> {
             media_type,
             next_offset: Some(offset + sent as u64).filter(|&next| next < size),
         })
+    }
+}
+
+impl Context<'_> {
+    /// Lets this scope read what a query stored.
+    pub fn adopt(&self, stored: Stored, media_type: Option<&str>) -> Result<()> {
+        self.require_stored(stored)?;
+        self.tx.save_artifact(stored, media_type)
+    }
+
+    /// Another machine must have uploaded it to this scope, not merely named it.
+    pub fn require_stored(&self, stored: Stored) -> Result<()> {
+        if self.call.request.token.is_some() {
+            self.tx.artifact(stored.sha256)?;
+        }
+        // `hcx gc` may have run since the query.
+        if !Artifacts::of(&self.environment.home)
+            .path_of(stored.sha256)
+            .exists()
+        {
+            return Code::Busy.refuse(
+                "A file was cleared away before it was recorded.",
+                "Try again.",
+            );
+        }
+        Ok(())
     }
 }

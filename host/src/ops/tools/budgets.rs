@@ -7,8 +7,7 @@ use serde_json::json;
 use crate::domain::{
     Account, BudgetPatch, Code, Limits, Mission, MissionId, Result, State, TaskId,
 };
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::ops::views::TaskState;
 
 /// Keeps the reply whole. A mission's own list pages through the rest.
@@ -26,9 +25,10 @@ impl Operation for SetBudget {
     const ABOUT: &str =
         "Change the limits of a task below you; null clears one. Wake its agent afterwards.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = TaskState;
 
-    fn apply(&self, cx: &Context) -> Result<TaskState> {
+    fn apply(&self, cx: &Context) -> Result<TaskState, Abort> {
         let (mut task, mission) = cx.task_and_mission(self.task_id)?;
         cx.require_supervisor(&mission, &task, "re-budget")?;
         task.require_live()?;
@@ -98,6 +98,7 @@ impl Operation for Report {
     const NAME: &str = "budget_report";
     const ABOUT: &str = "Read a budget. usage: your own running total, needed only with hooks off.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Statement;
 
     fn kind(&self) -> OperationKind {
@@ -108,7 +109,7 @@ impl Operation for Report {
         }
     }
 
-    fn apply(&self, cx: &Context) -> Result<Statement> {
+    fn apply(&self, cx: &Context) -> Result<Statement, Abort> {
         let me = cx.me()?;
         let id = self
             .task_id

@@ -8,9 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::domain::{
     Action, Agent, Code, Duty, Mission, Result, State, Task, TaskId, ThreadInfo, text,
 };
-use crate::ops::context::Context;
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::ops::gates::effort_request;
-use crate::ops::operation::{Operation, OperationKind};
 use crate::ops::views::{TaskDetails, TaskHead};
 
 #[derive(Deserialize, JsonSchema)]
@@ -31,9 +30,10 @@ impl Operation for Claim {
     const NAME: &str = "task_claim";
     const ABOUT: &str = "Take a task and get its brief; on a checked task, as its reviewer. Not needed if hcx briefed you.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Claimed;
 
-    fn apply(&self, cx: &Context) -> Result<Claimed> {
+    fn apply(&self, cx: &Context) -> Result<Claimed, Abort> {
         let (seconds, max) = (
             self.lease_seconds.map(u32::from),
             cx.environment.max_lease_seconds,
@@ -61,7 +61,12 @@ impl Operation for Claim {
 }
 
 impl Context<'_> {
-    pub fn claim(&self, mission: &Mission, task: &mut Task, seconds: Option<u32>) -> Result<()> {
+    pub fn claim(
+        &self,
+        mission: &Mission,
+        task: &mut Task,
+        seconds: Option<u32>,
+    ) -> Result<(), Abort> {
         self.require_admission(mission)?;
         mission.require_active()?;
         let me = self.me()?;
@@ -75,7 +80,7 @@ impl Context<'_> {
             seconds: seconds.unwrap_or(self.environment.default_lease_seconds),
         };
         let Some(duty) = task.needed_duty() else {
-            return Err(self.why_unavailable(task)?);
+            return Err(self.why_unavailable(task)?.into());
         };
         self.require_free_for(&me, task, duty)?;
         let mut me = self.join(mission.id)?;
@@ -101,7 +106,7 @@ impl Context<'_> {
             me.id.thread().is_some(),
         );
         self.ask(request, Some(mission), Some(task))?;
-        self.advance(task, claim)
+        Ok(self.advance(task, claim)?)
     }
 
     /// Ties an agent to a task, lease or no lease. A child thread uses up the name that it was spawned under.

@@ -1,6 +1,5 @@
 //! Opening, reading, taking over and closing a mission.
 
-use crate::domain::Access;
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
@@ -9,14 +8,13 @@ use serde_json::json;
 
 use super::recovery::Recovery;
 use crate::domain::{
-    Account, Action, Agent, AgentId, BudgetPatch, Code, Digest, Limits, Mission, MissionId,
+    Access, Account, Action, Agent, AgentId, BudgetPatch, Code, Digest, Limits, Mission, MissionId,
     MissionState, Result, Risk, State, TaskId, Text,
 };
+use crate::engine::reply::{PAGE_BYTES, Paged, json_bytes, listed};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::ops::accounts::{budget_request, shown};
-use crate::ops::context::Context;
 use crate::ops::gates::effort_request;
-use crate::ops::operation::{Operation, OperationKind};
-use crate::ops::reply::{PAGE_BYTES, Paged, json_bytes, listed};
 use crate::ops::views::{Line, budget_if_any};
 
 const TASKS_PER_PAGE: u32 = 50;
@@ -66,9 +64,10 @@ impl Operation for Create {
     const ABOUT: &str =
         "Open a mission and become its director. Set a budget only if the user gave one.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Created;
 
-    fn apply(&self, cx: &Context) -> Result<Created> {
+    fn apply(&self, cx: &Context) -> Result<Created, Abort> {
         let (me, request) = (cx.me()?, Digest::of_json(json!(self)));
         let repeated = cx
             .tx
@@ -90,7 +89,7 @@ impl Operation for Create {
 }
 
 impl Create {
-    fn open(&self, cx: &Context, me: &Agent, request: Digest) -> Result<Mission> {
+    fn open(&self, cx: &Context, me: &Agent, request: Digest) -> Result<Mission, Abort> {
         require_free_root(cx, me, None)?;
         let (asked, ceiling) = (
             self.budget.clone().unwrap_or_default().limits(),
@@ -147,7 +146,7 @@ impl Create {
 }
 
 /// Makes the caller the director of a mission that already names it.
-fn direct(cx: &Context, mission: &Mission) -> Result<()> {
+fn direct(cx: &Context, mission: &Mission) -> Result<(), Abort> {
     let me = Agent {
         assignment: None,
         ..cx.join(mission.id)?
@@ -156,11 +155,11 @@ fn direct(cx: &Context, mission: &Mission) -> Result<()> {
     if me.id.thread().is_none() {
         return Ok(());
     }
-    cx.ask(
+    Ok(cx.ask(
         effort_request("first-sight", Some(Mission::DIRECTOR_ROLE), &me.seen, true),
         Some(mission),
         None,
-    )
+    )?)
 }
 
 fn warn_if_unwatched(cx: &Context, mission: &Mission) -> Result<()> {
@@ -233,9 +232,10 @@ impl Operation for Get {
     const ABOUT: &str =
         "Read a mission and a page of its tasks. If truncated, offset:0 reads it whole, in pieces.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Paged<Overview>;
 
-    fn apply(&self, cx: &Context) -> Result<Self::Reply> {
+    fn apply(&self, cx: &Context) -> Result<Self::Reply, Abort> {
         let mission = cx.mission_or_own(self.mission_id)?;
         let (mut tasks, mut bytes, mut next_cursor) = (Vec::<Line>::new(), 0, None);
         for task in cx
@@ -263,7 +263,7 @@ impl Operation for Get {
             tasks,
             next_cursor,
         };
-        Paged::new(overview, self.offset)
+        Ok(Paged::new(overview, self.offset)?)
     }
 }
 
@@ -278,9 +278,10 @@ impl Operation for Attach {
     const NAME: &str = "mission_attach";
     const ABOUT: &str = "Become the director of an unfinished mission, and learn where it stands.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Recovery;
 
-    fn apply(&self, cx: &Context) -> Result<Recovery> {
+    fn apply(&self, cx: &Context) -> Result<Recovery, Abort> {
         let (me, mut mission) = (cx.me()?, cx.tx.mission(self.mission_id)?);
         cx.require_admission(&mission)?;
         mission.require_open()?;
@@ -290,12 +291,12 @@ impl Operation for Attach {
             mission = self.take_over(cx, &me, &mission)?;
         }
         warn_if_unwatched(cx, &mission)?;
-        cx.recovery(&mission, None)
+        Ok(cx.recovery(&mission, None)?)
     }
 }
 
 impl Attach {
-    fn take_over(&self, cx: &Context, me: &Agent, before: &Mission) -> Result<Mission> {
+    fn take_over(&self, cx: &Context, me: &Agent, before: &Mission) -> Result<Mission, Abort> {
         let idle = before.active_at.map(|at| cx.now.seconds_since(at));
         let is_anothers = cx.call.request.token.as_ref().is_some_and(|it| {
             it.access == Access::Agent && before.director.token().as_ref() != Some(&it.name)
@@ -389,9 +390,10 @@ impl Operation for Close {
     const ABOUT: &str =
         "End a mission. completed needs every task ended; cancelled cancels what is open.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Summary;
 
-    fn apply(&self, cx: &Context) -> Result<Summary> {
+    fn apply(&self, cx: &Context) -> Result<Summary, Abort> {
         let mut mission = cx.mission_or_own(self.mission_id)?;
         cx.require_director(&mission, "close it")?;
         let state = match self.outcome {

@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::missions::Summary;
-use crate::domain::{AgentId, Mission, MissionId, MissionState, Result, State, TaskId, text::clip};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
-use crate::ops::reply::{PAGE_BYTES, json_bytes, listed};
+use crate::domain::text::clip;
+use crate::domain::{AgentId, Mission, MissionId, MissionState, Result, State, TaskId};
+use crate::engine::reply::{PAGE_BYTES, json_bytes, listed};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::ops::views::Line;
 use crate::store::EventFilter;
 
@@ -58,10 +58,11 @@ impl Operation for Snapshot {
     const NAME: &str = "recovery_snapshot";
     const ABOUT: &str = "Learn where a mission stands and what to do next.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Recovery;
 
-    fn apply(&self, cx: &Context) -> Result<Recovery> {
-        cx.recovery(&cx.mission_or_own(self.mission_id)?, self.after_event)
+    fn apply(&self, cx: &Context) -> Result<Recovery, Abort> {
+        Ok(cx.recovery(&cx.mission_or_own(self.mission_id)?, self.after_event)?)
     }
 }
 

@@ -8,10 +8,8 @@ use crate::domain::{
     Access, Action, AgentId, CheckRun, Code, Digest, Evidence, Mission, Result, State, Task,
     TaskId, Text, Workplace, text,
 };
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
-use crate::ops::reply::listed;
-use crate::ops::service::CommitMode;
+use crate::engine::reply::listed;
+use crate::engine::{Abort, Callers, CommitMode, Context, Operation, OperationKind};
 use crate::ops::views::{TaskOutlook, TaskState};
 use crate::protocol::WireVersion;
 use crate::protocol::queries::{Checked, Fingerprint, Refresh, RunChecks};
@@ -35,9 +33,10 @@ impl Operation for Check {
     const NAME: &str = "result_check";
     const ABOUT: &str = "Run a candidate's checks, and get the `spawn` for its reviewer. approved:false rejects it.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = CheckReply;
 
-    fn apply(&self, cx: &Context) -> Result<CheckReply> {
+    fn apply(&self, cx: &Context) -> Result<CheckReply, Abort> {
         let mut review = Review::of(cx, self.task_id)?;
         if self.approved == Some(false) {
             review.reject(
@@ -93,9 +92,10 @@ impl Operation for Verify {
     const ABOUT: &str = "Judge a result that you did not produce. Approval runs its checks, and with commit:true commits it. \
         Rejection sends it back with your notes.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Verdict;
 
-    fn apply(&self, cx: &Context) -> Result<Verdict> {
+    fn apply(&self, cx: &Context) -> Result<Verdict, Abort> {
         let mut review = Review::of(cx, self.task_id)?;
         if self.approved {
             review.approve(&self.notes.0, self.commit == Some(true))?;
@@ -129,14 +129,15 @@ impl Operation for Commit {
     const ABOUT: &str =
         "Commit a verified task below you. Returns the tasks that this makes ready.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Committed;
 
-    fn apply(&self, cx: &Context) -> Result<Committed> {
+    fn apply(&self, cx: &Context) -> Result<Committed, Abort> {
         let mut review = Review::of(cx, self.task_id)?;
         cx.require_supervisor(&review.mission, &review.task, "commit")?;
         if review.task.state() != State::Committed {
             if review.task.state() != State::Verified {
-                return Err(review.task.wrong_state());
+                return Err(review.task.wrong_state().into());
             }
             review.begin()?;
             review.require_fresh()?;
@@ -184,7 +185,7 @@ impl<'a> Review<'a> {
             .advance(&mut self.task, Action::Reject(notes.into()))
     }
 
-    fn approve(&mut self, notes: &str, commit: bool) -> Result<()> {
+    fn approve(&mut self, notes: &str, commit: bool) -> Result<(), Abort> {
         let (cx, state, progress) = (self.cx, self.task.state(), &self.task.progress);
         let entitled = cx.supervises(&self.mission, &self.task)?;
         let repeats = progress
@@ -195,7 +196,7 @@ impl<'a> Review<'a> {
             State::Committed if repeats || entitled => return Ok(()),
             State::Verified if repeats && !(commit && entitled) => return Ok(()),
             // Its reviewer has passed it, so a parent's approval can only mean the commit.
-            State::Verified if !(commit && entitled) => return Err(self.task.wrong_state()),
+            State::Verified if !(commit && entitled) => return Err(self.task.wrong_state().into()),
             _ => self.begin()?,
         }
         // Both gates are asked first, so that no checks run for a caller who may not pass them.
@@ -215,7 +216,7 @@ impl<'a> Review<'a> {
             self.warn_of_its_files();
         }
         if commit && entitled {
-            self.commit()
+            Ok(self.commit()?)
         } else {
             Ok(())
         }
@@ -291,7 +292,7 @@ impl<'a> Review<'a> {
             .is_none_or(|own| producer.and_then(AgentId::token).as_ref() == Some(own))
     }
 
-    fn is_fresh(&self) -> Result<bool> {
+    fn is_fresh(&self) -> Result<bool, Abort> {
         let Some(files) = self.files()?.filter(|files| !files.paths.is_empty()) else {
             return Ok(true);
         };
@@ -304,11 +305,11 @@ impl<'a> Review<'a> {
             .is_some_and(|evidence| evidence.digest == digest))
     }
 
-    fn require_fresh(&mut self) -> Result<()> {
+    fn require_fresh(&mut self) -> Result<(), Abort> {
         if self.is_fresh()? {
             Ok(())
         } else {
-            self.invalidate_evidence("its files changed after they were checked".into())
+            Ok(self.invalidate_evidence("its files changed after they were checked".into())?)
         }
     }
 
@@ -323,7 +324,7 @@ impl<'a> Review<'a> {
         )
     }
 
-    fn run_checks(&mut self, notes: Option<String>) -> Result<()> {
+    fn run_checks(&mut self, notes: Option<String>) -> Result<(), Abort> {
         let (cx, task) = (self.cx, &self.task);
         let checks = task
             .checks
@@ -362,7 +363,7 @@ impl<'a> Review<'a> {
         };
         if !altered.is_empty() {
             let altered = text::join(altered.iter().take(10));
-            return self.invalidate_evidence(format!("{altered} changed while it was being checked. Files that a check rewrites belong in .gitignore"));
+            return Ok(self.invalidate_evidence(format!("{altered} changed while it was being checked. Files that a check rewrites belong in .gitignore"))?);
         }
         outputs
             .into_iter()
@@ -371,8 +372,9 @@ impl<'a> Review<'a> {
             && self.refresh_files()?
             && self.digest_now()? != Some(evidence.digest)
         {
-            return self
-                .invalidate_evidence("its files changed just after they were checked".into());
+            return Ok(
+                self.invalidate_evidence("its files changed just after they were checked".into())?
+            );
         }
         let failure = evidence.failure().cloned();
         cx.advance(&mut self.task, Action::Check(evidence, notes))?;
@@ -396,7 +398,7 @@ impl<'a> Review<'a> {
     }
 
     /// Looks at the files again, after they have been stored.
-    fn digest_now(&self) -> Result<Option<Digest>> {
+    fn digest_now(&self) -> Result<Option<Digest>, Abort> {
         // A client of the first release would drop the mark, and so never answer this query.
         let again = self.cx.call.request.wire > WireVersion::V1;
         self.files()?
@@ -405,7 +407,7 @@ impl<'a> Review<'a> {
     }
 
     /// The stored files must be the ones that were checked. Returns whether it has any to compare.
-    fn refresh_files(&mut self) -> Result<bool> {
+    fn refresh_files(&mut self) -> Result<bool, Abort> {
         let Some(candidate) = self
             .task
             .progress

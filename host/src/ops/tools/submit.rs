@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::domain::{Action, Candidate, Code, Digest, Result, SubmittedFile, TaskId, Text, text};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::ops::views::TaskState;
 use crate::protocol::queries::{StoreFiles, needs_machine};
 
@@ -25,9 +24,10 @@ impl Operation for Submit {
     const ABOUT: &str =
         "Hand in your task's result, then end your turn. files: the paths that you changed.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = TaskState;
 
-    fn apply(&self, cx: &Context) -> Result<TaskState> {
+    fn apply(&self, cx: &Context) -> Result<TaskState, Abort> {
         let (mut task, request, me) = (
             cx.tx.task(self.task_id)?,
             Digest::of_json(json!(self)),
@@ -60,7 +60,8 @@ impl Operation for Submit {
             return Err(needs_machine(&format!(
                 "{} has checks, which run where its result was made",
                 task.id
-            )));
+            ))
+            .into());
         }
         let artifacts = self.artifacts.clone().unwrap_or_default();
         artifacts

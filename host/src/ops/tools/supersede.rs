@@ -4,8 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::domain::{Action, Code, Result, State, Task, TaskId, Text};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::ops::views::TaskState;
 
 #[derive(Deserialize, JsonSchema)]
@@ -20,9 +19,10 @@ impl Operation for Supersede {
     const NAME: &str = "task_supersede";
     const ABOUT: &str = "Replace an uncommitted task. Its dependants, risk, checks and rejections move to the replacement.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = TaskState;
 
-    fn apply(&self, cx: &Context) -> Result<TaskState> {
+    fn apply(&self, cx: &Context) -> Result<TaskState, Abort> {
         let (mut task, mission) = cx.task_and_mission(self.task_id)?;
         cx.require_supervisor(&mission, &task, "supersede")?;
         let mut replacement = cx.tx.task(self.replacement_task_id)?;

@@ -5,9 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::domain::{Action, Duty, Result, State, TaskId, Text};
-use crate::ops::context::Context;
-use crate::ops::operation::{Operation, OperationKind};
-use crate::ops::reply::Paged;
+use crate::engine::reply::Paged;
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::ops::views::{TaskDetails, TaskHead, TaskOutlook, TaskState};
 
 #[derive(Deserialize, JsonSchema)]
@@ -30,17 +29,18 @@ impl Operation for Get {
     const ABOUT: &str =
         "Read a task, its result and evidence. If truncated, offset:0 reads it whole, in pieces.";
     const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = Paged<Detail>;
 
-    fn apply(&self, cx: &Context) -> Result<Self::Reply> {
+    fn apply(&self, cx: &Context) -> Result<Self::Reply, Abort> {
         let task = cx.tx.task(self.task_id)?;
-        Paged::new(
+        Ok(Paged::new(
             Detail {
                 task: cx.head(&task)?,
                 brief: cx.envelope(&task)?,
             },
             self.offset,
-        )
+        )?)
     }
 }
 
@@ -58,10 +58,11 @@ macro_rules! task_step {
             const NAME: &str = $tool;
             const ABOUT: &str = $about;
             const KIND: OperationKind = OperationKind::GovernedWrite;
+            const CALLERS: Callers = Callers::Anyone;
             type Reply = $reply;
 
-            fn apply(&self, cx: &Context) -> Result<$reply> {
-                $apply(cx, self.task_id $(, self.$reason.0.clone())?)
+            fn apply(&self, cx: &Context) -> Result<$reply, Abort> {
+                Ok($apply(cx, self.task_id $(, self.$reason.0.clone())?)?)
             }
         }
     };
@@ -188,9 +189,10 @@ impl Operation for SetEffort {
     const NAME: &str = "task_set_effort";
     const ABOUT: &str = "Change the effort of a task's next spawn.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
     type Reply = TaskOutlook;
 
-    fn apply(&self, cx: &Context) -> Result<TaskOutlook> {
+    fn apply(&self, cx: &Context) -> Result<TaskOutlook, Abort> {
         let (mut task, mission) = cx.task_and_mission(self.task_id)?;
         cx.require_supervisor(&mission, &task, "change")?;
         task.require_live()?;
@@ -201,6 +203,6 @@ impl Operation for SetEffort {
             cx.tx.save_task(&task)?;
             cx.log(&task, "effort_set", json!({ "text": task.effort }))?;
         }
-        cx.outlook(&task)
+        Ok(cx.outlook(&task)?)
     }
 }

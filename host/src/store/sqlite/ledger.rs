@@ -67,15 +67,23 @@ impl Ledger {
     }
 
     /// Commits all that `work` writes, or none of it.
-    pub fn write<T>(&self, scope: &Scope, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+    pub fn write<T, E: From<Error>>(
+        &self,
+        scope: &Scope,
+        work: impl FnOnce(&Tx) -> Result<T, E>,
+    ) -> Result<T, E> {
         self.write_across(|tx| work(&tx.within(scope)?))
     }
 
     /// As `write`, in no scope.
-    pub fn write_across<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+    pub fn write_across<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&Tx) -> Result<T, E>,
+    ) -> Result<T, E> {
         let _lock = lock::acquire(&beside(&self.path, "-lock"), self.timeout)?;
         let transaction =
-            Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+            Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)
+                .map_err(Error::from)?;
         // A newer hcx may have upgraded the ledger since it was opened.
         schema::version(&transaction, MIGRATIONS)?;
         let result = work(&Tx {
@@ -83,7 +91,7 @@ impl Ledger {
             scope: 0,
             clock_lead: 0,
         })?;
-        transaction.commit()?;
+        transaction.commit().map_err(Error::from)?;
         if beside(&self.path, "-wal")
             .metadata()
             .is_ok_and(|log| log.len() > MAX_LOG_BYTES)

@@ -5,8 +5,8 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 use serde::de::DeserializeOwned;
 
 use crate::domain::{
-    AgentId, BusName, ContractId, Digest, HandoffId, MemoryId, MessageId, MissionId, Result, Scope,
-    TaskId, Timestamp,
+    AgentId, BusName, ContractId, Digest, Error, HandoffId, MemoryId, MessageId, MissionId, Result,
+    Scope, TaskId, Timestamp,
 };
 
 pub struct Tx<'a> {
@@ -46,24 +46,25 @@ impl<'a> Tx<'a> {
         Self::find_or_create(self.connection, scope)
     }
 
-    /// Undoes what `work` wrote unless its outcome `stands`, and keeps the rest of the transaction.
-    pub fn attempt<T>(
+    /// Runs `work`, and undoes its writes unless `keeps` accepts its outcome. The rest of the transaction goes on.
+    ///
+    /// The outer error means that the whole transaction has failed.
+    pub fn attempt<T, E: From<Error>>(
         &self,
-        work: impl FnOnce() -> Result<T>,
-        stands: impl FnOnce(&Result<T>) -> bool,
-    ) -> Result<Result<T>> {
-        self.connection.execute_batch("SAVEPOINT attempt")?;
+        work: impl FnOnce() -> Result<T, E>,
+        keeps: impl FnOnce(&Result<T, E>) -> bool,
+    ) -> Result<Result<T, E>, E> {
+        let run = |sql| self.connection.execute_batch(sql).map_err(Error::from);
+        run("SAVEPOINT attempt")?;
         match work() {
             // After a failure such as a full disk, SQLite has rolled everything back itself.
             Err(error) if self.connection.is_autocommit() => Err(error),
+            outcome if keeps(&outcome) => {
+                run("RELEASE attempt")?;
+                Ok(outcome)
+            }
             outcome => {
-                let undo = if stands(&outcome) {
-                    ""
-                } else {
-                    "ROLLBACK TO attempt;"
-                };
-                self.connection
-                    .execute_batch(&format!("{undo} RELEASE attempt"))?;
+                run("ROLLBACK TO attempt; RELEASE attempt")?;
                 Ok(outcome)
             }
         }

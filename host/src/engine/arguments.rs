@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Operation, Tool};
+use super::operation::Operation;
+use super::tool::Tool;
 use crate::domain::{Code, Result, text};
 
 const MAX_TEXT_BYTES: usize = 64 << 10;

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::service::{Call, CommitMode};
+use super::abort::Abort;
+use super::call::{Call, CommitMode};
 use crate::config::{Environment, Settings};
 use crate::domain::{Agent, AgentId, Caller, Code, Event, Result, Scope, Subject, Timestamp};
 use crate::protocol::queries::Query;
@@ -21,7 +22,11 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(call: &'a Call<'a>, tx: &'a Tx<'a>, machine: Option<&'a dyn ClientSide>) -> Self {
+    pub(super) fn new(
+        call: &'a Call<'a>,
+        tx: &'a Tx<'a>,
+        machine: Option<&'a dyn ClientSide>,
+    ) -> Self {
         let service = call.service;
         let (settings, environment) = (&service.settings, &service.environment);
         Self {
@@ -46,23 +51,23 @@ impl<'a> Context<'a> {
         self.caller.id == AgentId::Operator
     }
 
-    /// Something that only the caller's machine can find out. If that has not happened yet, the error undoes
-    /// this transaction, and the operation starts over once it has.
-    pub fn need<E: Query>(&self, query: E) -> Result<E::Answer> {
+    /// Gets a fact that only the caller's machine can find out.
+    ///
+    /// If the request does not hold the answer yet, this returns [`Abort::NeedsQuery`]. The transaction is then undone,
+    /// and the operation starts again once the client has answered.
+    pub fn need<Q: Query>(&self, query: Q) -> Result<Q::Answer, Abort> {
         if let Some(answer) = self.call.request.answers.get(&query)? {
             return Ok(answer);
         }
-        if let Some(machine) = self.machine {
-            return Ok(serde_json::from_value(machine.answer(&query.into())?)?);
+        match self.machine {
+            Some(machine) => Ok(serde_json::from_value(machine.answer(&query.into())?)?),
+            None => Err(Abort::NeedsQuery(Box::new(query.into()))),
         }
-        self.call.notes.query.replace(Some(query.into()));
-        self.set_commit_mode(CommitMode::OnSuccess);
-        Err(super::service::errand_outstanding())
     }
 
     /// Has the caller's machine do this if the request succeeds.
     pub fn afterwards(&self, effect: ClientEffect) {
-        self.call.notes.effects.borrow_mut().push(effect);
+        self.call.pending.effects.borrow_mut().push(effect);
     }
 
     /// Runs `work` on another scope's rows, in the same transaction.
@@ -74,11 +79,11 @@ impl<'a> Context<'a> {
     }
 
     pub fn set_commit_mode(&self, commit_mode: CommitMode) {
-        self.call.notes.commit_mode.set(commit_mode);
+        self.call.pending.commit_mode.set(commit_mode);
     }
 
     pub fn warn(&self, warning: impl Into<String>) {
-        let (warning, mut warnings) = (warning.into(), self.call.notes.warnings.borrow_mut());
+        let (warning, mut warnings) = (warning.into(), self.call.pending.warnings.borrow_mut());
         if !warnings.contains(&warning) {
             warnings.push(warning);
         }

@@ -1,0 +1,27 @@
+//! The two ways in which an operation can end without a reply.
+
+use crate::domain::{Error, Result};
+use crate::protocol::queries::ClientQuery;
+
+/// The error type of every function that may call `Context::need`.
+#[derive(Debug, derive_more::From)]
+pub enum Abort {
+    Error(Error),
+    /// The client must answer this first. Nothing is written, and the operation then starts again from the top.
+    NeedsQuery(Box<ClientQuery>),
+}
+
+impl From<serde_json::Error> for Abort {
+    fn from(cause: serde_json::Error) -> Self {
+        Self::Error(cause.into())
+    }
+}
+
+/// For a caller that handles errors itself. A query can only be passed on, so `catch(outcome)?` leaves just the error.
+pub fn catch<T>(outcome: Result<T, Abort>) -> Result<Result<T>, Abort> {
+    match outcome {
+        Ok(value) => Ok(Ok(value)),
+        Err(Abort::Error(error)) => Ok(Err(error)),
+        Err(query) => Err(query),
+    }
+}

@@ -1,0 +1,49 @@
+//! The JSON Schemas of arguments and replies, without the parts that would only cost tokens.
+
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema};
+use serde_json::{Map, Value};
+
+pub fn schema<T: JsonSchema>() -> Map<String, Value> {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        (settings.inline_subschemas, settings.meta_schema) = (true, None);
+    });
+    let settings = settings.with_transform(schemars::transform::RecursiveTransform(shorten));
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    std::mem::take(schema.ensure_object())
+}
+
+/// Drops what Codex would drop, the type's own comments, and the `null` that only repeats "not required".
+fn shorten(schema: &mut Schema) {
+    let Some(object) = schema.as_object_mut() else {
+        return;
+    };
+    object.retain(|key, _| {
+        ![
+            "title",
+            "description",
+            "format",
+            "minimum",
+            "maximum",
+            "default",
+        ]
+        .contains(&key.as_str())
+    });
+    if let Some(Value::Array(options)) = object.get("anyOf")
+        && let [Value::Object(only), null] = &options[..]
+        && null["type"] == "null"
+    {
+        *object = only.clone();
+        return shorten(schema);
+    }
+    if let Some(Value::Array(options)) = object.get_mut("enum") {
+        options.retain(|option| !option.is_null());
+    }
+    // A budget writes its own schema, with `null` first, since there it means something.
+    if let Some(Value::Array(kinds)) = object.get("type")
+        && let [kind, null] = &kinds[..]
+        && null == "null"
+    {
+        object.insert("type".into(), kind.clone());
+    }
+}

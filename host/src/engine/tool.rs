@@ -1,0 +1,151 @@
+//! An operation as the catalogue holds it, and the steps that are the same for every call.
+
+use serde_json::{Map, Value, json};
+
+use super::abort::Abort;
+use super::call::Call;
+use super::context::Context;
+use super::operation::{Operation, OperationKind};
+use super::receipt::Receipt;
+use super::schema::schema;
+use super::{arguments, reply};
+use crate::config::{Settings, Toolset};
+use crate::domain::{Code, Result};
+use crate::protocol::{ClientEffect, add_late_failure};
+
+/// Whom an operation is meant for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    /// It is offered as an MCP tool, and is a public contract.
+    Models,
+    /// A bus worker's own process calls it. It is safe to repeat without a `request_id`.
+    Workers,
+    /// It is behind a command or the dashboard.
+    People,
+}
+
+/// An operation with its types erased.
+pub struct Tool {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub audience: Audience,
+    pub is_idempotent: bool,
+    pub is_destructive: bool,
+    pub(super) kind: OperationKind,
+    /// None for what no setting switches off.
+    pub(super) set: Option<Toolset>,
+    schemas: [fn() -> Map<String, Value>; 2],
+    run: fn(&Tool, &Call, &Value) -> Result<Value, Abort>,
+}
+
+impl Tool {
+    pub const fn of<O: Operation>(audience: Audience, set: Option<Toolset>) -> Self {
+        let schemas = [schema::<O>, schema::<O::Reply>];
+        Self {
+            name: O::NAME,
+            about: O::ABOUT,
+            audience,
+            is_idempotent: O::IDEMPOTENT,
+            is_destructive: O::DESTRUCTIVE,
+            kind: O::KIND,
+            set,
+            schemas,
+            run: run::<O>,
+        }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.kind == OperationKind::Read
+    }
+
+    pub fn is_on_the_bus(&self) -> bool {
+        self.set == Some(Toolset::Bus)
+    }
+
+    pub fn require_on(&self, settings: &Settings) -> Result<()> {
+        let Some(set) = self.set.filter(|&set| !settings.has(set)) else {
+            return Ok(());
+        };
+        Code::Forbidden.refuse(
+            format!("The {set} toolset is switched off."),
+            "The user can switch it on under [toolsets] in hcx's settings.",
+        )
+    }
+
+    /// Only missions and tasks have versions.
+    pub(super) fn takes_version(&self) -> bool {
+        !self.is_read_only() && self.set.is_none_or(|set| set == Toolset::Ledger)
+    }
+
+    pub fn arguments_schema(&self) -> Map<String, Value> {
+        let mut schema = (self.schemas[0])();
+        let properties = schema.entry("properties").or_insert(json!({}));
+        if !self.is_read_only() {
+            properties["request_id"] = json!({ "type": "string" });
+        }
+        if self.takes_version() {
+            properties["expected_version"] = json!({ "type": "integer" });
+        }
+        schema
+    }
+
+    pub fn reply_schema(&self) -> Map<String, Value> {
+        let mut schema = (self.schemas[1])();
+        let properties = schema.entry("properties").or_insert(json!({}));
+        properties["warnings"] = json!({ "type": "array", "items": { "type": "string" } });
+        properties["truncated"] = json!({ "type": "boolean" });
+        schema
+    }
+
+    pub(super) fn run(&self, call: &Call, arguments: &Value) -> Result<Value, Abort> {
+        (self.run)(self, call, arguments)
+    }
+}
+
+fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value, Abort> {
+    tool.require_on(&call.service.settings)?;
+    // The caller is turned away before its arguments are read. Only they can tell whether this call writes.
+    O::CALLERS.admit(call.request, false)?;
+    let (mut operation, request_id) = arguments::parse::<O>(tool, written)?;
+    let kind = operation.kind();
+    O::CALLERS.admit(call.request, kind != OperationKind::Read)?;
+    operation.prepare(call)?;
+
+    let finish = |reply| {
+        reply::finish(
+            json!(reply),
+            call.take_warnings(),
+            call.request.is_for_a_model(),
+        )
+    };
+    if kind == OperationKind::Read {
+        return call.read_current(|cx| operation.apply(cx)).map(finish);
+    }
+
+    let receipt = request_id.map(|id| Receipt::new(id, O::NAME, written));
+    let apply = |cx: &Context| {
+        if let Some(receipt) = &receipt
+            && let Some(reply) = receipt.replay(cx)?
+        {
+            return Ok(reply);
+        }
+        (call.service.catalogue.notice_caller)(cx)?;
+        // This comes ahead of the operation's own effects, since one of those may choose another scope.
+        if !tool.is_on_the_bus() {
+            cx.afterwards(ClientEffect::PinScope {});
+        }
+        let reply = finish(operation.apply(cx)?);
+        if let Some(receipt) = &receipt {
+            receipt.save(cx, &reply)?;
+        }
+        Ok(reply)
+    };
+    let mut reply = match kind {
+        OperationKind::GovernedWrite => call.write(apply)?,
+        _ => call.record(apply)?,
+    };
+    if let Err(error) = operation.conclude(call) {
+        add_late_failure(&mut reply, &error);
+    }
+    Ok(reply)
+}
