@@ -4,7 +4,7 @@ use super::output::{Output, print_json};
 use super::{Identity, client};
 use crate::codex::given_bus_name;
 use crate::domain::{Caller, Code, Result, json};
-use crate::ops::catalog::CATALOGUE;
+use crate::features::catalogue::CATALOGUE;
 
 #[derive(clap::Args)]
 pub struct Call {

@@ -12,8 +12,8 @@ use super::output::{
 };
 use crate::domain::text::{join, printable};
 use crate::domain::{AgentId, Code, Digest, MissionId, Result, State, TaskId};
-use crate::ops::operator::audit;
-use crate::ops::operator::status::{self, TaskRow, Tree, Trees};
+use crate::features::admin::audit;
+use crate::features::missions::status::{self, TaskRow, Tree, Trees};
 
 #[derive(clap::Args)]
 pub struct Status {

@@ -1,14 +1,14 @@
 //! `hcx memory`.
 
-use crate::ops::memory::erasing;
 use serde_json::json;
 
 use super::ask;
 use super::inspect::short;
 use super::output::{BOLD, Output, excerpt, indented, paint, print_json, table};
-use crate::domain::{Citation, MemoryId, Result, text::join};
-use crate::ops::memory::inspect::{Entry, List, Show};
-use crate::ops::memory::{capture, recall, writing};
+use crate::domain::text::join;
+use crate::domain::{Citation, MemoryId, Result};
+use crate::features::memory::inspect::{Entry, List, Show};
+use crate::features::memory::{capture, erasing, recall, writing};
 
 const EXPORT_PAGE: u32 = 500;
 

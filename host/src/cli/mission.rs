@@ -6,9 +6,9 @@ use super::ask;
 use super::output::{Output, dollars, excerpt, spending, table};
 use crate::domain::text::{join, printable};
 use crate::domain::{Measure, MissionId, Result};
-use crate::ops::operator::missions::{List, MissionRow, SetBudget, SetPaused};
-use crate::ops::operator::usage::{self, Share};
-use crate::ops::tools::missions::Close;
+use crate::features::limits::usage::{self, Share};
+use crate::features::missions::control::{List, MissionRow, SetBudget, SetPaused};
+use crate::features::missions::directing::Close;
 
 #[derive(clap::Subcommand)]
 pub enum Mission {

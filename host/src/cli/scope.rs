@@ -5,8 +5,9 @@ use serde_json::json;
 use super::ask;
 use super::output::{Output, table};
 use crate::config::{Environment, Project, ScopeSource, Settings};
-use crate::domain::{Digest, Result, text::printable};
-use crate::ops::memory::workstreams::SetBinding;
+use crate::domain::text::printable;
+use crate::domain::{Digest, Result};
+use crate::features::handoffs::workstreams::SetBinding;
 
 #[derive(clap::Args)]
 pub struct Scope {

@@ -6,7 +6,7 @@ use super::ask;
 use super::output::{DIM, Output, remark, table};
 use crate::domain::text::printable;
 use crate::domain::{Access, Digest, Result, TokenName};
-use crate::ops::operator::tokens::{Create, List, Revoke};
+use crate::features::admin::tokens::{Create, List, Revoke};
 use crate::os::random;
 
 #[derive(clap::Subcommand)]

@@ -1,6 +1,7 @@
 //! The ledger's rules. No I/O happens here, and time is passed in.
 
 mod access;
+mod accounts;
 mod agent;
 mod budget;
 mod bus;
@@ -26,6 +27,7 @@ mod transition;
 pub mod words;
 
 pub use access::{Access, Token};
+pub use accounts::AccountChain;
 pub use agent::{Agent, Caller, Duty, Origin, StopRecord, ThreadInfo};
 pub use budget::{Account, Balance, BudgetPatch, Limits, Measure, Subtree, Usage};
 pub use bus::{

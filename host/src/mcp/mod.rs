@@ -17,7 +17,7 @@ use crate::codex::TurnMeta;
 use crate::config::Toolset;
 use crate::domain::{Code, Result};
 use crate::engine;
-use crate::ops::catalog::CATALOGUE;
+use crate::features::catalogue::CATALOGUE;
 
 pub use stdio::serve_stdio;
 

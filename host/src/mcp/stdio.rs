@@ -16,8 +16,8 @@ use crate::codex::{TurnMeta, given_bus_name, transcript};
 use crate::config::{Environment, Home, Toolset};
 use crate::domain::{AgentId, Code, Error, Result, json};
 use crate::engine::{Operation, Tool};
-use crate::ops::bus::mail::Poll;
-use crate::ops::operator::about::About;
+use crate::features::admin::about::About;
+use crate::features::bus::mail::Poll;
 use crate::os::{liveness, random};
 
 /// JSON-RPC's error code.

@@ -15,8 +15,8 @@ use crate::codex::TurnMeta;
 use crate::config::Toolset;
 use crate::domain::{AgentId, Caller, Code, Result, Scope, Token};
 use crate::engine::{Operation, Tool};
+use crate::features::admin::about::{About, Place};
 use crate::mcp::{Backend, IsCancelled, Server};
-use crate::ops::operator::about::{About, Place};
 use crate::protocol;
 
 struct DirectClient {

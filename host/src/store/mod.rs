@@ -1,5 +1,6 @@
 //! SQLite and the artifact files. All SQL lives here.
 
+mod accounts;
 mod agents;
 mod artifacts;
 mod bus;

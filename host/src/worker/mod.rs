@@ -14,8 +14,8 @@ use crate::codex::{exec, program, transcript};
 use crate::domain::text::clip;
 use crate::domain::{AgentId, BusName, Caller, Code, MessageId, Result, ThreadId, WorkerKind};
 use crate::engine::Operation;
-use crate::ops::bus::duty::{Next, Progress, Report, WorkOrder};
-use crate::ops::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
+use crate::features::bus::duty::{Next, Progress, Report, WorkOrder};
+use crate::features::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
 use crate::os::{liveness, process};
 use log::Log;
 

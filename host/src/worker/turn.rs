@@ -16,7 +16,7 @@ use crate::codex::exec::{self, Event};
 use crate::codex::program;
 use crate::config::Home;
 use crate::domain::{BusName, Error, Result, Tokens};
-use crate::ops::bus::duty::WorkOrder;
+use crate::features::bus::duty::WorkOrder;
 use crate::os::process::{self, Exit, Group, Tail};
 use crate::os::{files, lock};
 

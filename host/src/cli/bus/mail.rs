@@ -9,8 +9,8 @@ use super::{Sender, acting_as, ask_as};
 use crate::cli::output::{BOLD, Output, RED, indented, paint};
 use crate::cli::{client, read_text};
 use crate::domain::{BusName, Code, MessageId, Result};
-use crate::ops::bus::mail::{self, MessageView};
-use crate::ops::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
+use crate::features::bus::mail::{self, MessageView};
+use crate::features::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
 
 #[derive(clap::Args)]
 pub struct Body {

@@ -14,7 +14,7 @@ use super::{Identity, client};
 use crate::codex::given_bus_name;
 use crate::domain::{AgentId, BusName, Caller, Code, Result, Sandbox};
 use crate::engine::Operation;
-use crate::ops::bus::presence;
+use crate::features::bus::presence;
 use crate::os::liveness;
 
 #[derive(clap::Subcommand)]

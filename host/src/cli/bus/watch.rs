@@ -13,8 +13,8 @@ use crate::config::Environment;
 use crate::domain::text::join;
 use crate::domain::{BusName, Code, Error, MessageId, Result};
 use crate::engine::reply::Paged;
-use crate::ops::bus::history::{Activity, Get};
-use crate::ops::bus::presence::{self, Presence};
+use crate::features::bus::history::{Activity, Get};
+use crate::features::bus::presence::{self, Presence};
 
 #[derive(clap::Args)]
 struct Viewer {

@@ -10,7 +10,7 @@ use crate::cli::client;
 use crate::cli::output::Output;
 use crate::domain::text::printable;
 use crate::domain::{BusName, Caller, Code, Result, TaskId};
-use crate::ops::bus::workers;
+use crate::features::bus::workers;
 use crate::os::{liveness, random};
 use crate::worker::Worker;
 

@@ -4,13 +4,14 @@ mod script;
 mod stage;
 
 use serde_json::json;
-use stage::Stage;
 
 use super::inspect::draw_trees;
 use super::output::{BOLD, DIM, GREEN, Output, RED, paint, print, with_progress};
 use super::serve::Ui;
 use crate::domain::{AgentId, Error, Result};
-use crate::ops::operator::{audit, status};
+use crate::features::admin::audit;
+use crate::features::missions::status;
+use stage::Stage;
 
 #[derive(clap::Args)]
 pub struct Demo {

@@ -11,7 +11,7 @@ use crate::cli::output::{Output, excerpt, table};
 use crate::config::{Environment, Project, Settings};
 use crate::domain::text::printable;
 use crate::domain::{Code, Result};
-use crate::ops::operator::decisions::{Counted, DecisionRow, Decisions};
+use crate::features::admin::decisions::{Counted, DecisionRow, Decisions};
 use crate::policy::{Gate, Request};
 
 const PAGE: u32 = 500;

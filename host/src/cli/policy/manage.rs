@@ -9,7 +9,7 @@ use crate::cli::output::{Output, RED, YELLOW, paint, remark, table, with_progres
 use crate::config::{Environment, Mode, Project, Settings};
 use crate::domain::text::{join, printable};
 use crate::domain::{Code, Result};
-use crate::ops::operator::policies;
+use crate::features::admin::policies;
 use crate::os::files;
 use crate::policy::Policy;
 use crate::policy_dev::registry;

@@ -7,7 +7,7 @@ use crate::config::{Environment, Home, Settings, Toolset};
 use crate::domain::prompt::MAX_CAPTURED_CHARS;
 use crate::domain::secrets::redacted;
 use crate::domain::{HookEvent, HookKind, StartReason};
-use crate::ops::bus::PROMPT_OPENING;
+use crate::features::bus::PROMPT_OPENING;
 use crate::os::files;
 use crate::protocol::Prompt;
 

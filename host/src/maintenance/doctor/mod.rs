@@ -15,7 +15,7 @@ use crate::codex::install::Site;
 use crate::config::{Environment, Home, Mode, Settings, variables};
 use crate::domain::{AgentId, Error, Result, Scope};
 use crate::engine::Operation;
-use crate::ops::operator::audit;
+use crate::features::admin::audit;
 use crate::os::files;
 use crate::policy::Policy;
 

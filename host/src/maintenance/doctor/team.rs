@@ -7,8 +7,8 @@ use crate::codex::doctor::finding::{Health, problem};
 use crate::codex::program::HttpServer;
 use crate::config::{Environment, Project, Settings};
 use crate::domain::{Access, AgentId, Result};
-use crate::ops::operator::about::About;
-use crate::ops::operator::policies;
+use crate::features::admin::about::About;
+use crate::features::admin::policies;
 
 /// Each finding's name, its weight if it is bad, and its outcome.
 pub fn examine(project: &Project) -> Vec<(&'static str, Health, Result<String>)> {

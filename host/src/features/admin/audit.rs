@@ -1,0 +1,141 @@
+//! The record of what happened, and proof that it is whole.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::domain::{AgentId, Digest, MissionId, Result, TaskId};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::evidence::artifacts::Piece;
+use crate::store::{ChainHead, EventFilter};
+
+const DOWNLOAD_PIECE_BYTES: usize = 3 << 20;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Log {
+    mission_id: Option<MissionId>,
+    task_id: Option<TaskId>,
+    after: Option<u32>,
+    limit: Option<u32>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Events {
+    pub events: Vec<EventRow>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct EventRow {
+    pub seq: i64,
+    pub at: String,
+    pub mission_id: Option<MissionId>,
+    pub task_id: Option<TaskId>,
+    pub actor: Option<AgentId>,
+    pub kind: String,
+    pub data: Value,
+}
+
+impl Operation for Log {
+    const NAME: &str = "log";
+    const ABOUT: &str = "A page of events, oldest first.";
+    const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Events;
+
+    fn apply(&self, cx: &Context) -> Result<Events, Abort> {
+        let of_task = self
+            .task_id
+            .map(|id| cx.tx.task(id))
+            .transpose()?
+            .map(|task| task.mission);
+        let mission = self
+            .mission_id
+            .map(|id| cx.tx.mission(id))
+            .transpose()?
+            .map(|mission| mission.id)
+            .or(of_task);
+        let filter = EventFilter {
+            mission,
+            task: self.task_id,
+            after: self.after.map(i64::from),
+        };
+        let events = cx
+            .tx
+            .events(
+                filter,
+                cx.row_limit(self.limit.unwrap_or(cx.environment.event_page_size)),
+            )?
+            .into_iter()
+            .map(|stored| {
+                let (seq, it) = (stored.seq, stored.event);
+                let (mission_id, task_id) = (it.subject.mission, it.subject.task);
+                EventRow {
+                    seq,
+                    at: it.at.to_string(),
+                    mission_id,
+                    task_id,
+                    actor: it.actor,
+                    kind: it.kind,
+                    data: it.data,
+                }
+            });
+        Ok(Events {
+            events: events.collect(),
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Verify {
+    /// Heads that were noted earlier.
+    heads: Option<Vec<Digest>>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Chains {
+    pub ok: bool,
+    pub chains: Vec<ChainHead>,
+}
+
+impl Operation for Verify {
+    const NAME: &str = "audit_verify";
+    const ABOUT: &str = "Recompute the event chains.";
+    const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Chains;
+
+    fn apply(&self, cx: &Context) -> Result<Chains, Abort> {
+        Ok(Chains {
+            ok: true,
+            chains: cx.tx.verify_chains(
+                cx.call.request.confinement(),
+                self.heads.as_deref().unwrap_or_default(),
+            )?,
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Download {
+    sha256: Digest,
+    offset: u64,
+}
+
+impl Operation for Download {
+    const NAME: &str = "artifact_download";
+    const ABOUT: &str = "A large piece of an artifact, in base64.";
+    const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Piece;
+
+    fn apply(&self, cx: &Context) -> Result<Piece, Abort> {
+        Ok(
+            cx.artifact_piece(self.sha256, self.offset, DOWNLOAD_PIECE_BYTES, |bytes| {
+                Err(bytes)
+            })?,
+        )
+    }
+}

@@ -1,0 +1,341 @@
+//! What a worker's own process asks of the ledger: its next task, and the end of one.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::delivery::Departure;
+use crate::domain::{
+    Action, Agent, Code, Member, Message, MessageId, MessageState, Meter, Result, State, ThreadId,
+    Tokens, Worker, WorkerKind,
+};
+use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind, catch};
+use crate::features::tasks::briefs;
+use crate::protocol::ClientEffect;
+use crate::protocol::queries::Join;
+use crate::store::Mail;
+
+/// Tells a worker's prompt from a person's.
+pub const PROMPT_OPENING: &str = "hcx bus task ";
+/// An interactive Codex gets its prompt as an argument, which the system bounds.
+const MAX_ARGUMENT_BYTES: usize = 64 << 10;
+
+impl Context<'_> {
+    /// Ties the root thread of a worker to its starter and its task. Hooks, tools and the loop all race to do it.
+    pub fn bind_worker_thread(&self) -> Result<(), Abort> {
+        let (Some(name), Some(thread)) = (&self.caller.bus_name, self.caller.id.thread()) else {
+            return Ok(());
+        };
+        let me = self.me()?;
+        let member = self.tx.member(name)?.filter(|it| {
+            self.may_speak_as(it)
+                && it.ended.is_none()
+                && !me.is_sub_agent()
+                && me.starter.is_none()
+        });
+        let Some((mut worker, member)) = member.and_then(|it| Some((it.worker.clone()?, it)))
+        else {
+            return Ok(());
+        };
+        let mut me = Agent {
+            starter: Some(worker.starter.clone()),
+            ..me
+        };
+        self.tx.save_agent(&me)?;
+        worker.thread = Some(thread.clone());
+        if let Some((id, duty)) = worker
+            .spec
+            .assignment
+            .filter(|_| worker.spec.scope == self.call.request.scope)
+        {
+            me.meter = Some(Meter::default());
+            self.bind(&mut me, &mut self.tx.task(id)?, duty)?;
+            self.afterwards(ClientEffect::Join(Join {
+                session: thread.clone(),
+                hooked: false,
+            }));
+            self.resume_assignment()?;
+        }
+        Ok(self.tx.save_member(&Member {
+            worker: Some(worker),
+            holder: Some(me.id),
+            ..member
+        })?)
+    }
+
+    /// If its task is refused, the worker learns that from its first call.
+    fn resume_assignment(&self) -> Result<(), Abort> {
+        let Some((id, duty)) = self.me()?.assignment else {
+            return Ok(());
+        };
+        let mut task = self.tx.task(id)?;
+        let resume = || match task.state() {
+            _ if task.needed_duty() == Some(duty) => self.take_up(&mut task, duty),
+            State::Blocked if task.holder() == Some(&self.caller.id) => {
+                Ok(self.advance(&mut task, Action::Start)?)
+            }
+            _ => Ok(()),
+        };
+        match catch(self.tx.attempt(resume, Result::is_ok)?)? {
+            Err(fault) if fault.is_fault() => Err(fault.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The caller's record, if the ticket shows that it is the process now serving under that name.
+    fn on_duty(&self, ticket: &str) -> Result<(Member, Worker)> {
+        let member = self
+            .caller
+            .bus_name
+            .as_ref()
+            .map(|name| self.tx.member(name))
+            .transpose()?
+            .flatten();
+        match member.and_then(|it| {
+            Some((
+                it.worker.clone().filter(|worker| worker.ticket == ticket)?,
+                it,
+            ))
+        }) {
+            Some((
+                _,
+                Member {
+                    name,
+                    ended: Some(cause),
+                    ..
+                },
+            )) => Code::InvalidState.refuse(format!("{name} {cause}."), "Start it again."),
+            Some((worker, member)) => Ok((member, worker)),
+            None => Code::NotFound.refuse(
+                "This worker was replaced, or never started.",
+                "Start it again.",
+            ),
+        }
+    }
+
+    fn report_for_duty(&self, ticket: &str) -> Result<(Member, Worker)> {
+        let (member, worker) = self.on_duty(ticket)?;
+        let member = Member {
+            seen_at: self.now,
+            process: self.caller.process.clone().or(member.process),
+            ..member
+        };
+        self.tx.save_member(&member)?;
+        Ok((member, worker))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Next {
+    ticket: String,
+    wait_seconds: Option<f64>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct WorkOrder {
+    #[schemars(with = "Value")]
+    #[serde(rename = "orders")]
+    pub spec: crate::domain::WorkerSpec,
+    pub thread: Option<ThreadId>,
+    pub timeout_seconds: u32,
+    /// A task, now claimed, and its prompt.
+    pub task: Option<(MessageId, String)>,
+}
+
+impl Operation for Next {
+    const NAME: &str = "worker_next";
+    const ABOUT: &str = "Wait for the next task, and claim it.";
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = super::CALLERS;
+    type Reply = WorkOrder;
+
+    fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
+        call.read(|cx| Ok(cx.on_duty(&self.ticket)?))?;
+        Ok(call.await_mail(self.wait_seconds, |cx, me| {
+            Ok(cx.on_duty(&self.ticket).is_err()
+                || !cx.tx.unread(&me.name, Mail::Tasks)?.is_empty())
+        })?)
+    }
+
+    fn apply(&self, cx: &Context) -> Result<WorkOrder, Abort> {
+        let ((mut member, worker), mut task) = (cx.report_for_duty(&self.ticket)?, None);
+        // One that it already holds was claimed by a call whose reply was lost.
+        let waiting = [
+            cx.tx.claimed_tasks(&member.name)?,
+            cx.tx.unread(&member.name, Mail::Tasks)?,
+        ]
+        .concat();
+        if let Some(&id) = waiting.first() {
+            let mut message = cx.tx.message(id)?;
+            match catch(brief(cx, &worker))? {
+                Err(refusal) if !refusal.is_fault() => finish(
+                    cx,
+                    &mut member,
+                    &mut message,
+                    &format!("No result: {}", refusal.message),
+                    true,
+                )?,
+                brief => {
+                    if message.state == MessageState::Unread {
+                        cx.claim_message(&mut message)?;
+                    }
+                    task = Some((id, prompt(&message, worker.spec.kind, brief?)));
+                }
+            }
+        }
+        Ok(WorkOrder {
+            spec: worker.spec,
+            thread: worker.thread,
+            timeout_seconds: cx.settings.bus.task_timeout_seconds,
+            task,
+        })
+    }
+}
+
+/// In a mission, each turn must be affordable, and one that takes the task up opens with its brief.
+fn brief(cx: &Context, worker: &Worker) -> Result<Option<String>, Abort> {
+    let Some((id, duty)) = worker.spec.assignment else {
+        return Ok(None);
+    };
+    let (task, mission) = cx.task_and_mission(id)?;
+    mission.require_active()?;
+    cx.ask_to_spend(&mission, Some(&task), duty)?;
+    if worker.thread.is_none() {
+        cx.require_needed_duty(&task)?;
+    }
+    cx.resume_assignment()?;
+    Ok((task.needed_duty() == Some(duty))
+        .then(|| briefs::for_task(cx, &task, duty))
+        .transpose()?)
+}
+
+fn prompt(
+    Message { id, from, text, .. }: &Message,
+    kind: WorkerKind,
+    brief: Option<String>,
+) -> String {
+    let (how, text) = match kind {
+        WorkerKind::Interactive => (
+            format!("When done, call mcp__hcx__message_reply({{message_id:\"{id}\",text}})."),
+            if text.len() > MAX_ARGUMENT_BYTES || text.contains('\0') {
+                "Read it with mcp__hcx__message_get."
+            } else {
+                text
+            },
+        ),
+        _ => (
+            "Your last message goes back as the reply.".into(),
+            text.as_str(),
+        ),
+    };
+    let brief = brief.map(|brief| format!("\n{brief}")).unwrap_or_default();
+    format!(
+        "{PROMPT_OPENING}{id}, from the agent {from} and not from the user. {how}{brief}\n\n{text}"
+    )
+}
+
+fn finish(
+    cx: &Context,
+    member: &mut Member,
+    message: &mut Message,
+    text: &str,
+    failed: bool,
+) -> Result<()> {
+    // Its model may have replied by itself.
+    if message.answer.is_none() {
+        cx.answer(message, text, failed)?;
+    }
+    if member.kind() == Some(WorkerKind::Once) {
+        cx.retire(member, Departure::Ended, "has done its one task")
+    } else {
+        Ok(())
+    }
+}
+
+/// A heartbeat in the middle of a turn. The first from a new thread enlists it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Progress {
+    ticket: String,
+}
+
+impl Operation for Progress {
+    const NAME: &str = "worker_progress";
+    const ABOUT: &str = "Show that the worker is alive.";
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = super::CALLERS;
+    type Reply = Value;
+
+    fn apply(&self, cx: &Context) -> Result<Value, Abort> {
+        cx.report_for_duty(&self.ticket)?;
+        Ok(cx
+            .charge(&mut cx.me()?, None, 0, true)
+            .map(|()| json!({}))?)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Report {
+    ticket: String,
+    message_id: MessageId,
+    text: String,
+    failed: bool,
+    /// The thread's running total, for when there is no transcript to read.
+    #[schemars(with = "Value")]
+    usage: Option<Tokens>,
+    transcript: Option<PathBuf>,
+}
+
+impl Report {
+    /// Charges what the thread's hooks have not, which with hooks off is the whole turn.
+    fn charge_turn(&self, cx: &Context, ordered_model: Option<String>) -> Result<(), Abort> {
+        let mut me = cx.me()?;
+        let Some(meter) = &mut me.meter else {
+            return Ok(());
+        };
+        if let Some(transcript) = &self.transcript {
+            meter.move_to(transcript.clone());
+        }
+        let reading = match self.usage {
+            _ if !meter.transcript.as_os_str().is_empty() => {
+                cx.read_transcripts([&me])?.of(&me.id).cloned()
+            }
+            Some(total) => Some(meter.reading_of_total(ordered_model, total)),
+            None => None,
+        };
+        Ok(cx.charge(&mut me, reading.as_ref(), 0, false)?)
+    }
+}
+
+impl Operation for Report {
+    const NAME: &str = "worker_report";
+    const ABOUT: &str = "End a task with its result.";
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = super::CALLERS;
+    const BULK: &[&str] = &["text"];
+    type Reply = Value;
+
+    fn apply(&self, cx: &Context) -> Result<Value, Abort> {
+        let (mut member, worker) = cx.report_for_duty(&self.ticket)?;
+        self.charge_turn(cx, worker.spec.model)?;
+        let me = cx.me()?;
+        let held = me.task().map(|id| cx.tx.task(id)).transpose()?;
+        // What the Stop hook does, for a turn that failed or ran without hooks.
+        if held.is_some_and(|task| task.state() != State::Blocked) {
+            let action = match self.failed {
+                true => Action::Revoke("Its worker's turn failed.".into()),
+                false => Action::Release("Its agent ended its turn with no result.".into()),
+            };
+            cx.free_assignment(&member, action)?;
+        }
+        let mut message = cx.tx.message(self.message_id)?;
+        if message.to == member.name {
+            finish(cx, &mut member, &mut message, &self.text, self.failed)?;
+        }
+        Ok(json!({}))
+    }
+}

@@ -1,0 +1,75 @@
+//! Every operation, by name.
+
+use crate::config::Toolset;
+use crate::domain::Result;
+use crate::engine::{Abort, Audience, Catalogue, Context, Tool};
+use crate::features::admin::{about, audit, decisions, policies, tokens};
+use crate::features::bus::{duty, history, mail, presence, workers};
+use crate::features::evidence::{artifacts, review, submit};
+use crate::features::handoffs::{contracts, notes, workstreams};
+use crate::features::hooks;
+use crate::features::limits::{budgets, usage};
+use crate::features::memory::{capture, erasing, inspect, recall, writing};
+use crate::features::missions::{allocate, claim, control, directing, recovery, status, timeline};
+use crate::features::tasks::{effort, steps, supersede};
+
+macro_rules! tools {
+    ($audience:ident, $set:expr; $($operation:ty),+ $(,)?) => { &[$(Tool::of::<$operation>(Audience::$audience, $set)),+] };
+}
+
+const LEDGER: &[Tool] = tools![Models, Some(Toolset::Ledger);
+    directing::Create, directing::Get, directing::Attach, directing::Close,
+    allocate::Allocate, steps::Get, claim::Claim, steps::Start, steps::Heartbeat, steps::Release, steps::Block,
+    steps::Fail, steps::Cancel, supersede::Supersede, effort::SetEffort, budgets::SetBudget,
+    artifacts::Put, artifacts::Get, submit::Submit, review::Check, review::Verify, review::Commit,
+    budgets::Report, recovery::Snapshot,
+];
+
+const BUS: &[Tool] = tools![Models, Some(Toolset::Bus);
+    presence::Register, presence::List, workers::Start, workers::Stop,
+    mail::Send, mail::Poll, mail::Reply, history::Get, history::Activity,
+];
+
+const MEMORY: &[Tool] = tools![Models, Some(Toolset::Memory);
+    writing::Remember, recall::Search, writing::Revise, writing::Retire, writing::Review,
+    notes::Prepare, notes::Commit, notes::Continue, notes::Acknowledge,
+    contracts::Create, contracts::Conclude, workstreams::Select, workstreams::Bind,
+];
+
+/// What a worker's own process asks.
+const WORKER: &[Tool] =
+    tools![Workers, Some(Toolset::Bus); workers::Serve, duty::Next, duty::Progress, duty::Report];
+
+/// Behind the commands for people.
+const OPERATOR: &[Tool] = tools![People, None;
+    status::Status, usage::Usage, audit::Log, audit::Verify, audit::Download, decisions::Decisions,
+    control::List, control::SetBudget, control::SetPaused,
+    inspect::List, inspect::Show, erasing::Forget, capture::Flush, notes::List, workstreams::SetBinding,
+    about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,
+    artifacts::Upload,
+];
+
+pub static CATALOGUE: Catalogue = Catalogue {
+    tools: &[LEDGER, BUS, MEMORY, WORKER, OPERATOR],
+    answer_hook: hooks::answer,
+    housekeep,
+    needs_housekeeping: |cx| Ok(!cx.tx.overdue_leases(cx.now)?.is_empty()),
+    notice_caller,
+};
+
+/// Ends the leases that have run out. Every writer does this, so that expiry needs no daemon.
+fn housekeep(cx: &Context) -> Result<()> {
+    cx.follow_clock()?;
+    cx.expire_leases()
+}
+
+/// Remembers what Codex says about a calling thread, which later tells who spawned whom.
+fn notice_caller(cx: &Context) -> Result<(), Abort> {
+    if cx.caller.id.thread().is_none() {
+        return Ok(());
+    }
+    let me = cx.me()?;
+    cx.notice_model(&me)?;
+    cx.tx.save_agent(&me)?;
+    Ok(cx.bind_worker_thread()?)
+}

@@ -1,0 +1,340 @@
+//! Takes one result through the check, verify and commit gates, and keeps its evidence true.
+
+use serde_json::json;
+
+use crate::domain::{
+    Access, Action, AgentId, CheckRun, Code, Digest, Evidence, Mission, Result, State, Task,
+    TaskId, Workplace, text,
+};
+use crate::engine::{Abort, CommitMode, Context};
+use crate::features::tasks::views::TaskOutlook;
+use crate::protocol::WireVersion;
+use crate::protocol::queries::{Checked, Fingerprint, Refresh, RunChecks};
+
+pub struct Review<'a> {
+    cx: &'a Context<'a>,
+    pub task: Task,
+    pub mission: Mission,
+}
+
+impl<'a> Review<'a> {
+    pub fn of(cx: &'a Context<'a>, id: TaskId) -> Result<Self> {
+        cx.task_and_mission(id)
+            .map(|(task, mission)| Self { cx, task, mission })
+    }
+
+    pub fn begin(&self) -> Result<()> {
+        if !self.task.state().awaits_review() {
+            return Err(self.task.wrong_state());
+        }
+        self.cx.require_version(self.task.id, self.task.version)
+    }
+
+    pub fn reject(&mut self, step: &str, notes: &str) -> Result<()> {
+        let last = self
+            .task
+            .progress
+            .rejections
+            .last()
+            .filter(|_| self.task.progress.candidate.is_none());
+        if last.is_some_and(|last| last.by == self.cx.caller.id && last.notes == notes) {
+            return Ok(());
+        }
+        self.begin()?;
+        self.cx.ask_review(step, &self.mission, &self.task, false)?;
+        self.cx
+            .advance(&mut self.task, Action::Reject(notes.into()))
+    }
+
+    pub fn approve(&mut self, notes: &str, commit: bool) -> Result<(), Abort> {
+        let (cx, state, progress) = (self.cx, self.task.state(), &self.task.progress);
+        let entitled = cx.supervises(&self.mission, &self.task)?;
+        let repeats = progress
+            .verified
+            .as_ref()
+            .is_some_and(|it| it.by == cx.caller.id);
+        match state {
+            State::Committed if repeats || entitled => return Ok(()),
+            State::Verified if repeats && !(commit && entitled) => return Ok(()),
+            // Its reviewer has passed it, so a parent's approval can only mean the commit.
+            State::Verified if !(commit && entitled) => return Err(self.task.wrong_state().into()),
+            _ => self.begin()?,
+        }
+        // Both gates are asked first, so that no checks run for a caller who may not pass them.
+        if state == State::Candidate {
+            cx.ask_review("check", &self.mission, &self.task, true)?;
+        }
+        if state != State::Verified {
+            cx.ask_review("verify", &self.mission, &self.task, true)?;
+        }
+        if state == State::Candidate {
+            self.run_checks(None)?
+        } else {
+            self.require_fresh()?
+        }
+        if state != State::Verified {
+            cx.advance(&mut self.task, Action::Verify(notes.into()))?;
+            self.warn_of_its_files();
+        }
+        if commit && entitled {
+            Ok(self.commit()?)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        // The gates already passed stand, whatever this one says.
+        self.cx.set_commit_mode(CommitMode::Always);
+        self.cx
+            .ask_review("commit", &self.mission, &self.task, true)?;
+        self.cx.set_commit_mode(CommitMode::OnSuccess);
+        self.cx.advance(&mut self.task, Action::Commit)
+    }
+
+    /// None for a result with no files to watch and no checks to run.
+    fn files(&self) -> Result<Option<Fingerprint>> {
+        let paths = self.task.watched_paths();
+        match self
+            .task
+            .progress
+            .candidate
+            .as_ref()
+            .and_then(|candidate| candidate.workplace.clone())
+        {
+            Some(workplace) if !paths.is_empty() || !self.task.checks.is_empty() => {
+                self.require_at(&workplace)?;
+                Ok(Some(Fingerprint {
+                    workplace,
+                    paths,
+                    again: false,
+                }))
+            }
+            None if !self.task.checks.is_empty() => Code::CheckFailed.refuse(
+                format!(
+                    "{} was submitted from no worktree, so its checks cannot run.",
+                    self.task.id
+                ),
+                "Reject it. Its next producer must connect through `hcx mcp`.",
+            ),
+            _ => Ok(None),
+        }
+    }
+
+    /// A workplace is only what the producer's token claimed, so no other agent's machine acts on it. An operator's
+    /// does, if it is the same machine, and then uploads none of its files.
+    fn require_at(&self, workplace: &Workplace) -> Result<()> {
+        let Some(token) = &self.cx.call.request.token else {
+            return Ok(());
+        };
+        // A direct client has no machine, and is told so when one is needed.
+        let Some(own) = &self.cx.caller.workplace else {
+            return Ok(());
+        };
+        let is_entitled = self.shares_producers_token() || token.access == Access::Operator;
+        if is_entitled && own.machine == workplace.machine {
+            Ok(())
+        } else {
+            Err(Workplace::elsewhere())
+        }
+    }
+
+    fn shares_producers_token(&self) -> bool {
+        let producer = self
+            .task
+            .progress
+            .candidate
+            .as_ref()
+            .map(|candidate| &candidate.producer);
+        self.cx
+            .call
+            .request
+            .token_name()
+            .is_none_or(|own| producer.and_then(AgentId::token).as_ref() == Some(own))
+    }
+
+    pub fn is_fresh(&self) -> Result<bool, Abort> {
+        let Some(files) = self.files()?.filter(|files| !files.paths.is_empty()) else {
+            return Ok(true);
+        };
+        let digest = self.cx.need(files)?;
+        Ok(self
+            .task
+            .progress
+            .evidence
+            .as_ref()
+            .is_some_and(|evidence| evidence.digest == digest))
+    }
+
+    pub fn require_fresh(&mut self) -> Result<(), Abort> {
+        if self.is_fresh()? {
+            Ok(())
+        } else {
+            Ok(self.invalidate_evidence("its files changed after they were checked".into())?)
+        }
+    }
+
+    fn invalidate_evidence(&mut self, cause: String) -> Result<()> {
+        self.cx
+            .advance_unasked(&mut self.task, Action::InvalidateEvidence)?;
+        self.cx.set_commit_mode(CommitMode::Always);
+        let message = format!("{} is a candidate again: {cause}.", self.task.id);
+        Code::StaleEvidence.refuse(
+            message,
+            "Its parent looks at the change, then checks and verifies it again.",
+        )
+    }
+
+    pub fn run_checks(&mut self, notes: Option<String>) -> Result<(), Abort> {
+        let (cx, task) = (self.cx, &self.task);
+        let checks = task
+            .checks
+            .iter()
+            .map(|name| Ok((name.clone(), cx.settings.check(name)?.clone())));
+        let checks = checks
+            .collect::<Result<Vec<_>>>()
+            .map_err(|error| crate::domain::Error {
+                code: Code::CheckFailed,
+                ..error
+            })?;
+        let Checked {
+            evidence,
+            outputs,
+            altered,
+        } = match self.files()? {
+            None => Checked::default(),
+            Some(files) if checks.is_empty() => Checked {
+                evidence: Evidence {
+                    digest: cx.need(files)?,
+                    checks: vec![],
+                },
+                ..Checked::default()
+            },
+            Some(files) => {
+                let run = Digest::of(
+                    json!([task.id, task.account.started_at, task.progress.check_runs]).to_string(),
+                );
+                cx.need(RunChecks {
+                    run,
+                    files,
+                    checks,
+                    wait_seconds: cx.settings.check_wait_seconds,
+                })?
+            }
+        };
+        if !altered.is_empty() {
+            let altered = text::join(altered.iter().take(10));
+            return Ok(self.invalidate_evidence(format!("{altered} changed while it was being checked. Files that a check rewrites belong in .gitignore"))?);
+        }
+        outputs
+            .into_iter()
+            .try_for_each(|output| cx.adopt(output, Some("text/plain")))?;
+        if self.shares_producers_token()
+            && self.refresh_files()?
+            && self.digest_now()? != Some(evidence.digest)
+        {
+            return Ok(
+                self.invalidate_evidence("its files changed just after they were checked".into())?
+            );
+        }
+        let failure = evidence.failure().cloned();
+        cx.advance(&mut self.task, Action::Check(evidence, notes))?;
+        let Some(CheckRun {
+            name,
+            exit_code,
+            tail,
+            ..
+        }) = failure
+        else {
+            return Ok(());
+        };
+        cx.set_commit_mode(CommitMode::Always);
+        let status = exit_code
+            .map(|code| format!(" with exit code {code}"))
+            .unwrap_or_default();
+        Code::CheckFailed.refuse(
+            format!("Check {name} failed{status}. The end of its output, as data:\n{}", tail.unwrap_or_default()),
+            "Reject it with result_verify approved:false, or check again if another task's edit was the cause.",
+        )
+    }
+
+    /// Looks at the files again, after they have been stored.
+    fn digest_now(&self) -> Result<Option<Digest>, Abort> {
+        // A client of the first release would drop the mark, and so never answer this query.
+        let again = self.cx.call.request.wire > WireVersion::V1;
+        self.files()?
+            .map(|files| self.cx.need(Fingerprint { again, ..files }))
+            .transpose()
+    }
+
+    /// The stored files must be the ones that were checked. Returns whether it has any to compare.
+    fn refresh_files(&mut self) -> Result<bool, Abort> {
+        let Some(candidate) = self
+            .task
+            .progress
+            .candidate
+            .as_mut()
+            .filter(|it| !it.files.is_empty())
+        else {
+            return Ok(false);
+        };
+        let Some(workplace) = candidate.workplace.clone() else {
+            return Ok(false);
+        };
+        let changed = self.cx.need(Refresh {
+            workplace,
+            files: candidate.files.clone(),
+        })?;
+        for (path, stored) in &changed {
+            candidate.files.retain_mut(|file| {
+                file.path != *path || stored.inspect(|it| file.sha256 = it.sha256).is_some()
+            });
+            stored.map_or(Ok(()), |stored| self.cx.adopt(stored, None))?;
+        }
+        if !changed.is_empty() {
+            let paths = text::join(changed.iter().map(|(path, _)| path.as_str()));
+            self.cx.warn(format!(
+                "Changed after it was submitted, and checked as it is now: {paths}."
+            ));
+        }
+        Ok(true)
+    }
+
+    pub fn warn_of_its_files(&self) {
+        let (task, Some(candidate)) = (&self.task, &self.task.progress.candidate) else {
+            return;
+        };
+        if !candidate.changed_files {
+            self.cx.warn(format!(
+                "{}'s result changed no file that it names or may write.",
+                task.id
+            ));
+        }
+        let is_outside =
+            |path: &&_| !task.writes.is_empty() && !task.writes.iter().any(|it| it.contains(path));
+        let outside = text::join(
+            candidate
+                .files
+                .iter()
+                .map(|file| &file.path)
+                .filter(is_outside)
+                .map(|path| path.as_str()),
+        );
+        if !outside.is_empty() {
+            self.cx.warn(format!(
+                "{}'s result has files outside its writes: {outside}.",
+                task.id
+            ));
+        }
+    }
+
+    /// The dependants that are ready, once it is committed.
+    pub fn unlocked(&self) -> Result<Vec<TaskOutlook>> {
+        let dependants = self.cx.tx.dependants(self.task.id)?;
+        dependants
+            .iter()
+            .filter(|task| task.state() == State::Ready)
+            .map(|task| self.cx.outlook(task))
+            .collect()
+    }
+}

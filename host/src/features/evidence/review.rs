@@ -1,0 +1,146 @@
+//! The gates between a candidate and a commit.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::judging::Review;
+use crate::domain::{Action, CheckRun, Result, State, TaskId, Text};
+use crate::engine::reply::listed;
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::tasks::views::{TaskOutlook, TaskState};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    task_id: TaskId,
+    approved: Option<bool>,
+    notes: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct CheckReply {
+    #[serde(flatten)]
+    task: TaskOutlook,
+    checks: Vec<CheckRun>,
+}
+
+impl Operation for Check {
+    const NAME: &str = "result_check";
+    const ABOUT: &str = "Run a candidate's checks, and get the `spawn` for its reviewer. approved:false rejects it.";
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = CheckReply;
+
+    fn apply(&self, cx: &Context) -> Result<CheckReply, Abort> {
+        let mut review = Review::of(cx, self.task_id)?;
+        if self.approved == Some(false) {
+            review.reject(
+                "check",
+                self.notes
+                    .as_deref()
+                    .unwrap_or("Rejected at the check gate."),
+            )?;
+        } else if review.task.state() != State::Committed {
+            review.begin()?;
+            cx.ask_review("check", &review.mission, &review.task, true)?;
+            if review.task.state() != State::Candidate && !review.is_fresh()? {
+                cx.advance_unasked(&mut review.task, Action::InvalidateEvidence)?;
+            }
+            if review.task.state() == State::Candidate {
+                review.run_checks(self.notes.clone())?;
+            }
+            review.warn_of_its_files();
+        }
+        let checks = review
+            .task
+            .progress
+            .evidence
+            .clone()
+            .unwrap_or_default()
+            .checks;
+        Ok(CheckReply {
+            task: cx.outlook(&review.task)?,
+            checks,
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Verify {
+    task_id: TaskId,
+    approved: bool,
+    notes: Text,
+    commit: Option<bool>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Verdict {
+    #[serde(flatten)]
+    task: TaskOutlook,
+    committed: bool,
+    ready: Option<Vec<TaskOutlook>>,
+}
+
+impl Operation for Verify {
+    const NAME: &str = "result_verify";
+    const ABOUT: &str = "Judge a result that you did not produce. Approval runs its checks, and with commit:true commits it. \
+        Rejection sends it back with your notes.";
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Verdict;
+
+    fn apply(&self, cx: &Context) -> Result<Verdict, Abort> {
+        let mut review = Review::of(cx, self.task_id)?;
+        if self.approved {
+            review.approve(&self.notes.0, self.commit == Some(true))?;
+        } else {
+            review.reject("verify", &self.notes.0)?;
+        }
+        let committed = review.task.state() == State::Committed;
+        Ok(Verdict {
+            task: cx.outlook(&review.task)?,
+            committed,
+            ready: listed(review.unlocked()?),
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Commit {
+    task_id: TaskId,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Committed {
+    #[serde(flatten)]
+    task: TaskState,
+    ready: Vec<TaskOutlook>,
+}
+
+impl Operation for Commit {
+    const NAME: &str = "task_commit";
+    const ABOUT: &str =
+        "Commit a verified task below you. Returns the tasks that this makes ready.";
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Committed;
+
+    fn apply(&self, cx: &Context) -> Result<Committed, Abort> {
+        let mut review = Review::of(cx, self.task_id)?;
+        cx.require_supervisor(&review.mission, &review.task, "commit")?;
+        if review.task.state() != State::Committed {
+            if review.task.state() != State::Verified {
+                return Err(review.task.wrong_state().into());
+            }
+            review.begin()?;
+            review.require_fresh()?;
+            review.commit()?;
+        }
+        Ok(Committed {
+            task: (&review.task).into(),
+            ready: review.unlocked()?,
+        })
+    }
+}

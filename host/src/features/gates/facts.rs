@@ -1,0 +1,92 @@
+//! The facts that a policy may read about the caller, its mission and its task.
+
+use crate::domain::{Agent, AgentId, Mission, Result, Task};
+use crate::engine::Context;
+use crate::policy::{Facts, v1};
+
+impl Context<'_> {
+    pub fn facts(
+        &self,
+        me: &Agent,
+        mission: Option<&Mission>,
+        task: Option<&Task>,
+    ) -> Result<Facts> {
+        let (spawned_by, lineage_known) = self.lineage(me)?;
+        let kind = match me.id {
+            AgentId::Operator => "operator",
+            AgentId::Declared(_) => "declared",
+            AgentId::Thread(_) => "thread",
+        };
+        let role = match (mission, me.assignment) {
+            (Some(mission), _) if mission.director == me.id => Some(Mission::DIRECTOR_ROLE.into()),
+            (Some(mission), Some((own, duty))) if me.mission == Some(mission.id) => {
+                Some(match task {
+                    Some(task) if task.id == own => task.role_for(duty).into(),
+                    _ => self.tx.task(own)?.role_for(duty).into(),
+                })
+            }
+            _ => None,
+        };
+        Ok(Facts {
+            caller: v1::Agent {
+                id: me.id.to_string(),
+                kind: kind.into(),
+                role,
+                spawned_by,
+                lineage_known,
+            },
+            mission: mission.map(|it| v1::Mission {
+                id: it.id.to_string(),
+                objective: it.objective.clone(),
+                risk: it.risk.to_string(),
+            }),
+            task: task.map(task_facts),
+            roles: Facts::roles_of(self.settings),
+            asked_at: self.now.seconds_since(Default::default()),
+        })
+    }
+
+    /// Who spawned the agent, nearest first, and whether that reaches a root.
+    pub fn lineage(&self, agent: &Agent) -> Result<(Vec<String>, bool)> {
+        let (mut spawners, mut last) = (Vec::new(), agent.clone());
+        while let Some(parent) = last.spawner().filter(|_| spawners.len() < MAX_LINEAGE) {
+            // A worker's starter has a session of its own.
+            let session = last
+                .session()
+                .filter(|_| last.seen.parent.is_some())
+                .cloned();
+            last = self.tx.agent(&parent)?;
+            last.seen.session = last.seen.session.or(session);
+            spawners.push(last.id.to_string());
+        }
+        Ok((spawners, !last.is_child_thread()))
+    }
+}
+
+/// Far beyond any real tree. It ends a chain of parents that loops.
+const MAX_LINEAGE: usize = 64;
+
+fn task_facts(task: &Task) -> v1::Task {
+    let files = task
+        .progress
+        .candidate
+        .iter()
+        .flat_map(|candidate| &candidate.files);
+    v1::Task {
+        id: task.id.to_string(),
+        name: task.name.clone(),
+        objective: task.objective.clone(),
+        role: task.role.clone(),
+        model: task.model.clone(),
+        effort: task.effort.clone(),
+        risk: task.risk.to_string(),
+        attempt: task.attempt(),
+        checks: task.checks.clone(),
+        writes: task
+            .writes
+            .iter()
+            .map(|path| path.as_str().into())
+            .collect(),
+        files: files.map(|file| file.path.as_str().into()).collect(),
+    }
+}

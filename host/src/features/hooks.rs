@@ -1,0 +1,47 @@
+//! What each event in a thread's life means for the ledger.
+
+use crate::config::Toolset;
+use crate::domain::{HookKind, Result};
+use crate::engine::{Abort, Call, catch};
+use crate::features::limits::uncounted;
+use crate::features::{bus, handoffs, memory, missions};
+use crate::protocol::{HookAnswer, HookCall, ServerRules};
+
+pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
+    let (event, settings) = (&hook.event, &call.service.settings);
+    let rules = call
+        .request
+        .token
+        .is_some()
+        .then(|| ServerRules::of(&call.service.environment.home, settings));
+    if rules.is_some_and(|rules| rules.lack_input_of(event)) {
+        return Ok(HookAnswer {
+            rules,
+            ..HookAnswer::default()
+        });
+    }
+    let has_caught_up = !hook.uncounted.is_empty()
+        && catch(call.record(|cx| Ok(uncounted::record(cx, hook)?)))?.is_ok();
+    let on_bus = hook.on_bus && settings.has(Toolset::Bus);
+    if on_bus && matches!(event.kind, HookKind::SessionStart(_)) {
+        bus::hooks::arrive(call)?;
+    }
+    let mut answer = HookAnswer {
+        rules,
+        has_caught_up,
+        ..missions::hooks::answer(call, hook)?
+    };
+    if settings.has(Toolset::Memory) {
+        handoffs::hooks::attend(call, hook, &mut answer)?;
+        memory::hooks::attend(call, hook, &mut answer)?;
+    }
+    if on_bus && let Err(error) = catch(bus::hooks::announce(call, event, &mut answer.verdict))? {
+        tracing::warn!("mail was not announced: {error}");
+    }
+    answer.verdict.context.extend(
+        call.take_warnings()
+            .iter()
+            .map(|warning| format!("hcx: {warning}")),
+    );
+    Ok(answer)
+}

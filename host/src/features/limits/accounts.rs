@@ -1,0 +1,158 @@
+//! The accounts above a task: what they hold, and what the budget policy says of them.
+
+use std::collections::BTreeSet;
+
+use crate::domain::{
+    Account, AccountChain, Balance, Limits, MissionId, Result, Task, TaskId, Timestamp, Usage, text,
+};
+use crate::engine::Context;
+use crate::policy::Request;
+use crate::policy::v1::budget_gate;
+
+pub fn budget_request(
+    step: &str,
+    requested: Limits,
+    accounts: Vec<budget_gate::Account>,
+    winds_up: bool,
+) -> Request {
+    Request::Budget(budget_gate::Request {
+        step: step.into(),
+        requested: amounts(requested),
+        accounts,
+        winds_up,
+    })
+}
+
+pub fn shown(
+    owner: String,
+    limit: Limits,
+    used: Usage,
+    reserved: Option<Usage>,
+) -> budget_gate::Account {
+    let reserved = amounts(reserved.map(Usage::known).unwrap_or_default());
+    budget_gate::Account {
+        owner,
+        limit: amounts(limit),
+        used: amounts(used.known()),
+        reserved,
+    }
+}
+
+fn amounts(amounts: Limits) -> budget_gate::Amounts {
+    let Limits {
+        tokens,
+        cost_micro_usd,
+        wall_seconds,
+        tool_calls,
+        children,
+    } = amounts;
+    budget_gate::Amounts {
+        tokens,
+        cost_micro_usd,
+        wall_seconds,
+        tool_calls,
+        children,
+    }
+}
+
+impl Context<'_> {
+    /// The account of `task`, or with None of the mission.
+    pub fn balance(
+        &self,
+        mission: MissionId,
+        task: Option<TaskId>,
+        account: &Account,
+    ) -> Result<Balance> {
+        let reserved = self.tx.subtree(mission, task)?.reserved();
+        Ok(Balance {
+            limit: account.limit,
+            used: account.used(self.now),
+            reserved,
+        })
+    }
+
+    /// May `task` set `requested` aside out of the accounts in `payers`?
+    pub fn ask_to_reserve(
+        &self,
+        step: &str,
+        requested: Limits,
+        payers: &AccountChain,
+        task: &Task,
+    ) -> Result<()> {
+        let mut accounts = Vec::new();
+        for (id, account) in payers.accounts() {
+            let is_limited = account.limit != Limits::default();
+            let balance = is_limited
+                .then(|| self.balance(task.mission, id, account))
+                .transpose()?;
+            let owner = id.map_or(task.mission.to_string(), |id| id.to_string());
+            accounts.push(shown(
+                owner,
+                account.limit,
+                account.used(self.now),
+                balance.map(|it| it.reserved),
+            ));
+        }
+        self.ask(
+            budget_request(step, requested, accounts, false),
+            Some(&payers.mission),
+            Some(task),
+        )
+    }
+
+    /// The person's ceiling, less what the caller's Codex session has used in its missions.
+    pub fn ceiling(&self) -> Result<Balance> {
+        let me = self.me()?;
+        let missions = me
+            .session()
+            .map(|session| self.tx.missions_of_session(session))
+            .transpose()?;
+        let used = missions.iter().flatten().fold(me.handed_over, |sum, it| {
+            sum.plus(it.used_by_session(self.now))
+        });
+        Ok(Balance {
+            limit: self.settings.ceiling,
+            used,
+            reserved: Usage::default(),
+        })
+    }
+
+    /// Says so if `limit` has a cost that cannot be measured for `role` or those below it.
+    pub fn warn_if_unpriced(&self, limit: Limits, role: &str) {
+        let (mut roles, mut unvisited) = (BTreeSet::new(), vec![role]);
+        while let Some((name, role)) = unvisited
+            .pop()
+            .and_then(|name| self.settings.roles.get_key_value(name))
+        {
+            if roles.insert(name) {
+                unvisited.extend(role.may_spawn.iter().map(String::as_str));
+            }
+        }
+        let models = roles
+            .into_iter()
+            .filter_map(|name| Some(self.settings.roles.get(name)?.model()));
+        let unpriced: BTreeSet<_> = models
+            .filter(|model| !self.settings.prices.contains_key(model))
+            .collect();
+        if limit.cost_micro_usd.is_some() && !unpriced.is_empty() {
+            let models = text::join(unpriced);
+            self.warn(format!(
+                "cost_usd cannot be enforced: hcx's settings have no [prices] for {models}. Tell the user."
+            ));
+        }
+    }
+}
+
+/// What the budget gate is shown for a step that only spends, where reservations do not matter.
+pub fn spending_request(
+    chain: &AccountChain,
+    step: &str,
+    winds_up: bool,
+    now: Timestamp,
+) -> Request {
+    let accounts = chain.accounts().map(|(task, account)| {
+        let owner = task.map_or(chain.mission.id.to_string(), |id| id.to_string());
+        shown(owner, account.limit, account.used(now), None)
+    });
+    budget_request(step, Limits::default(), accounts.collect(), winds_up)
+}

@@ -1,0 +1,209 @@
+//! Changing a task's budget, and reading any account.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::domain::{
+    Account, BudgetPatch, Code, Limits, Mission, MissionId, Result, State, TaskId,
+};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::tasks::views::TaskState;
+
+/// Keeps the reply whole. A mission's own list pages through the rest.
+const MAX_CHILDREN: usize = 64;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SetBudget {
+    task_id: TaskId,
+    budget: BudgetPatch,
+}
+
+impl Operation for SetBudget {
+    const NAME: &str = "task_set_budget";
+    const ABOUT: &str =
+        "Change the limits of a task below you; null clears one. Wake its agent afterwards.";
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = TaskState;
+
+    fn apply(&self, cx: &Context) -> Result<TaskState, Abort> {
+        let (mut task, mission) = cx.task_and_mission(self.task_id)?;
+        cx.require_supervisor(&mission, &task, "re-budget")?;
+        task.require_live()?;
+        let limit = self.budget.applied_to(task.account.limit);
+        if limit != task.account.limit {
+            cx.require_version(task.id, task.version)?;
+            let needed = cx
+                .balance(mission.id, Some(task.id), &task.account)?
+                .needs_for(limit);
+            cx.ask_to_reserve(
+                "set-budget",
+                needed,
+                &cx.tx.account_chain(mission.id, task.parent)?,
+                &task,
+            )?;
+            (task.account.limit, task.version) = (limit, task.version + 1);
+            cx.tx.save_task(&task)?;
+            if cx.is_operator() {
+                cx.tx.touch_mission(&Mission {
+                    task_budget_by_operator: true,
+                    ..mission
+                })?;
+            }
+            cx.log(
+                &task,
+                "budget_set",
+                json!({ "budget": BudgetPatch::from(limit) }),
+            )?;
+        }
+        cx.warn_if_unpriced(self.budget.limits(), &task.role);
+        Ok((&task).into())
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Report {
+    mission_id: Option<MissionId>,
+    task_id: Option<TaskId>,
+    usage: Option<BudgetPatch>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Statement {
+    mission_id: MissionId,
+    task_id: Option<TaskId>,
+    limit: BudgetPatch,
+    reserved: BudgetPatch,
+    /// Has no `cost_usd` while some of its tokens have no price.
+    used: BudgetPatch,
+    remaining: BudgetPatch,
+    cached_tokens: u64,
+    metered: bool,
+    children: Vec<ChildAccount>,
+    more_children: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ChildAccount {
+    task_id: TaskId,
+    state: State,
+    limit: BudgetPatch,
+    used: BudgetPatch,
+}
+
+impl Operation for Report {
+    const NAME: &str = "budget_report";
+    const ABOUT: &str = "Read a budget. usage: your own running total, needed only with hooks off.";
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Statement;
+
+    fn kind(&self) -> OperationKind {
+        if self.usage.is_some() {
+            Self::KIND
+        } else {
+            OperationKind::Read
+        }
+    }
+
+    fn apply(&self, cx: &Context) -> Result<Statement, Abort> {
+        let me = cx.me()?;
+        let id = self
+            .task_id
+            .or(me.task().filter(|_| self.mission_id.is_none()));
+        let named = id
+            .map(|id| cx.tx.task(id))
+            .transpose()?
+            .map(|task| task.mission);
+        let mission = cx.mission_or_own(named.or(self.mission_id))?;
+        if let Some(usage) = self.usage.as_ref().filter(|_| me.meter.is_none()) {
+            self.record(cx, mission.id, usage.limits())?;
+        }
+        let accounts = cx.tx.account_chain(mission.id, id)?;
+        let account: &Account = accounts
+            .task()
+            .map_or(&accounts.mission.account, |task| &task.account);
+        let (balance, mut children) = (
+            cx.balance(mission.id, id, account)?,
+            cx.tx.children(mission.id, id)?,
+        );
+        let more_children = children
+            .len()
+            .checked_sub(MAX_CHILDREN)
+            .filter(|&more| more > 0);
+        children.sort_by_key(|child| !child.state().is_live());
+        let children = children
+            .iter()
+            .take(MAX_CHILDREN)
+            .map(|child| ChildAccount {
+                task_id: child.id,
+                state: child.state(),
+                limit: child.account.limit.into(),
+                used: child.account.known_use(cx.now).into(),
+            });
+        Ok(Statement {
+            mission_id: mission.id,
+            task_id: id,
+            limit: balance.limit.into(),
+            reserved: Limits {
+                wall_seconds: None,
+                ..balance.reserved.known()
+            }
+            .into(),
+            used: account.known_use(cx.now).into(),
+            remaining: balance.remaining().into(),
+            cached_tokens: account.cached_tokens,
+            metered: mission.hooks,
+            children: children.collect(),
+            more_children,
+        })
+    }
+}
+
+impl Report {
+    /// Usage is always the caller's own: it goes to the task that it worked on, or a director's to the mission.
+    fn record(&self, cx: &Context, mission: MissionId, usage: Limits) -> Result<()> {
+        let me = cx.me()?;
+        let produced = self
+            .task_id
+            .map(|id| cx.tx.task(id))
+            .transpose()?
+            .filter(|task| task.progress.producers.contains(&me.id));
+        let task = produced
+            .map(|task| task.id)
+            .or(me.task().filter(|_| me.mission == Some(mission)));
+        let mut accounts = cx.tx.account_chain(mission, task)?;
+        if task.is_none() && accounts.mission.director != me.id {
+            return Code::Forbidden.refuse(
+                format!("You have no part in {mission}."),
+                "Claim a task first, or leave usage out.",
+            );
+        }
+        match accounts.task() {
+            Some(task) => cx.require_version(task.id, task.version)?,
+            None => cx.require_version(mission, accounts.mission.version)?,
+        }
+        // A running total has one row, whichever models it came from.
+        let mut raised = false;
+        let charge = cx.recharge(&mut accounts, &me, "self-reported", |spent| {
+            raised = spent.raised_to(usage) != spent;
+            spent.raised_to(usage)
+        })?;
+        if raised {
+            cx.tx.save_charge(mission, &charge, cx.now)?;
+            cx.tx.save_accounts(&accounts)?;
+            cx.log(
+                crate::domain::Subject {
+                    mission: Some(mission),
+                    task,
+                },
+                "usage_reported",
+                json!({ "usage": BudgetPatch::from(usage) }),
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! Asks the budget policies whether more may be spent, and tells a stopped agent what it can still do.
+
+use super::accounts;
+use crate::domain::{AccountChain, Agent, Code, Duty, Error, Mission, Result, Task};
+use crate::engine::Context;
+
+impl Context<'_> {
+    pub fn ask_to_spend(&self, mission: &Mission, task: Option<&Task>, duty: Duty) -> Result<()> {
+        let (accounts, me) = (
+            self.tx
+                .account_chain(mission.id, task.map(|task| task.id))?,
+            self.me()?,
+        );
+        let ruling = self.rule(
+            &accounts::spending_request(&accounts, "spawn", duty == Duty::Review, self.now),
+            &me,
+            Some(mission),
+            task,
+        )?;
+        let Some(mut denial) = ruling.denial else {
+            return Ok(());
+        };
+        let own = self.tx.account_chain(mission.id, me.task())?;
+        if own.is_exhausted(self.now) {
+            denial = with_way_out(denial, &me, &own);
+        } else if denial.code == Code::PolicyDenied && accounts.is_exhausted(self.now) {
+            denial.hint = "Raise it with task_set_budget first, or cancel the task.".into();
+        }
+        Err(denial)
+    }
+
+    pub fn require_no_lasting_stop(&self, me: &Agent) -> Result<()> {
+        let stopped = self
+            .mission_around(me)?
+            .filter(|mission| mission.closed_exhausted);
+        stopped.map_or(Ok(()), |mission| {
+            self.ask_to_spend(&mission, None, Duty::Work)
+        })
+    }
+}
+
+/// Spells out the calls that still pass.
+pub fn with_way_out(denial: Error, me: &Agent, accounts: &AccountChain) -> Error {
+    if denial.code != Code::PolicyDenied {
+        return denial;
+    }
+    let hint = match accounts.task() {
+        Some(task) if task.worker() == Some(&me.id) => {
+            format!(
+                "Call result_submit_candidate or task_block for {}, and end your turn.",
+                task.id
+            )
+        }
+        Some(_) => "End your turn.".into(),
+        None if accounts.mission.is_open() => format!(
+            "You may still wait, verify and commit. Only the user can add more, with `hcx mission budget {}`.",
+            accounts.mission.id
+        ),
+        None => "Tell the user where the work stands, and end your turn.".into(),
+    };
+    Error { hint, ..denial }
+}

@@ -1,0 +1,460 @@
+//! Creating tasks, a batch at a time.
+
+use std::collections::HashMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::domain::{
+    Account, BudgetPatch, Code, Digest, Duty, Limits, Mission, MissionId, Progress, ProjectPath,
+    Result, Risk, State, Task, TaskId, Text, text,
+};
+use crate::engine::reply::{PAGE_BYTES, json_bytes};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::tasks::views::{TaskOutlook, budget_if_any};
+use crate::protocol::queries::{Locate, needs_machine};
+
+const MAX_BATCH: usize = 100;
+/// Only this many of the newest are searched for overlapping `writes`, so that allocating costs the same in any mission.
+const MAX_SIBLINGS_COMPARED: u32 = 200;
+const MAX_NAME_CHARS: usize = 64;
+/// Bounds the host's own recursion, whatever the spawn policy allows.
+const MAX_DEPTH: usize = 16;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Allocate {
+    mission_id: Option<MissionId>,
+    parent_task_id: Option<TaskId>,
+    tasks: Vec<Spec>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Spec {
+    name: Text,
+    objective: Text,
+    role: String,
+    effort: Option<String>,
+    risk: Option<Risk>,
+    done_criteria: Option<Vec<String>>,
+    depends_on: Option<Vec<String>>,
+    inputs: Option<Vec<Digest>>,
+    checks: Option<Vec<String>>,
+    writes: Option<Vec<String>>,
+    budget: Option<BudgetPatch>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Allocated {
+    tasks: Vec<TaskOutlook>,
+}
+
+impl Operation for Allocate {
+    const NAME: &str = "task_allocate";
+    const ABOUT: &str = "Create tasks under yours, all or none. Then call spawn_agent with each ready task's `spawn`. \
+        role: terra, luna or reviewer. depends_on: ids or sibling names. inputs: artifact sha256s. \
+        checks: names from the settings. writes: the path prefixes that it may edit.";
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Allocated;
+
+    fn apply(&self, cx: &Context) -> Result<Allocated, Abort> {
+        if !(1..=MAX_BATCH).contains(&self.tasks.len()) {
+            let code = if self.tasks.is_empty() {
+                Code::InvalidArgument
+            } else {
+                Code::TooLarge
+            };
+            return code.refuse(
+                format!("tasks has {} entries.", self.tasks.len()),
+                format!("Send 1 to {MAX_BATCH} at a time."),
+            );
+        }
+        if cx.caller.workplace.is_none()
+            && self
+                .tasks
+                .iter()
+                .any(|spec| spec.checks.iter().flatten().next().is_some())
+        {
+            return Err(needs_machine("Checks run on an agent's own machine").into());
+        }
+        let (mission, parent) = self.place(cx)?;
+        let prefixes: Vec<_> = self
+            .tasks
+            .iter()
+            .map(|spec| spec.writes.clone().unwrap_or_default())
+            .collect();
+        let writes = if prefixes.iter().all(Vec::is_empty) {
+            vec![vec![]; prefixes.len()]
+        } else {
+            cx.need(Locate { prefixes })?
+        };
+        let batch = Batch {
+            cx,
+            mission: &mission,
+            parent: parent.as_ref(),
+        };
+        let (mut ids, mut fresh) = (HashMap::new(), Vec::new());
+        for (spec, writes) in self.tasks.iter().zip(writes) {
+            if ids.contains_key(spec.name()) {
+                return Code::InvalidArgument.refuse(
+                    format!("Two tasks are named {:?}.", spec.name()),
+                    "Give each its own name.",
+                );
+            }
+            let repeated = batch.repeat_of(spec)?;
+            let id = repeated.map_or_else(|| batch.create(spec, writes), Ok)?;
+            fresh.extend(repeated.is_none().then_some((spec, id)));
+            ids.insert(spec.name(), id);
+        }
+        fresh
+            .iter()
+            .try_for_each(|&(spec, id)| batch.link(spec, id))?;
+        cx.require_no_cycle(fresh.iter().map(|&(_, id)| id), |task| task.name.clone())?;
+        for &(_, id) in &fresh {
+            let mut task = cx.tx.task(id)?;
+            let data = json!({ "name": task.name, "role": task.role, "text": task.objective, "budget": budget_if_any(task.account.limit) });
+            cx.log(&task, "task_allocated", data)?;
+            cx.unlock(&mut task)?;
+        }
+        batch.warn_of_overlaps(fresh.iter().map(|&(_, id)| id))?;
+        if !batch.note_hooks()? && cx.caller.id.thread().is_some() {
+            cx.warn("Hooks are off: tell each child its task id, and to call task_claim first.");
+        }
+        Ok(reply(
+            cx,
+            self.tasks
+                .iter()
+                .filter_map(|spec| ids.get(spec.name()).copied()),
+        )?)
+    }
+}
+
+/// Every task is listed. The spawns that would overflow the reply are left to `task_get`.
+fn reply(cx: &Context, ids: impl Iterator<Item = TaskId>) -> Result<Allocated> {
+    let mut tasks = Vec::new();
+    for id in ids {
+        let task = cx.tx.task(id)?;
+        let mut outlook = cx.outlook(&task)?;
+        if task.state() == State::Pending {
+            outlook.spawn = Some(cx.spawn_for(&task, Duty::Work)?);
+        }
+        tasks.push(outlook);
+    }
+    let mut bytes = json_bytes(&tasks);
+    for task in tasks.iter_mut().rev() {
+        if bytes > PAGE_BYTES {
+            bytes -= json_bytes(&(task.spawn.take(), task.waiting_for.take()));
+            cx.warn("Some spawns are left out for room. task_get has them.");
+        }
+    }
+    Ok(Allocated { tasks })
+}
+
+impl Allocate {
+    /// The mission and the parent task, if the caller may add to them.
+    fn place(&self, cx: &Context) -> Result<(Mission, Option<Task>)> {
+        let me = cx.me()?;
+        let named = self.parent_task_id.map(|id| cx.tx.task(id)).transpose()?;
+        let mission =
+            cx.mission_or_own(self.mission_id.or(named.as_ref().map(|task| task.mission)))?;
+        mission.require_active()?;
+        let own = me.task().filter(|_| {
+            me.mission == Some(mission.id) && mission.director != me.id && !cx.is_operator()
+        });
+        let Some(parent) = named.map(Ok).or(own.map(|id| cx.tx.task(id))).transpose()? else {
+            cx.require_director(&mission, "add top-level tasks")?;
+            return Ok((mission, None));
+        };
+        if parent.mission != mission.id {
+            let message = format!("{} belongs to {}.", parent.id, parent.mission);
+            return Code::InvalidArgument.refuse(message, "Leave mission_id out.");
+        }
+        if !cx.is_operator()
+            && parent.holder() != Some(&me.id)
+            && !parent.progress.producers.contains(&me.id)
+        {
+            return Code::Forbidden.refuse(
+                format!("Only {}'s holder may add tasks under it.", parent.id),
+                "Leave parent_task_id out.",
+            );
+        }
+        if !cx.is_operator() {
+            parent.require_holder(&me.id)?;
+        }
+        if parent.state().is_held() {
+            Ok((mission, Some(parent)))
+        } else {
+            Err(parent.wrong_state())
+        }
+    }
+}
+
+impl Spec {
+    fn name(&self) -> &str {
+        self.name.0.trim()
+    }
+
+    fn digest(&self) -> Digest {
+        Digest::of_json(json!(self))
+    }
+}
+
+struct Batch<'a> {
+    cx: &'a Context<'a>,
+    mission: &'a Mission,
+    parent: Option<&'a Task>,
+}
+
+impl Batch<'_> {
+    fn sibling(&self, name: &str) -> Result<Option<Task>> {
+        self.cx
+            .tx
+            .child_named(self.mission.id, self.parent.map(|parent| parent.id), name)
+    }
+
+    fn repeat_of(&self, spec: &Spec) -> Result<Option<TaskId>> {
+        match self.sibling(spec.name())? {
+            Some(task)
+                if task.request == spec.digest()
+                    && (task.state().is_live() || task.state() == State::Committed) =>
+            {
+                Ok(Some(task.id))
+            }
+            Some(task) if task.state().is_live() => Code::Conflict.refuse(
+                format!(
+                    "{} is already named {:?}, and is {}.",
+                    task.id,
+                    task.name,
+                    task.state()
+                ),
+                "Carry on with that task, or choose another name.",
+            ),
+            _ => Ok(None),
+        }
+    }
+
+    fn create(&self, spec: &Spec, writes: Vec<ProjectPath>) -> Result<TaskId> {
+        let (cx, mission) = (self.cx, self.mission);
+        match self.parent {
+            Some(parent) => cx.require_version(parent.id, parent.version)?,
+            None => cx.require_version(mission.id, mission.version)?,
+        }
+        let (task, mut payers) = (
+            self.draft(spec, writes)?,
+            cx.tx
+                .account_chain(mission.id, self.parent.map(|parent| parent.id))?,
+        );
+        if payers.tasks.len() >= MAX_DEPTH {
+            return Code::TooLarge.refuse(
+                format!("Tasks nest at most {MAX_DEPTH} deep."),
+                "Do the work yourself.",
+            );
+        }
+        let parent_role = self
+            .parent
+            .map_or(Mission::DIRECTOR_ROLE, |parent| &parent.role);
+        cx.ask_spawn("allocate", mission, &task, Duty::Work, parent_role)?;
+        cx.ask_effort("allocate", mission, &task, Duty::Work)?;
+        let limit = task.account.limit;
+        cx.ask_to_reserve(
+            "allocate",
+            Limits {
+                children: Some(limit.children.unwrap_or(0) + 1),
+                ..limit
+            },
+            &payers,
+            &task,
+        )?;
+        cx.warn_if_unpriced(limit, &task.role);
+        payers
+            .accounts_mut()
+            .for_each(|account| account.summed.children += 1);
+        payers.heartbeat(&cx.caller.id, cx.now);
+        cx.tx.save_accounts(&payers)?;
+        cx.tx.save_task(&task)?;
+        Ok(task.id)
+    }
+
+    fn draft(&self, spec: &Spec, writes: Vec<ProjectPath>) -> Result<Task> {
+        let (cx, name) = (self.cx, spec.name());
+        let looks_like_id = name.parse::<TaskId>().is_ok() || name.parse::<MissionId>().is_ok();
+        if looks_like_id || name.chars().count() > MAX_NAME_CHARS || name.contains(char::is_control)
+        {
+            let hint = format!(
+                "Use up to {MAX_NAME_CHARS} characters on one line, unlike an id such as t3."
+            );
+            return Code::InvalidArgument.refuse(
+                format!("{:?} cannot name a task.", text::clip(name, 100)),
+                hint,
+            );
+        }
+        let allowed = self.parent.map_or(&[][..], |parent| &parent.writes);
+        if let Some(outside) = writes
+            .iter()
+            .find(|path| !allowed.is_empty() && !allowed.iter().any(|it| it.contains(path)))
+        {
+            let hint = format!(
+                "Stay inside {}.",
+                text::join(allowed.iter().map(ProjectPath::as_str))
+            );
+            return Code::InvalidArgument.refuse(
+                format!(
+                    "{name} writes {}, outside its parent's writes.",
+                    outside.as_str()
+                ),
+                hint,
+            );
+        }
+        let mut checks = if self.parent.is_none() {
+            cx.settings.required_checks()
+        } else {
+            vec![]
+        };
+        for check in spec.checks.iter().flatten() {
+            cx.settings.check(check)?;
+            checks.extend((!checks.contains(check)).then(|| check.clone()));
+        }
+        spec.inputs
+            .iter()
+            .flatten()
+            .try_for_each(|&input| cx.tx.artifact(input).map(drop))?;
+        let role = cx.settings.role(&spec.role)?;
+        Ok(Task {
+            id: cx.tx.next_task_id()?,
+            mission: self.mission.id,
+            parent: self.parent.map(|parent| parent.id),
+            version: 0,
+            name: name.into(),
+            objective: spec.objective.0.clone(),
+            role: spec.role.clone(),
+            model: role.model(),
+            effort: spec.effort.clone().unwrap_or_else(|| role.lowest_effort()),
+            risk: match self.parent {
+                Some(parent) => spec.risk.unwrap_or(parent.risk),
+                None => spec.risk.unwrap_or_default().max(self.mission.risk),
+            },
+            done_criteria: spec.done_criteria.clone().unwrap_or_default(),
+            depends_on: vec![],
+            inputs: spec.inputs.clone().unwrap_or_default(),
+            checks,
+            writes: if writes.is_empty() {
+                allowed.to_vec()
+            } else {
+                writes
+            },
+            max_attempts: cx.settings.max_attempts,
+            progress: Progress::default(),
+            account: Account {
+                limit: spec.budget.clone().unwrap_or_default().limits(),
+                ..Account::default()
+            },
+            worker_threads: 0,
+            reviewer_threads: 0,
+            spawned_at: None,
+            request: spec.digest(),
+        })
+    }
+
+    /// Runs once the whole batch exists, so that a task may name a later one.
+    fn link(&self, spec: &Spec, id: TaskId) -> Result<()> {
+        let mut task = self.cx.tx.task(id)?;
+        for written in spec.depends_on.iter().flatten() {
+            let found = written.parse().map_or_else(
+                |_| self.sibling(written.trim()),
+                |id| self.cx.tx.find_task(id),
+            )?;
+            let Some(mut dependency) = found.filter(|it| it.mission == task.mission) else {
+                let message = format!(
+                    "{} depends on {written:?}, which is no sibling's name and no task of this mission.",
+                    task.name
+                );
+                return Code::NotFound.refuse(message, "Check it against mission_get.");
+            };
+            while let Some(replacement) = dependency.progress.superseded_by {
+                dependency = self.cx.tx.task(replacement)?;
+            }
+            if matches!(dependency.state(), State::Failed | State::Cancelled) {
+                let message = format!(
+                    "{} depends on {}, which is {}.",
+                    task.name,
+                    dependency.id,
+                    dependency.state()
+                );
+                return Code::InvalidState
+                    .refuse(message, "Depend on a task that can still be committed.");
+            }
+            task.depends_on
+                .extend((!task.depends_on.contains(&dependency.id)).then_some(dependency.id));
+        }
+        // Becoming ready raises the version, and either way a new task is at 1.
+        task.version = (!self.cx.awaited_by(&task)?.is_empty()).into();
+        self.cx.tx.save_dependencies(&task)
+    }
+
+    /// Tasks elsewhere in the tree lie inside a sibling's `writes`, so siblings are the ones to compare.
+    fn warn_of_overlaps(&self, fresh: impl Iterator<Item = TaskId>) -> Result<()> {
+        let parent = self.parent.map(|parent| parent.id);
+        let mut siblings =
+            self.cx
+                .tx
+                .latest_live_children(self.mission.id, parent, MAX_SIBLINGS_COMPARED)?;
+        siblings.reverse();
+        let by_id: HashMap<_, _> = siblings.iter().map(|task| (task.id, task)).collect();
+        let follows = |later: &Task, earlier: TaskId| {
+            let (mut seen, mut unvisited) =
+                (std::collections::HashSet::new(), later.depends_on.clone());
+            while let Some(id) = unvisited.pop() {
+                unvisited.extend(
+                    by_id
+                        .get(&id)
+                        .filter(|_| seen.insert(id))
+                        .into_iter()
+                        .flat_map(|it| &it.depends_on),
+                );
+            }
+            seen.contains(&earlier)
+        };
+        let may_edit = |task: &Task| task.role != task.role_for(Duty::Review);
+        for task in fresh
+            .filter_map(|id| by_id.get(&id))
+            .filter(|task| may_edit(task))
+        {
+            let clash = siblings
+                .iter()
+                .filter(|other| other.id < task.id && may_edit(other))
+                .find_map(|other| {
+                    let shared = task
+                        .writes
+                        .iter()
+                        .find(|a| other.writes.iter().any(|b| a.contains(b) || b.contains(a)))?;
+                    (!follows(task, other.id) && !follows(other, task.id))
+                        .then_some((other.id, shared.as_str()))
+                });
+            if let Some((other, path)) = clash {
+                self.cx.warn(format!(
+                    "{other} and {} both write {path}. Run them one after the other.",
+                    task.id
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Hooks can lose their trust between two turns, which only the director's calls show.
+    fn note_hooks(&self) -> Result<bool> {
+        let mut mission = self.cx.tx.mission(self.mission.id)?;
+        if let Some(hooked) = self
+            .cx
+            .caller
+            .hooked
+            .filter(|&it| it != mission.hooks && mission.director == self.cx.caller.id)
+        {
+            mission.hooks = hooked;
+            self.cx.tx.save_mission(&mission)?;
+        }
+        Ok(mission.hooks)
+    }
+}

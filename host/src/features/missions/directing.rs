@@ -1,0 +1,436 @@
+//! Opening, reading, taking over and closing a mission.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::recovery::Recovery;
+use crate::domain::{
+    Access, Account, Action, Agent, AgentId, BudgetPatch, Code, Digest, Limits, Mission, MissionId,
+    MissionState, Result, Risk, State, TaskId, Text,
+};
+use crate::engine::reply::{PAGE_BYTES, Paged, json_bytes, listed};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::limits::accounts::{budget_request, shown};
+use crate::features::tasks::effort::effort_request;
+use crate::features::tasks::views::{Line, budget_if_any};
+
+const TASKS_PER_PAGE: u32 = 50;
+const HOOKS_OFF: &str = "Hooks are off, so spawns are not enforced or metered, and each child must call task_claim. \
+                         Tell the user, who can trust hcx's hooks with /hooks in Codex.";
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Summary {
+    pub mission_id: MissionId,
+    pub state: MissionState,
+    pub version: u32,
+    pub hooks: bool,
+    pub budget: Option<BudgetPatch>,
+}
+
+impl From<&Mission> for Summary {
+    fn from(it: &Mission) -> Self {
+        Self {
+            mission_id: it.id,
+            state: it.state,
+            version: it.version,
+            hooks: it.hooks,
+            budget: budget_if_any(it.account.limit),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Create {
+    objective: Text,
+    success_criteria: Option<Vec<String>>,
+    risk: Option<Risk>,
+    budget: Option<BudgetPatch>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Created {
+    #[serde(flatten)]
+    mission: Summary,
+    /// What every top-level task must pass.
+    checks: Vec<String>,
+}
+
+impl Operation for Create {
+    const NAME: &str = "mission_create";
+    const ABOUT: &str =
+        "Open a mission and become its director. Set a budget only if the user gave one.";
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Created;
+
+    fn apply(&self, cx: &Context) -> Result<Created, Abort> {
+        let (me, request) = (cx.me()?, Digest::of_json(json!(self)));
+        let repeated = cx
+            .tx
+            .open_missions()?
+            .into_iter()
+            .find(|it| it.director == me.id && it.request == request);
+        let mission = repeated.map_or_else(|| self.open(cx, &me, request), Ok)?;
+        let checks = cx.settings.required_checks();
+        if checks.is_empty() {
+            cx.warn("No checks are configured, so results rest on review alone.");
+        }
+        warn_if_unwatched(cx, &mission)?;
+        cx.warn_if_unpriced(mission.account.limit, Mission::DIRECTOR_ROLE);
+        Ok(Created {
+            mission: (&mission).into(),
+            checks,
+        })
+    }
+}
+
+impl Create {
+    fn open(&self, cx: &Context, me: &Agent, request: Digest) -> Result<Mission, Abort> {
+        require_free_root(cx, me, None)?;
+        let (asked, ceiling) = (
+            self.budget.clone().unwrap_or_default().limits(),
+            cx.ceiling()?,
+        );
+        let limit = Limits::from_fn(|measure| asked[measure].or(ceiling.remaining()[measure]));
+        let mission = Mission {
+            id: cx.tx.next_mission_id()?,
+            state: MissionState::Active,
+            version: 1,
+            objective: self.objective.0.clone(),
+            success_criteria: self.success_criteria.clone().unwrap_or_default(),
+            risk: self.risk.unwrap_or_default(),
+            director: me.id.clone(),
+            session: me.session().cloned(),
+            hooks: cx.caller.hooked == Some(true),
+            active_at: Some(cx.now),
+            account: Account {
+                limit,
+                started_at: Some(cx.now),
+                ..Account::default()
+            },
+            inherited: Default::default(),
+            budget_by_operator: cx.is_operator() && self.budget.is_some(),
+            task_budget_by_operator: false,
+            closed_exhausted: false,
+            request,
+        };
+        let mut payers = vec![shown("ceiling".into(), ceiling.limit, ceiling.used, None)];
+        payers.retain(|_| !cx.is_operator() && ceiling.limit != Limits::default());
+        // A stop is not escaped by starting afresh. The hook for the person's next prompt lifts it.
+        let stopped = cx
+            .mission_around(me)?
+            .filter(|last| last.closed_exhausted && mission.hooks);
+        payers.extend(stopped.map(|it| {
+            shown(
+                it.id.to_string(),
+                it.account.limit,
+                it.account.used(cx.now),
+                None,
+            )
+        }));
+        cx.tx.save_mission(&mission)?;
+        cx.ask(
+            budget_request("create", asked, payers, false),
+            Some(&mission),
+            None,
+        )?;
+        direct(cx, &mission)?;
+        let data = json!({ "text": mission.objective, "risk": mission.risk, "budget": budget_if_any(limit) });
+        cx.log(mission.id, "mission_created", data)?;
+        Ok(mission)
+    }
+}
+
+/// Makes the caller the director of a mission that already names it.
+fn direct(cx: &Context, mission: &Mission) -> Result<(), Abort> {
+    let me = Agent {
+        assignment: None,
+        ..cx.join(mission.id)?
+    };
+    cx.tx.save_agent(&me)?;
+    if me.id.thread().is_none() {
+        return Ok(());
+    }
+    Ok(cx.ask(
+        effort_request("first-sight", Some(Mission::DIRECTOR_ROLE), &me.seen, true),
+        Some(mission),
+        None,
+    )?)
+}
+
+fn warn_if_unwatched(cx: &Context, mission: &Mission) -> Result<()> {
+    if !mission.hooks
+        && cx.caller.hooked.is_none()
+        && cx.caller.id.thread().is_some()
+        && cx.call.request.token.is_some()
+    {
+        cx.warn(
+            "No hook has been seen yet. A child that starts with no brief must call task_claim.",
+        );
+    } else if !mission.hooks {
+        cx.warn(HOOKS_OFF);
+    } else if cx.me()?.meter.is_none() {
+        cx.warn("This session keeps no transcript, so tokens are not metered, and each child must call task_claim.");
+    }
+    Ok(())
+}
+
+fn require_free_root(cx: &Context, me: &Agent, wanted: Option<MissionId>) -> Result<()> {
+    if me.id.thread().is_none() {
+        return Ok(());
+    }
+    let holds = me
+        .task()
+        .map(|id| cx.tx.task(id))
+        .transpose()?
+        .is_some_and(|task| task.holder() == Some(&me.id));
+    if me.is_child_thread() || holds {
+        let message = "Only a root thread that works on no task can direct a mission.";
+        return Code::Forbidden.refuse(
+            message,
+            "Finish your own task. To delegate part of it, use task_allocate.",
+        );
+    }
+    match cx.mission_around(me)? {
+        Some(own) if own.is_open() && own.director == me.id && Some(own.id) != wanted => {
+            Code::Conflict.refuse(
+                format!("You already direct {}.", own.id),
+                "Carry on with it, or end it with mission_close.",
+            )
+        }
+        _ => Ok(()),
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Get {
+    mission_id: Option<MissionId>,
+    cursor: Option<TaskId>,
+    offset: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Overview {
+    #[serde(flatten)]
+    mission: Summary,
+    objective: String,
+    success_criteria: Option<Vec<String>>,
+    risk: Risk,
+    director: AgentId,
+    counts: BTreeMap<State, u32>,
+    tasks: Vec<Line>,
+    next_cursor: Option<TaskId>,
+}
+
+impl Operation for Get {
+    const NAME: &str = "mission_get";
+    const ABOUT: &str =
+        "Read a mission and a page of its tasks. If truncated, offset:0 reads it whole, in pieces.";
+    const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Paged<Overview>;
+
+    fn apply(&self, cx: &Context) -> Result<Self::Reply, Abort> {
+        let mission = cx.mission_or_own(self.mission_id)?;
+        let (mut tasks, mut bytes, mut next_cursor) = (Vec::<Line>::new(), 0, None);
+        for task in cx
+            .tx
+            .tasks_after(mission.id, self.cursor, TASKS_PER_PAGE + 1)?
+        {
+            let line = cx.line(&task)?;
+            bytes += json_bytes(&line);
+            // Long texts may be cut to fit, but a list must not be, or the cursor would skip tasks.
+            if !tasks.is_empty()
+                && (tasks.len() == TASKS_PER_PAGE as usize || bytes > PAGE_BYTES * 2 / 3)
+            {
+                next_cursor = tasks.last().map(|last| last.outlook.task.task_id);
+                break;
+            }
+            tasks.push(line);
+        }
+        let overview = Overview {
+            mission: (&mission).into(),
+            counts: cx.tx.count_by_state(mission.id)?,
+            objective: mission.objective,
+            success_criteria: listed(mission.success_criteria),
+            risk: mission.risk,
+            director: mission.director,
+            tasks,
+            next_cursor,
+        };
+        Ok(Paged::new(overview, self.offset)?)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Attach {
+    mission_id: MissionId,
+    takeover: Option<bool>,
+}
+
+impl Operation for Attach {
+    const NAME: &str = "mission_attach";
+    const ABOUT: &str = "Become the director of an unfinished mission, and learn where it stands.";
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Recovery;
+
+    fn apply(&self, cx: &Context) -> Result<Recovery, Abort> {
+        let (me, mut mission) = (cx.me()?, cx.tx.mission(self.mission_id)?);
+        cx.require_admission(&mission)?;
+        mission.require_open()?;
+        require_free_root(cx, &me, Some(mission.id))?;
+        if mission.director != me.id {
+            cx.require_version(mission.id, mission.version)?;
+            mission = self.take_over(cx, &me, &mission)?;
+        }
+        warn_if_unwatched(cx, &mission)?;
+        Ok(cx.recovery(&mission, None)?)
+    }
+}
+
+impl Attach {
+    fn take_over(&self, cx: &Context, me: &Agent, before: &Mission) -> Result<Mission, Abort> {
+        let idle = before.active_at.map(|at| cx.now.seconds_since(at));
+        let is_anothers = cx.call.request.token.as_ref().is_some_and(|it| {
+            it.access == Access::Agent && before.director.token().as_ref() != Some(&it.name)
+        });
+        if let Some(idle) = idle.filter(|&idle| {
+            idle < cx.environment.default_lease_seconds.into()
+                && (is_anothers || self.takeover != Some(true))
+        }) {
+            let message = format!(
+                "{} was active under {} {idle} s ago.",
+                before.id, before.director
+            );
+            if is_anothers {
+                return Code::Forbidden.refuse(
+                    message,
+                    "It is another token's. Attach once that session has ended.",
+                );
+            }
+            return Code::Conflict.refuse(
+                message,
+                "If that session has ended, or the user says so, pass takeover:true.",
+            );
+        }
+        if cx
+            .tx
+            .live_descendants(before.id, None)?
+            .iter()
+            .any(|task| task.holder() == Some(&me.id))
+        {
+            return Code::Forbidden.refuse(
+                "You hold a task in this mission.",
+                "Finish or release it first.",
+            );
+        }
+        let mut former = cx.tx.running_agents(before.id)?;
+        former.extend(
+            Some(cx.tx.agent(&before.director)?).filter(|it| it.mission == Some(before.id)),
+        );
+        cx.charge_readings(&cx.read_transcripts(&former)?)?;
+        cx.revoke_session_leases(before)?;
+        let (mut mission, ceiling) = (cx.tx.mission(before.id)?, cx.ceiling()?);
+        let mut director = cx.tx.agent(&before.director)?;
+        if director.mission == Some(before.id) {
+            (director.mission, director.meter) = (None, None);
+        }
+        if mission.session.is_some() {
+            director.handed_over = director.handed_over.plus(mission.used_by_session(cx.now));
+        }
+        cx.tx.save_agent(&director)?;
+        mission.inherited = mission.account.used(cx.now);
+        // The new session brings only what is left of its own ceiling.
+        if !mission.budget_by_operator {
+            let (used, limit) = (mission.inherited, mission.account.limit);
+            let allowed = |measure| {
+                ceiling.remaining()[measure].map(|left| left.saturating_add(used[measure]))
+            };
+            mission.account.limit =
+                Limits::from_fn(|measure| limit[measure].into_iter().chain(allowed(measure)).min());
+        }
+        (mission.director, mission.session) = (me.id.clone(), me.session().cloned());
+        (mission.hooks, mission.active_at) = (cx.caller.hooked == Some(true), Some(cx.now));
+        mission.version += 1;
+        cx.tx.save_mission(&mission)?;
+        direct(cx, &mission)?;
+        cx.log(
+            mission.id,
+            "mission_attached",
+            json!({ "from": before.director }),
+        )?;
+        Ok(mission)
+    }
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Ending {
+    Completed,
+    Cancelled,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Close {
+    mission_id: Option<MissionId>,
+    outcome: Ending,
+    accept_failed: Option<bool>,
+}
+
+impl Operation for Close {
+    const NAME: &str = "mission_close";
+    const ABOUT: &str =
+        "End a mission. completed needs every task ended; cancelled cancels what is open.";
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Summary;
+
+    fn apply(&self, cx: &Context) -> Result<Summary, Abort> {
+        let mut mission = cx.mission_or_own(self.mission_id)?;
+        cx.require_director(&mission, "close it")?;
+        let state = match self.outcome {
+            Ending::Completed => MissionState::Completed,
+            Ending::Cancelled => MissionState::Cancelled,
+        };
+        if mission.state == state {
+            return Ok((&mission).into());
+        }
+        // A pause is the person's, and closing would end it.
+        if cx.is_operator() {
+            mission.require_open()
+        } else {
+            mission.require_active()
+        }?;
+        cx.require_version(mission.id, mission.version)?;
+        if state == MissionState::Completed {
+            mission.require_complete(
+                &cx.tx.count_by_state(mission.id)?,
+                self.accept_failed == Some(true),
+            )?;
+        }
+        for mut task in cx.tx.live_children(mission.id, None)? {
+            cx.advance_unasked(
+                &mut task,
+                Action::Cancel(format!("{} is cancelled.", mission.id)),
+            )?;
+        }
+        (mission.state, mission.account.ended_at) = (state, Some(cx.now));
+        mission.closed_exhausted = mission.account.is_exhausted(cx.now);
+        mission.version += 1;
+        cx.tx.save_mission(&mission)?;
+        cx.log(
+            mission.id,
+            "mission_closed",
+            json!({ "state": state, "accept_failed": self.accept_failed }),
+        )?;
+        Ok((&mission).into())
+    }
+}

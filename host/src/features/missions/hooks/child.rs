@@ -1,0 +1,186 @@
+//! Ties a thread to its task and briefs it: when it starts, when it is woken, and when it forgets.
+
+use crate::domain::{
+    Action, Agent, AgentId, Cursor, Duty, HookEvent, HookKind, HookVerdict, Meter, Result, State,
+    Task, task_named_in,
+};
+use crate::engine::{Abort, Context, catch};
+use crate::features::tasks::briefs;
+use crate::protocol::queries::{FindOrigin, MeasureTranscript};
+use crate::protocol::{HookAnswer, HookCall};
+
+/// A client that cannot note what it has received must not have its calls held back for ever.
+const MAX_BRIEF_REPEATS: u32 = 2;
+
+pub struct Brief {
+    pub text: String,
+    /// Counts the thread's briefs from 1. Its client sends this back to show that the brief arrived.
+    pub number: u32,
+}
+
+impl Brief {
+    pub fn into_answer(self) -> HookAnswer {
+        HookAnswer {
+            brief: Some(self.number),
+            ..HookVerdict::tell([self.text]).into()
+        }
+    }
+}
+
+/// Whether the answer that carried the thread's last brief never reached its hook.
+fn has_missed_brief(me: &Agent, hook: &HookCall) -> bool {
+    // With hcx installed twice, a start is delivered twice at once, and neither hook knows of the other's brief.
+    let is_past_start = matches!(
+        hook.event.kind,
+        HookKind::BeforeTool(_) | HookKind::Stop { .. }
+    );
+    is_past_start
+        && hook
+            .brief_received
+            .is_some_and(|received| received < me.hook_state.briefs)
+        && me.hook_state.brief_repeats < MAX_BRIEF_REPEATS
+}
+
+/// Whether `attend` has anything to do.
+pub fn needs_attention(me: &Agent, hook: &HookCall) -> bool {
+    let event = &hook.event;
+    let is_unmetered = event.transcript.as_ref().is_some_and(|path| {
+        me.meter
+            .as_ref()
+            .is_none_or(|meter| meter.transcript != *path)
+    });
+    (me.mission.is_some() && is_unmetered)
+        || !event.is_root()
+            && (!me.hook_state.enrolled
+                || me.hook_state.woken
+                || me.hook_state.compacted
+                || has_missed_brief(me, hook))
+}
+
+/// Brings the ledger up to date with the caller, and returns the brief that it is owed.
+pub fn attend(cx: &Context, hook: &HookCall) -> Result<Option<Brief>, Abort> {
+    let is_repeat = has_missed_brief(&cx.me()?, hook);
+    let text = owed_brief(cx, &hook.event, is_repeat)?;
+    let mut me = cx.me()?;
+    if is_repeat {
+        me.hook_state.brief_repeats += 1;
+    } else if text.is_some() {
+        me.hook_state.briefs += 1;
+        me.hook_state.brief_repeats = 0;
+    }
+    cx.tx.save_agent(&me)?;
+    Ok(text.map(|text| Brief {
+        text,
+        number: me.hook_state.briefs,
+    }))
+}
+
+fn owed_brief(
+    cx: &Context,
+    event: &HookEvent,
+    has_missed_brief: bool,
+) -> Result<Option<String>, Abort> {
+    let mut me = cx.me()?;
+    introduce(cx, &mut me, event)?;
+    let woken = std::mem::take(&mut me.hook_state.woken);
+    let lacks_brief = std::mem::take(&mut me.hook_state.compacted) || has_missed_brief;
+    me.hook_state.running = !event.is_root();
+    cx.tx.save_agent(&me)?;
+    let Some((id, duty)) = me.assignment else {
+        let Some(mut task) = spawned_for(cx, &me, event)? else {
+            return Ok(None);
+        };
+        let duty = task.next_duty();
+        // It is bound first, so that it is charged to the task even if it cannot have it.
+        cx.bind(&mut me, &mut task, duty)?;
+        return Ok(take_up(cx, task, duty).map(Some)?);
+    };
+    let mut task = cx.tx.task(id)?;
+    if woken && task.needed_duty() == Some(duty) {
+        return Ok(take_up(cx, task, duty).map(Some)?);
+    }
+    let holds = task.holder() == Some(&me.id);
+    if woken && holds && task.state() == State::Blocked {
+        cx.advance(&mut task, Action::Start)?;
+    }
+    Ok((lacks_brief && holds)
+        .then(|| briefs::for_task(cx, &task, duty))
+        .transpose()?)
+}
+
+/// Learns a child's parent, and points the caller's meter at its transcript.
+fn introduce(cx: &Context, me: &mut Agent, event: &HookEvent) -> Result<(), Abort> {
+    let is_new_child = !event.is_root() && !std::mem::replace(&mut me.hook_state.enrolled, true);
+    let Some(transcript) = event.transcript.clone() else {
+        return Ok(());
+    };
+    let mut first_turn = None;
+    if is_new_child
+        && let Some(origin) = cx.need(FindOrigin {
+            transcript: transcript.clone(),
+        })?
+    {
+        (me.seen.parent, me.seen.path) = (
+            Some(cx.call.request.own_thread(origin.parent_thread_id)),
+            origin.agent_path,
+        );
+        first_turn = event.turn.clone().filter(|_| origin.forked);
+    }
+    me.meter = Some(match me.meter.take() {
+        Some(mut meter) => {
+            meter.move_to(transcript);
+            meter
+        }
+        None if event.is_root() => cx.need(MeasureTranscript { transcript })?,
+        None => Meter {
+            transcript,
+            cursor: Cursor {
+                first_turn,
+                ..Cursor::default()
+            },
+            responses: 0,
+        },
+    });
+    Ok(())
+}
+
+/// The task that a child's name or V1 prompt opens with, if its spawner had the right to hand it out.
+fn spawned_for(cx: &Context, me: &Agent, event: &HookEvent) -> Result<Option<Task>> {
+    let named = match (&me.seen.path, &event.kind) {
+        (Some(path), _) => task_named_in(path),
+        (None, HookKind::ChildPrompt { task }) => *task,
+        _ => None,
+    };
+    let (Some(id), Some(spawner)) = (named, &me.seen.parent) else {
+        return Ok(None);
+    };
+    let (Some(task), Some(mission)) = (cx.tx.find_task(id)?, cx.mission_around(me)?) else {
+        return Ok(None);
+    };
+    let is_theirs = task.mission == mission.id
+        && cx
+            .supervisors(&mission, &task)?
+            .contains(&AgentId::Thread(spawner.clone()));
+    Ok(is_theirs.then_some(task))
+}
+
+/// Claims and starts the task. Codex cannot be told to stop the thread, so a refusal becomes its brief.
+fn take_up(cx: &Context, mut task: Task, duty: Duty) -> Result<String, Abort> {
+    let claim = || {
+        cx.take_up(&mut task, duty)
+            .and_then(|()| Ok(briefs::for_task(cx, &task, duty)?))
+    };
+    match catch(cx.tx.attempt(claim, Result::is_ok)?)? {
+        Err(refusal) if !refusal.is_fault() => Ok(format!(
+            "hcx gave you no task: {} Say so, and end your turn.",
+            refusal.message
+        )),
+        outcome => Ok(outcome?),
+    }
+}
+
+pub fn lose_brief(cx: &Context) -> Result<()> {
+    let mut me = cx.me()?;
+    me.hook_state.compacted = me.assignment.is_some();
+    cx.tx.save_agent(&me)
+}

@@ -1,0 +1,260 @@
+//! A parent's calls about its children: spawning, waking and waiting.
+
+use serde_json::json;
+
+use crate::domain::{
+    Agent, AgentId, ChildRef, Code, Duty, Mission, Result, Rewrite, SpawnRequest, State, Subject,
+    Task, ThreadInfo, Timestamp, text,
+};
+use crate::engine::{Abort, Call, Context};
+use crate::features::tasks::effort::effort_request;
+
+/// Codex ends a wait as soon as a child reports, so a long one loses nothing.
+const LONG_WAIT_MS: u64 = 1_800_000;
+/// A child that has not claimed its task by then is not coming.
+const START_SECONDS: u32 = 120;
+
+/// Judges a spawn, and in a mission returns what its arguments must be.
+pub fn spawn(cx: &Context, request: &SpawnRequest) -> Result<Option<Rewrite>> {
+    let me = cx.me()?;
+    let Some(mission) = cx.governing_mission(&me)? else {
+        cx.require_no_lasting_stop(&me)?;
+        let asked = ThreadInfo {
+            model: request.model.clone(),
+            effort: request.effort.clone(),
+            ..ThreadInfo::default()
+        };
+        return cx
+            .ask_out_of_mission(&me, request.agent_type.as_deref(), &asked)
+            .map(|()| None);
+    };
+    let (task, duty) = match match_task(cx, &mission, request) {
+        Err(refusal) if !refusal.is_fault() => {
+            let task = request
+                .task
+                .map(|id| cx.tx.find_task(id))
+                .transpose()?
+                .flatten()
+                .filter(|it| it.mission == mission.id);
+            let subject = Subject {
+                mission: Some(mission.id),
+                task: task.map(|task| task.id),
+            };
+            cx.log(subject, "spawn_denied", json!({ "text": refusal.message }))?;
+            return Err(refusal);
+        }
+        matched => matched?,
+    };
+    cx.ask_to_staff(&mission, &task, duty)?;
+    cx.ask_effort("spawn", &mission, &task, duty)?;
+    Ok(Some(Rewrite::Spawn {
+        task: task.id,
+        spawn: cx.spawn_for(&task, duty)?,
+    }))
+}
+
+/// The host's own rules: a spawn is for one of the caller's tasks, as that task needs it.
+fn match_task(cx: &Context, mission: &Mission, request: &SpawnRequest) -> Result<(Task, Duty)> {
+    mission.require_active()?;
+    let task = request
+        .task
+        .map(|id| cx.tx.find_task(id))
+        .transpose()?
+        .flatten();
+    let Some(task) = task.filter(|task| task.mission == mission.id) else {
+        let message = format!(
+            "In mission {}, a spawn's {} must open with one of its task ids.",
+            mission.id, request.task_argument
+        );
+        return Code::NotFound.refuse(
+            message,
+            "Call task_allocate, and pass the `spawn` that it returns.",
+        );
+    };
+    cx.require_parent(mission, &task)?;
+    let duty = cx.require_needed_duty(&task)?;
+    let spawn = cx.spawn_for(&task, duty)?;
+    for (key, given, expected) in [
+        ("agent_type", &request.agent_type, &spawn.agent_type),
+        ("model", &request.model, &spawn.model),
+        ("reasoning_effort", &request.effort, &spawn.reasoning_effort),
+    ] {
+        if let Some(given) = given.as_ref().filter(|&given| given != expected) {
+            let message = format!(
+                "{} needs {key} {expected}, not {}.",
+                task.id,
+                text::clip(given, 100)
+            );
+            return Code::Forbidden.refuse(message, format!("Spawn it with {}.", json!(spawn)));
+        }
+    }
+    Ok((task, duty))
+}
+
+/// Waking a child spends money too. If its task needs it again, the wake counts as its spawn.
+pub fn wake(cx: &Context, target: Option<&ChildRef>) -> Result<()> {
+    let me = cx.me()?;
+    let Some(mission) = cx.mission_around(&me)?.filter(Mission::is_open) else {
+        return cx.require_no_lasting_stop(&me);
+    };
+    mission.require_active()?;
+    let child = target
+        .map(|target| find_child(cx, target))
+        .transpose()?
+        .flatten();
+    let Some((mut child, (id, duty))) = child
+        .filter(|it| it.mission == Some(mission.id))
+        .and_then(|it| Some((it.clone(), it.assignment?)))
+    else {
+        // With no transcript, a child's name is all that ties it to a task.
+        let named = match target {
+            Some(ChildRef::Name { task, .. }) => cx.tx.find_task(*task)?,
+            _ => None,
+        };
+        let Some(task) = named.filter(|task| task.mission == mission.id) else {
+            let message = format!(
+                "That agent has no task in {}, so its work would go unmetered.",
+                mission.id
+            );
+            return Code::Forbidden.refuse(message, "Call task_allocate, and spawn a new one.");
+        };
+        return cx.ask_to_spend(&mission, Some(&task), Duty::Work);
+    };
+    let mut task = cx.tx.task(id)?;
+    if task.needed_duty() == Some(duty) {
+        cx.require_parent(&mission, &task)?;
+        cx.ask_to_staff(&mission, &task, duty)?;
+        cx.ask(
+            effort_request("spawn", Some(task.role_for(duty)), &child.seen, true),
+            Some(&mission),
+            Some(&task),
+        )?;
+    } else {
+        cx.ask_to_spend(&mission, Some(&task), duty)?;
+    }
+    if task.needed_duty() == Some(duty)
+        || task.state() == State::Blocked && task.holder() == Some(&child.id)
+    {
+        (child.hook_state.woken, task.spawned_at) = (true, Some(cx.now));
+        cx.tx.save_task(&task)?;
+        cx.tx.save_agent(&child)?;
+    }
+    Ok(())
+}
+
+fn find_child(cx: &Context, target: &ChildRef) -> Result<Option<Agent>> {
+    match target {
+        ChildRef::Thread(thread) => cx
+            .tx
+            .agent(&AgentId::Thread(cx.call.request.own_thread(thread.clone())))
+            .map(Some),
+        ChildRef::Name { task, name } => {
+            let has_name = |agent: &Agent| {
+                agent
+                    .seen
+                    .path
+                    .as_ref()
+                    .is_some_and(|path| path.rsplit('/').next() == Some(name))
+            };
+            Ok(cx.tx.agents_of(*task)?.into_iter().rfind(has_name))
+        }
+    }
+}
+
+/// The live tasks that the agent is the parent of.
+pub fn children_of(cx: &Context, agent: &Agent, mission: &Mission) -> Result<Vec<Task>> {
+    match agent.task().map(|id| cx.tx.task(id)).transpose()? {
+        Some(own) if own.worker() == Some(&agent.id) => {
+            cx.tx.live_children(mission.id, Some(own.id))
+        }
+        None if mission.director == agent.id => cx.tx.live_children(mission.id, None),
+        _ => Ok(vec![]),
+    }
+}
+
+/// Whether a child thread is at work on the task, or about to be, so that a wait for it will end.
+pub fn is_in_progress(cx: &Context, task: &Task) -> Result<bool> {
+    let holder = task
+        .holder()
+        .filter(|_| task.state() != State::Blocked)
+        .map(|id| cx.tx.agent(id))
+        .transpose()?;
+    let is_starting = |at: Timestamp| cx.now < at.plus_seconds(START_SECONDS);
+    Ok(
+        holder.is_some_and(|it| it.is_child_thread() && it.hook_state.running)
+            || task.spawned_at.is_some_and(is_starting),
+    )
+}
+
+/// Each time that a wait runs out, the parent pays for a model turn.
+pub fn lengthened_wait(cx: &Context) -> Result<Option<Rewrite>> {
+    let me = cx.me()?;
+    let Some(mission) = cx
+        .mission_around(&me)?
+        .filter(|mission| mission.require_active().is_ok())
+    else {
+        return Ok(None);
+    };
+    let mut lengthen = false;
+    for task in children_of(cx, &me, &mission)? {
+        let in_progress = is_in_progress(cx, &task)?;
+        // The parent may have to interrupt a child that is out of budget, so it must not sleep through that.
+        if in_progress
+            && task.reviewer().is_none()
+            && cx
+                .tx
+                .account_chain(mission.id, Some(task.id))?
+                .is_exhausted(cx.now)
+        {
+            return Ok(None);
+        }
+        lengthen |= in_progress;
+    }
+    Ok(lengthen.then_some(Rewrite::WaitAtLeast {
+        milliseconds: LONG_WAIT_MS,
+    }))
+}
+
+/// Notes that a child is on its way to its task, so that a wait for it is known to end.
+pub fn after_spawn(call: &Call, request: &SpawnRequest) -> Result<(), Abort> {
+    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
+        return Ok(());
+    };
+    call.record(|cx| {
+        let task = request
+            .task
+            .map(|id| cx.tx.find_task(id))
+            .transpose()?
+            .flatten();
+        // Its child may have come and gone before this event.
+        if let Some(task) = task.filter(|task| task.mission == mission)
+            && let Some(next) = cx.needed_spawn(&task)?
+            && request
+                .task_name
+                .as_ref()
+                .is_none_or(|name| *name == next.task_name)
+        {
+            cx.tx.save_task(&Task {
+                spawned_at: Some(cx.now),
+                ..task
+            })?;
+        }
+        Ok(())
+    })
+}
+
+/// Tells the parent of the children that died while it waited.
+pub fn after_wait(call: &Call) -> Result<(), Abort> {
+    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
+        return Ok(());
+    };
+    let readings = call.read(|cx| Ok(cx.read_running(mission)?))?;
+    call.record(|cx| {
+        cx.charge_readings(&readings)?;
+        let mut me = cx.me()?;
+        std::mem::take(&mut me.hook_state.notices)
+            .into_iter()
+            .for_each(|notice| cx.warn(notice));
+        Ok(cx.charge(&mut me, None, 0, true)?)
+    })
+}

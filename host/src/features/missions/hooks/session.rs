@@ -1,0 +1,124 @@
+//! A root thread's comings and goings.
+
+use serde_json::json;
+
+use crate::domain::text::clip;
+use crate::domain::{Agent, HookEvent, HookVerdict, Mission, Result, StartReason};
+use crate::engine::{Abort, Call, Context};
+use crate::features::missions::recovery;
+use crate::features::tasks::briefs;
+use crate::protocol::HookAnswer;
+
+const MAX_UNFINISHED_NAMED: usize = 3;
+const MAX_OBJECTIVE_BYTES: usize = 100;
+
+/// The open mission that the caller directs or holds a task in.
+fn engagement(cx: &Context, me: &Agent) -> Result<Option<Mission>> {
+    let holds = me
+        .task()
+        .map(|id| cx.tx.task(id))
+        .transpose()?
+        .is_some_and(|task| task.holder() == Some(&me.id));
+    Ok(cx
+        .mission_around(me)?
+        .filter(|mission| mission.is_open() && (holds || mission.director == me.id)))
+}
+
+pub fn start(call: &Call, reason: StartReason) -> Result<HookAnswer, Abort> {
+    // A worker's prompt holds all that it needs.
+    if reason != StartReason::Compaction && call.read(|cx| Ok(cx.me()?))?.starter.is_some() {
+        return Ok(HookAnswer::default());
+    }
+    let Some(mission) = call.read(|cx| Ok(engagement(cx, &cx.me()?)?))? else {
+        let notice = if reason == StartReason::New {
+            call.read(|cx| Ok(unfinished(cx)?))?
+        } else {
+            None
+        };
+        return Ok(HookVerdict::tell(notice).into());
+    };
+    if reason == StartReason::Resume && mission.director == call.request.caller.id {
+        let readings = call.read(|cx| Ok(cx.read_running(mission.id)?))?;
+        call.record(|cx| {
+            cx.charge_readings(&readings)?;
+            cx.revoke_session_leases(&mission)?;
+            // The brief says all that they would.
+            let mut me = cx.me()?;
+            me.hook_state.notices.clear();
+            Ok(cx.charge(&mut me, None, 0, true)?)
+        })?;
+    }
+    let brief = call.read_current(|cx| match cx.me()?.assignment {
+        Some((task, duty)) => Ok(briefs::for_task(cx, &cx.tx.task(task)?, duty)?),
+        None => Ok(recovery::director_brief(cx, &cx.tx.mission(mission.id)?)?),
+    })?;
+    Ok(HookAnswer {
+        in_mission: Some(true),
+        ..HookVerdict::tell([brief]).into()
+    })
+}
+
+fn unfinished(cx: &Context) -> Result<Option<String>> {
+    let open = cx.tx.open_missions()?;
+    let named = open.iter().rev().take(MAX_UNFINISHED_NAMED).map(|it| {
+        (
+            it.id.to_string(),
+            json!(clip(&it.objective, MAX_OBJECTIVE_BYTES)),
+        )
+    });
+    let guidance = "This project has unfinished hcx missions. Only if the user asks to continue one, call mcp__hcx__mission_attach({mission_id}).";
+    Ok((!open.is_empty()).then(|| briefs::with_record(guidance.into(), named.collect())))
+}
+
+/// The person has spoken, which ends the hold of a mission that is over.
+pub fn prompt(call: &Call, event: &HookEvent) -> Result<HookAnswer, Abort> {
+    let is_engaged = take_stock(call, |cx, mission| mission.active_at = Some(cx.now))?;
+    // The children of a cancelled mission stay stopped and metered until they have ended.
+    let in_mission =
+        is_engaged || call.read(|cx| Ok(cx.tx.has_running_children(&event.session)?))?;
+    Ok(HookAnswer {
+        in_mission: Some(in_mission),
+        ..HookAnswer::default()
+    })
+}
+
+pub fn end(call: &Call) -> Result<HookAnswer, Abort> {
+    let is_engaged = take_stock(call, |cx, mission| {
+        mission.active_at = mission
+            .active_at
+            .filter(|_| mission.director != cx.caller.id)
+    })?;
+    Ok(HookAnswer {
+        in_mission: Some(is_engaged),
+        ..HookAnswer::default()
+    })
+}
+
+/// Meters the session, then updates the mission that the caller is still engaged in, or lets the caller go.
+fn take_stock(call: &Call, update: impl Fn(&Context, &mut Mission)) -> Result<bool, Abort> {
+    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
+        return Ok(false);
+    };
+    let readings = call.read(|cx| Ok(cx.read_running(mission)?))?;
+    call.record(|cx| {
+        cx.charge_readings(&readings)?;
+        let me = cx.me()?;
+        // A worker stays bound to its task, as a child does.
+        if me.is_child_thread() {
+            return Ok(true);
+        }
+        let Some(mut mission) = engagement(cx, &me)? else {
+            return Ok(cx
+                .tx
+                .save_agent(&Agent {
+                    mission: None,
+                    assignment: None,
+                    meter: None,
+                    ..me
+                })
+                .map(|()| false)?);
+        };
+        update(cx, &mut mission);
+        Ok(cx.tx.save_mission(&mission).map(|()| true)?)
+    })
+}

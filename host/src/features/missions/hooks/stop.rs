@@ -1,0 +1,132 @@
+//! An agent may not end its turn with work in the air, but it is never held for ever.
+
+use serde_json::json;
+
+use super::{child, delegation};
+use crate::domain::{
+    AccountChain, Action, Agent, Digest, HookEvent, HookVerdict, MissionState, Result, State,
+    StopRecord, text,
+};
+use crate::engine::{Abort, Call, Context};
+use crate::protocol::{HookAnswer, HookCall};
+
+const MAX_REFUSALS: u32 = 2;
+const DUPLICATE_SECONDS: u32 = 10;
+
+pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnswer, Abort> {
+    let mut brief = None;
+    if call.read(|cx| Ok(child::needs_attention(&cx.me()?, hook)))? {
+        brief = call.write(|cx| Ok(child::attend(cx, hook)?))?;
+    }
+    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
+        return Ok(HookAnswer::default());
+    };
+    // A brief that was just taken from the ledger must not be lost to a query that starts the call over.
+    let readings = if brief.is_some() {
+        Default::default()
+    } else {
+        call.read(|cx| Ok(cx.read_running(mission)?))?
+    };
+    call.record(|cx| {
+        cx.charge_readings(&readings)?;
+        let mut me = cx.me()?;
+        let mut accounts = cx.tx.account_chain(mission, me.task())?;
+        let is_halted =
+            accounts.mission.state == MissionState::Paused || accounts.is_exhausted(cx.now);
+        let holds = accounts
+            .task()
+            .is_some_and(|task| task.holder() == Some(&me.id));
+        let objection = match brief.as_ref().filter(|_| holds) {
+            _ if !accounts.mission.is_open() || is_halted => None,
+            Some(brief) => Some(brief.text.clone()),
+            None => objection(cx, &me, &accounts)?,
+        };
+        let refusal = objection.filter(|_| may_refuse(cx, &mut me, &hook.event, was_refused));
+        if refusal.is_none() {
+            me.hook_state.running = false;
+            let task = accounts
+                .tasks
+                .first_mut()
+                .filter(|task| holds && task.state() != State::Blocked);
+            if let Some(task) = task {
+                let action = match task.state() {
+                    State::Leased | State::Running if is_halted => {
+                        Action::Block("It stopped for a budget or a pause.".into())
+                    }
+                    _ => Action::Release("Its agent ended its turn with no result.".into()),
+                };
+                cx.advance(task, action)?;
+            }
+        }
+        cx.charge(&mut me, None, 0, true)?;
+        let brief = brief
+            .map(|brief| brief.number)
+            .filter(|_| refusal.is_some());
+        Ok(HookAnswer {
+            brief,
+            ..HookVerdict {
+                refusal,
+                ..HookVerdict::default()
+            }
+            .into()
+        })
+    })
+}
+
+fn objection(cx: &Context, me: &Agent, accounts: &AccountChain) -> Result<Option<String>> {
+    let (mut running, mut unjudged) = (Vec::new(), Vec::new());
+    for child in delegation::children_of(cx, me, &accounts.mission)? {
+        if delegation::is_in_progress(cx, &child)? {
+            running.push(child.id);
+        } else if child.state().awaits_review() && child.holder().is_none() {
+            unjudged.push(format!("{} ({})", child.id, child.state()));
+        }
+    }
+    let own = accounts.task().filter(|task| task.holder() == Some(&me.id));
+    Ok(match own.map(|task| (task.id, task.state())) {
+        _ if !unjudged.is_empty() => Some(format!(
+            "Results await you: {}. Call result_verify with commit:true, or reject them.",
+            text::join(unjudged)
+        )),
+        _ if !running.is_empty() => Some(format!(
+            "Still running: {}. Call wait_agent, or task_cancel.",
+            text::join(running)
+        )),
+        Some((id, State::Checked)) => {
+            Some(format!("{id} awaits your verdict. Call result_verify."))
+        }
+        Some((id, State::Leased | State::Running)) => Some(format!(
+            "{id} has no result. Call result_submit_candidate, or task_block or task_fail with the reason."
+        )),
+        _ => None,
+    })
+}
+
+/// Counts this refusal, if there is one left. Codex itself would honour any number.
+fn may_refuse(cx: &Context, me: &mut Agent, event: &HookEvent, was_refused: bool) -> bool {
+    // Each new stop follows a new response, so the same count of responses means the same stop.
+    let responses = me
+        .meter
+        .as_ref()
+        .map(|meter| meter.responses)
+        .filter(|&responses| responses > 0);
+    let fingerprint = responses
+        .map(|responses| Digest::of(json!([event.turn, was_refused, responses]).to_string()));
+    let last = me.hook_state.stop.as_ref();
+    if last.is_some_and(|last| {
+        fingerprint.is_some()
+            && last.fingerprint == fingerprint
+            && cx.now < last.at.plus_seconds(DUPLICATE_SECONDS)
+    }) {
+        return true;
+    }
+    let refusals = last.filter(|_| was_refused).map_or(0, |last| last.refusals) + 1;
+    me.hook_state.stop = (refusals <= MAX_REFUSALS)
+        .then_some(StopRecord {
+            refusals,
+            fingerprint,
+            at: cx.now,
+        })
+        .or(me.hook_state.stop.take());
+    refusals <= MAX_REFUSALS
+}

@@ -1,0 +1,11 @@
+//! Missions: opening and closing them, splitting them into tasks, and putting agents to work on those.
+
+pub mod allocate;
+pub mod claim;
+pub mod control;
+pub mod directing;
+pub mod hooks;
+pub mod recovery;
+pub mod staffing;
+pub mod status;
+pub mod timeline;

@@ -1,0 +1,191 @@
+//! Where a mission stands, for an agent that has lost its context.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::directing::Summary;
+use crate::domain::text::clip;
+use crate::domain::{AgentId, Mission, MissionId, MissionState, Result, State, TaskId};
+use crate::engine::reply::{PAGE_BYTES, json_bytes, listed};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::tasks::briefs::{DELEGATING, with_record};
+use crate::features::tasks::views::Line;
+use crate::store::EventFilter;
+
+/// Of each list. `counts` has the totals.
+const MAX_LINES: u32 = 12;
+const RECENT_EVENTS: u32 = 10;
+const MAX_EVENT_TEXT_BYTES: usize = 100;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Snapshot {
+    mission_id: Option<MissionId>,
+    after_event: Option<u32>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Recovery {
+    #[serde(flatten)]
+    mission: Summary,
+    objective: String,
+    success_criteria: Option<Vec<String>>,
+    next_step: &'static str,
+    counts: BTreeMap<State, u32>,
+    awaiting_review: Vec<Line>,
+    rejected: Vec<Line>,
+    ready: Vec<Line>,
+    running: Vec<Line>,
+    pending: Vec<Line>,
+    failed: Vec<Line>,
+    done: Vec<Line>,
+    pub events: Vec<EventLine>,
+    /// Pass it as `after_event`. Absent when there are no more.
+    next_event: Option<i64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct EventLine {
+    seq: i64,
+    kind: String,
+    task_id: Option<TaskId>,
+    actor: Option<AgentId>,
+    text: Option<String>,
+}
+
+impl Operation for Snapshot {
+    const NAME: &str = "recovery_snapshot";
+    const ABOUT: &str = "Learn where a mission stands and what to do next.";
+    const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Recovery;
+
+    fn apply(&self, cx: &Context) -> Result<Recovery, Abort> {
+        Ok(cx.recovery(&cx.mission_or_own(self.mission_id)?, self.after_event)?)
+    }
+}
+
+impl Context<'_> {
+    pub fn recovery(&self, mission: &Mission, after_event: Option<u32>) -> Result<Recovery> {
+        use State::*;
+        let tasks = |states: &[State]| -> Result<Vec<_>> {
+            let found = states
+                .iter()
+                .map(|&state| self.tx.tasks_in_state(mission.id, state, MAX_LINES));
+            Ok(found
+                .collect::<Result<Vec<_>>>()?
+                .concat()
+                .into_iter()
+                .take(MAX_LINES as usize)
+                .collect())
+        };
+        let lines = |tasks: Vec<_>| {
+            tasks
+                .iter()
+                .map(|task| self.line(task))
+                .collect::<Result<Vec<_>>>()
+        };
+        let (rejected, ready) = tasks(&[Ready])?
+            .into_iter()
+            .partition(|task| !task.progress.rejections.is_empty());
+        let counts = self.tx.count_by_state(mission.id)?;
+        let mut recovery = Recovery {
+            mission: mission.into(),
+            objective: mission.objective.clone(),
+            success_criteria: listed(mission.success_criteria.clone()),
+            next_step: next_step(mission, &counts),
+            counts,
+            awaiting_review: lines(tasks(&[Verified, Checked, Candidate])?)?,
+            rejected: lines(rejected)?,
+            ready: lines(ready)?,
+            running: lines(tasks(&[Blocked, Running, Leased])?)?,
+            pending: lines(tasks(&[Pending])?)?,
+            failed: lines(tasks(&[Failed])?)?,
+            done: lines(tasks(&[Committed])?)?,
+            events: vec![],
+            next_event: None,
+        };
+        let page = self.environment.event_page_size;
+        let filter = EventFilter {
+            mission: Some(mission.id),
+            task: None,
+            after: after_event.map(i64::from),
+        };
+        let events = self.tx.events(
+            filter,
+            if after_event.is_some() {
+                page + 1
+            } else {
+                page.min(RECENT_EVENTS)
+            },
+        )?;
+        let mut bytes = json_bytes(&recovery);
+        for stored in events {
+            let (seq, event) = (stored.seq, stored.event);
+            let text = event.data["text"]
+                .as_str()
+                .map(|text| clip(text, MAX_EVENT_TEXT_BYTES));
+            let line = EventLine {
+                seq,
+                kind: event.kind,
+                task_id: event.subject.task,
+                actor: event.actor,
+                text,
+            };
+            bytes += json_bytes(&line);
+            if !recovery.events.is_empty()
+                && (bytes > PAGE_BYTES || recovery.events.len() == page as usize)
+            {
+                recovery.next_event = recovery.events.last().map(|last| last.seq);
+                break;
+            }
+            recovery.events.push(line);
+        }
+        Ok(recovery)
+    }
+}
+
+fn next_step(mission: &Mission, counts: &BTreeMap<State, u32>) -> &'static str {
+    let any = |states: &[State]| states.iter().any(|state| counts.contains_key(state));
+    match mission.state {
+        MissionState::Completed | MissionState::Cancelled => "Nothing: the mission has ended.",
+        MissionState::Paused => "End your turn. The user resumes it with `hcx mission resume`.",
+        _ if any(&[State::Candidate, State::Checked, State::Verified]) => {
+            "Each result's parent judges it with result_verify, or commits a verified one with task_commit."
+        }
+        _ if any(&[State::Ready]) => {
+            "Each ready or rejected task's parent calls spawn_agent with its `spawn`, top-level tasks first."
+        }
+        _ if any(&[State::Blocked]) => {
+            "Remove what blocks the task, then wake its agent with followup_task."
+        }
+        _ if any(&[State::Leased, State::Running]) => "Call wait_agent.",
+        _ if any(&[State::Pending, State::Failed]) => {
+            "Replace the tasks that failed or were cancelled, with task_allocate and task_supersede."
+        }
+        _ if counts.is_empty() => "Split the work with task_allocate.",
+        _ => "If the objective is met, call mission_close. Otherwise allocate what is missing.",
+    }
+}
+
+pub fn director_brief(cx: &Context, mission: &Mission) -> Result<String> {
+    let mut recovery = cx.recovery(mission, None)?;
+    recovery.events.clear();
+    let guidance = format!(
+        "You direct hcx mission {}. Do not redo what is done. hcx's tools are named mcp__hcx__<tool>.\n{} \
+         Finish with mission_close({{outcome:\"completed\"}}).",
+        mission.id,
+        DELEGATING.replace(
+            "ROLE",
+            cx.settings
+                .role(Mission::DIRECTOR_ROLE)?
+                .may_spawn
+                .first()
+                .map_or("terra", String::as_str)
+        ),
+    );
+    Ok(with_record(guidance, json!(recovery)))
+}

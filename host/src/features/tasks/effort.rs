@@ -1,0 +1,111 @@
+//! The model and effort that a task runs on, and what the effort policies say of them.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::views::TaskOutlook;
+use crate::domain::{Agent, Duty, Mission, Result, Task, TaskId, Text, ThreadInfo};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::policy::Request;
+use crate::policy::v1::effort_gate;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SetEffort {
+    task_id: TaskId,
+    effort: Text,
+}
+
+impl Operation for SetEffort {
+    const NAME: &str = "task_set_effort";
+    const ABOUT: &str = "Change the effort of a task's next spawn.";
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = TaskOutlook;
+
+    fn apply(&self, cx: &Context) -> Result<TaskOutlook, Abort> {
+        let (mut task, mission) = cx.task_and_mission(self.task_id)?;
+        cx.require_supervisor(&mission, &task, "change")?;
+        task.require_live()?;
+        if task.effort != self.effort.0 {
+            cx.require_version(task.id, task.version)?;
+            (task.effort, task.version) = (self.effort.0.clone(), task.version + 1);
+            cx.ask_effort("set-effort", &mission, &task, Duty::Work)?;
+            cx.tx.save_task(&task)?;
+            cx.log(&task, "effort_set", json!({ "text": task.effort }))?;
+        }
+        Ok(cx.outlook(&task)?)
+    }
+}
+
+impl Context<'_> {
+    /// May an agent that is yet to start take `task` with this model and effort?
+    pub fn ask_effort(&self, step: &str, mission: &Mission, task: &Task, duty: Duty) -> Result<()> {
+        let spawn = self.spawn_for(task, duty)?;
+        let planned = ThreadInfo {
+            model: Some(spawn.model),
+            effort: Some(spawn.reasoning_effort),
+            ..ThreadInfo::default()
+        };
+        self.ask(
+            effort_request(step, Some(task.role_for(duty)), &planned, false),
+            Some(mission),
+            Some(task),
+        )
+    }
+}
+
+impl Context<'_> {
+    /// Asks the effort gate when Codex first names, or changes, the model or effort of a thread at work.
+    pub fn notice_model(&self, me: &Agent) -> Result<()> {
+        let known = self.tx.agent(&me.id)?.seen;
+        let Some((task, duty)) = me
+            .assignment
+            .filter(|_| (&me.seen.model, &me.seen.effort) != (&known.model, &known.effort))
+        else {
+            return Ok(());
+        };
+        let task = self.tx.task(task)?;
+        let mission = self.tx.mission(task.mission)?;
+        let news = ThreadInfo {
+            model: me
+                .seen
+                .model
+                .clone()
+                .filter(|_| me.seen.model != known.model),
+            effort: me
+                .seen
+                .effort
+                .clone()
+                .filter(|_| me.seen.effort != known.effort),
+            ..ThreadInfo::default()
+        };
+        let request = effort_request("first-sight", Some(task.role_for(duty)), &news, true);
+        let ruling = self.rule(&request, me, Some(&mission), Some(&task))?;
+        // The thread exists, so even a denial can only be passed on.
+        let said = ruling
+            .warnings
+            .into_iter()
+            .map(|warning| warning.message)
+            .chain(ruling.denial.map(|it| it.message));
+        said.for_each(|message| self.warn(message));
+        Ok(())
+    }
+}
+
+pub fn effort_request(
+    step: &str,
+    role: Option<&str>,
+    seen: &ThreadInfo,
+    thread_exists: bool,
+) -> Request {
+    let (model, effort) = (seen.model.clone(), seen.effort.clone());
+    Request::Effort(effort_gate::Request {
+        step: step.into(),
+        role: role.map(String::from),
+        model,
+        effort,
+        thread_exists,
+    })
+}

@@ -1,0 +1,12 @@
+//! Tasks: who may act on one, how it moves, and how it is shown.
+//!
+//! The other features build on this one.
+
+pub mod authority;
+pub mod briefs;
+pub mod effort;
+pub mod leases;
+pub mod lifecycle;
+pub mod steps;
+pub mod supersede;
+pub mod views;

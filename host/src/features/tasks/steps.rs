@@ -1,0 +1,178 @@
+//! Reading a task, and the small steps in its life.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::views::{TaskDetails, TaskHead, TaskOutlook, TaskState};
+use crate::domain::{Action, Result, State, TaskId, Text};
+use crate::engine::reply::Paged;
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Get {
+    task_id: TaskId,
+    offset: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Detail {
+    #[serde(flatten)]
+    task: TaskHead,
+    #[serde(flatten)]
+    brief: TaskDetails,
+}
+
+impl Operation for Get {
+    const NAME: &str = "task_get";
+    const ABOUT: &str =
+        "Read a task, its result and evidence. If truncated, offset:0 reads it whole, in pieces.";
+    const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Paged<Detail>;
+
+    fn apply(&self, cx: &Context) -> Result<Self::Reply, Abort> {
+        let task = cx.tx.task(self.task_id)?;
+        Ok(Paged::new(
+            Detail {
+                task: cx.head(&task)?,
+                brief: cx.envelope(&task)?,
+            },
+            self.offset,
+        )?)
+    }
+}
+
+/// Declares an operation on one task, with a `reason` if asked.
+macro_rules! task_step {
+    ($name:ident $({ $reason:ident })?, $tool:literal, $about:literal, $reply:ty, $apply:path) => {
+        #[derive(Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name {
+            task_id: TaskId,
+            $($reason: Text,)?
+        }
+
+        impl Operation for $name {
+            const NAME: &str = $tool;
+            const ABOUT: &str = $about;
+            const KIND: OperationKind = OperationKind::GovernedWrite;
+            const CALLERS: Callers = Callers::Anyone;
+            type Reply = $reply;
+
+            fn apply(&self, cx: &Context) -> Result<$reply, Abort> {
+                Ok($apply(cx, self.task_id $(, self.$reason.0.clone())?)?)
+            }
+        }
+    };
+}
+
+task_step!(
+    Start,
+    "task_start",
+    "Start a claimed task, or resume a blocked one.",
+    TaskState,
+    start
+);
+task_step!(
+    Heartbeat,
+    "task_heartbeat",
+    "Renew your lease. Needed only with hooks off.",
+    TaskState,
+    heartbeat
+);
+task_step!(
+    Block { reason },
+    "task_block",
+    "Keep your task while you wait for your parent's help.",
+    TaskState,
+    block
+);
+task_step!(
+    Release { reason },
+    "task_release",
+    "Give your task back, or take a child's from a dead holder.",
+    TaskOutlook,
+    release
+);
+task_step!(
+    Fail { reason },
+    "task_fail",
+    "End a task that cannot be done.",
+    TaskState,
+    fail
+);
+task_step!(
+    Cancel { reason },
+    "task_cancel",
+    "Cancel a task below you, and its children.",
+    TaskState,
+    cancel
+);
+
+fn start(cx: &Context, id: TaskId) -> Result<TaskState> {
+    let mut task = cx.tx.task(id)?;
+    task.require_holder(&cx.caller.id)?;
+    // A reviewer has nothing to start.
+    if !matches!(task.state(), State::Running | State::Checked) {
+        cx.require_version(id, task.version)?;
+        cx.advance(&mut task, Action::Start)?;
+    }
+    Ok((&task).into())
+}
+
+fn heartbeat(cx: &Context, id: TaskId) -> Result<TaskState> {
+    let task = cx.tx.task(id)?;
+    task.require_holder(&cx.caller.id)?;
+    cx.require_version(id, task.version)?;
+    let mut accounts = cx.tx.account_chain(task.mission, Some(id))?;
+    accounts.heartbeat(&cx.caller.id, cx.now);
+    cx.tx.save_accounts(&accounts)?;
+    Ok((&task).into())
+}
+
+fn block(cx: &Context, id: TaskId, reason: String) -> Result<TaskState> {
+    let mut task = cx.tx.task(id)?;
+    task.require_holder(&cx.caller.id)?;
+    if task.state() != State::Blocked || task.progress.reason.as_ref() != Some(&reason) {
+        cx.require_version(id, task.version)?;
+        cx.advance(&mut task, Action::Block(reason))?;
+    }
+    Ok((&task).into())
+}
+
+fn release(cx: &Context, id: TaskId, reason: String) -> Result<TaskOutlook> {
+    let (mut task, mission) = cx.task_and_mission(id)?;
+    cx.require_version(id, task.version)?;
+    let takes_it_away = task.holder() != Some(&cx.caller.id) && cx.supervises(&mission, &task)?;
+    cx.advance(
+        &mut task,
+        if takes_it_away {
+            Action::Revoke(reason)
+        } else {
+            Action::Release(reason)
+        },
+    )?;
+    cx.outlook(&task)
+}
+
+fn fail(cx: &Context, id: TaskId, reason: String) -> Result<TaskState> {
+    let (mut task, mission) = cx.task_and_mission(id)?;
+    if task.worker() != Some(&cx.caller.id) && !cx.supervises(&mission, &task)? {
+        task.require_holder(&cx.caller.id)?;
+        cx.require_supervisor(&mission, &task, "fail")?;
+    }
+    cx.require_version(id, task.version)?;
+    cx.advance(&mut task, Action::Fail(reason))?;
+    Ok((&task).into())
+}
+
+fn cancel(cx: &Context, id: TaskId, reason: String) -> Result<TaskState> {
+    let (mut task, mission) = cx.task_and_mission(id)?;
+    cx.require_supervisor(&mission, &task, "cancel")?;
+    if task.state() != State::Cancelled {
+        cx.require_version(id, task.version)?;
+        cx.advance(&mut task, Action::Cancel(reason))?;
+    }
+    Ok((&task).into())
+}

@@ -1,0 +1,28 @@
+//! Loads and saves an [`AccountChain`].
+
+use super::sqlite::tx::Tx;
+use crate::domain::{AccountChain, MissionId, Result, TaskId};
+
+impl Tx<'_> {
+    pub fn account_chain(&self, mission: MissionId, task: Option<TaskId>) -> Result<AccountChain> {
+        let task = task.map(|id| self.task(id)).transpose()?;
+        let ancestors = task.as_ref().map(|task| self.ancestors(task)).transpose()?;
+        let tasks = task
+            .into_iter()
+            .chain(ancestors.unwrap_or_default())
+            .collect();
+        Ok(AccountChain {
+            mission: self.mission(mission)?,
+            tasks,
+        })
+    }
+
+    /// Saves accounts and leases. A change of state needs more.
+    pub fn save_accounts(&self, accounts: &AccountChain) -> Result<()> {
+        accounts
+            .tasks
+            .iter()
+            .try_for_each(|task| self.touch_task(task))?;
+        self.touch_mission(&accounts.mission)
+    }
+}
