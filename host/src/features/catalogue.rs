@@ -11,7 +11,7 @@ use crate::features::hooks;
 use crate::features::limits::{budgets, usage};
 use crate::features::memory::{capture, erasing, inspect, recall, writing};
 use crate::features::missions::{allocate, claim, control, directing, recovery, status, timeline};
-use crate::features::tasks::{effort, steps, supersede};
+use crate::features::tasks::{effort, leases, steps, supersede};
 
 macro_rules! tools {
     ($audience:ident, $set:expr; $($operation:ty),+ $(,)?) => { &[$(Tool::of::<$operation>(Audience::$audience, $set)),+] };
@@ -59,8 +59,8 @@ pub static CATALOGUE: Catalogue = Catalogue {
 
 /// Ends the leases that have run out. Every writer does this, so that expiry needs no daemon.
 fn housekeep(cx: &Context) -> Result<()> {
-    cx.follow_clock()?;
-    cx.expire_leases()
+    leases::follow_clock(cx)?;
+    leases::expire_leases(cx)
 }
 
 /// Remembers what Codex says about a calling thread, which later tells who spawned whom.
@@ -69,7 +69,7 @@ fn notice_caller(cx: &Context) -> Result<(), Abort> {
         return Ok(());
     }
     let me = cx.me()?;
-    cx.notice_model(&me)?;
+    effort::notice_model(cx, &me)?;
     cx.tx.save_agent(&me)?;
-    Ok(cx.bind_worker_thread()?)
+    duty::bind_worker_thread(cx)
 }

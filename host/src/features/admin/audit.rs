@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::domain::{AgentId, Digest, MissionId, Result, TaskId};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
-use crate::features::evidence::artifacts::Piece;
+use crate::features::evidence::artifacts::{self, Piece};
 use crate::store::{ChainHead, EventFilter};
 
 const DOWNLOAD_PIECE_BYTES: usize = 3 << 20;
@@ -132,10 +132,12 @@ impl Operation for Download {
     type Reply = Piece;
 
     fn apply(&self, cx: &Context) -> Result<Piece, Abort> {
-        Ok(
-            cx.artifact_piece(self.sha256, self.offset, DOWNLOAD_PIECE_BYTES, |bytes| {
-                Err(bytes)
-            })?,
-        )
+        Ok(artifacts::read_piece(
+            cx,
+            self.sha256,
+            self.offset,
+            DOWNLOAD_PIECE_BYTES,
+            |bytes| Err(bytes),
+        )?)
     }
 }

@@ -6,19 +6,17 @@ use serde::{Deserialize, Serialize};
 use crate::domain::{Access, Code, Digest, Event, Result, Scope, Subject, Token, TokenName};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
-impl Context<'_> {
-    fn save_token(&self, digest: Digest, token: Token, kind: &str) -> Result<Token> {
-        let by = self.call.request.token_name();
-        let data = serde_json::json!({ "text": token.name, "access": token.access, "scope": token.scope, "token": by });
-        let event = Event {
-            at: self.now,
-            subject: Subject::default(),
-            actor: Some(self.caller.id.clone()),
-            kind: kind.into(),
-            data,
-        };
-        self.tx.save_token(digest, &token, &event).map(|()| token)
-    }
+fn save_token(cx: &Context, digest: Digest, token: Token, kind: &str) -> Result<Token> {
+    let by = cx.call.request.token_name();
+    let data = serde_json::json!({ "text": token.name, "access": token.access, "scope": token.scope, "token": by });
+    let event = Event {
+        at: cx.now,
+        subject: Subject::default(),
+        actor: Some(cx.caller.id.clone()),
+        kind: kind.into(),
+        data,
+    };
+    cx.tx.save_token(digest, &token, &event).map(|()| token)
 }
 
 /// The caller draws the secret, so that no reply or receipt holds it.
@@ -56,7 +54,7 @@ impl Operation for Create {
             created_at: cx.now,
             revoked_at: None,
         };
-        Ok(cx.save_token(self.digest, token, "token_created")?)
+        Ok(save_token(cx, self.digest, token, "token_created")?)
     }
 }
 
@@ -109,7 +107,8 @@ impl Operation for Revoke {
             .filter(|(_, token)| token.name == self.name);
         match named.max_by_key(|(_, token)| token.revoked_at.is_none()) {
             Some((_, token)) if token.revoked_at.is_some() => Ok(token),
-            Some((digest, token)) => Ok(cx.save_token(
+            Some((digest, token)) => Ok(save_token(
+                cx,
                 digest,
                 Token {
                     revoked_at: Some(cx.now),

@@ -6,13 +6,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::delivery::Departure;
+use super::delivery::{self, Departure};
+use super::identity;
 use crate::domain::{
     Action, Agent, Code, Member, Message, MessageId, MessageState, Meter, Result, State, ThreadId,
     Tokens, Worker, WorkerKind,
 };
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind, catch};
-use crate::features::tasks::briefs;
+use crate::features::limits::{metering, spending};
+use crate::features::missions::{claim, staffing};
+use crate::features::tasks::{authority, briefs, lifecycle};
 use crate::protocol::ClientEffect;
 use crate::protocol::queries::Join;
 use crate::store::Mail;
@@ -22,109 +25,106 @@ pub const PROMPT_OPENING: &str = "hcx bus task ";
 /// An interactive Codex gets its prompt as an argument, which the system bounds.
 const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 
-impl Context<'_> {
-    /// Ties the root thread of a worker to its starter and its task. Hooks, tools and the loop all race to do it.
-    pub fn bind_worker_thread(&self) -> Result<(), Abort> {
-        let (Some(name), Some(thread)) = (&self.caller.bus_name, self.caller.id.thread()) else {
-            return Ok(());
-        };
-        let me = self.me()?;
-        let member = self.tx.member(name)?.filter(|it| {
-            self.may_speak_as(it)
-                && it.ended.is_none()
-                && !me.is_sub_agent()
-                && me.starter.is_none()
-        });
-        let Some((mut worker, member)) = member.and_then(|it| Some((it.worker.clone()?, it)))
-        else {
-            return Ok(());
-        };
-        let mut me = Agent {
-            starter: Some(worker.starter.clone()),
-            ..me
-        };
-        self.tx.save_agent(&me)?;
-        worker.thread = Some(thread.clone());
-        if let Some((id, duty)) = worker
-            .spec
-            .assignment
-            .filter(|_| worker.spec.scope == self.call.request.scope)
-        {
-            me.meter = Some(Meter::default());
-            self.bind(&mut me, &mut self.tx.task(id)?, duty)?;
-            self.afterwards(ClientEffect::Join(Join {
-                session: thread.clone(),
-                hooked: false,
-            }));
-            self.resume_assignment()?;
-        }
-        Ok(self.tx.save_member(&Member {
-            worker: Some(worker),
-            holder: Some(me.id),
-            ..member
-        })?)
+/// Ties the root thread of a worker to its starter and its task. Hooks, tools and the loop all race to do it.
+pub fn bind_worker_thread(cx: &Context) -> Result<(), Abort> {
+    let (Some(name), Some(thread)) = (&cx.caller.bus_name, cx.caller.id.thread()) else {
+        return Ok(());
+    };
+    let me = cx.me()?;
+    let member = cx.tx.member(name)?.filter(|it| {
+        identity::may_speak_as(cx, it)
+            && it.ended.is_none()
+            && !me.is_sub_agent()
+            && me.starter.is_none()
+    });
+    let Some((mut worker, member)) = member.and_then(|it| Some((it.worker.clone()?, it))) else {
+        return Ok(());
+    };
+    let mut me = Agent {
+        starter: Some(worker.starter.clone()),
+        ..me
+    };
+    cx.tx.save_agent(&me)?;
+    worker.thread = Some(thread.clone());
+    if let Some((id, duty)) = worker
+        .spec
+        .assignment
+        .filter(|_| worker.spec.scope == cx.call.request.scope)
+    {
+        me.meter = Some(Meter::default());
+        claim::bind(cx, &mut me, &mut cx.tx.task(id)?, duty)?;
+        cx.afterwards(ClientEffect::Join(Join {
+            session: thread.clone(),
+            hooked: false,
+        }));
+        resume_assignment(cx)?;
     }
+    Ok(cx.tx.save_member(&Member {
+        worker: Some(worker),
+        holder: Some(me.id),
+        ..member
+    })?)
+}
 
-    /// If its task is refused, the worker learns that from its first call.
-    fn resume_assignment(&self) -> Result<(), Abort> {
-        let Some((id, duty)) = self.me()?.assignment else {
-            return Ok(());
-        };
-        let mut task = self.tx.task(id)?;
-        let resume = || match task.state() {
-            _ if task.needed_duty() == Some(duty) => self.take_up(&mut task, duty),
-            State::Blocked if task.holder() == Some(&self.caller.id) => {
-                Ok(self.advance(&mut task, Action::Start)?)
-            }
-            _ => Ok(()),
-        };
-        match catch(self.tx.attempt(resume, Result::is_ok)?)? {
-            Err(fault) if fault.is_fault() => Err(fault.into()),
-            _ => Ok(()),
+/// If its task is refused, the worker learns that from its first call.
+fn resume_assignment(cx: &Context) -> Result<(), Abort> {
+    let Some((id, duty)) = cx.me()?.assignment else {
+        return Ok(());
+    };
+    let mut task = cx.tx.task(id)?;
+    let resume = || match task.state() {
+        _ if task.needed_duty() == Some(duty) => staffing::take_up(cx, &mut task, duty),
+        State::Blocked if task.holder() == Some(&cx.caller.id) => {
+            Ok(lifecycle::advance(cx, &mut task, Action::Start)?)
         }
+        _ => Ok(()),
+    };
+    match catch(cx.tx.attempt(resume, Result::is_ok)?)? {
+        Err(fault) if fault.is_fault() => Err(fault.into()),
+        _ => Ok(()),
     }
+}
 
-    /// The caller's record, if the ticket shows that it is the process now serving under that name.
-    fn on_duty(&self, ticket: &str) -> Result<(Member, Worker)> {
-        let member = self
-            .caller
-            .bus_name
-            .as_ref()
-            .map(|name| self.tx.member(name))
-            .transpose()?
-            .flatten();
-        match member.and_then(|it| {
-            Some((
-                it.worker.clone().filter(|worker| worker.ticket == ticket)?,
-                it,
-            ))
-        }) {
-            Some((
-                _,
-                Member {
-                    name,
-                    ended: Some(cause),
-                    ..
-                },
-            )) => Code::InvalidState.refuse(format!("{name} {cause}."), "Start it again."),
-            Some((worker, member)) => Ok((member, worker)),
-            None => Code::NotFound.refuse(
-                "This worker was replaced, or never started.",
-                "Start it again.",
-            ),
-        }
+/// The caller's record, if the ticket shows that it is the process now serving under that name.
+fn serving_worker(cx: &Context, ticket: &str) -> Result<(Member, Worker)> {
+    let member = cx
+        .caller
+        .bus_name
+        .as_ref()
+        .map(|name| cx.tx.member(name))
+        .transpose()?
+        .flatten();
+    match member.and_then(|it| {
+        Some((
+            it.worker.clone().filter(|worker| worker.ticket == ticket)?,
+            it,
+        ))
+    }) {
+        Some((
+            _,
+            Member {
+                name,
+                ended: Some(cause),
+                ..
+            },
+        )) => Code::InvalidState.refuse(format!("{name} {cause}."), "Start it again."),
+        Some((worker, member)) => Ok((member, worker)),
+        None => Code::NotFound.refuse(
+            "This worker was replaced, or never started.",
+            "Start it again.",
+        ),
     }
+}
 
-    fn report_for_duty(&self, ticket: &str) -> Result<(Member, Worker)> {
-        let (member, worker) = self.on_duty(ticket)?;
-        let member = Member {
-            seen_at: self.now,
-            process: self.caller.process.clone().or(member.process),
-            ..member
-        };
-        self.tx.save_member(&member)?;
-        Ok((member, worker))
-    }
+fn check_in_worker(cx: &Context, ticket: &str) -> Result<(Member, Worker)> {
+    let (member, worker) = serving_worker(cx, ticket)?;
+    let member = Member {
+        seen_at: cx.now,
+        process: cx.caller.process.clone().or(member.process),
+        ..member
+    };
+    cx.tx.save_member(&member)?;
+    Ok((member, worker))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -153,15 +153,15 @@ impl Operation for Next {
     type Reply = WorkOrder;
 
     fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
-        call.read(|cx| Ok(cx.on_duty(&self.ticket)?))?;
-        Ok(call.await_mail(self.wait_seconds, |cx, me| {
-            Ok(cx.on_duty(&self.ticket).is_err()
+        call.read(|cx| Ok(serving_worker(cx, &self.ticket)?))?;
+        delivery::await_mail(call, self.wait_seconds, |cx, me| {
+            Ok(serving_worker(cx, &self.ticket).is_err()
                 || !cx.tx.unread(&me.name, Mail::Tasks)?.is_empty())
-        })?)
+        })
     }
 
     fn apply(&self, cx: &Context) -> Result<WorkOrder, Abort> {
-        let ((mut member, worker), mut task) = (cx.report_for_duty(&self.ticket)?, None);
+        let ((mut member, worker), mut task) = (check_in_worker(cx, &self.ticket)?, None);
         // One that it already holds was claimed by a call whose reply was lost.
         let waiting = [
             cx.tx.claimed_tasks(&member.name)?,
@@ -180,7 +180,7 @@ impl Operation for Next {
                 )?,
                 brief => {
                     if message.state == MessageState::Unread {
-                        cx.claim_message(&mut message)?;
+                        delivery::claim_message(cx, &mut message)?;
                     }
                     task = Some((id, prompt(&message, worker.spec.kind, brief?)));
                 }
@@ -200,13 +200,13 @@ fn brief(cx: &Context, worker: &Worker) -> Result<Option<String>, Abort> {
     let Some((id, duty)) = worker.spec.assignment else {
         return Ok(None);
     };
-    let (task, mission) = cx.task_and_mission(id)?;
+    let (task, mission) = authority::task_and_mission(cx, id)?;
     mission.require_active()?;
-    cx.ask_to_spend(&mission, Some(&task), duty)?;
+    spending::ask_to_spend(cx, &mission, Some(&task), duty)?;
     if worker.thread.is_none() {
-        cx.require_needed_duty(&task)?;
+        staffing::require_needed_duty(cx, &task)?;
     }
-    cx.resume_assignment()?;
+    resume_assignment(cx)?;
     Ok((task.needed_duty() == Some(duty))
         .then(|| briefs::for_task(cx, &task, duty))
         .transpose()?)
@@ -246,10 +246,10 @@ fn finish(
 ) -> Result<()> {
     // Its model may have replied by itself.
     if message.answer.is_none() {
-        cx.answer(message, text, failed)?;
+        delivery::answer(cx, message, text, failed)?;
     }
     if member.kind() == Some(WorkerKind::Once) {
-        cx.retire(member, Departure::Ended, "has done its one task")
+        delivery::retire(cx, member, Departure::Ended, "has done its one task")
     } else {
         Ok(())
     }
@@ -270,10 +270,8 @@ impl Operation for Progress {
     type Reply = Value;
 
     fn apply(&self, cx: &Context) -> Result<Value, Abort> {
-        cx.report_for_duty(&self.ticket)?;
-        Ok(cx
-            .charge(&mut cx.me()?, None, 0, true)
-            .map(|()| json!({}))?)
+        check_in_worker(cx, &self.ticket)?;
+        Ok(metering::charge(cx, &mut cx.me()?, None, 0, true).map(|()| json!({}))?)
     }
 }
 
@@ -302,12 +300,12 @@ impl Report {
         }
         let reading = match self.usage {
             _ if !meter.transcript.as_os_str().is_empty() => {
-                cx.read_transcripts([&me])?.of(&me.id).cloned()
+                metering::read_transcripts(cx, [&me])?.of(&me.id).cloned()
             }
             Some(total) => Some(meter.reading_of_total(ordered_model, total)),
             None => None,
         };
-        Ok(cx.charge(&mut me, reading.as_ref(), 0, false)?)
+        Ok(metering::charge(cx, &mut me, reading.as_ref(), 0, false)?)
     }
 }
 
@@ -320,7 +318,7 @@ impl Operation for Report {
     type Reply = Value;
 
     fn apply(&self, cx: &Context) -> Result<Value, Abort> {
-        let (mut member, worker) = cx.report_for_duty(&self.ticket)?;
+        let (mut member, worker) = check_in_worker(cx, &self.ticket)?;
         self.charge_turn(cx, worker.spec.model)?;
         let me = cx.me()?;
         let held = me.task().map(|id| cx.tx.task(id)).transpose()?;
@@ -330,7 +328,7 @@ impl Operation for Report {
                 true => Action::Revoke("Its worker's turn failed.".into()),
                 false => Action::Release("Its agent ended its turn with no result.".into()),
             };
-            cx.free_assignment(&member, action)?;
+            delivery::free_assignment(cx, &member, action)?;
         }
         let mut message = cx.tx.message(self.message_id)?;
         if message.to == member.name {

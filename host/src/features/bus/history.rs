@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::DATA_NOTE;
 use super::mail::MessageView;
+use super::{DATA_NOTE, delivery, identity};
 use crate::domain::text::clip;
 use crate::domain::{BusName, Code, Message, MessageId, MessageKind, MessageState, Result};
 use crate::engine::reply::Paged;
@@ -74,13 +74,12 @@ impl Operation for Get {
     type Reply = Paged<Found>;
 
     fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
-        Ok(call.tidy_bus()?)
+        delivery::reap_if_needed(call)
     }
 
     fn apply(&self, cx: &Context) -> Result<Self::Reply, Abort> {
         let message = cx.tx.message(self.message_id)?;
-        if cx
-            .viewer()?
+        if identity::viewer(cx)?
             .is_some_and(|viewer| !viewer.covers(&message.from) && !viewer.covers(&message.to))
         {
             return Code::Forbidden.refuse(
@@ -141,11 +140,14 @@ impl Operation for Activity {
     type Reply = History;
 
     fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
-        Ok(call.tidy_bus()?)
+        delivery::reap_if_needed(call)
     }
 
     fn apply(&self, cx: &Context) -> Result<History, Abort> {
-        let (viewer, limit) = (cx.viewer()?, cx.row_limit(self.limit.unwrap_or(20)));
+        let (viewer, limit) = (
+            identity::viewer(cx)?,
+            cx.row_limit(self.limit.unwrap_or(20)),
+        );
         let tracked = |kind| {
             let ids = cx
                 .tx

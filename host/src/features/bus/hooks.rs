@@ -1,5 +1,6 @@
 //! Tells a thread that it has mail. The mail itself stays unread until a poll shows it.
 
+use super::{delivery, duty, identity, mail};
 use crate::domain::{Execution, HookEvent, HookKind, HookVerdict, Member, Result, text};
 use crate::engine::{Abort, Call, Context};
 
@@ -10,8 +11,8 @@ const MAX_SENDERS_NAMED: usize = 5;
 /// A session that was started with a name takes it, and a worker's takes up its task.
 pub fn arrive(call: &Call) -> Result<(), Abort> {
     call.write(|cx| {
-        cx.check_in()?;
-        cx.bind_worker_thread()
+        identity::check_in(cx)?;
+        duty::bind_worker_thread(cx)
     })
 }
 
@@ -25,10 +26,10 @@ pub fn announce(call: &Call, event: &HookEvent, answer: &mut HookVerdict) -> Res
     if !can_listen || event.calls_own_tool("message_poll") {
         return Ok(());
     }
-    call.tidy_bus()?;
+    delivery::reap_if_needed(call)?;
     let is_due = call.read(|cx| {
-        let me = cx.own_member()?;
-        Ok(cx.own_unread(&me)?.last() > me.announced.as_ref()
+        let me = identity::own_member(cx)?;
+        Ok(mail::own_unread(cx, &me)?.last() > me.announced.as_ref()
             || me.seen_at.plus_seconds(RENEW_SECONDS) < cx.now)
     })?;
     if !is_due {
@@ -47,8 +48,8 @@ pub fn announce(call: &Call, event: &HookEvent, answer: &mut HookVerdict) -> Res
 }
 
 fn news(cx: &Context) -> Result<Option<String>> {
-    let me = cx.check_in()?;
-    let unread = cx.own_unread(&me)?;
+    let me = identity::check_in(cx)?;
+    let unread = mail::own_unread(cx, &me)?;
     let Some(&newest) = unread.last().filter(|&&newest| Some(newest) > me.announced) else {
         return Ok(None);
     };

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DATA_NOTE, MAX_TEXT_BYTES};
+use super::{DATA_NOTE, MAX_TEXT_BYTES, delivery, identity, workers};
 use crate::domain::{
     BusName, Code, Member, Message, MessageId, MessageKind, Result, Text, WorkerKind,
 };
@@ -53,9 +53,9 @@ impl Operation for Send {
     type Reply = Sent;
 
     fn apply(&self, cx: &Context) -> Result<Sent, Abort> {
-        let me = cx.check_in()?;
+        let me = identity::check_in(cx)?;
         let (to, is_task) = (
-            cx.resolve(&me.name, &self.to)?,
+            identity::resolve(cx, &me.name, &self.to)?,
             matches!(self.kind, Some(Sendable::Task)),
         );
         if is_task && to.kind() == Some(WorkerKind::Once) {
@@ -65,7 +65,7 @@ impl Operation for Send {
             );
         }
         if is_task {
-            cx.ask_to_employ(&to)?;
+            workers::ask_to_employ(cx, &to)?;
         }
         let kind = if is_task {
             MessageKind::Task
@@ -73,8 +73,11 @@ impl Operation for Send {
             MessageKind::Message
         };
         let (message_id, online) = (
-            cx.post(cx.draft(&me.name, &to.name, kind, &self.text.0)?)?,
-            cx.is_online(&to),
+            delivery::post(
+                cx,
+                delivery::draft(cx, &me.name, &to.name, kind, &self.text.0)?,
+            )?,
+            identity::is_online(cx, &to),
         );
         if !online {
             cx.warn(format!(
@@ -135,39 +138,37 @@ impl From<Message> for MessageView {
     }
 }
 
-impl Context<'_> {
-    /// Someone who polls as `w` while only `a.w` exists means that worker, and must not register another agent.
-    fn require_no_short_name(&self) -> Result<()> {
-        let Some(name) = self
-            .caller
-            .bus_name
-            .as_ref()
-            .filter(|_| self.caller.id.thread().is_none())
-        else {
-            return Ok(());
-        };
-        let is_short = self.tx.member(name)?.is_none()
-            && self.tx.members()?.iter().any(|it| it.name.goes_by(name));
-        if is_short {
-            self.resolve(name, name).map(drop)
-        } else {
-            Ok(())
-        }
+/// Someone who polls as `w` while only `a.w` exists means that worker, and must not register another agent.
+fn require_no_short_name(cx: &Context) -> Result<()> {
+    let Some(name) = cx
+        .caller
+        .bus_name
+        .as_ref()
+        .filter(|_| cx.caller.id.thread().is_none())
+    else {
+        return Ok(());
+    };
+    let is_short =
+        cx.tx.member(name)?.is_none() && cx.tx.members()?.iter().any(|it| it.name.goes_by(name));
+    if is_short {
+        identity::resolve(cx, name, name).map(drop)
+    } else {
+        Ok(())
     }
+}
 
-    /// A worker's tasks are left to its loop, which gives each a turn.
-    pub fn own_unread(&self, me: &Member) -> Result<Vec<MessageId>> {
-        let is_served =
-            me.has_a_loop() && (self.caller.id.thread().is_some() || self.is_online(me));
-        self.tx.unread(
-            &me.name,
-            if is_served {
-                Mail::AllButTasks
-            } else {
-                Mail::All
-            },
-        )
-    }
+/// A worker's tasks are left to its loop, which gives each a turn.
+pub fn own_unread(cx: &Context, me: &Member) -> Result<Vec<MessageId>> {
+    let is_served =
+        me.has_a_loop() && (cx.caller.id.thread().is_some() || identity::is_online(cx, me));
+    cx.tx.unread(
+        &me.name,
+        if is_served {
+            Mail::AllButTasks
+        } else {
+            Mail::All
+        },
+    )
 }
 
 impl Operation for Poll {
@@ -188,26 +189,29 @@ impl Operation for Poll {
     }
 
     fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
-        call.read(|cx| Ok(cx.require_no_short_name()?))?;
+        call.read(|cx| Ok(require_no_short_name(cx)?))?;
         // A waiter is there to be written to, and is online, for all of its wait.
         if self.wait_seconds > Some(0.0)
-            && !call.has_waited()?
+            && !delivery::has_waited(call)?
             && require_writer(call.request).is_ok()
         {
-            call.record(|cx| Ok(cx.check_in()?))?;
+            call.record(|cx| Ok(identity::check_in(cx)?))?;
         }
-        Ok(call.await_mail(self.wait_seconds, |cx, me| {
-            Ok(!cx.own_unread(me)?.is_empty())
-        })?)
+        delivery::await_mail(call, self.wait_seconds, |cx, me| {
+            Ok(!own_unread(cx, me)?.is_empty())
+        })
     }
 
     fn apply(&self, cx: &Context) -> Result<Inbox, Abort> {
         let claims = self.kind() != OperationKind::Read;
-        let unread = cx.own_unread(&if claims {
-            cx.check_in()?
-        } else {
-            cx.own_member()?
-        })?;
+        let unread = own_unread(
+            cx,
+            &if claims {
+                identity::check_in(cx)?
+            } else {
+                identity::own_member(cx)?
+            },
+        )?;
         let room = if cx.call.request.is_for_a_model() {
             PAGE_BYTES
         } else {
@@ -230,7 +234,7 @@ impl Operation for Poll {
                 ));
             }
             if claims {
-                cx.claim_message(&mut message)?;
+                delivery::claim_message(cx, &mut message)?;
             }
             messages.push(view);
         }
@@ -269,7 +273,7 @@ impl Operation for Reply {
     type Reply = Replied;
 
     fn apply(&self, cx: &Context) -> Result<Replied, Abort> {
-        let (me, failed) = (cx.check_in()?, self.failed == Some(true));
+        let (me, failed) = (identity::check_in(cx)?, self.failed == Some(true));
         let mut message = cx.tx.message(self.message_id)?;
         if message.to != me.name {
             let problem = format!(
@@ -279,7 +283,7 @@ impl Operation for Reply {
             return Code::Forbidden.refuse(problem, "Leave it to its recipient.");
         }
         let message_id = match message.answer.map(|id| cx.tx.message(id)).transpose()? {
-            None => cx.answer(&mut message, &self.text.0, failed)?,
+            None => delivery::answer(cx, &mut message, &self.text.0, failed)?,
             Some(first) if (&first.text, first.failed) == (&self.text.0, failed) => first.id,
             Some(first) => {
                 let problem = format!("{} was already answered, by {}.", message.id, first.id);

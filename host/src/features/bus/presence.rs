@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{delivery, identity};
 use crate::domain::text::clip;
 use crate::domain::{BusName, Code, Member, MessageId, Result, Sandbox, TaskId, WorkerKind};
 use crate::engine::reply::listed;
@@ -34,7 +35,7 @@ pub struct Presence {
 impl Presence {
     pub(super) fn of(cx: &Context, member: Member) -> Result<Self> {
         let (online, spec) = (
-            cx.is_online(&member),
+            identity::is_online(cx, &member),
             member.worker.map(|worker| worker.spec),
         );
         Ok(Self {
@@ -70,12 +71,12 @@ impl Operation for Register {
     type Reply = Presence;
 
     fn apply(&self, cx: &Context) -> Result<Presence, Abort> {
-        cx.reap()?;
-        let mut member = cx.own_member()?;
+        delivery::reap(cx)?;
+        let mut member = identity::own_member(cx)?;
         if let Some(name) = self.name.as_ref().filter(|&name| *name != member.name) {
             member = rename(cx, member, name)?;
         }
-        let mut member = cx.check_in_as(member)?;
+        let mut member = identity::check_in_as(cx, member)?;
         if let Some(label) = &self.label {
             member.label = Some(clip(label, MAX_LABEL_BYTES));
             cx.tx.save_member(&member)?;
@@ -97,12 +98,12 @@ fn rename(cx: &Context, former: Member, name: &BusName) -> Result<Member> {
             "Choose a name with no dot.",
         );
     }
-    let wanted = cx.member_or_new(name.clone())?;
+    let wanted = identity::member_or_new(cx, name.clone())?;
     if wanted
         .holder
         .as_ref()
         .is_some_and(|holder| holder.thread().is_some())
-        && cx.is_online(&wanted)
+        && identity::is_online(cx, &wanted)
     {
         return Code::Conflict.refuse(
             format!("Another Codex is online as {name}."),
@@ -151,15 +152,15 @@ impl Operation for List {
     type Reply = Agents;
 
     fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
-        Ok(call.tidy_bus()?)
+        delivery::reap_if_needed(call)
     }
 
     fn apply(&self, cx: &Context) -> Result<Agents, Abort> {
-        let (you, me) = (cx.viewer()?, cx.own_member()?.name);
-        let mut members = self
-            .name
-            .as_ref()
-            .map_or_else(|| cx.tx.members(), |name| Ok(vec![cx.resolve(&me, name)?]))?;
+        let (you, me) = (identity::viewer(cx)?, identity::own_member(cx)?.name);
+        let mut members = self.name.as_ref().map_or_else(
+            || cx.tx.members(),
+            |name| Ok(vec![identity::resolve(cx, &me, name)?]),
+        )?;
         // Another's workers are its own affair.
         let is_shown = |it: &BusName| {
             you.is_none()

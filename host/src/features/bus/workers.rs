@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::delivery::Departure;
+use super::delivery::{self, Departure};
+use super::identity;
 use super::presence::Presence;
 use crate::domain::text::clip;
 use crate::domain::{
@@ -14,7 +15,11 @@ use crate::domain::{
     ThreadInfo, Worker, WorkerKind, WorkerSpec,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
-use crate::features::limits::accounts::{budget_request, shown};
+use crate::features::gates;
+use crate::features::limits::accounts::{self, budget_request, shown};
+use crate::features::limits::spending;
+use crate::features::missions::staffing;
+use crate::features::tasks::{authority, effort, views};
 use crate::protocol::ClientEffect;
 use crate::protocol::queries::{FindWorkspace, Launch, Launched};
 
@@ -59,7 +64,7 @@ impl Operation for Start {
     type Reply = Started;
 
     fn apply(&self, cx: &Context) -> Result<Started, Abort> {
-        let owner = cx.check_in()?;
+        let owner = identity::check_in(cx)?;
         let name = local_name(&owner, &self.name)?;
         let spec = self.spec(cx)?;
         let text = self
@@ -71,7 +76,8 @@ impl Operation for Start {
             return Code::InvalidArgument.refuse("A one-shot worker needs its task.", "Give text.");
         }
         // Drafted first, so that no process starts for a task that cannot be sent.
-        cx.draft(
+        delivery::draft(
+            cx,
             &owner.name,
             &name,
             MessageKind::Task,
@@ -80,11 +86,11 @@ impl Operation for Start {
         let online = cx
             .tx
             .member(&name)?
-            .filter(|it| cx.is_online(it) && self.replace != Some(true));
+            .filter(|it| identity::is_online(cx, it) && self.replace != Some(true));
         let launched = match &online {
             Some(member) => {
                 require_reusable(member, &spec)?;
-                cx.ask_to_employ(member)?;
+                ask_to_employ(cx, member)?;
                 Launched {
                     process: member.process.clone(),
                     started: true,
@@ -104,7 +110,12 @@ impl Operation for Start {
             }
         };
         let sent = text
-            .map(|text| cx.post(cx.draft(&owner.name, &name, MessageKind::Task, &text)?))
+            .map(|text| {
+                delivery::post(
+                    cx,
+                    delivery::draft(cx, &owner.name, &name, MessageKind::Task, &text)?,
+                )
+            })
             .transpose()?;
         let (
             Launched {
@@ -244,7 +255,7 @@ impl Start {
             );
             return Code::Forbidden.refuse(message, "Reuse one, or stop one.");
         }
-        let id = match (cx.governing_mission(&me)?, spec.assignment) {
+        let id = match (staffing::governing_mission(cx, &me)?, spec.assignment) {
             (None, None) => return ask_out_of_mission(cx, &spec).map(|()| spec),
             (Some(mission), None) => {
                 let message = format!("In mission {}, a worker needs a task.", mission.id);
@@ -253,10 +264,10 @@ impl Start {
             }
             (_, Some((id, _))) => id,
         };
-        let (task, mission) = cx.task_and_mission(id)?;
+        let (task, mission) = authority::task_and_mission(cx, id)?;
         mission.require_active()?;
-        cx.require_parent(&mission, &task)?;
-        let duty = cx.require_needed_duty(&task)?;
+        staffing::require_parent(cx, &mission, &task)?;
+        let duty = staffing::require_needed_duty(cx, &task)?;
         let is_rival = |it: &Worker| {
             (&it.spec.scope, it.spec.assignment) == (&spec.scope, spec.assignment)
                 && it.thread.is_none()
@@ -270,7 +281,7 @@ impl Start {
                 "Wait for its result.",
             );
         }
-        let spawn = cx.spawn_for(&task, duty)?;
+        let spawn = views::spawn_for(cx, &task, duty)?;
         if spec.model.as_ref().is_some_and(|it| *it != spawn.model)
             || spec
                 .effort
@@ -283,8 +294,8 @@ impl Start {
             );
             return Code::Forbidden.refuse(message, "Leave model and effort out.");
         }
-        cx.ask_to_staff(&mission, &task, duty)?;
-        cx.ask_effort("spawn", &mission, &task, duty)?;
+        staffing::ask_to_staff(cx, &mission, &task, duty)?;
+        effort::ask_effort(cx, "spawn", &mission, &task, duty)?;
         let sandbox = if duty == Duty::Review {
             Some(Sandbox::ReadOnly)
         } else {
@@ -306,7 +317,10 @@ impl Start {
         spec: WorkerSpec,
         launched: &Launched,
     ) -> Result<()> {
-        let mut member = cx.tx.member(name)?.unwrap_or(cx.new_member(name.clone()));
+        let mut member = cx
+            .tx
+            .member(name)?
+            .unwrap_or(identity::new_member(cx, name.clone()));
         if member.is_at_work() {
             member.process.clone().into_iter().for_each(|process| {
                 cx.afterwards(ClientEffect::Terminate {
@@ -314,7 +328,7 @@ impl Start {
                     turn_of: None,
                 })
             });
-            cx.retire(&mut member, Departure::Replaced, "was replaced")?;
+            delivery::retire(cx, &mut member, Departure::Replaced, "was replaced")?;
         }
         // One that died carries on where it was.
         let resumes = |it: &Worker| {
@@ -325,7 +339,8 @@ impl Start {
             .take()
             .filter(resumes)
             .and_then(|worker| worker.thread);
-        cx.log_on_bus(
+        identity::log_on_bus(
+            cx,
             "agent_started",
             name,
             json!({ "text": format!("{}, in {}", spec.kind, spec.workspace.display()) }),
@@ -349,50 +364,49 @@ impl Start {
 }
 
 fn ask_out_of_mission(cx: &Context, spec: &WorkerSpec) -> Result<()> {
-    let (me, ceiling) = (cx.me()?, cx.ceiling()?);
-    cx.require_no_lasting_stop(&me)?;
+    let (me, ceiling) = (cx.me()?, accounts::ceiling(cx)?);
+    spending::require_no_lasting_stop(cx, &me)?;
     let asked = ThreadInfo {
         model: spec.model.clone(),
         effort: spec.effort.clone(),
         ..ThreadInfo::default()
     };
-    cx.ask_out_of_mission(&me, None, &asked)?;
+    staffing::ask_out_of_mission(cx, &me, None, &asked)?;
     let payer = shown("ceiling".into(), ceiling.limit, ceiling.used, None);
-    cx.ask(
+    gates::ask(
+        cx,
         budget_request("spawn", Limits::default(), vec![payer], false),
         None,
         None,
     )
 }
 
-impl Context<'_> {
-    /// A task for a worker spends money, so from a mission it must be that mission's.
-    pub fn ask_to_employ(&self, member: &Member) -> Result<()> {
-        let (me, Some(Worker { spec, .. })) = (self.me()?, &member.worker) else {
-            return Ok(());
-        };
-        let Some(mission) = self.governing_mission(&me)? else {
-            return self.require_no_lasting_stop(&me);
-        };
-        mission.require_active()?;
-        let assignment = spec
-            .assignment
-            .filter(|_| spec.scope == self.call.request.scope);
-        match assignment
-            .map(|(id, duty)| self.tx.task(id).map(|task| (task, duty)))
-            .transpose()?
-        {
-            Some((task, duty)) if task.mission == mission.id => {
-                self.ask_to_spend(&mission, Some(&task), duty)
-            }
-            _ => Code::Forbidden.refuse(
-                format!(
-                    "{} has no task in {}, so its work would go unmetered.",
-                    member.name, mission.id
-                ),
-                "Call task_allocate, then agent_start with its task_id.",
-            ),
+/// A task for a worker spends money, so from a mission it must be that mission's.
+pub fn ask_to_employ(cx: &Context, member: &Member) -> Result<()> {
+    let (me, Some(Worker { spec, .. })) = (cx.me()?, &member.worker) else {
+        return Ok(());
+    };
+    let Some(mission) = staffing::governing_mission(cx, &me)? else {
+        return spending::require_no_lasting_stop(cx, &me);
+    };
+    mission.require_active()?;
+    let assignment = spec
+        .assignment
+        .filter(|_| spec.scope == cx.call.request.scope);
+    match assignment
+        .map(|(id, duty)| cx.tx.task(id).map(|task| (task, duty)))
+        .transpose()?
+    {
+        Some((task, duty)) if task.mission == mission.id => {
+            spending::ask_to_spend(cx, &mission, Some(&task), duty)
         }
+        _ => Code::Forbidden.refuse(
+            format!(
+                "{} has no task in {}, so its work would go unmetered.",
+                member.name, mission.id
+            ),
+            "Call task_allocate, then agent_start with its task_id.",
+        ),
     }
 }
 
@@ -412,18 +426,18 @@ impl Operation for Serve {
     type Reply = Started;
 
     fn apply(&self, cx: &Context) -> Result<Started, Abort> {
-        cx.reap()?;
-        let (start, owner) = (&self.start, cx.own_member()?);
+        delivery::reap(cx)?;
+        let (start, owner) = (&self.start, identity::own_member(cx)?);
         // Started by a person alone, it has a global name.
         let name = if cx.is_operator() {
-            cx.member_or_new(start.name.clone())?.name
+            identity::member_or_new(cx, start.name.clone())?.name
         } else {
             local_name(&owner, &start.name)?
         };
         if cx
             .tx
             .member(&name)?
-            .is_some_and(|it| it.worker.is_some() && cx.is_online(&it))
+            .is_some_and(|it| it.worker.is_some() && identity::is_online(cx, &it))
             && start.replace != Some(true)
         {
             return Code::Conflict.refuse(
@@ -468,8 +482,8 @@ impl Operation for Stop {
     type Reply = Presence;
 
     fn apply(&self, cx: &Context) -> Result<Presence, Abort> {
-        let me = cx.check_in()?;
-        let target = cx.resolve(&me.name, &self.name)?;
+        let me = identity::check_in(cx)?;
+        let target = identity::resolve(cx, &me.name, &self.name)?;
         if !cx.is_operator() && (!me.name.covers(&target.name) || me.name == target.name) {
             let message = format!("Only {}'s owner or the operator may stop it.", target.name);
             return Code::Forbidden.refuse(message, "Send its owner a message.");
@@ -489,12 +503,16 @@ impl Operation for Stop {
                     turn_of: Some(member.name.clone()),
                 });
             }
-            cx.retire(
+            delivery::retire(
+                cx,
                 &mut member,
                 Departure::Ended,
                 &format!("was stopped by {}{reason}", me.name),
             )?;
         }
-        Ok(Presence::of(cx, cx.resolve(&me.name, &target.name)?)?)
+        Ok(Presence::of(
+            cx,
+            identity::resolve(cx, &me.name, &target.name)?,
+        )?)
     }
 }

@@ -10,6 +10,7 @@ use serde_json::json;
 use crate::domain::{Code, Digest, Error, Result, Stored, Subject, TaskId};
 use crate::engine::reply::{PAGE_BYTES, page_of};
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
+use crate::features::tasks::authority;
 use crate::protocol::queries::StoreFiles;
 use crate::store::{Artifacts, Staged};
 
@@ -74,8 +75,8 @@ impl Operation for Put {
             task: None,
         };
         if let Some(id) = self.task_id {
-            let (task, mission) = cx.task_and_mission(id)?;
-            if !cx.supervises(&mission, &task)? {
+            let (task, mission) = authority::task_and_mission(cx, id)?;
+            if !authority::supervises(cx, &mission, &task)? {
                 task.require_holder(&cx.caller.id)?;
             }
             cx.require_version(id, task.version)?;
@@ -94,7 +95,7 @@ impl Operation for Put {
                 let (_, stored) = found.ok_or_else(|| {
                     Code::NotFound.error("The file was not stored.", "Try again.")
                 })?;
-                cx.require_stored(stored)?;
+                require_stored(cx, stored)?;
                 stored
             }
         };
@@ -136,8 +137,12 @@ impl Operation for Get {
             .max_bytes
             .map_or(PAGE_BYTES, usize::from)
             .min(PAGE_BYTES);
-        Ok(
-            cx.artifact_piece(self.sha256, self.offset.unwrap_or(0), wanted, |bytes| {
+        Ok(read_piece(
+            cx,
+            self.sha256,
+            self.offset.unwrap_or(0),
+            wanted,
+            |bytes| {
                 // A piece may end inside a character, which then opens the next one.
                 let text = match str::from_utf8(bytes) {
                     Err(cut) if cut.error_len().is_none() && cut.valid_up_to() > 0 => {
@@ -147,8 +152,8 @@ impl Operation for Get {
                 };
                 text.map(page_of)
                     .map_err(|_| &bytes[..bytes.len().min(PAGE_BYTES / 4 * 3)])
-            })?,
-        )
+            },
+        )?)
     }
 }
 
@@ -180,64 +185,60 @@ impl Operation for Upload {
     }
 }
 
-impl Context<'_> {
-    /// `shape` picks the start of what was read that is to be sent, as text or else as bytes.
-    pub fn artifact_piece(
-        &self,
-        sha256: Digest,
-        offset: u64,
-        max_bytes: usize,
-        shape: impl Fn(&[u8]) -> Result<&str, &[u8]>,
-    ) -> Result<Piece> {
-        let ((size, media_type), home) = (self.tx.artifact(sha256)?, &self.environment.home);
-        if offset > size {
-            return Code::InvalidArgument.refuse(
-                format!("offset is past the artifact's {size} bytes."),
-                "Follow next_offset.",
-            );
-        }
-        let mut bytes = Vec::new();
-        let read = Artifacts::of(home)
-            .open(sha256, size, offset)?
-            .take(max_bytes as u64)
-            .read_to_end(&mut bytes);
-        read.map_err(|cause| Error::storage(&home.artifacts, cause))?;
-        let (text, base64, sent) = match shape(&bytes) {
-            Ok(text) => (Some(text.into()), None, text.len()),
-            Err(bytes) => (None, Some(BASE64_STANDARD.encode(bytes)), bytes.len()),
-        };
-        Ok(Piece {
-            text,
-            base64,
-            size,
-            media_type,
-            next_offset: Some(offset + sent as u64).filter(|&next| next < size),
-        })
+/// `shape` picks the start of what was read that is to be sent, as text or else as bytes.
+pub fn read_piece(
+    cx: &Context,
+    sha256: Digest,
+    offset: u64,
+    max_bytes: usize,
+    shape: impl Fn(&[u8]) -> Result<&str, &[u8]>,
+) -> Result<Piece> {
+    let ((size, media_type), home) = (cx.tx.artifact(sha256)?, &cx.environment.home);
+    if offset > size {
+        return Code::InvalidArgument.refuse(
+            format!("offset is past the artifact's {size} bytes."),
+            "Follow next_offset.",
+        );
     }
+    let mut bytes = Vec::new();
+    let read = Artifacts::of(home)
+        .open(sha256, size, offset)?
+        .take(max_bytes as u64)
+        .read_to_end(&mut bytes);
+    read.map_err(|cause| Error::storage(&home.artifacts, cause))?;
+    let (text, base64, sent) = match shape(&bytes) {
+        Ok(text) => (Some(text.into()), None, text.len()),
+        Err(bytes) => (None, Some(BASE64_STANDARD.encode(bytes)), bytes.len()),
+    };
+    Ok(Piece {
+        text,
+        base64,
+        size,
+        media_type,
+        next_offset: Some(offset + sent as u64).filter(|&next| next < size),
+    })
 }
 
-impl Context<'_> {
-    /// Lets this scope read what a query stored.
-    pub fn adopt(&self, stored: Stored, media_type: Option<&str>) -> Result<()> {
-        self.require_stored(stored)?;
-        self.tx.save_artifact(stored, media_type)
-    }
+/// Lets this scope read what a query stored.
+pub fn adopt(cx: &Context, stored: Stored, media_type: Option<&str>) -> Result<()> {
+    require_stored(cx, stored)?;
+    cx.tx.save_artifact(stored, media_type)
+}
 
-    /// Another machine must have uploaded it to this scope, not merely named it.
-    pub fn require_stored(&self, stored: Stored) -> Result<()> {
-        if self.call.request.token.is_some() {
-            self.tx.artifact(stored.sha256)?;
-        }
-        // `hcx gc` may have run since the query.
-        if !Artifacts::of(&self.environment.home)
-            .path_of(stored.sha256)
-            .exists()
-        {
-            return Code::Busy.refuse(
-                "A file was cleared away before it was recorded.",
-                "Try again.",
-            );
-        }
-        Ok(())
+/// Another machine must have uploaded it to this scope, not merely named it.
+pub fn require_stored(cx: &Context, stored: Stored) -> Result<()> {
+    if cx.call.request.token.is_some() {
+        cx.tx.artifact(stored.sha256)?;
     }
+    // `hcx gc` may have run since the query.
+    if !Artifacts::of(&cx.environment.home)
+        .path_of(stored.sha256)
+        .exists()
+    {
+        return Code::Busy.refuse(
+            "A file was cleared away before it was recorded.",
+            "Try again.",
+        );
+    }
+    Ok(())
 }

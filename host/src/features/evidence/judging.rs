@@ -2,12 +2,14 @@
 
 use serde_json::json;
 
+use super::{artifacts, gate};
 use crate::domain::{
     Access, Action, AgentId, CheckRun, Code, Digest, Evidence, Mission, Result, State, Task,
     TaskId, Workplace, text,
 };
 use crate::engine::{Abort, CommitMode, Context};
-use crate::features::tasks::views::TaskOutlook;
+use crate::features::tasks::views::{self, TaskOutlook};
+use crate::features::tasks::{authority, lifecycle};
 use crate::protocol::WireVersion;
 use crate::protocol::queries::{Checked, Fingerprint, Refresh, RunChecks};
 
@@ -19,8 +21,7 @@ pub struct Review<'a> {
 
 impl<'a> Review<'a> {
     pub fn of(cx: &'a Context<'a>, id: TaskId) -> Result<Self> {
-        cx.task_and_mission(id)
-            .map(|(task, mission)| Self { cx, task, mission })
+        authority::task_and_mission(cx, id).map(|(task, mission)| Self { cx, task, mission })
     }
 
     pub fn begin(&self) -> Result<()> {
@@ -41,14 +42,13 @@ impl<'a> Review<'a> {
             return Ok(());
         }
         self.begin()?;
-        self.cx.ask_review(step, &self.mission, &self.task, false)?;
-        self.cx
-            .advance(&mut self.task, Action::Reject(notes.into()))
+        gate::ask_review(self.cx, step, &self.mission, &self.task, false)?;
+        lifecycle::advance(self.cx, &mut self.task, Action::Reject(notes.into()))
     }
 
     pub fn approve(&mut self, notes: &str, commit: bool) -> Result<(), Abort> {
         let (cx, state, progress) = (self.cx, self.task.state(), &self.task.progress);
-        let entitled = cx.supervises(&self.mission, &self.task)?;
+        let entitled = authority::supervises(cx, &self.mission, &self.task)?;
         let repeats = progress
             .verified
             .as_ref()
@@ -62,10 +62,10 @@ impl<'a> Review<'a> {
         }
         // Both gates are asked first, so that no checks run for a caller who may not pass them.
         if state == State::Candidate {
-            cx.ask_review("check", &self.mission, &self.task, true)?;
+            gate::ask_review(cx, "check", &self.mission, &self.task, true)?;
         }
         if state != State::Verified {
-            cx.ask_review("verify", &self.mission, &self.task, true)?;
+            gate::ask_review(cx, "verify", &self.mission, &self.task, true)?;
         }
         if state == State::Candidate {
             self.run_checks(None)?
@@ -73,7 +73,7 @@ impl<'a> Review<'a> {
             self.require_fresh()?
         }
         if state != State::Verified {
-            cx.advance(&mut self.task, Action::Verify(notes.into()))?;
+            lifecycle::advance(cx, &mut self.task, Action::Verify(notes.into()))?;
             self.warn_of_its_files();
         }
         if commit && entitled {
@@ -86,10 +86,9 @@ impl<'a> Review<'a> {
     pub fn commit(&mut self) -> Result<()> {
         // The gates already passed stand, whatever this one says.
         self.cx.set_commit_mode(CommitMode::Always);
-        self.cx
-            .ask_review("commit", &self.mission, &self.task, true)?;
+        gate::ask_review(self.cx, "commit", &self.mission, &self.task, true)?;
         self.cx.set_commit_mode(CommitMode::OnSuccess);
-        self.cx.advance(&mut self.task, Action::Commit)
+        lifecycle::advance(self.cx, &mut self.task, Action::Commit)
     }
 
     /// None for a result with no files to watch and no checks to run.
@@ -175,8 +174,7 @@ impl<'a> Review<'a> {
     }
 
     fn invalidate_evidence(&mut self, cause: String) -> Result<()> {
-        self.cx
-            .advance_unasked(&mut self.task, Action::InvalidateEvidence)?;
+        lifecycle::advance_unasked(self.cx, &mut self.task, Action::InvalidateEvidence)?;
         self.cx.set_commit_mode(CommitMode::Always);
         let message = format!("{} is a candidate again: {cause}.", self.task.id);
         Code::StaleEvidence.refuse(
@@ -228,7 +226,7 @@ impl<'a> Review<'a> {
         }
         outputs
             .into_iter()
-            .try_for_each(|output| cx.adopt(output, Some("text/plain")))?;
+            .try_for_each(|output| artifacts::adopt(cx, output, Some("text/plain")))?;
         if self.shares_producers_token()
             && self.refresh_files()?
             && self.digest_now()? != Some(evidence.digest)
@@ -238,7 +236,7 @@ impl<'a> Review<'a> {
             );
         }
         let failure = evidence.failure().cloned();
-        cx.advance(&mut self.task, Action::Check(evidence, notes))?;
+        lifecycle::advance(cx, &mut self.task, Action::Check(evidence, notes))?;
         let Some(CheckRun {
             name,
             exit_code,
@@ -289,7 +287,7 @@ impl<'a> Review<'a> {
             candidate.files.retain_mut(|file| {
                 file.path != *path || stored.inspect(|it| file.sha256 = it.sha256).is_some()
             });
-            stored.map_or(Ok(()), |stored| self.cx.adopt(stored, None))?;
+            stored.map_or(Ok(()), |stored| artifacts::adopt(self.cx, stored, None))?;
         }
         if !changed.is_empty() {
             let paths = text::join(changed.iter().map(|(path, _)| path.as_str()));
@@ -334,7 +332,7 @@ impl<'a> Review<'a> {
         dependants
             .iter()
             .filter(|task| task.state() == State::Ready)
-            .map(|task| self.cx.outlook(task))
+            .map(|task| views::outlook(self.cx, task))
             .collect()
     }
 }

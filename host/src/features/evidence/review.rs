@@ -3,11 +3,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::gate;
 use super::judging::Review;
 use crate::domain::{Action, CheckRun, Result, State, TaskId, Text};
 use crate::engine::reply::listed;
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
-use crate::features::tasks::views::{TaskOutlook, TaskState};
+use crate::features::tasks::views::{self, TaskOutlook, TaskState};
+use crate::features::tasks::{authority, lifecycle};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -42,9 +44,9 @@ impl Operation for Check {
             )?;
         } else if review.task.state() != State::Committed {
             review.begin()?;
-            cx.ask_review("check", &review.mission, &review.task, true)?;
+            gate::ask_review(cx, "check", &review.mission, &review.task, true)?;
             if review.task.state() != State::Candidate && !review.is_fresh()? {
-                cx.advance_unasked(&mut review.task, Action::InvalidateEvidence)?;
+                lifecycle::advance_unasked(cx, &mut review.task, Action::InvalidateEvidence)?;
             }
             if review.task.state() == State::Candidate {
                 review.run_checks(self.notes.clone())?;
@@ -59,7 +61,7 @@ impl Operation for Check {
             .unwrap_or_default()
             .checks;
         Ok(CheckReply {
-            task: cx.outlook(&review.task)?,
+            task: views::outlook(cx, &review.task)?,
             checks,
         })
     }
@@ -99,7 +101,7 @@ impl Operation for Verify {
         }
         let committed = review.task.state() == State::Committed;
         Ok(Verdict {
-            task: cx.outlook(&review.task)?,
+            task: views::outlook(cx, &review.task)?,
             committed,
             ready: listed(review.unlocked()?),
         })
@@ -129,7 +131,7 @@ impl Operation for Commit {
 
     fn apply(&self, cx: &Context) -> Result<Committed, Abort> {
         let mut review = Review::of(cx, self.task_id)?;
-        cx.require_supervisor(&review.mission, &review.task, "commit")?;
+        authority::require_supervisor(cx, &review.mission, &review.task, "commit")?;
         if review.task.state() != State::Committed {
             if review.task.state() != State::Verified {
                 return Err(review.task.wrong_state().into());

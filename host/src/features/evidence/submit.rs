@@ -4,8 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::artifacts;
 use crate::domain::{Action, Candidate, Code, Digest, Result, SubmittedFile, TaskId, Text, text};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::tasks::lifecycle;
 use crate::features::tasks::views::TaskState;
 use crate::protocol::queries::{StoreFiles, needs_machine};
 
@@ -79,7 +81,7 @@ impl Operation for Submit {
         stored
             .files
             .iter()
-            .try_for_each(|&(_, content)| cx.adopt(content, None))?;
+            .try_for_each(|&(_, content)| artifacts::adopt(cx, content, None))?;
         let children = cx.tx.children(task.mission, Some(task.id))?;
         let committed = || {
             children
@@ -109,7 +111,7 @@ impl Operation for Submit {
                 .collect(),
             request,
         };
-        cx.advance(&mut task, Action::Submit(candidate))?;
+        lifecycle::advance(cx, &mut task, Action::Submit(candidate))?;
         Ok((&task).into())
     }
 }

@@ -4,63 +4,59 @@ use crate::domain::{Agent, AgentId, Mission, Result, Task};
 use crate::engine::Context;
 use crate::policy::{Facts, v1};
 
-impl Context<'_> {
-    pub fn facts(
-        &self,
-        me: &Agent,
-        mission: Option<&Mission>,
-        task: Option<&Task>,
-    ) -> Result<Facts> {
-        let (spawned_by, lineage_known) = self.lineage(me)?;
-        let kind = match me.id {
-            AgentId::Operator => "operator",
-            AgentId::Declared(_) => "declared",
-            AgentId::Thread(_) => "thread",
-        };
-        let role = match (mission, me.assignment) {
-            (Some(mission), _) if mission.director == me.id => Some(Mission::DIRECTOR_ROLE.into()),
-            (Some(mission), Some((own, duty))) if me.mission == Some(mission.id) => {
-                Some(match task {
-                    Some(task) if task.id == own => task.role_for(duty).into(),
-                    _ => self.tx.task(own)?.role_for(duty).into(),
-                })
-            }
-            _ => None,
-        };
-        Ok(Facts {
-            caller: v1::Agent {
-                id: me.id.to_string(),
-                kind: kind.into(),
-                role,
-                spawned_by,
-                lineage_known,
-            },
-            mission: mission.map(|it| v1::Mission {
-                id: it.id.to_string(),
-                objective: it.objective.clone(),
-                risk: it.risk.to_string(),
-            }),
-            task: task.map(task_facts),
-            roles: Facts::roles_of(self.settings),
-            asked_at: self.now.seconds_since(Default::default()),
-        })
-    }
+pub fn gather(
+    cx: &Context,
+    me: &Agent,
+    mission: Option<&Mission>,
+    task: Option<&Task>,
+) -> Result<Facts> {
+    let (spawned_by, lineage_known) = lineage(cx, me)?;
+    let kind = match me.id {
+        AgentId::Operator => "operator",
+        AgentId::Declared(_) => "declared",
+        AgentId::Thread(_) => "thread",
+    };
+    let role = match (mission, me.assignment) {
+        (Some(mission), _) if mission.director == me.id => Some(Mission::DIRECTOR_ROLE.into()),
+        (Some(mission), Some((own, duty))) if me.mission == Some(mission.id) => Some(match task {
+            Some(task) if task.id == own => task.role_for(duty).into(),
+            _ => cx.tx.task(own)?.role_for(duty).into(),
+        }),
+        _ => None,
+    };
+    Ok(Facts {
+        caller: v1::Agent {
+            id: me.id.to_string(),
+            kind: kind.into(),
+            role,
+            spawned_by,
+            lineage_known,
+        },
+        mission: mission.map(|it| v1::Mission {
+            id: it.id.to_string(),
+            objective: it.objective.clone(),
+            risk: it.risk.to_string(),
+        }),
+        task: task.map(task_facts),
+        roles: Facts::roles_of(cx.settings),
+        asked_at: cx.now.seconds_since(Default::default()),
+    })
+}
 
-    /// Who spawned the agent, nearest first, and whether that reaches a root.
-    pub fn lineage(&self, agent: &Agent) -> Result<(Vec<String>, bool)> {
-        let (mut spawners, mut last) = (Vec::new(), agent.clone());
-        while let Some(parent) = last.spawner().filter(|_| spawners.len() < MAX_LINEAGE) {
-            // A worker's starter has a session of its own.
-            let session = last
-                .session()
-                .filter(|_| last.seen.parent.is_some())
-                .cloned();
-            last = self.tx.agent(&parent)?;
-            last.seen.session = last.seen.session.or(session);
-            spawners.push(last.id.to_string());
-        }
-        Ok((spawners, !last.is_child_thread()))
+/// Who spawned the agent, nearest first, and whether that reaches a root.
+pub fn lineage(cx: &Context, agent: &Agent) -> Result<(Vec<String>, bool)> {
+    let (mut spawners, mut last) = (Vec::new(), agent.clone());
+    while let Some(parent) = last.spawner().filter(|_| spawners.len() < MAX_LINEAGE) {
+        // A worker's starter has a session of its own.
+        let session = last
+            .session()
+            .filter(|_| last.seen.parent.is_some())
+            .cloned();
+        last = cx.tx.agent(&parent)?;
+        last.seen.session = last.seen.session.or(session);
+        spawners.push(last.id.to_string());
     }
+    Ok((spawners, !last.is_child_thread()))
 }
 
 /// Far beyond any real tree. It ends a chain of parents that loops.

@@ -6,60 +6,63 @@ use crate::domain::{Agent, Mission, Result, Subject, Task};
 use crate::engine::Context;
 use crate::policy::{Occasion, Request, Ruling};
 
-impl Context<'_> {
-    /// Refuses what an enforcing policy denies, and passes its warnings on to the caller.
-    pub fn ask(
-        &self,
-        request: Request,
-        mission: Option<&Mission>,
-        task: Option<&Task>,
-    ) -> Result<()> {
-        let ruling = self.rule(&request, &self.me()?, mission, task)?;
-        ruling
-            .warnings
-            .into_iter()
-            .for_each(|warning| self.warn(warning.message));
-        ruling.denial.map_or(Ok(()), Err)
-    }
+/// Refuses what an enforcing policy denies, and passes its warnings on to the caller.
+pub fn ask(
+    cx: &Context,
+    request: Request,
+    mission: Option<&Mission>,
+    task: Option<&Task>,
+) -> Result<()> {
+    let ruling = rule(cx, &request, &cx.me()?, mission, task)?;
+    ruling
+        .warnings
+        .into_iter()
+        .for_each(|warning| cx.warn(warning.message));
+    ruling.denial.map_or(Ok(()), Err)
+}
 
-    pub fn rule(
-        &self,
-        request: &Request,
-        me: &Agent,
-        mission: Option<&Mission>,
-        task: Option<&Task>,
-    ) -> Result<Ruling> {
-        let mut ruling = self.rule_unrecorded(request, me, mission, task)?;
-        self.call
-            .note_decisions(std::mem::take(&mut ruling.decisions));
-        Ok(ruling)
-    }
+pub fn rule(
+    cx: &Context,
+    request: &Request,
+    me: &Agent,
+    mission: Option<&Mission>,
+    task: Option<&Task>,
+) -> Result<Ruling> {
+    let mut ruling = rule_unrecorded(cx, request, me, mission, task)?;
+    cx.call
+        .note_decisions(std::mem::take(&mut ruling.decisions));
+    Ok(ruling)
+}
 
-    /// As `rule`, leaving the decisions in the ruling for the caller to record.
-    pub fn rule_unrecorded(
-        &self,
-        request: &Request,
-        me: &Agent,
-        mission: Option<&Mission>,
-        task: Option<&Task>,
-    ) -> Result<Ruling> {
-        let policies = &self.call.service.policies;
-        let occasion = match mission {
-            Some(mission) if mission.budget_by_operator || mission.task_budget_by_operator => {
-                Occasion::UnderOperatorsLimits
-            }
-            Some(_) => Occasion::InMission,
-            None => Occasion::OutOfMission,
-        };
-        if policies.on(request.gate(), occasion).next().is_none() {
-            return Ok(Ruling::default());
+/// As `rule`, leaving the decisions in the ruling for the caller to record.
+pub fn rule_unrecorded(
+    cx: &Context,
+    request: &Request,
+    me: &Agent,
+    mission: Option<&Mission>,
+    task: Option<&Task>,
+) -> Result<Ruling> {
+    let policies = &cx.call.service.policies;
+    let occasion = match mission {
+        Some(mission) if mission.budget_by_operator || mission.task_budget_by_operator => {
+            Occasion::UnderOperatorsLimits
         }
-        let step = request.step();
-        // A task that is refused at allocation never exists, and its id goes to the next one.
-        let subject = Subject {
-            mission: mission.map(|it| it.id),
-            task: task.map(|it| it.id).filter(|_| step != "allocate"),
-        };
-        Ok(policies.rule(request, self.facts(me, mission, task)?, subject, occasion))
+        Some(_) => Occasion::InMission,
+        None => Occasion::OutOfMission,
+    };
+    if policies.on(request.gate(), occasion).next().is_none() {
+        return Ok(Ruling::default());
     }
+    let step = request.step();
+    // A task that is refused at allocation never exists, and its id goes to the next one.
+    let subject = Subject {
+        mission: mission.map(|it| it.id),
+        task: task.map(|it| it.id).filter(|_| step != "allocate"),
+    };
+    Ok(policies.rule(
+        request,
+        facts::gather(cx, me, mission, task)?,
+        subject,
+        occasion,
+    ))
 }

@@ -11,6 +11,7 @@ use crate::domain::{
 use crate::engine::reply::{Paged, listed};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::memory::DATA_NOTE;
+use crate::features::tasks::authority;
 use crate::protocol::queries::{CompareWorktree, FindOwnScope, ReadWorktree};
 
 const FILES_SHOWN: usize = 40;
@@ -127,8 +128,7 @@ impl Operation for Prepare {
             at: cx.now,
             notes,
             worktree: cx.need(ReadWorktree {})?,
-            mission: cx
-                .mission_around(&cx.me()?)?
+            mission: authority::mission_around(cx, &cx.me()?)?
                 .filter(Mission::is_open)
                 .or(cx.tx.open_missions()?.pop())
                 .map(|it| it.id),

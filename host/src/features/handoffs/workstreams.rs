@@ -102,9 +102,9 @@ impl Operation for Bind {
     fn apply(&self, cx: &Context) -> Result<Bound, Abort> {
         let scope = Scope::named(&self.workstream)?;
         if scope != cx.call.request.scope {
-            cx.require_no_open_mission()?;
+            require_no_open_mission(cx)?;
         }
-        cx.require_same_rules(&scope)?;
+        require_same_rules(cx, &scope)?;
         cx.afterwards(ClientEffect::Rebind {
             scope: Some(scope.clone()),
         });
@@ -129,44 +129,42 @@ impl Operation for SetBinding {
     type Reply = serde_json::Map<String, serde_json::Value>;
 
     fn apply(&self, cx: &Context) -> Result<Self::Reply, Abort> {
-        cx.require_no_open_mission()?;
+        require_no_open_mission(cx)?;
         let scope = self.scope.as_deref().map(Scope::named).transpose()?;
         scope
             .iter()
-            .try_for_each(|scope| cx.require_same_rules(scope))?;
+            .try_for_each(|scope| require_same_rules(cx, scope))?;
         cx.afterwards(ClientEffect::Rebind { scope });
         Ok(Self::Reply::new())
     }
 }
 
-impl Context<'_> {
-    /// On a team's server, refuses a binding after which the repository's rules would no longer reach its agents.
-    fn require_same_rules(&self, workstream: &Scope) -> Result<()> {
-        let request = self.call.request;
-        let Some(token) = &request.token else {
-            return Ok(());
-        };
-        token.require_reach(workstream)?;
-        // A later client names its repository in every request. The first release's names only the workstream.
-        let files = Settings::scope_files(&self.environment.home)?;
-        let loses_rules = files
-            .get(&request.scope.0)
-            .is_some_and(|file| files.get(&workstream.0) != Some(file));
-        if request.wire == WireVersion::V1 && loses_rules {
-            let message = "This project's rules would not follow it to that workstream.";
-            return Code::Forbidden.refuse(message, "The user can upgrade hcx on this machine.");
-        }
-        Ok(())
+/// On a team's server, refuses a binding after which the repository's rules would no longer reach its agents.
+fn require_same_rules(cx: &Context, workstream: &Scope) -> Result<()> {
+    let request = cx.call.request;
+    let Some(token) = &request.token else {
+        return Ok(());
+    };
+    token.require_reach(workstream)?;
+    // A later client names its repository in every request. The first release's names only the workstream.
+    let files = Settings::scope_files(&cx.environment.home)?;
+    let loses_rules = files
+        .get(&request.scope.0)
+        .is_some_and(|file| files.get(&workstream.0) != Some(file));
+    if request.wire == WireVersion::V1 && loses_rules {
+        let message = "This project's rules would not follow it to that workstream.";
+        return Code::Forbidden.refuse(message, "The user can upgrade hcx on this machine.");
     }
+    Ok(())
+}
 
-    /// The binding holds for every session in the repository, and a mission's agents would lose their ledger.
-    fn require_no_open_mission(&self) -> Result<()> {
-        let Some(open) = self.tx.open_missions()?.pop() else {
-            return Ok(());
-        };
-        Code::InvalidState.refuse(
-            format!("Mission {} is open here.", open.id),
-            "Finish or cancel it first.",
-        )
-    }
+/// The binding holds for every session in the repository, and a mission's agents would lose their ledger.
+fn require_no_open_mission(cx: &Context) -> Result<()> {
+    let Some(open) = cx.tx.open_missions()?.pop() else {
+        return Ok(());
+    };
+    Code::InvalidState.refuse(
+        format!("Mission {} is open here.", open.id),
+        "Finish or cancel it first.",
+    )
 }

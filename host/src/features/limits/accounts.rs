@@ -6,6 +6,7 @@ use crate::domain::{
     Account, AccountChain, Balance, Limits, MissionId, Result, Task, TaskId, Timestamp, Usage, text,
 };
 use crate::engine::Context;
+use crate::features::gates;
 use crate::policy::Request;
 use crate::policy::v1::budget_gate;
 
@@ -55,91 +56,90 @@ fn amounts(amounts: Limits) -> budget_gate::Amounts {
     }
 }
 
-impl Context<'_> {
-    /// The account of `task`, or with None of the mission.
-    pub fn balance(
-        &self,
-        mission: MissionId,
-        task: Option<TaskId>,
-        account: &Account,
-    ) -> Result<Balance> {
-        let reserved = self.tx.subtree(mission, task)?.reserved();
-        Ok(Balance {
-            limit: account.limit,
-            used: account.used(self.now),
-            reserved,
-        })
-    }
+/// The account of `task`, or with None of the mission.
+pub fn balance(
+    cx: &Context,
+    mission: MissionId,
+    task: Option<TaskId>,
+    account: &Account,
+) -> Result<Balance> {
+    let reserved = cx.tx.subtree(mission, task)?.reserved();
+    Ok(Balance {
+        limit: account.limit,
+        used: account.used(cx.now),
+        reserved,
+    })
+}
 
-    /// May `task` set `requested` aside out of the accounts in `payers`?
-    pub fn ask_to_reserve(
-        &self,
-        step: &str,
-        requested: Limits,
-        payers: &AccountChain,
-        task: &Task,
-    ) -> Result<()> {
-        let mut accounts = Vec::new();
-        for (id, account) in payers.accounts() {
-            let is_limited = account.limit != Limits::default();
-            let balance = is_limited
-                .then(|| self.balance(task.mission, id, account))
-                .transpose()?;
-            let owner = id.map_or(task.mission.to_string(), |id| id.to_string());
-            accounts.push(shown(
-                owner,
-                account.limit,
-                account.used(self.now),
-                balance.map(|it| it.reserved),
-            ));
-        }
-        self.ask(
-            budget_request(step, requested, accounts, false),
-            Some(&payers.mission),
-            Some(task),
-        )
-    }
-
-    /// The person's ceiling, less what the caller's Codex session has used in its missions.
-    pub fn ceiling(&self) -> Result<Balance> {
-        let me = self.me()?;
-        let missions = me
-            .session()
-            .map(|session| self.tx.missions_of_session(session))
+/// May `task` set `requested` aside out of the accounts in `payers`?
+pub fn ask_to_reserve(
+    cx: &Context,
+    step: &str,
+    requested: Limits,
+    payers: &AccountChain,
+    task: &Task,
+) -> Result<()> {
+    let mut accounts = Vec::new();
+    for (id, account) in payers.accounts() {
+        let is_limited = account.limit != Limits::default();
+        let balance = is_limited
+            .then(|| balance(cx, task.mission, id, account))
             .transpose()?;
-        let used = missions.iter().flatten().fold(me.handed_over, |sum, it| {
-            sum.plus(it.used_by_session(self.now))
-        });
-        Ok(Balance {
-            limit: self.settings.ceiling,
-            used,
-            reserved: Usage::default(),
-        })
+        let owner = id.map_or(task.mission.to_string(), |id| id.to_string());
+        accounts.push(shown(
+            owner,
+            account.limit,
+            account.used(cx.now),
+            balance.map(|it| it.reserved),
+        ));
     }
+    gates::ask(
+        cx,
+        budget_request(step, requested, accounts, false),
+        Some(&payers.mission),
+        Some(task),
+    )
+}
 
-    /// Says so if `limit` has a cost that cannot be measured for `role` or those below it.
-    pub fn warn_if_unpriced(&self, limit: Limits, role: &str) {
-        let (mut roles, mut unvisited) = (BTreeSet::new(), vec![role]);
-        while let Some((name, role)) = unvisited
-            .pop()
-            .and_then(|name| self.settings.roles.get_key_value(name))
-        {
-            if roles.insert(name) {
-                unvisited.extend(role.may_spawn.iter().map(String::as_str));
-            }
+/// The person's ceiling, less what the caller's Codex session has used in its missions.
+pub fn ceiling(cx: &Context) -> Result<Balance> {
+    let me = cx.me()?;
+    let missions = me
+        .session()
+        .map(|session| cx.tx.missions_of_session(session))
+        .transpose()?;
+    let used = missions.iter().flatten().fold(me.handed_over, |sum, it| {
+        sum.plus(it.used_by_session(cx.now))
+    });
+    Ok(Balance {
+        limit: cx.settings.ceiling,
+        used,
+        reserved: Usage::default(),
+    })
+}
+
+/// Says so if `limit` has a cost that cannot be measured for `role` or those below it.
+pub fn warn_if_unpriced(cx: &Context, limit: Limits, role: &str) {
+    let (mut roles, mut unvisited) = (BTreeSet::new(), vec![role]);
+    while let Some((name, role)) = unvisited
+        .pop()
+        .and_then(|name| cx.settings.roles.get_key_value(name))
+    {
+        if roles.insert(name) {
+            unvisited.extend(role.may_spawn.iter().map(String::as_str));
         }
-        let models = roles
-            .into_iter()
-            .filter_map(|name| Some(self.settings.roles.get(name)?.model()));
-        let unpriced: BTreeSet<_> = models
-            .filter(|model| !self.settings.prices.contains_key(model))
-            .collect();
-        if limit.cost_micro_usd.is_some() && !unpriced.is_empty() {
-            let models = text::join(unpriced);
-            self.warn(format!(
-                "cost_usd cannot be enforced: hcx's settings have no [prices] for {models}. Tell the user."
-            ));
-        }
+    }
+    let models = roles
+        .into_iter()
+        .filter_map(|name| Some(cx.settings.roles.get(name)?.model()));
+    let unpriced: BTreeSet<_> = models
+        .filter(|model| !cx.settings.prices.contains_key(model))
+        .collect();
+    if limit.cost_micro_usd.is_some() && !unpriced.is_empty() {
+        let models = text::join(unpriced);
+        cx.warn(format!(
+            "cost_usd cannot be enforced: hcx's settings have no [prices] for {models}. Tell the user."
+        ));
     }
 }
 

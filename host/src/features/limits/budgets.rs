@@ -4,10 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::{accounts, metering};
 use crate::domain::{
     Account, BudgetPatch, Code, Limits, Mission, MissionId, Result, State, TaskId,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::tasks::authority;
 use crate::features::tasks::views::TaskState;
 
 /// Keeps the reply whole. A mission's own list pages through the rest.
@@ -29,16 +31,16 @@ impl Operation for SetBudget {
     type Reply = TaskState;
 
     fn apply(&self, cx: &Context) -> Result<TaskState, Abort> {
-        let (mut task, mission) = cx.task_and_mission(self.task_id)?;
-        cx.require_supervisor(&mission, &task, "re-budget")?;
+        let (mut task, mission) = authority::task_and_mission(cx, self.task_id)?;
+        authority::require_supervisor(cx, &mission, &task, "re-budget")?;
         task.require_live()?;
         let limit = self.budget.applied_to(task.account.limit);
         if limit != task.account.limit {
             cx.require_version(task.id, task.version)?;
-            let needed = cx
-                .balance(mission.id, Some(task.id), &task.account)?
-                .needs_for(limit);
-            cx.ask_to_reserve(
+            let needed =
+                accounts::balance(cx, mission.id, Some(task.id), &task.account)?.needs_for(limit);
+            accounts::ask_to_reserve(
+                cx,
                 "set-budget",
                 needed,
                 &cx.tx.account_chain(mission.id, task.parent)?,
@@ -58,7 +60,7 @@ impl Operation for SetBudget {
                 json!({ "budget": BudgetPatch::from(limit) }),
             )?;
         }
-        cx.warn_if_unpriced(self.budget.limits(), &task.role);
+        accounts::warn_if_unpriced(cx, self.budget.limits(), &task.role);
         Ok((&task).into())
     }
 }
@@ -118,7 +120,7 @@ impl Operation for Report {
             .map(|id| cx.tx.task(id))
             .transpose()?
             .map(|task| task.mission);
-        let mission = cx.mission_or_own(named.or(self.mission_id))?;
+        let mission = authority::mission_or_own(cx, named.or(self.mission_id))?;
         if let Some(usage) = self.usage.as_ref().filter(|_| me.meter.is_none()) {
             self.record(cx, mission.id, usage.limits())?;
         }
@@ -127,7 +129,7 @@ impl Operation for Report {
             .task()
             .map_or(&accounts.mission.account, |task| &task.account);
         let (balance, mut children) = (
-            cx.balance(mission.id, id, account)?,
+            accounts::balance(cx, mission.id, id, account)?,
             cx.tx.children(mission.id, id)?,
         );
         let more_children = children
@@ -188,7 +190,7 @@ impl Report {
         }
         // A running total has one row, whichever models it came from.
         let mut raised = false;
-        let charge = cx.recharge(&mut accounts, &me, "self-reported", |spent| {
+        let charge = metering::recharge(cx, &mut accounts, &me, "self-reported", |spent| {
             raised = spent.raised_to(usage) != spent;
             spent.raised_to(usage)
         })?;

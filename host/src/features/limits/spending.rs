@@ -3,40 +3,43 @@
 use super::accounts;
 use crate::domain::{AccountChain, Agent, Code, Duty, Error, Mission, Result, Task};
 use crate::engine::Context;
+use crate::features::gates;
+use crate::features::tasks::authority;
 
-impl Context<'_> {
-    pub fn ask_to_spend(&self, mission: &Mission, task: Option<&Task>, duty: Duty) -> Result<()> {
-        let (accounts, me) = (
-            self.tx
-                .account_chain(mission.id, task.map(|task| task.id))?,
-            self.me()?,
-        );
-        let ruling = self.rule(
-            &accounts::spending_request(&accounts, "spawn", duty == Duty::Review, self.now),
-            &me,
-            Some(mission),
-            task,
-        )?;
-        let Some(mut denial) = ruling.denial else {
-            return Ok(());
-        };
-        let own = self.tx.account_chain(mission.id, me.task())?;
-        if own.is_exhausted(self.now) {
-            denial = with_way_out(denial, &me, &own);
-        } else if denial.code == Code::PolicyDenied && accounts.is_exhausted(self.now) {
-            denial.hint = "Raise it with task_set_budget first, or cancel the task.".into();
-        }
-        Err(denial)
+pub fn ask_to_spend(
+    cx: &Context,
+    mission: &Mission,
+    task: Option<&Task>,
+    duty: Duty,
+) -> Result<()> {
+    let (accounts, me) = (
+        cx.tx.account_chain(mission.id, task.map(|task| task.id))?,
+        cx.me()?,
+    );
+    let ruling = gates::rule(
+        cx,
+        &accounts::spending_request(&accounts, "spawn", duty == Duty::Review, cx.now),
+        &me,
+        Some(mission),
+        task,
+    )?;
+    let Some(mut denial) = ruling.denial else {
+        return Ok(());
+    };
+    let own = cx.tx.account_chain(mission.id, me.task())?;
+    if own.is_exhausted(cx.now) {
+        denial = with_way_out(denial, &me, &own);
+    } else if denial.code == Code::PolicyDenied && accounts.is_exhausted(cx.now) {
+        denial.hint = "Raise it with task_set_budget first, or cancel the task.".into();
     }
+    Err(denial)
+}
 
-    pub fn require_no_lasting_stop(&self, me: &Agent) -> Result<()> {
-        let stopped = self
-            .mission_around(me)?
-            .filter(|mission| mission.closed_exhausted);
-        stopped.map_or(Ok(()), |mission| {
-            self.ask_to_spend(&mission, None, Duty::Work)
-        })
-    }
+pub fn require_no_lasting_stop(cx: &Context, me: &Agent) -> Result<()> {
+    let stopped = authority::mission_around(cx, me)?.filter(|mission| mission.closed_exhausted);
+    stopped.map_or(Ok(()), |mission| {
+        ask_to_spend(cx, &mission, None, Duty::Work)
+    })
 }
 
 /// Spells out the calls that still pass.

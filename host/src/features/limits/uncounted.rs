@@ -1,6 +1,7 @@
 //! Tool calls that ran while the ledger could not be written. The client keeps them aside and sends them with each
 //! later hook, until they have been added.
 
+use super::metering;
 use crate::domain::{AccountChain, Agent, AgentId, Result};
 use crate::engine::Context;
 use crate::protocol::HookCall;
@@ -35,7 +36,7 @@ fn by_agent(cx: &Context, hook: &HookCall) -> Result<Vec<(Agent, u64)>> {
 pub fn record(cx: &Context, hook: &HookCall) -> Result<()> {
     by_agent(cx, hook)?
         .into_iter()
-        .try_for_each(|(mut agent, calls)| cx.charge(&mut agent, None, calls, false))
+        .try_for_each(|(mut agent, calls)| metering::charge(cx, &mut agent, None, calls, false))
 }
 
 /// Adds to `accounts`, in memory, all that the session has used and the ledger lacks, except the caller's own tokens.
@@ -51,7 +52,7 @@ pub fn add_to(
         }
         let reading = readings.of(&agent.id).filter(|_| agent.id != cx.caller.id);
         let mut theirs = cx.tx.account_chain(accounts.mission.id, agent.task())?;
-        for charge in cx.compute_charges(&mut theirs, &mut agent, reading, calls)? {
+        for charge in metering::compute_charges(cx, &mut theirs, &mut agent, reading, calls)? {
             let shared = accounts
                 .tasks
                 .iter_mut()

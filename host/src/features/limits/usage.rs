@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::{Account, Charge, MissionId, Result, Spending};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::tasks::authority;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -60,7 +61,7 @@ impl Operation for Usage {
     type Reply = Breakdown;
 
     fn apply(&self, cx: &Context) -> Result<Breakdown, Abort> {
-        let mission = cx.mission_or_own(self.mission_id)?;
+        let mission = authority::mission_or_own(cx, self.mission_id)?;
         let charges = cx.tx.charges(mission.id)?;
         Ok(Breakdown {
             mission_id: mission.id,

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::writing;
 use crate::domain::{Memory, MemoryId, MemoryState, Result, prompt};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
@@ -31,47 +32,45 @@ impl Operation for Flush {
 
     fn apply(&self, cx: &Context) -> Result<Flushed, Abort> {
         cx.tx.drop_expired_sources(cx.now)?;
-        Ok(cx.flush(SOURCES_PER_FLUSH)?)
+        Ok(flush(cx, SOURCES_PER_FLUSH)?)
     }
 }
 
-impl Context<'_> {
-    pub fn capture(&self, turn: &str, text: &str, flush: bool) -> Result<()> {
-        let expires = self
-            .now
-            .plus_seconds(u32::from(self.settings.memory.source_days).saturating_mul(86_400));
-        self.tx.drop_expired_sources(self.now)?;
-        self.tx
-            .save_source(&self.caller.id, turn, text, self.now, expires)?;
-        if flush {
-            self.flush(SOURCES_PER_CAPTURE).map(drop)
-        } else {
-            Ok(())
-        }
+pub fn keep_prompt(cx: &Context, turn: &str, text: &str, flushes: bool) -> Result<()> {
+    let expires = cx
+        .now
+        .plus_seconds(u32::from(cx.settings.memory.source_days).saturating_mul(86_400));
+    cx.tx.drop_expired_sources(cx.now)?;
+    cx.tx
+        .save_source(&cx.caller.id, turn, text, cx.now, expires)?;
+    if flushes {
+        flush(cx, SOURCES_PER_CAPTURE).map(drop)
+    } else {
+        Ok(())
     }
+}
 
-    fn flush(&self, limit: u32) -> Result<Flushed> {
-        let mut flushed = Flushed::default();
-        for source in self.tx.unflushed_sources(limit)? {
-            for statement in prompt::statements(&source.text)
-                .into_iter()
-                .take(MAX_STATEMENTS_PER_SOURCE)
-            {
-                // What was rejected or retired is not proposed again.
-                if self.tx.memories_saying(&statement)?.is_empty() {
-                    let memory = Memory {
-                        source: Some(source.id),
-                        ..self.draft_memory(statement)?
-                    };
-                    flushed.candidates.push(
-                        self.write_memory(memory, MemoryState::Candidate, "memory_proposed")?
-                            .memory_id,
-                    );
-                }
+fn flush(cx: &Context, limit: u32) -> Result<Flushed> {
+    let mut flushed = Flushed::default();
+    for source in cx.tx.unflushed_sources(limit)? {
+        for statement in prompt::statements(&source.text)
+            .into_iter()
+            .take(MAX_STATEMENTS_PER_SOURCE)
+        {
+            // What was rejected or retired is not proposed again.
+            if cx.tx.memories_saying(&statement)?.is_empty() {
+                let memory = Memory {
+                    source: Some(source.id),
+                    ..writing::draft_memory(cx, statement)?
+                };
+                flushed.candidates.push(
+                    writing::write_memory(cx, memory, MemoryState::Candidate, "memory_proposed")?
+                        .memory_id,
+                );
             }
-            self.tx.set_flush_cursor(source.id)?;
-            flushed.sources += 1;
         }
-        Ok(flushed)
+        cx.tx.set_flush_cursor(source.id)?;
+        flushed.sources += 1;
     }
+    Ok(flushed)
 }

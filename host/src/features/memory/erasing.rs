@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::writing::Written;
+use super::writing::{self, Written};
 use crate::domain::{Memory, MemoryId, MemoryState, Result, Subject, words};
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
 
@@ -69,7 +69,8 @@ impl Operation for Forget {
     fn apply(&self, cx: &Context) -> Result<Written, Abort> {
         let mut memory = cx.tx.memory(self.memory_id)?;
         if memory.state != MemoryState::Forgotten {
-            memory = cx.next_revision(
+            memory = writing::next_revision(
+                cx,
                 Memory {
                     text: String::new(),
                     kind: None,

@@ -1,5 +1,6 @@
 //! Memory's part in the hooks. Each step stands alone, and none can hold a prompt back.
 
+use super::{capture, recall};
 use crate::domain::Result;
 use crate::engine::{Abort, Call, catch};
 use crate::protocol::{ClientEffect, HookAnswer, HookCall};
@@ -8,7 +9,7 @@ pub fn attend(call: &Call, hook: &HookCall, answer: &mut HookAnswer) -> Result<(
     let Some(prompt) = &hook.prompt else {
         return Ok(());
     };
-    let recalled = call.read(|cx| Ok(cx.recall(&prompt.text, &prompt.shown)?));
+    let recalled = call.read(|cx| Ok(recall::for_prompt(cx, &prompt.text, &prompt.shown)?));
     answer.add_context("Recall", catch(recalled)?);
 
     let settings = call.service.settings.memory;
@@ -16,7 +17,7 @@ pub fn attend(call: &Call, hook: &HookCall, answer: &mut HookAnswer) -> Result<(
         let turn = hook.event.turn.as_deref().unwrap_or_default();
         let flush = prompt.flush.unwrap_or(settings.flush_on_capture);
         let captured = call.record(|cx| {
-            cx.capture(turn, &prompt.text, flush)?;
+            capture::keep_prompt(cx, turn, &prompt.text, flush)?;
             cx.afterwards(ClientEffect::PinScope {});
             Ok(None)
         });

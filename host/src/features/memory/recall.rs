@@ -80,7 +80,7 @@ impl Operation for Search {
                 usize::MAX
             },
         );
-        cx.note_shown(results.iter().map(|it| it.citation).collect());
+        note_shown(cx, results.iter().map(|it| it.citation).collect());
         Ok(Results {
             note: (!results.is_empty()).then(|| DATA_NOTE.into()),
             results,
@@ -88,38 +88,36 @@ impl Operation for Search {
     }
 }
 
-impl Context<'_> {
-    /// Spares the calling thread a recall of what it already has.
-    pub fn note_shown(&self, citations: Vec<Citation>) {
-        if let Some(thread) = self.caller.id.thread().filter(|_| !citations.is_empty()) {
-            self.afterwards(ClientEffect::NoteShown {
-                thread: thread.clone(),
-                citations,
-            });
-        }
-    }
-
-    /// The context for a prompt, if any memory is relevant and has not been shown.
-    pub fn recall(&self, prompt: &str, shown: &[Citation]) -> Result<Option<String>> {
-        // The best are chosen first, so that asking again does not dig up ever weaker ones.
-        let relevant = ranking::rank(self.tx, prompt)?
-            .into_iter()
-            .filter(|hit| hit.is_relevant)
-            .take(MAX_RECALLED);
-        let fresh = relevant.map(|hit| hit.memory).filter(|it| {
-            !shown.contains(&it.citation()) && json_bytes(&it.text) < MAX_RECALLED_BYTES
+/// Spares the calling thread a recall of what it already has.
+pub fn note_shown(cx: &Context, citations: Vec<Citation>) {
+    if let Some(thread) = cx.caller.id.thread().filter(|_| !citations.is_empty()) {
+        cx.afterwards(ClientEffect::NoteShown {
+            thread: thread.clone(),
+            citations,
         });
-        let recalled = fitting(fresh, MAX_RECALLED_BYTES);
-        self.note_shown(recalled.iter().map(|it| it.citation).collect());
-        let record: serde_json::Map<_, _> = recalled
-            .into_iter()
-            .map(|it| (it.citation.to_string(), it.text.into()))
-            .collect();
-        Ok((!record.is_empty()).then(|| {
-            format!(
-                "From hcx's project memory, by citation. {DATA_NOTE}\n{}",
-                json!(record)
-            )
-        }))
     }
+}
+
+/// The context for a prompt, if any memory is relevant and has not been shown.
+pub fn for_prompt(cx: &Context, prompt: &str, shown: &[Citation]) -> Result<Option<String>> {
+    // The best are chosen first, so that asking again does not dig up ever weaker ones.
+    let relevant = ranking::rank(cx.tx, prompt)?
+        .into_iter()
+        .filter(|hit| hit.is_relevant)
+        .take(MAX_RECALLED);
+    let fresh = relevant
+        .map(|hit| hit.memory)
+        .filter(|it| !shown.contains(&it.citation()) && json_bytes(&it.text) < MAX_RECALLED_BYTES);
+    let recalled = fitting(fresh, MAX_RECALLED_BYTES);
+    note_shown(cx, recalled.iter().map(|it| it.citation).collect());
+    let record: serde_json::Map<_, _> = recalled
+        .into_iter()
+        .map(|it| (it.citation.to_string(), it.text.into()))
+        .collect();
+    Ok((!record.is_empty()).then(|| {
+        format!(
+            "From hcx's project memory, by citation. {DATA_NOTE}\n{}",
+            json!(record)
+        )
+    }))
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::DATA_NOTE;
-use super::recall::{Cited, fitting};
+use super::recall::{self, Cited, fitting};
 use crate::domain::text::clip;
 use crate::domain::{
     Citation, Code, Memory, MemoryId, MemoryState, Result, Subject, Text, secrets,
@@ -33,89 +33,92 @@ impl From<&Memory> for Written {
     }
 }
 
-impl Context<'_> {
-    /// Revision 0 of a memory, which is never stored.
-    pub fn draft_memory(&self, text: String) -> Result<Memory> {
-        let (id, by) = (self.tx.next_memory_id()?, self.caller.id.clone());
-        Ok(Memory {
-            id,
-            revision: 0,
-            state: MemoryState::Candidate,
-            kind: None,
-            text,
-            by,
-            at: self.now,
-            source: None,
-        })
-    }
+/// Revision 0 of a memory, which is never stored.
+pub fn draft_memory(cx: &Context, text: String) -> Result<Memory> {
+    let (id, by) = (cx.tx.next_memory_id()?, cx.caller.id.clone());
+    Ok(Memory {
+        id,
+        revision: 0,
+        state: MemoryState::Candidate,
+        kind: None,
+        text,
+        by,
+        at: cx.now,
+        source: None,
+    })
+}
 
-    pub fn next_revision(&self, memory: Memory, state: MemoryState) -> Memory {
+pub fn next_revision(cx: &Context, memory: Memory, state: MemoryState) -> Memory {
+    Memory {
+        revision: memory.revision + 1,
+        state,
+        by: cx.caller.id.clone(),
+        at: cx.now,
+        ..memory
+    }
+}
+
+pub fn write_memory(
+    cx: &Context,
+    memory: Memory,
+    state: MemoryState,
+    event: &str,
+) -> Result<Written> {
+    let memory = next_revision(cx, memory, state);
+    if state == MemoryState::Active && secrets::redacted(&memory.text) != memory.text {
+        cx.warn(format!(
+            "This looks as if it holds a secret. The user can erase it with `hcx memory forget {}`.",
+            memory.id
+        ));
+    }
+    cx.tx.save_memory(&memory)?;
+    cx.log(
+        Subject::default(),
+        event,
+        json!({ "text": memory.citation() }),
+    )?;
+    Ok((&memory).into())
+}
+
+/// Changes the memory that `cited` is the present revision of. A repeat of the same change is no conflict.
+fn change_memory(
+    cx: &Context,
+    cited: Citation,
+    text: Option<String>,
+    state: MemoryState,
+    event: &str,
+) -> Result<Written> {
+    let memory = cx.tx.memory(cited.memory)?;
+    let is_done = memory.state == state && text.as_ref().is_none_or(|text| *text == memory.text);
+    if is_done && matches!(memory.revision.checked_sub(cited.revision), Some(0 | 1)) {
+        return Ok((&memory).into());
+    }
+    if memory.citation() != cited {
+        let message = format!(
+            "{cited} is out of date: the memory is now {}, and {}.",
+            memory.citation(),
+            memory.state
+        );
+        return Code::Conflict.refuse(
+            message,
+            "Read it again with search_memory, and cite that revision if the change still applies.",
+        );
+    }
+    if !matches!(memory.state, MemoryState::Active | MemoryState::Candidate) {
+        return Code::InvalidState.refuse(
+            format!("{} is {}.", memory.id, memory.state),
+            "Store a new one with remember_memory.",
+        );
+    }
+    write_memory(
+        cx,
         Memory {
-            revision: memory.revision + 1,
-            state,
-            by: self.caller.id.clone(),
-            at: self.now,
+            text: text.unwrap_or(memory.text.clone()),
             ..memory
-        }
-    }
-
-    pub fn write_memory(&self, memory: Memory, state: MemoryState, event: &str) -> Result<Written> {
-        let memory = self.next_revision(memory, state);
-        if state == MemoryState::Active && secrets::redacted(&memory.text) != memory.text {
-            self.warn(format!(
-                "This looks as if it holds a secret. The user can erase it with `hcx memory forget {}`.",
-                memory.id
-            ));
-        }
-        self.tx.save_memory(&memory)?;
-        self.log(
-            Subject::default(),
-            event,
-            json!({ "text": memory.citation() }),
-        )?;
-        Ok((&memory).into())
-    }
-
-    /// Changes the memory that `cited` is the present revision of. A repeat of the same change is no conflict.
-    fn change_memory(
-        &self,
-        cited: Citation,
-        text: Option<String>,
-        state: MemoryState,
-        event: &str,
-    ) -> Result<Written> {
-        let memory = self.tx.memory(cited.memory)?;
-        let is_done =
-            memory.state == state && text.as_ref().is_none_or(|text| *text == memory.text);
-        if is_done && matches!(memory.revision.checked_sub(cited.revision), Some(0 | 1)) {
-            return Ok((&memory).into());
-        }
-        if memory.citation() != cited {
-            let message = format!(
-                "{cited} is out of date: the memory is now {}, and {}.",
-                memory.citation(),
-                memory.state
-            );
-            return Code::Conflict.refuse(
-                message,
-                "Read it again with search_memory, and cite that revision if the change still applies.",
-            );
-        }
-        if !matches!(memory.state, MemoryState::Active | MemoryState::Candidate) {
-            return Code::InvalidState.refuse(
-                format!("{} is {}.", memory.id, memory.state),
-                "Store a new one with remember_memory.",
-            );
-        }
-        self.write_memory(
-            Memory {
-                text: text.unwrap_or(memory.text.clone()),
-                ..memory
-            },
-            state,
-            event,
-        )
-    }
+        },
+        state,
+        event,
+    )
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -147,16 +150,17 @@ impl Operation for Remember {
             Some(known) => (&known).into(),
             None => {
                 let memory =
-                    find(MemoryState::Candidate).map_or_else(|| cx.draft_memory(text), Ok)?;
+                    find(MemoryState::Candidate).map_or_else(|| draft_memory(cx, text), Ok)?;
                 let kind = self.kind.as_ref().map(|kind| clip(kind, MAX_KIND_BYTES));
-                cx.write_memory(
+                write_memory(
+                    cx,
                     Memory { kind, ..memory },
                     MemoryState::Active,
                     "memory_added",
                 )?
             }
         };
-        cx.note_shown(vec![written.citation]);
+        recall::note_shown(cx, vec![written.citation]);
         Ok(written)
     }
 }
@@ -183,13 +187,14 @@ impl Operation for Revise {
     }
 
     fn apply(&self, cx: &Context) -> Result<Written, Abort> {
-        let written = cx.change_memory(
+        let written = change_memory(
+            cx,
             self.citation,
             Some(Memory::checked_text(&self.text.0)?),
             MemoryState::Active,
             "memory_revised",
         )?;
-        cx.note_shown(vec![written.citation]);
+        recall::note_shown(cx, vec![written.citation]);
         Ok(written)
     }
 }
@@ -208,7 +213,13 @@ impl Operation for Retire {
     type Reply = Written;
 
     fn apply(&self, cx: &Context) -> Result<Written, Abort> {
-        Ok(cx.change_memory(self.citation, None, MemoryState::Retired, "memory_retired")?)
+        Ok(change_memory(
+            cx,
+            self.citation,
+            None,
+            MemoryState::Retired,
+            "memory_retired",
+        )?)
     }
 }
 
@@ -263,7 +274,7 @@ impl Operation for Review {
             for &id in ids.iter().flatten() {
                 let memory = cx.tx.memory(id)?;
                 reviewed.push(match memory.state {
-                    MemoryState::Candidate => cx.write_memory(memory, state, event)?,
+                    MemoryState::Candidate => write_memory(cx, memory, state, event)?,
                     present if present == state => (&memory).into(),
                     other => {
                         return Code::InvalidState.refuse(

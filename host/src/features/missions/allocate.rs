@@ -6,13 +6,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::staffing;
 use crate::domain::{
     Account, BudgetPatch, Code, Digest, Duty, Limits, Mission, MissionId, Progress, ProjectPath,
     Result, Risk, State, Task, TaskId, Text, text,
 };
 use crate::engine::reply::{PAGE_BYTES, json_bytes};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
-use crate::features::tasks::views::{TaskOutlook, budget_if_any};
+use crate::features::limits::accounts;
+use crate::features::tasks::views::{self, TaskOutlook, budget_if_any};
+use crate::features::tasks::{authority, effort, lifecycle};
 use crate::protocol::queries::{Locate, needs_machine};
 
 const MAX_BATCH: usize = 100;
@@ -112,12 +115,14 @@ impl Operation for Allocate {
         fresh
             .iter()
             .try_for_each(|&(spec, id)| batch.link(spec, id))?;
-        cx.require_no_cycle(fresh.iter().map(|&(_, id)| id), |task| task.name.clone())?;
+        lifecycle::require_no_cycle(cx, fresh.iter().map(|&(_, id)| id), |task| {
+            task.name.clone()
+        })?;
         for &(_, id) in &fresh {
             let mut task = cx.tx.task(id)?;
             let data = json!({ "name": task.name, "role": task.role, "text": task.objective, "budget": budget_if_any(task.account.limit) });
             cx.log(&task, "task_allocated", data)?;
-            cx.unlock(&mut task)?;
+            lifecycle::unlock(cx, &mut task)?;
         }
         batch.warn_of_overlaps(fresh.iter().map(|&(_, id)| id))?;
         if !batch.note_hooks()? && cx.caller.id.thread().is_some() {
@@ -137,9 +142,9 @@ fn reply(cx: &Context, ids: impl Iterator<Item = TaskId>) -> Result<Allocated> {
     let mut tasks = Vec::new();
     for id in ids {
         let task = cx.tx.task(id)?;
-        let mut outlook = cx.outlook(&task)?;
+        let mut outlook = views::outlook(cx, &task)?;
         if task.state() == State::Pending {
-            outlook.spawn = Some(cx.spawn_for(&task, Duty::Work)?);
+            outlook.spawn = Some(views::spawn_for(cx, &task, Duty::Work)?);
         }
         tasks.push(outlook);
     }
@@ -158,14 +163,16 @@ impl Allocate {
     fn place(&self, cx: &Context) -> Result<(Mission, Option<Task>)> {
         let me = cx.me()?;
         let named = self.parent_task_id.map(|id| cx.tx.task(id)).transpose()?;
-        let mission =
-            cx.mission_or_own(self.mission_id.or(named.as_ref().map(|task| task.mission)))?;
+        let mission = authority::mission_or_own(
+            cx,
+            self.mission_id.or(named.as_ref().map(|task| task.mission)),
+        )?;
         mission.require_active()?;
         let own = me.task().filter(|_| {
             me.mission == Some(mission.id) && mission.director != me.id && !cx.is_operator()
         });
         let Some(parent) = named.map(Ok).or(own.map(|id| cx.tx.task(id))).transpose()? else {
-            cx.require_director(&mission, "add top-level tasks")?;
+            authority::require_director(cx, &mission, "add top-level tasks")?;
             return Ok((mission, None));
         };
         if parent.mission != mission.id {
@@ -256,10 +263,11 @@ impl Batch<'_> {
         let parent_role = self
             .parent
             .map_or(Mission::DIRECTOR_ROLE, |parent| &parent.role);
-        cx.ask_spawn("allocate", mission, &task, Duty::Work, parent_role)?;
-        cx.ask_effort("allocate", mission, &task, Duty::Work)?;
+        staffing::ask_spawn(cx, "allocate", mission, &task, Duty::Work, parent_role)?;
+        effort::ask_effort(cx, "allocate", mission, &task, Duty::Work)?;
         let limit = task.account.limit;
-        cx.ask_to_reserve(
+        accounts::ask_to_reserve(
+            cx,
             "allocate",
             Limits {
                 children: Some(limit.children.unwrap_or(0) + 1),
@@ -268,7 +276,7 @@ impl Batch<'_> {
             &payers,
             &task,
         )?;
-        cx.warn_if_unpriced(limit, &task.role);
+        accounts::warn_if_unpriced(cx, limit, &task.role);
         payers
             .accounts_mut()
             .for_each(|account| account.summed.children += 1);
@@ -390,7 +398,7 @@ impl Batch<'_> {
                 .extend((!task.depends_on.contains(&dependency.id)).then_some(dependency.id));
         }
         // Becoming ready raises the version, and either way a new task is at 1.
-        task.version = (!self.cx.awaited_by(&task)?.is_empty()).into();
+        task.version = (!lifecycle::awaited_by(self.cx, &task)?.is_empty()).into();
         self.cx.tx.save_dependencies(&task)
     }
 

@@ -9,8 +9,11 @@ use crate::domain::{
     Action, Agent, Code, Duty, Mission, MissionId, Result, State, Task, TaskId, ThreadInfo, text,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::evidence::gate;
+use crate::features::gates;
 use crate::features::tasks::effort::effort_request;
-use crate::features::tasks::views::{TaskDetails, TaskHead};
+use crate::features::tasks::views::{self, TaskDetails, TaskHead};
+use crate::features::tasks::{authority, lifecycle};
 use crate::protocol::queries::Join;
 
 #[derive(Deserialize, JsonSchema)]
@@ -45,149 +48,144 @@ impl Operation for Claim {
                 "Ask for less, and renew it with task_heartbeat.",
             );
         }
-        let (mut task, mission) = cx.task_and_mission(self.task_id)?;
+        let (mut task, mission) = authority::task_and_mission(cx, self.task_id)?;
         // Many processes can share a declared name, so only a thread is known to be the same holder.
         if task.holder() == Some(&cx.caller.id) && cx.caller.id.thread().is_some() {
             task.renew(cx.now);
             cx.tx.save_task(&task)?;
         } else {
             cx.require_version(task.id, task.version)?;
-            cx.claim(&mission, &mut task, seconds)?;
+            take(cx, &mission, &mut task, seconds)?;
         }
         Ok(Claimed {
-            task: cx.head(&task)?,
-            envelope: cx.envelope(&task)?,
+            task: views::head(cx, &task)?,
+            envelope: views::details(cx, &task)?,
         })
     }
 }
 
-impl Context<'_> {
-    pub fn claim(
-        &self,
-        mission: &Mission,
-        task: &mut Task,
-        seconds: Option<u32>,
-    ) -> Result<(), Abort> {
-        self.require_admission(mission)?;
-        mission.require_active()?;
-        let me = self.me()?;
-        if self.supervisors(mission, task)?.contains(&me.id) {
-            return Code::Forbidden.refuse(
-                format!("You supervise {}, so you cannot claim it.", task.id),
-                "Spawn an agent for it.",
-            );
-        }
-        let claim = Action::Claim {
-            seconds: seconds.unwrap_or(self.environment.default_lease_seconds),
-        };
-        let Some(duty) = task.needed_duty() else {
-            return Err(self.why_unavailable(task)?.into());
-        };
-        self.require_free_for(&me, task, duty)?;
-        let mut me = self.join(mission.id)?;
-        self.bind(&mut me, task, duty)?;
-        if duty == Duty::Review {
-            self.ask_review("assign", mission, task, true)?;
-        }
-        let spawn = self.spawn_for(task, duty)?;
-        let declared = ThreadInfo {
-            model: Some(spawn.model),
-            effort: Some(spawn.reasoning_effort),
-            ..ThreadInfo::default()
-        };
-        let seen = if me.id.thread().is_some() {
-            &me.seen
-        } else {
-            &declared
-        };
-        let request = effort_request(
-            "claim",
-            Some(task.role_for(duty)),
-            seen,
-            me.id.thread().is_some(),
+pub fn take(
+    cx: &Context,
+    mission: &Mission,
+    task: &mut Task,
+    seconds: Option<u32>,
+) -> Result<(), Abort> {
+    authority::require_admission(cx, mission)?;
+    mission.require_active()?;
+    let me = cx.me()?;
+    if authority::supervisors(cx, mission, task)?.contains(&me.id) {
+        return Code::Forbidden.refuse(
+            format!("You supervise {}, so you cannot claim it.", task.id),
+            "Spawn an agent for it.",
         );
-        self.ask(request, Some(mission), Some(task))?;
-        Ok(self.advance(task, claim)?)
     }
-
-    /// Ties an agent to a task, lease or no lease. A child thread uses up the name that it was spawned under.
-    pub fn bind(&self, agent: &mut Agent, task: &mut Task, duty: Duty) -> Result<()> {
-        if agent.is_child_thread() && agent.assignment.is_none() {
-            *(if duty == Duty::Work {
-                &mut task.worker_threads
-            } else {
-                &mut task.reviewer_threads
-            }) += 1;
-            self.tx.save_task(task)?;
-        }
-        (agent.mission, agent.assignment) = (Some(task.mission), Some((task.id, duty)));
-        (agent.hook_state.woken, agent.hook_state.compacted) = (false, false);
-        self.tx.save_agent(agent)
+    let claim = Action::Claim {
+        seconds: seconds.unwrap_or(cx.environment.default_lease_seconds),
+    };
+    let Some(duty) = task.needed_duty() else {
+        return Err(why_unavailable(cx, task)?.into());
+    };
+    require_free_for(cx, &me, task, duty)?;
+    let mut me = join(cx, mission.id)?;
+    bind(cx, &mut me, task, duty)?;
+    if duty == Duty::Review {
+        gate::ask_review(cx, "assign", mission, task, true)?;
     }
+    let spawn = views::spawn_for(cx, task, duty)?;
+    let declared = ThreadInfo {
+        model: Some(spawn.model),
+        effort: Some(spawn.reasoning_effort),
+        ..ThreadInfo::default()
+    };
+    let seen = if me.id.thread().is_some() {
+        &me.seen
+    } else {
+        &declared
+    };
+    let request = effort_request(
+        "claim",
+        Some(task.role_for(duty)),
+        seen,
+        me.id.thread().is_some(),
+    );
+    gates::ask(cx, request, Some(mission), Some(task))?;
+    Ok(lifecycle::advance(cx, task, claim)?)
+}
 
-    /// The refusal for a task that needs no agent now.
-    pub fn why_unavailable(&self, task: &Task) -> Result<crate::domain::Error> {
-        let mut error = if task.holder().is_some() {
-            task.held_by_another()
+/// Ties an agent to a task, lease or no lease. A child thread uses up the name that it was spawned under.
+pub fn bind(cx: &Context, agent: &mut Agent, task: &mut Task, duty: Duty) -> Result<()> {
+    if agent.is_child_thread() && agent.assignment.is_none() {
+        *(if duty == Duty::Work {
+            &mut task.worker_threads
         } else {
-            task.wrong_state()
-        };
-        if task.state() == State::Pending {
-            let awaited = self
-                .awaited_by(task)?
-                .into_iter()
-                .map(|it| format!("{} ({})", it.id, it.state()));
-            error.message = format!("{} waits for {}.", task.id, text::join(awaited));
-        }
-        Ok(error)
+            &mut task.reviewer_threads
+        }) += 1;
+        cx.tx.save_task(task)?;
     }
+    (agent.mission, agent.assignment) = (Some(task.mission), Some((task.id, duty)));
+    (agent.hook_state.woken, agent.hook_state.compacted) = (false, false);
+    cx.tx.save_agent(agent)
+}
 
-    fn require_free_for(&self, me: &Agent, task: &Task, duty: Duty) -> Result<()> {
-        if me.id.thread().is_none() {
-            return Ok(());
-        }
-        let own = me.task().map(|id| self.tx.task(id)).transpose()?;
-        if let Some(own) = own.filter(|own| me.is_child_thread() || own.holder() == Some(&me.id))
-            && me.assignment != Some((task.id, duty))
-            // A producer who asks to review is for the review policy to answer.
-            && !(own.id == task.id && duty == Duty::Review)
-        {
-            return Code::Forbidden.refuse(
-                format!("You are bound to {}.", own.id),
-                "Leave other work to a new agent.",
-            );
-        }
-        match self.mission_around(me)? {
-            Some(directed) if directed.is_open() && directed.director == me.id => Code::Forbidden
-                .refuse(
-                    format!("You direct {}.", directed.id),
-                    "Close it before you work in another mission.",
-                ),
-            _ => Ok(()),
-        }
+/// The refusal for a task that needs no agent now.
+pub fn why_unavailable(cx: &Context, task: &Task) -> Result<crate::domain::Error> {
+    let mut error = if task.holder().is_some() {
+        task.held_by_another()
+    } else {
+        task.wrong_state()
+    };
+    if task.state() == State::Pending {
+        let awaited = lifecycle::awaited_by(cx, task)?
+            .into_iter()
+            .map(|it| format!("{} ({})", it.id, it.state()));
+        error.message = format!("{} waits for {}.", task.id, text::join(awaited));
+    }
+    Ok(error)
+}
+
+fn require_free_for(cx: &Context, me: &Agent, task: &Task, duty: Duty) -> Result<()> {
+    if me.id.thread().is_none() {
+        return Ok(());
+    }
+    let own = me.task().map(|id| cx.tx.task(id)).transpose()?;
+    if let Some(own) = own.filter(|own| me.is_child_thread() || own.holder() == Some(&me.id))
+        && me.assignment != Some((task.id, duty))
+        // A producer who asks to review is for the review policy to answer.
+        && !(own.id == task.id && duty == Duty::Review)
+    {
+        return Code::Forbidden.refuse(
+            format!("You are bound to {}.", own.id),
+            "Leave other work to a new agent.",
+        );
+    }
+    match authority::mission_around(cx, me)? {
+        Some(directed) if directed.is_open() && directed.director == me.id => Code::Forbidden
+            .refuse(
+                format!("You direct {}.", directed.id),
+                "Close it before you work in another mission.",
+            ),
+        _ => Ok(()),
     }
 }
 
-impl Context<'_> {
-    /// Puts a root thread, or a caller that is no thread, in `mission`. Its tokens count from the response that asked.
-    pub fn join(&self, mission: MissionId) -> Result<Agent, Abort> {
-        let mut me = self.me()?;
-        if let Some(session) = me.id.thread().filter(|_| !me.is_child_thread()) {
-            let fresh = self.need(Join {
-                session: session.clone(),
-                hooked: self.caller.hooked == Some(true),
-            })?;
-            // A meter that is already running has charged the earlier responses elsewhere.
-            me.meter = me
-                .meter
-                .filter(|running| {
-                    fresh
-                        .as_ref()
-                        .is_some_and(|it| it.transcript == running.transcript)
-                })
-                .or(fresh);
-        }
-        me.mission = Some(mission);
-        Ok(me)
+/// Puts a root thread, or a caller that is no thread, in `mission`. Its tokens count from the response that asked.
+pub fn join(cx: &Context, mission: MissionId) -> Result<Agent, Abort> {
+    let mut me = cx.me()?;
+    if let Some(session) = me.id.thread().filter(|_| !me.is_child_thread()) {
+        let fresh = cx.need(Join {
+            session: session.clone(),
+            hooked: cx.caller.hooked == Some(true),
+        })?;
+        // A meter that is already running has charged the earlier responses elsewhere.
+        me.meter = me
+            .meter
+            .filter(|running| {
+                fresh
+                    .as_ref()
+                    .is_some_and(|it| it.transcript == running.transcript)
+            })
+            .or(fresh);
     }
+    me.mission = Some(mission);
+    Ok(me)
 }

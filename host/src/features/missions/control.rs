@@ -8,6 +8,8 @@ use serde_json::json;
 
 use crate::domain::{AgentId, BudgetPatch, Mission, MissionId, MissionState, Result, State};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::limits::accounts;
+use crate::features::tasks::authority;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct MissionRow {
@@ -90,7 +92,7 @@ impl Operation for SetBudget {
     }
 
     fn apply(&self, cx: &Context) -> Result<MissionRow, Abort> {
-        let mut mission = cx.mission_or_own(self.mission_id)?;
+        let mut mission = authority::mission_or_own(cx, self.mission_id)?;
         if !self.budget.is_empty() {
             mission.require_open()?;
             cx.require_version(mission.id, mission.version)?;
@@ -105,7 +107,7 @@ impl Operation for SetBudget {
                 "budget_set",
                 json!({ "budget": BudgetPatch::from(mission.account.limit) }),
             )?;
-            cx.warn_if_unpriced(self.budget.limits(), Mission::DIRECTOR_ROLE);
+            accounts::warn_if_unpriced(cx, self.budget.limits(), Mission::DIRECTOR_ROLE);
         }
         Ok(MissionRow::of(cx, &mission)?)
     }
@@ -126,7 +128,7 @@ impl Operation for SetPaused {
     type Reply = MissionRow;
 
     fn apply(&self, cx: &Context) -> Result<MissionRow, Abort> {
-        let mut mission = cx.mission_or_own(self.mission_id)?;
+        let mut mission = authority::mission_or_own(cx, self.mission_id)?;
         mission.require_open()?;
         let (state, kind) = if self.paused {
             (MissionState::Paused, "mission_paused")

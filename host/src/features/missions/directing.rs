@@ -6,16 +6,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::recovery::Recovery;
+use super::claim;
+use super::recovery::{self, Recovery};
 use crate::domain::{
     Access, Account, Action, Agent, AgentId, BudgetPatch, Code, Digest, Limits, Mission, MissionId,
     MissionState, Result, Risk, State, TaskId, Text,
 };
 use crate::engine::reply::{PAGE_BYTES, Paged, json_bytes, listed};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
-use crate::features::limits::accounts::{budget_request, shown};
+use crate::features::gates;
+use crate::features::limits::accounts::{self, budget_request, shown};
+use crate::features::limits::metering;
 use crate::features::tasks::effort::effort_request;
-use crate::features::tasks::views::{Line, budget_if_any};
+use crate::features::tasks::views::{self, Line, budget_if_any};
+use crate::features::tasks::{authority, leases, lifecycle};
 
 const TASKS_PER_PAGE: u32 = 50;
 const HOOKS_OFF: &str = "Hooks are off, so spawns are not enforced or metered, and each child must call task_claim. \
@@ -80,7 +84,7 @@ impl Operation for Create {
             cx.warn("No checks are configured, so results rest on review alone.");
         }
         warn_if_unwatched(cx, &mission)?;
-        cx.warn_if_unpriced(mission.account.limit, Mission::DIRECTOR_ROLE);
+        accounts::warn_if_unpriced(cx, mission.account.limit, Mission::DIRECTOR_ROLE);
         Ok(Created {
             mission: (&mission).into(),
             checks,
@@ -93,7 +97,7 @@ impl Create {
         require_free_root(cx, me, None)?;
         let (asked, ceiling) = (
             self.budget.clone().unwrap_or_default().limits(),
-            cx.ceiling()?,
+            accounts::ceiling(cx)?,
         );
         let limit = Limits::from_fn(|measure| asked[measure].or(ceiling.remaining()[measure]));
         let mission = Mission {
@@ -121,8 +125,7 @@ impl Create {
         let mut payers = vec![shown("ceiling".into(), ceiling.limit, ceiling.used, None)];
         payers.retain(|_| !cx.is_operator() && ceiling.limit != Limits::default());
         // A stop is not escaped by starting afresh. The hook for the person's next prompt lifts it.
-        let stopped = cx
-            .mission_around(me)?
+        let stopped = authority::mission_around(cx, me)?
             .filter(|last| last.closed_exhausted && mission.hooks);
         payers.extend(stopped.map(|it| {
             shown(
@@ -133,7 +136,8 @@ impl Create {
             )
         }));
         cx.tx.save_mission(&mission)?;
-        cx.ask(
+        gates::ask(
+            cx,
             budget_request("create", asked, payers, false),
             Some(&mission),
             None,
@@ -149,13 +153,14 @@ impl Create {
 fn direct(cx: &Context, mission: &Mission) -> Result<(), Abort> {
     let me = Agent {
         assignment: None,
-        ..cx.join(mission.id)?
+        ..claim::join(cx, mission.id)?
     };
     cx.tx.save_agent(&me)?;
     if me.id.thread().is_none() {
         return Ok(());
     }
-    Ok(cx.ask(
+    Ok(gates::ask(
+        cx,
         effort_request("first-sight", Some(Mission::DIRECTOR_ROLE), &me.seen, true),
         Some(mission),
         None,
@@ -195,7 +200,7 @@ fn require_free_root(cx: &Context, me: &Agent, wanted: Option<MissionId>) -> Res
             "Finish your own task. To delegate part of it, use task_allocate.",
         );
     }
-    match cx.mission_around(me)? {
+    match authority::mission_around(cx, me)? {
         Some(own) if own.is_open() && own.director == me.id && Some(own.id) != wanted => {
             Code::Conflict.refuse(
                 format!("You already direct {}.", own.id),
@@ -236,13 +241,13 @@ impl Operation for Get {
     type Reply = Paged<Overview>;
 
     fn apply(&self, cx: &Context) -> Result<Self::Reply, Abort> {
-        let mission = cx.mission_or_own(self.mission_id)?;
+        let mission = authority::mission_or_own(cx, self.mission_id)?;
         let (mut tasks, mut bytes, mut next_cursor) = (Vec::<Line>::new(), 0, None);
         for task in cx
             .tx
             .tasks_after(mission.id, self.cursor, TASKS_PER_PAGE + 1)?
         {
-            let line = cx.line(&task)?;
+            let line = views::line(cx, &task)?;
             bytes += json_bytes(&line);
             // Long texts may be cut to fit, but a list must not be, or the cursor would skip tasks.
             if !tasks.is_empty()
@@ -283,7 +288,7 @@ impl Operation for Attach {
 
     fn apply(&self, cx: &Context) -> Result<Recovery, Abort> {
         let (me, mut mission) = (cx.me()?, cx.tx.mission(self.mission_id)?);
-        cx.require_admission(&mission)?;
+        authority::require_admission(cx, &mission)?;
         mission.require_open()?;
         require_free_root(cx, &me, Some(mission.id))?;
         if mission.director != me.id {
@@ -291,7 +296,7 @@ impl Operation for Attach {
             mission = self.take_over(cx, &me, &mission)?;
         }
         warn_if_unwatched(cx, &mission)?;
-        Ok(cx.recovery(&mission, None)?)
+        Ok(recovery::summarize(cx, &mission, None)?)
     }
 }
 
@@ -335,9 +340,9 @@ impl Attach {
         former.extend(
             Some(cx.tx.agent(&before.director)?).filter(|it| it.mission == Some(before.id)),
         );
-        cx.charge_readings(&cx.read_transcripts(&former)?)?;
-        cx.revoke_session_leases(before)?;
-        let (mut mission, ceiling) = (cx.tx.mission(before.id)?, cx.ceiling()?);
+        metering::charge_readings(cx, &metering::read_transcripts(cx, &former)?)?;
+        leases::revoke_session_leases(cx, before)?;
+        let (mut mission, ceiling) = (cx.tx.mission(before.id)?, accounts::ceiling(cx)?);
         let mut director = cx.tx.agent(&before.director)?;
         if director.mission == Some(before.id) {
             (director.mission, director.meter) = (None, None);
@@ -394,8 +399,8 @@ impl Operation for Close {
     type Reply = Summary;
 
     fn apply(&self, cx: &Context) -> Result<Summary, Abort> {
-        let mut mission = cx.mission_or_own(self.mission_id)?;
-        cx.require_director(&mission, "close it")?;
+        let mut mission = authority::mission_or_own(cx, self.mission_id)?;
+        authority::require_director(cx, &mission, "close it")?;
         let state = match self.outcome {
             Ending::Completed => MissionState::Completed,
             Ending::Cancelled => MissionState::Cancelled,
@@ -417,7 +422,8 @@ impl Operation for Close {
             )?;
         }
         for mut task in cx.tx.live_children(mission.id, None)? {
-            cx.advance_unasked(
+            lifecycle::advance_unasked(
+                cx,
                 &mut task,
                 Action::Cancel(format!("{} is cancelled.", mission.id)),
             )?;

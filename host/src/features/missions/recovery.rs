@@ -11,8 +11,9 @@ use crate::domain::text::clip;
 use crate::domain::{AgentId, Mission, MissionId, MissionState, Result, State, TaskId};
 use crate::engine::reply::{PAGE_BYTES, json_bytes, listed};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::tasks::authority;
 use crate::features::tasks::briefs::{DELEGATING, with_record};
-use crate::features::tasks::views::Line;
+use crate::features::tasks::views::{self, Line};
 use crate::store::EventFilter;
 
 /// Of each list. `counts` has the totals.
@@ -64,88 +65,90 @@ impl Operation for Snapshot {
     type Reply = Recovery;
 
     fn apply(&self, cx: &Context) -> Result<Recovery, Abort> {
-        Ok(cx.recovery(&cx.mission_or_own(self.mission_id)?, self.after_event)?)
+        Ok(summarize(
+            cx,
+            &authority::mission_or_own(cx, self.mission_id)?,
+            self.after_event,
+        )?)
     }
 }
 
-impl Context<'_> {
-    pub fn recovery(&self, mission: &Mission, after_event: Option<u32>) -> Result<Recovery> {
-        use State::*;
-        let tasks = |states: &[State]| -> Result<Vec<_>> {
-            let found = states
-                .iter()
-                .map(|&state| self.tx.tasks_in_state(mission.id, state, MAX_LINES));
-            Ok(found
-                .collect::<Result<Vec<_>>>()?
-                .concat()
-                .into_iter()
-                .take(MAX_LINES as usize)
-                .collect())
-        };
-        let lines = |tasks: Vec<_>| {
-            tasks
-                .iter()
-                .map(|task| self.line(task))
-                .collect::<Result<Vec<_>>>()
-        };
-        let (rejected, ready) = tasks(&[Ready])?
+pub fn summarize(cx: &Context, mission: &Mission, after_event: Option<u32>) -> Result<Recovery> {
+    use State::*;
+    let tasks = |states: &[State]| -> Result<Vec<_>> {
+        let found = states
+            .iter()
+            .map(|&state| cx.tx.tasks_in_state(mission.id, state, MAX_LINES));
+        Ok(found
+            .collect::<Result<Vec<_>>>()?
+            .concat()
             .into_iter()
-            .partition(|task| !task.progress.rejections.is_empty());
-        let counts = self.tx.count_by_state(mission.id)?;
-        let mut recovery = Recovery {
-            mission: mission.into(),
-            objective: mission.objective.clone(),
-            success_criteria: listed(mission.success_criteria.clone()),
-            next_step: next_step(mission, &counts),
-            counts,
-            awaiting_review: lines(tasks(&[Verified, Checked, Candidate])?)?,
-            rejected: lines(rejected)?,
-            ready: lines(ready)?,
-            running: lines(tasks(&[Blocked, Running, Leased])?)?,
-            pending: lines(tasks(&[Pending])?)?,
-            failed: lines(tasks(&[Failed])?)?,
-            done: lines(tasks(&[Committed])?)?,
-            events: vec![],
-            next_event: None,
+            .take(MAX_LINES as usize)
+            .collect())
+    };
+    let lines = |tasks: Vec<_>| {
+        tasks
+            .iter()
+            .map(|task| views::line(cx, task))
+            .collect::<Result<Vec<_>>>()
+    };
+    let (rejected, ready) = tasks(&[Ready])?
+        .into_iter()
+        .partition(|task| !task.progress.rejections.is_empty());
+    let counts = cx.tx.count_by_state(mission.id)?;
+    let mut recovery = Recovery {
+        mission: mission.into(),
+        objective: mission.objective.clone(),
+        success_criteria: listed(mission.success_criteria.clone()),
+        next_step: next_step(mission, &counts),
+        counts,
+        awaiting_review: lines(tasks(&[Verified, Checked, Candidate])?)?,
+        rejected: lines(rejected)?,
+        ready: lines(ready)?,
+        running: lines(tasks(&[Blocked, Running, Leased])?)?,
+        pending: lines(tasks(&[Pending])?)?,
+        failed: lines(tasks(&[Failed])?)?,
+        done: lines(tasks(&[Committed])?)?,
+        events: vec![],
+        next_event: None,
+    };
+    let page = cx.environment.event_page_size;
+    let filter = EventFilter {
+        mission: Some(mission.id),
+        task: None,
+        after: after_event.map(i64::from),
+    };
+    let events = cx.tx.events(
+        filter,
+        if after_event.is_some() {
+            page + 1
+        } else {
+            page.min(RECENT_EVENTS)
+        },
+    )?;
+    let mut bytes = json_bytes(&recovery);
+    for stored in events {
+        let (seq, event) = (stored.seq, stored.event);
+        let text = event.data["text"]
+            .as_str()
+            .map(|text| clip(text, MAX_EVENT_TEXT_BYTES));
+        let line = EventLine {
+            seq,
+            kind: event.kind,
+            task_id: event.subject.task,
+            actor: event.actor,
+            text,
         };
-        let page = self.environment.event_page_size;
-        let filter = EventFilter {
-            mission: Some(mission.id),
-            task: None,
-            after: after_event.map(i64::from),
-        };
-        let events = self.tx.events(
-            filter,
-            if after_event.is_some() {
-                page + 1
-            } else {
-                page.min(RECENT_EVENTS)
-            },
-        )?;
-        let mut bytes = json_bytes(&recovery);
-        for stored in events {
-            let (seq, event) = (stored.seq, stored.event);
-            let text = event.data["text"]
-                .as_str()
-                .map(|text| clip(text, MAX_EVENT_TEXT_BYTES));
-            let line = EventLine {
-                seq,
-                kind: event.kind,
-                task_id: event.subject.task,
-                actor: event.actor,
-                text,
-            };
-            bytes += json_bytes(&line);
-            if !recovery.events.is_empty()
-                && (bytes > PAGE_BYTES || recovery.events.len() == page as usize)
-            {
-                recovery.next_event = recovery.events.last().map(|last| last.seq);
-                break;
-            }
-            recovery.events.push(line);
+        bytes += json_bytes(&line);
+        if !recovery.events.is_empty()
+            && (bytes > PAGE_BYTES || recovery.events.len() == page as usize)
+        {
+            recovery.next_event = recovery.events.last().map(|last| last.seq);
+            break;
         }
-        Ok(recovery)
+        recovery.events.push(line);
     }
+    Ok(recovery)
 }
 
 fn next_step(mission: &Mission, counts: &BTreeMap<State, u32>) -> &'static str {
@@ -172,7 +175,7 @@ fn next_step(mission: &Mission, counts: &BTreeMap<State, u32>) -> &'static str {
 }
 
 pub fn director_brief(cx: &Context, mission: &Mission) -> Result<String> {
-    let mut recovery = cx.recovery(mission, None)?;
+    let mut recovery = summarize(cx, mission, None)?;
     recovery.events.clear();
     let guidance = format!(
         "You direct hcx mission {}. Do not redo what is done. hcx's tools are named mcp__hcx__<tool>.\n{} \

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::control::MissionRow;
 use crate::domain::{AgentId, BudgetPatch, MissionId, Result, Risk, State, Task, TaskId};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
-use crate::features::tasks::views::{Awaited, note_on};
+use crate::features::tasks::views::{self, Awaited, note_on};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -82,7 +82,7 @@ impl Operation for Status {
 }
 
 fn row(cx: &Context, task: Task) -> Result<TaskRow> {
-    let (actual_model, actual_effort) = cx.departures(&task)?;
+    let (actual_model, actual_effort) = views::actual_model_and_effort(cx, &task)?;
     Ok(TaskRow {
         task_id: task.id,
         parent_task_id: task.parent,
@@ -90,7 +90,7 @@ fn row(cx: &Context, task: Task) -> Result<TaskRow> {
         risk: task.risk,
         attempt: task.attempt(),
         holder: task.holder().cloned(),
-        waiting_for: cx.outlook(&task)?.waiting_for,
+        waiting_for: views::outlook(cx, &task)?.waiting_for,
         note: note_on(&task),
         limit: task.account.limit.into(),
         used: task.account.known_use(cx.now).into(),

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::views;
 use crate::domain::{Duty, MAX_CONTEXT_BYTES, Result, Task};
 use crate::engine::Context;
 use crate::engine::reply::{shrunk, without_nulls};
@@ -46,7 +47,7 @@ pub fn for_task(cx: &Context, task: &Task, duty: Duty) -> Result<String> {
     if let Some(helper) = delegates.filter(|_| duty == Duty::Work) {
         guidance = format!("{guidance}\n{}", DELEGATING.replace("ROLE", helper));
     }
-    let mut record = json!(cx.envelope(task)?);
+    let mut record = json!(views::details(cx, task)?);
     if let Some(reason) = &task.progress.reason {
         record["interrupted"] = json!(reason);
     }

@@ -4,9 +4,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::views::TaskOutlook;
+use super::authority;
+use super::views::{self, TaskOutlook};
 use crate::domain::{Agent, Duty, Mission, Result, Task, TaskId, Text, ThreadInfo};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::gates;
 use crate::policy::Request;
 use crate::policy::v1::effort_gate;
 
@@ -25,73 +27,76 @@ impl Operation for SetEffort {
     type Reply = TaskOutlook;
 
     fn apply(&self, cx: &Context) -> Result<TaskOutlook, Abort> {
-        let (mut task, mission) = cx.task_and_mission(self.task_id)?;
-        cx.require_supervisor(&mission, &task, "change")?;
+        let (mut task, mission) = authority::task_and_mission(cx, self.task_id)?;
+        authority::require_supervisor(cx, &mission, &task, "change")?;
         task.require_live()?;
         if task.effort != self.effort.0 {
             cx.require_version(task.id, task.version)?;
             (task.effort, task.version) = (self.effort.0.clone(), task.version + 1);
-            cx.ask_effort("set-effort", &mission, &task, Duty::Work)?;
+            ask_effort(cx, "set-effort", &mission, &task, Duty::Work)?;
             cx.tx.save_task(&task)?;
             cx.log(&task, "effort_set", json!({ "text": task.effort }))?;
         }
-        Ok(cx.outlook(&task)?)
+        Ok(views::outlook(cx, &task)?)
     }
 }
 
-impl Context<'_> {
-    /// May an agent that is yet to start take `task` with this model and effort?
-    pub fn ask_effort(&self, step: &str, mission: &Mission, task: &Task, duty: Duty) -> Result<()> {
-        let spawn = self.spawn_for(task, duty)?;
-        let planned = ThreadInfo {
-            model: Some(spawn.model),
-            effort: Some(spawn.reasoning_effort),
-            ..ThreadInfo::default()
-        };
-        self.ask(
-            effort_request(step, Some(task.role_for(duty)), &planned, false),
-            Some(mission),
-            Some(task),
-        )
-    }
+/// May an agent that is yet to start take `task` with this model and effort?
+pub fn ask_effort(
+    cx: &Context,
+    step: &str,
+    mission: &Mission,
+    task: &Task,
+    duty: Duty,
+) -> Result<()> {
+    let spawn = views::spawn_for(cx, task, duty)?;
+    let planned = ThreadInfo {
+        model: Some(spawn.model),
+        effort: Some(spawn.reasoning_effort),
+        ..ThreadInfo::default()
+    };
+    gates::ask(
+        cx,
+        effort_request(step, Some(task.role_for(duty)), &planned, false),
+        Some(mission),
+        Some(task),
+    )
 }
 
-impl Context<'_> {
-    /// Asks the effort gate when Codex first names, or changes, the model or effort of a thread at work.
-    pub fn notice_model(&self, me: &Agent) -> Result<()> {
-        let known = self.tx.agent(&me.id)?.seen;
-        let Some((task, duty)) = me
-            .assignment
-            .filter(|_| (&me.seen.model, &me.seen.effort) != (&known.model, &known.effort))
-        else {
-            return Ok(());
-        };
-        let task = self.tx.task(task)?;
-        let mission = self.tx.mission(task.mission)?;
-        let news = ThreadInfo {
-            model: me
-                .seen
-                .model
-                .clone()
-                .filter(|_| me.seen.model != known.model),
-            effort: me
-                .seen
-                .effort
-                .clone()
-                .filter(|_| me.seen.effort != known.effort),
-            ..ThreadInfo::default()
-        };
-        let request = effort_request("first-sight", Some(task.role_for(duty)), &news, true);
-        let ruling = self.rule(&request, me, Some(&mission), Some(&task))?;
-        // The thread exists, so even a denial can only be passed on.
-        let said = ruling
-            .warnings
-            .into_iter()
-            .map(|warning| warning.message)
-            .chain(ruling.denial.map(|it| it.message));
-        said.for_each(|message| self.warn(message));
-        Ok(())
-    }
+/// Asks the effort gate when Codex first names, or changes, the model or effort of a thread at work.
+pub fn notice_model(cx: &Context, me: &Agent) -> Result<()> {
+    let known = cx.tx.agent(&me.id)?.seen;
+    let Some((task, duty)) = me
+        .assignment
+        .filter(|_| (&me.seen.model, &me.seen.effort) != (&known.model, &known.effort))
+    else {
+        return Ok(());
+    };
+    let task = cx.tx.task(task)?;
+    let mission = cx.tx.mission(task.mission)?;
+    let news = ThreadInfo {
+        model: me
+            .seen
+            .model
+            .clone()
+            .filter(|_| me.seen.model != known.model),
+        effort: me
+            .seen
+            .effort
+            .clone()
+            .filter(|_| me.seen.effort != known.effort),
+        ..ThreadInfo::default()
+    };
+    let request = effort_request("first-sight", Some(task.role_for(duty)), &news, true);
+    let ruling = gates::rule(cx, &request, me, Some(&mission), Some(&task))?;
+    // The thread exists, so even a denial can only be passed on.
+    let said = ruling
+        .warnings
+        .into_iter()
+        .map(|warning| warning.message)
+        .chain(ruling.denial.map(|it| it.message));
+    said.for_each(|message| cx.warn(message));
+    Ok(())
 }
 
 pub fn effort_request(

@@ -1,5 +1,6 @@
 //! Ends the leases whose holders have gone, and keeps the others right when the clock jumps.
 
+use super::lifecycle;
 use crate::domain::{Action, Mission, MissionState, Result, Task, Timestamp};
 use crate::engine::{Clock, Context};
 use crate::os::clock::awake_ms;
@@ -8,66 +9,61 @@ use crate::os::liveness;
 /// A smaller change is drift.
 const JUMP_MS: u64 = 30_000;
 
-impl Context<'_> {
-    /// When the clock is set, or the machine has slept, each lease keeps the time that it had left.
-    pub fn follow_clock(&self) -> Result<()> {
-        let lead = self.now.0 - awake_ms();
-        let jump = lead.saturating_sub(self.tx.clock_lead);
-        let has_jumped =
-            matches!(self.call.service.clock, Clock::Real) && jump.unsigned_abs() > JUMP_MS;
-        if has_jumped && self.tx.set_clock_lead(&liveness::boot(), lead)? {
-            for mut task in self.tx.overdue_leases(Timestamp(i64::MAX))? {
-                task.shift_lease(jump);
-                self.tx.touch_task(&task)?;
-            }
+/// When the clock is set, or the machine has slept, each lease keeps the time that it had left.
+pub fn follow_clock(cx: &Context) -> Result<()> {
+    let lead = cx.now.0 - awake_ms();
+    let jump = lead.saturating_sub(cx.tx.clock_lead);
+    let has_jumped = matches!(cx.call.service.clock, Clock::Real) && jump.unsigned_abs() > JUMP_MS;
+    if has_jumped && cx.tx.set_clock_lead(&liveness::boot(), lead)? {
+        for mut task in cx.tx.overdue_leases(Timestamp(i64::MAX))? {
+            task.shift_lease(jump);
+            cx.tx.touch_task(&task)?;
         }
-        Ok(())
     }
+    Ok(())
 }
 
-impl Context<'_> {
-    /// Runs before every write, so expiry needs no daemon.
-    pub fn expire_leases(&self) -> Result<()> {
-        for mut task in self.tx.overdue_leases(self.now)? {
-            let descendants = self.tx.live_descendants(task.mission, Some(task.id))?;
-            let is_active =
-                |descendant: &Task| descendant.lease_ends().is_some_and(|end| end > self.now);
-            if descendants.iter().any(is_active)
-                || self.tx.mission(task.mission)?.state == MissionState::Paused
-            {
-                task.renew(self.now);
-                self.tx.save_task(&task)?;
-            } else {
-                self.advance_unasked(&mut task, Action::Revoke("Its lease expired.".into()))?;
-            }
+/// Runs before every write, so expiry needs no daemon.
+pub fn expire_leases(cx: &Context) -> Result<()> {
+    for mut task in cx.tx.overdue_leases(cx.now)? {
+        let descendants = cx.tx.live_descendants(task.mission, Some(task.id))?;
+        let is_active = |descendant: &Task| descendant.lease_ends().is_some_and(|end| end > cx.now);
+        if descendants.iter().any(is_active)
+            || cx.tx.mission(task.mission)?.state == MissionState::Paused
+        {
+            task.renew(cx.now);
+            cx.tx.save_task(&task)?;
+        } else {
+            lifecycle::advance_unasked(cx, &mut task, Action::Revoke("Its lease expired.".into()))?;
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    /// Frees the tasks of the threads that the director's session spawned, which did not outlive it.
-    pub fn revoke_session_leases(&self, mission: &Mission) -> Result<()> {
-        for mut task in self.tx.live_descendants(mission.id, None)? {
-            let holder = task
-                .holder()
-                .map(|holder| self.tx.agent(holder))
-                .transpose()?;
-            if holder.is_some_and(|holder| {
-                holder.session().is_some() && holder.session() == mission.session.as_ref()
-            }) {
-                self.advance_unasked(
-                    &mut task,
-                    Action::Revoke("Its agent's Codex session ended.".into()),
-                )?;
-            } else if task.spawned_at.take().is_some() {
-                self.tx.save_task(&task)?;
-            }
+/// Frees the tasks of the threads that the director's session spawned, which did not outlive it.
+pub fn revoke_session_leases(cx: &Context, mission: &Mission) -> Result<()> {
+    for mut task in cx.tx.live_descendants(mission.id, None)? {
+        let holder = task
+            .holder()
+            .map(|holder| cx.tx.agent(holder))
+            .transpose()?;
+        if holder.is_some_and(|holder| {
+            holder.session().is_some() && holder.session() == mission.session.as_ref()
+        }) {
+            lifecycle::advance_unasked(
+                cx,
+                &mut task,
+                Action::Revoke("Its agent's Codex session ended.".into()),
+            )?;
+        } else if task.spawned_at.take().is_some() {
+            cx.tx.save_task(&task)?;
         }
-        self.tx
-            .running_agents(mission.id)?
-            .into_iter()
-            .try_for_each(|mut agent| {
-                agent.hook_state.running &= agent.session() != mission.session.as_ref();
-                self.tx.save_agent(&agent)
-            })
     }
+    cx.tx
+        .running_agents(mission.id)?
+        .into_iter()
+        .try_for_each(|mut agent| {
+            agent.hook_state.running &= agent.session() != mission.session.as_ref();
+            cx.tx.save_agent(&agent)
+        })
 }

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::views::{TaskDetails, TaskHead, TaskOutlook, TaskState};
+use super::views::{self, TaskDetails, TaskHead, TaskOutlook, TaskState};
+use super::{authority, lifecycle};
 use crate::domain::{Action, Result, State, TaskId, Text};
 use crate::engine::reply::Paged;
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
@@ -35,8 +36,8 @@ impl Operation for Get {
         let task = cx.tx.task(self.task_id)?;
         Ok(Paged::new(
             Detail {
-                task: cx.head(&task)?,
-                brief: cx.envelope(&task)?,
+                task: views::head(cx, &task)?,
+                brief: views::details(cx, &task)?,
             },
             self.offset,
         )?)
@@ -116,7 +117,7 @@ fn start(cx: &Context, id: TaskId) -> Result<TaskState> {
     // A reviewer has nothing to start.
     if !matches!(task.state(), State::Running | State::Checked) {
         cx.require_version(id, task.version)?;
-        cx.advance(&mut task, Action::Start)?;
+        lifecycle::advance(cx, &mut task, Action::Start)?;
     }
     Ok((&task).into())
 }
@@ -136,16 +137,18 @@ fn block(cx: &Context, id: TaskId, reason: String) -> Result<TaskState> {
     task.require_holder(&cx.caller.id)?;
     if task.state() != State::Blocked || task.progress.reason.as_ref() != Some(&reason) {
         cx.require_version(id, task.version)?;
-        cx.advance(&mut task, Action::Block(reason))?;
+        lifecycle::advance(cx, &mut task, Action::Block(reason))?;
     }
     Ok((&task).into())
 }
 
 fn release(cx: &Context, id: TaskId, reason: String) -> Result<TaskOutlook> {
-    let (mut task, mission) = cx.task_and_mission(id)?;
+    let (mut task, mission) = authority::task_and_mission(cx, id)?;
     cx.require_version(id, task.version)?;
-    let takes_it_away = task.holder() != Some(&cx.caller.id) && cx.supervises(&mission, &task)?;
-    cx.advance(
+    let takes_it_away =
+        task.holder() != Some(&cx.caller.id) && authority::supervises(cx, &mission, &task)?;
+    lifecycle::advance(
+        cx,
         &mut task,
         if takes_it_away {
             Action::Revoke(reason)
@@ -153,26 +156,26 @@ fn release(cx: &Context, id: TaskId, reason: String) -> Result<TaskOutlook> {
             Action::Release(reason)
         },
     )?;
-    cx.outlook(&task)
+    views::outlook(cx, &task)
 }
 
 fn fail(cx: &Context, id: TaskId, reason: String) -> Result<TaskState> {
-    let (mut task, mission) = cx.task_and_mission(id)?;
-    if task.worker() != Some(&cx.caller.id) && !cx.supervises(&mission, &task)? {
+    let (mut task, mission) = authority::task_and_mission(cx, id)?;
+    if task.worker() != Some(&cx.caller.id) && !authority::supervises(cx, &mission, &task)? {
         task.require_holder(&cx.caller.id)?;
-        cx.require_supervisor(&mission, &task, "fail")?;
+        authority::require_supervisor(cx, &mission, &task, "fail")?;
     }
     cx.require_version(id, task.version)?;
-    cx.advance(&mut task, Action::Fail(reason))?;
+    lifecycle::advance(cx, &mut task, Action::Fail(reason))?;
     Ok((&task).into())
 }
 
 fn cancel(cx: &Context, id: TaskId, reason: String) -> Result<TaskState> {
-    let (mut task, mission) = cx.task_and_mission(id)?;
-    cx.require_supervisor(&mission, &task, "cancel")?;
+    let (mut task, mission) = authority::task_and_mission(cx, id)?;
+    authority::require_supervisor(cx, &mission, &task, "cancel")?;
     if task.state() != State::Cancelled {
         cx.require_version(id, task.version)?;
-        cx.advance(&mut task, Action::Cancel(reason))?;
+        lifecycle::advance(cx, &mut task, Action::Cancel(reason))?;
     }
     Ok((&task).into())
 }

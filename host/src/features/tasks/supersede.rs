@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::views::TaskState;
+use super::{authority, lifecycle};
 use crate::domain::{Action, Code, Result, State, Task, TaskId, Text};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
@@ -23,8 +24,8 @@ impl Operation for Supersede {
     type Reply = TaskState;
 
     fn apply(&self, cx: &Context) -> Result<TaskState, Abort> {
-        let (mut task, mission) = cx.task_and_mission(self.task_id)?;
-        cx.require_supervisor(&mission, &task, "supersede")?;
+        let (mut task, mission) = authority::task_and_mission(cx, self.task_id)?;
+        authority::require_supervisor(cx, &mission, &task, "supersede")?;
         let mut replacement = cx.tx.task(self.replacement_task_id)?;
         if task.progress.superseded_by == Some(replacement.id) {
             return Ok((&task).into());
@@ -32,8 +33,9 @@ impl Operation for Supersede {
         mission.require_open()?;
         cx.require_version(task.id, task.version)?;
         require_fit(cx, &task, &replacement)?;
-        cx.require_supervisor(&mission, &replacement, "change")?;
-        cx.advance(
+        authority::require_supervisor(cx, &mission, &replacement, "change")?;
+        lifecycle::advance(
+            cx,
             &mut task,
             Action::Supersede(replacement.id, self.reason.0.clone()),
         )?;
@@ -50,10 +52,10 @@ impl Operation for Supersede {
             dependant.version += 1;
             cx.tx.save_dependencies(dependant)?;
         }
-        cx.require_no_cycle([replacement.id], |task| task.id.to_string())?;
+        lifecycle::require_no_cycle(cx, [replacement.id], |task| task.id.to_string())?;
         dependants
             .iter_mut()
-            .try_for_each(|dependant| cx.unlock(dependant))?;
+            .try_for_each(|dependant| lifecycle::unlock(cx, dependant))?;
         Ok((&task).into())
     }
 }

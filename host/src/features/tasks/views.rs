@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::lifecycle;
 use crate::domain::text::clip;
 use crate::domain::{
     AgentId, BudgetPatch, Candidate, Digest, Duty, Evidence, Limits, MissionId, ProjectPath,
@@ -164,142 +165,143 @@ pub fn note_on(task: &Task) -> Option<String> {
     note.map(|note| clip(&note, MAX_NOTE_BYTES))
 }
 
-impl Context<'_> {
-    pub fn spawn_for(&self, task: &Task, duty: Duty) -> Result<Spawn> {
-        Ok(match duty {
-            Duty::Work => Spawn::new(task, duty, task.model.clone(), task.effort.clone()),
-            Duty::Review => {
-                let role = self.settings.role(task.role_for(duty))?;
-                Spawn::new(task, duty, role.model(), role.lowest_effort())
-            }
-        })
-    }
+pub fn spawn_for(cx: &Context, task: &Task, duty: Duty) -> Result<Spawn> {
+    Ok(match duty {
+        Duty::Work => Spawn::new(task, duty, task.model.clone(), task.effort.clone()),
+        Duty::Review => {
+            let role = cx.settings.role(task.role_for(duty))?;
+            Spawn::new(task, duty, role.model(), role.lowest_effort())
+        }
+    })
+}
 
-    /// The spawn that the task needs now, if any.
-    pub fn needed_spawn(&self, task: &Task) -> Result<Option<Spawn>> {
-        task.needed_duty()
-            .map(|duty| self.spawn_for(task, duty))
-            .transpose()
-    }
+/// The spawn that the task needs now, if any.
+pub fn needed_spawn(cx: &Context, task: &Task) -> Result<Option<Spawn>> {
+    task.needed_duty()
+        .map(|duty| spawn_for(cx, task, duty))
+        .transpose()
+}
 
-    pub fn outlook(&self, task: &Task) -> Result<TaskOutlook> {
-        let awaited = if task.state() == State::Pending {
-            self.awaited_by(task)?
-        } else {
-            vec![]
-        };
-        let waiting_for = listed(awaited.iter().map(|it| Awaited {
-            task_id: it.id,
-            state: it.state(),
-        }));
-        Ok(TaskOutlook {
-            task: task.into(),
-            waiting_for,
-            spawn: self.needed_spawn(task)?,
-        })
-    }
+pub fn outlook(cx: &Context, task: &Task) -> Result<TaskOutlook> {
+    let awaited = if task.state() == State::Pending {
+        lifecycle::awaited_by(cx, task)?
+    } else {
+        vec![]
+    };
+    let waiting_for = listed(awaited.iter().map(|it| Awaited {
+        task_id: it.id,
+        state: it.state(),
+    }));
+    Ok(TaskOutlook {
+        task: task.into(),
+        waiting_for,
+        spawn: needed_spawn(cx, task)?,
+    })
+}
 
-    pub fn line(&self, task: &Task) -> Result<Line> {
-        Ok(Line {
-            outlook: self.outlook(task)?,
-            name: task.name.clone(),
-            role: task.role.clone(),
-            parent_task_id: task.parent,
-            holder: task.holder().cloned(),
-            note: note_on(task),
-        })
-    }
+pub fn line(cx: &Context, task: &Task) -> Result<Line> {
+    Ok(Line {
+        outlook: outlook(cx, task)?,
+        name: task.name.clone(),
+        role: task.role.clone(),
+        parent_task_id: task.parent,
+        holder: task.holder().cloned(),
+        note: note_on(task),
+    })
+}
 
-    /// The model and effort of its latest worker, each only where it is not what the task asked for.
-    pub fn departures(&self, task: &Task) -> Result<(Option<String>, Option<String>)> {
-        let worker = task.worker().or(task
-            .progress
-            .candidate
-            .as_ref()
-            .map(|candidate| &candidate.producer));
-        let seen = worker
-            .map(|id| self.tx.agent(id))
-            .transpose()?
-            .map(|agent| agent.seen)
-            .unwrap_or_default();
-        Ok((
-            seen.model.filter(|model| *model != task.model),
-            seen.effort.filter(|effort| *effort != task.effort),
-        ))
-    }
+/// The model and effort of its latest worker, each only where it is not what the task asked for.
+pub fn actual_model_and_effort(
+    cx: &Context,
+    task: &Task,
+) -> Result<(Option<String>, Option<String>)> {
+    let worker = task.worker().or(task
+        .progress
+        .candidate
+        .as_ref()
+        .map(|candidate| &candidate.producer));
+    let seen = worker
+        .map(|id| cx.tx.agent(id))
+        .transpose()?
+        .map(|agent| agent.seen)
+        .unwrap_or_default();
+    Ok((
+        seen.model.filter(|model| *model != task.model),
+        seen.effort.filter(|effort| *effort != task.effort),
+    ))
+}
 
-    pub fn head(&self, task: &Task) -> Result<TaskHead> {
-        let (actual_model, actual_effort) = self.departures(task)?;
-        Ok(TaskHead {
-            outlook: self.outlook(task)?,
-            mission_id: task.mission,
-            parent_task_id: task.parent,
-            name: task.name.clone(),
-            role: task.role.clone(),
-            risk: task.risk,
-            attempt: task.attempt(),
-            max_attempts: task.max_attempts,
-            holder: task.holder().cloned(),
-            model: task.model.clone(),
-            effort: task.effort.clone(),
-            actual_model,
-            actual_effort,
-            reason: task.progress.reason.clone(),
-            superseded_by: task.progress.superseded_by,
-        })
-    }
+pub fn head(cx: &Context, task: &Task) -> Result<TaskHead> {
+    let (actual_model, actual_effort) = actual_model_and_effort(cx, task)?;
+    Ok(TaskHead {
+        outlook: outlook(cx, task)?,
+        mission_id: task.mission,
+        parent_task_id: task.parent,
+        name: task.name.clone(),
+        role: task.role.clone(),
+        risk: task.risk,
+        attempt: task.attempt(),
+        max_attempts: task.max_attempts,
+        holder: task.holder().cloned(),
+        model: task.model.clone(),
+        effort: task.effort.clone(),
+        actual_model,
+        actual_effort,
+        reason: task.progress.reason.clone(),
+        superseded_by: task.progress.superseded_by,
+    })
+}
 
-    pub fn envelope(&self, task: &Task) -> Result<TaskDetails> {
-        let outcomes = |tasks: Vec<Task>| {
-            tasks
-                .into_iter()
-                .map(|it| self.outcome(it))
-                .collect::<Result<Vec<_>>>()
-                .map(listed)
-        };
-        let dependencies = task
-            .depends_on
-            .iter()
-            .map(|&id| self.tx.task(id))
-            .collect::<Result<_>>()?;
-        let (children, task) = (self.tx.children(task.mission, Some(task.id))?, task.clone());
-        Ok(TaskDetails {
-            objective: task.objective,
-            done_criteria: listed(task.done_criteria),
-            checks: listed(task.checks),
-            writes: listed(task.writes),
-            inputs: listed(task.inputs),
-            budget: budget_if_any(task.account.limit),
-            // Newest first, since a list that must be cut loses its end.
-            rejections: listed(task.progress.rejections.into_iter().rev()),
-            dependencies: outcomes(dependencies)?,
-            children: outcomes(children)?,
-            candidate: task.progress.candidate.map(Submitted::from),
-            evidence: task.progress.evidence,
-            checked: task.progress.checked,
-            verified: task.progress.verified,
-        })
-    }
+pub fn details(cx: &Context, task: &Task) -> Result<TaskDetails> {
+    let outcomes = |tasks: Vec<Task>| {
+        tasks
+            .into_iter()
+            .map(|it| outcome(cx, it))
+            .collect::<Result<Vec<_>>>()
+            .map(listed)
+    };
+    let dependencies = task
+        .depends_on
+        .iter()
+        .map(|&id| cx.tx.task(id))
+        .collect::<Result<_>>()?;
+    let (children, task) = (cx.tx.children(task.mission, Some(task.id))?, task.clone());
+    Ok(TaskDetails {
+        objective: task.objective,
+        done_criteria: listed(task.done_criteria),
+        checks: listed(task.checks),
+        writes: listed(task.writes),
+        inputs: listed(task.inputs),
+        budget: budget_if_any(task.account.limit),
+        // Newest first, since a list that must be cut loses its end.
+        rejections: listed(task.progress.rejections.into_iter().rev()),
+        dependencies: outcomes(dependencies)?,
+        children: outcomes(children)?,
+        candidate: task.progress.candidate.map(Submitted::from),
+        evidence: task.progress.evidence,
+        checked: task.progress.checked,
+        verified: task.progress.verified,
+    })
+}
 
-    fn outcome(&self, task: Task) -> Result<Outcome> {
-        let (spawn, state, note) = (self.needed_spawn(&task)?, task.state(), note_on(&task));
-        let (summary, files, artifacts, unresolved) = match task.progress.candidate {
-            Some(it) => (Some(it.summary), it.files, it.artifacts, it.unresolved),
-            None => (note, vec![], vec![], vec![]),
-        };
-        let (files, artifacts) = (
-            listed(files.into_iter().map(|file| file.path)),
-            listed(artifacts),
-        );
-        Ok(Outcome {
-            task_id: task.id,
-            name: task.name,
-            state,
-            summary,
-            files,
-            artifacts,
-            unresolved: listed(unresolved),
-            spawn,
-        })
-    }
+fn outcome(cx: &Context, task: Task) -> Result<Outcome> {
+    let (spawn, state, note) = (needed_spawn(cx, &task)?, task.state(), note_on(&task));
+    let (summary, files, artifacts, unresolved) = match task.progress.candidate {
+        Some(it) => (Some(it.summary), it.files, it.artifacts, it.unresolved),
+        None => (note, vec![], vec![], vec![]),
+    };
+    let (files, artifacts) = (
+        listed(files.into_iter().map(|file| file.path)),
+        listed(artifacts),
+    );
+    Ok(Outcome {
+        task_id: task.id,
+        name: task.name,
+        state,
+        summary,
+        files,
+        artifacts,
+        unresolved: listed(unresolved),
+        spawn,
+    })
 }

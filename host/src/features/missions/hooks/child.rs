@@ -5,7 +5,8 @@ use crate::domain::{
     Task, task_named_in,
 };
 use crate::engine::{Abort, Context, catch};
-use crate::features::tasks::briefs;
+use crate::features::missions::{claim, staffing};
+use crate::features::tasks::{authority, briefs, lifecycle};
 use crate::protocol::queries::{FindOrigin, MeasureTranscript};
 use crate::protocol::{HookAnswer, HookCall};
 
@@ -92,16 +93,16 @@ fn owed_brief(
         };
         let duty = task.next_duty();
         // It is bound first, so that it is charged to the task even if it cannot have it.
-        cx.bind(&mut me, &mut task, duty)?;
-        return Ok(take_up(cx, task, duty).map(Some)?);
+        claim::bind(cx, &mut me, &mut task, duty)?;
+        return take_up(cx, task, duty).map(Some);
     };
     let mut task = cx.tx.task(id)?;
     if woken && task.needed_duty() == Some(duty) {
-        return Ok(take_up(cx, task, duty).map(Some)?);
+        return take_up(cx, task, duty).map(Some);
     }
     let holds = task.holder() == Some(&me.id);
     if woken && holds && task.state() == State::Blocked {
-        cx.advance(&mut task, Action::Start)?;
+        lifecycle::advance(cx, &mut task, Action::Start)?;
     }
     Ok((lacks_brief && holds)
         .then(|| briefs::for_task(cx, &task, duty))
@@ -154,21 +155,19 @@ fn spawned_for(cx: &Context, me: &Agent, event: &HookEvent) -> Result<Option<Tas
     let (Some(id), Some(spawner)) = (named, &me.seen.parent) else {
         return Ok(None);
     };
-    let (Some(task), Some(mission)) = (cx.tx.find_task(id)?, cx.mission_around(me)?) else {
+    let (Some(task), Some(mission)) = (cx.tx.find_task(id)?, authority::mission_around(cx, me)?)
+    else {
         return Ok(None);
     };
     let is_theirs = task.mission == mission.id
-        && cx
-            .supervisors(&mission, &task)?
-            .contains(&AgentId::Thread(spawner.clone()));
+        && authority::supervisors(cx, &mission, &task)?.contains(&AgentId::Thread(spawner.clone()));
     Ok(is_theirs.then_some(task))
 }
 
 /// Claims and starts the task. Codex cannot be told to stop the thread, so a refusal becomes its brief.
 fn take_up(cx: &Context, mut task: Task, duty: Duty) -> Result<String, Abort> {
     let claim = || {
-        cx.take_up(&mut task, duty)
-            .and_then(|()| Ok(briefs::for_task(cx, &task, duty)?))
+        staffing::take_up(cx, &mut task, duty).and_then(|()| Ok(briefs::for_task(cx, &task, duty)?))
     };
     match catch(cx.tx.attempt(claim, Result::is_ok)?)? {
         Err(refusal) if !refusal.is_fault() => Ok(format!(

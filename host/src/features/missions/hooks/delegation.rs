@@ -7,7 +7,11 @@ use crate::domain::{
     Task, ThreadInfo, Timestamp, text,
 };
 use crate::engine::{Abort, Call, Context};
-use crate::features::tasks::effort::effort_request;
+use crate::features::gates;
+use crate::features::limits::{metering, spending};
+use crate::features::missions::staffing;
+use crate::features::tasks::effort::{self, effort_request};
+use crate::features::tasks::{authority, views};
 
 /// Codex ends a wait as soon as a child reports, so a long one loses nothing.
 const LONG_WAIT_MS: u64 = 1_800_000;
@@ -17,15 +21,14 @@ const START_SECONDS: u32 = 120;
 /// Judges a spawn, and in a mission returns what its arguments must be.
 pub fn spawn(cx: &Context, request: &SpawnRequest) -> Result<Option<Rewrite>> {
     let me = cx.me()?;
-    let Some(mission) = cx.governing_mission(&me)? else {
-        cx.require_no_lasting_stop(&me)?;
+    let Some(mission) = staffing::governing_mission(cx, &me)? else {
+        spending::require_no_lasting_stop(cx, &me)?;
         let asked = ThreadInfo {
             model: request.model.clone(),
             effort: request.effort.clone(),
             ..ThreadInfo::default()
         };
-        return cx
-            .ask_out_of_mission(&me, request.agent_type.as_deref(), &asked)
+        return staffing::ask_out_of_mission(cx, &me, request.agent_type.as_deref(), &asked)
             .map(|()| None);
     };
     let (task, duty) = match match_task(cx, &mission, request) {
@@ -45,11 +48,11 @@ pub fn spawn(cx: &Context, request: &SpawnRequest) -> Result<Option<Rewrite>> {
         }
         matched => matched?,
     };
-    cx.ask_to_staff(&mission, &task, duty)?;
-    cx.ask_effort("spawn", &mission, &task, duty)?;
+    staffing::ask_to_staff(cx, &mission, &task, duty)?;
+    effort::ask_effort(cx, "spawn", &mission, &task, duty)?;
     Ok(Some(Rewrite::Spawn {
         task: task.id,
-        spawn: cx.spawn_for(&task, duty)?,
+        spawn: views::spawn_for(cx, &task, duty)?,
     }))
 }
 
@@ -71,9 +74,9 @@ fn match_task(cx: &Context, mission: &Mission, request: &SpawnRequest) -> Result
             "Call task_allocate, and pass the `spawn` that it returns.",
         );
     };
-    cx.require_parent(mission, &task)?;
-    let duty = cx.require_needed_duty(&task)?;
-    let spawn = cx.spawn_for(&task, duty)?;
+    staffing::require_parent(cx, mission, &task)?;
+    let duty = staffing::require_needed_duty(cx, &task)?;
+    let spawn = views::spawn_for(cx, &task, duty)?;
     for (key, given, expected) in [
         ("agent_type", &request.agent_type, &spawn.agent_type),
         ("model", &request.model, &spawn.model),
@@ -94,8 +97,8 @@ fn match_task(cx: &Context, mission: &Mission, request: &SpawnRequest) -> Result
 /// Waking a child spends money too. If its task needs it again, the wake counts as its spawn.
 pub fn wake(cx: &Context, target: Option<&ChildRef>) -> Result<()> {
     let me = cx.me()?;
-    let Some(mission) = cx.mission_around(&me)?.filter(Mission::is_open) else {
-        return cx.require_no_lasting_stop(&me);
+    let Some(mission) = authority::mission_around(cx, &me)?.filter(Mission::is_open) else {
+        return spending::require_no_lasting_stop(cx, &me);
     };
     mission.require_active()?;
     let child = target
@@ -118,19 +121,20 @@ pub fn wake(cx: &Context, target: Option<&ChildRef>) -> Result<()> {
             );
             return Code::Forbidden.refuse(message, "Call task_allocate, and spawn a new one.");
         };
-        return cx.ask_to_spend(&mission, Some(&task), Duty::Work);
+        return spending::ask_to_spend(cx, &mission, Some(&task), Duty::Work);
     };
     let mut task = cx.tx.task(id)?;
     if task.needed_duty() == Some(duty) {
-        cx.require_parent(&mission, &task)?;
-        cx.ask_to_staff(&mission, &task, duty)?;
-        cx.ask(
+        staffing::require_parent(cx, &mission, &task)?;
+        staffing::ask_to_staff(cx, &mission, &task, duty)?;
+        gates::ask(
+            cx,
             effort_request("spawn", Some(task.role_for(duty)), &child.seen, true),
             Some(&mission),
             Some(&task),
         )?;
     } else {
-        cx.ask_to_spend(&mission, Some(&task), duty)?;
+        spending::ask_to_spend(cx, &mission, Some(&task), duty)?;
     }
     if task.needed_duty() == Some(duty)
         || task.state() == State::Blocked && task.holder() == Some(&child.id)
@@ -189,9 +193,8 @@ pub fn is_in_progress(cx: &Context, task: &Task) -> Result<bool> {
 /// Each time that a wait runs out, the parent pays for a model turn.
 pub fn lengthened_wait(cx: &Context) -> Result<Option<Rewrite>> {
     let me = cx.me()?;
-    let Some(mission) = cx
-        .mission_around(&me)?
-        .filter(|mission| mission.require_active().is_ok())
+    let Some(mission) =
+        authority::mission_around(cx, &me)?.filter(|mission| mission.require_active().is_ok())
     else {
         return Ok(None);
     };
@@ -228,7 +231,7 @@ pub fn after_spawn(call: &Call, request: &SpawnRequest) -> Result<(), Abort> {
             .flatten();
         // Its child may have come and gone before this event.
         if let Some(task) = task.filter(|task| task.mission == mission)
-            && let Some(next) = cx.needed_spawn(&task)?
+            && let Some(next) = views::needed_spawn(cx, &task)?
             && request
                 .task_name
                 .as_ref()
@@ -248,13 +251,13 @@ pub fn after_wait(call: &Call) -> Result<(), Abort> {
     let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
         return Ok(());
     };
-    let readings = call.read(|cx| Ok(cx.read_running(mission)?))?;
+    let readings = call.read(|cx| metering::read_running(cx, mission))?;
     call.record(|cx| {
-        cx.charge_readings(&readings)?;
+        metering::charge_readings(cx, &readings)?;
         let mut me = cx.me()?;
         std::mem::take(&mut me.hook_state.notices)
             .into_iter()
             .for_each(|notice| cx.warn(notice));
-        Ok(cx.charge(&mut me, None, 0, true)?)
+        Ok(metering::charge(cx, &mut me, None, 0, true)?)
     })
 }

@@ -26,7 +26,7 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
             }),
         ),
         HookKind::ChildPrompt { .. } | HookKind::ChildStart => {
-            let brief = call.write(|cx| Ok(child::attend(cx, hook)?))?;
+            let brief = call.write(|cx| child::attend(cx, hook))?;
             Ok(brief.map(child::Brief::into_answer).unwrap_or_default())
         }
         HookKind::AfterSpawn(request) => {

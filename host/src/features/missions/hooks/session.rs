@@ -5,8 +5,9 @@ use serde_json::json;
 use crate::domain::text::clip;
 use crate::domain::{Agent, HookEvent, HookVerdict, Mission, Result, StartReason};
 use crate::engine::{Abort, Call, Context};
+use crate::features::limits::metering;
 use crate::features::missions::recovery;
-use crate::features::tasks::briefs;
+use crate::features::tasks::{authority, briefs, leases};
 use crate::protocol::HookAnswer;
 
 const MAX_UNFINISHED_NAMED: usize = 3;
@@ -19,8 +20,7 @@ fn engagement(cx: &Context, me: &Agent) -> Result<Option<Mission>> {
         .map(|id| cx.tx.task(id))
         .transpose()?
         .is_some_and(|task| task.holder() == Some(&me.id));
-    Ok(cx
-        .mission_around(me)?
+    Ok(authority::mission_around(cx, me)?
         .filter(|mission| mission.is_open() && (holds || mission.director == me.id)))
 }
 
@@ -38,14 +38,14 @@ pub fn start(call: &Call, reason: StartReason) -> Result<HookAnswer, Abort> {
         return Ok(HookVerdict::tell(notice).into());
     };
     if reason == StartReason::Resume && mission.director == call.request.caller.id {
-        let readings = call.read(|cx| Ok(cx.read_running(mission.id)?))?;
+        let readings = call.read(|cx| metering::read_running(cx, mission.id))?;
         call.record(|cx| {
-            cx.charge_readings(&readings)?;
-            cx.revoke_session_leases(&mission)?;
+            metering::charge_readings(cx, &readings)?;
+            leases::revoke_session_leases(cx, &mission)?;
             // The brief says all that they would.
             let mut me = cx.me()?;
             me.hook_state.notices.clear();
-            Ok(cx.charge(&mut me, None, 0, true)?)
+            Ok(metering::charge(cx, &mut me, None, 0, true)?)
         })?;
     }
     let brief = call.read_current(|cx| match cx.me()?.assignment {
@@ -99,9 +99,9 @@ fn take_stock(call: &Call, update: impl Fn(&Context, &mut Mission)) -> Result<bo
     let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
         return Ok(false);
     };
-    let readings = call.read(|cx| Ok(cx.read_running(mission)?))?;
+    let readings = call.read(|cx| metering::read_running(cx, mission))?;
     call.record(|cx| {
-        cx.charge_readings(&readings)?;
+        metering::charge_readings(cx, &readings)?;
         let me = cx.me()?;
         // A worker stays bound to its task, as a child does.
         if me.is_child_thread() {

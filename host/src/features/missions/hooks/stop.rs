@@ -8,6 +8,8 @@ use crate::domain::{
     StopRecord, text,
 };
 use crate::engine::{Abort, Call, Context};
+use crate::features::limits::metering;
+use crate::features::tasks::lifecycle;
 use crate::protocol::{HookAnswer, HookCall};
 
 const MAX_REFUSALS: u32 = 2;
@@ -16,7 +18,7 @@ const DUPLICATE_SECONDS: u32 = 10;
 pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnswer, Abort> {
     let mut brief = None;
     if call.read(|cx| Ok(child::needs_attention(&cx.me()?, hook)))? {
-        brief = call.write(|cx| Ok(child::attend(cx, hook)?))?;
+        brief = call.write(|cx| child::attend(cx, hook))?;
     }
     let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
         return Ok(HookAnswer::default());
@@ -25,10 +27,10 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
     let readings = if brief.is_some() {
         Default::default()
     } else {
-        call.read(|cx| Ok(cx.read_running(mission)?))?
+        call.read(|cx| metering::read_running(cx, mission))?
     };
     call.record(|cx| {
-        cx.charge_readings(&readings)?;
+        metering::charge_readings(cx, &readings)?;
         let mut me = cx.me()?;
         let mut accounts = cx.tx.account_chain(mission, me.task())?;
         let is_halted =
@@ -55,10 +57,10 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
                     }
                     _ => Action::Release("Its agent ended its turn with no result.".into()),
                 };
-                cx.advance(task, action)?;
+                lifecycle::advance(cx, task, action)?;
             }
         }
-        cx.charge(&mut me, None, 0, true)?;
+        metering::charge(cx, &mut me, None, 0, true)?;
         let brief = brief
             .map(|brief| brief.number)
             .filter(|_| refusal.is_some());

@@ -7,8 +7,10 @@ use crate::domain::{
     MissionState, Reading, Result, State, Task, ToolAction, ToolCall,
 };
 use crate::engine::{Abort, Call, CommitMode, Context, catch};
+use crate::features::gates;
 use crate::features::limits::spending::with_way_out;
-use crate::features::limits::{accounts, uncounted};
+use crate::features::limits::{accounts, metering, uncounted};
+use crate::features::tasks::effort;
 use crate::policy::v1::tool_gate;
 use crate::policy::{Request, Warning};
 use crate::protocol::queries::Readings;
@@ -90,7 +92,7 @@ fn govern(
         }
     })?;
     if judgement.is_none() {
-        let brief = call.write(|cx| Ok(child::attend(cx, hook)?))?;
+        let brief = call.write(|cx| child::attend(cx, hook))?;
         if let Some(brief) = brief {
             // The reply to `task_claim` is a brief too.
             if hook.event.calls_own_tool("task_claim") {
@@ -105,7 +107,7 @@ fn govern(
             );
             return Ok(answer);
         }
-        judgement = Some(call.read(|cx| Ok(judge(cx, cx.me()?, hook, tool)?))?);
+        judgement = Some(call.read(|cx| judge(cx, cx.me()?, hook, tool))?);
     }
     let judgement = judgement.unwrap_or_default();
     let answer = if tool.action.delegates() {
@@ -150,18 +152,18 @@ fn judge(
     };
     let reads_all = concerns_children(tool) || !hook.uncounted.is_empty();
     let readings = if reads_all {
-        cx.read_running(mission)?
+        metering::read_running(cx, mission)?
     } else {
-        cx.read_transcripts([&me])?
+        metering::read_transcripts(cx, [&me])?
     };
     let (mut accounts, reading) = (
         cx.tx.account_chain(mission, me.task())?,
         readings.of(&me.id),
     );
-    cx.compute_charges(&mut accounts, &mut me, reading, 0)?;
+    metering::compute_charges(cx, &mut accounts, &mut me, reading, 0)?;
     uncounted::add_to(cx, &mut accounts, hook, &readings)?;
     learn_effort(&mut me, reading);
-    cx.notice_model(&me)?;
+    effort::notice_model(cx, &me)?;
     let is_limited = accounts.has_a_limit() || accounts.mission.state == MissionState::Paused;
     let mut judgement = Judgement {
         readings,
@@ -189,7 +191,7 @@ fn judge(
                 .task()
                 .is_some_and(|task| task.reviewer() == Some(&me.id));
         let request = accounts::spending_request(&accounts, "tool-call", winds_up, cx.now);
-        let mut ruling = cx.rule_unrecorded(&request, &me, Some(mission), accounts.task())?;
+        let mut ruling = gates::rule_unrecorded(cx, &request, &me, Some(mission), accounts.task())?;
         judgement.refusal = ruling
             .denial
             .map(|denial| with_way_out(denial, &me, &accounts));
@@ -286,7 +288,7 @@ fn ask_tool_gate(
         command: tool.input.as_ref().and_then(|input| input.command.clone()),
         paths: tool.action.edits().to_vec(),
     };
-    let ruling = cx.rule(&Request::Tool(request), me, mission, task)?;
+    let ruling = gates::rule(cx, &Request::Tool(request), me, mission, task)?;
     ruling
         .warnings
         .into_iter()
@@ -303,7 +305,7 @@ fn conclude(
 ) -> Result<HookAnswer> {
     let readings = &judgement.readings;
     if concerns_children(tool) {
-        cx.charge_readings(readings)?;
+        metering::charge_readings(cx, readings)?;
     }
     let decided = match (&tool.action, &judgement.refusal) {
         (_, Some(refusal)) => Err(refusal.clone()),
@@ -360,7 +362,8 @@ fn conclude(
                 .clone()
                 .or(me.id.thread().map(|it| it.local().into()))
                 .unwrap_or_default();
-            cx.notify_parent(
+            metering::notify_parent(
+                cx,
                 &me,
                 format!("{task}'s agent was told to stop and keeps spending. Interrupt {target}."),
             )?;
@@ -373,6 +376,6 @@ fn conclude(
     let reading = readings.of(&me.id);
     learn_effort(&mut me, reading);
     let is_counted = !denied && tool.execution == Execution::Normal;
-    cx.charge(&mut me, reading, is_counted.into(), true)?;
+    metering::charge(cx, &mut me, reading, is_counted.into(), true)?;
     Ok(answer)
 }
