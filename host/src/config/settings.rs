@@ -47,8 +47,11 @@ pub struct MemorySettings<Switch = bool, Days = u16> {
     pub source_days: Days,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Toolset {
     Ledger,
     Bus,
@@ -111,15 +114,16 @@ impl Role {
     Serialize,
     Deserialize,
     schemars::JsonSchema,
+    strum::Display,
 )]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Mode {
     Off,
     Monitor,
     #[default]
     Enforce,
 }
-text::display_as_serialized!(Mode, Toolset);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PolicySource {

@@ -5,15 +5,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Code, Result, Scope, Timestamp, TokenName};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Access {
     ReadOnly,
     Agent,
     Operator,
 }
-
-super::text::display_as_serialized!(Access);
 
 /// Its secret is not stored, only a digest of it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

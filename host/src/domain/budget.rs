@@ -11,8 +11,11 @@ const MICROS_PER_USD: f64 = 1e6;
 /// Exact as a JSON number, and far from overflow when summed.
 const MAX_AMOUNT: f64 = 1e15;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Measure {
     Tokens,
     CostUsd,
@@ -20,7 +23,6 @@ pub enum Measure {
     ToolCalls,
     Children,
 }
-super::text::display_as_serialized!(Measure);
 
 impl Measure {
     pub const ALL: [Self; 5] = [

@@ -4,15 +4,16 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::text::{self, clip};
+use super::text::clip;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Messages quote outside input, which may be huge.
 const MAX_MESSAGE_BYTES: usize = 2_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Code {
     InvalidArgument,
     NotFound,
@@ -97,5 +98,3 @@ impl From<serde_json::Error> for Error {
         Code::StorageError.error(format!("A stored record is not valid: {cause}."), hint)
     }
 }
-
-text::display_as_serialized!(Code);

@@ -1,78 +1,209 @@
 //! One type per kind of id, each checked where it enters.
 
-use std::{borrow::Cow, fmt, str::FromStr};
+use std::str::FromStr;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use derive_more::Display;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 use sha2::{Digest as _, Sha256};
 
-/// Ids travel as the strings that `Display` and `FromStr` agree on.
-macro_rules! travels_as_string {
-    ($($name:ident),+) => {$(
-        impl Serialize for $name {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
+/// Missions are numbered from 1 within a scope.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    SerializeDisplay,
+    DeserializeFromStr,
+    JsonSchema,
+)]
+#[display("m{_0}")]
+#[schemars(with = "String")]
+pub struct MissionId(pub u32);
 
-        impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-            }
-        }
+impl FromStr for MissionId {
+    type Err = &'static str;
 
-        impl JsonSchema for $name {
-            fn schema_name() -> Cow<'static, str> {
-                stringify!($name).into()
-            }
-
-            fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                json_schema!({ "type": "string" })
-            }
-        }
-    )+};
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        number_after('m', text)
+            .map(Self)
+            .ok_or("expected a mission id such as m3")
+    }
 }
-travels_as_string!(
-    MissionId, TaskId, MessageId, MemoryId, Citation, HandoffId, ContractId
-);
-travels_as_string!(ThreadId, AgentId, BusName, TokenName, Digest);
 
-macro_rules! numbered_id {
-    ($name:ident, $prefix:literal, $noun:literal) => {
-        /// Consecutive within a scope, or on the bus.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(pub u32);
+/// Tasks are numbered from 1 within a scope, across its missions.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    SerializeDisplay,
+    DeserializeFromStr,
+    JsonSchema,
+)]
+#[display("t{_0}")]
+#[schemars(with = "String")]
+pub struct TaskId(pub u32);
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write!(f, "{}{}", $prefix, self.0)
-            }
-        }
+impl FromStr for TaskId {
+    type Err = &'static str;
 
-        impl FromStr for $name {
-            type Err = &'static str;
-
-            fn from_str(text: &str) -> Result<Self, Self::Err> {
-                let digits = text
-                    .strip_prefix($prefix)
-                    .filter(|rest| rest.bytes().all(|b| b.is_ascii_digit()));
-                let number = digits.and_then(|digits| digits.parse().ok());
-                number
-                    .map(Self)
-                    .ok_or(concat!("expected a ", $noun, " id such as ", $prefix, "3"))
-            }
-        }
-    };
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        number_after('t', text)
+            .map(Self)
+            .ok_or("expected a task id such as t3")
+    }
 }
-numbered_id!(MissionId, "m", "mission");
-numbered_id!(TaskId, "t", "task");
-numbered_id!(MessageId, "b", "message");
-numbered_id!(MemoryId, "k", "memory");
-numbered_id!(HandoffId, "h", "handoff");
-numbered_id!(ContractId, "c", "contract");
+
+/// Messages are numbered from 1 across the whole bus.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    SerializeDisplay,
+    DeserializeFromStr,
+    JsonSchema,
+)]
+#[display("b{_0}")]
+#[schemars(with = "String")]
+pub struct MessageId(pub u32);
+
+impl FromStr for MessageId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        number_after('b', text)
+            .map(Self)
+            .ok_or("expected a message id such as b3")
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    SerializeDisplay,
+    DeserializeFromStr,
+    JsonSchema,
+)]
+#[display("k{_0}")]
+#[schemars(with = "String")]
+pub struct MemoryId(pub u32);
+
+impl FromStr for MemoryId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        number_after('k', text)
+            .map(Self)
+            .ok_or("expected a memory id such as k3")
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    SerializeDisplay,
+    DeserializeFromStr,
+    JsonSchema,
+)]
+#[display("h{_0}")]
+#[schemars(with = "String")]
+pub struct HandoffId(pub u32);
+
+impl FromStr for HandoffId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        number_after('h', text)
+            .map(Self)
+            .ok_or("expected a handoff id such as h3")
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    SerializeDisplay,
+    DeserializeFromStr,
+    JsonSchema,
+)]
+#[display("c{_0}")]
+#[schemars(with = "String")]
+pub struct ContractId(pub u32);
+
+impl FromStr for ContractId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        number_after('c', text)
+            .map(Self)
+            .ok_or("expected a contract id such as c3")
+    }
+}
+
+fn number_after(prefix: char, text: &str) -> Option<u32> {
+    let digits = text.strip_prefix(prefix)?;
+    // `parse` alone would also take a plus sign.
+    if digits.starts_with('+') {
+        None
+    } else {
+        digits.parse().ok()
+    }
+}
 
 /// One revision of one memory, such as `k12@2`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Display,
+    SerializeDisplay,
+    DeserializeFromStr,
+    JsonSchema,
+)]
+#[display("{memory}@{revision}")]
+#[schemars(with = "String")]
 pub struct Citation {
     pub memory: MemoryId,
     pub revision: u32,
@@ -94,12 +225,6 @@ impl FromStr for Citation {
     }
 }
 
-impl fmt::Display for Citation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}@{}", self.memory, self.revision)
-    }
-}
-
 /// Safe in a file name, a terminal and a sentence.
 fn is_plain_name(text: &str) -> bool {
     text.len() <= 128
@@ -118,7 +243,10 @@ fn without_token(id: &str) -> &str {
     id.split('@').next().unwrap_or(id)
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, Display, SerializeDisplay, DeserializeFromStr, JsonSchema,
+)]
+#[schemars(with = "String")]
 pub struct TokenName(String);
 
 impl FromStr for TokenName {
@@ -134,14 +262,11 @@ impl FromStr for TokenName {
     }
 }
 
-impl fmt::Display for TokenName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
 /// A Codex thread. A session's id is that of its root thread.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, Display, SerializeDisplay, DeserializeFromStr, JsonSchema,
+)]
+#[schemars(with = "String")]
 pub struct ThreadId(String);
 
 impl ThreadId {
@@ -168,17 +293,17 @@ impl FromStr for ThreadId {
     }
 }
 
-impl fmt::Display for ThreadId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
 /// Whoever calls hcx. A declared name cannot spell a thread or the operator.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, Display, SerializeDisplay, DeserializeFromStr, JsonSchema,
+)]
+#[schemars(with = "String")]
 pub enum AgentId {
+    #[display("operator")]
     Operator,
+    /// A name that the caller gave itself, with `--as` or `HCX_AGENT`.
     Declared(String),
+    #[display("codex:{_0}")]
     Thread(ThreadId),
 }
 
@@ -238,18 +363,20 @@ impl FromStr for AgentId {
     }
 }
 
-impl fmt::Display for AgentId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Operator => f.write_str("operator"),
-            Self::Declared(name) => f.write_str(name),
-            Self::Thread(thread) => write!(f, "codex:{thread}"),
-        }
-    }
-}
-
 /// A name on the bus. A worker's is its owner's, a dot, and its own.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Display,
+    SerializeDisplay,
+    DeserializeFromStr,
+    JsonSchema,
+)]
+#[schemars(with = "String")]
 pub struct BusName(String);
 
 impl BusName {
@@ -308,14 +435,22 @@ impl FromStr for BusName {
     }
 }
 
-impl fmt::Display for BusName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
 /// A SHA-256.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    Display,
+    SerializeDisplay,
+    DeserializeFromStr,
+    JsonSchema,
+)]
+#[display("{}", hex::encode(_0))]
+#[schemars(with = "String")]
 pub struct Digest(pub [u8; 32]);
 
 impl Digest {
@@ -337,12 +472,6 @@ impl FromStr for Digest {
         hex::FromHex::from_hex(text)
             .map(Self)
             .map_err(|_| "expected a SHA-256 as 64 hex digits")
-    }
-}
-
-impl fmt::Display for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
     }
 }
 

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{AgentId, Citation, Code, Digest, MemoryId, Result, Timestamp};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum MemoryState {
     /// Taken from a prompt, and not recalled until someone accepts it.
     Candidate,
@@ -16,8 +17,6 @@ pub enum MemoryState {
     /// Its text is gone. The row stays, so that its id is never used again.
     Forgotten,
 }
-
-super::text::display_as_serialized!(MemoryState);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Memory {

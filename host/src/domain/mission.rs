@@ -7,15 +7,15 @@ use super::{
     Account, AgentId, Code, Digest, MissionId, Result, Risk, State, ThreadId, Timestamp, Usage,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum MissionState {
     Active,
     Paused,
     Completed,
     Cancelled,
 }
-super::text::display_as_serialized!(MissionState);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mission {

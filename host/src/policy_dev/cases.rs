@@ -25,15 +25,15 @@ pub struct Case {
     pub message: Option<String>,
 }
 
-#[derive(Clone, Copy, Deserialize, serde::Serialize)]
+#[derive(Clone, Copy, Deserialize, serde::Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Expected {
     Allow,
     Warn,
     Deny,
     Failed,
 }
-text::display_as_serialized!(Expected);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
