@@ -149,8 +149,10 @@ impl Member {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
+#[derive(Default)]
 pub enum MessageKind {
     Task,
+    #[default]
     Message,
     Reply,
     /// From hcx, about a task whose worker died.

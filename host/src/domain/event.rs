@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{AgentId, MissionId, Task, TaskId, Timestamp};
+use super::{AgentId, MessageKind, MissionId, Task, TaskId, Timestamp};
 
 /// What an event or decision is about.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -35,35 +35,81 @@ pub struct Event {
     pub subject: Subject,
     /// None for what hcx does by itself, such as ending a lease.
     pub actor: Option<AgentId>,
-    pub kind: String,
+    pub kind: EventKind,
     pub data: Value,
 }
 
-/// One policy's answer, with all that is needed to ask again.
-#[derive(Clone, Debug)]
-pub struct Decision {
-    pub subject: Subject,
-    pub gate: &'static str,
-    pub policy: String,
-    pub component: super::Digest,
-    pub enforced: bool,
-    /// `allow`, `warn`, `deny` or `failed`.
-    pub verdict: &'static str,
-    pub rule: Option<String>,
-    pub message: Option<String>,
-    /// The request, the facts and the settings. None for a decision that is only counted.
-    pub inputs: Option<[Value; 3]>,
+/// The stored name of each kind is part of the audit chain, so it never changes.
+#[derive(Clone, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum EventKind {
+    MissionCreated,
+    MissionAttached,
+    MissionPaused,
+    MissionResumed,
+    MissionClosed,
+    BudgetSet,
+    UsageReported,
+
+    TaskAllocated,
+    TaskReady,
+    TaskClaimed,
+    TaskStarted,
+    TaskBlocked,
+    TaskReleased,
+    LeaseRevoked,
+    TaskCommitted,
+    TaskFailed,
+    TaskCancelled,
+    TaskSuperseded,
+    EffortSet,
+    SpawnDenied,
+
+    ResultSubmitted,
+    ResultChecked,
+    CheckFailed,
+    EvidenceStale,
+    ResultVerified,
+    ResultRejected,
+    ArtifactStored,
+
+    PolicyDenied,
+    PolicyFailed,
+    TokenCreated,
+    TokenRevoked,
+
+    MemoryProposed,
+    MemoryAdded,
+    MemoryAccepted,
+    MemoryRejected,
+    MemoryRevised,
+    MemoryRetired,
+    MemoryForgotten,
+    HandoffPrepared,
+    HandoffCommitted,
+    HandoffAcknowledged,
+    ContractCreated,
+    OutcomeRecorded,
+
+    AgentRegistered,
+    AgentStarted,
+    AgentEnded,
+    TaskReturned,
+    /// A step in the life of a message on the bus. It is only written, and is read back by its name.
+    #[strum(to_string = "{0}_{1}")]
+    Mail(MessageKind, MailStep),
+
+    /// A name that this version has no variant for.
+    #[strum(default)]
+    Other(String),
 }
 
-impl Decision {
-    /// Names a policy's rule, so that a repeat of its finding can be recognised.
-    pub fn source_of(policy: &str, rule: Option<&str>) -> String {
-        format!("{policy}/{}", rule.unwrap_or_default())
-    }
-
-    /// The source of a finding that stopped nothing: a warning, or anything from a monitored policy.
-    pub fn advisory_source(&self) -> Option<String> {
-        let is_advisory = self.verdict == "warn" || !self.enforced && self.verdict != "allow";
-        is_advisory.then(|| Self::source_of(&self.policy, self.rule.as_deref()))
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum MailStep {
+    #[default]
+    Sent,
+    Claimed,
+    Completed,
+    Failed,
 }

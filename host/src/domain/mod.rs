@@ -5,6 +5,7 @@ mod accounts;
 mod agent;
 mod budget;
 mod bus;
+mod decision;
 mod error;
 mod event;
 mod evidence;
@@ -33,8 +34,9 @@ pub use budget::{Account, Balance, BudgetPatch, Limits, Measure, Subtree, Usage}
 pub use bus::{
     Member, Message, MessageKind, MessageState, ProcessId, Sandbox, Worker, WorkerKind, WorkerSpec,
 };
+pub use decision::{Decision, PolicyVerdict, Relation, Step};
 pub use error::{Code, Error, Result};
-pub use event::{Decision, Event, Subject};
+pub use event::{Event, EventKind, MailStep, Subject};
 pub use evidence::{CheckRun, Evidence, Stored, Workplace};
 pub use handoff::{Contract, ContractOutcome, Drift, Handoff, HandoffNotes, Worktree};
 pub use hook::{

@@ -1,8 +1,8 @@
 //! The task state machine. Only `Task::step` changes a task's state.
 
 use super::{
-    AgentId, Candidate, Code, Error, Evidence, Lease, Rejection, Result, Review, State, Task,
-    TaskId, Timestamp,
+    AgentId, Candidate, Code, Error, EventKind, Evidence, Lease, Rejection, Result, Review, State,
+    Task, TaskId, Timestamp,
 };
 
 /// The actor's authority over the task, beyond holding it, is for the caller to check.
@@ -34,26 +34,26 @@ pub enum Action {
 
 impl Action {
     /// The event that records it, and the text that goes with it.
-    pub fn event(&self) -> (&'static str, Option<&str>) {
+    pub fn event(&self) -> (EventKind, Option<&str>) {
         match self {
-            Self::Unlock => ("task_ready", None),
-            Self::Claim { .. } => ("task_claimed", None),
-            Self::Start => ("task_started", None),
-            Self::Block(reason) => ("task_blocked", Some(reason)),
-            Self::Release(reason) => ("task_released", Some(reason)),
-            Self::Revoke(reason) => ("lease_revoked", Some(reason)),
-            Self::Submit(candidate) => ("result_submitted", Some(&candidate.summary)),
+            Self::Unlock => (EventKind::TaskReady, None),
+            Self::Claim { .. } => (EventKind::TaskClaimed, None),
+            Self::Start => (EventKind::TaskStarted, None),
+            Self::Block(reason) => (EventKind::TaskBlocked, Some(reason)),
+            Self::Release(reason) => (EventKind::TaskReleased, Some(reason)),
+            Self::Revoke(reason) => (EventKind::LeaseRevoked, Some(reason)),
+            Self::Submit(candidate) => (EventKind::ResultSubmitted, Some(&candidate.summary)),
             Self::Check(evidence, notes) => match evidence.failure() {
-                Some(run) => ("check_failed", Some(&run.name)),
-                None => ("result_checked", notes.as_deref()),
+                Some(run) => (EventKind::CheckFailed, Some(&run.name)),
+                None => (EventKind::ResultChecked, notes.as_deref()),
             },
-            Self::InvalidateEvidence => ("evidence_stale", None),
-            Self::Verify(notes) => ("result_verified", Some(notes)),
-            Self::Reject(notes) => ("result_rejected", Some(notes)),
-            Self::Commit => ("task_committed", None),
-            Self::Fail(reason) => ("task_failed", Some(reason)),
-            Self::Cancel(reason) => ("task_cancelled", Some(reason)),
-            Self::Supersede(_, reason) => ("task_superseded", Some(reason)),
+            Self::InvalidateEvidence => (EventKind::EvidenceStale, None),
+            Self::Verify(notes) => (EventKind::ResultVerified, Some(notes)),
+            Self::Reject(notes) => (EventKind::ResultRejected, Some(notes)),
+            Self::Commit => (EventKind::TaskCommitted, None),
+            Self::Fail(reason) => (EventKind::TaskFailed, Some(reason)),
+            Self::Cancel(reason) => (EventKind::TaskCancelled, Some(reason)),
+            Self::Supersede(_, reason) => (EventKind::TaskSuperseded, Some(reason)),
         }
     }
 }

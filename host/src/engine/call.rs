@@ -8,7 +8,7 @@ use super::abort::{Abort, catch};
 use super::access::require_writer;
 use super::context::Context;
 use super::service::Service;
-use crate::domain::{Decision, Result};
+use crate::domain::{Decision, EventKind, PolicyVerdict, Result};
 use crate::protocol::{ClientEffect, ClientSide, Request};
 
 pub struct Call<'a> {
@@ -137,18 +137,14 @@ impl<'a> Call<'a> {
 fn store_decisions(cx: &Context) -> Result<()> {
     for decision in cx.call.pending.decisions.take() {
         cx.tx.record_decision(&decision, &cx.caller.id, cx.now)?;
-        if decision.enforced && ["deny", "failed"].contains(&decision.verdict) {
-            let data = json!({ "policy": decision.policy, "rule": decision.rule, "text": decision.message });
-            cx.log(
-                decision.subject,
-                if decision.verdict == "deny" {
-                    "policy_denied"
-                } else {
-                    "policy_failed"
-                },
-                data,
-            )?;
-        }
+        let kind = match decision.verdict {
+            PolicyVerdict::Deny if decision.enforced => EventKind::PolicyDenied,
+            PolicyVerdict::Failed if decision.enforced => EventKind::PolicyFailed,
+            _ => continue,
+        };
+        let data =
+            json!({ "policy": decision.policy, "rule": decision.rule, "text": decision.message });
+        cx.log(decision.subject, kind, data)?;
     }
     Ok(())
 }

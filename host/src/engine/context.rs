@@ -5,7 +5,9 @@ use serde_json::Value;
 use super::abort::Abort;
 use super::call::{Call, CommitMode};
 use crate::config::{Environment, Settings};
-use crate::domain::{Agent, AgentId, Caller, Code, Event, Result, Scope, Subject, Timestamp};
+use crate::domain::{
+    Agent, AgentId, Caller, Code, Event, EventKind, Result, Scope, Subject, Timestamp,
+};
 use crate::protocol::queries::Query;
 use crate::protocol::{ClientEffect, ClientSide};
 use crate::store::Tx;
@@ -101,7 +103,7 @@ impl<'a> Context<'a> {
     }
 
     /// Records something that the caller did.
-    pub fn log(&self, subject: impl Into<Subject>, kind: &str, data: Value) -> Result<()> {
+    pub fn log(&self, subject: impl Into<Subject>, kind: EventKind, data: Value) -> Result<()> {
         self.log_as(Some(&self.caller.id), subject, kind, data)
     }
 
@@ -109,7 +111,7 @@ impl<'a> Context<'a> {
         &self,
         actor: Option<&AgentId>,
         subject: impl Into<Subject>,
-        kind: &str,
+        kind: EventKind,
         data: Value,
     ) -> Result<()> {
         let mut data = super::reply::without_nulls(data);
@@ -120,7 +122,7 @@ impl<'a> Context<'a> {
             at: self.now,
             subject: subject.into(),
             actor: actor.cloned(),
-            kind: kind.into(),
+            kind,
             data,
         })
     }

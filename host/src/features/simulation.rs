@@ -1,7 +1,7 @@
 //! Random histories against the real ledger and components, with a clock that the test moves.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
 use crate::config::{Environment, Home, Settings};
-use crate::domain::{AgentId, MissionId, Result, Scope, State, Task, Timestamp};
+use crate::domain::{AgentId, EventKind, MissionId, Result, Scope, State, Task, Timestamp};
 use crate::engine::{Clock, Service};
 use crate::features::catalogue::CATALOGUE;
 use crate::protocol::{Body, Outcome, Request};
@@ -209,8 +209,8 @@ impl History {
                 .into_iter()
                 .filter(|event| event.subject.task == Some(task.id))
             {
-                match event.kind.as_str() {
-                    "task_claimed" => {
+                match event.kind {
+                    EventKind::TaskClaimed => {
                         assert_eq!(
                             holder.replace(event.actor.clone()),
                             None,
@@ -218,19 +218,24 @@ impl History {
                             task.id
                         )
                     }
-                    "task_blocked" | "task_released" => {
+                    EventKind::TaskBlocked | EventKind::TaskReleased => {
                         assert_eq!(holder, Some(event.actor.clone()))
                     }
-                    "result_submitted" => {
+                    EventKind::ResultSubmitted => {
                         assert_eq!((&holder, &gates[..]), (&Some(event.actor.clone()), &[][..]))
                     }
-                    "result_checked" | "result_verified" => gates.push(event.kind.clone()),
-                    "result_rejected" => gates.clear(),
-                    "task_committed" => assert_eq!(gates, ["result_checked", "result_verified"]),
+                    EventKind::ResultChecked | EventKind::ResultVerified => {
+                        gates.push(event.kind.clone())
+                    }
+                    EventKind::ResultRejected => gates.clear(),
+                    EventKind::TaskCommitted => {
+                        assert_eq!(gates, [EventKind::ResultChecked, EventKind::ResultVerified])
+                    }
                     _ => {}
                 }
-                let keeps_holder = matches!(event.kind.as_str(), "task_claimed" | "task_blocked")
-                    || event.data["state"].is_null();
+                let keeps_holder =
+                    matches!(event.kind, EventKind::TaskClaimed | EventKind::TaskBlocked)
+                        || event.data["state"].is_null();
                 holder.take_if(|_| !keeps_holder);
             }
             assert_eq!(holder.flatten().as_ref(), task.holder());
@@ -320,7 +325,7 @@ fn random_histories_keep_the_invariants() {
     let (folder, cases, seen) = (
         tempfile::tempdir().unwrap(),
         Cell::new(0),
-        std::cell::RefCell::new(BTreeSet::new()),
+        std::cell::RefCell::new(Vec::new()),
     );
     let home = Home::at(folder.path().into());
     let config = Config {
@@ -398,14 +403,14 @@ fn random_histories_keep_the_invariants() {
     });
     outcome.unwrap();
     for kind in [
-        "task_committed",
-        "lease_revoked",
-        "task_superseded",
-        "task_cancelled",
-        "result_rejected",
-        "usage_reported",
-        "policy_denied",
+        EventKind::TaskCommitted,
+        EventKind::LeaseRevoked,
+        EventKind::TaskSuperseded,
+        EventKind::TaskCancelled,
+        EventKind::ResultRejected,
+        EventKind::UsageReported,
+        EventKind::PolicyDenied,
     ] {
-        assert!(seen.borrow().contains(kind), "no history had a {kind}");
+        assert!(seen.borrow().contains(&kind), "no history had a {kind}");
     }
 }

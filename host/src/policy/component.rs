@@ -11,7 +11,8 @@ use serde_json::{Map, Value, json};
 use super::v1::{Facts, Finding, Gate, Linked, Request, Shape, Verdict};
 use super::{cache, sandbox};
 use crate::config::{Home, Mode, PolicySource, PolicySpec};
-use crate::domain::{Digest, text::clip};
+use crate::domain::text::clip;
+use crate::domain::{Digest, PolicyVerdict};
 
 /// What a policy says is shown to a model, and paid for.
 const MAX_MESSAGE_BYTES: usize = 1_000;
@@ -29,8 +30,7 @@ pub struct Policy {
 
 #[derive(Serialize)]
 pub struct Opinion {
-    /// `allow`, `warn`, `deny` or `failed`.
-    pub verdict: &'static str,
+    pub verdict: PolicyVerdict,
     pub rule: Option<String>,
     pub message: Option<String>,
     pub fuel: u64,
@@ -40,10 +40,14 @@ pub struct Opinion {
 impl Opinion {
     pub(super) fn of(answer: Result<Verdict, String>, fuel: u64, started: Instant) -> Self {
         let (verdict, rule, message) = match answer {
-            Ok(Verdict::Allow) => ("allow", None, None),
-            Ok(Verdict::Warn(Finding { rule, message })) => ("warn", Some(rule), Some(message)),
-            Ok(Verdict::Deny(Finding { rule, message })) => ("deny", Some(rule), Some(message)),
-            Err(cause) => ("failed", None, Some(cause)),
+            Ok(Verdict::Allow) => (PolicyVerdict::Allow, None, None),
+            Ok(Verdict::Warn(Finding { rule, message })) => {
+                (PolicyVerdict::Warn, Some(rule), Some(message))
+            }
+            Ok(Verdict::Deny(Finding { rule, message })) => {
+                (PolicyVerdict::Deny, Some(rule), Some(message))
+            }
+            Err(cause) => (PolicyVerdict::Failed, None, Some(cause)),
         };
         let (rule, message) = (
             rule.map(|it| clip(&it, MAX_RULE_BYTES)),

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::component::known_gates;
 use super::{Facts, Gate, Opinion, Policy, Request};
 use crate::config::{Home, Mode, PolicySpec};
-use crate::domain::{Code, Decision, Error, Subject, secrets};
+use crate::domain::{Code, Decision, Error, PolicyVerdict, Step, Subject, secrets};
 
 /// Each is loaded when it is first needed. One that cannot be loaded stays in the set, and fails when asked.
 pub struct Policies {
@@ -127,13 +127,13 @@ impl Policies {
                 occasion.mode_of(&policy.spec) == Mode::Enforce,
             );
             let refusal = match (verdict, message.clone().filter(|_| enforced)) {
-                ("warn", Some(message)) => {
+                (PolicyVerdict::Warn, Some(message)) => {
                     ruling
                         .warnings
                         .push(Warning { source: Decision::source_of(name, rule.as_deref()), message });
                     None
                 }
-                ("deny", Some(message)) => {
+                (PolicyVerdict::Deny, Some(message)) => {
                     Some(Code::PolicyDenied.error(message, "Do not retry it unchanged."))
                 }
                 (_, Some(cause)) => Some(Code::PolicyFailed.error(
@@ -148,7 +148,7 @@ impl Policies {
                 ..error
             }));
             // A plain allow of an ordinary tool call is only counted, so nothing is kept to ask it again.
-            let is_kept = verdict != "allow" || request.step() != "tool-call";
+            let is_kept = verdict != PolicyVerdict::Allow || !request.is_at(Step::ToolCall);
             let inputs = is_kept.then(|| {
                 [
                     json!(request.redacted()),

@@ -7,7 +7,9 @@ use wasmtime::Store;
 use wasmtime::component::{Component, HasSelf, Instance, InstancePre, Linker};
 
 use super::sandbox::Sandbox;
-use crate::domain::secrets;
+use crate::domain::{Step, secrets};
+use bindings::exports::hcx::policy::settings_check;
+use bindings::hcx::policy::facts;
 
 mod bindings {
     wasmtime::component::bindgen!({
@@ -17,11 +19,9 @@ mod bindings {
     });
 }
 
-use bindings::exports::hcx::policy::settings_check;
 pub use bindings::exports::hcx::policy::{
     budget_gate, effort_gate, review_gate, spawn_gate, tool_gate,
 };
-use bindings::hcx::policy::facts;
 pub use bindings::hcx::policy::types::{Agent, Finding, Mission, Role, Task, Verdict};
 
 const PACKAGE: &str = "hcx:policy/";
@@ -131,14 +131,16 @@ gates!(
 );
 
 impl Request {
-    pub fn step(&self) -> &str {
-        match self {
+    /// Whether the request is made at this step.
+    pub fn is_at(&self, step: Step) -> bool {
+        let own = match self {
             Self::Spawn(request) => &request.step,
             Self::Effort(request) => &request.step,
             Self::Budget(request) => &request.step,
             Self::Review(request) => &request.step,
-            Self::Tool(_) => "tool-call",
-        }
+            Self::Tool(_) => return step == Step::ToolCall,
+        };
+        *own == step.to_string()
     }
 
     /// The request as it may be stored, without what looks like a secret in a tool call's arguments.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::config::{Settings, parse_toml};
-use crate::domain::{Code, Result, text};
+use crate::domain::{Code, PolicyVerdict, Result, text};
 use crate::os::files::read_if_present;
 use crate::policy::{Facts, Gate, Opinion, Policy, Request};
 
@@ -19,20 +19,10 @@ pub struct Case {
     pub request: Map<String, Value>,
     pub settings: Map<String, Value>,
     pub facts: Map<String, Value>,
-    pub expect: Option<Expected>,
+    pub expect: Option<PolicyVerdict>,
     pub rule: Option<String>,
     /// Part of the message.
     pub message: Option<String>,
-}
-
-#[derive(Clone, Copy, Deserialize, serde::Serialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Expected {
-    Allow,
-    Warn,
-    Deny,
-    Failed,
 }
 
 #[derive(Deserialize)]
@@ -102,11 +92,7 @@ impl Case {
     /// How the opinion departs from what the case expects.
     pub fn mismatch(&self, opinion: &Opinion) -> Option<String> {
         let message = opinion.message.as_deref().unwrap_or_default();
-        match (
-            self.expect.map(|it| it.to_string()),
-            &self.rule,
-            &self.message,
-        ) {
+        match (self.expect, &self.rule, &self.message) {
             (Some(verdict), ..) if verdict != opinion.verdict => {
                 Some(format!("expected {verdict}"))
             }

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Tx;
-use crate::domain::{AgentId, Decision, Digest, MissionId, Result, TaskId, Timestamp};
+use crate::domain::{
+    AgentId, Decision, Digest, MissionId, PolicyVerdict, Result, TaskId, Timestamp,
+};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct DecisionRow {
@@ -17,7 +19,7 @@ pub struct DecisionRow {
     pub policy: String,
     pub sha256: Digest,
     pub enforced: bool,
-    pub verdict: String,
+    pub verdict: PolicyVerdict,
     pub rule: Option<String>,
     pub message: Option<String>,
     pub request: Value,

@@ -103,7 +103,7 @@ impl Tx<'_> {
                 event.subject.mission.map(|id| id.0.into()),
                 event.subject.task.map(|id| id.0.into()),
                 event.actor.as_ref().map(ToString::to_string),
-                event.kind.clone(),
+                event.kind.to_string(),
                 event.data.to_string(),
             );
             chain.extend(&link);

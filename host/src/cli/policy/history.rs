@@ -10,7 +10,7 @@ use crate::cli::inspect::short;
 use crate::cli::output::{Output, excerpt, table};
 use crate::config::{Environment, Project, Settings};
 use crate::domain::text::printable;
-use crate::domain::{Code, Result};
+use crate::domain::{Code, PolicyVerdict, Result};
 use crate::features::admin::decisions::{Counted, DecisionRow, Decisions};
 use crate::policy::{Gate, Request};
 
@@ -59,7 +59,7 @@ impl Log {
                 "{}\t{}{mode}\t{}",
                 about(it),
                 printable(&it.policy),
-                describe(&it.verdict, it.rule.as_deref(), it.message.as_deref())
+                describe(it.verdict, it.rule.as_deref(), it.message.as_deref())
             )
         });
         output.show(&reply, || {
@@ -122,14 +122,16 @@ impl Replay {
             let (was, rule) = answers
                 .iter()
                 .find(|it| it.policy == name)
-                .map_or(("allow", None), |it| {
-                    (it.verdict.as_str(), it.rule.as_ref())
+                .map_or((PolicyVerdict::Allow, None), |it| {
+                    (it.verdict, it.rule.as_ref())
                 });
             replayed += 1;
             if (was, rule) != (opinion.verdict, opinion.rule.as_ref()) {
                 let other = answers
                     .iter()
-                    .find(|it| it.policy != name && it.enforced && it.verdict == "deny")
+                    .find(|it| {
+                        it.policy != name && it.enforced && it.verdict == PolicyVerdict::Deny
+                    })
                     .map(|it| &it.policy);
                 let note = other
                     .map(|other| format!(" [denied by {} anyway]", printable(other)))

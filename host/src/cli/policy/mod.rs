@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::output::{GREEN, Output, RED, YELLOW, excerpt, paint, with_progress};
 use crate::config::Environment;
-use crate::domain::{Code, Result};
+use crate::domain::{Code, PolicyVerdict, Result};
 use crate::policy::{Gate, Policy as Component};
 
 #[derive(clap::Subcommand)]
@@ -80,10 +80,10 @@ fn object(text: &str) -> serde_json::Result<Map<String, Value>> {
     serde_json::from_str(text)
 }
 
-fn describe(verdict: &str, rule: Option<&str>, message: Option<&str>) -> String {
+fn describe(verdict: PolicyVerdict, rule: Option<&str>, message: Option<&str>) -> String {
     let style = match verdict {
-        "allow" => GREEN,
-        "warn" => YELLOW,
+        PolicyVerdict::Allow => GREEN,
+        PolicyVerdict::Warn => YELLOW,
         _ => RED,
     };
     let rule = rule
@@ -91,7 +91,7 @@ fn describe(verdict: &str, rule: Option<&str>, message: Option<&str>) -> String 
         .unwrap_or_default();
     format!(
         "{}{rule} {}",
-        paint(style, excerpt(verdict, 10)),
+        paint(style, verdict),
         excerpt(message.unwrap_or_default(), 1_000)
     )
 }

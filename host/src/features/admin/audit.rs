@@ -76,7 +76,7 @@ impl Operation for Log {
                     mission_id,
                     task_id,
                     actor: it.actor,
-                    kind: it.kind,
+                    kind: it.kind.to_string(),
                     data: it.data,
                 }
             });

@@ -3,17 +3,19 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Access, Code, Digest, Event, Result, Scope, Subject, Token, TokenName};
+use crate::domain::{
+    Access, Code, Digest, Event, EventKind, Result, Scope, Subject, Token, TokenName,
+};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
-fn save_token(cx: &Context, digest: Digest, token: Token, kind: &str) -> Result<Token> {
+fn save_token(cx: &Context, digest: Digest, token: Token, kind: EventKind) -> Result<Token> {
     let by = cx.call.request.token_name();
     let data = serde_json::json!({ "text": token.name, "access": token.access, "scope": token.scope, "token": by });
     let event = Event {
         at: cx.now,
         subject: Subject::default(),
         actor: Some(cx.caller.id.clone()),
-        kind: kind.into(),
+        kind,
         data,
     };
     cx.tx.save_token(digest, &token, &event).map(|()| token)
@@ -54,7 +56,7 @@ impl Operation for Create {
             created_at: cx.now,
             revoked_at: None,
         };
-        Ok(save_token(cx, self.digest, token, "token_created")?)
+        Ok(save_token(cx, self.digest, token, EventKind::TokenCreated)?)
     }
 }
 
@@ -114,7 +116,7 @@ impl Operation for Revoke {
                     revoked_at: Some(cx.now),
                     ..token
                 },
-                "token_revoked",
+                EventKind::TokenRevoked,
             )?),
             None => Code::NotFound.refuse(
                 format!("There is no token {}.", self.name),

@@ -7,8 +7,8 @@ use serde_json::json;
 use super::identity::{self, is_alive};
 use super::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
 use crate::domain::{
-    Action, AgentId, BusName, Code, Member, Message, MessageId, MessageKind, MessageState, Result,
-    WorkerKind,
+    Action, AgentId, BusName, Code, EventKind, MailStep, Member, Message, MessageId, MessageKind,
+    MessageState, Result, WorkerKind,
 };
 use crate::engine::{Abort, Call, Context, catch};
 use crate::features::tasks::lifecycle;
@@ -57,7 +57,7 @@ pub fn draft(
 }
 
 pub fn post(cx: &Context, message: Message) -> Result<MessageId> {
-    move_message(cx, &message, &format!("{}_sent", message.kind))?;
+    move_message(cx, &message, EventKind::Mail(message.kind, MailStep::Sent))?;
     wake(cx, &message.to);
     Ok(message.id)
 }
@@ -69,7 +69,7 @@ pub fn wake(cx: &Context, name: &BusName) {
         .after_transaction(move || MailSignal::send(&home, &name));
 }
 
-fn move_message(cx: &Context, message: &Message, event: &str) -> Result<()> {
+fn move_message(cx: &Context, message: &Message, event: EventKind) -> Result<()> {
     cx.tx.save_message(message)?;
     identity::log_on_bus(
         cx,
@@ -81,7 +81,11 @@ fn move_message(cx: &Context, message: &Message, event: &str) -> Result<()> {
 
 pub fn claim_message(cx: &Context, message: &mut Message) -> Result<()> {
     (message.state, message.claims) = (MessageState::Claimed, message.claims + 1);
-    move_message(cx, message, &format!("{}_claimed", message.kind))
+    move_message(
+        cx,
+        message,
+        EventKind::Mail(message.kind, MailStep::Claimed),
+    )
 }
 
 /// Replies for the recipient, which archives the message and ends its task.
@@ -95,15 +99,13 @@ pub fn answer(cx: &Context, message: &mut Message, text: &str, failed: bool) -> 
             ..reply
         },
     )?;
-    (message.state, message.answer) = (
-        if failed {
-            MessageState::Failed
-        } else {
-            MessageState::Completed
-        },
-        Some(id),
-    );
-    move_message(cx, message, &format!("{}_{}", message.kind, message.state))?;
+    let (state, step) = match failed {
+        true => (MessageState::Failed, MailStep::Failed),
+        false => (MessageState::Completed, MailStep::Completed),
+    };
+    message.state = state;
+    message.answer = Some(id);
+    move_message(cx, message, EventKind::Mail(message.kind, step))?;
     Ok(id)
 }
 
@@ -131,7 +133,7 @@ pub fn retire(cx: &Context, member: &mut Member, departure: Departure, cause: &s
     let name = member.name.clone();
     (member.ended, member.process) = (Some(cause.into()), None);
     cx.tx.save_member(member)?;
-    identity::log_on_bus(cx, "agent_ended", &name, json!({ "text": cause }))?;
+    identity::log_on_bus(cx, EventKind::AgentEnded, &name, json!({ "text": cause }))?;
     wake(cx, &name);
     let may_return = member
         .kind()
@@ -159,7 +161,7 @@ pub fn retire(cx: &Context, member: &mut Member, departure: Departure, cause: &s
             continue;
         }
         if std::mem::replace(&mut task.state, MessageState::Unread) == MessageState::Claimed {
-            move_message(cx, &task, "task_returned")?;
+            move_message(cx, &task, EventKind::TaskReturned)?;
         }
         if departure == Departure::Died {
             let text = format!(

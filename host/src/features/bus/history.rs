@@ -180,7 +180,7 @@ impl Operation for Activity {
                         (row["seq"], row["at"], row["kind"]) = (
                             stored.seq.into(),
                             event.at.to_string().into(),
-                            event.kind.into(),
+                            event.kind.to_string().into(),
                         );
                         serde_json::from_value(row)
                     });

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::delivery;
-use crate::domain::{Access, AgentId, BusName, Code, Event, Member, Result, Subject, text};
+use crate::domain::{
+    Access, AgentId, BusName, Code, Event, EventKind, Member, Result, Subject, text,
+};
 use crate::engine::Context;
 use crate::engine::reply::without_nulls;
 use crate::os::liveness;
@@ -104,7 +106,7 @@ pub fn check_in_as(cx: &Context, mut member: Member) -> Result<Member> {
     (member.holder, member.seen_at) = (Some(caller.id.clone()), cx.now);
     cx.tx.save_member(&member)?;
     if is_new {
-        log_on_bus(cx, "agent_registered", &member.name, json!({}))?;
+        log_on_bus(cx, EventKind::AgentRegistered, &member.name, json!({}))?;
     }
     caller.id.thread().into_iter().for_each(|thread| {
         cx.afterwards(ClientEffect::ListenForMail {
@@ -144,14 +146,14 @@ pub fn viewer(cx: &Context) -> Result<Option<BusName>> {
     }
 }
 
-pub fn log_on_bus(cx: &Context, kind: &str, agent: &BusName, mut data: Value) -> Result<()> {
+pub fn log_on_bus(cx: &Context, kind: EventKind, agent: &BusName, mut data: Value) -> Result<()> {
     data["agent"] = json!(agent);
     let (actor, data) = (Some(cx.caller.id.clone()), without_nulls(data));
     cx.tx.append_to_bus(&Event {
         at: cx.now,
         subject: Subject::default(),
         actor,
-        kind: kind.into(),
+        kind,
         data,
     })
 }

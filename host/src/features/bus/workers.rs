@@ -11,8 +11,8 @@ use super::identity;
 use super::presence::Presence;
 use crate::domain::text::clip;
 use crate::domain::{
-    BusName, Code, Duty, Limits, Member, MessageId, MessageKind, Result, Sandbox, TaskId, Text,
-    ThreadInfo, Worker, WorkerKind, WorkerSpec,
+    BusName, Code, Duty, EventKind, Limits, Member, MessageId, MessageKind, Result, Sandbox, Step,
+    TaskId, Text, ThreadInfo, Worker, WorkerKind, WorkerSpec,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::gates;
@@ -295,7 +295,7 @@ impl Start {
             return Code::Forbidden.refuse(message, "Leave model and effort out.");
         }
         staffing::ask_to_staff(cx, &mission, &task, duty)?;
-        effort::ask_effort(cx, "spawn", &mission, &task, duty)?;
+        effort::ask_effort(cx, Step::Spawn, &mission, &task, duty)?;
         let sandbox = if duty == Duty::Review {
             Some(Sandbox::ReadOnly)
         } else {
@@ -341,7 +341,7 @@ impl Start {
             .and_then(|worker| worker.thread);
         identity::log_on_bus(
             cx,
-            "agent_started",
+            EventKind::AgentStarted,
             name,
             json!({ "text": format!("{}, in {}", spec.kind, spec.workspace.display()) }),
         )?;
@@ -375,7 +375,7 @@ fn ask_out_of_mission(cx: &Context, spec: &WorkerSpec) -> Result<()> {
     let payer = shown("ceiling".into(), ceiling.limit, ceiling.used, None);
     gates::ask(
         cx,
-        budget_request("spawn", Limits::default(), vec![payer], false),
+        budget_request(Step::Spawn, Limits::default(), vec![payer], false),
         None,
         None,
     )

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::domain::{Code, Digest, Error, Result, Stored, Subject, TaskId};
+use crate::domain::{Code, Digest, Error, EventKind, Result, Stored, Subject, TaskId};
 use crate::engine::reply::{PAGE_BYTES, page_of};
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
 use crate::features::tasks::authority;
@@ -100,7 +100,7 @@ impl Operation for Put {
             }
         };
         if cx.tx.artifact(stored.sha256).is_err() {
-            cx.log(subject, "artifact_stored", json!(stored))?;
+            cx.log(subject, EventKind::ArtifactStored, json!(stored))?;
         }
         cx.tx.save_artifact(stored, self.media_type.as_deref())?;
         Ok(stored)

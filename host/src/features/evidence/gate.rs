@@ -1,6 +1,6 @@
 //! Asks the review policies whether the caller may judge a result.
 
-use crate::domain::{AgentId, Mission, Result, Task};
+use crate::domain::{AgentId, Mission, Relation, Result, Step, Task};
 use crate::engine::Context;
 use crate::features::gates;
 use crate::features::tasks::authority;
@@ -9,7 +9,7 @@ use crate::policy::v1::review_gate;
 
 pub fn ask_review(
     cx: &Context,
-    step: &str,
+    step: Step,
     mission: &Mission,
     task: &Task,
     approved: bool,
@@ -19,21 +19,21 @@ pub fn ask_review(
         .iter()
         .position(|supervisor| supervisor == caller)
     {
-        Some(0) => "parent",
-        Some(_) => "ancestor",
-        None if step == "assign" || task.reviewer() == Some(caller) => "reviewer",
-        None => "none",
+        Some(0) => Relation::Parent,
+        Some(_) => Relation::Ancestor,
+        None if step == Step::Assign || task.reviewer() == Some(caller) => Relation::Reviewer,
+        None => Relation::None,
     };
     // A verifier who finds the check gate still due passes it too.
     let checker = progress
         .checked
         .as_ref()
         .map(|review| &review.by)
-        .or((step == "verify").then_some(caller));
+        .or((step == Step::Verify).then_some(caller));
     let request = review_gate::Request {
-        step: step.into(),
+        step: step.to_string(),
         approved,
-        relation: relation.into(),
+        relation: relation.to_string(),
         producers: progress.producers.iter().map(AgentId::to_string).collect(),
         checker: checker.map(AgentId::to_string),
         verifier: progress

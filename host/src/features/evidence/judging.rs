@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{artifacts, gate};
 use crate::domain::{
-    Access, Action, AgentId, CheckRun, Code, Digest, Evidence, Mission, Result, State, Task,
+    Access, Action, AgentId, CheckRun, Code, Digest, Evidence, Mission, Result, State, Step, Task,
     TaskId, Workplace, text,
 };
 use crate::engine::{Abort, CommitMode, Context};
@@ -31,7 +31,7 @@ impl<'a> Review<'a> {
         self.cx.require_version(self.task.id, self.task.version)
     }
 
-    pub fn reject(&mut self, step: &str, notes: &str) -> Result<()> {
+    pub fn reject(&mut self, step: Step, notes: &str) -> Result<()> {
         let last = self
             .task
             .progress
@@ -62,10 +62,10 @@ impl<'a> Review<'a> {
         }
         // Both gates are asked first, so that no checks run for a caller who may not pass them.
         if state == State::Candidate {
-            gate::ask_review(cx, "check", &self.mission, &self.task, true)?;
+            gate::ask_review(cx, Step::Check, &self.mission, &self.task, true)?;
         }
         if state != State::Verified {
-            gate::ask_review(cx, "verify", &self.mission, &self.task, true)?;
+            gate::ask_review(cx, Step::Verify, &self.mission, &self.task, true)?;
         }
         if state == State::Candidate {
             self.run_checks(None)?
@@ -86,7 +86,7 @@ impl<'a> Review<'a> {
     pub fn commit(&mut self) -> Result<()> {
         // The gates already passed stand, whatever this one says.
         self.cx.set_commit_mode(CommitMode::Always);
-        gate::ask_review(self.cx, "commit", &self.mission, &self.task, true)?;
+        gate::ask_review(self.cx, Step::Commit, &self.mission, &self.task, true)?;
         self.cx.set_commit_mode(CommitMode::OnSuccess);
         lifecycle::advance(self.cx, &mut self.task, Action::Commit)
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::gate;
 use super::judging::Review;
-use crate::domain::{Action, CheckRun, Result, State, TaskId, Text};
+use crate::domain::{Action, CheckRun, Result, State, Step, TaskId, Text};
 use crate::engine::reply::listed;
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::tasks::views::{self, TaskOutlook, TaskState};
@@ -37,14 +37,14 @@ impl Operation for Check {
         let mut review = Review::of(cx, self.task_id)?;
         if self.approved == Some(false) {
             review.reject(
-                "check",
+                Step::Check,
                 self.notes
                     .as_deref()
                     .unwrap_or("Rejected at the check gate."),
             )?;
         } else if review.task.state() != State::Committed {
             review.begin()?;
-            gate::ask_review(cx, "check", &review.mission, &review.task, true)?;
+            gate::ask_review(cx, Step::Check, &review.mission, &review.task, true)?;
             if review.task.state() != State::Candidate && !review.is_fresh()? {
                 lifecycle::advance_unasked(cx, &mut review.task, Action::InvalidateEvidence)?;
             }
@@ -97,7 +97,7 @@ impl Operation for Verify {
         if self.approved {
             review.approve(&self.notes.0, self.commit == Some(true))?;
         } else {
-            review.reject("verify", &self.notes.0)?;
+            review.reject(Step::Verify, &self.notes.0)?;
         }
         let committed = review.task.state() == State::Committed;
         Ok(Verdict {

@@ -2,7 +2,7 @@
 
 pub mod facts;
 
-use crate::domain::{Agent, Mission, Result, Subject, Task};
+use crate::domain::{Agent, Mission, Result, Step, Subject, Task};
 use crate::engine::Context;
 use crate::policy::{Occasion, Request, Ruling};
 
@@ -53,11 +53,15 @@ pub fn rule_unrecorded(
     if policies.on(request.gate(), occasion).next().is_none() {
         return Ok(Ruling::default());
     }
-    let step = request.step();
+
     // A task that is refused at allocation never exists, and its id goes to the next one.
     let subject = Subject {
         mission: mission.map(|it| it.id),
-        task: task.map(|it| it.id).filter(|_| step != "allocate"),
+        task: if request.is_at(Step::Allocate) {
+            None
+        } else {
+            task.map(|it| it.id)
+        },
     };
     Ok(policies.rule(
         request,

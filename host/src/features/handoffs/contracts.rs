@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::domain::{Code, Contract, ContractId, ContractOutcome, Result, Subject, Text};
+use crate::domain::{
+    Code, Contract, ContractId, ContractOutcome, EventKind, Result, Subject, Text,
+};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
 /// A repeat is looked for among this many of the latest.
@@ -52,7 +54,7 @@ impl Operation for Create {
         cx.tx.save_contract(&numbered(contract_id))?;
         cx.log(
             Subject::default(),
-            "contract_created",
+            EventKind::ContractCreated,
             json!({ "text": contract_id }),
         )?;
         Ok(Recorded {
@@ -103,7 +105,7 @@ impl Operation for Conclude {
             cx.tx.save_contract(&after)?;
             cx.log(
                 Subject::default(),
-                "outcome_recorded",
+                EventKind::OutcomeRecorded,
                 json!({ "text": contract_id, "outcome": outcome }),
             )?;
         }

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::domain::{
-    AgentId, Code, Contract, Drift, Handoff, HandoffId, HandoffNotes, Mission, MissionId, Result,
-    Subject, Text,
+    AgentId, Code, Contract, Drift, EventKind, Handoff, HandoffId, HandoffNotes, Mission,
+    MissionId, Result, Subject, Text,
 };
 use crate::engine::reply::{Paged, listed};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
@@ -141,7 +141,7 @@ impl Operation for Prepare {
         if earlier.is_none() {
             cx.log(
                 Subject::default(),
-                "handoff_prepared",
+                EventKind::HandoffPrepared,
                 json!({ "text": handoff.id }),
             )?;
         }
@@ -193,7 +193,7 @@ impl Operation for Commit {
             cx.tx.save_handoff(&handoff)?;
             cx.log(
                 Subject::default(),
-                "handoff_committed",
+                EventKind::HandoffCommitted,
                 json!({ "text": handoff.id, "revision": handoff.revision }),
             )?;
         }
@@ -288,7 +288,7 @@ impl Operation for Acknowledge {
             cx.tx.save_handoff(&handoff)?;
             cx.log(
                 Subject::default(),
-                "handoff_acknowledged",
+                EventKind::HandoffAcknowledged,
                 json!({ "text": handoff.id, "revision": self.revision }),
             )?;
         }

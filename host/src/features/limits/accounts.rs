@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::domain::{
-    Account, AccountChain, Balance, Limits, MissionId, Result, Task, TaskId, Timestamp, Usage, text,
+    Account, AccountChain, Balance, Limits, MissionId, Result, Step, Task, TaskId, Timestamp,
+    Usage, text,
 };
 use crate::engine::Context;
 use crate::features::gates;
@@ -11,13 +12,13 @@ use crate::policy::Request;
 use crate::policy::v1::budget_gate;
 
 pub fn budget_request(
-    step: &str,
+    step: Step,
     requested: Limits,
     accounts: Vec<budget_gate::Account>,
     winds_up: bool,
 ) -> Request {
     Request::Budget(budget_gate::Request {
-        step: step.into(),
+        step: step.to_string(),
         requested: amounts(requested),
         accounts,
         winds_up,
@@ -74,7 +75,7 @@ pub fn balance(
 /// May `task` set `requested` aside out of the accounts in `payers`?
 pub fn ask_to_reserve(
     cx: &Context,
-    step: &str,
+    step: Step,
     requested: Limits,
     payers: &AccountChain,
     task: &Task,
@@ -146,7 +147,7 @@ pub fn warn_if_unpriced(cx: &Context, limit: Limits, role: &str) {
 /// What the budget gate is shown for a step that only spends, where reservations do not matter.
 pub fn spending_request(
     chain: &AccountChain,
-    step: &str,
+    step: Step,
     winds_up: bool,
     now: Timestamp,
 ) -> Request {

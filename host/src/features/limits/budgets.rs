@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{accounts, metering};
 use crate::domain::{
-    Account, BudgetPatch, Code, Limits, Mission, MissionId, Result, State, TaskId,
+    Account, BudgetPatch, Code, EventKind, Limits, Mission, MissionId, Result, State, Step, TaskId,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::tasks::authority;
@@ -41,7 +41,7 @@ impl Operation for SetBudget {
                 accounts::balance(cx, mission.id, Some(task.id), &task.account)?.needs_for(limit);
             accounts::ask_to_reserve(
                 cx,
-                "set-budget",
+                Step::SetBudget,
                 needed,
                 &cx.tx.account_chain(mission.id, task.parent)?,
                 &task,
@@ -56,7 +56,7 @@ impl Operation for SetBudget {
             }
             cx.log(
                 &task,
-                "budget_set",
+                EventKind::BudgetSet,
                 json!({ "budget": BudgetPatch::from(limit) }),
             )?;
         }
@@ -202,7 +202,7 @@ impl Report {
                     mission: Some(mission),
                     task,
                 },
-                "usage_reported",
+                EventKind::UsageReported,
                 json!({ "usage": BudgetPatch::from(usage) }),
             )?;
         }

@@ -1,7 +1,7 @@
 //! Asks the budget policies whether more may be spent, and tells a stopped agent what it can still do.
 
 use super::accounts;
-use crate::domain::{AccountChain, Agent, Code, Duty, Error, Mission, Result, Task};
+use crate::domain::{AccountChain, Agent, Code, Duty, Error, Mission, Result, Step, Task};
 use crate::engine::Context;
 use crate::features::gates;
 use crate::features::tasks::authority;
@@ -18,7 +18,7 @@ pub fn ask_to_spend(
     );
     let ruling = gates::rule(
         cx,
-        &accounts::spending_request(&accounts, "spawn", duty == Duty::Review, cx.now),
+        &accounts::spending_request(&accounts, Step::Spawn, duty == Duty::Review, cx.now),
         &me,
         Some(mission),
         task,

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::writing;
-use crate::domain::{Memory, MemoryId, MemoryState, Result, prompt};
+use crate::domain::{EventKind, Memory, MemoryId, MemoryState, Result, prompt};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
 const SOURCES_PER_FLUSH: u32 = 50;
@@ -64,8 +64,13 @@ fn flush(cx: &Context, limit: u32) -> Result<Flushed> {
                     ..writing::draft_memory(cx, statement)?
                 };
                 flushed.candidates.push(
-                    writing::write_memory(cx, memory, MemoryState::Candidate, "memory_proposed")?
-                        .memory_id,
+                    writing::write_memory(
+                        cx,
+                        memory,
+                        MemoryState::Candidate,
+                        EventKind::MemoryProposed,
+                    )?
+                    .memory_id,
                 );
             }
         }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::writing::{self, Written};
-use crate::domain::{Memory, MemoryId, MemoryState, Result, Subject, words};
+use crate::domain::{EventKind, Memory, MemoryId, MemoryState, Result, Subject, words};
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
 
 /// A model rewords what it is told, so a prompt with this much of a memory's words counts as having said it.
@@ -82,7 +82,7 @@ impl Operation for Forget {
             cx.tx.erase_memory(&memory, &self.sources)?;
             cx.log(
                 Subject::default(),
-                "memory_forgotten",
+                EventKind::MemoryForgotten,
                 json!({ "text": memory.id }),
             )?;
         }

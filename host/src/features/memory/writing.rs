@@ -8,7 +8,7 @@ use super::DATA_NOTE;
 use super::recall::{self, Cited, fitting};
 use crate::domain::text::clip;
 use crate::domain::{
-    Citation, Code, Memory, MemoryId, MemoryState, Result, Subject, Text, secrets,
+    Citation, Code, EventKind, Memory, MemoryId, MemoryState, Result, Subject, Text, secrets,
 };
 use crate::engine::reply::{PAGE_BYTES, listed};
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
@@ -62,7 +62,7 @@ pub fn write_memory(
     cx: &Context,
     memory: Memory,
     state: MemoryState,
-    event: &str,
+    event: EventKind,
 ) -> Result<Written> {
     let memory = next_revision(cx, memory, state);
     if state == MemoryState::Active && secrets::redacted(&memory.text) != memory.text {
@@ -86,7 +86,7 @@ fn change_memory(
     cited: Citation,
     text: Option<String>,
     state: MemoryState,
-    event: &str,
+    event: EventKind,
 ) -> Result<Written> {
     let memory = cx.tx.memory(cited.memory)?;
     let is_done = memory.state == state && text.as_ref().is_none_or(|text| *text == memory.text);
@@ -156,7 +156,7 @@ impl Operation for Remember {
                     cx,
                     Memory { kind, ..memory },
                     MemoryState::Active,
-                    "memory_added",
+                    EventKind::MemoryAdded,
                 )?
             }
         };
@@ -192,7 +192,7 @@ impl Operation for Revise {
             self.citation,
             Some(Memory::checked_text(&self.text.0)?),
             MemoryState::Active,
-            "memory_revised",
+            EventKind::MemoryRevised,
         )?;
         recall::note_shown(cx, vec![written.citation]);
         Ok(written)
@@ -218,7 +218,7 @@ impl Operation for Retire {
             self.citation,
             None,
             MemoryState::Retired,
-            "memory_retired",
+            EventKind::MemoryRetired,
         )?)
     }
 }
@@ -268,13 +268,17 @@ impl Operation for Review {
         }
         let mut reviewed = Vec::new();
         for (ids, state, event) in [
-            (&self.accept, MemoryState::Active, "memory_accepted"),
-            (&self.reject, MemoryState::Rejected, "memory_rejected"),
+            (&self.accept, MemoryState::Active, EventKind::MemoryAccepted),
+            (
+                &self.reject,
+                MemoryState::Rejected,
+                EventKind::MemoryRejected,
+            ),
         ] {
             for &id in ids.iter().flatten() {
                 let memory = cx.tx.memory(id)?;
                 reviewed.push(match memory.state {
-                    MemoryState::Candidate => write_memory(cx, memory, state, event)?,
+                    MemoryState::Candidate => write_memory(cx, memory, state, event.clone())?,
                     present if present == state => (&memory).into(),
                     other => {
                         return Code::InvalidState.refuse(

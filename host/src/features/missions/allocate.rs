@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::staffing;
 use crate::domain::{
-    Account, BudgetPatch, Code, Digest, Duty, Limits, Mission, MissionId, Progress, ProjectPath,
-    Result, Risk, State, Task, TaskId, Text, text,
+    Account, BudgetPatch, Code, Digest, Duty, EventKind, Limits, Mission, MissionId, Progress,
+    ProjectPath, Result, Risk, State, Step, Task, TaskId, Text, text,
 };
 use crate::engine::reply::{PAGE_BYTES, json_bytes};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
@@ -121,7 +121,7 @@ impl Operation for Allocate {
         for &(_, id) in &fresh {
             let mut task = cx.tx.task(id)?;
             let data = json!({ "name": task.name, "role": task.role, "text": task.objective, "budget": budget_if_any(task.account.limit) });
-            cx.log(&task, "task_allocated", data)?;
+            cx.log(&task, EventKind::TaskAllocated, data)?;
             lifecycle::unlock(cx, &mut task)?;
         }
         batch.warn_of_overlaps(fresh.iter().map(|&(_, id)| id))?;
@@ -263,12 +263,12 @@ impl Batch<'_> {
         let parent_role = self
             .parent
             .map_or(Mission::DIRECTOR_ROLE, |parent| &parent.role);
-        staffing::ask_spawn(cx, "allocate", mission, &task, Duty::Work, parent_role)?;
-        effort::ask_effort(cx, "allocate", mission, &task, Duty::Work)?;
+        staffing::ask_spawn(cx, Step::Allocate, mission, &task, Duty::Work, parent_role)?;
+        effort::ask_effort(cx, Step::Allocate, mission, &task, Duty::Work)?;
         let limit = task.account.limit;
         accounts::ask_to_reserve(
             cx,
-            "allocate",
+            Step::Allocate,
             Limits {
                 children: Some(limit.children.unwrap_or(0) + 1),
                 ..limit

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{
-    Action, Agent, Code, Duty, Mission, MissionId, Result, State, Task, TaskId, ThreadInfo, text,
+    Action, Agent, Code, Duty, Mission, MissionId, Result, State, Step, Task, TaskId, ThreadInfo,
+    text,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::evidence::gate;
@@ -89,7 +90,7 @@ pub fn take(
     let mut me = join(cx, mission.id)?;
     bind(cx, &mut me, task, duty)?;
     if duty == Duty::Review {
-        gate::ask_review(cx, "assign", mission, task, true)?;
+        gate::ask_review(cx, Step::Assign, mission, task, true)?;
     }
     let spawn = views::spawn_for(cx, task, duty)?;
     let declared = ThreadInfo {
@@ -103,7 +104,7 @@ pub fn take(
         &declared
     };
     let request = effort_request(
-        "claim",
+        Step::Claim,
         Some(task.role_for(duty)),
         seen,
         me.id.thread().is_some(),

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::domain::{AgentId, BudgetPatch, Mission, MissionId, MissionState, Result, State};
+use crate::domain::{
+    AgentId, BudgetPatch, EventKind, Mission, MissionId, MissionState, Result, State,
+};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::limits::accounts;
 use crate::features::tasks::authority;
@@ -104,7 +106,7 @@ impl Operation for SetBudget {
             cx.tx.save_mission(&mission)?;
             cx.log(
                 mission.id,
-                "budget_set",
+                EventKind::BudgetSet,
                 json!({ "budget": BudgetPatch::from(mission.account.limit) }),
             )?;
             accounts::warn_if_unpriced(cx, self.budget.limits(), Mission::DIRECTOR_ROLE);
@@ -131,9 +133,9 @@ impl Operation for SetPaused {
         let mut mission = authority::mission_or_own(cx, self.mission_id)?;
         mission.require_open()?;
         let (state, kind) = if self.paused {
-            (MissionState::Paused, "mission_paused")
+            (MissionState::Paused, EventKind::MissionPaused)
         } else {
-            (MissionState::Active, "mission_resumed")
+            (MissionState::Active, EventKind::MissionResumed)
         };
         if mission.state != state {
             cx.require_version(mission.id, mission.version)?;

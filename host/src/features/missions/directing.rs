@@ -9,8 +9,8 @@ use serde_json::json;
 use super::claim;
 use super::recovery::{self, Recovery};
 use crate::domain::{
-    Access, Account, Action, Agent, AgentId, BudgetPatch, Code, Digest, Limits, Mission, MissionId,
-    MissionState, Result, Risk, State, TaskId, Text,
+    Access, Account, Action, Agent, AgentId, BudgetPatch, Code, Digest, EventKind, Limits, Mission,
+    MissionId, MissionState, Result, Risk, State, Step, TaskId, Text,
 };
 use crate::engine::reply::{PAGE_BYTES, Paged, json_bytes, listed};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
@@ -138,13 +138,13 @@ impl Create {
         cx.tx.save_mission(&mission)?;
         gates::ask(
             cx,
-            budget_request("create", asked, payers, false),
+            budget_request(Step::Create, asked, payers, false),
             Some(&mission),
             None,
         )?;
         direct(cx, &mission)?;
         let data = json!({ "text": mission.objective, "risk": mission.risk, "budget": budget_if_any(limit) });
-        cx.log(mission.id, "mission_created", data)?;
+        cx.log(mission.id, EventKind::MissionCreated, data)?;
         Ok(mission)
     }
 }
@@ -161,7 +161,12 @@ fn direct(cx: &Context, mission: &Mission) -> Result<(), Abort> {
     }
     Ok(gates::ask(
         cx,
-        effort_request("first-sight", Some(Mission::DIRECTOR_ROLE), &me.seen, true),
+        effort_request(
+            Step::FirstSight,
+            Some(Mission::DIRECTOR_ROLE),
+            &me.seen,
+            true,
+        ),
         Some(mission),
         None,
     )?)
@@ -368,7 +373,7 @@ impl Attach {
         direct(cx, &mission)?;
         cx.log(
             mission.id,
-            "mission_attached",
+            EventKind::MissionAttached,
             json!({ "from": before.director }),
         )?;
         Ok(mission)
@@ -434,7 +439,7 @@ impl Operation for Close {
         cx.tx.save_mission(&mission)?;
         cx.log(
             mission.id,
-            "mission_closed",
+            EventKind::MissionClosed,
             json!({ "state": state, "accept_failed": self.accept_failed }),
         )?;
         Ok((&mission).into())

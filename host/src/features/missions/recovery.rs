@@ -134,7 +134,7 @@ pub fn summarize(cx: &Context, mission: &Mission, after_event: Option<u32>) -> R
             .map(|text| clip(text, MAX_EVENT_TEXT_BYTES));
         let line = EventLine {
             seq,
-            kind: event.kind,
+            kind: event.kind.to_string(),
             task_id: event.subject.task,
             actor: event.actor,
             text,

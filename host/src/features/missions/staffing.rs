@@ -1,7 +1,7 @@
 //! What is asked before an agent is put to work, whether Codex spawns it, wakes it, or it is a worker on the bus.
 
 use super::claim;
-use crate::domain::{Action, Agent, Code, Duty, Mission, Result, State, Task, ThreadInfo};
+use crate::domain::{Action, Agent, Code, Duty, Mission, Result, State, Step, Task, ThreadInfo};
 use crate::engine::{Abort, Context};
 use crate::features::gates::{self, facts};
 use crate::features::limits::spending;
@@ -47,7 +47,7 @@ pub fn ask_to_staff(cx: &Context, mission: &Mission, task: &Task, duty: Duty) ->
         .find(|ancestor| ancestor.worker().is_some());
     ask_spawn(
         cx,
-        "spawn",
+        Step::Spawn,
         mission,
         task,
         duty,
@@ -69,14 +69,19 @@ pub fn ask_out_of_mission(
         .max(me.is_child_thread().into()) as u32
         + 1;
     let request = spawn_gate::Request {
-        step: "spawn".into(),
+        step: Step::Spawn.to_string(),
         parent_role: None,
         role: role.map(String::from),
         depth,
         siblings: 0,
     };
     gates::ask(cx, Request::Spawn(request), None, None)?;
-    gates::ask(cx, effort_request("spawn", role, asked, false), None, None)
+    gates::ask(
+        cx,
+        effort_request(Step::Spawn, role, asked, false),
+        None,
+        None,
+    )
 }
 
 /// Claims and starts the task on the caller's behalf.
@@ -92,18 +97,18 @@ pub fn take_up(cx: &Context, task: &mut Task, duty: Duty) -> Result<(), Abort> {
 /// May `parent_role` have an agent of `role` work on `task`?
 pub fn ask_spawn(
     cx: &Context,
-    step: &str,
+    step: Step,
     mission: &Mission,
     task: &Task,
     duty: Duty,
     parent_role: &str,
 ) -> Result<()> {
     let request = spawn_gate::Request {
-        step: step.into(),
+        step: step.to_string(),
         parent_role: Some(parent_role.into()),
         role: Some(task.role_for(duty).into()),
         depth: cx.tx.ancestors(task)?.len() as u32 + 1,
-        siblings: if step == "allocate" {
+        siblings: if step == Step::Allocate {
             cx.tx.subtree(task.mission, task.parent)?.children
         } else {
             0

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{AgentId, Duty, MissionId, Result, TaskId, Timestamp};
+use crate::domain::{AgentId, Duty, EventKind, MissionId, Result, State, TaskId, Timestamp};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::store::{EventFilter, SpendingBucket};
 
@@ -60,14 +60,15 @@ impl Operation for Timeline {
             )?;
             after = events.last().map(|last| last.seq);
             for event in events.into_iter().map(|stored| stored.event) {
-                let (Some(task_id), Some(state)) =
-                    (event.subject.task, event.data["state"].as_str())
-                else {
+                let (Some(task_id), Some(state)) = (
+                    event.subject.task,
+                    State::deserialize(&event.data["state"]).ok(),
+                ) else {
                     continue;
                 };
                 let duty = match state {
-                    "leased" | "running" => Some(Duty::Work),
-                    _ => (event.kind == "task_claimed").then_some(Duty::Review),
+                    State::Leased | State::Running => Some(Duty::Work),
+                    _ => (event.kind == EventKind::TaskClaimed).then_some(Duty::Review),
                 };
                 if let (Some(duty), Some(agent), false) =
                     (duty, event.actor, open.contains_key(&task_id))
@@ -84,7 +85,8 @@ impl Operation for Timeline {
                 } else if duty.is_none()
                     && let Some(index) = open.remove(&task_id)
                 {
-                    (spans[index].to, spans[index].ending) = (Some(event.at), Some(event.kind));
+                    (spans[index].to, spans[index].ending) =
+                        (Some(event.at), Some(event.kind.to_string()));
                 }
             }
         }

@@ -6,7 +6,9 @@ use serde_json::json;
 
 use super::authority;
 use super::views::{self, TaskOutlook};
-use crate::domain::{Agent, Duty, Mission, Result, Task, TaskId, Text, ThreadInfo};
+use crate::domain::{
+    Agent, Duty, EventKind, Mission, Result, Step, Task, TaskId, Text, ThreadInfo,
+};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::gates;
 use crate::policy::Request;
@@ -33,9 +35,9 @@ impl Operation for SetEffort {
         if task.effort != self.effort.0 {
             cx.require_version(task.id, task.version)?;
             (task.effort, task.version) = (self.effort.0.clone(), task.version + 1);
-            ask_effort(cx, "set-effort", &mission, &task, Duty::Work)?;
+            ask_effort(cx, Step::SetEffort, &mission, &task, Duty::Work)?;
             cx.tx.save_task(&task)?;
-            cx.log(&task, "effort_set", json!({ "text": task.effort }))?;
+            cx.log(&task, EventKind::EffortSet, json!({ "text": task.effort }))?;
         }
         Ok(views::outlook(cx, &task)?)
     }
@@ -44,7 +46,7 @@ impl Operation for SetEffort {
 /// May an agent that is yet to start take `task` with this model and effort?
 pub fn ask_effort(
     cx: &Context,
-    step: &str,
+    step: Step,
     mission: &Mission,
     task: &Task,
     duty: Duty,
@@ -87,7 +89,7 @@ pub fn notice_model(cx: &Context, me: &Agent) -> Result<()> {
             .filter(|_| me.seen.effort != known.effort),
         ..ThreadInfo::default()
     };
-    let request = effort_request("first-sight", Some(task.role_for(duty)), &news, true);
+    let request = effort_request(Step::FirstSight, Some(task.role_for(duty)), &news, true);
     let ruling = gates::rule(cx, &request, me, Some(&mission), Some(&task))?;
     // The thread exists, so even a denial can only be passed on.
     let said = ruling
@@ -100,14 +102,14 @@ pub fn notice_model(cx: &Context, me: &Agent) -> Result<()> {
 }
 
 pub fn effort_request(
-    step: &str,
+    step: Step,
     role: Option<&str>,
     seen: &ThreadInfo,
     thread_exists: bool,
 ) -> Request {
     let (model, effort) = (seen.model.clone(), seen.effort.clone());
     Request::Effort(effort_gate::Request {
-        step: step.into(),
+        step: step.to_string(),
         role: role.map(String::from),
         model,
         effort,

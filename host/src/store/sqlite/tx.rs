@@ -5,8 +5,8 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 use serde::de::DeserializeOwned;
 
 use crate::domain::{
-    AgentId, BusName, ContractId, Digest, Error, HandoffId, MemoryId, MessageId, MissionId, Result,
-    Scope, TaskId, Timestamp,
+    AgentId, BusName, ContractId, Digest, Error, EventKind, HandoffId, MemoryId, MessageId,
+    MissionId, PolicyVerdict, Result, Scope, TaskId, Timestamp,
 };
 
 pub struct Tx<'a> {
@@ -167,9 +167,9 @@ macro_rules! stored_as_text {
 
         impl FromSql for $name {
             fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-                value.as_str()?.parse().map_err(|cause: &str| FromSqlError::Other(cause.into()))
+                value.as_str()?.parse().map_err(|cause| FromSqlError::Other(Box::from(cause)))
             }
         }
     )+};
 }
-stored_as_text!(AgentId, BusName, Digest);
+stored_as_text!(AgentId, BusName, Digest, EventKind, PolicyVerdict);

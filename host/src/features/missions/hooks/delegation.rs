@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::domain::{
-    Agent, AgentId, ChildRef, Code, Duty, Mission, Result, Rewrite, SpawnRequest, State, Subject,
-    Task, ThreadInfo, Timestamp, text,
+    Agent, AgentId, ChildRef, Code, Duty, EventKind, Mission, Result, Rewrite, SpawnRequest, State,
+    Step, Subject, Task, ThreadInfo, Timestamp, text,
 };
 use crate::engine::{Abort, Call, Context};
 use crate::features::gates;
@@ -43,13 +43,17 @@ pub fn spawn(cx: &Context, request: &SpawnRequest) -> Result<Option<Rewrite>> {
                 mission: Some(mission.id),
                 task: task.map(|task| task.id),
             };
-            cx.log(subject, "spawn_denied", json!({ "text": refusal.message }))?;
+            cx.log(
+                subject,
+                EventKind::SpawnDenied,
+                json!({ "text": refusal.message }),
+            )?;
             return Err(refusal);
         }
         matched => matched?,
     };
     staffing::ask_to_staff(cx, &mission, &task, duty)?;
-    effort::ask_effort(cx, "spawn", &mission, &task, duty)?;
+    effort::ask_effort(cx, Step::Spawn, &mission, &task, duty)?;
     Ok(Some(Rewrite::Spawn {
         task: task.id,
         spawn: views::spawn_for(cx, &task, duty)?,
@@ -129,7 +133,7 @@ pub fn wake(cx: &Context, target: Option<&ChildRef>) -> Result<()> {
         staffing::ask_to_staff(cx, &mission, &task, duty)?;
         gates::ask(
             cx,
-            effort_request("spawn", Some(task.role_for(duty)), &child.seen, true),
+            effort_request(Step::Spawn, Some(task.role_for(duty)), &child.seen, true),
             Some(&mission),
             Some(&task),
         )?;

@@ -4,7 +4,7 @@ use super::{child, delegation};
 use crate::config::PolicySpec;
 use crate::domain::{
     AccountChain, Agent, AgentId, Code, Decision, Duty, Error, Execution, HookVerdict, Mission,
-    MissionState, Reading, Result, State, Task, ToolAction, ToolCall,
+    MissionState, Reading, Result, State, Step, Task, ToolAction, ToolCall,
 };
 use crate::engine::{Abort, Call, CommitMode, Context, catch};
 use crate::features::gates;
@@ -190,7 +190,7 @@ fn judge(
             || accounts
                 .task()
                 .is_some_and(|task| task.reviewer() == Some(&me.id));
-        let request = accounts::spending_request(&accounts, "tool-call", winds_up, cx.now);
+        let request = accounts::spending_request(&accounts, Step::ToolCall, winds_up, cx.now);
         let mut ruling = gates::rule_unrecorded(cx, &request, &me, Some(mission), accounts.task())?;
         judgement.refusal = ruling
             .denial
