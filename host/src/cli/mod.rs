@@ -28,6 +28,7 @@ use crate::codex::caller_of_shell;
 use crate::config::Environment;
 use crate::domain::{AgentId, BusName, Caller, Code, Result};
 use crate::engine::Operation;
+use crate::os::panics::catch_panic;
 use output::Output;
 
 /// A control plane for Codex's sub-agents: the model spawns, code enforces.
@@ -234,7 +235,7 @@ pub fn run() -> ExitCode {
     let output = Output {
         json: cli.json || matches!(cli.command, Command::Call(_)),
     };
-    dispatch(cli.command, &output).unwrap_or_else(|error| {
+    catch_panic(|| dispatch(cli.command, &output)).unwrap_or_else(|error| {
         output.refuse(&error);
         ExitCode::FAILURE
     })

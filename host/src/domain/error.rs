@@ -30,6 +30,8 @@ pub enum Code {
     TooLarge,
     Busy,
     StorageError,
+    /// A bug in hcx, such as a panic.
+    InternalError,
 }
 
 impl Code {
@@ -73,9 +75,20 @@ impl Error {
         )
     }
 
+    /// A bug in hcx, found at `source` in its code.
+    pub fn internal(cause: impl fmt::Display, source: impl fmt::Display) -> Self {
+        Code::InternalError.error(
+            format!("hcx has a bug: {cause} (at {source})."),
+            "Tell the user, who can report it with this message.",
+        )
+    }
+
     /// Whether hcx failed, as opposed to turning the request down.
     pub fn is_fault(&self) -> bool {
-        matches!(self.code, Code::Busy | Code::StorageError)
+        matches!(
+            self.code,
+            Code::Busy | Code::StorageError | Code::InternalError
+        )
     }
 
     /// The refusal as every surface shows it to a program.
@@ -92,9 +105,11 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// JSON from outside, and stored records, are decoded by functions that name their own errors. What is left is hcx
+/// failing to convert a value that it made itself.
 impl From<serde_json::Error> for Error {
+    #[track_caller]
     fn from(cause: serde_json::Error) -> Self {
-        let hint = "Run `hcx audit verify`, and restore the ledger from a backup if it is damaged.";
-        Code::StorageError.error(format!("A stored record is not valid: {cause}."), hint)
+        Self::internal(cause, std::panic::Location::caller())
     }
 }

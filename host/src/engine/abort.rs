@@ -12,8 +12,9 @@ pub enum Abort {
 }
 
 impl From<serde_json::Error> for Abort {
+    #[track_caller]
     fn from(cause: serde_json::Error) -> Self {
-        Self::Error(cause.into())
+        Self::Error(Error::from(cause))
     }
 }
 

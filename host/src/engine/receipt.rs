@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::context::Context;
 use crate::domain::{Code, Digest, Result};
+use crate::store::damaged;
 
 pub struct Receipt {
     request_id: String,
@@ -34,7 +35,7 @@ impl Receipt {
             );
         }
         // A client that never got the reply never applied its effects either, so they are sent again.
-        let (reply, effects) = serde_json::from_value(stored)?;
+        let (reply, effects) = serde_json::from_value(stored).map_err(damaged)?;
         cx.call.pending.effects.replace(effects);
         Ok(Some(reply))
     }

@@ -13,6 +13,7 @@ use crate::client::hooks::{Invocation, consult, fault};
 use crate::codex::HookInput;
 use crate::config::{Environment, Home};
 use crate::domain::{Code, HookKind, Result, ToolAction};
+use crate::os::panics::catch_panic;
 use crate::policy::{self, Gate};
 
 /// What to print for the event on `stdin`. Fails only if that is no event.
@@ -53,13 +54,7 @@ pub fn respond(
     let (sender, receiver) = mpsc::channel();
     let worker = std::thread::Builder::new().spawn({
         let hook = hook.clone();
-        move || {
-            _ = sender.send(
-                environment
-                    .map_err(Into::into)
-                    .and_then(|environment| consult::decide(environment, &hook)),
-            )
-        }
+        move || _ = sender.send(catch_panic(|| consult::decide(environment?, &hook)))
     });
     // This thread would only wait, so it gets ready what the other is about to ask.
     if hook.event.tool_call().is_some()

@@ -18,6 +18,7 @@ use crate::config::Toolset;
 use crate::domain::{Code, Result};
 use crate::engine;
 use crate::features::catalogue::CATALOGUE;
+use crate::os::panics::catch_panic;
 
 pub use stdio::serve_stdio;
 
@@ -43,14 +44,13 @@ pub trait Backend: Send + Sync + 'static {
 #[derive(Clone)]
 pub struct Server(pub Arc<dyn Backend>);
 
-/// Runs work that blocks. A panic in it would otherwise leave its request unanswered.
+/// Runs work that blocks on a thread of its own. A panic in it would otherwise leave its request unanswered.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let outcome = tokio::task::spawn_blocking(work).await;
-    outcome.unwrap_or_else(|cause| {
-        Code::StorageError.refuse(format!("hcx failed: {cause}."), "Tell the user.")
-    })
+    let outcome = tokio::task::spawn_blocking(|| catch_panic(work)).await;
+    // The task can only have been cancelled, which happens when the runtime shuts down.
+    outcome.unwrap_or_else(|_| Code::Busy.refuse("hcx is shutting down.", "Try again."))
 }
 
 impl ServerHandler for Server {

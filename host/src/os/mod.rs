@@ -7,5 +7,6 @@ pub mod fifo;
 pub mod files;
 pub mod liveness;
 pub mod lock;
+pub mod panics;
 pub mod process;
 pub mod random;

@@ -291,6 +291,7 @@ fn status_of(error: &Error) -> StatusCode {
         Code::Forbidden | Code::PolicyDenied => StatusCode::FORBIDDEN,
         Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Code::Busy | Code::StorageError => StatusCode::SERVICE_UNAVAILABLE,
+        Code::InternalError => StatusCode::INTERNAL_SERVER_ERROR,
         _ => StatusCode::CONFLICT,
     }
 }

@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::codex::HookInput;
-use crate::domain::{Caller, HookKind, Result, Scope, ToolAction};
+use crate::domain::{Caller, Code, Error, HookKind, Result, Scope, ToolAction};
+use crate::os::panics::catch_panic;
 use crate::protocol::queries::Answers;
 use crate::protocol::{Body, HookAnswer, HookCall, Outcome, Prompt, Request, WireVersion};
 
@@ -41,6 +42,17 @@ struct HookV1 {
 
 impl RequestV1 {
     pub fn serve(self, handle: impl FnOnce(Request) -> Result<Outcome>) -> Result<Outcome> {
+        // These clients would take an error code that they do not know for an outage, and let the call through.
+        catch_panic(|| self.translate(handle)).map_err(|error| match error.code {
+            Code::InternalError => Error {
+                code: Code::StorageError,
+                ..error
+            },
+            _ => error,
+        })
+    }
+
+    fn translate(self, handle: impl FnOnce(Request) -> Result<Outcome>) -> Result<Outcome> {
         let Self {
             scope,
             caller,

@@ -4,6 +4,7 @@ use rusqlite::types::ValueRef;
 use serde_json::{Map, Value};
 
 use super::Tx;
+use super::sqlite::tx::damaged;
 use crate::domain::Result;
 
 /// Each kind of record, its table, and its columns. A `doc` is spread over the record.
@@ -58,7 +59,7 @@ impl Tx<'_> {
                 for (index, name) in names.iter().enumerate() {
                     let value = match row.get_ref(index)? {
                         ValueRef::Text(text) if HOLD_JSON.contains(&name.as_str()) => {
-                            serde_json::from_slice(text)?
+                            serde_json::from_slice(text).map_err(damaged)?
                         }
                         ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
                         ValueRef::Integer(number) => number.into(),

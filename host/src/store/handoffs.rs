@@ -1,6 +1,7 @@
 //! Handoffs and work contracts.
 
 use super::Tx;
+use super::sqlite::tx::damaged;
 use crate::domain::{Code, Contract, ContractId, Handoff, HandoffId, Result, Scope};
 
 impl Tx<'_> {
@@ -43,7 +44,7 @@ impl Tx<'_> {
                    ON h.scope = s.id AND revision = (SELECT max(revision) FROM handoffs WHERE scope = s.id)";
         let rows = self.rows(sql, [], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))?;
         rows.into_iter()
-            .map(|(name, doc)| Ok((Scope(name), serde_json::from_str(&doc)?)))
+            .map(|(name, doc)| Ok((Scope(name), serde_json::from_str(&doc).map_err(damaged)?)))
             .collect()
     }
 

@@ -29,4 +29,4 @@ pub use mail_signal::MailSignal;
 pub use spending::SpendingBucket;
 pub use sqlite::ledger::Ledger;
 pub use sqlite::memory_index::Indexed;
-pub use sqlite::tx::Tx;
+pub use sqlite::tx::{Tx, damaged};

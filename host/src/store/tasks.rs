@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::Tx;
+use super::sqlite::tx::damaged;
 use crate::domain::{Code, Limits, MissionId, Result, State, Task, TaskId, Timestamp};
 
 impl Tx<'_> {
@@ -205,7 +206,12 @@ impl Tx<'_> {
         })?;
         counts
             .into_iter()
-            .map(|(state, count)| Ok((serde_json::from_value(state.into())?, count)))
+            .map(|(state, count)| {
+                Ok((
+                    serde_json::from_value(state.into()).map_err(damaged)?,
+                    count,
+                ))
+            })
             .collect()
     }
 

@@ -1,6 +1,7 @@
 //! The tokens of a team's server, which belong to no one scope.
 
 use super::Tx;
+use super::sqlite::tx::damaged;
 use crate::domain::{Digest, Event, Result, Scope, Token};
 
 /// Holds the chain of events about tokens.
@@ -16,7 +17,7 @@ impl Tx<'_> {
         let sql = "SELECT digest, doc FROM tokens ORDER BY doc ->> 'created_at'";
         let rows = self.rows(sql, [], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))?;
         rows.into_iter()
-            .map(|(digest, doc)| Ok((digest, serde_json::from_str(&doc)?)))
+            .map(|(digest, doc)| Ok((digest, serde_json::from_str(&doc).map_err(damaged)?)))
             .collect()
     }
 

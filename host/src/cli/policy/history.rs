@@ -13,6 +13,7 @@ use crate::domain::text::printable;
 use crate::domain::{Code, PolicyVerdict, Result};
 use crate::features::admin::decisions::{Counted, DecisionRow, Decisions};
 use crate::policy::{Gate, Request};
+use crate::store::damaged;
 
 const PAGE: u32 = 500;
 
@@ -113,10 +114,11 @@ impl Replay {
                 return Ok(());
             };
             let request = Request::parse(gate, first.request.clone())
-                .map_err(serde_path_to_error::Error::into_inner)?;
+                .map_err(|cause| damaged(cause.into_inner()))?;
             let opinion = policy.opinion(
                 &request,
-                serde_json::from_value::<crate::policy::Facts>(first.facts.clone())?,
+                serde_json::from_value::<crate::policy::Facts>(first.facts.clone())
+                    .map_err(damaged)?,
             );
             // A policy that was not there allowed everything.
             let (was, rule) = answers

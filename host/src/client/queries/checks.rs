@@ -44,7 +44,8 @@ pub fn run(query: &RunChecks, machine: &Machine) -> Result<Checked> {
         let lock = File::create(folder.join("lock")).map_err(failed)?;
         if lock.try_lock().is_ok() {
             if let Some(report) = read_if_present(&Report::path(&folder))? {
-                break serde_json::from_str(&report)?;
+                break serde_json::from_str(&report)
+                    .map_err(|cause| Error::storage(&folder, cause))?;
             }
             if std::mem::replace(&mut started, true) {
                 return Code::CheckFailed.refuse(

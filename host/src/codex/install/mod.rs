@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::app_server::{AppServer, Hook};
 use super::program;
 use crate::config::edits::Edits;
-use crate::domain::{Code, Result};
+use crate::domain::{Code, Error, Result};
 use crate::os::files::read_if_present;
 use parts::Part;
 
@@ -51,9 +51,11 @@ impl<'a> Installer<'a> {
             let hint = "Run this inside a project, or use `hcx install --user` and `hcx uninstall --user`.";
             return Code::InvalidArgument.refuse("This folder's .codex is Codex's own home.", hint);
         }
-        let manifest = read_if_present(&site.manifest(&route))?
+        let path = site.manifest(&route);
+        let manifest = read_if_present(&path)?
             .map(|text| serde_json::from_str(&text))
-            .transpose()?;
+            .transpose()
+            .map_err(|cause| Error::storage(&path, cause))?;
         Ok(Self {
             site,
             route,

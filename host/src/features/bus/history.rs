@@ -9,6 +9,7 @@ use crate::domain::text::clip;
 use crate::domain::{BusName, Code, Message, MessageId, MessageKind, MessageState, Result};
 use crate::engine::reply::Paged;
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
+use crate::store::damaged;
 
 const MAX_LISTED_TEXT_BYTES: usize = 200;
 
@@ -182,7 +183,7 @@ impl Operation for Activity {
                             event.at.to_string().into(),
                             event.kind.to_string().into(),
                         );
-                        serde_json::from_value(row)
+                        serde_json::from_value(row).map_err(damaged)
                     });
                 History {
                     events: Some(events.collect::<Result<_, _>>()?),

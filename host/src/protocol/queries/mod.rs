@@ -132,11 +132,13 @@ impl Answers {
         if self.0.is_empty() {
             return Ok(None);
         }
-        Ok(self
-            .0
-            .get(&query.id())
-            .map(Q::Answer::deserialize)
-            .transpose()?)
+        let answer = self.0.get(&query.id()).map(Q::Answer::deserialize);
+        answer.transpose().map_err(|cause| {
+            Code::InvalidArgument.error(
+                format!("The answer to {} is not valid: {cause}.", Q::NAME),
+                "Upgrade the server, then its clients.",
+            )
+        })
     }
 
     pub(super) fn insert(&mut self, query: &ClientQuery, answer: Value) {

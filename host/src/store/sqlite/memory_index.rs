@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::tx::damaged;
 use crate::domain::{Memory, Result, words};
 use crate::store::Tx;
 
@@ -103,7 +104,7 @@ impl Tx<'_> {
         rows.into_iter()
             .map(|(doc, terms, weight)| {
                 Ok(Indexed {
-                    memory: serde_json::from_str(&doc)?,
+                    memory: serde_json::from_str(&doc).map_err(damaged)?,
                     terms,
                     weight,
                 })

@@ -5,7 +5,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 use serde::de::DeserializeOwned;
 
 use crate::domain::{
-    AgentId, BusName, ContractId, Digest, Error, EventKind, HandoffId, MemoryId, MessageId,
+    AgentId, BusName, Code, ContractId, Digest, Error, EventKind, HandoffId, MemoryId, MessageId,
     MissionId, PolicyVerdict, Result, Scope, TaskId, Timestamp,
 };
 
@@ -125,7 +125,7 @@ impl<'a> Tx<'a> {
         let texts = self.rows(sql, params, |row| row.get::<_, String>(0))?;
         texts
             .iter()
-            .map(|text| Ok(serde_json::from_str(text)?))
+            .map(|text| serde_json::from_str(text).map_err(damaged))
             .collect()
     }
 
@@ -173,3 +173,11 @@ macro_rules! stored_as_text {
     )+};
 }
 stored_as_text!(AgentId, BusName, Digest, EventKind, PolicyVerdict);
+
+/// The error for a stored record that cannot be decoded.
+pub fn damaged(cause: serde_json::Error) -> Error {
+    Code::StorageError.error(
+        format!("A stored record is not valid: {cause}."),
+        "Run `hcx audit verify`, and restore the ledger from a backup if it is damaged.",
+    )
+}
