@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::settings::{File, Settings, Toolset};
+use super::file::File;
+use super::settings::{Settings, Toolset};
 use super::{Environment, Home, Project, merge};
 use crate::domain::{Error, Result};
 use crate::os::files::{self, read_if_present};

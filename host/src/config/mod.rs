@@ -1,16 +1,21 @@
 //! Where hcx runs and how it is set up: the environment, the home, the project and the settings.
 
+mod built_in;
 mod client;
 pub mod edits;
 mod environment;
+mod file;
 mod home;
+mod load;
 mod merge;
 mod project;
 mod server;
 mod settings;
 
+pub use built_in::BUILT_IN;
 pub use environment::{Environment, server_variables, variables};
+pub use file::parse_toml;
 pub use home::{Home, HookMarker};
 pub use project::{Project, ScopeSource};
 pub use server::{OnOutage, Server, address_in};
-pub use settings::{Check, Mode, PolicySource, PolicySpec, Settings, Toolset, parse_toml};
+pub use settings::{Check, Mode, PolicySource, PolicySpec, Settings, Toolset};

@@ -9,7 +9,7 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::{sandbox, v1};
-use crate::config::{Home, PolicySource, Settings};
+use crate::config::{BUILT_IN, Home, PolicySource};
 use crate::domain::Digest;
 use crate::os::files;
 
@@ -103,7 +103,7 @@ pub fn gates(folder: &Path, digest: Digest) -> Option<Vec<v1::Gate>> {
 
 /// Links these built-ins ahead of their use, if they are compiled, and compiles nothing.
 pub fn preload(home: &Home, gates: &[v1::Gate]) {
-    for (_, source) in &Settings::BUILT_IN {
+    for (_, source) in &BUILT_IN {
         if let PolicySource::BuiltIn { gate, wasm } = source
             && gates.iter().any(|it| it.name() == *gate)
         {

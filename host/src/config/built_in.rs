@@ -1,0 +1,24 @@
+//! The policy components that are embedded in hcx.
+
+use super::settings::PolicySource;
+
+macro_rules! built_in {
+    ($name:literal, $gate:literal) => {
+        (
+            $name,
+            PolicySource::BuiltIn {
+                gate: $gate,
+                wasm: include_bytes!(concat!("../../assets/policies/", $name, ".wasm")),
+            },
+        )
+    };
+}
+
+/// In the order that they are asked.
+pub const BUILT_IN: [(&str, PolicySource); 5] = [
+    built_in!("spawn", "spawn"),
+    built_in!("effort", "effort"),
+    built_in!("budget", "budget"),
+    built_in!("reviewer", "review"),
+    built_in!("writes", "tool"),
+];

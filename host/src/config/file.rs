@@ -1,0 +1,149 @@
+//! One settings file as it is written, and errors that point at its line.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::Environment;
+use super::server::{Server, ServerEntry};
+use super::settings::{BusLimits, Check, MemorySettings, Mode, Toolset};
+use crate::domain::{BudgetPatch, Code, Digest, Error, Price, Result, json, text};
+use crate::os::files::read_if_present;
+
+/// One file, as written.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct File {
+    #[serde(skip)]
+    pub path: PathBuf,
+    pub roles: BTreeMap<String, RoleEntry>,
+    pub budget: BudgetEntry,
+    pub tasks: TasksEntry,
+    pub policies: BTreeMap<String, PolicyEntry>,
+    pub checks: BTreeMap<String, Check>,
+    pub sandbox: SandboxEntry,
+    pub server: Option<ServerEntry>,
+    /// On a server, the file that stands for each project's own.
+    pub scopes: BTreeMap<String, PathBuf>,
+    pub toolsets: BTreeMap<Toolset, bool>,
+    pub bus: BusLimits<Option<u32>>,
+    pub memory: MemorySettings<Option<bool>, Option<u16>>,
+    pub prices: BTreeMap<String, Price>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct SandboxEntry {
+    pub exempt: Vec<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RoleEntry {
+    pub models: Option<Vec<String>>,
+    pub efforts: Option<Vec<String>>,
+    pub may_spawn: Option<Vec<String>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct BudgetEntry {
+    pub ceiling: BudgetPatch,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TasksEntry {
+    pub max_attempts: Option<std::num::NonZeroU32>,
+    pub check_wait_seconds: Option<u8>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct PolicyEntry {
+    pub path: Option<PathBuf>,
+    pub sha256: Option<Digest>,
+    pub mode: Option<Mode>,
+    pub settings: Map<String, Value>,
+}
+
+impl File {
+    pub fn read(path: PathBuf) -> Result<Self> {
+        let text = read_if_present(&path)?.unwrap_or_default();
+        Self::parse(path, &text)
+    }
+
+    pub fn parse(path: PathBuf, text: &str) -> Result<Self> {
+        let file = Self {
+            path: path.clone(),
+            ..parse_toml(&path, text)?
+        };
+        if let Some((name, _)) = file.checks.iter().find(|(_, check)| check.run.is_empty()) {
+            return Err(file.invalid(
+                format!("checks.{name}.run is empty"),
+                "List the program and its arguments.",
+            ));
+        }
+        if let Some((model, _)) = file.prices.iter().find(|(_, price)| !price.is_valid()) {
+            return Err(file.invalid(
+                format!("a price of {model} is out of range"),
+                "Give USD per million tokens.",
+            ));
+        }
+        Ok(file)
+    }
+
+    pub fn server(&self, environment: &Environment) -> Result<Option<Server>> {
+        let mut entry = self.server.clone().unwrap_or_default();
+        entry.ca_file = entry.ca_file.map(|file| environment.home.root.join(file));
+        Server::choose(&environment.server, &entry)
+    }
+
+    pub fn governs(&self) -> bool {
+        !self.budget.ceiling.is_empty()
+            || !self.roles.is_empty()
+            || !self.checks.is_empty()
+            || !self.policies.is_empty()
+    }
+
+    /// Whether the file sets something that only this built-in policy enforces.
+    pub fn relies_on(&self, policy: &str) -> bool {
+        match policy {
+            "budget" => !self.budget.ceiling.is_empty(),
+            "spawn" | "effort" => !self.roles.is_empty(),
+            _ => false,
+        }
+    }
+
+    pub fn invalid(&self, problem: String, hint: impl Into<String>) -> Error {
+        Code::InvalidArgument.error(format!("{}: {problem}.", self.path.display()), hint)
+    }
+}
+
+/// An error gives the line, and for a mistyped key the likely one.
+pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    // As with JSON, a parsed value takes far more room than its text. Each follows one of these marks.
+    if text.matches([',', '=', '[', '.']).count() > json::MAX_VALUES {
+        let message = format!("{} holds over {} values.", path.display(), json::MAX_VALUES);
+        return Code::TooLarge.refuse(message, "Check that it is the right file.");
+    }
+    toml_edit::de::from_str(text).map_err(|cause| {
+        let before = text
+            .as_bytes()
+            .get(..cause.span().map_or(0, |span| span.start))
+            .unwrap_or_default();
+        let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
+        let hint =
+            text::suggest_for_serde(cause.message()).unwrap_or_else(|| "Correct that line.".into());
+        Code::InvalidArgument.error(
+            format!(
+                "{}, line {line}: {}.",
+                path.display(),
+                cause.message().trim()
+            ),
+            hint,
+        )
+    })
+}

@@ -1,0 +1,68 @@
+//! Reads the settings files that apply, and merges them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::built_in::BUILT_IN;
+use super::file::File;
+use super::server::Server;
+use super::settings::Settings;
+use super::{Environment, Home, Project, merge};
+use crate::domain::{Result, Scope};
+
+impl Settings {
+    pub fn is_built_in(policy: &str) -> bool {
+        BUILT_IN.iter().any(|(name, _)| *name == policy)
+    }
+
+    pub fn defaults() -> Result<Self> {
+        merge::merge(&File::default(), &File::default())
+    }
+
+    pub fn load(home: &Home, project: &Project) -> Result<Self> {
+        merge::merge(
+            &File::read(home.settings_file())?,
+            &File::read(project.settings_file())?,
+        )
+    }
+
+    /// The team's server, whatever the project.
+    pub fn server(environment: &Environment) -> Result<Option<Server>> {
+        File::read(environment.home.settings_file())?.server(environment)
+    }
+
+    /// What a server applies to a project: its own file, with that of the first of `scopes` to have one.
+    pub fn for_scopes<'a>(
+        home: &Home,
+        scopes: impl IntoIterator<Item = &'a Scope>,
+    ) -> Result<Self> {
+        let user = File::read(home.settings_file())?;
+        let named = scopes
+            .into_iter()
+            .find_map(|scope| user.scopes.get(&scope.0));
+        let Some(path) = named.map(|path| home.root.join(path)) else {
+            return merge::merge(&user, &File::default());
+        };
+        if !path.is_file() {
+            return Err(user.invalid(
+                format!("[scopes] names {}, which is no file", path.display()),
+                "Correct the path.",
+            ));
+        }
+        merge::merge(&user, &File::read(path)?)
+    }
+
+    /// The scopes that have a file of their own on a server, each with that file.
+    pub fn scope_files(home: &Home) -> Result<BTreeMap<String, PathBuf>> {
+        Ok(File::read(home.settings_file())?.scopes)
+    }
+
+    /// Whether a project's file says something that a team's server would decide instead.
+    pub fn project_governs(project: &Project) -> bool {
+        File::read(project.settings_file()).is_ok_and(|file| file.governs())
+    }
+
+    pub fn of_user(home: &Home) -> Result<Self> {
+        merge::merge(&File::read(home.settings_file())?, &File::default())
+    }
+}
