@@ -168,13 +168,12 @@ impl Client {
     fn apply_here(&self, request: Request) -> Result<Value> {
         let machine = &self.machine;
         let service = Service::open(
-            &CATALOGUE,
             machine.environment.clone(),
             machine.settings.clone(),
             self.timeout,
         )?;
         send_until_done(request, machine, &self.is_abandoned, |request| {
-            service.handle(request, Some(machine))
+            CATALOGUE.handle(&service, request, Some(machine))
         })
     }
 }

@@ -1,9 +1,8 @@
 //! Turns the JSON that a caller wrote into an operation, or into an error that says what to change.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::operation::Operation;
-use super::tool::Tool;
 use crate::domain::{Code, Result, text};
 
 const MAX_TEXT_BYTES: usize = 64 << 10;
@@ -12,12 +11,20 @@ const MAX_LIST_ITEMS: usize = 200;
 const MAX_TOTAL_BYTES: usize = 1 << 20;
 const MAX_REQUEST_ID_BYTES: usize = 200;
 
-/// The operation, and its `request_id`.
-pub fn parse<O: Operation>(tool: &Tool, written: &Value) -> Result<(O, Option<String>)> {
+/// What a tool takes besides its operation's own fields.
+pub struct Signature<'a> {
+    pub takes_request_id: bool,
+    pub takes_version: bool,
+    /// Builds the schema of all its arguments, which only an error's hint needs.
+    pub schema: &'a dyn Fn() -> Map<String, Value>,
+}
+
+/// Returns the operation, and its `request_id` if it has one.
+pub fn parse<O: Operation>(signature: &Signature, written: &Value) -> Result<(O, Option<String>)> {
     let invalid = |problem: String, hint: Option<String>| {
         Code::InvalidArgument.error(
-            format!("{}: {problem}.", tool.name),
-            hint.unwrap_or_else(|| usage(tool)),
+            format!("{}: {problem}.", O::NAME),
+            hint.unwrap_or_else(|| usage(&(signature.schema)())),
         )
     };
     let Value::Object(mut arguments) = written.clone() else {
@@ -38,7 +45,7 @@ pub fn parse<O: Operation>(tool: &Tool, written: &Value) -> Result<(O, Option<St
             Value::Null
         }
     };
-    let request_id = match take("request_id", !tool.is_read_only()) {
+    let request_id = match take("request_id", signature.takes_request_id) {
         Value::Null => None,
         Value::String(id) if (1..=MAX_REQUEST_ID_BYTES).contains(&id.len()) => Some(id),
         _ => {
@@ -48,7 +55,7 @@ pub fn parse<O: Operation>(tool: &Tool, written: &Value) -> Result<(O, Option<St
             ));
         }
     };
-    let version = take("expected_version", tool.takes_version());
+    let version = take("expected_version", signature.takes_version);
     if !version.is_null() && !version.is_u64() {
         return Err(invalid(
             "expected_version must be a whole number".into(),
@@ -71,8 +78,7 @@ pub fn parse<O: Operation>(tool: &Tool, written: &Value) -> Result<(O, Option<St
     Ok((operation, request_id))
 }
 
-fn usage(tool: &Tool) -> String {
-    let schema = tool.arguments_schema();
+fn usage(schema: &Map<String, Value>) -> String {
     let required = schema
         .get("required")
         .and_then(Value::as_array)

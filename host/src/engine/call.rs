@@ -1,48 +1,37 @@
 //! One request on its way through the engine, and the transactions that it runs.
 
-use std::cell::{Cell, RefCell};
-
 use serde_json::json;
 
 use super::abort::{Abort, catch};
 use super::access::require_writer;
 use super::context::Context;
+use super::pending::{CommitMode, Pending};
 use super::service::Service;
-use crate::domain::{Decision, EventKind, PolicyVerdict, Result};
-use crate::protocol::{ClientEffect, ClientSide, Request};
+use crate::domain::{EventKind, PolicyVerdict, Result};
+use crate::protocol::{ClientSide, Request};
+use crate::store::Tx;
+
+/// The steps that features need to have run around any operation.
+pub struct Housekeeping {
+    /// Runs at the start of every write transaction. What it writes is kept even if the operation is then refused.
+    pub before_transaction: fn(&Context) -> Result<()>,
+    /// Whether `before_transaction` has work to do that would change what a reader sees.
+    pub is_due: fn(&Context) -> Result<bool>,
+    /// Runs ahead of each operation that writes, as part of it.
+    pub before_operation: fn(&Context) -> Result<(), Abort>,
+}
 
 pub struct Call<'a> {
     pub service: &'a Service,
     pub request: &'a Request,
     machine: Option<&'a dyn ClientSide>,
-    pub(super) pending: Pending,
-}
-
-/// What a request collects on its way, besides its reply.
-#[derive(Default)]
-pub(super) struct Pending {
-    pub effects: RefCell<Vec<ClientEffect>>,
-    /// Work to do beside the ledger once the present transaction has ended.
-    pub after_transaction: RefCell<Vec<Box<dyn FnOnce()>>>,
-    /// The policies' decisions, which the next write transaction stores.
-    pub decisions: RefCell<Vec<Decision>>,
-    pub warnings: RefCell<Vec<String>>,
-    pub commit_mode: Cell<CommitMode>,
-}
-
-/// When the writes of an operation are kept.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum CommitMode {
-    #[default]
-    OnSuccess,
-    /// They are kept even if it refuses, because the refusal is itself a result, as a failed check is.
-    Always,
-    /// They are dropped, with its policy decisions. This is for an event that has been delivered before.
-    Never,
+    pub(super) housekeeping: &'a Housekeeping,
+    pub pending: Pending,
 }
 
 impl<'a> Call<'a> {
     pub(super) fn new(
+        housekeeping: &'a Housekeeping,
         service: &'a Service,
         request: &'a Request,
         machine: Option<&'a dyn ClientSide>,
@@ -51,21 +40,26 @@ impl<'a> Call<'a> {
             service,
             request,
             machine,
+            housekeeping,
             pending: Pending::default(),
         }
+    }
+
+    fn context(&'a self, tx: &'a Tx, machine: Option<&'a dyn ClientSide>) -> Context<'a> {
+        Context::new(self.service, self.request, &self.pending, tx, machine)
     }
 
     /// Runs `work` on a snapshot. No lock is held, so a client in this process answers its queries at once.
     pub fn read<T>(&self, work: impl FnOnce(&Context) -> Result<T, Abort>) -> Result<T, Abort> {
         self.service.ledger.read(&self.request.scope, |tx| {
-            Ok(work(&Context::new(self, tx, self.machine)))
+            Ok(work(&self.context(tx, self.machine)))
         })?
     }
 
     /// Like [`Self::read`], but does any housekeeping that is due first, so that an expired lease is not shown as held.
     pub fn read_current<T>(&self, work: impl Fn(&Context) -> Result<T, Abort>) -> Result<T, Abort> {
         let current = self.read(|cx| {
-            if (self.service.catalogue.needs_housekeeping)(cx)? {
+            if (self.housekeeping.is_due)(cx)? {
                 return Ok(None);
             }
             work(cx).map(Some)
@@ -90,8 +84,8 @@ impl<'a> Call<'a> {
     pub fn record<T>(&self, work: impl FnOnce(&Context) -> Result<T, Abort>) -> Result<T, Abort> {
         require_writer(self.request)?;
         let outcome = self.service.ledger.write(&self.request.scope, |tx| {
-            let cx = Context::new(self, tx, None);
-            (self.service.catalogue.housekeep)(&cx)?;
+            let cx = self.context(tx, None);
+            (self.housekeeping.before_transaction)(&cx)?;
 
             let mode = || self.pending.commit_mode.get();
             let outcome = tx.attempt(
@@ -114,28 +108,11 @@ impl<'a> Call<'a> {
         }
         outcome?
     }
-
-    /// Runs `work` once the present transaction has ended, whether or not it was committed.
-    pub fn after_transaction(&self, work: impl FnOnce() + 'static) {
-        self.pending
-            .after_transaction
-            .borrow_mut()
-            .push(Box::new(work));
-    }
-
-    /// Has these stored by the next write transaction.
-    pub fn note_decisions(&self, decisions: Vec<Decision>) {
-        self.pending.decisions.borrow_mut().extend(decisions);
-    }
-
-    pub fn take_warnings(&self) -> Vec<String> {
-        self.pending.warnings.take()
-    }
 }
 
 /// Stores the pending decisions. A denial that took effect goes into the audit log too.
 fn store_decisions(cx: &Context) -> Result<()> {
-    for decision in cx.call.pending.decisions.take() {
+    for decision in cx.pending.decisions.take() {
         cx.tx.record_decision(&decision, &cx.caller.id, cx.now)?;
         let kind = match decision.verdict {
             PolicyVerdict::Deny if decision.enforced => EventKind::PolicyDenied,

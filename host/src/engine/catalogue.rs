@@ -1,26 +1,47 @@
 //! What the engine is handed, so that it can run features without knowing them.
 
+use serde_json::json;
+
 use super::abort::Abort;
-use super::call::Call;
-use super::context::Context;
+use super::call::{Call, Housekeeping};
+use super::service::Service;
 use super::tool::{Audience, Tool};
 use crate::config::Toolset;
 use crate::domain::{Code, Error, Result, text};
-use crate::protocol::{HookAnswer, HookCall};
+use crate::protocol::{Body, ClientSide, HookAnswer, HookCall, Outcome, Request};
 
 pub struct Catalogue {
     /// Every operation. No two have the same name.
     pub tools: &'static [&'static [Tool]],
     pub answer_hook: fn(&Call, &HookCall) -> Result<HookAnswer, Abort>,
-    /// Runs at the start of every write transaction. What it writes is kept even if the operation is then refused.
-    pub housekeep: fn(&Context) -> Result<()>,
-    /// Whether `housekeep` has work to do that would change what a reader sees.
-    pub needs_housekeeping: fn(&Context) -> Result<bool>,
-    /// Runs ahead of each operation that writes, as part of it.
-    pub notice_caller: fn(&Context) -> Result<(), Abort>,
+    pub housekeeping: Housekeeping,
 }
 
 impl Catalogue {
+    /// `machine` is the caller's, if it runs in this process. A reader's queries are then answered with no round trip.
+    pub fn handle(
+        &self,
+        service: &Service,
+        request: &Request,
+        machine: Option<&dyn ClientSide>,
+    ) -> Result<Outcome> {
+        let call = Call::new(&self.housekeeping, service, request, machine);
+        let outcome = match &request.body {
+            Body::Tool {
+                name, arguments, ..
+            } => self.find(name)?.run(&call, arguments),
+            Body::Hook(hook) => (self.answer_hook)(&call, hook).map(|answer| json!(answer)),
+        };
+        match outcome {
+            Ok(reply) => Ok(Outcome::Done {
+                reply,
+                effects: call.pending.effects.take(),
+            }),
+            Err(Abort::NeedsQuery(query)) => Ok(Outcome::Needs(*query)),
+            Err(Abort::Error(error)) => Err(error),
+        }
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &'static Tool> + use<> {
         self.tools.iter().copied().flatten()
     }

@@ -3,13 +3,14 @@
 use serde_json::Value;
 
 use super::abort::Abort;
-use super::call::{Call, CommitMode};
+use super::pending::{CommitMode, Pending};
+use super::service::Service;
 use crate::config::{Environment, Settings};
 use crate::domain::{
     Agent, AgentId, Caller, Code, Event, EventKind, Result, Scope, Subject, Timestamp,
 };
 use crate::protocol::queries::Query;
-use crate::protocol::{ClientEffect, ClientSide};
+use crate::protocol::{ClientEffect, ClientSide, Request};
 use crate::store::Tx;
 
 pub struct Context<'a> {
@@ -18,26 +19,31 @@ pub struct Context<'a> {
     pub caller: &'a Caller,
     pub settings: &'a Settings,
     pub environment: &'a Environment,
-    pub call: &'a Call<'a>,
+    pub service: &'a Service,
+    pub request: &'a Request,
+    pub pending: &'a Pending,
     /// None under the write lock, where nothing may wait.
     machine: Option<&'a dyn ClientSide>,
 }
 
 impl<'a> Context<'a> {
     pub(super) fn new(
-        call: &'a Call<'a>,
+        service: &'a Service,
+        request: &'a Request,
+        pending: &'a Pending,
         tx: &'a Tx<'a>,
         machine: Option<&'a dyn ClientSide>,
     ) -> Self {
-        let service = call.service;
         let (settings, environment) = (&service.settings, &service.environment);
         Self {
             tx,
             now: service.clock.now(),
-            caller: &call.request.caller,
+            caller: &request.caller,
             settings,
             environment,
-            call,
+            service,
+            request,
+            pending,
             machine,
         }
     }
@@ -58,7 +64,7 @@ impl<'a> Context<'a> {
     /// If the request does not hold the answer yet, this returns [`Abort::NeedsQuery`]. The transaction is then undone,
     /// and the operation starts again once the client has answered.
     pub fn need<Q: Query>(&self, query: Q) -> Result<Q::Answer, Abort> {
-        if let Some(answer) = self.call.request.answers.get(&query)? {
+        if let Some(answer) = self.request.answers.get(&query)? {
             return Ok(answer);
         }
         match self.machine {
@@ -69,7 +75,7 @@ impl<'a> Context<'a> {
 
     /// Has the caller's machine do this if the request succeeds.
     pub fn afterwards(&self, effect: ClientEffect) {
-        self.call.pending.effects.borrow_mut().push(effect);
+        self.pending.effects.borrow_mut().push(effect);
     }
 
     /// Runs `work` on another scope's rows, in the same transaction.
@@ -81,11 +87,11 @@ impl<'a> Context<'a> {
     }
 
     pub fn set_commit_mode(&self, commit_mode: CommitMode) {
-        self.call.pending.commit_mode.set(commit_mode);
+        self.pending.commit_mode.set(commit_mode);
     }
 
     pub fn warn(&self, warning: impl Into<String>) {
-        let (warning, mut warnings) = (warning.into(), self.call.pending.warnings.borrow_mut());
+        let (warning, mut warnings) = (warning.into(), self.pending.warnings.borrow_mut());
         if !warnings.contains(&warning) {
             warnings.push(warning);
         }
@@ -115,7 +121,7 @@ impl<'a> Context<'a> {
         data: Value,
     ) -> Result<()> {
         let mut data = super::reply::without_nulls(data);
-        if let (Some(AgentId::Operator), Some(token)) = (actor, &self.call.request.token) {
+        if let (Some(AgentId::Operator), Some(token)) = (actor, &self.request.token) {
             data["token"] = token.name.to_string().into();
         }
         self.tx.append(&Event {
@@ -129,7 +135,7 @@ impl<'a> Context<'a> {
 
     /// Holds the caller to its `expected_version`, if it gave one.
     pub fn require_version(&self, owner: impl std::fmt::Display, version: u32) -> Result<()> {
-        match self.call.request.expected_version() {
+        match self.request.expected_version() {
             Some(expected) if expected != u64::from(version) => Code::Conflict.refuse(
                 format!("{owner} is at version {version}, not {expected}."),
                 "Read it again, and decide whether the call still applies.",

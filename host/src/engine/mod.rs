@@ -1,6 +1,6 @@
 //! Runs operations against the ledger: access, arguments, transactions, receipts and the size of replies.
 //!
-//! It knows no feature. Whoever opens a [`Service`] hands it the [`Catalogue`].
+//! It knows no feature. A request is handled by the [`Catalogue`], which the features fill in.
 
 mod abort;
 mod access;
@@ -10,6 +10,7 @@ mod catalogue;
 mod clock;
 mod context;
 mod operation;
+mod pending;
 mod receipt;
 pub mod reply;
 mod schema;
@@ -18,10 +19,11 @@ mod tool;
 
 pub use abort::{Abort, catch};
 pub use access::{Callers, require_writer};
-pub use call::{Call, CommitMode};
+pub use call::{Call, Housekeeping};
 pub use catalogue::Catalogue;
 pub use clock::Clock;
 pub use context::Context;
 pub use operation::{Operation, OperationKind};
+pub use pending::CommitMode;
 pub use service::Service;
 pub use tool::{Audience, Tool};

@@ -36,12 +36,12 @@ impl Receipt {
         }
         // A client that never got the reply never applied its effects either, so they are sent again.
         let (reply, effects) = serde_json::from_value(stored).map_err(damaged)?;
-        cx.call.pending.effects.replace(effects);
+        cx.pending.effects.replace(effects);
         Ok(Some(reply))
     }
 
     pub fn save(&self, cx: &Context, reply: &Value) -> Result<()> {
-        let stored = json!([reply, *cx.call.pending.effects.borrow()]);
+        let stored = json!([reply, *cx.pending.effects.borrow()]);
         cx.tx.save_receipt(
             &cx.caller.id,
             &self.request_id,

@@ -3,12 +3,13 @@
 use serde_json::{Map, Value, json};
 
 use super::abort::Abort;
+use super::arguments::{self, Signature};
 use super::call::Call;
 use super::context::Context;
 use super::operation::{Operation, OperationKind};
 use super::receipt::Receipt;
+use super::reply;
 use super::schema::schema;
-use super::{arguments, reply};
 use crate::config::{Settings, Toolset};
 use crate::domain::{Code, Result};
 use crate::protocol::{ClientEffect, add_late_failure};
@@ -106,7 +107,12 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value,
     tool.require_on(&call.service.settings)?;
     // The caller is turned away before its arguments are read. Only they can tell whether this call writes.
     O::CALLERS.admit(call.request, false)?;
-    let (mut operation, request_id) = arguments::parse::<O>(tool, written)?;
+    let signature = Signature {
+        takes_request_id: !tool.is_read_only(),
+        takes_version: tool.takes_version(),
+        schema: &|| tool.arguments_schema(),
+    };
+    let (mut operation, request_id) = arguments::parse::<O>(&signature, written)?;
     let kind = operation.kind();
     O::CALLERS.admit(call.request, kind != OperationKind::Read)?;
     operation.prepare(call)?;
@@ -114,7 +120,7 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value,
     let finish = |reply| {
         reply::finish(
             json!(reply),
-            call.take_warnings(),
+            call.pending.take_warnings(),
             call.request.is_for_a_model(),
         )
     };
@@ -129,7 +135,7 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value,
         {
             return Ok(reply);
         }
-        (call.service.catalogue.notice_caller)(cx)?;
+        (call.housekeeping.before_operation)(cx)?;
         // This comes ahead of the operation's own effects, since one of those may choose another scope.
         if !tool.is_on_the_bus() {
             cx.afterwards(ClientEffect::PinScope {});

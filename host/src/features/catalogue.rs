@@ -2,7 +2,7 @@
 
 use crate::config::Toolset;
 use crate::domain::Result;
-use crate::engine::{Abort, Audience, Catalogue, Context, Tool};
+use crate::engine::{Abort, Audience, Catalogue, Context, Housekeeping, Tool};
 use crate::features::admin::{about, audit, decisions, policies, tokens};
 use crate::features::bus::{duty, history, mail, presence, workers};
 use crate::features::evidence::{artifacts, review, submit};
@@ -52,13 +52,15 @@ const OPERATOR: &[Tool] = tools![People, None;
 pub static CATALOGUE: Catalogue = Catalogue {
     tools: &[LEDGER, BUS, MEMORY, WORKER, OPERATOR],
     answer_hook: hooks::answer,
-    housekeep,
-    needs_housekeeping: |cx| Ok(!cx.tx.overdue_leases(cx.now)?.is_empty()),
-    notice_caller,
+    housekeeping: Housekeeping {
+        before_transaction: end_leases,
+        is_due: |cx| Ok(!cx.tx.overdue_leases(cx.now)?.is_empty()),
+        before_operation: notice_caller,
+    },
 };
 
 /// Ends the leases that have run out. Every writer does this, so that expiry needs no daemon.
-fn housekeep(cx: &Context) -> Result<()> {
+fn end_leases(cx: &Context) -> Result<()> {
     leases::follow_clock(cx)?;
     leases::expire_leases(cx)
 }

@@ -39,7 +39,8 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
         tracing::warn!("mail was not announced: {error}");
     }
     answer.verdict.context.extend(
-        call.take_warnings()
+        call.pending
+            .take_warnings()
             .iter()
             .map(|warning| format!("hcx: {warning}")),
     );

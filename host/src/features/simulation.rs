@@ -62,10 +62,11 @@ impl History {
                 unabridged: false,
             },
         );
-        match self
-            .service
-            .handle(&Request::new(self.scope.clone(), caller, body), None)?
-        {
+        match CATALOGUE.handle(
+            &self.service,
+            &Request::new(self.scope.clone(), caller, body),
+            None,
+        )? {
             Outcome::Done { reply, .. } => Ok(reply),
             Outcome::Needs(query) => panic!("{query:?}"),
         }
@@ -340,7 +341,6 @@ fn random_histories_keep_the_invariants() {
         let open = || {
             let (service, now) = (
                 Service::open(
-                    &CATALOGUE,
                     Environment::at(home.clone()),
                     Settings::of_user(&home)?,
                     Duration::ZERO,

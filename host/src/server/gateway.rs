@@ -66,7 +66,7 @@ impl Gateway {
         let hint = "Upgrade the server.";
         let handle = |request: Request| {
             let request = admit(request, token)?;
-            self.service(&request)?.handle(&request, None)
+            CATALOGUE.handle(&self.service(&request)?, &request, None)
         };
         match wire {
             WireVersion::V1 => json::parse::<RequestV1>(what, body, hint)?.serve(handle),
@@ -86,7 +86,7 @@ impl Gateway {
         let request = admit(Request::new(scope, caller, body), token)?;
         let service = self.service(&request)?;
         send_until_done(request, &NoMachine, is_abandoned, |request| {
-            service.handle(request, None)
+            CATALOGUE.handle(&service, request, None)
         })
     }
 
@@ -97,7 +97,7 @@ impl Gateway {
         let is_hook = matches!(request.body, Body::Hook(_));
         let timeout = if is_hook { HOOK_TIMEOUT } else { TIMEOUT };
         await_components(home, &mut settings.policies, timeout / 4)?;
-        let mut service = Service::open(&CATALOGUE, self.environment.clone(), settings, timeout)?;
+        let mut service = Service::open(self.environment.clone(), settings, timeout)?;
         service.policies.deadline = is_hook.then_some(arrived + HOOK_POLICY_TIME);
         Ok(service)
     }

@@ -30,14 +30,14 @@ impl Operation for About {
     type Reply = Place;
 
     fn apply(&self, cx: &Context) -> Result<Place, Abort> {
-        let (request, mut toolsets) = (cx.call.request, cx.settings.toolsets.clone());
+        let (request, mut toolsets) = (cx.request, cx.settings.toolsets.clone());
         toolsets.retain(|&set| set != Toolset::Bus || request.confinement().is_none());
         Ok(Place {
             version: env!("CARGO_PKG_VERSION").into(),
             scope: request.scope.0.clone(),
             token: request.token.clone(),
             toolsets,
-            stamp: cx.call.service.ledger.stamp(),
+            stamp: cx.service.ledger.stamp(),
         })
     }
 }
@@ -60,7 +60,6 @@ impl Operation for Scopes {
 
     fn apply(&self, cx: &Context) -> Result<Known, Abort> {
         let scopes = cx
-            .call
             .request
             .confinement()
             .map_or_else(|| cx.tx.scopes(), |only| Ok(vec![only.clone()]))?;

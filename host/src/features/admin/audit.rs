@@ -110,7 +110,7 @@ impl Operation for Verify {
         Ok(Chains {
             ok: true,
             chains: cx.tx.verify_chains(
-                cx.call.request.confinement(),
+                cx.request.confinement(),
                 self.heads.as_deref().unwrap_or_default(),
             )?,
         })

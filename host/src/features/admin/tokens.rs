@@ -9,7 +9,7 @@ use crate::domain::{
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
 fn save_token(cx: &Context, digest: Digest, token: Token, kind: EventKind) -> Result<Token> {
-    let by = cx.call.request.token_name();
+    let by = cx.request.token_name();
     let data = serde_json::json!({ "text": token.name, "access": token.access, "scope": token.scope, "token": by });
     let event = Event {
         at: cx.now,

@@ -65,7 +65,7 @@ pub fn post(cx: &Context, message: Message) -> Result<MessageId> {
 pub fn wake(cx: &Context, name: &BusName) {
     let home = cx.environment.home.clone();
     let name = name.clone();
-    cx.call
+    cx.pending
         .after_transaction(move || MailSignal::send(&home, &name));
 }
 

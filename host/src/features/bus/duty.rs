@@ -49,7 +49,7 @@ pub fn bind_worker_thread(cx: &Context) -> Result<(), Abort> {
     if let Some((id, duty)) = worker
         .spec
         .assignment
-        .filter(|_| worker.spec.scope == cx.call.request.scope)
+        .filter(|_| worker.spec.scope == cx.request.scope)
     {
         me.meter = Some(Meter::default());
         claim::bind(cx, &mut me, &mut cx.tx.task(id)?, duty)?;

@@ -51,12 +51,12 @@ pub fn own_member(cx: &Context) -> Result<Member> {
 }
 
 pub fn new_member(cx: &Context, name: BusName) -> Member {
-    Member::new(name, cx.call.request.token_name().cloned(), cx.now)
+    Member::new(name, cx.request.token_name().cloned(), cx.now)
 }
 
 /// A person whose token is no agent's may act for anyone, as on their own machine.
 pub fn may_speak_as(cx: &Context, member: &Member) -> bool {
-    cx.call.request.token.as_ref().is_none_or(|token| {
+    cx.request.token.as_ref().is_none_or(|token| {
         member.token.as_ref() == Some(&token.name)
             || token.access != Access::Agent && cx.caller.id.thread().is_none()
     })

@@ -212,7 +212,7 @@ impl Operation for Poll {
                 identity::own_member(cx)?
             },
         )?;
-        let room = if cx.call.request.is_for_a_model() {
+        let room = if cx.request.is_for_a_model() {
             PAGE_BYTES
         } else {
             MAX_BATCH_BYTES

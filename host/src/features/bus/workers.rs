@@ -227,7 +227,7 @@ impl Start {
                 .task_id
                 .map(|id| cx.tx.task(id).map(|task| (id, task.next_duty())))
                 .transpose()?,
-            scope: cx.call.request.scope.clone(),
+            scope: cx.request.scope.clone(),
         })
     }
 
@@ -352,7 +352,7 @@ impl Start {
             thread,
         });
         cx.tx.save_member(&Member {
-            token: cx.call.request.token_name().cloned(),
+            token: cx.request.token_name().cloned(),
             worker,
             depth,
             process: launched.process.clone(),
@@ -390,9 +390,7 @@ pub fn ask_to_employ(cx: &Context, member: &Member) -> Result<()> {
         return spending::require_no_lasting_stop(cx, &me);
     };
     mission.require_active()?;
-    let assignment = spec
-        .assignment
-        .filter(|_| spec.scope == cx.call.request.scope);
+    let assignment = spec.assignment.filter(|_| spec.scope == cx.request.scope);
     match assignment
         .map(|(id, duty)| cx.tx.task(id).map(|task| (task, duty)))
         .transpose()?

@@ -227,7 +227,7 @@ pub fn adopt(cx: &Context, stored: Stored, media_type: Option<&str>) -> Result<(
 
 /// Another machine must have uploaded it to this scope, not merely named it.
 pub fn require_stored(cx: &Context, stored: Stored) -> Result<()> {
-    if cx.call.request.token.is_some() {
+    if cx.request.token.is_some() {
         cx.tx.artifact(stored.sha256)?;
     }
     // `hcx gc` may have run since the query.

@@ -123,7 +123,7 @@ impl<'a> Review<'a> {
     /// A workplace is only what the producer's token claimed, so no other agent's machine acts on it. An operator's
     /// does, if it is the same machine, and then uploads none of its files.
     fn require_at(&self, workplace: &Workplace) -> Result<()> {
-        let Some(token) = &self.cx.call.request.token else {
+        let Some(token) = &self.cx.request.token else {
             return Ok(());
         };
         // A direct client has no machine, and is told so when one is needed.
@@ -146,7 +146,6 @@ impl<'a> Review<'a> {
             .as_ref()
             .map(|candidate| &candidate.producer);
         self.cx
-            .call
             .request
             .token_name()
             .is_none_or(|own| producer.and_then(AgentId::token).as_ref() == Some(own))
@@ -259,7 +258,7 @@ impl<'a> Review<'a> {
     /// Looks at the files again, after they have been stored.
     fn digest_now(&self) -> Result<Option<Digest>, Abort> {
         // A client of the first release would drop the mark, and so never answer this query.
-        let again = self.cx.call.request.wire > WireVersion::V1;
+        let again = self.cx.request.wire > WireVersion::V1;
         self.files()?
             .map(|files| self.cx.need(Fingerprint { again, ..files }))
             .transpose()

@@ -29,7 +29,7 @@ pub fn rule(
     task: Option<&Task>,
 ) -> Result<Ruling> {
     let mut ruling = rule_unrecorded(cx, request, me, mission, task)?;
-    cx.call
+    cx.pending
         .note_decisions(std::mem::take(&mut ruling.decisions));
     Ok(ruling)
 }
@@ -42,7 +42,7 @@ pub fn rule_unrecorded(
     mission: Option<&Mission>,
     task: Option<&Task>,
 ) -> Result<Ruling> {
-    let policies = &cx.call.service.policies;
+    let policies = &cx.service.policies;
     let occasion = match mission {
         Some(mission) if mission.budget_by_operator || mission.task_budget_by_operator => {
             Occasion::UnderOperatorsLimits

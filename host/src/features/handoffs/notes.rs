@@ -134,7 +134,7 @@ impl Operation for Prepare {
                 .map(|it| it.id),
             project: cx
                 .need(FindOwnScope {})?
-                .unwrap_or(cx.call.request.scope.clone()),
+                .unwrap_or(cx.request.scope.clone()),
             taken_by: vec![],
         };
         cx.tx.save_handoff(&handoff)?;
@@ -167,7 +167,7 @@ impl Revision {
         Self {
             handoff_id: handoff.id,
             revision: handoff.revision,
-            workstream: cx.call.request.scope.0.clone(),
+            workstream: cx.request.scope.0.clone(),
         }
     }
 }

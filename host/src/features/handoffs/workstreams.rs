@@ -42,7 +42,7 @@ impl Operation for Select {
 
     fn apply(&self, cx: &Context) -> Result<Choices, Abort> {
         let (current, own, mut found) = (
-            &cx.call.request.scope,
+            &cx.request.scope,
             cx.need(FindOwnScope {})?,
             cx.tx.workstreams()?,
         );
@@ -55,12 +55,7 @@ impl Operation for Select {
                         .is_some_and(|own| own == scope || *own == last.project)
             }
         });
-        found.retain(|(scope, _)| {
-            cx.call
-                .request
-                .confinement()
-                .is_none_or(|only| only == scope)
-        });
+        found.retain(|(scope, _)| cx.request.confinement().is_none_or(|only| only == scope));
         found.sort_by_key(|(_, last)| std::cmp::Reverse(last.at));
         if found.len() > 1 {
             cx.warn("There are several. Ask the user which one, then call bind_workstream.");
@@ -101,7 +96,7 @@ impl Operation for Bind {
 
     fn apply(&self, cx: &Context) -> Result<Bound, Abort> {
         let scope = Scope::named(&self.workstream)?;
-        if scope != cx.call.request.scope {
+        if scope != cx.request.scope {
             require_no_open_mission(cx)?;
         }
         require_same_rules(cx, &scope)?;
@@ -141,7 +136,7 @@ impl Operation for SetBinding {
 
 /// On a team's server, refuses a binding after which the repository's rules would no longer reach its agents.
 fn require_same_rules(cx: &Context, workstream: &Scope) -> Result<()> {
-    let request = cx.call.request;
+    let request = cx.request;
     let Some(token) = &request.token else {
         return Ok(());
     };

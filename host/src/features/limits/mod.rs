@@ -2,6 +2,7 @@
 
 pub mod accounts;
 pub mod budgets;
+pub mod hooks;
 pub mod metering;
 pub mod spending;
 pub mod uncounted;

@@ -14,7 +14,7 @@ fn by_agent(cx: &Context, hook: &HookCall) -> Result<Vec<(Agent, u64)>> {
     let mut agents = Vec::new();
     for calls in calls.chunk_by(|a, b| a.thread == b.thread) {
         let mut agent = cx.tx.agent(&AgentId::Thread(
-            cx.call.request.own_thread(calls[0].thread.clone()),
+            cx.request.own_thread(calls[0].thread.clone()),
         ))?;
         let mut lacking = 0;
         for call in calls {

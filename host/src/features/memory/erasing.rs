@@ -86,7 +86,7 @@ impl Operation for Forget {
                 json!({ "text": memory.id }),
             )?;
         }
-        for copy in cx.call.service.ledger.earlier_copies() {
+        for copy in cx.service.ledger.earlier_copies() {
             cx.warn(format!(
                 "{} is an earlier copy of the ledger, and may still hold it.",
                 copy.display()

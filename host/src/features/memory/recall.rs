@@ -74,7 +74,7 @@ impl Operation for Search {
             .take(self.limit.map_or(DEFAULT_RESULTS, u32::from) as usize);
         let results = fitting(
             hits.map(|hit| hit.memory),
-            if cx.call.request.is_for_a_model() {
+            if cx.request.is_for_a_model() {
                 PAGE_BYTES
             } else {
                 usize::MAX

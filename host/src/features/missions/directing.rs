@@ -176,7 +176,7 @@ fn warn_if_unwatched(cx: &Context, mission: &Mission) -> Result<()> {
     if !mission.hooks
         && cx.caller.hooked.is_none()
         && cx.caller.id.thread().is_some()
-        && cx.call.request.token.is_some()
+        && cx.request.token.is_some()
     {
         cx.warn(
             "No hook has been seen yet. A child that starts with no brief must call task_claim.",
@@ -308,7 +308,7 @@ impl Operation for Attach {
 impl Attach {
     fn take_over(&self, cx: &Context, me: &Agent, before: &Mission) -> Result<Mission, Abort> {
         let idle = before.active_at.map(|at| cx.now.seconds_since(at));
-        let is_anothers = cx.call.request.token.as_ref().is_some_and(|it| {
+        let is_anothers = cx.request.token.as_ref().is_some_and(|it| {
             it.access == Access::Agent && before.director.token().as_ref() != Some(&it.name)
         });
         if let Some(idle) = idle.filter(|&idle| {

@@ -75,7 +75,7 @@ impl Operation for Status {
             })
         });
         Ok(Trees {
-            scope: cx.call.request.scope.0.clone(),
+            scope: cx.request.scope.0.clone(),
             missions: trees.collect::<Result<_>>()?,
         })
     }

@@ -87,7 +87,6 @@ pub fn require_director(cx: &Context, mission: &Mission, what: &str) -> Result<(
 /// Where the server confines missions, refuses an agent's token that has no part in this one.
 pub fn require_admission(cx: &Context, mission: &Mission) -> Result<()> {
     let Some(token) = cx
-        .call
         .request
         .token
         .as_ref()

@@ -13,7 +13,7 @@ const JUMP_MS: u64 = 30_000;
 pub fn follow_clock(cx: &Context) -> Result<()> {
     let lead = cx.now.0 - awake_ms();
     let jump = lead.saturating_sub(cx.tx.clock_lead);
-    let has_jumped = matches!(cx.call.service.clock, Clock::Real) && jump.unsigned_abs() > JUMP_MS;
+    let has_jumped = matches!(cx.service.clock, Clock::Real) && jump.unsigned_abs() > JUMP_MS;
     if has_jumped && cx.tx.set_clock_lead(&liveness::boot(), lead)? {
         for mut task in cx.tx.overdue_leases(Timestamp(i64::MAX))? {
             task.shift_lease(jump);

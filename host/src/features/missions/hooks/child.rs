@@ -122,7 +122,7 @@ fn introduce(cx: &Context, me: &mut Agent, event: &HookEvent) -> Result<(), Abor
         })?
     {
         (me.seen.parent, me.seen.path) = (
-            Some(cx.call.request.own_thread(origin.parent_thread_id)),
+            Some(cx.request.own_thread(origin.parent_thread_id)),
             origin.agent_path,
         );
         first_turn = event.turn.clone().filter(|_| origin.forked);

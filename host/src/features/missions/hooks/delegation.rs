@@ -154,7 +154,7 @@ fn find_child(cx: &Context, target: &ChildRef) -> Result<Option<Agent>> {
     match target {
         ChildRef::Thread(thread) => cx
             .tx
-            .agent(&AgentId::Thread(cx.call.request.own_thread(thread.clone())))
+            .agent(&AgentId::Thread(cx.request.own_thread(thread.clone())))
             .map(Some),
         ChildRef::Name { task, name } => {
             let has_name = |agent: &Agent| {

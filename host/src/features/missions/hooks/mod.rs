@@ -2,6 +2,7 @@
 
 mod child;
 mod delegation;
+mod judgement;
 mod session;
 mod stop;
 mod tool_call;

@@ -1,0 +1,44 @@
+//! What a request collects on its way, besides its reply.
+
+use std::cell::{Cell, RefCell};
+
+use crate::domain::Decision;
+use crate::protocol::ClientEffect;
+
+#[derive(Default)]
+pub struct Pending {
+    pub(super) effects: RefCell<Vec<ClientEffect>>,
+    /// Work to do beside the ledger once the present transaction has ended.
+    pub(super) after_transaction: RefCell<Vec<Box<dyn FnOnce()>>>,
+    /// The policies' decisions, which the next write transaction stores.
+    pub(super) decisions: RefCell<Vec<Decision>>,
+    pub(super) warnings: RefCell<Vec<String>>,
+    pub(super) commit_mode: Cell<CommitMode>,
+}
+
+/// When the writes of an operation are kept.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum CommitMode {
+    #[default]
+    OnSuccess,
+    /// They are kept even if it refuses, because the refusal is itself a result, as a failed check is.
+    Always,
+    /// They are dropped, with its policy decisions. This is for an event that has been delivered before.
+    Never,
+}
+
+impl Pending {
+    /// Runs `work` once the present transaction has ended, whether or not it was committed.
+    pub fn after_transaction(&self, work: impl FnOnce() + 'static) {
+        self.after_transaction.borrow_mut().push(Box::new(work));
+    }
+
+    /// Has these stored by the next write transaction.
+    pub fn note_decisions(&self, decisions: Vec<Decision>) {
+        self.decisions.borrow_mut().extend(decisions);
+    }
+
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.warnings.take()
+    }
+}

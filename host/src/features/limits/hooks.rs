@@ -1,0 +1,92 @@
+//! The budget's part in the hook before a tool call.
+
+use super::{accounts, metering, spending};
+use crate::domain::{AccountChain, Agent, Decision, Error, Result, Step};
+use crate::engine::Context;
+use crate::features::gates;
+use crate::policy::Warning;
+
+/// A child that is denied this many calls in a row is not going to stop by itself.
+const OVERRUNS_BEFORE_NOTICE: u32 = 2;
+
+/// What the budget policies say of one tool call.
+#[derive(Default)]
+pub struct BudgetRuling {
+    pub denial: Option<Error>,
+    /// None for a call that winds work up, since its answers say nothing about new work.
+    advice: Option<Advice>,
+}
+
+/// The answers that stopped nothing.
+struct Advice {
+    warnings: Vec<Warning>,
+    /// The policy and rule of each warning, and of each answer from a monitored policy.
+    sources: Vec<String>,
+}
+
+/// Asks the budget policies about a call. One that `winds_up` ends work, and may pass when new work would not.
+pub fn judge(
+    cx: &Context,
+    me: &Agent,
+    chain: &AccountChain,
+    winds_up: bool,
+) -> Result<BudgetRuling> {
+    let request = accounts::spending_request(chain, Step::ToolCall, winds_up, cx.now);
+    let mut ruling = gates::rule_unrecorded(cx, &request, me, Some(&chain.mission), chain.task())?;
+    let sources = ruling
+        .decisions
+        .iter()
+        .filter_map(Decision::advisory_source)
+        .collect();
+
+    // Past 80% of a limit every call draws the same warning. It is stored the first time, and then only counted.
+    for decision in &mut ruling.decisions {
+        let is_repeat = decision
+            .advisory_source()
+            .is_some_and(|source| me.hook_state.warned.contains(&source));
+        if is_repeat {
+            decision.inputs = None;
+        }
+    }
+    cx.pending.note_decisions(ruling.decisions);
+
+    Ok(BudgetRuling {
+        denial: ruling
+            .denial
+            .map(|denial| spending::with_way_out(denial, me, chain)),
+        advice: (!winds_up).then_some(Advice {
+            warnings: ruling.warnings,
+            sources,
+        }),
+    })
+}
+
+/// Gives the agent the warnings that it has not had. A warning that stops and later returns is given again.
+pub fn pass_on_warnings(cx: &Context, me: &mut Agent, ruling: &BudgetRuling) {
+    let Some(advice) = &ruling.advice else { return };
+    for warning in &advice.warnings {
+        if !me.hook_state.warned.contains(&warning.source) {
+            cx.warn(&warning.message);
+        }
+    }
+    me.hook_state.warned = advice.sources.clone();
+}
+
+/// Counts the calls that an agent makes after it was stopped, and tells its parent if it keeps going.
+pub fn count_overrun(cx: &Context, me: &mut Agent, is_stopped: bool) -> Result<()> {
+    me.hook_state.overruns = if is_stopped {
+        me.hook_state.overruns + 1
+    } else {
+        0
+    };
+    if me.hook_state.overruns == OVERRUNS_BEFORE_NOTICE
+        && let Some(task) = me.task()
+    {
+        let thread = me.id.thread().map(|thread| thread.local().to_owned());
+        let target = me.seen.path.clone().or(thread).unwrap_or_default();
+        let notice =
+            format!("{task}'s agent was told to stop and keeps spending. Interrupt {target}.");
+        metering::notify_parent(cx, me, notice)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,201 @@
+//! Judges a tool call on a snapshot of the ledger, before the write lock is taken.
+
+use crate::domain::{
+    AccountChain, Agent, Code, Duty, Error, Execution, Mission, MissionId, MissionState, Reading,
+    Result, State, Task, ToolAction, ToolCall,
+};
+use crate::engine::{Abort, Context};
+use crate::features::gates;
+use crate::features::limits::hooks::BudgetRuling;
+use crate::features::limits::{self, metering, uncounted};
+use crate::features::tasks::effort;
+use crate::policy::Request;
+use crate::policy::v1::tool_gate;
+use crate::protocol::queries::Readings;
+use crate::protocol::{HookCall, ThreadLimits};
+
+#[derive(Default)]
+pub struct Judgement {
+    /// What the transcripts held when the call was judged. It is charged when the call is recorded.
+    pub readings: Readings,
+    pub refusal: Option<Error>,
+    /// Whether the refusal holds for any work of the caller's: a limit, a pause, or a task that it has lost.
+    pub is_stop: bool,
+    /// Whether a limit or a pause covers the caller.
+    is_limited: bool,
+    pub budget: BudgetRuling,
+}
+
+impl Judgement {
+    /// What the client is to remember, in case the ledger cannot be asked about the next call.
+    pub fn limits(&self) -> ThreadLimits {
+        let stop = if self.is_stop {
+            self.refusal.as_ref().map(Error::to_string)
+        } else {
+            None
+        };
+        ThreadLimits {
+            is_limited: self.is_limited,
+            stop,
+        }
+    }
+}
+
+/// Tries the reasons to refuse a call in order: the host's own rules, then the budget, then the tool policies.
+pub fn judge(
+    cx: &Context,
+    mut me: Agent,
+    hook: &HookCall,
+    tool: &ToolCall,
+) -> Result<Judgement, Abort> {
+    let Some(mission) = me.mission else {
+        let refusal = ask_tool_gate(cx, &me, tool, None, None)?;
+        return Ok(Judgement {
+            refusal,
+            ..Judgement::default()
+        });
+    };
+    let (chain, readings) = accounts_as_of_now(cx, &mut me, mission, hook, tool)?;
+    learn_effort(&mut me, readings.of(&cx.caller.id));
+    effort::notice_model(cx, &me)?;
+
+    let is_limited = chain.has_a_limit() || chain.mission.state == MissionState::Paused;
+    let mut judgement = Judgement {
+        readings,
+        is_limited,
+        ..Judgement::default()
+    };
+    if !tool.action.meets_tool_gate() {
+        return Ok(judgement);
+    }
+
+    // A child stays under its mission's rules after the mission has closed. The director does not.
+    let is_bound = chain.mission.is_open() || me.is_child_thread();
+    judgement.refusal = refusal_of_work(&me, &chain, tool);
+    // The patch inside a shell call was paid for with that call, which may have been the last that the budget allowed.
+    let must_pay = tool.execution != Execution::PartOfEarlierCall
+        && (is_bound || chain.mission.closed_exhausted);
+    if judgement.refusal.is_none() && must_pay {
+        judgement.budget = limits::hooks::judge(cx, &me, &chain, winds_up(&me, &chain, tool))?;
+        judgement.refusal = judgement.budget.denial.take();
+    }
+    judgement.is_stop = judgement.refusal.is_some();
+    if !judgement.is_stop {
+        let (mission, task) = match is_bound {
+            true => (Some(&chain.mission), chain.task()),
+            false => (None, None),
+        };
+        judgement.refusal = ask_tool_gate(cx, &me, tool, mission, task)?;
+    }
+    Ok(judgement)
+}
+
+/// The caller's accounts, with what the ledger does not hold yet added in memory.
+fn accounts_as_of_now(
+    cx: &Context,
+    me: &mut Agent,
+    mission: MissionId,
+    hook: &HookCall,
+    tool: &ToolCall,
+) -> Result<(AccountChain, Readings), Abort> {
+    let readings = if concerns_children(tool) || !hook.uncounted.is_empty() {
+        metering::read_running(cx, mission)?
+    } else {
+        metering::read_transcripts(cx, [&*me])?
+    };
+    let mut chain = cx.tx.account_chain(mission, me.task())?;
+    metering::compute_charges(cx, &mut chain, me, readings.of(&cx.caller.id), 0)?;
+    uncounted::add_to(cx, &mut chain, hook, &readings)?;
+    Ok((chain, readings))
+}
+
+/// The host's own reasons to refuse work: the caller has lost its task, or the mission is paused.
+fn refusal_of_work(me: &Agent, chain: &AccountChain, tool: &ToolCall) -> Option<Error> {
+    let ToolAction::Work { edits } = &tool.action else {
+        return None;
+    };
+    if let Some(refusal) = lost_task(me, chain, !edits.is_empty()) {
+        return Some(refusal);
+    }
+    if chain.mission.is_open() {
+        chain.mission.require_active().err()
+    } else {
+        None
+    }
+}
+
+/// Waiting for children, interrupting them and reviewing a result all bring work to an end.
+fn winds_up(me: &Agent, chain: &AccountChain, tool: &ToolCall) -> bool {
+    let is_reviewer = chain
+        .task()
+        .is_some_and(|task| task.reviewer() == Some(&me.id));
+    is_reviewer || !matches!(tool.action, ToolAction::Work { .. })
+}
+
+/// Before these calls the transcripts of all running children are read, to learn which of them have died.
+pub fn concerns_children(tool: &ToolCall) -> bool {
+    tool.action.delegates() || tool.action == ToolAction::Wait
+}
+
+/// No hook names the effort, but the transcript does.
+pub fn learn_effort(me: &mut Agent, reading: Option<&Reading>) {
+    me.seen.effort = reading
+        .and_then(|reading| reading.cursor.effort.clone())
+        .or(me.seen.effort.take());
+}
+
+/// Why a child has no business working any more. One whose result stands may still be asked about it,
+/// but edits no more.
+fn lost_task(me: &Agent, accounts: &AccountChain, edits: bool) -> Option<Error> {
+    let task = accounts
+        .task()
+        .filter(|task| me.is_child_thread() && task.holder() != Some(&me.id))?;
+    let produced = task
+        .progress
+        .candidate
+        .as_ref()
+        .is_some_and(|candidate| candidate.producer == me.id);
+    let reviewed = me.assignment.is_some_and(|(_, duty)| duty == Duty::Review);
+    if !edits
+        && (produced || reviewed)
+        && (task.state().awaits_review() || task.state() == State::Committed)
+    {
+        return None;
+    }
+    let hint = if task.state() == State::Ready && !reviewed {
+        "Call task_claim to carry on with it, or end your turn."
+    } else {
+        "End your turn."
+    };
+    Some(Code::LeaseConflict.error(
+        format!("You no longer hold {}, which is {}.", task.id, task.state()),
+        hint,
+    ))
+}
+
+fn ask_tool_gate(
+    cx: &Context,
+    me: &Agent,
+    tool: &ToolCall,
+    mission: Option<&Mission>,
+    task: Option<&Task>,
+) -> Result<Option<Error>> {
+    if !tool.action.meets_tool_gate() {
+        return Ok(None);
+    }
+    let request = tool_gate::Request {
+        tool: tool.name.clone(),
+        input: tool
+            .input
+            .as_ref()
+            .map_or("{}".into(), |input| input.json.clone()),
+        command: tool.input.as_ref().and_then(|input| input.command.clone()),
+        paths: tool.action.edits().to_vec(),
+    };
+    let ruling = gates::rule(cx, &Request::Tool(request), me, mission, task)?;
+    ruling
+        .warnings
+        .into_iter()
+        .for_each(|warning| cx.warn(warning.message));
+    Ok(ruling.denial)
+}
