@@ -9,7 +9,8 @@ use std::sync::{Arc, mpsc};
 
 use serde_json::Value;
 
-use crate::client::hooks::{Invocation, consult, fault};
+use crate::client::hooks::invocation::Invocation;
+use crate::client::hooks::{consult, fault};
 use crate::codex::HookInput;
 use crate::config::{Environment, Home};
 use crate::domain::{Code, HookKind, Result, ToolAction};

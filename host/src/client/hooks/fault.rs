@@ -2,7 +2,7 @@
 //!
 //! `docs/security.md` has the table of outcomes that this follows.
 
-use super::Invocation;
+use super::invocation::Invocation;
 use super::notes::{Note, ThreadNotes, Uncounted};
 use crate::client::remote::HookFault;
 use crate::config::{Environment, Home, OnOutage, Project, Settings};

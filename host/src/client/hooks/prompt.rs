@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use super::Invocation;
+use super::invocation::Invocation;
 use crate::config::{Environment, Home, Settings, Toolset};
 use crate::domain::prompt::MAX_CAPTURED_CHARS;
 use crate::domain::secrets::redacted;

@@ -1,0 +1,26 @@
+//! One run of the hook.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::codex::HookInput;
+use crate::domain::{HookEvent, HookKind};
+
+/// One run of the hook.
+pub struct Invocation {
+    pub input: HookInput,
+    pub event: HookEvent,
+    pub thread_dir: PathBuf,
+}
+
+impl Invocation {
+    /// Each is well inside the timeout in `hooks.json`.
+    pub fn deadline(&self) -> Duration {
+        Duration::from_millis(match self.event.kind {
+            // A person is waiting.
+            HookKind::RootPrompt => 1_000,
+            HookKind::SessionEnd => 2_000,
+            _ => 8_000,
+        })
+    }
+}
