@@ -8,10 +8,12 @@ use serde_json::{Map, Value, json};
 
 use super::patch;
 use super::spawn::{Protocol, SpawnCall};
+use crate::domain::codex_tools::{OWN_PREFIX, SPAWN, WAIT, WAKE};
+use crate::domain::text::clip;
 use crate::domain::{
     AgentId, Caller, ChildRef, Code, Digest, Error, Execution, HookEvent, HookKind, HookVerdict,
     MAX_CONTEXT_BYTES, Result, Rewrite, StartReason, ThreadId, ThreadInfo, ToolAction, ToolCall,
-    ToolInput, json, task_named_in, text::clip,
+    ToolInput, json, task_named_in,
 };
 
 /// Room for any patch that a model can write.
@@ -241,13 +243,13 @@ impl HookInput {
         let is = |tools: &[&str]| {
             !name.starts_with("mcp__") && tools.iter().any(|tool| name.ends_with(tool))
         };
-        match name.strip_prefix("mcp__hcx__") {
+        match name.strip_prefix(OWN_PREFIX) {
             Some(tool) => ToolAction::Own { tool: tool.into() },
-            None if is(&["spawn_agent"]) => ToolAction::Spawn(self.spawn_call().request()),
-            None if is(&["followup_task", "send_input", "resume_agent"]) => ToolAction::Wake {
+            None if is(&[SPAWN]) => ToolAction::Spawn(self.spawn_call().request()),
+            None if is(&[WAKE, "send_input", "resume_agent"]) => ToolAction::Wake {
                 target: self.target(),
             },
-            None if is(&["wait_agent"]) => ToolAction::Wait,
+            None if is(&[WAIT]) => ToolAction::Wait,
             None if is(&["interrupt_agent", "close_agent", "list_agents"]) => ToolAction::Oversee,
             None => ToolAction::Work { edits: vec![] },
         }

@@ -12,6 +12,7 @@ mod patch;
 mod permissions;
 pub mod program;
 mod spawn;
+pub mod stand_in;
 pub mod transcript;
 
 pub use hook::HookInput;

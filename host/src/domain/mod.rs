@@ -5,6 +5,7 @@ mod accounts;
 mod agent;
 mod budget;
 mod bus;
+pub mod codex_tools;
 mod decision;
 mod error;
 mod event;

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::stage::{Stage, Thread};
+use crate::codex::stand_in::Act;
 use crate::domain::{AgentId, Caller, Result};
 
 fn verdict(task: &str, approved: bool, notes: &str) -> Value {
@@ -14,7 +15,7 @@ pub fn play(stage: &Stage) -> Result<Thread<'_>> {
     let task = |name, role, objective| json!({ "tasks": [{ "name": name, "role": role, "objective": objective, "writes": ["src"] }] });
     let result =
         |task, summary| json!({ "task_id": task, "summary": summary, "files": ["src/slug.py"] });
-    let sol = stage.thread("sol", "gpt-5.6-sol", None)?;
+    let sol = stage.thread("sol", "gpt-5.6-sol");
     sol.call(
         "opens a mission",
         "mission_create",
@@ -303,9 +304,6 @@ pub fn play_on(stage: &Stage, sol: &Thread) -> Result<()> {
             arguments,
         )?;
     }
-    sol.hook(
-        "UserPromptSubmit",
-        json!({ "prompt": "Never index draft posts. Carry on." }),
-    )
-    .map(drop)
+    sol.hook(Act::Prompt("Never index draft posts. Carry on."))
+        .map(drop)
 }

@@ -1,15 +1,16 @@
 //! Stands in for Codex: it sends the hook events and writes the transcripts.
 
 use std::cell::{Cell, RefCell};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::client::Client;
 use crate::codex::HookInput;
+use crate::codex::stand_in::{Act, HookOutput, StandIn};
 use crate::config::{Environment, Home};
-use crate::domain::{Code, Error, Result, Timestamp};
+use crate::domain::{Caller, Code, Result, Timestamp};
+use crate::hook;
 use crate::os::{clock, files};
 
 /// The script starts this long ago, and each event moves its clock on.
@@ -36,8 +37,7 @@ pub struct Stage {
 
 pub struct Thread<'a> {
     stage: &'a Stage,
-    name: &'static str,
-    model: String,
+    codex: StandIn,
     responses: Cell<u64>,
 }
 
@@ -78,36 +78,29 @@ impl Stage {
         )
     }
 
-    pub fn thread(
-        &self,
-        name: &'static str,
-        model: &str,
-        origin: Option<Value>,
-    ) -> Result<Thread<'_>> {
-        let thread = Thread {
-            stage: self,
-            name,
+    pub fn thread(&self, name: &'static str, model: &str) -> Thread<'_> {
+        let codex = StandIn {
+            session: "sol",
+            thread: name,
             model: model.into(),
-            responses: Cell::new(0),
+            cwd: self.project.clone(),
+            transcript: self.folder.join(name),
         };
-        thread.record(
-            "session_meta",
-            json!({ "source": { "subagent": { "thread_spawn": origin } } }),
-        )?;
-        Ok(thread)
+        Thread {
+            stage: self,
+            codex,
+            responses: Cell::new(0),
+        }
     }
 
     pub fn child(&self, name: &'static str, parent: &Thread, spawn: Value) -> Result<Thread<'_>> {
-        let origin = json!({ "parent_thread_id": parent.name, "agent_path": spawn["task_name"] });
-        let child = self.thread(
-            name,
-            spawn["model"].as_str().unwrap_or_default(),
-            Some(origin),
-        )?;
-        let answer = child.hook("SubagentStart", json!({}))?.1;
-        let brief = answer["hookSpecificOutput"]["additionalContext"]
-            .as_str()
-            .unwrap_or_default();
+        let text = |key: &str| spawn[key].as_str().unwrap_or_default();
+        let child = self.thread(name, text("model"));
+        child
+            .codex
+            .record_origin(parent.codex.thread, text("task_name"))?;
+        let (_, output) = child.hook(Act::StartAsChild)?;
+        let brief = output.context();
         let record: Value = serde_json::from_str(brief.lines().last().unwrap_or_default())?;
         let told = record["rejections"][0]["notes"]
             .as_str()
@@ -116,7 +109,7 @@ impl Stage {
         child.note(
             &format!(
                 "starts on {} with a brief of {} bytes{told}",
-                child.model,
+                child.codex.model,
                 brief.len()
             ),
             None,
@@ -126,128 +119,77 @@ impl Stage {
 }
 
 impl Thread<'_> {
-    fn transcript(&self) -> PathBuf {
-        self.stage.folder.join(self.name)
-    }
-
-    fn record(&self, kind: &str, payload: Value) -> Result<()> {
-        let written = writeln!(
-            files::open_to_append(&self.transcript())?,
-            "{}",
-            json!({ "type": kind, "payload": payload })
-        );
-        written.map_err(|cause| Error::storage(&self.transcript(), cause))
-    }
-
     /// The script says which steps are to be refused, and the demo fails if hcx disagrees.
     fn note(&self, what: &str, refusal: Option<String>) -> Result<()> {
         if what.starts_with("tries") != refusal.is_some() {
             return Code::InvalidState.refuse(
                 format!(
                     "The demo left its script at \"{} {what}\": {refusal:?}",
-                    self.name
+                    self.codex.thread
                 ),
                 "Report this.",
             );
         }
         self.stage.steps.borrow_mut().push(Step {
-            agent: self.name,
+            agent: self.codex.thread,
             what: what.into(),
             refusal,
         });
         Ok(())
     }
 
-    pub fn hook(&self, event: &str, mut fields: Value) -> Result<(HookInput, Value)> {
-        self.stage
+    /// Has the thread pay for one more response, and then sends the hook for what that response does.
+    pub fn hook(&self, act: Act) -> Result<(Caller, HookOutput)> {
+        let stage = self.stage;
+        stage
             .now
-            .set(self.stage.now.get().plus_seconds(SECONDS_PER_EVENT));
-        let (machine, responses) = (
-            self.stage.client()?.machine,
-            self.responses.replace(self.responses.get() + 1),
-        );
-        let usage = json!({ "input_tokens": 9_000 * responses, "cached_input_tokens": 7_000 * responses, "output_tokens": 400 * responses });
-        self.record(
-            "event_msg",
-            json!({ "type": "token_count", "info": { "total_token_usage": usage } }),
-        )?;
-        let common = json!({
-            "hook_event_name": event, "session_id": "sol", "agent_id": self.name, "cwd": machine.project.root, "model": self.model,
-            "transcript_path": self.transcript(), "agent_transcript_path": self.transcript(),
-        });
-        common
-            .as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(key, value)| fields[key] = value.clone());
-        let (input, environment): (HookInput, _) =
-            (serde_json::from_value(fields)?, machine.environment.clone());
-        Ok((
-            input.clone(),
-            crate::hook::respond(
-                Some(environment.home.clone()),
-                Ok(environment),
-                &machine.project.root,
-                input,
-            )
-            .unwrap_or_default(),
-        ))
+            .set(stage.now.get().plus_seconds(SECONDS_PER_EVENT));
+        let responses = self.responses.replace(self.responses.get() + 1);
+        self.codex
+            .record_total(9_000 * responses, 7_000 * responses, 400 * responses)?;
+
+        let input: HookInput = serde_json::from_value(self.codex.payload(act))?;
+        let caller = input.caller();
+        let environment = stage.client()?.machine.environment;
+        let home = environment.home.clone();
+        let output = hook::respond(Some(home), Ok(environment), &stage.project, input);
+        Ok((caller, HookOutput(output.unwrap_or_default())))
     }
 
-    fn use_tool(&self, what: &str, name: &str, input: Value) -> Result<Value> {
-        let answer = self
-            .hook(
-                "PreToolUse",
-                json!({ "tool_name": name, "tool_input": input }),
-            )?
-            .1["hookSpecificOutput"]
-            .take();
-        self.note(
-            what,
-            answer["permissionDecisionReason"]
-                .as_str()
-                .map(first_sentence),
-        )?;
-        Ok(answer)
+    /// Like [`Self::hook`], for an act that is a step of the story.
+    fn step(&self, what: &str, act: Act) -> Result<HookOutput> {
+        let (_, output) = self.hook(act)?;
+        self.note(what, output.refusal().map(first_sentence))?;
+        Ok(output)
     }
 
     pub fn call(&self, what: &str, tool: &str, arguments: Value) -> Result<()> {
-        let (input, _) = self.hook(
-            "PreToolUse",
-            json!({ "tool_name": format!("mcp__hcx__{tool}"), "tool_input": arguments }),
-        )?;
+        let (caller, _) = self.hook(Act::CallOwnTool {
+            tool,
+            arguments: &arguments,
+        })?;
+        let refusal = self.stage.client()?.call(caller, tool, arguments).err();
         self.note(
             what,
-            self.stage
-                .client()?
-                .call(input.caller(), tool, arguments)
-                .err()
-                .map(|refusal| first_sentence(&refusal.message)),
+            refusal.map(|refusal| first_sentence(&refusal.message)),
         )
     }
 
     pub fn spawn(&self, what: &str, arguments: Value) -> Result<Value> {
-        Ok(self.use_tool(what, "collaborationspawn_agent", arguments)?["updatedInput"].take())
+        Ok(self
+            .step(what, Act::Spawn(arguments))?
+            .rewritten_arguments())
     }
 
     pub fn patch(&self, what: &str, path: &str, line: &str) -> Result<()> {
-        let patch = json!({ "command": format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch") });
-        match self.use_tool(what, "apply_patch", patch)?["permissionDecision"].as_str() {
-            Some("deny") => Ok(()),
-            _ => files::store(&self.stage.project.join(path), line),
+        match self.step(what, Act::AddFile { path, line })?.refusal() {
+            Some(_) => Ok(()),
+            None => files::store(&self.stage.project.join(path), line),
         }
     }
 
     pub fn stop(&self, what: &str) -> Result<()> {
-        let (_, answer) = self.hook(
-            if self.name == "sol" {
-                "Stop"
-            } else {
-                "SubagentStop"
-            },
-            json!({}),
-        )?;
-        self.note(what, answer["reason"].as_str().map(first_sentence))
+        self.step(what, Act::Stop).map(drop)
     }
 }
 

@@ -6,7 +6,7 @@ mod roles;
 use super::file::File;
 use super::server::ServerEntry;
 use super::settings::{BusLimits, MemorySettings, Settings, Toolset};
-use crate::domain::{Digest, Limits, Result};
+use crate::domain::{Limits, Result};
 use policies::policies;
 use roles::roles;
 
@@ -109,6 +109,7 @@ fn bus_limits(user: &File, project: &File) -> BusLimits {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::domain::Digest;
 
     fn merged(user: &str, project: &str) -> Settings {
         let [user, project] =

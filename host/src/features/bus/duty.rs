@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::delivery::{self, Departure};
 use super::identity;
+use crate::domain::codex_tools::OWN_PREFIX;
 use crate::domain::{
     Action, Agent, Code, Member, Message, MessageId, MessageState, Meter, Result, State, ThreadId,
     Tokens, Worker, WorkerKind,
@@ -212,24 +213,19 @@ fn brief(cx: &Context, worker: &Worker) -> Result<Option<String>, Abort> {
         .transpose()?)
 }
 
-fn prompt(
-    Message { id, from, text, .. }: &Message,
-    kind: WorkerKind,
-    brief: Option<String>,
-) -> String {
-    let (how, text) = match kind {
-        WorkerKind::Interactive => (
-            format!("When done, call mcp__hcx__message_reply({{message_id:\"{id}\",text}})."),
-            if text.len() > MAX_ARGUMENT_BYTES || text.contains('\0') {
-                "Read it with mcp__hcx__message_get."
-            } else {
-                text
-            },
-        ),
-        _ => (
-            "Your last message goes back as the reply.".into(),
-            text.as_str(),
-        ),
+fn prompt(message: &Message, kind: WorkerKind, brief: Option<String>) -> String {
+    let Message { id, from, .. } = message;
+    let is_interactive = kind == WorkerKind::Interactive;
+    let how = if is_interactive {
+        format!("When done, call {OWN_PREFIX}message_reply({{message_id:\"{id}\",text}}).")
+    } else {
+        "Your last message goes back as the reply.".into()
+    };
+    let fits_an_argument = message.text.len() <= MAX_ARGUMENT_BYTES && !message.text.contains('\0');
+    let text = if is_interactive && !fits_an_argument {
+        format!("Read it with {OWN_PREFIX}message_get.")
+    } else {
+        message.text.clone()
     };
     let brief = brief.map(|brief| format!("\n{brief}")).unwrap_or_default();
     format!(

@@ -1,6 +1,7 @@
 //! Tells a thread that it has mail. The mail itself stays unread until a poll shows it.
 
 use super::{delivery, duty, identity, mail};
+use crate::domain::codex_tools::OWN_PREFIX;
 use crate::domain::{Execution, HookEvent, HookKind, HookVerdict, Member, Result, text};
 use crate::engine::{Abort, Call, Context};
 
@@ -64,6 +65,6 @@ fn news(cx: &Context) -> Result<Option<String>> {
         ..me
     })?;
     Ok(Some(format!(
-        "You have unread mail from {senders}. Call mcp__hcx__message_poll({{}})."
+        "You have unread mail from {senders}. Call {OWN_PREFIX}message_poll({{}})."
     )))
 }

@@ -1,5 +1,6 @@
 //! Tells a new session that a handoff is waiting.
 
+use crate::domain::codex_tools::OWN_PREFIX;
 use crate::domain::{HookKind, Result, StartReason};
 use crate::engine::{Abort, Call, Context, catch};
 use crate::protocol::{HookAnswer, HookCall};
@@ -25,7 +26,7 @@ fn notice(cx: &Context) -> Result<Option<String>> {
     Ok(waiting.map(|it| {
         format!(
             "hcx: a handoff from {} is waiting. Only if the user asks to continue earlier work, \
-         call mcp__hcx__continue_handoff({{}}).",
+         call {OWN_PREFIX}continue_handoff({{}}).",
             it.at
         )
     }))

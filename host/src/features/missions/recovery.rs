@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::directing::Summary;
+use crate::domain::codex_tools::{OWN_PREFIX, SPAWN, WAIT, WAKE};
 use crate::domain::text::clip;
 use crate::domain::{AgentId, Mission, MissionId, MissionState, Result, State, TaskId};
 use crate::engine::reply::{PAGE_BYTES, json_bytes, listed};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::tasks::authority;
-use crate::features::tasks::briefs::{DELEGATING, with_record};
+use crate::features::tasks::briefs::{self, with_record};
 use crate::features::tasks::views::{self, Line};
 use crate::store::EventFilter;
 
@@ -34,7 +35,7 @@ pub struct Recovery {
     mission: Summary,
     objective: String,
     success_criteria: Option<Vec<String>>,
-    next_step: &'static str,
+    next_step: String,
     counts: BTreeMap<State, u32>,
     awaiting_review: Vec<Line>,
     rejected: Vec<Line>,
@@ -151,26 +152,26 @@ pub fn summarize(cx: &Context, mission: &Mission, after_event: Option<u32>) -> R
     Ok(recovery)
 }
 
-fn next_step(mission: &Mission, counts: &BTreeMap<State, u32>) -> &'static str {
+fn next_step(mission: &Mission, counts: &BTreeMap<State, u32>) -> String {
     let any = |states: &[State]| states.iter().any(|state| counts.contains_key(state));
     match mission.state {
-        MissionState::Completed | MissionState::Cancelled => "Nothing: the mission has ended.",
-        MissionState::Paused => "End your turn. The user resumes it with `hcx mission resume`.",
+        MissionState::Completed | MissionState::Cancelled => "Nothing: the mission has ended.".into(),
+        MissionState::Paused => "End your turn. The user resumes it with `hcx mission resume`.".into(),
         _ if any(&[State::Candidate, State::Checked, State::Verified]) => {
-            "Each result's parent judges it with result_verify, or commits a verified one with task_commit."
+            "Each result's parent judges it with result_verify, or commits a verified one with task_commit.".into()
         }
         _ if any(&[State::Ready]) => {
-            "Each ready or rejected task's parent calls spawn_agent with its `spawn`, top-level tasks first."
+            format!("Each ready or rejected task's parent calls {SPAWN} with its `spawn`, top-level tasks first.")
         }
         _ if any(&[State::Blocked]) => {
-            "Remove what blocks the task, then wake its agent with followup_task."
+            format!("Remove what blocks the task, then wake its agent with {WAKE}.")
         }
-        _ if any(&[State::Leased, State::Running]) => "Call wait_agent.",
+        _ if any(&[State::Leased, State::Running]) => format!("Call {WAIT}."),
         _ if any(&[State::Pending, State::Failed]) => {
-            "Replace the tasks that failed or were cancelled, with task_allocate and task_supersede."
+            "Replace the tasks that failed or were cancelled, with task_allocate and task_supersede.".into()
         }
-        _ if counts.is_empty() => "Split the work with task_allocate.",
-        _ => "If the objective is met, call mission_close. Otherwise allocate what is missing.",
+        _ if counts.is_empty() => "Split the work with task_allocate.".into(),
+        _ => "If the objective is met, call mission_close. Otherwise allocate what is missing.".into(),
     }
 }
 
@@ -178,11 +179,10 @@ pub fn director_brief(cx: &Context, mission: &Mission) -> Result<String> {
     let mut recovery = summarize(cx, mission, None)?;
     recovery.events.clear();
     let guidance = format!(
-        "You direct hcx mission {}. Do not redo what is done. hcx's tools are named mcp__hcx__<tool>.\n{} \
+        "You direct hcx mission {}. Do not redo what is done. hcx's tools are named {OWN_PREFIX}<tool>.\n{} \
          Finish with mission_close({{outcome:\"completed\"}}).",
         mission.id,
-        DELEGATING.replace(
-            "ROLE",
+        briefs::delegating(
             cx.settings
                 .role(Mission::DIRECTOR_ROLE)?
                 .may_spawn

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::views;
+use crate::domain::codex_tools::{OWN_PREFIX, SPAWN, WAIT};
 use crate::domain::{Duty, MAX_CONTEXT_BYTES, Result, Task};
 use crate::engine::Context;
 use crate::engine::reply::{shrunk, without_nulls};
@@ -10,9 +11,14 @@ use crate::engine::reply::{shrunk, without_nulls};
 /// Leaves room for a warning, and for the words around a denial.
 const MAX_BRIEF_BYTES: usize = MAX_CONTEXT_BYTES - 500;
 
-pub const DELEGATING: &str = "To delegate: task_allocate({tasks:[{name,objective,role:\"ROLE\",done_criteria,writes,depends_on}]}), \
-    spawn_agent with each ready task's `spawn` and its id as the message, then wait_agent. Inspect each result and call \
-    result_verify({task_id,approved,notes,commit:true}); spawn what its reply offers.";
+/// How an agent hands work to agents of `role`.
+pub fn delegating(role: &str) -> String {
+    format!(
+        "To delegate: task_allocate({{tasks:[{{name,objective,role:\"{role}\",done_criteria,writes,depends_on}}]}}), \
+         {SPAWN} with each ready task's `spawn` and its id as the message, then {WAIT}. Inspect each result and \
+         call result_verify({{task_id,approved,notes,commit:true}}); spawn what its reply offers."
+    )
+}
 
 /// Ends `guidance` with a record from the ledger, cut to fit.
 pub fn with_record(guidance: String, record: Value) -> String {
@@ -27,7 +33,7 @@ pub fn with_record(guidance: String, record: Value) -> String {
 pub fn for_task(cx: &Context, task: &Task, duty: Duty) -> Result<String> {
     let (id, role) = (task.id, task.role_for(duty));
     let mut guidance = format!(
-        "You are the {role} for hcx task {id}, which is claimed for you. hcx's tools are named mcp__hcx__<tool>. "
+        "You are the {role} for hcx task {id}, which is claimed for you. hcx's tools are named {OWN_PREFIX}<tool>. "
     );
     guidance += &match duty {
         Duty::Work => format!(
@@ -45,7 +51,7 @@ pub fn for_task(cx: &Context, task: &Task, duty: Duty) -> Result<String> {
         .get(role)
         .and_then(|role| role.may_spawn.first());
     if let Some(helper) = delegates.filter(|_| duty == Duty::Work) {
-        guidance = format!("{guidance}\n{}", DELEGATING.replace("ROLE", helper));
+        guidance = format!("{guidance}\n{}", delegating(helper));
     }
     let mut record = json!(views::details(cx, task)?);
     if let Some(reason) = &task.progress.reason {

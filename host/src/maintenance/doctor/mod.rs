@@ -12,6 +12,7 @@ use crate::codex::HookInput;
 use crate::codex::doctor::finding::{Finding, Health, REINSTALL, problem};
 use crate::codex::doctor::{Doctor, Trials, stdout_of};
 use crate::codex::install::Site;
+use crate::codex::stand_in::{Act, HookOutput, StandIn};
 use crate::config::{Environment, Home, Mode, Settings, variables};
 use crate::domain::{AgentId, Error, Result, Scope};
 use crate::engine::Operation;
@@ -84,10 +85,14 @@ pub fn forbidden_spawn(command: &str) -> Result<String> {
         scope: Some(Scope("doctor".into())),
         ..Environment::at(Home::at(scratch.path().into()))
     };
-    let event = json!({
-        "hook_event_name": "PreToolUse", "session_id": "doctor", "cwd": scratch.path(),
-        "tool_name": "collaborationspawn_agent", "tool_input": { "task_name": "stray" },
-    });
+    let thread = StandIn {
+        session: "doctor",
+        thread: "doctor",
+        model: String::new(),
+        cwd: scratch.path().into(),
+        transcript: scratch.path().join("transcript"),
+    };
+    let event = thread.payload(Act::Spawn(json!({ "task_name": "stray" })));
     let caller = serde_json::from_value::<HookInput>(event.clone())?.caller();
     Client::new(environment, scratch.path())?.call(
         caller,
@@ -107,7 +112,11 @@ pub fn forbidden_spawn(command: &str) -> Result<String> {
             .env("HCX_HOME", scratch.path())
             .stdin(stdin),
     )?;
-    match answer.contains(r#""permissionDecision":"deny""#) && answer.contains("task ids") {
+    let output = HookOutput(serde_json::from_str(&answer).unwrap_or_default());
+    match output
+        .refusal()
+        .is_some_and(|reason| reason.contains("task ids"))
+    {
         true => Ok(format!("`{command}` denied a forbidden spawn.")),
         false => problem(
             format!("`{command}` did not deny a forbidden spawn as it should. It said: {answer:?}"),

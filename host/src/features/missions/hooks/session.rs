@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::domain::codex_tools::OWN_PREFIX;
 use crate::domain::text::clip;
 use crate::domain::{Agent, HookEvent, HookVerdict, Mission, Result, StartReason};
 use crate::engine::{Abort, Call, Context};
@@ -66,8 +67,11 @@ fn unfinished(cx: &Context) -> Result<Option<String>> {
             json!(clip(&it.objective, MAX_OBJECTIVE_BYTES)),
         )
     });
-    let guidance = "This project has unfinished hcx missions. Only if the user asks to continue one, call mcp__hcx__mission_attach({mission_id}).";
-    Ok((!open.is_empty()).then(|| briefs::with_record(guidance.into(), named.collect())))
+    let guidance = format!(
+        "This project has unfinished hcx missions. Only if the user asks to continue one, \
+         call {OWN_PREFIX}mission_attach({{mission_id}})."
+    );
+    Ok((!open.is_empty()).then(|| briefs::with_record(guidance, named.collect())))
 }
 
 /// The person has spoken, which ends the hold of a mission that is over.

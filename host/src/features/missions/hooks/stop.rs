@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{child, delegation};
+use crate::domain::codex_tools::WAIT;
 use crate::domain::{
     AccountChain, Action, Agent, Digest, HookEvent, HookVerdict, MissionState, Result, State,
     StopRecord, text,
@@ -91,7 +92,7 @@ fn objection(cx: &Context, me: &Agent, accounts: &AccountChain) -> Result<Option
             text::join(unjudged)
         )),
         _ if !running.is_empty() => Some(format!(
-            "Still running: {}. Call wait_agent, or task_cancel.",
+            "Still running: {}. Call {WAIT}, or task_cancel.",
             text::join(running)
         )),
         Some((id, State::Checked)) => {
