@@ -1,7 +1,7 @@
 //! `hcx call`: the tools, for scripts.
 
 use super::output::{Output, print_json};
-use super::{Identity, client};
+use super::shell::{Identity, client, read_text};
 use crate::codex::given_bus_name;
 use crate::domain::{Caller, Code, Result, json};
 use crate::features::catalogue::CATALOGUE;
@@ -22,7 +22,7 @@ impl Call {
         let (tool, client) = (CATALOGUE.find_model_tool(&self.tool)?, client()?);
         let limit = client.machine.environment.max_request_bytes();
         let text = if self.arguments == "-" {
-            super::read_text("-".as_ref(), limit)?
+            read_text("-".as_ref(), limit)?
         } else {
             self.arguments
         };

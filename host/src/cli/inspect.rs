@@ -6,10 +6,10 @@ use std::io::IsTerminal;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use super::ask;
 use super::output::{
     BOLD, DIM, GREEN, Output, RED, YELLOW, excerpt, paint, paragraph, print, spending, table, write,
 };
+use super::shell::ask;
 use crate::domain::text::{join, printable};
 use crate::domain::{AgentId, Code, Digest, MissionId, Result, State, TaskId};
 use crate::features::admin::audit;
@@ -23,7 +23,9 @@ pub struct Status {
 
 impl Status {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (trees, reply) = ask::<status::Status>(json!({ "mission_id": self.mission }))?;
+        let (trees, reply) = ask(&status::Status {
+            mission_id: self.mission,
+        })?;
         output.show(&reply, || draw_trees(&trees))
     }
 }
@@ -151,8 +153,13 @@ pub struct Log {
 
 impl Log {
     pub fn run(self, output: &Output) -> Result<()> {
-        let filter = json!({ "mission_id": self.mission, "task_id": self.task, "after": self.after, "limit": self.limit });
-        let (page, reply) = ask::<audit::Log>(filter)?;
+        let operation = audit::Log {
+            mission_id: self.mission,
+            task_id: self.task,
+            after: self.after,
+            limit: self.limit,
+        };
+        let (page, reply) = ask(&operation)?;
         let rows = page.events.iter().map(|it| {
             let subject = it
                 .task_id
@@ -197,7 +204,7 @@ pub enum Audit {
 impl Audit {
     pub fn run(self, output: &Output) -> Result<()> {
         let Self::Verify { heads } = self;
-        let (verified, reply) = ask::<audit::Verify>(json!({ "heads": heads }))?;
+        let (verified, reply) = ask(&audit::Verify { heads: Some(heads) })?;
         let rows = verified.chains.iter().map(|it| {
             format!(
                 "{}\t{}\t{}",
@@ -225,7 +232,7 @@ impl Artifact {
     pub fn run(self, output: &Output) -> Result<()> {
         let (Self::Get { sha256 }, mut content, mut next) = (self, Vec::new(), Some(0));
         while let Some(offset) = next {
-            let (piece, _) = ask::<audit::Download>(json!({ "sha256": sha256, "offset": offset }))?;
+            let (piece, _) = ask(&audit::Download { sha256, offset })?;
             let decoded =
                 BASE64_STANDARD.decode_vec(piece.base64.unwrap_or_default(), &mut content);
             decoded.map_err(|cause| {

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::Identity;
 use super::output::{Output, print_json, with_progress};
+use super::shell::Identity;
 use crate::config::{Environment, Home, Project, Settings};
 use crate::domain::text::printable;
 use crate::domain::{Code, Result};

@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use super::ask;
 use super::inspect::short;
 use super::output::{BOLD, Output, excerpt, indented, paint, print_json, table};
+use super::shell::{ask, at_least_one};
 use crate::domain::text::join;
-use crate::domain::{Citation, MemoryId, Result};
+use crate::domain::{Citation, Code, MemoryId, Result, Text};
 use crate::features::memory::inspect::{Entry, List, Show};
 use crate::features::memory::{capture, erasing, recall, writing};
 
@@ -75,20 +75,23 @@ fn memory_id(written: &str) -> Result<MemoryId, &'static str> {
 impl Memory {
     pub fn run(self, output: &Output) -> Result<()> {
         let (written, reply) = match self {
-            Self::Add { text, kind } => {
-                ask::<writing::Remember>(json!({ "text": text.join(" "), "kind": kind }))?
-            }
-            Self::Forget { memory } => ask::<erasing::Forget>(json!({ "memory_id": memory }))?,
-            Self::Retire { memory } if memory.contains('@') => {
-                ask::<writing::Retire>(json!({ "citation": memory }))?
-            }
-            Self::Retire { memory } => ask::<writing::Retire>(
-                json!({ "citation": ask::<Show>(json!({ "memory_id": memory }))?.0.citation }),
-            )?,
+            Self::Add { text, kind } => ask(&writing::Remember {
+                text: Text(text.join(" ")),
+                kind,
+            })?,
+            Self::Forget { memory } => ask(&erasing::Forget::of(memory))?,
+            Self::Retire { memory } => ask(&writing::Retire {
+                citation: present_citation(&memory)?,
+            })?,
             Self::List { state, limit } => {
-                let (page, reply) = ask::<List>(
-                    json!({ "state": (state != "all").then_some(state), "limit": limit }),
-                )?;
+                // `all` is the one choice that names no state.
+
+                let (page, reply) = ask(&List {
+                    state: serde_json::from_value(state.into()).ok(),
+                    before: None,
+                    limit,
+                    history: None,
+                })?;
                 let rows = page.memories.iter().map(|it| {
                     format!(
                         "{}\t{}\t{}\t{}",
@@ -108,14 +111,16 @@ impl Memory {
                 });
             }
             Self::Search { query, limit } => {
-                let (found, reply) =
-                    ask::<recall::Search>(json!({ "query": query.join(" "), "limit": limit }))?;
+                let (found, reply) = ask(&recall::Search {
+                    query: query.join(" "),
+                    limit: Some(at_least_one(limit)?),
+                })?;
                 return output.show(&reply, || {
                     draw_cited(&found.results).unwrap_or("Nothing matches.".into())
                 });
             }
             Self::Show { memory } => {
-                let (entry, reply) = ask::<Show>(json!({ "memory_id": memory }))?;
+                let (entry, reply) = ask(&Show { memory_id: memory })?;
                 let source = entry
                     .source
                     .as_ref()
@@ -130,8 +135,10 @@ impl Memory {
                 });
             }
             Self::Review { accept, reject } => {
-                let (it, reply) =
-                    ask::<writing::Review>(json!({ "accept": accept, "reject": reject }))?;
+                let (it, reply) = ask(&writing::Review {
+                    accept: Some(accept),
+                    reject: Some(reject),
+                })?;
                 let verdicts = it.reviewed.map(|all| {
                     all.iter()
                         .map(|it| format!("{} is {}.\n", it.citation, it.state))
@@ -174,8 +181,12 @@ fn draw_revision(it: &Entry) -> String {
 fn export() -> Result<()> {
     let mut before = None;
     loop {
-        let (page, reply) =
-            ask::<List>(json!({ "before": before, "limit": EXPORT_PAGE, "history": true }))?;
+        let (page, reply) = ask(&List {
+            state: None,
+            before,
+            limit: EXPORT_PAGE,
+            history: Some(true),
+        })?;
         reply["memories"]
             .as_array()
             .into_iter()
@@ -190,9 +201,7 @@ fn export() -> Result<()> {
 
 fn flush(output: &Output) -> Result<()> {
     let mut all = capture::Flushed::default();
-    while let Some(batch) =
-        Some(ask::<capture::Flush>(json!({}))?.0).filter(|batch| batch.sources > 0)
-    {
+    while let Some(batch) = Some(ask(&capture::Flush {})?.0).filter(|batch| batch.sources > 0) {
         all.sources += batch.sources;
         all.candidates.extend(batch.candidates);
     }
@@ -204,4 +213,18 @@ fn flush(output: &Output) -> Result<()> {
             join(&all.candidates)
         ),
     })
+}
+
+/// The citation as it was typed, or for a bare id that of the memory's present revision.
+fn present_citation(written: &str) -> Result<Citation> {
+    let invalid = |rule| {
+        Code::InvalidArgument.error(format!("{written:?}: {rule}."), "See `hcx memory list`.")
+    };
+    if written.contains('@') {
+        return written.parse().map_err(invalid);
+    }
+    let (entry, _) = ask(&Show {
+        memory_id: written.parse().map_err(invalid)?,
+    })?;
+    Ok(entry.citation)
 }

@@ -1,14 +1,14 @@
 //! The operator's commands for missions and their spending.
 
-use serde_json::{Map, json};
+use std::collections::BTreeMap;
 
-use super::ask;
 use super::output::{Output, dollars, excerpt, spending, table};
+use super::shell::ask;
 use crate::domain::text::{join, printable};
-use crate::domain::{Measure, MissionId, Result};
+use crate::domain::{BudgetPatch, Code, Measure, MissionId, Result};
 use crate::features::limits::usage::{self, Share};
 use crate::features::missions::control::{List, MissionRow, SetBudget, SetPaused};
-use crate::features::missions::directing::Close;
+use crate::features::missions::directing::{Close, Ending};
 
 #[derive(clap::Subcommand)]
 pub enum Mission {
@@ -58,7 +58,7 @@ impl Mission {
     pub fn run(self, output: &Output) -> Result<()> {
         let (row, reply) = match self {
             Self::List { limit } => {
-                let (list, reply) = ask::<List>(json!({ "limit": limit }))?;
+                let (list, reply) = ask(&List { limit })?;
                 return output.show(&reply, || {
                     if list.missions.is_empty() {
                         "No missions yet.".into()
@@ -82,20 +82,31 @@ impl Mission {
                     tool_calls,
                     children,
                 ]);
-                let budget: Map<_, _> = given
-                    .filter_map(|(measure, limit)| Some((measure.to_string(), json!(limit?.0))))
+                let amounts: BTreeMap<_, _> = given
+                    .filter_map(|(measure, limit)| Some((measure, limit?.0)))
                     .collect();
-                ask::<SetBudget>(json!({ "mission_id": mission, "budget": budget }))?
+                let budget = BudgetPatch::try_from(amounts).map_err(|rule| {
+                    Code::InvalidArgument.error(format!("{rule}."), "Correct that flag.")
+                })?;
+                ask(&SetBudget {
+                    mission_id: mission,
+                    budget,
+                })?
             }
-            Self::Pause { mission } => {
-                ask::<SetPaused>(json!({ "mission_id": mission, "paused": true }))?
-            }
-            Self::Resume { mission } => {
-                ask::<SetPaused>(json!({ "mission_id": mission, "paused": false }))?
-            }
+            Self::Pause { mission } => ask(&SetPaused {
+                mission_id: mission,
+                paused: true,
+            })?,
+            Self::Resume { mission } => ask(&SetPaused {
+                mission_id: mission,
+                paused: false,
+            })?,
             Self::Cancel { mission } => {
-                let (closed, reply) =
-                    ask::<Close>(json!({ "mission_id": mission, "outcome": "cancelled" }))?;
+                let (closed, reply) = ask(&Close {
+                    mission_id: mission,
+                    outcome: Ending::Cancelled,
+                    accept_failed: None,
+                })?;
                 return output.show(&reply, || {
                     format!("{} is {}.", closed.mission_id, closed.state)
                 });
@@ -135,7 +146,9 @@ pub struct Usage {
 
 impl Usage {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (usage, reply) = ask::<usage::Usage>(json!({ "mission_id": self.mission }))?;
+        let (usage, reply) = ask(&usage::Usage {
+            mission_id: self.mission,
+        })?;
         let row = |label: &str, it: &Share| {
             let cost = it.cost_usd.map_or("unknown".into(), dollars);
             format!(

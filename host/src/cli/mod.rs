@@ -14,22 +14,22 @@ mod policy;
 mod scope;
 mod serve;
 mod setup;
+mod shell;
 mod token;
 
 use std::ffi::OsString;
-use std::io::{IsTerminal, Read};
-use std::path::{Path, PathBuf};
+use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{FromArgMatches, Parser, Subcommand};
 
-use crate::client::{Client, check_runner, compiling};
-use crate::codex::caller_of_shell;
+use crate::client::{check_runner, compiling};
 use crate::config::Environment;
-use crate::domain::{AgentId, BusName, Caller, Code, Result};
-use crate::engine::Operation;
+use crate::domain::{BusName, Result};
 use crate::os::panics::catch_panic;
 use output::Output;
+use shell::{Identity, client};
 
 /// A control plane for Codex's sub-agents: the model spawns, code enforces.
 #[derive(Parser)]
@@ -123,79 +123,6 @@ enum Command {
     },
 }
 
-#[derive(clap::Args, Default)]
-struct Identity {
-    /// Act as this agent [default: HCX_AGENT]
-    #[arg(long = "as", value_name = "NAME")]
-    name: Option<String>,
-}
-
-impl Identity {
-    fn declared(&self) -> Result<Option<AgentId>> {
-        let name = self.name.clone().or_else(|| {
-            std::env::var("HCX_AGENT")
-                .ok()
-                .filter(|name| !name.is_empty())
-        });
-        let declare = |name: String| {
-            AgentId::declared(&name).map_err(|rule| {
-                Code::InvalidArgument.error(
-                    format!("{name:?} cannot name an agent: {rule}."),
-                    "Choose another.",
-                )
-            })
-        };
-        name.map(declare).transpose()
-    }
-
-    fn require_operator(what: &str) -> Result<()> {
-        Self::default().caller()?.require_operator(what)
-    }
-
-    /// A Codex thread cannot pass for anyone else.
-    fn caller(&self) -> Result<Caller> {
-        caller_of_shell()?.map_or_else(
-            || Ok(self.declared()?.unwrap_or(AgentId::Operator).into()),
-            Ok,
-        )
-    }
-}
-
-fn client() -> Result<Client> {
-    Client::new(Environment::load()?, ".".as_ref())
-}
-
-/// A file that a person names, or stdin for `-`.
-fn read_text(file: &Path, max_bytes: u64) -> Result<String> {
-    let name = if file == "-" {
-        "The input".into()
-    } else {
-        file.display().to_string()
-    };
-    let unreadable = |cause: &dyn std::fmt::Display| {
-        Code::InvalidArgument.error(
-            format!("{name} cannot be read: {cause}."),
-            "Give text in UTF-8.",
-        )
-    };
-    let mut bytes = Vec::new();
-    let read = match file == "-" {
-        true => std::io::stdin().take(max_bytes + 1).read_to_end(&mut bytes),
-        false => std::fs::File::open(file)
-            .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes)),
-    };
-    if read.map_err(|cause| unreadable(&cause))? as u64 > max_bytes {
-        return Code::TooLarge.refuse(
-            format!("{name} is over {max_bytes} bytes."),
-            "Send it in pieces.",
-        );
-    }
-    Ok(str::from_utf8(&bytes)
-        .map_err(|cause| unreadable(&cause))?
-        .trim_start_matches('\u{feff}')
-        .into())
-}
-
 fn run_worker(name: BusName, ticket: String) -> Result<()> {
     // An interactive one keeps its terminal.
     let is_watched = std::io::stdin().is_terminal();
@@ -203,13 +130,6 @@ fn run_worker(name: BusName, ticket: String) -> Result<()> {
         crate::os::process::leave_session();
     }
     crate::worker::Worker::new(client()?, name, ticket, is_watched).run()
-}
-
-/// Runs one operation as whoever is at this shell.
-fn ask<O: Operation<Reply: serde::de::DeserializeOwned>>(
-    arguments: serde_json::Value,
-) -> Result<(O::Reply, serde_json::Value)> {
-    client()?.ask::<O>(Identity::default().caller()?, arguments)
 }
 
 /// Runs `hcx` with the process's own arguments.

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::ask;
 use super::output::{Output, table};
+use super::shell::ask;
 use crate::config::{Environment, Project, ScopeSource, Settings};
 use crate::domain::text::printable;
 use crate::domain::{Digest, Result};
@@ -26,8 +26,8 @@ pub enum Change {
 impl Scope {
     pub fn run(self, output: &Output) -> Result<()> {
         match self.change {
-            Some(Change::Bind { name }) => ask::<SetBinding>(json!({ "scope": name })).map(drop),
-            Some(Change::Unbind) => ask::<SetBinding>(json!({})).map(drop),
+            Some(Change::Bind { name }) => ask(&SetBinding { scope: Some(name) }).map(drop),
+            Some(Change::Unbind) => ask(&SetBinding { scope: None }).map(drop),
             None => Ok(()),
         }?;
         show(output)

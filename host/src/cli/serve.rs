@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use super::Identity;
 use super::output::Output;
+use super::shell::Identity;
 use crate::client::Client;
 use crate::config::{Environment, Home};
 use crate::domain::{Code, Digest, Result};

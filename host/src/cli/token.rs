@@ -1,9 +1,7 @@
 //! `hcx token`.
 
-use serde_json::json;
-
-use super::ask;
 use super::output::{DIM, Output, remark, table};
+use super::shell::ask;
 use crate::domain::text::printable;
 use crate::domain::{Access, Digest, Result, TokenName};
 use crate::features::admin::tokens::{Create, List, Revoke};
@@ -36,9 +34,12 @@ impl Token {
                 scope,
             } => {
                 let secret = format!("hcx_{}", random::word()?);
-                let (_, mut reply) = ask::<Create>(
-                    json!({ "name": name, "access": access, "scope": scope, "digest": Digest::of(&secret) }),
-                )?;
+                let (_, mut reply) = ask(&Create {
+                    name,
+                    access,
+                    scope,
+                    digest: Digest::of(&secret),
+                })?;
                 reply["token"] = secret.as_str().into();
                 output.show(&reply, || {
                     remark(
@@ -50,7 +51,7 @@ impl Token {
                 })
             }
             Self::List => {
-                let (list, reply) = ask::<List>(json!({}))?;
+                let (list, reply) = ask(&List {})?;
                 let rows = list.tokens.iter().map(|it| {
                     let scope = it
                         .scope
@@ -66,10 +67,9 @@ impl Token {
                     table("TOKEN\tACCESS\tSCOPE\tCREATED\tREVOKED", rows)
                 })
             }
-            Self::Revoke { name } => output
-                .show(&ask::<Revoke>(json!({ "name": name }))?.1, || {
-                    format!("Revoked {name}.")
-                }),
+            Self::Revoke { name } => output.show(&ask(&Revoke { name: name.clone() })?.1, || {
+                format!("Revoked {name}.")
+            }),
         }
     }
 }

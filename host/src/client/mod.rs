@@ -12,6 +12,7 @@ pub mod remote;
 use std::path::Path;
 use std::time::Duration;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -25,6 +26,12 @@ use crate::protocol::{Body, HookAnswer, HookCall, Request, send_until_done};
 use machine::Machine;
 use remote::{HookFault, Remote};
 
+/// An operation that Rust code can call, since its arguments can be sent and its reply read.
+pub trait TypedCall: Operation<Reply: DeserializeOwned> + Serialize {}
+
+impl<O: Operation<Reply: DeserializeOwned> + Serialize> TypedCall for O {}
+
+/// The way to the ledger, whether that is on this machine or on a team's server.
 pub struct Client {
     pub machine: Machine,
     /// How long to wait for another writer, or for a team's server.
@@ -121,13 +128,9 @@ impl Client {
         )
     }
 
-    /// As `call`, for a command that shows the reply to a person.
-    pub fn ask<O: Operation<Reply: DeserializeOwned>>(
-        &self,
-        caller: Caller,
-        arguments: Value,
-    ) -> Result<(O::Reply, Value)> {
-        let reply = self.run(caller, O::NAME, arguments, true)?;
+    /// Runs an operation for a person or for hcx itself. Returns the reply both decoded and as JSON, with its warnings.
+    pub fn ask<O: TypedCall>(&self, caller: Caller, operation: &O) -> Result<(O::Reply, Value)> {
+        let reply = self.run(caller, O::NAME, serde_json::to_value(operation)?, true)?;
         Ok((self.read(reply.clone())?, reply))
     }
 

@@ -24,6 +24,7 @@ const PRESENCE_SECONDS: u32 = 120;
     Deserialize,
     JsonSchema,
     strum::Display,
+    strum::VariantNames,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]

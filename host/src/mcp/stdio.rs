@@ -126,7 +126,7 @@ impl Backend for ThisMachine {
         };
         let mut toolsets = client.machine.settings.toolsets.clone();
         if client.machine.remote.is_some()
-            && let Ok((place, _)) = client.ask::<About>(self.fallback.clone().into(), json!({}))
+            && let Ok((place, _)) = client.ask(self.fallback.clone().into(), &About {})
         {
             toolsets.retain(|set| place.toolsets.contains(set));
         }

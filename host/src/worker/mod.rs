@@ -3,17 +3,12 @@
 mod log;
 mod turn;
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
-
-use crate::client::Client;
+use crate::client::{Client, TypedCall};
 use crate::codex::{exec, program, transcript};
 use crate::domain::text::clip;
 use crate::domain::{AgentId, BusName, Caller, Code, MessageId, Result, ThreadId, WorkerKind};
-use crate::engine::Operation;
 use crate::features::bus::duty::{Next, Progress, Report, WorkOrder};
 use crate::features::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
 use crate::os::{liveness, process};
@@ -63,7 +58,7 @@ impl Worker {
     }
 
     fn serve(&mut self) -> Result<()> {
-        let mut order = self.ask_with_retries::<Next>(json!({}), true)?;
+        let mut order = self.ask_with_retries(&self.next(None), true)?;
         if order.spec.kind == WorkerKind::Interactive {
             return self.become_codex(&order);
         }
@@ -77,8 +72,7 @@ impl Worker {
             if let Some((id, prompt)) = &order.task {
                 self.work(&order, *id, prompt)?;
             }
-            order =
-                self.ask_with_retries::<Next>(json!({ "wait_seconds": MAX_WAIT_SECONDS }), false)?;
+            order = self.ask_with_retries(&self.next(Some(MAX_WAIT_SECONDS)), false)?;
         }
     }
 
@@ -108,12 +102,16 @@ impl Worker {
         });
         let text = clip(&text, MAX_TEXT_BYTES - "…".len());
         let transcript = self.thread.as_ref().and_then(transcript::find);
-        let transcript = transcript.as_deref().and_then(Path::to_str);
-        self.ask_with_retries::<Report>(
-            json!({ "message_id": id, "text": text, "failed": failed, "usage": ending.usage, "transcript": transcript }),
-            false,
-        )
-        .map(drop)
+        let report = Report {
+            ticket: self.ticket.clone(),
+            message_id: id,
+            text,
+            failed,
+            usage: ending.usage,
+            // A path that is not UTF-8 cannot be sent, and the turn is then charged by its total.
+            transcript: transcript.filter(|path| path.to_str().is_some()),
+        };
+        self.ask_with_retries(&report, false).map(drop)
     }
 
     fn become_codex(&self, order: &WorkOrder) -> Result<()> {
@@ -130,12 +128,21 @@ impl Worker {
 
     /// Fails only if the worker is to end. A heartbeat that did not arrive is made up for by the next.
     fn show_progress(&self) -> Result<()> {
-        self.ask::<Progress>(json!({}))
-            .map(drop)
-            .or_else(|error| if error.is_fault() { Ok(()) } else { Err(error) })
+        self.ask(&Progress {
+            ticket: self.ticket.clone(),
+        })
+        .map(drop)
+        .or_else(|error| if error.is_fault() { Ok(()) } else { Err(error) })
     }
 
-    fn ask<O: Operation<Reply: DeserializeOwned>>(&self, mut arguments: Value) -> Result<O::Reply> {
+    fn next(&self, wait_seconds: Option<f64>) -> Next {
+        Next {
+            ticket: self.ticket.clone(),
+            wait_seconds,
+        }
+    }
+
+    fn ask<O: TypedCall>(&self, operation: &O) -> Result<O::Reply> {
         let id = self
             .thread
             .clone()
@@ -145,15 +152,11 @@ impl Worker {
             process: liveness::identify(std::process::id()),
             ..id.into()
         };
-        arguments["ticket"] = self.ticket.as_str().into();
-        Ok(self.client.ask::<O>(caller, arguments)?.0)
+
+        Ok(self.client.ask(caller, operation)?.0)
     }
 
-    fn ask_with_retries<O: Operation<Reply: DeserializeOwned>>(
-        &self,
-        arguments: Value,
-        is_first: bool,
-    ) -> Result<O::Reply> {
+    fn ask_with_retries<O: TypedCall>(&self, operation: &O, is_first: bool) -> Result<O::Reply> {
         let timeout = if self.client.machine.remote.is_some() && !is_first {
             OUTAGE
         } else {
@@ -161,7 +164,7 @@ impl Worker {
         };
         let (deadline, mut pause) = (Instant::now() + timeout, Duration::from_millis(5));
         loop {
-            match self.ask::<O>(arguments.clone()) {
+            match self.ask(operation) {
                 Err(error)
                     if (error.is_fault() || is_first && error.code == Code::NotFound)
                         && Instant::now() < deadline =>

@@ -3,13 +3,11 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use serde_json::json;
-
-use super::{Sender, acting_as, ask_as};
+use super::identity::{Sender, acting_as, ask_as};
 use crate::cli::output::{BOLD, Output, RED, indented, paint};
-use crate::cli::{client, read_text};
-use crate::domain::{BusName, Code, MessageId, Result};
-use crate::features::bus::mail::{self, MessageView};
+use crate::cli::shell::{at_least_one, client, read_text};
+use crate::domain::{BusName, Code, MessageId, Result, Text};
+use crate::features::bus::mail::{self, MessageView, Sendable};
 use crate::features::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
 
 #[derive(clap::Args)]
@@ -22,13 +20,14 @@ pub struct Body {
 }
 
 impl Body {
-    pub fn read(self) -> Result<Option<String>> {
-        self.text_file.map_or(Ok(self.text), |file| {
-            read_text(&file, MAX_TEXT_BYTES as u64).map(Some)
-        })
+    pub fn read(self) -> Result<Option<Text>> {
+        match self.text_file {
+            Some(file) => Ok(Some(Text(read_text(&file, MAX_TEXT_BYTES as u64)?))),
+            None => Ok(self.text.map(Text)),
+        }
     }
 
-    fn required(self) -> Result<String> {
+    fn required(self) -> Result<Text> {
         self.read()?.ok_or_else(|| {
             Code::InvalidArgument.error("There is no text.", "Pass --text or --text-file.")
         })
@@ -50,8 +49,16 @@ pub struct Send {
 
 impl Send {
     pub fn run(self, output: &Output) -> Result<()> {
-        let arguments = json!({ "to": self.to, "type": self.kind, "text": self.body.required()? });
-        let (sent, reply) = ask_as::<mail::Send>(self.sender.from, arguments)?;
+        let operation = mail::Send {
+            to: self.to,
+            kind: Some(if self.kind == "task" {
+                Sendable::Task
+            } else {
+                Sendable::Message
+            }),
+            text: self.body.required()?,
+        };
+        let (sent, reply) = ask_as(self.sender.from, &operation)?;
         output.show(&reply, || {
             format!("Sent {} {} to {}.", self.kind, sent.message_id, sent.to)
         })
@@ -87,8 +94,12 @@ impl Poll {
         let (client, caller, started) = (client()?, acting_as(self.agent)?, Instant::now());
         let mut left = self.wait;
         loop {
-            let arguments = json!({ "claim": self.claim, "limit": self.limit, "wait_seconds": left.min(MAX_WAIT_SECONDS) });
-            let (inbox, reply) = client.ask::<mail::Poll>(caller.clone(), arguments)?;
+            let operation = mail::Poll {
+                claim: Some(self.claim),
+                limit: self.limit.map(at_least_one).transpose()?,
+                wait_seconds: Some(left.min(MAX_WAIT_SECONDS)),
+            };
+            let (inbox, reply) = client.ask(caller.clone(), &operation)?;
             left = self.wait - started.elapsed().as_secs_f64();
             if inbox.messages.is_empty() && left > 0.0 {
                 continue;
@@ -142,8 +153,12 @@ pub struct Reply {
 
 impl Reply {
     pub fn run(self, output: &Output) -> Result<()> {
-        let arguments = json!({ "message_id": self.message, "text": self.body.required()?, "failed": self.failed });
-        let (sent, reply) = ask_as::<mail::Reply>(self.sender.from, arguments)?;
+        let operation = mail::Reply {
+            message_id: self.message,
+            text: self.body.required()?,
+            failed: Some(self.failed),
+        };
+        let (sent, reply) = ask_as(self.sender.from, &operation)?;
         output.show(&reply, || {
             format!("Sent reply {} to {}.", sent.message_id, sent.to)
         })

@@ -1,21 +1,18 @@
 //! `hcx bus`.
 
+mod identity;
 mod mail;
 mod watch;
 mod workers;
 
 use std::io::IsTerminal;
 
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
-
 use super::output::Output;
-use super::{Identity, client};
-use crate::codex::given_bus_name;
-use crate::domain::{AgentId, BusName, Caller, Code, Result, Sandbox};
-use crate::engine::Operation;
+use super::shell::client;
+use crate::domain::{AgentId, BusName, Code, Result, WorkerKind};
 use crate::features::bus::presence;
 use crate::os::liveness;
+use identity::acting_as;
 
 #[derive(clap::Subcommand)]
 pub enum Bus {
@@ -73,37 +70,6 @@ pub struct Present {
     pid: Option<u32>,
 }
 
-#[derive(clap::Args)]
-struct Sender {
-    /// [default: CODEX_AGENT_ID, or else the operator]
-    #[arg(long, value_name = "NAME")]
-    from: Option<BusName>,
-}
-
-/// Whoever is at this shell, under that name.
-fn acting_as(name: Option<BusName>) -> Result<Caller> {
-    let (mut caller, bus_name) = (
-        Identity::default().caller()?,
-        name.map_or_else(given_bus_name, |name| Ok(Some(name)))?,
-    );
-    if caller.id.thread().is_none() {
-        caller.id = bus_name
-            .as_ref()
-            .and_then(|name| name.to_string().parse().ok())
-            .unwrap_or(caller.id);
-        // No sandbox holds a person's shell.
-        caller.thread_info.sandbox = Some(Sandbox::DangerFullAccess);
-    }
-    Ok(Caller { bus_name, ..caller })
-}
-
-fn ask_as<O: Operation<Reply: DeserializeOwned>>(
-    name: Option<BusName>,
-    arguments: Value,
-) -> Result<(O::Reply, Value)> {
-    client()?.ask::<O>(acting_as(name)?, arguments)
-}
-
 impl Present {
     fn register(self, label: Option<String>, output: &Output) -> Result<()> {
         let mut caller = acting_as(self.agent)?;
@@ -120,8 +86,7 @@ impl Present {
         if let Some(pid) = self.pid.filter(|_| caller.process.is_none()) {
             return Code::NotFound.refuse(format!("There is no process {pid}."), "Check --pid.");
         }
-        let (agent, reply) =
-            client()?.ask::<presence::Register>(caller, json!({ "label": label }))?;
+        let (agent, reply) = client()?.ask(caller, &presence::Register { name: None, label })?;
         output.show(&reply, || watch::draw_agents(&[agent]))
     }
 }
@@ -139,16 +104,13 @@ impl Bus {
             Self::Tasks(history) => history.tasks(output),
             Self::Events(history) => history.events(output),
             Self::Logs(logs) => logs.run(output),
-            Self::StartWorker(start) => start.detached(json!({ "mode": "persistent" }), output),
+            Self::StartWorker(start) => start.detached(WorkerKind::Persistent, false, output),
             Self::WorkerLoop(start) => start.in_the_foreground(output),
-            Self::SpawnCodex(start) => start.detached(json!({ "mode": "once" }), output),
+            Self::SpawnCodex(start) => start.detached(WorkerKind::Once, false, output),
             Self::LaunchCodex {
                 start,
                 open_terminal,
-            } => start.detached(
-                json!({ "mode": "interactive", "open_terminal": open_terminal }),
-                output,
-            ),
+            } => start.detached(WorkerKind::Interactive, open_terminal, output),
             Self::StopAgent(stop) => stop.run(output),
         }
     }

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::ask_as;
+use super::identity::ask_as;
 use super::mail::draw_message;
 use crate::cli::output::{DIM, GREEN, Output, excerpt, indented, paint, paragraph, table};
 use crate::config::Environment;
 use crate::domain::text::join;
 use crate::domain::{BusName, Code, Error, MessageId, Result};
 use crate::engine::reply::Paged;
-use crate::features::bus::history::{Activity, Get};
+use crate::features::bus::history::{Activity, Get, Listing};
 use crate::features::bus::presence::{self, Presence};
 
 #[derive(clap::Args)]
@@ -34,8 +34,13 @@ pub struct List {
 
 impl List {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (list, reply) =
-            ask_as::<presence::List>(self.viewer.viewer, json!({ "owner": self.owner }))?;
+        let (list, reply) = ask_as(
+            self.viewer.viewer,
+            &presence::List {
+                name: None,
+                owner: self.owner,
+            },
+        )?;
         output.show(&reply, || match list.agents.is_empty() {
             true => "No agents. Add one with `hcx bus register` or `hcx bus start-worker`.".into(),
             false => draw_agents(&list.agents),
@@ -62,7 +67,7 @@ pub fn draw_agents(agents: &[Presence]) -> String {
 }
 
 fn find_agent(viewer: Viewer, name: Option<BusName>) -> Result<(Presence, serde_json::Value)> {
-    let (mut list, mut reply) = ask_as::<presence::List>(viewer.viewer, json!({ "name": name }))?;
+    let (mut list, mut reply) = ask_as(viewer.viewer, &presence::List { name, owner: None })?;
     let agent = list
         .agents
         .pop()
@@ -87,7 +92,13 @@ impl Status {
             let (agent, reply) = find_agent(self.viewer, self.agent)?;
             return output.show(&reply, || draw_agents(&[agent]));
         };
-        let (found, reply) = ask_as::<Get>(self.viewer.viewer, json!({ "message_id": id }))?;
+        let (found, reply) = ask_as(
+            self.viewer.viewer,
+            &Get {
+                message_id: id,
+                offset: None,
+            },
+        )?;
         output.show(&reply, || {
             let Paged::Whole(found) = found else {
                 return String::new();
@@ -122,9 +133,12 @@ pub struct History {
 
 impl History {
     pub fn tasks(self, output: &Output) -> Result<()> {
-        let (history, reply) = ask_as::<Activity>(
+        let (history, reply) = ask_as(
             self.viewer.viewer,
-            json!({ "show": "tasks", "limit": self.limit }),
+            &Activity {
+                show: Some(Listing::Tasks),
+                limit: Some(self.limit),
+            },
         )?;
         let rows = history.tasks.into_iter().flatten().map(|it| {
             let (text, result) = (
@@ -142,9 +156,12 @@ impl History {
     }
 
     pub fn events(self, output: &Output) -> Result<()> {
-        let (history, reply) = ask_as::<Activity>(
+        let (history, reply) = ask_as(
             self.viewer.viewer,
-            json!({ "show": "events", "limit": self.limit }),
+            &Activity {
+                show: Some(Listing::Events),
+                limit: Some(self.limit),
+            },
         )?;
         let rows = history.events.into_iter().flatten().map(|it| {
             let about = it

@@ -2,14 +2,12 @@
 
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
-
+use super::identity::{Sender, acting_as, ask_as};
 use super::mail::Body;
-use super::{Sender, acting_as, ask_as};
-use crate::cli::client;
 use crate::cli::output::Output;
+use crate::cli::shell::{client, one_of};
 use crate::domain::text::printable;
-use crate::domain::{BusName, Caller, Code, Result, TaskId};
+use crate::domain::{BusName, Caller, Code, Result, Sandbox, TaskId, WorkerKind};
 use crate::features::bus::workers;
 use crate::os::{liveness, random};
 use crate::worker::Worker;
@@ -39,27 +37,36 @@ pub struct Start {
     #[arg(long)]
     effort: Option<String>,
     /// [default: Codex's own]
-    #[arg(long, value_parser = ["read-only", "workspace-write", "danger-full-access"])]
-    sandbox: Option<String>,
+    #[arg(long, value_parser = one_of::<Sandbox>())]
+    sandbox: Option<Sandbox>,
 }
 
 impl Start {
-    fn split(self) -> Result<(Option<BusName>, Value)> {
-        let arguments = json!({
-            "name": self.agent, "workspace": self.workspace.map(|path| path.to_string_lossy().into_owned()),
-            "text": self.body.read()?, "replace": self.replace, "task_id": self.task,
-            "model": self.model, "effort": self.effort, "sandbox": self.sandbox,
-        });
-        Ok((self.owner.from, arguments))
+    /// The owner, and the operation with its kind of worker left open.
+    fn split(self) -> Result<(Option<BusName>, workers::Start)> {
+        let start = workers::Start {
+            name: self.agent,
+            text: self.body.read()?,
+            mode: None,
+            // A path travels as text. One that is not UTF-8 is then reported as no folder.
+            workspace: self
+                .workspace
+                .map(|path| path.to_string_lossy().into_owned().into()),
+            task_id: self.task,
+            model: self.model,
+            effort: self.effort,
+            sandbox: self.sandbox,
+            replace: Some(self.replace),
+            open_terminal: None,
+        };
+        Ok((self.owner.from, start))
     }
 
-    pub fn detached(self, how: Value, output: &Output) -> Result<()> {
-        let (owner, mut arguments) = self.split()?;
-        how.as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(key, value)| arguments[key] = value.clone());
-        let (it, reply) = ask_as::<workers::Start>(owner, arguments)?;
+    pub fn detached(self, kind: WorkerKind, open_terminal: bool, output: &Output) -> Result<()> {
+        let (owner, mut start) = self.split()?;
+        start.mode = Some(kind);
+        start.open_terminal = Some(open_terminal);
+        let (it, reply) = ask_as(owner, &start)?;
         output.show(&reply, || {
             let task = it
                 .message_id
@@ -87,7 +94,7 @@ impl Start {
 
     pub fn in_the_foreground(self, output: &Output) -> Result<()> {
         let ((owner, start), client, ticket) = (self.split()?, client()?, random::word()?);
-        if !start["text"].is_null() {
+        if start.text.is_some() {
             return Code::InvalidArgument.refuse(
                 "worker-loop takes no text.",
                 "Send it tasks with `hcx bus send --type task`.",
@@ -97,8 +104,13 @@ impl Start {
             process: liveness::identify(std::process::id()),
             ..acting_as(owner)?
         };
-        let (it, reply) =
-            client.ask::<workers::Serve>(caller, json!({ "start": start, "ticket": ticket }))?;
+        let (it, reply) = client.ask(
+            caller,
+            &workers::Serve {
+                start,
+                ticket: ticket.clone(),
+            },
+        )?;
         output.show(&reply, || {
             format!("Serving as {}. Ctrl-C ends it.", it.name)
         })?;
@@ -118,9 +130,12 @@ pub struct Stop {
 
 impl Stop {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (it, reply) = ask_as::<workers::Stop>(
+        let (it, reply) = ask_as(
             self.owner.from,
-            json!({ "name": self.agent, "reason": self.reason }),
+            &workers::Stop {
+                name: self.agent,
+                reason: self.reason,
+            },
         )?;
         output.show(&reply, || format!("{} is stopped.", it.name))
     }

@@ -37,12 +37,13 @@ impl Demo {
                 .dashboard
                 .show(stage.environment.clone(), stage.project.clone(), output);
         }
-        let (trees, status) = stage
-            .client()?
-            .ask::<status::Status>(AgentId::Operator.into(), json!({}))?;
+        let (trees, status) = stage.client()?.ask(
+            AgentId::Operator.into(),
+            &status::Status { mission_id: None },
+        )?;
         let (verified, _) = stage
             .client()?
-            .ask::<audit::Verify>(AgentId::Operator.into(), json!({}))?;
+            .ask(AgentId::Operator.into(), &audit::Verify { heads: None })?;
         let (steps, events) = (
             stage.steps.take(),
             verified

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use serde_json::{Map, Value, json};
 
 use super::{describe, object, open};
-use crate::cli::ask;
 use crate::cli::inspect::short;
 use crate::cli::output::{Output, excerpt, table};
+use crate::cli::shell::ask;
 use crate::config::{Environment, Project, Settings};
 use crate::domain::text::printable;
 use crate::domain::{Code, PolicyVerdict, Result};
@@ -51,9 +51,12 @@ pub struct Log {
 
 impl Log {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (page, reply) = ask::<Decisions>(
-            json!({ "policy": self.policy, "with_allows": self.all, "limit": self.limit }),
-        )?;
+        let (page, reply) = ask(&Decisions {
+            policy: self.policy,
+            with_allows: Some(self.all),
+            after: None,
+            limit: self.limit,
+        })?;
         let rows = page.decisions.iter().map(|it| {
             let mode = if it.enforced { "" } else { " (monitor)" };
             format!(
@@ -184,8 +187,12 @@ impl Replay {
 fn each_request(mut visit: impl FnMut(&[DecisionRow]) -> Result<()>) -> Result<Vec<Counted>> {
     let (mut after, mut answers) = (0, Vec::<DecisionRow>::new());
     loop {
-        let (page, _) =
-            ask::<Decisions>(json!({ "with_allows": true, "after": after, "limit": PAGE }))?;
+        let (page, _) = ask(&Decisions {
+            policy: None,
+            with_allows: Some(true),
+            after: Some(after),
+            limit: PAGE,
+        })?;
         if page.decisions.is_empty() {
             return visit(&answers).map(|()| page.counted);
         }

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::{object, open};
 use crate::cli::output::{Output, RED, YELLOW, paint, remark, table, with_progress};
+use crate::cli::shell::ask;
 use crate::config::{Environment, Mode, Project, Settings};
 use crate::domain::text::{join, printable};
 use crate::domain::{Code, Result};
@@ -128,8 +129,7 @@ fn in_force() -> Result<Vec<Policy>> {
 }
 
 pub fn list(output: &Output) -> Result<()> {
-    let (in_force, reply) =
-        with_progress("Loading", || crate::cli::ask::<policies::List>(json!({})))?;
+    let (in_force, reply) = with_progress("Loading", || ask(&policies::List {}))?;
     let rows = in_force.policies.iter().map(|it| {
         let fault = it
             .error

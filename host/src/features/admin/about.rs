@@ -7,7 +7,7 @@ use crate::config::Toolset;
 use crate::domain::{Result, Token};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct About {}
 

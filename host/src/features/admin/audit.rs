@@ -11,13 +11,13 @@ use crate::store::{ChainHead, EventFilter};
 
 const DOWNLOAD_PIECE_BYTES: usize = 3 << 20;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Log {
-    mission_id: Option<MissionId>,
-    task_id: Option<TaskId>,
-    after: Option<u32>,
-    limit: Option<u32>,
+    pub mission_id: Option<MissionId>,
+    pub task_id: Option<TaskId>,
+    pub after: Option<u32>,
+    pub limit: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -86,11 +86,11 @@ impl Operation for Log {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Verify {
     /// Heads that were noted earlier.
-    heads: Option<Vec<Digest>>,
+    pub heads: Option<Vec<Digest>>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -117,11 +117,11 @@ impl Operation for Verify {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Download {
-    sha256: Digest,
-    offset: u64,
+    pub sha256: Digest,
+    pub offset: u64,
 }
 
 impl Operation for Download {

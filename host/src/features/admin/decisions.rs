@@ -8,14 +8,14 @@ use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
 pub use crate::store::{Counted, DecisionRow};
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Decisions {
-    policy: Option<String>,
-    with_allows: Option<bool>,
+    pub policy: Option<String>,
+    pub with_allows: Option<bool>,
     /// Those that follow this one. Without it, the newest.
-    after: Option<i64>,
-    limit: u32,
+    pub after: Option<i64>,
+    pub limit: u32,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -8,7 +8,7 @@ use crate::domain::{Digest, Result};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::policy::Policy;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct List {}
 

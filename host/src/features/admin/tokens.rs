@@ -22,13 +22,13 @@ fn save_token(cx: &Context, digest: Digest, token: Token, kind: EventKind) -> Re
 }
 
 /// The caller draws the secret, so that no reply or receipt holds it.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Create {
-    name: TokenName,
-    access: Access,
-    scope: Option<String>,
-    digest: Digest,
+    pub name: TokenName,
+    pub access: Access,
+    pub scope: Option<String>,
+    pub digest: Digest,
 }
 
 impl Operation for Create {
@@ -60,7 +60,7 @@ impl Operation for Create {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct List {}
 
@@ -88,10 +88,10 @@ impl Operation for List {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Revoke {
-    name: TokenName,
+    pub name: TokenName,
 }
 
 impl Operation for Revoke {

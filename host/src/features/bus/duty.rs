@@ -128,11 +128,11 @@ fn check_in_worker(cx: &Context, ticket: &str) -> Result<(Member, Worker)> {
     Ok((member, worker))
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Next {
-    ticket: String,
-    wait_seconds: Option<f64>,
+    pub ticket: String,
+    pub wait_seconds: Option<f64>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -252,10 +252,10 @@ fn finish(
 }
 
 /// A heartbeat in the middle of a turn. The first from a new thread enlists it.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Progress {
-    ticket: String,
+    pub ticket: String,
 }
 
 impl Operation for Progress {
@@ -271,17 +271,17 @@ impl Operation for Progress {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Report {
-    ticket: String,
-    message_id: MessageId,
-    text: String,
-    failed: bool,
+    pub ticket: String,
+    pub message_id: MessageId,
+    pub text: String,
+    pub failed: bool,
     /// The thread's running total, for when there is no transcript to read.
     #[schemars(with = "Value")]
-    usage: Option<Tokens>,
-    transcript: Option<PathBuf>,
+    pub usage: Option<Tokens>,
+    pub transcript: Option<PathBuf>,
 }
 
 impl Report {

@@ -53,11 +53,11 @@ impl Tracked {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Get {
-    message_id: MessageId,
-    offset: Option<usize>,
+    pub message_id: MessageId,
+    pub offset: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -98,20 +98,20 @@ impl Operation for Get {
     }
 }
 
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Listing {
+pub enum Listing {
     #[default]
     Tasks,
     Messages,
     Events,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Activity {
-    show: Option<Listing>,
-    limit: Option<u32>,
+    pub show: Option<Listing>,
+    pub limit: Option<u32>,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]

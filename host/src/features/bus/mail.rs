@@ -17,20 +17,20 @@ const DEFAULT_LIMIT: u32 = 20;
 /// Of one reply to a command.
 const MAX_BATCH_BYTES: usize = 8 * MAX_TEXT_BYTES;
 
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Sendable {
+pub enum Sendable {
     Task,
     Message,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Send {
-    to: BusName,
-    text: Text,
+    pub to: BusName,
+    pub text: Text,
     #[serde(rename = "type")]
-    kind: Option<Sendable>,
+    pub kind: Option<Sendable>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -97,12 +97,12 @@ impl Operation for Send {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Poll {
-    wait_seconds: Option<f64>,
-    limit: Option<NonZeroU32>,
-    claim: Option<bool>,
+    pub wait_seconds: Option<f64>,
+    pub limit: Option<NonZeroU32>,
+    pub claim: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -250,12 +250,12 @@ impl Operation for Poll {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reply {
-    message_id: MessageId,
-    text: Text,
-    failed: Option<bool>,
+    pub message_id: MessageId,
+    pub text: Text,
+    pub failed: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

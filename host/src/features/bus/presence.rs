@@ -56,11 +56,11 @@ impl Presence {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Register {
-    name: Option<BusName>,
-    label: Option<String>,
+    pub name: Option<BusName>,
+    pub label: Option<String>,
 }
 
 impl Operation for Register {
@@ -131,11 +131,11 @@ fn rename(cx: &Context, former: Member, name: &BusName) -> Result<Member> {
     Ok(wanted)
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct List {
-    name: Option<BusName>,
-    owner: Option<BusName>,
+    pub name: Option<BusName>,
+    pub owner: Option<BusName>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

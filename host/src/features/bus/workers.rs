@@ -25,19 +25,19 @@ use crate::protocol::queries::{FindWorkspace, Launch, Launched};
 
 const MAX_REASON_BYTES: usize = 200;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Start {
-    name: BusName,
-    text: Option<Text>,
-    mode: Option<WorkerKind>,
-    workspace: Option<PathBuf>,
-    task_id: Option<TaskId>,
-    model: Option<String>,
-    effort: Option<String>,
-    sandbox: Option<Sandbox>,
-    replace: Option<bool>,
-    open_terminal: Option<bool>,
+    pub name: BusName,
+    pub text: Option<Text>,
+    pub mode: Option<WorkerKind>,
+    pub workspace: Option<PathBuf>,
+    pub task_id: Option<TaskId>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub sandbox: Option<Sandbox>,
+    pub replace: Option<bool>,
+    pub open_terminal: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -409,11 +409,11 @@ pub fn ask_to_employ(cx: &Context, member: &Member) -> Result<()> {
 }
 
 /// `Start`, for a worker that is the calling process.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Serve {
-    start: Start,
-    ticket: String,
+    pub start: Start,
+    pub ticket: String,
 }
 
 impl Operation for Serve {
@@ -464,11 +464,11 @@ impl Operation for Serve {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Stop {
-    name: BusName,
-    reason: Option<String>,
+    pub name: BusName,
+    pub reason: Option<String>,
 }
 
 impl Operation for Stop {

@@ -110,10 +110,10 @@ impl Operation for Bind {
 }
 
 /// `hcx scope bind` and `unbind`, which no toolset switches off.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetBinding {
-    scope: Option<String>,
+    pub scope: Option<String>,
 }
 
 impl Operation for SetBinding {

@@ -9,10 +9,10 @@ use crate::domain::{Account, Charge, MissionId, Result, Spending};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::tasks::authority;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Usage {
-    mission_id: Option<MissionId>,
+    pub mission_id: Option<MissionId>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

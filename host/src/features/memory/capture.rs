@@ -13,7 +13,7 @@ const SOURCES_PER_CAPTURE: u32 = 3;
 /// More than this is a pasted document.
 const MAX_STATEMENTS_PER_SOURCE: usize = 30;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Flush {}
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::writing::{self, Written};
@@ -13,12 +13,21 @@ use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
 /// A model rewords what it is told, so a prompt with this much of a memory's words counts as having said it.
 const SAME_FACT: f32 = 0.6;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Forget {
-    memory_id: MemoryId,
+    pub memory_id: MemoryId,
     #[serde(skip)]
     sources: Vec<i64>,
+}
+
+impl Forget {
+    pub fn of(memory_id: MemoryId) -> Self {
+        Self {
+            memory_id,
+            sources: vec![],
+        }
+    }
 }
 
 fn sources_of(cx: &Context, id: MemoryId) -> Result<Vec<i64>> {

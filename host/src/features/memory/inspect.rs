@@ -66,13 +66,13 @@ fn with_history(cx: &Context, memory: Memory) -> Result<Entry> {
     })
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct List {
-    state: Option<MemoryState>,
-    before: Option<MemoryId>,
-    limit: u32,
-    history: Option<bool>,
+    pub state: Option<MemoryState>,
+    pub before: Option<MemoryId>,
+    pub limit: u32,
+    pub history: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -106,10 +106,10 @@ impl Operation for List {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Show {
-    memory_id: MemoryId,
+    pub memory_id: MemoryId,
 }
 
 impl Operation for Show {

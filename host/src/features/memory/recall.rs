@@ -17,11 +17,11 @@ const MAX_RECALLED: usize = 5;
 /// Leaves room in the hook's context for a notice or two.
 const MAX_RECALLED_BYTES: usize = 7_000;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Search {
-    query: String,
-    limit: Option<NonZeroU32>,
+    pub query: String,
+    pub limit: Option<NonZeroU32>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

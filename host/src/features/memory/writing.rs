@@ -121,11 +121,11 @@ fn change_memory(
     )
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Remember {
-    text: Text,
-    kind: Option<String>,
+    pub text: Text,
+    pub kind: Option<String>,
 }
 
 impl Operation for Remember {
@@ -199,10 +199,10 @@ impl Operation for Revise {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Retire {
-    citation: Citation,
+    pub citation: Citation,
 }
 
 impl Operation for Retire {
@@ -223,11 +223,11 @@ impl Operation for Retire {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Review {
-    accept: Option<Vec<MemoryId>>,
-    reject: Option<Vec<MemoryId>>,
+    pub accept: Option<Vec<MemoryId>>,
+    pub reject: Option<Vec<MemoryId>>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

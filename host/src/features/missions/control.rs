@@ -42,10 +42,10 @@ impl MissionRow {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct List {
-    limit: u32,
+    pub limit: u32,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -71,11 +71,11 @@ impl Operation for List {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetBudget {
-    mission_id: Option<MissionId>,
-    budget: BudgetPatch,
+    pub mission_id: Option<MissionId>,
+    pub budget: BudgetPatch,
 }
 
 impl Operation for SetBudget {
@@ -115,11 +115,11 @@ impl Operation for SetBudget {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetPaused {
-    mission_id: Option<MissionId>,
-    paused: bool,
+    pub mission_id: Option<MissionId>,
+    pub paused: bool,
 }
 
 impl Operation for SetPaused {

@@ -49,10 +49,10 @@ impl From<&Mission> for Summary {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Create {
-    objective: Text,
-    success_criteria: Option<Vec<String>>,
-    risk: Option<Risk>,
-    budget: Option<BudgetPatch>,
+    pub objective: Text,
+    pub success_criteria: Option<Vec<String>>,
+    pub risk: Option<Risk>,
+    pub budget: Option<BudgetPatch>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -380,19 +380,19 @@ impl Attach {
     }
 }
 
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Ending {
+pub enum Ending {
     Completed,
     Cancelled,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Close {
-    mission_id: Option<MissionId>,
-    outcome: Ending,
-    accept_failed: Option<bool>,
+    pub mission_id: Option<MissionId>,
+    pub outcome: Ending,
+    pub accept_failed: Option<bool>,
 }
 
 impl Operation for Close {

@@ -8,10 +8,10 @@ use crate::domain::{AgentId, BudgetPatch, MissionId, Result, Risk, State, Task, 
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::tasks::views::{self, Awaited, note_on};
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Status {
-    mission_id: Option<MissionId>,
+    pub mission_id: Option<MissionId>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

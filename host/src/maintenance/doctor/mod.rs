@@ -15,7 +15,6 @@ use crate::codex::install::Site;
 use crate::codex::stand_in::{Act, HookOutput, StandIn};
 use crate::config::{Environment, Home, Mode, Settings, variables};
 use crate::domain::{AgentId, Error, Result, Scope};
-use crate::engine::Operation;
 use crate::features::admin::audit;
 use crate::os::files;
 use crate::policy::Policy;
@@ -129,10 +128,7 @@ fn ledger(site: &Site) -> Result<String> {
     let home = &site.home;
     files::create_folder(&home.root)?;
     tempfile::tempfile_in(&home.root).map_err(|cause| Error::storage(&home.root, cause))?;
-    Client::new(Environment::load()?, &site.project.root)?.call(
-        AgentId::Operator.into(),
-        audit::Verify::NAME,
-        json!({}),
-    )?;
+    Client::new(Environment::load()?, &site.project.root)?
+        .ask(AgentId::Operator.into(), &audit::Verify { heads: None })?;
     Ok("It opens, and its audit log is whole.".into())
 }

@@ -1,7 +1,5 @@
 //! What doctor asks about a team's server.
 
-use serde_json::json;
-
 use crate::client::Client;
 use crate::codex::doctor::finding::{Health, problem};
 use crate::codex::program::HttpServer;
@@ -34,7 +32,7 @@ pub fn examine(project: &Project) -> Vec<(&'static str, Health, Result<String>)>
         .map_or("", |server| &server.url);
     let mut findings = vec![("server", Health::Fail, Ok(format!("{url} is ready.")))];
 
-    let place = match client.ask::<About>(AgentId::Operator.into(), json!({})) {
+    let place = match client.ask(AgentId::Operator.into(), &About {}) {
         Ok((place, _)) => place,
         Err(error) => return [findings, vec![("token", Health::Fail, Err(error))]].concat(),
     };
@@ -69,7 +67,7 @@ pub fn examine(project: &Project) -> Vec<(&'static str, Health, Result<String>)>
         ));
     }
     let in_force = client
-        .ask::<policies::List>(AgentId::Operator.into(), json!({}))
+        .ask(AgentId::Operator.into(), &policies::List {})
         .map(|(list, _)| list.policies);
     for (name, fault) in in_force
         .unwrap_or_default()

@@ -1,0 +1,105 @@
+//! Who is at this shell, and their way to the ledger. Every command starts here.
+
+use std::io::Read;
+use std::num::NonZeroU32;
+use std::path::Path;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde::de::DeserializeOwned;
+
+use crate::client::{Client, TypedCall};
+use crate::codex::caller_of_shell;
+use crate::config::Environment;
+use crate::domain::{AgentId, Caller, Code, Result};
+
+#[derive(clap::Args, Default)]
+pub struct Identity {
+    /// Act as this agent [default: HCX_AGENT]
+    #[arg(long = "as", value_name = "NAME")]
+    name: Option<String>,
+}
+
+impl Identity {
+    pub fn declared(&self) -> Result<Option<AgentId>> {
+        let name = self.name.clone().or_else(|| {
+            std::env::var("HCX_AGENT")
+                .ok()
+                .filter(|name| !name.is_empty())
+        });
+        let declare = |name: String| {
+            AgentId::declared(&name).map_err(|rule| {
+                Code::InvalidArgument.error(
+                    format!("{name:?} cannot name an agent: {rule}."),
+                    "Choose another.",
+                )
+            })
+        };
+        name.map(declare).transpose()
+    }
+
+    pub fn require_operator(what: &str) -> Result<()> {
+        Self::default().caller()?.require_operator(what)
+    }
+
+    /// A Codex thread cannot pass for anyone else.
+    pub fn caller(&self) -> Result<Caller> {
+        caller_of_shell()?.map_or_else(
+            || Ok(self.declared()?.unwrap_or(AgentId::Operator).into()),
+            Ok,
+        )
+    }
+}
+
+pub fn client() -> Result<Client> {
+    Client::new(Environment::load()?, ".".as_ref())
+}
+
+/// A file that a person names, or stdin for `-`.
+pub fn read_text(file: &Path, max_bytes: u64) -> Result<String> {
+    let name = if file == "-" {
+        "The input".into()
+    } else {
+        file.display().to_string()
+    };
+    let unreadable = |cause: &dyn std::fmt::Display| {
+        Code::InvalidArgument.error(
+            format!("{name} cannot be read: {cause}."),
+            "Give text in UTF-8.",
+        )
+    };
+    let mut bytes = Vec::new();
+    let read = match file == "-" {
+        true => std::io::stdin().take(max_bytes + 1).read_to_end(&mut bytes),
+        false => std::fs::File::open(file)
+            .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes)),
+    };
+    if read.map_err(|cause| unreadable(&cause))? as u64 > max_bytes {
+        return Code::TooLarge.refuse(
+            format!("{name} is over {max_bytes} bytes."),
+            "Send it in pieces.",
+        );
+    }
+    Ok(str::from_utf8(&bytes)
+        .map_err(|cause| unreadable(&cause))?
+        .trim_start_matches('\u{feff}')
+        .into())
+}
+
+/// Runs one operation as whoever is at this shell.
+pub fn ask<O: TypedCall>(operation: &O) -> Result<(O::Reply, serde_json::Value)> {
+    client()?.ask(Identity::default().caller()?, operation)
+}
+
+/// A `--limit` that an operation takes only if it is above zero.
+pub fn at_least_one(limit: u32) -> Result<NonZeroU32> {
+    NonZeroU32::new(limit)
+        .ok_or_else(|| Code::InvalidArgument.error("The limit is 0.", "Give 1 or more."))
+}
+
+/// Parses a flag's value as an enum, and lists the choices in the help.
+pub fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: strum::VariantNames + DeserializeOwned + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| serde_json::from_value::<T>(name.into()))
+}
