@@ -134,15 +134,6 @@ fn run_worker(name: BusName, ticket: String) -> Result<()> {
 
 /// Runs `hcx` with the process's own arguments.
 pub fn run() -> ExitCode {
-    if let Some(level) = std::env::var("HCX_LOG")
-        .ok()
-        .and_then(|level| level.parse::<tracing::Level>().ok())
-    {
-        tracing_subscriber::fmt()
-            .with_max_level(level)
-            .with_writer(std::io::stderr)
-            .init();
-    }
     // The hook runs before every tool call, and has no use for the parser.
     let cli = if std::env::args_os().skip(1).eq(["hook"]) {
         Cli {
@@ -152,6 +143,7 @@ pub fn run() -> ExitCode {
     } else {
         Cli::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|error| error.exit())
     };
+    start_logging(&cli.command);
     let output = Output {
         json: cli.json || matches!(cli.command, Command::Call(_)),
     };
@@ -208,6 +200,20 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::RunChecks { folder } => check_runner::run(&folder),
     }?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Logs to stderr at the level in `HCX_LOG`. Without it, only a server logs, and only its failures.
+fn start_logging(command: &Command) {
+    let chosen = std::env::var("HCX_LOG")
+        .ok()
+        .and_then(|level| level.parse().ok());
+    let default = matches!(command, Command::Serve(_)).then_some(tracing::Level::WARN);
+    if let Some(level) = chosen.or(default) {
+        tracing_subscriber::fmt()
+            .with_max_level(level)
+            .with_writer(std::io::stderr)
+            .init();
+    }
 }
 
 #[cfg(test)]

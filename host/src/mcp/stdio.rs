@@ -1,27 +1,22 @@
 //! `hcx mcp`, on the agent's own machine.
 
-use std::io::{BufRead, Read, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::ServiceExt;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use serde_json::{Value, json};
-use tokio::io::{AsyncWriteExt, DuplexStream};
-use tokio::runtime::Handle;
+use serde_json::Value;
 
-use super::{Backend, IsCancelled, Server};
+use super::framing;
+use super::handler::{Backend, IsCancelled, Server};
 use crate::client::Client;
 use crate::codex::{TurnMeta, given_bus_name, transcript};
 use crate::config::{Environment, Home, Toolset};
-use crate::domain::{AgentId, Code, Error, Result, json};
+use crate::domain::{AgentId, Code, Result};
 use crate::engine::{Operation, Tool};
 use crate::features::admin::about::About;
 use crate::features::bus::mail::Poll;
 use crate::os::{liveness, random};
-
-/// JSON-RPC's error code.
-const INVALID_REQUEST: i32 = -32_600;
 
 /// Serves until stdin closes. Nothing is opened before a call needs it, or kept open after.
 pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
@@ -36,10 +31,11 @@ pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
         .build()
         .map_err(|cause| failed(&cause))?;
     let fallback = declared.unwrap_or(AgentId::Declared(format!("mcp-{:.12}", random::word()?)));
-    let ((input, feed), handle) = (tokio::io::duplex(64 << 10), runtime.handle().clone());
-    std::thread::Builder::new()
-        .spawn(move || pass_on_stdin(&handle, feed))
-        .map_err(|cause| failed(&cause))?;
+    let limit = Environment::load()
+        .unwrap_or_else(|_| Environment::at(Home::at(Default::default())))
+        .max_request_bytes();
+    let (input, feed) = tokio::io::duplex(64 << 10);
+    runtime.spawn(framing::pass_on_stdin(feed, limit));
     let outcome = runtime.block_on(async {
         // `pass_on_stdin` holds the lines to hcx's own limit, which is higher than the transport's.
         let transport = AsyncRwTransport::new_server(input, tokio::io::stdout())
@@ -60,57 +56,6 @@ pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
     // A call may still be waiting for mail.
     runtime.shutdown_background();
     outcome
-}
-
-/// Passes on each message that can be read, and refuses the others itself, since `rmcp` would leave them unanswered.
-/// One that is over the limit is never held whole. The connection goes on either way.
-fn pass_on_stdin(runtime: &Handle, mut feed: DuplexStream) -> std::io::Result<()> {
-    let environment =
-        Environment::load().unwrap_or_else(|_| Environment::at(Home::at(Default::default())));
-    let limit = environment.max_request_bytes();
-    let mut stdin = std::io::stdin().lock();
-    loop {
-        let mut line = Vec::new();
-        let read = stdin.by_ref().take(limit).read_until(b'\n', &mut line)? as u64;
-        if read == 0 {
-            return Ok(());
-        }
-        let message = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
-        let parsed = if read < limit || line.ends_with(b"\n") {
-            json::parse::<Value>(
-                "The message",
-                message,
-                "Send plain JSON, in whole characters and less deeply nested.",
-            )
-        } else {
-            stdin.skip_until(b'\n')?;
-            Code::TooLarge.refuse(
-                format!("A message is at most {limit} bytes."),
-                "Send less at a time.",
-            )
-        };
-        match parsed.map(drop) {
-            Ok(()) => runtime.block_on(feed.write_all(&line))?,
-            Err(error) => refuse(message, &error)?,
-        }
-    }
-}
-
-fn refuse(message: &[u8], error: &Error) -> std::io::Result<()> {
-    let mut input = serde_json::Deserializer::from_slice(message);
-    let id = json::salvage(&mut input, &["id"], |_, found| !found.is_empty()).remove("id");
-    // Nobody waits for an answer to a notification, or to a line that is not a request at all.
-    if id.is_none() && error.code != Code::TooLarge {
-        return Ok(());
-    }
-    let error = json!({ "code": INVALID_REQUEST, "message": format!("{}: {error}", error.code) });
-    std::io::stdout().write_all(
-        format!(
-            "{}\n",
-            json!({ "jsonrpc": "2.0", "id": id, "error": error })
-        )
-        .as_bytes(),
-    )
 }
 
 struct ThisMachine {

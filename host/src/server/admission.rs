@@ -1,14 +1,17 @@
 //! Bounds the requests under way and the memory that their bodies take, so that no token can crowd out the others.
 
 use std::collections::HashMap;
-use std::future::poll_fn;
-use std::pin::Pin;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use futures_util::StreamExt;
 
-use crate::domain::{Code, Error, Result};
+use super::refusal::refuse;
+use crate::domain::{Code, Error, Result, Token};
 
 /// Each may hold one of the runtime's 512 threads for blocking work.
 const MAX_REQUESTS: usize = 480;
@@ -29,7 +32,7 @@ struct Load {
 pub struct Admission(Mutex<HashMap<String, Load>>);
 
 /// One request's share of the load, which is given back when it is dropped.
-pub struct Ticket<'a> {
+struct Ticket<'a> {
     admission: &'a Admission,
     token: String,
     bytes: u64,
@@ -45,7 +48,7 @@ impl Admission {
     }
 
     /// Refuses at once rather than queueing, so that a client can tell a busy server from one that is down.
-    pub fn admit(&self, token: String) -> Result<Ticket<'_>> {
+    fn admit(&self, token: String) -> Result<Ticket<'_>> {
         let mut loads = self.loads();
         let all: usize = loads.values().map(|load| load.requests).sum();
         let own = loads.entry(token.clone()).or_default();
@@ -63,19 +66,19 @@ impl Admission {
 
 impl Ticket<'_> {
     /// Takes room for a body as it arrives, and not by what its sender says or leaves unsaid.
-    pub async fn read(&mut self, body: &mut Body, limit: u64) -> Result<Bytes> {
+    async fn read(&mut self, body: &mut BodyDataStream, limit: u64) -> Result<Bytes> {
         let too_large = || {
             Code::TooLarge.error(
                 format!("The request is over {limit} bytes, or broke off."),
                 "Send less at a time.",
             )
         };
-        if body.size_hint().lower() > limit {
+        if HttpBody::size_hint(body).lower() > limit {
             return Err(too_large());
         }
         let read = async {
             let mut bytes = Vec::new();
-            while let Some(piece) = next_piece(body).await {
+            while let Some(piece) = body.next().await {
                 bytes.extend_from_slice(&piece.map_err(|_| too_large())?);
                 if bytes.len() as u64 > limit {
                     return Err(too_large());
@@ -114,20 +117,27 @@ impl Drop for Ticket<'_> {
     }
 }
 
-async fn next_piece(body: &mut Body) -> Option<Result<Bytes, axum::Error>> {
-    let frame = poll_fn(|context| Pin::new(&mut *body).poll_frame(context)).await?;
-    Some(frame.map(|frame| frame.into_data().unwrap_or_default()))
+/// The state of the [`admit`] layer on one group of routes.
+#[derive(Clone)]
+pub struct Room {
+    pub admission: Arc<Admission>,
+    pub max_body_bytes: u64,
 }
 
-/// Reads and drops what is left of a refused request. A client that is cut off while it sends never sees the refusal,
-/// and takes the server for one that is down.
-pub async fn discard(mut body: Body) {
-    const MAX_BYTES: u64 = 128 << 20;
-    const TIMEOUT: Duration = Duration::from_secs(3);
-    if body.size_hint().lower() <= MAX_BYTES {
-        _ = tokio::time::timeout(TIMEOUT, async {
-            while let Some(Ok(_)) = next_piece(&mut body).await {}
-        })
-        .await;
+/// The layer that counts a request against its token's share, and reads its whole body within that.
+pub async fn admit(State(room): State<Room>, request: Request, next: Next) -> Response {
+    let (head, body) = request.into_parts();
+    let token = head
+        .extensions
+        .get::<Token>()
+        .map(|token| token.name.to_string());
+    let mut ticket = match room.admission.admit(token.unwrap_or_default()) {
+        Ok(ticket) => ticket,
+        Err(busy) => return refuse(body, busy).await,
+    };
+    let mut body = body.into_data_stream();
+    match ticket.read(&mut body, room.max_body_bytes).await {
+        Ok(bytes) => next.run(Request::from_parts(head, bytes.into())).await,
+        Err(error) => refuse(Body::new(body), error).await,
     }
 }

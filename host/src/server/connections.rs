@@ -1,20 +1,26 @@
 //! The open connections. When there are too many, an idle one makes way, so that nobody can shut others out just by
 //! connecting.
 
+use std::io;
+use std::net::Shutdown;
+use std::pin::Pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, ready};
 
-use tokio::sync::Notify;
+use tls_listener::AsyncAccept;
+use tokio::net::{TcpListener, TcpStream};
 
 /// Well above the requests that may be under way, so there is always an idle one to close.
 const MAX_CONNECTIONS: usize = 1_000;
 
-#[derive(Default)]
+#[derive(Debug)]
 pub struct Connection {
     has_shown_token: AtomicBool,
     is_serving: AtomicBool,
-    closing: Notify,
+    /// A second handle on the socket, by which it can be shut while another task is reading it.
+    socket: std::net::TcpStream,
 }
 
 /// Keeps its connection from being closed for room, until it is dropped.
@@ -27,11 +33,6 @@ impl Connection {
         self.is_serving.store(true, Relaxed);
         Serving(self)
     }
-
-    /// Returns when the connection has to make way.
-    pub async fn evicted(&self) {
-        self.closing.notified().await;
-    }
 }
 
 impl Drop for Serving {
@@ -40,34 +41,65 @@ impl Drop for Serving {
     }
 }
 
-/// Oldest first.
-#[derive(Default)]
-pub struct Connections(Vec<Weak<Connection>>);
+/// A listener that keeps track of its connections.
+pub struct Connections {
+    listener: TcpListener,
+    /// Oldest first.
+    open: Vec<Weak<Connection>>,
+}
 
 impl Connections {
-    pub fn open(&mut self) -> Arc<Connection> {
-        if self.0.len() >= MAX_CONNECTIONS {
-            self.0.retain(|it| it.strong_count() > 0);
+    pub fn new(listener: TcpListener) -> Self {
+        Self {
+            listener,
+            open: vec![],
         }
-        if self.0.len() >= MAX_CONNECTIONS {
+    }
+
+    fn track(&mut self, stream: TcpStream) -> io::Result<(TcpStream, Arc<Connection>)> {
+        if self.open.len() >= MAX_CONNECTIONS {
+            self.open.retain(|it| it.strong_count() > 0);
+        }
+        if self.open.len() >= MAX_CONNECTIONS {
             self.evict_one();
         }
-        let connection = Arc::default();
-        self.0.push(Arc::downgrade(&connection));
-        connection
+        _ = stream.set_nodelay(true);
+        let stream = stream.into_std()?;
+        let connection = Arc::new(Connection {
+            has_shown_token: false.into(),
+            is_serving: false.into(),
+            socket: stream.try_clone()?,
+        });
+        self.open.push(Arc::downgrade(&connection));
+        Ok((TcpStream::from_std(stream)?, connection))
     }
 
     /// The oldest that never showed a token, or else the oldest that is between requests.
     fn evict_one(&mut self) {
         let open = self
-            .0
+            .open
             .iter()
             .enumerate()
             .filter_map(|(index, it)| Some((index, it.upgrade()?)));
         let idle = open.filter(|(_, it)| !it.is_serving.load(Relaxed));
         if let Some((index, oldest)) = idle.min_by_key(|(_, it)| it.has_shown_token.load(Relaxed)) {
-            oldest.closing.notify_one();
-            self.0.remove(index);
+            _ = oldest.socket.shutdown(Shutdown::Both);
+            self.open.remove(index);
         }
+    }
+}
+
+/// A connection is tracked from before its TLS handshake, so one that stalls in the handshake can be closed too.
+impl AsyncAccept for Connections {
+    type Connection = TcpStream;
+    type Address = Arc<Connection>;
+    type Error = io::Error;
+
+    fn poll_accept(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<io::Result<(TcpStream, Arc<Connection>)>> {
+        let (stream, _) = ready!(self.listener.poll_accept(context))?;
+        Poll::Ready(self.track(stream))
     }
 }

@@ -2,18 +2,20 @@
 
 use std::sync::{Arc, Weak};
 
-use axum::body::Body;
-use axum::extract::Request;
+use axum::Extension;
+use axum::body::{Body, Bytes};
+use axum::extract::{Request, State};
+use axum::http::request::Parts;
 use axum::response::Response;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::{Value, json};
 
 use super::guard::header;
-use super::routes::Site;
+use super::site::Site;
 use crate::codex::TurnMeta;
 use crate::config::Toolset;
-use crate::domain::{AgentId, Caller, Code, Result, Scope, Token};
+use crate::domain::{AgentId, Caller, Code, Result, Scope, Token, json};
 use crate::engine::{Operation, Tool};
 use crate::features::admin::about::{About, Place};
 use crate::mcp::{Backend, IsCancelled, Server};
@@ -30,8 +32,13 @@ struct DirectClient {
 }
 
 /// No session is kept, so each request stands alone and a restart loses nothing.
-pub async fn respond(site: Arc<Site>, token: Token, request: Request) -> Result<Response> {
-    let (head, body) = request.into_parts();
+pub async fn respond(
+    State(site): State<Arc<Site>>,
+    Extension(token): Extension<Token>,
+    head: Parts,
+    body: Bytes,
+) -> Result<Response> {
+    json::require_few_values("The request", &body)?;
     let Some(scope) = header(&head, "x-hcx-scope")
         .map(Scope::named)
         .transpose()?
@@ -70,7 +77,7 @@ pub async fn respond(site: Arc<Site>, token: Token, request: Request) -> Result<
         config,
     );
     Ok(service
-        .handle(Request::from_parts(head, body))
+        .handle(Request::from_parts(head, Body::from(body)))
         .await
         .map(Body::new))
 }

@@ -1,17 +1,29 @@
 //! What a request must show before anything is read or done for it.
 
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 
+use super::connections::Connection;
+use super::page;
+use super::refusal::refuse;
+use super::site::{Backend, Site};
 use crate::config::address_in;
-use crate::domain::{Code, Result};
+use crate::domain::{Code, Digest, Result, Token};
+use crate::mcp::blocking;
 
 pub fn header<'a>(head: &'a Parts, name: &str) -> Option<&'a str> {
     str::from_utf8(head.headers.get(name)?.as_bytes()).ok()
 }
 
 /// Keeps out the pages of other sites, also those whose name was pointed at this machine.
-pub fn require_own_site(head: &Parts, hosts: &[String]) -> Result<()> {
+fn require_own_site(head: &Parts, hosts: &[String]) -> Result<()> {
     let name_in = |authority: &str| {
         authority
             .parse::<Authority>()
@@ -42,7 +54,7 @@ pub fn require_own_site(head: &Parts, hosts: &[String]) -> Result<()> {
 }
 
 /// A link can carry no header, so the page alone also takes its token from the query.
-pub fn secret(head: &Parts) -> Option<&str> {
+fn secret(head: &Parts) -> Option<&str> {
     let bearer = header(head, "authorization")
         .and_then(|it| it.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
@@ -52,4 +64,65 @@ pub fn secret(head: &Parts) -> Option<&str> {
         .filter(|_| head.uri.path() == "/")
         .and_then(|query| query.strip_prefix("token="));
     bearer.map(|(_, secret)| secret.trim()).or(linked)
+}
+
+/// The page holds no data, and asks for a token itself.
+fn unauthorized(path: &str) -> Response {
+    let hint = "Send one from `hcx token create` as a bearer token. An hcx client reads it from HCX_TOKEN.";
+    let refusal = Code::Forbidden.error("The token is missing, unknown or revoked.", hint);
+    let body = if path == "/" {
+        page::dashboard()
+    } else {
+        Json(refusal.to_json()).into_response()
+    };
+    (
+        StatusCode::UNAUTHORIZED,
+        [("www-authenticate", "Bearer")],
+        body,
+    )
+        .into_response()
+}
+
+/// The layer that lets a request in only if it is for this site and shows a valid secret.
+///
+/// On a team's server, the request then carries its [`Token`] as an extension.
+pub async fn authenticate(
+    State(site): State<Arc<Site>>,
+    Extension(connection): Extension<Arc<Connection>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (mut head, body) = request.into_parts();
+    match identify(site, &head).await {
+        Ok(Bearer::OfToken(token)) => _ = head.extensions.insert(token),
+        Ok(Bearer::OfLink) => {}
+        Ok(Bearer::Unknown) => return refuse(body, unauthorized(head.uri.path())).await,
+        Err(error) => return refuse(body, error).await,
+    }
+    let _serving = connection.start_serving();
+    next.run(Request::from_parts(head, body)).await
+}
+
+enum Bearer {
+    OfToken(Token),
+    /// It has the secret in the link that `hcx ui` printed.
+    OfLink,
+    Unknown,
+}
+
+async fn identify(site: Arc<Site>, head: &Parts) -> Result<Bearer> {
+    require_own_site(head, &site.hosts)?;
+    let Some(shown) = secret(head).map(String::from) else {
+        return Ok(Bearer::Unknown);
+    };
+    blocking(move || {
+        Ok(match &site.backend {
+            Backend::Team(gateway) => gateway
+                .authenticate(&shown)?
+                .map_or(Bearer::Unknown, Bearer::OfToken),
+            Backend::Personal { secret, .. } if Digest::of(&shown) == *secret => Bearer::OfLink,
+            Backend::Personal { .. } => Bearer::Unknown,
+        })
+    })
+    .await
 }

@@ -1,14 +1,20 @@
 //! Accepts connections, within bounds, until the process is asked to end.
 
-use std::convert::Infallible;
+use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use tls_listener::AsyncAccept;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::timeout;
@@ -16,9 +22,10 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::{TlsAcceptor, rustls};
 
-use super::Backend;
 use super::connections::{Connection, Connections};
-use super::routes::Site;
+use super::metrics::Metrics;
+use super::routes;
+use super::site::{Backend, Site};
 use crate::domain::{Code, Error, Result};
 use crate::os::daemon;
 
@@ -65,20 +72,25 @@ pub fn serve(
     let outcome = runtime.block_on(async {
         let listener = listen(address).map_err(failed)?;
         let termination = daemon::termination().map_err(failed)?;
-        let (site, connections) = (
-            Arc::new(Site::new(backend, options.hosts)),
-            GracefulShutdown::new(),
-        );
+        let site = Site {
+            backend,
+            hosts: options.hosts,
+            metrics: Metrics::new(),
+        };
+        let http = Http {
+            router: routes::router(site.into()),
+            shutdown: GracefulShutdown::new(),
+        };
         announce(&format!(
             "http{}://{}",
             if tls.is_some() { "s" } else { "" },
             listener.local_addr().map_err(failed)?
         ))?;
         tokio::select! {
-            () = accept(listener, tls, site, &connections) => {}
+            () = http.accept(Connections::new(listener), tls) => {}
             () = termination => {}
         }
-        _ = timeout(SHUTDOWN_TIMEOUT, connections.shutdown()).await;
+        _ = timeout(SHUTDOWN_TIMEOUT, http.shutdown.shutdown()).await;
         Ok(())
     });
     runtime.shutdown_background();
@@ -120,61 +132,60 @@ fn acceptor((chain, key): &(PathBuf, PathBuf)) -> Result<TlsAcceptor> {
     Ok(Arc::new(config.map_err(|cause| unusable(chain, &cause))?).into())
 }
 
-async fn accept(
-    listener: TcpListener,
-    tls: Option<TlsAcceptor>,
-    site: Arc<Site>,
-    connections: &GracefulShutdown,
-) {
-    let mut open = Connections::default();
-    loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            continue;
-        };
-        _ = stream.set_nodelay(true);
-        let (tls, site, watcher) = (tls.clone(), site.clone(), connections.watcher());
-        let connection = open.open();
-        tokio::spawn(async move {
-            let conversation = async {
-                match tls {
-                    None => converse(stream, connection.clone(), site, watcher).await,
-                    Some(tls) => {
-                        if let Ok(Ok(stream)) = timeout(HEAD_TIMEOUT, tls.accept(stream)).await {
-                            converse(stream, connection.clone(), site, watcher).await;
-                        }
-                    }
+/// Speaks HTTP on each connection. `axum::serve` would set no time limit on a request's head.
+struct Http {
+    router: Router,
+    shutdown: GracefulShutdown,
+}
+
+impl Http {
+    async fn accept(&self, mut connections: Connections, tls: Option<TlsAcceptor>) {
+        let Some(tls) = tls else {
+            loop {
+                match poll_fn(|context| Pin::new(&mut connections).poll_accept(context)).await {
+                    Ok((stream, connection)) => self.spawn(stream, connection),
+                    Err(cause) => back_off(cause).await,
                 }
-            };
-            tokio::select! {
-                () = conversation => {}
-                () = connection.evicted() => {}
+            }
+        };
+        let mut listener = tls_listener::builder(tls)
+            .handshake_timeout(HEAD_TIMEOUT)
+            .listen(connections);
+        loop {
+            match listener.accept().await {
+                Ok((stream, connection)) => self.spawn(stream, connection),
+                Err(tls_listener::Error::ListenerError(cause)) => back_off(cause).await,
+                Err(cause) => tracing::debug!("a TLS handshake failed: {cause}"),
+            }
+        }
+    }
+
+    fn spawn(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        connection: Arc<Connection>,
+    ) {
+        let router = TowerToHyperService::new(self.router.clone());
+        let service = service_fn(move |mut request: hyper::Request<Incoming>| {
+            request.extensions_mut().insert(connection.clone());
+            router.call(request)
+        });
+        let conversation = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIMEOUT)
+            .max_buf_size(64 << 10)
+            .serve_connection(TokioIo::new(stream), service);
+        let conversation = self.shutdown.watch(conversation);
+        tokio::spawn(async move {
+            if let Err(cause) = conversation.await {
+                tracing::debug!("a connection failed: {cause}");
             }
         });
     }
 }
 
-async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    connection: Arc<Connection>,
-    site: Arc<Site>,
-    watcher: Watcher,
-) {
-    let service = hyper::service::service_fn(move |request: hyper::Request<_>| {
-        let (site, connection) = (site.clone(), connection.clone());
-        async move {
-            Ok::<_, Infallible>(
-                site.respond(request.map(axum::body::Body::new), connection)
-                    .await,
-            )
-        }
-    });
-    let connection = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(HEAD_TIMEOUT)
-        .max_buf_size(64 << 10)
-        .serve_connection(TokioIo::new(stream), service);
-    if let Err(cause) = watcher.watch(connection).await {
-        tracing::debug!("a connection failed: {cause}");
-    }
+/// The usual cause is that the process is out of files, and trying again at once would only spin.
+async fn back_off(cause: std::io::Error) {
+    tracing::warn!("a connection was not accepted: {cause}");
+    tokio::time::sleep(Duration::from_millis(50)).await;
 }

@@ -1,297 +1,154 @@
-//! Which request gets what.
+//! Which request goes where, and the layers that it passes on its way.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::Json;
-use axum::body::Body;
-use axum::extract::Request;
-use axum::http::request::Parts;
-use axum::http::{HeaderValue, StatusCode};
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
+use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
-use serde::Deserialize;
-use serde_json::Value;
+use axum::routing::{MethodRouter, any, get, post};
+use axum::{Extension, Json, Router};
 
-use super::admission::{self, Admission};
-use super::connections::Connection;
+use super::admission::{self, Admission, Room};
 use super::gateway::Gateway;
-use super::metrics::Metrics;
-use super::{Backend, direct, guard, page};
-use crate::client::Client;
-use crate::config::Environment;
-use crate::domain::{AgentId, Code, Digest, Error, Result, Scope, Token, json};
+use super::refusal::refuse;
+use super::site::{Backend, Site};
+use super::{dashboard, direct, guard, page};
+use crate::domain::text::printable;
+use crate::domain::{Code, Error, Result, Token};
 use crate::mcp::blocking;
-use crate::protocol::{self, WireVersion};
+use crate::protocol::WireVersion;
 
-/// All that the dashboard may ask for.
-const DASHBOARD: [&str; 19] = [
-    "about",
-    "scope_list",
-    "mission_list",
-    "status",
-    "mission_timeline",
-    "usage",
-    "task_get",
-    "log",
-    "artifact_get",
-    "policy_log",
-    "agent_list",
-    "bus_activity",
-    "memory_list",
-    "handoff_list",
-    "review_memory",
-    "mission_set_budget",
-    "mission_set_paused",
-    "mission_close",
-    "task_set_budget",
-];
-const RPC_V1: &str = WireVersion::V1.path();
-const RPC_V2: &str = WireVersion::V2.path();
-const MAX_DASHBOARD_BYTES: u64 = 64 << 10;
-
-pub struct Site {
-    backend: Backend,
-    hosts: Vec<String>,
-    admission: Admission,
-    pub metrics: Metrics,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Question {
-    scope: Option<String>,
-    arguments: Value,
-}
-
-enum Pass {
-    Token(Token),
-    Link,
-}
-
-impl Site {
-    pub fn new(backend: Backend, hosts: Vec<String>) -> Self {
-        Self {
-            backend,
-            hosts,
-            admission: Admission::default(),
-            metrics: Metrics::new(),
-        }
-    }
-
-    pub fn gateway(&self) -> Result<&Gateway> {
-        match &self.backend {
-            Backend::Team(gateway) => Ok(gateway),
-            Backend::Personal { .. } => {
-                Code::NotFound.refuse("`hcx ui` serves only the dashboard.", "Run `hcx serve`.")
-            }
-        }
-    }
-
-    pub async fn respond(
-        self: Arc<Self>,
-        request: Request,
-        connection: Arc<Connection>,
-    ) -> Response {
-        let (started, path) = (Instant::now(), request.uri().path());
-        let known = [
-            "/healthz", "/readyz", "/metrics", "/mcp", "/api/", RPC_V1, RPC_V2,
-        ]
-        .into_iter()
-        .find(|it| path.starts_with(it));
-        let route = known.unwrap_or("/");
-        let (head, mut body) = request.into_parts();
-        let outcome = self.clone().route(head, &mut body, connection).await;
-        admission::discard(body).await;
-        let mut response = outcome.unwrap_or_else(|error| {
-            self.metrics.count_refusal(error.code);
-            (status_of(&error), Json(error.to_json())).into_response()
-        });
-        for (name, value) in [
-            ("cache-control", "no-store"),
-            ("referrer-policy", "no-referrer"),
-            ("x-content-type-options", "nosniff"),
-        ] {
-            response
-                .headers_mut()
-                .insert(name, HeaderValue::from_static(value));
-        }
-        self.metrics
-            .count_request(route, response.status(), started.elapsed());
-        response
-    }
-
-    async fn route(
-        self: Arc<Self>,
-        head: Parts,
-        body: &mut Body,
-        connection: Arc<Connection>,
-    ) -> Result<Response> {
-        let site = self.clone();
-        match head.uri.path() {
-            "/healthz" => return Ok("ok\n".into_response()),
-            "/readyz" => {
-                return Ok(blocking(move || Ok(site.readiness()))
-                    .await?
-                    .into_response());
-            }
-            _ => guard::require_own_site(&head, &self.hosts)?,
-        }
-        let secret = guard::secret(&head).map(String::from);
-        let Some(pass) =
-            blocking(move || secret.map_or(Ok(None), |secret| site.authenticate(&secret))).await?
-        else {
-            return Ok(unauthorized(head.uri.path()));
+/// A layer wraps what comes before it here, so a request meets them from the bottom up.
+pub fn router(site: Arc<Site>) -> Router {
+    let admission = Arc::new(Admission::default());
+    let admit = |max_body_bytes| {
+        let room = Room {
+            admission: admission.clone(),
+            max_body_bytes,
         };
-
-        let mut ticket = self.admission.admit(match &pass {
-            Pass::Token(token) => token.name.to_string(),
-            Pass::Link => String::new(),
-        })?;
-        let _serving = connection.start_serving();
-        let site = self.clone();
-        match (head.method.as_str(), head.uri.path(), pass) {
-            ("GET", "/", _) => Ok(page::dashboard()),
-            ("POST", path, pass)
-                if let Some(name) = path.strip_prefix("/api/").map(String::from) =>
-            {
-                let body = ticket.read(body, MAX_DASHBOARD_BYTES).await?;
-                Ok(Json(blocking(move || site.ask(pass, &name, &body)).await?).into_response())
-            }
-            ("POST", path @ (RPC_V1 | RPC_V2), Pass::Token(token)) => {
-                let wire = if path == RPC_V1 {
-                    WireVersion::V1
-                } else {
-                    WireVersion::V2
-                };
-                let body = ticket
-                    .read(body, self.gateway()?.environment.max_request_bytes())
-                    .await?;
-                Ok(
-                    Json(blocking(move || site.gateway()?.answer(token, wire, &body)).await?)
-                        .into_response(),
-                )
-            }
-            (_, "/mcp", Pass::Token(token)) => {
-                let body = ticket
-                    .read(body, self.gateway()?.environment.max_request_bytes())
-                    .await?;
-                json::require_few_values("The request", &body)?;
-                direct::respond(site, token, Request::from_parts(head, Body::from(body))).await
-            }
-            ("GET", "/metrics", Pass::Token(token)) if token.scope.is_some() => Code::Forbidden
-                .refuse(
-                    "The metrics span scopes, and this token reaches one.",
-                    "Use a token with no scope.",
-                ),
-            ("GET", "/metrics", Pass::Token(_)) => Ok(self
-                .metrics
-                .render(blocking(move || site.gateway()?.census()).await?)),
-            (method, path, _) => Code::NotFound.refuse(
-                format!("Nothing answers {method} {path} here."),
-                "See docs/team.md for the routes.",
-            ),
-        }
-    }
-
-    /// Says no more than that, since anyone may ask.
-    fn readiness(&self) -> (StatusCode, &'static str) {
-        match self.gateway().map_or(Ok(()), Gateway::require_ready) {
-            Ok(()) => (StatusCode::OK, "ready\n"),
-            Err(error) => {
-                tracing::warn!("not ready: {error}");
-                (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
-            }
-        }
-    }
-
-    fn authenticate(&self, shown: &str) -> Result<Option<Pass>> {
-        match &self.backend {
-            Backend::Team(gateway) => Ok(gateway.authenticate(shown)?.map(Pass::Token)),
-            Backend::Personal { secret, .. } => {
-                Ok((Digest::of(shown) == *secret).then_some(Pass::Link))
-            }
-        }
-    }
-
-    /// The same operations as the command line's, as the operator.
-    fn ask(&self, pass: Pass, name: &str, body: &[u8]) -> Result<Value> {
-        if !DASHBOARD.contains(&name) {
-            return Code::NotFound.refuse(
-                format!("The dashboard has no operation {name}."),
-                "Use /mcp for the tools.",
-            );
-        }
-        let Question { scope, arguments } = serde_json::from_slice(body).map_err(|cause| {
-            Code::InvalidArgument.error(
-                format!("The body is not valid: {cause}."),
-                "Send {\"scope\":…,\"arguments\":{…}}.",
-            )
-        })?;
-        let (scope, caller) = (
-            scope.as_deref().map(Scope::named).transpose()?,
-            AgentId::Operator.into(),
-        );
-        match (&self.backend, pass) {
-            (
-                Backend::Personal {
-                    environment, cwd, ..
-                },
-                _,
-            ) => {
-                let environment = Environment {
-                    scope: scope.or(environment.scope.clone()),
-                    ..environment.clone()
-                };
-                Client::new(environment, cwd)?.run(caller, name, arguments, true)
-            }
-            (Backend::Team(gateway), Pass::Token(token)) => {
-                let scope = scope
-                    .or(token.scope.clone())
-                    .unwrap_or(Scope("default".into()));
-                gateway.call(
-                    token,
-                    scope,
-                    caller,
-                    protocol::Body::Tool {
-                        name: name.into(),
-                        arguments,
-                        unabridged: true,
-                    },
-                    &|| false,
-                )
-            }
-            (Backend::Team(_), Pass::Link) => {
-                Code::Forbidden.refuse("This server takes no link.", "Use a token.")
-            }
-        }
-    }
-}
-
-/// The page holds no data, and asks for a token itself.
-fn unauthorized(path: &str) -> Response {
-    let hint = "Send one from `hcx token create` as a bearer token. An hcx client reads it from HCX_TOKEN.";
-    let refusal = Code::Forbidden.error("The token is missing, unknown or revoked.", hint);
-    let body = if path == "/" {
-        page::dashboard()
-    } else {
-        Json(refusal.to_json()).into_response()
+        from_fn_with_state(room, admission::admit)
     };
-    (
-        StatusCode::UNAUTHORIZED,
-        [("www-authenticate", "Bearer")],
-        body,
-    )
-        .into_response()
+
+    let mut guarded = Router::new()
+        .route("/", get(async || page::dashboard()))
+        .route(
+            "/api/{*name}",
+            post(dashboard::respond).route_layer(admit(dashboard::MAX_BODY_BYTES)),
+        );
+    if let Backend::Team(gateway) = &site.backend {
+        let admit = admit(gateway.environment.max_request_bytes());
+        guarded = guarded
+            .route(
+                WireVersion::V1.path(),
+                rpc(WireVersion::V1).route_layer(admit.clone()),
+            )
+            .route(
+                WireVersion::V2.path(),
+                rpc(WireVersion::V2).route_layer(admit.clone()),
+            )
+            .route("/mcp", any(direct::respond).layer(admit.clone()))
+            .route("/metrics", get(metrics).route_layer(admit));
+    }
+
+    guarded
+        .fallback(not_found)
+        .method_not_allowed_fallback(not_found)
+        // `admit` sets each route's own limit.
+        .layer(DefaultBodyLimit::disable())
+        .layer(from_fn_with_state(site.clone(), guard::authenticate))
+        .route("/healthz", any(async || "ok\n"))
+        .route("/readyz", any(readiness))
+        .layer(map_response(add_safety_headers))
+        .layer(from_fn_with_state(site.clone(), observe))
+        .with_state(site)
 }
 
-fn status_of(error: &Error) -> StatusCode {
-    match error.code {
-        Code::InvalidArgument => StatusCode::BAD_REQUEST,
-        Code::NotFound => StatusCode::NOT_FOUND,
-        Code::Forbidden | Code::PolicyDenied => StatusCode::FORBIDDEN,
-        Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-        Code::Busy | Code::StorageError => StatusCode::SERVICE_UNAVAILABLE,
-        Code::InternalError => StatusCode::INTERNAL_SERVER_ERROR,
-        _ => StatusCode::CONFLICT,
+/// One exchange with the hcx on another machine.
+fn rpc(wire: WireVersion) -> MethodRouter<Arc<Site>> {
+    post(
+        async move |State(site): State<Arc<Site>>,
+                    Extension(token): Extension<Token>,
+                    body: Bytes| {
+            blocking(move || site.gateway()?.answer(token, wire, &body))
+                .await
+                .map(Json)
+        },
+    )
+}
+
+async fn metrics(
+    State(site): State<Arc<Site>>,
+    Extension(token): Extension<Token>,
+) -> Result<Response> {
+    if token.scope.is_some() {
+        return Code::Forbidden.refuse(
+            "The metrics span scopes, and this token reaches one.",
+            "Use a token with no scope.",
+        );
     }
+    blocking(move || Ok(site.metrics.render(site.gateway()?.census()?))).await
+}
+
+/// Anyone may ask this, so the cause of a failure goes to the log and not into the answer.
+async fn readiness(State(site): State<Arc<Site>>) -> (StatusCode, &'static str) {
+    match blocking(move || site.gateway().map_or(Ok(()), Gateway::require_ready)).await {
+        Ok(()) => (StatusCode::OK, "ready\n"),
+        Err(error) => {
+            tracing::warn!("not ready: {}", printable(&error.to_string()));
+            (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
+        }
+    }
+}
+
+async fn not_found(request: Request) -> Response {
+    let message = format!(
+        "Nothing answers {} {} here.",
+        request.method(),
+        request.uri().path()
+    );
+    let error = Code::NotFound.error(message, "See docs/team.md for the routes.");
+    refuse(request.into_body(), error).await
+}
+
+async fn add_safety_headers(response: Response) -> impl IntoResponse {
+    let headers = [
+        ("cache-control", "no-store"),
+        ("referrer-policy", "no-referrer"),
+        ("x-content-type-options", "nosniff"),
+    ];
+    (headers, response)
+}
+
+/// Logs and counts each request. Only its route is named, since the query of a dashboard's link holds a secret.
+async fn observe(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+    let started = Instant::now();
+    let method = request.method().clone();
+    let matched = request.extensions().get::<MatchedPath>().cloned();
+    let route = matched
+        .as_ref()
+        .map_or("/", |path| path.as_str().trim_end_matches("{*name}"));
+
+    let response = next.run(request).await;
+
+    let elapsed = started.elapsed();
+    let status = response.status();
+    site.metrics.count_request(route, status, elapsed);
+    let error = response.extensions().get::<Error>();
+    if let Some(error) = error {
+        site.metrics.count_refusal(error.code);
+    }
+    match error {
+        // A busy server refuses many requests a second, which would flood the log at the default level.
+        Some(error) if error.is_fault() && error.code != Code::Busy => {
+            tracing::warn!(%method, route, status = status.as_u16(), code = %error.code, "{}", printable(&error.message));
+        }
+        _ => {
+            let code = error.map(|error| tracing::field::display(error.code));
+            tracing::info!(%method, route, status = status.as_u16(), code, ?elapsed, "request");
+        }
+    }
+    response
 }

@@ -1,0 +1,98 @@
+//! Splits stdin into messages, and refuses those that cannot be read. `rmcp` would leave them unanswered.
+
+use crate::domain::{Code, Error, json};
+use futures_util::StreamExt;
+use serde_json::{Value, json};
+use std::io::{self, Write};
+use tokio::io::{AsyncWriteExt, DuplexStream};
+use tokio_util::bytes::{Bytes, BytesMut};
+use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, Decoder, FramedRead};
+
+/// JSON-RPC's error code.
+const INVALID_REQUEST: i32 = -32_600;
+
+/// Writes each readable line to `feed`. A line over `limit` is never held whole, and the connection goes on after it.
+pub async fn pass_on_stdin(mut feed: DuplexStream, limit: u64) -> io::Result<()> {
+    let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], limit as usize - 1);
+    let mut lines = FramedRead::new(tokio::io::stdin(), Lines(codec));
+    while let Some(line) = lines.next().await {
+        match line? {
+            Line::Whole(line) => match json::parse::<Value>(
+                "The message",
+                without_mark(&line),
+                "Send plain JSON, in whole characters and less deeply nested.",
+            )
+            .map(drop)
+            {
+                Ok(()) => {
+                    feed.write_all(&line).await?;
+                    feed.write_all(b"\n").await?;
+                }
+                // Nobody waits for an answer to a notification, or to a line that is not a request at all.
+                Err(error) => {
+                    if let Some(id) = id_of(&line) {
+                        refuse(Some(id), &error)?;
+                    }
+                }
+            },
+            Line::TooLong { id } => refuse(
+                id,
+                &Code::TooLarge.error(
+                    format!("A message is at most {limit} bytes."),
+                    "Send less at a time.",
+                ),
+            )?,
+        }
+    }
+    Ok(())
+}
+
+enum Line {
+    Whole(Bytes),
+    TooLong { id: Option<Value> },
+}
+
+/// Makes an overlong line an item and not an error, since an error would end the stream.
+struct Lines(AnyDelimiterCodec);
+
+impl Decoder for Lines {
+    type Item = Line;
+    type Error = io::Error;
+
+    fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Line>> {
+        as_line(self.0.decode(buffer), buffer)
+    }
+
+    fn decode_eof(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Line>> {
+        as_line(self.0.decode_eof(buffer), buffer)
+    }
+}
+
+fn as_line(
+    decoded: Result<Option<Bytes>, AnyDelimiterCodecError>,
+    buffer: &[u8],
+) -> io::Result<Option<Line>> {
+    match decoded {
+        Ok(line) => Ok(line.map(Line::Whole)),
+        // The codec drops the line only on its next call, so its start is still in the buffer.
+        Err(AnyDelimiterCodecError::MaxChunkLengthExceeded) => {
+            Ok(Some(Line::TooLong { id: id_of(buffer) }))
+        }
+        Err(AnyDelimiterCodecError::Io(cause)) => Err(cause),
+    }
+}
+
+fn without_mark(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
+}
+
+fn id_of(line: &[u8]) -> Option<Value> {
+    let mut input = serde_json::Deserializer::from_slice(without_mark(line));
+    json::salvage(&mut input, &["id"], |_, found| !found.is_empty()).remove("id")
+}
+
+fn refuse(id: Option<Value>, error: &Error) -> io::Result<()> {
+    let error = json!({ "code": INVALID_REQUEST, "message": format!("{}: {error}", error.code) });
+    let response = json!({ "jsonrpc": "2.0", "id": id, "error": error });
+    io::stdout().write_all(format!("{response}\n").as_bytes())
+}

@@ -1,0 +1,106 @@
+//! `/api/NAME`: the operations that the dashboard calls, as the operator.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::{Path, State};
+use axum::{Extension, Json};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::site::{Backend, Site};
+use crate::client::Client;
+use crate::config::Environment;
+use crate::domain::{AgentId, Code, Result, Scope, Token};
+use crate::mcp::blocking;
+use crate::protocol::Body;
+
+/// All that the dashboard may ask for.
+const DASHBOARD: [&str; 19] = [
+    "about",
+    "scope_list",
+    "mission_list",
+    "status",
+    "mission_timeline",
+    "usage",
+    "task_get",
+    "log",
+    "artifact_get",
+    "policy_log",
+    "agent_list",
+    "bus_activity",
+    "memory_list",
+    "handoff_list",
+    "review_memory",
+    "mission_set_budget",
+    "mission_set_paused",
+    "mission_close",
+    "task_set_budget",
+];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Question {
+    scope: Option<String>,
+    arguments: Value,
+}
+
+pub const MAX_BODY_BYTES: u64 = 64 << 10;
+
+pub async fn respond(
+    State(site): State<Arc<Site>>,
+    Path(name): Path<String>,
+    token: Option<Extension<Token>>,
+    body: Bytes,
+) -> Result<Json<Value>> {
+    if !DASHBOARD.contains(&name.as_str()) {
+        return Code::NotFound.refuse(
+            format!("The dashboard has no operation {name}."),
+            "Use /mcp for the tools.",
+        );
+    }
+    let question = serde_json::from_slice(&body).map_err(|cause| {
+        Code::InvalidArgument.error(
+            format!("The body is not valid: {cause}."),
+            "Send {\"scope\":…,\"arguments\":{…}}.",
+        )
+    })?;
+    let token = token.map(|Extension(token)| token);
+    blocking(move || ask(&site.backend, token, name, question))
+        .await
+        .map(Json)
+}
+
+fn ask(backend: &Backend, token: Option<Token>, name: String, question: Question) -> Result<Value> {
+    let Question { scope, arguments } = question;
+    let scope = scope.as_deref().map(Scope::named).transpose()?;
+    let caller = AgentId::Operator.into();
+    match (backend, token) {
+        (
+            Backend::Personal {
+                environment, cwd, ..
+            },
+            _,
+        ) => {
+            let environment = Environment {
+                scope: scope.or(environment.scope.clone()),
+                ..environment.clone()
+            };
+            Client::new(environment, cwd)?.run(caller, &name, arguments, true)
+        }
+        (Backend::Team(gateway), Some(token)) => {
+            let scope = scope
+                .or(token.scope.clone())
+                .unwrap_or(Scope("default".into()));
+            let body = Body::Tool {
+                name,
+                arguments,
+                unabridged: true,
+            };
+            gateway.call(token, scope, caller, body, &|| false)
+        }
+        (Backend::Team(_), None) => {
+            Code::Forbidden.refuse("This server takes no link.", "Use a token.")
+        }
+    }
+}
