@@ -2,7 +2,7 @@
 
 use clap::{Command, CommandFactory};
 
-use super::Cli;
+use super::args::Cli;
 use super::output::{BOLD, paint, write};
 use crate::domain::Result;
 

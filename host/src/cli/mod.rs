@@ -1,5 +1,6 @@
 //! The `hcx` command.
 
+mod args;
 mod bus;
 mod call;
 mod demo;
@@ -17,111 +18,19 @@ mod setup;
 mod shell;
 mod token;
 
-use std::ffi::OsString;
 use std::io::IsTerminal;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{FromArgMatches, Parser, Subcommand};
+use clap::FromArgMatches;
 
 use crate::client::{check_runner, compiling};
 use crate::config::Environment;
 use crate::domain::{BusName, Result};
 use crate::os::panics::catch_panic;
+use crate::server;
+use args::{Cli, Command};
 use output::Output;
-use shell::{Identity, client};
-
-/// A control plane for Codex's sub-agents: the model spawns, code enforces.
-#[derive(Parser)]
-#[command(name = "hcx", version)]
-struct Cli {
-    /// Print JSON instead of text
-    #[arg(long, global = true)]
-    json: bool,
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Play a short scripted mission; needs no Codex
-    Demo(demo::Demo),
-    /// Set up this project for Codex
-    Init(setup::Init),
-    /// Set up Codex for all your projects
-    Install(setup::Install),
-    /// Set up Codex through a local plugin
-    InstallPlugin(setup::InstallPlugin),
-    /// Ask Codex whether hcx is really on
-    Doctor(doctor::Doctor),
-    /// Undo a set-up; the ledger stays
-    Uninstall(setup::Uninstall),
-    /// Show the task tree
-    Status(inspect::Status),
-    /// Open the live dashboard
-    Ui(serve::Ui),
-    /// Serve one ledger to a team
-    Serve(serve::Serve),
-    /// Grant and withdraw access to that server
-    #[command(subcommand)]
-    Token(token::Token),
-    /// Copy the ledger and its artifacts, also while in use
-    Backup(maintenance::Backup),
-    /// Put a backup back
-    Restore(maintenance::Restore),
-    /// Print every record as JSON Lines
-    Export(maintenance::Export),
-    /// Remove unreferenced artifacts, and old logs, decisions and mail
-    Gc(maintenance::Gc),
-    /// List, budget, pause, resume or cancel missions
-    #[command(subcommand)]
-    Mission(mission::Mission),
-    /// Show spending by task, role and model
-    Usage(mission::Usage),
-    /// Show what happened, event by event
-    Log(inspect::Log),
-    /// Check that the event log is whole
-    #[command(subcommand)]
-    Audit(inspect::Audit),
-    /// Read stored files and check output
-    #[command(subcommand)]
-    Artifact(inspect::Artifact),
-    /// Show or change which project's rows are in use
-    Scope(scope::Scope),
-    /// Search, add to and prune the project's memory
-    #[command(subcommand)]
-    Memory(memory::Memory),
-    /// Send mail between Codex processes, and run workers
-    #[command(subcommand)]
-    Bus(bus::Bus),
-    /// Manage the policy components
-    #[command(subcommand)]
-    Policy(policy::Policy),
-    /// Run any tool from a shell
-    Call(call::Call),
-    /// Print the JSON Schema of every tool's arguments and reply
-    Schema,
-    /// Serve the tools over stdio (Codex runs this)
-    Mcp(Identity),
-    /// Answer one hook event on stdin (Codex runs this)
-    Hook,
-    /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
-    /// Print the manual page
-    Man,
-    #[command(hide = true)]
-    RunChecks { folder: PathBuf },
-    #[command(hide = true)]
-    CompilePolicy { file: PathBuf },
-    #[command(hide = true)]
-    RunWorker { name: BusName, ticket: String },
-    #[command(hide = true)]
-    Supervise {
-        worker: BusName,
-        program: OsString,
-        arguments: Vec<OsString>,
-    },
-}
+use shell::client;
 
 fn run_worker(name: BusName, ticket: String) -> Result<()> {
     // An interactive one keeps its terminal.
@@ -187,6 +96,7 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         }
         Command::Policy(policy) => return policy.run(output),
         Command::Call(call) => call.run(output),
+        Command::DashboardSchema => output::print_json(&server::dashboard_schema()?),
         Command::Schema => call::schema(),
         Command::Mcp(identity) => crate::mcp::serve_stdio(identity.declared()?),
         Command::Hook => {

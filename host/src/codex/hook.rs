@@ -71,7 +71,7 @@ pub struct HookInput {
     #[serde(default)]
     tool_name: String,
     #[serde(default)]
-    pub(super) tool_input: Value,
+    tool_input: Value,
     tool_use_id: Option<String>,
     parent_tool_use_id: Option<String>,
     review_only: Option<bool>,
@@ -163,10 +163,15 @@ impl HookInput {
     /// The files that the call edits, in full where Codex says which folder it runs in.
     pub fn edited_paths(&self) -> Vec<PathBuf> {
         let folder = self.cwd.clone().unwrap_or_default();
-        patch::edited_by(self)
-            .iter()
-            .map(|path| folder.join(path))
-            .collect()
+        let edited = match self.shell_command() {
+            Some(command) => patch::edited_by_shell(command),
+            None if self.is_patch() => {
+                let patch = self.tool_input.get("command").unwrap_or(&self.tool_input);
+                patch::edited_by_patch(patch.as_str().unwrap_or_default())
+            }
+            None => vec![],
+        };
+        edited.iter().map(|path| folder.join(path)).collect()
     }
 
     /// The event as hcx knows it, without the edits and the input of a tool call. None for one that hcx ignores.
@@ -280,11 +285,11 @@ impl HookInput {
         }
     }
 
-    pub(super) fn is_patch(&self) -> bool {
+    fn is_patch(&self) -> bool {
         self.tool_name == "apply_patch"
     }
 
-    pub(super) fn shell_command(&self) -> Option<&str> {
+    fn shell_command(&self) -> Option<&str> {
         if self.tool_name == "Bash" {
             self.tool_input.get("command")?.as_str()
         } else {

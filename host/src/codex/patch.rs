@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use super::HookInput;
-
 const HEADERS: [&str; 4] = [
     "*** Add File:",
     "*** Update File:",
@@ -11,25 +9,18 @@ const HEADERS: [&str; 4] = [
     "*** Move to:",
 ];
 
-/// As written, so from the call's working directory. Codex also applies a patch that is piped to
-/// `apply_patch` in the shell.
-pub fn edited_by(input: &HookInput) -> Vec<PathBuf> {
-    let patch = match input.shell_command() {
-        Some(command) => Some(command)
-            .filter(|command| command.contains("apply_patch") || command.contains("applypatch")),
-        None if input.is_patch() => input
-            .tool_input
-            .get("command")
-            .unwrap_or(&input.tool_input)
-            .as_str(),
-        None => None,
-    };
-    let folder = input
-        .shell_command()
-        .filter(|_| patch.is_some())
-        .and_then(folder_entered)
-        .unwrap_or_default();
-    paths(patch.unwrap_or_default())
+/// The files that a patch names, as it writes them, so from the call's working directory.
+pub fn edited_by_patch(patch: &str) -> Vec<PathBuf> {
+    paths(patch).into_iter().map(PathBuf::from).collect()
+}
+
+/// The same for a shell command, since Codex also applies a patch that is piped to `apply_patch` there.
+pub fn edited_by_shell(command: &str) -> Vec<PathBuf> {
+    if !command.contains("apply_patch") && !command.contains("applypatch") {
+        return vec![];
+    }
+    let folder = folder_entered(command).unwrap_or_default();
+    paths(command)
         .into_iter()
         .map(|path| folder.join(path))
         .collect()

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::duty::Duty;
 use super::{
     AgentId, BusName, CallFingerprint, Code, Digest, Meter, MissionId, ProcessId, Result, Sandbox,
     TaskId, ThreadId, Timestamp, Usage, Workplace,
@@ -70,13 +71,6 @@ impl From<AgentId> for Caller {
             process: None,
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Duty {
-    Work,
-    Review,
 }
 
 /// The stops that hcx has refused in a row.

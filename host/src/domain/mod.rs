@@ -3,10 +3,12 @@
 mod access;
 mod accounts;
 mod agent;
+mod amounts;
 mod budget;
 mod bus;
 pub mod codex_tools;
 mod decision;
+mod duty;
 mod error;
 mod event;
 mod evidence;
@@ -22,6 +24,7 @@ mod path;
 pub mod prompt;
 pub mod secrets;
 mod spawn;
+mod subtree;
 mod task;
 pub mod text;
 mod time;
@@ -30,12 +33,14 @@ pub mod words;
 
 pub use access::{Access, Token};
 pub use accounts::AccountChain;
-pub use agent::{Agent, Caller, Duty, Origin, StopRecord, ThreadInfo};
-pub use budget::{Account, Balance, BudgetPatch, Limits, Measure, Subtree, Usage};
+pub use agent::{Agent, Caller, Origin, StopRecord, ThreadInfo};
+pub use amounts::{BudgetPatch, Limits, Measure, Usage};
+pub use budget::{Account, Balance};
 pub use bus::{
     Member, Message, MessageKind, MessageState, ProcessId, Sandbox, Worker, WorkerKind, WorkerSpec,
 };
 pub use decision::{Decision, PolicyVerdict, Relation, Step};
+pub use duty::Duty;
 pub use error::{Code, Error, Result};
 pub use event::{Event, EventKind, MailStep, Subject};
 pub use evidence::{CheckRun, Evidence, Stored, Workplace};
@@ -53,6 +58,7 @@ pub use meter::{Charge, Cursor, Landmark, Meter, Price, Reading, Response, Spend
 pub use mission::{Mission, MissionState};
 pub use path::ProjectPath;
 pub use spawn::{Spawn, task_named_in};
+pub use subtree::Subtree;
 pub use task::{Candidate, Lease, Progress, Rejection, Review, Risk, State, SubmittedFile, Task};
 pub use text::Text;
 pub use time::Timestamp;

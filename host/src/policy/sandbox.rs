@@ -1,12 +1,11 @@
 //! The limits that every call into a component runs under.
 
-use std::sync::mpsc;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, mpsc};
 use std::time::{Duration, Instant};
 
-use wasmtime::{Config, Engine, Store, StoreLimits, StoreLimitsBuilder, Trap, UpdateDeadline};
+use wasmtime::{Config, Engine, Store, StoreLimitsBuilder, Trap, UpdateDeadline};
 
-use super::v1::{Facts, Guest, Linked};
+use super::v1::{Facts, Guest, Linked, Sandbox};
 
 const BASE_FUEL: u64 = 1_000_000_000;
 const FUEL_PER_INPUT_BYTE: u64 = 4_000;
@@ -14,12 +13,6 @@ const FUEL_PER_INPUT_BYTE: u64 = 4_000;
 const DEADLINE: Duration = Duration::from_secs(1);
 const MEMORY_BYTES: usize = 64 << 20;
 const REPLY_BYTES: usize = 1 << 20;
-
-pub struct Sandbox {
-    pub facts: Arc<Facts>,
-    pub settings: String,
-    limits: StoreLimits,
-}
 
 pub fn engine() -> wasmtime::Result<&'static Engine> {
     static ENGINE: LazyLock<wasmtime::Result<Engine>> = LazyLock::new(|| {

@@ -1,12 +1,12 @@
 //! The host's side of `hcx:policy@1`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use wasmtime::Store;
 use wasmtime::component::{Component, HasSelf, Instance, InstancePre, Linker};
+use wasmtime::{Store, StoreLimits};
 
-use super::sandbox::Sandbox;
 use crate::domain::{Step, secrets};
 use bindings::exports::hcx::policy::settings_check;
 use bindings::hcx::policy::facts;
@@ -295,4 +295,11 @@ impl facts::Host for Sandbox {
     fn asked_at(&mut self) -> u64 {
         self.facts.asked_at
     }
+}
+
+/// All that an instance holds of the host.
+pub struct Sandbox {
+    pub facts: Arc<Facts>,
+    pub settings: String,
+    pub limits: StoreLimits,
 }

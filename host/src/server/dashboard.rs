@@ -6,12 +6,13 @@ use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::site::{Backend, Site};
 use crate::client::Client;
 use crate::config::Environment;
 use crate::domain::{AgentId, Code, Result, Scope, Token};
+use crate::features::catalogue::CATALOGUE;
 use crate::mcp::blocking;
 use crate::protocol::Body;
 
@@ -103,4 +104,21 @@ fn ask(backend: &Backend, token: Option<Token>, name: String, question: Question
             Code::Forbidden.refuse("This server takes no link.", "Use a token.")
         }
     }
+}
+
+/// The JSON Schema of each operation's reply, by its name. `scripts/lint` makes the dashboard's types from this.
+pub fn schema() -> Result<Value> {
+    let mut replies = Map::new();
+    // A recursive type is a reference into `$defs`, which must stand at the root.
+    let mut definitions = Map::new();
+    for name in DASHBOARD {
+        let mut reply = CATALOGUE.find(name)?.reply_schema();
+        if let Some(Value::Object(own)) = reply.remove("$defs") {
+            definitions.extend(own);
+        }
+        replies.insert(name.into(), reply.into());
+    }
+    Ok(
+        json!({ "title": "Schemas", "type": "object", "properties": replies, "required": DASHBOARD, "$defs": definitions }),
+    )
 }

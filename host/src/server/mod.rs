@@ -14,6 +14,7 @@ mod routes;
 mod site;
 mod wire_v1;
 
+pub use dashboard::schema as dashboard_schema;
 pub use gateway::Gateway;
 pub use listener::{Listening, serve};
 pub use site::Backend;

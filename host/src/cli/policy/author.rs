@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use serde_json::{Map, Value, json};
 
-use super::{describe, gate, object, open};
+use super::shared::{describe, gate, object, open};
 use crate::cli::output::{GREEN, Output, RED, excerpt, paint};
 use crate::config::{Environment, Settings};
 use crate::domain::text::{join, printable};

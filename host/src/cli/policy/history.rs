@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
 
-use super::{describe, object, open};
+use super::shared::{describe, object, open};
 use crate::cli::inspect::short;
 use crate::cli::output::{Output, excerpt, table};
 use crate::cli::shell::ask;

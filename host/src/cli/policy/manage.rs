@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
 
-use super::{object, open};
+use super::shared::{object, open};
 use crate::cli::output::{Output, RED, YELLOW, paint, remark, table, with_progress};
 use crate::cli::shell::ask;
 use crate::config::{Environment, Mode, Project, Settings};

@@ -3,16 +3,12 @@
 mod author;
 mod history;
 mod manage;
+mod shared;
 
-use std::path::Path;
 use std::process::ExitCode;
 
-use serde_json::{Map, Value};
-
-use super::output::{GREEN, Output, RED, YELLOW, excerpt, paint, with_progress};
-use crate::config::Environment;
-use crate::domain::{Code, PolicyVerdict, Result};
-use crate::policy::{Gate, Policy as Component};
+use super::output::Output;
+use crate::domain::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Policy {
@@ -54,44 +50,4 @@ impl Policy {
         }?;
         Ok(ExitCode::SUCCESS)
     }
-}
-
-/// Compiles the component in a file or a built folder, unless that was done before.
-fn open(path: &Path) -> Result<Component> {
-    let (home, file) = (Environment::home()?, crate::policy_dev::component_at(path)?);
-    with_progress("Compiling", || Component::open(&home, &file)).map_err(|cause| {
-        Code::InvalidArgument.error(
-            format!("{} is no hcx policy: {cause}.", file.display()),
-            "Make one with `hcx policy new` and `hcx policy build`.",
-        )
-    })
-}
-
-fn gate(name: &str) -> Result<Gate, String> {
-    Gate::named(name).ok_or_else(|| {
-        format!(
-            "expected one of: {}",
-            crate::domain::text::join(Gate::ALL.iter().map(|gate| gate.name()))
-        )
-    })
-}
-
-fn object(text: &str) -> serde_json::Result<Map<String, Value>> {
-    serde_json::from_str(text)
-}
-
-fn describe(verdict: PolicyVerdict, rule: Option<&str>, message: Option<&str>) -> String {
-    let style = match verdict {
-        PolicyVerdict::Allow => GREEN,
-        PolicyVerdict::Warn => YELLOW,
-        _ => RED,
-    };
-    let rule = rule
-        .map(|rule| format!(" ({})", excerpt(rule, 100)))
-        .unwrap_or_default();
-    format!(
-        "{}{rule} {}",
-        paint(style, verdict),
-        excerpt(message.unwrap_or_default(), 1_000)
-    )
 }

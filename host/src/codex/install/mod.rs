@@ -13,7 +13,7 @@ use super::program;
 use crate::config::edits::Edits;
 use crate::domain::{Code, Error, Result};
 use crate::os::files::read_if_present;
-use parts::Part;
+use parts::{Part, Record};
 
 pub use route::{Route, SKILLS, Site};
 
@@ -25,13 +25,6 @@ struct Manifest {
     folders: Vec<PathBuf>,
     /// Codex was told about the plugin.
     registered: bool,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Record {
-    /// None if there was no such file.
-    original: Option<String>,
-    installed: String,
 }
 
 pub struct Installer<'a> {

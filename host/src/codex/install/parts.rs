@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::Record;
+use serde::{Deserialize, Serialize};
+
 use crate::codex::{config_file, hooks_file};
 use crate::config::edits::{edit_text, plain};
 use crate::domain::Result;
@@ -111,4 +112,11 @@ fn around_block(text: &str) -> Option<(&str, &str, &str)> {
     let (before, rest) = text.split_once(BLOCK_MARKS.0)?;
     let (inside, after) = rest.split_once(BLOCK_MARKS.1)?;
     Some((before, inside, after.strip_prefix('\n').unwrap_or(after)))
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Record {
+    /// None if there was no such file.
+    pub original: Option<String>,
+    pub installed: String,
 }

@@ -1,6 +1,6 @@
 //! Tells a thread that it has mail. The mail itself stays unread until a poll shows it.
 
-use super::{delivery, duty, identity, mail};
+use super::{delivery, duty, identity, mail, presence};
 use crate::domain::codex_tools::OWN_PREFIX;
 use crate::domain::{Execution, HookEvent, HookKind, HookVerdict, Member, Result, text};
 use crate::engine::{Abort, Call, Context};
@@ -12,7 +12,7 @@ const MAX_SENDERS_NAMED: usize = 5;
 /// A session that was started with a name takes it, and a worker's takes up its task.
 pub fn arrive(call: &Call) -> Result<(), Abort> {
     call.write(|cx| {
-        identity::check_in(cx)?;
+        presence::check_in(cx)?;
         duty::bind_worker_thread(cx)
     })
 }
@@ -49,7 +49,7 @@ pub fn announce(call: &Call, event: &HookEvent, answer: &mut HookVerdict) -> Res
 }
 
 fn news(cx: &Context) -> Result<Option<String>> {
-    let me = identity::check_in(cx)?;
+    let me = presence::check_in(cx)?;
     let unread = mail::own_unread(cx, &me)?;
     let Some(&newest) = unread.last().filter(|&&newest| Some(newest) > me.announced) else {
         return Ok(None);

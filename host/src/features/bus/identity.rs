@@ -2,14 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::delivery;
 use crate::domain::{
     Access, AgentId, BusName, Code, Event, EventKind, Member, Result, Subject, text,
 };
 use crate::engine::Context;
 use crate::engine::reply::without_nulls;
 use crate::os::liveness;
-use crate::protocol::ClientEffect;
 
 pub fn is_alive(member: &Member) -> Option<bool> {
     member.process.as_ref().and_then(liveness::is_alive)
@@ -75,45 +73,6 @@ pub fn member_or_new(cx: &Context, name: BusName) -> Result<Member> {
             "Only a worker's name has a dot. `hcx bus list` shows who is there.",
         ),
     }
-}
-
-/// Records a sign of life from the caller, which also registers it.
-pub fn check_in(cx: &Context) -> Result<Member> {
-    delivery::reap(cx)?;
-    let member = own_member(cx)?;
-    check_in_as(cx, member)
-}
-
-pub fn check_in_as(cx: &Context, mut member: Member) -> Result<Member> {
-    let (caller, is_new) = (cx.caller, cx.tx.member(&member.name)?.is_none());
-    let is_a_threads = member
-        .holder
-        .as_ref()
-        .is_some_and(|holder| holder.thread().is_some());
-    // A person who acts for a worker or a live thread says nothing of whether it is there.
-    if caller.id.thread().is_none()
-        && (member.worker.is_some() || is_a_threads && is_online(cx, &member))
-    {
-        return Ok(member);
-    }
-    if member.worker.is_none() {
-        let still = member
-            .process
-            .clone()
-            .filter(|_| is_alive(&member) != Some(false));
-        (member.process, member.ended) = (caller.process.clone().or(still), None);
-    }
-    (member.holder, member.seen_at) = (Some(caller.id.clone()), cx.now);
-    cx.tx.save_member(&member)?;
-    if is_new {
-        log_on_bus(cx, EventKind::AgentRegistered, &member.name, json!({}))?;
-    }
-    caller.id.thread().into_iter().for_each(|thread| {
-        cx.afterwards(ClientEffect::ListenForMail {
-            thread: thread.clone(),
-        })
-    });
-    Ok(member)
 }
 
 /// The caller's own worker of that name, or else whoever has it in full.

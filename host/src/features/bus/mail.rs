@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DATA_NOTE, MAX_TEXT_BYTES, delivery, identity, workers};
+use super::{DATA_NOTE, MAX_TEXT_BYTES, delivery, identity, presence, workers};
 use crate::domain::{
     BusName, Code, Member, Message, MessageId, MessageKind, Result, Text, WorkerKind,
 };
@@ -53,7 +53,7 @@ impl Operation for Send {
     type Reply = Sent;
 
     fn apply(&self, cx: &Context) -> Result<Sent, Abort> {
-        let me = identity::check_in(cx)?;
+        let me = presence::check_in(cx)?;
         let (to, is_task) = (
             identity::resolve(cx, &me.name, &self.to)?,
             matches!(self.kind, Some(Sendable::Task)),
@@ -195,7 +195,7 @@ impl Operation for Poll {
             && !delivery::has_waited(call)?
             && require_writer(call.request).is_ok()
         {
-            call.record(|cx| Ok(identity::check_in(cx)?))?;
+            call.record(|cx| Ok(presence::check_in(cx)?))?;
         }
         delivery::await_mail(call, self.wait_seconds, |cx, me| {
             Ok(!own_unread(cx, me)?.is_empty())
@@ -207,7 +207,7 @@ impl Operation for Poll {
         let unread = own_unread(
             cx,
             &if claims {
-                identity::check_in(cx)?
+                presence::check_in(cx)?
             } else {
                 identity::own_member(cx)?
             },
@@ -273,7 +273,7 @@ impl Operation for Reply {
     type Reply = Replied;
 
     fn apply(&self, cx: &Context) -> Result<Replied, Abort> {
-        let (me, failed) = (identity::check_in(cx)?, self.failed == Some(true));
+        let (me, failed) = (presence::check_in(cx)?, self.failed == Some(true));
         let mut message = cx.tx.message(self.message_id)?;
         if message.to != me.name {
             let problem = format!(

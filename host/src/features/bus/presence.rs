@@ -4,12 +4,17 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::{delivery, identity};
+use super::delivery;
+use super::identity::{self, is_alive, is_online, log_on_bus, own_member};
 use crate::domain::text::clip;
-use crate::domain::{BusName, Code, Member, MessageId, Result, Sandbox, TaskId, WorkerKind};
+use crate::domain::{
+    BusName, Code, EventKind, Member, MessageId, Result, Sandbox, TaskId, WorkerKind,
+};
 use crate::engine::reply::listed;
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
+use crate::protocol::ClientEffect;
 use crate::store::Mail;
 
 const MAX_LABEL_BYTES: usize = 200;
@@ -76,7 +81,7 @@ impl Operation for Register {
         if let Some(name) = self.name.as_ref().filter(|&name| *name != member.name) {
             member = rename(cx, member, name)?;
         }
-        let mut member = identity::check_in_as(cx, member)?;
+        let mut member = check_in_as(cx, member)?;
         if let Some(label) = &self.label {
             member.label = Some(clip(label, MAX_LABEL_BYTES));
             cx.tx.save_member(&member)?;
@@ -183,4 +188,43 @@ impl Operation for List {
         agents.sort_by_key(|agent| !agent.online);
         Ok(Agents { you, agents })
     }
+}
+
+/// Records a sign of life from the caller, which also registers it.
+pub fn check_in(cx: &Context) -> Result<Member> {
+    delivery::reap(cx)?;
+    let member = own_member(cx)?;
+    check_in_as(cx, member)
+}
+
+pub fn check_in_as(cx: &Context, mut member: Member) -> Result<Member> {
+    let (caller, is_new) = (cx.caller, cx.tx.member(&member.name)?.is_none());
+    let is_a_threads = member
+        .holder
+        .as_ref()
+        .is_some_and(|holder| holder.thread().is_some());
+    // A person who acts for a worker or a live thread says nothing of whether it is there.
+    if caller.id.thread().is_none()
+        && (member.worker.is_some() || is_a_threads && is_online(cx, &member))
+    {
+        return Ok(member);
+    }
+    if member.worker.is_none() {
+        let still = member
+            .process
+            .clone()
+            .filter(|_| is_alive(&member) != Some(false));
+        (member.process, member.ended) = (caller.process.clone().or(still), None);
+    }
+    (member.holder, member.seen_at) = (Some(caller.id.clone()), cx.now);
+    cx.tx.save_member(&member)?;
+    if is_new {
+        log_on_bus(cx, EventKind::AgentRegistered, &member.name, json!({}))?;
+    }
+    caller.id.thread().into_iter().for_each(|thread| {
+        cx.afterwards(ClientEffect::ListenForMail {
+            thread: thread.clone(),
+        })
+    });
+    Ok(member)
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::delivery::{self, Departure};
 use super::identity;
-use super::presence::Presence;
+use super::presence::{self, Presence};
 use crate::domain::text::clip;
 use crate::domain::{
     BusName, Code, Duty, EventKind, Limits, Member, MessageId, MessageKind, Result, Sandbox, Step,
@@ -64,7 +64,7 @@ impl Operation for Start {
     type Reply = Started;
 
     fn apply(&self, cx: &Context) -> Result<Started, Abort> {
-        let owner = identity::check_in(cx)?;
+        let owner = presence::check_in(cx)?;
         let name = local_name(&owner, &self.name)?;
         let spec = self.spec(cx)?;
         let text = self
@@ -480,7 +480,7 @@ impl Operation for Stop {
     type Reply = Presence;
 
     fn apply(&self, cx: &Context) -> Result<Presence, Abort> {
-        let me = identity::check_in(cx)?;
+        let me = presence::check_in(cx)?;
         let target = identity::resolve(cx, &me.name, &self.name)?;
         if !cx.is_operator() && (!me.name.covers(&target.name) || me.name == target.name) {
             let message = format!("Only {}'s owner or the operator may stop it.", target.name);

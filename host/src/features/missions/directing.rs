@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::claim;
 use super::recovery::{self, Recovery};
+use super::summary::Summary;
 use crate::domain::{
     Access, Account, Action, Agent, AgentId, BudgetPatch, Code, Digest, EventKind, Limits, Mission,
     MissionId, MissionState, Result, Risk, State, Step, TaskId, Text,
@@ -24,27 +25,6 @@ use crate::features::tasks::{authority, leases, lifecycle};
 const TASKS_PER_PAGE: u32 = 50;
 const HOOKS_OFF: &str = "Hooks are off, so spawns are not enforced or metered, and each child must call task_claim. \
                          Tell the user, who can trust hcx's hooks with /hooks in Codex.";
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Summary {
-    pub mission_id: MissionId,
-    pub state: MissionState,
-    pub version: u32,
-    pub hooks: bool,
-    pub budget: Option<BudgetPatch>,
-}
-
-impl From<&Mission> for Summary {
-    fn from(it: &Mission) -> Self {
-        Self {
-            mission_id: it.id,
-            state: it.state,
-            version: it.version,
-            hooks: it.hooks,
-            budget: budget_if_any(it.account.limit),
-        }
-    }
-}
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -8,4 +8,5 @@ pub mod hooks;
 pub mod recovery;
 pub mod staffing;
 pub mod status;
+pub mod summary;
 pub mod timeline;

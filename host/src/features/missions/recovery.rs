@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::directing::Summary;
+use super::summary::Summary;
 use crate::domain::codex_tools::{OWN_PREFIX, SPAWN, WAIT, WAKE};
 use crate::domain::text::clip;
 use crate::domain::{AgentId, Mission, MissionId, MissionState, Result, State, TaskId};

@@ -1,0 +1,50 @@
+//! What the `hcx policy` commands share: reading their arguments, and showing a verdict.
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use crate::cli::output::{GREEN, RED, YELLOW, excerpt, paint, with_progress};
+use crate::config::Environment;
+use crate::domain::{Code, PolicyVerdict, Result};
+use crate::policy::{Gate, Policy as Component};
+
+/// Compiles the component in a file or a built folder, unless that was done before.
+pub fn open(path: &Path) -> Result<Component> {
+    let (home, file) = (Environment::home()?, crate::policy_dev::component_at(path)?);
+    with_progress("Compiling", || Component::open(&home, &file)).map_err(|cause| {
+        Code::InvalidArgument.error(
+            format!("{} is no hcx policy: {cause}.", file.display()),
+            "Make one with `hcx policy new` and `hcx policy build`.",
+        )
+    })
+}
+
+pub fn gate(name: &str) -> Result<Gate, String> {
+    Gate::named(name).ok_or_else(|| {
+        format!(
+            "expected one of: {}",
+            crate::domain::text::join(Gate::ALL.iter().map(|gate| gate.name()))
+        )
+    })
+}
+
+pub fn object(text: &str) -> serde_json::Result<Map<String, Value>> {
+    serde_json::from_str(text)
+}
+
+pub fn describe(verdict: PolicyVerdict, rule: Option<&str>, message: Option<&str>) -> String {
+    let style = match verdict {
+        PolicyVerdict::Allow => GREEN,
+        PolicyVerdict::Warn => YELLOW,
+        _ => RED,
+    };
+    let rule = rule
+        .map(|rule| format!(" ({})", excerpt(rule, 100)))
+        .unwrap_or_default();
+    format!(
+        "{}{rule} {}",
+        paint(style, verdict),
+        excerpt(message.unwrap_or_default(), 1_000)
+    )
+}

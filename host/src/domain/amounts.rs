@@ -1,0 +1,192 @@
+//! The five things that a budget measures, and how people and models write amounts of them.
+
+use std::collections::BTreeMap;
+use std::ops::{Index, IndexMut};
+
+use serde::{Deserialize, Serialize};
+
+const MICROS_PER_USD: f64 = 1e6;
+
+/// Exact as a JSON number, and far from overflow when summed.
+const MAX_AMOUNT: f64 = 1e15;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Measure {
+    Tokens,
+    CostUsd,
+    WallSeconds,
+    ToolCalls,
+    Children,
+}
+
+impl Measure {
+    pub const ALL: [Self; 5] = [
+        Self::Tokens,
+        Self::CostUsd,
+        Self::WallSeconds,
+        Self::ToolCalls,
+        Self::Children,
+    ];
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Amounts<T> {
+    pub tokens: T,
+    pub cost_micro_usd: T,
+    pub wall_seconds: T,
+    pub tool_calls: T,
+    pub children: T,
+}
+
+pub type Limits = Amounts<Option<u64>>;
+
+pub type Usage = Amounts<u64>;
+
+impl<T> Amounts<T> {
+    pub fn from_fn(amount: impl FnMut(Measure) -> T) -> Self {
+        let [tokens, cost_micro_usd, wall_seconds, tool_calls, children] = Measure::ALL.map(amount);
+        Self {
+            tokens,
+            cost_micro_usd,
+            wall_seconds,
+            tool_calls,
+            children,
+        }
+    }
+}
+
+impl<T> Index<Measure> for Amounts<T> {
+    type Output = T;
+
+    fn index(&self, measure: Measure) -> &T {
+        [
+            &self.tokens,
+            &self.cost_micro_usd,
+            &self.wall_seconds,
+            &self.tool_calls,
+            &self.children,
+        ][measure as usize]
+    }
+}
+
+impl<T> IndexMut<Measure> for Amounts<T> {
+    fn index_mut(&mut self, measure: Measure) -> &mut T {
+        match measure {
+            Measure::Tokens => &mut self.tokens,
+            Measure::CostUsd => &mut self.cost_micro_usd,
+            Measure::WallSeconds => &mut self.wall_seconds,
+            Measure::ToolCalls => &mut self.tool_calls,
+            Measure::Children => &mut self.children,
+        }
+    }
+}
+
+impl Usage {
+    pub fn plus(self, other: Self) -> Self {
+        Self::from_fn(|measure| self[measure].saturating_add(other[measure]))
+    }
+
+    pub fn less(self, other: Self) -> Self {
+        Self::from_fn(|measure| self[measure].saturating_sub(other[measure]))
+    }
+
+    pub fn known(self) -> Limits {
+        Limits::from_fn(|measure| Some(self[measure]))
+    }
+}
+
+/// A budget as people and models write it: in dollars, with `null` to clear a limit.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "BTreeMap<Measure, Option<f64>>")]
+pub struct BudgetPatch(BTreeMap<Measure, Option<u64>>);
+
+impl BudgetPatch {
+    pub fn applied_to(&self, limits: Limits) -> Limits {
+        Limits::from_fn(|measure| self.0.get(&measure).copied().unwrap_or(limits[measure]))
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.applied_to(Limits::default())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl From<Limits> for BudgetPatch {
+    fn from(limits: Limits) -> Self {
+        Self(
+            Measure::ALL
+                .into_iter()
+                .filter_map(|measure| Some((measure, Some(limits[measure]?))))
+                .collect(),
+        )
+    }
+}
+
+impl TryFrom<BTreeMap<Measure, Option<f64>>> for BudgetPatch {
+    type Error = String;
+
+    fn try_from(written: BTreeMap<Measure, Option<f64>>) -> Result<Self, String> {
+        let convert = |measure: Measure, number: f64| {
+            let (amount, expected) = match measure {
+                Measure::CostUsd => ((number * MICROS_PER_USD).round(), "a number from 0 to 1e9"),
+                _ => (number, "a whole number from 0 to 1e15"),
+            };
+            let valid = number >= 0.0 && amount <= MAX_AMOUNT && amount.fract() == 0.0;
+            if valid {
+                Ok(amount as u64)
+            } else {
+                Err(format!("{measure} must be {expected}"))
+            }
+        };
+        let entries = written.into_iter().map(|(measure, number)| {
+            Ok((
+                measure,
+                number.map(|number| convert(measure, number)).transpose()?,
+            ))
+        });
+        entries.collect::<Result<_, String>>().map(Self)
+    }
+}
+
+impl Serialize for BudgetPatch {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(&measure, &amount)| match measure {
+            Measure::CostUsd => (
+                measure,
+                serde_json::json!(amount.map(|micros| micros as f64 / MICROS_PER_USD)),
+            ),
+            _ => (measure, serde_json::json!(amount)),
+        }))
+    }
+}
+
+impl schemars::JsonSchema for BudgetPatch {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Budget".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let kind = |measure| {
+            if measure == Measure::CostUsd {
+                "number"
+            } else {
+                "integer"
+            }
+        };
+        let property = |measure: Measure| {
+            (
+                measure.to_string(),
+                serde_json::json!({ "type": ["null", kind(measure)] }),
+            )
+        };
+        let properties = serde_json::Map::from_iter(Measure::ALL.map(property));
+        schemars::json_schema!({ "type": "object", "properties": properties, "additionalProperties": false })
+    }
+}
