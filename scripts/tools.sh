@@ -68,9 +68,9 @@ install_script_toolchains() {
 # What drives, checks and lints the dashboard, and the MCP conformance suite, which needs Node.js 22.
 install_web_tools() {
   local web="$HCX_TEST_TOOLS/web" node
-  [ -x "$web/node_modules/.bin/conformance" ] ||
+  [ -x "$web/node_modules/.bin/json2ts" ] ||
     npm install --no-audit --no-fund --prefix "$web" playwright-core@1.66.1 oxlint@1.99.0 preact@10.29.8 uplot@1.6.32 \
-      @modelcontextprotocol/conformance@0.1.16
+      @modelcontextprotocol/conformance@0.1.16 json-schema-to-typescript@17.0.2
   node="$(command -v node)"
   if [ "$(node -p 'parseInt(process.versions.node)')" -lt 22 ]; then
     node="$HCX_TEST_TOOLS/node/bin/node"

@@ -32,7 +32,7 @@ function BusPage() {
         [it.name, el("div", "dim text", it.label ?? it.mode)], [badge(it.online ? "online" : "offline"), el("div", "dim", it.ended)],
         it.unread, it.working_on?.join(", "), when(it.last_seen),
       ])))),
-    section("Mail", loaded(mail, ({ messages }) => messages.length === 0
+    section("Mail", loaded(mail, ({ messages = [] }) => messages.length === 0
       ? empty("No mail yet", "Tasks, messages and replies between Codex processes appear here.")
       : [table(["When", "Message", "From → to", "State", "Text"], messages.map((it) => [
         when(it.sent_at), [el("span", "id", it.message_id), it.type], `${it.from} → ${it.to}`, badge(it.state), el("span", "text", it.text),

@@ -62,7 +62,7 @@ const loaded = ({ data, error }, draw) => (data ? draw(data) : (alarm(error) ?? 
 
 /** @param {Measure} measure @param {Budget} used @param {Budget} limit */
 function meter(measure, used, limit) {
-  const [spent, most] = [used[measure], limit[measure]];
+  const [spent, most] = [used[measure] ?? undefined, limit[measure] ?? undefined];
   const share = most === undefined || spent === undefined ? 0 : most === 0 ? 1 : Math.min(1, spent / most);
   const tone = share >= 1 ? "bad" : share >= 0.8 ? "warn" : "busy";
   const label = { role: "meter", "aria-label": MEASURES[measure], "aria-valuenow": Math.round(share * 100) };
@@ -115,7 +115,7 @@ function BudgetDialog({ owner, close }) {
   return h(Dialog, { title: `Budget of ${"task_id" in owner ? owner.task_id : owner.mission_id}`, action: "Save", submit, close },
     ALL_MEASURES.map((it) => el("label", "field", MEASURES[it] + (units[it] ?? ""),
       h("input", { name: it, type: "number", min: 0, step: it === "cost_usd" ? "any" : 1, placeholder: "no limit", defaultValue: before[it] }),
-      el("span", "dim", owner.used[it] === undefined ? "has no price" : `${amount(it, owner.used[it])} used`))));
+      el("span", "dim", owner.used[it] == null ? "has no price" : `${amount(it, owner.used[it])} used`))));
 }
 
 const ROW_PX = 38;

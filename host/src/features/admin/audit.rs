@@ -33,7 +33,15 @@ pub struct EventRow {
     pub task_id: Option<TaskId>,
     pub actor: Option<AgentId>,
     pub kind: String,
+    #[schemars(with = "EventData")]
     pub data: Value,
+}
+
+/// The one field that events of different kinds have in common.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "it only describes a schema")]
+struct EventData {
+    text: Option<String>,
 }
 
 impl Operation for Log {
