@@ -12,6 +12,7 @@ mod faults;
 mod handoffs;
 mod hooks;
 mod inputs;
+mod layout;
 mod ledger;
 mod mcp;
 mod memory;
