@@ -366,6 +366,157 @@ mod tests {
 
     use super::*;
 
+    const CAPTURED: [&str; 2] = [
+        include_str!("../../../tests/fixtures/codex/0.148.0/hooks.jsonl"),
+        include_str!("../../../tests/fixtures/codex/0.177.3/hooks.jsonl"),
+    ];
+
+    /// What hcx makes of a payload, in a few words.
+    fn meaning(input: &HookInput) -> String {
+        let Some(event) = input.event() else {
+            return "ignored".into();
+        };
+        match event.kind {
+            HookKind::BeforeTool(call) => match call.action {
+                ToolAction::Spawn(it) => {
+                    format!("spawn {:?} by {}", it.agent_type.unwrap(), it.task_argument)
+                }
+                ToolAction::Work { .. } => {
+                    let files: Vec<_> = input
+                        .edited_paths()
+                        .iter()
+                        .map(|it| it.display().to_string())
+                        .collect();
+                    format!(
+                        "work {:?} {files:?}",
+                        input.tool_input().command.unwrap_or_default()
+                    )
+                }
+                action => format!("{action:?}"),
+            },
+            HookKind::AfterSpawn(it) => format!("spawned {:?}", it.task_name.unwrap_or_default()),
+            kind => format!("{kind:?}"),
+        }
+    }
+
+    #[test]
+    fn each_captured_payload_means_what_it_should() {
+        // The event's name, its tool or other distinguishing field, and what hcx takes it for.
+        let table = [
+            ("SessionStart", "startup", "SessionStart(New)"),
+            ("SessionStart", "fork", "SessionStart(New)"),
+            ("SessionStart", "resume", "SessionStart(Resume)"),
+            ("SessionStart", "compact", "SessionStart(Compaction)"),
+            ("UserPromptSubmit", "start", "RootPrompt"),
+            ("UserPromptSubmit", "V1MSG", "ChildPrompt { task: None }"),
+            (
+                "PreToolUse",
+                "Bash",
+                r#"work "env | grep -i codex; echo hi" []"#,
+            ),
+            (
+                "PreToolUse",
+                "apply_patch",
+                r#"work "" ["/home/user/project/a.txt"]"#,
+            ),
+            ("PreToolUse", "mcp__probe__ping", r#"work "" []"#),
+            ("PreToolUse", "collaborationsend_message", r#"work "" []"#),
+            ("PreToolUse", "spawn_agent", r#"spawn "worker" by message"#),
+            ("PreToolUse", "coord", r#"spawn "terra" by task_name"#),
+            ("PreToolUse", "leaf", r#"spawn "luna" by task_name"#),
+            (
+                "PreToolUse",
+                "collaborationfollowup_task",
+                r#"Wake { target: Some(Thread(ThreadId("s0"))) }"#,
+            ),
+            ("PreToolUse", "collaborationinterrupt_agent", "Oversee"),
+            ("PreToolUse", "collaborationwait_agent", "Wait"),
+            ("PostToolUse", "spawn_agent", r#"spawned """#),
+            ("PostToolUse", "coord", r#"spawned "coord""#),
+            ("PostToolUse", "leaf", r#"spawned "leaf""#),
+            ("PostToolUse", "collaborationwait_agent", "AfterWait"),
+            ("PostCompact", "", "Compacted"),
+            ("SubagentStart", "", "ChildStart"),
+            ("SessionEnd", "", "SessionEnd"),
+            ("Stop", "false", "Stop { was_refused: false }"),
+            ("Stop", "true", "Stop { was_refused: true }"),
+            ("SubagentStop", "false", "Stop { was_refused: false }"),
+            ("SubagentStop", "true", "Stop { was_refused: true }"),
+        ];
+        let mut unmet = table.to_vec();
+        for line in CAPTURED.iter().flat_map(|file| file.lines()) {
+            let raw: Value = line.parse().unwrap();
+            let fields = [
+                "/tool_input/task_name",
+                "/tool_name",
+                "/source",
+                "/prompt",
+                "/stop_hook_active",
+            ];
+            let detail = fields
+                .iter()
+                .find_map(|field| raw.pointer(field))
+                .map(Value::to_string)
+                .unwrap_or_default();
+            let row = table.iter().find(|(event, wanted, _)| {
+                raw["hook_event_name"] == *event && detail.trim_matches('"') == *wanted
+            });
+            unmet.retain(|it| Some(it) != row);
+            assert_eq!(
+                meaning(&HookInput::read(line.as_bytes()).unwrap()),
+                row.map_or("ignored", |it| it.2),
+                "{line}"
+            );
+        }
+        assert_eq!(unmet, []);
+    }
+
+    #[test]
+    fn each_captured_payload_names_its_own_thread() {
+        for line in CAPTURED.iter().flat_map(|file| file.lines()) {
+            let raw: Value = line.parse().unwrap();
+            let input = HookInput::read(line.as_bytes()).unwrap();
+            let Some(event) = input.event() else { continue };
+            let thread = raw
+                .get("agent_id")
+                .unwrap_or(&raw["session_id"])
+                .as_str()
+                .unwrap();
+            assert_eq!(
+                input.caller().id.to_string(),
+                format!("codex:{thread}"),
+                "{line}"
+            );
+            assert_eq!(
+                json!([event.session, event.turn]),
+                json!([raw["session_id"], raw["turn_id"]]),
+                "{line}"
+            );
+            assert_eq!(
+                json!(input.caller().thread_info.model),
+                raw["model"],
+                "{line}"
+            );
+            // Codex names each transcript after its thread, which shows that this is not the parent's.
+            assert!(
+                event
+                    .transcript
+                    .as_ref()
+                    .unwrap()
+                    .to_str()
+                    .unwrap()
+                    .ends_with(&format!("{thread}.jsonl")),
+                "{line}"
+            );
+            assert!(
+                event
+                    .tool_call()
+                    .is_none_or(|call| call.fingerprint.is_some()),
+                "{line}"
+            );
+        }
+    }
+
     const FIELDS: [&str; 12] = [
         "agent_id",
         "cwd",

@@ -120,3 +120,135 @@ impl Balance {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::BudgetPatch;
+    use serde_json::json;
+
+    fn limit(tokens: Option<u64>) -> Limits {
+        Limits {
+            tokens,
+            ..Limits::default()
+        }
+    }
+
+    fn balance(limit_tokens: Option<u64>, used: u64, reserved: u64) -> Balance {
+        let usage = |tokens| Usage {
+            tokens,
+            ..Usage::default()
+        };
+        Balance {
+            limit: limit(limit_tokens),
+            used: usage(used),
+            reserved: usage(reserved),
+        }
+    }
+
+    #[test]
+    fn what_remains_and_what_is_held_from_the_parent() {
+        for (limit, used, reserved, remaining, held) in [
+            (Some(100), 0, 0, Some(100), 100),
+            (Some(100), 30, 50, Some(20), 70),
+            (Some(100), 100, 0, Some(0), 0),
+            // Its children still hold their share after it has overspent.
+            (Some(100), 130, 50, Some(0), 50),
+            (None, 30, 50, None, 50),
+        ] {
+            let it = balance(limit, used, reserved);
+            assert_eq!(
+                (it.remaining().tokens, it.held().tokens),
+                (remaining, held),
+                "{it:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_new_limit_needs_only_what_is_not_held_already() {
+        for (old, used, reserved, new, needed) in [
+            (Some(100), 30, 0, Some(150), Some(50)),
+            (Some(100), 30, 0, Some(100), None),
+            (Some(100), 30, 0, Some(60), None),
+            (Some(100), 130, 0, Some(150), Some(20)),
+            (None, 30, 50, Some(100), Some(20)),
+            (Some(100), 30, 0, None, None),
+        ] {
+            let it = balance(old, used, reserved);
+            assert_eq!(it.needs_for(limit(new)).tokens, needed, "{it:?} to {new:?}");
+        }
+    }
+
+    #[test]
+    fn an_account_is_exhausted_at_any_limit_but_that_on_children() {
+        for measure in Measure::ALL {
+            for (used, is_reached) in [(9, false), (10, true)] {
+                let mut account = Account {
+                    started_at: Some(Timestamp(0)),
+                    ..Account::default()
+                };
+                account.limit[measure] = Some(10);
+                account.summed[measure] = used;
+                let expected = is_reached && measure != Measure::Children;
+                assert_eq!(
+                    account.is_exhausted(Timestamp(used as i64 * 1000)),
+                    expected,
+                    "{used} {measure}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn wall_time_stands_still_during_a_pause() {
+        let mut account = Account {
+            started_at: Some(Timestamp(0)),
+            ..Account::default()
+        };
+        for (second, pauses, used) in [
+            (10, Some(true), 10),
+            (50, None, 10),
+            (60, Some(false), 10),
+            (75, None, 25),
+        ] {
+            let now = Timestamp(second * 1000);
+            if let Some(paused) = pauses {
+                account.set_paused(paused, now);
+            }
+            assert_eq!(account.used(now).wall_seconds, used, "at {second} s");
+        }
+    }
+
+    #[test]
+    fn a_written_budget_sets_keeps_or_clears_each_limit() {
+        let before = Limits {
+            cost_micro_usd: Some(7),
+            ..limit(Some(100))
+        };
+        for (written, expected) in [
+            (json!({}), Some((Some(100), Some(7)))),
+            (json!({ "tokens": 0 }), Some((Some(0), Some(7)))),
+            (
+                json!({ "tokens": null, "cost_usd": 0.25 }),
+                Some((None, Some(250_000))),
+            ),
+            (
+                json!({ "tokens": 1e15 }),
+                Some((Some(10u64.pow(15)), Some(7))),
+            ),
+            (json!({ "tokens": 2e15 }), None),
+            (json!({ "tokens": 1.5 }), None),
+            (json!({ "cost_usd": -1 }), None),
+        ] {
+            let after = BudgetPatch::deserialize(&written)
+                .ok()
+                .map(|patch| patch.applied_to(before));
+            assert_eq!(
+                after.map(|it| (it.tokens, it.cost_micro_usd)),
+                expected,
+                "{written}"
+            );
+        }
+    }
+}

@@ -234,3 +234,186 @@ impl Task {
         Code::InvalidState.error(format!("{} is {}.", self.id, self.state()), hint)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::{Account, CheckRun, Digest, Progress};
+    use State::*;
+    use serde_json::json;
+
+    const STATES: [State; 12] = [
+        Pending, Ready, Leased, Running, Blocked, Candidate, Checked, Verified, Committed, Failed,
+        Cancelled, Superseded,
+    ];
+    const HELD: &[State] = &[Leased, Running, Blocked];
+    const IN_REVIEW: &[State] = &[Candidate, Checked, Verified];
+    const LIVE: &[State] = STATES.split_at(8).0;
+
+    /// The states that an action starts from, and the one that it leads to.
+    type Move = (&'static [State], State);
+
+    fn alice() -> AgentId {
+        AgentId::Declared("alice".into())
+    }
+
+    /// A task with two attempts. Alice holds it if its state has a holder.
+    fn task(state: State) -> Task {
+        let lease = state.is_held().then(|| Lease {
+            holder: alice(),
+            seconds: 60,
+            until: None,
+        });
+        let progress = Progress {
+            state,
+            lease,
+            ..Progress::default()
+        };
+        serde_json::from_value(json!({
+            "id": "t1", "mission": "m1", "version": 1, "name": "a", "objective": "b", "role": "luna", "model": "c",
+            "effort": "high", "risk": "low", "done_criteria": [], "depends_on": [], "inputs": [], "checks": [],
+            "writes": [], "max_attempts": 2, "progress": progress, "account": Account::default(),
+            "worker_threads": 0, "reviewer_threads": 0, "request": Digest::default(),
+        })).unwrap()
+    }
+
+    fn submit() -> Action {
+        let candidate = json!({
+            "producer": "alice", "summary": "done", "files": [], "artifacts": [], "unresolved": [], "delegated": [],
+            "changed_files": false, "request": Digest::default(),
+        });
+        Action::Submit(serde_json::from_value(candidate).unwrap())
+    }
+
+    fn check(passed: bool) -> Action {
+        let run = CheckRun {
+            name: "test".into(),
+            passed,
+            exit_code: None,
+            seconds: 0,
+            output: Digest::default(),
+            tail: None,
+        };
+        Action::Check(
+            Evidence {
+                digest: Digest::default(),
+                checks: vec![run],
+            },
+            None,
+        )
+    }
+
+    #[test]
+    fn each_action_moves_only_the_states_that_it_should() {
+        let why = String::new;
+        // Each action, with the states that accept it and where it takes them. Every other state refuses it.
+        let table: [(Action, &[Move]); 16] = [
+            (Action::Unlock, &[(&[Pending], Ready)]),
+            (
+                Action::Claim { seconds: 60 },
+                &[(&[Ready], Leased), (&[Checked], Checked)],
+            ),
+            (Action::Start, &[(&[Leased, Blocked], Running)]),
+            (Action::Block(why()), &[(HELD, Blocked)]),
+            (Action::Release(why()), &[(HELD, Ready)]),
+            (Action::Revoke(why()), &[(HELD, Ready)]),
+            (submit(), &[(HELD, Candidate)]),
+            (check(true), &[(&[Candidate], Checked)]),
+            (check(false), &[(&[Candidate], Candidate)]),
+            (Action::InvalidateEvidence, &[(IN_REVIEW, Candidate)]),
+            (Action::Verify(why()), &[(&[Checked], Verified)]),
+            (Action::Reject(why()), &[(IN_REVIEW, Ready)]),
+            (Action::Commit, &[(&[Verified], Committed)]),
+            (Action::Fail(why()), &[(LIVE, Failed)]),
+            (Action::Cancel(why()), &[(LIVE, Cancelled)]),
+            (
+                Action::Supersede(TaskId(2), why()),
+                &[(LIVE, Superseded), (&[Failed, Cancelled], Superseded)],
+            ),
+        ];
+        for (action, moves) in table {
+            for state in STATES {
+                let expected = moves
+                    .iter()
+                    .find(|(from, _)| from.contains(&state))
+                    .map(|&(_, to)| to);
+                let mut moved = task(state);
+                let outcome = moved.step(&alice(), action.clone(), Timestamp(0));
+                assert_eq!(
+                    outcome.is_ok().then(|| moved.state()),
+                    expected,
+                    "{action:?} on {state}"
+                );
+                match expected {
+                    Some(_) => assert_eq!(moved.version, 2, "{action:?} on {state}"),
+                    None => assert_eq!(
+                        json!(moved),
+                        json!(task(state)),
+                        "{action:?} on {state} was refused, yet wrote"
+                    ),
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn only_the_holder_acts_on_a_held_task() {
+        let bob = AgentId::Declared("bob".into());
+        for action in [
+            Action::Claim { seconds: 60 },
+            Action::Start,
+            Action::Block(String::new()),
+            Action::Release(String::new()),
+            submit(),
+        ] {
+            for &state in HELD {
+                let code = task(state)
+                    .step(&bob, action.clone(), Timestamp(0))
+                    .map_err(|it| it.code);
+                assert_eq!(code, Err(Code::LeaseConflict), "{action:?} on {state}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_release_or_a_rejection_spends_an_attempt_and_a_revocation_does_not() {
+        let why = String::new;
+        for (state, action, spent, expected) in [
+            (Running, Action::Release(why()), 0, (Ready, 1)),
+            (Running, Action::Release(why()), 1, (Failed, 2)),
+            (Candidate, Action::Reject(why()), 0, (Ready, 1)),
+            (Verified, Action::Reject(why()), 1, (Failed, 2)),
+            (Running, Action::Revoke(why()), 1, (Ready, 1)),
+            (Verified, Action::InvalidateEvidence, 1, (Candidate, 1)),
+        ] {
+            let mut task = task(state);
+            task.progress.attempts_spent = spent;
+            task.step(&alice(), action.clone(), Timestamp(0)).unwrap();
+            assert_eq!(
+                (task.state(), task.progress.attempts_spent),
+                expected,
+                "{action:?} after {spent}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_lease_runs_except_while_its_task_is_blocked() {
+        let mut task = task(Ready);
+        for (action, second, ends) in [
+            (Action::Claim { seconds: 60 }, 0, Some(60)),
+            (Action::Start, 10, Some(70)),
+            (Action::Block(String::new()), 20, None),
+            (Action::Start, 500, Some(560)),
+            (submit(), 510, None),
+        ] {
+            task.step(&alice(), action.clone(), Timestamp(second * 1000))
+                .unwrap();
+            assert_eq!(
+                task.lease_ends(),
+                ends.map(|it| Timestamp(it * 1000)),
+                "{action:?}"
+            );
+        }
+    }
+}

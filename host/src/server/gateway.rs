@@ -151,3 +151,134 @@ fn admit(mut request: Request, token: Token) -> Result<Request> {
         ..request
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Home;
+    use crate::domain::{Code, Timestamp};
+    use serde_json::json;
+
+    // These lists are written out apart from the operations' own declarations, so a change to either must be meant.
+    const READS: &str = "mission_get task_get artifact_get recovery_snapshot agent_list message_get bus_activity \
+        search_memory continue_handoff select_handoff_workstream status usage log audit_verify artifact_download \
+        policy_log mission_list memory_list memory_show handoff_list scope_bind about scope_list mission_timeline \
+        policy_list";
+    const ON_THE_BUS: &str = "agent_register agent_list agent_start agent_stop message_send message_poll message_reply \
+        message_get bus_activity worker_serve worker_next worker_progress worker_report";
+    const OPERATORS: &str = "mission_set_budget mission_set_paused memory_forget";
+    const ADMINISTRATORS: &str = "token_create token_list token_revoke";
+
+    /// The least that a schema accepts. An operation that can either read or write is made to write.
+    fn least(name: &str, schema: &Value) -> Value {
+        let ids = [
+            ("task_id", "t1"),
+            ("mission_id", "m1"),
+            ("message_id", "b1"),
+            ("memory_id", "k1"),
+            ("handoff_id", "h1"),
+            ("contract_id", "c1"),
+            ("citation", "k1@1"),
+        ];
+        match (name, schema["type"].as_str().unwrap_or_default()) {
+            ("budget_report", _) => json!({ "usage": { "tokens": 1 } }),
+            ("review_memory", _) => json!({ "accept": ["k1"] }),
+            ("artifact_put" | "artifact_upload", _) => json!({ "text": "x" }),
+            ("usage", "") => Value::Null,
+            ("budget", _) => json!({ "tokens": 1 }),
+            ("sha256" | "digest", _) => json!(Digest::default()),
+
+            _ if schema["enum"].is_array() => schema["enum"][0].clone(),
+            (_, "object") => {
+                let required = schema["required"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(Value::as_str);
+                Value::Object(
+                    required
+                        .map(|key| (key.into(), least(key, &schema["properties"][key])))
+                        .collect(),
+                )
+            }
+            (_, "array") => json!([least(name, &schema["items"])]),
+            (_, "boolean") => true.into(),
+            (_, "integer") => 1.into(),
+            _ => ids
+                .iter()
+                .find(|(key, _)| name.ends_with(key))
+                .map_or("x", |(_, id)| id)
+                .into(),
+        }
+    }
+
+    #[test]
+    fn every_operation_admits_exactly_the_tokens_that_it_should() {
+        let folder = tempfile::tempdir().unwrap();
+        let gateway = Gateway {
+            environment: Environment::at(Home::at(folder.path().into())),
+        };
+        let mut calls = 0;
+        for tool in CATALOGUE.all() {
+            let is_in = |list: &str| list.split(' ').any(|name| name == tool.name);
+            for access in [Access::ReadOnly, Access::Agent, Access::Operator] {
+                for reach in ["every scope", "this scope", "another scope"] {
+                    // Each call meets an empty scope, where nothing but its token can forbid it.
+                    calls += 1;
+                    let scope = Scope(format!("project-{calls}"));
+                    let only = match reach {
+                        "every scope" => None,
+                        "this scope" => Some(scope.clone()),
+                        _ => Some(Scope("other".into())),
+                    };
+                    let is_confined = only.is_some();
+                    let token = Token {
+                        name: format!("token-{calls}").parse().unwrap(),
+                        access,
+                        scope: only,
+                        created_at: Timestamp(0),
+                        revoked_at: None,
+                    };
+                    let caller = Caller {
+                        bus_name: Some(format!("agent-{calls}").parse().unwrap()),
+                        ..AgentId::Operator.into()
+                    };
+                    let arguments = least(tool.name, &tool.arguments_schema().into());
+                    let body = Body::Tool {
+                        name: tool.name.into(),
+                        arguments,
+                        unabridged: false,
+                    };
+                    let refusal = gateway.call(token, scope, caller, body, &|| false).err();
+
+                    // A repository that is bound beyond its token's scope must still be able to come back.
+                    let is_out_of_reach = reach == "another scope" && tool.name != "scope_bind";
+                    // The workstream that these arguments name is not the scope of the token.
+                    let leaves_its_scope = is_confined && tool.name == "bind_workstream";
+                    let is_forbidden = is_out_of_reach
+                        || leaves_its_scope
+                        || access == Access::ReadOnly && !is_in(READS)
+                        || access != Access::Operator
+                            && (is_in(OPERATORS) || is_in(ADMINISTRATORS))
+                        || is_confined && (is_in(ON_THE_BUS) || is_in(ADMINISTRATORS));
+                    let case =
+                        format!("{} with {access} access to {reach}: {refusal:?}", tool.name);
+                    assert_eq!(
+                        refusal
+                            .as_ref()
+                            .is_some_and(|it| it.code == Code::Forbidden),
+                        is_forbidden,
+                        "{case}"
+                    );
+                    assert!(refusal.is_none_or(|it| !it.is_fault()), "{case}");
+                }
+            }
+        }
+        let names: std::collections::BTreeSet<_> = CATALOGUE.all().map(|tool| tool.name).collect();
+        assert_eq!(
+            names.len(),
+            CATALOGUE.all().count(),
+            "two operations share a name"
+        );
+    }
+}
