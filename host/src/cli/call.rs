@@ -19,7 +19,8 @@ pub struct Call {
 
 impl Call {
     pub fn run(self, _: &Output) -> Result<()> {
-        let (tool, client) = (CATALOGUE.find_model_tool(&self.tool)?, client()?);
+        let tool = CATALOGUE.find_model_tool(&self.tool)?;
+        let client = client()?;
         let limit = client.machine.environment.max_request_bytes();
         let text = if self.arguments == "-" {
             read_text("-".as_ref(), limit)?

@@ -59,7 +59,8 @@ pub fn command() -> Command {
             lines.collect::<String>()
         )
     });
-    let (options, examples) = (paint(BOLD, "Options:"), paint(BOLD, "Examples:"));
+    let options = paint(BOLD, "Options:");
+    let examples = paint(BOLD, "Examples:");
     command.help_template(format!(
         "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{}{options}\n{{options}}\n\n{examples}\n{EXAMPLES}",
         groups.concat()
@@ -79,7 +80,8 @@ pub fn manual() -> Result<()> {
             .get_subcommands()
             .filter(|inner| !inner.is_hide_set())
         {
-            let (manual, mut sections) = (clap_mangen::Man::new(inner.clone()), Vec::new());
+            let manual = clap_mangen::Man::new(inner.clone());
+            let mut sections = Vec::new();
             manual.render_synopsis_section(&mut sections)?;
             manual.render_description_section(&mut sections)?;
             manual.render_options_section(&mut sections)?;
@@ -99,7 +101,8 @@ pub fn manual() -> Result<()> {
         }
         Ok(())
     }
-    let (mut command, mut page) = (command().disable_help_subcommand(true), Vec::new());
+    let mut command = command().disable_help_subcommand(true);
+    let mut page = Vec::new();
     command.build();
     let manual = clap_mangen::Man::new(command.clone());
     // Writing to memory cannot fail.

@@ -63,7 +63,8 @@ fn draw_tree(Tree { mission, tasks }: &Tree) -> String {
         .iter()
         .rev()
         .for_each(|task| children.entry(task.parent_task_id).or_default().push(task));
-    let (mut rows, mut unvisited) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut unvisited = Vec::new();
     let mut below = |parent: Option<TaskId>, depth: usize| {
         children
             .remove(&parent)
@@ -170,10 +171,8 @@ impl Log {
                 .as_str()
                 .map(String::from)
                 .or(it.data.get("budget").map(ToString::to_string));
-            let (actor, detail) = (
-                it.actor.as_ref().map_or("hcx".into(), short),
-                excerpt(&detail.unwrap_or_default(), 100),
-            );
+            let actor = it.actor.as_ref().map_or("hcx".into(), short);
+            let detail = excerpt(&detail.unwrap_or_default(), 100);
             format!(
                 "{}\t{}\t{subject}\t{}\t{actor}\t{detail}",
                 it.seq,
@@ -230,7 +229,9 @@ pub enum Artifact {
 
 impl Artifact {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (Self::Get { sha256 }, mut content, mut next) = (self, Vec::new(), Some(0));
+        let Self::Get { sha256 } = self;
+        let mut content = Vec::new();
+        let mut next = Some(0);
         while let Some(offset) = next {
             let (piece, _) = ask(&audit::Download { sha256, offset })?;
             let decoded =

@@ -36,10 +36,8 @@ impl Backup {
         let copied = with_progress("Copying", || {
             maintenance::backup(&own_home()?, &self.folder)
         })?;
-        let (events, artifacts) = (
-            copied.chains.iter().map(|it| it.events).sum::<i64>(),
-            copied.artifacts,
-        );
+        let events = copied.chains.iter().map(|it| it.events).sum::<i64>();
+        let artifacts = copied.artifacts;
         output.show(&json!(copied), || {
             printable(&format!(
                 "Copied {events} events and {artifacts} artifacts to {}.",

@@ -124,10 +124,8 @@ fn draw(missions: &[MissionRow]) -> String {
                 .map(|(state, count)| format!("{count} {state}")),
         ))
         .filter(|text| !text.is_empty());
-        let (tasks, used) = (
-            tasks.unwrap_or("none".into()),
-            spending(&it.used, &it.limit),
-        );
+        let tasks = tasks.unwrap_or("none".into());
+        let used = spending(&it.used, &it.limit);
         format!(
             "{}\t{}\t{tasks}\t{used}\t{}",
             it.mission_id,

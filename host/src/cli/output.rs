@@ -127,7 +127,8 @@ pub fn table(header: &str, rows: impl IntoIterator<Item = String>) -> String {
 
 /// Such as `1200/5000 tokens, $0.03`: tokens, a cost where it is known, and whatever else has a limit.
 pub fn spending(used: &BudgetPatch, limit: &BudgetPatch) -> String {
-    let (used, limit) = (used.limits(), limit.limits());
+    let used = used.limits();
+    let limit = limit.limits();
     let shown = |&measure: &Measure| {
         limit[measure].is_some()
             || measure == Measure::Tokens

@@ -35,7 +35,8 @@ impl Scope {
 }
 
 fn show(output: &Output) -> Result<()> {
-    let (environment, project) = (Environment::load()?, Project::find(".".as_ref())?);
+    let environment = Environment::load()?;
+    let project = Project::find(".".as_ref())?;
     let (scope, source) = project.scope(&environment)?;
     let why = match source {
         ScopeSource::Environment => "HCX_SCOPE is set",

@@ -40,7 +40,8 @@ impl Ui {
             );
         }
         Client::new(environment.clone(), &cwd)?;
-        let (secret, home) = (random::word()?, environment.home.clone());
+        let secret = random::word()?;
+        let home = environment.home.clone();
         let backend = Backend::Personal {
             environment,
             cwd,

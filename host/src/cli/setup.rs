@@ -150,7 +150,8 @@ impl Install {
 
 impl InstallPlugin {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (site, name) = (Site::here(Environment::home()?)?, self.marketplace_name);
+        let site = Site::here(Environment::home()?)?;
+        let name = self.marketplace_name;
         if !name.starts_with(|c: char| c.is_ascii_alphanumeric())
             || !name
                 .chars()
@@ -212,7 +213,8 @@ fn report(
     steps: &[String],
     note: &str,
 ) -> Result<()> {
-    let (mut text, mut listed) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut listed = Vec::new();
     for (path, Change { before, after, .. }) in changes {
         let action = if after.is_none() {
             "removed"
@@ -221,10 +223,8 @@ fn report(
         } else {
             "updated"
         };
-        let (name, [before, after]) = (
-            path.to_string_lossy(),
-            [before, after].map(|it| it.as_deref().unwrap_or_default()),
-        );
+        let name = path.to_string_lossy();
+        let [before, after] = [before, after].map(|it| it.as_deref().unwrap_or_default());
         let diff = dry_run.then(|| {
             similar::TextDiff::from_lines(before, after)
                 .unified_diff()

@@ -54,7 +54,8 @@ impl Job {
     }
 
     fn run(&self, folder: &Path) -> Result<Report> {
-        let (before, mut endings) = (fingerprint::snapshot(&self.files), Vec::new());
+        let before = fingerprint::snapshot(&self.files);
+        let mut endings = Vec::new();
         for (index, step) in self.steps.iter().enumerate() {
             let started = Instant::now();
             let (exit_code, output) = step
@@ -131,10 +132,8 @@ impl Step {
             .stdin(Stdio::null())
             .stderr(writer.try_clone().map_err(failed)?)
             .stdout(writer);
-        let (group, output) = (
-            Group::start(command)?,
-            Tail::follow(reader, MAX_OUTPUT_BYTES),
-        );
+        let group = Group::start(command)?;
+        let output = Tail::follow(reader, MAX_OUTPUT_BYTES);
         let seconds = self
             .check
             .timeout_seconds

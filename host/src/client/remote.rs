@@ -95,7 +95,8 @@ impl Remote {
 
     /// Sends it again if the answer is lost, for as long as `time` lasts.
     pub fn send_with_retries(&self, request: &Request, time: Duration) -> Result<Outcome> {
-        let (deadline, mut tries) = (Instant::now() + time, 0);
+        let deadline = Instant::now() + time;
+        let mut tries = 0;
         loop {
             tries += 1;
             let pause = Duration::from_millis(100) * tries;
@@ -192,10 +193,8 @@ impl Remote {
             .limit(MAX_REPLY_BYTES)
             .read_to_vec()
             .map_err(lost)?;
-        let (status, answer) = (
-            response.status(),
-            serde_json::from_slice::<Value>(&body).unwrap_or_default(),
-        );
+        let status = response.status();
+        let answer = serde_json::from_slice::<Value>(&body).unwrap_or_default();
         if status.is_redirection() {
             let message = format!(
                 "The team server {} answered with a redirect, which hcx does not follow.",

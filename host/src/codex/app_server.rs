@@ -29,10 +29,8 @@ impl Peer {
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn();
-        let (mut child, (sender, lines)) = (
-            spawned.map_err(|cause| failure(name, cause))?,
-            mpsc::channel(),
-        );
+        let mut child = spawned.map_err(|cause| failure(name, cause))?;
+        let (sender, lines) = mpsc::channel();
         if let Some(output) = child.stdout.take() {
             std::thread::spawn(move || {
                 BufReader::new(output)

@@ -32,7 +32,8 @@ fn thread_limit(document: &DocumentMut) -> Option<i64> {
 /// Adds what is missing of hcx's settings. `program` is the server's command, if it is to be added at all.
 /// `underneath` is the user's config where this one overrides it, so that no limit of theirs is lowered.
 pub fn install(text: &str, program: Option<&str>, underneath: &str) -> Edit<String> {
-    let (mut document, mut ours) = (parse(text)?, parse(TEMPLATE)?);
+    let mut document = parse(text)?;
+    let mut ours = parse(TEMPLATE)?;
     let underneath = parse(underneath).unwrap_or_default();
     // The user reaches a server over HTTP, and Codex refuses an entry with a command too.
     let is_remote = |config| find(config, &["mcp_servers", "hcx", "url"]).is_some();
@@ -115,7 +116,9 @@ fn add_missing(table: &mut dyn TableLike, ours: &toml_edit::Table, is_appended: 
 /// With no record of an install, takes out the server alone.
 pub fn uninstall(text: &str, record: Option<(&str, &str)>) -> Edit<String> {
     let (original, installed) = record.unwrap_or(("", "[mcp_servers.hcx]"));
-    let (mut document, original, installed) = (parse(text)?, parse(original)?, parse(installed)?);
+    let mut document = parse(text)?;
+    let original = parse(original)?;
+    let installed = parse(installed)?;
     let before = document.to_string();
     remove_added(
         document.as_table_mut(),

@@ -112,9 +112,8 @@ impl Event {
         let Ok(event) = serde_json::from_slice::<Value>(line) else {
             return Some(Self::Did(String::from_utf8_lossy(line).into()));
         };
-        let (item, text) = (&event["item"], |value: &Value| {
-            value.as_str().unwrap_or_default().to_owned()
-        });
+        let item = &event["item"];
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         Some(match (event["type"].as_str()?, item["type"].as_str()) {
             ("thread.started", _) => Self::Started(event["thread_id"].as_str()?.parse().ok()?),
             ("turn.completed", _) => Self::Completed(

@@ -552,7 +552,8 @@ mod tests {
             fields in prop::collection::vec((prop::sample::select(&FIELDS), any_json()), 0..5),
         ) {
             let mut payload = Value::from_iter(fields);
-            (payload["hook_event_name"], payload["session_id"]) = (event.into(), "root".into());
+            payload["hook_event_name"] = event.into();
+            payload["session_id"] = "root".into();
             let Ok(input) = HookInput::read(payload.to_string().as_bytes()) else { return Ok(()) };
             input.edited_paths();
             input.rewritten(&Rewrite::WaitAtLeast { milliseconds: 9 });

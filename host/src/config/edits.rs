@@ -176,10 +176,8 @@ pub fn edit_text(
     } else {
         ""
     };
-    let (written, ending) = (
-        text[mark.len()..].split_inclusive('\n').collect::<Vec<_>>(),
-        if text.contains("\r\n") { "\r\n" } else { "\n" },
-    );
+    let written = text[mark.len()..].split_inclusive('\n').collect::<Vec<_>>();
+    let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let [old, new] = [&before, &after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     // A line that stays keeps its own ending, as a file may mix them.
     let steps = similar::capture_diff_slices(similar::Algorithm::Myers, &old, &new);

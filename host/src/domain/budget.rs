@@ -106,7 +106,8 @@ impl Balance {
 
     /// What the parent must newly find for this account to have `limit`.
     pub fn needs_for(&self, limit: Limits) -> Limits {
-        let (before, after) = (self.held(), Self { limit, ..*self }.held());
+        let before = self.held();
+        let after = Self { limit, ..*self }.held();
         let longer = limit
             .wall_seconds
             .filter(|&new| self.limit.wall_seconds.is_none_or(|old| new > old));

@@ -11,7 +11,9 @@ pub fn find_cycle(
 ) -> Result<Option<Vec<TaskId>>> {
     // An explicit stack, since a chain of dependencies may be longer than the call stack is deep.
     let mut unvisited = vec![starts.into_iter().collect::<Vec<_>>()];
-    let (mut path, mut entered, mut cleared) = (Vec::new(), HashSet::new(), HashSet::new());
+    let mut path = Vec::new();
+    let mut entered = HashSet::new();
+    let mut cleared = HashSet::new();
     while let Some(candidates) = unvisited.last_mut() {
         match candidates.pop() {
             Some(task) if cleared.contains(&task) => {}

@@ -52,7 +52,8 @@ const SECRETS: [(&str, &str); 11] = [
 pub fn redacted(text: &str) -> String {
     static COMPILED: [OnceLock<Option<Regex>>; SECRETS.len()] =
         [const { OnceLock::new() }; SECRETS.len()];
-    let (lower, mut bytes) = (text.to_lowercase(), text.as_bytes().to_vec());
+    let lower = text.to_lowercase();
+    let mut bytes = text.as_bytes().to_vec();
     let likely = SECRETS
         .iter()
         .zip(&COMPILED)

@@ -68,7 +68,8 @@ impl Task {
         ) {
             self.require_holder(actor)?;
         }
-        let (state, leased) = (self.state(), self.holder().is_some());
+        let state = self.state();
+        let leased = self.holder().is_some();
         let review = |notes| {
             Some(Review {
                 by: actor.clone(),
@@ -118,7 +119,9 @@ impl Task {
                 (if passed { Checked } else { Candidate }, None)
             }
             (Candidate | Checked | Verified, Action::InvalidateEvidence) => {
-                (progress.evidence, progress.checked, progress.verified) = (None, None, None);
+                progress.evidence = None;
+                progress.checked = None;
+                progress.verified = None;
                 progress.check_runs += 1;
                 (Candidate, None)
             }
@@ -138,7 +141,9 @@ impl Task {
                     failed_check,
                 });
                 progress.check_runs += 1;
-                (progress.candidate, progress.checked, progress.verified) = (None, None, None);
+                progress.candidate = None;
+                progress.checked = None;
+                progress.verified = None;
                 let next = self.spend_attempt();
                 (
                     next,
@@ -171,7 +176,8 @@ impl Task {
     }
 
     fn enter(&mut self, state: State, reason: Option<String>, now: Timestamp) {
-        (self.progress.state, self.progress.reason) = (state, reason);
+        self.progress.state = state;
+        self.progress.reason = reason;
         self.progress
             .lease
             .take_if(|_| !state.is_held() && state != State::Checked);

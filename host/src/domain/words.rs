@@ -129,7 +129,8 @@ pub fn of_query(text: &str) -> Vec<Word> {
 }
 
 fn split(text: &str, is_query: bool) -> Vec<Word> {
-    let (runs, mut words) = (runs(text), Vec::new());
+    let runs = runs(text);
+    let mut words = Vec::new();
     let stops: Vec<_> = runs
         .iter()
         .filter(|(_, run)| !is_acronym(run))

@@ -64,7 +64,8 @@ pub fn parse<O: Operation>(signature: &Signature, written: &Value) -> Result<(O,
     }
     let operation =
         serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|cause| {
-            let (path, cause) = (cause.path().to_string(), cause.inner().to_string());
+            let path = cause.path().to_string();
+            let cause = cause.inner().to_string();
             let problem = text::clip(&cause, 400);
             invalid(
                 if path == "." {

@@ -34,7 +34,8 @@ impl<'a> Context<'a> {
         tx: &'a Tx<'a>,
         machine: Option<&'a dyn ClientSide>,
     ) -> Self {
-        let (settings, environment) = (&service.settings, &service.environment);
+        let settings = &service.settings;
+        let environment = &service.environment;
         Self {
             tx,
             now: service.clock.now(),
@@ -91,7 +92,8 @@ impl<'a> Context<'a> {
     }
 
     pub fn warn(&self, warning: impl Into<String>) {
-        let (warning, mut warnings) = (warning.into(), self.pending.warnings.borrow_mut());
+        let warning = warning.into();
+        let mut warnings = self.pending.warnings.borrow_mut();
         if !warnings.contains(&warning) {
             warnings.push(warning);
         }

@@ -6,7 +6,8 @@ use serde_json::{Map, Value};
 
 pub fn schema<T: JsonSchema>() -> Map<String, Value> {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
-        (settings.inline_subschemas, settings.meta_schema) = (true, None);
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
     });
     let settings = settings.with_transform(schemars::transform::RecursiveTransform(shorten));
     let mut schema = settings.into_generator().into_root_schema_for::<T>();

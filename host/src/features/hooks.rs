@@ -8,7 +8,8 @@ use crate::features::{bus, handoffs, memory, missions};
 use crate::protocol::{HookAnswer, HookCall, ServerRules};
 
 pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
-    let (event, settings) = (&hook.event, &call.service.settings);
+    let event = &hook.event;
+    let settings = &call.service.settings;
     let rules = call
         .request
         .token

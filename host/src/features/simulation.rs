@@ -54,14 +54,12 @@ struct History {
 
 impl History {
     fn call(&self, caller: &str, tool: &str, arguments: &Value) -> Result<Value> {
-        let (caller, body) = (
-            AgentId::Declared(caller.into()).into(),
-            Body::Tool {
-                name: tool.into(),
-                arguments: arguments.clone(),
-                unabridged: false,
-            },
-        );
+        let caller = AgentId::Declared(caller.into()).into();
+        let body = Body::Tool {
+            name: tool.into(),
+            arguments: arguments.clone(),
+            unabridged: false,
+        };
         match CATALOGUE.handle(
             &self.service,
             &Request::new(self.scope.clone(), caller, body),
@@ -92,7 +90,8 @@ impl History {
                 .get(roll.picks[pick] % fitting.len().max(1))
                 .copied()
         };
-        let (sol, worker) = ("sol".to_owned(), format!("w{}", roll.picks[2] % 5));
+        let sol = "sol".to_owned();
+        let worker = format!("w{}", roll.picks[2] % 5);
         let holder = |task: &Task| task.holder().map_or(worker.clone(), AgentId::to_string);
         let budget = if roll.amount.is_multiple_of(3) {
             json!({ "tokens": null })
@@ -204,7 +203,8 @@ impl History {
     /// Replays the log by rules of its own, and compares the outcome with the ledger's state.
     fn assert_log_is_lawful(&self) {
         for task in self.tasks() {
-            let (mut holder, mut gates) = (None, Vec::new());
+            let mut holder = None;
+            let mut gates = Vec::new();
             for event in self
                 .events()
                 .into_iter()
@@ -264,11 +264,9 @@ impl History {
             .ledger
             .read(&self.scope, |tx| tx.charges(MissionId(1)))
             .unwrap();
-        let (mut used, mut reserved, mut descendants) = (
-            BTreeMap::<_, u64>::new(),
-            BTreeMap::<_, u64>::new(),
-            BTreeMap::<_, u64>::new(),
-        );
+        let mut used = BTreeMap::<_, u64>::new();
+        let mut reserved = BTreeMap::<_, u64>::new();
+        let mut descendants = BTreeMap::<_, u64>::new();
         charges.iter().for_each(|charge| {
             *used.entry(charge.task).or_default() += charge.spent.tokens.counted()
         });
@@ -323,11 +321,9 @@ impl History {
 
 #[test]
 fn random_histories_keep_the_invariants() {
-    let (folder, cases, seen) = (
-        tempfile::tempdir().unwrap(),
-        Cell::new(0),
-        std::cell::RefCell::new(Vec::new()),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let cases = Cell::new(0);
+    let seen = std::cell::RefCell::new(Vec::new());
     let home = Home::at(folder.path().into());
     let config = Config {
         cases: 40,
@@ -339,14 +335,12 @@ fn random_histories_keep_the_invariants() {
     let outcome = TestRunner::new(config).run(&rolls(), |rolls| {
         let now = Rc::new(Cell::new(0));
         let open = || {
-            let (service, now) = (
-                Service::open(
-                    Environment::at(home.clone()),
-                    Settings::of_user(&home)?,
-                    Duration::ZERO,
-                )?,
-                now.clone(),
-            );
+            let service = Service::open(
+                Environment::at(home.clone()),
+                Settings::of_user(&home)?,
+                Duration::ZERO,
+            )?;
+            let now = now.clone();
             Result::<_>::Ok(Service {
                 clock: Clock::Scripted(Box::new(move || Timestamp(now.get()))),
                 ..service
@@ -369,10 +363,8 @@ fn random_histories_keep_the_invariants() {
             if roll.retried && tool != "recovery_snapshot" {
                 arguments["request_id"] = step.to_string().into();
             }
-            let (before, reply) = (
-                json!(history.tasks()),
-                history.call(&caller, tool, &arguments),
-            );
+            let before = json!(history.tasks());
+            let reply = history.call(&caller, tool, &arguments);
             let after = json!(history.tasks());
             match &reply {
                 Err(error) => {

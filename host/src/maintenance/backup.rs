@@ -33,7 +33,8 @@ pub fn backup(home: &Home, folder: &Path) -> Result<Copied> {
             "Name a new folder.",
         );
     }
-    let (ledger, parent) = (open_existing(home)?, folder.parent().unwrap_or(&folder));
+    let ledger = open_existing(home)?;
+    let parent = folder.parent().unwrap_or(&folder);
     files::create_folder(parent)?;
     let draft = tempfile::tempdir_in(parent).map_err(failed)?;
     let copy = Home::at(draft.path().join("backup"));
@@ -93,14 +94,12 @@ fn verify_and_copy(ledger: &Ledger, from: &Home, to: &Home) -> Result<Copied> {
     let (chains, artifacts) = ledger.read(&Scope::NONE, |tx| {
         Ok((tx.verify_chains(None, &[])?, tx.all_artifacts()?))
     })?;
-    let (mut copied, source, target) = (
-        Copied {
-            chains,
-            ..Copied::default()
-        },
-        Artifacts::of(from),
-        Artifacts::of(to),
-    );
+    let mut copied = Copied {
+        chains,
+        ..Copied::default()
+    };
+    let source = Artifacts::of(from);
+    let target = Artifacts::of(to);
     for it in artifacts {
         match source.open(it.sha256, it.size, 0) {
             Ok(content) => {

@@ -38,7 +38,8 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
         dry_run,
         bytes: 0,
     };
-    let (mut collected, mut markers) = (Collected::default(), sweep.old_in(&home.sessions()));
+    let mut collected = Collected::default();
+    let mut markers = sweep.old_in(&home.sessions());
 
     if home.ledger.exists() {
         let ledger = Ledger::open(home, TIMEOUT)?;
@@ -128,7 +129,8 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// Only a file that lies where the store would put it is an artifact.
 fn digest_of(file: &Path) -> Option<Digest> {
-    let (name, folder) = (file.file_name()?.to_str()?, file.parent()?.file_name()?);
+    let name = file.file_name()?.to_str()?;
+    let folder = file.parent()?.file_name()?;
     name.parse()
         .ok()
         .filter(|_| name.get(..2).is_some_and(|prefix| folder == prefix))

@@ -78,10 +78,8 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let backend = self.0.clone();
         let outcome = blocking(move || {
-            let (tool, meta) = (
-                CATALOGUE.find_model_tool(&request.name)?,
-                TurnMeta::read(&context.meta)?,
-            );
+            let tool = CATALOGUE.find_model_tool(&request.name)?;
+            let meta = TurnMeta::read(&context.meta)?;
             let is_cancelled = Box::new(move || context.ct.is_cancelled());
             backend.call(
                 &meta,

@@ -87,10 +87,8 @@ impl Group {
 
     /// The leader is not reaped here, so its id cannot have passed to another process when a signal is sent.
     fn watch(&self, ended: mpsc::Sender<bool>) {
-        let (leader, options) = (
-            Pid::from_child(&self.0),
-            WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
-        );
+        let leader = Pid::from_child(&self.0);
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
         std::thread::spawn(move || {
             ended.send(rustix::process::waitid(WaitId::Pid(leader), options).is_ok())
         });
@@ -114,10 +112,12 @@ pub struct Tail {
 
 impl Tail {
     pub fn follow(mut stream: impl Read + Send + 'static, max_bytes: usize) -> Self {
-        let (kept, (open, closed)) = (Arc::<Mutex<VecDeque<u8>>>::default(), mpsc::channel());
+        let kept = Arc::<Mutex<VecDeque<u8>>>::default();
+        let (open, closed) = mpsc::channel();
         let shared = kept.clone();
         std::thread::spawn(move || {
-            let (_open, mut buffer) = (open, [0; 16 << 10]);
+            let _open = open;
+            let mut buffer = [0; 16 << 10];
             while let Ok(read @ 1..) = stream.read(&mut buffer) {
                 let mut kept = shared.lock().unwrap_or_else(PoisonError::into_inner);
                 kept.extend(&buffer[..read]);

@@ -67,7 +67,8 @@ pub fn compile(folder: &Path, wasm: &[u8], digest: Digest) -> wasmtime::Result<v
         "it is a core WebAssembly module, not a component"
     );
     let component = Component::from_binary(engine, wasm)?;
-    let (ready, code) = (v1::link(&component)?, component.serialize()?);
+    let ready = v1::link(&component)?;
+    let code = component.serialize()?;
     let names: Vec<_> = ready.gates.iter().map(|gate| gate.name()).collect();
     let stored = files::store(
         &gates_path(folder, digest),

@@ -49,10 +49,8 @@ impl Opinion {
             }
             Err(cause) => (PolicyVerdict::Failed, None, Some(cause)),
         };
-        let (rule, message) = (
-            rule.map(|it| clip(&it, MAX_RULE_BYTES)),
-            message.map(|it| clip(&it, MAX_MESSAGE_BYTES)),
-        );
+        let rule = rule.map(|it| clip(&it, MAX_RULE_BYTES));
+        let message = message.map(|it| clip(&it, MAX_MESSAGE_BYTES));
         Self {
             verdict,
             rule,
@@ -128,14 +126,12 @@ impl Policy {
     }
 
     pub fn with_settings(&self, settings: Map<String, Value>) -> Self {
-        let (spec, gates, component) = (
-            PolicySpec {
-                settings,
-                ..self.spec.clone()
-            },
-            self.gates.clone(),
-            self.component.clone(),
-        );
+        let spec = PolicySpec {
+            settings,
+            ..self.spec.clone()
+        };
+        let gates = self.gates.clone();
+        let component = self.component.clone();
         let policy = Self {
             spec,
             digest: self.digest,
@@ -163,7 +159,8 @@ impl Policy {
     }
 
     pub fn opinion(&self, request: &Request, facts: impl Into<Arc<Facts>>) -> Opinion {
-        let (started, settings) = (Instant::now(), json!(self.spec.settings).to_string());
+        let started = Instant::now();
+        let settings = json!(self.spec.settings).to_string();
         let (answer, fuel) = match (&self.component, self.fault()) {
             (Ok(linked), None) => {
                 sandbox::run(linked, facts.into(), settings, request.size(), |guest| {

@@ -39,7 +39,8 @@ pub fn engine() -> wasmtime::Result<&'static Engine> {
 /// One thread, which ticks the epoch at each deadline that it is sent, and otherwise sleeps.
 pub fn watchdog() -> wasmtime::Result<&'static mpsc::Sender<Instant>> {
     static WATCHDOG: LazyLock<wasmtime::Result<mpsc::Sender<Instant>>> = LazyLock::new(|| {
-        let (engine, (sender, deadlines)) = (engine()?, mpsc::channel::<Instant>());
+        let engine = engine()?;
+        let (sender, deadlines) = mpsc::channel::<Instant>();
         std::thread::Builder::new().spawn(move || {
             for deadline in deadlines {
                 std::thread::sleep(deadline.saturating_duration_since(Instant::now()));

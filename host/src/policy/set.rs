@@ -108,7 +108,8 @@ impl Policies {
         subject: Subject,
         occasion: Occasion,
     ) -> Ruling {
-        let (facts, mut ruling) = (Arc::new(facts), Ruling::default());
+        let facts = Arc::new(facts);
+        let mut ruling = Ruling::default();
         for policy in self.on(request.gate(), occasion) {
             let now = Instant::now();
             let Opinion {
@@ -122,10 +123,8 @@ impl Policies {
                 }
                 _ => policy.opinion(request, facts.clone()),
             };
-            let (name, enforced) = (
-                &policy.spec.name,
-                occasion.mode_of(&policy.spec) == Mode::Enforce,
-            );
+            let name = &policy.spec.name;
+            let enforced = occasion.mode_of(&policy.spec) == Mode::Enforce;
             let refusal = match (verdict, message.clone().filter(|_| enforced)) {
                 (PolicyVerdict::Warn, Some(message)) => {
                     ruling
@@ -162,7 +161,9 @@ impl Policies {
             } else {
                 message
             };
-            let (gate, policy, component) = (request.gate().name(), name.clone(), policy.digest);
+            let component = policy.digest;
+            let policy = name.clone();
+            let gate = request.gate().name();
             ruling.decisions.push(Decision {
                 subject,
                 gate,

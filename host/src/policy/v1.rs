@@ -207,7 +207,8 @@ pub struct Shape {
 
 /// Gives the component the facts and nothing else.
 pub(super) fn link(component: &Component) -> wasmtime::Result<Linked> {
-    let (kind, engine) = (component.component_type(), component.engine());
+    let kind = component.component_type();
+    let engine = component.engine();
     let imports: Vec<_> = kind
         .imports(engine)
         .map(|(name, _)| name.to_owned())

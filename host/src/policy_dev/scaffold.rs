@@ -118,7 +118,8 @@ pub fn create(folder: &Path, language: Language, gate: Gate) -> Result<()> {
         );
     }
     std::fs::create_dir_all(folder).map_err(|cause| Error::storage(folder, cause))?;
-    let (sample, name) = (sample(gate), super::name_of(folder)?);
+    let sample = sample(gate);
+    let name = super::name_of(folder)?;
     let values = [
         ("gate", gate.name()),
         ("Gate", &format!("{gate:?}")),

@@ -95,7 +95,8 @@ impl Ticket<'_> {
 
     /// One token gets half of the room, which is always enough for the largest request.
     fn grow_to(&mut self, bytes: u64, request_limit: u64) -> Result<()> {
-        let (more, room) = (bytes - self.bytes, MAX_BODY_BYTES.max(2 * request_limit));
+        let more = bytes - self.bytes;
+        let room = MAX_BODY_BYTES.max(2 * request_limit);
         let mut loads = self.admission.loads();
         let all: u64 = loads.values().map(|load| load.bytes).sum();
         let own = loads.entry(self.token.clone()).or_default();

@@ -91,7 +91,8 @@ impl Gateway {
     }
 
     fn service(&self, request: &Request) -> Result<Service> {
-        let (home, arrived) = (&self.environment.home, Instant::now());
+        let home = &self.environment.home;
+        let arrived = Instant::now();
         let mut settings =
             Settings::for_scopes(home, request.rule_scopes.iter().chain([&request.scope]))?;
         let is_hook = matches!(request.body, Body::Hook(_));
@@ -120,7 +121,8 @@ fn admit(mut request: Request, token: Token) -> Result<Request> {
     request
         .rule_scopes
         .retain(|scope| token.require_reach(scope).is_ok());
-    let (caller, name) = (&mut request.caller, &token.name);
+    let caller = &mut request.caller;
+    let name = &token.name;
     if caller.id != AgentId::Operator || token.access == Access::Agent {
         caller.id = caller.id.under(name);
     }

@@ -51,7 +51,8 @@ impl Metrics {
     }
 
     pub fn render(&self, census: [Vec<(String, i64)>; 2]) -> Response {
-        let (mut registry, mut text) = (Registry::with_prefix("hcx"), String::new());
+        let mut registry = Registry::with_prefix("hcx");
+        let mut text = String::new();
         registry.register("http_requests", "Requests answered", self.requests.clone());
         registry.register(
             "http_request_seconds",

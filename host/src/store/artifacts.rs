@@ -157,7 +157,9 @@ fn place_of(sha256: Digest) -> PathBuf {
 }
 
 pub fn copy_hashing(mut from: impl Read, mut to: impl Write) -> io::Result<(Digest, u64)> {
-    let (mut hasher, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 64 << 10]);
+    let mut hasher = Sha256::new();
+    let mut size = 0;
+    let mut buffer = vec![0; 64 << 10];
     loop {
         let read = from.read(&mut buffer)?;
         if read == 0 {

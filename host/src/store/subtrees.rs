@@ -38,7 +38,8 @@ impl Tx<'_> {
         let mut after = before.following(task);
         while after != before {
             self.save_subtree(task.mission, id, &after)?;
-            let (held_before, held_after) = (before.held(), after.held());
+            let held_before = before.held();
+            let held_after = after.held();
             if id.is_none() || held_before == held_after {
                 break;
             }

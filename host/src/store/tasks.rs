@@ -165,7 +165,8 @@ impl Tx<'_> {
 
     /// Nearest first.
     pub fn ancestors(&self, task: &Task) -> Result<Vec<Task>> {
-        let (mut ancestors, mut next) = (Vec::new(), task.parent);
+        let mut ancestors = Vec::new();
+        let mut next = task.parent;
         while let Some(id) = next {
             let ancestor = self.task(id)?;
             next = ancestor.parent;

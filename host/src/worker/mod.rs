@@ -89,12 +89,10 @@ impl Worker {
                 format!("(hcx: this ran on a new thread, without its earlier tasks.)\n{text}")
             });
         }
-        let (failed, text) = (
-            ending.result.is_err(),
-            ending
-                .result
-                .unwrap_or_else(|cause| format!("No result: {cause}")),
-        );
+        let failed = ending.result.is_err();
+        let text = ending
+            .result
+            .unwrap_or_else(|cause| format!("No result: {cause}"));
         self.log.note(&if failed {
             format!("Task {id} failed. {text}")
         } else {
@@ -162,7 +160,8 @@ impl Worker {
         } else {
             TIMEOUT
         };
-        let (deadline, mut pause) = (Instant::now() + timeout, Duration::from_millis(5));
+        let deadline = Instant::now() + timeout;
+        let mut pause = Duration::from_millis(5);
         loop {
             match self.ask(operation) {
                 Err(error)

@@ -58,8 +58,10 @@ impl Worker {
             }
         };
         let deadline = Instant::now() + Duration::from_secs(order.timeout_seconds.into());
-        let (mut said, mut failure, mut status, mut beat) =
-            (None, None, None, Instant::now() + HEARTBEAT);
+        let mut said = None;
+        let mut failure = None;
+        let mut status = None;
+        let mut beat = Instant::now() + HEARTBEAT;
         let mut drained_by: Option<Instant> = None;
         loop {
             let until = drained_by.unwrap_or(if ending.timed_out {
@@ -115,7 +117,8 @@ impl Worker {
         prompt: &str,
         news: mpsc::SyncSender<News>,
     ) -> Result<(Option<impl Sized + use<>>, Option<Tail>)> {
-        let (home, spec) = (&self.client.machine.environment.home, &order.spec);
+        let home = &self.client.machine.environment.home;
+        let spec = &order.spec;
         files::store(&home.worker_file(&self.name, "prompt"), prompt)?;
         let mut command = relaunch::hcx(home)?;
         command
@@ -134,10 +137,8 @@ impl Worker {
         let mut child = command
             .spawn()
             .map_err(|cause| process::unstartable(&spec.workspace, cause))?;
-        let (lifeline, stderr) = (
-            child.stdin.take(),
-            child.stderr.take().map(|it| Tail::follow(it, STDERR_BYTES)),
-        );
+        let lifeline = child.stdin.take();
+        let stderr = child.stderr.take().map(|it| Tail::follow(it, STDERR_BYTES));
         if let (Some(mut output), news) = (child.stdout.take().map(BufReader::new), news.clone()) {
             std::thread::spawn(move || {
                 let mut line = Vec::new();
@@ -163,10 +164,8 @@ pub fn supervise(
     program: OsString,
     arguments: Vec<OsString>,
 ) -> Result<ExitCode> {
-    let (_turn, path) = (
-        lock::acquire(&home.worker_file(worker, "lock"), process::GRACE * 3)?,
-        home.worker_file(worker, "prompt"),
-    );
+    let _turn = lock::acquire(&home.worker_file(worker, "lock"), process::GRACE * 3)?;
+    let path = home.worker_file(worker, "prompt");
     let mut codex = program::anonymous(program);
     codex
         .args(arguments)

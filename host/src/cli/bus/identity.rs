@@ -16,10 +16,8 @@ pub struct Sender {
 
 /// Whoever is at this shell, under that name.
 pub fn acting_as(name: Option<BusName>) -> Result<Caller> {
-    let (mut caller, bus_name) = (
-        Identity::default().caller()?,
-        name.map_or_else(given_bus_name, |name| Ok(Some(name)))?,
-    );
+    let mut caller = Identity::default().caller()?;
+    let bus_name = name.map_or_else(given_bus_name, |name| Ok(Some(name)))?;
     if caller.id.thread().is_none() {
         caller.id = bus_name
             .as_ref()

@@ -91,7 +91,9 @@ fn seconds(written: &str) -> Result<f64, &'static str> {
 
 impl Poll {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (client, caller, started) = (client()?, acting_as(self.agent)?, Instant::now());
+        let client = client()?;
+        let caller = acting_as(self.agent)?;
+        let started = Instant::now();
         let mut left = self.wait;
         loop {
             let operation = mail::Poll {

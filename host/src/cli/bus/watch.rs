@@ -103,15 +103,13 @@ impl Status {
             let Paged::Whole(found) = found else {
                 return String::new();
             };
-            let (it, result) = (
-                &found.message,
-                found
-                    .message
-                    .result
-                    .as_deref()
-                    .map(indented)
-                    .unwrap_or_default(),
-            );
+            let it = &found.message;
+            let result = found
+                .message
+                .result
+                .as_deref()
+                .map(indented)
+                .unwrap_or_default();
             format!(
                 "{}Sent to {} at {}, and {}.\n{result}",
                 draw_message(&it.view),
@@ -141,10 +139,8 @@ impl History {
             },
         )?;
         let rows = history.tasks.into_iter().flatten().map(|it| {
-            let (text, result) = (
-                excerpt(&it.view.text, 50),
-                excerpt(&it.result.unwrap_or_default(), 50),
-            );
+            let text = excerpt(&it.view.text, 50);
+            let result = excerpt(&it.result.unwrap_or_default(), 50);
             format!(
                 "{}\t{}\t{}\t{}\t{text}\t{result}",
                 it.view.message_id, it.state, it.view.from, it.to
@@ -196,7 +192,8 @@ pub struct Logs {
 impl Logs {
     pub fn run(self, output: &Output) -> Result<()> {
         let name = find_agent(self.viewer, Some(self.agent))?.0.name;
-        let (path, mut offset) = (Environment::home()?.worker_file(&name, "log"), 0);
+        let path = Environment::home()?.worker_file(&name, "log");
+        let mut offset = 0;
         loop {
             let goes_on = self.follow
                 && find_agent(Viewer { viewer: None }, Some(name.clone()))?

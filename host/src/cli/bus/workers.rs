@@ -93,7 +93,9 @@ impl Start {
     }
 
     pub fn in_the_foreground(self, output: &Output) -> Result<()> {
-        let ((owner, start), client, ticket) = (self.split()?, client()?, random::word()?);
+        let (owner, start) = self.split()?;
+        let client = client()?;
+        let ticket = random::word()?;
         if start.text.is_some() {
             return Code::InvalidArgument.refuse(
                 "worker-loop takes no text.",

@@ -44,14 +44,12 @@ impl Demo {
         let (verified, _) = stage
             .client()?
             .ask(AgentId::Operator.into(), &audit::Verify { heads: None })?;
-        let (steps, events) = (
-            stage.steps.take(),
-            verified
-                .chains
-                .iter()
-                .map(|chain| chain.events)
-                .sum::<i64>(),
-        );
+        let steps = stage.steps.take();
+        let events = verified
+            .chains
+            .iter()
+            .map(|chain| chain.events)
+            .sum::<i64>();
         if output.json {
             let steps: Vec<_> = steps
                 .iter()

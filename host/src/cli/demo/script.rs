@@ -180,10 +180,8 @@ pub fn play_on(stage: &Stage, sol: &Thread) -> Result<()> {
             ),
         ],
     )?;
-    let (index, page) = (
-        start("terra-index", sol, "t3")?,
-        start("terra-page", sol, "t4")?,
-    );
+    let index = start("terra-index", sol, "t3")?;
+    let page = start("terra-page", sol, "t4")?;
     allocate(
         &index,
         &[
@@ -211,10 +209,8 @@ pub fn play_on(stage: &Stage, sol: &Thread) -> Result<()> {
             task("paging", "luna", "Page the results", 30_000, &[]),
         ],
     )?;
-    let (tokenise, rank) = (
-        start("luna-tokenise", &index, "t6")?,
-        start("luna-rank", &index, "t7")?,
-    );
+    let tokenise = start("luna-tokenise", &index, "t6")?;
+    let rank = start("luna-rank", &index, "t7")?;
     let snippets = start("luna-snippets", &page, "t9")?;
     for (luna, name) in [
         (&tokenise, "tokenise"),
@@ -231,10 +227,8 @@ pub fn play_on(stage: &Stage, sol: &Thread) -> Result<()> {
         "result_verify",
         verdict("t6", false, "Accented letters are dropped"),
     )?;
-    let (again, paging) = (
-        start("luna-tokenise-2", &index, "t6")?,
-        start("luna-paging", &page, "t10")?,
-    );
+    let again = start("luna-tokenise-2", &index, "t6")?;
+    let paging = start("luna-paging", &page, "t10")?;
     paging.patch(
         "tries to edit outside its task",
         "deploy/nginx.conf",

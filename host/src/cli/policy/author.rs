@@ -27,11 +27,9 @@ pub struct New {
 impl New {
     pub fn run(self, output: &Output) -> Result<()> {
         scaffold::create(&self.dir, self.lang, self.gate)?;
-        let (dir, source, setup) = (
-            self.dir.to_string_lossy(),
-            self.lang.source(),
-            self.lang.setup(),
-        );
+        let dir = self.dir.to_string_lossy();
+        let source = self.lang.source();
+        let setup = self.lang.setup();
         output.show(&json!({ "dir": dir, "source": source, "setup": setup }), || {
             format!("Wrote {}. The rule is in {source}. In that folder:\n  {setup}\n  hcx policy build .\n  hcx policy test .", printable(&dir))
         })
@@ -47,7 +45,8 @@ pub struct Build {
 impl Build {
     pub fn run(self, output: &Output) -> Result<()> {
         let file = crate::policy_dev::build::build(&self.dir)?;
-        let (policy, file) = (open(&file)?, file.to_string_lossy());
+        let policy = open(&file)?;
+        let file = file.to_string_lossy();
         let gates: Vec<_> = policy.gates.iter().map(|gate| gate.name()).collect();
         let reply = json!({ "component": file, "sha256": policy.digest, "gates": gates });
         output.show(&reply, || {
@@ -72,9 +71,12 @@ fn said(opinion: &Opinion) -> String {
 
 impl Test {
     pub fn run(self, output: &Output) -> Result<ExitCode> {
-        let (cases, policy) = (cases::read(&self.dir.join("cases.toml"))?, open(&self.dir)?);
-        let (settings, mut results, mut text, mut failed) =
-            (Settings::defaults()?, Vec::new(), String::new(), 0);
+        let cases = cases::read(&self.dir.join("cases.toml"))?;
+        let policy = open(&self.dir)?;
+        let settings = Settings::defaults()?;
+        let mut results = Vec::new();
+        let mut text = String::new();
+        let mut failed = 0;
         for (case, number) in cases.iter().zip(1..) {
             let name = if case.name.is_empty() {
                 format!("case {number}")

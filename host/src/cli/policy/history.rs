@@ -91,10 +91,8 @@ pub struct Replay {
 impl Replay {
     pub fn run(self, output: &Output) -> Result<()> {
         let policy = open(&self.file)?;
-        let (name, in_force) = (
-            self.name.unwrap_or(policy.spec.name.clone()),
-            Settings::load(&Environment::home()?, &Project::find(".".as_ref())?)?,
-        );
+        let name = self.name.unwrap_or(policy.spec.name.clone());
+        let in_force = Settings::load(&Environment::home()?, &Project::find(".".as_ref())?)?;
         let present = in_force
             .policies
             .into_iter()
@@ -107,7 +105,9 @@ impl Replay {
                 "Pass what it needs with --settings '<json>'.",
             );
         }
-        let (mut changes, mut rows, mut replayed) = (Vec::new(), Vec::new(), 0);
+        let mut changes = Vec::new();
+        let mut rows = Vec::new();
+        let mut replayed = 0;
         let counted = each_request(|answers| {
             let Some((first, gate)) = answers
                 .first()
@@ -185,7 +185,8 @@ impl Replay {
 
 /// Visits each recorded request with every policy's answer to it, and returns the counts of those not recorded.
 fn each_request(mut visit: impl FnMut(&[DecisionRow]) -> Result<()>) -> Result<Vec<Counted>> {
-    let (mut after, mut answers) = (0, Vec::<DecisionRow>::new());
+    let mut after = 0;
+    let mut answers = Vec::<DecisionRow>::new();
     loop {
         let (page, _) = ask(&Decisions {
             policy: None,

@@ -65,7 +65,8 @@ pub struct Add {
 
 impl Add {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (mut policy, file) = (open(&self.file)?, self.owner.file()?);
+        let mut policy = open(&self.file)?;
+        let file = self.owner.file()?;
         policy.spec.name = self.name.unwrap_or(policy.spec.name);
         let name = &policy.spec.name;
         let present = registry::entry(&file, name)?["settings"]
@@ -81,14 +82,12 @@ impl Add {
             );
         }
         let copy = registry::add(&file, &policy, self.mode, self.settings)?;
-        let (mode, gates) = (
-            registry::entry(&file, name)?["mode"].take(),
-            policy
-                .gates
-                .iter()
-                .map(|gate| gate.name())
-                .collect::<Vec<_>>(),
-        );
+        let mode = registry::entry(&file, name)?["mode"].take();
+        let gates = policy
+            .gates
+            .iter()
+            .map(|gate| gate.name())
+            .collect::<Vec<_>>();
         let reply = json!({ "name": name, "mode": mode, "gates": gates, "sha256": policy.digest, "path": copy.to_string_lossy() });
         output.show(&reply, || {
             printable(&format!(
@@ -136,7 +135,8 @@ pub fn list(output: &Output) -> Result<()> {
             .iter()
             .map(|fault| paint(RED, format!("  fails: {}", printable(fault))))
             .collect::<String>();
-        let (name, source) = (printable(&it.name), printable(&it.source));
+        let name = printable(&it.name);
+        let source = printable(&it.source);
         format!(
             "{name}\t{}\t{}\t{:.12}\t{source}{fault}",
             it.mode,

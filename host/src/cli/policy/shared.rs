@@ -11,7 +11,8 @@ use crate::policy::{Gate, Policy as Component};
 
 /// Compiles the component in a file or a built folder, unless that was done before.
 pub fn open(path: &Path) -> Result<Component> {
-    let (home, file) = (Environment::home()?, crate::policy_dev::component_at(path)?);
+    let home = Environment::home()?;
+    let file = crate::policy_dev::component_at(path)?;
     with_progress("Compiling", || Component::open(&home, &file)).map_err(|cause| {
         Code::InvalidArgument.error(
             format!("{} is no hcx policy: {cause}.", file.display()),

@@ -19,7 +19,8 @@ pub fn report(step: &str, code: Code) {
 }
 
 pub fn verdict(home: Option<&Home>, hook: &Invocation, fault: &HookFault) -> HookVerdict {
-    let (event, cause) = (&hook.event, fault.cause());
+    let event = &hook.event;
+    let cause = fault.cause();
     if matches!(
         event.kind,
         HookKind::RootPrompt | HookKind::ChildPrompt { .. }

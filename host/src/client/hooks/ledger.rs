@@ -29,7 +29,8 @@ pub fn ask(
     prompt: Option<Prompt>,
     notes: &mut ThreadNotes,
 ) -> Result<HookVerdict, HookFault> {
-    let (home, event) = (client.machine.environment.home.clone(), &hook.event);
+    let home = client.machine.environment.home.clone();
+    let event = &hook.event;
     let mut uncounted = Uncounted::of_session(&home, &event.session);
     let is_ordinary_call = event
         .tool_call()

@@ -35,10 +35,8 @@ pub fn run(query: &RunChecks, machine: &Machine) -> Result<Checked> {
         .join(Digest::of(json!([machine.scope, query.run, job]).to_string()).to_string());
     let failed = |cause| Error::storage(&folder, cause);
     files::create_folder(&folder)?;
-    let (deadline, mut started) = (
-        Instant::now() + Duration::from_secs(query.wait_seconds.into()),
-        false,
-    );
+    let deadline = Instant::now() + Duration::from_secs(query.wait_seconds.into());
+    let mut started = false;
     let report: Report = loop {
         // The runner inherits this lock, so whoever gets it knows that none is alive.
         let lock = File::create(folder.join("lock")).map_err(failed)?;
@@ -86,7 +84,8 @@ pub fn run(query: &RunChecks, machine: &Machine) -> Result<Checked> {
             .keep(machine.stage(name, last(machine.environment.max_artifact_bytes as usize))?)?;
         let passed = ending.exit_code == Some(0);
         let tail = (!passed).then(|| String::from_utf8_lossy(last(TAIL_BYTES)).trim().into());
-        let (exit_code, seconds) = (ending.exit_code, ending.seconds);
+        let exit_code = ending.exit_code;
+        let seconds = ending.seconds;
         checked.evidence.checks.push(CheckRun {
             name: name.clone(),
             passed,
@@ -119,7 +118,8 @@ fn step(machine: &Machine, (name, check): &(String, Check)) -> Result<Step> {
 
 impl Machine {
     fn how_to_exempt(&self, check: &Check) -> String {
-        let (file, command) = (self.environment.home.settings_file(), json!(check.run));
+        let file = self.environment.home.settings_file();
+        let command = json!(check.run);
         format!(
             "To run it unsandboxed, the user can add `sandbox.exempt = [{command}]` to {}.",
             file.display()

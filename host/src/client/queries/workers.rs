@@ -45,7 +45,8 @@ pub fn find_workspace(query: &FindWorkspace, machine: &Machine) -> Result<Worksp
 }
 
 pub fn launch(query: &Launch, machine: &Machine) -> Result<Launched> {
-    let (home, ticket) = (&machine.environment.home, random::word()?);
+    let home = &machine.environment.home;
+    let ticket = random::word()?;
     let mut command = relaunch::hcx(home)?;
     command
         .args(["run-worker", &query.name.to_string(), &ticket])

@@ -70,7 +70,8 @@ pub fn read(root: &Path) -> Option<Worktree> {
 }
 
 pub fn compare(query: &CompareWorktree, machine: &Machine) -> Result<Option<Drift>> {
-    let (root, then) = (&machine.project.root, &query.then);
+    let root = &machine.project.root;
+    let then = &query.then;
     let Some(now) = read(root) else {
         return Ok(None);
     };

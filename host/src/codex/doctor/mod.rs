@@ -64,11 +64,10 @@ impl<'a> Doctor<'a> {
     }
 
     pub fn ask_codex(&mut self, settings: Option<&Settings>, trials: &Trials) -> Result<()> {
-        let (version, mut codex) = (
-            program::output(self.cwd, &["--version"])?,
-            AppServer::start(self.cwd)?,
-        );
-        let (config, (hooks, complaints)) = (codex.config(self.cwd)?, codex.hooks(self.cwd)?);
+        let version = program::output(self.cwd, &["--version"])?;
+        let mut codex = AppServer::start(self.cwd)?;
+        let config = codex.config(self.cwd)?;
+        let (hooks, complaints) = codex.hooks(self.cwd)?;
         self.note("codex", Health::Fail, Ok(version.trim().into()));
         if hooks.is_empty() && codex.allows_managed_hooks_only()? {
             let cause = problem(
@@ -235,10 +234,8 @@ impl<'a> Doctor<'a> {
         let Some(hook) = hooks.first() else {
             return problem("hcx is not installed here.", REINSTALL);
         };
-        let (theirs, ours) = (
-            self.hook_program(hook, &["--version"])?,
-            concat!("hcx ", env!("CARGO_PKG_VERSION")),
-        );
+        let theirs = self.hook_program(hook, &["--version"])?;
+        let ours = concat!("hcx ", env!("CARGO_PKG_VERSION"));
         if theirs.trim() != ours {
             return problem(
                 format!("Codex runs {}, and this is {ours}.", theirs.trim()),

@@ -84,7 +84,8 @@ impl<'a> Installer<'a> {
             .site
             .parts(&self.route, &self.site.settings(&self.route)?)?
         {
-            let (before, record) = (edits.read(&path)?, self.manifest.files.get(&path));
+            let before = edits.read(&path)?;
+            let record = self.manifest.files.get(&path);
             match part.install(&path, before.as_deref(), record)? {
                 Some(after) => planned.push((path, part, before, after)),
                 None => self.kept.push(path),
@@ -166,10 +167,8 @@ impl<'a> Installer<'a> {
 
     /// Trusts this route's hooks and no others, after `show` has had them.
     pub fn trust_hooks(&mut self, edits: &mut Edits, show: impl FnOnce(&[Hook])) -> Result<()> {
-        let (cwd, command) = (
-            &self.site.project.root,
-            self.site.hook_command(&self.route)?,
-        );
+        let cwd = &self.site.project.root;
+        let command = self.site.hook_command(&self.route)?;
         let mut codex = AppServer::start(cwd)?;
         let (mut hooks, _) = codex.hooks(cwd)?;
         hooks.retain(|hook| hook.command == command && self.site.owns(&self.route, hook));
@@ -190,10 +189,8 @@ impl<'a> Installer<'a> {
             .site
             .settings(&self.route)
             .or_else(|_| crate::config::Settings::defaults())?;
-        let (config, mut parts) = (
-            self.site.codex_home.join("config.toml"),
-            self.site.parts(&self.route, &settings)?,
-        );
+        let config = self.site.codex_home.join("config.toml");
+        let mut parts = self.site.parts(&self.route, &settings)?;
         for path in self
             .manifest
             .files

@@ -156,11 +156,9 @@ impl Site {
     }
 
     pub(super) fn parts(&self, route: &Route, settings: &Settings) -> Result<Vec<(PathBuf, Part)>> {
-        let (folder, program, command) = (
-            self.codex_folder(route),
-            self.program(route)?,
-            self.hook_command(route)?,
-        );
+        let folder = self.codex_folder(route);
+        let program = self.program(route)?;
+        let command = self.hook_command(route)?;
         let config = |program, underneath| {
             (
                 folder.join("config.toml"),

@@ -30,7 +30,8 @@ impl Operation for About {
     type Reply = Place;
 
     fn apply(&self, cx: &Context) -> Result<Place, Abort> {
-        let (request, mut toolsets) = (cx.request, cx.settings.toolsets.clone());
+        let request = cx.request;
+        let mut toolsets = cx.settings.toolsets.clone();
         toolsets.retain(|&set| set != Toolset::Bus || request.confinement().is_none());
         Ok(Place {
             version: env!("CARGO_PKG_VERSION").into(),

@@ -76,8 +76,10 @@ impl Operation for Log {
             )?
             .into_iter()
             .map(|stored| {
-                let (seq, it) = (stored.seq, stored.event);
-                let (mission_id, task_id) = (it.subject.mission, it.subject.task);
+                let seq = stored.seq;
+                let it = stored.event;
+                let mission_id = it.subject.mission;
+                let task_id = it.subject.task;
                 EventRow {
                     seq,
                     at: it.at.to_string(),

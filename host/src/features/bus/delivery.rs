@@ -80,7 +80,8 @@ fn move_message(cx: &Context, message: &Message, event: EventKind) -> Result<()>
 }
 
 pub fn claim_message(cx: &Context, message: &mut Message) -> Result<()> {
-    (message.state, message.claims) = (MessageState::Claimed, message.claims + 1);
+    message.state = MessageState::Claimed;
+    message.claims += 1;
     move_message(
         cx,
         message,
@@ -131,7 +132,8 @@ pub fn reap(cx: &Context) -> Result<()> {
 /// Takes a member off the bus. Each task that it leaves goes back to its inbox, or to its sender.
 pub fn retire(cx: &Context, member: &mut Member, departure: Departure, cause: &str) -> Result<()> {
     let name = member.name.clone();
-    (member.ended, member.process) = (Some(cause.into()), None);
+    member.ended = Some(cause.into());
+    member.process = None;
     cx.tx.save_member(member)?;
     identity::log_on_bus(cx, EventKind::AgentEnded, &name, json!({ "text": cause }))?;
     wake(cx, &name);
@@ -223,10 +225,8 @@ pub fn await_mail(
     if time.is_zero() || has_waited(call)? {
         return reap_if_needed(call);
     }
-    let (deadline, name) = (
-        Instant::now() + time,
-        call.read(|cx| Ok(identity::own_member(cx)?))?.name,
-    );
+    let deadline = Instant::now() + time;
+    let name = call.read(|cx| Ok(identity::own_member(cx)?))?.name;
     // Hung before the first look, so that nothing can arrive unheard in between.
     let signal = MailSignal::listen(&call.service.environment.home, &name)?;
     loop {

@@ -162,7 +162,8 @@ impl Operation for Next {
     }
 
     fn apply(&self, cx: &Context) -> Result<WorkOrder, Abort> {
-        let ((mut member, worker), mut task) = (check_in_worker(cx, &self.ticket)?, None);
+        let (mut member, worker) = check_in_worker(cx, &self.ticket)?;
+        let mut task = None;
         // One that it already holds was claimed by a call whose reply was lost.
         let waiting = [
             cx.tx.claimed_tasks(&member.name)?,

@@ -31,12 +31,10 @@ impl Tracked {
             .map(|id| cx.tx.message(id))
             .transpose()?
             .map(|reply| clip(&reply.text, text_bytes));
-        let (to, state, sent_at, claims) = (
-            message.to.clone(),
-            message.state,
-            message.sent_at.to_string(),
-            message.claims,
-        );
+        let to = message.to.clone();
+        let state = message.state;
+        let sent_at = message.sent_at.to_string();
+        let claims = message.claims;
         let view = Message {
             text: clip(&message.text, text_bytes),
             ..message
@@ -145,10 +143,8 @@ impl Operation for Activity {
     }
 
     fn apply(&self, cx: &Context) -> Result<History, Abort> {
-        let (viewer, limit) = (
-            identity::viewer(cx)?,
-            cx.row_limit(self.limit.unwrap_or(20)),
-        );
+        let viewer = identity::viewer(cx)?;
+        let limit = cx.row_limit(self.limit.unwrap_or(20));
         let tracked = |kind| {
             let ids = cx
                 .tx
@@ -177,12 +173,11 @@ impl Operation for Activity {
                     .bus_events(viewer.as_ref(), limit)?
                     .into_iter()
                     .map(|stored| {
-                        let (mut row, event) = (stored.event.data.clone(), stored.event);
-                        (row["seq"], row["at"], row["kind"]) = (
-                            stored.seq.into(),
-                            event.at.to_string().into(),
-                            event.kind.to_string().into(),
-                        );
+                        let mut row = stored.event.data.clone();
+                        let event = stored.event;
+                        row["seq"] = stored.seq.into();
+                        row["at"] = event.at.to_string().into();
+                        row["kind"] = event.kind.to_string().into();
                         serde_json::from_value(row).map_err(damaged)
                     });
                 History {

@@ -107,7 +107,8 @@ pub fn viewer(cx: &Context) -> Result<Option<BusName>> {
 
 pub fn log_on_bus(cx: &Context, kind: EventKind, agent: &BusName, mut data: Value) -> Result<()> {
     data["agent"] = json!(agent);
-    let (actor, data) = (Some(cx.caller.id.clone()), without_nulls(data));
+    let actor = Some(cx.caller.id.clone());
+    let data = without_nulls(data);
     cx.tx.append_to_bus(&Event {
         at: cx.now,
         subject: Subject::default(),

@@ -54,10 +54,8 @@ impl Operation for Send {
 
     fn apply(&self, cx: &Context) -> Result<Sent, Abort> {
         let me = presence::check_in(cx)?;
-        let (to, is_task) = (
-            identity::resolve(cx, &me.name, &self.to)?,
-            matches!(self.kind, Some(Sendable::Task)),
-        );
+        let to = identity::resolve(cx, &me.name, &self.to)?;
+        let is_task = matches!(self.kind, Some(Sendable::Task));
         if is_task && to.kind() == Some(WorkerKind::Once) {
             return Code::InvalidState.refuse(
                 format!("{} was started for one task alone.", to.name),
@@ -72,13 +70,11 @@ impl Operation for Send {
         } else {
             MessageKind::Message
         };
-        let (message_id, online) = (
-            delivery::post(
-                cx,
-                delivery::draft(cx, &me.name, &to.name, kind, &self.text.0)?,
-            )?,
-            identity::is_online(cx, &to),
-        );
+        let message_id = delivery::post(
+            cx,
+            delivery::draft(cx, &me.name, &to.name, kind, &self.text.0)?,
+        )?;
+        let online = identity::is_online(cx, &to);
         if !online {
             cx.warn(format!(
                 "{} is offline. This stays unread until it is back.",
@@ -217,7 +213,8 @@ impl Operation for Poll {
         } else {
             MAX_BATCH_BYTES
         };
-        let (mut messages, mut bytes) = (Vec::new(), 0);
+        let mut messages = Vec::new();
+        let mut bytes = 0;
         for &id in unread
             .iter()
             .take(self.limit.map_or(DEFAULT_LIMIT, u32::from) as usize)
@@ -238,10 +235,8 @@ impl Operation for Poll {
             }
             messages.push(view);
         }
-        let (note, more) = (
-            (!messages.is_empty()).then(|| DATA_NOTE.into()),
-            unread.len() - messages.len(),
-        );
+        let note = (!messages.is_empty()).then(|| DATA_NOTE.into());
+        let more = unread.len() - messages.len();
         Ok(Inbox {
             note,
             messages,
@@ -273,7 +268,8 @@ impl Operation for Reply {
     type Reply = Replied;
 
     fn apply(&self, cx: &Context) -> Result<Replied, Abort> {
-        let (me, failed) = (presence::check_in(cx)?, self.failed == Some(true));
+        let me = presence::check_in(cx)?;
+        let failed = self.failed == Some(true);
         let mut message = cx.tx.message(self.message_id)?;
         if message.to != me.name {
             let problem = format!(

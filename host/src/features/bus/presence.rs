@@ -39,10 +39,8 @@ pub struct Presence {
 
 impl Presence {
     pub(super) fn of(cx: &Context, member: Member) -> Result<Self> {
-        let (online, spec) = (
-            identity::is_online(cx, &member),
-            member.worker.map(|worker| worker.spec),
-        );
+        let online = identity::is_online(cx, &member);
+        let spec = member.worker.map(|worker| worker.spec);
         Ok(Self {
             online,
             unread: cx.tx.unread(&member.name, Mail::All)?.len(),
@@ -161,7 +159,8 @@ impl Operation for List {
     }
 
     fn apply(&self, cx: &Context) -> Result<Agents, Abort> {
-        let (you, me) = (identity::viewer(cx)?, identity::own_member(cx)?.name);
+        let you = identity::viewer(cx)?;
+        let me = identity::own_member(cx)?.name;
         let mut members = self.name.as_ref().map_or_else(
             || cx.tx.members(),
             |name| Ok(vec![identity::resolve(cx, &me, name)?]),
@@ -198,7 +197,8 @@ pub fn check_in(cx: &Context) -> Result<Member> {
 }
 
 pub fn check_in_as(cx: &Context, mut member: Member) -> Result<Member> {
-    let (caller, is_new) = (cx.caller, cx.tx.member(&member.name)?.is_none());
+    let caller = cx.caller;
+    let is_new = cx.tx.member(&member.name)?.is_none();
     let is_a_threads = member
         .holder
         .as_ref()
@@ -214,9 +214,11 @@ pub fn check_in_as(cx: &Context, mut member: Member) -> Result<Member> {
             .process
             .clone()
             .filter(|_| is_alive(&member) != Some(false));
-        (member.process, member.ended) = (caller.process.clone().or(still), None);
+        member.process = caller.process.clone().or(still);
+        member.ended = None;
     }
-    (member.holder, member.seen_at) = (Some(caller.id.clone()), cx.now);
+    member.holder = Some(caller.id.clone());
+    member.seen_at = cx.now;
     cx.tx.save_member(&member)?;
     if is_new {
         log_on_bus(cx, EventKind::AgentRegistered, &member.name, json!({}))?;

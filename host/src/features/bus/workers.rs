@@ -117,15 +117,13 @@ impl Operation for Start {
                 )
             })
             .transpose()?;
-        let (
-            Launched {
-                process,
-                command,
-                started,
-                ..
-            },
-            reused,
-        ) = (launched, online.is_some());
+        let Launched {
+            process,
+            command,
+            started,
+            ..
+        } = launched;
+        let reused = online.is_some();
         Ok(Started {
             name,
             reused,
@@ -179,12 +177,10 @@ fn require_reusable(member: &Member, wanted: &WorkerSpec) -> Result<()> {
 impl Start {
     /// What was asked for, within the caller's own sandbox.
     fn spec(&self, cx: &Context) -> Result<WorkerSpec, Abort> {
-        let (me, workspace) = (
-            cx.me()?,
-            cx.need(FindWorkspace {
-                path: self.workspace.clone(),
-            })?,
-        );
+        let me = cx.me()?;
+        let workspace = cx.need(FindWorkspace {
+            path: self.workspace.clone(),
+        })?;
         let is_thread = me.id.thread().is_some();
         let own = me.seen.sandbox.unwrap_or(if is_thread {
             Sandbox::ReadOnly
@@ -239,7 +235,9 @@ impl Start {
         name: &BusName,
         spec: WorkerSpec,
     ) -> Result<WorkerSpec> {
-        let (me, limits, root) = (cx.me()?, cx.settings.bus, owner.name.root());
+        let me = cx.me()?;
+        let limits = cx.settings.bus;
+        let root = owner.name.root();
         let mut others = cx.tx.busy_members()?;
         others.retain(|it| it.is_at_work() && it.name != *name);
         if owner.depth >= limits.max_depth {
@@ -364,7 +362,8 @@ impl Start {
 }
 
 fn ask_out_of_mission(cx: &Context, spec: &WorkerSpec) -> Result<()> {
-    let (me, ceiling) = (cx.me()?, accounts::ceiling(cx)?);
+    let me = cx.me()?;
+    let ceiling = accounts::ceiling(cx)?;
     spending::require_no_lasting_stop(cx, &me)?;
     let asked = ThreadInfo {
         model: spec.model.clone(),
@@ -425,7 +424,8 @@ impl Operation for Serve {
 
     fn apply(&self, cx: &Context) -> Result<Started, Abort> {
         delivery::reap(cx)?;
-        let (start, owner) = (&self.start, identity::own_member(cx)?);
+        let start = &self.start;
+        let owner = identity::own_member(cx)?;
         // Started by a person alone, it has a global name.
         let name = if cx.is_operator() {
             identity::member_or_new(cx, start.name.clone())?.name

@@ -193,7 +193,8 @@ pub fn read_piece(
     max_bytes: usize,
     shape: impl Fn(&[u8]) -> Result<&str, &[u8]>,
 ) -> Result<Piece> {
-    let ((size, media_type), home) = (cx.tx.artifact(sha256)?, &cx.environment.home);
+    let (size, media_type) = cx.tx.artifact(sha256)?;
+    let home = &cx.environment.home;
     if offset > size {
         return Code::InvalidArgument.refuse(
             format!("offset is past the artifact's {size} bytes."),

@@ -14,7 +14,8 @@ pub fn ask_review(
     task: &Task,
     approved: bool,
 ) -> Result<()> {
-    let (progress, caller) = (&task.progress, &cx.caller.id);
+    let progress = &task.progress;
+    let caller = &cx.caller.id;
     let relation = match authority::supervisors(cx, mission, task)?
         .iter()
         .position(|supervisor| supervisor == caller)

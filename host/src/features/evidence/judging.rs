@@ -47,7 +47,9 @@ impl<'a> Review<'a> {
     }
 
     pub fn approve(&mut self, notes: &str, commit: bool) -> Result<(), Abort> {
-        let (cx, state, progress) = (self.cx, self.task.state(), &self.task.progress);
+        let cx = self.cx;
+        let state = self.task.state();
+        let progress = &self.task.progress;
         let entitled = authority::supervises(cx, &self.mission, &self.task)?;
         let repeats = progress
             .verified
@@ -183,7 +185,8 @@ impl<'a> Review<'a> {
     }
 
     pub fn run_checks(&mut self, notes: Option<String>) -> Result<(), Abort> {
-        let (cx, task) = (self.cx, &self.task);
+        let cx = self.cx;
+        let task = &self.task;
         let checks = task
             .checks
             .iter()

@@ -30,11 +30,9 @@ impl Operation for Submit {
     type Reply = TaskState;
 
     fn apply(&self, cx: &Context) -> Result<TaskState, Abort> {
-        let (mut task, request, me) = (
-            cx.tx.task(self.task_id)?,
-            Digest::of_json(json!(self)),
-            &cx.caller.id,
-        );
+        let mut task = cx.tx.task(self.task_id)?;
+        let request = Digest::of_json(json!(self));
+        let me = &cx.caller.id;
         let stands = task.state().awaits_review() || task.progress.committed_by.is_some();
         if stands
             && task

@@ -45,7 +45,8 @@ pub fn gather(
 
 /// Who spawned the agent, nearest first, and whether that reaches a root.
 pub fn lineage(cx: &Context, agent: &Agent) -> Result<(Vec<String>, bool)> {
-    let (mut spawners, mut last) = (Vec::new(), agent.clone());
+    let mut spawners = Vec::new();
+    let mut last = agent.clone();
     while let Some(parent) = last.spawner().filter(|_| spawners.len() < MAX_LINEAGE) {
         // A worker's starter has a session of its own.
         let session = last

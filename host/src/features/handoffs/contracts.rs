@@ -81,11 +81,9 @@ impl Operation for Conclude {
     type Reply = Recorded;
 
     fn apply(&self, cx: &Context) -> Result<Recorded, Abort> {
-        let (contract_id, outcome, before) = (
-            self.contract_id,
-            Some(self.outcome),
-            cx.tx.contract(self.contract_id)?,
-        );
+        let contract_id = self.contract_id;
+        let outcome = Some(self.outcome);
+        let before = cx.tx.contract(self.contract_id)?;
         let after = Contract {
             outcome,
             summary: Some(self.summary.0.clone()),

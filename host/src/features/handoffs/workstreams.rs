@@ -41,11 +41,9 @@ impl Operation for Select {
     type Reply = Choices;
 
     fn apply(&self, cx: &Context) -> Result<Choices, Abort> {
-        let (current, own, mut found) = (
-            &cx.request.scope,
-            cx.need(FindOwnScope {})?,
-            cx.tx.workstreams()?,
-        );
+        let current = &cx.request.scope;
+        let own = cx.need(FindOwnScope {})?;
+        let mut found = cx.tx.workstreams()?;
         found.retain(|(scope, last)| match &self.query {
             Some(query) => scope.0.to_lowercase().contains(&query.0.to_lowercase()),
             None => {

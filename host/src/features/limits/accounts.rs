@@ -121,7 +121,8 @@ pub fn ceiling(cx: &Context) -> Result<Balance> {
 
 /// Says so if `limit` has a cost that cannot be measured for `role` or those below it.
 pub fn warn_if_unpriced(cx: &Context, limit: Limits, role: &str) {
-    let (mut roles, mut unvisited) = (BTreeSet::new(), vec![role]);
+    let mut roles = BTreeSet::new();
+    let mut unvisited = vec![role];
     while let Some((name, role)) = unvisited
         .pop()
         .and_then(|name| cx.settings.roles.get_key_value(name))

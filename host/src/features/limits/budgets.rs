@@ -46,7 +46,8 @@ impl Operation for SetBudget {
                 &cx.tx.account_chain(mission.id, task.parent)?,
                 &task,
             )?;
-            (task.account.limit, task.version) = (limit, task.version + 1);
+            task.account.limit = limit;
+            task.version += 1;
             cx.tx.save_task(&task)?;
             if cx.is_operator() {
                 cx.tx.touch_mission(&Mission {
@@ -128,10 +129,8 @@ impl Operation for Report {
         let account: &Account = accounts
             .task()
             .map_or(&accounts.mission.account, |task| &task.account);
-        let (balance, mut children) = (
-            accounts::balance(cx, mission.id, id, account)?,
-            cx.tx.children(mission.id, id)?,
-        );
+        let balance = accounts::balance(cx, mission.id, id, account)?;
+        let mut children = cx.tx.children(mission.id, id)?;
         let more_children = children
             .len()
             .checked_sub(MAX_CHILDREN)

@@ -12,10 +12,8 @@ pub fn ask_to_spend(
     task: Option<&Task>,
     duty: Duty,
 ) -> Result<()> {
-    let (accounts, me) = (
-        cx.tx.account_chain(mission.id, task.map(|task| task.id))?,
-        cx.me()?,
-    );
+    let accounts = cx.tx.account_chain(mission.id, task.map(|task| task.id))?;
+    let me = cx.me()?;
     let ruling = gates::rule(
         cx,
         &accounts::spending_request(&accounts, Step::Spawn, duty == Duty::Review, cx.now),

@@ -29,7 +29,9 @@ pub struct Origin {
 
 impl From<Memory> for Entry {
     fn from(it: Memory) -> Self {
-        let (memory_id, citation, at) = (it.id, it.citation(), it.at.to_string());
+        let memory_id = it.id;
+        let citation = it.citation();
+        let at = it.at.to_string();
         Self {
             memory_id,
             citation,

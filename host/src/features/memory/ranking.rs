@@ -114,7 +114,8 @@ fn score(found: Indexed, passages: &[Vec<Word>]) -> (f32, Hit) {
         )
     };
     let is_relevant = passages.iter().any(|words| {
-        let (shared, asked) = (shared(words), weight(words.iter()));
+        let shared = shared(words);
+        let asked = weight(words.iter());
         // Either most of a short passage, or two words and a fair part of both sides.
         shared >= 0.7 && shared >= 0.7 * asked
             || shared >= 1.25

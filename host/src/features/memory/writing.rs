@@ -35,7 +35,8 @@ impl From<&Memory> for Written {
 
 /// Revision 0 of a memory, which is never stored.
 pub fn draft_memory(cx: &Context, text: String) -> Result<Memory> {
-    let (id, by) = (cx.tx.next_memory_id()?, cx.caller.id.clone());
+    let id = cx.tx.next_memory_id()?;
+    let by = cx.caller.id.clone();
     Ok(Memory {
         id,
         revision: 0,

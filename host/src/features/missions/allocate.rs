@@ -99,7 +99,8 @@ impl Operation for Allocate {
             mission: &mission,
             parent: parent.as_ref(),
         };
-        let (mut ids, mut fresh) = (HashMap::new(), Vec::new());
+        let mut ids = HashMap::new();
+        let mut fresh = Vec::new();
         for (spec, writes) in self.tasks.iter().zip(writes) {
             if ids.contains_key(spec.name()) {
                 return Code::InvalidArgument.refuse(
@@ -244,16 +245,16 @@ impl Batch<'_> {
     }
 
     fn create(&self, spec: &Spec, writes: Vec<ProjectPath>) -> Result<TaskId> {
-        let (cx, mission) = (self.cx, self.mission);
+        let cx = self.cx;
+        let mission = self.mission;
         match self.parent {
             Some(parent) => cx.require_version(parent.id, parent.version)?,
             None => cx.require_version(mission.id, mission.version)?,
         }
-        let (task, mut payers) = (
-            self.draft(spec, writes)?,
-            cx.tx
-                .account_chain(mission.id, self.parent.map(|parent| parent.id))?,
-        );
+        let task = self.draft(spec, writes)?;
+        let mut payers = cx
+            .tx
+            .account_chain(mission.id, self.parent.map(|parent| parent.id))?;
         if payers.tasks.len() >= MAX_DEPTH {
             return Code::TooLarge.refuse(
                 format!("Tasks nest at most {MAX_DEPTH} deep."),
@@ -287,7 +288,8 @@ impl Batch<'_> {
     }
 
     fn draft(&self, spec: &Spec, writes: Vec<ProjectPath>) -> Result<Task> {
-        let (cx, name) = (self.cx, spec.name());
+        let cx = self.cx;
+        let name = spec.name();
         let looks_like_id = name.parse::<TaskId>().is_ok() || name.parse::<MissionId>().is_ok();
         if looks_like_id || name.chars().count() > MAX_NAME_CHARS || name.contains(char::is_control)
         {
@@ -412,8 +414,8 @@ impl Batch<'_> {
         siblings.reverse();
         let by_id: HashMap<_, _> = siblings.iter().map(|task| (task.id, task)).collect();
         let follows = |later: &Task, earlier: TaskId| {
-            let (mut seen, mut unvisited) =
-                (std::collections::HashSet::new(), later.depends_on.clone());
+            let mut seen = std::collections::HashSet::new();
+            let mut unvisited = later.depends_on.clone();
             while let Some(id) = unvisited.pop() {
                 unvisited.extend(
                     by_id

@@ -39,10 +39,8 @@ impl Operation for Claim {
     type Reply = Claimed;
 
     fn apply(&self, cx: &Context) -> Result<Claimed, Abort> {
-        let (seconds, max) = (
-            self.lease_seconds.map(u32::from),
-            cx.environment.max_lease_seconds,
-        );
+        let seconds = self.lease_seconds.map(u32::from);
+        let max = cx.environment.max_lease_seconds;
         if seconds.is_some_and(|seconds| seconds > max) {
             return Code::InvalidArgument.refuse(
                 format!("lease_seconds is over {max}."),
@@ -123,8 +121,10 @@ pub fn bind(cx: &Context, agent: &mut Agent, task: &mut Task, duty: Duty) -> Res
         }) += 1;
         cx.tx.save_task(task)?;
     }
-    (agent.mission, agent.assignment) = (Some(task.mission), Some((task.id, duty)));
-    (agent.hook_state.woken, agent.hook_state.compacted) = (false, false);
+    agent.mission = Some(task.mission);
+    agent.assignment = Some((task.id, duty));
+    agent.hook_state.woken = false;
+    agent.hook_state.compacted = false;
     cx.tx.save_agent(agent)
 }
 

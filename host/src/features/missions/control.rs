@@ -98,10 +98,8 @@ impl Operation for SetBudget {
         if !self.budget.is_empty() {
             mission.require_open()?;
             cx.require_version(mission.id, mission.version)?;
-            (mission.account.limit, mission.version) = (
-                self.budget.applied_to(mission.account.limit),
-                mission.version + 1,
-            );
+            mission.account.limit = self.budget.applied_to(mission.account.limit);
+            mission.version += 1;
             mission.budget_by_operator = true;
             cx.tx.save_mission(&mission)?;
             cx.log(
@@ -145,7 +143,8 @@ impl Operation for SetPaused {
                 cx.tx.save_task(&task)?;
             }
             mission.account.set_paused(self.paused, cx.now);
-            (mission.state, mission.version) = (state, mission.version + 1);
+            mission.state = state;
+            mission.version += 1;
             cx.tx.save_mission(&mission)?;
             cx.log(mission.id, kind, json!({}))?;
         }

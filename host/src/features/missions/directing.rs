@@ -52,7 +52,8 @@ impl Operation for Create {
     type Reply = Created;
 
     fn apply(&self, cx: &Context) -> Result<Created, Abort> {
-        let (me, request) = (cx.me()?, Digest::of_json(json!(self)));
+        let me = cx.me()?;
+        let request = Digest::of_json(json!(self));
         let repeated = cx
             .tx
             .open_missions()?
@@ -75,10 +76,8 @@ impl Operation for Create {
 impl Create {
     fn open(&self, cx: &Context, me: &Agent, request: Digest) -> Result<Mission, Abort> {
         require_free_root(cx, me, None)?;
-        let (asked, ceiling) = (
-            self.budget.clone().unwrap_or_default().limits(),
-            accounts::ceiling(cx)?,
-        );
+        let asked = self.budget.clone().unwrap_or_default().limits();
+        let ceiling = accounts::ceiling(cx)?;
         let limit = Limits::from_fn(|measure| asked[measure].or(ceiling.remaining()[measure]));
         let mission = Mission {
             id: cx.tx.next_mission_id()?,
@@ -227,7 +226,9 @@ impl Operation for Get {
 
     fn apply(&self, cx: &Context) -> Result<Self::Reply, Abort> {
         let mission = authority::mission_or_own(cx, self.mission_id)?;
-        let (mut tasks, mut bytes, mut next_cursor) = (Vec::<Line>::new(), 0, None);
+        let mut tasks = Vec::<Line>::new();
+        let mut bytes = 0;
+        let mut next_cursor = None;
         for task in cx
             .tx
             .tasks_after(mission.id, self.cursor, TASKS_PER_PAGE + 1)?
@@ -272,7 +273,8 @@ impl Operation for Attach {
     type Reply = Recovery;
 
     fn apply(&self, cx: &Context) -> Result<Recovery, Abort> {
-        let (me, mut mission) = (cx.me()?, cx.tx.mission(self.mission_id)?);
+        let me = cx.me()?;
+        let mut mission = cx.tx.mission(self.mission_id)?;
         authority::require_admission(cx, &mission)?;
         mission.require_open()?;
         require_free_root(cx, &me, Some(mission.id))?;
@@ -327,10 +329,12 @@ impl Attach {
         );
         metering::charge_readings(cx, &metering::read_transcripts(cx, &former)?)?;
         leases::revoke_session_leases(cx, before)?;
-        let (mut mission, ceiling) = (cx.tx.mission(before.id)?, accounts::ceiling(cx)?);
+        let mut mission = cx.tx.mission(before.id)?;
+        let ceiling = accounts::ceiling(cx)?;
         let mut director = cx.tx.agent(&before.director)?;
         if director.mission == Some(before.id) {
-            (director.mission, director.meter) = (None, None);
+            director.mission = None;
+            director.meter = None;
         }
         if mission.session.is_some() {
             director.handed_over = director.handed_over.plus(mission.used_by_session(cx.now));
@@ -339,15 +343,18 @@ impl Attach {
         mission.inherited = mission.account.used(cx.now);
         // The new session brings only what is left of its own ceiling.
         if !mission.budget_by_operator {
-            let (used, limit) = (mission.inherited, mission.account.limit);
+            let used = mission.inherited;
+            let limit = mission.account.limit;
             let allowed = |measure| {
                 ceiling.remaining()[measure].map(|left| left.saturating_add(used[measure]))
             };
             mission.account.limit =
                 Limits::from_fn(|measure| limit[measure].into_iter().chain(allowed(measure)).min());
         }
-        (mission.director, mission.session) = (me.id.clone(), me.session().cloned());
-        (mission.hooks, mission.active_at) = (cx.caller.hooked == Some(true), Some(cx.now));
+        mission.director = me.id.clone();
+        mission.session = me.session().cloned();
+        mission.hooks = cx.caller.hooked == Some(true);
+        mission.active_at = Some(cx.now);
         mission.version += 1;
         cx.tx.save_mission(&mission)?;
         direct(cx, &mission)?;
@@ -413,7 +420,8 @@ impl Operation for Close {
                 Action::Cancel(format!("{} is cancelled.", mission.id)),
             )?;
         }
-        (mission.state, mission.account.ended_at) = (state, Some(cx.now));
+        mission.state = state;
+        mission.account.ended_at = Some(cx.now);
         mission.closed_exhausted = mission.account.is_exhausted(cx.now);
         mission.version += 1;
         cx.tx.save_mission(&mission)?;

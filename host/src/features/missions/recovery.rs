@@ -129,7 +129,8 @@ pub fn summarize(cx: &Context, mission: &Mission, after_event: Option<u32>) -> R
     )?;
     let mut bytes = json_bytes(&recovery);
     for stored in events {
-        let (seq, event) = (stored.seq, stored.event);
+        let seq = stored.seq;
+        let event = stored.event;
         let text = event.data["text"]
             .as_str()
             .map(|text| clip(text, MAX_EVENT_TEXT_BYTES));

@@ -47,8 +47,9 @@ impl Operation for Timeline {
 
     fn apply(&self, cx: &Context) -> Result<History, Abort> {
         let account = cx.tx.mission(self.mission_id)?.account;
-        let (mut spans, mut open, mut after) =
-            (Vec::<Span>::new(), HashMap::<_, usize>::new(), Some(0));
+        let mut spans = Vec::<Span>::new();
+        let mut open = HashMap::<_, usize>::new();
+        let mut after = Some(0);
         while after.is_some() {
             let events = cx.tx.events(
                 EventFilter {
@@ -85,15 +86,13 @@ impl Operation for Timeline {
                 } else if duty.is_none()
                     && let Some(index) = open.remove(&task_id)
                 {
-                    (spans[index].to, spans[index].ending) =
-                        (Some(event.at), Some(event.kind.to_string()));
+                    spans[index].to = Some(event.at);
+                    spans[index].ending = Some(event.kind.to_string());
                 }
             }
         }
-        let (from, to) = (
-            account.started_at.unwrap_or(cx.now),
-            account.ended_at.unwrap_or(cx.now),
-        );
+        let from = account.started_at.unwrap_or(cx.now);
+        let to = account.ended_at.unwrap_or(cx.now);
         Ok(History {
             from,
             to,

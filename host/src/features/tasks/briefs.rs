@@ -31,7 +31,8 @@ pub fn with_record(guidance: String, record: Value) -> String {
 }
 
 pub fn for_task(cx: &Context, task: &Task, duty: Duty) -> Result<String> {
-    let (id, role) = (task.id, task.role_for(duty));
+    let id = task.id;
+    let role = task.role_for(duty);
     let mut guidance = format!(
         "You are the {role} for hcx task {id}, which is claimed for you. hcx's tools are named {OWN_PREFIX}<tool>. "
     );

@@ -34,7 +34,8 @@ impl Operation for SetEffort {
         task.require_live()?;
         if task.effort != self.effort.0 {
             cx.require_version(task.id, task.version)?;
-            (task.effort, task.version) = (self.effort.0.clone(), task.version + 1);
+            task.effort = self.effort.0.clone();
+            task.version += 1;
             ask_effort(cx, Step::SetEffort, &mission, &task, Duty::Work)?;
             cx.tx.save_task(&task)?;
             cx.log(&task, EventKind::EffortSet, json!({ "text": task.effort }))?;
@@ -107,7 +108,8 @@ pub fn effort_request(
     seen: &ThreadInfo,
     thread_exists: bool,
 ) -> Request {
-    let (model, effort) = (seen.model.clone(), seen.effort.clone());
+    let model = seen.model.clone();
+    let effort = seen.effort.clone();
     Request::Effort(effort_gate::Request {
         step: step.to_string(),
         role: role.map(String::from),

@@ -22,7 +22,8 @@ fn advance_as(
     action: Action,
 ) -> Result<()> {
     let (kind, text) = action.event();
-    let (text, attempt) = (text.map(String::from), task.attempt());
+    let text = text.map(String::from);
+    let attempt = task.attempt();
     task.step(actor.unwrap_or(&cx.caller.id), action, cx.now)?;
     cx.tx.save_task(task)?;
     cx.log_as(

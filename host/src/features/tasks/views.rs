@@ -123,11 +123,9 @@ pub struct Outcome {
 
 impl From<Candidate> for Submitted {
     fn from(it: Candidate) -> Self {
-        let (files, artifacts, unresolved) = (
-            listed(it.files),
-            listed(it.artifacts),
-            listed(it.unresolved),
-        );
+        let files = listed(it.files);
+        let artifacts = listed(it.artifacts);
+        let unresolved = listed(it.unresolved);
         Self {
             producer: it.producer,
             summary: it.summary,
@@ -265,7 +263,8 @@ pub fn details(cx: &Context, task: &Task) -> Result<TaskDetails> {
         .iter()
         .map(|&id| cx.tx.task(id))
         .collect::<Result<_>>()?;
-    let (children, task) = (cx.tx.children(task.mission, Some(task.id))?, task.clone());
+    let children = cx.tx.children(task.mission, Some(task.id))?;
+    let task = task.clone();
     Ok(TaskDetails {
         objective: task.objective,
         done_criteria: listed(task.done_criteria),
@@ -285,15 +284,15 @@ pub fn details(cx: &Context, task: &Task) -> Result<TaskDetails> {
 }
 
 fn outcome(cx: &Context, task: Task) -> Result<Outcome> {
-    let (spawn, state, note) = (needed_spawn(cx, &task)?, task.state(), note_on(&task));
+    let spawn = needed_spawn(cx, &task)?;
+    let state = task.state();
+    let note = note_on(&task);
     let (summary, files, artifacts, unresolved) = match task.progress.candidate {
         Some(it) => (Some(it.summary), it.files, it.artifacts, it.unresolved),
         None => (note, vec![], vec![], vec![]),
     };
-    let (files, artifacts) = (
-        listed(files.into_iter().map(|file| file.path)),
-        listed(artifacts),
-    );
+    let files = listed(files.into_iter().map(|file| file.path));
+    let artifacts = listed(artifacts);
     Ok(Outcome {
         task_id: task.id,
         name: task.name,

@@ -44,7 +44,8 @@ pub fn examine(site: &Site) -> Vec<Finding> {
             .filter(|spec| spec.mode != Mode::Off)
             .map(|spec| Policy::load(&site.home, spec))
         {
-            let (name, mode) = (&policy.spec.name, policy.spec.mode);
+            let name = &policy.spec.name;
+            let mode = policy.spec.mode;
             let fault = policy.fault().map(|fault| {
                 problem(
                     format!("{name} fails: {fault}."),
@@ -76,10 +77,8 @@ pub fn examine(site: &Site) -> Vec<Finding> {
 /// Opens a mission in a scratch home, and has the installed command judge a spawn that names no task.
 pub fn forbidden_spawn(command: &str) -> Result<String> {
     let failed = |cause| Error::storage(&std::env::temp_dir(), cause);
-    let (scratch, mut stdin) = (
-        tempfile::tempdir().map_err(failed)?,
-        tempfile::tempfile().map_err(failed)?,
-    );
+    let scratch = tempfile::tempdir().map_err(failed)?;
+    let mut stdin = tempfile::tempfile().map_err(failed)?;
     let environment = Environment {
         scope: Some(Scope("doctor".into())),
         ..Environment::at(Home::at(scratch.path().into()))

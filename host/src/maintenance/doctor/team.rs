@@ -37,13 +37,11 @@ pub fn examine(project: &Project) -> Vec<(&'static str, Health, Result<String>)>
         Err(error) => return [findings, vec![("token", Health::Fail, Err(error))]].concat(),
     };
     findings.extend(place.token.map(|token| {
-        let (detail, fix) = (
-            format!(
-                "{} has {} access to {}.",
-                token.name, token.access, place.scope
-            ),
-            "Give Codex an agent's token.",
+        let detail = format!(
+            "{} has {} access to {}.",
+            token.name, token.access, place.scope
         );
+        let fix = "Give Codex an agent's token.";
         match token.access {
             Access::Agent => ("token", Health::Fail, Ok(detail)),
             Access::Operator => (

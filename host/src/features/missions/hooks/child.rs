@@ -121,10 +121,8 @@ fn introduce(cx: &Context, me: &mut Agent, event: &HookEvent) -> Result<(), Abor
             transcript: transcript.clone(),
         })?
     {
-        (me.seen.parent, me.seen.path) = (
-            Some(cx.request.own_thread(origin.parent_thread_id)),
-            origin.agent_path,
-        );
+        me.seen.parent = Some(cx.request.own_thread(origin.parent_thread_id));
+        me.seen.path = origin.agent_path;
         first_turn = event.turn.clone().filter(|_| origin.forked);
     }
     me.meter = Some(match me.meter.take() {

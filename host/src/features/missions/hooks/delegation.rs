@@ -143,7 +143,8 @@ pub fn wake(cx: &Context, target: Option<&ChildRef>) -> Result<()> {
     if task.needed_duty() == Some(duty)
         || task.state() == State::Blocked && task.holder() == Some(&child.id)
     {
-        (child.hook_state.woken, task.spawned_at) = (true, Some(cx.now));
+        child.hook_state.woken = true;
+        task.spawned_at = Some(cx.now);
         cx.tx.save_task(&task)?;
         cx.tx.save_agent(&child)?;
     }

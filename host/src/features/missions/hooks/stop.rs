@@ -77,7 +77,8 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
 }
 
 fn objection(cx: &Context, me: &Agent, accounts: &AccountChain) -> Result<Option<String>> {
-    let (mut running, mut unjudged) = (Vec::new(), Vec::new());
+    let mut running = Vec::new();
+    let mut unjudged = Vec::new();
     for child in delegation::children_of(cx, me, &accounts.mission)? {
         if delegation::is_in_progress(cx, &child)? {
             running.push(child.id);
