@@ -90,7 +90,7 @@ pub struct Export {
 impl Export {
     pub fn run(self) -> Result<()> {
         let (scope, _) = Project::find(".".as_ref())?.scope(&Environment::load()?)?;
-        maintenance::export(&own_home()?, Some(&scope).filter(|_| !self.all), |record| {
+        maintenance::export(&own_home()?, (!self.all).then_some(&scope), |record| {
             print_json(&record)
         })
     }

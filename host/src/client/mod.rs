@@ -112,7 +112,7 @@ impl Client {
         let needs_id = !tool.is_read_only()
             && tool.audience != Audience::Workers
             && arguments["request_id"].is_null();
-        if let Some(fields) = arguments.as_object_mut().filter(|_| needs_id) {
+        if needs_id && let Some(fields) = arguments.as_object_mut() {
             fields.insert("request_id".into(), random::word()?.into());
         }
         let wait = arguments["wait_seconds"]

@@ -83,7 +83,11 @@ impl Remote {
         let config = ureq::Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
-            .proxy(ureq::Proxy::try_from_env().filter(|_| !server.is_loopback))
+            .proxy(if server.is_loopback {
+                None
+            } else {
+                ureq::Proxy::try_from_env()
+            })
             .user_agent(concat!("hcx/", env!("CARGO_PKG_VERSION")))
             .tls_config(tls.build());
         Ok(Self {

@@ -37,7 +37,11 @@ pub fn install(text: &str, program: Option<&str>, underneath: &str) -> Edit<Stri
     let underneath = parse(underneath).unwrap_or_default();
     // The user reaches a server over HTTP, and Codex refuses an entry with a command too.
     let is_remote = |config| find(config, &["mcp_servers", "hcx", "url"]).is_some();
-    let program = program.filter(|_| !is_remote(&document) && !is_remote(&underneath));
+    let program = if !is_remote(&document) && !is_remote(&underneath) {
+        program
+    } else {
+        None
+    };
     let depth = find(&underneath, &["agents", "max_depth"]).and_then(Item::as_integer);
     for (key, inherited) in [
         (THREAD_LIMIT, thread_limit(&underneath)),

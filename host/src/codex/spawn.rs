@@ -37,12 +37,11 @@ impl SpawnCall {
 
     /// V2 encrypts the message, so only V1's can name a task.
     fn task_in_message(&self) -> Option<TaskId> {
+        if self.protocol == Protocol::V2 {
+            return None;
+        }
         let first_item = || self.arguments.get("items")?.get(0)?.get("text")?.as_str();
-        task_named_in(
-            self.given("message")
-                .or_else(first_item)
-                .filter(|_| self.protocol == Protocol::V1)?,
-        )
+        task_named_in(self.given("message").or_else(first_item)?)
     }
 
     pub fn request(&self) -> SpawnRequest {

@@ -271,7 +271,11 @@ fn used_by(cursor: &mut Cursor, count: &Count) -> Option<Tokens> {
     let total = Tokens::from(count.total_token_usage);
     let last = count.last_token_usage.map(Tokens::from);
     let previous = std::mem::replace(&mut cursor.total, total);
-    let growth = total.growth_since(previous).filter(|_| !previous.is_zero());
+    let growth = if previous.is_zero() {
+        None
+    } else {
+        total.growth_since(previous)
+    };
     let is_recorded = std::mem::take(&mut cursor.is_recorded);
     if growth.is_some_and(Tokens::is_zero) {
         return None;

@@ -41,7 +41,10 @@ impl Edits {
                 .retain(|_, change| !change.private && change.before != change.after);
             return Ok(edits.changes);
         };
-        for (path, change) in edits.changes.clone().into_iter().filter(|_| !dry_run) {
+        if dry_run {
+            return Err(error);
+        }
+        for (path, change) in edits.changes.clone() {
             if read_if_present(&path).is_ok_and(|now| now != change.before)
                 && let Err(cause) = edits.put(&path, change.before.as_deref())
             {
@@ -102,12 +105,14 @@ impl Edits {
 
     /// Removes those of `folders` that are empty.
     pub fn prune(&self, folders: &[PathBuf]) {
+        if self.dry_run {
+            return;
+        }
         let mut folders = folders.to_vec();
         folders.sort();
         folders
             .iter()
             .rev()
-            .filter(|_| !self.dry_run)
             .for_each(|folder| _ = fs::remove_dir(folder));
     }
 

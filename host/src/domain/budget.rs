@@ -41,7 +41,11 @@ impl Account {
     pub fn known_use(&self, now: Timestamp) -> Limits {
         let used = self.used(now).known();
         Limits {
-            cost_micro_usd: used.cost_micro_usd.filter(|_| self.unpriced_tokens == 0),
+            cost_micro_usd: if self.unpriced_tokens == 0 {
+                used.cost_micro_usd
+            } else {
+                None
+            },
             ..used
         }
     }

@@ -98,7 +98,7 @@ impl Mission {
                 "no committed task".into(),
                 "Commit a task, or close it as cancelled.",
             )
-        } else if let Some(count) = tasks.get(&State::Failed).filter(|_| !accept_failed) {
+        } else if !accept_failed && let Some(count) = tasks.get(&State::Failed) {
             (
                 format!("failed tasks: {count}"),
                 "Supersede them, or pass accept_failed and tell the user.",

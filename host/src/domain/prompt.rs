@@ -32,8 +32,11 @@ pub fn statements(prompt: &str) -> Vec<String> {
 fn statement(sentence: &str) -> Option<String> {
     fn after<'a>(text: &'a str, openings: &[&str]) -> Option<&'a str> {
         let rest = openings.iter().find_map(|it| {
-            text.get(it.len()..)
-                .filter(|_| text[..it.len()].eq_ignore_ascii_case(it))
+            if text[..it.len()].eq_ignore_ascii_case(it) {
+                text.get(it.len()..)
+            } else {
+                None
+            }
         });
         rest.map(|rest| rest.trim_start_matches([' ', ',', ':', '，', '：']))
     }

@@ -194,11 +194,19 @@ impl Task {
     }
 
     pub fn worker(&self) -> Option<&AgentId> {
-        self.holder().filter(|_| self.state().is_held())
+        if self.state().is_held() {
+            self.holder()
+        } else {
+            None
+        }
     }
 
     pub fn reviewer(&self) -> Option<&AgentId> {
-        self.holder().filter(|_| self.state() == State::Checked)
+        if self.state() == State::Checked {
+            self.holder()
+        } else {
+            None
+        }
     }
 
     pub fn lease_ends(&self) -> Option<Timestamp> {

@@ -113,7 +113,7 @@ impl Task {
             }
             (Candidate, Action::Check(evidence, notes)) => {
                 let passed = evidence.failure().is_none();
-                progress.checked = review(notes).filter(|_| passed);
+                progress.checked = if passed { review(notes) } else { None };
                 progress.evidence = Some(evidence);
                 progress.check_runs += 1;
                 (if passed { Checked } else { Candidate }, None)

@@ -167,11 +167,9 @@ fn split(text: &str, is_query: bool) -> Vec<Word> {
                 for part in run.split(|c| c == ' ' || HAN_STOPS.contains(c)) {
                     words.extend(grams(part, 2, 2.0));
                     // So that a query of one character finds it.
-                    words.extend(
-                        grams(part, 1, f32::INFINITY)
-                            .into_iter()
-                            .filter(|_| !is_query),
-                    );
+                    if !is_query {
+                        words.extend(grams(part, 1, f32::INFINITY));
+                    }
                 }
             }
             // Beside other scripts, it holds the particles and endings.

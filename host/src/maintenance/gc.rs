@@ -131,9 +131,11 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 fn digest_of(file: &Path) -> Option<Digest> {
     let name = file.file_name()?.to_str()?;
     let folder = file.parent()?.file_name()?;
-    name.parse()
-        .ok()
-        .filter(|_| name.get(..2).is_some_and(|prefix| folder == prefix))
+    if folder == name.get(..2)? {
+        name.parse().ok()
+    } else {
+        None
+    }
 }
 
 fn is_before(path: &Path, time: Timestamp) -> bool {

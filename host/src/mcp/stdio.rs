@@ -99,12 +99,8 @@ impl Backend for ThisMachine {
         };
         let mut client = open(environment, ".".as_ref())?;
         // Codex 0.148 cancels no call when its turn is interrupted, so a poll asks the transcript.
-        let polling = caller
-            .id
-            .thread()
-            .cloned()
-            .zip(meta.turn_id.clone())
-            .filter(|_| tool.name == Poll::NAME);
+        let turn = caller.id.thread().cloned().zip(meta.turn_id.clone());
+        let polling = if tool.name == Poll::NAME { turn } else { None };
         client.is_abandoned = Box::new(move || {
             is_cancelled()
                 || polling

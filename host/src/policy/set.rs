@@ -125,7 +125,8 @@ impl Policies {
             };
             let name = &policy.spec.name;
             let enforced = occasion.mode_of(&policy.spec) == Mode::Enforce;
-            let refusal = match (verdict, message.clone().filter(|_| enforced)) {
+            let refusal = match (verdict, message.clone()) {
+_ if !enforced => None,
                 (PolicyVerdict::Warn, Some(message)) => {
                     ruling
                         .warnings

@@ -58,12 +58,11 @@ fn secret(head: &Parts) -> Option<&str> {
     let bearer = header(head, "authorization")
         .and_then(|it| it.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let linked = head
-        .uri
-        .query()
-        .filter(|_| head.uri.path() == "/")
-        .and_then(|query| query.strip_prefix("token="));
-    bearer.map(|(_, secret)| secret.trim()).or(linked)
+    match bearer {
+        Some((_, secret)) => Some(secret.trim()),
+        None if head.uri.path() == "/" => head.uri.query()?.strip_prefix("token="),
+        None => None,
+    }
 }
 
 /// The page holds no data, and asks for a token itself.

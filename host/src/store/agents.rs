@@ -12,7 +12,11 @@ impl Tx<'_> {
     }
 
     pub fn save_agent(&self, agent: &Agent) -> Result<()> {
-        let running_in = agent.mission.filter(|_| agent.hook_state.running);
+        let running_in = if agent.hook_state.running {
+            agent.mission
+        } else {
+            None
+        };
         self.execute(
             "INSERT INTO agents (scope, id, task, running_in, doc) VALUES (?1, ?2, ?3, ?4, ?5)
              ON CONFLICT DO UPDATE SET task = ?3, running_in = ?4, doc = ?5 WHERE doc != ?5",

@@ -73,7 +73,7 @@ impl Tx<'_> {
         )?;
         self.index_memory(
             entry,
-            Some(memory.text.as_str()).filter(|_| memory.state == MemoryState::Active),
+            (memory.state == MemoryState::Active).then_some(&memory.text),
         )?;
         self.execute(
             "INSERT INTO memory_revisions (scope, id, revision, doc) VALUES (?, ?, ?, ?)",

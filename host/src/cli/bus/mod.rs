@@ -83,7 +83,9 @@ impl Present {
             .pid
             .or(shell.filter(|&it| it != std::process::id()))
             .and_then(liveness::identify);
-        if let Some(pid) = self.pid.filter(|_| caller.process.is_none()) {
+        if caller.process.is_none()
+            && let Some(pid) = self.pid
+        {
             return Code::NotFound.refuse(format!("There is no process {pid}."), "Check --pid.");
         }
         let (agent, reply) = client()?.ask(caller, &presence::Register { name: None, label })?;

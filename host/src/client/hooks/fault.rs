@@ -127,7 +127,11 @@ impl<'a> Known<'a> {
         let in_mission = home
             .mission_marker(&hook.event.session)
             .is_ok_and(|marker| marker.is_some());
-        let limits = notes.limits.as_ref().filter(|_| in_mission);
+        let limits = if in_mission {
+            notes.limits.as_ref()
+        } else {
+            None
+        };
         let rules = rules_here(home, hook);
         Self {
             in_mission,

@@ -9,9 +9,11 @@ pub fn join(query: &Join, machine: &Machine) -> Result<Option<Meter>> {
     let home = &machine.environment.home;
     // Ahead of the commit: a marker too many costs a look at the ledger, one too few switches hooks off.
     home.set_mission_marker(&query.session, &machine.scope)?;
+    if !query.hooked {
+        return Ok(None);
+    }
     let path = home
         .hook_marker(&query.session)
-        .filter(|_| query.hooked)
         .and_then(|marker| marker.transcript);
     Ok(path.map(|path| transcript::meter_from_now(&path)))
 }

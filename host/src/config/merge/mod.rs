@@ -85,10 +85,11 @@ fn toolsets(user: &File, project: &File) -> Vec<Toolset> {
     // Without missions, what the user has set for them would bind nobody.
     let governs = user.governs();
     let is_on = |set: &Toolset| {
-        let theirs = project
-            .toolsets
-            .get(set)
-            .filter(|_| *set != Toolset::Ledger || !governs);
+        let theirs = if *set != Toolset::Ledger || !governs {
+            project.toolsets.get(set)
+        } else {
+            None
+        };
         user.toolsets.get(set).or(theirs).is_none_or(|&on| on)
     };
     Toolset::ALL.into_iter().filter(is_on).collect()

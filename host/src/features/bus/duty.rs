@@ -47,10 +47,8 @@ pub fn bind_worker_thread(cx: &Context) -> Result<(), Abort> {
     };
     cx.tx.save_agent(&me)?;
     worker.thread = Some(thread.clone());
-    if let Some((id, duty)) = worker
-        .spec
-        .assignment
-        .filter(|_| worker.spec.scope == cx.request.scope)
+    if worker.spec.scope == cx.request.scope
+        && let Some((id, duty)) = worker.spec.assignment
     {
         me.meter = Some(Meter::default());
         claim::bind(cx, &mut me, &mut cx.tx.task(id)?, duty)?;

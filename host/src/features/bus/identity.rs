@@ -34,8 +34,7 @@ pub fn own_member(cx: &Context) -> Result<Member> {
             }),
         }
     };
-    let (Some(thread), Some(session)) =
-        (me.id.thread().filter(|_| me.is_sub_agent()), me.session())
+    let (true, Some(thread), Some(session)) = (me.is_sub_agent(), me.id.thread(), me.session())
     else {
         return member_or_new(cx, name_of(&me.id)?);
     };

@@ -136,12 +136,7 @@ impl From<Message> for MessageView {
 
 /// Someone who polls as `w` while only `a.w` exists means that worker, and must not register another agent.
 fn require_no_short_name(cx: &Context) -> Result<()> {
-    let Some(name) = cx
-        .caller
-        .bus_name
-        .as_ref()
-        .filter(|_| cx.caller.id.thread().is_none())
-    else {
+    let (Some(name), None) = (&cx.caller.bus_name, cx.caller.id.thread()) else {
         return Ok(());
     };
     let is_short =

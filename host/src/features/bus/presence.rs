@@ -47,7 +47,11 @@ impl Presence {
             working_on: listed(cx.tx.claimed_tasks(&member.name)?),
             last_seen: member.seen_at.to_string(),
             ended: member.ended,
-            pid: member.process.filter(|_| online).map(|process| process.pid),
+            pid: if online {
+                member.process.map(|process| process.pid)
+            } else {
+                None
+            },
             owner: member.name.owner(),
             mode: spec.as_ref().map(|it| it.kind),
             sandbox: spec.as_ref().and_then(|it| it.sandbox),
@@ -210,11 +214,9 @@ pub fn check_in_as(cx: &Context, mut member: Member) -> Result<Member> {
         return Ok(member);
     }
     if member.worker.is_none() {
-        let still = member
-            .process
-            .clone()
-            .filter(|_| is_alive(&member) != Some(false));
-        member.process = caller.process.clone().or(still);
+        if caller.process.is_some() || is_alive(&member) == Some(false) {
+            member.process = caller.process.clone();
+        }
         member.ended = None;
     }
     member.holder = Some(caller.id.clone());

@@ -188,7 +188,7 @@ impl Start {
             Sandbox::WorkspaceWrite
         });
         let is_confined = is_thread && own != Sandbox::DangerFullAccess;
-        if let Some(file) = workspace.nested_settings.filter(|_| is_confined) {
+        if is_confined && let Some(file) = workspace.nested_settings {
             let message = format!(
                 "{} could run commands outside your sandbox.",
                 file.display()
@@ -389,7 +389,8 @@ pub fn ask_to_employ(cx: &Context, member: &Member) -> Result<()> {
         return spending::require_no_lasting_stop(cx, &me);
     };
     mission.require_active()?;
-    let assignment = spec.assignment.filter(|_| spec.scope == cx.request.scope);
+    let is_here = spec.scope == cx.request.scope;
+    let assignment = if is_here { spec.assignment } else { None };
     match assignment
         .map(|(id, duty)| cx.tx.task(id).map(|task| (task, duty)))
         .transpose()?

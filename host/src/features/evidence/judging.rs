@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::{artifacts, gate};
 use crate::domain::{
-    Access, Action, AgentId, CheckRun, Code, Digest, Evidence, Mission, Result, State, Step, Task,
-    TaskId, Workplace, text,
+    Access, Action, AgentId, CheckRun, Code, Digest, Evidence, Mission, Rejection, Result, State,
+    Step, Task, TaskId, Workplace, text,
 };
 use crate::engine::{Abort, CommitMode, Context};
 use crate::features::tasks::views::{self, TaskOutlook};
@@ -32,13 +32,11 @@ impl<'a> Review<'a> {
     }
 
     pub fn reject(&mut self, step: Step, notes: &str) -> Result<()> {
-        let last = self
-            .task
-            .progress
-            .rejections
-            .last()
-            .filter(|_| self.task.progress.candidate.is_none());
-        if last.is_some_and(|last| last.by == self.cx.caller.id && last.notes == notes) {
+        let progress = &self.task.progress;
+        let is_the_same = |last: &Rejection| last.by == self.cx.caller.id && last.notes == notes;
+        let is_repeat =
+            progress.candidate.is_none() && progress.rejections.last().is_some_and(is_the_same);
+        if is_repeat {
             return Ok(());
         }
         self.begin()?;

@@ -47,7 +47,9 @@ pub fn gather(
 pub fn lineage(cx: &Context, agent: &Agent) -> Result<(Vec<String>, bool)> {
     let mut spawners = Vec::new();
     let mut last = agent.clone();
-    while let Some(parent) = last.spawner().filter(|_| spawners.len() < MAX_LINEAGE) {
+    while spawners.len() < MAX_LINEAGE
+        && let Some(parent) = last.spawner()
+    {
         // A worker's starter has a session of its own.
         let session = last
             .session()

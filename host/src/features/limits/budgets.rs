@@ -114,15 +114,18 @@ impl Operation for Report {
 
     fn apply(&self, cx: &Context) -> Result<Statement, Abort> {
         let me = cx.me()?;
-        let id = self
-            .task_id
-            .or(me.task().filter(|_| self.mission_id.is_none()));
+        let id = match (self.task_id, self.mission_id) {
+            (None, None) => me.task(),
+            (named, _) => named,
+        };
         let named = id
             .map(|id| cx.tx.task(id))
             .transpose()?
             .map(|task| task.mission);
         let mission = authority::mission_or_own(cx, named.or(self.mission_id))?;
-        if let Some(usage) = self.usage.as_ref().filter(|_| me.meter.is_none()) {
+        if me.meter.is_none()
+            && let Some(usage) = self.usage.as_ref()
+        {
             self.record(cx, mission.id, usage.limits())?;
         }
         let accounts = cx.tx.account_chain(mission.id, id)?;
@@ -173,9 +176,11 @@ impl Report {
             .map(|id| cx.tx.task(id))
             .transpose()?
             .filter(|task| task.progress.producers.contains(&me.id));
-        let task = produced
-            .map(|task| task.id)
-            .or(me.task().filter(|_| me.mission == Some(mission)));
+        let task = match produced {
+            Some(task) => Some(task.id),
+            None if me.mission == Some(mission) => me.task(),
+            None => None,
+        };
         let mut accounts = cx.tx.account_chain(mission, task)?;
         if task.is_none() && accounts.mission.director != me.id {
             return Code::Forbidden.refuse(

@@ -50,7 +50,11 @@ pub fn add_to(
         if agent.mission != Some(accounts.mission.id) {
             continue;
         }
-        let reading = readings.of(&agent.id).filter(|_| agent.id != cx.caller.id);
+        let reading = if agent.id != cx.caller.id {
+            readings.of(&agent.id)
+        } else {
+            None
+        };
         let mut theirs = cx.tx.account_chain(accounts.mission.id, agent.task())?;
         for charge in metering::compute_charges(cx, &mut theirs, &mut agent, reading, calls)? {
             let shared = accounts

@@ -90,7 +90,9 @@ impl Operation for Search {
 
 /// Spares the calling thread a recall of what it already has.
 pub fn note_shown(cx: &Context, citations: Vec<Citation>) {
-    if let Some(thread) = cx.caller.id.thread().filter(|_| !citations.is_empty()) {
+    if !citations.is_empty()
+        && let Some(thread) = cx.caller.id.thread()
+    {
         cx.afterwards(ClientEffect::NoteShown {
             thread: thread.clone(),
             citations,

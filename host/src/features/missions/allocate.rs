@@ -169,9 +169,9 @@ impl Allocate {
             self.mission_id.or(named.as_ref().map(|task| task.mission)),
         )?;
         mission.require_active()?;
-        let own = me.task().filter(|_| {
-            me.mission == Some(mission.id) && mission.director != me.id && !cx.is_operator()
-        });
+        let is_worker =
+            me.mission == Some(mission.id) && mission.director != me.id && !cx.is_operator();
+        let own = if is_worker { me.task() } else { None };
         let Some(parent) = named.map(Ok).or(own.map(|id| cx.tx.task(id))).transpose()? else {
             authority::require_director(cx, &mission, "add top-level tasks")?;
             return Ok((mission, None));
@@ -417,13 +417,11 @@ impl Batch<'_> {
             let mut seen = std::collections::HashSet::new();
             let mut unvisited = later.depends_on.clone();
             while let Some(id) = unvisited.pop() {
-                unvisited.extend(
-                    by_id
-                        .get(&id)
-                        .filter(|_| seen.insert(id))
-                        .into_iter()
-                        .flat_map(|it| &it.depends_on),
-                );
+                if let Some(task) = by_id.get(&id)
+                    && seen.insert(id)
+                {
+                    unvisited.extend(&task.depends_on);
+                }
             }
             seen.contains(&earlier)
         };

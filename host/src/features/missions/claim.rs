@@ -172,7 +172,9 @@ fn require_free_for(cx: &Context, me: &Agent, task: &Task, duty: Duty) -> Result
 /// Puts a root thread, or a caller that is no thread, in `mission`. Its tokens count from the response that asked.
 pub fn join(cx: &Context, mission: MissionId) -> Result<Agent, Abort> {
     let mut me = cx.me()?;
-    if let Some(session) = me.id.thread().filter(|_| !me.is_child_thread()) {
+    if !me.is_child_thread()
+        && let Some(session) = me.id.thread()
+    {
         let fresh = cx.need(Join {
             session: session.clone(),
             hooked: cx.caller.hooked == Some(true),

@@ -51,7 +51,9 @@ pub fn for_task(cx: &Context, task: &Task, duty: Duty) -> Result<String> {
         .roles
         .get(role)
         .and_then(|role| role.may_spawn.first());
-    if let Some(helper) = delegates.filter(|_| duty == Duty::Work) {
+    if duty == Duty::Work
+        && let Some(helper) = delegates
+    {
         guidance = format!("{guidance}\n{}", delegating(helper));
     }
     let mut record = json!(views::details(cx, task)?);

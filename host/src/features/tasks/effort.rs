@@ -69,25 +69,18 @@ pub fn ask_effort(
 /// Asks the effort gate when Codex first names, or changes, the model or effort of a thread at work.
 pub fn notice_model(cx: &Context, me: &Agent) -> Result<()> {
     let known = cx.tx.agent(&me.id)?.seen;
-    let Some((task, duty)) = me
-        .assignment
-        .filter(|_| (&me.seen.model, &me.seen.effort) != (&known.model, &known.effort))
-    else {
+    let Some((task, duty)) = me.assignment else {
         return Ok(());
     };
+    if me.seen.model == known.model && me.seen.effort == known.effort {
+        return Ok(());
+    }
     let task = cx.tx.task(task)?;
     let mission = cx.tx.mission(task.mission)?;
+    let if_new = |now: &Option<String>, before| if now == before { None } else { now.clone() };
     let news = ThreadInfo {
-        model: me
-            .seen
-            .model
-            .clone()
-            .filter(|_| me.seen.model != known.model),
-        effort: me
-            .seen
-            .effort
-            .clone()
-            .filter(|_| me.seen.effort != known.effort),
+        model: if_new(&me.seen.model, &known.model),
+        effort: if_new(&me.seen.effort, &known.effort),
         ..ThreadInfo::default()
     };
     let request = effort_request(Step::FirstSight, Some(task.role_for(duty)), &news, true);

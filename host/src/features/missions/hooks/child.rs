@@ -123,7 +123,9 @@ fn introduce(cx: &Context, me: &mut Agent, event: &HookEvent) -> Result<(), Abor
     {
         me.seen.parent = Some(cx.request.own_thread(origin.parent_thread_id));
         me.seen.path = origin.agent_path;
-        first_turn = event.turn.clone().filter(|_| origin.forked);
+        if origin.forked {
+            first_turn = event.turn.clone();
+        }
     }
     me.meter = Some(match me.meter.take() {
         Some(mut meter) => {

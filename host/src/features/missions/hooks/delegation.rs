@@ -183,11 +183,10 @@ pub fn children_of(cx: &Context, agent: &Agent, mission: &Mission) -> Result<Vec
 
 /// Whether a child thread is at work on the task, or about to be, so that a wait for it will end.
 pub fn is_in_progress(cx: &Context, task: &Task) -> Result<bool> {
-    let holder = task
-        .holder()
-        .filter(|_| task.state() != State::Blocked)
-        .map(|id| cx.tx.agent(id))
-        .transpose()?;
+    let holder = match task.holder() {
+        Some(id) if task.state() != State::Blocked => Some(cx.tx.agent(id)?),
+        _ => None,
+    };
     let is_starting = |at: Timestamp| cx.now < at.plus_seconds(START_SECONDS);
     Ok(
         holder.is_some_and(|it| it.is_child_thread() && it.hook_state.running)

@@ -88,9 +88,9 @@ pub fn prompt(call: &Call, event: &HookEvent) -> Result<HookAnswer, Abort> {
 
 pub fn end(call: &Call) -> Result<HookAnswer, Abort> {
     let is_engaged = take_stock(call, |cx, mission| {
-        mission.active_at = mission
-            .active_at
-            .filter(|_| mission.director != cx.caller.id)
+        if mission.director == cx.caller.id {
+            mission.active_at = None;
+        }
     })?;
     Ok(HookAnswer {
         in_mission: Some(is_engaged),

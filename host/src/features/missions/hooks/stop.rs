@@ -6,7 +6,7 @@ use super::{child, delegation};
 use crate::domain::codex_tools::WAIT;
 use crate::domain::{
     AccountChain, Action, Agent, Digest, HookEvent, HookVerdict, MissionState, Result, State,
-    StopRecord, text,
+    StopRecord, Task, text,
 };
 use crate::engine::{Abort, Call, Context};
 use crate::features::limits::metering;
@@ -39,41 +39,40 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
         let holds = accounts
             .task()
             .is_some_and(|task| task.holder() == Some(&me.id));
-        let objection = match brief.as_ref().filter(|_| holds) {
+        let objection = match &brief {
             _ if !accounts.mission.is_open() || is_halted => None,
-            Some(brief) => Some(brief.text.clone()),
-            None => objection(cx, &me, &accounts)?,
+            Some(brief) if holds => Some(brief.text.clone()),
+            _ => objection(cx, &me, &accounts)?,
         };
-        let refusal = objection.filter(|_| may_refuse(cx, &mut me, &hook.event, was_refused));
-        if refusal.is_none() {
-            me.hook_state.running = false;
-            let task = accounts
-                .tasks
-                .first_mut()
-                .filter(|task| holds && task.state() != State::Blocked);
-            if let Some(task) = task {
-                let action = match task.state() {
-                    State::Leased | State::Running if is_halted => {
-                        Action::Block("It stopped for a budget or a pause.".into())
-                    }
-                    _ => Action::Release("Its agent ended its turn with no result.".into()),
-                };
-                lifecycle::advance(cx, task, action)?;
-            }
+        if let Some(objection) = objection
+            && count_refusal(cx, &mut me, &hook.event, was_refused)
+        {
+            metering::charge(cx, &mut me, None, 0, true)?;
+            return Ok(HookAnswer {
+                brief: brief.map(|brief| brief.number),
+                ..HookVerdict::refuse(objection).into()
+            });
+        }
+
+        me.hook_state.running = false;
+        if holds && let Some(task) = accounts.tasks.first_mut() {
+            give_up(cx, task, is_halted)?;
         }
         metering::charge(cx, &mut me, None, 0, true)?;
-        let brief = brief
-            .map(|brief| brief.number)
-            .filter(|_| refusal.is_some());
-        Ok(HookAnswer {
-            brief,
-            ..HookVerdict {
-                refusal,
-                ..HookVerdict::default()
-            }
-            .into()
-        })
+        Ok(HookAnswer::default())
     })
+}
+
+/// Settles the task of an agent that stops without a result. Stopping for a budget or a pause spends no attempt.
+fn give_up(cx: &Context, task: &mut Task, is_halted: bool) -> Result<()> {
+    let action = match task.state() {
+        State::Blocked => return Ok(()),
+        State::Leased | State::Running if is_halted => {
+            Action::Block("It stopped for a budget or a pause.".into())
+        }
+        _ => Action::Release("Its agent ended its turn with no result.".into()),
+    };
+    lifecycle::advance(cx, task, action)
 }
 
 fn objection(cx: &Context, me: &Agent, accounts: &AccountChain) -> Result<Option<String>> {
@@ -107,7 +106,7 @@ fn objection(cx: &Context, me: &Agent, accounts: &AccountChain) -> Result<Option
 }
 
 /// Counts this refusal, if there is one left. Codex itself would honour any number.
-fn may_refuse(cx: &Context, me: &mut Agent, event: &HookEvent, was_refused: bool) -> bool {
+fn count_refusal(cx: &Context, me: &mut Agent, event: &HookEvent, was_refused: bool) -> bool {
     // Each new stop follows a new response, so the same count of responses means the same stop.
     let responses = me
         .meter
@@ -124,13 +123,17 @@ fn may_refuse(cx: &Context, me: &mut Agent, event: &HookEvent, was_refused: bool
     }) {
         return true;
     }
-    let refusals = last.filter(|_| was_refused).map_or(0, |last| last.refusals) + 1;
-    me.hook_state.stop = (refusals <= MAX_REFUSALS)
-        .then_some(StopRecord {
-            refusals,
-            fingerprint,
-            at: cx.now,
-        })
-        .or(me.hook_state.stop.take());
-    refusals <= MAX_REFUSALS
+    let refusals = match last {
+        Some(last) if was_refused => last.refusals + 1,
+        _ => 1,
+    };
+    if refusals > MAX_REFUSALS {
+        return false;
+    }
+    me.hook_state.stop = Some(StopRecord {
+        refusals,
+        fingerprint,
+        at: cx.now,
+    });
+    true
 }
