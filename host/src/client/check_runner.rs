@@ -15,7 +15,7 @@ use crate::os::process::{self, Exit, Group, Tail};
 use crate::protocol::queries::Fingerprint;
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 600;
-/// Of a longer output, the end is kept.
+/// If a check prints more than this, only the end is kept.
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub struct Step {
     pub check: Check,
     /// The Codex program whose sandbox it runs in.
     pub sandbox: Option<PathBuf>,
-    /// Added to the output if it fails in the sandbox.
+    /// Advice that is added to the check's output if it fails in the sandbox.
     pub advice: String,
 }
 
@@ -38,7 +38,7 @@ pub struct Report {
     pub digest: Digest,
     pub altered: Vec<String>,
     only_added: bool,
-    /// Ends with the first failure.
+    /// How each check ended. The checks after the first failure are not run.
     pub endings: Vec<Ending>,
 }
 
@@ -73,7 +73,7 @@ impl Job {
         let after = fingerprint::snapshot(&self.files);
         let mut altered = before.altered_in(&after);
         let only_added = altered.is_empty() && before.digest() != after.digest();
-        // A failure stands whatever was added.
+        // New files only matter if the checks passed. A failure stands whatever they added.
         if only_added && endings.iter().all(|ending| ending.exit_code == Some(0)) {
             altered = after.altered_in(&before);
         }
@@ -100,7 +100,8 @@ pub fn run(folder: &Path) -> Result<()> {
     process::leave_session();
     let job: Job = serde_json::from_str(&read_if_present(&Job::path(folder))?.unwrap_or_default())?;
     let mut report = job.run(folder)?;
-    // A check may create files, such as a cache, but so may an agent. A second run vouches for them.
+    // Files appeared while the checks ran. A check may have made them, as with a cache, but so may
+    // an agent. A second run shows that the checks pass with them in place.
     if report.only_added && !report.altered.is_empty() {
         report = job.run(folder)?;
     }
@@ -114,7 +115,8 @@ impl Step {
             .run
             .split_first()
             .map_or(("", &[][..]), |(name, rest)| (name.as_str(), rest));
-        // The sandbox reports a missing program as an ordinary failure.
+        // The program is looked for first, since the sandbox would report a missing one as an
+        // ordinary failure.
         let found = which::which_in(name, std::env::var_os("PATH"), root)
             .map_err(|cause| process::unstartable(name, cause))?;
         let mut command = match &self.sandbox {

@@ -10,7 +10,7 @@ use crate::domain::{Error, Result};
 use crate::os::{files, process};
 use crate::policy::{self, Policy};
 
-/// Anything smaller compiles in a fraction of a second.
+/// A component below this size compiles in a fraction of a second, in the process that needs it.
 const LARGE_BYTES: u64 = 256 << 10;
 const POLL: Duration = Duration::from_millis(25);
 
@@ -28,7 +28,8 @@ pub fn await_components(home: &Home, specs: &mut [PolicySpec], timeout: Duration
         }
         files::create_folder(&home.policy_cache())?;
         let lock_path = home.policy_cache().join(format!("{sha256}.lock"));
-        // The compiler inherits the lock, so whoever gets it knows that none is at work.
+        // The compiling process inherits this lock. So if the lock is free, nothing is compiling
+        // the component.
         let free_lock = || {
             File::create(&lock_path)
                 .map(|lock| lock.try_lock().ok().map(|()| lock))
@@ -50,7 +51,8 @@ pub fn await_components(home: &Home, specs: &mut [PolicySpec], timeout: Duration
     Ok(())
 }
 
-/// The other process. A component that does not compile is reported by whoever asks it.
+/// Runs in the process that compiles. A failure is ignored here, and is reported by whoever next
+/// asks the component.
 pub fn compile(home: &Home, path: &Path) {
     process::leave_session();
     _ = Policy::open(home, path);

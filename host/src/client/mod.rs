@@ -1,4 +1,5 @@
-//! The agent's side of an operation: it sends the request, and runs the queries that come back.
+//! Everything that runs on the agent's machine: sending requests, answering queries, and the hook's
+//! own files.
 
 pub mod check_runner;
 pub mod compiling;
@@ -48,7 +49,8 @@ impl Client {
         Self::of(environment, project, settings, scope)
     }
 
-    /// For a session in a mission, which must be able to wind its work up while a settings file is broken.
+    /// Like [`Self::new`], but with the last good settings if a file is broken, so that a mission
+    /// can still be wound up.
     pub fn in_mission(environment: Environment, cwd: &Path) -> Result<Self> {
         let project = Project::find(cwd)?;
         let (settings, _) = Settings::for_client_or_last_good(&environment, &project)?;
@@ -84,7 +86,8 @@ impl Client {
         self.run(caller, name, arguments, false)
     }
 
-    /// With `unabridged`, the reply is for a person, and need not fit a model's context.
+    /// Runs an operation by name. With `unabridged`, the reply is for a person, and is not cut to
+    /// fit a model's context.
     pub fn run(
         &self,
         caller: Caller,
@@ -108,7 +111,8 @@ impl Client {
             return self.apply_here(request(arguments)?);
         };
 
-        // With an id, a write whose reply is lost can be sent again. A worker's calls are safe to repeat without.
+        // A write gets a `request_id`, so that it can be sent again if its reply is lost. A
+        // worker's calls are safe to repeat without one.
         let needs_id = !tool.is_read_only()
             && tool.audience != Audience::Workers
             && arguments["request_id"].is_null();

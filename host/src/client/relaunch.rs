@@ -7,7 +7,7 @@ use crate::config::Home;
 use crate::domain::Result;
 use crate::os::process;
 
-/// This program again, on the same home, with nothing on its standard streams.
+/// A command that runs hcx on the same home, with nothing on its standard streams.
 pub fn hcx(home: &Home) -> Result<Command> {
     let mut command = program::anonymous(process::own_program()?);
     command

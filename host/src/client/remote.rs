@@ -1,4 +1,4 @@
-//! The line to a team's server.
+//! The HTTP connection to a team's server.
 
 use std::time::{Duration, Instant};
 
@@ -16,9 +16,10 @@ use crate::os::random;
 use crate::protocol::{Body, Outcome, Request};
 
 const READINESS: Duration = Duration::from_secs(1);
-/// A server that sheds load says so within this time. A slower `busy` has already waited for the ledger.
+/// A server that sheds load answers `busy` within this time, and is tried again. A slower `busy`
+/// has already waited for the ledger, and is final.
 const AT_ONCE: Duration = Duration::from_secs(1);
-/// Leaves a hook time to start and to answer within four seconds.
+/// The time for all of one hook's requests. It lets the hook start and answer within four seconds.
 const HOOK_TOTAL: Duration = Duration::from_millis(3_600);
 const UPLOAD: Duration = Duration::from_secs(50);
 const TRIES: u32 = 3;
@@ -31,10 +32,10 @@ pub struct Remote {
     agent: ureq::Agent,
 }
 
-/// Why there is no outcome.
+/// Why a request has no outcome.
 enum Failure {
     Refused(Error),
-    /// The server is not to be had at this address, and trying again will not help.
+    /// The server has moved from this address, so trying again will not help.
     Misplaced(Error),
     /// The request may or may not have been applied.
     Lost(String),
@@ -97,7 +98,7 @@ impl Remote {
         })
     }
 
-    /// Sends it again if the answer is lost, for as long as `time` lasts.
+    /// Sends the request, and sends it again if the answer is lost, for as long as `time` lasts.
     pub fn send_with_retries(&self, request: &Request, time: Duration) -> Result<Outcome> {
         let deadline = Instant::now() + time;
         let mut tries = 0;
@@ -113,7 +114,8 @@ impl Remote {
         }
     }
 
-    /// Sends one hook's requests, which share a deadline. One that is lost is not sent again.
+    /// Returns the function that sends one hook's requests. They share a deadline, and one that is
+    /// lost is not sent again.
     pub fn for_a_hook(&self) -> impl Fn(&Request) -> Result<Outcome, HookFault> {
         let deadline = Instant::now() + HOOK_TOTAL;
         move |request| {

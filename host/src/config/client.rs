@@ -44,7 +44,8 @@ impl Source {
         }
     }
 
-    /// What may stand in for it. An empty file may, unless a component would go unasked for that.
+    /// The files that may be used while this one is broken: its last good copy, and an empty file.
+    /// Neither is used if that would leave out a component that this file may name.
     fn stand_ins(&self) -> Vec<File> {
         let mut texts = Vec::from_iter(self.last_good_text());
         texts.push(String::new());
@@ -65,7 +66,7 @@ impl Source {
     }
 }
 
-/// A guess that works on a file that does not parse.
+/// Guesses whether a file names a policy component. It works on a file that does not parse.
 fn names_a_component(text: &str) -> bool {
     let is_comment = |line: &str| line.trim_start().starts_with('#');
     text.lines()
@@ -90,7 +91,8 @@ fn combine(environment: &Environment, user: &File, project: &File) -> Result<Set
 }
 
 impl Settings {
-    /// As `load`, with the team's server if there is one. Then this machine's files can only hold things back from it.
+    /// Like `load`, but also finds the team's server. With a server, its policies decide, and this
+    /// machine's files can only switch the bus and memory off.
     pub fn for_client(environment: &Environment, project: &Project) -> Result<Self> {
         let [user, project] = sources(&environment.home, project);
         let settings = combine(environment, &user.parse()?, &project.parse()?)?;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::domain::{Code, Error, Result};
 use crate::os::files::{self, read_if_present, write_atomically};
 
-/// Further than Linux itself follows links.
+/// The most links that are followed, which is as many as Linux itself follows.
 const MAX_LINKS: usize = 40;
 
 #[derive(Clone)]
@@ -81,7 +81,7 @@ impl Edits {
         Ok(text)
     }
 
-    /// None removes the file.
+    /// Writes a file, or removes it if `text` is None.
     pub fn write(&mut self, path: &Path, text: Option<&str>) -> Result<()> {
         if self.watch(path)?.as_deref() != text && !self.dry_run {
             self.put(path, text)?;

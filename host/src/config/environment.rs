@@ -87,9 +87,9 @@ pub struct Environment {
     pub default_lease_seconds: u32,
     pub max_lease_seconds: u32,
     pub event_page_size: u32,
-    /// It can switch capture off, and never on against a setting.
+    /// `HCX_CAPTURE_PROMPTS`. It can switch capture off, but cannot switch it on against a setting.
     pub capture_prompts: Option<bool>,
-    /// Overrides the setting.
+    /// `HCX_FLUSH_ON_CAPTURE`, which overrides the setting.
     pub flush_on_capture: Option<bool>,
     pub server: ServerEntry,
     /// In place of the clock, for a mission that is played from a script.
@@ -113,7 +113,8 @@ impl Environment {
         }
     }
 
-    /// Of one request as JSON: the largest artifact once it is escaped, with room to spare.
+    /// The most bytes in one request. It allows for the largest artifact once it is escaped, with
+    /// room to spare.
     pub fn max_request_bytes(&self) -> u64 {
         self.max_artifact_bytes.max(16 << 20) * 3 + (4 << 20)
     }

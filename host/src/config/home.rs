@@ -128,7 +128,7 @@ impl Home {
         if self.mission_marker(session)?.as_ref() == Some(scope) {
             return Ok(());
         }
-        // It is needed when the disk is full, and by then a folder can no longer be made.
+        // This folder is needed when the disk is full, and by then it could no longer be made.
         files::create_folder(&self.uncounted_calls())?;
         files::store(&self.session_file(session, "mission"), &scope.0)
     }

@@ -67,7 +67,8 @@ impl Project {
         if let Some(scope) = &environment.scope {
             return Ok((scope.clone(), ScopeSource::Environment));
         }
-        // The second is how a project that was first used outside git keeps its scope after `git init`.
+        // The second file is how a project that was first used outside git keeps its scope after
+        // `git init`.
         for binding in [
             self.binding(&environment.home),
             environment.home.scope_binding(self.main_root()),

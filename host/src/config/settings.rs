@@ -63,7 +63,7 @@ impl Toolset {
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct BusLimits<T = u32> {
-    /// Online at once under one controller.
+    /// How many workers may be online at once under one top-level agent.
     pub max_workers: T,
     pub max_depth: T,
     /// How often a task is claimed before its claimants' deaths fail it.
@@ -125,7 +125,8 @@ pub enum Mode {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PolicySource {
-    /// Its gate is known, so that a call which asks another need not load it.
+    /// A component that is embedded in hcx. Its gate is given here, so that a call on another gate
+    /// need not load it.
     BuiltIn {
         gate: &'static str,
         wasm: &'static [u8],
@@ -167,7 +168,7 @@ pub struct PolicySpec {
     /// that the operator has put on a mission.
     pub mode_for_operators_limits: Option<Mode>,
     pub settings: Map<String, Value>,
-    /// Another process is compiling it, and this one has no time to.
+    /// Whether another process is still compiling it, so that this one must not wait for that.
     pub compiling: bool,
 }
 

@@ -38,7 +38,8 @@ impl AccountChain {
             .any(|(_, account)| account.limit != Limits::default())
     }
 
-    /// A sign of life from `agent`, which keeps its own lease and those above it.
+    /// Records that `agent` is alive. If it holds the task, this renews its lease and the leases
+    /// above it.
     pub fn heartbeat(&mut self, agent: &AgentId, now: Timestamp) {
         if self.task().is_some_and(|task| task.holder() == Some(agent)) {
             self.tasks.iter_mut().for_each(|task| _ = task.renew(now));

@@ -21,7 +21,7 @@ pub struct ThreadInfo {
 }
 
 impl ThreadInfo {
-    /// Adds a newer thread_info, keeping what that one does not say.
+    /// Takes over what `newer` says, and keeps whatever it leaves out.
     pub fn update(&mut self, newer: Self) {
         let older = std::mem::take(self);
         *self = Self {
@@ -88,7 +88,7 @@ pub struct Agent {
     pub seen: ThreadInfo,
     /// The mission that it last directed or worked in.
     pub mission: Option<MissionId>,
-    /// Outlasts the lease: a child thread stays bound to its task.
+    /// Its task, and its duty there. A child thread stays assigned after its lease has ended.
     pub assignment: Option<(TaskId, Duty)>,
     /// Who started it, if it is the thread of a worker on the bus.
     pub starter: Option<AgentId>,
@@ -103,13 +103,13 @@ pub struct Agent {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HookState {
-    /// Its transcript has been searched for its parent and task.
+    /// Whether its transcript has been searched for its parent and its task.
     pub enrolled: bool,
-    /// It is a child in the middle of a turn, as far as hcx knows.
+    /// Whether it is a child in the middle of a turn, as far as hcx knows.
     pub running: bool,
-    /// Its parent has woken it to take up its task again.
+    /// Whether its parent has woken it to take up its task again.
     pub woken: bool,
-    /// It has lost its brief.
+    /// Whether a compaction has removed its brief from its context.
     pub compacted: bool,
     /// How many briefs it has been sent. Its client says how many have arrived.
     pub briefs: u32,
@@ -122,9 +122,9 @@ pub struct HookState {
     pub calls: Vec<(CallFingerprint, bool)>,
     /// The budget warnings that it has had and that still hold.
     pub warned: Vec<String>,
-    /// Its tool calls denied in a row by a budget or a pause.
+    /// How many of its tool calls in a row were denied by a budget or a pause.
     pub overruns: u32,
-    /// News of its children, for the next time that it listens.
+    /// Notices about its children, which it is given at its next hook.
     pub notices: Vec<String>,
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 const MICROS_PER_USD: f64 = 1e6;
 
-/// Exact as a JSON number, and far from overflow when summed.
+/// The largest amount. It is exact as a JSON number, and sums of it are far from overflowing.
 const MAX_AMOUNT: f64 = 1e15;
 
 #[derive(

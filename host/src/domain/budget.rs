@@ -9,7 +9,7 @@ use super::{Spending, Timestamp};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Account {
     pub limit: Limits,
-    /// All but wall time, which is read off the clock.
+    /// What has been used of every measure but wall time, which is worked out from the clock.
     pub summed: Usage,
     pub cached_tokens: u64,
     pub unpriced_tokens: u64,
@@ -59,7 +59,7 @@ impl Account {
             .any(reached)
     }
 
-    /// Swaps one agent's earlier total for its new one.
+    /// Replaces one agent's earlier spending with its new total.
     pub fn recharge(&mut self, before: Spending, after: Spending) {
         let swap = |total: &mut u64, part: fn(Spending) -> u64| {
             *total = total
@@ -95,7 +95,8 @@ impl Balance {
         })
     }
 
-    /// What a live task keeps from its parent. With no limit of its own, that is what its children keep.
+    /// How much of its parent's budget a live task holds: what is left of its own limit, or what
+    /// its children hold if that is more.
     pub fn held(&self) -> Usage {
         let unspent = |measure| {
             self.limit[measure]
@@ -108,7 +109,7 @@ impl Balance {
         }
     }
 
-    /// What the parent must newly find for this account to have `limit`.
+    /// How much more the parent must set aside for this account to have `limit`.
     pub fn needs_for(&self, limit: Limits) -> Limits {
         let before = self.held();
         let after = Self { limit, ..*self }.held();

@@ -11,7 +11,7 @@ use super::{AgentId, BusName, Duty, MessageId, Scope, TaskId, ThreadId, Timestam
 /// An agent whose process cannot be seen is offline after this long a silence.
 const PRESENCE_SECONDS: u32 = 120;
 
-/// Narrowest first.
+/// Codex's sandbox modes, ordered from the narrowest to the widest.
 #[derive(
     Clone,
     Copy,
@@ -34,10 +34,10 @@ pub enum Sandbox {
     DangerFullAccess,
 }
 
-/// One process, and no later one with its number.
+/// Identifies one process. The start time tells it from a later process that gets the same pid.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ProcessId {
-    /// Where `pid` means something.
+    /// The boot and the process namespace in which `pid` is valid.
     pub host: String,
     pub pid: u32,
     pub started: String,
@@ -60,12 +60,12 @@ pub enum WorkerKind {
 pub struct WorkerSpec {
     pub kind: WorkerKind,
     pub workspace: PathBuf,
-    /// None leaves each to Codex's own settings.
+    /// The sandbox, the model and the effort are left to Codex's own settings where they are None.
     pub sandbox: Option<Sandbox>,
     pub model: Option<String>,
     pub effort: Option<String>,
     pub assignment: Option<(TaskId, Duty)>,
-    /// Its starter's, which holds the assignment.
+    /// The scope of the agent that started it, which is where its assignment is.
     pub scope: Scope,
 }
 
@@ -74,7 +74,7 @@ pub struct Worker {
     #[serde(rename = "orders")]
     pub spec: WorkerSpec,
     pub starter: AgentId,
-    /// Tells the process that serves now from one that it replaced.
+    /// A random word that tells the present process from an earlier one that it replaced.
     pub ticket: String,
     /// The thread that its next task resumes.
     pub thread: Option<ThreadId>,
@@ -88,11 +88,12 @@ pub struct Member {
     pub holder: Option<AgentId>,
     /// On a team's server, the name belongs to the token that first used it.
     pub token: Option<TokenName>,
-    /// How many workers its line of owners holds, itself included.
+    /// How deeply it is nested: 0 for an agent that is no worker, 1 for that agent's worker, and so
+    /// on.
     pub depth: u32,
     pub process: Option<ProcessId>,
     pub seen_at: Timestamp,
-    /// Why it is gone, once its tasks have been dealt with.
+    /// Why it has left the bus. This is set once its open tasks have been dealt with.
     pub ended: Option<String>,
     /// The newest message that its hooks have told it of.
     pub announced: Option<MessageId>,
@@ -116,7 +117,8 @@ impl Member {
         }
     }
 
-    /// `alive` is what is known of its process.
+    /// `alive` says whether its process runs. If that is unknown, it is online for a while after it
+    /// was last seen.
     pub fn is_online(&self, alive: Option<bool>, now: Timestamp) -> bool {
         self.ended.is_none() && alive.unwrap_or(now < self.seen_at.plus_seconds(PRESENCE_SECONDS))
     }
@@ -135,12 +137,13 @@ impl Member {
         self.worker.as_ref().map(|worker| worker.spec.kind)
     }
 
-    /// It is a worker that is not known to have ended.
+    /// Whether it is a worker that is not known to have ended.
     pub fn is_at_work(&self) -> bool {
         self.worker.is_some() && self.ended.is_none()
     }
 
-    /// Whether hcx takes its tasks for it.
+    /// Whether hcx's own loop takes its tasks and runs Codex on each. An interactive worker polls
+    /// for itself.
     pub fn has_a_loop(&self) -> bool {
         self.kind()
             .is_some_and(|kind| kind != WorkerKind::Interactive)
@@ -156,7 +159,7 @@ pub enum MessageKind {
     #[default]
     Message,
     Reply,
-    /// From hcx, about a task whose worker died.
+    /// A message from hcx itself, about a task whose worker died.
     Notice,
 }
 
@@ -179,7 +182,7 @@ pub struct Message {
     pub state: MessageState,
     pub sent_at: Timestamp,
     pub in_reply_to: Option<MessageId>,
-    /// It is a reply that reports a failure.
+    /// Whether it is a reply that reports a failure.
     pub failed: bool,
     pub answer: Option<MessageId>,
     pub claims: u32,

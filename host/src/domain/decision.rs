@@ -22,12 +22,13 @@ pub struct Decision {
 }
 
 impl Decision {
-    /// Names a policy's rule, so that a repeat of its finding can be recognised.
+    /// Names a policy's rule, so that a repeat of its warning can be recognised.
     pub fn source_of(policy: &str, rule: Option<&str>) -> String {
         format!("{policy}/{}", rule.unwrap_or_default())
     }
 
-    /// The source of a finding that stopped nothing: a warning, or anything from a monitored policy.
+    /// The policy and rule of a decision that stopped nothing: a warning, or anything but an allow
+    /// from a monitored policy.
     pub fn advisory_source(&self) -> Option<String> {
         let is_advisory = self.verdict == PolicyVerdict::Warn
             || !self.enforced && self.verdict != PolicyVerdict::Allow;

@@ -8,7 +8,7 @@ use super::text::clip;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Messages quote outside input, which may be huge.
+/// Messages and hints are cut to this length, since they may quote outside input of any size.
 const MAX_MESSAGE_BYTES: usize = 2_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]

@@ -40,7 +40,7 @@ pub struct CheckRun {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Evidence {
-    /// Of the task's files and `writes`, as the checks left them.
+    /// The digest of the task's files and `writes`, as the checks left them.
     pub digest: Digest,
     pub checks: Vec<CheckRun>,
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AgentId, ContractId, Digest, HandoffId, MissionId, Scope, Timestamp};
 
-/// What the agent says.
+/// The part of a handoff that the agent writes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HandoffNotes {
     pub objective: String,
@@ -17,7 +17,7 @@ pub struct HandoffNotes {
     pub open_questions: Option<Vec<String>>,
 }
 
-/// What git says.
+/// The state of the worktree, as git reports it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Worktree {
     pub branch: Option<String>,
@@ -41,7 +41,7 @@ pub struct Drift {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Handoff {
     pub id: HandoffId,
-    /// The caller's name for this boundary, which makes a retry safe.
+    /// The caller's own name for this handoff, by which a retry is recognised.
     pub source_id: String,
     /// None until it is committed. After that it never changes.
     pub revision: Option<u32>,

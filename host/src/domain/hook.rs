@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Digest, Spawn, TaskId, ThreadId, TokenName};
 
-/// Codex cuts the middle out of anything much longer.
+/// The most context that a hook gives a model. Codex cuts the middle out of anything much longer.
 pub const MAX_CONTEXT_BYTES: usize = 7_900;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -225,7 +225,7 @@ impl FromStr for Citation {
     }
 }
 
-/// Safe in a file name, a terminal and a sentence.
+/// Whether a name is safe in a file name, a terminal and a sentence.
 fn is_plain_name(text: &str) -> bool {
     text.len() <= 128
         && text.starts_with(char::is_alphanumeric)
@@ -270,12 +270,12 @@ impl FromStr for TokenName {
 pub struct ThreadId(String);
 
 impl ThreadId {
-    /// As Codex knows it.
+    /// The id as Codex knows it, without a token's name.
     pub fn local(&self) -> &str {
         without_token(&self.0)
     }
 
-    /// In this token's namespace, whichever it claimed to be in.
+    /// The same id in this token's namespace, whichever namespace it claimed before.
     pub fn under(&self, token: &TokenName) -> Self {
         Self(format!("{}@{token}", self.local()))
     }
@@ -317,7 +317,7 @@ impl AgentId {
         }
     }
 
-    /// In this token's namespace, where nobody is the operator.
+    /// The same id in this token's namespace. Nobody is the operator there.
     pub fn under(&self, token: &TokenName) -> Self {
         match self {
             Self::Thread(thread) => Self::Thread(thread.under(token)),
@@ -331,7 +331,7 @@ impl AgentId {
             .map(|(_, token)| TokenName(token.into()))
     }
 
-    /// For one that chose none.
+    /// The name on the bus of an agent that has not chosen one.
     pub fn bus_name(&self) -> Result<BusName, &'static str> {
         match (self, self.to_string()) {
             (Self::Thread(thread), _) => Ok(BusName::of_thread(thread)),
@@ -380,7 +380,8 @@ impl FromStr for AgentId {
 pub struct BusName(String);
 
 impl BusName {
-    /// For a thread that chose none. Thread ids that start together differ at the end.
+    /// The name of a thread that has not chosen one. It uses the end of the id, where threads that
+    /// start together differ.
     pub fn of_thread(thread: &ThreadId) -> Self {
         let plain: String = thread
             .local()
@@ -390,7 +391,7 @@ impl BusName {
         Self(format!("codex-{}", &plain[plain.len().saturating_sub(8)..]))
     }
 
-    /// `local` as this owner means it.
+    /// The full name that this owner means by `local`.
     pub fn own(&self, local: &Self) -> Self {
         if self.covers(local) && self != local {
             local.clone()
@@ -458,7 +459,7 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
-    /// The same for any order of keys.
+    /// The digest of a JSON value, which does not depend on the order of its keys.
     pub fn of_json(mut value: serde_json::Value) -> Self {
         value.sort_all_objects();
         Self::of(value.to_string())

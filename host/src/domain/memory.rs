@@ -33,7 +33,7 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// Several must fit in one recall.
+    /// A memory is kept short, so that several fit in one recall.
     pub const MAX_TEXT_BYTES: usize = 4_000;
 
     pub fn citation(&self) -> Citation {
@@ -43,7 +43,7 @@ impl Memory {
         }
     }
 
-    /// The same for texts that differ only in case, spacing or a full stop.
+    /// A digest that is equal for texts that differ only in case, spacing or a final full stop.
     pub fn digest_of(text: &str) -> Digest {
         Digest::of(
             text.split_whitespace()

@@ -42,7 +42,7 @@ pub struct Mission {
     pub task_budget_by_operator: bool,
     /// It was closed with a limit reached, which stops its director until the person speaks again.
     pub closed_exhausted: bool,
-    /// Of the request that created it, to recognise a repeat.
+    /// The digest of the request that created it, by which a repeat is recognised.
     pub request: Digest,
 }
 
@@ -57,7 +57,8 @@ impl Mission {
         matches!(self.state, MissionState::Active | MissionState::Paused)
     }
 
-    /// New work needs this. Winding work up needs only an open mission.
+    /// Refuses unless the mission is open and not paused. New work needs this, while winding work
+    /// up needs only an open mission.
     pub fn require_active(&self) -> Result<()> {
         if self.state == MissionState::Paused {
             let hint = format!(

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 #[serde(try_from = "String")]
 pub struct ProjectPath(String);
 
-/// One may come from another machine, and is joined to a root on this one.
+/// A path may come from another machine and be joined to a root on this one, so it must not be able
+/// to lead outside.
 impl TryFrom<String> for ProjectPath {
     type Error = &'static str;
 

@@ -102,17 +102,18 @@ pub struct Candidate {
     pub files: Vec<SubmittedFile>,
     pub artifacts: Vec<Digest>,
     pub unresolved: Vec<String>,
-    /// What its committed children watched, which its own checks vouch for too.
+    /// The paths that its committed children's evidence covered. Its own checks vouch for those
+    /// too.
     pub delegated: Vec<ProjectPath>,
     /// None when it came from a client with no files of its own.
     pub workplace: Option<Workplace>,
     /// Whether any of the task's files or `writes` changed after the task began.
     pub changed_files: bool,
-    /// Of the request that submitted it, to recognise a repeat.
+    /// The digest of the request that submitted it, by which a repeat is recognised.
     pub request: Digest,
 }
 
-/// One gate passed.
+/// Who passed a result at the check gate or the verify gate.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Review {
     pub by: AgentId,
@@ -132,14 +133,14 @@ pub struct Rejection {
 pub struct Progress {
     pub state: State,
     pub attempts_spent: u32,
-    /// The worker's, or on a checked task the reviewer's.
+    /// The worker's lease, or on a checked task the reviewer's.
     pub lease: Option<Lease>,
     /// Why it was blocked, given back or ended.
     pub reason: Option<String>,
     pub producers: Vec<AgentId>,
     pub candidate: Option<Candidate>,
     pub evidence: Option<Evidence>,
-    /// Tells each run of its checks from the one before.
+    /// Counts the runs of its checks, so that an old run's outcome is never taken for a new one's.
     pub check_runs: u32,
     pub checked: Option<Review>,
     pub verified: Option<Review>,
@@ -168,12 +169,13 @@ pub struct Task {
     pub max_attempts: u32,
     pub progress: Progress,
     pub account: Account,
-    /// The threads that have started for it. Codex refuses a name twice, so these number the next one.
+    /// How many worker and reviewer threads have started for it. Codex refuses a name twice, so the
+    /// count goes into the next name.
     pub worker_threads: u32,
     pub reviewer_threads: u32,
     /// When Codex accepted a spawn whose thread has not claimed the task yet.
     pub spawned_at: Option<Timestamp>,
-    /// Of the request that allocated it, to recognise a repeat.
+    /// The digest of the request that allocated it, by which a repeat is recognised.
     pub request: Digest,
 }
 
@@ -238,7 +240,7 @@ impl Task {
         }
     }
 
-    /// What its evidence is bound to.
+    /// The paths that its evidence is bound to.
     pub fn watched_paths(&self) -> Vec<ProjectPath> {
         let submitted = self
             .progress

@@ -5,7 +5,8 @@ use super::{
     Task, TaskId, Timestamp,
 };
 
-/// The actor's authority over the task, beyond holding it, is for the caller to check.
+/// Something that can happen to a task. [`Task::step`] checks that the actor holds the task, where
+/// that is needed. Any other authority is for its caller to check.
 #[derive(Clone, Debug)]
 pub enum Action {
     /// Its last dependency was committed.

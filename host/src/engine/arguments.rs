@@ -7,7 +7,8 @@ use crate::domain::{Code, Result, text};
 
 const MAX_TEXT_BYTES: usize = 64 << 10;
 const MAX_LIST_ITEMS: usize = 200;
-/// Of all the text in one call, which the ledger may then rewrite at each step of a task.
+/// The most text in all of one call's arguments. A task's record is rewritten at each of its steps,
+/// so it must stay small.
 const MAX_TOTAL_BYTES: usize = 1 << 20;
 const MAX_REQUEST_ID_BYTES: usize = 200;
 

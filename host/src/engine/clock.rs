@@ -1,4 +1,4 @@
-//! The time of a transaction, and what a jump of the wall clock means for leases.
+//! Where a transaction gets its time from. The demo and the simulation supply their own.
 
 use crate::domain::Timestamp;
 use crate::os::clock;

@@ -22,7 +22,8 @@ pub struct Context<'a> {
     pub service: &'a Service,
     pub request: &'a Request,
     pub pending: &'a Pending,
-    /// None under the write lock, where nothing may wait.
+    /// The client, if it runs in this process. It is None in a write transaction, since a query may
+    /// be slow.
     machine: Option<&'a dyn ClientSide>,
 }
 
@@ -49,7 +50,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// The caller's record, with what Codex has just said about it.
+    /// The caller's record in the ledger, updated with what Codex says about it in this request.
     pub fn me(&self) -> Result<Agent> {
         let mut agent = self.tx.agent(&self.caller.id)?;
         agent.seen.update(self.caller.thread_info.clone());
@@ -74,7 +75,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Has the caller's machine do this if the request succeeds.
+    /// Has the client apply this effect once the request has succeeded.
     pub fn afterwards(&self, effect: ClientEffect) {
         self.pending.effects.borrow_mut().push(effect);
     }
@@ -135,7 +136,7 @@ impl<'a> Context<'a> {
         })
     }
 
-    /// Holds the caller to its `expected_version`, if it gave one.
+    /// Refuses the call if it has an `expected_version` that is not `version`.
     pub fn require_version(&self, owner: impl std::fmt::Display, version: u32) -> Result<()> {
         match self.request.expected_version() {
             Some(expected) if expected != u64::from(version) => Code::Conflict.refuse(

@@ -13,16 +13,17 @@ use crate::domain::Result;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OperationKind {
     Read,
-    /// Writes, and asks no policy.
+    /// It writes, and asks no policy.
     Write,
-    /// Writes, and may ask the policies.
+    /// It writes, and may ask the policies, so they are compiled before the write lock is taken.
     GovernedWrite,
 }
 
-/// The type holds the arguments.
+/// One thing that can be asked of hcx. The implementing type holds the arguments, and its JSON
+/// Schema is derived from it.
 pub trait Operation: DeserializeOwned + JsonSchema {
     const NAME: &'static str;
-    /// Shown to models, and paid for.
+    /// The description. Models are shown it in every session, so each word costs tokens.
     const ABOUT: &'static str;
     const KIND: OperationKind;
     const CALLERS: Callers;
@@ -30,23 +31,25 @@ pub trait Operation: DeserializeOwned + JsonSchema {
     const IDEMPOTENT: bool = true;
     /// Whether it can end something that the ledger's history cannot bring back.
     const DESTRUCTIVE: bool = false;
-    /// The arguments whose size it bounds itself.
+    /// The arguments that may exceed the usual limit on text, because the operation limits them
+    /// itself.
     const BULK: &[&str] = &[];
     type Reply: Serialize + JsonSchema;
 
-    /// Where some arguments make it do less than `KIND`.
+    /// The kind of this one call, for an operation that only reads when given certain arguments.
     fn kind(&self) -> OperationKind {
         Self::KIND
     }
 
-    /// Slow work beside the ledger, done before the write lock is taken.
+    /// Does any slow work before the write lock is taken. It runs again if the request is sent
+    /// again.
     fn prepare(&mut self, _: &Call) -> Result<(), Abort> {
         Ok(())
     }
 
     fn apply(&self, cx: &Context) -> Result<Self::Reply, Abort>;
 
-    /// Work beside the ledger that no transaction can hold, done once the write stands.
+    /// Does work that cannot be part of a transaction, after the write has been committed.
     fn conclude(&self, _: &Call) -> Result<()> {
         Ok(())
     }

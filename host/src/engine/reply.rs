@@ -9,11 +9,13 @@ use crate::domain::{Code, Result};
 use crate::protocol::MAX_WARNING_BYTES;
 
 pub const MAX_REPLY_BYTES: usize = 15_800;
-/// Leaves room for warnings beside a reply that fills its own page.
+/// The most that an operation may put in one page, which leaves room for warnings within
+/// [`MAX_REPLY_BYTES`].
 pub const PAGE_BYTES: usize = 13_000;
 const MAX_WARNINGS: usize = 5;
 
-/// Ids, digests and spawn names are never longer, so they are never cut.
+/// No text is cut shorter than this. Ids, digests and spawn names are never longer, so they stay
+/// whole.
 const MIN_TEXT_BYTES: usize = 100;
 
 pub fn finish(reply: Value, warnings: Vec<String>, bounded: bool) -> Value {
@@ -45,7 +47,8 @@ pub fn without_nulls(value: Value) -> Value {
     }
 }
 
-/// An object within `max_bytes`: its longest texts are cut first, then its lists, and it says so.
+/// Makes an object fit in `max_bytes`. Its longest texts are cut first, then its lists, and it is
+/// marked `truncated`.
 pub fn shrunk(whole: Value, max_bytes: usize) -> Value {
     if whole.to_string().len() <= max_bytes {
         return whole;
@@ -85,7 +88,7 @@ pub fn json_bytes(value: &impl Serialize) -> usize {
     without_nulls(json!(value)).to_string().len()
 }
 
-/// An empty list says nothing, so it is left out.
+/// Returns None for an empty list, so that the reply leaves the field out.
 pub fn listed<T>(items: impl IntoIterator<Item = T>) -> Option<Vec<T>> {
     Some(items.into_iter().collect::<Vec<_>>()).filter(|items| !items.is_empty())
 }
@@ -99,7 +102,8 @@ pub fn page_of(text: &str) -> &str {
     page
 }
 
-/// A record, or with `offset` a piece of its uncut JSON.
+/// A record that may be too large for one reply. A caller that gives an `offset` gets its whole
+/// JSON, in pieces.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Paged<T> {

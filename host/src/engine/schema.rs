@@ -14,7 +14,8 @@ pub fn schema<T: JsonSchema>() -> Map<String, Value> {
     std::mem::take(schema.ensure_object())
 }
 
-/// Drops what Codex would drop, the type's own comments, and the `null` that only repeats "not required".
+/// Removes the keywords that Codex drops anyway, the descriptions made from doc comments, and any
+/// `null` type that only repeats "not required".
 fn shorten(schema: &mut Schema) {
     let Some(object) = schema.as_object_mut() else {
         return;
@@ -40,7 +41,8 @@ fn shorten(schema: &mut Schema) {
     if let Some(Value::Array(options)) = object.get_mut("enum") {
         options.retain(|option| !option.is_null());
     }
-    // A budget writes its own schema, with `null` first, since there it means something.
+    // `null` is removed only where it comes second. A budget's own schema puts it first, since
+    // there it clears a limit.
     if let Some(Value::Array(kinds)) = object.get("type")
         && let [kind, null] = &kinds[..]
         && null == "null"

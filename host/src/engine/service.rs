@@ -1,4 +1,4 @@
-//! Runs one request against the ledger: its transactions, and what is recorded whatever the outcome.
+//! What a request runs against: the ledger, the settings and policies of its scope, and the clock.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use crate::domain::Result;
 use crate::policy::Policies;
 use crate::store::Ledger;
 
-/// The engine for one scope's settings. It is opened for a request, and closed after it.
+/// A service is opened for one request, and closed after it.
 pub struct Service {
     pub environment: Environment,
     pub settings: Settings,

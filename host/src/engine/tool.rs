@@ -33,7 +33,7 @@ pub struct Tool {
     pub is_idempotent: bool,
     pub is_destructive: bool,
     pub(super) kind: OperationKind,
-    /// None for what no setting switches off.
+    /// The toolset that switches it on. None if it is always on.
     pub(super) set: Option<Toolset>,
     schemas: [fn() -> Map<String, Value>; 2],
     run: fn(&Tool, &Call, &Value) -> Result<Value, Abort>,
@@ -73,7 +73,7 @@ impl Tool {
         )
     }
 
-    /// Only missions and tasks have versions.
+    /// Whether it takes `expected_version`. Only missions and tasks have versions.
     pub(super) fn takes_version(&self) -> bool {
         !self.is_read_only() && self.set.is_none_or(|set| set == Toolset::Ledger)
     }

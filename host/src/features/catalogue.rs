@@ -1,4 +1,4 @@
-//! Every operation, by name.
+//! The list of every operation, and the other things that the features hand to the engine.
 
 use crate::config::Toolset;
 use crate::domain::Result;
@@ -36,11 +36,11 @@ const MEMORY: &[Tool] = tools![Models, Some(Toolset::Memory);
     contracts::Create, contracts::Conclude, workstreams::Select, workstreams::Bind,
 ];
 
-/// What a worker's own process asks.
+/// The operations that a bus worker's own process calls.
 const WORKER: &[Tool] =
     tools![Workers, Some(Toolset::Bus); workers::Serve, duty::Next, duty::Progress, duty::Report];
 
-/// Behind the commands for people.
+/// The operations behind the commands and the dashboard. No setting switches them off.
 const OPERATOR: &[Tool] = tools![People, None;
     status::Status, usage::Usage, audit::Log, audit::Verify, audit::Download, decisions::Decisions,
     control::List, control::SetBudget, control::SetPaused,

@@ -1,4 +1,5 @@
-//! What each event in a thread's life means for the ledger.
+//! The one dispatcher for hook events. It hands each event to the features in turn, and joins their
+//! answers.
 
 use crate::config::Toolset;
 use crate::domain::{HookKind, Result};
@@ -7,6 +8,8 @@ use crate::features::limits::uncounted;
 use crate::features::{bus, handoffs, memory, missions};
 use crate::protocol::{HookAnswer, HookCall, ServerRules};
 
+/// The mission's verdict comes first. Handoffs, memory and mail can then add to it, and a failure
+/// of theirs leaves it as it is.
 pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
     let event = &hook.event;
     let settings = &call.service.settings;

@@ -18,7 +18,8 @@ use crate::store::EventFilter;
 
 const MISSION_TOKENS: u64 = 1_000;
 
-/// Dice, which `History::call_for` turns into a call that has a fair chance of being accepted.
+/// Random numbers, which `History::call_for` turns into a call that has a fair chance of being
+/// accepted.
 #[derive(Clone, Debug)]
 struct Roll {
     kind: u8,

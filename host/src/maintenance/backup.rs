@@ -16,11 +16,11 @@ pub struct Copied {
     pub artifacts: usize,
     /// The ledger that a restore replaced.
     pub kept: Option<PathBuf>,
-    /// One for each artifact that was damaged or missing, and so left out.
+    /// A warning for each artifact that was damaged or missing, and so was left out.
     pub warnings: Vec<String>,
 }
 
-/// `folder` appears only once it is complete.
+/// Copies the ledger and its artifacts. `folder` appears only once the copy is complete.
 pub fn backup(home: &Home, folder: &Path) -> Result<Copied> {
     let failed = |cause| Error::storage(folder, cause);
     let folder = std::path::absolute(folder).map_err(failed)?;
@@ -59,7 +59,7 @@ pub fn restore(home: &Home, folder: &Path, force: bool) -> Result<Copied> {
             "Pass --force to replace it. It is kept beside the new one.",
         );
     }
-    // An older backup is upgraded as it is opened, and that must not happen to the original.
+    // Opening an older backup upgrades it, so a copy is opened and the original is left alone.
     files::create_folder(&home.root)?;
     let scratch =
         tempfile::tempdir_in(&home.root).map_err(|cause| Error::storage(&home.root, cause))?;

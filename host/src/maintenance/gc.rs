@@ -21,7 +21,7 @@ pub struct Collected {
     pub prompts: u64,
     pub decisions: u64,
     pub messages: u64,
-    /// Of the files.
+    /// The total size of the files that were removed.
     pub bytes: u64,
 }
 
@@ -57,7 +57,8 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
                 tx.mentioned_digests()?
             };
             files.retain(|(digest, file)| sweep.is_old(file) && !mentioned.contains(digest));
-            // A file from before this ledger, that it has no row for, belongs to one that was moved aside.
+            // A file that is older than this ledger, and has no row in it, belongs to a ledger that
+            // was moved aside. It is kept.
             let began = tx.first_event_at()?.unwrap_or(now);
             files.retain(|(digest, file)| {
                 !is_before(file, began) || tx.has_artifact(*digest) == Ok(true)
@@ -78,7 +79,8 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
             sweep.remove(files.into_iter().map(|(_, file)| file).collect())
         })?;
 
-        // Without its marker, a session's hooks would stop governing it.
+        // A session's mission marker is kept while its scope has an open mission, or its hooks
+        // would stop governing it.
         markers.retain(|file| {
             let scope = file
                 .extension()
@@ -127,7 +129,7 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         .map(|entry| entry.path())
 }
 
-/// Only a file that lies where the store would put it is an artifact.
+/// The digest of an artifact's file. None for a file that is not where the store would have put it.
 fn digest_of(file: &Path) -> Option<Digest> {
     let name = file.file_name()?.to_str()?;
     let folder = file.parent()?.file_name()?;

@@ -1,4 +1,5 @@
-//! Work on a home as a whole, which only a person on its own machine does.
+//! Work on a home as a whole, which a person does on the machine that holds it: backups, clean-up
+//! and doctor.
 
 mod backup;
 pub mod doctor;
@@ -25,7 +26,7 @@ fn open_existing(home: &Home) -> Result<Ledger> {
     Ledger::open(home, TIMEOUT)
 }
 
-/// One scope's records, or with None all of them, from one snapshot.
+/// Emits the records of one scope, or of all scopes if `scope` is None, from one snapshot.
 pub fn export(
     home: &Home,
     scope: Option<&Scope>,

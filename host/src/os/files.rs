@@ -9,7 +9,8 @@ use rustix::fs::OFlags;
 
 use crate::domain::{Code, Error, Result, Timestamp};
 
-/// The text of a file that may be anything: a project can link one of its files to a device or a pipe.
+/// Reads a text file, or returns None if there is none. The file may be anything, since a project
+/// can link it to a device or a pipe.
 pub fn read_if_present(path: &Path) -> Result<Option<String>> {
     const MAX_BYTES: u64 = 16 << 20;
     // Opening a pipe would otherwise wait for a writer.
@@ -34,7 +35,8 @@ pub fn read_if_present(path: &Path) -> Result<Option<String>> {
     }
 }
 
-/// Readers see the old file or the new one, with the old one's permissions.
+/// Replaces a file so that a reader sees all of the old content or all of the new. The old file's
+/// permissions are kept.
 pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     let mut file = tempfile::Builder::new()

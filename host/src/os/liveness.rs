@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use crate::domain::ProcessId;
 
-/// None if there is no such process.
+/// Identifies a running process by its id and its start time. None if there is no such process.
 pub fn identify(pid: u32) -> Option<ProcessId> {
     Some(ProcessId {
         host: HOST.clone(),
@@ -13,7 +13,8 @@ pub fn identify(pid: u32) -> Option<ProcessId> {
     })
 }
 
-/// None where that cannot be seen: on another machine, or from inside a sandbox.
+/// Whether the process still runs. None if that cannot be seen from here: on another machine, or
+/// from inside a sandbox.
 pub fn is_alive(process: &ProcessId) -> Option<bool> {
     (process.host == *HOST).then(|| start_time(process.pid).as_ref() == Some(&process.started))
 }
@@ -28,7 +29,7 @@ static HOST: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-/// Tells this start of this machine from any other.
+/// An id that differs for each boot of each machine.
 #[cfg(target_os = "linux")]
 pub fn boot() -> String {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
@@ -37,19 +38,20 @@ pub fn boot() -> String {
         .into()
 }
 
-/// In ticks since boot, which no change of the clock moves.
+/// When the process started, in ticks since boot, which setting the clock does not change.
 #[cfg(target_os = "linux")]
 fn start_time(pid: u32) -> Option<String> {
     stat_field(pid, 22)
 }
 
-/// `getsid` cannot say that the leader is outside this process's namespace.
+/// The process that leads this one's session. It is read from `/proc`, since `getsid` cannot report
+/// a leader outside this process's namespace.
 #[cfg(target_os = "linux")]
 pub fn session_leader() -> Option<u32> {
     stat_field(std::process::id(), 6)?.parse().ok()
 }
 
-/// Numbered as in proc(5). None for a process that has ended.
+/// A field of `/proc/PID/stat`, numbered as in proc(5). None for a process that has ended.
 #[cfg(target_os = "linux")]
 fn stat_field(pid: u32, number: usize) -> Option<String> {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;

@@ -20,7 +20,8 @@ pub fn acquire(path: &Path, timeout: Duration) -> Result<File> {
         Err(TryLockError::Error(cause)) => return Err(failed(cause)),
         Err(TryLockError::WouldBlock) => {}
     }
-    // A blocking lock has no timeout. If it comes too late, nobody receives the file and it unlocks.
+    // A blocking lock has no timeout, so another thread waits for it. If it comes too late, nobody
+    // receives the file, and dropping it unlocks.
     let (sender, receiver) = mpsc::channel();
     std::thread::Builder::new()
         .spawn(move || _ = sender.send(file.lock().map(|()| file)))

@@ -37,7 +37,8 @@ pub fn detach(command: &mut Command) -> Result<u32> {
     Ok(id)
 }
 
-/// Codex ends its server's process group, and a terminal its session.
+/// Starts a new session, so that this process outlives its parent. Codex kills its MCP server's
+/// process group on exit, and a terminal that closes ends its session.
 pub fn leave_session() {
     _ = rustix::process::setsid();
 }
@@ -52,7 +53,8 @@ pub enum Exit {
 pub struct Group(Child);
 
 impl Group {
-    /// Takes the command, so that its copies of any pipes are closed.
+    /// Starts the command in a new process group. It consumes the command, so that this process's
+    /// copies of its pipes are closed.
     pub fn start(mut command: Command) -> Result<Self> {
         command
             .process_group(0)
@@ -70,7 +72,8 @@ impl Group {
         if timed_out { Exit::TimedOut } else { exit }
     }
 
-    /// As `wait`, but for as long as `lifeline` is open. Then the group is first asked to end by itself.
+    /// Waits for the command for as long as `lifeline` is open. When that closes, the group is
+    /// asked to end, and is then killed.
     pub fn wait_while(self, mut lifeline: impl Read + Send + 'static) -> Exit {
         let (sender, news) = mpsc::channel();
         self.watch(sender.clone());
@@ -85,7 +88,8 @@ impl Group {
         self.end()
     }
 
-    /// The leader is not reaped here, so its id cannot have passed to another process when a signal is sent.
+    /// Sends on `ended` when the command exits. It does not reap the command, so its id cannot pass
+    /// to another process before the group is signalled.
     fn watch(&self, ended: mpsc::Sender<bool>) {
         let leader = Pid::from_child(&self.0);
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
@@ -128,7 +132,8 @@ impl Tail {
         Self { kept, closed }
     }
 
-    /// Does not wait for a process that left the group and still holds the stream.
+    /// Returns what was collected. It waits only briefly for a process that left the group and
+    /// still holds the stream open.
     pub fn finish(self) -> Vec<u8> {
         _ = self.closed.recv_timeout(DRAIN);
         self.kept

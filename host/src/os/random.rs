@@ -2,7 +2,7 @@
 
 use crate::domain::{Code, Result};
 
-/// A word that nobody can guess, and that no other process will draw.
+/// Returns 40 random hex digits, for a secret or a unique id.
 pub fn word() -> Result<String> {
     let mut bytes = [0; 20];
     getrandom::fill(&mut bytes).map_err(|cause| {

@@ -95,7 +95,8 @@ fn gates_path(folder: &Path, digest: Digest) -> PathBuf {
     folder.join(format!("{digest}.gates"))
 }
 
-/// Noted at compile time, so that a call on another gate need not read a large component.
+/// The gates of a compiled component. They are noted when it is compiled, so that a call on another
+/// gate need not read it.
 pub fn gates(folder: &Path, digest: Digest) -> Option<Vec<v1::Gate>> {
     let names: Vec<String> =
         serde_json::from_slice(&std::fs::read(gates_path(folder, digest)).ok()?).ok()?;

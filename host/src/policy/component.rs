@@ -14,17 +14,18 @@ use crate::config::{Home, Mode, PolicySource, PolicySpec};
 use crate::domain::text::clip;
 use crate::domain::{Digest, PolicyVerdict};
 
-/// What a policy says is shown to a model, and paid for.
+/// A policy's message is cut to this length, since a model is shown it and pays for it.
 const MAX_MESSAGE_BYTES: usize = 1_000;
 const MAX_RULE_BYTES: usize = 100;
 
 pub struct Policy {
     pub spec: PolicySpec,
     pub digest: Digest,
-    /// Every gate, if the component has never been read: it may have any of them.
+    /// The gates that it exports. If the component could not be read, this lists them all, since it
+    /// may have any.
     pub gates: Vec<Gate>,
     component: Result<Linked, String>,
-    /// Why it turned its settings down.
+    /// Why the component rejected its settings, if it did.
     objection: Option<String>,
 }
 

@@ -43,7 +43,7 @@ impl Occasion {
 #[derive(Default)]
 pub struct Ruling {
     pub decisions: Vec<Decision>,
-    /// The first, if any enforcing policy denied or failed.
+    /// The first denial or failure of an enforcing policy.
     pub denial: Option<Error>,
     pub warnings: Vec<Warning>,
 }

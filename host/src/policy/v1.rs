@@ -156,7 +156,8 @@ impl Request {
         })
     }
 
-    /// Only a tool call's is ever large.
+    /// The size of the request's text, which earns the call more fuel. Only a tool call is ever
+    /// large.
     pub(super) fn size(&self) -> usize {
         if let Self::Tool(request) = self {
             request.input.len() + request.command.as_ref().map_or(0, String::len)

@@ -37,7 +37,8 @@ pub fn build(folder: &Path) -> Result<PathBuf> {
     };
     match language {
         Language::Rust => build_rust(folder, &output)?,
-        // QuickJS makes a component an eighth the size of the default engine's, and hcx reads it on every call.
+        // QuickJS makes a component an eighth of the size that the default engine does, and hcx
+        // reads the component on every call.
         Language::Js => drop(run(
             tool("node_modules/.bin", "jco")?
                 .args([
@@ -140,7 +141,7 @@ fn build_rust(folder: &Path, output: &Path) -> Result<()> {
     write_atomically(output, &component).map_err(|cause| Error::storage(output, cause))
 }
 
-/// The tool's progress and errors go straight to the person.
+/// Runs a build tool and returns its stdout. Its progress and errors go straight to the person.
 fn run(command: &mut Command, folder: &Path) -> Result<String> {
     let name = Path::new(command.get_program())
         .file_name()

@@ -14,14 +14,14 @@ use crate::policy::{Facts, Gate, Opinion, Policy, Request};
 #[serde(default, deny_unknown_fields)]
 pub struct Case {
     pub name: String,
-    /// Needed only if the component has several.
+    /// The gate to ask. It is needed only if the component has several.
     pub gate: Option<String>,
     pub request: Map<String, Value>,
     pub settings: Map<String, Value>,
     pub facts: Map<String, Value>,
     pub expect: Option<PolicyVerdict>,
     pub rule: Option<String>,
-    /// Part of the message.
+    /// Text that the verdict's message must contain.
     pub message: Option<String>,
 }
 
@@ -107,7 +107,8 @@ impl Case {
     }
 }
 
-/// A list holds the default for its items, and is itself empty by default.
+/// A request with a default for every field. A list shows the default for its items, and is itself
+/// empty by default.
 fn default_request(gate: Gate) -> Value {
     let amounts = json!({ "tokens": null, "cost_micro_usd": null, "wall_seconds": null, "tool_calls": null, "children": null });
     match gate {

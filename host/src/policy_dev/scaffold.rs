@@ -46,7 +46,7 @@ impl Language {
 struct Sample {
     rule: &'static str,
     message: &'static str,
-    /// In Rust, JavaScript and Python.
+    /// The rule's condition in Rust, JavaScript and Python.
     conditions: [&'static str; 3],
     denied: &'static str,
     allowed: &'static str,

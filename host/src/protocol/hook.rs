@@ -26,7 +26,7 @@ pub struct HookCall {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct UncountedCall {
     pub thread: ThreadId,
-    /// Rises with each such call, so that none is added twice.
+    /// This number rises with each such call, so that the ledger adds none of them twice.
     pub serial: u64,
     pub fingerprint: Option<CallFingerprint>,
 }
@@ -36,7 +36,7 @@ pub struct UncountedCall {
 pub struct ThreadLimits {
     /// Whether a limit or a pause covers the thread.
     pub is_limited: bool,
-    /// Why its work is denied, if it is.
+    /// Why the thread's work is denied, if it is.
     pub stop: Option<String>,
 }
 
@@ -46,7 +46,7 @@ pub struct ThreadLimits {
 pub struct ServerRules {
     /// Whether a policy is enforced on spawns outside missions too.
     pub guards_spawns: bool,
-    /// Whether one is enforced on other tool calls outside missions too.
+    /// Whether a policy is enforced on other tool calls outside missions too.
     pub guards_tools: bool,
     /// Whether one of the team's own policies is shown tool calls' arguments.
     pub reads_tool_input: bool,
@@ -89,7 +89,8 @@ pub struct HookAnswer {
     pub verdict: HookVerdict,
     /// Whether the session is in a mission from now on, where this event settles that.
     pub in_mission: Option<bool>,
-    /// The steps that failed without changing the verdict. A code holds none of the prompt's words.
+    /// The steps that failed without changing the verdict. Only the code is given, since a message
+    /// could quote the prompt.
     pub faults: Vec<(String, Code)>,
     /// The number of the brief that the verdict carries.
     pub brief: Option<u32>,
@@ -113,7 +114,7 @@ impl From<HookVerdict> for HookAnswer {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Prompt {
-    /// With its secrets taken out.
+    /// The prompt, with whatever looks like a secret taken out.
     pub text: String,
     pub shown: Vec<Citation>,
     pub capture: bool,

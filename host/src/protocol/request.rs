@@ -18,10 +18,10 @@ pub struct Request {
     /// The scopes by which a team's server may know the caller's repository. The first that has rules there governs.
     #[serde(default)]
     pub rule_scopes: Vec<Scope>,
-    /// Set by a team's server, never by its client.
+    /// The token that the request came with. A team's server sets this, and a client cannot.
     #[serde(skip)]
     pub token: Option<Token>,
-    /// Known from the route that the request came by.
+    /// The server sets this from the route that the request came by.
     #[serde(skip)]
     pub wire: WireVersion,
 }
@@ -50,7 +50,7 @@ impl Request {
         self.token.as_ref().map(|token| &token.name)
     }
 
-    /// The one scope that it may know of, if its token has one.
+    /// The one scope that the request may know of, if its token is confined to one.
     pub fn confinement(&self) -> Option<&Scope> {
         self.token.as_ref()?.scope.as_ref()
     }
@@ -108,10 +108,10 @@ pub enum Body {
 pub enum Outcome {
     Done {
         reply: Value,
-        /// What is left for the caller's machine to do, now that the request stands.
+        /// What the client must still do, now that the request has been committed.
         #[serde(rename = "chores")]
         effects: Vec<ClientEffect>,
     },
-    /// Nothing was applied. The request is to be sent again, with what this query finds.
+    /// Nothing was written. The client must answer this query, and send the request again.
     Needs(ClientQuery),
 }

@@ -13,7 +13,8 @@ use futures_util::StreamExt;
 use super::refusal::refuse;
 use crate::domain::{Code, Error, Result, Token};
 
-/// Each may hold one of the runtime's 512 threads for blocking work.
+/// The most requests under way at once. Each may hold one of the runtime's 512 threads for blocking
+/// work.
 const MAX_REQUESTS: usize = 480;
 const MAX_REQUESTS_PER_TOKEN: usize = 320;
 const MAX_BODY_BYTES: u64 = 256 << 20;
@@ -27,7 +28,7 @@ struct Load {
     bytes: u64,
 }
 
-/// The load by token.
+/// The present load of each token.
 #[derive(Default)]
 pub struct Admission(Mutex<HashMap<String, Load>>);
 
@@ -65,7 +66,8 @@ impl Admission {
 }
 
 impl Ticket<'_> {
-    /// Takes room for a body as it arrives, and not by what its sender says or leaves unsaid.
+    /// Reads a body, and counts its bytes as they arrive. The length that its sender declares is
+    /// not trusted.
     async fn read(&mut self, body: &mut BodyDataStream, limit: u64) -> Result<Bytes> {
         let too_large = || {
             Code::TooLarge.error(
@@ -93,7 +95,8 @@ impl Ticket<'_> {
             .unwrap_or_else(late)
     }
 
-    /// One token gets half of the room, which is always enough for the largest request.
+    /// Counts more of a body. One token may use half of the room, which is always enough for the
+    /// largest request.
     fn grow_to(&mut self, bytes: u64, request_limit: u64) -> Result<()> {
         let more = bytes - self.bytes;
         let room = MAX_BODY_BYTES.max(2 * request_limit);

@@ -12,7 +12,8 @@ use std::task::{Context, Poll, ready};
 use tls_listener::AsyncAccept;
 use tokio::net::{TcpListener, TcpStream};
 
-/// Well above the requests that may be under way, so there is always an idle one to close.
+/// This is well above the number of requests that may be under way, so there is always an idle
+/// connection to close.
 const MAX_CONNECTIONS: usize = 1_000;
 
 #[derive(Debug)]
@@ -27,7 +28,7 @@ pub struct Connection {
 pub struct Serving(Arc<Connection>);
 
 impl Connection {
-    /// For a request whose token has been accepted.
+    /// Marks the connection as busy with a request whose token has been accepted.
     pub fn start_serving(self: Arc<Self>) -> Serving {
         self.has_shown_token.store(true, Relaxed);
         self.is_serving.store(true, Relaxed);
@@ -74,7 +75,8 @@ impl Connections {
         Ok((TcpStream::from_std(stream)?, connection))
     }
 
-    /// The oldest that never showed a token, or else the oldest that is between requests.
+    /// Closes the oldest connection that never showed a token, or else the oldest that is between
+    /// requests.
     fn evict_one(&mut self) {
         let open = self
             .open

@@ -16,7 +16,7 @@ use crate::features::catalogue::CATALOGUE;
 use crate::mcp::blocking;
 use crate::protocol::Body;
 
-/// All that the dashboard may ask for.
+/// The only operations that the dashboard may call.
 const DASHBOARD: [&str; 19] = [
     "about",
     "scope_list",

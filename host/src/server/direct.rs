@@ -27,7 +27,7 @@ struct DirectClient {
     scope: Scope,
     /// The caller, where a call names no Codex thread.
     fallback: AgentId,
-    /// Can no longer be upgraded once the client has hung up.
+    /// This weak reference stops working when the client hangs up.
     connection: Weak<()>,
 }
 
@@ -56,13 +56,13 @@ pub async fn respond(
                 Code::InvalidArgument.error(format!("X-Hcx-Agent: {rule}."), "Choose another name.")
             })?;
 
-    // The guard has checked the host and the size.
+    // Earlier layers have checked the host and the size.
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true)
         .disable_allowed_hosts()
         .with_max_request_body_bytes(usize::MAX);
-    // When the client hangs up, this function is dropped where it waits, and this with it.
+    // If the client hangs up, this future is dropped while it waits, and this `Arc` with it.
     let connection = Arc::new(());
     let server = Server(Arc::new(DirectClient {
         site,

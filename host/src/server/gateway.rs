@@ -1,4 +1,4 @@
-//! A team server's side of an operation: it knows the token, and has no agent's machine at hand.
+//! Runs the requests of a team's clients, each under its token and the settings of its scope.
 
 use std::time::{Duration, Instant};
 
@@ -15,10 +15,12 @@ use crate::policy::Policies;
 use crate::protocol::{Body, NoMachine, Outcome, Request, WireVersion, send_until_done};
 use crate::store::{Ledger, Tx};
 
-/// Each is less than its client waits, so that the client learns why.
+/// How long a request waits for the ledger. Each time is less than its client waits, so that the
+/// client learns the cause.
 const TIMEOUT: Duration = Duration::from_secs(15);
 const HOOK_TIMEOUT: Duration = Duration::from_millis(700);
-/// Leaves time for one more policy to take its full second, and for the write, before a hook gives up.
+/// After this time a hook's remaining policies fail unasked. It leaves time for one policy to take
+/// its full second, and for the write, before the client gives up.
 const HOOK_POLICY_TIME: Duration = Duration::from_millis(1_700);
 
 pub struct Gateway {
@@ -51,12 +53,12 @@ impl Gateway {
             .filter(|token| token.revoked_at.is_none()))
     }
 
-    /// The missions and the tasks, by state.
+    /// How many missions, and how many tasks, are in each state.
     pub fn census(&self) -> Result<[Vec<(String, i64)>; 2]> {
         self.read(|tx| tx.census())
     }
 
-    /// One exchange with an hcx on another machine.
+    /// Answers one request from the hcx on another machine, which answers any query itself.
     pub fn answer(&self, token: Token, wire: WireVersion, body: &[u8]) -> Result<Outcome> {
         let what = concat!(
             "The request to this server, hcx ",
@@ -74,7 +76,7 @@ impl Gateway {
         }
     }
 
-    /// A whole operation, for a caller that has no hcx of its own.
+    /// Runs an operation to its end, for a caller that has no hcx of its own.
     pub fn call(
         &self,
         token: Token,
@@ -108,7 +110,8 @@ impl Gateway {
     }
 }
 
-/// Whatever the client says of itself holds only within its token.
+/// Confines a request to its token. The scope must be within the token's reach, and every id that
+/// the client gives is put into the token's namespace.
 fn admit(mut request: Request, token: Token) -> Result<Request> {
     request.scope = Scope::named(&request.scope.0)?;
     // A repository that is bound to a scope beyond its token's must still be able to come back.
@@ -135,7 +138,7 @@ fn admit(mut request: Request, token: Token) -> Result<Request> {
     {
         *thread = thread.under(name);
     }
-    // With no machine named, it would pass for the server's own.
+    // A workplace that names no machine would be taken for one on the server itself.
     caller
         .workplace
         .take_if(|workplace| workplace.machine.is_none());

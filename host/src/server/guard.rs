@@ -22,7 +22,8 @@ pub fn header<'a>(head: &'a Parts, name: &str) -> Option<&'a str> {
     str::from_utf8(head.headers.get(name)?.as_bytes()).ok()
 }
 
-/// Keeps out the pages of other sites, also those whose name was pointed at this machine.
+/// Refuses a request from another site's page, even if that site's name has been pointed at this
+/// machine.
 fn require_own_site(head: &Parts, hosts: &[String]) -> Result<()> {
     let name_in = |authority: &str| {
         authority
@@ -53,7 +54,8 @@ fn require_own_site(head: &Parts, hosts: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// A link can carry no header, so the page alone also takes its token from the query.
+/// The request's bearer secret. A link cannot set a header, so the page alone also accepts it in
+/// the query.
 fn secret(head: &Parts) -> Option<&str> {
     let bearer = header(head, "authorization")
         .and_then(|it| it.split_once(' '))
@@ -65,7 +67,8 @@ fn secret(head: &Parts) -> Option<&str> {
     }
 }
 
-/// The page holds no data, and asks for a token itself.
+/// The answer to a request with no valid token. The dashboard's page is sent anyway, since it holds
+/// no data and asks for a token itself.
 fn unauthorized(path: &str) -> Response {
     let hint = "Send one from `hcx token create` as a bearer token. An hcx client reads it from HCX_TOKEN.";
     let refusal = Code::Forbidden.error("The token is missing, unknown or revoked.", hint);

@@ -29,9 +29,10 @@ use super::site::{Backend, Site};
 use crate::domain::{Code, Error, Result};
 use crate::os::daemon;
 
-/// For a handshake, and for the head of each request. It also ends an idle connection.
+/// The time allowed for a TLS handshake, and for the head of each request. It also ends an idle
+/// connection.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
-/// For the requests under way when the server is asked to end.
+/// The time that requests under way are given to finish when the server is asked to end.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Listening {

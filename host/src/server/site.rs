@@ -8,9 +8,10 @@ use crate::config::Environment;
 use crate::domain::{Code, Digest, Result};
 
 pub enum Backend {
-    /// Everything, for those who hold one of the ledger's tokens.
+    /// `hcx serve`: every route, for those who hold one of the ledger's tokens.
     Team(Gateway),
-    /// The dashboard alone, as one more client of this project, for whoever has its link.
+    /// `hcx ui`: only the dashboard, for whoever has its link. It reaches the ledger as any other
+    /// client in this project does.
     Personal {
         environment: Environment,
         cwd: PathBuf,

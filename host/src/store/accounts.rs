@@ -17,7 +17,8 @@ impl Tx<'_> {
         })
     }
 
-    /// Saves accounts and leases. A change of state needs more.
+    /// Saves the accounts and the leases. A task whose state has changed must be saved with
+    /// `save_task`.
     pub fn save_accounts(&self, accounts: &AccountChain) -> Result<()> {
         accounts
             .tasks

@@ -2,7 +2,7 @@ use super::Tx;
 use crate::domain::{Agent, AgentId, MissionId, Result, TaskId, ThreadId};
 
 impl Tx<'_> {
-    /// One that the ledger has not met comes back with nothing known.
+    /// Loads an agent. One that the ledger has never seen is returned as a new record.
     pub fn agent(&self, id: &AgentId) -> Result<Agent> {
         let known = self.document(
             "SELECT doc FROM agents WHERE scope = ? AND id = ?",

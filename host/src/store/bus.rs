@@ -6,7 +6,7 @@ use crate::domain::{
     AgentId, BusName, Code, Event, Member, Message, MessageId, MessageKind, Result, Scope,
 };
 
-/// Holds the bus's own chain of events.
+/// The scope that holds the bus's own chain of events.
 const SCOPE: &str = "hcx:bus";
 
 /// Which of an inbox's messages.
@@ -27,7 +27,8 @@ impl Mail {
     }
 }
 
-/// SQL for: the viewer, parameter 1, is nobody or covers the name in one of these columns.
+/// An SQL condition that holds if parameter 1, the viewer, is null, or is or owns the name in one
+/// of these columns.
 fn visible(columns: &[&str]) -> String {
     let covered = columns
         .iter()
@@ -48,7 +49,8 @@ impl Tx<'_> {
         self.documents("SELECT doc FROM members ORDER BY name", [])
     }
 
-    /// Those whose death would leave something undone: workers, and whoever has claimed a task.
+    /// The members whose death would leave something undone: workers, and whoever has claimed a
+    /// task.
     pub fn busy_members(&self) -> Result<Vec<Member>> {
         let sql = "SELECT doc FROM members WHERE name IN (SELECT name FROM members WHERE at_work
             UNION SELECT recipient FROM messages WHERE state = 'claimed' AND kind = 'task')";

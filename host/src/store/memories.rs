@@ -22,7 +22,7 @@ impl Tx<'_> {
         })
     }
 
-    /// Those that say the same, in any state.
+    /// The memories with the same text, in any state.
     pub fn memories_saying(&self, text: &str) -> Result<Vec<Memory>> {
         self.documents(
             "SELECT doc FROM memories WHERE scope = ? AND digest = ?",
@@ -81,7 +81,8 @@ impl Tx<'_> {
         )
     }
 
-    /// Leaves only `tombstone`. The text is still in free pages until `Ledger::scrub`.
+    /// Deletes a memory's revisions and these prompts, and stores `tombstone`. The text stays in
+    /// free pages until `Ledger::scrub`.
     pub fn erase_memory(&self, tombstone: &Memory, sources: &[i64]) -> Result<()> {
         sources
             .iter()

@@ -60,7 +60,8 @@ impl Tx<'_> {
         )
     }
 
-    /// In every scope, since the ceiling belongs to the session and not to the project.
+    /// The missions that a Codex session directs, in every scope, since a ceiling belongs to the
+    /// session and not to a project.
     pub fn missions_of_session(&self, session: &ThreadId) -> Result<Vec<Mission>> {
         self.documents(
             "SELECT doc FROM missions WHERE session = ?",

@@ -4,7 +4,7 @@ use super::Tx;
 use crate::domain::{Result, Scope};
 
 impl Tx<'_> {
-    /// Those of projects, without hcx's own.
+    /// The scopes of projects, without hcx's internal ones.
     pub fn scopes(&self) -> Result<Vec<Scope>> {
         self.rows(
             "SELECT name FROM scopes WHERE name NOT GLOB 'hcx:*' ORDER BY name",
@@ -22,7 +22,8 @@ impl Tx<'_> {
         ])
     }
 
-    /// Notes the wall clock's lead in this boot, and returns whether the one before was noted in it too.
+    /// Stores how far the wall clock is ahead of the time since boot. Returns whether the previous
+    /// value was from the same boot, since only then can the two be compared.
     pub fn set_clock_lead(&self, boot: &str, lead: i64) -> Result<bool> {
         let is_same_boot = self.value(
             "SELECT boot = ? FROM scopes WHERE id = ?",

@@ -4,7 +4,7 @@ use super::Tx;
 use crate::domain::{AgentId, Result, Source, Timestamp};
 
 impl Tx<'_> {
-    /// Does nothing if that turn already gave this text.
+    /// Stores a prompt, unless the same turn has already stored this text.
     pub fn save_source(
         &self,
         thread: &AgentId,
@@ -20,7 +20,7 @@ impl Tx<'_> {
         )
     }
 
-    /// In every scope.
+    /// Deletes the expired prompts of every scope, and returns how many.
     pub fn drop_expired_sources(&self, now: Timestamp) -> Result<u64> {
         self.execute("DELETE FROM sources WHERE expires <= ?", [now])
             .map(|()| self.connection.changes())

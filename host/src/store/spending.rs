@@ -3,7 +3,7 @@
 use super::Tx;
 use crate::domain::{AgentId, Charge, MissionId, Result, TaskId, Timestamp};
 
-/// The history's resolution.
+/// Spending over time is kept in buckets of this length.
 const BUCKET_MS: i64 = 10_000;
 
 #[derive(serde::Serialize, schemars::JsonSchema)]
@@ -45,7 +45,7 @@ impl Tx<'_> {
         if before == after {
             return Ok(());
         }
-        // Bounded, so that no sum overflows whatever a transcript says.
+        // Each step is capped, so that no sum can overflow whatever a transcript says.
         let [tokens, cost] =
             [0, 1].map(|index| after[index].saturating_sub(before[index]).min(1 << 50) as i64);
         self.execute(

@@ -4,7 +4,7 @@ use super::Tx;
 use crate::domain::{MissionId, Result, Subtree, Task, TaskId};
 
 impl Tx<'_> {
-    /// Of a task, or with None of the mission.
+    /// The subtree of a task, or of the mission if `task` is None.
     pub fn subtree(&self, mission: MissionId, task: Option<TaskId>) -> Result<Subtree> {
         let sql =
             "SELECT doc FROM subtrees WHERE scope = ? AND mission = ? AND task = coalesce(?, 0)";
@@ -50,7 +50,7 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Works them out for a ledger from before they were kept.
+    /// Computes the subtrees for a ledger of format 1, which did not keep them.
     pub(super) fn fill_subtrees(&self) -> Result<()> {
         const BATCH: u32 = 1_000;
         for scope in self.scopes()? {

@@ -60,7 +60,7 @@ impl Tx<'_> {
         )
     }
 
-    /// Keeps those of missions that are still open. Returns how many went.
+    /// Deletes old decisions, except those of open missions. Returns how many were deleted.
     pub fn drop_decisions(&self, before: Timestamp) -> Result<u64> {
         let sql = "DELETE FROM decisions WHERE at < ? AND NOT EXISTS (SELECT 1 FROM missions m
                    WHERE m.scope = decisions.scope AND m.id = decisions.mission AND state IN ('active', 'paused'))";
@@ -68,7 +68,8 @@ impl Tx<'_> {
             .map(|()| self.connection.changes())
     }
 
-    /// Keeps unread mail, open tasks, and the newest message, from which the next id is counted. Returns how many went.
+    /// Deletes old messages, and returns how many. It keeps unread mail, open tasks, and the newest
+    /// message, from which the next id is counted.
     pub fn drop_messages(&self, before: Timestamp) -> Result<u64> {
         let sql = "DELETE FROM messages WHERE doc ->> 'sent_at' < ?1 AND id < (SELECT max(id) FROM messages)
                    AND state != 'unread' AND NOT (state = 'claimed' AND kind = 'task')
@@ -78,7 +79,7 @@ impl Tx<'_> {
             .map(|()| self.connection.changes())
     }
 
-    /// Returns how many there were.
+    /// Deletes old receipts, and returns how many.
     pub fn drop_receipts(&self, before: Timestamp) -> Result<u64> {
         self.execute("DELETE FROM receipts WHERE at < ?", [before])
             .map(|()| self.connection.changes())

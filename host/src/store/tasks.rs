@@ -80,7 +80,7 @@ impl Tx<'_> {
         }
     }
 
-    /// Leaves most indexes alone.
+    /// Updates only the record and the lease, which leaves most indexes untouched.
     fn rewrite_task(&self, task: &Task) -> Result<()> {
         let sql = "UPDATE tasks SET lease_until = ?, doc = ? WHERE scope = ? AND id = ?";
         self.execute(

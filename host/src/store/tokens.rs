@@ -4,7 +4,7 @@ use super::Tx;
 use super::sqlite::tx::damaged;
 use crate::domain::{Digest, Event, Result, Scope, Token};
 
-/// Holds the chain of events about tokens.
+/// The scope that holds the chain of events about tokens.
 const SCOPE: &str = "hcx:access";
 
 impl Tx<'_> {

@@ -1,4 +1,4 @@
-//! Puts one event to the ledger, if it concerns hcx at all, and remembers what the answer says for later hooks.
+//! The first steps of every hook: whether the event concerns hcx at all, and under which settings.
 
 use std::time::Duration;
 
@@ -85,7 +85,7 @@ fn notice_of_loss(
     if !matches!(Settings::server(environment), Ok(None)) {
         return None;
     }
-    // Both steps keep the next hook from saying this again.
+    // Clearing the marker and making the home both keep the next hook from saying this again.
     *mission = None;
     home.clear_mission_marker(&hook.event.session);
     files::create_folder(&home.root).ok()?;
@@ -95,7 +95,9 @@ fn notice_of_loss(
     ))
 }
 
-/// If the marker cannot be written, the tool reports that hooks are off, which is the careful thing to say.
+/// Before a root thread calls one of hcx's tools, leaves the marker by which that tool learns that
+/// hooks are on. If it cannot be written, the tool reports that they are off, which errs on the
+/// safe side.
 fn leave_hook_marker(home: &Home, event: &HookEvent) {
     if event.is_root() && event.tool_call().is_some() && !is_judged(event) {
         let marker = HookMarker {

@@ -10,7 +10,8 @@ use crate::domain::text::printable;
 use crate::domain::{Code, Error, Execution, HookEvent, HookKind, HookVerdict, ToolAction};
 use crate::protocol::ServerRules;
 
-/// For a prompt, whose words an error's message could quote.
+/// Reports a failure by its code alone, for a prompt's hook, where an error's message could quote
+/// the prompt.
 pub fn report(step: &str, code: Code) {
     eprintln!(
         "hcx: {} failed with {code}. `hcx doctor` says more.",
@@ -115,14 +116,15 @@ struct Known<'a> {
     in_mission: bool,
     is_limited: bool,
     stop: Option<&'a String>,
-    /// As a team's server last gave them, or else from the settings here.
+    /// The rules as a team's server last gave them, or else as the settings on this machine give
+    /// them.
     rules: ServerRules,
     /// Whether there is a team's server that has never said what it enforces.
     are_rules_unknown: bool,
 }
 
 impl<'a> Known<'a> {
-    /// Compiles nothing, since that may be what ran out of time.
+    /// Reads only small files. It compiles no component, since that may be what ran out of time.
     fn gather(home: &Home, hook: &Invocation, notes: &'a ThreadNotes) -> Self {
         let in_mission = home
             .mission_marker(&hook.event.session)
@@ -166,7 +168,8 @@ impl<'a> Known<'a> {
     }
 }
 
-/// None in team mode, until the server has answered once for this project.
+/// The rules as far as this machine knows them. None in team mode, until the server has answered
+/// once for this project.
 fn rules_here(home: &Home, hook: &Invocation) -> Option<ServerRules> {
     let Some(project) = hook
         .thread_dir

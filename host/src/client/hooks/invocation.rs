@@ -14,7 +14,8 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    /// Each is well inside the timeout in `hooks.json`.
+    /// How long the hook has to decide. Each time is well inside that event's timeout in
+    /// `hooks.json`.
     pub fn deadline(&self) -> Duration {
         Duration::from_millis(match self.event.kind {
             // A person is waiting.

@@ -39,7 +39,8 @@ pub fn ask(
         HookKind::RootPrompt => hook.deadline() / 5,
         _ if uncounted.is_empty() => hook.deadline() / 2,
         _ if is_ordinary_call => SHORT_WAIT,
-        // There are two writes to wait for.
+        // The uncounted calls are added in a write of their own, so there are two waits for the
+        // lock.
         _ => hook.deadline() / 4,
     };
     let call = HookCall {
@@ -72,7 +73,8 @@ pub fn ask(
     {
         verdict = fault::refusal_unless_own(event, &cause);
     }
-    // On a full disk the notes cannot remember that this was said, but the calls kept aside show it.
+    // On a full disk the notes cannot record that the person was told. Calls that are already kept
+    // aside show it instead.
     if uncounted.is_empty() {
         fault::tell_once(
             notes,

@@ -11,7 +11,8 @@ use crate::domain::{CallFingerprint, HookEvent, ThreadId};
 use crate::os::{clock, files};
 use crate::protocol::{ThreadLimits, UncountedCall};
 
-/// The oldest of this many are sent with one hook, which keeps its request small.
+/// At most this many uncounted calls, the oldest, are sent with one hook, which keeps its request
+/// small.
 const MAX_UNCOUNTED_SENT: usize = 2_000;
 
 /// A small record in a file of its own, which is rewritten only when it changes.
@@ -62,7 +63,8 @@ impl<T: Clone + Default + PartialEq + Serialize + DeserializeOwned> Note<T> {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ThreadNotes {
-    /// As the ledger last gave it. None for a thread of which it has said nothing yet.
+    /// The thread's limits as the ledger last gave them. None if it has said nothing of this thread
+    /// yet.
     pub limits: Option<ThreadLimits>,
     /// The number of the last brief that the thread was given.
     pub brief: u32,

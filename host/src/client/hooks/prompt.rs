@@ -1,4 +1,4 @@
-//! What of a prompt may leave this process.
+//! Prepares a person's prompt for memory: its secrets are taken out before it leaves this process.
 
 use std::fs::File;
 
@@ -11,7 +11,8 @@ use crate::features::bus::PROMPT_OPENING;
 use crate::os::files;
 use crate::protocol::Prompt;
 
-/// A person's prompt, and a lock that makes a second delivery wait until this one has noted what it showed.
+/// Returns the prompt if a person wrote it, with a lock. The lock makes a second delivery of the
+/// event wait until this one has noted which memories it showed.
 pub fn of_person(
     environment: &Environment,
     settings: &Settings,
@@ -44,7 +45,7 @@ pub fn of_person(
     Some((prompt, file))
 }
 
-/// A compacted thread may have lost what it was shown.
+/// Forgets which memories a thread has been shown, once it may have lost them from its context.
 pub fn forget_shown(home: &Home, event: &HookEvent) {
     let has_lost_context = matches!(
         event.kind,

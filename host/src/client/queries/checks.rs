@@ -1,4 +1,4 @@
-//! The query that starts a task's checks in a process of their own, or joins the one that is running.
+//! Starts a task's checks in a process of their own, or waits for the run that is under way.
 
 use std::fs::{self, File};
 use std::time::{Duration, Instant};
@@ -38,7 +38,8 @@ pub fn run(query: &RunChecks, machine: &Machine) -> Result<Checked> {
     let deadline = Instant::now() + Duration::from_secs(query.wait_seconds.into());
     let mut started = false;
     let report: Report = loop {
-        // The runner inherits this lock, so whoever gets it knows that none is alive.
+        // The process that runs the checks inherits this lock. So if the lock is free, no such
+        // process is alive.
         let lock = File::create(folder.join("lock")).map_err(failed)?;
         if lock.try_lock().is_ok() {
             if let Some(report) = read_if_present(&Report::path(&folder))? {
@@ -72,7 +73,7 @@ pub fn run(query: &RunChecks, machine: &Machine) -> Result<Checked> {
         altered: report.altered,
         ..Checked::default()
     };
-    // The report may have waited for a long time to be collected.
+    // The files may have changed while the report was waiting to be collected.
     if fingerprint::snapshot(&query.files).digest() != report.digest && checked.altered.is_empty() {
         checked.altered.push("its files".into());
     }
@@ -99,7 +100,8 @@ pub fn run(query: &RunChecks, machine: &Machine) -> Result<Checked> {
     Ok(checked)
 }
 
-/// Only the user's own file, on this machine, can take a command out of the sandbox.
+/// Decides how one check is run. Only the user's own settings on this machine can take it out of
+/// the sandbox.
 fn step(machine: &Machine, (name, check): &(String, Check)) -> Result<Step> {
     let exempt = machine.settings.unsandboxed.contains(&check.run);
     let sandbox = (!exempt).then(program::find).transpose().map_err(|error| {

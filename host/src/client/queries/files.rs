@@ -1,4 +1,4 @@
-//! Queries that resolve and store the paths that an agent names.
+//! Resolves the paths that an agent names, and stores the files at them.
 
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
@@ -70,7 +70,8 @@ pub fn refresh(query: &Refresh, machine: &Machine) -> Result<Vec<(ProjectPath, O
 }
 
 impl Machine {
-    /// From the working directory. Replies give paths from the root, so one that exists only there is meant so.
+    /// Resolves a path that an agent wrote, from its working directory. hcx's replies give paths
+    /// from the project's root, so a path that exists only there is taken from the root.
     fn locate(&self, written: &str) -> Result<ProjectPath> {
         let from_root = self.project.root.join(written);
         if !self.project.cwd.join(written).exists() && from_root.exists() {
@@ -101,7 +102,8 @@ impl Machine {
                 "Name a readable file in the project.",
             ),
         };
-        // Opened through the root, so that a link swapped in after the path was located cannot lead out either.
+        // The file is opened through the root, so that a link which is swapped in after the path
+        // was resolved cannot lead outside.
         let root = Dir::open_ambient_dir(root, ambient_authority())
             .map_err(|cause| Error::storage(root, cause))?;
         let metadata = root.metadata(path.as_str()).map_err(unreadable)?;

@@ -21,7 +21,7 @@ pub fn digest(query: &Fingerprint, machine: &Machine) -> Result<Digest> {
     Ok(snapshot(query).digest())
 }
 
-/// What each file holds.
+/// The mode and the content's digest of each file.
 pub struct Snapshot(BTreeMap<PathBuf, String>);
 
 impl Snapshot {
@@ -34,7 +34,7 @@ impl Snapshot {
         Digest::of(json!(entries).to_string())
     }
 
-    /// Those of its files that `later` has changed or lost.
+    /// The files of this snapshot that are different or missing in `later`.
     pub fn altered_in(&self, later: &Self) -> Vec<String> {
         let altered = self
             .0
@@ -75,7 +75,8 @@ impl Machine {
     }
 }
 
-/// A folder counts too, since it changes when a file in it is deleted.
+/// Whether anything at or under `paths` has changed since then. Folders count too, since deleting a
+/// file changes its folder.
 pub fn changed_since(root: &Path, paths: &[ProjectPath], since: Timestamp) -> bool {
     entries(root, paths).any(|(_, it)| files::changed_at(&it).0 + FILE_CLOCK_LAG_MS >= since.0)
 }
@@ -89,7 +90,8 @@ fn entries(root: &Path, paths: &[ProjectPath]) -> impl Iterator<Item = (PathBuf,
             let is_folder = start.symlink_metadata().is_ok_and(|it| it.is_dir());
             let walk = is_folder.then(|| {
                 let mut walk = ignore::WalkBuilder::new(&start);
-                // The user's global ignores are left out, since the server and a shell may not find the same ones.
+                // The user's global ignore file is not read, since the MCP server and a shell might
+                // not find the same one.
                 walk.hidden(false)
                     .ignore(false)
                     .git_global(false)

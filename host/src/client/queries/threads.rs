@@ -1,4 +1,4 @@
-//! Queries about Codex's threads. Only numbers and ids leave a transcript.
+//! Answers the queries about Codex's threads, from their transcripts and their sessions' markers.
 
 use crate::client::machine::Machine;
 use crate::codex::transcript;
@@ -7,7 +7,8 @@ use crate::protocol::queries::{Join, ReadTranscripts, Readings};
 
 pub fn join(query: &Join, machine: &Machine) -> Result<Option<Meter>> {
     let home = &machine.environment.home;
-    // Ahead of the commit: a marker too many costs a look at the ledger, one too few switches hooks off.
+    // The marker is written before the ledger commits. A marker too many only costs the hooks a
+    // look at the ledger, but a missing one switches them off.
     home.set_mission_marker(&query.session, &machine.scope)?;
     if !query.hooked {
         return Ok(None);

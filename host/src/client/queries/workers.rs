@@ -1,4 +1,4 @@
-//! Queries that start and end the processes of workers on the bus.
+//! Finds a worker's workspace, and starts its process.
 
 use std::path::{Component, Path};
 use std::process::{Command, Stdio};
@@ -54,7 +54,7 @@ pub fn launch(query: &Launch, machine: &Machine) -> Result<Launched> {
     command
         .env("HCX_CODEX", program::find()?)
         .env_remove("HCX_AGENT");
-    // Its task is in this scope, whichever its workspace would have.
+    // A worker's task is in this scope, whichever scope its workspace would have by itself.
     command.envs(
         query
             .spec
@@ -84,7 +84,8 @@ fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
         .into()
 }
 
-/// A terminal has an environment of its own, so the script brings this one. It holds no text from an agent.
+/// Writes a script that runs `command`. A new terminal has its own environment, so the script sets
+/// this one. It holds no text from an agent.
 fn write_script(path: &Path, command: &Command) -> Result<()> {
     let mut script = String::from("#!/bin/sh\nrm -f -- \"$0\"\n");
     for name in variables()

@@ -1,4 +1,5 @@
-//! Queries that ask git about the caller's worktree. Outside git, or without it, they find nothing.
+//! Asks git about the caller's worktree, for handoffs. Outside git, or without it, this finds
+//! nothing.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -13,7 +14,7 @@ use crate::store::copy_hashing;
 
 const MAX_FILES_KEPT: usize = 2_000;
 const MAX_FILES_SHOWN: usize = 60;
-/// A larger file is known by its size.
+/// A file above this size is compared by its size alone.
 const MAX_HASHED_BYTES: u64 = 4 << 20;
 const MAX_SUBJECT_BYTES: usize = 100;
 
@@ -75,7 +76,8 @@ pub fn compare(query: &CompareWorktree, machine: &Machine) -> Result<Option<Drif
     let Some(now) = read(root) else {
         return Ok(None);
     };
-    // The handoff may come from another machine, so its commit must not pass for an option.
+    // The handoff may come from another machine, so its commit must be plain hex, which git cannot
+    // take for an option.
     let base = then
         .commit
         .as_deref()

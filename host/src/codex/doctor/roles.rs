@@ -7,7 +7,7 @@ use crate::config::Settings;
 use crate::domain::Result;
 use crate::domain::text::join;
 
-/// A director's coordinator, two workers and a reviewer.
+/// A usual mission runs four sub-agents at once: a coordinator, two workers and a reviewer.
 const MIN_THREADS: u64 = 4;
 
 pub fn thread_limit(config: &Value) -> Result<String> {

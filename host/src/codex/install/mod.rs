@@ -23,7 +23,7 @@ struct Manifest {
     route: Option<Route>,
     files: BTreeMap<PathBuf, Record>,
     folders: Vec<PathBuf>,
-    /// Codex was told about the plugin.
+    /// Whether this install registered the plugin with Codex.
     registered: bool,
 }
 
@@ -57,7 +57,8 @@ impl<'a> Installer<'a> {
         })
     }
 
-    /// The installer for a route as it was installed, which for a plugin says where.
+    /// An installer for the route as its manifest recorded it. For a plugin, that gives the name
+    /// and the folder that were used.
     pub fn as_installed(site: &'a Site, route: Route) -> Result<Self> {
         let installer = Self::new(site, route)?;
         Ok(Self {
@@ -165,7 +166,8 @@ impl<'a> Installer<'a> {
         })
     }
 
-    /// Trusts this route's hooks and no others, after `show` has had them.
+    /// Records Codex's trust in this route's hooks, and in no others. They are passed to `show`
+    /// first.
     pub fn trust_hooks(&mut self, edits: &mut Edits, show: impl FnOnce(&[Hook])) -> Result<()> {
         let cwd = &self.site.project.root;
         let command = self.site.hook_command(&self.route)?;
@@ -224,7 +226,8 @@ impl<'a> Installer<'a> {
             let cwd = &self.site.project.root;
             program::output(cwd, &["plugin", "remove", &format!("hcx@{name}")])?;
             program::output(cwd, &["plugin", "marketplace", "remove", name])?;
-            // Someone else registered it, so only Codex's own edit has taken that out.
+            // If hcx did not register the plugin, the manifest cannot undo that. Codex has just
+            // removed it, so the file is read again.
             if !self.manifest.registered {
                 let after = Part::LIMITS.uninstall(
                     &config,
@@ -242,7 +245,8 @@ impl<'a> Installer<'a> {
         self.restore_shared(edits)
     }
 
-    /// The user and plugin routes share the profiles and limits, so the one that stays gets them back.
+    /// The user route and the plugin route share the profiles and the limits. After one is removed,
+    /// the other is installed again to put them back.
     fn restore_shared(&self, edits: &mut Edits) -> Result<()> {
         let other = match self.route {
             Route::Project => return Ok(()),

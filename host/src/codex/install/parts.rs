@@ -16,7 +16,7 @@ pub enum Part {
         program: Option<String>,
         underneath: String,
     },
-    /// With this command.
+    /// hcx's entries in `hooks.json`, which run this command.
     Hooks(String),
     /// A marked paragraph in `AGENTS.md`.
     Block,
@@ -30,7 +30,8 @@ impl Part {
         underneath: String::new(),
     };
 
-    /// The file with this part in it. None if it is the user's and must stay as it is.
+    /// Returns the file's text with this part in it. None if the file is the user's, and must stay
+    /// as it is.
     pub(super) fn install(
         &self,
         path: &Path,
@@ -64,7 +65,7 @@ impl Part {
         edited.map(Some)
     }
 
-    /// The file without this part. None if it is to go.
+    /// Returns the file's text without this part. None if the file is to be removed.
     pub(super) fn uninstall(
         &self,
         path: &Path,
@@ -116,7 +117,7 @@ fn around_block(text: &str) -> Option<(&str, &str, &str)> {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
-    /// None if there was no such file.
+    /// The file's text before the install. None if there was no such file.
     pub original: Option<String>,
     pub installed: String,
 }

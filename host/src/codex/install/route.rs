@@ -82,7 +82,8 @@ impl Site {
         }
     }
 
-    /// A project's files are shared with people whose hcx lies elsewhere. The user's own name this very program.
+    /// How the installed files name hcx. A project's files are shared with people whose hcx lies
+    /// elsewhere, so they use the bare name. The user's own files use this program's path.
     fn program(&self, route: &Route) -> Result<String> {
         if *route == Route::Project {
             return Ok("hcx".into());

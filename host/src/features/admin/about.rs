@@ -18,7 +18,7 @@ pub struct Place {
     pub token: Option<Token>,
     #[schemars(with = "Vec<String>")]
     pub toolsets: Vec<Toolset>,
-    /// Changes with the ledger, so that a watcher knows when to look again.
+    /// This changes with every write to the ledger, so that the dashboard knows when to load again.
     pub stamp: String,
 }
 

@@ -99,7 +99,7 @@ impl Operation for Log {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Verify {
-    /// Heads that were noted earlier.
+    /// Chain heads that were printed earlier. Each must still lie on a chain.
     pub heads: Option<Vec<Digest>>,
 }
 

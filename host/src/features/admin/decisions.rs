@@ -13,7 +13,7 @@ pub use crate::store::{Counted, DecisionRow};
 pub struct Decisions {
     pub policy: Option<String>,
     pub with_allows: Option<bool>,
-    /// Those that follow this one. Without it, the newest.
+    /// The page starts after the decision with this id. Without it, the page holds the newest.
     pub after: Option<i64>,
     pub limit: u32,
 }

@@ -21,7 +21,8 @@ fn save_token(cx: &Context, digest: Digest, token: Token, kind: EventKind) -> Re
     cx.tx.save_token(digest, &token, &event).map(|()| token)
 }
 
-/// The caller draws the secret, so that no reply or receipt holds it.
+/// Creates a token. The client makes the secret and sends only its digest, so that no reply or
+/// receipt holds it.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Create {

@@ -15,7 +15,8 @@ use crate::features::tasks::lifecycle;
 use crate::protocol::queries::StillThere;
 use crate::store::{Mail, MailSignal};
 
-/// A death rings no signal, so while someone is at work a waiter looks this often.
+/// A worker that dies sends no signal, so while others are at work a waiting poll rechecks at this
+/// interval.
 const WATCH: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,7 +28,7 @@ pub enum Departure {
     Ended,
 }
 
-/// An unsent message.
+/// Makes a message with the next id. It is not stored until it is posted.
 pub fn draft(
     cx: &Context,
     from: &BusName,
@@ -89,7 +90,7 @@ pub fn claim_message(cx: &Context, message: &mut Message) -> Result<()> {
     )
 }
 
-/// Replies for the recipient, which archives the message and ends its task.
+/// Sends the recipient's reply, and marks the message as completed or failed.
 pub fn answer(cx: &Context, message: &mut Message, text: &str, failed: bool) -> Result<MessageId> {
     let reply = draft(cx, &message.to, &message.from, MessageKind::Reply, text)?;
     let id = post(
@@ -122,7 +123,8 @@ fn newly_dead(cx: &Context) -> Result<Vec<Member>> {
     Ok(busy)
 }
 
-/// Whoever uses the bus does this first, so that it needs no daemon.
+/// Takes the members that have died off the bus. Every operation on the bus does this first, so
+/// that it needs no daemon.
 pub fn reap(cx: &Context) -> Result<()> {
     newly_dead(cx)?
         .iter_mut()
@@ -199,7 +201,8 @@ pub fn free_assignment(cx: &Context, member: &Member, action: Action) -> Result<
     })
 }
 
-/// `reap`, for a request that only reads. Where the ledger is read-only, the next writer does it.
+/// [`reap`], for a request that only reads. If the ledger is read-only here, the next writer does
+/// it.
 pub fn reap_if_needed(call: &Call) -> Result<(), Abort> {
     if !call.read(|cx| Ok(newly_dead(cx)?))?.is_empty()
         && let Err(error) = catch(call.record(|cx| Ok(reap(cx)?)))?
@@ -227,7 +230,8 @@ pub fn await_mail(
     }
     let deadline = Instant::now() + time;
     let name = call.read(|cx| Ok(identity::own_member(cx)?))?.name;
-    // Hung before the first look, so that nothing can arrive unheard in between.
+    // It listens before the first look at the inbox, so that mail which arrives in between still
+    // wakes it.
     let signal = MailSignal::listen(&call.service.environment.home, &name)?;
     loop {
         reap_if_needed(call)?;
@@ -239,7 +243,9 @@ pub fn await_mail(
         })?;
         let left = deadline.saturating_duration_since(Instant::now());
         if is_due || left.is_zero() {
-            // The request goes back to its caller even on this machine, and returns only if the caller still waits.
+            // This query sends the request back to its client even on the same machine. The client
+            // sends it again only if its caller is still waiting, so no mail is claimed for one
+            // that has gone.
             return Err(Abort::NeedsQuery(Box::new(StillThere {}.into())));
         }
         signal.wait(if others_work {

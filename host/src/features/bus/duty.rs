@@ -21,12 +21,13 @@ use crate::protocol::ClientEffect;
 use crate::protocol::queries::Join;
 use crate::store::Mail;
 
-/// Tells a worker's prompt from a person's.
+/// Every prompt to a worker opens with this, by which the hook knows that no person wrote it.
 pub const PROMPT_OPENING: &str = "hcx bus task ";
-/// An interactive Codex gets its prompt as an argument, which the system bounds.
+/// An interactive Codex gets its prompt as a command-line argument, whose length the system limits.
 const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 
-/// Ties the root thread of a worker to its starter and its task. Hooks, tools and the loop all race to do it.
+/// Ties a worker's root thread to the agent that started it, and to its task. Its hooks, its tool
+/// calls and its loop all call this, and the first one does the work.
 pub fn bind_worker_thread(cx: &Context) -> Result<(), Abort> {
     let (Some(name), Some(thread)) = (&cx.caller.bus_name, cx.caller.id.thread()) else {
         return Ok(());
@@ -65,7 +66,8 @@ pub fn bind_worker_thread(cx: &Context) -> Result<(), Abort> {
     })?)
 }
 
-/// If its task is refused, the worker learns that from its first call.
+/// Claims or restarts the worker's task in its mission. A refusal is dropped here, since the worker
+/// learns of it from its first call.
 fn resume_assignment(cx: &Context) -> Result<(), Abort> {
     let Some((id, duty)) = cx.me()?.assignment else {
         return Ok(());
@@ -84,7 +86,7 @@ fn resume_assignment(cx: &Context) -> Result<(), Abort> {
     }
 }
 
-/// The caller's record, if the ticket shows that it is the process now serving under that name.
+/// The caller's records, if `ticket` shows that it is the process that now serves under its name.
 fn serving_worker(cx: &Context, ticket: &str) -> Result<(Member, Worker)> {
     let member = cx
         .caller
@@ -140,7 +142,7 @@ pub struct WorkOrder {
     pub spec: crate::domain::WorkerSpec,
     pub thread: Option<ThreadId>,
     pub timeout_seconds: u32,
-    /// A task, now claimed, and its prompt.
+    /// The id of the task that was claimed for the worker, and its prompt.
     pub task: Option<(MessageId, String)>,
 }
 
@@ -162,7 +164,8 @@ impl Operation for Next {
     fn apply(&self, cx: &Context) -> Result<WorkOrder, Abort> {
         let (mut member, worker) = check_in_worker(cx, &self.ticket)?;
         let mut task = None;
-        // One that it already holds was claimed by a call whose reply was lost.
+        // A task that the worker already holds comes first. It was claimed by a call whose reply
+        // was lost.
         let waiting = [
             cx.tx.claimed_tasks(&member.name)?,
             cx.tx.unread(&member.name, Mail::Tasks)?,
@@ -195,7 +198,8 @@ impl Operation for Next {
     }
 }
 
-/// In a mission, each turn must be affordable, and one that takes the task up opens with its brief.
+/// For a worker in a mission, checks that the budget allows another turn. Returns the brief if this
+/// turn takes the task up.
 fn brief(cx: &Context, worker: &Worker) -> Result<Option<String>, Abort> {
     let Some((id, duty)) = worker.spec.assignment else {
         return Ok(None);
@@ -239,7 +243,7 @@ fn finish(
     text: &str,
     failed: bool,
 ) -> Result<()> {
-    // Its model may have replied by itself.
+    // The worker's model may have sent a reply itself.
     if message.answer.is_none() {
         delivery::answer(cx, message, text, failed)?;
     }
@@ -250,7 +254,8 @@ fn finish(
     }
 }
 
-/// A heartbeat in the middle of a turn. The first from a new thread enlists it.
+/// A heartbeat in the middle of a turn. The first one from a new thread also binds that thread to
+/// the worker.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Progress {
@@ -317,7 +322,8 @@ impl Operation for Report {
         self.charge_turn(cx, worker.spec.model)?;
         let me = cx.me()?;
         let held = me.task().map(|id| cx.tx.task(id)).transpose()?;
-        // What the Stop hook does, for a turn that failed or ran without hooks.
+        // The Stop hook normally frees the task. This does so for a turn that failed, or that ran
+        // with hooks off.
         if held.is_some_and(|task| task.state() != State::Blocked) {
             let action = match self.failed {
                 true => Action::Revoke("Its worker's turn failed.".into()),

@@ -5,11 +5,13 @@ use crate::domain::codex_tools::OWN_PREFIX;
 use crate::domain::{Execution, HookEvent, HookKind, HookVerdict, Member, Result, text};
 use crate::engine::{Abort, Call, Context};
 
-/// How stale its presence may get before a hook writes to renew it.
+/// A hook renews the thread's presence on the bus only once it is this old, which spares most hooks
+/// a write.
 const RENEW_SECONDS: u32 = 30;
 const MAX_SENDERS_NAMED: usize = 5;
 
-/// A session that was started with a name takes it, and a worker's takes up its task.
+/// Registers a session that was started with a name on the bus. A worker's session also takes up
+/// its task.
 pub fn arrive(call: &Call) -> Result<(), Abort> {
     call.write(|cx| {
         presence::check_in(cx)?;
@@ -39,7 +41,7 @@ pub fn announce(call: &Call, event: &HookEvent, answer: &mut HookVerdict) -> Res
     let Some(news) = call.record(|cx| Ok(news(cx)?))? else {
         return Ok(());
     };
-    // Each message holds a stop back once, so this cannot loop by itself.
+    // Each message is announced only once, so refusing a stop for it cannot loop.
     if is_stop && answer.refusal.is_none() {
         answer.refusal = Some(news)
     } else {

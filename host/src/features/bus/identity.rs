@@ -17,7 +17,8 @@ pub fn is_online(cx: &Context, member: &Member) -> bool {
     member.is_online(is_alive(member), cx.now)
 }
 
-/// The caller's record, which is new if it has not used the bus.
+/// The caller's record on the bus. If it has never used the bus, this makes one and does not save
+/// it.
 pub fn own_member(cx: &Context) -> Result<Member> {
     let me = cx.me()?;
     let name_of = |id: &AgentId| -> Result<BusName> {
@@ -51,7 +52,8 @@ pub fn new_member(cx: &Context, name: BusName) -> Member {
     Member::new(name, cx.request.token_name().cloned(), cx.now)
 }
 
-/// A person whose token is no agent's may act for anyone, as on their own machine.
+/// Whether the caller may use this member's name. A name belongs to its token, but a person with an
+/// operator's or a read-only token may use any, as they could on their own machine.
 pub fn may_speak_as(cx: &Context, member: &Member) -> bool {
     cx.request.token.as_ref().is_none_or(|token| {
         member.token.as_ref() == Some(&token.name)
@@ -74,7 +76,8 @@ pub fn member_or_new(cx: &Context, name: BusName) -> Result<Member> {
     }
 }
 
-/// The caller's own worker of that name, or else whoever has it in full.
+/// Finds whom `name` means to the caller: its own worker of that name, or else the member with that
+/// full name.
 pub fn resolve(cx: &Context, me: &BusName, name: &BusName) -> Result<Member> {
     if let Some(member) = cx.tx.member(&me.own(name))?.or(cx.tx.member(name)?) {
         return Ok(member);
@@ -95,7 +98,7 @@ pub fn resolve(cx: &Context, me: &BusName, name: &BusName) -> Result<Member> {
     )
 }
 
-/// Whose eyes a listing is for. None sees everything.
+/// The member whose view of the bus a listing shows. None for the operator, who sees everything.
 pub fn viewer(cx: &Context) -> Result<Option<BusName>> {
     if cx.is_operator() {
         Ok(None)

@@ -14,7 +14,7 @@ use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind, req
 use crate::store::Mail;
 
 const DEFAULT_LIMIT: u32 = 20;
-/// Of one reply to a command.
+/// The most text that one poll returns to a command. A model gets one page.
 const MAX_BATCH_BYTES: usize = 8 * MAX_TEXT_BYTES;
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
@@ -36,7 +36,7 @@ pub struct Send {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Sent {
     pub message_id: MessageId,
-    /// A bus task goes by its message's id.
+    /// The same as `message_id`, if the message is a task.
     pub task_id: Option<MessageId>,
     pub from: BusName,
     pub to: BusName,
@@ -134,7 +134,8 @@ impl From<Message> for MessageView {
     }
 }
 
-/// Someone who polls as `w` while only `a.w` exists means that worker, and must not register another agent.
+/// Refuses a person who polls as `w` when only the worker `a.w` exists. They mean that worker, and
+/// the poll would otherwise register a new agent.
 fn require_no_short_name(cx: &Context) -> Result<()> {
     let (Some(name), None) = (&cx.caller.bus_name, cx.caller.id.thread()) else {
         return Ok(());
@@ -148,7 +149,8 @@ fn require_no_short_name(cx: &Context) -> Result<()> {
     }
 }
 
-/// A worker's tasks are left to its loop, which gives each a turn.
+/// The caller's unread mail. A worker's tasks are left out, since its loop gives each a turn of its
+/// own.
 pub fn own_unread(cx: &Context, me: &Member) -> Result<Vec<MessageId>> {
     let is_served =
         me.has_a_loop() && (cx.caller.id.thread().is_some() || identity::is_online(cx, me));
@@ -181,7 +183,8 @@ impl Operation for Poll {
 
     fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
         call.read(|cx| Ok(require_no_short_name(cx)?))?;
-        // A waiter is there to be written to, and is online, for all of its wait.
+        // The caller checks in before it waits, so that others can write to it and see it online
+        // meanwhile.
         if self.wait_seconds > Some(0.0)
             && !delivery::has_waited(call)?
             && require_writer(call.request).is_ok()

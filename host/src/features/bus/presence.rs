@@ -33,7 +33,7 @@ pub struct Presence {
     pub mode: Option<WorkerKind>,
     pub workspace: Option<PathBuf>,
     pub sandbox: Option<Sandbox>,
-    /// Its task in a mission.
+    /// The mission task that a worker was started for.
     pub task_id: Option<TaskId>,
 }
 
@@ -169,7 +169,7 @@ impl Operation for List {
             || cx.tx.members(),
             |name| Ok(vec![identity::resolve(cx, &me, name)?]),
         )?;
-        // Another's workers are its own affair.
+        // The workers of other agents are left out, unless they are asked for by name.
         let is_shown = |it: &BusName| {
             you.is_none()
                 || self.name.is_some()
@@ -207,7 +207,8 @@ pub fn check_in_as(cx: &Context, mut member: Member) -> Result<Member> {
         .holder
         .as_ref()
         .is_some_and(|holder| holder.thread().is_some());
-    // A person who acts for a worker or a live thread says nothing of whether it is there.
+    // A person can act under the name of a worker or of a live thread. That does not show that the
+    // agent itself is alive.
     if caller.id.thread().is_none()
         && (member.worker.is_some() || is_a_threads && is_online(cx, &member))
     {

@@ -75,7 +75,8 @@ impl Operation for Start {
         if text.is_none() && spec.kind == WorkerKind::Once {
             return Code::InvalidArgument.refuse("A one-shot worker needs its task.", "Give text.");
         }
-        // Drafted first, so that no process starts for a task that cannot be sent.
+        // The message is drafted first, so that no process starts for a task that is too large to
+        // send.
         delivery::draft(
             cx,
             &owner.name,
@@ -148,7 +149,8 @@ fn local_name(owner: &Member, written: &BusName) -> Result<BusName> {
 
 fn require_reusable(member: &Member, wanted: &WorkerSpec) -> Result<()> {
     let fits = |has: &WorkerSpec| {
-        // A sandbox left to Codex's settings may be any.
+        // A worker whose sandbox was left to Codex's settings may have any, so it never counts as
+        // narrow enough.
         let is_no_wider =
             wanted.sandbox.is_none() || has.sandbox.is_some() && has.sandbox <= wanted.sandbox;
         let runs_as_asked = [(&has.model, &wanted.model), (&has.effort, &wanted.effort)]
@@ -175,7 +177,7 @@ fn require_reusable(member: &Member, wanted: &WorkerSpec) -> Result<()> {
 }
 
 impl Start {
-    /// What was asked for, within the caller's own sandbox.
+    /// The worker that was asked for, with a sandbox no wider than the caller's own.
     fn spec(&self, cx: &Context) -> Result<WorkerSpec, Abort> {
         let me = cx.me()?;
         let workspace = cx.need(FindWorkspace {
@@ -227,7 +229,8 @@ impl Start {
         })
     }
 
-    /// The spec as the limits and the gates let them stand.
+    /// Applies the bus's limits and asks the policies. In a mission, the task decides the model and
+    /// the effort.
     fn approved(
         &self,
         cx: &Context,
@@ -307,6 +310,7 @@ impl Start {
         })
     }
 
+    /// Records the new worker, and retires the one that had its name.
     fn appoint(
         &self,
         cx: &Context,
@@ -328,7 +332,7 @@ impl Start {
             });
             delivery::retire(cx, &mut member, Departure::Replaced, "was replaced")?;
         }
-        // One that died carries on where it was.
+        // A persistent worker that is started again with the same spec resumes its earlier thread.
         let resumes = |it: &Worker| {
             it.spec == spec && spec.kind == WorkerKind::Persistent && self.replace != Some(true)
         };
@@ -380,7 +384,8 @@ fn ask_out_of_mission(cx: &Context, spec: &WorkerSpec) -> Result<()> {
     )
 }
 
-/// A task for a worker spends money, so from a mission it must be that mission's.
+/// Judges the sending of a task to a worker, which spends money. From inside a mission, the worker
+/// must belong to that mission.
 pub fn ask_to_employ(cx: &Context, member: &Member) -> Result<()> {
     let (me, Some(Worker { spec, .. })) = (cx.me()?, &member.worker) else {
         return Ok(());
@@ -408,7 +413,7 @@ pub fn ask_to_employ(cx: &Context, member: &Member) -> Result<()> {
     }
 }
 
-/// `Start`, for a worker that is the calling process.
+/// Like [`Start`], but the calling process becomes the worker itself.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Serve {
@@ -427,7 +432,7 @@ impl Operation for Serve {
         delivery::reap(cx)?;
         let start = &self.start;
         let owner = identity::own_member(cx)?;
-        // Started by a person alone, it has a global name.
+        // A worker that the operator starts has no owner, so its name has no prefix.
         let name = if cx.is_operator() {
             identity::member_or_new(cx, start.name.clone())?.name
         } else {
@@ -495,7 +500,7 @@ impl Operation for Stop {
         let mut stopped = cx.tx.busy_members()?;
         stopped.retain(|it| target.name.covers(&it.name) && it.name != target.name);
         for mut member in stopped.into_iter().chain([target.clone()]) {
-            // Any other process is a person's own.
+            // Only a worker's process is ended. That of any other member was started by a person.
             if let (Some(process), Some(_)) = (member.process.clone(), &member.worker) {
                 cx.afterwards(ClientEffect::Terminate {
                     process,

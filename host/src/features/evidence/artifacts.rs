@@ -39,7 +39,7 @@ impl Operation for Put {
             (None, None, Some(_)) => return Ok(()),
             (Some(text), None, None) => text.into_bytes(),
             (None, Some(mut encoded), None) => {
-                // Tools that write base64 wrap its lines.
+                // Tools that write base64 often wrap it into lines.
                 encoded.retain(|c| !c.is_ascii_whitespace());
                 BASE64_STANDARD.decode(encoded).map_err(|cause| {
                     Code::InvalidArgument.error(
@@ -121,7 +121,7 @@ pub struct Piece {
     pub base64: Option<String>,
     pub size: u64,
     pub media_type: Option<String>,
-    /// Absent at the end.
+    /// Absent in the last piece.
     pub next_offset: Option<u64>,
 }
 
@@ -185,7 +185,8 @@ impl Operation for Upload {
     }
 }
 
-/// `shape` picks the start of what was read that is to be sent, as text or else as bytes.
+/// Reads part of an artifact. `shape` is given the bytes, and returns the start of them that is to
+/// be sent: as text with `Ok`, or for base64 with `Err`.
 pub fn read_piece(
     cx: &Context,
     sha256: Digest,
@@ -220,18 +221,20 @@ pub fn read_piece(
     })
 }
 
-/// Lets this scope read what a query stored.
+/// Records an artifact that the client has stored in answer to a query, so that this scope can read
+/// it.
 pub fn adopt(cx: &Context, stored: Stored, media_type: Option<&str>) -> Result<()> {
     require_stored(cx, stored)?;
     cx.tx.save_artifact(stored, media_type)
 }
 
-/// Another machine must have uploaded it to this scope, not merely named it.
+/// Refuses an artifact that is not really there. A team's client must have uploaded it to this
+/// scope, and not just named its digest.
 pub fn require_stored(cx: &Context, stored: Stored) -> Result<()> {
     if cx.request.token.is_some() {
         cx.tx.artifact(stored.sha256)?;
     }
-    // `hcx gc` may have run since the query.
+    // `hcx gc` may have removed the file since the client stored it.
     if !Artifacts::of(&cx.environment.home)
         .path_of(stored.sha256)
         .exists()

@@ -25,7 +25,8 @@ pub fn ask_review(
         None if step == Step::Assign || task.reviewer() == Some(caller) => Relation::Reviewer,
         None => Relation::None,
     };
-    // A verifier who finds the check gate still due passes it too.
+    // A caller who verifies a result that has not been checked yet passes the check gate in the
+    // same call.
     let checker = progress
         .checked
         .as_ref()

@@ -56,7 +56,8 @@ impl<'a> Review<'a> {
         match state {
             State::Committed if repeats || entitled => return Ok(()),
             State::Verified if repeats && !(commit && entitled) => return Ok(()),
-            // Its reviewer has passed it, so a parent's approval can only mean the commit.
+            // A reviewer has verified it already, so another approval only makes sense as a request
+            // to commit.
             State::Verified if !(commit && entitled) => return Err(self.task.wrong_state().into()),
             _ => self.begin()?,
         }
@@ -84,14 +85,16 @@ impl<'a> Review<'a> {
     }
 
     pub fn commit(&mut self) -> Result<()> {
-        // The gates already passed stand, whatever this one says.
+        // If the commit is denied, the check and the verification that this call has just made are
+        // still kept.
         self.cx.set_commit_mode(CommitMode::Always);
         gate::ask_review(self.cx, Step::Commit, &self.mission, &self.task, true)?;
         self.cx.set_commit_mode(CommitMode::OnSuccess);
         lifecycle::advance(self.cx, &mut self.task, Action::Commit)
     }
 
-    /// None for a result with no files to watch and no checks to run.
+    /// The query for the files that the result's evidence is bound to. None if it has no files and
+    /// no checks.
     fn files(&self) -> Result<Option<Fingerprint>> {
         let paths = self.task.watched_paths();
         match self
@@ -120,13 +123,16 @@ impl<'a> Review<'a> {
         }
     }
 
-    /// A workplace is only what the producer's token claimed, so no other agent's machine acts on it. An operator's
-    /// does, if it is the same machine, and then uploads none of its files.
+    /// Refuses a caller whose machine must not read or run anything in `workplace`.
+    ///
+    /// The workplace is only what the producer's token claimed, so another agent's token never acts
+    /// on it. An operator's token may, on the same machine, and then uploads none of the files.
     fn require_at(&self, workplace: &Workplace) -> Result<()> {
         let Some(token) = &self.cx.request.token else {
             return Ok(());
         };
-        // A direct client has no machine, and is told so when one is needed.
+        // A client that is connected straight to the server has no machine. It is refused later, if
+        // a query needs one.
         let Some(own) = &self.cx.caller.workplace else {
             return Ok(());
         };
@@ -256,16 +262,18 @@ impl<'a> Review<'a> {
         )
     }
 
-    /// Looks at the files again, after they have been stored.
+    /// The digest of the files now, after they have been stored.
     fn digest_now(&self) -> Result<Option<Digest>, Abort> {
-        // A client of the first release would drop the mark, and so never answer this query.
+        // A client of the first release would drop `again`, and so its answer would never match
+        // this query.
         let again = self.cx.request.wire > WireVersion::V1;
         self.files()?
             .map(|files| self.cx.need(Fingerprint { again, ..files }))
             .transpose()
     }
 
-    /// The stored files must be the ones that were checked. Returns whether it has any to compare.
+    /// Stores again any submitted file that has changed, so that the stored files are the ones that
+    /// were checked. Returns whether the result has any files.
     fn refresh_files(&mut self) -> Result<bool, Abort> {
         let Some(candidate) = self
             .task
@@ -326,7 +334,7 @@ impl<'a> Review<'a> {
         }
     }
 
-    /// The dependants that are ready, once it is committed.
+    /// The tasks that depend on this one and are now ready.
     pub fn unlocked(&self) -> Result<Vec<TaskOutlook>> {
         let dependants = self.cx.tx.dependants(self.task.id)?;
         dependants

@@ -1,4 +1,4 @@
-//! The gates between a candidate and a commit.
+//! The operations that take a result from candidate to committed.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

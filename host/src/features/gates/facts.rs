@@ -43,14 +43,16 @@ pub fn gather(
     })
 }
 
-/// Who spawned the agent, nearest first, and whether that reaches a root.
+/// Returns the agents that spawned this one, nearest first, and whether the chain is known all the
+/// way to a root thread.
 pub fn lineage(cx: &Context, agent: &Agent) -> Result<(Vec<String>, bool)> {
     let mut spawners = Vec::new();
     let mut last = agent.clone();
     while spawners.len() < MAX_LINEAGE
         && let Some(parent) = last.spawner()
     {
-        // A worker's starter has a session of its own.
+        // A sub-agent's parent is in the same session. Whoever started a bus worker is in another
+        // one.
         let session = last
             .session()
             .filter(|_| last.seen.parent.is_some())
@@ -62,7 +64,7 @@ pub fn lineage(cx: &Context, agent: &Agent) -> Result<(Vec<String>, bool)> {
     Ok((spawners, !last.is_child_thread()))
 }
 
-/// Far beyond any real tree. It ends a chain of parents that loops.
+/// No real tree is this deep. The limit ends the walk if a chain of parents loops.
 const MAX_LINEAGE: usize = 64;
 
 fn task_facts(task: &Task) -> v1::Task {

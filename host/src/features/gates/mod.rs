@@ -1,4 +1,4 @@
-//! Puts a step to the policies, with the facts that they may read.
+//! Puts a step to the policies. Every other feature asks them through [`ask`] or [`rule`].
 
 pub mod facts;
 
@@ -21,6 +21,8 @@ pub fn ask(
     ruling.denial.map_or(Ok(()), Err)
 }
 
+/// Returns the policies' joint answer for the caller to act on. Their decisions are stored with the
+/// next write.
 pub fn rule(
     cx: &Context,
     request: &Request,
@@ -34,7 +36,8 @@ pub fn rule(
     Ok(ruling)
 }
 
-/// As `rule`, leaving the decisions in the ruling for the caller to record.
+/// Like [`rule`], but leaves the decisions in the ruling, for a caller that changes them before
+/// they are stored.
 pub fn rule_unrecorded(
     cx: &Context,
     request: &Request,
@@ -54,7 +57,8 @@ pub fn rule_unrecorded(
         return Ok(Ruling::default());
     }
 
-    // A task that is refused at allocation never exists, and its id goes to the next one.
+    // A task that is refused at allocation never exists, and its id goes to the next task. So a
+    // decision at that step must not name it.
     let subject = Subject {
         mission: mission.map(|it| it.id),
         task: if request.is_at(Step::Allocate) {

@@ -9,7 +9,7 @@ use crate::domain::{
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
-/// A repeat is looked for among this many of the latest.
+/// A repeated request is recognised if it matches one of this many latest contracts.
 const RECENT: u32 = 20;
 
 #[derive(Serialize, JsonSchema)]

@@ -21,7 +21,7 @@ const CONTRACTS_SHOWN: u32 = 5;
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct HandoffFacts {
     handoff_id: HandoffId,
-    /// Absent until it is committed.
+    /// Absent until the handoff is committed.
     revision: Option<u32>,
     branch: Option<String>,
     commit: Option<String>,
@@ -106,7 +106,8 @@ impl Operation for Prepare {
             {
                 return Ok(same.into());
             }
-            // A retry may be worded anew, and sees the worktree anew, until it is committed.
+            // Until a handoff is committed, its author may prepare it again with other words.
+            // Nobody else may, and nobody may afterwards.
             Some(other) if other.revision.is_some() || other.by != cx.caller.id => {
                 return Code::IdempotencyConflict.refuse(
                     format!(

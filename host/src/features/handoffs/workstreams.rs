@@ -139,7 +139,8 @@ fn require_same_rules(cx: &Context, workstream: &Scope) -> Result<()> {
         return Ok(());
     };
     token.require_reach(workstream)?;
-    // A later client names its repository in every request. The first release's names only the workstream.
+    // A current client names its repository in every request, so the rules follow it. A client of
+    // the first release names only the workstream.
     let files = Settings::scope_files(&cx.environment.home)?;
     let loses_rules = files
         .get(&request.scope.0)
@@ -151,7 +152,8 @@ fn require_same_rules(cx: &Context, workstream: &Scope) -> Result<()> {
     Ok(())
 }
 
-/// The binding holds for every session in the repository, and a mission's agents would lose their ledger.
+/// Refuses a new binding while a mission is open. A binding holds for every session in the
+/// repository, so that mission's agents would no longer find it.
 fn require_no_open_mission(cx: &Context) -> Result<()> {
     let Some(open) = cx.tx.open_missions()?.pop() else {
         return Ok(());

@@ -1,4 +1,4 @@
-//! The accounts above a task: what they hold, and what the budget policy says of them.
+//! What an account has left, and the requests by which the budget policies are shown accounts.
 
 use std::collections::BTreeSet;
 
@@ -25,6 +25,7 @@ pub fn budget_request(
     })
 }
 
+/// An account in the form that a budget policy reads.
 pub fn shown(
     owner: String,
     limit: Limits,
@@ -57,7 +58,7 @@ fn amounts(amounts: Limits) -> budget_gate::Amounts {
     }
 }
 
-/// The account of `task`, or with None of the mission.
+/// The balance of `task`, or of the mission itself if `task` is None.
 pub fn balance(
     cx: &Context,
     mission: MissionId,
@@ -72,7 +73,8 @@ pub fn balance(
     })
 }
 
-/// May `task` set `requested` aside out of the accounts in `payers`?
+/// Asks the budget policies whether `requested` may be set aside for `task`, out of the accounts in
+/// `payers`.
 pub fn ask_to_reserve(
     cx: &Context,
     step: Step,
@@ -102,7 +104,7 @@ pub fn ask_to_reserve(
     )
 }
 
-/// The person's ceiling, less what the caller's Codex session has used in its missions.
+/// The person's ceiling, with what the caller's Codex session has used of it in all its missions.
 pub fn ceiling(cx: &Context) -> Result<Balance> {
     let me = cx.me()?;
     let missions = me
@@ -119,7 +121,8 @@ pub fn ceiling(cx: &Context) -> Result<Balance> {
     })
 }
 
-/// Says so if `limit` has a cost that cannot be measured for `role` or those below it.
+/// Warns if `limit` includes a cost, and a model that `role` or a role below it would run on has no
+/// price.
 pub fn warn_if_unpriced(cx: &Context, limit: Limits, role: &str) {
     let mut roles = BTreeSet::new();
     let mut unvisited = vec![role];
@@ -145,7 +148,7 @@ pub fn warn_if_unpriced(cx: &Context, limit: Limits, role: &str) {
     }
 }
 
-/// What the budget gate is shown for a step that only spends, where reservations do not matter.
+/// The request for a step that only spends. It sets nothing aside, so reservations are left out.
 pub fn spending_request(
     chain: &AccountChain,
     step: Step,

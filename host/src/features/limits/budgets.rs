@@ -12,7 +12,7 @@ use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::tasks::authority;
 use crate::features::tasks::views::TaskState;
 
-/// Keeps the reply whole. A mission's own list pages through the rest.
+/// More children than this would not fit in a reply. `mission_get` pages through all of them.
 const MAX_CHILDREN: usize = 64;
 
 #[derive(Deserialize, JsonSchema)]
@@ -80,7 +80,7 @@ pub struct Statement {
     task_id: Option<TaskId>,
     limit: BudgetPatch,
     reserved: BudgetPatch,
-    /// Has no `cost_usd` while some of its tokens have no price.
+    /// `cost_usd` is left out if some of the tokens have no price.
     used: BudgetPatch,
     remaining: BudgetPatch,
     cached_tokens: u64,
@@ -168,7 +168,8 @@ impl Operation for Report {
 }
 
 impl Report {
-    /// Usage is always the caller's own: it goes to the task that it worked on, or a director's to the mission.
+    /// Records usage that the caller reports itself. It is charged to the task that the caller
+    /// worked on, or to the mission if the caller is its director.
     fn record(&self, cx: &Context, mission: MissionId, usage: Limits) -> Result<()> {
         let me = cx.me()?;
         let produced = self
@@ -192,7 +193,7 @@ impl Report {
             Some(task) => cx.require_version(task.id, task.version)?,
             None => cx.require_version(mission, accounts.mission.version)?,
         }
-        // A running total has one row, whichever models it came from.
+        // A reported total does not say which models it came from, so it is all kept in one row.
         let mut raised = false;
         let charge = metering::recharge(cx, &mut accounts, &me, "self-reported", |spent| {
             raised = spent.raised_to(usage) != spent;

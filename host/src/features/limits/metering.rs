@@ -1,4 +1,4 @@
-//! Charges what threads really spend, and notices those that ended without a word.
+//! Charges what threads really spend, and notices the threads that ended with no Stop hook.
 
 use serde_json::json;
 
@@ -29,7 +29,7 @@ pub fn read_transcripts<'a>(
     Ok(readings)
 }
 
-/// The transcripts of the caller and of every child that is in the middle of a turn.
+/// Reads the transcripts of the caller and of every child that is in the middle of a turn.
 pub fn read_running(cx: &Context, mission: MissionId) -> Result<Readings, Abort> {
     let mut agents = cx.tx.running_agents(mission)?;
     agents.retain(|agent| agent.id != cx.caller.id);
@@ -37,7 +37,8 @@ pub fn read_running(cx: &Context, mission: MissionId) -> Result<Readings, Abort>
     read_transcripts(cx, &agents)
 }
 
-/// Changes what `agent` has spent on `model`, in `accounts`. The row that it returns is for the caller to save.
+/// Changes what `agent` has spent on `model`, and updates `accounts` in memory. The caller must
+/// save the charge that this returns.
 pub fn recharge(
     cx: &Context,
     accounts: &mut AccountChain,
@@ -70,7 +71,8 @@ pub fn recharge(
     })
 }
 
-/// Adds what is new in `reading`, and `tool_calls`, to `accounts` and `agent` in memory.
+/// Adds the new responses in `reading`, and `tool_calls`, to `accounts` and to the agent's meter.
+/// Nothing is saved.
 pub fn compute_charges(
     cx: &Context,
     accounts: &mut AccountChain,
@@ -108,7 +110,8 @@ pub fn compute_charges(
     charges.collect()
 }
 
-/// Charges and saves one agent. With `alive`, this is also its heartbeat.
+/// Charges one agent, and saves it with its accounts. If `alive` is set, this also renews its
+/// lease.
 pub fn charge(
     cx: &Context,
     agent: &mut Agent,
@@ -130,7 +133,8 @@ pub fn charge(
     cx.tx.save_agent(agent)
 }
 
-/// Charges everyone in `readings`. A child whose last turn was cut short gives up its task, for free.
+/// Charges every agent in `readings`. A child whose last turn was interrupted or failed loses its
+/// task, and no attempt is spent.
 pub fn charge_readings(cx: &Context, readings: &Readings) -> Result<()> {
     for (id, reading) in &readings.0 {
         let mut agent = cx.tx.agent(id)?;
@@ -164,6 +168,7 @@ pub fn charge_readings(cx: &Context, readings: &Readings) -> Result<()> {
     Ok(())
 }
 
+/// Leaves a notice that the child's parent is given at its next hook.
 pub fn notify_parent(cx: &Context, child: &Agent, notice: String) -> Result<()> {
     let Some(parent) = child.seen.parent.clone() else {
         return Ok(());

@@ -6,6 +6,7 @@ use crate::engine::Context;
 use crate::features::gates;
 use crate::features::tasks::authority;
 
+/// Asks the budget policies whether an agent may be put to work on `task`.
 pub fn ask_to_spend(
     cx: &Context,
     mission: &Mission,
@@ -33,6 +34,8 @@ pub fn ask_to_spend(
     Err(denial)
 }
 
+/// A mission that was closed with its budget used up still stops its director, until the person
+/// speaks again. Otherwise closing it would be a way around the limit.
 pub fn require_no_lasting_stop(cx: &Context, me: &Agent) -> Result<()> {
     let stopped = authority::mission_around(cx, me)?.filter(|mission| mission.closed_exhausted);
     stopped.map_or(Ok(()), |mission| {
@@ -40,7 +43,7 @@ pub fn require_no_lasting_stop(cx: &Context, me: &Agent) -> Result<()> {
     })
 }
 
-/// Spells out the calls that still pass.
+/// Gives a budget's denial a hint that names the calls which the agent can still make.
 pub fn with_way_out(denial: Error, me: &Agent, accounts: &AccountChain) -> Error {
     if denial.code != Code::PolicyDenied {
         return denial;

@@ -7,7 +7,9 @@ use crate::engine::Context;
 use crate::protocol::HookCall;
 use crate::protocol::queries::Readings;
 
-/// Each agent that has calls kept aside, moved on past them, with the number that the ledger lacks.
+/// Returns each agent that has calls kept aside, with how many of them the ledger lacks. The
+/// agent's record is updated in memory, so that once it is saved the same calls are not counted
+/// again.
 fn by_agent(cx: &Context, hook: &HookCall) -> Result<Vec<(Agent, u64)>> {
     let mut calls: Vec<_> = hook.uncounted.iter().collect();
     calls.sort_by_key(|call| (call.thread.local(), call.serial));
@@ -20,7 +22,8 @@ fn by_agent(cx: &Context, hook: &HookCall) -> Result<Vec<(Agent, u64)>> {
         for call in calls {
             if call.serial > agent.hook_state.counted_to {
                 agent.hook_state.counted_to = call.serial;
-                // A call whose answer was lost on its way back has been counted after all.
+                // The ledger may have counted the call, and only its answer was lost on the way
+                // back.
                 let was_counted = call
                     .fingerprint
                     .and_then(|it| agent.hook_state.note_call(it, false))

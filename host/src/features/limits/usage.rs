@@ -20,7 +20,8 @@ pub struct Breakdown {
     pub mission_id: MissionId,
     pub metered: bool,
     pub total: Share,
-    /// Each task's own agents, without its children's. The director's share goes by the mission's id.
+    /// What each task's own agents spent, without its children. The director's share is listed
+    /// under the mission's id.
     pub by_task: Vec<Share>,
     pub by_role: Vec<Share>,
     pub by_model: Vec<Share>,

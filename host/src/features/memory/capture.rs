@@ -8,9 +8,9 @@ use crate::domain::{EventKind, Memory, MemoryId, MemoryState, Result, prompt};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
 const SOURCES_PER_FLUSH: u32 = 50;
-/// A hook has little time.
+/// Capture runs in a prompt's hook, while a person waits, so it searches fewer prompts at a time.
 const SOURCES_PER_CAPTURE: u32 = 3;
-/// More than this is a pasted document.
+/// A prompt with more statements than this is a pasted document.
 const MAX_STATEMENTS_PER_SOURCE: usize = 30;
 
 #[derive(Serialize, Deserialize, JsonSchema)]

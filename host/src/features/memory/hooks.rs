@@ -1,4 +1,5 @@
-//! Memory's part in the hooks. Each step stands alone, and none can hold a prompt back.
+//! Recalls memories at a person's prompt, and captures the prompt. A failure of either never holds
+//! the prompt back.
 
 use super::{capture, recall};
 use crate::domain::Result;

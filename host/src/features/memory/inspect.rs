@@ -15,7 +15,7 @@ pub struct Entry {
     pub text: String,
     pub by: AgentId,
     pub at: String,
-    /// The earlier ones, oldest first.
+    /// The earlier revisions, oldest first.
     pub revisions: Option<Vec<Entry>>,
     pub source: Option<Origin>,
 }

@@ -1,4 +1,4 @@
-//! Which memories answer a text, and how well. Search and recall know only `rank`.
+//! Scores memories against a text. Search and recall both go through [`rank`].
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,7 +6,7 @@ use crate::domain::words::{self, Word};
 use crate::domain::{Memory, Result, prompt};
 use crate::store::{Indexed, Tx};
 
-/// Of a longer query, this much is read at each end. The middle is usually something pasted.
+/// Only this much is read at each end of a long query. The middle is usually something pasted.
 const END_BYTES: usize = 3_000;
 /// The index is searched for the rarest terms, until they have this many matches together.
 const MAX_MATCHES: u32 = 2_500;
@@ -19,11 +19,11 @@ const USUAL_WEIGHT: f32 = 8.0;
 
 pub struct Hit {
     pub memory: Memory,
-    /// It is close enough to be shown unasked.
+    /// Whether the memory matches well enough to be shown at a prompt, where nobody asked for it.
     pub is_relevant: bool,
 }
 
-/// Best first.
+/// Returns the memories that share words with the query, best first.
 pub fn rank(tx: &Tx, query: &str) -> Result<Vec<Hit>> {
     let total = tx.count_memories()?;
     if total == 0 {
@@ -48,7 +48,7 @@ pub fn rank(tx: &Tx, query: &str) -> Result<Vec<Hit>> {
             .filter_map(|term| counts.get(term))
             .max()
             .map_or(1, |&count| count.max(1));
-        // Ten more than there are, so that a few memories do not make every word look common.
+        // The total is raised by ten, so that in a small store not every word looks common.
         let all = total as f32 + 10.0;
         word.weight *= ((all / holders as f32).ln() / all.ln()).sqrt();
         word.terms.retain(|term| counts.get(term) > Some(&0));
@@ -94,7 +94,8 @@ fn candidates(tx: &Tx, counts: &HashMap<String, u32>) -> Result<Vec<Indexed>> {
     let [rare, common] =
         [rare, common].map(|terms| terms.into_iter().map(|(_, term)| term).collect::<Vec<_>>());
     let mut found = tx.best_matches(&rare, CANDIDATES)?;
-    // Common words can still pick a memory out together.
+    // Common words are too costly to search one by one, but together they can still pick out a
+    // memory.
     for together in (1..=common.len().min(3)).rev() {
         found.extend(tx.newest_matches(&common[..together], CANDIDATES / 2)?);
     }
@@ -103,7 +104,8 @@ fn candidates(tx: &Tx, counts: &HashMap<String, u32>) -> Result<Vec<Indexed>> {
     Ok(found)
 }
 
-/// The first passage is the whole query. A long one shares words with anything, so its sentences are tried too.
+/// Scores one memory. The first passage is the whole query, and the others are its sentences. A
+/// long query shares words with anything, so relevance is judged on each passage.
 fn score(found: Indexed, passages: &[Vec<Word>]) -> (f32, Hit) {
     let terms: HashSet<_> = found.terms.split(' ').collect();
     let shared = |words: &[Word]| {
@@ -116,7 +118,8 @@ fn score(found: Indexed, passages: &[Vec<Word>]) -> (f32, Hit) {
     let is_relevant = passages.iter().any(|words| {
         let shared = shared(words);
         let asked = weight(words.iter());
-        // Either most of a short passage, or two words and a fair part of both sides.
+        // It must share most of a short passage, or else about two words and a fair part of both
+        // texts.
         shared >= 0.7 && shared >= 0.7 * asked
             || shared >= 1.25
                 && shared >= 0.22 * (asked * found.weight.min(2.0 * USUAL_WEIGHT)).sqrt()

@@ -1,4 +1,4 @@
-//! Answer memories: when asked, and unasked at a prompt.
+//! Finds memories: when an agent searches, and unasked at each of the person's prompts.
 
 use std::num::NonZeroU32;
 
@@ -49,7 +49,7 @@ impl From<Memory> for Cited {
     }
 }
 
-/// As many as fit, and the first in any case.
+/// Takes as many memories as fit in `max_bytes`, and always the first.
 pub fn fitting(memories: impl Iterator<Item = Memory>, max_bytes: usize) -> Vec<Cited> {
     let mut bytes = 0;
     let fits = |cited: &Cited| {
@@ -88,7 +88,7 @@ impl Operation for Search {
     }
 }
 
-/// Spares the calling thread a recall of what it already has.
+/// Notes that the calling thread has seen these memories, so that they are not recalled for it.
 pub fn note_shown(cx: &Context, citations: Vec<Citation>) {
     if !citations.is_empty()
         && let Some(thread) = cx.caller.id.thread()
@@ -102,7 +102,8 @@ pub fn note_shown(cx: &Context, citations: Vec<Citation>) {
 
 /// The context for a prompt, if any memory is relevant and has not been shown.
 pub fn for_prompt(cx: &Context, prompt: &str, shown: &[Citation]) -> Result<Option<String>> {
-    // The best are chosen first, so that asking again does not dig up ever weaker ones.
+    // The best few are chosen before those already shown are dropped. Otherwise each repeat of a
+    // prompt would recall weaker ones.
     let relevant = ranking::rank(cx.tx, prompt)?
         .into_iter()
         .filter(|hit| hit.is_relevant)

@@ -33,7 +33,7 @@ impl From<&Memory> for Written {
     }
 }
 
-/// Revision 0 of a memory, which is never stored.
+/// A new memory at revision 0, which is never stored. [`write_memory`] stores it as revision 1.
 pub fn draft_memory(cx: &Context, text: String) -> Result<Memory> {
     let id = cx.tx.next_memory_id()?;
     let by = cx.caller.id.clone();
@@ -81,7 +81,8 @@ pub fn write_memory(
     Ok((&memory).into())
 }
 
-/// Changes the memory that `cited` is the present revision of. A repeat of the same change is no conflict.
+/// Changes a memory, if `cited` is its present revision. Repeating a change that has been made is
+/// not a conflict.
 fn change_memory(
     cx: &Context,
     cited: Citation,

@@ -19,10 +19,11 @@ use crate::features::tasks::{authority, effort, lifecycle};
 use crate::protocol::queries::{Locate, needs_machine};
 
 const MAX_BATCH: usize = 100;
-/// Only this many of the newest are searched for overlapping `writes`, so that allocating costs the same in any mission.
+/// Only this many of the newest siblings are compared for overlapping `writes`, so that allocating
+/// takes the same time in a mission of any size.
 const MAX_SIBLINGS_COMPARED: u32 = 200;
 const MAX_NAME_CHARS: usize = 64;
-/// Bounds the host's own recursion, whatever the spawn policy allows.
+/// This bounds hcx's own recursion, however deep the spawn policy lets tasks nest.
 const MAX_DEPTH: usize = 16;
 
 #[derive(Deserialize, JsonSchema)]
@@ -138,7 +139,8 @@ impl Operation for Allocate {
     }
 }
 
-/// Every task is listed. The spawns that would overflow the reply are left to `task_get`.
+/// Lists every task. If the spawns do not all fit in the reply, the last ones are left for
+/// `task_get`.
 fn reply(cx: &Context, ids: impl Iterator<Item = TaskId>) -> Result<Allocated> {
     let mut tasks = Vec::new();
     for id in ids {
@@ -160,7 +162,7 @@ fn reply(cx: &Context, ids: impl Iterator<Item = TaskId>) -> Result<Allocated> {
 }
 
 impl Allocate {
-    /// The mission and the parent task, if the caller may add to them.
+    /// Finds the mission and the parent task, and refuses a caller who may not add tasks there.
     fn place(&self, cx: &Context) -> Result<(Mission, Option<Task>)> {
         let me = cx.me()?;
         let named = self.parent_task_id.map(|id| cx.tx.task(id)).transpose()?;
@@ -368,7 +370,8 @@ impl Batch<'_> {
         })
     }
 
-    /// Runs once the whole batch exists, so that a task may name a later one.
+    /// Resolves a task's `depends_on`. It runs once the whole batch exists, so that a task may name
+    /// a later one.
     fn link(&self, spec: &Spec, id: TaskId) -> Result<()> {
         let mut task = self.cx.tx.task(id)?;
         for written in spec.depends_on.iter().flatten() {
@@ -399,12 +402,14 @@ impl Batch<'_> {
             task.depends_on
                 .extend((!task.depends_on.contains(&dependency.id)).then_some(dependency.id));
         }
-        // Becoming ready raises the version, and either way a new task is at 1.
+        // A new task is at version 1. One that is about to become ready starts at 0, since that
+        // step raises it.
         task.version = (!lifecycle::awaited_by(self.cx, &task)?.is_empty()).into();
         self.cx.tx.save_dependencies(&task)
     }
 
-    /// Tasks elsewhere in the tree lie inside a sibling's `writes`, so siblings are the ones to compare.
+    /// Warns of tasks that could edit the same files at the same time. A task's `writes` lie inside
+    /// its parent's, so it is enough to compare siblings.
     fn warn_of_overlaps(&self, fresh: impl Iterator<Item = TaskId>) -> Result<()> {
         let parent = self.parent.map(|parent| parent.id);
         let mut siblings =
@@ -451,7 +456,8 @@ impl Batch<'_> {
         Ok(())
     }
 
-    /// Hooks can lose their trust between two turns, which only the director's calls show.
+    /// Updates the mission's record of whether hooks run, and returns it. Codex can stop trusting
+    /// them between two turns, and only the director's own calls show that.
     fn note_hooks(&self) -> Result<bool> {
         let mut mission = self.cx.tx.mission(self.mission.id)?;
         if let Some(hooked) = self

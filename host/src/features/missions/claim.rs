@@ -48,7 +48,8 @@ impl Operation for Claim {
             );
         }
         let (mut task, mission) = authority::task_and_mission(cx, self.task_id)?;
-        // Many processes can share a declared name, so only a thread is known to be the same holder.
+        // A thread that claims its own task again only renews the lease. A declared name gets no
+        // such treatment, since several processes can share it.
         if task.holder() == Some(&cx.caller.id) && cx.caller.id.thread().is_some() {
             task.renew(cx.now);
             cx.tx.save_task(&task)?;
@@ -63,6 +64,8 @@ impl Operation for Claim {
     }
 }
 
+/// Gives the caller the task's lease, as its worker or its reviewer, if the host's rules and the
+/// policies allow that.
 pub fn take(
     cx: &Context,
     mission: &Mission,
@@ -111,7 +114,8 @@ pub fn take(
     Ok(lifecycle::advance(cx, task, claim)?)
 }
 
-/// Ties an agent to a task, lease or no lease. A child thread uses up the name that it was spawned under.
+/// Assigns an agent to a task, so that it is charged there whether or not it gets the lease. Codex
+/// accepts a child's name only once, so this also counts the name as used.
 pub fn bind(cx: &Context, agent: &mut Agent, task: &mut Task, duty: Duty) -> Result<()> {
     if agent.is_child_thread() && agent.assignment.is_none() {
         *(if duty == Duty::Work {
@@ -151,7 +155,7 @@ fn require_free_for(cx: &Context, me: &Agent, task: &Task, duty: Duty) -> Result
     let own = me.task().map(|id| cx.tx.task(id)).transpose()?;
     if let Some(own) = own.filter(|own| me.is_child_thread() || own.holder() == Some(&me.id))
         && me.assignment != Some((task.id, duty))
-        // A producer who asks to review is for the review policy to answer.
+        // Whether a producer may review its own task is for the review policy to say.
         && !(own.id == task.id && duty == Duty::Review)
     {
         return Code::Forbidden.refuse(
@@ -169,7 +173,8 @@ fn require_free_for(cx: &Context, me: &Agent, task: &Task, duty: Duty) -> Result
     }
 }
 
-/// Puts a root thread, or a caller that is no thread, in `mission`. Its tokens count from the response that asked.
+/// Returns the caller's record, moved into `mission`. A root thread also gets a meter, which starts
+/// at the response that made this call.
 pub fn join(cx: &Context, mission: MissionId) -> Result<Agent, Abort> {
     let mut me = cx.me()?;
     if !me.is_child_thread()
@@ -179,7 +184,8 @@ pub fn join(cx: &Context, mission: MissionId) -> Result<Agent, Abort> {
             session: session.clone(),
             hooked: cx.caller.hooked == Some(true),
         })?;
-        // A meter that is already running has charged the earlier responses elsewhere.
+        // A meter that is already on this transcript is kept, since it has charged the earlier
+        // responses to another mission.
         me.meter = me
             .meter
             .filter(|running| {

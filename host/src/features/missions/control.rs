@@ -1,4 +1,4 @@
-//! The operator's hold on missions.
+//! The operator's operations on missions: listing them, changing their budgets and pausing them.
 
 use std::collections::BTreeMap;
 

@@ -39,7 +39,7 @@ pub struct Create {
 pub struct Created {
     #[serde(flatten)]
     mission: Summary,
-    /// What every top-level task must pass.
+    /// The checks that every top-level task must pass.
     checks: Vec<String>,
 }
 
@@ -103,7 +103,8 @@ impl Create {
         };
         let mut payers = vec![shown("ceiling".into(), ceiling.limit, ceiling.used, None)];
         payers.retain(|_| !cx.is_operator() && ceiling.limit != Limits::default());
-        // A stop is not escaped by starting afresh. The hook for the person's next prompt lifts it.
+        // A director that ran out of budget cannot escape by opening a new mission. The person's
+        // next prompt lifts this.
         let stopped = authority::mission_around(cx, me)?
             .filter(|last| last.closed_exhausted && mission.hooks);
         payers.extend(stopped.map(|it| {
@@ -128,7 +129,7 @@ impl Create {
     }
 }
 
-/// Makes the caller the director of a mission that already names it.
+/// Binds the caller to a mission that already names it as its director.
 fn direct(cx: &Context, mission: &Mission) -> Result<(), Abort> {
     let me = Agent {
         assignment: None,
@@ -235,7 +236,8 @@ impl Operation for Get {
         {
             let line = views::line(cx, &task)?;
             bytes += json_bytes(&line);
-            // Long texts may be cut to fit, but a list must not be, or the cursor would skip tasks.
+            // The page ends early to leave room. A reply that is too long has its lists cut, and
+            // the cursor would then skip tasks.
             if !tasks.is_empty()
                 && (tasks.len() == TASKS_PER_PAGE as usize || bytes > PAGE_BYTES * 2 / 3)
             {
@@ -341,7 +343,7 @@ impl Attach {
         }
         cx.tx.save_agent(&director)?;
         mission.inherited = mission.account.used(cx.now);
-        // The new session brings only what is left of its own ceiling.
+        // The mission may now spend no more than what is left of the new session's ceiling.
         if !mission.budget_by_operator {
             let used = mission.inherited;
             let limit = mission.account.limit;
@@ -400,7 +402,7 @@ impl Operation for Close {
         if mission.state == state {
             return Ok((&mission).into());
         }
-        // A pause is the person's, and closing would end it.
+        // Only the operator can close a paused mission, since closing would end the person's pause.
         if cx.is_operator() {
             mission.require_open()
         } else {

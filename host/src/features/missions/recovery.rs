@@ -17,7 +17,7 @@ use crate::features::tasks::briefs::{self, with_record};
 use crate::features::tasks::views::{self, Line};
 use crate::store::EventFilter;
 
-/// Of each list. `counts` has the totals.
+/// Each list shows at most this many tasks. `counts` has the totals.
 const MAX_LINES: u32 = 12;
 const RECENT_EVENTS: u32 = 10;
 const MAX_EVENT_TEXT_BYTES: usize = 100;
@@ -45,7 +45,7 @@ pub struct Recovery {
     failed: Vec<Line>,
     done: Vec<Line>,
     pub events: Vec<EventLine>,
-    /// Pass it as `after_event`. Absent when there are no more.
+    /// The value of `after_event` for the next page. Absent when there are no more events.
     next_event: Option<i64>,
 }
 

@@ -10,7 +10,8 @@ use crate::features::tasks::{authority, lifecycle};
 use crate::policy::Request;
 use crate::policy::v1::spawn_gate;
 
-/// The mission whose rules bind what the agent starts. A child stays bound after it has closed.
+/// The mission whose rules apply to the agents that this one starts. For a child, they still apply
+/// after the mission has closed.
 pub fn governing_mission(cx: &Context, me: &Agent) -> Result<Option<Mission>> {
     Ok(authority::mission_around(cx, me)?
         .filter(|mission| mission.is_open() || me.assignment.is_some() && me.is_child_thread()))
@@ -39,7 +40,7 @@ pub fn require_needed_duty(cx: &Context, task: &Task) -> Result<Duty> {
     Err(refusal)
 }
 
-/// The gates for putting any agent, new or woken, on a task.
+/// Asks the spawn and budget policies before any agent, new or woken, is put on a task.
 pub fn ask_to_staff(cx: &Context, mission: &Mission, task: &Task, duty: Duty) -> Result<()> {
     let ancestors = cx.tx.ancestors(task)?;
     let held = ancestors
@@ -56,7 +57,8 @@ pub fn ask_to_staff(cx: &Context, mission: &Mission, task: &Task, duty: Duty) ->
     spending::ask_to_spend(cx, mission, Some(task), duty)
 }
 
-/// Out of a mission, only a team's components have a say.
+/// Asks the spawn and effort policies about a spawn outside any mission. The built-in ones stay
+/// silent there, unless they are set to `require_mission`.
 pub fn ask_out_of_mission(
     cx: &Context,
     me: &Agent,
@@ -94,7 +96,7 @@ pub fn take_up(cx: &Context, task: &mut Task, duty: Duty) -> Result<(), Abort> {
     }
 }
 
-/// May `parent_role` have an agent of `role` work on `task`?
+/// Asks the spawn policies whether an agent in `parent_role` may have another agent work on `task`.
 pub fn ask_spawn(
     cx: &Context,
     step: Step,

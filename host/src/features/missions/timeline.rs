@@ -32,9 +32,9 @@ struct Span {
     #[schemars(with = "String")]
     duty: Duty,
     from: Timestamp,
-    /// Absent while it lasts.
+    /// Absent while the agent still holds the task.
     to: Option<Timestamp>,
-    /// The kind of event that ended it.
+    /// The kind of the event that ended the span.
     ending: Option<String>,
 }
 

@@ -1,9 +1,10 @@
-//! Where the caller stands: its mission, and who may manage a task. No policy can change these answers.
+//! Which mission the caller is in, and who may manage a task. No policy can change these answers.
 
 use crate::domain::{Access, Agent, AgentId, Code, Mission, MissionId, Result, Task, TaskId, text};
 use crate::engine::Context;
 
-/// The mission of the agent, or else of its session's root.
+/// The agent's own mission. A child that has none yet is in the mission of its session's root
+/// thread.
 pub fn mission_around(cx: &Context, agent: &Agent) -> Result<Option<Mission>> {
     let id = match agent.session() {
         Some(root) if agent.mission.is_none() && agent.is_child_thread() => {
@@ -14,7 +15,10 @@ pub fn mission_around(cx: &Context, agent: &Agent) -> Result<Option<Mission>> {
     id.map(|id| cx.tx.mission(id)).transpose()
 }
 
-/// The mission named, or else the caller's own. Someone who is no thread may also mean the only one.
+/// The mission named, or else the caller's own.
+///
+/// A caller that is not a Codex thread, such as a person at a shell, may also mean the only open
+/// mission, or the latest one if none is open.
 pub fn mission_or_own(cx: &Context, named: Option<MissionId>) -> Result<Mission> {
     if let Some(id) = named {
         return cx.tx.mission(id);
@@ -39,7 +43,8 @@ pub fn mission_or_own(cx: &Context, named: Option<MissionId>) -> Result<Mission>
     Code::NotFound.refuse("You are in no mission.", hint)
 }
 
-/// A task that the caller means to act on, and its mission.
+/// Loads a task that the caller means to act on, with its mission. It refuses a token that the
+/// mission does not admit.
 pub fn task_and_mission(cx: &Context, id: TaskId) -> Result<(Task, Mission)> {
     let task = cx.tx.task(id)?;
     let mission = cx.tx.mission(task.mission)?;
@@ -47,7 +52,8 @@ pub fn task_and_mission(cx: &Context, id: TaskId) -> Result<(Task, Mission)> {
     Ok((task, mission))
 }
 
-/// Whoever holds the tasks above it, nearest first, and last the director. The first is its parent.
+/// The agents above a task: the holders of its ancestors, nearest first, and then the director. The
+/// first of them is called the task's parent.
 pub fn supervisors(cx: &Context, mission: &Mission, task: &Task) -> Result<Vec<AgentId>> {
     let ancestors = cx.tx.ancestors(task)?;
     Ok(ancestors
@@ -84,7 +90,8 @@ pub fn require_director(cx: &Context, mission: &Mission, what: &str) -> Result<(
     )
 }
 
-/// Where the server confines missions, refuses an agent's token that has no part in this one.
+/// If the server sets `confine_missions`, this refuses an agent's token that neither directs the
+/// mission nor is a guest.
 pub fn require_admission(cx: &Context, mission: &Mission) -> Result<()> {
     let Some(token) = cx
         .request

@@ -44,7 +44,8 @@ impl Operation for SetEffort {
     }
 }
 
-/// May an agent that is yet to start take `task` with this model and effort?
+/// Asks the effort policies whether an agent that has not started yet may take `task` with its
+/// model and effort.
 pub fn ask_effort(
     cx: &Context,
     step: Step,
@@ -85,7 +86,7 @@ pub fn notice_model(cx: &Context, me: &Agent) -> Result<()> {
     };
     let request = effort_request(Step::FirstSight, Some(task.role_for(duty)), &news, true);
     let ruling = gates::rule(cx, &request, me, Some(&mission), Some(&task))?;
-    // The thread exists, so even a denial can only be passed on.
+    // The thread is already running, so a denial cannot stop it. It is passed on as a warning.
     let said = ruling
         .warnings
         .into_iter()

@@ -6,10 +6,11 @@ use crate::engine::{Clock, Context};
 use crate::os::clock::awake_ms;
 use crate::os::liveness;
 
-/// A smaller change is drift.
+/// A change of the wall clock that is smaller than this is ordinary drift, and is ignored.
 const JUMP_MS: u64 = 30_000;
 
-/// When the clock is set, or the machine has slept, each lease keeps the time that it had left.
+/// Moves each lease along with the wall clock when that has jumped, so that it keeps the time that
+/// it had left. The clock jumps when someone sets it, and when the machine wakes from sleep.
 pub fn follow_clock(cx: &Context) -> Result<()> {
     let lead = cx.now.0 - awake_ms();
     let jump = lead.saturating_sub(cx.tx.clock_lead);
@@ -23,7 +24,8 @@ pub fn follow_clock(cx: &Context) -> Result<()> {
     Ok(())
 }
 
-/// Runs before every write, so expiry needs no daemon.
+/// Takes each task whose lease has run out away from its holder. A lease is renewed instead if the
+/// mission is paused, or if someone is still at work below the task.
 pub fn expire_leases(cx: &Context) -> Result<()> {
     for mut task in cx.tx.overdue_leases(cx.now)? {
         let descendants = cx.tx.live_descendants(task.mission, Some(task.id))?;
@@ -40,7 +42,8 @@ pub fn expire_leases(cx: &Context) -> Result<()> {
     Ok(())
 }
 
-/// Frees the tasks of the threads that the director's session spawned, which did not outlive it.
+/// Frees the tasks held by the threads of the director's Codex session. Those threads end when the
+/// session does.
 pub fn revoke_session_leases(cx: &Context, mission: &Mission) -> Result<()> {
     for mut task in cx.tx.live_descendants(mission.id, None)? {
         let holder = task

@@ -1,16 +1,17 @@
-//! Moves a task, with all that follows from the move: its event, its children, its dependants.
+//! Moves a task to its next state, logs the event, and updates the children and dependants that
+//! this affects.
 
 use serde_json::json;
 
 use crate::domain::{Action, AgentId, Result, State, Task, TaskId};
 use crate::engine::Context;
 
-/// The caller's own step.
+/// Applies an action that the caller asked for. The audit log names the caller.
 pub fn advance(cx: &Context, task: &mut Task, action: Action) -> Result<()> {
     advance_as(cx, Some(&cx.caller.id), task, action)
 }
 
-/// A step that hcx takes by itself.
+/// Applies an action that hcx decided on, such as ending a lease. The audit log names no actor.
 pub fn advance_unasked(cx: &Context, task: &mut Task, action: Action) -> Result<()> {
     advance_as(cx, None, task, action)
 }
@@ -49,7 +50,7 @@ fn advance_as(
     }
 }
 
-/// Its dependencies that are not committed.
+/// The task's dependencies that are not committed yet.
 pub fn awaited_by(cx: &Context, task: &Task) -> Result<Vec<Task>> {
     let mut awaited = task
         .depends_on
@@ -68,7 +69,8 @@ pub fn unlock(cx: &Context, task: &mut Task) -> Result<()> {
     Ok(())
 }
 
-/// Refuses tasks that would wait for each other. A parent waits for its children.
+/// Refuses dependencies that would make tasks wait for each other. A parent counts as waiting for
+/// its children.
 pub fn require_no_cycle(
     cx: &Context,
     starts: impl IntoIterator<Item = TaskId>,

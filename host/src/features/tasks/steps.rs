@@ -44,7 +44,7 @@ impl Operation for Get {
     }
 }
 
-/// Declares an operation on one task, with a `reason` if asked.
+/// Declares an operation that takes a `task_id`, and with `{ reason }` also a `reason`.
 macro_rules! task_step {
     ($name:ident $({ $reason:ident })?, $tool:literal, $about:literal, $reply:ty, $apply:path) => {
         #[derive(Deserialize, JsonSchema)]
@@ -114,7 +114,8 @@ task_step!(
 fn start(cx: &Context, id: TaskId) -> Result<TaskState> {
     let mut task = cx.tx.task(id)?;
     task.require_holder(&cx.caller.id)?;
-    // A reviewer has nothing to start.
+    // A running task is already started, and the holder of a checked one is its reviewer, who has
+    // nothing to start.
     if !matches!(task.state(), State::Running | State::Checked) {
         cx.require_version(id, task.version)?;
         lifecycle::advance(cx, &mut task, Action::Start)?;

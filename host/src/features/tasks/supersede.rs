@@ -1,4 +1,4 @@
-//! Replacing a task without shedding what it owed.
+//! Replaces a task with another, which inherits its dependants, checks and risk.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -82,7 +82,8 @@ fn require_fit(cx: &Context, task: &Task, replacement: &Task) -> Result<()> {
             hint,
         );
     }
-    // Earlier work would otherwise hide a failure, and unlock what waited for it.
+    // If older, finished work could replace a task, a failure would be hidden, and its dependants
+    // would start.
     if replacement.state() == State::Committed && replacement.id < task.id && !cx.is_operator() {
         let message = format!(
             "{} was planned before {} and is done, so it did not take its place.",
@@ -90,7 +91,8 @@ fn require_fit(cx: &Context, task: &Task, replacement: &Task) -> Result<()> {
         );
         return Code::InvalidState.refuse(message, hint);
     }
-    // What it inherits could no longer bear on the gates that it has passed.
+    // A replacement that has already been checked will not pass that gate again. So it must have
+    // passed it under rules at least as strict as those of the task that it replaces.
     let progress = &replacement.progress;
     let judged_by_producer = progress
         .checked

@@ -46,7 +46,7 @@ pub struct Awaited {
     pub state: State,
 }
 
-/// A task in a list.
+/// One task, as a line in a list.
 #[derive(Serialize, JsonSchema)]
 pub struct Line {
     #[serde(flatten)]
@@ -55,7 +55,7 @@ pub struct Line {
     role: String,
     parent_task_id: Option<TaskId>,
     holder: Option<AgentId>,
-    /// Its result, or why it is stuck or was sent back.
+    /// The task's result, or why it is stuck or was sent back.
     note: Option<String>,
 }
 
@@ -73,7 +73,8 @@ pub struct TaskHead {
     holder: Option<AgentId>,
     model: String,
     effort: String,
-    /// Present where its latest worker runs on something else.
+    /// These two are present only if the task's latest worker ran on something other than what was
+    /// asked for.
     actual_model: Option<String>,
     actual_effort: Option<String>,
     reason: Option<String>,
@@ -108,7 +109,7 @@ struct Submitted {
     changed_files: bool,
 }
 
-/// What became of a related task.
+/// What became of a dependency or a child.
 #[derive(Serialize, JsonSchema)]
 pub struct Outcome {
     task_id: TaskId,
@@ -163,6 +164,7 @@ pub fn note_on(task: &Task) -> Option<String> {
     note.map(|note| clip(&note, MAX_NOTE_BYTES))
 }
 
+/// The arguments with which a parent must spawn the task's worker or reviewer.
 pub fn spawn_for(cx: &Context, task: &Task, duty: Duty) -> Result<Spawn> {
     Ok(match duty {
         Duty::Work => Spawn::new(task, duty, task.model.clone(), task.effort.clone()),
@@ -173,7 +175,7 @@ pub fn spawn_for(cx: &Context, task: &Task, duty: Duty) -> Result<Spawn> {
     })
 }
 
-/// The spawn that the task needs now, if any.
+/// The spawn for the agent that the task needs now. None if it needs no agent.
 pub fn needed_spawn(cx: &Context, task: &Task) -> Result<Option<Spawn>> {
     task.needed_duty()
         .map(|duty| spawn_for(cx, task, duty))
@@ -272,7 +274,7 @@ pub fn details(cx: &Context, task: &Task) -> Result<TaskDetails> {
         writes: listed(task.writes),
         inputs: listed(task.inputs),
         budget: budget_if_any(task.account.limit),
-        // Newest first, since a list that must be cut loses its end.
+        // The newest rejection comes first, since a list that has to be cut loses its end.
         rejections: listed(task.progress.rejections.into_iter().rev()),
         dependencies: outcomes(dependencies)?,
         children: outcomes(children)?,

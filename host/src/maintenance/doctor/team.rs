@@ -8,7 +8,7 @@ use crate::domain::{Access, AgentId, Result};
 use crate::features::admin::about::About;
 use crate::features::admin::policies;
 
-/// Each finding's name, its weight if it is bad, and its outcome.
+/// Returns each finding's name, how serious it is if it is bad, and its outcome.
 pub fn examine(project: &Project) -> Vec<(&'static str, Health, Result<String>)> {
     let ready = Environment::load()
         .and_then(|environment| Client::new(environment, &project.root))
@@ -96,7 +96,8 @@ pub fn examine(project: &Project) -> Vec<(&'static str, Health, Result<String>)>
     findings
 }
 
-/// For a Codex that connects straight to `/mcp`, while its hooks go through hcx.
+/// Checks that the hooks use the same server, token and scope as a Codex that calls `/mcp`
+/// directly.
 pub fn same_server(direct: &HttpServer, project: &Project) -> Result<String> {
     let machine = Client::new(Environment::load()?, &project.root)?.machine;
     let token = direct

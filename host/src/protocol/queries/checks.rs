@@ -9,7 +9,8 @@ use crate::domain::{Digest, Evidence, Stored};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RunChecks {
-    /// Tells this run from any other, so that asking again joins it and a recorded one is never reused.
+    /// Identifies this run. Asking again joins the same run, and a run that has been recorded is
+    /// never reused.
     pub run: Digest,
     pub files: Fingerprint,
     pub checks: Vec<(String, Check)>,

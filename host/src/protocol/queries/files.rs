@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::Query;
 use crate::domain::{Digest, ProjectPath, Stored, SubmittedFile, Timestamp, Workplace};
 
-/// Finds path prefixes, which need not exist yet.
+/// Resolves the `writes` of several tasks to paths from the project's root. They need not exist
+/// yet.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Locate {
     pub prefixes: Vec<Vec<String>>,
@@ -20,7 +21,8 @@ impl Query for Locate {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct StoreFiles {
     pub paths: Vec<String>,
-    /// Also tells whether they, or anything under these prefixes, changed after this time.
+    /// If present, the answer also says whether the files, or anything under these prefixes,
+    /// changed after this time.
     pub changed: Option<(Vec<ProjectPath>, Timestamp)>,
 }
 
@@ -35,7 +37,7 @@ pub struct StoredFiles {
     pub changed: bool,
 }
 
-/// Stores again those of a result's files that have changed since it was submitted.
+/// Stores again each of a result's files that has changed since it was submitted.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Refresh {
     pub workplace: Workplace,
@@ -48,11 +50,13 @@ impl Query for Refresh {
     type Answer = Vec<(ProjectPath, Option<Stored>)>;
 }
 
+/// Asks for one digest of everything at or under these paths. A task's evidence is bound to it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fingerprint {
     pub workplace: Workplace,
     pub paths: Vec<ProjectPath>,
-    /// Tells a second look at the same files from the first, whose answer would otherwise serve for both.
+    /// Makes a second query about the same files differ from the first, which would otherwise share
+    /// its answer.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub again: bool,
 }

@@ -8,7 +8,8 @@ use serde_json::Value;
 use super::Query;
 use crate::domain::{AgentId, Meter, Origin, Reading, Result, ThreadId};
 
-/// Tells the session's hooks that it is entering a mission, and starts a meter for its root.
+/// Marks the session as being in a mission, for its hooks to see, and returns a meter for its root
+/// thread.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Join {
     pub session: ThreadId,
@@ -34,7 +35,7 @@ impl Query for FindOrigin {
     type Answer = Option<Origin>;
 }
 
-/// A meter that starts at the transcript's end.
+/// Asks for a meter that leaves out what the transcript already holds.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct MeasureTranscript {
     pub transcript: PathBuf,
@@ -58,13 +59,14 @@ impl Query for ReadTranscripts {
         Ok(Readings::default())
     }
 
-    /// Other hooks keep moving the meters, and a reading is good from any earlier offset.
+    /// Any reading answers this query. Other hooks keep moving the meters, so a key made from them
+    /// might never match again.
     fn key(&self) -> Value {
         Value::Null
     }
 }
 
-/// Leaves out a transcript that cannot be read.
+/// What each transcript holds beyond its meter. A transcript that cannot be read is left out.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Readings(pub Vec<(AgentId, Reading)>);
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Query;
 use crate::domain::{BusName, ProcessId, Result, WorkerSpec};
 
-/// Also finds out that there is a Codex to run in it.
+/// Resolves the folder that a worker is to run in, and checks that Codex is installed.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FindWorkspace {
     pub path: Option<PathBuf>,
@@ -21,13 +21,14 @@ impl Query for FindWorkspace {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Workspace {
     pub path: PathBuf,
-    /// A sandboxed caller could write it too.
+    /// Whether the caller could write this folder from inside its own sandbox.
     pub is_callers: bool,
     /// A folder of Codex settings that applies there, and that a sandboxed caller could have written.
     pub nested_settings: Option<PathBuf>,
 }
 
-/// The process waits until the ledger holds its ticket, and exits if that never happens.
+/// Starts a worker's process. The process waits until the ledger holds its ticket, and exits if
+/// that never happens.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Launch {
     pub name: BusName,
@@ -50,7 +51,7 @@ pub struct Launched {
     pub started: bool,
 }
 
-/// After a wait, shows that the caller is still there, before mail is claimed for it.
+/// Is answered only if the caller is still waiting. A poll asks this before it claims mail.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct StillThere {}
 

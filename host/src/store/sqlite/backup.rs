@@ -21,7 +21,7 @@ impl Ledger {
             .map_err(|cause| Error::storage(file, cause))
     }
 
-    /// What restores and upgrades have left beside it.
+    /// The older copies of the ledger that restores and upgrades have left beside it.
     pub fn earlier_copies(&self) -> Vec<PathBuf> {
         let prefixes = [".aside-", ".v"].map(|suffix| {
             beside(&self.path, suffix)
@@ -45,7 +45,7 @@ impl Ledger {
             .collect()
     }
 
-    /// Reads every page.
+    /// Checks the database for damage, which reads every page.
     pub fn require_sound(&self) -> Result<()> {
         let verdict: String = self
             .connection

@@ -31,7 +31,7 @@ impl Ledger {
             .ledger
             .canonicalize()
             .unwrap_or_else(|_| home.ledger.clone());
-        // SQLite would take it for a new database, and delete its log.
+        // SQLite would take an empty file for a new database, and delete the log beside it.
         if path.metadata().is_ok_and(|file| file.len() == 0) {
             return Code::StorageError.refuse(
                 format!("The ledger {} is empty.", path.display()),
@@ -102,7 +102,8 @@ impl Ledger {
         Ok(result)
     }
 
-    /// Differs after any write, but for one in the same tick of the file clock.
+    /// A value that changes with every write, unless two fall within one tick of the file system's
+    /// clock.
     pub fn stamp(&self) -> String {
         let log = beside(&self.path, "-wal").metadata();
         log.map(|log| {
@@ -142,7 +143,8 @@ fn connect(path: &Path, timeout: Duration) -> Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(timeout)?;
-    // This also keeps the -wal and -shm files, which a sandboxed reader needs and cannot create.
+    // Not checkpointing on close also keeps the -wal and -shm files, which a sandboxed reader needs
+    // and cannot create.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
     if schema::version(&connection, MIGRATIONS)? < MIGRATIONS.len() {

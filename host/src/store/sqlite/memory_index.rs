@@ -56,7 +56,8 @@ impl Tx<'_> {
             .try_for_each(|term| self.execute(sql, (self.scope, term)))
     }
 
-    /// A term holds no quote, so in quotes it is never syntax.
+    /// Turns terms into full-text phrases within this scope. A term never holds a quote, so inside
+    /// quotes it cannot be read as syntax.
     fn phrases(&self, terms: &[&str]) -> Vec<String> {
         terms
             .iter()
@@ -76,7 +77,8 @@ impl Tx<'_> {
             .unwrap_or(0))
     }
 
-    /// The best by BM25 of those with any of the terms. It costs as much as they have matches.
+    /// The memories with any of the terms, best first by BM25. Its cost grows with the number of
+    /// matches.
     pub fn best_matches(&self, terms: &[&str], limit: u32) -> Result<Vec<Indexed>> {
         self.matches(
             &self.phrases(terms).join(" OR "),
@@ -85,7 +87,7 @@ impl Tx<'_> {
         )
     }
 
-    /// The newest of those with all of the terms.
+    /// The newest memories that have all of the terms.
     pub fn newest_matches(&self, terms: &[&str], limit: u32) -> Result<Vec<Indexed>> {
         self.matches(&self.phrases(terms).join(" AND "), "rowid DESC", limit)
     }

@@ -55,7 +55,7 @@ pub fn upgrade(connection: &mut Connection, migrations: &[&str]) -> Result<()> {
     }
     if current > 0 {
         let backup = format!("{}.v{current}", connection.path().unwrap_or_default());
-        // One left by an interrupted upgrade may be partial.
+        // A copy that was left by an interrupted upgrade may be partial.
         _ = std::fs::remove_file(&backup);
         connection.execute("VACUUM INTO ?", [backup])?;
     }

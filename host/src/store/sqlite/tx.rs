@@ -12,7 +12,7 @@ use crate::domain::{
 pub struct Tx<'a> {
     pub(in crate::store) connection: &'a Connection,
     pub(in crate::store) scope: i64,
-    /// As `set_clock_lead` left it.
+    /// The wall clock's lead over the time since boot, as `set_clock_lead` last stored it.
     pub clock_lead: i64,
 }
 

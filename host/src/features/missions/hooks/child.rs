@@ -1,4 +1,5 @@
-//! Ties a thread to its task and briefs it: when it starts, when it is woken, and when it forgets.
+//! Ties a thread to its task and briefs it: when it starts, when it is woken, and after a
+//! compaction.
 
 use crate::domain::{
     Action, Agent, AgentId, Cursor, Duty, HookEvent, HookKind, HookVerdict, Meter, Result, State,
@@ -10,7 +11,8 @@ use crate::features::tasks::{authority, briefs, lifecycle};
 use crate::protocol::queries::{FindOrigin, MeasureTranscript};
 use crate::protocol::{HookAnswer, HookCall};
 
-/// A client that cannot note what it has received must not have its calls held back for ever.
+/// A lost brief is sent again at most this often. Otherwise a client that cannot note what it has
+/// received would have its calls held back for ever.
 const MAX_BRIEF_REPEATS: u32 = 2;
 
 pub struct Brief {
@@ -42,7 +44,7 @@ fn has_missed_brief(me: &Agent, hook: &HookCall) -> bool {
         && me.hook_state.brief_repeats < MAX_BRIEF_REPEATS
 }
 
-/// Whether `attend` has anything to do.
+/// Whether [`attend`] has anything to do. It is cheap, and spares most hooks a write.
 pub fn needs_attention(me: &Agent, hook: &HookCall) -> bool {
     let event = &hook.event;
     let is_unmetered = event.transcript.as_ref().is_some_and(|path| {
@@ -58,7 +60,7 @@ pub fn needs_attention(me: &Agent, hook: &HookCall) -> bool {
                 || has_missed_brief(me, hook))
 }
 
-/// Brings the ledger up to date with the caller, and returns the brief that it is owed.
+/// Records the caller's parent, transcript and task, and returns its brief if it is due one.
 pub fn attend(cx: &Context, hook: &HookCall) -> Result<Option<Brief>, Abort> {
     let is_repeat = has_missed_brief(&cx.me()?, hook);
     let text = owed_brief(cx, &hook.event, is_repeat)?;
@@ -92,7 +94,8 @@ fn owed_brief(
             return Ok(None);
         };
         let duty = task.next_duty();
-        // It is bound first, so that it is charged to the task even if it cannot have it.
+        // The thread is bound first, so that it is charged to the task even if its claim is
+        // refused.
         claim::bind(cx, &mut me, &mut task, duty)?;
         return take_up(cx, task, duty).map(Some);
     };
@@ -145,7 +148,8 @@ fn introduce(cx: &Context, me: &mut Agent, event: &HookEvent) -> Result<(), Abor
     Ok(())
 }
 
-/// The task that a child's name or V1 prompt opens with, if its spawner had the right to hand it out.
+/// The task whose id opens the child's name, or its prompt under Codex's first protocol. None if
+/// the thread that spawned it does not supervise that task.
 fn spawned_for(cx: &Context, me: &Agent, event: &HookEvent) -> Result<Option<Task>> {
     let named = match (&me.seen.path, &event.kind) {
         (Some(path), _) => task_named_in(path),

@@ -13,9 +13,10 @@ use crate::features::missions::staffing;
 use crate::features::tasks::effort::{self, effort_request};
 use crate::features::tasks::{authority, views};
 
-/// Codex ends a wait as soon as a child reports, so a long one loses nothing.
+/// Waits are lengthened to this. Codex ends a wait as soon as a child reports, so a long one delays
+/// nothing.
 const LONG_WAIT_MS: u64 = 1_800_000;
-/// A child that has not claimed its task by then is not coming.
+/// A spawned child that has not claimed its task within this time is taken to have failed to start.
 const START_SECONDS: u32 = 120;
 
 /// Judges a spawn, and in a mission returns what its arguments must be.
@@ -60,7 +61,8 @@ pub fn spawn(cx: &Context, request: &SpawnRequest) -> Result<Option<Rewrite>> {
     }))
 }
 
-/// The host's own rules: a spawn is for one of the caller's tasks, as that task needs it.
+/// Applies the host's own rules: a spawn must name one of the caller's tasks, and ask for the role,
+/// model and effort that the task needs.
 fn match_task(cx: &Context, mission: &Mission, request: &SpawnRequest) -> Result<(Task, Duty)> {
     mission.require_active()?;
     let task = request
@@ -98,7 +100,8 @@ fn match_task(cx: &Context, mission: &Mission, request: &SpawnRequest) -> Result
     Ok((task, duty))
 }
 
-/// Waking a child spends money too. If its task needs it again, the wake counts as its spawn.
+/// Judges the waking of a child, which spends money as a spawn does. If the child's task needs an
+/// agent again, the spawn's own gates apply.
 pub fn wake(cx: &Context, target: Option<&ChildRef>) -> Result<()> {
     let me = cx.me()?;
     let Some(mission) = authority::mission_around(cx, &me)?.filter(Mission::is_open) else {
@@ -113,7 +116,8 @@ pub fn wake(cx: &Context, target: Option<&ChildRef>) -> Result<()> {
         .filter(|it| it.mission == Some(mission.id))
         .and_then(|it| Some((it.clone(), it.assignment?)))
     else {
-        // With no transcript, a child's name is all that ties it to a task.
+        // In a session that keeps no transcript, hcx never learns a child's task, except from its
+        // name.
         let named = match target {
             Some(ChildRef::Name { task, .. }) => cx.tx.find_task(*task)?,
             _ => None,
@@ -194,7 +198,8 @@ pub fn is_in_progress(cx: &Context, task: &Task) -> Result<bool> {
     )
 }
 
-/// Each time that a wait runs out, the parent pays for a model turn.
+/// Lengthens a wait for children that are at work, since each wait that runs out costs the parent a
+/// model turn.
 pub fn lengthened_wait(cx: &Context) -> Result<Option<Rewrite>> {
     let me = cx.me()?;
     let Some(mission) =
@@ -222,7 +227,8 @@ pub fn lengthened_wait(cx: &Context) -> Result<Option<Rewrite>> {
     }))
 }
 
-/// Notes that a child is on its way to its task, so that a wait for it is known to end.
+/// Notes that a child is on its way to its task, so that a wait for it can be lengthened before it
+/// has started.
 pub fn after_spawn(call: &Call, request: &SpawnRequest) -> Result<(), Abort> {
     let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
         return Ok(());
@@ -233,7 +239,8 @@ pub fn after_spawn(call: &Call, request: &SpawnRequest) -> Result<(), Abort> {
             .map(|id| cx.tx.find_task(id))
             .transpose()?
             .flatten();
-        // Its child may have come and gone before this event.
+        // The child may have finished before this event arrives. The task then needs no spawn, or
+        // one with another name.
         if let Some(task) = task.filter(|task| task.mission == mission)
             && let Some(next) = views::needed_spawn(cx, &task)?
             && request

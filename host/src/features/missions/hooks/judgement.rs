@@ -132,20 +132,21 @@ fn winds_up(me: &Agent, chain: &AccountChain, tool: &ToolCall) -> bool {
     is_reviewer || !matches!(tool.action, ToolAction::Work { .. })
 }
 
-/// Before these calls the transcripts of all running children are read, to learn which of them have died.
+/// Whether the transcripts of all running children are read before this call, to learn which of
+/// them have died.
 pub fn concerns_children(tool: &ToolCall) -> bool {
     tool.action.delegates() || tool.action == ToolAction::Wait
 }
 
-/// No hook names the effort, but the transcript does.
+/// Takes the thread's effort from its transcript, since no hook event names it.
 pub fn learn_effort(me: &mut Agent, reading: Option<&Reading>) {
     me.seen.effort = reading
         .and_then(|reading| reading.cursor.effort.clone())
         .or(me.seen.effort.take());
 }
 
-/// Why a child has no business working any more. One whose result stands may still be asked about it,
-/// but edits no more.
+/// The refusal for a child that no longer holds its task. One that produced or reviewed the
+/// standing result may still read and run things, to answer questions about it, but may not edit.
 fn lost_task(me: &Agent, accounts: &AccountChain, edits: bool) -> Option<Error> {
     let task = accounts
         .task()

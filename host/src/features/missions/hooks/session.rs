@@ -1,4 +1,5 @@
-//! A root thread's comings and goings.
+//! The events of a root thread: its session starts, the person sends a prompt, and the session
+//! ends.
 
 use serde_json::json;
 
@@ -26,7 +27,7 @@ fn engagement(cx: &Context, me: &Agent) -> Result<Option<Mission>> {
 }
 
 pub fn start(call: &Call, reason: StartReason) -> Result<HookAnswer, Abort> {
-    // A worker's prompt holds all that it needs.
+    // A bus worker is briefed in its prompt, so it needs a brief from here only after a compaction.
     if reason != StartReason::Compaction && call.read(|cx| Ok(cx.me()?))?.starter.is_some() {
         return Ok(HookAnswer::default());
     }
@@ -43,7 +44,7 @@ pub fn start(call: &Call, reason: StartReason) -> Result<HookAnswer, Abort> {
         call.record(|cx| {
             metering::charge_readings(cx, &readings)?;
             leases::revoke_session_leases(cx, &mission)?;
-            // The brief says all that they would.
+            // The brief below says all that the waiting notices would.
             let mut me = cx.me()?;
             me.hook_state.notices.clear();
             Ok(metering::charge(cx, &mut me, None, 0, true)?)
@@ -74,7 +75,8 @@ fn unfinished(cx: &Context) -> Result<Option<String>> {
     Ok((!open.is_empty()).then(|| briefs::with_record(guidance, named.collect())))
 }
 
-/// The person has spoken, which ends the hold of a mission that is over.
+/// Handles a prompt from the person. If the session's mission is over, this frees the session from
+/// it.
 pub fn prompt(call: &Call, event: &HookEvent) -> Result<HookAnswer, Abort> {
     let is_engaged = take_stock(call, |cx, mission| mission.active_at = Some(cx.now))?;
     // The children of a cancelled mission stay stopped and metered until they have ended.
@@ -98,7 +100,9 @@ pub fn end(call: &Call) -> Result<HookAnswer, Abort> {
     })
 }
 
-/// Meters the session, then updates the mission that the caller is still engaged in, or lets the caller go.
+/// Charges the session's threads. If the caller is still engaged in an open mission, `update` is
+/// applied to that. Otherwise the caller leaves it. Returns whether the caller is still in a
+/// mission.
 fn take_stock(call: &Call, update: impl Fn(&Context, &mut Mission)) -> Result<bool, Abort> {
     let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
         return Ok(false);
@@ -107,7 +111,7 @@ fn take_stock(call: &Call, update: impl Fn(&Context, &mut Mission)) -> Result<bo
     call.record(|cx| {
         metering::charge_readings(cx, &readings)?;
         let me = cx.me()?;
-        // A worker stays bound to its task, as a child does.
+        // A bus worker stays bound to its task, as a child does.
         if me.is_child_thread() {
             return Ok(true);
         }

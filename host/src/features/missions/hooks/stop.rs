@@ -1,4 +1,5 @@
-//! An agent may not end its turn with work in the air, but it is never held for ever.
+//! Refuses to let an agent end its turn with work unfinished. After two refusals in a row it is let
+//! go.
 
 use serde_json::json;
 
@@ -24,7 +25,8 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
     let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
         return Ok(HookAnswer::default());
     };
-    // A brief that was just taken from the ledger must not be lost to a query that starts the call over.
+    // The ledger now records this brief as sent. A query would start the call again and lose it, so
+    // no transcript is read this time.
     let readings = if brief.is_some() {
         Default::default()
     } else {
@@ -105,9 +107,11 @@ fn objection(cx: &Context, me: &Agent, accounts: &AccountChain) -> Result<Option
     })
 }
 
-/// Counts this refusal, if there is one left. Codex itself would honour any number.
+/// Counts a refusal, and returns false if the agent has had all of them. Codex itself would honour
+/// any number.
 fn count_refusal(cx: &Context, me: &mut Agent, event: &HookEvent, was_refused: bool) -> bool {
-    // Each new stop follows a new response, so the same count of responses means the same stop.
+    // With hcx installed twice, one stop is delivered twice. Each new stop follows a new response,
+    // so the count of responses tells them apart.
     let responses = me
         .meter
         .as_ref()

@@ -1,4 +1,5 @@
-//! PreToolUse: the one hook that runs before every tool call of every agent.
+//! The hook that runs before every tool call of every agent. The call is judged on a snapshot, and
+//! then recorded.
 
 use super::child::{self, Brief};
 use super::delegation;
@@ -13,7 +14,8 @@ pub fn before(call: &Call, hook: &HookCall, tool: &ToolCall) -> Result<HookAnswe
     if hook.marked || call.request.token.is_none() {
         return govern(call, hook, tool, hook.marked);
     }
-    // A team's client cannot know the server's policies, nor of a mission that Codex opened straight on it.
+    // A team's client sends calls that its markers say nothing about. Codex may have opened a
+    // mission straight on the server, and the server may have policies that apply outside missions.
     if call
         .read(|cx| Ok(cx.tx.agent(&AgentId::Thread(hook.event.session.clone()))?))?
         .mission
