@@ -73,7 +73,7 @@ fn each_route_refuses_the_tokens_that_it_should() {
     );
     revoked.hcx(&["status"]).ok();
     home.hcx(&["token", "revoke", "revoked"]).ok();
-    assert_has!(revoked.hcx(&["status"]).failed(), "revoked");
+    assert_has!(revoked.refused(&["status"], "forbidden"), "revoked");
 
     let rpc = json!({
         "scope": "app", "caller": { "id": "operator", "sighting": {} }, "findings": {},
@@ -219,13 +219,13 @@ fn each_tool_refuses_the_tokens_that_it_should() {
         let words: Vec<_> = line.split(' ').collect();
         [&agent, &reader].iter().for_each(|client| {
             assert_has!(
-                client.hcx(&[&words[..], &["--json"]].concat()).failed(),
+                client.refused(&[&words[..], &["--json"]].concat(), "forbidden"),
                 "forbidden"
             )
         });
     }
     for line in [&["token", "list"], &["bus", "list"]] {
-        assert_has!(insider.hcx(line).failed(), "spans scopes");
+        assert_has!(insider.refused(line, "forbidden"), "spans scopes");
     }
     assert_eq!((home.rows("events"), home.rows("sources")), (events, 0));
     assert_eq!(

@@ -298,9 +298,7 @@ fn a_workers_tasks_go_to_its_loop_alone() {
             json!([])
         );
         assert_has!(
-            world
-                .hcx(&["bus", "poll", "--agent", "w", "--wait", "1"])
-                .failed(),
+            world.refused(&["bus", "poll", "--agent", "w", "--wait", "1"], "not_found"),
             "Did you mean `a.w`"
         );
         world.bus("spawn-codex --from a --agent once --text only", &[]);
@@ -367,8 +365,8 @@ fn starting_a_worker_asks_the_gates() {
     let mut world = World::with("policies.spawn.settings.require_mission = true");
     stand_in(&mut world, "exit 0");
     assert_has!(
-        world
-            .hcx(&[
+        world.refused(
+            &[
                 "bus",
                 "start-worker",
                 "--from",
@@ -376,8 +374,9 @@ fn starting_a_worker_asks_the_gates() {
                 "--agent",
                 "w",
                 "--json"
-            ])
-            .failed(),
+            ],
+            "policy_denied"
+        ),
         "policy_denied"
     );
     let root = Thread::director(

@@ -154,7 +154,7 @@ fn a_damaged_foreign_or_newer_ledger_is_named_and_left_as_it_is() {
             sol.refused("task_cancel", because("t1"), "storage_error"),
             says
         );
-        assert_has!(world.hcx(&["gc"]).failed(), says);
+        assert_has!(world.refused(&["gc"], "storage_error"), says);
         assert!(std::fs::read(&path).unwrap() == content, "it was changed");
     }
 }

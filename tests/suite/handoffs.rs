@@ -123,7 +123,10 @@ fn workstreams_are_listed_and_bound_but_never_during_a_mission() {
         json!({ "workstream": "other" }),
         "invalid_state",
     );
-    assert_has!(world.hcx(&["scope", "unbind"]).failed(), "m1 is open");
+    assert_has!(
+        world.refused(&["scope", "unbind"], "invalid_state"),
+        "m1 is open"
+    );
     sol.ok("mission_close", json!({ "outcome": "cancelled" }));
     world.hcx(&["scope", "unbind"]).ok();
     assert_eq!(

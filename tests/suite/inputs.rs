@@ -244,11 +244,15 @@ fn bad_arguments_are_named_and_write_nothing() {
         (events, &json!({ "leased": 1 }))
     );
     assert_eq!(world.home.join("artifacts").read_dir().unwrap().count(), 0);
-    assert_has!(world.hcx(&["call", "task_get", "{"]).failed(), "not JSON");
     assert_has!(
-        world
-            .hcx(&["call", "task_get", "--as", "operator"])
-            .failed(),
+        world.refused(&["call", "task_get", "{"], "invalid_argument"),
+        "not JSON"
+    );
+    assert_has!(
+        world.refused(
+            &["call", "task_get", "--as", "operator"],
+            "invalid_argument"
+        ),
         "cannot name an agent"
     );
 }
@@ -338,5 +342,8 @@ fn the_environment_places_the_home_or_is_refused() {
         "file/hcx"
     );
     world.set("HCX_MAX_LEASE_SECONDS", "soon");
-    assert_has!(world.hcx(&["status"]).failed(), "HCX_MAX_LEASE_SECONDS");
+    assert_has!(
+        world.refused(&["status"], "invalid_argument"),
+        "HCX_MAX_LEASE_SECONDS"
+    );
 }

@@ -90,7 +90,7 @@ fn any_change_to_an_event_fails_the_audit() {
         assert_eq!(world.json(&["audit", "verify"])["chains"][0]["events"], 3);
         world.ledger().execute_batch(tampering).unwrap();
         assert_has!(
-            world.hcx(&["audit", "verify"]).failed(),
+            world.refused(&["audit", "verify"], "storage_error"),
             "audit log is broken"
         );
     }

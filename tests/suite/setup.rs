@@ -71,7 +71,7 @@ fn a_failure_changes_nothing() {
         std::fs::remove_file(world.project.join(path)).unwrap();
     }
     assert_has!(
-        world.hcx(&["install-plugin"]).failed(),
+        world.refused(&["install-plugin"], "not_found"),
         "codex program was not found"
     );
     assert!(!world.user.join(".codex").exists() && !world.home.join("marketplace").exists());

@@ -86,7 +86,7 @@ fn files_and_checks_stay_on_the_machine_that_made_the_result() {
             .all(|client| !client.home.join("ledger.sqlite").exists())
     );
     assert_has!(
-        first.hcx(&["backup", "copy"]).failed(),
+        first.refused(&["backup", "copy"], "invalid_state"),
         "Run this on that machine"
     );
 }
@@ -134,7 +134,7 @@ fn mail_crosses_machines_and_a_name_stays_with_its_token() {
     );
     second.bus("reply --from cli-b --message b1 --text done", &[]);
     assert_has!(
-        second.hcx(&["bus", "poll", "--agent", "cli-a"]).failed(),
+        second.refused(&["bus", "poll", "--agent", "cli-a"], "forbidden"),
         "belongs to another token"
     );
     assert_eq!(
@@ -290,7 +290,7 @@ fn without_a_working_server_only_a_missions_spawns_and_writes_stop() {
 fn beyond_loopback_both_sides_need_tls() {
     let (home, mut client) = (World::new(), World::new());
     assert_has!(
-        home.hcx(&["serve", "--listen", "0.0.0.0:0"]).failed(),
+        home.refused(&["serve", "--listen", "0.0.0.0:0"], "invalid_argument"),
         "--tls-cert",
         "--behind-proxy"
     );
@@ -301,13 +301,11 @@ fn beyond_loopback_both_sides_need_tls() {
         ("localhost:1", "plain HTTP"),
     ] {
         client.set("HCX_URL", url);
-        let said = client.hcx(&["status"]).failed();
+        let said = client.refused(&["status"], "invalid_argument");
         assert!(said.contains(says) && !said.contains("hunter2"), "{said}");
     }
     assert_has!(
-        World::with("server.url = 'https://localhost'")
-            .hcx(&["status"])
-            .failed(),
+        World::with("server.url = 'https://localhost'").refused(&["status"], "invalid_argument"),
         "a project cannot set server"
     );
 
@@ -328,16 +326,16 @@ fn beyond_loopback_both_sides_need_tls() {
         token.trim()
     );
     client.write(client.home.join("config.toml"), &settings);
-    assert_has!(client.hcx(&["status"]).failed(), "certificate");
+    assert_has!(client.refused(&["status"], "storage_error"), "certificate");
     client.write(
         client.home.join("config.toml"),
         format!("{settings}ca_file = '{}/cert.pem'", home.project.display()),
     );
     assert_has!(client.hcx(&["status"]).ok(), "No missions yet");
     client.set("HCX_URL", "https://127.0.0.1:1");
-    ["status", "export"]
-        .iter()
-        .for_each(|command| assert_has!(client.hcx(&[command]).failed(), "no usable token"));
+    ["status", "export"].iter().for_each(|command| {
+        assert_has!(client.refused(&[command], "forbidden"), "no usable token")
+    });
 }
 
 #[test]

@@ -94,7 +94,7 @@ fn a_scoped_token_is_never_bound_out_of_its_scope() {
     );
     // As the first release left it.
     client.write(".git/hcx/scope", "other");
-    client.hcx(&["status"]).failed();
+    client.refused(&["status"], "forbidden");
     client.hcx(&["scope", "unbind"]).ok();
     client.hcx(&["status"]).ok();
 }

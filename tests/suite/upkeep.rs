@@ -36,7 +36,7 @@ fn a_backup_made_under_load_restores_whole_elsewhere() {
         eventually("the writer is under way", || world.rows("artifacts") > 3);
         assert_eq!(world.json(&["backup", &folder])["warnings"], json!([]));
     });
-    assert_has!(world.hcx(&["backup", &folder]).failed(), "exists");
+    assert_has!(world.refused(&["backup", &folder], "conflict"), "exists");
 
     other.set("HCX_SCOPE", "app");
     assert_eq!(
@@ -80,13 +80,13 @@ fn a_restore_keeps_what_it_replaces_and_a_noted_head_shows_the_loss() {
         .hcx(&["audit", "verify", "--head", &early, "--head", &late])
         .ok();
 
-    assert_has!(world.hcx(&["restore", "copy"]).failed(), "--force");
+    assert_has!(world.refused(&["restore", "copy"], "conflict"), "--force");
     world.write(
         "bad/ledger.sqlite",
         "not a ledger at all, but long enough to be read as one",
     );
     assert_has!(
-        world.hcx(&["restore", "bad", "--force"]).failed(),
+        world.refused(&["restore", "bad", "--force"], "storage_error"),
         "backup cannot be used"
     );
     let kept = world.json(&["restore", "copy", "--force"])["kept"]
@@ -98,7 +98,7 @@ fn a_restore_keeps_what_it_replaces_and_a_noted_head_shows_the_loss() {
         "ready"
     );
     assert_has!(
-        world.hcx(&["audit", "verify", "--head", &late]).failed(),
+        world.refused(&["audit", "verify", "--head", &late], "storage_error"),
         "cut off"
     );
 

@@ -161,12 +161,15 @@ fn a_missing_tool_is_named_with_its_install_command() {
             .hcx(&["policy", "new", language, "--lang", language])
             .ok();
         assert_has!(
-            world.hcx(&["policy", "build", language]).failed(),
+            world.refused(&["policy", "build", language], "not_found"),
             "not installed",
             says
         );
     }
-    assert_has!(world.hcx(&["policy", "new", "rust"]).failed(), "not empty");
+    assert_has!(
+        world.refused(&["policy", "new", "rust"], "conflict"),
+        "not empty"
+    );
 }
 
 #[test]
@@ -188,13 +191,17 @@ fn add_refuses_what_is_no_policy_and_says_why() {
         (exporting("hcx:policy/tool-gate@1.0.0"), "evaluate"),
     ] {
         world.write("bad.wasm", wat::parse_str(text).unwrap());
-        assert_has!(world.hcx(&["policy", "add", "bad.wasm"]).failed(), reason);
+        assert_has!(
+            world.refused(&["policy", "add", "bad.wasm"], "invalid_argument"),
+            reason
+        );
     }
     let probe = fixture("probe.wasm");
     assert_has!(
-        world
-            .hcx(&["policy", "add", probe.to_str().unwrap()])
-            .failed(),
+        world.refused(
+            &["policy", "add", probe.to_str().unwrap()],
+            "invalid_argument"
+        ),
         "missing field `gate`",
         "--settings"
     );

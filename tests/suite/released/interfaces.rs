@@ -150,7 +150,7 @@ fn every_released_setting_still_takes_effect() {
     world.write(world.home.join("config.toml"), with_url);
     assert_eq!(world.json(&["scope"])["ledger"], "https://127.0.0.1:1");
     assert_has!(
-        world.hcx(&["status"]).failed(),
+        world.refused(&["status"], "storage_error"),
         world.home.join("ca.pem").display()
     );
 }

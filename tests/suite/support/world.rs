@@ -190,6 +190,14 @@ impl World {
         serde_json::from_str(&self.hcx(&[arguments, &["--json"]].concat()).ok()).unwrap()
     }
 
+    /// Runs a command that must be refused with this code, and returns what it tells a person.
+    #[track_caller]
+    pub fn refused(&self, arguments: &[&str], code: &str) -> String {
+        let ran = self.hcx(&[&["--json"], arguments].concat());
+        assert_eq!(ran.json()["error"]["code"], code, "{arguments:?}");
+        self.hcx(arguments).failed()
+    }
+
     /// A declared caller.
     pub fn agent(&self, name: &str) -> Actor<'_> {
         Actor {
