@@ -1,11 +1,10 @@
 //! The operator's commands for missions and their spending.
 
-use std::collections::BTreeMap;
-
+use super::limit_flags::LimitFlags;
 use super::output::{Output, dollars, excerpt, spending, table};
 use super::shell::ask;
 use crate::domain::text::{join, printable};
-use crate::domain::{BudgetPatch, Code, Measure, MissionId, Result};
+use crate::domain::{MissionId, Result};
 use crate::features::limits::usage::{self, Share};
 use crate::features::missions::control::{List, MissionRow, SetBudget, SetPaused};
 use crate::features::missions::directing::{Close, Ending};
@@ -20,16 +19,8 @@ pub enum Mission {
     /// Show or change a mission's limits; `none` clears one
     Budget {
         mission: Option<MissionId>,
-        #[arg(long, value_name = "N", value_parser = limit)]
-        tokens: Option<Limit>,
-        #[arg(long, value_name = "USD", value_parser = limit)]
-        cost_usd: Option<Limit>,
-        #[arg(long, value_name = "N", value_parser = limit)]
-        wall_seconds: Option<Limit>,
-        #[arg(long, value_name = "N", value_parser = limit)]
-        tool_calls: Option<Limit>,
-        #[arg(long, value_name = "N", value_parser = limit)]
-        children: Option<Limit>,
+        #[command(flatten)]
+        limits: LimitFlags,
     },
     /// Deny its agents' tool calls and stop its clock, keeping all work
     Pause { mission: Option<MissionId> },
@@ -37,21 +28,6 @@ pub enum Mission {
     Resume { mission: Option<MissionId> },
     /// End a mission, and cancel its open tasks
     Cancel { mission: Option<MissionId> },
-}
-
-#[derive(Clone)]
-pub struct Limit(Option<f64>);
-
-fn limit(written: &str) -> Result<Limit, &'static str> {
-    match written
-        .trim_start_matches('$')
-        .replace('_', "")
-        .parse::<f64>()
-    {
-        _ if written == "none" => Ok(Limit(None)),
-        Ok(number) if number.is_finite() => Ok(Limit(Some(number))),
-        _ => Err("expected a number such as 5_000_000 or 2.50, or `none`"),
-    }
 }
 
 impl Mission {
@@ -67,27 +43,8 @@ impl Mission {
                     }
                 });
             }
-            Self::Budget {
-                mission,
-                tokens,
-                cost_usd,
-                wall_seconds,
-                tool_calls,
-                children,
-            } => {
-                let given = Measure::ALL.into_iter().zip([
-                    tokens,
-                    cost_usd,
-                    wall_seconds,
-                    tool_calls,
-                    children,
-                ]);
-                let amounts: BTreeMap<_, _> = given
-                    .filter_map(|(measure, limit)| Some((measure, limit?.0)))
-                    .collect();
-                let budget = BudgetPatch::try_from(amounts).map_err(|rule| {
-                    Code::InvalidArgument.error(format!("{rule}."), "Correct that flag.")
-                })?;
+            Self::Budget { mission, limits } => {
+                let budget = limits.patch()?;
                 ask(&SetBudget {
                     mission_id: mission,
                     budget,

@@ -7,6 +7,7 @@ mod demo;
 mod doctor;
 mod help;
 mod inspect;
+mod limit_flags;
 mod maintenance;
 mod memory;
 mod mission;

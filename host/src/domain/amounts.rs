@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -99,9 +100,53 @@ impl Usage {
     }
 }
 
+/// A number as people write it: `2000000`, `2_000_000`, `2M`, `500K` or `$2.50`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Amount(pub f64);
+
+const AMOUNT_EXAMPLES: &str = "a number such as 2M, 500K, 2_000_000 or 2.50";
+
+impl FromStr for Amount {
+    type Err = String;
+
+    fn from_str(written: &str) -> Result<Self, String> {
+        let plain = written
+            .trim()
+            .trim_start_matches('$')
+            .replace('_', "")
+            .to_uppercase();
+        // The suffix becomes an exponent, since multiplying would make 1.1M no whole number.
+        let scaled = [("K", 3), ("M", 6), ("B", 9)]
+            .iter()
+            .find_map(|(suffix, power)| {
+                Some(format!(
+                    "{}e{power}",
+                    plain.strip_suffix(suffix)?.trim_end()
+                ))
+            });
+        match scaled.unwrap_or(plain).parse::<f64>() {
+            Ok(number) if number.is_finite() => Ok(Self(number)),
+            _ => Err(format!("expected {AMOUNT_EXAMPLES}")),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let amount = match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::String(text) => text.parse(),
+            other => other
+                .as_f64()
+                .map(Self)
+                .ok_or(format!("expected {AMOUNT_EXAMPLES}")),
+        };
+        amount.map_err(serde::de::Error::custom)
+    }
+}
+
 /// A budget as people and models write it: in dollars, with `null` to clear a limit.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(try_from = "BTreeMap<Measure, Option<f64>>")]
+#[serde(try_from = "BTreeMap<Measure, Option<Amount>>")]
 pub struct BudgetPatch(BTreeMap<Measure, Option<u64>>);
 
 impl BudgetPatch {
@@ -129,11 +174,11 @@ impl From<Limits> for BudgetPatch {
     }
 }
 
-impl TryFrom<BTreeMap<Measure, Option<f64>>> for BudgetPatch {
+impl TryFrom<BTreeMap<Measure, Option<Amount>>> for BudgetPatch {
     type Error = String;
 
-    fn try_from(written: BTreeMap<Measure, Option<f64>>) -> Result<Self, String> {
-        let convert = |measure: Measure, number: f64| {
+    fn try_from(written: BTreeMap<Measure, Option<Amount>>) -> Result<Self, String> {
+        let convert = |measure: Measure, Amount(number)| {
             let (amount, expected) = match measure {
                 Measure::CostUsd => ((number * MICROS_PER_USD).round(), "a number from 0 to 1e9"),
                 _ => (number, "a whole number from 0 to 1e15"),

@@ -243,6 +243,17 @@ mod tests {
                 json!({ "tokens": 1e15 }),
                 Some((Some(10u64.pow(15)), Some(7))),
             ),
+            (
+                json!({ "tokens": "1.1M", "cost_usd": "$2.50" }),
+                Some((Some(1_100_000), Some(2_500_000))),
+            ),
+            (json!({ "tokens": " 500k" }), Some((Some(500_000), Some(7)))),
+            (
+                json!({ "tokens": "2_000_000" }),
+                Some((Some(2_000_000), Some(7))),
+            ),
+            (json!({ "tokens": "2MM" }), None),
+            (json!({ "tokens": "inf" }), None),
             (json!({ "tokens": 2e15 }), None),
             (json!({ "tokens": 1.5 }), None),
             (json!({ "cost_usd": -1 }), None),

@@ -34,7 +34,7 @@ pub mod words;
 pub use access::{Access, Token};
 pub use accounts::AccountChain;
 pub use agent::{Agent, Caller, Origin, StopRecord, ThreadInfo};
-pub use amounts::{BudgetPatch, Limits, Measure, Usage};
+pub use amounts::{Amount, BudgetPatch, Limits, Measure, Usage};
 pub use budget::{Account, Balance};
 pub use bus::{
     Member, Message, MessageKind, MessageState, ProcessId, Sandbox, Worker, WorkerKind, WorkerSpec,
