@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::app_server::AppServer;
-use super::transcript::Usage;
+use super::transcript::line::Usage;
 use super::{permissions, program};
 use crate::config::Project;
 use crate::domain::{Result, Sandbox, ThreadId, Tokens, WorkerSpec};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, Digest, Limits, TaskId};
+use super::{Activity, AgentId, Digest, Limits, Quota, TaskId, Timestamp, UsageLimit};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -126,6 +126,8 @@ pub struct Cursor {
     /// The last line that held usage, by which its place is found again in the next generation.
     #[serde(skip_serializing_if = "is_default")]
     pub landmark: Option<Landmark>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub activity: Activity,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -154,6 +156,9 @@ pub struct Response {
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_priority: bool,
     pub tokens: Tokens,
+    /// When its line was written, if the transcript says.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at: Option<Timestamp>,
 }
 
 /// What a transcript holds beyond a meter's cursor.
@@ -170,6 +175,11 @@ pub struct Reading {
     pub totals: Option<Vec<(Option<String>, Tokens)>>,
     /// Whether the thread's last turn was interrupted or failed.
     pub died: bool,
+    /// Present if that turn failed because the subscription is used up.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub usage_limit: Option<UsageLimit>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub quota: Quota,
 }
 
 impl Meter {
@@ -247,7 +257,7 @@ impl Meter {
                 end,
                 model,
                 tokens,
-                is_priority: false,
+                ..Response::default()
             }],
             ..Reading::default()
         }

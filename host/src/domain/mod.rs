@@ -2,6 +2,7 @@
 
 mod access;
 mod accounts;
+mod activity;
 mod agent;
 mod amounts;
 mod budget;
@@ -22,6 +23,7 @@ mod meter;
 mod mission;
 mod path;
 pub mod prompt;
+mod quota;
 pub mod secrets;
 mod spawn;
 mod subtree;
@@ -33,6 +35,7 @@ pub mod words;
 
 pub use access::{Access, Token};
 pub use accounts::AccountChain;
+pub use activity::Activity;
 pub use agent::{Agent, Caller, Origin, StopRecord, ThreadInfo};
 pub use amounts::{Amount, BudgetPatch, Limits, Measure, Usage};
 pub use budget::{Account, Balance};
@@ -57,6 +60,7 @@ pub use memory::{Memory, MemoryState, Source};
 pub use meter::{Charge, Cursor, Landmark, Meter, Price, Reading, Response, Spending, Tokens};
 pub use mission::{Mission, MissionState};
 pub use path::ProjectPath;
+pub use quota::{Quota, QuotaWindow, UsageLimit, WindowLength};
 pub use spawn::{Spawn, task_named_in};
 pub use subtree::Subtree;
 pub use task::{Candidate, Lease, Progress, Rejection, Review, Risk, State, SubmittedFile, Task};

@@ -19,12 +19,21 @@ use serde::{Deserialize, Serialize};
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
+    /// Reads a time in RFC 3339.
+    pub fn parse(text: &str) -> Option<Self> {
+        Some(Self(text.parse::<jiff::Timestamp>().ok()?.as_millisecond()))
+    }
+
     pub fn plus_seconds(self, seconds: u32) -> Self {
         Self(self.0.saturating_add(i64::from(seconds) * 1000))
     }
 
+    pub fn milliseconds_since(self, earlier: Self) -> u64 {
+        u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0)
+    }
+
     pub fn seconds_since(self, earlier: Self) -> u64 {
-        u64::try_from(self.0.saturating_sub(earlier.0) / 1000).unwrap_or(0)
+        self.milliseconds_since(earlier) / 1000
     }
 }
 

@@ -1,4 +1,7 @@
-//! Reads a thread's transcript. The format is Codex's own and changes, so what is not understood is skipped.
+//! Reads a thread's transcript: where the thread came from, and what it has used and done.
+
+mod calls;
+pub mod line;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
@@ -6,80 +9,20 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::domain::{Cursor, Digest, Landmark, Meter, Origin, Reading, Response, ThreadId, Tokens};
+use super::program;
+use crate::domain::{Cursor, Meter, Origin, Reading, ThreadId, UsageLimit};
 use crate::os::files::read_if_present;
+use line::{Detail, Line, ThreadSettings, step};
 
 /// Longer lines are tool output, never usage.
 const MAX_LINE_BYTES: u64 = 4 << 20;
-/// A line's type stands within this many bytes of its start.
-const LINE_HEAD_BYTES: usize = 128;
+
+/// Tool calls are followed only within this much of the end of a transcript.
+const ACTIVITY_BYTES: u64 = 4 << 20;
 /// Keeps a reading small enough to send. The next hook carries on from where it ended.
 const MAX_RESPONSES_PER_READING: usize = 1_000;
-
-#[derive(Deserialize)]
-struct Record {
-    timestamp: Option<String>,
-    #[serde(rename = "type")]
-    kind: String,
-    payload: Payload,
-}
-
-#[derive(Deserialize)]
-struct Payload {
-    #[serde(rename = "type")]
-    kind: Option<String>,
-    turn_id: Option<String>,
-    model: Option<String>,
-    effort: Option<String>,
-    role: Option<String>,
-    error: Option<IgnoredAny>,
-    info: Option<Count>,
-    usage: Option<Usage>,
-    thread_settings: Option<ThreadSettings>,
-}
-
-/// The `info` of a `token_count` line.
-#[derive(Deserialize)]
-struct Count {
-    total_token_usage: Usage,
-    last_token_usage: Option<Usage>,
-}
-
-#[derive(Deserialize)]
-struct ThreadSettings {
-    service_tier: Option<String>,
-}
-
-impl ThreadSettings {
-    /// Codex's config file calls the tier `fast`, and its requests call it `priority`.
-    fn is_priority(&self) -> bool {
-        matches!(self.service_tier.as_deref(), Some("priority" | "fast"))
-    }
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Usage {
-    /// Includes those read from the cache and those written to it.
-    input_tokens: u64,
-    cached_input_tokens: u64,
-    cache_write_input_tokens: u64,
-    output_tokens: u64,
-}
-
-impl From<Usage> for Tokens {
-    fn from(usage: Usage) -> Self {
-        Self {
-            input: usage.input_tokens.saturating_sub(usage.cached_input_tokens),
-            cached_input: usage.cached_input_tokens,
-            cache_write: usage.cache_write_input_tokens,
-            output: usage.output_tokens,
-        }
-    }
-}
 
 /// Opens only a plain file, since opening a pipe could wait for ever.
 fn open(path: &Path) -> io::Result<(BufReader<File>, u64)> {
@@ -110,7 +53,7 @@ pub fn origin(path: &Path) -> Option<Origin> {
 
 /// The transcript of one of this user's threads.
 pub fn find(thread: &ThreadId) -> Option<PathBuf> {
-    find_under(&super::program::home().ok()?.join("sessions"), thread)
+    find_under(&program::home().ok()?.join("sessions"), thread)
 }
 
 /// Whether the end of the thread's transcript shows that this turn is over.
@@ -121,12 +64,10 @@ pub fn has_ended(thread: &ThreadId, turn: &str) -> bool {
     };
     let mut has_ended = false;
     _ = scan(&mut reader, length.saturating_sub(TAIL_BYTES), |line, _| {
-        if let Ok(Record { payload, .. }) = serde_json::from_slice(line) {
-            let is_an_end = matches!(
-                payload.kind.as_deref(),
-                Some("turn_aborted" | "task_complete")
-            );
-            has_ended |= is_an_end && payload.turn_id.as_deref() == Some(turn);
+        if let Line::TurnEnded { turn: ended, .. } =
+            step(&mut Cursor::default(), line, 0, Detail::Usage)
+        {
+            has_ended |= ended.as_deref() == Some(turn);
         }
         ControlFlow::Continue(())
     });
@@ -170,125 +111,6 @@ fn scan(
     }
 }
 
-/// What a line means for metering.
-enum Line {
-    /// A `token_usage_record`, which newer versions write as soon as a response ends.
-    Record(Response),
-    /// A `token_count`, written once a response's tools have ended. It has no response if it is a repeat, or if a
-    /// record came first.
-    Count(Option<Response>),
-    TurnStarted,
-    TurnEnded {
-        died: bool,
-    },
-    Compacted,
-    Other,
-}
-
-/// Moves the cursor over one line.
-fn step(cursor: &mut Cursor, line: &[u8], end: u64) -> Line {
-    cursor.offset = end;
-    // Most of a transcript is the conversation, which is not worth parsing.
-    let head = &line[..line.len().min(LINE_HEAD_BYTES)];
-    let is_conversation = memchr::memmem::find(head, br#""type":"response_item""#).is_some();
-    if is_conversation && !cursor.total_is_one_response {
-        return Line::Other;
-    }
-    let Ok(Record {
-        timestamp,
-        kind,
-        payload,
-    }) = serde_json::from_slice(line)
-    else {
-        return Line::Other;
-    };
-    cursor
-        .first_turn
-        .take_if(|first| payload.turn_id.as_ref() == Some(first));
-    let meaning = interpret(cursor, &kind, payload);
-    if cursor.first_turn.is_some() {
-        return Line::Other;
-    }
-    if matches!(meaning, Line::Record(_) | Line::Count(_)) {
-        cursor.landmark = Some(Landmark {
-            line: Digest::of(line),
-            timestamp,
-        });
-    }
-    meaning
-}
-
-fn interpret(cursor: &mut Cursor, kind: &str, payload: Payload) -> Line {
-    let response = |cursor: &Cursor, tokens| Response {
-        end: cursor.offset,
-        model: payload.model.clone().or_else(|| cursor.model.clone()),
-        is_priority: cursor.is_priority,
-        tokens,
-    };
-    let is_model_output =
-        |item: &str| item.ends_with("_call") || payload.role.as_deref() == Some("assistant");
-    match (kind, payload.kind.as_deref().unwrap_or_default()) {
-        ("token_usage_record", _) if let Some(usage) = payload.usage => {
-            cursor.is_recorded = true;
-            return Line::Record(response(cursor, usage.into()));
-        }
-        ("event_msg", "token_count") if let Some(count) = &payload.info => {
-            return Line::Count(used_by(cursor, count).map(|tokens| response(cursor, tokens)));
-        }
-        ("event_msg", "task_started") => return Line::TurnStarted,
-        ("event_msg", "turn_aborted") => return Line::TurnEnded { died: true },
-        ("event_msg", "task_complete") => {
-            return Line::TurnEnded {
-                died: payload.error.is_some(),
-            };
-        }
-        ("compacted", _) => return Line::Compacted,
-        ("event_msg", "thread_settings_applied") => {
-            cursor.is_priority = payload
-                .thread_settings
-                .is_some_and(|settings| settings.is_priority());
-        }
-        ("turn_context", _) if cursor.first_turn.is_none() => {
-            cursor.model = payload.model.or(cursor.model.take());
-            cursor.effort = payload.effort;
-        }
-        // The model has answered again, so the next count is new even if a resume has made it equal the last.
-        ("response_item", item) if cursor.total_is_one_response && is_model_output(item) => {
-            cursor.total_is_one_response = false;
-            cursor.total = Tokens::default();
-        }
-        _ => {}
-    }
-    Line::Other
-}
-
-/// What the response behind a count used, unless that has been accounted for.
-///
-/// The running total falls at a resume, an overflow or a revert, and a fork's first total includes the history that it
-/// copied. In all of those, `last_token_usage` is right. But that figure is repeated after a compaction, and leaves out
-/// a response whose own count was never written, so the total decides whenever it has simply stood still or grown.
-fn used_by(cursor: &mut Cursor, count: &Count) -> Option<Tokens> {
-    let total = Tokens::from(count.total_token_usage);
-    let last = count.last_token_usage.map(Tokens::from);
-    let previous = std::mem::replace(&mut cursor.total, total);
-    let growth = if previous.is_zero() {
-        None
-    } else {
-        total.growth_since(previous)
-    };
-    let is_recorded = std::mem::take(&mut cursor.is_recorded);
-    if growth.is_some_and(Tokens::is_zero) {
-        return None;
-    }
-    cursor.total_is_one_response = last == Some(total);
-    let used = [growth, last]
-        .into_iter()
-        .flatten()
-        .max_by_key(|tokens| tokens.counted())
-        .unwrap_or(total);
-    (!is_recorded && !used.is_zero()).then_some(used)
-}
-
 /// A cursor at the start of a transcript.
 ///
 /// Codex 0.148 does not write a new thread's service tier down, so until the transcript names one, it is that of the
@@ -326,19 +148,16 @@ pub fn read(meter: &Meter) -> io::Result<Reading> {
     }
     let may_repeat = starts_over && (known.landmark.is_some() || !known.total.is_zero());
     scan(&mut reader, reading.cursor.offset, |line, end| {
-        let response = match step(&mut reading.cursor, line, end) {
-            Line::Record(response) => Some(response),
-            Line::Count(response) => response,
-            meaning => {
-                reading.died = match meaning {
-                    Line::TurnStarted => false,
-                    Line::TurnEnded { died } => died,
-                    _ => reading.died,
-                };
-                return ControlFlow::Continue(());
-            }
+        // Only the latest calls matter, so a long backlog is read for its usage alone.
+        let detail = if end + ACTIVITY_BYTES > length {
+            Detail::Activity
+        } else {
+            Detail::Place
         };
-        reading.responses.extend(response);
+        let meaning = step(&mut reading.cursor, line, end, detail);
+        if !add_line(&mut reading, meaning) {
+            return ControlFlow::Continue(());
+        }
         if may_repeat && was_charged(&reading.cursor, known) {
             reading.responses.clear();
         }
@@ -370,18 +189,18 @@ pub fn meter_from_now(path: &Path) -> Meter {
     // A transcript that cannot be read now is read from its start later.
     _ = open(path).and_then(|(mut reader, _)| {
         scan(&mut reader, 0, |line, end| {
-            match step(&mut cursor, line, end) {
+            match step(&mut cursor, line, end, Detail::Place) {
                 // Of the records that have no count, only the last can be the present response's.
                 Line::Record(_) => {
                     if let Some(earlier) = after_last_record.replace(cursor.clone()) {
                         start = earlier;
                     }
                 }
-                Line::Count(_) | Line::TurnStarted | Line::Compacted => {
+                Line::Count { .. } | Line::TurnStarted | Line::Compacted => {
                     start = cursor.clone();
                     after_last_record = None;
                 }
-                Line::TurnEnded { .. } | Line::Other => {}
+                Line::TurnEnded { .. } | Line::Quota(_) | Line::Other => {}
             }
             ControlFlow::Continue(())
         })
@@ -393,6 +212,40 @@ pub fn meter_from_now(path: &Path) -> Meter {
     }
 }
 
+/// Adds one line to a reading, and returns whether it is a line that holds usage.
+fn add_line(reading: &mut Reading, line: Line) -> bool {
+    let has_usage = matches!(line, Line::Record(_) | Line::Count { .. });
+    match line {
+        Line::Record(response) => reading.responses.push(response),
+        Line::Count { response, quota } => {
+            reading.responses.extend(response);
+            quota
+                .into_iter()
+                .for_each(|window| reading.quota.observe(window));
+        }
+        Line::Quota(quota) => quota
+            .into_iter()
+            .for_each(|window| reading.quota.observe(window)),
+        Line::TurnStarted => {
+            reading.died = false;
+            reading.usage_limit = None;
+        }
+        Line::TurnEnded {
+            died,
+            hit_usage_limit,
+            ..
+        } => {
+            reading.died = died;
+            reading.usage_limit = hit_usage_limit.map(|since| UsageLimit {
+                since,
+                resets_at: reading.quota.available_at(),
+            });
+        }
+        Line::Compacted | Line::Other => {}
+    }
+    has_usage
+}
+
 #[cfg(test)]
 mod tests {
     use std::io::Write;
@@ -401,6 +254,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::domain::Response;
 
     fn count(input: u64) -> String {
         let usage = json!({ "input_tokens": input, "cached_input_tokens": 0, "output_tokens": 0 });
