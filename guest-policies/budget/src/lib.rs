@@ -1,7 +1,7 @@
 //! New work must fit what is left, and work stops where a limit is reached.
 
 use hcx_policy::budget::{Account, Amounts, Request};
-use hcx_policy::{Verdict, deny, warn};
+use hcx_policy::{Verdict, deny, facts, warn};
 
 hcx_policy::gate!(budget, decide);
 
@@ -57,6 +57,9 @@ fn decide(request: Request) -> Verdict {
             format!("{spent}. Submit what you have, or stop and ask for more budget."),
         );
     }
+    if let Some(spent) = quota_reached(100) {
+        return deny("quota", format!("{spent}."));
+    }
     if let Some(message) = MEASURES
         .iter()
         .find_map(|measure| shortfall(&request, measure))
@@ -65,8 +68,23 @@ fn decide(request: Request) -> Verdict {
     }
     match reached(&request.accounts, WARN_PERCENT) {
         Some(spent) if spends => warn("nearly_spent", format!("{spent}. Plan to finish soon.")),
-        _ => Verdict::Allow,
+        _ => match quota_reached(WARN_PERCENT) {
+            Some(spent) => warn("quota", format!("{spent}.")),
+            None => Verdict::Allow,
+        },
     }
+}
+
+/// Names the first window of the subscription that has used `percent` of the share that the user allows.
+fn quota_reached(percent: u128) -> Option<String> {
+    let windows = facts::quota_windows();
+    let window = windows
+        .iter()
+        .find(|it| u128::from(it.used_percent) * 100 >= u128::from(it.limit_percent) * percent)?;
+    Some(format!(
+        "The {} quota is {}% used, and its limit is {}%",
+        window.name, window.used_percent, window.limit_percent
+    ))
 }
 
 /// Names the first account that has used `percent` of a limit. Having all its children stops nobody.

@@ -19,7 +19,7 @@ mod base {
 
 pub use base::hcx::policy::{
     facts,
-    types::{Agent, Finding, Mission, Role, Task, Verdict},
+    types::{Agent, Finding, Mission, QuotaWindow, Repetition, Role, Task, Verdict},
 };
 
 /// Each gate is bound on its own, so that a component exports only the gates that it implements.
@@ -32,8 +32,8 @@ macro_rules! bind_gate {
                 pub_export_macro: true,
                 export_macro_name: $export_name,
                 with: {
-                    "hcx:policy/types@1.0.0": crate::base::hcx::policy::types,
-                    "hcx:policy/facts@1.0.0": crate::base::hcx::policy::facts,
+                    "hcx:policy/types@1.1.0": crate::base::hcx::policy::types,
+                    "hcx:policy/facts@1.1.0": crate::base::hcx::policy::facts,
                 },
             });
             pub use self::{exports::hcx::policy::$interface::*, $export as export};

@@ -15,10 +15,14 @@ macro_rules! built_in {
 }
 
 /// In the order that they are asked.
-pub const BUILT_IN: [(&str, PolicySource); 5] = [
+pub const BUILT_IN: [(&str, PolicySource); 6] = [
     built_in!("spawn", "spawn"),
     built_in!("effort", "effort"),
     built_in!("budget", "budget"),
     built_in!("reviewer", "review"),
     built_in!("writes", "tool"),
+    built_in!("progress", "tool"),
 ];
+
+/// The built-in loop breaker's name, and the one that it takes where the settings have a component of that name.
+pub const LOOP_BREAKER: [&str; 2] = ["progress", "hcx-progress"];

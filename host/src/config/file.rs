@@ -51,6 +51,16 @@ pub(super) struct RoleEntry {
 #[serde(default, deny_unknown_fields)]
 pub(super) struct BudgetEntry {
     pub ceiling: BudgetPatch,
+    pub loop_breaker: LoopBreaker,
+}
+
+/// Where the built-in `progress` policy applies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LoopBreaker {
+    #[default]
+    Missions,
+    Everywhere,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -101,6 +111,10 @@ impl File {
         Server::choose(&environment.server, &entry)
     }
 
+    pub fn breaks_loops_everywhere(&self) -> bool {
+        self.budget.loop_breaker == LoopBreaker::Everywhere
+    }
+
     pub fn governs(&self) -> bool {
         !self.budget.ceiling.is_empty()
             || !self.roles.is_empty()
@@ -112,6 +126,7 @@ impl File {
     pub fn relies_on(&self, policy: &str) -> bool {
         match policy {
             "budget" => !self.budget.ceiling.is_empty(),
+            "progress" | "hcx-progress" => self.breaks_loops_everywhere(),
             "spawn" | "effort" => !self.roles.is_empty(),
             _ => false,
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::built_in::BUILT_IN;
+use super::built_in::{BUILT_IN, LOOP_BREAKER};
 use super::file::File;
 use super::server::Server;
 use super::settings::Settings;
@@ -11,8 +11,11 @@ use super::{Environment, Home, Project, merge};
 use crate::domain::{Result, Scope};
 
 impl Settings {
+    /// Whether no other component may have this name.
     pub fn is_built_in(policy: &str) -> bool {
-        BUILT_IN.iter().any(|(name, _)| *name == policy)
+        BUILT_IN
+            .iter()
+            .any(|(name, _)| *name == policy && policy != LOOP_BREAKER[0])
     }
 
     pub fn defaults() -> Result<Self> {

@@ -12,7 +12,7 @@ mod project;
 mod server;
 mod settings;
 
-pub use built_in::BUILT_IN;
+pub use built_in::{BUILT_IN, LOOP_BREAKER};
 pub use environment::{Environment, server_variables, variables};
 pub use file::parse_toml;
 pub use home::{Home, HookMarker};

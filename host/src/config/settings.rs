@@ -170,9 +170,15 @@ pub struct PolicySpec {
     pub settings: Map<String, Value>,
     /// Whether another process is still compiling it, so that this one must not wait for that.
     pub compiling: bool,
+    /// Whether the settings have switched this built-in on outside missions too.
+    pub applies_everywhere: bool,
 }
 
 impl PolicySpec {
+    pub fn is_loop_breaker(&self) -> bool {
+        self.is_built_in() && self.name.ends_with("progress")
+    }
+
     pub fn is_built_in(&self) -> bool {
         matches!(self.source, PolicySource::BuiltIn { .. })
     }
@@ -180,7 +186,9 @@ impl PolicySpec {
     /// A built-in has nothing to say out of a mission, unless it was given `require_mission`.
     pub fn reaches_beyond_missions(&self) -> bool {
         self.mode != Mode::Off
-            && (!self.is_built_in() || self.settings.contains_key("require_mission"))
+            && (!self.is_built_in()
+                || self.applies_everywhere
+                || self.settings.contains_key("require_mission"))
     }
 }
 

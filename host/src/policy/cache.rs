@@ -9,7 +9,7 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::{sandbox, v1};
-use crate::config::{BUILT_IN, Home, PolicySource};
+use crate::config::{BUILT_IN, Home, LOOP_BREAKER, PolicySource};
 use crate::domain::Digest;
 use crate::os::files;
 
@@ -105,9 +105,10 @@ pub fn gates(folder: &Path, digest: Digest) -> Option<Vec<v1::Gate>> {
 
 /// Links these built-ins ahead of their use, if they are compiled, and compiles nothing.
 pub fn preload(home: &Home, gates: &[v1::Gate]) {
-    for (_, source) in &BUILT_IN {
+    for (name, source) in &BUILT_IN {
         if let PolicySource::BuiltIn { gate, wasm } = source
             && gates.iter().any(|it| it.name() == *gate)
+            && !LOOP_BREAKER.contains(name)
         {
             find(&home.policy_cache(), Digest::of(wasm));
             _ = sandbox::watchdog();

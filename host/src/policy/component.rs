@@ -116,6 +116,7 @@ impl Policy {
                 mode_for_operators_limits: None,
                 settings: Map::new(),
                 compiling: false,
+                applies_everywhere: false,
             },
         );
         let linked = policy.component.as_ref()?;

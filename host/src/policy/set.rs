@@ -78,8 +78,19 @@ impl Policies {
     }
 
     pub fn on(&self, gate: Gate, occasion: Occasion) -> impl Iterator<Item = &Policy> {
+        self.select(gate, occasion, true)
+    }
+
+    /// The built-in loop breaker reads no fact but the repetition, so without one it is not even loaded.
+    fn select(
+        &self,
+        gate: Gate,
+        occasion: Occasion,
+        has_repetition: bool,
+    ) -> impl Iterator<Item = &Policy> {
         let members = self.members.iter().filter(move |(spec, loaded)| {
             occasion.mode_of(spec) != Mode::Off
+                && (has_repetition || !spec.is_loop_breaker())
                 && (loaded.get().is_some() || Self::may_guard(&self.home, spec, gate))
         });
         let loaded =
@@ -110,7 +121,7 @@ impl Policies {
     ) -> Ruling {
         let facts = Arc::new(facts);
         let mut ruling = Ruling::default();
-        for policy in self.on(request.gate(), occasion) {
+        for policy in self.select(request.gate(), occasion, facts.repetition.is_some()) {
             let now = Instant::now();
             let Opinion {
                 verdict,

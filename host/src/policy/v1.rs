@@ -22,10 +22,13 @@ mod bindings {
 pub use bindings::exports::hcx::policy::{
     budget_gate, effort_gate, review_gate, spawn_gate, tool_gate,
 };
-pub use bindings::hcx::policy::types::{Agent, Finding, Mission, Role, Task, Verdict};
+pub use bindings::hcx::policy::types::{
+    Agent, Finding, Mission, QuotaWindow, Repetition, Role, Task, Verdict,
+};
 
 const PACKAGE: &str = "hcx:policy/";
-const VERSION: &str = "1.0.0";
+/// wasmtime matches names by semver, so a component built for an earlier minor version links against this one.
+const VERSION: &str = "1.1.0";
 const SETTINGS_CHECK: &str = "settings-check";
 
 /// What a component can learn through its imports.
@@ -36,6 +39,10 @@ pub struct Facts {
     pub task: Option<Task>,
     pub roles: BTreeMap<String, Role>,
     pub asked_at: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repetition: Option<Repetition>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quota_windows: Vec<QuotaWindow>,
 }
 
 impl Facts {
@@ -72,6 +79,8 @@ impl Default for Facts {
             task: None,
             roles: BTreeMap::new(),
             asked_at: 0,
+            repetition: None,
+            quota_windows: vec![],
         }
     }
 }
@@ -296,6 +305,14 @@ impl facts::Host for Sandbox {
 
     fn asked_at(&mut self) -> u64 {
         self.facts.asked_at
+    }
+
+    fn current_repetition(&mut self) -> Option<Repetition> {
+        self.facts.repetition
+    }
+
+    fn quota_windows(&mut self) -> Vec<QuotaWindow> {
+        self.facts.quota_windows.clone()
     }
 }
 

@@ -76,6 +76,9 @@ impl Case {
         if facts["roles"].is_null() {
             facts["roles"] = json!(Facts::roles_of(settings));
         }
+        if !self.facts.contains_key("repetition") {
+            facts["repetition"] = Value::Null;
+        }
         // A task is always in a mission.
         for key in ["task", "mission"]
             .into_iter()
@@ -138,6 +141,10 @@ fn default_facts() -> Value {
             "id": "t1", "name": "task", "objective": "", "role": "luna", "model": "gpt-5.6-luna", "effort": "high",
             "risk": "low", "attempt": 1, "checks": [], "writes": [], "files": [],
         },
+        "repetition": {
+            "repeats": 0, "is_repeated_call": true, "wasted_tokens": 0, "waited_ms": 0, "idle_compactions": 0,
+        },
+        "quota_windows": [{ "name": "5h", "used_percent": 0, "limit_percent": 100 }],
         "roles": null,
         "asked_at": 0,
     })

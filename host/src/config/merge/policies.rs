@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use serde_json::Map;
 
-use crate::config::built_in::BUILT_IN;
+use crate::config::built_in::{BUILT_IN, LOOP_BREAKER};
 use crate::config::file::{File, PolicyEntry};
 use crate::config::settings::{Mode, PolicySource, PolicySpec};
 use crate::domain::{Digest, Result, text};
 
 /// The built-in policies in their fixed order, then the others by name.
 pub(super) fn policies(user: &File, project: &File) -> Result<Vec<PolicySpec>> {
-    let built_in = BUILT_IN.map(|(name, _)| name);
+    let built_in = built_in_names(user, project);
     let named = user
         .policies
         .keys()
@@ -21,8 +21,12 @@ pub(super) fn policies(user: &File, project: &File) -> Result<Vec<PolicySpec>> {
 
     let mut specs = Vec::new();
     for name in built_in.into_iter().chain(others) {
-        let users = Written::read(user, name)?;
-        let projects = Written::read(project, name)?;
+        let embedded = built_in
+            .iter()
+            .position(|it| *it == name)
+            .map(|index| &BUILT_IN[index].1);
+        let users = Written::read(user, name, embedded)?;
+        let projects = Written::read(project, name, embedded)?;
         let Some(source) = users.source.clone().or(projects.source.clone()) else {
             let file = if user.policies.contains_key(name) {
                 user
@@ -39,13 +43,34 @@ pub(super) fn policies(user: &File, project: &File) -> Result<Vec<PolicySpec>> {
         // A user who sets a ceiling or roles has asked for the policy that enforces them.
         let users_mode = users
             .mode()
-            .or(user.relies_on(name).then_some(Mode::Enforce));
-        let binding = binding_spec(name, source, users_mode, &users, &projects);
+            .or((embedded.is_some() && user.relies_on(name)).then_some(Mode::Enforce));
+        let mut binding = binding_spec(name, source, users_mode, &users, &projects);
+        binding.applies_everywhere = binding.is_loop_breaker()
+            && [user, project]
+                .iter()
+                .any(|file| file.breaks_loops_everywhere());
         let second = projects_spec(&binding, users, projects);
         specs.push(binding);
         specs.extend(second);
     }
     Ok(specs)
+}
+
+/// The first release had no loop breaker, so a user's own component may have its name, and keeps it.
+fn built_in_names(user: &File, project: &File) -> [&'static str; BUILT_IN.len()] {
+    let [usual, other] = LOOP_BREAKER;
+    let is_taken = [user, project].iter().any(|file| {
+        file.policies
+            .get(usual)
+            .is_some_and(|entry| entry.path.is_some())
+    });
+    BUILT_IN.map(|(name, _)| {
+        if is_taken && name == usual {
+            other
+        } else {
+            name
+        }
+    })
 }
 
 /// What one file says of one policy.
@@ -55,9 +80,9 @@ struct Written {
 }
 
 impl Written {
-    fn read(file: &File, name: &str) -> Result<Self> {
+    fn read(file: &File, name: &str, built_in: Option<&PolicySource>) -> Result<Self> {
         let entry = file.policies.get(name).cloned().unwrap_or_default();
-        let source = source(file, name, &entry)?;
+        let source = source(file, name, &entry, built_in.cloned())?;
         Ok(Self { entry, source })
     }
 
@@ -89,6 +114,7 @@ fn binding_spec(
         mode_for_operators_limits: (name == "budget").then(|| users_mode.unwrap_or_default()),
         settings,
         compiling: false,
+        applies_everywhere: false,
     }
 }
 
@@ -117,11 +143,12 @@ fn projects_spec(binding: &PolicySpec, users: Written, projects: Written) -> Opt
     })
 }
 
-fn source(file: &File, name: &str, entry: &PolicyEntry) -> Result<Option<PolicySource>> {
-    let built_in = BUILT_IN
-        .into_iter()
-        .find(|(built_in, _)| *built_in == name)
-        .map(|(_, source)| source);
+fn source(
+    file: &File,
+    name: &str,
+    entry: &PolicyEntry,
+    built_in: Option<PolicySource>,
+) -> Result<Option<PolicySource>> {
     let path = entry
         .path
         .as_ref()

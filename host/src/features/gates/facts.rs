@@ -40,6 +40,8 @@ pub fn gather(
         task: task.map(task_facts),
         roles: Facts::roles_of(cx.settings),
         asked_at: cx.now.seconds_since(Default::default()),
+        repetition: None,
+        quota_windows: vec![],
     })
 }
 

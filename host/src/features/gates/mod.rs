@@ -4,7 +4,7 @@ pub mod facts;
 
 use crate::domain::{Agent, Mission, Result, Step, Subject, Task};
 use crate::engine::Context;
-use crate::policy::{Occasion, Request, Ruling};
+use crate::policy::{Facts, Occasion, Request, Ruling};
 
 /// Refuses what an enforcing policy denies, and passes its warnings on to the caller.
 pub fn ask(
@@ -36,14 +36,25 @@ pub fn rule(
     Ok(ruling)
 }
 
-/// Like [`rule`], but leaves the decisions in the ruling, for a caller that changes them before
-/// they are stored.
+/// Like [`rule`], but leaves the decisions in the ruling, for a caller that changes them before they are stored.
 pub fn rule_unrecorded(
     cx: &Context,
     request: &Request,
     me: &Agent,
     mission: Option<&Mission>,
     task: Option<&Task>,
+) -> Result<Ruling> {
+    rule_with(cx, request, me, mission, task, |_| {})
+}
+
+/// Like [`rule_unrecorded`]. `add_facts` supplies those that only the caller knows.
+pub fn rule_with(
+    cx: &Context,
+    request: &Request,
+    me: &Agent,
+    mission: Option<&Mission>,
+    task: Option<&Task>,
+    add_facts: impl FnOnce(&mut Facts),
 ) -> Result<Ruling> {
     let policies = &cx.service.policies;
     let occasion = match mission {
@@ -56,9 +67,8 @@ pub fn rule_unrecorded(
     if policies.on(request.gate(), occasion).next().is_none() {
         return Ok(Ruling::default());
     }
-
-    // A task that is refused at allocation never exists, and its id goes to the next task. So a
-    // decision at that step must not name it.
+    // A task that is refused at allocation never exists, and its id goes to the next task. So a decision at that step
+    // must not name it.
     let subject = Subject {
         mission: mission.map(|it| it.id),
         task: if request.is_at(Step::Allocate) {
@@ -67,10 +77,7 @@ pub fn rule_unrecorded(
             task.map(|it| it.id)
         },
     };
-    Ok(policies.rule(
-        request,
-        facts::gather(cx, me, mission, task)?,
-        subject,
-        occasion,
-    ))
+    let mut facts = facts::gather(cx, me, mission, task)?;
+    add_facts(&mut facts);
+    Ok(policies.rule(request, facts, subject, occasion))
 }
