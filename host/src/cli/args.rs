@@ -7,8 +7,8 @@ use clap::{Parser, Subcommand};
 
 use super::shell::Identity;
 use super::{
-    bus, call, demo, doctor, inspect, maintenance, memory, mission, policy, scope, serve, setup,
-    token,
+    bus, call, demo, doctor, inspect, limits, maintenance, memory, mission, policy, scope, serve,
+    setup, token,
 };
 use crate::domain::BusName;
 
@@ -57,6 +57,8 @@ pub enum Command {
     /// List, budget, pause, resume or cancel missions
     #[command(subcommand)]
     Mission(mission::Mission),
+    /// Let held threads carry on, for a stated time
+    Release(limits::Release),
     /// Show spending by task, role and model
     Usage(mission::Usage),
     /// Show what happened, event by event

@@ -21,7 +21,7 @@ const GROUPS: [(&str, &[&str]); 7] = [
     (
         "Watch and steer missions",
         &[
-            "status", "ui", "mission", "usage", "log", "audit", "artifact", "scope",
+            "status", "ui", "mission", "release", "usage", "log", "audit", "artifact", "scope",
         ],
     ),
     ("Work across sessions", &["memory", "bus"]),

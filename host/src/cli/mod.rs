@@ -8,6 +8,7 @@ mod doctor;
 mod help;
 mod inspect;
 mod limit_flags;
+mod limits;
 mod maintenance;
 mod memory;
 mod mission;
@@ -80,6 +81,7 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::Export(export) => export.run(),
         Command::Gc(gc) => gc.run(output),
         Command::Mission(mission) => mission.run(output),
+        Command::Release(release) => release.run(output),
         Command::Usage(usage) => usage.run(output),
         Command::Log(log) => log.run(output),
         Command::Audit(audit) => audit.run(output),

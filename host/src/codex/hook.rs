@@ -46,6 +46,7 @@ enum EventName {
     PreToolUse,
     PostToolUse,
     PostCompact,
+    PreModelRequest,
     SubagentStart,
     SubagentStop,
     Stop,
@@ -195,6 +196,7 @@ impl HookInput {
                 _ => return None,
             },
             EventName::PostCompact => HookKind::Compacted,
+            EventName::PreModelRequest => HookKind::BeforeRequest,
             EventName::SubagentStart => HookKind::ChildStart,
             EventName::SubagentStop | EventName::Stop => HookKind::Stop {
                 was_refused: self.stop_hook_active,
@@ -301,18 +303,22 @@ impl HookInput {
     pub fn rewritten(&self, rewrite: &Rewrite) -> Option<Value> {
         match rewrite {
             Rewrite::Spawn { task, spawn } => self.spawn_call().completed(*task, spawn),
-            Rewrite::WaitAtLeast { milliseconds } => {
+            Rewrite::Wait { min_ms, max_ms } => {
+                // Codex's own default is short.
+                let asked = self.tool_input["timeout_ms"].as_f64().unwrap_or(0.0) as u64;
+                let allowed = asked.max(*min_ms).min(*max_ms);
                 let mut arguments = self.tool_input.as_object().cloned().unwrap_or_default();
-                let asked = arguments
-                    .insert("timeout_ms".into(), json!(milliseconds))
-                    .and_then(|it| it.as_u64());
-                (asked.unwrap_or(0) < *milliseconds).then(|| arguments.into())
+                arguments.insert("timeout_ms".into(), allowed.into());
+                (allowed != asked).then(|| arguments.into())
             }
         }
     }
 
     /// What the hook is to print. None is no opinion.
     pub fn render(&self, verdict: &HookVerdict) -> Option<Value> {
+        if self.hook_event_name == EventName::PreModelRequest {
+            return None;
+        }
         let mut output = self.render_for_model(verdict).unwrap_or(json!({}));
         if !verdict.notices.is_empty() && self.hook_event_name != EventName::SessionEnd {
             output["systemMessage"] = format!("hcx: {}", verdict.notices.join(" ")).into();
@@ -436,6 +442,7 @@ mod tests {
             ("PostToolUse", "leaf", r#"spawned "leaf""#),
             ("PostToolUse", "collaborationwait_agent", "AfterWait"),
             ("PostCompact", "", "Compacted"),
+            ("PreModelRequest", "", "BeforeRequest"),
             ("SubagentStart", "", "ChildStart"),
             ("SessionEnd", "", "SessionEnd"),
             ("Stop", "false", "Stop { was_refused: false }"),
@@ -556,7 +563,7 @@ mod tests {
             payload["session_id"] = "root".into();
             let Ok(input) = HookInput::read(payload.to_string().as_bytes()) else { return Ok(()) };
             input.edited_paths();
-            input.rewritten(&Rewrite::WaitAtLeast { milliseconds: 9 });
+            input.rewritten(&Rewrite::Wait { min_ms: 9, max_ms: 99 });
             let sent = json!(input.event());
             prop_assert_eq!(&json!(Option::<HookEvent>::deserialize(&sent).unwrap()), &sent);
             prop_assert!(!input.caller().id.to_string().contains('/'), "an id names a file in the home");

@@ -11,6 +11,7 @@ mod meta;
 mod patch;
 mod permissions;
 pub mod program;
+pub mod running;
 mod spawn;
 pub mod stand_in;
 pub mod transcript;

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::Environment;
 use super::server::{Server, ServerEntry};
 use super::settings::{BusLimits, Check, MemorySettings, Mode, Toolset};
-use crate::domain::{BudgetPatch, Code, Digest, Error, Price, Result, json, text};
+use crate::domain::{AtLimit, BudgetPatch, Code, Digest, Error, Price, Result, json, text};
 use crate::os::files::read_if_present;
 
 /// One file, as written.
@@ -52,6 +52,8 @@ pub(super) struct RoleEntry {
 pub(super) struct BudgetEntry {
     pub ceiling: BudgetPatch,
     pub loop_breaker: LoopBreaker,
+    pub at_limit: Option<AtLimit>,
+    pub grace_responses: Option<u32>,
 }
 
 /// Where the built-in `progress` policy applies.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::server::{Server, Serving};
-use crate::domain::{Code, Digest, Limits, Price, Result, text};
+use crate::domain::{AtLimit, Code, Digest, Limits, Price, Result, text};
 
 /// Weakest first. An effort that is not listed here ranks above them all.
 const EFFORTS: [&str; 8] = [
@@ -20,6 +20,7 @@ const EFFORTS: [&str; 8] = [
 pub struct Settings {
     pub roles: BTreeMap<String, Role>,
     pub ceiling: Limits,
+    pub stopping: Stopping,
     pub max_attempts: u32,
     pub policies: Vec<PolicySpec>,
     pub checks: BTreeMap<String, Check>,
@@ -233,4 +234,11 @@ impl Settings {
             .map(|(name, _)| name.clone())
             .collect()
     }
+}
+
+/// What happens to a thread that has reached a limit.
+#[derive(Clone, Copy, Debug)]
+pub struct Stopping {
+    pub at_limit: AtLimit,
+    pub grace_responses: u32,
 }

@@ -44,7 +44,6 @@ fn short_digest(text: &str) -> u32 {
     u32::from_le_bytes([a, b, c, d])
 }
 
-#[allow(dead_code)]
 impl Activity {
     pub fn start_call(&mut self, id: &str, call: &str, at: Option<Timestamp>) {
         if self.pending.len() == MAX_PENDING {

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::duty::Duty;
 use super::{
-    AgentId, BusName, CallFingerprint, Code, Digest, Meter, MissionId, ProcessId, Result, Sandbox,
-    TaskId, ThreadId, Timestamp, Usage, Workplace,
+    AgentId, BusName, CallFingerprint, Code, Digest, Grace, Meter, MissionId, ProcessId, Result,
+    Sandbox, StopCause, TaskId, ThreadId, Timestamp, Usage, Workplace,
 };
 
 /// What Codex says about a thread. Each surface learns a different part of it.
@@ -126,6 +126,13 @@ pub struct HookState {
     pub overruns: u32,
     /// Notices about its children, which it is given at its next hook.
     pub notices: Vec<String>,
+    /// Whether it has been warned of the loop that it is in.
+    pub warned_of_loop: bool,
+    /// Why its last call for work was refused, if that was for a loop or a task that it has lost.
+    pub refused_for: Option<(StopCause, String)>,
+    pub grace: Option<Grace>,
+    /// What the person was last told about its limits.
+    pub told: Option<String>,
 }
 
 impl HookState {
@@ -168,6 +175,12 @@ impl Agent {
     /// Whether Codex itself spawned it.
     pub fn is_sub_agent(&self) -> bool {
         self.seen.parent.is_some() || self.session() != self.id.thread()
+    }
+
+    /// What its parent passes to Codex to interrupt or wake it.
+    pub fn name_for_parent(&self) -> String {
+        let thread = self.id.thread().map(|thread| thread.local().to_owned());
+        self.seen.path.clone().or(thread).unwrap_or_default()
     }
 
     pub fn spawner(&self) -> Option<AgentId> {

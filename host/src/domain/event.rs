@@ -50,6 +50,8 @@ pub enum EventKind {
     MissionClosed,
     BudgetSet,
     UsageReported,
+    ThreadHalted,
+    HoldsReleased,
 
     TaskAllocated,
     TaskReady,

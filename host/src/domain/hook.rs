@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Spawn, TaskId, ThreadId, TokenName};
+use super::{Digest, Halt, Spawn, TaskId, ThreadId, TokenName};
 
 /// The most context that a hook gives a model. Codex cuts the middle out of anything much longer.
 pub const MAX_CONTEXT_BYTES: usize = 7_900;
@@ -33,6 +33,8 @@ pub enum HookKind {
         task: Option<TaskId>,
     },
     ChildStart,
+    /// The thread is about to send a model request. Codex waits for the hook, and ignores its answer.
+    BeforeRequest,
     BeforeTool(Box<ToolCall>),
     /// Codex has accepted a spawn.
     AfterSpawn(SpawnRequest),
@@ -146,13 +148,9 @@ pub enum ChildRef {
 #[serde(rename_all = "snake_case")]
 pub enum Rewrite {
     /// Completes a spawn with all that its task needs.
-    Spawn {
-        task: TaskId,
-        spawn: Spawn,
-    },
-    WaitAtLeast {
-        milliseconds: u64,
-    },
+    Spawn { task: TaskId, spawn: Spawn },
+    /// Brings the timeout of a wait into this range.
+    Wait { min_ms: u64, max_ms: u64 },
 }
 
 /// What Codex is to do about an event.
@@ -166,6 +164,7 @@ pub struct HookVerdict {
     pub context: Vec<String>,
     /// Shown to the person, which costs no tokens.
     pub notices: Vec<String>,
+    pub halt: Option<Halt>,
 }
 
 impl HookVerdict {

@@ -14,6 +14,7 @@ mod error;
 mod event;
 mod evidence;
 pub mod graph;
+mod halt;
 mod handoff;
 mod hook;
 mod ids;
@@ -47,6 +48,7 @@ pub use duty::Duty;
 pub use error::{Code, Error, Result};
 pub use event::{Event, EventKind, MailStep, Subject};
 pub use evidence::{CheckRun, Evidence, Stored, Workplace};
+pub use halt::{AtLimit, Grace, Halt, HaltAction, Hold, Reach, StopCause};
 pub use handoff::{Contract, ContractOutcome, Drift, Handoff, HandoffNotes, Worktree};
 pub use hook::{
     CallFingerprint, ChildRef, Execution, HookEvent, HookKind, HookVerdict, MAX_CONTEXT_BYTES,

@@ -13,8 +13,11 @@ pub enum Callers {
     Unconfined(&'static str),
     /// Anyone may read, and only the operator may write. The text completes "Only the operator may".
     OperatorWrites(&'static str),
-    /// Only an operator whose token has no scope, even to read.
-    Administrator,
+    /// Only an operator whose token has no scope, even to read. The texts are those of the two variants above.
+    Administrator {
+        verb: &'static str,
+        subject: &'static str,
+    },
 }
 
 impl Callers {
@@ -27,10 +30,10 @@ impl Callers {
         }
         match self {
             Self::OperatorWrites(what) if writes => request.caller.require_operator(what),
-            Self::Administrator => {
-                request.caller.require_operator("manage tokens")?;
+            Self::Administrator { verb, subject } => {
+                request.caller.require_operator(verb)?;
                 require_writer(request)?;
-                require_every_scope(request, "Managing tokens")
+                require_every_scope(request, subject)
             }
             _ => Ok(()),
         }

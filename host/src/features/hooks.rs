@@ -4,7 +4,7 @@
 use crate::config::Toolset;
 use crate::domain::{HookKind, Result};
 use crate::engine::{Abort, Call, catch};
-use crate::features::limits::uncounted;
+use crate::features::limits::{holds, stops, uncounted};
 use crate::features::{bus, handoffs, memory, missions};
 use crate::protocol::{HookAnswer, HookCall, ServerRules};
 
@@ -35,6 +35,8 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
         has_caught_up,
         ..missions::hooks::answer(call, hook)?
     };
+    stops::attend(call, hook, &mut answer)?;
+    holds::attend(call, hook, &answer)?;
     if settings.has(Toolset::Memory) {
         handoffs::hooks::attend(call, hook, &mut answer)?;
         memory::hooks::attend(call, hook, &mut answer)?;

@@ -10,10 +10,11 @@ use std::sync::{Arc, mpsc};
 use serde_json::Value;
 
 use crate::client::hooks::invocation::Invocation;
-use crate::client::hooks::{consult, fault};
+use crate::client::hooks::{consult, fault, halting};
+use crate::client::remote::HookFault;
 use crate::codex::HookInput;
 use crate::config::{Environment, Home};
-use crate::domain::{Code, HookKind, Result, ToolAction};
+use crate::domain::{Code, HookKind, HookVerdict, Result, ToolAction};
 use crate::os::panics::catch_panic;
 use crate::policy::{self, Gate};
 
@@ -51,29 +52,47 @@ pub fn respond(
         input,
         event,
         thread_dir,
+        halting: None,
     });
+    let outcome = environment
+        .clone()
+        .map_err(HookFault::from)
+        .and_then(|environment| decide_in_time(environment, &hook));
+    let verdict = outcome.unwrap_or_else(|fault| fault::verdict(home.as_ref(), &hook, &fault));
+
+    if let (Some(halt), Ok(environment)) = (verdict.halt.clone(), environment) {
+        halting::carry_out(&environment, &hook, halt, |halting| {
+            let again = Invocation {
+                halting: Some(halting),
+                ..Invocation::clone(&hook)
+            };
+            decide_in_time(environment.clone(), &Arc::new(again)).ok()
+        });
+    }
+    hook.input.render(&verdict)
+}
+
+/// Decides on another thread, so that this one can give up at the deadline whatever that is waiting for.
+fn decide_in_time(
+    environment: Environment,
+    hook: &Arc<Invocation>,
+) -> Result<HookVerdict, HookFault> {
+    let home = environment.home.clone();
     let (sender, receiver) = mpsc::channel();
     let worker = std::thread::Builder::new().spawn({
         let hook = hook.clone();
-        move || _ = sender.send(catch_panic(|| consult::decide(environment?, &hook)))
+        move || _ = sender.send(catch_panic(|| consult::decide(environment, &hook)))
     });
-    // This thread would only wait, so it gets ready what the other is about to ask.
+    // This thread would only wait, so it loads the policies that the other is about to ask.
     if hook.event.tool_call().is_some()
-        && let Some(home) = &home
         && home
             .mission_marker(&hook.event.session)
             .is_ok_and(|it| it.is_some())
     {
-        policy::preload(home, &[Gate::Budget, Gate::Tool]);
+        policy::preload(&home, &[Gate::Budget, Gate::Tool]);
     }
     let outcome = worker
         .ok()
         .and_then(|_| receiver.recv_timeout(hook.deadline()).ok());
-    let outcome = outcome.unwrap_or_else(|| {
-        Err(Code::Busy
-            .error("It did not finish in time.", "Try again.")
-            .into())
-    });
-    hook.input
-        .render(&outcome.unwrap_or_else(|fault| fault::verdict(home.as_ref(), &hook, &fault)))
+    outcome.unwrap_or_else(|| Code::Busy.refuse("It did not finish in time.", "Try again."))
 }

@@ -83,7 +83,7 @@ fn start_time(pid: u32) -> Option<String> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn printed(program: &str, arguments: &[&str]) -> String {
+pub(super) fn printed(program: &str, arguments: &[&str]) -> String {
     let output = std::process::Command::new(program)
         .args(arguments)
         .env_clear()
@@ -92,4 +92,16 @@ fn printed(program: &str, arguments: &[&str]) -> String {
     output
         .map(|output| String::from_utf8_lossy(&output.stdout).trim().into())
         .unwrap_or_default()
+}
+
+#[cfg(target_os = "linux")]
+pub fn parent_of(pid: u32) -> Option<u32> {
+    stat_field(pid, 4)?.parse().ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn parent_of(pid: u32) -> Option<u32> {
+    printed("/bin/ps", &["-o", "ppid=", "-p", &pid.to_string()])
+        .parse()
+        .ok()
 }

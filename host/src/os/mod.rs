@@ -10,3 +10,4 @@ pub mod lock;
 pub mod panics;
 pub mod process;
 pub mod random;
+pub mod socket;

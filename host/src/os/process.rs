@@ -205,3 +205,29 @@ pub fn terminate(process: &ProcessId) {
         }
     }
 }
+
+/// Sends SIGINT, as Ctrl-C would, to this one process. Returns whether it was sent.
+pub fn interrupt(process: &ProcessId) -> bool {
+    let pid = i32::try_from(process.pid).ok().and_then(Pid::from_raw);
+    liveness::is_alive(process) == Some(true)
+        && pid.is_some_and(|pid| rustix::process::kill_process(pid, Signal::INT).is_ok())
+}
+
+/// A process's command line, with the program first.
+#[cfg(target_os = "linux")]
+pub fn arguments_of(pid: u32) -> Vec<String> {
+    let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    String::from_utf8_lossy(&line)
+        .split_terminator('\0')
+        .map(String::from)
+        .collect()
+}
+
+/// A process's command line, with the program first. An argument that holds a space comes back as several.
+#[cfg(not(target_os = "linux"))]
+pub fn arguments_of(pid: u32) -> Vec<String> {
+    liveness::printed("/bin/ps", &["-ww", "-o", "args=", "-p", &pid.to_string()])
+        .split(' ')
+        .map(String::from)
+        .collect()
+}

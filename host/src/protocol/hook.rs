@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Home, Mode, OnOutage, PolicySpec, Settings};
 use crate::domain::{
-    CallFingerprint, Citation, Code, Error, HookEvent, HookVerdict, Result, ThreadId,
+    CallFingerprint, Citation, Code, Error, HaltAction, HookEvent, HookVerdict, ProcessId, Result,
+    ThreadId,
 };
 use crate::policy::{Gate, Policies};
 
@@ -21,6 +22,20 @@ pub struct HookCall {
     pub brief_received: Option<u32>,
     /// The session's tool calls that ran while the ledger could not be written.
     pub uncounted: Vec<UncountedCall>,
+    /// Whether Codex has run the hook before each model request of this turn, where a thread can be held.
+    #[serde(default)]
+    pub sees_requests: bool,
+    /// Present when a hook that was told to halt its thread asks again.
+    pub halting: Option<Halting>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Halting {
+    pub action: HaltAction,
+    /// The hook's own process.
+    pub process: Option<ProcessId>,
+    /// Whether to record the halt and renew the thread's lease this time. Most times the hook only asks.
+    pub renews: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

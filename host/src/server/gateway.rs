@@ -172,7 +172,7 @@ mod tests {
     const ON_THE_BUS: &str = "agent_register agent_list agent_start agent_stop message_send message_poll message_reply \
         message_get bus_activity worker_serve worker_next worker_progress worker_report";
     const OPERATORS: &str = "mission_set_budget mission_set_paused memory_forget";
-    const ADMINISTRATORS: &str = "token_create token_list token_revoke";
+    const ADMINISTRATORS: &str = "token_create token_list token_revoke hold_release";
 
     /// The least that a schema accepts. An operation that can either read or write is made to write.
     fn least(name: &str, schema: &Value) -> Value {

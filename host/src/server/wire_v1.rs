@@ -103,6 +103,8 @@ impl RequestV1 {
             prompt,
             brief_received: None,
             uncounted: vec![],
+            sees_requests: false,
+            halting: None,
         };
         Ok(match handle(request(Body::Hook(hook.into())))? {
             Outcome::Done { reply, effects } => Outcome::Done {

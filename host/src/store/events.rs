@@ -1,12 +1,13 @@
 //! The audit log: one hash chain per scope.
 
-use crate::domain::Scope;
 use rusqlite::{Connection, Row, params};
 use serde::Serialize;
 use serde_json::json;
 
 use super::Tx;
-use crate::domain::{Code, Digest, Event, MissionId, Result, Subject, TaskId};
+use crate::domain::{
+    AgentId, Code, Digest, Event, EventKind, MissionId, Result, Scope, Subject, TaskId,
+};
 
 #[derive(Clone, Debug)]
 pub struct StoredEvent {
@@ -118,6 +119,20 @@ impl Tx<'_> {
             self.execute(sql, (chain.events, &chain.head, self.scope))?;
         }
         Ok(())
+    }
+
+    /// The number of this scope's last event.
+    pub fn latest_event(&self) -> Result<i64> {
+        self.value(
+            "SELECT coalesce(max(head_seq), 0) FROM scopes WHERE id = ?",
+            [self.scope],
+        )
+    }
+
+    /// The kind of each event that `actor` has caused since the one numbered `after`, oldest first.
+    pub fn event_kinds_by(&self, actor: &AgentId, after: i64) -> Result<Vec<EventKind>> {
+        let sql = "SELECT kind FROM events WHERE scope = ? AND seq > ? AND actor = ? ORDER BY seq";
+        self.rows(sql, (self.scope, after, actor), |row| row.get(0))
     }
 
     /// Recomputes the event chain of every scope, or of `only` one. Each of `heads` must lie on a chain.

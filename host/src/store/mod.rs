@@ -8,6 +8,7 @@ mod decisions;
 mod events;
 mod export;
 mod handoffs;
+mod limits;
 mod mail_signal;
 mod memories;
 mod missions;

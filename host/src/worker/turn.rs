@@ -11,6 +11,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::Worker;
+use crate::client::hooks::halting::WORKER_VARIABLE;
 use crate::client::relaunch;
 use crate::codex::exec::{self, Event};
 use crate::codex::program;
@@ -129,6 +130,7 @@ impl Worker {
             .current_dir(&spec.workspace);
         command
             .env("CODEX_AGENT_ID", self.name.to_string())
+            .env(WORKER_VARIABLE, "1")
             .envs(spec.assignment.map(|_| ("HCX_SCOPE", &spec.scope.0)));
         process::in_own_group(&mut command)
             .stdin(Stdio::piped())

@@ -1,5 +1,6 @@
 //! The first steps of every hook: whether the event concerns hcx at all, and under which settings.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::invocation::Invocation;
@@ -11,7 +12,7 @@ use crate::client::{Client, compiling};
 use crate::codex::{given_bus_name, program};
 use crate::config::{Environment, Home, HookMarker, PolicySpec, Project, Settings, Toolset};
 use crate::domain::text::printable;
-use crate::domain::{Caller, Error, HookEvent, HookKind, HookVerdict, Result, Scope, ToolAction};
+use crate::domain::{Caller, Error, HookEvent, HookKind, HookVerdict, Result, ToolAction};
 use crate::os::{files, liveness, process};
 use crate::policy::Policies;
 use crate::protocol::Prompt;
@@ -21,7 +22,15 @@ pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict
     let home = &environment.home;
     let event = &hook.event;
     let mut mission = home.mission_marker(&event.session)?;
-    let loss = notice_of_loss(&environment, hook, &mut mission);
+    let lost = lost_file(&environment, hook, mission.is_some());
+    // Codex would not show the notice from this event, so it is left for the next.
+    if lost.is_some() && is_silent(event) {
+        return Ok(HookVerdict::default());
+    }
+    let loss = lost.and_then(|lost| {
+        mission = None;
+        notice_of_loss(home, event, lost)
+    });
     leave_hook_marker(home, event);
     prompt::forget_shown(home, event);
     if is_judged(event)
@@ -66,28 +75,34 @@ fn is_always_heard(event: &HookEvent) -> bool {
     matches!(event.kind, HookKind::SessionStart(_) | HookKind::RootPrompt)
 }
 
-/// With the home or its ledger gone there is nothing left to enforce by, so calls pass, and the person is told.
-fn notice_of_loss(
-    environment: &Environment,
+/// Whether Codex shows the person nothing that this event's hook says.
+fn is_silent(event: &HookEvent) -> bool {
+    matches!(event.kind, HookKind::BeforeRequest)
+}
+
+/// The home or its ledger, if that has vanished while it was in use.
+fn lost_file<'a>(
+    environment: &'a Environment,
     hook: &Invocation,
-    mission: &mut Option<Scope>,
-) -> Option<String> {
+    in_mission: bool,
+) -> Option<&'a Path> {
     let home = &environment.home;
-    let lost = match mission {
-        Some(_) if !home.ledger.exists() => &home.ledger,
-        None if !home.root.exists()
-            && Project::find(&hook.thread_dir).ok()?.has_been_used(home) =>
+    let lost = match in_mission {
+        true if !home.ledger.exists() => &home.ledger,
+        false
+            if !home.root.exists() && Project::find(&hook.thread_dir).ok()?.has_been_used(home) =>
         {
             &home.root
         }
         _ => return None,
     };
-    if !matches!(Settings::server(environment), Ok(None)) {
-        return None;
-    }
+    matches!(Settings::server(environment), Ok(None)).then_some(lost)
+}
+
+/// With the home or its ledger gone there is nothing left to enforce by, so calls pass, and the person is told.
+fn notice_of_loss(home: &Home, event: &HookEvent, lost: &Path) -> Option<String> {
     // Clearing the marker and making the home both keep the next hook from saying this again.
-    *mission = None;
-    home.clear_mission_marker(&hook.event.session);
+    home.clear_mission_marker(&event.session);
     files::create_folder(&home.root).ok()?;
     Some(format!(
         "{} is gone, so no mission that it held is enforced. Put it back with `hcx restore`, or check HCX_HOME.",
@@ -140,6 +155,9 @@ fn consult(
     let mut notes = Note::<ThreadNotes>::read(home.thread_notes(&event.thread));
     let mut verdict = HookVerdict::default();
     if needs_ledger(&home, event, &markers, &settings, prompt.as_ref()) {
+        if matches!(event.kind, HookKind::BeforeRequest) {
+            notes.value.sees_requests_in = event.turn.clone();
+        }
         let scope = match &markers.mission {
             Some(scope) => scope.clone(),
             None => project.scope(&environment)?.0,
@@ -147,9 +165,11 @@ fn consult(
         let client = Client::of(environment, project, settings, scope)?;
         verdict = ledger::ask(client, hook, caller, &markers, prompt, &mut notes.value)?;
     }
-    verdict
-        .notices
-        .extend(notice_of_broken_settings(settings_fault, &mut notes.value));
+    if !is_silent(event) && hook.halting.is_none() {
+        verdict
+            .notices
+            .extend(notice_of_broken_settings(settings_fault, &mut notes.value));
+    }
     notes.save_if_any();
 
     // Compiling now spares the session's first tool call the wait.

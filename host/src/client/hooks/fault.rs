@@ -30,6 +30,10 @@ pub fn verdict(home: Option<&Home>, hook: &Invocation, fault: &HookFault) -> Hoo
         return HookVerdict::default();
     }
     eprintln!("hcx: {}", printable(&cause.to_string()));
+    // Codex ignores this event's answer. The tool call that follows is denied if it must be, and tells the person.
+    if matches!(event.kind, HookKind::BeforeRequest) {
+        return HookVerdict::default();
+    }
     let Some(home) = home else {
         return HookVerdict::default();
     };

@@ -5,9 +5,13 @@ use std::time::Duration;
 
 use crate::codex::HookInput;
 use crate::domain::{HookEvent, HookKind};
+use crate::protocol::Halting;
 
 /// One run of the hook.
+#[derive(Clone)]
 pub struct Invocation {
+    /// Present when the hook asks again, while it halts its thread.
+    pub halting: Option<Halting>,
     pub input: HookInput,
     pub event: HookEvent,
     pub thread_dir: PathBuf,

@@ -50,6 +50,8 @@ pub fn ask(
         prompt,
         brief_received: Some(notes.brief),
         uncounted: uncounted.calls(),
+        sees_requests: event.turn.is_some() && notes.sees_requests_in == event.turn,
+        halting: hook.halting.clone(),
     };
     let answer = send(&client, hook, caller, call)?;
 
@@ -63,7 +65,10 @@ pub fn ask(
     remember(&home, event, &client.machine.scope, &answer, notes);
     let mut verdict = answer.verdict;
     let Some(cause) = answer.unrecorded else {
-        notes.told_of_fault = None;
+        // Reading still works when writing does not, so only an event that writes shows that a fault is over.
+        if !matches!(event.kind, HookKind::BeforeRequest) {
+            notes.told_of_fault = None;
+        }
         return Ok(verdict);
     };
     let is_counted = verdict.refusal.is_none() && markers.mission.is_some();

@@ -2,6 +2,7 @@
 
 pub mod consult;
 pub mod fault;
+pub mod halting;
 pub mod invocation;
 mod ledger;
 mod notes;

@@ -68,6 +68,8 @@ pub struct ThreadNotes {
     pub limits: Option<ThreadLimits>,
     /// The number of the last brief that the thread was given.
     pub brief: u32,
+    /// The last turn in which Codex ran the hook before a model request.
+    pub sees_requests_in: Option<String>,
     /// What the person was told is wrong with the settings, until they load again.
     pub told_of_settings: Option<String>,
     /// The kind of fault that the person was told of, until the ledger answers again.

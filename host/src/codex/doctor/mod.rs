@@ -87,6 +87,9 @@ impl<'a> Doctor<'a> {
                 self.project_trust(&hooks, &complaints),
             );
             self.note("hook trust", Health::Fail, hook_trust(&hooks, &config));
+            if !hooks.is_empty() {
+                self.note("holding", Health::Warn, trust::holding(&hooks));
+            }
         }
         for command in hooks
             .iter()

@@ -6,6 +6,7 @@ use super::finding::{REINSTALL, problem};
 use crate::codex::app_server::Hook;
 use crate::codex::hooks_file;
 use crate::domain::Result;
+use crate::os::files::read_if_present;
 
 pub fn hook_trust(hooks: &[Hook], config: &Value) -> Result<String> {
     if ["hooks", "codex_hooks"]
@@ -21,7 +22,8 @@ pub fn hook_trust(hooks: &[Hook], config: &Value) -> Result<String> {
         return problem("Codex loads none of hcx's hooks.", REINSTALL);
     }
     let trust = "Review it with /hooks in Codex, or install again with --trust-hooks.";
-    let events = hooks_file::groups("");
+    let mut events = hooks_file::groups("");
+    events.remove(HOLDING_EVENT);
     for (event, group) in &events {
         let is_current = |hook: &Hook| {
             json!(hook.matcher) == group["matcher"]
@@ -55,4 +57,40 @@ pub fn hook_trust(hooks: &[Hook], config: &Value) -> Result<String> {
         }?;
     }
     Ok(format!("All {} are trusted.", events.len()))
+}
+
+/// An older Codex does not have this event, and an install by the first release does not have its hook.
+const HOLDING_EVENT: &str = "PreModelRequest";
+
+/// Whether a thread can be held before its next model request, and what happens at a limit if it cannot.
+pub fn holding(hooks: &[Hook]) -> Result<String> {
+    let instead = "At a limit, `codex exec` is interrupted. In the terminal UI, and for a task's own limit or a loop, \
+         each tool call is delayed by 15 s and denied, so a thread that ignores that still spends slowly.";
+    let mut own = hooks
+        .iter()
+        .filter(|hook| hook.event_name.eq_ignore_ascii_case(HOLDING_EVENT))
+        .peekable();
+    let is_installed = |hook: &Hook| {
+        read_if_present(&hook.source_path)
+            .is_ok_and(|text| text.is_some_and(|it| it.contains(HOLDING_EVENT)))
+    };
+    let (cause, fix) = match own.peek().copied() {
+        None if hooks.iter().any(is_installed) => (
+            format!("This Codex has no {HOLDING_EVENT} hook"),
+            "Upgrade Codex.",
+        ),
+        None => (format!("The {HOLDING_EVENT} hook is missing"), REINSTALL),
+        Some(_)
+            if own.any(|hook| {
+                hook.enabled && ["trusted", "managed"].contains(&hook.trust_status.as_str())
+            }) =>
+        {
+            return Ok("A thread at a limit is held before its next model request.".into());
+        }
+        Some(_) => (
+            format!("The {HOLDING_EVENT} hook is off or untrusted"),
+            "Review it with /hooks in Codex, or install again with --trust-hooks.",
+        ),
+    };
+    problem(format!("{cause}, so no thread can be held. {instead}"), fix)
 }

@@ -5,12 +5,13 @@ mod roles;
 
 use super::file::File;
 use super::server::ServerEntry;
-use super::settings::{BusLimits, MemorySettings, Settings, Toolset};
+use super::settings::{BusLimits, MemorySettings, Settings, Stopping, Toolset};
 use crate::domain::{Limits, Result};
 use policies::policies;
 use roles::roles;
 
 const DEFAULT_MAX_ATTEMPTS: u32 = 3;
+const DEFAULT_GRACE_RESPONSES: u32 = 3;
 const DEFAULT_SOURCE_DAYS: u16 = 30;
 /// Codex hands a script back to its model after about 30 seconds, which costs a turn.
 const CHECK_WAIT_SECONDS: u8 = 25;
@@ -23,6 +24,7 @@ pub(super) fn merge(user: &File, project: &File) -> Result<Settings> {
         .min();
     let users_own = [
         ("sandbox.exempt", !project.sandbox.exempt.is_empty()),
+        ("budget.at_limit", project.budget.at_limit.is_some()),
         ("server", project.server.is_some()),
         ("scopes", !project.scopes.is_empty()),
     ];
@@ -35,6 +37,7 @@ pub(super) fn merge(user: &File, project: &File) -> Result<Settings> {
         ceiling: Limits::from_fn(|measure| {
             ceilings.iter().filter_map(|ceiling| ceiling[measure]).min()
         }),
+        stopping: stopping(user, project),
         max_attempts: max_attempts.map_or(DEFAULT_MAX_ATTEMPTS, u32::from),
         policies: policies(user, project)?,
         checks: project
@@ -79,6 +82,17 @@ pub(super) fn merge(user: &File, project: &File) -> Result<Settings> {
                 .min(user.memory.source_days.unwrap_or(DEFAULT_SOURCE_DAYS)),
         },
     })
+}
+
+fn stopping(user: &File, project: &File) -> Stopping {
+    let users_grace = user
+        .budget
+        .grace_responses
+        .unwrap_or(DEFAULT_GRACE_RESPONSES);
+    Stopping {
+        at_limit: user.budget.at_limit.unwrap_or_default(),
+        grace_responses: users_grace.min(project.budget.grace_responses.unwrap_or(u32::MAX)),
+    }
 }
 
 fn toolsets(user: &File, project: &File) -> Vec<Toolset> {

@@ -21,6 +21,11 @@ fn save_token(cx: &Context, digest: Digest, token: Token, kind: EventKind) -> Re
     cx.tx.save_token(digest, &token, &event).map(|()| token)
 }
 
+const CALLERS: Callers = Callers::Administrator {
+    verb: "manage tokens",
+    subject: "Managing tokens",
+};
+
 /// Creates a token. The client makes the secret and sends only its digest, so that no reply or
 /// receipt holds it.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -36,7 +41,7 @@ impl Operation for Create {
     const NAME: &str = "token_create";
     const ABOUT: &str = "Admit the secret that has this digest.";
     const KIND: OperationKind = OperationKind::Write;
-    const CALLERS: Callers = Callers::Administrator;
+    const CALLERS: Callers = CALLERS;
     type Reply = Token;
 
     fn apply(&self, cx: &Context) -> Result<Token, Abort> {
@@ -74,7 +79,7 @@ impl Operation for List {
     const NAME: &str = "token_list";
     const ABOUT: &str = "Every token, oldest first.";
     const KIND: OperationKind = OperationKind::Read;
-    const CALLERS: Callers = Callers::Administrator;
+    const CALLERS: Callers = CALLERS;
     type Reply = Tokens;
 
     fn apply(&self, cx: &Context) -> Result<Tokens, Abort> {
@@ -99,7 +104,7 @@ impl Operation for Revoke {
     const NAME: &str = "token_revoke";
     const ABOUT: &str = "Refuse a token from now on.";
     const KIND: OperationKind = OperationKind::Write;
-    const CALLERS: Callers = Callers::Administrator;
+    const CALLERS: Callers = CALLERS;
     type Reply = Token;
 
     fn apply(&self, cx: &Context) -> Result<Token, Abort> {

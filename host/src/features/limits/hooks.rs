@@ -1,6 +1,6 @@
 //! The budget's part in the hook before a tool call.
 
-use super::{accounts, metering, spending};
+use super::{accounts, metering, notices, spending};
 use crate::domain::{AccountChain, Agent, Decision, Error, Result, Step};
 use crate::engine::Context;
 use crate::features::gates;
@@ -13,6 +13,7 @@ const OVERRUNS_BEFORE_NOTICE: u32 = 2;
 #[derive(Default)]
 pub struct BudgetRuling {
     pub denial: Option<Error>,
+    is_denied: bool,
     /// None for a call that winds work up, since its answers say nothing about new work.
     advice: Option<Advice>,
 }
@@ -51,6 +52,7 @@ pub fn judge(
     cx.pending.note_decisions(ruling.decisions);
 
     Ok(BudgetRuling {
+        is_denied: ruling.denial.is_some(),
         denial: ruling
             .denial
             .map(|denial| spending::with_way_out(denial, me, chain)),
@@ -61,15 +63,23 @@ pub fn judge(
     })
 }
 
-/// Gives the agent the warnings that it has not had. A warning that stops and later returns is given again.
-pub fn pass_on_warnings(cx: &Context, me: &mut Agent, ruling: &BudgetRuling) {
-    let Some(advice) = &ruling.advice else { return };
+/// Gives the agent the warnings that it has not had, and returns the notice for the person if they are due one.
+/// A warning that stops and later returns is given again.
+pub fn pass_on_warnings(cx: &Context, me: &mut Agent, ruling: &BudgetRuling) -> Option<String> {
+    let advice = ruling.advice.as_ref()?;
     for warning in &advice.warnings {
         if !me.hook_state.warned.contains(&warning.source) {
             cx.warn(&warning.message);
         }
     }
     me.hook_state.warned = advice.sources.clone();
+    if ruling.is_denied {
+        return None;
+    }
+    notices::tell_once(
+        &mut me.hook_state.told,
+        advice.warnings.first().map(notices::notice_of_warning),
+    )
 }
 
 /// Counts the calls that an agent makes after it was stopped, and tells its parent if it keeps going.
@@ -79,11 +89,13 @@ pub fn count_overrun(cx: &Context, me: &mut Agent, is_stopped: bool) -> Result<(
     } else {
         0
     };
+    if !is_stopped {
+        me.hook_state.grace = None;
+    }
     if me.hook_state.overruns == OVERRUNS_BEFORE_NOTICE
         && let Some(task) = me.task()
     {
-        let thread = me.id.thread().map(|thread| thread.local().to_owned());
-        let target = me.seen.path.clone().or(thread).unwrap_or_default();
+        let target = me.name_for_parent();
         let notice =
             format!("{task}'s agent was told to stop and keeps spending. Interrupt {target}.");
         metering::notify_parent(cx, me, notice)?;

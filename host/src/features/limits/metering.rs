@@ -177,3 +177,8 @@ pub fn notify_parent(cx: &Context, child: &Agent, notice: String) -> Result<()> 
     parent.hook_state.notices.push(notice);
     cx.tx.save_agent(&parent)
 }
+
+/// How many responses the thread has made. None if it has no transcript.
+pub fn responses(_cx: &Context, me: &Agent) -> Result<Option<u64>> {
+    Ok(me.meter.as_ref().map(|meter| meter.responses))
+}

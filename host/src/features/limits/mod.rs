@@ -2,8 +2,12 @@
 
 pub mod accounts;
 pub mod budgets;
+pub mod holds;
 pub mod hooks;
+pub mod loops;
 pub mod metering;
+pub mod notices;
 pub mod spending;
+pub mod stops;
 pub mod uncounted;
 pub mod usage;

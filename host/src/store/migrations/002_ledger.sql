@@ -7,3 +7,15 @@ CREATE TABLE subtrees (
     doc TEXT NOT NULL,
     PRIMARY KEY (scope, mission, task)
 ) STRICT, WITHOUT ROWID;
+
+-- What limits need that belongs to no one project, by key: a halted thread, a thread's meter, the use of a session or
+-- a day, the quota, a release. A thread's row names its session.
+CREATE TABLE limit_records (
+    kind TEXT NOT NULL,
+    key TEXT NOT NULL,
+    session TEXT,
+    updated INTEGER NOT NULL,
+    doc TEXT NOT NULL,
+    PRIMARY KEY (kind, key)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX limit_records_by_session ON limit_records (session) WHERE session IS NOT NULL;

@@ -13,9 +13,9 @@ use crate::features::missions::staffing;
 use crate::features::tasks::effort::{self, effort_request};
 use crate::features::tasks::{authority, views};
 
-/// Waits are lengthened to this. Codex ends a wait as soon as a child reports, so a long one delays
-/// nothing.
-const LONG_WAIT_MS: u64 = 1_800_000;
+/// Codex ends a wait as soon as a child reports, so a long one delays nothing. A child that is held cannot report, and
+/// its parent hears of that only when the wait ends, which must be within five minutes.
+const LONG_WAIT_MS: u64 = 290_000;
 /// A spawned child that has not claimed its task within this time is taken to have failed to start.
 const START_SECONDS: u32 = 120;
 
@@ -198,33 +198,49 @@ pub fn is_in_progress(cx: &Context, task: &Task) -> Result<bool> {
     )
 }
 
-/// Lengthens a wait for children that are at work, since each wait that runs out costs the parent a
-/// model turn.
-pub fn lengthened_wait(cx: &Context) -> Result<Option<Rewrite>> {
+/// Lengthens a wait for children that are at work, since each wait that runs out costs the parent a model turn.
+/// Any wait is also kept within [`LONG_WAIT_MS`].
+pub fn bounded_wait(cx: &Context) -> Result<Option<Rewrite>> {
     let me = cx.me()?;
-    let Some(mission) =
-        authority::mission_around(cx, &me)?.filter(|mission| mission.require_active().is_ok())
-    else {
-        return Ok(None);
+    let min_ms = match authority::mission_around(cx, &me)? {
+        Some(mission) if mission.require_active().is_ok() && may_sleep(cx, &me, &mission)? => {
+            LONG_WAIT_MS
+        }
+        Some(_) => 0,
+        None if cx
+            .settings
+            .policies
+            .iter()
+            .any(|spec| spec.applies_everywhere) =>
+        {
+            0
+        }
+        None => return Ok(None),
     };
-    let mut lengthen = false;
-    for task in children_of(cx, &me, &mission)? {
-        let in_progress = is_in_progress(cx, &task)?;
-        // The parent may have to interrupt a child that is out of budget, so it must not sleep through that.
-        if in_progress
-            && task.reviewer().is_none()
+    Ok(Some(Rewrite::Wait {
+        min_ms,
+        max_ms: LONG_WAIT_MS,
+    }))
+}
+
+/// Whether the agent has a child at work, and none that it may have to interrupt for being out of budget.
+fn may_sleep(cx: &Context, me: &Agent, mission: &Mission) -> Result<bool> {
+    let mut has_one_at_work = false;
+    for task in children_of(cx, me, mission)? {
+        if !is_in_progress(cx, &task)? {
+            continue;
+        }
+        if task.reviewer().is_none()
             && cx
                 .tx
                 .account_chain(mission.id, Some(task.id))?
                 .is_exhausted(cx.now)
         {
-            return Ok(None);
+            return Ok(false);
         }
-        lengthen |= in_progress;
+        has_one_at_work = true;
     }
-    Ok(lengthen.then_some(Rewrite::WaitAtLeast {
-        milliseconds: LONG_WAIT_MS,
-    }))
+    Ok(has_one_at_work)
 }
 
 /// Notes that a child is on its way to its task, so that a wait for it can be lengthened before it

@@ -2,12 +2,12 @@
 
 use crate::domain::{
     AccountChain, Agent, Code, Duty, Error, Execution, Mission, MissionId, MissionState, Reading,
-    Result, State, Task, ToolAction, ToolCall,
+    Result, State, StopCause, Task, ToolAction, ToolCall,
 };
 use crate::engine::{Abort, Context};
 use crate::features::gates;
 use crate::features::limits::hooks::BudgetRuling;
-use crate::features::limits::{self, metering, uncounted};
+use crate::features::limits::{self, loops, metering, notices, uncounted};
 use crate::features::tasks::effort;
 use crate::policy::Request;
 use crate::policy::v1::tool_gate;
@@ -19,17 +19,71 @@ pub struct Judgement {
     /// What the transcripts held when the call was judged. It is charged when the call is recorded.
     pub readings: Readings,
     pub refusal: Option<Error>,
-    /// Whether the refusal holds for any work of the caller's: a limit, a pause, or a task that it has lost.
+    /// Whether the refusal tells the caller to stop: for a limit, a pause, a loop, or a task that it has lost.
     pub is_stop: bool,
     /// Whether a limit or a pause covers the caller.
     is_limited: bool,
     pub budget: BudgetRuling,
+    pub loop_warning: Option<String>,
 }
 
 impl Judgement {
+    fn ask_tool_gate(
+        &mut self,
+        cx: &Context,
+        me: &Agent,
+        tool: &ToolCall,
+        mission: Option<&Mission>,
+        task: Option<&Task>,
+    ) -> Result<()> {
+        if !tool.action.meets_tool_gate() {
+            return Ok(());
+        }
+        let request = tool_gate::Request {
+            tool: tool.name.clone(),
+            input: tool
+                .input
+                .as_ref()
+                .map_or("{}".into(), |input| input.json.clone()),
+            command: tool.input.as_ref().and_then(|input| input.command.clone()),
+            paths: tool.action.edits().to_vec(),
+        };
+        let repetition = loops::repetition(&loops::activity(cx, me)?);
+        let ruling = gates::rule_with(cx, &Request::Tool(request), me, mission, task, |facts| {
+            facts.repetition = repetition
+        })?;
+        cx.pending.note_decisions(ruling.decisions);
+        for warning in ruling.warnings {
+            if loops::is_about_a_loop(&warning) {
+                self.loop_warning = Some(warning.message);
+            } else {
+                cx.warn(warning.message);
+            }
+        }
+        self.is_stop = ruling.denial.as_ref().is_some_and(loops::is_for_a_loop);
+        self.refusal = ruling.denial;
+        Ok(())
+    }
+
+    /// The stops that only a tool call can show. A limit or a pause is seen in the ledger itself.
+    pub fn lasting_refusal(&self) -> Option<(StopCause, String)> {
+        let refusal = self.refusal.as_ref()?;
+        let cause = match refusal.code {
+            _ if self.is_for_a_loop() => StopCause::Loop,
+            Code::LeaseConflict => StopCause::LostTask,
+            _ => return None,
+        };
+        Some((cause, notices::first_sentence(&refusal.message)))
+    }
+
+    pub fn is_for_a_loop(&self) -> bool {
+        self.refusal.as_ref().is_some_and(loops::is_for_a_loop)
+    }
+
     /// What the client is to remember, in case the ledger cannot be asked about the next call.
     pub fn limits(&self) -> ThreadLimits {
-        let stop = if self.is_stop {
+        // A loop stops only the calls that repeat, which a client cannot tell from others.
+        let stop = if self.is_stop && !self.is_for_a_loop() {
             self.refusal.as_ref().map(Error::to_string)
         } else {
             None
@@ -49,11 +103,9 @@ pub fn judge(
     tool: &ToolCall,
 ) -> Result<Judgement, Abort> {
     let Some(mission) = me.mission else {
-        let refusal = ask_tool_gate(cx, &me, tool, None, None)?;
-        return Ok(Judgement {
-            refusal,
-            ..Judgement::default()
-        });
+        let mut judgement = Judgement::default();
+        judgement.ask_tool_gate(cx, &me, tool, None, None)?;
+        return Ok(judgement);
     };
     let (chain, readings) = accounts_as_of_now(cx, &mut me, mission, hook, tool)?;
     learn_effort(&mut me, readings.of(&cx.caller.id));
@@ -85,7 +137,7 @@ pub fn judge(
             true => (Some(&chain.mission), chain.task()),
             false => (None, None),
         };
-        judgement.refusal = ask_tool_gate(cx, &me, tool, mission, task)?;
+        judgement.ask_tool_gate(cx, &me, tool, mission, task)?;
     }
     Ok(judgement)
 }
@@ -172,31 +224,4 @@ fn lost_task(me: &Agent, accounts: &AccountChain, edits: bool) -> Option<Error> 
         format!("You no longer hold {}, which is {}.", task.id, task.state()),
         hint,
     ))
-}
-
-fn ask_tool_gate(
-    cx: &Context,
-    me: &Agent,
-    tool: &ToolCall,
-    mission: Option<&Mission>,
-    task: Option<&Task>,
-) -> Result<Option<Error>> {
-    if !tool.action.meets_tool_gate() {
-        return Ok(None);
-    }
-    let request = tool_gate::Request {
-        tool: tool.name.clone(),
-        input: tool
-            .input
-            .as_ref()
-            .map_or("{}".into(), |input| input.json.clone()),
-        command: tool.input.as_ref().and_then(|input| input.command.clone()),
-        paths: tool.action.edits().to_vec(),
-    };
-    let ruling = gates::rule(cx, &Request::Tool(request), me, mission, task)?;
-    ruling
-        .warnings
-        .into_iter()
-        .for_each(|warning| cx.warn(warning.message));
-    Ok(ruling.denial)
 }

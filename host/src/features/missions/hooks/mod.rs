@@ -39,6 +39,8 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
             .map(|()| HookAnswer::default()),
         HookKind::Stop { was_refused } => stop::judge(call, hook, *was_refused),
         HookKind::SessionEnd => Ok(session::end(call)?),
-        HookKind::SessionStart(_) | HookKind::Compacted => Ok(HookAnswer::default()),
+        HookKind::SessionStart(_) | HookKind::Compacted | HookKind::BeforeRequest => {
+            Ok(HookAnswer::default())
+        }
     }
 }

@@ -5,9 +5,9 @@ use super::child::{self, Brief};
 use super::delegation;
 use super::judgement::{Judgement, concerns_children, judge, learn_effort};
 use crate::config::PolicySpec;
-use crate::domain::{AgentId, Execution, HookVerdict, Result, ToolAction, ToolCall};
+use crate::domain::{Activity, AgentId, Execution, HookVerdict, Result, ToolAction, ToolCall};
 use crate::engine::{Abort, Call, CommitMode, Context, catch};
-use crate::features::limits::{self, metering};
+use crate::features::limits::{self, loops, metering};
 use crate::protocol::{HookAnswer, HookCall};
 
 pub fn before(call: &Call, hook: &HookCall, tool: &ToolCall) -> Result<HookAnswer, Abort> {
@@ -147,10 +147,19 @@ fn conclude(
         return Ok(verdict.into());
     }
 
-    limits::hooks::pass_on_warnings(cx, &mut me, &judgement.budget);
+    verdict.notices.extend(limits::hooks::pass_on_warnings(
+        cx,
+        &mut me,
+        &judgement.budget,
+    ));
+    if !is_denied {
+        me.hook_state.refused_for = None;
+    }
     if matches!(tool.action, ToolAction::Work { .. }) {
         limits::hooks::count_overrun(cx, &mut me, judgement.is_stop)?;
+        me.hook_state.refused_for = judgement.lasting_refusal();
     }
+    loops::warn_once(cx, &mut me, judgement.loop_warning.as_ref());
     for notice in std::mem::take(&mut me.hook_state.notices) {
         cx.warn(notice);
     }
@@ -159,6 +168,11 @@ fn conclude(
     learn_effort(&mut me, reading);
     let is_counted = !is_denied && tool.execution == Execution::Normal;
     metering::charge(cx, &mut me, reading, is_counted.into(), true)?;
+    if judgement.is_for_a_loop() {
+        loops::update(cx, &mut me, Activity::refuse_pending)?;
+    } else if !is_denied && !tool.action.edits().is_empty() {
+        loops::update(cx, &mut me, |activity| activity.idle_compactions = 0)?;
+    }
     Ok(verdict.into())
 }
 
@@ -168,7 +182,7 @@ fn final_verdict(cx: &Context, tool: &ToolCall, judgement: &Judgement) -> Result
         (_, Some(refusal)) => Err(refusal.clone()),
         (ToolAction::Spawn(request), _) => delegation::spawn(cx, request),
         (ToolAction::Wake { target }, _) => delegation::wake(cx, target.as_ref()).map(|()| None),
-        (ToolAction::Wait, _) => delegation::lengthened_wait(cx),
+        (ToolAction::Wait, _) => delegation::bounded_wait(cx),
         _ => Ok(None),
     };
     match decided {

@@ -1,0 +1,124 @@
+//! The list of halted threads, and the person's way to release them.
+
+use super::metering;
+use crate::domain::{EventKind, HaltAction, Hold, Result, Subject, Timestamp};
+use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind, catch};
+use crate::os::liveness;
+use crate::protocol::{HookAnswer, HookCall};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+/// A waiting hook reports far more often than this, so one on another machine that has not is gone.
+const SILENCE_SECONDS: u32 = 90;
+/// An interrupted thread stays listed for this long, since `codex exec` does not say why it ended.
+const INTERRUPTED_SECONDS: u32 = 12 * 3_600;
+
+pub fn is_released(cx: &Context) -> Result<bool> {
+    Ok(cx.tx.released_until()?.is_some_and(|until| cx.now < until))
+}
+
+/// Records what a halting hook reports. A held thread keeps its lease, so that its work carries on unharmed.
+pub fn attend(call: &Call, hook: &HookCall, answer: &HookAnswer) -> Result<(), Abort> {
+    let Some(report) = &hook.halting else {
+        return Ok(());
+    };
+    if answer.verdict.halt.is_some() && !report.renews {
+        return Ok(());
+    }
+    let recorded = call.record(|cx| {
+        let mut me = cx.me()?;
+        if me.mission.is_some() && report.renews {
+            metering::charge(cx, &mut me, None, 0, true)?;
+        }
+        let Some(halt) = &answer.verdict.halt else {
+            return Ok(cx.tx.drop_hold(&me.id)?);
+        };
+
+        let earlier = cx
+            .tx
+            .hold(&me.id)?
+            .filter(|hold| hold.process == report.process && hold.action == report.action);
+        if earlier.is_none() {
+            let subject = Subject {
+                mission: me.mission,
+                task: me.task(),
+            };
+            cx.log(
+                subject,
+                EventKind::ThreadHalted,
+                json!({ "text": halt.reason, "action": report.action }),
+            )?;
+        }
+        Ok(cx.tx.save_hold(&Hold {
+            task: me.task(),
+            thread: me.id,
+            action: report.action,
+            reason: halt.reason.clone(),
+            since: earlier.map_or(cx.now, |hold| hold.since),
+            until: halt.until,
+            process: report.process.clone(),
+            seen_at: cx.now,
+        })?)
+    });
+    if let Err(error) = catch(recorded)? {
+        tracing::debug!("a hold was not recorded: {error}");
+    }
+    Ok(())
+}
+
+/// The threads that are held now, and those that were interrupted lately. Codex kills a held hook with no warning,
+/// so a record alone does not show that its hold lasts.
+pub fn current(cx: &Context) -> Result<Vec<Hold>> {
+    let mut holds = cx
+        .tx
+        .holds_since(Timestamp(cx.now.0 - i64::from(INTERRUPTED_SECONDS) * 1000))?;
+    holds.retain(|hold| {
+        let is_alive = hold.process.as_ref().and_then(liveness::is_alive);
+        hold.action == HaltAction::Interrupt
+            || is_alive.unwrap_or(cx.now < hold.seen_at.plus_seconds(SILENCE_SECONDS))
+    });
+    Ok(holds)
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Release {
+    pub seconds: u32,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Released {
+    pub until: String,
+    /// How many threads were being held.
+    pub released: usize,
+}
+
+impl Operation for Release {
+    const NAME: &str = "hold_release";
+    const ABOUT: &str = "Halt no thread for this long.";
+    const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Administrator {
+        verb: "release holds",
+        subject: "Releasing holds",
+    };
+    type Reply = Released;
+
+    fn apply(&self, cx: &Context) -> Result<Released, Abort> {
+        let until = cx.now.plus_seconds(self.seconds);
+        cx.tx.set_released_until(until)?;
+        cx.log(
+            Subject::default(),
+            EventKind::HoldsReleased,
+            json!({ "text": format!("until {until}") }),
+        )?;
+        let released = current(cx)?
+            .iter()
+            .filter(|hold| hold.action == HaltAction::Hold)
+            .count();
+        Ok(Released {
+            until: until.to_string(),
+            released,
+        })
+    }
+}
