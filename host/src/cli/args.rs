@@ -57,6 +57,8 @@ pub enum Command {
     /// List, budget, pause, resume or cancel missions
     #[command(subcommand)]
     Mission(mission::Mission),
+    /// List every limit and who is held, or raise a limit
+    Budget(limits::Budget),
     /// Let held threads carry on, for a stated time
     Release(limits::Release),
     /// Show spending by task, role and model

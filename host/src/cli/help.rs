@@ -6,7 +6,7 @@ use super::args::Cli;
 use super::output::{BOLD, paint, write};
 use crate::domain::Result;
 
-const GROUPS: [(&str, &[&str]); 7] = [
+const GROUPS: [(&str, &[&str]); 8] = [
     (
         "Set up",
         &[
@@ -21,9 +21,10 @@ const GROUPS: [(&str, &[&str]); 7] = [
     (
         "Watch and steer missions",
         &[
-            "status", "ui", "mission", "release", "usage", "log", "audit", "artifact", "scope",
+            "status", "ui", "mission", "log", "audit", "artifact", "scope",
         ],
     ),
+    ("Limit spending", &["budget", "release", "usage"]),
     ("Work across sessions", &["memory", "bus"]),
     ("Share with a team", &["serve", "token"]),
     (
@@ -37,7 +38,7 @@ const GROUPS: [(&str, &[&str]); 7] = [
 const EXAMPLES: &str =
     "  hcx init                                 set up this project, then type $prism <mission> in Codex
   hcx status                               see who is doing what
-  hcx mission budget m3 --tokens 5000000   let a stopped mission carry on
+  hcx mission budget m3 --tokens 5M        let a stopped mission carry on
   hcx call task_get '{\"task_id\":\"t17\"}'    run a tool from a script";
 
 pub fn command() -> Command {

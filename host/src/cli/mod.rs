@@ -81,6 +81,7 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::Export(export) => export.run(),
         Command::Gc(gc) => gc.run(output),
         Command::Mission(mission) => mission.run(output),
+        Command::Budget(budget) => budget.run(output),
         Command::Release(release) => release.run(output),
         Command::Usage(usage) => usage.run(output),
         Command::Log(log) => log.run(output),

@@ -82,6 +82,21 @@ impl Client {
         })
     }
 
+    /// In team mode, the client of this machine's own ledger, if the user has limits of their own.
+    pub fn personal(&self) -> Result<Option<Self>> {
+        let Machine {
+            environment,
+            project,
+            settings,
+            scope,
+            ..
+        } = &self.machine;
+        let personal = settings.personal.clone();
+        personal
+            .map(|it| Self::of(environment.clone(), project.clone(), *it, scope.clone()))
+            .transpose()
+    }
+
     pub fn call(&self, caller: Caller, name: &str, arguments: Value) -> Result<Value> {
         self.run(caller, name, arguments, false)
     }

@@ -12,8 +12,8 @@ use crate::domain::codex_tools::{OWN_PREFIX, SPAWN, WAIT, WAKE};
 use crate::domain::text::clip;
 use crate::domain::{
     AgentId, Caller, ChildRef, Code, Digest, Error, Execution, HookEvent, HookKind, HookVerdict,
-    MAX_CONTEXT_BYTES, Result, Rewrite, StartReason, ThreadId, ThreadInfo, ToolAction, ToolCall,
-    ToolInput, json, task_named_in,
+    MAX_CONTEXT_BYTES, Result, Rewrite, SpawnRequest, StartReason, ThreadId, ThreadInfo,
+    ToolAction, ToolCall, ToolInput, json, task_named_in,
 };
 
 /// Room for any patch that a model can write.
@@ -191,7 +191,10 @@ impl HookInput {
             },
             EventName::PreToolUse => HookKind::BeforeTool(self.tool_call().into()),
             EventName::PostToolUse => match self.action() {
-                ToolAction::Spawn(request) => HookKind::AfterSpawn(request),
+                ToolAction::Spawn(request) => HookKind::AfterSpawn(SpawnRequest {
+                    fingerprint: self.tool_call().fingerprint,
+                    ..request
+                }),
                 ToolAction::Wait => HookKind::AfterWait,
                 _ => return None,
             },

@@ -47,6 +47,7 @@ impl SpawnCall {
     pub fn request(&self) -> SpawnRequest {
         let given = |key| self.given(key).map(|value| clip(value, MAX_ARGUMENT_BYTES));
         SpawnRequest {
+            fingerprint: None,
             task: self
                 .given("task_name")
                 .and_then(task_named_in)

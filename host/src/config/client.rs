@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::file::File;
-use super::settings::{Settings, Toolset};
+use super::settings::{SessionLimits, Settings, Toolset};
 use super::{Environment, Home, Project, merge};
 use crate::domain::{Error, Result};
 use crate::os::files::{self, read_if_present};
@@ -77,10 +77,27 @@ fn sources(home: &Home, project: &Project) -> [Source; 2] {
     [home.settings_file(), project.settings_file()].map(|path| Source::read(home, path))
 }
 
+/// Only what is needed to enforce the session limits and the loop breaker, with no server.
+fn personal(settings: &Settings) -> Settings {
+    let mut personal = Settings {
+        server: None,
+        toolsets: vec![],
+        ..settings.clone()
+    };
+    personal
+        .policies
+        .retain(|spec| spec.is_built_in() && spec.name == "budget" || spec.applies_everywhere);
+    personal
+}
+
 fn combine(environment: &Environment, user: &File, project: &File) -> Result<Settings> {
     let mut settings = merge::merge(user, project)?;
     settings.server = user.server(environment)?;
     if settings.server.is_some() {
+        settings.personal = settings
+            .watches_sessions()
+            .then(|| personal(&settings).into());
+        settings.session_limits = SessionLimits::default();
         settings.policies.clear();
         settings.toolsets = Toolset::ALL
             .into_iter()

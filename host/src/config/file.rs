@@ -9,7 +9,10 @@ use serde_json::{Map, Value};
 use super::Environment;
 use super::server::{Server, ServerEntry};
 use super::settings::{BusLimits, Check, MemorySettings, Mode, Toolset};
-use crate::domain::{AtLimit, BudgetPatch, Code, Digest, Error, Price, Result, json, text};
+use crate::domain::{
+    AtLimit, BudgetPatch, Code, Digest, Error, Price, Result, SESSION_MEASURES, WindowLength, json,
+    text,
+};
 use crate::os::files::read_if_present;
 
 /// One file, as written.
@@ -51,6 +54,10 @@ pub(super) struct RoleEntry {
 #[serde(default, deny_unknown_fields)]
 pub(super) struct BudgetEntry {
     pub ceiling: BudgetPatch,
+    pub session: BudgetPatch,
+    pub day: BudgetPatch,
+    /// In percent.
+    pub quota: BTreeMap<WindowLength, u8>,
     pub loop_breaker: LoopBreaker,
     pub at_limit: Option<AtLimit>,
     pub grace_responses: Option<u32>,
@@ -104,6 +111,25 @@ impl File {
                 "Give USD per million tokens.",
             ));
         }
+        for (key, limits) in [("session", &file.budget.session), ("day", &file.budget.day)] {
+            if !limits.fits_a_session() {
+                return Err(file.invalid(
+                    format!("budget.{key} has a limit that only missions can have"),
+                    SESSION_MEASURES,
+                ));
+            }
+        }
+        if let Some((window, _)) = file
+            .budget
+            .quota
+            .iter()
+            .find(|(_, percent)| **percent > 100)
+        {
+            return Err(file.invalid(
+                format!("budget.quota.{window} is over 100"),
+                "Give a percent of that window.",
+            ));
+        }
         Ok(file)
     }
 
@@ -111,6 +137,16 @@ impl File {
         let mut entry = self.server.clone().unwrap_or_default();
         entry.ca_file = entry.ca_file.map(|file| environment.home.root.join(file));
         Server::choose(&environment.server, &entry)
+    }
+
+    pub fn limits_sessions(&self) -> bool {
+        let BudgetEntry {
+            session,
+            day,
+            quota,
+            ..
+        } = &self.budget;
+        !session.is_empty() || !day.is_empty() || !quota.is_empty()
     }
 
     pub fn breaks_loops_everywhere(&self) -> bool {
@@ -127,7 +163,7 @@ impl File {
     /// Whether the file sets something that only this built-in policy enforces.
     pub fn relies_on(&self, policy: &str) -> bool {
         match policy {
-            "budget" => !self.budget.ceiling.is_empty(),
+            "budget" => !self.budget.ceiling.is_empty() || self.limits_sessions(),
             "progress" | "hcx-progress" => self.breaks_loops_everywhere(),
             "spawn" | "effort" => !self.roles.is_empty(),
             _ => false,

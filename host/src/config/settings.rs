@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::server::{Server, Serving};
-use crate::domain::{AtLimit, Code, Digest, Limits, Price, Result, text};
+use crate::domain::{AtLimit, Code, Digest, Limits, Period, Price, Result, WindowLength, text};
 
 /// Weakest first. An effort that is not listed here ranks above them all.
 const EFFORTS: [&str; 8] = [
@@ -20,6 +20,9 @@ const EFFORTS: [&str; 8] = [
 pub struct Settings {
     pub roles: BTreeMap<String, Role>,
     pub ceiling: Limits,
+    pub session_limits: SessionLimits,
+    /// In team mode, the settings under which this machine enforces its user's own session limits, on its own ledger.
+    pub personal: Option<Box<Settings>>,
     pub stopping: Stopping,
     pub max_attempts: u32,
     pub policies: Vec<PolicySpec>,
@@ -203,6 +206,15 @@ pub struct Check {
 }
 
 impl Settings {
+    /// Whether every thread is metered, in a mission or not.
+    pub fn watches_sessions(&self) -> bool {
+        !self.session_limits.is_empty()
+            || self
+                .policies
+                .iter()
+                .any(|spec| spec.applies_everywhere && spec.mode != Mode::Off)
+    }
+
     pub fn has(&self, toolset: Toolset) -> bool {
         self.toolsets.contains(&toolset)
     }
@@ -241,4 +253,28 @@ impl Settings {
 pub struct Stopping {
     pub at_limit: AtLimit,
     pub grace_responses: u32,
+}
+
+/// The limits that need no mission.
+#[derive(Clone, Debug, Default)]
+pub struct SessionLimits {
+    pub session: Limits,
+    pub day: Limits,
+    /// The percent of each window of the subscription that may be used.
+    pub quota: BTreeMap<WindowLength, u8>,
+    /// The prices that these limits are measured by.
+    pub prices: BTreeMap<String, Price>,
+}
+
+impl SessionLimits {
+    pub fn is_empty(&self) -> bool {
+        self.session.is_unlimited() && self.day.is_unlimited() && self.quota.is_empty()
+    }
+
+    pub fn of(&self, period: Period) -> Limits {
+        match period {
+            Period::Session => self.session,
+            Period::Day => self.day,
+        }
+    }
 }

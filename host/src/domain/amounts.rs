@@ -86,6 +86,17 @@ impl<T> IndexMut<Measure> for Amounts<T> {
     }
 }
 
+impl Limits {
+    /// The lower of the two limits on each measure.
+    pub fn lower(self, other: Self) -> Self {
+        Self::from_fn(|measure| self[measure].into_iter().chain(other[measure]).min())
+    }
+
+    pub fn is_unlimited(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 impl Usage {
     pub fn plus(self, other: Self) -> Self {
         Self::from_fn(|measure| self[measure].saturating_add(other[measure]))
@@ -154,12 +165,22 @@ impl BudgetPatch {
         Limits::from_fn(|measure| self.0.get(&measure).copied().unwrap_or(limits[measure]))
     }
 
+    /// Adds the changes in `later`, which win over those here.
+    pub fn extend(&mut self, later: &Self) {
+        self.0.extend(&later.0);
+    }
+
     pub fn limits(&self) -> Limits {
         self.applied_to(Limits::default())
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Whether it names only what is measured of a whole session or day.
+    pub fn fits_a_session(&self) -> bool {
+        !self.0.contains_key(&Measure::WallSeconds) && !self.0.contains_key(&Measure::ToolCalls)
     }
 }
 
@@ -235,3 +256,6 @@ impl schemars::JsonSchema for BudgetPatch {
         schemars::json_schema!({ "type": "object", "properties": properties, "additionalProperties": false })
     }
 }
+
+/// The hint for a budget that fails [`BudgetPatch::fits_a_session`].
+pub const SESSION_MEASURES: &str = "Limit tokens, cost_usd or children.";

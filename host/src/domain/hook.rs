@@ -123,6 +123,9 @@ pub enum Execution {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SpawnRequest {
     pub task: Option<TaskId>,
+    /// Present once Codex has accepted the spawn.
+    #[serde(default)]
+    pub fingerprint: Option<CallFingerprint>,
     /// The argument that should open with the task's id, for a refusal to name.
     pub task_argument: String,
     pub task_name: Option<String>,
@@ -173,6 +176,16 @@ impl HookVerdict {
             refusal: Some(reason.to_string()),
             ..Self::default()
         }
+    }
+
+    /// Joins the verdicts of two ledgers on one event. A refusal or a halt from either stands.
+    pub fn and(mut self, other: Self) -> Self {
+        self.refusal = self.refusal.or(other.refusal);
+        self.rewrite = self.rewrite.or(other.rewrite);
+        self.halt = self.halt.or(other.halt);
+        self.context.extend(other.context);
+        self.notices.extend(other.notices);
+        self
     }
 
     pub fn tell(context: impl IntoIterator<Item = String>) -> Self {

@@ -26,6 +26,7 @@ mod path;
 pub mod prompt;
 mod quota;
 pub mod secrets;
+mod session;
 mod spawn;
 mod subtree;
 mod task;
@@ -38,7 +39,7 @@ pub use access::{Access, Token};
 pub use accounts::AccountChain;
 pub use activity::Activity;
 pub use agent::{Agent, Caller, Origin, StopRecord, ThreadInfo};
-pub use amounts::{Amount, BudgetPatch, Limits, Measure, Usage};
+pub use amounts::{Amount, BudgetPatch, Limits, Measure, SESSION_MEASURES, Usage};
 pub use budget::{Account, Balance};
 pub use bus::{
     Member, Message, MessageKind, MessageState, ProcessId, Sandbox, Worker, WorkerKind, WorkerSpec,
@@ -63,6 +64,7 @@ pub use meter::{Charge, Cursor, Landmark, Meter, Price, Reading, Response, Spend
 pub use mission::{Mission, MissionState};
 pub use path::ProjectPath;
 pub use quota::{Quota, QuotaWindow, UsageLimit, WindowLength};
+pub use session::{Period, SessionThread, Tally};
 pub use spawn::{Spawn, task_named_in};
 pub use subtree::Subtree;
 pub use task::{Candidate, Lease, Progress, Rejection, Review, Risk, State, SubmittedFile, Task};

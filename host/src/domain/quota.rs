@@ -86,7 +86,6 @@ impl QuotaWindow {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Quota(Vec<QuotaWindow>);
 
-#[allow(dead_code)]
 impl Quota {
     /// Adds a reading. Codex writes one down only after the response's tools have ended, so a line that comes later can
     /// hold an older figure. Within one window, use only grows, and so the highest figure is the newest.

@@ -8,7 +8,7 @@ use crate::features::bus::{duty, history, mail, presence, workers};
 use crate::features::evidence::{artifacts, review, submit};
 use crate::features::handoffs::{contracts, notes, workstreams};
 use crate::features::hooks;
-use crate::features::limits::{budgets, holds, usage};
+use crate::features::limits::{budgets, holds, overview, usage};
 use crate::features::memory::{capture, erasing, inspect, recall, writing};
 use crate::features::missions::{allocate, claim, control, directing, recovery, status, timeline};
 use crate::features::tasks::{effort, leases, steps, supersede};
@@ -42,7 +42,7 @@ const WORKER: &[Tool] =
 
 /// The operations behind the commands and the dashboard. No setting switches them off.
 const OPERATOR: &[Tool] = tools![People, None;
-    status::Status, usage::Usage, holds::Release, audit::Log, audit::Verify, audit::Download, decisions::Decisions,
+    status::Status, usage::Usage, holds::Release, overview::List, overview::Raise, audit::Log, audit::Verify, audit::Download, decisions::Decisions,
     control::List, control::SetBudget, control::SetPaused,
     inspect::List, inspect::Show, erasing::Forget, capture::Flush, notes::List, workstreams::SetBinding,
     about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,

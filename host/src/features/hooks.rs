@@ -4,11 +4,11 @@
 use crate::config::Toolset;
 use crate::domain::{HookKind, Result};
 use crate::engine::{Abort, Call, catch};
-use crate::features::limits::{holds, stops, uncounted};
+use crate::features::limits::{holds, sessions, stops, uncounted};
 use crate::features::{bus, handoffs, memory, missions};
 use crate::protocol::{HookAnswer, HookCall, ServerRules};
 
-/// The mission's verdict comes first. Handoffs, memory and mail can then add to it, and a failure
+/// The verdicts of the session's limits and of the mission come first. Handoffs, memory and mail can then add to it, and a failure
 /// of theirs leaves it as it is.
 pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
     let event = &hook.event;
@@ -30,12 +30,18 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
     if on_bus && matches!(event.kind, HookKind::SessionStart(_)) {
         bus::hooks::arrive(call)?;
     }
-    let mut answer = HookAnswer {
-        rules,
-        has_caught_up,
-        ..missions::hooks::answer(call, hook)?
-    };
-    stops::attend(call, hook, &mut answer)?;
+    let mut session = sessions::hooks::judge(call, hook)?;
+    let mut answer = HookAnswer::from(std::mem::take(&mut session.verdict));
+    // A call that a session's limit refuses is not a mission's to judge or to count.
+    if answer.verdict.refusal.is_none() {
+        let halt = answer.verdict.halt;
+        answer = missions::hooks::answer(call, hook)?;
+        answer.verdict.halt = halt;
+        stops::attend(call, hook, &mut answer)?;
+    }
+    answer.rules = rules;
+    answer.has_caught_up = has_caught_up;
+    sessions::hooks::tell(call, hook, session, &mut answer.verdict)?;
     holds::attend(call, hook, &answer)?;
     if settings.has(Toolset::Memory) {
         handoffs::hooks::attend(call, hook, &mut answer)?;

@@ -51,6 +51,7 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
             // Messages go first, since one may be all that still names an artifact.
             collected.messages = tx.drop_messages(sweep.before)?;
             collected.decisions = tx.drop_decisions(sweep.before)?;
+            tx.drop_limit_records(sweep.before)?;
             let mentioned = if files.is_empty() {
                 Default::default()
             } else {

@@ -30,3 +30,17 @@ pub fn now_microseconds() -> i64 {
         .elapsed()
         .map_or(0, |since| since.as_micros() as i64)
 }
+
+/// The date at `time` in this machine's time zone, such as `2026-03-01`, and the midnight that ends it.
+pub fn local_day(time: Timestamp) -> (String, Timestamp) {
+    let local = jiff::Timestamp::from_millisecond(time.0)
+        .unwrap_or_default()
+        .to_zoned_datetime(jiff::tz::TimeZone::system());
+    let midnight = local
+        .tomorrow()
+        .and_then(|tomorrow| tomorrow.start_of_day());
+    (
+        local.date().to_string(),
+        Timestamp(midnight.map_or(i64::MAX, |it| it.timestamp().as_millisecond())),
+    )
+}

@@ -65,6 +65,8 @@ pub struct ServerRules {
     pub guards_tools: bool,
     /// Whether one of the team's own policies is shown tool calls' arguments.
     pub reads_tool_input: bool,
+    /// Whether it meters every session, and so needs every event.
+    pub watches_sessions: bool,
     pub on_outage: OnOutage,
 }
 
@@ -76,13 +78,13 @@ impl ServerRules {
                 && !spec.is_built_in()
                 && Policies::may_guard(home, spec, Gate::Tool)
         };
+        let has_limits = !settings.session_limits.is_empty();
         Self {
-            guards_spawns: Policies::enforce_beyond_missions(
-                home,
-                policies,
-                &[Gate::Spawn, Gate::Effort],
-            ),
-            guards_tools: Policies::enforce_beyond_missions(home, policies, &[Gate::Tool]),
+            watches_sessions: settings.watches_sessions(),
+            guards_spawns: has_limits
+                || Policies::enforce_beyond_missions(home, policies, &[Gate::Spawn, Gate::Effort]),
+            guards_tools: has_limits
+                || Policies::enforce_beyond_missions(home, policies, &[Gate::Tool]),
             reads_tool_input: policies.iter().any(reads_tool_input),
             on_outage: settings.serving.on_outage,
         }

@@ -168,11 +168,11 @@ mod tests {
     const READS: &str = "mission_get task_get artifact_get recovery_snapshot agent_list message_get bus_activity \
         search_memory continue_handoff select_handoff_workstream status usage log audit_verify artifact_download \
         policy_log mission_list memory_list memory_show handoff_list scope_bind about scope_list mission_timeline \
-        policy_list";
-    const ON_THE_BUS: &str = "agent_register agent_list agent_start agent_stop message_send message_poll message_reply \
-        message_get bus_activity worker_serve worker_next worker_progress worker_report";
+        policy_list limit_list";
+    const ACROSS_SCOPES: &str = "agent_register agent_list agent_start agent_stop message_send message_poll message_reply \
+        message_get bus_activity worker_serve worker_next worker_progress worker_report limit_list";
     const OPERATORS: &str = "mission_set_budget mission_set_paused memory_forget";
-    const ADMINISTRATORS: &str = "token_create token_list token_revoke hold_release";
+    const ADMINISTRATORS: &str = "token_create token_list token_revoke hold_release limit_raise";
 
     /// The least that a schema accepts. An operation that can either read or write is made to write.
     fn least(name: &str, schema: &Value) -> Value {
@@ -265,7 +265,7 @@ mod tests {
                         || access == Access::ReadOnly && !is_in(READS)
                         || access != Access::Operator
                             && (is_in(OPERATORS) || is_in(ADMINISTRATORS))
-                        || is_confined && (is_in(ON_THE_BUS) || is_in(ADMINISTRATORS));
+                        || is_confined && (is_in(ACROSS_SCOPES) || is_in(ADMINISTRATORS));
                     let case =
                         format!("{} with {access} access to {reach}: {refusal:?}", tool.name);
                     assert_eq!(

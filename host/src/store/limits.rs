@@ -1,15 +1,21 @@
 //! The records of limits that span projects: halted threads, and what sessions and days have used.
 
-use super::Tx;
-use crate::domain::{AgentId, Hold, Result, Timestamp};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use super::Tx;
+use crate::domain::{
+    AgentId, Hold, Period, Quota, Result, SessionThread, Tally, ThreadId, Timestamp, TokenName,
+};
 
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 enum Kind {
     Hold,
     Release,
+    Thread,
+    Tally,
+    Quota,
 }
 
 impl Tx<'_> {
@@ -48,6 +54,75 @@ impl Tx<'_> {
                 serde_json::to_string(record)?,
             ),
         )
+    }
+
+    pub fn session_thread(&self, id: &AgentId) -> Result<Option<SessionThread>> {
+        self.limit_record(Kind::Thread, &id.to_string())
+    }
+
+    pub fn session_threads(&self, session: &ThreadId) -> Result<Vec<SessionThread>> {
+        self.documents(
+            "SELECT doc FROM limit_records WHERE session = ?",
+            [session.to_string()],
+        )
+    }
+
+    pub fn save_session_thread(&self, thread: &SessionThread, now: Timestamp) -> Result<()> {
+        self.save_limit_record(Kind::Thread, &thread.id.to_string(), now, thread)
+    }
+
+    /// A session or a day that has used nothing yet is returned as a new record.
+    pub fn tally(&self, period: Period, id: String) -> Result<Tally> {
+        Ok(self
+            .limit_record(Kind::Tally, &format!("{period} {id}"))?
+            .unwrap_or_else(|| Tally::new(period, id)))
+    }
+
+    /// Newest first.
+    pub fn tallies_since(&self, since: Timestamp) -> Result<Vec<Tally>> {
+        self.limit_records_since(Kind::Tally, since)
+    }
+
+    pub fn save_tally(&self, tally: &Tally) -> Result<()> {
+        self.save_limit_record(
+            Kind::Tally,
+            &format!("{} {}", tally.period, tally.id),
+            tally.updated_at,
+            tally,
+        )
+    }
+
+    /// On a team's server, each token has a subscription of its own.
+    pub fn quota(&self, token: Option<&TokenName>) -> Result<Quota> {
+        Ok(self
+            .limit_record(
+                Kind::Quota,
+                &token.map(ToString::to_string).unwrap_or_default(),
+            )?
+            .unwrap_or_default())
+    }
+
+    pub fn save_quota(
+        &self,
+        token: Option<&TokenName>,
+        quota: &Quota,
+        now: Timestamp,
+    ) -> Result<()> {
+        self.save_limit_record(
+            Kind::Quota,
+            &token.map(ToString::to_string).unwrap_or_default(),
+            now,
+            quota,
+        )
+    }
+
+    /// Deletes the old records. A session's records go together, or a thread whose meter was lost would be charged again.
+    pub fn drop_limit_records(&self, before: Timestamp) -> Result<()> {
+        let sql = "DELETE FROM limit_records WHERE updated < ?1 AND NOT EXISTS (
+                       SELECT 1 FROM limit_records tally
+                       WHERE tally.kind = 'tally' AND tally.key = 'session ' || limit_records.session
+                         AND tally.updated >= ?1)";
+        self.execute(sql, [before])
     }
 
     pub fn hold(&self, thread: &AgentId) -> Result<Option<Hold>> {

@@ -15,9 +15,9 @@ use crate::domain::text::printable;
 use crate::domain::{Caller, Error, HookEvent, HookKind, HookVerdict, Result, ToolAction};
 use crate::os::{files, liveness, process};
 use crate::policy::Policies;
-use crate::protocol::Prompt;
+use crate::protocol::{Prompt, ServerRules};
 
-/// Most events concern neither a mission nor a policy, and are answered here from a few small files.
+/// Most events concern no mission, limit or policy, and are answered from a few small files.
 pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict, HookFault> {
     let home = &environment.home;
     let event = &hook.event;
@@ -40,11 +40,7 @@ pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict
     }
 
     let (caller, on_bus) = identify_caller(home, hook);
-    let concerns_hcx = mission.is_some() || on_bus || is_judged(event) || is_always_heard(event);
-    let mut verdict = HookVerdict::default();
-    if concerns_hcx {
-        verdict = consult(environment, hook, caller, Markers { mission, on_bus })?;
-    }
+    let mut verdict = consult(environment, hook, caller, Markers { mission, on_bus })?;
     verdict.notices.extend(loss);
     Ok(verdict)
 }
@@ -141,11 +137,16 @@ fn consult(
     }
     markers.on_bus &= settings.has(Toolset::Bus);
 
-    // These events ask no policy, so they start any compiling that is needed and do not wait for it.
-    let time_to_compile = if is_always_heard(event) {
-        Duration::ZERO
-    } else {
+    // An event that asks no policy starts any compiling that is needed, and does not wait for it.
+    let may_ask_a_policy = !is_always_heard(event)
+        && (is_judged(event)
+            || markers.mission.is_some()
+            || markers.on_bus
+            || settings.watches_sessions());
+    let time_to_compile = if may_ask_a_policy {
         hook.deadline() / 4
+    } else {
+        Duration::ZERO
     };
     compiling::await_components(&home, &mut settings.policies, time_to_compile)?;
     let is_session_start = matches!(event.kind, HookKind::SessionStart(_));
@@ -154,7 +155,9 @@ fn consult(
     let (prompt, _recall_lock) = prompt::of_person(&environment, &settings, hook).unzip();
     let mut notes = Note::<ThreadNotes>::read(home.thread_notes(&event.thread));
     let mut verdict = HookVerdict::default();
-    if needs_ledger(&home, event, &markers, &settings, prompt.as_ref()) {
+    let asks_ledger = needs_ledger(&home, &project, event, &markers, &settings, prompt.as_ref());
+    let personal = settings.personal.clone();
+    if asks_ledger || personal.is_some() {
         if matches!(event.kind, HookKind::BeforeRequest) {
             notes.value.sees_requests_in = event.turn.clone();
         }
@@ -162,10 +165,30 @@ fn consult(
             Some(scope) => scope.clone(),
             None => project.scope(&environment)?.0,
         };
-        let client = Client::of(environment, project, settings, scope)?;
-        verdict = ledger::ask(client, hook, caller, &markers, prompt, &mut notes.value)?;
+        if let Some(personal) = personal {
+            let client = Client::of(
+                environment.clone(),
+                project.clone(),
+                *personal,
+                scope.clone(),
+            )?;
+            verdict = ledger::ask_personal(client, hook, caller.clone(), &notes.value)?;
+        }
+        if asks_ledger && verdict.refusal.is_none() {
+            let client = Client::of(environment, project, settings, scope)?;
+            verdict = match ledger::ask(client, hook, caller, &markers, prompt, &mut notes.value) {
+                Ok(teams) => teams.and(verdict),
+                // The user's own limit holds while the server is down.
+                Err(_) if verdict.halt.is_some() => verdict,
+                Err(fault) => {
+                    notes.save_if_any();
+                    return Err(fault);
+                }
+            };
+        }
     }
-    if !is_silent(event) && hook.halting.is_none() {
+    let can_tell = !is_silent(event) && (asks_ledger || is_judged(event) || is_always_heard(event));
+    if can_tell && hook.halting.is_none() {
         verdict
             .notices
             .extend(notice_of_broken_settings(settings_fault, &mut notes.value));
@@ -194,18 +217,29 @@ fn notice_of_broken_settings(fault: Option<Error>, notes: &mut ThreadNotes) -> O
 
 fn needs_ledger(
     home: &Home,
+    project: &Project,
     event: &HookEvent,
     markers: &Markers,
     settings: &Settings,
     prompt: Option<&Prompt>,
 ) -> bool {
+    if markers.mission.is_some() || markers.on_bus || settings.watches_sessions() {
+        return true;
+    }
+    if let Some(server) = &settings.server {
+        let rules =
+            || Note::<ServerRules>::read(home.server_rules(&server.url, project.main_root()));
+        return is_judged(event) || is_always_heard(event) || rules().value.watches_sessions;
+    }
     match event.kind {
-        _ if markers.mission.is_some() || markers.on_bus || settings.server.is_some() => true,
         HookKind::SessionStart(_) => home.ledger.exists(),
         HookKind::RootPrompt => prompt.is_some_and(|it| it.capture || home.ledger.exists()),
-        _ => settings
-            .policies
-            .iter()
-            .any(PolicySpec::reaches_beyond_missions),
+        _ => {
+            is_judged(event)
+                && settings
+                    .policies
+                    .iter()
+                    .any(PolicySpec::reaches_beyond_missions)
+        }
     }
 }

@@ -199,6 +199,10 @@ fn rules_here(home: &Home, hook: &Invocation) -> Option<ServerRules> {
     let Some(server) = &settings.server else {
         return Some(ServerRules::of(home, &settings));
     };
-    let note = Note::read(home.server_rules(&server.url, project.main_root()));
-    note.exists().then_some(note.value)
+    let mut note = Note::<ServerRules>::read(home.server_rules(&server.url, project.main_root()));
+    // The user's own limits are enforced on this machine, whatever the server does.
+    let has_own_limits = settings.personal.is_some();
+    note.value.guards_spawns |= has_own_limits;
+    note.value.guards_tools |= has_own_limits;
+    (note.exists() || has_own_limits).then_some(note.value)
 }

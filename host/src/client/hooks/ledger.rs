@@ -50,7 +50,7 @@ pub fn ask(
         prompt,
         brief_received: Some(notes.brief),
         uncounted: uncounted.calls(),
-        sees_requests: event.turn.is_some() && notes.sees_requests_in == event.turn,
+        sees_requests: notes.sees_requests(event),
         halting: hook.halting.clone(),
     };
     let answer = send(&client, hook, caller, call)?;
@@ -176,4 +176,25 @@ fn remember(
         };
         notes.limits = Some(ThreadLimits { stop, ..limits });
     }
+}
+
+/// In team mode, puts the event to this machine's own ledger too, which enforces the user's own limits.
+pub fn ask_personal(
+    mut client: Client,
+    hook: &Invocation,
+    caller: Caller,
+    notes: &ThreadNotes,
+) -> Result<HookVerdict, HookFault> {
+    client.timeout = hook.deadline() / 4;
+    let call = HookCall {
+        event: hook.event.clone(),
+        marked: false,
+        on_bus: false,
+        prompt: None,
+        brief_received: None,
+        uncounted: vec![],
+        sees_requests: notes.sees_requests(&hook.event),
+        halting: hook.halting.clone(),
+    };
+    Ok(send(&client, hook, caller, call)?.verdict)
 }

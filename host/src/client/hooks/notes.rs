@@ -76,6 +76,12 @@ pub struct ThreadNotes {
     pub told_of_fault: Option<String>,
 }
 
+impl ThreadNotes {
+    pub fn sees_requests(&self, event: &HookEvent) -> bool {
+        event.turn.is_some() && self.sees_requests_in == event.turn
+    }
+}
+
 /// A session's tool calls that ran and are not in the ledger yet.
 ///
 /// Each is an empty file whose name says it all, since a full disk has room for a name but for no content.

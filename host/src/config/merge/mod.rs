@@ -3,10 +3,12 @@
 mod policies;
 mod roles;
 
+use std::collections::BTreeMap;
+
 use super::file::File;
 use super::server::ServerEntry;
-use super::settings::{BusLimits, MemorySettings, Settings, Stopping, Toolset};
-use crate::domain::{Limits, Result};
+use super::settings::{BusLimits, MemorySettings, SessionLimits, Settings, Stopping, Toolset};
+use crate::domain::Result;
 use policies::policies;
 use roles::roles;
 
@@ -17,7 +19,6 @@ const DEFAULT_SOURCE_DAYS: u16 = 30;
 const CHECK_WAIT_SECONDS: u8 = 25;
 
 pub(super) fn merge(user: &File, project: &File) -> Result<Settings> {
-    let ceilings = [user, project].map(|file| file.budget.ceiling.limits());
     let max_attempts = [user, project]
         .into_iter()
         .filter_map(|file| file.tasks.max_attempts)
@@ -34,9 +35,13 @@ pub(super) fn merge(user: &File, project: &File) -> Result<Settings> {
     }
     Ok(Settings {
         roles: roles(user, project)?,
-        ceiling: Limits::from_fn(|measure| {
-            ceilings.iter().filter_map(|ceiling| ceiling[measure]).min()
-        }),
+        ceiling: user
+            .budget
+            .ceiling
+            .limits()
+            .lower(project.budget.ceiling.limits()),
+        session_limits: session_limits(user, project),
+        personal: None,
         stopping: stopping(user, project),
         max_attempts: max_attempts.map_or(DEFAULT_MAX_ATTEMPTS, u32::from),
         policies: policies(user, project)?,
@@ -82,6 +87,37 @@ pub(super) fn merge(user: &File, project: &File) -> Result<Settings> {
                 .min(user.memory.source_days.unwrap_or(DEFAULT_SOURCE_DAYS)),
         },
     })
+}
+
+fn session_limits(user: &File, project: &File) -> SessionLimits {
+    let mut quota = user.budget.quota.clone();
+    for (&window, &percent) in &project.budget.quota {
+        quota
+            .entry(window)
+            .and_modify(|users| *users = percent.min(*users))
+            .or_insert(percent);
+    }
+
+    // A project could get around the user's cost limit by pricing a model at nothing.
+    let limits_cost = [&user.budget.session, &user.budget.day]
+        .iter()
+        .any(|budget| budget.limits().cost_micro_usd.is_some());
+    let mut prices = if limits_cost {
+        BTreeMap::new()
+    } else {
+        project.prices.clone()
+    };
+    prices.extend(user.prices.clone());
+    SessionLimits {
+        session: user
+            .budget
+            .session
+            .limits()
+            .lower(project.budget.session.limits()),
+        day: user.budget.day.limits().lower(project.budget.day.limits()),
+        quota,
+        prices,
+    }
 }
 
 fn stopping(user: &File, project: &File) -> Stopping {

@@ -1,5 +1,6 @@
 //! The host's part in breaking loops. It shows the tool policies how a thread repeats itself, and they judge that.
 
+use super::metering;
 use crate::domain::{Activity, Agent, Error, Result};
 use crate::engine::Context;
 use crate::policy::Warning;
@@ -9,11 +10,9 @@ use crate::policy::v1::Repetition;
 const RULE: &str = "no_progress";
 
 /// What the thread has been doing, as far as its meter has read.
-pub fn activity(_cx: &Context, me: &Agent) -> Result<Activity> {
-    Ok(me
-        .meter
-        .as_ref()
-        .map(|meter| meter.cursor.activity.clone())
+pub fn activity(cx: &Context, me: &Agent) -> Result<Activity> {
+    Ok(metering::meter_of(cx, me)?
+        .map(|meter| meter.cursor.activity)
         .unwrap_or_default())
 }
 
@@ -45,11 +44,15 @@ pub fn warn_once(cx: &Context, me: &mut Agent, warning: Option<&String>) {
     me.hook_state.warned_of_loop = warning.is_some();
 }
 
-/// Changes what the thread's meter knows of its activity, and saves that if it has changed.
+/// Changes what the thread's meter knows of its activity, and saves it.
 pub fn update(cx: &Context, me: &mut Agent, change: impl FnOnce(&mut Activity)) -> Result<()> {
-    let Some(meter) = &mut me.meter else {
+    if let Some(meter) = &mut me.meter {
+        change(&mut meter.cursor.activity);
+        return cx.tx.save_agent(me);
+    }
+    let Some(mut thread) = cx.tx.session_thread(&me.id)? else {
         return Ok(());
     };
-    change(&mut meter.cursor.activity);
-    cx.tx.save_agent(me)
+    change(&mut thread.meter.cursor.activity);
+    cx.tx.save_session_thread(&thread, cx.now)
 }

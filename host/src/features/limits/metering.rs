@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::domain::{
-    AccountChain, Action, Agent, Charge, Mission, MissionId, Reading, Result, Spending,
+    AccountChain, Action, Agent, Charge, Meter, Mission, MissionId, Reading, Result, Spending,
 };
 use crate::engine::{Abort, Context};
 use crate::features::tasks::{lifecycle, views};
@@ -24,7 +24,10 @@ pub fn read_transcripts<'a>(
     if meters.is_empty() {
         return Ok(Readings::default());
     }
-    let mut readings = cx.need(ReadTranscripts { meters })?;
+    let mut readings = cx.need(ReadTranscripts {
+        meters,
+        of_session: false,
+    })?;
     readings.0.retain(|(id, _)| id.token() == token);
     Ok(readings)
 }
@@ -178,7 +181,10 @@ pub fn notify_parent(cx: &Context, child: &Agent, notice: String) -> Result<()> 
     cx.tx.save_agent(&parent)
 }
 
-/// How many responses the thread has made. None if it has no transcript.
-pub fn responses(_cx: &Context, me: &Agent) -> Result<Option<u64>> {
-    Ok(me.meter.as_ref().map(|meter| meter.responses))
+/// The thread's meter in its mission, or else that of its session. None if nothing reads its transcript.
+pub fn meter_of(cx: &Context, me: &Agent) -> Result<Option<Meter>> {
+    if me.meter.is_some() || !cx.settings.watches_sessions() {
+        return Ok(me.meter.clone());
+    }
+    Ok(cx.tx.session_thread(&me.id)?.map(|thread| thread.meter))
 }

@@ -7,6 +7,8 @@ pub mod hooks;
 pub mod loops;
 pub mod metering;
 pub mod notices;
+pub mod overview;
+pub mod sessions;
 pub mod spending;
 pub mod stops;
 pub mod uncounted;

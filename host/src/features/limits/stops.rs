@@ -8,7 +8,7 @@ use super::notices::{Notice, first_sentence, notice_of_warning, tell_once};
 use super::{accounts, holds, loops, metering};
 use crate::domain::{
     AccountChain, Agent, AtLimit, Code, EventKind, Grace, Halt, HookKind, MissionState, Reach,
-    Reading, Result, Step, StopCause, ToolAction,
+    Reading, Result, Step, StopCause, ThreadInfo, ToolAction,
 };
 use crate::engine::{Abort, Call, Context, catch};
 use crate::features::gates;
@@ -80,7 +80,7 @@ pub fn attend(call: &Call, hook: &HookCall, answer: &mut HookAnswer) -> Result<(
 }
 
 fn assess(cx: &Context, hook: &HookCall) -> Result<Assessment, Abort> {
-    let mut me = cx.me()?;
+    let mut me = with_origin(cx)?;
     let is_before_request = matches!(hook.event.kind, HookKind::BeforeRequest);
     let mut chain = me
         .mission
@@ -122,6 +122,21 @@ fn assess(cx: &Context, hook: &HookCall) -> Result<Assessment, Abort> {
     assessment.has_changed |=
         assessment.grace != me.hook_state.grace || assessment.told != me.hook_state.told;
     Ok(assessment)
+}
+
+/// The caller's record. Outside a mission, only its session's record knows its parent and its name.
+fn with_origin(cx: &Context) -> Result<Agent> {
+    let mut me = cx.me()?;
+    if me.mission.is_none()
+        && let Some(thread) = cx.tx.session_thread(&me.id)?
+    {
+        me.seen.update(ThreadInfo {
+            parent: thread.parent,
+            path: thread.path,
+            ..ThreadInfo::default()
+        });
+    }
+    Ok(me)
 }
 
 fn is_paused(chain: &AccountChain) -> bool {
@@ -202,7 +217,8 @@ fn count_grace(
     assessment: &mut Assessment,
 ) -> Result<()> {
     // With no transcript to count responses in, its denied calls stand in for them.
-    let responses = metering::responses(cx, me)?.unwrap_or(me.hook_state.overruns.into());
+    let responses =
+        metering::meter_of(cx, me)?.map_or(me.hook_state.overruns.into(), |meter| meter.responses);
     let latest_event = cx.tx.latest_event()?;
     let is_a_persons_prompt = matches!(hook.event.kind, HookKind::RootPrompt);
     let mut grace = match me.hook_state.grace.clone() {
@@ -272,7 +288,7 @@ fn reach_of(cx: &Context, hook: &HookCall, me: &Agent, cause: StopCause) -> Resu
 }
 
 fn record(cx: &Context, assessment: &Assessment) -> Result<()> {
-    let mut me = cx.me()?;
+    let mut me = with_origin(cx)?;
     me.hook_state.grace = assessment.grace.clone();
     me.hook_state.told = assessment.told.clone();
     if let Some(notice) = &assessment.notice_for_parent {

@@ -49,6 +49,9 @@ impl Query for MeasureTranscript {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ReadTranscripts {
     pub meters: Vec<(AgentId, Meter)>,
+    /// Whether these are the meters of a session. A thread's meter in a mission is at another place in its transcript.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub of_session: bool,
 }
 
 impl Query for ReadTranscripts {
@@ -62,7 +65,11 @@ impl Query for ReadTranscripts {
     /// Any reading answers this query. Other hooks keep moving the meters, so a key made from them
     /// might never match again.
     fn key(&self) -> Value {
-        Value::Null
+        if self.of_session {
+            "session".into()
+        } else {
+            Value::Null
+        }
     }
 }
 

@@ -1,0 +1,286 @@
+//! Every limit with its use, for `hcx budget`, and raising that of one session or day.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::holds;
+use super::sessions::tallies;
+use crate::domain::{
+    Account, AgentId, BudgetPatch, Code, EventKind, HaltAction, Period, Result, SESSION_MEASURES,
+    Subject, Tally, TaskId, Timestamp, TokenName, WindowLength,
+};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+
+/// A session is listed for this long after its last response.
+const SESSION_LISTED_MS: i64 = 86_400_000;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct List {}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Overview {
+    pub limits: Vec<LimitRow>,
+    pub quota: Vec<QuotaRow>,
+    pub held: Vec<HeldRow>,
+    pub released_until: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct LimitRow {
+    /// `session`, `day`, `ceiling`, `mission` or `task`.
+    pub kind: String,
+    /// Absent for a limit that applies to each session, where none has been seen lately.
+    pub id: Option<String>,
+    pub scope: Option<String>,
+    pub limit: BudgetPatch,
+    pub used: BudgetPatch,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct QuotaRow {
+    pub window: WindowLength,
+    pub limit_percent: Option<u8>,
+    /// Absent if Codex has reported nothing since the window last reset.
+    pub used_percent: Option<f64>,
+    pub resets_at: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct HeldRow {
+    pub thread: AgentId,
+    pub task_id: Option<TaskId>,
+    pub action: HaltAction,
+    pub reason: String,
+    pub since: String,
+    pub until: Option<String>,
+}
+
+impl LimitRow {
+    fn of(cx: &Context, kind: &str, id: Option<String>, account: &Account) -> Self {
+        Self {
+            kind: kind.into(),
+            id,
+            scope: None,
+            limit: account.limit.into(),
+            used: account.known_use(cx.now).into(),
+        }
+    }
+
+    fn of_tally(cx: &Context, tally: Tally) -> Self {
+        let account = Account {
+            limit: tally.limit(),
+            ..tally.account
+        };
+        let scope = (tally.period == Period::Session).then_some(tally.scope.0);
+        Self {
+            scope,
+            ..Self::of(cx, &tally.period.to_string(), Some(tally.id), &account)
+        }
+    }
+}
+
+/// On a team's server, a token sees only its own sessions, unless it is an operator's.
+fn is_visible(cx: &Context, id: &str) -> bool {
+    cx.is_operator()
+        || cx
+            .request
+            .token_name()
+            .is_none_or(|token| id.ends_with(&format!("@{token}")))
+}
+
+fn recent_sessions(cx: &Context) -> Result<Vec<Tally>> {
+    let mut sessions = cx
+        .tx
+        .tallies_since(Timestamp(cx.now.0 - SESSION_LISTED_MS))?;
+    sessions.retain(|tally| tally.period == Period::Session && is_visible(cx, &tally.id));
+    Ok(sessions)
+}
+
+fn day(cx: &Context, token: Option<&TokenName>) -> Result<Tally> {
+    let mut day = cx.tx.tally(Period::Day, tallies::today(cx, token))?;
+    day.account.limit = cx.settings.session_limits.day;
+    Ok(day)
+}
+
+impl Operation for List {
+    const NAME: &str = "limit_list";
+    const ABOUT: &str = "Every limit with its use, and who is held.";
+    const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Unconfined("The list of limits");
+    type Reply = Overview;
+
+    fn apply(&self, cx: &Context) -> Result<Overview, Abort> {
+        let holds = holds::current(cx)?
+            .into_iter()
+            .filter(|hold| is_visible(cx, &hold.thread.to_string()));
+        let held = holds.map(|hold| HeldRow {
+            thread: hold.thread,
+            task_id: hold.task,
+            action: hold.action,
+            reason: hold.reason,
+            since: hold.since.to_string(),
+            until: hold.until.map(|it| it.to_string()),
+        });
+        let released_until = cx.tx.released_until()?.filter(|&until| until > cx.now);
+        Ok(Overview {
+            limits: limit_rows(cx)?,
+            quota: quota_rows(cx)?,
+            held: held.collect(),
+            released_until: released_until.map(|it| it.to_string()),
+        })
+    }
+}
+
+fn limit_rows(cx: &Context) -> Result<Vec<LimitRow>> {
+    let unused = |kind, limit| {
+        LimitRow::of(
+            cx,
+            kind,
+            None,
+            &Account {
+                limit,
+                ..Account::default()
+            },
+        )
+    };
+    let mut rows = Vec::new();
+    for mut session in recent_sessions(cx)? {
+        // The settings here are those of this project, and may have changed since the session's last hook.
+        if session.scope == cx.request.scope {
+            session.account.limit = cx.settings.session_limits.session;
+        }
+        rows.push(LimitRow::of_tally(cx, session));
+    }
+    if rows.is_empty() {
+        rows.push(unused("session", cx.settings.session_limits.session));
+    }
+    rows.push(LimitRow::of_tally(cx, day(cx, cx.request.token_name())?));
+    rows.push(unused("ceiling", cx.settings.ceiling));
+    for mission in cx.tx.open_missions()? {
+        rows.push(LimitRow::of(
+            cx,
+            "mission",
+            Some(mission.id.to_string()),
+            &mission.account,
+        ));
+        for task in cx.tx.live_descendants(mission.id, None)? {
+            rows.push(LimitRow::of(
+                cx,
+                "task",
+                Some(task.id.to_string()),
+                &task.account,
+            ));
+        }
+    }
+    rows.retain(|row| !row.limit.is_empty());
+    Ok(rows)
+}
+
+fn quota_rows(cx: &Context) -> Result<Vec<QuotaRow>> {
+    let limits = &cx.settings.session_limits.quota;
+    let quota = cx.tx.quota(cx.request.token_name())?;
+    let mut rows: Vec<_> = quota
+        .current(cx.now)
+        .map(|it| QuotaRow {
+            window: it.length,
+            limit_percent: limits.get(&it.length).copied(),
+            used_percent: Some(it.used_percent),
+            resets_at: it.resets_at.map(|at| at.to_string()),
+        })
+        .collect();
+    for (&window, &percent) in limits {
+        if rows.iter().all(|row| row.window != window) {
+            rows.push(QuotaRow {
+                window,
+                limit_percent: Some(percent),
+                used_percent: None,
+                resets_at: None,
+            });
+        }
+    }
+    Ok(rows)
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Raise {
+    pub period: Period,
+    /// The start or the end of a session's id. For a day on a team's server, the name of a token.
+    pub id: Option<String>,
+    pub budget: BudgetPatch,
+}
+
+impl Operation for Raise {
+    const NAME: &str = "limit_raise";
+    const ABOUT: &str = "Replace the limits of one session, or of today.";
+    const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Administrator {
+        verb: "change a limit",
+        subject: "Changing a limit",
+    };
+    type Reply = LimitRow;
+
+    fn apply(&self, cx: &Context) -> Result<LimitRow, Abort> {
+        if self.budget.is_empty() || !self.budget.fits_a_session() {
+            return Code::InvalidArgument.refuse(
+                format!("That sets no limit that a {} can have.", self.period),
+                SESSION_MEASURES,
+            );
+        }
+        let mut tally = match (self.period, &self.id) {
+            (Period::Session, _) => self.session(cx)?,
+            (Period::Day, None) => day(cx, cx.request.token_name())?,
+            (Period::Day, Some(name)) => {
+                let token = cx
+                    .tx
+                    .tokens()?
+                    .into_iter()
+                    .find(|(_, token)| token.name.to_string() == *name);
+                let (_, token) = token.ok_or_else(|| {
+                    Code::NotFound.error(
+                        format!("There is no token {name}."),
+                        "A day takes an id only on a team's server.",
+                    )
+                })?;
+                day(cx, Some(&token.name))?
+            }
+        };
+        tally.raised.extend(&self.budget);
+        tally.updated_at = cx.now;
+        cx.tx.save_tally(&tally)?;
+        let data = json!({ "text": format!("{} {}", tally.period, tally.id), "budget": BudgetPatch::from(tally.limit()) });
+        cx.log(Subject::default(), EventKind::BudgetSet, data)?;
+        Ok(LimitRow::of_tally(cx, tally))
+    }
+}
+
+impl Raise {
+    /// The session that was named. With no id it is this project's latest, preferring one that has reached a limit.
+    fn session(&self, cx: &Context) -> Result<Tally> {
+        let mut sessions = recent_sessions(cx)?;
+        match &self.id {
+            Some(id) => sessions.retain(|it| it.id.starts_with(id) || it.id.ends_with(id)),
+            None => {
+                sessions.sort_by_key(|it| {
+                    let is_stopped = Account {
+                        limit: it.limit(),
+                        ..it.account.clone()
+                    }
+                    .is_exhausted(cx.now);
+                    (it.scope != cx.request.scope, !is_stopped)
+                });
+                sessions.truncate(1);
+            }
+        }
+        match <[Tally; 1]>::try_from(sessions) {
+            Ok([only]) => Ok(only),
+            Err(found) if found.is_empty() => Code::NotFound.refuse(
+                "No such session has been metered in the last day.",
+                "`hcx budget` lists them.",
+            ),
+            Err(_) => Code::Conflict.refuse("Several sessions match that id.", "Give more of it."),
+        }
+    }
+}
