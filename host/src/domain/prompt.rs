@@ -31,12 +31,9 @@ pub fn statements(prompt: &str) -> Vec<String> {
 
 fn statement(sentence: &str) -> Option<String> {
     fn after<'a>(text: &'a str, openings: &[&str]) -> Option<&'a str> {
-        let rest = openings.iter().find_map(|it| {
-            if text[..it.len()].eq_ignore_ascii_case(it) {
-                text.get(it.len()..)
-            } else {
-                None
-            }
+        let rest = openings.iter().find_map(|opening| {
+            let (start, rest) = text.split_at_checked(opening.len())?;
+            start.eq_ignore_ascii_case(opening).then_some(rest)
         });
         rest.map(|rest| rest.trim_start_matches([' ', ',', ':', '，', '：']))
     }
