@@ -52,6 +52,20 @@ fn draw_tree(Tree { mission, tasks }: &Tree) -> String {
         excerpt(&mission.objective, 100),
         spending(&mission.used, &mission.limit)
     );
+    if let Some(limit) = &mission.usage_limit {
+        let reset = limit
+            .resets_at
+            .as_deref()
+            .map_or("Codex did not say when it resets".into(), |at| {
+                format!("It resets at {}", printable(at))
+            });
+        text += &paint(
+            YELLOW,
+            format!(
+                "Waiting: the subscription's usage limit was reached. {reset}. No attempt or time is spent meanwhile.\n"
+            ),
+        );
+    }
     if !mission.hooks {
         text += &paint(
             YELLOW,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Account, AgentId, Code, Digest, MissionId, Result, Risk, State, ThreadId, Timestamp, Usage,
+    UsageLimit,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
@@ -42,6 +43,9 @@ pub struct Mission {
     pub task_budget_by_operator: bool,
     /// It was closed with a limit reached, which stops its director until the person speaks again.
     pub closed_exhausted: bool,
+    /// Present from when the subscription was used up until a model responds again. Its clocks stand still meanwhile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage_limit: Option<UsageLimit>,
     /// The digest of the request that created it, by which a repeat is recognised.
     pub request: Digest,
 }

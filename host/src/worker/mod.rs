@@ -2,7 +2,9 @@
 
 mod log;
 mod turn;
+mod usage_limit;
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use crate::client::{Client, TypedCall};
@@ -89,6 +91,7 @@ impl Worker {
                 format!("(hcx: this ran on a new thread, without its earlier tasks.)\n{text}")
             });
         }
+        let ending = self.outlast_usage_limit(order, id, ending)?;
         let failed = ending.result.is_err();
         let text = ending
             .result
@@ -99,17 +102,24 @@ impl Worker {
             format!("Task {id} is done.")
         });
         let text = clip(&text, MAX_TEXT_BYTES - "…".len());
-        let transcript = self.thread.as_ref().and_then(transcript::find);
+
         let report = Report {
             ticket: self.ticket.clone(),
             message_id: id,
             text,
             failed,
             usage: ending.usage,
-            // A path that is not UTF-8 cannot be sent, and the turn is then charged by its total.
-            transcript: transcript.filter(|path| path.to_str().is_some()),
+            transcript: self.transcript(),
         };
         self.ask_with_retries(&report, false).map(drop)
+    }
+
+    /// A path that is not UTF-8 cannot be sent, and a turn is then charged by its total.
+    fn transcript(&self) -> Option<PathBuf> {
+        self.thread
+            .as_ref()
+            .and_then(transcript::find)
+            .filter(|path| path.to_str().is_some())
     }
 
     fn become_codex(&self, order: &WorkOrder) -> Result<()> {
@@ -125,8 +135,9 @@ impl Worker {
     }
 
     /// Fails only if the worker is to end. A heartbeat that did not arrive is made up for by the next.
-    fn show_progress(&self) -> Result<()> {
+    fn show_progress(&self, transcript: Option<PathBuf>) -> Result<()> {
         self.ask(&Progress {
+            transcript,
             ticket: self.ticket.clone(),
         })
         .map(drop)

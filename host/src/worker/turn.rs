@@ -90,7 +90,7 @@ impl Worker {
                 drop(lifeline.take());
             }
             if Instant::now() >= beat {
-                self.show_progress()?;
+                self.show_progress(None)?;
                 beat = Instant::now() + HEARTBEAT;
             }
         }

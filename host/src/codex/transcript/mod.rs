@@ -58,20 +58,31 @@ pub fn find(thread: &ThreadId) -> Option<PathBuf> {
 
 /// Whether the end of the thread's transcript shows that this turn is over.
 pub fn has_ended(thread: &ThreadId, turn: &str) -> bool {
+    tail(thread)
+        .iter()
+        .any(|line| matches!(line, Line::TurnEnded { turn: Some(ended), .. } if ended == turn))
+}
+
+/// Present if the thread's last turn failed because the subscription is used up.
+pub fn usage_limit(thread: &ThreadId) -> Option<UsageLimit> {
+    let mut reading = Reading::default();
+    for line in tail(thread) {
+        add_line(&mut reading, line);
+    }
+    reading.usage_limit
+}
+
+/// The last lines of a thread's transcript. There are none if it cannot be read.
+fn tail(thread: &ThreadId) -> Vec<Line> {
     const TAIL_BYTES: u64 = 256 << 10;
-    let Some(Ok((mut reader, length))) = find(thread).map(|path| open(&path)) else {
-        return false;
-    };
-    let mut has_ended = false;
-    _ = scan(&mut reader, length.saturating_sub(TAIL_BYTES), |line, _| {
-        if let Line::TurnEnded { turn: ended, .. } =
-            step(&mut Cursor::default(), line, 0, Detail::Usage)
-        {
-            has_ended |= ended.as_deref() == Some(turn);
-        }
-        ControlFlow::Continue(())
-    });
-    has_ended
+    let mut lines = Vec::new();
+    if let Some(Ok((mut reader, length))) = find(thread).map(|path| open(&path)) {
+        _ = scan(&mut reader, length.saturating_sub(TAIL_BYTES), |line, _| {
+            lines.push(step(&mut Cursor::default(), line, 0, Detail::Usage));
+            ControlFlow::Continue(())
+        });
+    }
+    lines
 }
 
 /// Transcripts lie in folders of years, months and days. The newest are searched first.

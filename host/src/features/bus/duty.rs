@@ -260,6 +260,9 @@ fn finish(
 #[serde(deny_unknown_fields)]
 pub struct Progress {
     pub ticket: String,
+    /// Given between two turns of one task, so that what the first turn spent, and why it ended, are known meanwhile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transcript: Option<PathBuf>,
 }
 
 impl Operation for Progress {
@@ -271,6 +274,9 @@ impl Operation for Progress {
 
     fn apply(&self, cx: &Context) -> Result<Value, Abort> {
         check_in_worker(cx, &self.ticket)?;
+        if let Some(transcript) = &self.transcript {
+            charge_turn(cx, Some(transcript), None, None)?;
+        }
         Ok(metering::charge(cx, &mut cx.me()?, None, 0, true).map(|()| json!({}))?)
     }
 }
@@ -288,25 +294,28 @@ pub struct Report {
     pub transcript: Option<PathBuf>,
 }
 
-impl Report {
-    /// Charges what the thread's hooks have not, which with hooks off is the whole turn.
-    fn charge_turn(&self, cx: &Context, ordered_model: Option<String>) -> Result<(), Abort> {
-        let mut me = cx.me()?;
-        let Some(meter) = &mut me.meter else {
-            return Ok(());
-        };
-        if let Some(transcript) = &self.transcript {
-            meter.move_to(transcript.clone());
-        }
-        let reading = match self.usage {
-            _ if !meter.transcript.as_os_str().is_empty() => {
-                metering::read_transcripts(cx, [&me])?.of(&me.id).cloned()
-            }
-            Some(total) => Some(meter.reading_of_total(ordered_model, total)),
-            None => None,
-        };
-        Ok(metering::charge(cx, &mut me, reading.as_ref(), 0, false)?)
+/// Charges what the thread's hooks have not, which with hooks off is the whole turn.
+fn charge_turn(
+    cx: &Context,
+    transcript: Option<&PathBuf>,
+    total: Option<Tokens>,
+    ordered_model: Option<String>,
+) -> Result<(), Abort> {
+    let mut me = cx.me()?;
+    let Some(meter) = &mut me.meter else {
+        return Ok(());
+    };
+    if let Some(transcript) = transcript {
+        meter.move_to(transcript.clone());
     }
+    let reading = match total {
+        _ if !meter.transcript.as_os_str().is_empty() => {
+            metering::read_transcripts(cx, [&me])?.of(&me.id).cloned()
+        }
+        Some(total) => Some(meter.reading_of_total(ordered_model, total)),
+        None => None,
+    };
+    Ok(metering::charge(cx, &mut me, reading.as_ref(), 0, false)?)
 }
 
 impl Operation for Report {
@@ -319,7 +328,7 @@ impl Operation for Report {
 
     fn apply(&self, cx: &Context) -> Result<Value, Abort> {
         let (mut member, worker) = check_in_worker(cx, &self.ticket)?;
-        self.charge_turn(cx, worker.spec.model)?;
+        charge_turn(cx, self.transcript.as_ref(), self.usage, worker.spec.model)?;
         let me = cx.me()?;
         let held = me.task().map(|id| cx.tx.task(id)).transpose()?;
         // The Stop hook normally frees the task. This does so for a turn that failed, or that ran

@@ -1,5 +1,6 @@
 //! Charges what threads really spend, and notices the threads that ended with no Stop hook.
 
+use super::usage_limit;
 use serde_json::json;
 
 use crate::domain::{
@@ -124,6 +125,12 @@ pub fn charge(
 ) -> Result<()> {
     if let Some(mission) = agent.mission {
         let mut accounts = cx.tx.account_chain(mission, agent.task())?;
+        if let Some((reading, meter)) = reading.zip(agent.meter.as_ref())
+            && !meter.is_ahead_of(reading)
+            && meter.cursor != reading.cursor
+        {
+            usage_limit::follow(cx, &mut accounts, reading)?;
+        }
         for charge in compute_charges(cx, &mut accounts, agent, reading, tool_calls)? {
             cx.tx.save_charge(mission, &charge, cx.now)?;
         }
@@ -158,13 +165,14 @@ pub fn charge_readings(cx: &Context, readings: &Readings) -> Result<()> {
                 Action::Revoke("Its agent was interrupted or failed.".into()),
             )?;
             let spawn = json!(views::needed_spawn(cx, &task)?);
+            let advice = match reading.usage_limit {
+                Some(_) => "hit the usage limit. Once that resets,",
+                None => "ended with no result. To try again,",
+            };
             notify_parent(
                 cx,
                 &agent,
-                format!(
-                    "{}'s agent ended with no result. To try again, spawn {spawn}.",
-                    task.id
-                ),
+                format!("{}'s agent {advice} spawn {spawn}.", task.id),
             )?;
         }
     }

@@ -13,3 +13,4 @@ pub mod spending;
 pub mod stops;
 pub mod uncounted;
 pub mod usage;
+mod usage_limit;

@@ -24,11 +24,25 @@ pub struct MissionRow {
     pub counts: BTreeMap<State, u32>,
     pub limit: BudgetPatch,
     pub used: BudgetPatch,
+    /// Present while it waits for the subscription's usage limit to lift.
+    pub usage_limit: Option<UsageLimitRow>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct UsageLimitRow {
+    pub since: String,
+    pub resets_at: Option<String>,
 }
 
 impl MissionRow {
     pub(super) fn of(cx: &Context, mission: &Mission) -> Result<Self> {
         Ok(Self {
+            usage_limit: mission.usage_limit.filter(|_| mission.is_open()).map(|it| {
+                UsageLimitRow {
+                    since: it.since.to_string(),
+                    resets_at: it.resets_at.map(|at| at.to_string()),
+                }
+            }),
             mission_id: mission.id,
             state: mission.state,
             version: mission.version,
@@ -144,6 +158,7 @@ impl Operation for SetPaused {
             }
             mission.account.set_paused(self.paused, cx.now);
             mission.state = state;
+            mission.usage_limit = None;
             mission.version += 1;
             cx.tx.save_mission(&mission)?;
             cx.log(mission.id, kind, json!({}))?;

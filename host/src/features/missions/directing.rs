@@ -98,6 +98,7 @@ impl Create {
             inherited: Default::default(),
             budget_by_operator: cx.is_operator() && self.budget.is_some(),
             task_budget_by_operator: false,
+            usage_limit: None,
             closed_exhausted: false,
             request,
         };
