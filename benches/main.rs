@@ -1,5 +1,6 @@
 //! What hcx costs, as the table in `docs/performance.md`. `scripts/bench` runs this.
 
+mod history;
 mod latency;
 mod load;
 mod reading;
@@ -11,7 +12,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     ("latency", latency::hooks_and_reads),
     ("crowd", load::crowd),
     ("size", reading::tool_lists),
@@ -21,6 +22,7 @@ const PARTS: [(&str, fn()); 9] = [
     ("wake", latency::wake),
     ("growth", load::growth),
     ("allocation", load::allocation),
+    ("transcripts", history::transcripts),
 ];
 
 fn main() {

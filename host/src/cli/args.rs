@@ -8,7 +8,7 @@ use clap::{Parser, Subcommand};
 use super::shell::Identity;
 use super::{
     bus, call, demo, doctor, inspect, limits, maintenance, memory, mission, policy, scope, serve,
-    setup, token,
+    setup, token, usage,
 };
 use crate::domain::BusName;
 
@@ -61,8 +61,8 @@ pub enum Command {
     Budget(limits::Budget),
     /// Let held threads carry on, for a stated time
     Release(limits::Release),
-    /// Show spending by task, role and model
-    Usage(mission::Usage),
+    /// Show where the tokens went, in a mission or in all of Codex's sessions
+    Usage(usage::Usage),
     /// Show what happened, event by event
     Log(inspect::Log),
     /// Check that the event log is whole

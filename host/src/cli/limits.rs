@@ -139,6 +139,8 @@ impl Budget {
     }
 }
 
+const NO_LIMITS: &str = "No limit is set. Add one under [budget] in hcx's settings, such as session = { tokens = \"2M\" }.\n";
+
 fn list(output: &Output) -> Result<()> {
     let mut all = Overview::default();
     for part in on_each_ledger(&overview::List {})? {
@@ -148,14 +150,26 @@ fn list(output: &Output) -> Result<()> {
         all.released_until = all.released_until.or(part.released_until);
     }
     output.show(&without_nulls(json!(all)), || {
-let mut sections = Vec::new();
-if !all.limits.is_empty() { sections.push(draw_limits(&all.limits)); }
-if !all.quota.is_empty() { sections.push(draw_quota(&all.quota)); }
-if sections.is_empty() { sections.push("No limit is set. Add one under [budget] in hcx's settings, such as session = { tokens = \"2M\" }.\n".into()); }
-if !all.held.is_empty() { sections.push(draw_held(&all.held)); }
-sections.extend(all.released_until.iter().map(|until| format!("`hcx release` is in force until {until}.\n")));
-sections.join("\n")
-})
+        let mut sections = Vec::new();
+        if !all.limits.is_empty() {
+            sections.push(draw_limits(&all.limits));
+        }
+        if !all.quota.is_empty() {
+            sections.push(draw_quota(&all.quota));
+        }
+        if sections.is_empty() {
+            sections.push(NO_LIMITS.into());
+        }
+        if !all.held.is_empty() {
+            sections.push(draw_held(&all.held));
+        }
+        sections.extend(
+            all.released_until
+                .iter()
+                .map(|until| format!("`hcx release` is in force until {until}.\n")),
+        );
+        sections.join("\n")
+    })
 }
 
 fn draw_limits(limits: &[LimitRow]) -> String {
@@ -171,7 +185,7 @@ fn draw_limits(limits: &[LimitRow]) -> String {
     table("LIMIT\tOF\tUSED\tPROJECT", rows)
 }
 
-fn draw_quota(windows: &[QuotaRow]) -> String {
+pub fn draw_quota(windows: &[QuotaRow]) -> String {
     let rows = windows.iter().map(|it| {
         let used = it
             .used_percent

@@ -1,11 +1,10 @@
-//! The operator's commands for missions and their spending.
+//! The operator's commands for missions.
 
 use super::limit_flags::LimitFlags;
-use super::output::{Output, dollars, excerpt, spending, table};
+use super::output::{Output, excerpt, spending, table};
 use super::shell::ask;
-use crate::domain::text::{join, printable};
+use crate::domain::text::join;
 use crate::domain::{MissionId, Result};
-use crate::features::limits::usage::{self, Share};
 use crate::features::missions::control::{List, MissionRow, SetBudget, SetPaused};
 use crate::features::missions::directing::{Close, Ending};
 
@@ -91,47 +90,4 @@ fn draw(missions: &[MissionRow]) -> String {
         )
     });
     table("MISSION\tSTATE\tTASKS\tUSED\tOBJECTIVE", rows)
-}
-
-#[derive(clap::Args)]
-pub struct Usage {
-    /// [default: the open mission, or else the latest]
-    mission: Option<MissionId>,
-}
-
-impl Usage {
-    pub fn run(self, output: &Output) -> Result<()> {
-        let (usage, reply) = ask(&usage::Usage {
-            mission_id: self.mission,
-        })?;
-        let row = |label: &str, it: &Share| {
-            let cost = it.cost_usd.map_or("unknown".into(), dollars);
-            format!(
-                "{label}\t{}\t{}\t{}\t{}\t{cost}",
-                printable(&it.name),
-                it.tokens,
-                it.cached_tokens,
-                it.tool_calls
-            )
-        };
-        let groups = [
-            ("task", &usage.by_task),
-            ("role", &usage.by_role),
-            ("model", &usage.by_model),
-        ];
-        let rows = groups
-            .iter()
-            .flat_map(|(label, shares)| shares.iter().map(|share| row(label, share)));
-        let mut text = table(
-            "BY\tNAME\tTOKENS\tCACHED\tTOOL CALLS\tCOST",
-            rows.chain([row(&usage.mission_id.to_string(), &usage.total)]),
-        );
-        if usage.total.cost_usd.is_none() {
-            text += "A cost is unknown where hcx's settings have no [prices] for the model.\n";
-        }
-        if !usage.metered {
-            text += "Hooks were off, so this is only what the agents reported.\n";
-        }
-        output.show(&reply, || text)
-    }
 }

@@ -19,6 +19,7 @@ mod serve;
 mod setup;
 mod shell;
 mod token;
+mod usage;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;

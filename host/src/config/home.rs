@@ -53,6 +53,10 @@ impl Home {
         self.root.join("cache")
     }
 
+    pub fn transcript_summaries(&self) -> PathBuf {
+        self.root.join("transcript-summaries.json")
+    }
+
     pub fn check_runs(&self) -> PathBuf {
         self.root.join("checks")
     }

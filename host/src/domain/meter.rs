@@ -112,7 +112,8 @@ pub struct Cursor {
     /// Whether the thread is on the priority service tier.
     #[serde(skip_serializing_if = "is_default")]
     pub is_priority: bool,
-    /// A fork's transcript opens with its parent's records. They last until this turn starts.
+    /// For a forked thread, the id of its first own turn, until that turn is reached. The lines before it are copies of
+    /// the parent's, and are not charged.
     pub first_turn: Option<String>,
     /// The last running total that Codex wrote. It tells a new response from a repeated line.
     #[serde(rename = "charged")]
@@ -295,6 +296,12 @@ impl Spending {
             cost_micro_usd: self.cost_micro_usd.max(reported.cost_micro_usd),
             ..self
         }
+    }
+
+    /// Adds tokens that were spent on the same model.
+    pub fn add_tokens_of(&mut self, other: Self) {
+        self.tokens = self.tokens.plus(other.tokens);
+        self.priority = self.priority.plus(other.priority);
     }
 
     pub fn add(&mut self, response: &Response) {

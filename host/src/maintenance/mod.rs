@@ -1,9 +1,10 @@
-//! Work on a home as a whole, which a person does on the machine that holds it: backups, clean-up
-//! and doctor.
+//! Work on a home as a whole, which a person does on the machine that holds it: backups, clean-up,
+//! doctor and the history of usage.
 
 mod backup;
 pub mod doctor;
 mod gc;
+pub mod sessions;
 
 use std::time::Duration;
 

@@ -1,5 +1,6 @@
 //! What one line of a transcript means. The format is Codex's own and changes, so what is not understood is skipped.
 
+use serde_json::value::RawValue;
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
@@ -17,26 +18,44 @@ use crate::os::clock;
 const LINE_HEAD_BYTES: usize = 128;
 
 #[derive(Deserialize)]
-pub struct Record {
-    timestamp: Option<String>,
+struct Record<'a> {
+    timestamp: Option<&'a str>,
     #[serde(rename = "type")]
-    kind: String,
-    payload: Payload,
+    kind: &'a str,
+    #[serde(borrow)]
+    payload: Payload<'a>,
 }
 
 #[derive(Deserialize)]
-struct Payload {
+struct Payload<'a> {
     #[serde(rename = "type")]
-    kind: Option<String>,
+    kind: Option<&'a str>,
     turn_id: Option<String>,
     model: Option<String>,
     effort: Option<String>,
     role: Option<String>,
     error: Option<Value>,
-    rate_limits: Option<Value>,
+    /// Parsed apart, so that a change in its shape cannot hide the usage beside it.
+    #[serde(borrow)]
+    rate_limits: Option<&'a RawValue>,
     info: Option<Count>,
     usage: Option<Usage>,
     thread_settings: Option<ThreadSettings>,
+}
+
+#[derive(Deserialize)]
+struct RateLimits<'a> {
+    limit_id: Option<&'a str>,
+    primary: Option<Window>,
+    secondary: Option<Window>,
+}
+
+#[derive(Deserialize)]
+struct Window {
+    used_percent: Option<f64>,
+    window_minutes: Option<u32>,
+    /// In seconds since the Unix epoch.
+    resets_at: Option<i64>,
 }
 
 /// The `info` of a `token_count` line.
@@ -113,15 +132,26 @@ pub enum Detail {
     Activity,
 }
 
-/// Whether a line that starts with these bytes can be skipped unread. Most of a transcript is the conversation.
-pub fn is_skippable(cursor: &Cursor, start: &[u8]) -> bool {
-    static KINDS: LazyLock<[Finder; 2]> = LazyLock::new(|| {
-        [r#""type":"response_item""#, r#""type":"item_completed""#].map(Finder::new)
+/// Whether a line can be skipped unread. Most of a transcript is the conversation.
+fn is_skippable(cursor: &Cursor, line: &[u8]) -> bool {
+    static KINDS: LazyLock<[Finder; 5]> = LazyLock::new(|| {
+        [
+            "response_item",
+            "item_completed",
+            "agent_message",
+            "agent_reasoning",
+            "exec_command_end",
+        ]
+        .map(|kind| Finder::new(&format!(r#""type":"{kind}""#)).into_owned())
     });
-    let head = &start[..start.len().min(LINE_HEAD_BYTES)];
-    let [conversation, copy_for_display] = &*KINDS;
-    conversation.find(head).is_some() && !cursor.total_is_one_response
-        || copy_for_display.find(head).is_some()
+    let head = &line[..line.len().min(LINE_HEAD_BYTES)];
+    let [conversation, copies_for_display @ ..] = &*KINDS;
+    if conversation.find(head).is_some() {
+        return !cursor.total_is_one_response;
+    }
+    copies_for_display
+        .iter()
+        .any(|kind| kind.find(head).is_some())
 }
 
 /// Moves the cursor over one line.
@@ -144,12 +174,7 @@ pub fn step(cursor: &mut Cursor, line: &[u8], end: u64, detail: Detail) -> Line 
     cursor
         .first_turn
         .take_if(|first| payload.turn_id.as_ref() == Some(first));
-    let meaning = interpret(
-        cursor,
-        &kind,
-        payload,
-        timestamp.as_deref().and_then(Timestamp::parse),
-    );
+    let meaning = interpret(cursor, kind, payload, timestamp.and_then(Timestamp::parse));
     if cursor.first_turn.is_some() {
         return Line::Other;
     }
@@ -170,29 +195,33 @@ pub fn step(cursor: &mut Cursor, line: &[u8], end: u64, detail: Detail) -> Line 
     if detail >= Detail::Place && matches!(meaning, Line::Record(_) | Line::Count { .. }) {
         cursor.landmark = Some(Landmark {
             line: Digest::of(line),
-            timestamp,
+            timestamp: timestamp.map(String::from),
         });
     }
     meaning
 }
 
 /// The windows in the `rate_limits` of a `token_count` line.
-fn quota_in(limits: Option<&Value>, at: Option<Timestamp>) -> Vec<QuotaWindow> {
-    let window = |key: &str| {
-        let window = &limits?[key];
+fn quota_in(limits: Option<&RawValue>, at: Option<Timestamp>) -> Vec<QuotaWindow> {
+    let Some(limits) = limits.and_then(|raw| serde_json::from_str::<RateLimits>(raw.get()).ok())
+    else {
+        return vec![];
+    };
+    let convert = |window: Window| {
         Some(QuotaWindow {
-            used_percent: window["used_percent"].as_f64()?,
-            length: WindowLength(window["window_minutes"].as_u64()?.try_into().ok()?),
-            quota: clip(limits?["limit_id"].as_str().unwrap_or("codex"), 100),
-            resets_at: window["resets_at"]
-                .as_i64()
+            used_percent: window.used_percent?,
+            length: WindowLength(window.window_minutes?),
+            quota: clip(limits.limit_id.unwrap_or("codex"), 100),
+            resets_at: window
+                .resets_at
                 .map(|seconds| Timestamp(seconds.saturating_mul(1000))),
             read_at: at.unwrap_or_else(clock::now),
         })
     };
-    ["primary", "secondary"]
+    [limits.primary, limits.secondary]
         .into_iter()
-        .filter_map(window)
+        .flatten()
+        .filter_map(convert)
         .collect()
 }
 
@@ -206,13 +235,13 @@ fn interpret(cursor: &mut Cursor, kind: &str, payload: Payload, at: Option<Times
     };
     let is_model_output =
         |item: &str| item.ends_with("_call") || payload.role.as_deref() == Some("assistant");
-    match (kind, payload.kind.as_deref().unwrap_or_default()) {
+    match (kind, payload.kind.unwrap_or_default()) {
         ("token_usage_record", _) if let Some(usage) = payload.usage => {
             cursor.is_recorded = true;
             return Line::Record(response(cursor, usage.into()));
         }
         ("event_msg", "token_count") => {
-            let quota = quota_in(payload.rate_limits.as_ref(), at);
+            let quota = quota_in(payload.rate_limits, at);
             let Some(count) = &payload.info else {
                 return Line::Quota(quota);
             };

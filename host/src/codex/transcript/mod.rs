@@ -1,6 +1,7 @@
 //! Reads a thread's transcript: where the thread came from, and what it has used and done.
 
 mod calls;
+pub mod history;
 pub mod line;
 
 use std::fs::File;
@@ -15,6 +16,9 @@ use super::program;
 use crate::domain::{Cursor, Meter, Origin, Reading, ThreadId, UsageLimit};
 use crate::os::files::read_if_present;
 use line::{Detail, Line, ThreadSettings, step};
+
+/// Where Codex keeps transcripts, in its home.
+const FOLDERS: [&str; 2] = ["sessions", "archived_sessions"];
 
 /// Longer lines are tool output, never usage.
 const MAX_LINE_BYTES: u64 = 4 << 20;
@@ -106,11 +110,30 @@ fn find_under(folder: &Path, thread: &ThreadId) -> Option<PathBuf> {
 fn scan(
     reader: &mut BufReader<File>,
     start: u64,
+    visit: impl FnMut(&[u8], u64) -> ControlFlow<()>,
+) -> io::Result<()> {
+    reader.seek(SeekFrom::Start(start))?;
+    scan_on(reader, start, visit)
+}
+
+/// Like [`scan`], for a reader that already stands at `offset`.
+fn scan_on(
+    reader: &mut impl BufRead,
+    mut offset: u64,
     mut visit: impl FnMut(&[u8], u64) -> ControlFlow<()>,
 ) -> io::Result<()> {
-    let mut offset = reader.seek(SeekFrom::Start(start))?;
     let mut line = Vec::new();
     loop {
+        // A line that lies whole in the buffer is visited there, without a copy.
+        let buffer = reader.fill_buf()?;
+        if let Some(last) = memchr::memchr(b'\n', buffer) {
+            offset += last as u64 + 1;
+            if visit(&buffer[..=last], offset).is_break() {
+                return Ok(());
+            }
+            reader.consume(last + 1);
+            continue;
+        }
         line.clear();
         let read = reader.take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? as u64;
         // An overlong line is visited in pieces, none of which parses.
@@ -129,7 +152,7 @@ fn scan(
 fn start_of(transcript: &Path) -> Cursor {
     let sessions = transcript
         .ancestors()
-        .find(|folder| folder.ends_with("sessions"));
+        .find(|folder| FOLDERS.iter().any(|name| folder.ends_with(name)));
     let config =
         sessions.and_then(|folder| read_if_present(&folder.with_file_name("config.toml")).ok()?);
     let settings = config.and_then(|text| toml_edit::de::from_str::<ThreadSettings>(&text).ok());

@@ -7,8 +7,8 @@ use serde_json::json;
 use super::holds;
 use super::sessions::tallies;
 use crate::domain::{
-    Account, AgentId, BudgetPatch, Code, EventKind, HaltAction, Period, Result, SESSION_MEASURES,
-    Subject, Tally, TaskId, Timestamp, TokenName, WindowLength,
+    Account, AgentId, BudgetPatch, Code, EventKind, HaltAction, Period, QuotaWindow, Result,
+    SESSION_MEASURES, Subject, Tally, TaskId, Timestamp, TokenName, WindowLength,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
@@ -45,6 +45,17 @@ pub struct QuotaRow {
     /// Absent if Codex has reported nothing since the window last reset.
     pub used_percent: Option<f64>,
     pub resets_at: Option<String>,
+}
+
+impl QuotaRow {
+    pub fn of(window: &QuotaWindow, limit_percent: Option<u8>) -> Self {
+        Self {
+            window: window.length,
+            limit_percent,
+            used_percent: Some(window.used_percent),
+            resets_at: window.resets_at.map(|at| at.to_string()),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -183,12 +194,7 @@ fn quota_rows(cx: &Context) -> Result<Vec<QuotaRow>> {
     let quota = cx.tx.quota(cx.request.token_name())?;
     let mut rows: Vec<_> = quota
         .current(cx.now)
-        .map(|it| QuotaRow {
-            window: it.length,
-            limit_percent: limits.get(&it.length).copied(),
-            used_percent: Some(it.used_percent),
-            resets_at: it.resets_at.map(|at| at.to_string()),
-        })
+        .map(|it| QuotaRow::of(it, limits.get(&it.length).copied()))
         .collect();
     for (&window, &percent) in limits {
         if rows.iter().all(|row| row.window != window) {
