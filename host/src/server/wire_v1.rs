@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::codex::HookInput;
-use crate::domain::{Caller, Code, Error, HookKind, Result, Scope, ToolAction};
+use crate::domain::{Caller, Code, Error, HookKind, Result, Rewrite, Scope, ToolAction};
 use crate::os::panics::catch_panic;
 use crate::protocol::queries::Answers;
 use crate::protocol::{Body, HookAnswer, HookCall, Outcome, Prompt, Request, WireVersion};
@@ -119,9 +119,20 @@ impl RequestV1 {
 fn answer_v1(input: &HookInput, answer: HookAnswer) -> Value {
     json!({
         "refusal": answer.verdict.refusal,
-        "updated_input": answer.verdict.rewrite.and_then(|rewrite| input.rewritten(&rewrite)),
+        "updated_input": answer.verdict.rewrite.map(rewrite_v1).and_then(|rewrite| input.rewritten(&rewrite)),
         "context": answer.verdict.context,
         "in_mission": answer.in_mission,
         "faults": answer.faults,
     })
+}
+
+/// A wait is kept short so that a parent hears of a held child. These clients hold none, so theirs lasts half an hour.
+fn rewrite_v1(rewrite: Rewrite) -> Rewrite {
+    match rewrite {
+        Rewrite::Wait { min_ms, .. } => Rewrite::Wait {
+            min_ms: if min_ms > 0 { 1_800_000 } else { 0 },
+            max_ms: u64::MAX,
+        },
+        other => other,
+    }
 }
