@@ -116,10 +116,9 @@ fn a_limit_holds_while_the_ledger_is_locked_and_the_calls_are_counted_later() {
     assert_eq!((passed, told.len(), tool_calls(&world)), (5, 1, json!(0)));
     assert_has!(told[0], "locked", "counted later");
     drop(lock);
-    assert_eq!(
-        (child.try_shell(2), tool_calls(&world)),
-        ((0, vec![]), json!(5))
-    );
+    let (passed, told) = child.try_shell(2);
+    assert_eq!((passed, told.len(), tool_calls(&world)), (0, 1, json!(5)));
+    assert_has!(told[0], "5 of 5 tool_calls");
 }
 
 #[test]

@@ -182,9 +182,9 @@ fn a_wait_is_lengthened_only_while_it_will_end() {
         "PostToolUse",
         json!({ "tool_name": "collaborationspawn_agent", "tool_input": { "task_name": "t1_api" } }),
     );
-    assert_eq!(wait(), 1_800_000);
+    assert_eq!(wait(), 290_000);
     let child = root.spawn("t1");
-    assert_eq!(wait(), 1_800_000);
+    assert_eq!(wait(), 290_000);
     child.spend(70);
     child.record(
         "event_msg",

@@ -131,6 +131,21 @@ fn metered_tokens_equal_the_script(rig: Rig) {
         (&by_model[0]["name"], &by_model[0]["tokens"]),
         (&json!("gpt-5.6-luna"), &json!(leaves.iter().sum::<u64>()))
     );
+
+    model.script("/root", [say("again").costing(3_000)]);
+    rig.exec(&["resume", &model.last("/root").thread, "Go on"]);
+    let history = world.json(&["usage", "--sessions"]);
+    assert_eq!(history["tokens"], model.all_tokens());
+    assert_eq!(history["by_session"][0]["tokens"], model.all_tokens());
+    let subagents = history["by_subagent"].as_array().unwrap();
+    assert_eq!(subagents.len(), 5);
+    for share in subagents {
+        assert_eq!(
+            share["tokens"],
+            model.tokens(share["name"].as_str().unwrap()),
+            "{share}"
+        );
+    }
 }
 
 fn a_looping_child_is_stopped_and_carries_on_after_a_raise(rig: Rig) {
@@ -305,6 +320,12 @@ fn resumes_with_quota_headers_are_charged_in_full_at_their_tier(rig: Rig) {
         (&total["tokens"], &total["cost_usd"]),
         (&json!(12_400), &json!(0.0248))
     );
+    let history = world.json(&["usage", "--sessions"]);
+    assert_eq!(
+        (&history["tokens"], &history["cost_usd"]),
+        (&json!(12_400), &json!(0.0248))
+    );
+    assert_eq!(history["quota"][0]["used_percent"], 10.0);
 }
 
 fn a_workdir_changes_neither_the_rules_nor_the_count(rig: Rig) {

@@ -13,7 +13,7 @@ in_both_codexes!(
     a_worker_gets_the_narrower_of_its_sandbox_and_the_users_profile,
 );
 
-fn next_mail(world: &World, agent: &str) -> Value {
+pub(super) fn next_mail(world: &World, agent: &str) -> Value {
     world.bus("poll --claim --limit 1 --wait 120 --agent", &[agent])["messages"][0].take()
 }
 

@@ -75,6 +75,21 @@ fn assert_governs(rig: &Rig, prompt: &str, doctor: &[&str]) -> String {
     world.hcx(doctor).ok()
 }
 
+/// Doctor may warn only that this Codex cannot hold a thread, and must if that is so.
+#[track_caller]
+fn assert_healthy(rig: &Rig, report: &str) {
+    assert_eq!(
+        report.matches("warn").count(),
+        usize::from(!rig.can_hold()),
+        "{report}"
+    );
+    assert_eq!(
+        report.contains("no thread can be held"),
+        !rig.can_hold(),
+        "{report}"
+    );
+}
+
 fn the_project_route_works(rig: Rig) {
     assert_has!(
         rig.world.hcx(&["init"]).ok(),
@@ -90,7 +105,7 @@ fn the_project_route_works(rig: Rig) {
         ),
     );
     rig.init("");
-    assert!(!assert_governs(&rig, "$prism go", &["doctor"]).contains("warn"));
+    assert_healthy(&rig, &assert_governs(&rig, "$prism go", &["doctor"]));
     assert!(
         !rig.world.project.join("foreign").exists(),
         "another hook was trusted too"
@@ -109,7 +124,10 @@ fn the_user_route_works_off_the_path(mut rig: Rig) {
     assert_has!(rig.world.hcx(&["install", "--user"]).ok(), "hcx stores");
     rig.world.set("HCX_CODEX", rig.codex.display());
     rig.world.hcx(&["install", "--user", "--trust-hooks"]).ok();
-    assert!(!assert_governs(&rig, "$prism go", &["doctor", "--user"]).contains("warn"));
+    assert_healthy(
+        &rig,
+        &assert_governs(&rig, "$prism go", &["doctor", "--user"]),
+    );
 }
 
 fn allow_plugins(rig: &Rig) -> String {
@@ -134,7 +152,7 @@ fn the_plugin_route_works(rig: Rig) {
             ])
             .ok()
     });
-    assert!(!assert_governs(&rig, "$hcx:prism go", &["doctor"]).contains("warn"));
+    assert_healthy(&rig, &assert_governs(&rig, "$hcx:prism go", &["doctor"]));
     rig.world.hcx(&["uninstall", "--plugin"]).ok();
     assert_eq!(rig.world.read(rig.config()), config);
     assert!(
@@ -152,7 +170,7 @@ fn two_routes_count_nothing_twice(rig: Rig) {
         "installed more than once"
     );
     rig.world.hcx(&["uninstall", "--user"]).ok();
-    assert!(!rig.world.hcx(&["doctor"]).ok().contains("warn"));
+    assert_healthy(&rig, &rig.world.hcx(&["doctor"]).ok());
     rig.world.hcx(&["uninstall", "--plugin"]).ok();
     assert_eq!(rig.world.read(rig.config()), config);
 }

@@ -4,11 +4,14 @@ mod budgets;
 mod bus;
 mod checks;
 mod install;
+mod loops;
 mod memory;
 mod missions;
 mod policies;
 mod recovery;
+mod stops;
 mod team;
+mod terminal;
 
 use crate::support::model::*;
 use crate::support::*;
@@ -70,4 +73,37 @@ fn codes(request: &Request) -> Vec<String> {
         .iter()
         .filter_map(|reply| code(&reply["error"]))
         .collect()
+}
+
+/// Runs a new command in each response, whatever it is told, up to `times` times.
+fn keep_working(times: u32) -> Step {
+    let mut lap = 0;
+    Step::new(move |_| {
+        lap += 1;
+        let code = format!("await tools.exec_command({{cmd: 'echo {lap} >> laps'}})");
+        if lap > times {
+            Move::Pass
+        } else {
+            Move::Repeat(script(code))
+        }
+    })
+}
+
+/// The threads that `hcx budget` lists as held or interrupted.
+fn halted(world: &World) -> Vec<Value> {
+    world.json(&["budget"])["held"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default()
+}
+
+#[track_caller]
+fn assert_quiet_for(model: &Model, seconds: u64) {
+    let before = model.request_count();
+    std::thread::sleep(std::time::Duration::from_secs(seconds));
+    assert_eq!(
+        model.request_count(),
+        before,
+        "a held thread made a request"
+    );
 }

@@ -33,6 +33,13 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+pub fn unix_time() -> u64 {
+    std::time::SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap()
+        .as_secs()
+}
+
 pub fn kill(signal: &str, pid: impl ToString) {
     assert!(
         std::process::Command::new("kill")

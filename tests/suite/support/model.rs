@@ -72,6 +72,8 @@ pub enum Move {
     /// Goes on to the next step without responding.
     Pass,
     Fail,
+    /// Refuses the request, because the subscription is used up until this Unix time.
+    UsageLimit(u64),
 }
 
 pub struct Step {
@@ -184,6 +186,23 @@ pub fn wait_for(text: &str) -> Step {
     })
 }
 
+/// Like [`wait_for`], but by sleeping. hcx lengthens a real wait to five minutes, and until that ends the thread makes
+/// no request and is told nothing.
+pub fn poll_for(text: &str) -> Step {
+    let (text, mut polls) = (text.to_owned(), 0);
+    Step::new(move |request| {
+        polls += 1;
+        let sleep = script(format!(
+            "await tools.exec_command({{cmd: 'sleep 2 # {polls}'}})"
+        ));
+        if request.shown().contains(&text) || polls > 60 {
+            Move::Pass
+        } else {
+            Move::Repeat(sleep)
+        }
+    })
+}
+
 /// Does something in the test, between two of the thread's steps.
 pub fn meanwhile(mut action: impl FnMut() + Send + 'static) -> Step {
     Step::new(move |_| {
@@ -198,6 +217,26 @@ pub fn hang(reached: std::sync::mpsc::Sender<()>) -> Step {
         reached.send(()).unwrap();
         std::thread::sleep(std::time::Duration::from_secs(600));
     })
+}
+
+type Refusal = tiny_http::Response<std::io::Cursor<Vec<u8>>>;
+
+fn quota_headers(used_percent: u32, resets_at: u64) -> [tiny_http::Header; 3] {
+    [
+        format!("x-codex-primary-used-percent: {used_percent}"),
+        "x-codex-primary-window-minutes: 300".into(),
+        format!("x-codex-primary-reset-at: {resets_at}"),
+    ]
+    .map(|header| header.parse().unwrap())
+}
+
+fn usage_limit(resets_at: u64) -> Refusal {
+    let error =
+        json!({ "type": "usage_limit_reached", "plan_type": "pro", "resets_at": resets_at });
+    let refusal = Refusal::from_data(json!({ "error": error }).to_string()).with_status_code(429);
+    quota_headers(100, resets_at)
+        .into_iter()
+        .fold(refusal, Refusal::with_header)
 }
 
 #[derive(Default)]
@@ -259,12 +298,7 @@ impl Model {
 
     /// From now on, responses say that this much of the five-hour quota is used, until this Unix time.
     pub fn report_quota(&self, used_percent: u32, resets_at: u64) {
-        let headers = [
-            format!("x-codex-primary-used-percent: {used_percent}"),
-            "x-codex-primary-window-minutes: 300".into(),
-            format!("x-codex-primary-reset-at: {resets_at}"),
-        ];
-        self.state.lock().unwrap().headers = headers.map(|header| header.parse().unwrap()).into();
+        self.state.lock().unwrap().headers = quota_headers(used_percent, resets_at).into();
     }
 
     pub fn threads(&self) -> Vec<String> {
@@ -295,6 +329,21 @@ impl Model {
             .sum()
     }
 
+    /// The requests of all threads so far.
+    pub fn request_count(&self) -> usize {
+        self.state
+            .lock()
+            .unwrap()
+            .requests
+            .values()
+            .map(Vec::len)
+            .sum()
+    }
+
+    pub fn all_tokens(&self) -> u64 {
+        self.threads().iter().map(|path| self.tokens(path)).sum()
+    }
+
     /// Drops the steps that are left, and what was asked so far.
     pub fn reset(&self) {
         let mut state = self.state.lock().unwrap();
@@ -316,13 +365,18 @@ impl Model {
             body,
             tokens: 0,
         };
+        // The terminal UI asks for a title on a thread of its own, which is no part of any script.
+        if meta["thread_source"] == "thread_title" {
+            return drop(http.respond(tiny_http::Response::empty(400)));
+        }
         let (path, place, number) = self.admit(&meta, &request);
         let (item, [input, cached, output]) = match meta["request_kind"].as_str() {
             None | Some("turn") => self.next_move(&path, &request),
-            _ => (Some(message("A summary")), USAGE),
+            _ => (Ok(message("A summary")), USAGE),
         };
-        let Some(mut item) = item else {
-            return drop(http.respond(tiny_http::Response::empty(400)));
+        let mut item = match item {
+            Ok(item) => item,
+            Err(refusal) => return drop(http.respond(refusal)),
         };
         if let Some(request) = self
             .state
@@ -406,7 +460,7 @@ impl Model {
         (path, requests.len() - 1, state.responses)
     }
 
-    fn next_move(&self, path: &str, request: &Request) -> (Option<Value>, [u64; 3]) {
+    fn next_move(&self, path: &str, request: &Request) -> (Result<Value, Refusal>, [u64; 3]) {
         loop {
             let step = self
                 .state
@@ -416,13 +470,14 @@ impl Model {
                 .get_mut(path)
                 .and_then(VecDeque::pop_front);
             let Some(mut step) = step else {
-                return (Some(message(&format!("done {path}."))), USAGE);
+                return (Ok(message(&format!("done {path}."))), USAGE);
             };
             let usage = step.usage;
             match (step.play)(request) {
                 Move::Pass => {}
-                Move::Fail => return (None, usage),
-                Move::Respond(item) => return (Some(item), usage),
+                Move::Fail => return (Err(Refusal::from_data([]).with_status_code(400)), usage),
+                Move::UsageLimit(resets_at) => return (Err(usage_limit(resets_at)), usage),
+                Move::Respond(item) => return (Ok(item), usage),
                 Move::Repeat(item) => {
                     self.state
                         .lock()
@@ -431,7 +486,7 @@ impl Model {
                         .entry(path.into())
                         .or_default()
                         .push_front(step);
-                    return (Some(item), usage);
+                    return (Ok(item), usage);
                 }
             }
         }

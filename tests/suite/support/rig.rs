@@ -139,6 +139,11 @@ impl Rig {
         rig
     }
 
+    /// Whether this version runs a hook before each model request, and so can hold a thread.
+    pub fn can_hold(&self) -> bool {
+        self.codex.to_string_lossy().contains(LATEST)
+    }
+
     pub fn config(&self) -> PathBuf {
         self.world.user.join(".codex/config.toml")
     }

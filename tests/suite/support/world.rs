@@ -140,6 +140,11 @@ impl World {
         world
     }
 
+    /// Writes the user's own settings.
+    pub fn configure(&self, settings: &str) {
+        self.write(self.home.join("config.toml"), settings);
+    }
+
     pub fn set(&mut self, variable: &str, value: impl ToString) {
         self.env.insert(variable.into(), value.to_string());
     }

@@ -1,0 +1,125 @@
+//! Holds in Codex's terminal UI, where a person is present.
+
+use super::*;
+use crate::support::rig::{LATEST, Rig, isolated, processes};
+
+struct Terminal<'a>(&'a World);
+
+impl<'a> Terminal<'a> {
+    fn start(rig: &'a Rig, settings: &str) -> Self {
+        // With a model that it knows, Codex opens by offering a newer one.
+        let config = rig.world.read(rig.config());
+        rig.world.write(
+            rig.config(),
+            format!("{config}\n[notice.model_migrations]\n'gpt-5.6-sol' = 'gpt-6-sol'\n"),
+        );
+        rig.init("");
+        rig.world.configure(settings);
+        let terminal = Self(&rig.world);
+        terminal.tmux(&[
+            "new-session",
+            "-d",
+            "-x",
+            "160",
+            "-y",
+            "50",
+            rig.codex.to_str().unwrap(),
+            "begin the work",
+        ]);
+        terminal
+    }
+
+    fn tmux(&self, arguments: &[&str]) -> String {
+        let socket = self.0.user.join("tmux");
+        Ran::of(
+            self.0.command("tmux").arg("-S").arg(socket).args(arguments),
+            b"",
+        )
+        .ok()
+    }
+
+    #[track_caller]
+    fn wait_until_it_shows(&self, text: &str) {
+        eventually(&format!("the terminal shows {text}"), || {
+            self.tmux(&["capture-pane", "-p"]).contains(text)
+        });
+    }
+}
+
+impl Drop for Terminal<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("{}", self.tmux(&["capture-pane", "-p"]));
+        }
+    }
+}
+
+#[test]
+fn a_held_tree_completes_its_mission_after_one_command() {
+    isolated(|| {
+        let rig = Rig::new(LATEST);
+        let (world, model) = (&rig.world, &rig.model);
+        model.script(
+            "/root",
+            [
+                create(json!({})),
+                allocate(&[spec("api", "terra", json!({}))]),
+            ],
+        );
+        model.script(
+            "/root",
+            [
+                spawn(json!({ "task_name": "t1" })),
+                poll_for("done /root/t1_api."),
+                approve("t1"),
+                close(),
+            ],
+        );
+        model.script("/root/t1_api", [keep_working(10), submit("t1", &[])]);
+        let terminal = Terminal::start(&rig, "budget.session = { tokens = '6K' }");
+
+        eventually("both threads are held", || halted(world).len() == 2);
+        terminal.wait_until_it_shows("hcx release");
+        assert_quiet_for(model, 60);
+        world.hcx(&["release"]).ok();
+        terminal.wait_until_it_shows("done /root.");
+        assert_completed(world, model);
+        assert_eq!(world.read("laps").lines().count(), 10, "no call was denied");
+    });
+}
+
+#[test]
+fn escape_ends_a_hold() {
+    isolated(|| {
+        let rig = Rig::new(LATEST);
+        let (world, model) = (&rig.world, &rig.model);
+        model.script("/root", [keep_working(40)]);
+        let terminal = Terminal::start(&rig, "budget.session = { tokens = '4K' }");
+
+        eventually("it is held", || halted(world).len() == 1);
+        terminal.wait_until_it_shows("hcx release");
+        terminal.wait_until_it_shows("of 4000 tokens");
+        terminal.tmux(&["send-keys", "Escape"]);
+        eventually("the hold has ended", || halted(world).is_empty());
+        assert!(!processes().iter().any(|it| it.contains("hcx hook")));
+        assert_quiet_for(model, 3);
+    });
+}
+
+#[test]
+fn an_interrupt_ends_the_turn_and_leaves_the_shared_server_running() {
+    isolated(|| {
+        let rig = Rig::new(LATEST);
+        let (world, model) = (&rig.world, &rig.model);
+        model.script("/root", [keep_working(40)]);
+        let terminal = Terminal::start(
+            &rig,
+            "[budget]\nat_limit = 'interrupt'\nsession = { tokens = '4K' }",
+        );
+
+        terminal.wait_until_it_shows("interrupted");
+        assert_eq!(halted(world)[0]["action"], "interrupt");
+        assert_quiet_for(model, 3);
+        assert!(processes().iter().any(|it| it.contains("app-server")));
+    });
+}

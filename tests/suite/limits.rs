@@ -1,0 +1,195 @@
+//! The limits that need no mission, and what a project's settings can do to them.
+
+use crate::policies::with_probe;
+use crate::support::*;
+use crate::team::team;
+use crate::{assert_denied, assert_has};
+
+/// A user who wants denials and no holds, since no real Codex runs these hooks.
+fn limited(limits: &str, project: &str) -> World {
+    let world = World::with(project);
+    world.configure(&format!("budget.at_limit = 'deny'\n{limits}"));
+    world
+}
+
+#[test]
+fn with_no_limit_an_ordinary_session_opens_no_ledger() {
+    let world = World::new();
+    let root = Thread::root(&world, "plain");
+    root.spend(1_000_000_000);
+    assert_eq!(
+        root.hook("PreModelRequest", json!({ "kind": "sampling" })),
+        Value::Null
+    );
+    assert_eq!(root.try_shell(2), (2, vec![]));
+    assert!(!world.home.join("ledger.sqlite").exists());
+}
+
+#[test]
+fn a_project_can_lower_a_limit_and_nothing_else() {
+    let tokens = "budget.session = { tokens = '1K' }";
+    let cost =
+        "budget.session = { cost_usd = 1 }\nprices.'gpt-5.6-sol' = { input = 1000, output = 1000 }";
+    for (users, projects, is_stopped) in [
+        (tokens, "", true),
+        ("budget.session = { tokens = '2M' }", "", false),
+        ("budget.session = { tokens = '2M' }", tokens, true),
+        ("", tokens, true),
+        (tokens, "budget.session = { tokens = '2M' }", true),
+        (tokens, "policies.budget.mode = 'off'", true),
+        (tokens, "policies.budget.mode = 'monitor'", true),
+        (
+            tokens,
+            "toolsets = { ledger = false, bus = false, memory = false }",
+            true,
+        ),
+        (tokens, "budget.at_limit = 'hold'", true),
+        (tokens, "this is not TOML", true),
+        (
+            cost,
+            "prices.'gpt-5.6-sol' = { input = 0, output = 0 }",
+            true,
+        ),
+        (
+            "budget.day = { tokens = '1K' }",
+            "budget.day = { tokens = '2M' }",
+            true,
+        ),
+    ] {
+        let world = limited(users, projects);
+        let root = Thread::root(&world, "plain");
+        root.spend(1_500);
+        assert_eq!(
+            root.try_shell(1).0,
+            usize::from(!is_stopped),
+            "{users} and {projects}"
+        );
+    }
+}
+
+#[test]
+fn a_limit_that_cannot_be_meant_is_refused_with_its_place() {
+    for (settings, named) in [
+        (
+            "budget.session = { tokens = '2 apples' }",
+            "line 1: expected a number",
+        ),
+        ("budget.day = { wall_seconds = 60 }", "budget.day"),
+        ("budget.quota = { 5h = 101 }", "budget.quota.5h"),
+        ("budget.quota = { soon = 80 }", "5h or 7d"),
+        ("budget.at_limit = 'deny'", "budget.at_limit"),
+    ] {
+        assert_has!(World::with(settings).hcx(&["budget"]).failed(), named);
+    }
+}
+
+#[test]
+fn the_person_is_told_once_at_four_fifths_and_once_at_the_stop() {
+    let world = limited("budget.session = { tokens = '1K' }", "");
+    let root = Thread::root(&world, "plain");
+    root.spend(799);
+    assert_eq!(root.try_shell(2), (2, vec![]));
+    for (tokens, passing, told) in [(1, 3, "800"), (200, 0, "hcx budget session")] {
+        root.spend(tokens);
+        let (passed, notices) = root.try_shell(3);
+        assert_eq!((passed, notices.len()), (passing, 1), "{notices:?}");
+        assert_has!(notices[0], told);
+    }
+
+    assert_eq!(Thread::root(&world, "other").try_shell(1).0, 1);
+    world.hcx(&["budget", "session", "--tokens", "2_000"]).ok();
+    assert_eq!(root.try_shell(1).0, 1);
+}
+
+#[test]
+fn only_the_person_raises_or_releases() {
+    let mut world = limited("budget.day = { tokens = '1K' }", "");
+    Thread::root(&world, "plain").spend(1_000);
+    world.set("CODEX_THREAD_ID", "plain");
+    for command in [&["release"][..], &["budget", "day", "--tokens", "1M"]] {
+        world.refused(command, "forbidden");
+    }
+}
+
+#[test]
+fn a_cost_limit_with_no_price_says_so() {
+    let world = limited(
+        "budget.session = { cost_usd = 1 }",
+        "prices.'gpt-5.6-sol' = { input = 0, output = 0 }",
+    );
+    let root = Thread::root(&world, "plain");
+    root.spend(1_500);
+    assert_has!(root.try_shell(1).1.concat(), "no [prices]");
+}
+
+#[test]
+fn a_teams_client_applies_its_users_limit_with_the_server_up_or_down() {
+    let (_home, server, client, other) = team("");
+    client.configure("[budget]\nat_limit = 'deny'\nday = { tokens = '1K' }");
+    let [limited, free] = [&client, &other].map(|world| Thread::root(world, "plain"));
+    for thread in [&limited, &free] {
+        thread.spend(1_500);
+    }
+    assert_denied!(limited.shell(), "1000 tokens");
+    assert_eq!(free.try_shell(1).0, 1);
+
+    drop(server);
+    assert_denied!(limited.shell(), "1000 tokens");
+    client.hcx(&["budget", "day", "--tokens", "1M"]).ok();
+    assert_eq!(limited.try_shell(1).0, 1);
+}
+
+#[test]
+fn a_servers_day_limit_is_for_each_token() {
+    let (_home, _server, first, second) =
+        team("[budget]\nat_limit = 'deny'\nday = { tokens = '1K' }");
+    let passes = |world, session| {
+        let thread = Thread::root(world, session);
+        thread.spend(600);
+        thread.try_shell(1).0
+    };
+    assert_eq!(
+        [
+            passes(&first, "a"),
+            passes(&second, "b"),
+            passes(&first, "c")
+        ],
+        [1, 1, 0]
+    );
+}
+
+#[test]
+fn compactions_with_no_work_between_them_are_a_loop() {
+    let world = World::new();
+    let root = Thread::director(&world, json!({}), &[]);
+    let compact = || {
+        root.record("compacted", json!({}));
+        root.shell()
+    };
+    assert_eq!(compact(), Value::Null);
+    assert_has!(compact()["additionalContext"], "compacted 2 times");
+    assert_denied!(compact(), "compacted 3 times");
+
+    root.ok(
+        "task_allocate",
+        json!({ "tasks": [spec("api", "terra", json!({}))] }),
+    );
+    assert_eq!(compact(), Value::Null);
+}
+
+#[test]
+fn a_users_own_component_may_be_named_progress() {
+    let world = with_probe("tool", "deny", "enforce");
+    world.write(
+        ".codex/hcx.toml",
+        world
+            .read(".codex/hcx.toml")
+            .replace("policies.team", "policies.progress"),
+    );
+    assert_eq!(Thread::root(&world, "plain").try_shell(1).0, 0);
+    assert_has!(
+        world.json(&["policy", "list"]),
+        r#""hcx-progress""#,
+        r#""progress""#
+    );
+}
