@@ -116,8 +116,8 @@ fn add_missing(table: &mut dyn TableLike, ours: &toml_edit::Table, is_appended: 
     Ok(())
 }
 
-/// Takes out what `installed` added to `original`, except where the user has changed it since.
-/// With no record of an install, takes out the server alone.
+/// Removes hcx's entries from Codex's config. `record` holds the file as it was before and after the install, and
+/// what the install added is removed unless the user has changed it since. With no record, only hcx's MCP server goes.
 pub fn uninstall(text: &str, record: Option<(&str, &str)>) -> Edit<String> {
     let (original, installed) = record.unwrap_or(("", "[mcp_servers.hcx]"));
     let mut document = parse(text)?;

@@ -276,7 +276,7 @@ impl HookInput {
         )
     }
 
-    /// The child that a wake is meant for, which a model gives as a name, a path or a thread id.
+    /// The child that this call gives more work to, which wakes it. A model gives it as a name, a path or a thread id.
     fn target(&self) -> Option<ChildRef> {
         let written = ["target", "id"]
             .iter()

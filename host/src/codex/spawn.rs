@@ -35,7 +35,8 @@ impl SpawnCall {
             .filter(|value| !value.is_empty())
     }
 
-    /// V2 encrypts the message, so only V1's can name a task.
+    /// A task id in the text given to the child. Version 2 of Codex's spawn tool encrypts that text, so hcx can read
+    /// only version 1's.
     fn task_in_message(&self) -> Option<TaskId> {
         if self.protocol == Protocol::V2 {
             return None;

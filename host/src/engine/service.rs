@@ -8,7 +8,8 @@ use crate::domain::Result;
 use crate::policy::Policies;
 use crate::store::Ledger;
 
-/// A service is opened for one request, and closed after it.
+/// All that a request needs beside the ledger: the settings, the loaded policies, the connection and the clock.
+/// It is opened for one request, and closed after it.
 pub struct Service {
     pub environment: Environment,
     pub settings: Settings,

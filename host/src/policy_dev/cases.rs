@@ -110,8 +110,8 @@ impl Case {
     }
 }
 
-/// A request with a default for every field. A list shows the default for its items, and is itself
-/// empty by default.
+/// The template that a test case's request is laid over, with a default for every field. Each list here holds one
+/// item, which gives the defaults for a case's own items. A list that a case leaves out is empty.
 fn default_request(gate: Gate) -> Value {
     let amounts = json!({ "tokens": null, "cost_micro_usd": null, "wall_seconds": null, "tool_calls": null, "children": null });
     match gate {

@@ -66,7 +66,8 @@ pub fn send_until_done<E: From<Error>>(
         .into())
 }
 
-/// The request has been committed by now, so an effect that fails becomes a warning in its reply.
+/// The request has been committed by now, so an effect that fails becomes a warning in its reply. The exception is
+/// `Rebind`, which is all that its request does.
 fn apply_effects(
     mut reply: Value,
     effects: &[ClientEffect],

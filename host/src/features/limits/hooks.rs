@@ -14,7 +14,8 @@ const OVERRUNS_BEFORE_NOTICE: u32 = 2;
 pub struct BudgetRuling {
     pub denial: Option<Error>,
     is_denied: bool,
-    /// None for a call that winds work up, since its answers say nothing about new work.
+    /// None for a call that only finishes work, such as a submission. It passes even at a limit, so its answers say
+    /// nothing about new work.
     advice: Option<Advice>,
 }
 
