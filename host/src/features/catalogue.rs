@@ -5,13 +5,13 @@ use crate::domain::Result;
 use crate::engine::{Abort, Audience, Catalogue, Context, Housekeeping, Tool};
 use crate::features::admin::{about, audit, decisions, policies, tokens};
 use crate::features::bus::{duty, history, mail, presence, workers};
-use crate::features::evidence::{artifacts, review, submit};
+use crate::features::evidence::{review, submit};
 use crate::features::handoffs::{contracts, notes, workstreams};
-use crate::features::hooks;
 use crate::features::limits::{budgets, holds, overview, usage};
 use crate::features::memory::{capture, erasing, inspect, recall, writing};
 use crate::features::missions::{allocate, claim, control, directing, recovery, status, timeline};
 use crate::features::tasks::{effort, leases, steps, supersede};
+use crate::features::{artifacts, hooks};
 
 macro_rules! tools {
     ($audience:ident, $set:expr; $($operation:ty),+ $(,)?) => { &[$(Tool::of::<$operation>(Audience::$audience, $set)),+] };

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::domain::{AgentId, Digest, MissionId, Result, TaskId};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
-use crate::features::evidence::artifacts::{self, Piece};
+use crate::features::artifacts::{self, Piece};
 use crate::store::{ChainHead, EventFilter};
 
 const DOWNLOAD_PIECE_BYTES: usize = 3 << 20;

@@ -2,12 +2,13 @@
 
 use serde_json::json;
 
-use super::{artifacts, gate};
+use super::gate;
 use crate::domain::{
     Access, Action, AgentId, CheckRun, Code, Digest, Evidence, Mission, Rejection, Result, State,
     Step, Task, TaskId, Workplace, text,
 };
 use crate::engine::{Abort, CommitMode, Context};
+use crate::features::artifacts;
 use crate::features::tasks::views::{self, TaskOutlook};
 use crate::features::tasks::{authority, lifecycle};
 use crate::protocol::WireVersion;

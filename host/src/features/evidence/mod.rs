@@ -1,6 +1,5 @@
-//! Evidence: submitting a result, checking it, judging it, and the artifacts that it rests on.
+//! Evidence: submitting a result, checking it, and judging it.
 
-pub mod artifacts;
 pub mod gate;
 pub mod judging;
 pub mod review;

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::artifacts;
 use crate::domain::{Action, Candidate, Code, Digest, Result, SubmittedFile, TaskId, Text, text};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::artifacts;
 use crate::features::tasks::lifecycle;
 use crate::features::tasks::views::TaskState;
 use crate::protocol::queries::{StoreFiles, needs_machine};
