@@ -5,8 +5,11 @@ mod accounts;
 mod activity;
 mod agent;
 mod amounts;
+mod attribution;
 mod budget;
 mod bus;
+mod change_records;
+mod changes;
 pub mod codex_tools;
 mod decision;
 mod duty;
@@ -34,15 +37,23 @@ pub mod text;
 mod time;
 mod transition;
 pub mod words;
+mod write_scope;
 
 pub use access::{Access, Token};
 pub use accounts::AccountChain;
 pub use activity::Activity;
 pub use agent::{Agent, Caller, Origin, StopRecord, ThreadInfo};
 pub use amounts::{Amount, BudgetPatch, Limits, Measure, SESSION_MEASURES, Usage};
+pub use attribution::{Party, Phase, is_by_product};
 pub use budget::{Account, Balance};
 pub use bus::{
     Member, Message, MessageKind, MessageState, ProcessId, Sandbox, Worker, WorkerKind, WorkerSpec,
+};
+pub use change_records::{
+    Acceptance, Acceptances, Attempt, Diff, Presence, Series, TaskChanges, TreeRecord,
+};
+pub use changes::{
+    Attribution, Change, ChangeKind, ChangeSet, Edit, FileMode, FileVersion, Interval, Suspect,
 };
 pub use decision::{Decision, PolicyVerdict, Relation, Step};
 pub use duty::Duty;
@@ -71,3 +82,4 @@ pub use task::{Candidate, Lease, Progress, Rejection, Review, Risk, State, Submi
 pub use text::Text;
 pub use time::Timestamp;
 pub use transition::Action;
+pub use write_scope::{Coverage, Patterns, WriteScope};

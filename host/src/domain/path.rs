@@ -43,6 +43,36 @@ impl ProjectPath {
         }))
     }
 
+    /// A file's name need not be UTF-8. Each byte that is not is spelled as U+FFFD and two hex digits, and so is each
+    /// byte of a real U+FFFD, so that [`Self::to_bytes`] gives the name back.
+    pub fn from_bytes(name: &[u8]) -> Self {
+        let spelled = |bytes: &[u8]| {
+            bytes
+                .iter()
+                .map(|byte| format!("\u{fffd}{byte:02x}"))
+                .collect::<String>()
+        };
+        let chunks = name.utf8_chunks().map(|chunk| {
+            chunk
+                .valid()
+                .replace('\u{fffd}', &spelled("\u{fffd}".as_bytes()))
+                + &spelled(chunk.invalid())
+        });
+        Self(chunks.collect())
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut parts = self.0.split('\u{fffd}');
+        let mut name = parts.next().unwrap_or_default().as_bytes().to_vec();
+        for part in parts {
+            let (digits, rest) = part.split_at_checked(2).unwrap_or_default();
+            // Whatever spelling a path from another machine has, it must not turn into a `/` or a `.` here.
+            name.push(u8::from_str_radix(digits, 16).unwrap_or(u8::MAX).max(0x80));
+            name.extend(rest.as_bytes());
+        }
+        name
+    }
+
     pub fn contains(&self, other: &Self) -> bool {
         self.0 == "." || Path::new(&other.0).starts_with(&self.0)
     }

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::WriteScope;
 use super::{
     Account, AgentId, CheckRun, Digest, Duty, Evidence, MissionId, ProjectPath, TaskId, Timestamp,
     Workplace,
@@ -166,6 +167,12 @@ pub struct Task {
     pub inputs: Vec<Digest>,
     pub checks: Vec<String>,
     pub writes: Vec<ProjectPath>,
+    /// More files that it may edit, as patterns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub write_patterns: Vec<String>,
+    /// The worktree that it is to be done in, if that is not its worker's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<Workplace>,
     pub max_attempts: u32,
     pub progress: Progress,
     pub account: Account,
@@ -238,6 +245,15 @@ impl Task {
             Duty::Work => &self.role,
             Duty::Review => "reviewer",
         }
+    }
+
+    pub fn write_scope(&self) -> super::Result<WriteScope> {
+        WriteScope::new(&self.writes, &self.write_patterns)
+    }
+
+    /// A task in the reviewer's role only reads.
+    pub fn may_edit(&self) -> bool {
+        self.role != self.role_for(Duty::Review)
     }
 
     /// The paths that its evidence is bound to.

@@ -357,6 +357,8 @@ impl Batch<'_> {
             } else {
                 writes
             },
+            write_patterns: vec![],
+            workspace: None,
             max_attempts: cx.settings.max_attempts,
             progress: Progress::default(),
             account: Account {
@@ -430,14 +432,14 @@ impl Batch<'_> {
             }
             seen.contains(&earlier)
         };
-        let may_edit = |task: &Task| task.role != task.role_for(Duty::Review);
+
         for task in fresh
             .filter_map(|id| by_id.get(&id))
-            .filter(|task| may_edit(task))
+            .filter(|task| task.may_edit())
         {
             let clash = siblings
                 .iter()
-                .filter(|other| other.id < task.id && may_edit(other))
+                .filter(|other| other.id < task.id && other.may_edit())
                 .find_map(|other| {
                     let shared = task
                         .writes
