@@ -8,7 +8,7 @@ use super::sqlite::tx::damaged;
 use crate::domain::Result;
 
 /// Each kind of record, its table, and its columns. A `doc` is spread over the record.
-const SCOPED: [(&str, &str, &str); 11] = [
+const SCOPED: [(&str, &str, &str); 13] = [
     ("mission", "missions", "doc"),
     ("task", "tasks", "doc"),
     ("agent", "agents", "doc"),
@@ -29,6 +29,8 @@ const SCOPED: [(&str, &str, &str); 11] = [
     ("source", "sources", "at, thread, turn, text"),
     ("handoff", "handoffs", "doc"),
     ("contract", "contracts", "doc"),
+    ("worktree", "worktrees", "doc"),
+    ("changes", "task_changes", "'t' || task AS task, doc"),
 ];
 const HOLD_JSON: [&str; 5] = ["doc", "data", "request", "facts", "settings"];
 

@@ -4,6 +4,7 @@ mod accounts;
 mod agents;
 mod artifacts;
 mod bus;
+mod changes;
 mod decisions;
 mod events;
 mod export;

@@ -25,6 +25,8 @@ impl Tx<'_> {
             "memory_revisions",
             "handoffs",
             "contracts",
+            "worktrees",
+            "task_changes",
         ] {
             self.rows(&format!("SELECT doc FROM {table}"), [], |row| {
                 let doc: String = row.get(0)?;

@@ -19,3 +19,20 @@ CREATE TABLE limit_records (
     PRIMARY KEY (kind, key)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX limit_records_by_session ON limit_records (session) WHERE session IS NOT NULL;
+
+-- What the snapshots of a mission's worktree have shown. `workplace` is the digest of its machine and its path.
+CREATE TABLE worktrees (
+    scope INTEGER NOT NULL,
+    mission INTEGER NOT NULL,
+    workplace TEXT NOT NULL,
+    doc TEXT NOT NULL,
+    PRIMARY KEY (scope, mission, workplace)
+) STRICT;
+
+-- Each task's changes. They are kept apart from the task, which every hook reads and rewrites.
+CREATE TABLE task_changes (
+    scope INTEGER NOT NULL,
+    task INTEGER NOT NULL,
+    doc TEXT NOT NULL,
+    PRIMARY KEY (scope, task)
+) STRICT;
