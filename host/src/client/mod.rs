@@ -9,6 +9,7 @@ pub mod machine;
 pub mod queries;
 pub mod relaunch;
 pub mod remote;
+pub mod snapshots;
 
 use std::path::Path;
 use std::time::Duration;

@@ -57,6 +57,10 @@ impl Home {
         self.root.join("transcript-summaries.json")
     }
 
+    pub fn snapshots(&self) -> PathBuf {
+        self.root.join("snapshots")
+    }
+
     pub fn check_runs(&self) -> PathBuf {
         self.root.join("checks")
     }

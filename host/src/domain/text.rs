@@ -37,6 +37,17 @@ pub fn join(items: impl IntoIterator<Item = impl ToString>) -> String {
         .join(", ")
 }
 
+/// Like [`join`], for a list that may be long. It names the first few, and counts the rest.
+pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
+    const MAX_NAMED: usize = 8;
+    let mut items = items.into_iter();
+    let named = join(items.by_ref().take(MAX_NAMED));
+    match items.count() {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
+
 /// A question that names the known word nearest to a mistyped one.
 pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let typed = clip(typed, 100);

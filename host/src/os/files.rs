@@ -2,6 +2,7 @@
 
 use std::fs::{self, DirBuilder, Metadata};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
@@ -100,4 +101,21 @@ pub fn changed_at(file: &Metadata) -> Timestamp {
 /// When the file's content was last written, in seconds and nanoseconds since the Unix epoch.
 pub fn modified_at(file: &Metadata) -> (i64, i64) {
     (file.mtime(), file.mtime_nsec())
+}
+
+/// The path whose name is these bytes, as git prints them.
+pub fn path_of_bytes(name: &[u8]) -> &Path {
+    Path::new(std::ffi::OsStr::from_bytes(name))
+}
+
+/// Gives a file that has been written anew the permissions that it had before, except for whether it can be run.
+pub fn restore_permissions(path: &Path, old: &Metadata, is_executable: bool) -> io::Result<()> {
+    let plain = old.mode() & 0o666;
+    let runnable_by_its_readers = (plain & 0o444) >> 2;
+    let mode = if is_executable {
+        plain | runnable_by_its_readers
+    } else {
+        plain
+    };
+    fs::set_permissions(path, fs::Permissions::from_mode(mode))
 }

@@ -2,8 +2,10 @@
 
 use std::collections::VecDeque;
 use std::io::Read;
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::Stdio;
 use std::process::{Child, Command};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
@@ -35,6 +37,47 @@ pub fn detach(command: &mut Command) -> Result<u32> {
     // A long-lived server would otherwise collect zombies.
     std::thread::spawn(move || child.wait());
     Ok(id)
+}
+
+/// Runs a command on this input and collects its output. Returns None if it had to be killed at the deadline.
+pub fn output_by(mut command: Command, input: &[u8], deadline: Instant) -> Result<Option<Output>> {
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let program = command.get_program().to_owned();
+    let mut group = Group::start(command)?;
+    let stdin = group.0.stdin.take();
+    let stdout = group.0.stdout.take();
+    let stderr = group.0.stderr.take();
+    std::thread::scope(|scope| {
+        scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
+        let stdout = scope.spawn(|| read_all(stdout));
+        let stderr = scope.spawn(|| read_all(stderr));
+        match group.wait(deadline.saturating_duration_since(Instant::now())) {
+            Exit::Code(code) => Ok(Some(Output {
+                is_success: code == 0,
+                stdout: stdout.join().unwrap_or_default(),
+                stderr: stderr.join().unwrap_or_default(),
+            })),
+            Exit::TimedOut => Ok(None),
+            Exit::Killed => Err(Code::Busy.error(format!("{program:?} was killed."), "Try again.")),
+        }
+    })
+}
+
+pub struct Output {
+    pub is_success: bool,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+fn read_all(stream: Option<impl Read>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    if let Some(mut stream) = stream {
+        _ = stream.read_to_end(&mut bytes);
+    }
+    bytes
 }
 
 /// Starts a new session, so that this process outlives its parent. Codex kills its MCP server's

@@ -8,8 +8,9 @@ use super::request::{Outcome, Request};
 use crate::domain::text::clip;
 use crate::domain::{Code, Error, Result};
 
-/// No operation needs more than three queries. More than this means that its subject keeps changing.
-const MAX_QUERIES: usize = 8;
+/// Closing a mission needs the most queries: four for each of its worktrees. More than this means that an operation's
+/// subject keeps changing.
+const MAX_QUERIES: usize = 100;
 pub const MAX_WARNING_BYTES: usize = 500;
 
 /// The caller's end of an exchange.

@@ -3,6 +3,7 @@
 mod checks;
 mod files;
 pub mod fingerprint;
+mod snapshots;
 mod threads;
 mod workers;
 mod worktree;
@@ -36,6 +37,11 @@ impl ClientSide for Machine {
             ClientQuery::FindOwnScope(_) => json!(self.project.own_scope().0),
             ClientQuery::ReadWorktree(_) => json!(worktree::read(&self.project.root)),
             ClientQuery::CompareWorktree(query) => json!(worktree::compare(query, self)?),
+            ClientQuery::Observe(query) => json!(snapshots::observe(query, self)),
+            ClientQuery::MakeDiffs(query) => json!(snapshots::make_diffs(query, self)),
+            ClientQuery::LocateWorkspaces(query) => {
+                to_value(snapshots::locate_workspaces(query, self)?)?
+            }
         })
     }
 

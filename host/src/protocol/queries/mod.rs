@@ -6,6 +6,7 @@
 mod checks;
 mod files;
 mod project;
+mod snapshots;
 mod threads;
 mod workers;
 
@@ -18,6 +19,7 @@ use std::collections::BTreeMap;
 pub use checks::{Checked, RunChecks};
 pub use files::{Fingerprint, Locate, Refresh, StoreFiles, StoredFiles};
 pub use project::{CompareWorktree, FindOwnScope, ReadWorktree};
+pub use snapshots::{LocateWorkspaces, MakeDiffs, Observe, Observed};
 pub use threads::{FindOrigin, Join, MeasureTranscript, ReadTranscripts, Readings};
 pub use workers::{FindWorkspace, Launch, Launched, StillThere, Workspace};
 
@@ -72,6 +74,12 @@ pub enum ClientQuery {
     ReadWorktree(ReadWorktree),
     #[serde(rename = "CompareWorktree")]
     CompareWorktree(CompareWorktree),
+    #[serde(rename = "Observe")]
+    Observe(Observe),
+    #[serde(rename = "MakeDiffs")]
+    MakeDiffs(MakeDiffs),
+    #[serde(rename = "LocateWorkspaces")]
+    LocateWorkspaces(LocateWorkspaces),
 }
 
 impl ClientQuery {
@@ -93,6 +101,9 @@ impl ClientQuery {
             Self::FindOwnScope(query) => query,
             Self::ReadWorktree(query) => query,
             Self::CompareWorktree(query) => query,
+            Self::Observe(query) => query,
+            Self::MakeDiffs(query) => query,
+            Self::LocateWorkspaces(query) => query,
         }
     }
 }
