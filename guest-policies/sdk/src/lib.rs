@@ -70,6 +70,13 @@ bind_gate!(
     "export_review"
 );
 bind_gate!(tool, tool_gate, "tool-policy", export_tool, "export_tool");
+bind_gate!(
+    change,
+    change_gate,
+    "change-policy",
+    export_change,
+    "export_change"
+);
 
 #[doc(hidden)]
 pub mod settings_check {
@@ -84,7 +91,7 @@ pub mod settings_check {
     }
 }
 
-/// Exports `$decide`, a `fn(Request) -> Verdict`, as one of `spawn`, `effort`, `budget`, `review` or `tool`.
+/// Exports `$decide`, a `fn(Request) -> Verdict`, as one of `spawn`, `effort`, `budget`, `review`, `tool` or `change`.
 #[macro_export]
 macro_rules! gate {
     ($gate:ident, $decide:path) => {

@@ -1,8 +1,15 @@
-//! Patches stay inside a task's `writes`, and reviewers make none.
+//! A task edits only what it was given, and a reviewer nothing. Patches are judged as they are made, and whatever else
+//! changed is judged at review.
+
+mod changes;
+mod scope;
 
 use hcx_policy::{Verdict, deny, facts, tool::Request};
 
+use scope::Scope;
+
 hcx_policy::gate!(tool, decide);
+hcx_policy::gate!(change, changes::decide);
 
 fn decide(request: Request) -> Verdict {
     if request.paths.is_empty() {
@@ -14,32 +21,18 @@ fn decide(request: Request) -> Verdict {
             "Reviewers edit nothing. Say in your notes what must change.",
         );
     }
-    let Some(task) = facts::current_task().filter(|task| !task.writes.is_empty()) else {
+    let Some(scope) = Scope::of_current_task() else {
         return Verdict::Allow;
     };
-    match request
-        .paths
-        .iter()
-        .find(|path| !task.writes.iter().any(|prefix| covers(prefix, path)))
-    {
-        Some(path) => {
-            let allowed = task.writes.join(", ");
-            deny(
-                "outside_writes",
-                format!(
-                    "{} may edit only {allowed}, not {path}. Report what else must change.",
-                    task.id
-                ),
-            )
-        }
+    match request.paths.iter().find(|path| !scope.covers(path)) {
+        Some(path) => deny(
+            "outside_writes",
+            format!(
+                "{} may edit only {}, not {path}. Report what else must change.",
+                scope.task,
+                scope.describe()
+            ),
+        ),
         None => Verdict::Allow,
     }
-}
-
-/// A path outside the project is absolute, and under no prefix.
-fn covers(prefix: &str, path: &str) -> bool {
-    let is_under = path
-        .strip_prefix(prefix)
-        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-    !path.starts_with('/') && (prefix == "." || is_under)
 }

@@ -3,11 +3,11 @@
 use super::settings::PolicySource;
 
 macro_rules! built_in {
-    ($name:literal, $gate:literal) => {
+    ($name:literal, $($gate:literal),+) => {
         (
             $name,
             PolicySource::BuiltIn {
-                gate: $gate,
+                gates: &[$($gate),+],
                 wasm: include_bytes!(concat!("../../assets/policies/", $name, ".wasm")),
             },
         )
@@ -20,7 +20,7 @@ pub const BUILT_IN: [(&str, PolicySource); 6] = [
     built_in!("effort", "effort"),
     built_in!("budget", "budget"),
     built_in!("reviewer", "review"),
-    built_in!("writes", "tool"),
+    built_in!("writes", "tool", "change"),
     built_in!("progress", "tool"),
 ];
 

@@ -129,10 +129,10 @@ pub enum Mode {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PolicySource {
-    /// A component that is embedded in hcx. Its gate is given here, so that a call on another gate
+    /// A component that is embedded in hcx. Its gates are given here, so that a call on another gate
     /// need not load it.
     BuiltIn {
-        gate: &'static str,
+        gates: &'static [&'static str],
         wasm: &'static [u8],
     },
     File {

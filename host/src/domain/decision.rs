@@ -58,12 +58,16 @@ pub enum Step {
     ToolCall,
     /// A reviewer takes a result.
     Assign,
+    /// A worker hands in a result.
+    Submit,
     /// A result's checks are to run.
     Check,
     /// A result is approved or rejected.
     Verify,
     /// A verified result becomes final.
     Commit,
+    /// A mission is to be closed as completed.
+    Close,
 }
 
 #[derive(

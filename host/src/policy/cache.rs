@@ -106,8 +106,11 @@ pub fn gates(folder: &Path, digest: Digest) -> Option<Vec<v1::Gate>> {
 /// Links these built-ins ahead of their use, if they are compiled, and compiles nothing.
 pub fn preload(home: &Home, gates: &[v1::Gate]) {
     for (name, source) in &BUILT_IN {
-        if let PolicySource::BuiltIn { gate, wasm } = source
-            && gates.iter().any(|it| it.name() == *gate)
+        if let PolicySource::BuiltIn {
+            gates: exported,
+            wasm,
+        } = source
+            && gates.iter().any(|it| exported.contains(&it.name()))
             && !LOOP_BREAKER.contains(name)
         {
             find(&home.policy_cache(), Digest::of(wasm));

@@ -208,7 +208,7 @@ impl Policy {
 /// A policy's gates, where they can be told without loading it.
 pub fn known_gates(home: &Home, spec: &PolicySpec) -> Option<Vec<Gate>> {
     match &spec.source {
-        PolicySource::BuiltIn { gate, .. } => Some(vec![Gate::named(gate)?]),
+        PolicySource::BuiltIn { gates, .. } => gates.iter().map(|name| Gate::named(name)).collect(),
         PolicySource::File { sha256, .. } => cache::gates(&home.policy_cache(), *sha256),
     }
 }

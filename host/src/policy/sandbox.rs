@@ -75,6 +75,7 @@ pub fn run<T>(
         linked.engine(),
         Sandbox {
             facts,
+            patterns: Default::default(),
             settings,
             limits,
         },

@@ -1,5 +1,6 @@
 //! The host's side of `hcx:policy@1`.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use wasmtime::component::{Component, HasSelf, Instance, InstancePre, Linker};
 use wasmtime::{Store, StoreLimits};
 
+use crate::domain::Patterns;
 use crate::domain::{Step, secrets};
 use bindings::exports::hcx::policy::settings_check;
 use bindings::hcx::policy::facts;
@@ -20,7 +22,7 @@ mod bindings {
 }
 
 pub use bindings::exports::hcx::policy::{
-    budget_gate, effort_gate, review_gate, spawn_gate, tool_gate,
+    budget_gate, change_gate, effort_gate, review_gate, spawn_gate, tool_gate,
 };
 pub use bindings::hcx::policy::types::{
     Agent, Finding, Mission, QuotaWindow, Repetition, Role, Task, Verdict,
@@ -43,6 +45,8 @@ pub struct Facts {
     pub repetition: Option<Repetition>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub quota_windows: Vec<QuotaWindow>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub write_patterns: Vec<String>,
 }
 
 impl Facts {
@@ -81,6 +85,7 @@ impl Default for Facts {
             asked_at: 0,
             repetition: None,
             quota_windows: vec![],
+            write_patterns: vec![],
         }
     }
 }
@@ -136,7 +141,8 @@ gates!(
     Effort "effort" effort_gate,
     Budget "budget" budget_gate,
     Review "review" review_gate,
-    Tool "tool" tool_gate
+    Tool "tool" tool_gate,
+    Change "change" change_gate
 );
 
 impl Request {
@@ -147,6 +153,7 @@ impl Request {
             Self::Effort(request) => &request.step,
             Self::Budget(request) => &request.step,
             Self::Review(request) => &request.step,
+            Self::Change(request) => &request.step,
             Self::Tool(_) => return step == Step::ToolCall,
         };
         *own == step.to_string()
@@ -314,6 +321,21 @@ impl facts::Host for Sandbox {
     fn quota_windows(&mut self) -> Vec<QuotaWindow> {
         self.facts.quota_windows.clone()
     }
+
+    fn write_patterns(&mut self) -> Vec<String> {
+        self.facts.write_patterns.clone()
+    }
+
+    fn matches_write_patterns(&mut self, path: String) -> bool {
+        let lines = &self.facts.write_patterns;
+        if lines.is_empty() {
+            return false;
+        }
+        let patterns = self.patterns.get_or_init(|| Patterns::new(lines).ok());
+        patterns
+            .as_ref()
+            .is_some_and(|patterns| patterns.matches(&path))
+    }
 }
 
 /// All that an instance holds of the host.
@@ -321,4 +343,6 @@ pub struct Sandbox {
     pub facts: Arc<Facts>,
     pub settings: String,
     pub limits: StoreLimits,
+    /// The task's write patterns, compiled when they are first asked about.
+    pub patterns: OnceCell<Option<Patterns>>,
 }

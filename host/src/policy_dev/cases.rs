@@ -53,6 +53,8 @@ impl Case {
         let names = || text::join(policy.gates.iter().map(|gate| gate.name()));
         let gate = match (&self.gate, &policy.gates[..]) {
             (None, [only]) => Some(*only),
+            // The built-in `writes` had only its tool gate in the first release, when a case did not need to name that.
+            (None, [Gate::Tool, Gate::Change]) => Some(Gate::Tool),
             (named, gates) => gates
                 .iter()
                 .copied()
@@ -130,6 +132,10 @@ fn default_request(gate: Gate) -> Value {
             json!({ "step": "verify", "approved": true, "relation": "parent", "producers": [], "checker": null, "verifier": null })
         }
         Gate::Tool => json!({ "tool": "Bash", "input": "{}", "command": null, "paths": [] }),
+        Gate::Change => {
+            let change = json!({ "path": "", "kind": "changed", "uncertain": false, "shared": false, "protected_by": null, "accepted_by": null });
+            json!({ "step": "verify", "changes": [change] })
+        }
     }
 }
 
@@ -145,6 +151,7 @@ fn default_facts() -> Value {
             "repeats": 0, "is_repeated_call": true, "wasted_tokens": 0, "waited_ms": 0, "idle_compactions": 0,
         },
         "quota_windows": [{ "name": "5h", "used_percent": 0, "limit_percent": 100 }],
+        "write_patterns": [""],
         "roles": null,
         "asked_at": 0,
     })

@@ -94,6 +94,17 @@ fn sample(gate: Gate) -> Sample {
             denied: r#"{ step = "verify", relation = "parent" }"#,
             allowed: r#"{ step = "verify", relation = "reviewer" }"#,
         },
+        Gate::Change => Sample {
+            rule: "keep_files",
+            message: "Leave deleting files to a person.",
+            conditions: [
+                r#"request.changes.iter().any(|change| change.kind == "deleted")"#,
+                r#"request.changes.some((change) => change.kind === "deleted")"#,
+                r#"any(change.kind == "deleted" for change in request.changes)"#,
+            ],
+            denied: r#"{ changes = [{ path = "a.txt", kind = "deleted" }] }"#,
+            allowed: r#"{ changes = [{ path = "a.txt", kind = "added" }] }"#,
+        },
         Gate::Tool => Sample {
             rule: "no_push",
             message: "Leave pushing to a person.",

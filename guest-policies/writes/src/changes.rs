@@ -1,0 +1,83 @@
+//! Judges what a task, or a whole mission, has really changed.
+
+use hcx_policy::change::{Change, Request};
+use hcx_policy::{Verdict, deny, facts, warn};
+
+use crate::scope::Scope;
+
+const MAX_NAMED: usize = 6;
+/// The host cuts a long message, and the advice at its end must survive that.
+const MAX_NAMED_BYTES: usize = 500;
+
+pub fn decide(request: Request) -> Verdict {
+    let is_submission = request.step == "submit";
+    let is_protected = |change: &&Change| {
+        change.protected_by.is_some() && change.accepted_by.as_deref() != Some("operator")
+    };
+    let protected: Vec<_> = request.changes.iter().filter(is_protected).collect();
+    if let Some(check) = protected
+        .first()
+        .and_then(|change| change.protected_by.as_ref())
+    {
+        let subject = facts::current_task()
+            .map(|task| task.id)
+            .or(facts::current_mission().map(|mission| mission.id))
+            .unwrap_or_default();
+        let advice = match request.step.as_str() {
+            "submit" => "Put it back with the shell now, or it fails review.".into(),
+            _ => format!("Have it put back, or ask the user to run `hcx accept {subject} PATH`."),
+        };
+        return deny(
+            "protected",
+            format!("Check {check} protects {}. {advice}", describe(&protected)),
+        );
+    }
+
+    let Some(scope) = Scope::of_current_task() else {
+        return Verdict::Allow;
+    };
+    let is_stray = |change: &&Change| {
+        !change.shared && change.accepted_by.is_none() && !scope.covers(&change.path)
+    };
+    let (added, altered): (Vec<_>, Vec<_>) = request
+        .changes
+        .iter()
+        .filter(is_stray)
+        .partition(|change| change.kind == "added");
+    let task = &scope.task;
+    if !altered.is_empty() {
+        let advice = if is_submission {
+            "If you did that, put it back with the shell now, or it fails review."
+        } else {
+            "Reject it. If the edit is right or is someone else's, its parent passes accept:[paths]."
+        };
+        return deny(
+            "outside_writes",
+            format!("Outside {task}'s writes: {}. {advice}", describe(&altered)),
+        );
+    }
+    if !added.is_empty() {
+        return warn(
+            "new_outside_writes",
+            format!(
+                "{task}'s result has files outside its writes: {}.",
+                describe(&added)
+            ),
+        );
+    }
+    Verdict::Allow
+}
+
+fn describe(changes: &[&Change]) -> String {
+    let mut named = Vec::new();
+    let mut bytes = 0;
+    for change in changes {
+        if named.len() == MAX_NAMED || bytes > MAX_NAMED_BYTES {
+            named.push(format!("and {} more", changes.len() - named.len()));
+            break;
+        }
+        bytes += change.path.len();
+        named.push(format!("{} ({})", change.path, change.kind));
+    }
+    named.join(", ")
+}
