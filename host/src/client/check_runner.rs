@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::check_step::Step;
 use super::queries::fingerprint;
+use super::snapshots::Snapshots;
 use crate::codex::program;
 use crate::config::Check;
 use crate::domain::{Digest, Error, Result};
@@ -14,23 +16,13 @@ use crate::os::files::{self, read_if_present};
 use crate::os::process::{self, Exit, Group, Tail};
 use crate::protocol::queries::Fingerprint;
 
-const DEFAULT_TIMEOUT_SECONDS: u32 = 600;
-/// If a check prints more than this, only the end is kept.
-const MAX_OUTPUT_BYTES: usize = 1 << 20;
+const SNAPSHOT_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Serialize, Deserialize)]
 pub struct Job {
     pub files: Fingerprint,
     pub steps: Vec<Step>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Step {
-    pub check: Check,
-    /// The Codex program whose sandbox it runs in.
-    pub sandbox: Option<PathBuf>,
-    /// Advice that is added to the check's output if it fails in the sandbox.
-    pub advice: String,
+    pub snapshots: Option<Snapshots>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,6 +30,8 @@ pub struct Report {
     pub digest: Digest,
     pub altered: Vec<String>,
     only_added: bool,
+    /// The number of the snapshot that was taken as the checks began.
+    pub started_at: Option<u32>,
     /// How each check ended. The checks after the first failure are not run.
     pub endings: Vec<Ending>,
 }
@@ -46,6 +40,7 @@ pub struct Report {
 pub struct Ending {
     pub exit_code: Option<i32>,
     pub seconds: u64,
+    pub has_started: bool,
 }
 
 impl Job {
@@ -54,17 +49,31 @@ impl Job {
     }
 
     fn run(&self, folder: &Path) -> Result<Report> {
+        let Some(snapshots) = &self.snapshots else {
+            return self.run_steps(folder);
+        };
+        let (report, started_at) =
+            snapshots.around_checks(SNAPSHOT_TIME, || self.run_steps(folder));
+        Ok(Report {
+            started_at,
+            ..report?
+        })
+    }
+
+    fn run_steps(&self, folder: &Path) -> Result<Report> {
         let before = fingerprint::snapshot(&self.files);
         let mut endings = Vec::new();
         for (index, step) in self.steps.iter().enumerate() {
             let started = Instant::now();
-            let (exit_code, output) = step
-                .run(&self.files.workplace.root)
-                .unwrap_or_else(|error| (None, format!("[hcx] {error}").into()));
+            let ran = step.run(&self.files.workplace.root);
+            let has_started = ran.is_ok();
+            let (exit_code, output) =
+                ran.unwrap_or_else(|error| (None, format!("[hcx] {error}").into()));
             files::store(&Report::output_path(folder, index), output)?;
             endings.push(Ending {
                 exit_code,
                 seconds: started.elapsed().as_secs(),
+                has_started,
             });
             if exit_code != Some(0) {
                 break;
@@ -81,6 +90,7 @@ impl Job {
             digest: after.digest(),
             altered,
             only_added,
+            started_at: None,
             endings,
         })
     }
@@ -106,56 +116,4 @@ pub fn run(folder: &Path) -> Result<()> {
         report = job.run(folder)?;
     }
     files::store(&Report::path(folder), serde_json::to_vec(&report)?)
-}
-
-impl Step {
-    fn run(&self, root: &Path) -> Result<(Option<i32>, Vec<u8>)> {
-        let (name, arguments) = self
-            .check
-            .run
-            .split_first()
-            .map_or(("", &[][..]), |(name, rest)| (name.as_str(), rest));
-        // The program is looked for first, since the sandbox would report a missing one as an
-        // ordinary failure.
-        let found = which::which_in(name, std::env::var_os("PATH"), root)
-            .map_err(|cause| process::unstartable(name, cause))?;
-        let mut command = match &self.sandbox {
-            Some(codex) => program::sandboxed(codex, &self.check.run),
-            None => {
-                let mut command = program::anonymous(found);
-                command.args(arguments);
-                command
-            }
-        };
-        let failed = |cause| Error::storage(root, cause);
-        let (reader, writer) = std::io::pipe().map_err(failed)?;
-        command
-            .current_dir(root)
-            .stdin(Stdio::null())
-            .stderr(writer.try_clone().map_err(failed)?)
-            .stdout(writer);
-        let group = Group::start(command)?;
-        let output = Tail::follow(reader, MAX_OUTPUT_BYTES);
-        let seconds = self
-            .check
-            .timeout_seconds
-            .map_or(DEFAULT_TIMEOUT_SECONDS, u32::from);
-        let (exit_code, remark) = match group.wait(Duration::from_secs(seconds.into())) {
-            Exit::Code(code) => (
-                Some(code),
-                (code != 0 && self.sandbox.is_some()).then(|| {
-                    format!(
-                        "It ran with no network and a read-only home folder. {}",
-                        self.advice
-                    )
-                }),
-            ),
-            Exit::TimedOut => (None, Some(format!("It timed out after {seconds} s."))),
-            Exit::Killed => (None, Some("It was killed by a signal.".into())),
-        };
-        let remark = remark
-            .map(|remark| format!("\n[hcx] {remark}\n"))
-            .unwrap_or_default();
-        Ok((exit_code, [output.finish(), remark.into()].concat()))
-    }
 }

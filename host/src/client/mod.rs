@@ -2,6 +2,7 @@
 //! own files.
 
 pub mod check_runner;
+pub mod check_step;
 pub mod compiling;
 pub mod effects;
 pub mod hooks;

@@ -10,8 +10,8 @@ use super::Environment;
 use super::server::{Server, ServerEntry};
 use super::settings::{BusLimits, Check, MemorySettings, Mode, Toolset};
 use crate::domain::{
-    AtLimit, BudgetPatch, Code, Digest, Error, Price, Result, SESSION_MEASURES, WindowLength, json,
-    text,
+    AtLimit, BudgetPatch, Code, Digest, Error, Patterns, Price, Result, SESSION_MEASURES,
+    WindowLength, json, text,
 };
 use crate::os::files::read_if_present;
 
@@ -99,11 +99,8 @@ impl File {
             path: path.clone(),
             ..parse_toml(&path, text)?
         };
-        if let Some((name, _)) = file.checks.iter().find(|(_, check)| check.run.is_empty()) {
-            return Err(file.invalid(
-                format!("checks.{name}.run is empty"),
-                "List the program and its arguments.",
-            ));
+        for (name, check) in &file.checks {
+            file.validate_check(name, check)?;
         }
         if let Some((model, _)) = file.prices.iter().find(|(_, price)| !price.is_valid()) {
             return Err(file.invalid(
@@ -131,6 +128,37 @@ impl File {
             ));
         }
         Ok(file)
+    }
+
+    fn validate_check(&self, name: &str, check: &Check) -> Result<()> {
+        if check.run.is_empty() {
+            return Err(self.invalid(
+                format!("checks.{name}.run is empty"),
+                "List the program and its arguments.",
+            ));
+        }
+        let is_a_name = |key: &str| {
+            key.starts_with(|c: char| !c.is_ascii_digit())
+                && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        if let Some(key) = check.env.keys().find(|key| !is_a_name(key)) {
+            return Err(self.invalid(
+                format!("checks.{name}.env has {key:?}, which cannot name a variable"),
+                "Use letters, digits and `_`.",
+            ));
+        }
+        // Every hook reads the settings, so the patterns are not compiled here. `hcx doctor` and each review do that.
+        if let Some(line) = check
+            .protects
+            .iter()
+            .find(|line| !Patterns::can_match(line))
+        {
+            return Err(self.invalid(
+                format!("checks.{name}.protects has {line:?}, which matches no file"),
+                "Write it as in a .gitignore file.",
+            ));
+        }
+        Ok(())
     }
 
     pub fn server(&self, environment: &Environment) -> Result<Option<Server>> {
@@ -166,6 +194,7 @@ impl File {
             "budget" => !self.budget.ceiling.is_empty() || self.limits_sessions(),
             "progress" | "hcx-progress" => self.breaks_loops_everywhere(),
             "spawn" | "effort" => !self.roles.is_empty(),
+            "writes" => self.checks.values().any(|check| !check.protects.is_empty()),
             _ => false,
         }
     }

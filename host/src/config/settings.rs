@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::server::{Server, Serving};
-use crate::domain::{AtLimit, Code, Digest, Limits, Period, Price, Result, WindowLength, text};
+use crate::domain::{
+    AtLimit, Code, Digest, Limits, Patterns, Period, Price, ProjectPath, Result, WindowLength, text,
+};
 
 /// Weakest first. An effort that is not listed here ranks above them all.
 const EFFORTS: [&str; 8] = [
@@ -31,6 +33,8 @@ pub struct Settings {
     pub check_wait_seconds: u8,
     /// The exact commands that the user lets run outside the sandbox.
     pub unsandboxed: Vec<Vec<String>>,
+    /// The checks of the user's own file. Only their `cwd` and `env` apply outside the sandbox.
+    pub users_checks: Vec<Check>,
     pub prices: BTreeMap<String, Price>,
     pub toolsets: Vec<Toolset>,
     pub bus: BusLimits,
@@ -203,6 +207,30 @@ pub struct Check {
     pub timeout_seconds: Option<std::num::NonZeroU32>,
     #[serde(default)]
     pub optional: bool,
+    /// The folder that it runs in, from the root of the worktree.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<ProjectPath>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    /// Patterns for the files that define it. Only the ledger's side needs them, so they are never sent to a client.
+    #[serde(default, skip_serializing)]
+    pub protects: Vec<String>,
+}
+
+impl Check {
+    /// `name` is this check's, for the error.
+    pub fn protected(&self, name: &str) -> Result<Patterns> {
+        Patterns::new(&self.protects).map_err(|error| {
+            Code::InvalidArgument.error(
+                format!("checks.{name}.protects: {}", error.message),
+                "The user must correct it in hcx's settings.",
+            )
+        })
+    }
+
+    pub fn has_cwd_or_env(&self) -> bool {
+        self.cwd.is_some() || !self.env.is_empty()
+    }
 }
 
 impl Settings {

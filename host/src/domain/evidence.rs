@@ -36,6 +36,9 @@ pub struct CheckRun {
     pub output: Digest,
     /// The end of its output, if it failed.
     pub tail: Option<String>,
+    /// True if it could not start, which is the settings' fault and not the result's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unstartable: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

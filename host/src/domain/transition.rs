@@ -4,6 +4,7 @@ use super::{
     AgentId, Candidate, Code, Error, EventKind, Evidence, Lease, Rejection, Result, Review, State,
     Task, TaskId, Timestamp,
 };
+use crate::domain::CheckRun;
 
 /// Something that can happen to a task. [`Task::step`] checks that the actor holds the task, where
 /// that is needed. Any other authority is for its caller to check.
@@ -21,6 +22,8 @@ pub enum Action {
     /// It is taken from its holder, at no cost in attempts.
     Revoke(String),
     Submit(Candidate),
+    /// Its producer hands in the result again, before anyone has checked it.
+    Amend(Candidate),
     /// Passes the check gate, if every check in the evidence passed.
     Check(Evidence, Option<String>),
     /// Its files changed after they were checked.
@@ -43,7 +46,9 @@ impl Action {
             Self::Block(reason) => (EventKind::TaskBlocked, Some(reason)),
             Self::Release(reason) => (EventKind::TaskReleased, Some(reason)),
             Self::Revoke(reason) => (EventKind::LeaseRevoked, Some(reason)),
-            Self::Submit(candidate) => (EventKind::ResultSubmitted, Some(&candidate.summary)),
+            Self::Submit(candidate) | Self::Amend(candidate) => {
+                (EventKind::ResultSubmitted, Some(&candidate.summary))
+            }
             Self::Check(evidence, notes) => match evidence.failure() {
                 Some(run) => (EventKind::CheckFailed, Some(&run.name)),
                 None => (EventKind::ResultChecked, notes.as_deref()),
@@ -108,7 +113,8 @@ impl Task {
                 progress.lease = None;
                 (Checked, None)
             }
-            (Leased | Running | Blocked, Action::Submit(candidate)) => {
+            (Leased | Running | Blocked, Action::Submit(candidate))
+            | (Candidate, Action::Amend(candidate)) => {
                 progress.candidate = Some(candidate);
                 (Candidate, None)
             }
@@ -135,6 +141,16 @@ impl Task {
                     .evidence
                     .take()
                     .and_then(|evidence| evidence.failure().cloned());
+                // A check that could not start is no fault of the result. The worker may have deleted its program,
+                // though, so only the first such rejection in a row is free.
+                let is_unstartable = |run: &Option<CheckRun>| {
+                    run.as_ref().is_some_and(|run| run.unstartable.is_some())
+                };
+                let is_free = is_unstartable(&failed_check)
+                    && !progress
+                        .rejections
+                        .last()
+                        .is_some_and(|last| is_unstartable(&last.failed_check));
                 progress.rejections.push(Rejection {
                     attempt,
                     by: actor.clone(),
@@ -145,7 +161,7 @@ impl Task {
                 progress.candidate = None;
                 progress.checked = None;
                 progress.verified = None;
-                let next = self.spend_attempt();
+                let next = if is_free { Ready } else { self.spend_attempt() };
                 (
                     next,
                     (next == Failed).then(|| "Its last attempt was rejected.".into()),
@@ -300,6 +316,7 @@ mod tests {
             seconds: 0,
             output: Digest::default(),
             tail: None,
+            unstartable: None,
         };
         Action::Check(
             Evidence {

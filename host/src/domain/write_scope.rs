@@ -9,6 +9,9 @@ pub struct Patterns(Gitignore);
 
 impl Patterns {
     pub fn new(lines: &[String]) -> Result<Self> {
+        if lines.is_empty() {
+            return Ok(Self(Gitignore::empty()));
+        }
         let invalid = |cause: String| {
             Code::InvalidArgument.error(
                 format!("A pattern is not valid: {cause}."),
@@ -17,11 +20,7 @@ impl Patterns {
         };
         let mut builder = GitignoreBuilder::new(".");
         for line in lines {
-            // In a `.gitignore` file each of these would match nothing, without a word.
-            if line.trim().is_empty()
-                || line.starts_with('#')
-                || line.split('/').any(|part| part == "..")
-            {
+            if !Self::can_match(line) {
                 return Err(invalid(format!("{line:?} matches no file")));
             }
             let line = line
@@ -35,6 +34,13 @@ impl Patterns {
             .build()
             .map(Self)
             .map_err(|cause| invalid(cause.to_string()))
+    }
+
+    /// A blank line, a comment and a path that leaves the project would each match nothing, without a word.
+    pub fn can_match(line: &str) -> bool {
+        !line.trim().is_empty()
+            && !line.starts_with('#')
+            && line.split('/').all(|part| part != "..")
     }
 
     /// Whether they match the file, or a folder above it. A path outside the project is absolute, and matches none.

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::fingerprint;
-use crate::client::check_runner::{Job, Report, Step};
+use crate::client::check_runner::{Job, Report};
+use crate::client::check_step::Step;
 use crate::client::machine::Machine;
 use crate::client::relaunch;
 use crate::codex::program;
@@ -26,8 +27,13 @@ pub fn run(query: &RunChecks, machine: &Machine) -> Result<Checked> {
         steps: query
             .checks
             .iter()
-            .map(|it| step(machine, it))
-            .collect::<Result<_>>()?,
+            .map(|(_, check)| Step::new(machine, check))
+            .collect(),
+        snapshots: query
+            .series
+            .as_ref()
+            .map(|series| machine.snapshots(series))
+            .transpose()?,
     };
     let home = &machine.environment.home;
     let folder = home
@@ -71,6 +77,7 @@ pub fn run(query: &RunChecks, machine: &Machine) -> Result<Checked> {
     };
     let mut checked = Checked {
         altered: report.altered,
+        started_at: report.started_at,
         ..Checked::default()
     };
     // The files may have changed while the report was waiting to be collected.
@@ -94,37 +101,9 @@ pub fn run(query: &RunChecks, machine: &Machine) -> Result<Checked> {
             seconds,
             output: stored.sha256,
             tail,
+            unstartable: (!ending.has_started).then_some(true),
         });
         checked.outputs.push(stored);
     }
     Ok(checked)
-}
-
-/// Decides how one check is run. Only the user's own settings on this machine can take it out of
-/// the sandbox.
-fn step(machine: &Machine, (name, check): &(String, Check)) -> Result<Step> {
-    let exempt = machine.settings.unsandboxed.contains(&check.run);
-    let sandbox = (!exempt).then(program::find).transpose().map_err(|error| {
-        let hint = format!("{} {}", error.hint, machine.how_to_exempt(check));
-        Code::CheckFailed.error(
-            format!("Check {name} needs Codex's sandbox. {}", error.message),
-            hint,
-        )
-    })?;
-    Ok(Step {
-        check: check.clone(),
-        sandbox,
-        advice: machine.how_to_exempt(check),
-    })
-}
-
-impl Machine {
-    fn how_to_exempt(&self, check: &Check) -> String {
-        let file = self.environment.home.settings_file();
-        let command = json!(check.run);
-        format!(
-            "To run it unsandboxed, the user can add `sandbox.exempt = [{command}]` to {}.",
-            file.display()
-        )
-    }
 }

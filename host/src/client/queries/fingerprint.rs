@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use serde_json::json;
 
 use crate::client::machine::Machine;
-use crate::domain::{Code, Digest, ProjectPath, Result, Timestamp, Workplace};
+use crate::client::snapshots::CACHES;
+use crate::domain::{Code, Digest, Patterns, ProjectPath, Result, Timestamp, Workplace};
 use crate::os::files;
 use crate::protocol::queries::Fingerprint;
 use crate::store::copy_hashing;
@@ -96,7 +98,7 @@ fn entries(root: &Path, paths: &[ProjectPath]) -> impl Iterator<Item = (PathBuf,
                     .ignore(false)
                     .git_global(false)
                     .require_git(false)
-                    .filter_entry(|it| it.file_name() != ".git");
+                    .filter_entry(|it| it.file_name() != ".git" && !is_a_cache(it));
                 walk.build().flatten().map(ignore::DirEntry::into_path)
             });
             walk.into_iter().flatten().chain([start])
@@ -125,4 +127,13 @@ pub fn snapshot(fingerprint: &Fingerprint) -> Snapshot {
             (path.strip_prefix(root).unwrap_or(&path).into(), content)
         });
     Snapshot(files.collect())
+}
+
+/// A check rewrites its caches on every run, which must not make its own evidence stale.
+fn is_a_cache(entry: &ignore::DirEntry) -> bool {
+    static PATTERNS: LazyLock<Option<Patterns>> =
+        LazyLock::new(|| Patterns::new(&CACHES.map(|line| line.trim_end_matches('/').into())).ok());
+    PATTERNS
+        .as_ref()
+        .is_some_and(|caches| caches.matches(&entry.file_name().to_string_lossy()))
 }

@@ -57,6 +57,7 @@ pub(super) fn merge(user: &File, project: &File) -> Result<Settings> {
             .or(project.tasks.check_wait_seconds)
             .unwrap_or(CHECK_WAIT_SECONDS),
         unsandboxed: user.sandbox.exempt.clone(),
+        users_checks: user.checks.values().cloned().collect(),
         prices: project
             .prices
             .clone()

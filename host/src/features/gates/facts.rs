@@ -41,7 +41,6 @@ pub fn gather(
         roles: Facts::roles_of(cx.settings),
         asked_at: cx.now.seconds_since(Default::default()),
         repetition: None,
-        write_patterns: vec![],
         quota_windows: vec![],
     })
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Query;
 use super::files::Fingerprint;
 use crate::config::Check;
-use crate::domain::{Digest, Evidence, Stored};
+use crate::domain::{Digest, Evidence, Series, Stored};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RunChecks {
@@ -15,6 +15,9 @@ pub struct RunChecks {
     pub files: Fingerprint,
     pub checks: Vec<(String, Check)>,
     pub wait_seconds: u8,
+    /// If present, the worktree is recorded before and after the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub series: Option<Series>,
 }
 
 impl Query for RunChecks {
@@ -28,4 +31,7 @@ pub struct Checked {
     pub outputs: Vec<Stored>,
     /// The files that changed while the checks ran.
     pub altered: Vec<String>,
+    /// The number of the snapshot that was taken as they began.
+    #[serde(default)]
+    pub started_at: Option<u32>,
 }

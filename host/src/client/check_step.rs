@@ -1,0 +1,218 @@
+//! Runs one check, inside Codex's sandbox or outside it.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::machine::Machine;
+use crate::codex::program;
+use crate::config::Check;
+use crate::domain::{Code, Error, Result};
+use crate::os::process::{self, Exit, Group, Tail};
+
+const DEFAULT_TIMEOUT_SECONDS: u32 = 600;
+/// If a check prints more than this, only the end is kept.
+const MAX_OUTPUT_BYTES: usize = 1 << 20;
+
+/// What programs print when the sandbox denies them a file or the network, in lower case.
+const SIGNS_OF_THE_SANDBOX: [&str; 17] = [
+    "read-only file system",
+    "permission denied",
+    "operation not permitted",
+    "network is unreachable",
+    "connection refused",
+    "could not resolve",
+    "couldn't resolve",
+    "name resolution",
+    "failed to lookup",
+    "cannot assign requested address",
+    "erofs",
+    "eperm",
+    "eacces",
+    "enetunreach",
+    "eai_again",
+    "econnrefused",
+    "bwrap:",
+];
+
+#[derive(Serialize, Deserialize)]
+pub struct Step {
+    check: Check,
+    confinement: Confinement,
+    /// How the user can let it out of the sandbox.
+    how_to_exempt: String,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Confinement {
+    /// The Codex program whose sandbox it runs in, or why there is none.
+    Sandbox(Result<PathBuf>),
+    Exempt {
+        /// Whether a `cwd` or an `env` that is not the user's own was left out.
+        is_stripped: bool,
+    },
+}
+
+impl Step {
+    /// Only the user's own settings on this machine can take a check out of the sandbox.
+    pub fn new(machine: &Machine, check: &Check) -> Self {
+        let settings = &machine.settings;
+        let mut check = check.clone();
+        let confinement = if settings.unsandboxed.contains(&check.run) {
+            // The user has let out one command. Another folder or environment could turn it into any other.
+            let is_users = settings
+                .users_checks
+                .iter()
+                .any(|own| (&own.run, &own.cwd, &own.env) == (&check.run, &check.cwd, &check.env));
+            let is_stripped = check.has_cwd_or_env() && !is_users;
+            if is_stripped {
+                check.cwd = None;
+                check.env.clear();
+            }
+            Confinement::Exempt { is_stripped }
+        } else {
+            Confinement::Sandbox(program::find())
+        };
+        let file = machine.environment.home.settings_file();
+        let how_to_exempt = format!(
+            "To run it unsandboxed, the user can add `sandbox.exempt = [{}]` to {}.",
+            json!(check.run),
+            file.display()
+        );
+        Self {
+            check,
+            confinement,
+            how_to_exempt,
+        }
+    }
+
+    /// The command that runs the check in this worktree. An error means that it cannot start.
+    pub fn command(&self, root: &Path) -> Result<Command> {
+        let folder = self
+            .check
+            .cwd
+            .as_ref()
+            .map_or(root.into(), |cwd| root.join(cwd.as_str()));
+        if !folder.is_dir() {
+            return Code::NotFound.refuse(
+                format!("Its cwd, {}, is no folder.", folder.display()),
+                "Correct `cwd` in the settings.",
+            );
+        }
+        let (name, arguments) = self
+            .check
+            .run
+            .split_first()
+            .map_or(("", &[][..]), |(name, rest)| (name.as_str(), rest));
+        // The program is looked for first, since the sandbox would report a missing one as an ordinary failure.
+        let path = self
+            .check
+            .env
+            .get("PATH")
+            .map(Into::into)
+            .or_else(|| std::env::var_os("PATH"));
+        let path = path.and_then(|path| {
+            std::env::join_paths(std::env::split_paths(&path).map(|entry| folder.join(entry))).ok()
+        });
+        let found = which::which_in(name, path, &folder)
+            .map_err(|cause| process::unstartable(name, cause))?;
+        let mut command;
+        match &self.confinement {
+            Confinement::Sandbox(Ok(codex)) => {
+                command = program::sandboxed(codex, &self.argv_in_sandbox(&folder));
+                command.current_dir(root);
+            }
+            Confinement::Sandbox(Err(missing)) => {
+                return Code::NotFound.refuse(
+                    format!("It needs Codex's sandbox. {}", missing.message),
+                    format!("{} {}", missing.hint, self.how_to_exempt),
+                );
+            }
+            Confinement::Exempt { .. } => {
+                command = program::anonymous(found);
+                command
+                    .args(arguments)
+                    .envs(&self.check.env)
+                    .current_dir(folder);
+            }
+        }
+        Ok(command)
+    }
+
+    /// `cwd` and `env` are applied by programs inside the sandbox. Given to Codex itself, they would decide what it
+    /// loads, and which folder it leaves writable.
+    fn argv_in_sandbox(&self, folder: &Path) -> Vec<String> {
+        let mut argv = Vec::new();
+        if self.check.has_cwd_or_env() {
+            argv.push("/usr/bin/env".into());
+            argv.extend(
+                self.check
+                    .env
+                    .iter()
+                    .map(|(name, value)| format!("{name}={value}")),
+            );
+            argv.extend(["/bin/sh", "-c", r#"cd "$0" && exec "$@""#].map(String::from));
+            argv.push(folder.to_string_lossy().into());
+        }
+        argv.extend(self.check.run.clone());
+        argv
+    }
+
+    /// Returns its exit code and the end of its output. An error means that it did not start.
+    pub fn run(&self, root: &Path) -> Result<(Option<i32>, Vec<u8>)> {
+        let mut command = self.command(root)?;
+        let failed = |cause| Error::storage(root, cause);
+        let (reader, writer) = std::io::pipe().map_err(failed)?;
+        command
+            .stdin(Stdio::null())
+            .stderr(writer.try_clone().map_err(failed)?)
+            .stdout(writer);
+        let group = Group::start(command)?;
+        let output = Tail::follow(reader, MAX_OUTPUT_BYTES);
+        let seconds = self
+            .check
+            .timeout_seconds
+            .map_or(DEFAULT_TIMEOUT_SECONDS, u32::from);
+        let exit = group.wait(Duration::from_secs(seconds.into()));
+        let mut output = output.finish();
+        let (exit_code, remark) = match exit {
+            Exit::Code(0) => (Some(0), None),
+            Exit::Code(code) => (Some(code), self.likely_cause(&output)),
+            Exit::TimedOut => (None, Some(format!("It timed out after {seconds} s."))),
+            Exit::Killed => (None, Some("It was killed by a signal.".into())),
+        };
+        output.extend(
+            remark
+                .map(|remark| format!("\n[hcx] {remark}\n"))
+                .unwrap_or_default()
+                .bytes(),
+        );
+        Ok((exit_code, output))
+    }
+
+    /// A cause of a failure that lies in how hcx ran the check.
+    fn likely_cause(&self, output: &[u8]) -> Option<String> {
+        let output = String::from_utf8_lossy(output).to_lowercase();
+        match self.confinement {
+            Confinement::Sandbox(_)
+                if SIGNS_OF_THE_SANDBOX
+                    .iter()
+                    .any(|sign| output.contains(sign)) =>
+            {
+                Some(format!(
+                    "It ran with no network and a read-only home folder. {}",
+                    self.how_to_exempt
+                ))
+            }
+            _ => self.stripped_notice(),
+        }
+    }
+
+    pub fn stripped_notice(&self) -> Option<String> {
+        let notice = "It runs outside the sandbox, so its `cwd` and `env` are left out. They apply there only from the user's own settings.";
+        matches!(self.confinement, Confinement::Exempt { is_stripped: true }).then(|| notice.into())
+    }
+}
