@@ -110,6 +110,9 @@ pub struct Candidate {
     pub workplace: Option<Workplace>,
     /// Whether any of the task's files or `writes` changed after the task began.
     pub changed_files: bool,
+    /// Whether snapshots cover it. Without them, hcx knows only the files that its producer named.
+    #[serde(default)]
+    pub has_snapshots: bool,
     /// The digest of the request that submitted it, by which a repeat is recognised.
     pub request: Digest,
 }

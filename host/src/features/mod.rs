@@ -6,6 +6,7 @@ pub mod admin;
 pub mod artifacts;
 pub mod bus;
 pub mod catalogue;
+pub mod changes;
 pub mod evidence;
 pub mod gates;
 pub mod handoffs;

@@ -206,7 +206,6 @@ impl<'a> Review<'a> {
             evidence,
             outputs,
             altered,
-            ..
         } = match self.files()? {
             None => Checked::default(),
             Some(files) if checks.is_empty() => Checked {
@@ -225,7 +224,6 @@ impl<'a> Review<'a> {
                     files,
                     checks,
                     wait_seconds: cx.settings.check_wait_seconds,
-                    series: None,
                 })?
             }
         };

@@ -88,6 +88,7 @@ impl Operation for Submit {
         };
         let candidate = Candidate {
             producer: me.clone(),
+            has_snapshots: false,
             summary: self.summary.0.clone(),
             files: stored
                 .files

@@ -2,6 +2,7 @@
 
 use crate::domain::{Agent, AgentId, Mission, Result, Task};
 use crate::engine::Context;
+use crate::features::changes::views;
 use crate::policy::{Facts, v1};
 
 pub fn gather(
@@ -37,7 +38,10 @@ pub fn gather(
             objective: it.objective.clone(),
             risk: it.risk.to_string(),
         }),
-        task: task.map(task_facts),
+        task: task.map(|task| task_facts(cx, task)).transpose()?,
+        write_patterns: task
+            .map(|task| task.write_patterns.clone())
+            .unwrap_or_default(),
         roles: Facts::roles_of(cx.settings),
         asked_at: cx.now.seconds_since(Default::default()),
         repetition: None,
@@ -69,13 +73,9 @@ pub fn lineage(cx: &Context, agent: &Agent) -> Result<(Vec<String>, bool)> {
 /// No real tree is this deep. The limit ends the walk if a chain of parents loops.
 const MAX_LINEAGE: usize = 64;
 
-fn task_facts(task: &Task) -> v1::Task {
-    let files = task
-        .progress
-        .candidate
-        .iter()
-        .flat_map(|candidate| &candidate.files);
-    v1::Task {
+fn task_facts(cx: &Context, task: &Task) -> Result<v1::Task> {
+    let files = views::files_of_result(cx, task)?;
+    Ok(v1::Task {
         id: task.id.to_string(),
         name: task.name.clone(),
         objective: task.objective.clone(),
@@ -90,6 +90,6 @@ fn task_facts(task: &Task) -> v1::Task {
             .iter()
             .map(|path| path.as_str().into())
             .collect(),
-        files: files.map(|file| file.path.as_str().into()).collect(),
-    }
+        files: files.iter().map(ToString::to_string).collect(),
+    })
 }

@@ -10,6 +10,7 @@ use crate::domain::{
     text,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::changes::attempts;
 use crate::features::evidence::gate;
 use crate::features::gates;
 use crate::features::tasks::effort::effort_request;
@@ -111,6 +112,9 @@ pub fn take(
         me.id.thread().is_some(),
     );
     gates::ask(cx, request, Some(mission), Some(task))?;
+    if duty == Duty::Work {
+        attempts::start(cx, mission, task)?;
+    }
     Ok(lifecycle::advance(cx, task, claim)?)
 }
 

@@ -15,6 +15,7 @@ use crate::domain::{
 };
 use crate::engine::reply::{PAGE_BYTES, Paged, json_bytes, listed};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::changes::watching;
 use crate::features::gates;
 use crate::features::limits::accounts::{self, budget_request, shown};
 use crate::features::limits::metering;
@@ -137,6 +138,7 @@ fn direct(cx: &Context, mission: &Mission) -> Result<(), Abort> {
         ..claim::join(cx, mission.id)?
     };
     cx.tx.save_agent(&me)?;
+    watching::begin_here(cx, mission)?;
     if me.id.thread().is_none() {
         return Ok(());
     }

@@ -8,6 +8,7 @@ use crate::domain::codex_tools::{OWN_PREFIX, SPAWN, WAIT};
 use crate::domain::{Duty, MAX_CONTEXT_BYTES, Result, Task};
 use crate::engine::Context;
 use crate::engine::reply::{shrunk, without_nulls};
+use crate::features::changes::attempts;
 
 /// A hook's context must also have room for a warning, and for the words around a denial.
 const MAX_BRIEF_BYTES: usize = MAX_CONTEXT_BYTES - 500;
@@ -38,13 +39,27 @@ pub fn for_task(cx: &Context, task: &Task, duty: Duty) -> Result<String> {
     let mut guidance = format!(
         "You are the {role} for hcx task {id}, which is claimed for you. hcx's tools are named {OWN_PREFIX}<tool>. "
     );
+    let is_watched = attempts::tree_of(cx, task)?.is_some();
+    let files = if is_watched {
+        ""
+    } else {
+        ",files:[paths you changed]"
+    };
+    let candidate = if is_watched {
+        "candidate (task_diff shows it)"
+    } else {
+        "candidate"
+    };
+    if task.workspace.is_some() {
+        guidance += "Work in its `workspace`, where its paths start. ";
+    }
     guidance += &match duty {
         Duty::Work => format!(
-            "When done, call result_submit_candidate({{task_id:\"{id}\",summary,files:[paths you changed]}}) and end your turn. \
+            "When done, call result_submit_candidate({{task_id:\"{id}\",summary{files}}}) and end your turn. \
              If stuck, call task_block({{task_id,reason}})."
         ),
         Duty::Review => format!(
-            "Inspect the candidate against the objective and criteria, editing nothing. Then call \
+            "Inspect the {candidate} against the objective and criteria, editing nothing. Then call \
              result_verify({{task_id:\"{id}\",approved,notes}}) and end your turn."
         ),
     };

@@ -4,11 +4,21 @@
 use serde_json::json;
 
 use crate::domain::{Action, AgentId, Result, State, Task, TaskId};
-use crate::engine::Context;
+use crate::engine::{Abort, Context};
+use crate::features::changes::attempts;
+use crate::features::changes::watching::Moment;
 
 /// Applies an action that the caller asked for. The audit log names the caller.
 pub fn advance(cx: &Context, task: &mut Task, action: Action) -> Result<()> {
     advance_as(cx, Some(&cx.caller.id), task, action)
+}
+
+/// Like [`advance`], for an action that ends a worker's or a reviewer's part. The worktree is recorded first, so that
+/// the task answers for every edit until now, and for none after.
+pub fn advance_observed(cx: &Context, task: &mut Task, action: Action) -> Result<(), Abort> {
+    let failure = attempts::observe(cx, task, Moment::Now)?;
+    advance(cx, task, action)?;
+    Ok(attempts::settle(cx, task, failure.as_ref())?)
 }
 
 /// Applies an action that hcx decided on, such as ending a lease. The audit log names no actor.

@@ -8,6 +8,7 @@ use super::{authority, lifecycle};
 use crate::domain::{Action, Result, State, TaskId, Text};
 use crate::engine::reply::Paged;
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::changes::views::MAX_FILES_IN_A_BRIEF;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -34,10 +35,15 @@ impl Operation for Get {
 
     fn apply(&self, cx: &Context) -> Result<Self::Reply, Abort> {
         let task = cx.tx.task(self.task_id)?;
+        let max_files = if self.offset.is_some() {
+            usize::MAX
+        } else {
+            MAX_FILES_IN_A_BRIEF
+        };
         Ok(Paged::new(
             Detail {
                 task: views::head(cx, &task)?,
-                brief: views::details(cx, &task)?,
+                brief: views::details_up_to(cx, &task, max_files)?,
             },
             self.offset,
         )?)
@@ -62,7 +68,7 @@ macro_rules! task_step {
             type Reply = $reply;
 
             fn apply(&self, cx: &Context) -> Result<$reply, Abort> {
-                Ok($apply(cx, self.task_id $(, self.$reason.0.clone())?)?)
+                $apply(cx, self.task_id $(, self.$reason.0.clone())?)
             }
         }
     };
@@ -111,7 +117,7 @@ task_step!(
     cancel
 );
 
-fn start(cx: &Context, id: TaskId) -> Result<TaskState> {
+fn start(cx: &Context, id: TaskId) -> Result<TaskState, Abort> {
     let mut task = cx.tx.task(id)?;
     task.require_holder(&cx.caller.id)?;
     // A running task is already started, and the holder of a checked one is its reviewer, who has
@@ -123,7 +129,7 @@ fn start(cx: &Context, id: TaskId) -> Result<TaskState> {
     Ok((&task).into())
 }
 
-fn heartbeat(cx: &Context, id: TaskId) -> Result<TaskState> {
+fn heartbeat(cx: &Context, id: TaskId) -> Result<TaskState, Abort> {
     let task = cx.tx.task(id)?;
     task.require_holder(&cx.caller.id)?;
     cx.require_version(id, task.version)?;
@@ -133,7 +139,7 @@ fn heartbeat(cx: &Context, id: TaskId) -> Result<TaskState> {
     Ok((&task).into())
 }
 
-fn block(cx: &Context, id: TaskId, reason: String) -> Result<TaskState> {
+fn block(cx: &Context, id: TaskId, reason: String) -> Result<TaskState, Abort> {
     let mut task = cx.tx.task(id)?;
     task.require_holder(&cx.caller.id)?;
     if task.state() != State::Blocked || task.progress.reason.as_ref() != Some(&reason) {
@@ -143,12 +149,12 @@ fn block(cx: &Context, id: TaskId, reason: String) -> Result<TaskState> {
     Ok((&task).into())
 }
 
-fn release(cx: &Context, id: TaskId, reason: String) -> Result<TaskOutlook> {
+fn release(cx: &Context, id: TaskId, reason: String) -> Result<TaskOutlook, Abort> {
     let (mut task, mission) = authority::task_and_mission(cx, id)?;
     cx.require_version(id, task.version)?;
     let takes_it_away =
         task.holder() != Some(&cx.caller.id) && authority::supervises(cx, &mission, &task)?;
-    lifecycle::advance(
+    lifecycle::advance_observed(
         cx,
         &mut task,
         if takes_it_away {
@@ -157,26 +163,26 @@ fn release(cx: &Context, id: TaskId, reason: String) -> Result<TaskOutlook> {
             Action::Release(reason)
         },
     )?;
-    views::outlook(cx, &task)
+    Ok(views::outlook(cx, &task)?)
 }
 
-fn fail(cx: &Context, id: TaskId, reason: String) -> Result<TaskState> {
+fn fail(cx: &Context, id: TaskId, reason: String) -> Result<TaskState, Abort> {
     let (mut task, mission) = authority::task_and_mission(cx, id)?;
     if task.worker() != Some(&cx.caller.id) && !authority::supervises(cx, &mission, &task)? {
         task.require_holder(&cx.caller.id)?;
         authority::require_supervisor(cx, &mission, &task, "fail")?;
     }
     cx.require_version(id, task.version)?;
-    lifecycle::advance(cx, &mut task, Action::Fail(reason))?;
+    lifecycle::advance_observed(cx, &mut task, Action::Fail(reason))?;
     Ok((&task).into())
 }
 
-fn cancel(cx: &Context, id: TaskId, reason: String) -> Result<TaskState> {
+fn cancel(cx: &Context, id: TaskId, reason: String) -> Result<TaskState, Abort> {
     let (mut task, mission) = authority::task_and_mission(cx, id)?;
     authority::require_supervisor(cx, &mission, &task, "cancel")?;
     if task.state() != State::Cancelled {
         cx.require_version(id, task.version)?;
-        lifecycle::advance(cx, &mut task, Action::Cancel(reason))?;
+        lifecycle::advance_observed(cx, &mut task, Action::Cancel(reason))?;
     }
     Ok((&task).into())
 }

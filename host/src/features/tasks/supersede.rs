@@ -7,6 +7,7 @@ use super::views::TaskState;
 use super::{authority, lifecycle};
 use crate::domain::{Action, Code, Result, State, Task, TaskId, Text};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::changes::attempts;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -34,13 +35,14 @@ impl Operation for Supersede {
         cx.require_version(task.id, task.version)?;
         require_fit(cx, &task, &replacement)?;
         authority::require_supervisor(cx, &mission, &replacement, "change")?;
-        lifecycle::advance(
+        lifecycle::advance_observed(
             cx,
             &mut task,
             Action::Supersede(replacement.id, self.reason.0.clone()),
         )?;
         replacement.inherit(&task);
         cx.tx.save_task(&replacement)?;
+        pass_on_changes(cx, &task, &replacement)?;
         let mut dependants = cx.tx.dependants(task.id)?;
         for dependant in &mut dependants {
             dependant
@@ -112,4 +114,17 @@ fn require_fit(cx: &Context, task: &Task, replacement: &Task) -> Result<()> {
         return Code::InvalidState.refuse(message, hint);
     }
     Ok(())
+}
+
+/// What the replaced task left in the worktree is reviewed with its replacement, so that superseding hides no change.
+fn pass_on_changes(cx: &Context, replaced: &Task, replacement: &Task) -> Result<()> {
+    if !replacement.state().is_live() || replaced.workspace != replacement.workspace {
+        return Ok(());
+    }
+    let mut record = cx.tx.task_changes(replacement.id)?;
+    record.inherit(&cx.tx.task_changes(replaced.id)?);
+    if let Some(tree) = attempts::tree_of(cx, replacement)? {
+        record.recompute_net(&tree);
+    }
+    cx.tx.save_task_changes(replacement.id, &record)
 }

@@ -11,6 +11,8 @@ use crate::domain::{
 };
 use crate::engine::Context;
 use crate::engine::reply::listed;
+use crate::features::changes;
+use crate::features::changes::views::{ChangeDetails, MAX_FILES_IN_A_BRIEF};
 
 const MAX_NOTE_BYTES: usize = 240;
 
@@ -88,12 +90,16 @@ pub struct TaskDetails {
     done_criteria: Option<Vec<String>>,
     checks: Option<Vec<String>>,
     writes: Option<Vec<ProjectPath>>,
+    write_patterns: Option<Vec<String>>,
+    workspace: Option<String>,
     inputs: Option<Vec<Digest>>,
     budget: Option<BudgetPatch>,
     rejections: Option<Vec<Rejection>>,
     dependencies: Option<Vec<Outcome>>,
     children: Option<Vec<Outcome>>,
     candidate: Option<Submitted>,
+    #[serde(flatten)]
+    changes: ChangeDetails,
     evidence: Option<Evidence>,
     checked: Option<Review>,
     verified: Option<Review>,
@@ -107,6 +113,8 @@ struct Submitted {
     artifacts: Option<Vec<Digest>>,
     unresolved: Option<Vec<String>>,
     changed_files: bool,
+    /// False if no snapshots cover this result, so that hcx knows only the files that its producer named.
+    snapshots: bool,
 }
 
 /// What became of a dependency or a child.
@@ -134,6 +142,7 @@ impl From<Candidate> for Submitted {
             artifacts,
             unresolved,
             changed_files: it.changed_files,
+            snapshots: it.has_snapshots,
         }
     }
 }
@@ -253,6 +262,10 @@ pub fn head(cx: &Context, task: &Task) -> Result<TaskHead> {
 }
 
 pub fn details(cx: &Context, task: &Task) -> Result<TaskDetails> {
+    details_up_to(cx, task, MAX_FILES_IN_A_BRIEF)
+}
+
+pub fn details_up_to(cx: &Context, task: &Task, max_files: usize) -> Result<TaskDetails> {
     let outcomes = |tasks: Vec<Task>| {
         tasks
             .into_iter()
@@ -272,6 +285,9 @@ pub fn details(cx: &Context, task: &Task) -> Result<TaskDetails> {
         done_criteria: listed(task.done_criteria),
         checks: listed(task.checks),
         writes: listed(task.writes),
+        write_patterns: listed(task.write_patterns),
+        workspace: task.workspace.map(|it| it.root.display().to_string()),
+        changes: changes::views::details(&cx.tx.task_changes(task.id)?, max_files),
         inputs: listed(task.inputs),
         budget: budget_if_any(task.account.limit),
         // The newest rejection comes first, since a list that has to be cut loses its end.
@@ -289,11 +305,20 @@ fn outcome(cx: &Context, task: Task) -> Result<Outcome> {
     let spawn = needed_spawn(cx, &task)?;
     let state = task.state();
     let note = note_on(&task);
-    let (summary, files, artifacts, unresolved) = match task.progress.candidate {
-        Some(it) => (Some(it.summary), it.files, it.artifacts, it.unresolved),
-        None => (note, vec![], vec![], vec![]),
+    let named = task
+        .progress
+        .candidate
+        .as_ref()
+        .map_or(0, |it| it.files.len());
+    let files = listed(
+        changes::views::files_of_result(cx, &task)?
+            .into_iter()
+            .take(named.max(MAX_FILES_IN_A_BRIEF)),
+    );
+    let (summary, artifacts, unresolved) = match task.progress.candidate {
+        Some(it) => (Some(it.summary), it.artifacts, it.unresolved),
+        None => (note, vec![], vec![]),
     };
-    let files = listed(files.into_iter().map(|file| file.path));
     let artifacts = listed(artifacts);
     Ok(Outcome {
         task_id: task.id,

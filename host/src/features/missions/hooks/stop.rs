@@ -58,23 +58,29 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
 
         me.hook_state.running = false;
         if holds && let Some(task) = accounts.tasks.first_mut() {
-            give_up(cx, task, is_halted)?;
+            match give_up(task, is_halted) {
+                // A snapshot is a query, which would lose the brief as a transcript would.
+                Some(action) if brief.is_some() => lifecycle::advance(cx, task, action)?,
+                Some(action) => lifecycle::advance_observed(cx, task, action)?,
+                None => {}
+            }
         }
         metering::charge(cx, &mut me, None, 0, true)?;
         Ok(HookAnswer::default())
     })
 }
 
-/// Settles the task of an agent that stops without a result. Stopping for a budget or a pause spends no attempt.
-fn give_up(cx: &Context, task: &mut Task, is_halted: bool) -> Result<()> {
-    let action = match task.state() {
-        State::Blocked => return Ok(()),
+/// What becomes of the task of an agent that stops without a result. Stopping for a budget or a pause spends no attempt.
+fn give_up(task: &Task, is_halted: bool) -> Option<Action> {
+    match task.state() {
+        State::Blocked => None,
         State::Leased | State::Running if is_halted => {
-            Action::Block("It stopped for a budget or a pause.".into())
+            Some(Action::Block("It stopped for a budget or a pause.".into()))
         }
-        _ => Action::Release("Its agent ended its turn with no result.".into()),
-    };
-    lifecycle::advance(cx, task, action)
+        _ => Some(Action::Release(
+            "Its agent ended its turn with no result.".into(),
+        )),
+    }
 }
 
 fn objection(cx: &Context, me: &Agent, accounts: &AccountChain) -> Result<Option<String>> {

@@ -1,0 +1,99 @@
+//! Marks the moments in a task's life at which its worktree is recorded.
+
+use super::distribute;
+use super::watching::{self, Moment};
+use crate::domain::{
+    Attempt, ChangeSet, Error, Mission, Phase, Presence, Result, Task, TreeRecord,
+};
+use crate::engine::{Abort, Context};
+
+/// Records the worktree as the caller is about to take the task, and opens an attempt there.
+pub fn start(cx: &Context, mission: &Mission, task: &Task) -> Result<(), Abort> {
+    let Some(own) = watching::callers_workplace(cx) else {
+        return Ok(());
+    };
+    let mut trees = vec![watching::begin(cx, mission, own)?];
+    if let Some(workspace) = task
+        .workspace
+        .as_ref()
+        .filter(|workspace| *workspace != own)
+    {
+        trees.extend(cx.tx.tree(mission.id, workspace)?);
+    }
+    trees.retain(|tree| watching::can_reach(cx, tree));
+    let workplace = task.workspace.as_ref().unwrap_or(own);
+    for mut tree in trees {
+        let failure = watching::observe(cx, &mut tree, Moment::Now)?;
+        if tree.unwatched.is_some() {
+            continue;
+        }
+        tree.present.insert(
+            task.id,
+            Presence {
+                phase: Phase::Running,
+                began_unseen: failure.is_some(),
+            },
+        );
+        cx.tx.save_tree(&tree)?;
+        if tree.series.workplace == *workplace {
+            open_attempt(cx, task, &tree)?;
+        }
+    }
+    Ok(())
+}
+
+fn open_attempt(cx: &Context, task: &Task, tree: &TreeRecord) -> Result<()> {
+    let mut record = cx.tx.task_changes(task.id)?;
+    let workplace = tree.series.workplace.clone();
+    // A lease that was revoked spent no attempt, so its successor carries on with the same one.
+    let carries_on = record.attempts.last().is_some_and(|last| {
+        last.number == task.attempt() && last.workplace == workplace && last.late.is_empty()
+    });
+    if !carries_on {
+        record.attempts.push(Attempt {
+            number: task.attempt(),
+            workplace,
+            changes: ChangeSet::default(),
+            late: ChangeSet::default(),
+        });
+    }
+    record.recompute_net(tree);
+    cx.tx.save_task_changes(task.id, &record)
+}
+
+fn trees_of(cx: &Context, task: &Task) -> Result<Vec<TreeRecord>> {
+    let mut trees = cx.tx.trees(task.mission)?;
+    trees.retain(|tree| tree.present.contains_key(&task.id));
+    Ok(trees)
+}
+
+/// Brings the task's changes up to date. Returns the failure, if a snapshot could not be taken.
+pub fn observe(cx: &Context, task: &Task, moment: Moment) -> Result<Option<Error>, Abort> {
+    let mut failure = None;
+    for mut tree in trees_of(cx, task)? {
+        failure = failure.or(watching::observe(cx, &mut tree, moment)?);
+    }
+    Ok(failure)
+}
+
+/// Notes the state that a task has just moved to. It must follow [`observe`], in the same transaction, and is given what
+/// that returned. Without a snapshot the task stays listed as it was, so that its edits still reach it.
+pub fn settle(cx: &Context, task: &Task, failure: Option<&Error>) -> Result<()> {
+    for mut tree in trees_of(cx, task)? {
+        if failure.is_none() && watching::can_reach(cx, &tree) {
+            distribute::update_phases(cx, &mut tree)?;
+            cx.tx.save_tree(&tree)?;
+        }
+    }
+    Ok(())
+}
+
+/// The record of the worktree in which the task's latest attempt was made, if snapshots cover that.
+pub fn tree_of(cx: &Context, task: &Task) -> Result<Option<TreeRecord>> {
+    let record = cx.tx.task_changes(task.id)?;
+    let tree = record
+        .workplace()
+        .map(|workplace| cx.tx.tree(task.mission, workplace))
+        .transpose()?;
+    Ok(tree.flatten().filter(|tree| tree.unwatched.is_none()))
+}

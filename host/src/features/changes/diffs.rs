@@ -1,0 +1,62 @@
+//! Keeps the diffs of record, which are artifacts, up to date.
+
+use super::watching;
+use crate::domain::{ChangeSet, Diff, Result, Task, TreeRecord};
+use crate::engine::{Abort, Context};
+use crate::features::artifacts;
+use crate::protocol::queries::MakeDiffs;
+
+/// Stores the diffs that are out of date for these tasks, whose latest attempts were made in `tree`.
+pub fn update_tasks(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Result<(), Abort> {
+    let mut stale = Vec::new();
+    for task in tasks {
+        let record = cx.tx.task_changes(task.id)?;
+        if record.workplace() == Some(&tree.series.workplace) && !record.has_current_diff() {
+            stale.push((task.id, record));
+        }
+    }
+    let diffs = make(
+        cx,
+        tree,
+        stale.iter().map(|(_, record)| record.net.clone()).collect(),
+    )?;
+    for ((task, mut record), diff) in stale.into_iter().zip(diffs) {
+        record.diff = Some(diff);
+        cx.tx.save_task_changes(task, &record)?;
+    }
+    Ok(())
+}
+
+/// Stores the diff of all that the mission has changed in this worktree.
+pub fn update_tree(cx: &Context, tree: &mut TreeRecord) -> Result<(), Abort> {
+    let net = tree.net();
+    let is_current = tree
+        .diff
+        .as_ref()
+        .map_or(net.is_empty(), |diff| diff.of == net.digest());
+    if !is_current && let Some(diff) = make(cx, tree, vec![net])?.pop() {
+        tree.diff = Some(diff);
+        cx.tx.save_tree(tree)?;
+    }
+    Ok(())
+}
+
+/// Returns none if they cannot be made here. The list of changes stands without them.
+fn make(cx: &Context, tree: &TreeRecord, sets: Vec<ChangeSet>) -> Result<Vec<Diff>, Abort> {
+    if sets.is_empty() || !watching::can_reach(cx, tree) {
+        return Ok(vec![]);
+    }
+    let made = cx
+        .need(MakeDiffs {
+            series: tree.series.clone(),
+            sets,
+        })?
+        .unwrap_or_else(|failure| {
+            cx.warn(format!("No diff was stored. {}", failure.message));
+            vec![]
+        });
+    for (_, stored) in &made {
+        artifacts::adopt(cx, *stored, Some("text/x-diff"))?;
+    }
+    Ok(made.into_iter().map(|(diff, _)| diff).collect())
+}
