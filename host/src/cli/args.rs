@@ -54,7 +54,7 @@ pub enum Command {
     Export(maintenance::Export),
     /// Remove unreferenced artifacts, and old logs, decisions and mail
     Gc(maintenance::Gc),
-    /// List, budget, pause, resume or cancel missions
+    /// List, budget, pause, resume, close or cancel missions
     #[command(subcommand)]
     Mission(mission::Mission),
     /// List every limit and who is held, or raise a limit

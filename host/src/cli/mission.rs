@@ -4,6 +4,7 @@ use super::limit_flags::LimitFlags;
 use super::output::{Output, excerpt, spending, table};
 use super::shell::ask;
 use crate::domain::text::join;
+use crate::domain::text::{printable, some_of};
 use crate::domain::{MissionId, Result};
 use crate::features::missions::control::{List, MissionRow, SetBudget, SetPaused};
 use crate::features::missions::directing::{Close, Ending};
@@ -25,6 +26,13 @@ pub enum Mission {
     Pause { mission: Option<MissionId> },
     /// Let a paused mission carry on
     Resume { mission: Option<MissionId> },
+    /// Close a mission as completed, whatever its checks say
+    Close {
+        mission: Option<MissionId>,
+        /// Even though tasks have failed
+        #[arg(long)]
+        accept_failed: bool,
+    },
     /// End a mission, and cancel its open tasks
     Cancel { mission: Option<MissionId> },
 }
@@ -57,19 +65,41 @@ impl Mission {
                 mission_id: mission,
                 paused: false,
             })?,
-            Self::Cancel { mission } => {
-                let (closed, reply) = ask(&Close {
-                    mission_id: mission,
-                    outcome: Ending::Cancelled,
-                    accept_failed: None,
-                })?;
-                return output.show(&reply, || {
-                    format!("{} is {}.", closed.mission_id, closed.state)
-                });
-            }
+            Self::Close {
+                mission,
+                accept_failed,
+            } => return close(output, mission, Ending::Completed, accept_failed),
+            Self::Cancel { mission } => return close(output, mission, Ending::Cancelled, false),
         };
         output.show(&reply, || draw(&[row]))
     }
+}
+
+fn close(
+    output: &Output,
+    mission_id: Option<MissionId>,
+    outcome: Ending,
+    accept_failed: bool,
+) -> Result<()> {
+    let (closed, reply) = ask(&Close {
+        mission_id,
+        outcome,
+        accept_failed: accept_failed.then_some(true),
+    })?;
+    output.show(&reply, || {
+        let mut text = format!("{} is {}.", closed.mission.mission_id, closed.mission.state);
+        if let Some(files) = &closed.unowned {
+            let paths = [&files.added, &files.changed, &files.deleted]
+                .into_iter()
+                .flatten()
+                .flatten();
+            text += &printable(&format!(
+                " Changed by no committed task: {}.",
+                some_of(paths)
+            ));
+        }
+        text
+    })
 }
 
 fn draw(missions: &[MissionRow]) -> String {

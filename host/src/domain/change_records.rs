@@ -59,6 +59,8 @@ pub struct TreeRecord {
     pub latest: u32,
     /// The number of the latest snapshot that showed anything but by-products.
     pub edited_at: u32,
+    /// The same, among the snapshots taken while no check was running.
+    pub edited_outside_checks_at: u32,
     /// All that has changed since the first snapshot.
     pub changes: ChangeSet,
     /// The files that checks have left behind.
@@ -83,6 +85,7 @@ impl TreeRecord {
             origin: String::new(),
             latest: 0,
             edited_at: 0,
+            edited_outside_checks_at: 0,
             changes: ChangeSet::default(),
             by_products: BTreeSet::new(),
             present: BTreeMap::new(),
@@ -143,6 +146,8 @@ pub struct TaskChanges {
     pub in_main_tree: ChangeSet,
     /// The number of the latest snapshot that showed an edit for it while no check was running.
     pub edited_at: u32,
+    /// The number of the latest snapshot that showed an edit for it while it was running.
+    pub worked_at: u32,
     /// The digest of `net` when its checks passed.
     pub checked: Option<Digest>,
     /// What its parent has accepted.

@@ -73,6 +73,10 @@ pub enum EventKind {
     EvidenceStale,
     ResultVerified,
     ResultRejected,
+    ChangesAccepted,
+    ChangesReverted,
+    RevertUndone,
+    WritesWidened,
     ArtifactStored,
 
     PolicyDenied,

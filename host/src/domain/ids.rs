@@ -66,6 +66,28 @@ impl FromStr for TaskId {
     }
 }
 
+/// What a command takes where either will do.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, SerializeDisplay, DeserializeFromStr, JsonSchema,
+)]
+#[schemars(with = "String")]
+pub enum TaskOrMission {
+    Task(TaskId),
+    Mission(MissionId),
+}
+
+impl FromStr for TaskOrMission {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let id = text
+            .parse()
+            .map(Self::Task)
+            .or_else(|_| text.parse().map(Self::Mission));
+        id.map_err(|_| "expected a task id such as t3, or a mission id such as m1")
+    }
+}
+
 /// Messages are numbered from 1 across the whole bus.
 #[derive(
     Clone,

@@ -43,6 +43,9 @@ pub struct Mission {
     pub task_budget_by_operator: bool,
     /// It was closed with a limit reached, which stops its director until the person speaks again.
     pub closed_exhausted: bool,
+    /// Its worktree was examined when it was closed.
+    #[serde(default)]
+    pub closed_with_snapshots: bool,
     /// Present from when the subscription was used up until a model responds again. Its clocks stand still meanwhile.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage_limit: Option<UsageLimit>,

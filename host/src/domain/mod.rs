@@ -68,7 +68,7 @@ pub use hook::{
 };
 pub use ids::{
     AgentId, BusName, Citation, ContractId, Digest, HandoffId, MemoryId, MessageId, MissionId,
-    Scope, TaskId, ThreadId, TokenName,
+    Scope, TaskId, TaskOrMission, ThreadId, TokenName,
 };
 pub use memory::{Memory, MemoryState, Source};
 pub use meter::{Charge, Cursor, Landmark, Meter, Price, Reading, Response, Spending, Tokens};

@@ -89,6 +89,7 @@ impl Operation for Put {
                     .need(StoreFiles {
                         paths: self.path.iter().cloned().collect(),
                         changed: None,
+                        workspace: None,
                     })?
                     .files
                     .pop();

@@ -5,6 +5,7 @@ use cap_std::fs::Dir;
 
 use super::fingerprint;
 use crate::client::machine::Machine;
+use crate::config::Project;
 use crate::domain::{Code, Error, ProjectPath, Result, Stored};
 use crate::protocol::queries::{Locate, Refresh, StoreFiles, StoredFiles};
 use crate::store::{Artifacts, Staged};
@@ -17,8 +18,10 @@ pub fn locate_prefixes(query: &Locate, machine: &Machine) -> Result<Vec<Vec<Proj
             .unwrap_or(written);
         if prefix.contains(['*', '?']) || prefix.trim().is_empty() {
             let message = format!("writes: {written:?} is not a path prefix.");
-            return Code::InvalidArgument
-                .refuse(message, "Name files or folders, without wildcards.");
+            return Code::InvalidArgument.refuse(
+                message,
+                "Name files or folders. Patterns go in write_patterns.",
+            );
         }
         machine.locate(prefix)
     };
@@ -30,10 +33,19 @@ pub fn locate_prefixes(query: &Locate, machine: &Machine) -> Result<Vec<Vec<Proj
 }
 
 pub fn store(query: &StoreFiles, machine: &Machine) -> Result<StoredFiles> {
+    if let Some(workspace) = &query.workspace {
+        machine.require_own(workspace)?;
+    }
+    let workspace = query
+        .workspace
+        .as_ref()
+        .map(|it| Project::find(&it.root))
+        .transpose()?;
+    let root = &workspace.as_ref().unwrap_or(&machine.project).root;
     let staged = query
         .paths
         .iter()
-        .map(|written| machine.stage_file(written))
+        .map(|written| machine.stage_file(written, workspace.as_ref()))
         .collect::<Result<Vec<_>>>()?;
     let files = staged
         .into_iter()
@@ -46,7 +58,7 @@ pub fn store(query: &StoreFiles, machine: &Machine) -> Result<StoredFiles> {
             .chain(prefixes)
             .cloned()
             .collect();
-        fingerprint::changed_since(&machine.project.root, &watched, *since)
+        fingerprint::changed_since(root, &watched, *since)
     });
     Ok(StoredFiles { files, changed })
 }
@@ -80,9 +92,20 @@ impl Machine {
         self.project.locate(written)
     }
 
-    fn stage_file(&self, written: &str) -> Result<(ProjectPath, Staged)> {
-        let path = self.locate(written)?;
-        self.stage_from(&self.project.root, &path, written)
+    fn stage_file(
+        &self,
+        written: &str,
+        workspace: Option<&Project>,
+    ) -> Result<(ProjectPath, Staged)> {
+        let path = match workspace {
+            // A worker may name a file of its workspace from its own folder, or from the workspace's root.
+            Some(workspace) => workspace
+                .locate(&self.project.cwd.join(written).to_string_lossy())
+                .or_else(|_| workspace.locate(written))?,
+            None => self.locate(written)?,
+        };
+        let root = &workspace.unwrap_or(&self.project).root;
+        self.stage_from(root, &path, written)
             .map(|staged| (path, staged))
     }
 

@@ -3,7 +3,7 @@
 use super::distribute;
 use super::watching::{self, Moment};
 use crate::domain::{
-    Attempt, ChangeSet, Error, Mission, Phase, Presence, Result, Task, TreeRecord,
+    Attempt, ChangeSet, Error, Mission, Phase, Presence, Result, Task, TaskId, TreeRecord,
 };
 use crate::engine::{Abort, Context};
 
@@ -96,4 +96,38 @@ pub fn tree_of(cx: &Context, task: &Task) -> Result<Option<TreeRecord>> {
         .map(|workplace| cx.tx.tree(task.mission, workplace))
         .transpose()?;
     Ok(tree.flatten().filter(|tree| tree.unwatched.is_none()))
+}
+
+/// For a task with a workspace, the record of the worktree that its worker was started in.
+pub fn main_tree_of(cx: &Context, task: &Task) -> Result<Option<TreeRecord>> {
+    let Some(workspace) = &task.workspace else {
+        return Ok(None);
+    };
+    Ok(trees_of(cx, task)?
+        .into_iter()
+        .find(|tree| tree.series.workplace != *workspace))
+}
+
+/// The workers on other branches of the task tree that are editing the worktree of this task's result, or that have
+/// edited it since that result's latest check began.
+pub fn others_at_work(
+    cx: &Context,
+    task: &Task,
+    check_started_at: Option<u32>,
+) -> Result<Vec<TaskId>> {
+    let Some(tree) = tree_of(cx, task)? else {
+        return Ok(vec![]);
+    };
+    let ancestors = cx.tx.ancestors(task)?;
+    let mut others = Vec::new();
+    for (&id, presence) in &tree.present {
+        let record = cx.tx.task_changes(id)?;
+        let was_running = presence.phase == Phase::Running
+            || check_started_at.is_some_and(|start| record.worked_at > start);
+        let is_related = id == task.id || ancestors.iter().any(|ancestor| ancestor.id == id);
+        if was_running && !is_related && record.workplace() == Some(&tree.series.workplace) {
+            others.push(id);
+        }
+    }
+    Ok(others)
 }

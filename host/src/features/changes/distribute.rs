@@ -33,10 +33,16 @@ pub fn distribute(cx: &Context, tree: &mut TreeRecord, intervals: &[Interval]) -
                 if !note_in_tree(tree, edit, &parties) {
                     continue;
                 }
+                if !interval.during_check {
+                    tree.edited_outside_checks_at = interval.number;
+                }
                 for (party, record) in parties.iter().zip(&mut records) {
                     let is_noted = note_for_task(tree, record, party, edit, &parties);
+                    if is_noted && party.phase == Phase::Running {
+                        record.worked_at = interval.number;
+                    }
                     if is_noted && !interval.during_check {
-                        record.edited_at = record.edited_at.max(interval.number);
+                        record.edited_at = interval.number;
                     }
                 }
             }

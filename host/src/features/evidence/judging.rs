@@ -2,13 +2,15 @@
 
 use serde_json::json;
 
-use super::gate;
+use super::{accepting, change_gate, checking, gate};
 use crate::domain::{
-    Access, Action, AgentId, CheckRun, Code, Digest, Evidence, Mission, Rejection, Result, State,
-    Step, Task, TaskId, Workplace, text,
+    Access, Action, AgentId, CheckRun, Code, Coverage, Digest, Evidence, Mission, ProjectPath,
+    Rejection, Result, State, Step, Task, TaskId, Workplace, text,
 };
 use crate::engine::{Abort, CommitMode, Context};
 use crate::features::artifacts;
+use crate::features::changes::watching::{self, Moment};
+use crate::features::changes::{attempts, diffs};
 use crate::features::tasks::views::{self, TaskOutlook};
 use crate::features::tasks::{authority, lifecycle};
 use crate::protocol::WireVersion;
@@ -32,7 +34,29 @@ impl<'a> Review<'a> {
         self.cx.require_version(self.task.id, self.task.version)
     }
 
-    pub fn reject(&mut self, step: Step, notes: &str) -> Result<()> {
+    /// Brings the result's changes up to date, so that an edit made since its submission is reviewed too.
+    pub fn observe(&self, moment: Moment) -> Result<(), Abort> {
+        let failure = attempts::observe(self.cx, &self.task, moment)?;
+        Ok(watching::require_seen(self.cx, failure)?)
+    }
+
+    pub fn accept(&self, paths: Option<&[String]>) -> Result<()> {
+        accepting::accept_for_task(
+            self.cx,
+            &self.mission,
+            &self.task,
+            paths.unwrap_or_default(),
+        )
+        .map(drop)
+    }
+
+    /// Applies an action that follows [`Self::observe`].
+    fn advance(&mut self, action: Action) -> Result<()> {
+        lifecycle::advance(self.cx, &mut self.task, action)?;
+        attempts::settle(self.cx, &self.task, None)
+    }
+
+    pub fn reject(&mut self, step: Step, notes: &str) -> Result<(), Abort> {
         let progress = &self.task.progress;
         let is_the_same = |last: &Rejection| last.by == self.cx.caller.id && last.notes == notes;
         let is_repeat =
@@ -42,10 +66,15 @@ impl<'a> Review<'a> {
         }
         self.begin()?;
         gate::ask_review(self.cx, step, &self.mission, &self.task, false)?;
-        lifecycle::advance(self.cx, &mut self.task, Action::Reject(notes.into()))
+        lifecycle::advance_observed(self.cx, &mut self.task, Action::Reject(notes.into()))
     }
 
-    pub fn approve(&mut self, notes: &str, commit: bool) -> Result<(), Abort> {
+    pub fn approve(
+        &mut self,
+        notes: &str,
+        commit: bool,
+        accepted: Option<&[String]>,
+    ) -> Result<(), Abort> {
         let cx = self.cx;
         let state = self.task.state();
         let progress = &self.task.progress;
@@ -62,6 +91,8 @@ impl<'a> Review<'a> {
             State::Verified if !(commit && entitled) => return Err(self.task.wrong_state().into()),
             _ => self.begin()?,
         }
+        self.observe(Moment::Now)?;
+        self.accept(accepted)?;
         // Both gates are asked first, so that no checks run for a caller who may not pass them.
         if state == State::Candidate {
             gate::ask_review(cx, Step::Check, &self.mission, &self.task, true)?;
@@ -70,13 +101,14 @@ impl<'a> Review<'a> {
             gate::ask_review(cx, Step::Verify, &self.mission, &self.task, true)?;
         }
         if state == State::Candidate {
-            self.run_checks(None)?
+            self.run_checks(None)?;
         } else {
-            self.require_fresh()?
+            self.require_fresh()?;
+            self.judge_changes(Step::Verify)?;
         }
         if state != State::Verified {
             lifecycle::advance(cx, &mut self.task, Action::Verify(notes.into()))?;
-            self.warn_of_its_files();
+            self.warn_of_its_files()?;
         }
         if commit && entitled {
             Ok(self.commit()?)
@@ -91,7 +123,17 @@ impl<'a> Review<'a> {
         self.cx.set_commit_mode(CommitMode::Always);
         gate::ask_review(self.cx, Step::Commit, &self.mission, &self.task, true)?;
         self.cx.set_commit_mode(CommitMode::OnSuccess);
-        lifecycle::advance(self.cx, &mut self.task, Action::Commit)
+        self.advance(Action::Commit)
+    }
+
+    /// A denial keeps the snapshot that it rests on, so that `task_get` and `task_diff` show what was denied.
+    fn judge_changes(&self, step: Step) -> Result<(), Abort> {
+        let cx = self.cx;
+        if let Some(tree) = attempts::tree_of(cx, &self.task)? {
+            diffs::update_tasks(cx, &tree, std::slice::from_ref(&self.task))?;
+        }
+        let judged = change_gate::ask_for_task(cx, step, &self.mission, &self.task);
+        Ok(judged.inspect_err(|_| cx.set_commit_mode(CommitMode::Always))?)
     }
 
     /// The query for the files that the result's evidence is bound to. None if it has no files and
@@ -159,6 +201,13 @@ impl<'a> Review<'a> {
     }
 
     pub fn is_fresh(&self) -> Result<bool, Abort> {
+        let record = self.cx.tx.task_changes(self.task.id)?;
+        if record
+            .checked
+            .is_some_and(|digest| digest != record.net.digest())
+        {
+            return Ok(false);
+        }
         let Some(files) = self.files()?.filter(|files| !files.paths.is_empty()) else {
             return Ok(true);
         };
@@ -181,6 +230,7 @@ impl<'a> Review<'a> {
 
     fn invalidate_evidence(&mut self, cause: String) -> Result<()> {
         lifecycle::advance_unasked(self.cx, &mut self.task, Action::InvalidateEvidence)?;
+        attempts::settle(self.cx, &self.task, None)?;
         self.cx.set_commit_mode(CommitMode::Always);
         let message = format!("{} is a candidate again: {cause}.", self.task.id);
         Code::StaleEvidence.refuse(
@@ -189,44 +239,67 @@ impl<'a> Review<'a> {
         )
     }
 
-    pub fn run_checks(&mut self, notes: Option<String>) -> Result<(), Abort> {
+    /// Has the client run the result's checks, or just take the digest of its files if it has none.
+    fn gather_evidence(&self) -> Result<Checked, Abort> {
         let cx = self.cx;
         let task = &self.task;
-        let checks = task
-            .checks
-            .iter()
-            .map(|name| Ok((name.clone(), cx.settings.check(name)?.clone())));
-        let checks = checks
-            .collect::<Result<Vec<_>>>()
-            .map_err(|error| crate::domain::Error {
-                code: Code::CheckFailed,
-                ..error
-            })?;
+        let checks = checking::definitions(cx, &task.checks)?;
+        let Some(files) = self.files()? else {
+            return Ok(Checked::default());
+        };
+        if checks.is_empty() {
+            let evidence = Evidence {
+                digest: cx.need(files)?,
+                checks: vec![],
+            };
+            return Ok(Checked {
+                evidence,
+                ..Checked::default()
+            });
+        }
+        // A run is not reused after an edit, since the edit may have put back a file that the checks rest on.
+        let edited_at = cx.tx.task_changes(task.id)?.edited_at;
+        let run = Digest::of(
+            json!([
+                task.id,
+                task.account.started_at,
+                task.progress.check_runs,
+                edited_at
+            ])
+            .to_string(),
+        );
+        let tree = cx
+            .tx
+            .tree(task.mission, &files.workplace)?
+            .filter(|tree| watching::can_reach(cx, tree));
+        let series = tree.as_ref().map(|tree| tree.series.clone());
+        let checked = cx.need(RunChecks {
+            run,
+            files,
+            checks,
+            wait_seconds: cx.settings.check_wait_seconds,
+            series,
+        })?;
+        self.observe(Moment::AfterChecks)?;
+        if checked.evidence.failure().is_none()
+            && let Some(started_at) = checked.started_at
+            && let Some(mut tree) = attempts::tree_of(cx, task)?
+        {
+            tree.note_pass(&task.checks, started_at);
+            cx.tx.save_tree(&tree)?;
+        }
+        Ok(checked)
+    }
+
+    /// The changes are judged after the checks have run, since only then is it known which files the checks leave behind.
+    pub fn run_checks(&mut self, notes: Option<String>) -> Result<(), Abort> {
+        let cx = self.cx;
         let Checked {
             evidence,
             outputs,
             altered,
-        } = match self.files()? {
-            None => Checked::default(),
-            Some(files) if checks.is_empty() => Checked {
-                evidence: Evidence {
-                    digest: cx.need(files)?,
-                    checks: vec![],
-                },
-                ..Checked::default()
-            },
-            Some(files) => {
-                let run = Digest::of(
-                    json!([task.id, task.account.started_at, task.progress.check_runs]).to_string(),
-                );
-                cx.need(RunChecks {
-                    run,
-                    files,
-                    checks,
-                    wait_seconds: cx.settings.check_wait_seconds,
-                })?
-            }
-        };
+            started_at,
+        } = self.gather_evidence()?;
         if !altered.is_empty() {
             let altered = text::join(altered.iter().take(10));
             return Ok(self.invalidate_evidence(format!("{altered} changed while it was being checked. Files that a check rewrites belong in .gitignore"))?);
@@ -243,24 +316,36 @@ impl<'a> Review<'a> {
             );
         }
         let failure = evidence.failure().cloned();
-        lifecycle::advance(cx, &mut self.task, Action::Check(evidence, notes))?;
-        let Some(CheckRun {
-            name,
-            exit_code,
-            tail,
-            ..
-        }) = failure
-        else {
+        if failure.is_none() {
+            self.judge_changes(Step::Check)?;
+            self.bind_evidence_to_changes()?;
+        }
+        self.advance(Action::Check(evidence, notes))?;
+        let Some(failure) = failure else {
             return Ok(());
         };
         cx.set_commit_mode(CommitMode::Always);
-        let status = exit_code
-            .map(|code| format!(" with exit code {code}"))
-            .unwrap_or_default();
-        Code::CheckFailed.refuse(
-            format!("Check {name} failed{status}. The end of its output, as data:\n{}", tail.unwrap_or_default()),
-            "Reject it with result_verify approved:false, or check again if another task's edit was the cause.",
-        )
+        let refusal = match attempts::others_at_work(cx, &self.task, started_at)?.as_slice() {
+            [] => checking::refusal(&failure, "", "Reject it with result_verify approved:false."),
+            others => checking::refusal(
+                &failure,
+                &format!(" Also editing at the time: {}.", text::some_of(others)),
+                "Reject it with result_verify approved:false, or check again if another task's edit was the cause.",
+            ),
+        };
+        Err(refusal.into())
+    }
+
+    fn bind_evidence_to_changes(&mut self) -> Result<()> {
+        let mut record = self.cx.tx.task_changes(self.task.id)?;
+        if record.attempts.is_empty() {
+            return Ok(());
+        }
+        if let Some(candidate) = &mut self.task.progress.candidate {
+            candidate.changed_files |= !record.net.is_empty();
+        }
+        record.checked = Some(record.net.digest());
+        self.cx.tx.save_task_changes(self.task.id, &record)
     }
 
     /// The digest of the files now, after they have been stored.
@@ -307,9 +392,9 @@ impl<'a> Review<'a> {
         Ok(true)
     }
 
-    pub fn warn_of_its_files(&self) {
+    pub fn warn_of_its_files(&self) -> Result<()> {
         let (task, Some(candidate)) = (&self.task, &self.task.progress.candidate) else {
-            return;
+            return Ok(());
         };
         if !candidate.changed_files {
             self.cx.warn(format!(
@@ -317,22 +402,34 @@ impl<'a> Review<'a> {
                 task.id
             ));
         }
-        let is_outside =
-            |path: &&_| !task.writes.is_empty() && !task.writes.iter().any(|it| it.contains(path));
-        let outside = text::join(
-            candidate
-                .files
-                .iter()
-                .map(|file| &file.path)
-                .filter(is_outside)
-                .map(|path| path.as_str()),
-        );
+        let record = self.cx.tx.task_changes(task.id)?;
+        // The change policies have spoken of the files that snapshots saw.
+        let scope = task.write_scope()?;
+        let named = candidate.files.iter().map(|file| &file.path);
+        let outside = text::join(named.filter(|path| {
+            record.net.get(path).is_none() && scope.coverage(path) == Coverage::Outside
+        }));
         if !outside.is_empty() {
             self.cx.warn(format!(
                 "{}'s result has files outside its writes: {outside}.",
                 task.id
             ));
         }
+        if let Some(tree) = attempts::tree_of(self.cx, task)? {
+            let is_undone = |path: &&ProjectPath| {
+                tree.changes
+                    .get(path)
+                    .is_some_and(|whole| whole.before == whole.after)
+            };
+            let undone = text::some_of(record.net.paths().filter(is_undone));
+            if !undone.is_empty() {
+                self.cx.warn(format!(
+                    "{} undoes this mission's earlier change to {undone}.",
+                    task.id
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// The tasks that depend on this one and are now ready.

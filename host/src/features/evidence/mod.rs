@@ -1,5 +1,9 @@
 //! Evidence: submitting a result, checking it, and judging it.
 
+pub mod accepting;
+pub mod change_gate;
+pub mod checking;
+pub mod closing;
 pub mod gate;
 pub mod judging;
 pub mod review;

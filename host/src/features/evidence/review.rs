@@ -8,6 +8,7 @@ use super::judging::Review;
 use crate::domain::{Action, CheckRun, Result, State, Step, TaskId, Text};
 use crate::engine::reply::listed;
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::changes::watching::Moment;
 use crate::features::tasks::views::{self, TaskOutlook, TaskState};
 use crate::features::tasks::{authority, lifecycle};
 
@@ -17,6 +18,7 @@ pub struct Check {
     task_id: TaskId,
     approved: Option<bool>,
     notes: Option<String>,
+    accept: Option<Vec<String>>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -44,6 +46,8 @@ impl Operation for Check {
             )?;
         } else if review.task.state() != State::Committed {
             review.begin()?;
+            review.observe(Moment::Now)?;
+            review.accept(self.accept.as_deref())?;
             gate::ask_review(cx, Step::Check, &review.mission, &review.task, true)?;
             if review.task.state() != State::Candidate && !review.is_fresh()? {
                 lifecycle::advance_unasked(cx, &mut review.task, Action::InvalidateEvidence)?;
@@ -51,7 +55,7 @@ impl Operation for Check {
             if review.task.state() == State::Candidate {
                 review.run_checks(self.notes.clone())?;
             }
-            review.warn_of_its_files();
+            review.warn_of_its_files()?;
         }
         let checks = review
             .task
@@ -74,6 +78,7 @@ pub struct Verify {
     approved: bool,
     notes: Text,
     commit: Option<bool>,
+    accept: Option<Vec<String>>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -95,7 +100,11 @@ impl Operation for Verify {
     fn apply(&self, cx: &Context) -> Result<Verdict, Abort> {
         let mut review = Review::of(cx, self.task_id)?;
         if self.approved {
-            review.approve(&self.notes.0, self.commit == Some(true))?;
+            review.approve(
+                &self.notes.0,
+                self.commit == Some(true),
+                self.accept.as_deref(),
+            )?;
         } else {
             review.reject(Step::Verify, &self.notes.0)?;
         }
@@ -137,6 +146,7 @@ impl Operation for Commit {
                 return Err(review.task.wrong_state().into());
             }
             review.begin()?;
+            review.observe(Moment::Now)?;
             review.require_fresh()?;
             review.commit()?;
         }

@@ -15,7 +15,9 @@ use crate::domain::{
 };
 use crate::engine::reply::{PAGE_BYTES, Paged, json_bytes, listed};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::changes::views::{Files, MAX_FILES_IN_A_BRIEF};
 use crate::features::changes::watching;
+use crate::features::evidence::closing;
 use crate::features::gates;
 use crate::features::limits::accounts::{self, budget_request, shown};
 use crate::features::limits::metering;
@@ -101,6 +103,7 @@ impl Create {
             task_budget_by_operator: false,
             usage_limit: None,
             closed_exhausted: false,
+            closed_with_snapshots: false,
             request,
         };
         let mut payers = vec![shown("ceiling".into(), ceiling.limit, ceiling.used, None)];
@@ -387,15 +390,26 @@ pub struct Close {
     pub accept_failed: Option<bool>,
 }
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Closed {
+    #[serde(flatten)]
+    pub mission: Summary,
+    /// False if the worktree was not examined, because no snapshots cover it.
+    pub snapshots: bool,
+    /// The checks that were run again, and passed.
+    pub rechecked: Option<Vec<String>>,
+    /// The changes that belong to no committed task.
+    pub unowned: Option<Files>,
+}
+
 impl Operation for Close {
     const NAME: &str = "mission_close";
-    const ABOUT: &str =
-        "End a mission. completed needs every task ended; cancelled cancels what is open.";
+    const ABOUT: &str = "End a mission. completed needs every task ended and the checks passing; cancelled cancels what is open.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
     const CALLERS: Callers = Callers::Anyone;
-    type Reply = Summary;
+    type Reply = Closed;
 
-    fn apply(&self, cx: &Context) -> Result<Summary, Abort> {
+    fn apply(&self, cx: &Context) -> Result<Closed, Abort> {
         let mut mission = authority::mission_or_own(cx, self.mission_id)?;
         authority::require_director(cx, &mission, "close it")?;
         let state = match self.outcome {
@@ -403,7 +417,12 @@ impl Operation for Close {
             Ending::Cancelled => MissionState::Cancelled,
         };
         if mission.state == state {
-            return Ok((&mission).into());
+            return Ok(Closed {
+                mission: (&mission).into(),
+                snapshots: mission.closed_with_snapshots,
+                rechecked: None,
+                unowned: None,
+            });
         }
         // Only the operator can close a paused mission, since closing would end the person's pause.
         if cx.is_operator() {
@@ -418,6 +437,11 @@ impl Operation for Close {
                 self.accept_failed == Some(true),
             )?;
         }
+        let findings = closing::examine(
+            cx,
+            &mission,
+            state == MissionState::Completed && !cx.is_operator(),
+        )?;
         for mut task in cx.tx.live_children(mission.id, None)? {
             lifecycle::advance_unasked(
                 cx,
@@ -425,16 +449,20 @@ impl Operation for Close {
                 Action::Cancel(format!("{} is cancelled.", mission.id)),
             )?;
         }
+        mission.closed_with_snapshots = findings.has_snapshots;
         mission.state = state;
         mission.account.ended_at = Some(cx.now);
         mission.closed_exhausted = mission.account.is_exhausted(cx.now);
         mission.version += 1;
         cx.tx.save_mission(&mission)?;
-        cx.log(
-            mission.id,
-            EventKind::MissionClosed,
-            json!({ "state": state, "accept_failed": self.accept_failed }),
-        )?;
-        Ok((&mission).into())
+        let closed = Closed {
+            mission: (&mission).into(),
+            snapshots: findings.has_snapshots,
+            rechecked: listed(findings.checks.into_iter().map(|run| run.name)),
+            unowned: Files::if_any(&findings.unowned, MAX_FILES_IN_A_BRIEF),
+        };
+        let data = json!({ "state": state, "accept_failed": self.accept_failed, "snapshots": closed.snapshots, "rechecked": closed.rechecked, "unowned": closed.unowned });
+        cx.log(mission.id, EventKind::MissionClosed, data)?;
+        Ok(closed)
     }
 }

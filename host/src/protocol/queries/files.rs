@@ -24,6 +24,9 @@ pub struct StoreFiles {
     /// If present, the answer also says whether the files, or anything under these prefixes,
     /// changed after this time.
     pub changed: Option<(Vec<ProjectPath>, Timestamp)>,
+    /// The worktree that holds the files, if that is not the caller's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<Workplace>,
 }
 
 impl Query for StoreFiles {

@@ -1,0 +1,139 @@
+//! Accepting changes that a review would otherwise deny, such as the person's own edits.
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::domain::{
+    Acceptance, Acceptances, ChangeSet, Code, EventKind, Mission, ProjectPath, Result, Subject,
+    Task, TaskOrMission, TreeRecord, text,
+};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::changes::attempts;
+use crate::features::changes::watching::{self, Moment};
+use crate::features::tasks::authority;
+
+/// The changes at or under the paths that someone named. Each is from the worktree's root, or absolute.
+fn named(cx: &Context, changes: &ChangeSet, tree: &TreeRecord, paths: &[String]) -> Acceptances {
+    let root = &tree.series.workplace.root;
+    let prefixes: Vec<_> = paths
+        .iter()
+        .filter_map(|path| ProjectPath::within(root, &root.join(Path::new(path))))
+        .collect();
+    // Naming the root would accept everything, unseen.
+    let is_named = |path: &ProjectPath| {
+        prefixes
+            .iter()
+            .any(|prefix| prefix.as_str() != "." && prefix.contains(path))
+    };
+    let chosen = changes.iter().filter(|(path, _)| is_named(path));
+    chosen
+        .map(|(path, change)| {
+            (
+                path.clone(),
+                Acceptance {
+                    version: change.after.clone(),
+                    by: cx.caller.id.clone(),
+                },
+            )
+        })
+        .collect()
+}
+
+/// Returns the files that were accepted.
+pub fn accept_for_task(
+    cx: &Context,
+    mission: &Mission,
+    task: &Task,
+    paths: &[String],
+) -> Result<Vec<ProjectPath>> {
+    if paths.is_empty() {
+        return Ok(vec![]);
+    }
+    authority::require_supervisor(cx, mission, task, "accept a change for")?;
+    let mut record = cx.tx.task_changes(task.id)?;
+    let mut files = Vec::new();
+    for (tree, changes) in [
+        (attempts::tree_of(cx, task)?, &record.net),
+        (attempts::main_tree_of(cx, task)?, &record.in_main_tree),
+    ] {
+        let Some(mut tree) = tree else { continue };
+        let accepted = named(cx, changes, &tree, paths);
+        files.extend(accepted.keys().cloned());
+        if cx.is_operator() {
+            tree.accepted.extend(accepted.clone());
+            cx.tx.save_tree(&tree)?;
+        }
+        record.accepted.extend(accepted);
+    }
+    cx.tx.save_task_changes(task.id, &record)?;
+    log(cx, task.into(), &files)?;
+    Ok(files)
+}
+
+fn log(cx: &Context, subject: Subject, files: &[ProjectPath]) -> Result<()> {
+    if files.is_empty() {
+        return Ok(());
+    }
+    cx.log(
+        subject,
+        EventKind::ChangesAccepted,
+        json!({ "text": text::some_of(files), "paths": files }),
+    )
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Accept {
+    pub id: TaskOrMission,
+    pub paths: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Accepted {
+    pub accepted: Vec<ProjectPath>,
+}
+
+impl Operation for Accept {
+    const NAME: &str = "changes_accept";
+    const ABOUT: &str = "Accept changed files as they are now, even protected ones.";
+    const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::OperatorWrites("accept a protected change");
+    type Reply = Accepted;
+
+    fn apply(&self, cx: &Context) -> Result<Accepted, Abort> {
+        let mut accepted = Vec::new();
+        match self.id {
+            TaskOrMission::Task(id) => {
+                let (task, mission) = authority::task_and_mission(cx, id)?;
+                attempts::observe(cx, &task, Moment::Now)?;
+                accepted = accept_for_task(cx, &mission, &task, &self.paths)?;
+            }
+            TaskOrMission::Mission(id) => {
+                cx.tx.mission(id)?.require_open()?;
+                for mut tree in cx.tx.trees(id)? {
+                    watching::observe(cx, &mut tree, Moment::Now)?;
+                    let named = named(cx, &tree.net(), &tree, &self.paths);
+                    accepted.extend(named.keys().cloned());
+                    tree.accepted.extend(named);
+                    cx.tx.save_tree(&tree)?;
+                }
+                log(cx, id.into(), &accepted)?;
+            }
+        }
+        if accepted.is_empty() {
+            let message = format!(
+                "{} has changed nothing at {}.",
+                self.id,
+                text::some_of(&self.paths)
+            );
+            return Code::NotFound.refuse(
+                message,
+                format!("`hcx diff {} --stat` lists its files.", self.id),
+            );
+        }
+        Ok(Accepted { accepted })
+    }
+}

@@ -1,0 +1,53 @@
+//! What a task's review and a mission's close have in common when they run checks.
+
+use crate::config::Check;
+use crate::domain::{CheckRun, Code, Error, Result};
+use crate::engine::Context;
+use crate::protocol::WireVersion;
+
+/// The named checks, as the settings define them.
+pub fn definitions<'a>(
+    cx: &Context,
+    names: impl IntoIterator<Item = &'a String>,
+) -> Result<Vec<(String, Check)>> {
+    let mut checks = Vec::new();
+    for name in names {
+        let check = cx.settings.check(name).map_err(|error| Error {
+            code: Code::CheckFailed,
+            ..error
+        })?;
+        if check.has_cwd_or_env() && cx.request.wire == WireVersion::V1 {
+            return Code::CheckFailed.refuse(
+                format!(
+                    "Check {name} has a `cwd` or an `env`, which your hcx is too old to apply."
+                ),
+                "Ask the user to upgrade hcx.",
+            );
+        }
+        checks.push((name.clone(), check.clone()));
+    }
+    Ok(checks)
+}
+
+/// The refusal for a check that did not pass. `circumstances` is a sentence or empty, and `hint` applies if it ran.
+pub fn refusal(run: &CheckRun, circumstances: &str, hint: &str) -> Error {
+    let name = &run.name;
+    let tail = run.tail.as_deref().unwrap_or_default();
+    if run.unstartable.is_some() {
+        let message = format!(
+            "Check {name} did not start. {}",
+            tail.trim_start_matches("[hcx] ")
+        );
+        return Code::CheckFailed.error(message, "That is the settings' fault, and spends no attempt. Tell the user; `hcx doctor` finds it.");
+    }
+    let status = run
+        .exit_code
+        .map(|code| format!(" with exit code {code}"))
+        .unwrap_or_default();
+    Code::CheckFailed.error(
+        format!(
+            "Check {name} failed{status}.{circumstances} The end of its output, as data:\n{tail}"
+        ),
+        hint,
+    )
+}
