@@ -37,6 +37,10 @@ impl TryFrom<String> for ProjectPath {
 }
 
 impl ProjectPath {
+    pub fn root() -> Self {
+        Self(".".into())
+    }
+
     /// None when `absolute`, read without following links, is outside `root`.
     pub fn within(root: &Path, absolute: &Path) -> Option<Self> {
         let mut normal = PathBuf::new();

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::staffing;
+use super::territory::{self, Territory, Wish};
 use crate::domain::{
     Account, BudgetPatch, Code, Digest, Duty, EventKind, Limits, Mission, MissionId, Progress,
     ProjectPath, Result, Risk, State, Step, Task, TaskId, Text, text,
@@ -47,6 +48,11 @@ struct Spec {
     inputs: Option<Vec<Digest>>,
     checks: Option<Vec<String>>,
     writes: Option<Vec<String>>,
+    // These are left out when absent, so that a spec has the digest that the first release gave it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    write_patterns: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    workspace: Option<String>,
     budget: Option<BudgetPatch>,
 }
 
@@ -59,7 +65,8 @@ impl Operation for Allocate {
     const NAME: &str = "task_allocate";
     const ABOUT: &str = "Create tasks under yours, all or none. Then call spawn_agent with each ready task's `spawn`. \
         role: terra, luna or reviewer. depends_on: ids or sibling names. inputs: artifact sha256s. \
-        checks: names from the settings. writes: the path prefixes that it may edit.";
+        checks: names from the settings. writes: the path prefixes that it may edit; write_patterns: globs. \
+        workspace: another git worktree to work in.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
     const CALLERS: Callers = Callers::Anyone;
     type Reply = Allocated;
@@ -85,16 +92,16 @@ impl Operation for Allocate {
             return Err(needs_machine("Checks run on an agent's own machine").into());
         }
         let (mission, parent) = self.place(cx)?;
-        let prefixes: Vec<_> = self
+        let wishes: Vec<_> = self
             .tasks
             .iter()
-            .map(|spec| spec.writes.clone().unwrap_or_default())
+            .map(|spec| Wish {
+                writes: spec.writes.clone().unwrap_or_default(),
+                patterns: spec.write_patterns.clone().unwrap_or_default(),
+                workspace: spec.workspace.clone(),
+            })
             .collect();
-        let writes = if prefixes.iter().all(Vec::is_empty) {
-            vec![vec![]; prefixes.len()]
-        } else {
-            cx.need(Locate { prefixes })?
-        };
+        let territories = territory::locate(cx, &mission, wishes)?;
         let batch = Batch {
             cx,
             mission: &mission,
@@ -102,7 +109,7 @@ impl Operation for Allocate {
         };
         let mut ids = HashMap::new();
         let mut fresh = Vec::new();
-        for (spec, writes) in self.tasks.iter().zip(writes) {
+        for (spec, territory) in self.tasks.iter().zip(territories) {
             if ids.contains_key(spec.name()) {
                 return Code::InvalidArgument.refuse(
                     format!("Two tasks are named {:?}.", spec.name()),
@@ -110,7 +117,7 @@ impl Operation for Allocate {
                 );
             }
             let repeated = batch.repeat_of(spec)?;
-            let id = repeated.map_or_else(|| batch.create(spec, writes), Ok)?;
+            let id = repeated.map_or_else(|| batch.create(spec, territory), Ok)?;
             fresh.extend(repeated.is_none().then_some((spec, id)));
             ids.insert(spec.name(), id);
         }
@@ -246,14 +253,14 @@ impl Batch<'_> {
         }
     }
 
-    fn create(&self, spec: &Spec, writes: Vec<ProjectPath>) -> Result<TaskId> {
+    fn create(&self, spec: &Spec, territory: Territory) -> Result<TaskId> {
         let cx = self.cx;
         let mission = self.mission;
         match self.parent {
             Some(parent) => cx.require_version(parent.id, parent.version)?,
             None => cx.require_version(mission.id, mission.version)?,
         }
-        let task = self.draft(spec, writes)?;
+        let task = self.draft(spec, territory)?;
         let mut payers = cx
             .tx
             .account_chain(mission.id, self.parent.map(|parent| parent.id))?;
@@ -289,7 +296,7 @@ impl Batch<'_> {
         Ok(task.id)
     }
 
-    fn draft(&self, spec: &Spec, writes: Vec<ProjectPath>) -> Result<Task> {
+    fn draft(&self, spec: &Spec, territory: Territory) -> Result<Task> {
         let cx = self.cx;
         let name = spec.name();
         let looks_like_id = name.parse::<TaskId>().is_ok() || name.parse::<MissionId>().is_ok();
@@ -303,23 +310,7 @@ impl Batch<'_> {
                 hint,
             );
         }
-        let allowed = self.parent.map_or(&[][..], |parent| &parent.writes);
-        if let Some(outside) = writes
-            .iter()
-            .find(|path| !allowed.is_empty() && !allowed.iter().any(|it| it.contains(path)))
-        {
-            let hint = format!(
-                "Stay inside {}.",
-                text::join(allowed.iter().map(ProjectPath::as_str))
-            );
-            return Code::InvalidArgument.refuse(
-                format!(
-                    "{name} writes {}, outside its parent's writes.",
-                    outside.as_str()
-                ),
-                hint,
-            );
-        }
+        let territory = territory.under(self.parent, name)?;
         let mut checks = if self.parent.is_none() {
             cx.settings.required_checks()
         } else {
@@ -352,13 +343,9 @@ impl Batch<'_> {
             depends_on: vec![],
             inputs: spec.inputs.clone().unwrap_or_default(),
             checks,
-            writes: if writes.is_empty() {
-                allowed.to_vec()
-            } else {
-                writes
-            },
-            write_patterns: vec![],
-            workspace: None,
+            writes: territory.writes,
+            write_patterns: territory.patterns,
+            workspace: territory.workspace,
             max_attempts: cx.settings.max_attempts,
             progress: Progress::default(),
             account: Account {
@@ -439,7 +426,9 @@ impl Batch<'_> {
         {
             let clash = siblings
                 .iter()
-                .filter(|other| other.id < task.id && other.may_edit())
+                .filter(|other| {
+                    other.id < task.id && other.may_edit() && other.workspace == task.workspace
+                })
                 .find_map(|other| {
                     let shared = task
                         .writes

@@ -11,6 +11,7 @@ use crate::domain::{
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::changes::attempts;
+use crate::features::changes::watching;
 use crate::features::evidence::gate;
 use crate::features::gates;
 use crate::features::tasks::effort::effort_request;
@@ -89,6 +90,9 @@ pub fn take(
         return Err(why_unavailable(cx, task)?.into());
     };
     require_free_for(cx, &me, task, duty)?;
+    if duty == Duty::Work {
+        require_workspace_at_hand(cx, task)?;
+    }
     let mut me = join(cx, mission.id)?;
     bind(cx, &mut me, task, duty)?;
     if duty == Duty::Review {
@@ -150,6 +154,22 @@ pub fn why_unavailable(cx: &Context, task: &Task) -> Result<crate::domain::Error
         error.message = format!("{} waits for {}.", task.id, text::join(awaited));
     }
     Ok(error)
+}
+
+fn require_workspace_at_hand(cx: &Context, task: &Task) -> Result<()> {
+    let Some(workspace) = &task.workspace else {
+        return Ok(());
+    };
+    if watching::callers_workplace(cx).is_some_and(|own| own.machine == workspace.machine) {
+        return Ok(());
+    }
+    Code::Forbidden.refuse(
+        format!(
+            "{} has a workspace, which needs a current hcx on that workspace's machine.",
+            task.id
+        ),
+        "Leave it to an agent there.",
+    )
 }
 
 fn require_free_for(cx: &Context, me: &Agent, task: &Task, duty: Duty) -> Result<()> {

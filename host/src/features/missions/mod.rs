@@ -9,4 +9,5 @@ pub mod recovery;
 pub mod staffing;
 pub mod status;
 pub mod summary;
+pub mod territory;
 pub mod timeline;

@@ -1,8 +1,8 @@
 //! Judges a tool call on a snapshot of the ledger, before the write lock is taken.
 
 use crate::domain::{
-    AccountChain, Agent, Code, Duty, Error, Execution, Mission, MissionId, MissionState, Reading,
-    Result, State, StopCause, Task, ToolAction, ToolCall,
+    AccountChain, Agent, Code, Duty, Error, Execution, Mission, MissionId, MissionState,
+    ProjectPath, Reading, Result, State, StopCause, Task, ToolAction, ToolCall,
 };
 use crate::engine::{Abort, Context};
 use crate::features::gates;
@@ -46,7 +46,12 @@ impl Judgement {
                 .as_ref()
                 .map_or("{}".into(), |input| input.json.clone()),
             command: tool.input.as_ref().and_then(|input| input.command.clone()),
-            paths: tool.action.edits().to_vec(),
+            paths: tool
+                .action
+                .edits()
+                .iter()
+                .map(|path| in_workspace(cx, task, path))
+                .collect(),
         };
         let repetition = loops::repetition(&loops::activity(cx, me)?);
         let ruling = gates::rule_with(cx, &Request::Tool(request), me, mission, task, |facts| {
@@ -93,6 +98,22 @@ impl Judgement {
             stop,
         }
     }
+}
+
+/// A client gives a patch's paths from the root of its own worktree. For a task with a workspace they start there instead,
+/// and a path in the main tree becomes absolute, as any path outside does.
+fn in_workspace(cx: &Context, task: Option<&Task>, path: &str) -> String {
+    let (Some(workspace), Some(own)) = (
+        task.and_then(|task| task.workspace.as_ref()),
+        &cx.caller.workplace,
+    ) else {
+        return path.into();
+    };
+    let absolute = own.root.join(path);
+    ProjectPath::within(&workspace.root, &absolute).map_or_else(
+        || absolute.display().to_string(),
+        |inside| inside.to_string(),
+    )
 }
 
 /// Tries the reasons to refuse a call in order: the host's own rules, then the budget, then the tool policies.
