@@ -7,8 +7,8 @@ use clap::{Parser, Subcommand};
 
 use super::shell::Identity;
 use super::{
-    bus, call, demo, doctor, inspect, limits, maintenance, memory, mission, policy, scope, serve,
-    setup, token, usage,
+    bus, call, changes, check, demo, doctor, inspect, limits, maintenance, memory, mission, policy,
+    report, scope, serve, setup, token, usage,
 };
 use crate::domain::BusName;
 
@@ -52,7 +52,7 @@ pub enum Command {
     Restore(maintenance::Restore),
     /// Print every record as JSON Lines
     Export(maintenance::Export),
-    /// Remove unreferenced artifacts, and old logs, decisions and mail
+    /// Remove unreferenced artifacts, and old snapshots, logs, decisions and mail
     Gc(maintenance::Gc),
     /// List, budget, pause, resume, close or cancel missions
     #[command(subcommand)]
@@ -63,6 +63,16 @@ pub enum Command {
     Release(limits::Release),
     /// Show where the tokens went, in a mission or in all of Codex's sessions
     Usage(usage::Usage),
+    /// Show what a task or a mission has changed
+    Diff(changes::Diff),
+    /// Print a mission as Markdown, for a pull request
+    Report(report::Report),
+    /// Run the checks as a mission would
+    Check(check::Check),
+    /// Accept changed files that a review has denied
+    Accept(changes::Accept),
+    /// Take one task's changes out of the worktree
+    Revert(changes::Revert),
     /// Show what happened, event by event
     Log(inspect::Log),
     /// Check that the event log is whole

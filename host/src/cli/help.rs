@@ -6,7 +6,7 @@ use super::args::Cli;
 use super::output::{BOLD, paint, write};
 use crate::domain::Result;
 
-const GROUPS: [(&str, &[&str]); 8] = [
+const GROUPS: [(&str, &[&str]); 9] = [
     (
         "Set up",
         &[
@@ -23,6 +23,10 @@ const GROUPS: [(&str, &[&str]); 8] = [
         &[
             "status", "ui", "mission", "log", "audit", "artifact", "scope",
         ],
+    ),
+    (
+        "Review the work",
+        &["diff", "report", "check", "accept", "revert"],
     ),
     ("Limit spending", &["budget", "release", "usage"]),
     ("Work across sessions", &["memory", "bus"]),

@@ -244,20 +244,7 @@ pub enum Artifact {
 impl Artifact {
     pub fn run(self, output: &Output) -> Result<()> {
         let Self::Get { sha256 } = self;
-        let mut content = Vec::new();
-        let mut next = Some(0);
-        while let Some(offset) = next {
-            let (piece, _) = ask(&audit::Download { sha256, offset })?;
-            let decoded =
-                BASE64_STANDARD.decode_vec(piece.base64.unwrap_or_default(), &mut content);
-            decoded.map_err(|cause| {
-                Code::StorageError.error(
-                    format!("The artifact arrived damaged: {cause}"),
-                    "Try again.",
-                )
-            })?;
-            next = piece.next_offset;
-        }
+        let content = download(sha256)?;
         match str::from_utf8(&content) {
             Ok(text) if output.json => output.show(&json!({ "sha256": sha256, "size": content.len(), "text": text }), String::new),
             Err(_) if output.json => {
@@ -267,4 +254,21 @@ impl Artifact {
             _ => write(std::io::stdout(), &content),
         }
     }
+}
+
+pub fn download(sha256: Digest) -> Result<Vec<u8>> {
+    let mut content = Vec::new();
+    let mut next = Some(0);
+    while let Some(offset) = next {
+        let (piece, _) = ask(&audit::Download { sha256, offset })?;
+        let decoded = BASE64_STANDARD.decode_vec(piece.base64.unwrap_or_default(), &mut content);
+        decoded.map_err(|cause| {
+            Code::StorageError.error(
+                format!("The artifact arrived damaged: {cause}"),
+                "Try again.",
+            )
+        })?;
+        next = piece.next_offset;
+    }
+    Ok(content)
 }

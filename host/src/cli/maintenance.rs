@@ -112,8 +112,8 @@ impl Gc {
         let it = maintenance::collect_garbage(&Environment::home()?, self.days, self.dry_run)?;
         output.show(&json!(it), || {
             format!(
-                "{} {} artifacts, {} logs, {} markers, {} receipts, {} decisions, {} messages and {} expired prompts: {} bytes of files.",
-                if self.dry_run { "Would remove" } else { "Removed" }, it.artifacts, it.logs, it.markers, it.receipts, it.decisions, it.messages, it.prompts, it.bytes
+                "{} {} artifacts, {} logs, {} sets of snapshots, {} markers, {} receipts, {} decisions, {} messages and {} expired prompts: {} bytes of files.",
+                if self.dry_run { "Would remove" } else { "Removed" }, it.artifacts, it.logs, it.snapshots, it.markers, it.receipts, it.decisions, it.messages, it.prompts, it.bytes
             )
         })
     }

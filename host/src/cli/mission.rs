@@ -3,8 +3,7 @@
 use super::limit_flags::LimitFlags;
 use super::output::{Output, excerpt, spending, table};
 use super::shell::ask;
-use crate::domain::text::join;
-use crate::domain::text::{printable, some_of};
+use crate::domain::text::{join, printable, some_of};
 use crate::domain::{MissionId, Result};
 use crate::features::missions::control::{List, MissionRow, SetBudget, SetPaused};
 use crate::features::missions::directing::{Close, Ending};

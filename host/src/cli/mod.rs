@@ -3,6 +3,8 @@
 mod args;
 mod bus;
 mod call;
+mod changes;
+mod check;
 mod demo;
 mod doctor;
 mod help;
@@ -14,6 +16,7 @@ mod memory;
 mod mission;
 mod output;
 mod policy;
+mod report;
 mod scope;
 mod serve;
 mod setup;
@@ -85,6 +88,11 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::Budget(budget) => budget.run(output),
         Command::Release(release) => release.run(output),
         Command::Usage(usage) => usage.run(output),
+        Command::Diff(diff) => diff.run(output),
+        Command::Report(report) => report.run(output),
+        Command::Check(check) => return check.run(output),
+        Command::Accept(accept) => accept.run(output),
+        Command::Revert(revert) => revert.run(output),
         Command::Log(log) => log.run(output),
         Command::Audit(audit) => audit.run(output),
         Command::Artifact(artifact) => artifact.run(output),

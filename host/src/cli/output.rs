@@ -25,13 +25,18 @@ impl Output {
         if self.json {
             return print_json(reply);
         }
+        self.warn(reply);
+        print(text())
+    }
+
+    /// Prints a reply's warnings to stderr.
+    pub fn warn(&self, reply: &Value) {
         let warnings = reply["warnings"]
             .as_array()
             .into_iter()
             .flatten()
             .filter_map(Value::as_str);
         warnings.for_each(|warning| remark(YELLOW, "warning", warning));
-        print(text())
     }
 
     pub fn refuse(&self, error: &Error) {

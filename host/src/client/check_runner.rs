@@ -1,7 +1,6 @@
 //! The process that runs a task's checks. It outlives the tool call that started it.
 
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -9,11 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::check_step::Step;
 use super::queries::fingerprint;
 use super::snapshots::Snapshots;
-use crate::codex::program;
-use crate::config::Check;
-use crate::domain::{Digest, Error, Result};
+use crate::domain::{Digest, Result};
 use crate::os::files::{self, read_if_present};
-use crate::os::process::{self, Exit, Group, Tail};
+use crate::os::process::{self};
 use crate::protocol::queries::Fingerprint;
 
 const SNAPSHOT_TIME: Duration = Duration::from_secs(60);

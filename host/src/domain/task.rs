@@ -3,10 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::WriteScope;
 use super::{
     Account, AgentId, CheckRun, Digest, Duty, Evidence, MissionId, ProjectPath, TaskId, Timestamp,
-    Workplace,
+    Workplace, WriteScope,
 };
 
 #[derive(

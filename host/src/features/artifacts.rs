@@ -195,7 +195,29 @@ pub fn read_piece(
     max_bytes: usize,
     shape: impl Fn(&[u8]) -> Result<&str, &[u8]>,
 ) -> Result<Piece> {
-    let (size, media_type) = cx.tx.artifact(sha256)?;
+    let (_, media_type) = cx.tx.artifact(sha256)?;
+    let (bytes, size) = read_bytes(cx, sha256, offset, max_bytes)?;
+    let (text, base64, sent) = match shape(&bytes) {
+        Ok(text) => (Some(text.into()), None, text.len()),
+        Err(bytes) => (None, Some(BASE64_STANDARD.encode(bytes)), bytes.len()),
+    };
+    Ok(Piece {
+        text,
+        base64,
+        size,
+        media_type,
+        next_offset: Some(offset + sent as u64).filter(|&next| next < size),
+    })
+}
+
+/// Returns part of an artifact, and the size of the whole.
+pub fn read_bytes(
+    cx: &Context,
+    sha256: Digest,
+    offset: u64,
+    max_bytes: usize,
+) -> Result<(Vec<u8>, u64)> {
+    let (size, _) = cx.tx.artifact(sha256)?;
     let home = &cx.environment.home;
     if offset > size {
         return Code::InvalidArgument.refuse(
@@ -209,17 +231,7 @@ pub fn read_piece(
         .take(max_bytes as u64)
         .read_to_end(&mut bytes);
     read.map_err(|cause| Error::storage(&home.artifacts, cause))?;
-    let (text, base64, sent) = match shape(&bytes) {
-        Ok(text) => (Some(text.into()), None, text.len()),
-        Err(bytes) => (None, Some(BASE64_STANDARD.encode(bytes)), bytes.len()),
-    };
-    Ok(Piece {
-        text,
-        base64,
-        size,
-        media_type,
-        next_offset: Some(offset + sent as u64).filter(|&next| next < size),
-    })
+    Ok((bytes, size))
 }
 
 /// Records an artifact that the client has stored in answer to a query, so that this scope can read

@@ -5,11 +5,13 @@ use crate::domain::Result;
 use crate::engine::{Abort, Audience, Catalogue, Context, Housekeeping, Tool};
 use crate::features::admin::{about, audit, decisions, policies, tokens};
 use crate::features::bus::{duty, history, mail, presence, workers};
-use crate::features::evidence::{review, submit};
+use crate::features::evidence::{accepting, checking, inspecting, reverting, review, submit};
 use crate::features::handoffs::{contracts, notes, workstreams};
 use crate::features::limits::{budgets, holds, overview, usage};
 use crate::features::memory::{capture, erasing, inspect, recall, writing};
-use crate::features::missions::{allocate, claim, control, directing, recovery, status, timeline};
+use crate::features::missions::{
+    allocate, claim, control, directing, recovery, report, status, territory, timeline,
+};
 use crate::features::tasks::{effort, leases, steps, supersede};
 use crate::features::{artifacts, hooks};
 
@@ -20,8 +22,8 @@ macro_rules! tools {
 const LEDGER: &[Tool] = tools![Models, Some(Toolset::Ledger);
     directing::Create, directing::Get, directing::Attach, directing::Close,
     allocate::Allocate, steps::Get, claim::Claim, steps::Start, steps::Heartbeat, steps::Release, steps::Block,
-    steps::Fail, steps::Cancel, supersede::Supersede, effort::SetEffort, budgets::SetBudget,
-    artifacts::Put, artifacts::Get, submit::Submit, review::Check, review::Verify, review::Commit,
+    steps::Fail, steps::Cancel, supersede::Supersede, effort::SetEffort, territory::Widen, budgets::SetBudget,
+    artifacts::Put, artifacts::Get, submit::Submit, inspecting::TaskDiff, review::Check, review::Verify, review::Commit,
     budgets::Report, recovery::Snapshot,
 ];
 
@@ -47,6 +49,7 @@ const OPERATOR: &[Tool] = tools![People, None;
     inspect::List, inspect::Show, erasing::Forget, capture::Flush, notes::List, workstreams::SetBinding,
     about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,
     artifacts::Upload,
+    inspecting::Refresh, inspecting::Show, accepting::Accept, reverting::Plan, reverting::Record, checking::List, report::Get,
 ];
 
 pub static CATALOGUE: Catalogue = Catalogue {

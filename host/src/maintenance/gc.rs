@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::TIMEOUT;
+use crate::client::snapshots;
 use crate::config::Home;
 use crate::domain::{Digest, Error, Result, Scope, Timestamp};
 use crate::os::clock;
@@ -21,6 +22,8 @@ pub struct Collected {
     pub prompts: u64,
     pub decisions: u64,
     pub messages: u64,
+    /// One for each worktree of a mission.
+    pub snapshots: u64,
     /// The total size of the files that were removed.
     pub bytes: u64,
 }
@@ -41,6 +44,7 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
     let mut collected = Collected::default();
     let mut markers = sweep.old_in(&home.sessions());
 
+    let mut snapshots = sweep.old_in(&home.snapshots());
     if home.ledger.exists() {
         let ledger = Ledger::open(home, TIMEOUT)?;
         let old = entries(&home.artifacts).flat_map(|folder| sweep.old_in(&folder));
@@ -80,6 +84,16 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
             sweep.remove(files.into_iter().map(|(_, file)| file).collect())
         })?;
 
+        snapshots.retain(|folder| {
+            let mission = snapshots::owner_of(folder)
+                .and_then(|(scope, id)| ledger.read(&scope, |tx| tx.mission(id)).ok());
+            mission.is_none_or(|mission| {
+                mission
+                    .account
+                    .ended_at
+                    .is_some_and(|end| end < sweep.before)
+            })
+        });
         // A session's mission marker is kept while its scope has an open mission, or its hooks
         // would stop governing it.
         markers.retain(|file| {
@@ -108,6 +122,7 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
     logs.retain(|file| file.extension().is_none_or(|kind| kind != "lock"));
     collected.artifacts += sweep.remove(drafts)?;
     collected.logs = sweep.remove(logs)?;
+    collected.snapshots = sweep.remove(snapshots)?;
     collected.markers = sweep.remove(
         [
             markers,
@@ -157,9 +172,12 @@ impl Sweep {
 
     fn remove(&mut self, paths: Vec<PathBuf>) -> Result<u64> {
         for path in &paths {
-            let files = entries(path)
-                .chain([path.clone()])
-                .filter_map(|it| it.symlink_metadata().ok());
+            let walk = ignore::WalkBuilder::new(path)
+                .standard_filters(false)
+                .build();
+            let files = walk
+                .flatten()
+                .filter_map(|it| it.path().symlink_metadata().ok());
             self.bytes += files
                 .filter(|it| it.is_file())
                 .map(|it| it.len())

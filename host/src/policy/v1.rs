@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use wasmtime::component::{Component, HasSelf, Instance, InstancePre, Linker};
 use wasmtime::{Store, StoreLimits};
 
-use crate::domain::Patterns;
-use crate::domain::{Step, secrets};
+use crate::domain::{Patterns, Step, secrets};
 use bindings::exports::hcx::policy::settings_check;
 use bindings::hcx::policy::facts;
 

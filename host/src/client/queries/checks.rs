@@ -1,6 +1,7 @@
 //! Starts a task's checks in a process of their own, or waits for the run that is under way.
 
 use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
@@ -10,8 +11,6 @@ use crate::client::check_runner::{Job, Report};
 use crate::client::check_step::Step;
 use crate::client::machine::Machine;
 use crate::client::relaunch;
-use crate::codex::program;
-use crate::config::Check;
 use crate::domain::{CheckRun, Code, Digest, Error, Result};
 use crate::os::files::{self, read_if_present};
 use crate::os::process;
@@ -21,6 +20,74 @@ const TAIL_BYTES: usize = 1_200;
 const POLL: Duration = Duration::from_millis(20);
 
 pub fn run(query: &RunChecks, machine: &Machine) -> Result<Checked> {
+    let (folder, report) = await_report(query, machine)?;
+    let mut checked = Checked {
+        altered: report.altered.clone(),
+        started_at: report.started_at,
+        ..Checked::default()
+    };
+    // The files may have changed while the report was waiting to be collected.
+    if fingerprint::snapshot(&query.files).digest() != report.digest && checked.altered.is_empty() {
+        checked.altered.push("its files".into());
+    }
+    checked.evidence.digest = report.digest;
+    for (run, output) in read_runs(query, &folder, &report)? {
+        let stored = machine.keep(machine.stage(
+            &run.name,
+            last(&output, machine.environment.max_artifact_bytes as usize),
+        )?)?;
+        checked.evidence.checks.push(CheckRun {
+            output: stored.sha256,
+            ..run
+        });
+        checked.outputs.push(stored);
+    }
+    Ok(checked)
+}
+
+/// Returns each check's run and its output, for a person who is trying the checks out.
+pub fn run_keeping_nothing(
+    query: &RunChecks,
+    machine: &Machine,
+) -> Result<Vec<(CheckRun, Vec<u8>)>> {
+    let (folder, report) = await_report(query, machine)?;
+    read_runs(query, &folder, &report)
+}
+
+fn last(output: &[u8], bytes: usize) -> &[u8] {
+    &output[output.len().saturating_sub(bytes)..]
+}
+
+fn read_runs(
+    query: &RunChecks,
+    folder: &Path,
+    report: &Report,
+) -> Result<Vec<(CheckRun, Vec<u8>)>> {
+    let mut runs = Vec::new();
+    for (index, ((name, _), ending)) in query.checks.iter().zip(&report.endings).enumerate() {
+        let output = fs::read(Report::output_path(folder, index))
+            .map_err(|cause| Error::storage(folder, cause))?;
+        let passed = ending.exit_code == Some(0);
+        let run = CheckRun {
+            name: name.clone(),
+            passed,
+            exit_code: ending.exit_code,
+            seconds: ending.seconds,
+            output: Digest::of(&output),
+            tail: (!passed).then(|| {
+                String::from_utf8_lossy(last(&output, TAIL_BYTES))
+                    .trim()
+                    .into()
+            }),
+            unstartable: (!ending.has_started).then_some(true),
+        };
+        runs.push((run, output));
+    }
+    Ok(runs)
+}
+
+/// Returns the folder of the run, and its report.
+fn await_report(query: &RunChecks, machine: &Machine) -> Result<(PathBuf, Report)> {
     machine.require_own(&query.files.workplace)?;
     let job = Job {
         files: query.files.clone(),
@@ -75,35 +142,5 @@ pub fn run(query: &RunChecks, machine: &Machine) -> Result<Checked> {
         }
         std::thread::sleep(POLL);
     };
-    let mut checked = Checked {
-        altered: report.altered,
-        started_at: report.started_at,
-        ..Checked::default()
-    };
-    // The files may have changed while the report was waiting to be collected.
-    if fingerprint::snapshot(&query.files).digest() != report.digest && checked.altered.is_empty() {
-        checked.altered.push("its files".into());
-    }
-    checked.evidence.digest = report.digest;
-    for (index, ((name, _), ending)) in query.checks.iter().zip(report.endings).enumerate() {
-        let output = fs::read(Report::output_path(&folder, index)).map_err(failed)?;
-        let last = |bytes: usize| &output[output.len().saturating_sub(bytes)..];
-        let stored = machine
-            .keep(machine.stage(name, last(machine.environment.max_artifact_bytes as usize))?)?;
-        let passed = ending.exit_code == Some(0);
-        let tail = (!passed).then(|| String::from_utf8_lossy(last(TAIL_BYTES)).trim().into());
-        let exit_code = ending.exit_code;
-        let seconds = ending.seconds;
-        checked.evidence.checks.push(CheckRun {
-            name: name.clone(),
-            passed,
-            exit_code,
-            seconds,
-            output: stored.sha256,
-            tail,
-            unstartable: (!ending.has_started).then_some(true),
-        });
-        checked.outputs.push(stored);
-    }
-    Ok(checked)
+    Ok((folder, report))
 }

@@ -1,6 +1,6 @@
 //! Answers each [`ClientQuery`] on this machine. None of this runs under the ledger's write lock.
 
-mod checks;
+pub mod checks;
 mod files;
 pub mod fingerprint;
 mod snapshots;

@@ -6,7 +6,12 @@ use crate::domain::{
 };
 use crate::engine::Context;
 
-pub fn distribute(cx: &Context, tree: &mut TreeRecord, intervals: &[Interval]) -> Result<()> {
+pub fn distribute(
+    cx: &Context,
+    tree: &mut TreeRecord,
+    intervals: &[Interval],
+    by_hcx: &ChangeSet,
+) -> Result<()> {
     // Another request may have brought some of them already.
     let unseen: Vec<_> = intervals
         .iter()
@@ -35,6 +40,12 @@ pub fn distribute(cx: &Context, tree: &mut TreeRecord, intervals: &[Interval]) -
                 }
                 if !interval.during_check {
                     tree.edited_outside_checks_at = interval.number;
+                }
+                if by_hcx
+                    .get(&edit.path)
+                    .is_some_and(|change| change.after == edit.after)
+                {
+                    continue;
                 }
                 for (party, record) in parties.iter().zip(&mut records) {
                     let is_noted = note_for_task(tree, record, party, edit, &parties);

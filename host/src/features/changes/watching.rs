@@ -1,7 +1,7 @@
 //! Has snapshots taken of a mission's worktrees.
 
 use super::distribute;
-use crate::domain::{Code, Error, Mission, Result, Series, TreeRecord, Workplace};
+use crate::domain::{ChangeSet, Code, Error, Mission, Result, Series, TreeRecord, Workplace};
 use crate::engine::{Abort, Context};
 use crate::protocol::queries::Observe;
 use crate::protocol::{Body, WireVersion};
@@ -93,6 +93,16 @@ pub fn observe(
     tree: &mut TreeRecord,
     moment: Moment,
 ) -> Result<Option<Error>, Abort> {
+    observe_without(cx, tree, moment, &ChangeSet::default())
+}
+
+/// Like [`observe`], just after hcx itself has made some changes for the person. No task answers for those.
+pub fn observe_without(
+    cx: &Context,
+    tree: &mut TreeRecord,
+    moment: Moment,
+    by_hcx: &ChangeSet,
+) -> Result<Option<Error>, Abort> {
     if !can_reach(cx, tree) {
         return Ok(None);
     }
@@ -101,7 +111,7 @@ pub fn observe(
         Err(failure) => return Ok(Some(failure)),
     };
     if observed.origin == tree.origin {
-        distribute::distribute(cx, tree, &observed.intervals)?;
+        distribute::distribute(cx, tree, &observed.intervals, by_hcx)?;
     } else {
         stop_watching(cx, tree, "Its earlier snapshots are gone.".into());
     }

@@ -2,8 +2,10 @@
 
 use crate::config::Check;
 use crate::domain::{CheckRun, Code, Error, Result};
-use crate::engine::Context;
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::protocol::WireVersion;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 /// The named checks, as the settings define them.
 pub fn definitions<'a>(
@@ -50,4 +52,37 @@ pub fn refusal(run: &CheckRun, circumstances: &str, hint: &str) -> Error {
         ),
         hint,
     )
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct List {
+    pub name: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Checks {
+    #[schemars(with = "serde_json::Value")]
+    pub checks: Vec<(String, Check)>,
+}
+
+impl Operation for List {
+    const NAME: &str = "check_list";
+    const ABOUT: &str = "The check named, or those that every top-level task must pass.";
+    const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Checks;
+
+    fn apply(&self, cx: &Context) -> Result<Checks, Abort> {
+        let names = self
+            .name
+            .clone()
+            .map_or_else(|| cx.settings.required_checks(), |name| vec![name]);
+        let checks = names
+            .into_iter()
+            .map(|name| Ok((name.clone(), cx.settings.check(&name)?.clone())));
+        Ok(Checks {
+            checks: checks.collect::<Result<_>>()?,
+        })
+    }
 }

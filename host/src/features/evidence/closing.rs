@@ -72,7 +72,7 @@ pub fn unowned(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Result<Change
 }
 
 /// The checks that this worktree must pass, and has not passed as it is now.
-fn due_checks(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Result<BTreeSet<String>> {
+pub fn due_checks(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Result<BTreeSet<String>> {
     let net = tree.net();
     let mut due = BTreeSet::new();
     if !net.is_empty() {
@@ -125,6 +125,8 @@ fn run_due_checks(
     }
     watching::require_seen(cx, watching::observe(cx, tree, Moment::AfterChecks)?)?;
     let Some(failure) = checked.evidence.failure() else {
+        tree.note_pass(&due, checked.started_at.unwrap_or_default());
+        cx.tx.save_tree(tree)?;
         return Ok(checked.evidence.checks);
     };
 

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::{accepting, change_gate, checking, gate};
 use crate::domain::{
-    Access, Action, AgentId, CheckRun, Code, Coverage, Digest, Evidence, Mission, ProjectPath,
-    Rejection, Result, State, Step, Task, TaskId, Workplace, text,
+    Access, Action, AgentId, Code, Coverage, Digest, Evidence, Mission, ProjectPath, Rejection,
+    Result, State, Step, Task, TaskId, Workplace, text,
 };
 use crate::engine::{Abort, CommitMode, Context};
 use crate::features::artifacts;

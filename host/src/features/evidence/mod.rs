@@ -5,6 +5,8 @@ pub mod change_gate;
 pub mod checking;
 pub mod closing;
 pub mod gate;
+pub mod inspecting;
 pub mod judging;
+pub mod reverting;
 pub mod review;
 pub mod submit;

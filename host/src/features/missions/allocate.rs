@@ -10,14 +10,14 @@ use super::staffing;
 use super::territory::{self, Territory, Wish};
 use crate::domain::{
     Account, BudgetPatch, Code, Digest, Duty, EventKind, Limits, Mission, MissionId, Progress,
-    ProjectPath, Result, Risk, State, Step, Task, TaskId, Text, text,
+    Result, Risk, State, Step, Task, TaskId, Text, text,
 };
 use crate::engine::reply::{PAGE_BYTES, json_bytes};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::limits::accounts;
 use crate::features::tasks::views::{self, TaskOutlook, budget_if_any};
 use crate::features::tasks::{authority, effort, lifecycle};
-use crate::protocol::queries::{Locate, needs_machine};
+use crate::protocol::queries::needs_machine;
 
 const MAX_BATCH: usize = 100;
 /// Only this many of the newest siblings are compared for overlapping `writes`, so that allocating

@@ -10,8 +10,7 @@ use crate::domain::{
     text,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
-use crate::features::changes::attempts;
-use crate::features::changes::watching;
+use crate::features::changes::{attempts, watching};
 use crate::features::evidence::gate;
 use crate::features::gates;
 use crate::features::tasks::effort::effort_request;

@@ -6,6 +6,7 @@ pub mod control;
 pub mod directing;
 pub mod hooks;
 pub mod recovery;
+pub mod report;
 pub mod staffing;
 pub mod status;
 pub mod summary;

@@ -1,6 +1,8 @@
 //! Which mission the caller is in, and who may manage a task. No policy can change these answers.
 
-use crate::domain::{Access, Agent, AgentId, Code, Mission, MissionId, Result, Task, TaskId, text};
+use crate::domain::{
+    Access, Agent, AgentId, Code, Mission, MissionId, Result, Task, TaskId, TaskOrMission, text,
+};
 use crate::engine::Context;
 
 /// The agent's own mission. A child that has none yet is in the mission of its session's root
@@ -41,6 +43,21 @@ pub fn mission_or_own(cx: &Context, named: Option<MissionId>) -> Result<Mission>
         ),
     };
     Code::NotFound.refuse("You are in no mission.", hint)
+}
+
+/// For a command that takes either kind of id. With none, it means the caller's mission.
+pub fn mission_and_any_task(
+    cx: &Context,
+    id: Option<TaskOrMission>,
+) -> Result<(Mission, Option<Task>)> {
+    match id {
+        Some(TaskOrMission::Task(id)) => {
+            let task = cx.tx.task(id)?;
+            Ok((cx.tx.mission(task.mission)?, Some(task)))
+        }
+        Some(TaskOrMission::Mission(id)) => Ok((cx.tx.mission(id)?, None)),
+        None => Ok((mission_or_own(cx, None)?, None)),
+    }
 }
 
 /// Loads a task that the caller means to act on, with its mission. It refuses a token that the

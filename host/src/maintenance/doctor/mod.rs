@@ -1,5 +1,6 @@
 //! `hcx doctor`: finds out whether hcx is really on, by trying each part of it and by asking Codex.
 
+mod checks;
 mod team;
 
 use std::io::{Seek, Write};
@@ -37,6 +38,9 @@ pub fn examine(site: &Site) -> Vec<Finding> {
             Some(_) => team::examine(&site.project)
                 .into_iter()
                 .for_each(|(name, if_bad, outcome)| doctor.note(name, if_bad, outcome)),
+        }
+        for (if_bad, outcome) in checks::examine(&site.project) {
+            doctor.note("check", if_bad, outcome);
         }
         for policy in settings
             .policies

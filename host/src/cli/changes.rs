@@ -1,0 +1,246 @@
+//! The commands that show, accept and take out what the agents have changed.
+
+use std::io::IsTerminal;
+
+use serde_json::json;
+
+use super::inspect::download;
+use super::output::{
+    DIM, GREEN, Output, RED, YELLOW, paint, paragraph, print, remark, table, with_progress, write,
+};
+use super::shell::{Identity, ask, client};
+use crate::client::snapshots;
+use crate::config::Project;
+use crate::domain::text::{printable, some_of};
+use crate::domain::{Code, ProjectPath, Result, TaskId, TaskOrMission};
+use crate::features::evidence::inspecting::{FileRow, Refresh, Show, TreeChanges};
+use crate::features::evidence::{accepting, reverting};
+
+/// Has the ledger look at the worktree again. From a sandboxed shell or with a read-only token that fails, and what was
+/// recorded last is shown.
+pub fn refresh(id: Option<TaskOrMission>) {
+    if let Err(error) = with_progress("Looking at the worktree", || ask(&Refresh { id })) {
+        tracing::debug!("the changes were not refreshed: {error}");
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Diff {
+    /// A task such as t3, or a mission such as m1 [default: the open mission, or else the latest]
+    id: Option<TaskOrMission>,
+    /// List only the files, with the lines added and removed
+    #[arg(long)]
+    stat: bool,
+}
+
+impl Diff {
+    pub fn run(self, output: &Output) -> Result<()> {
+        refresh(self.id);
+        let (shown, mut reply) = ask(&Show { id: self.id })?;
+        if shown.worktrees.is_empty() {
+            return Code::NotFound.refuse(
+                format!("hcx has no snapshots of {}.", shown.id),
+                "It has not started, or its client or its worktree allowed none. `hcx report` lists the files that were named.",
+            );
+        }
+        let changed: Vec<_> = shown
+            .worktrees
+            .iter()
+            .filter(|tree| !tree.files.is_empty())
+            .collect();
+        if self.stat {
+            let tables = changed
+                .iter()
+                .map(|tree| draw_stat(tree, changed.len() > 1));
+            return output.show(&reply, || {
+                if changed.is_empty() {
+                    "No changes.".into()
+                } else {
+                    tables.collect()
+                }
+            });
+        }
+        let mut patch = Vec::new();
+        for tree in &changed {
+            let Some(diff) = tree.diff else {
+                return Code::NotFound.refuse(format!("No diff of {} is stored yet.", shown.id), "Run this in your own terminal, on the machine where the work was done. --stat works anywhere.");
+            };
+            if changed.len() > 1 {
+                patch.extend(format!("# In {}\n", printable(&tree.root)).bytes());
+            }
+            patch.extend(download(diff)?);
+        }
+        if output.json {
+            reply["text"] = String::from_utf8_lossy(&patch).into();
+            return output.show(&reply, String::new);
+        }
+        output.warn(&reply);
+        let uncertain = some_of(
+            changed
+                .iter()
+                .flat_map(|tree| &tree.files)
+                .filter(|file| file.uncertain)
+                .map(|file| &file.path),
+        );
+        if !uncertain.is_empty() {
+            remark(
+                YELLOW,
+                "uncertain",
+                &printable(&format!("someone else may have edited {uncertain}.")),
+            );
+        }
+        if patch.is_empty() {
+            remark(DIM, "note", "No changes.");
+            Ok(())
+        } else if std::io::stdout().is_terminal() {
+            print(coloured(&String::from_utf8_lossy(&patch)))
+        } else {
+            write(std::io::stdout(), &patch)
+        }
+    }
+}
+
+fn coloured(patch: &str) -> String {
+    let colour = |line: &str| match line.chars().next() {
+        Some('+') => paint(GREEN, line),
+        Some('-') => paint(RED, line),
+        Some(' ') => line.into(),
+        _ => paint(DIM, line),
+    };
+    paragraph(patch)
+        .lines()
+        .map(|line| colour(line) + "\n")
+        .collect()
+}
+
+fn draw_stat(tree: &TreeChanges, names_its_root: bool) -> String {
+    let row = |file: &FileRow| {
+        let lines = file
+            .lines
+            .map(|(added, removed)| format!("+{added} -{removed}"))
+            .unwrap_or_default();
+        let note = if file.uncertain {
+            paint(YELLOW, "uncertain")
+        } else {
+            String::new()
+        };
+        format!(
+            "{}\t{}\t{lines}\t{note}",
+            file.kind,
+            printable(file.path.as_str())
+        )
+    };
+    table(
+        &if names_its_root {
+            printable(&tree.root)
+        } else {
+            String::new()
+        },
+        tree.files.iter().map(row),
+    )
+}
+
+/// The paths that a person typed, from the project's root. A link is meant itself, so none is followed.
+fn from_root(typed: &[String]) -> Result<Vec<String>> {
+    let project = Project::find(".".as_ref())?;
+    let place = |path: &String| {
+        ProjectPath::within(&project.root, &project.cwd.join(path))
+            .map_or(path.clone(), |inside| inside.to_string())
+    };
+    Ok(typed.iter().map(place).collect())
+}
+
+#[derive(clap::Args)]
+pub struct Accept {
+    /// The task or the mission whose review named them
+    id: TaskOrMission,
+    /// Files or folders
+    #[arg(required = true)]
+    paths: Vec<String>,
+}
+
+impl Accept {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let (it, reply) = ask(&accepting::Accept {
+            id: self.id,
+            paths: from_root(&self.paths)?,
+        })?;
+        output.show(&reply, || {
+            printable(&format!(
+                "Accepted {}. A later edit will be judged again.",
+                some_of(&it.accepted)
+            ))
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Revert {
+    task: TaskId,
+    /// Only these files or folders, uncertain changes included [default: all that are surely the task's own]
+    paths: Vec<String>,
+    /// Put back what an earlier revert of this task took out
+    #[arg(long)]
+    undo: bool,
+}
+
+impl Revert {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let Self {
+            task: task_id,
+            undo,
+            ..
+        } = self;
+        let client = client()?;
+        let caller = Identity::default().caller()?;
+        let inside = |path: String| {
+            ProjectPath::try_from(path.clone()).map_err(|_| {
+                Code::InvalidArgument.error(
+                    format!("{path} is outside the project."),
+                    "Name it as `hcx diff --stat` does.",
+                )
+            })
+        };
+        let paths = from_root(&self.paths)?
+            .into_iter()
+            .map(inside)
+            .collect::<Result<_>>()?;
+        let (plan, _) = client.ask(
+            caller.clone(),
+            &reverting::Plan {
+                task_id,
+                paths,
+                undo,
+            },
+        )?;
+        let done = with_progress("Reverting", || {
+            snapshots::revert(&client.machine.snapshots(&plan.series)?, &plan.changes)
+        })?;
+        let files: Vec<_> = done.paths().cloned().collect();
+        if !files.is_empty()
+            && let Err(error) = client.ask(
+                caller,
+                &reverting::Record {
+                    task_id,
+                    done: done.clone(),
+                    undo,
+                },
+            )
+        {
+            // A revert that the ledger does not know of could not be undone later.
+            snapshots::revert(&client.machine.snapshots(&plan.series)?, &done)?;
+            return Err(error);
+        }
+        output.show(&json!({ "task_id": task_id, "files": files, "uncertain": plan.left }), || {
+            let mut text = match (files.is_empty(), undo) {
+                (true, _) => "No file needed changing.".into(),
+                (false, true) => format!("Put back {task_id}'s changes to {}.", some_of(&files)),
+                (false, false) => format!("Reverted {}. `hcx revert {task_id} --undo` puts it back.", some_of(&files)),
+            };
+            if !plan.left.is_empty() {
+                text += &format!(" Left alone, as someone else may have edited it: {}. Name a file to revert it too.", some_of(&plan.left));
+            }
+            printable(&text)
+        })
+    }
+}

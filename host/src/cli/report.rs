@@ -1,0 +1,237 @@
+//! `hcx report`: a mission as Markdown, for a pull request.
+
+use super::changes;
+use super::output::{Output, spending};
+use super::shell::ask;
+use crate::domain::text::{join, printable};
+use crate::domain::{AgentId, MissionId, ProjectPath, Result, State, TaskOrMission};
+use crate::features::missions::report::{self, TaskReport};
+
+#[derive(clap::Args)]
+pub struct Report {
+    /// [default: the open mission, or else the latest]
+    mission: Option<MissionId>,
+}
+
+impl Report {
+    pub fn run(self, output: &Output) -> Result<()> {
+        changes::refresh(self.mission.map(TaskOrMission::Mission));
+        let (report, reply) = ask(&report::Get {
+            mission_id: self.mission,
+        })?;
+        output.show(&reply, || markdown(&report))
+    }
+}
+
+fn markdown(report: &report::Report) -> String {
+    let mission = &report.mission;
+    let criteria = bullets(report.success_criteria.iter().map(|it| plain(it)));
+    let metering = if mission.hooks {
+        ""
+    } else {
+        " Hooks were off, so not all of it was metered."
+    };
+    let sections = [
+        (
+            "Objective",
+            format!(
+                "{}\n\n{criteria}\nMission {} is {}.",
+                plain(&mission.objective),
+                mission.mission_id,
+                mission.state
+            ),
+        ),
+        (
+            "Tasks",
+            table(
+                ["Task", "State", "Result"],
+                report.tasks.iter().map(task_row),
+            ),
+        ),
+        ("Files", files(report)),
+        (
+            "Checks",
+            table(
+                ["Task", "Check", "Outcome"],
+                report.tasks.iter().flat_map(check_rows),
+            ),
+        ),
+        ("Reviews", bullets(report.tasks.iter().flat_map(reviews))),
+        ("Open points", bullets(open_points(report))),
+        (
+            "Cost",
+            format!("{}.{metering}", spending(&mission.used, &mission.limit)),
+        ),
+    ];
+    let section = |(title, body): (&str, String)| {
+        let body = if body.is_empty() {
+            "None."
+        } else {
+            body.trim_end()
+        };
+        format!("## {title}\n\n{}\n\n", body.replace("\n\n\n", "\n\n"))
+    };
+    sections.into_iter().map(section).collect()
+}
+
+fn title(task: &TaskReport) -> String {
+    format!("{} {}", task.task_id, plain(&task.name))
+}
+
+fn task_row(task: &TaskReport) -> [String; 3] {
+    let result = task
+        .summary
+        .as_ref()
+        .or(task.reason.as_ref())
+        .map(|it| plain(it));
+    [
+        title(task),
+        task.state.to_string(),
+        result.unwrap_or_default(),
+    ]
+}
+
+fn files(report: &report::Report) -> String {
+    let tasks_of = |path: &ProjectPath| {
+        let owners = report
+            .tasks
+            .iter()
+            .filter(|task| task.state == State::Committed && task.files.contains(path));
+        join(owners.map(|task| task.task_id))
+    };
+    if report.worktrees.is_empty() {
+        let named = bullets(report.tasks.iter().flat_map(|task| &task.files).map(code));
+        return format!(
+            "No snapshots were taken, so these are only the files that the agents named.\n\n{named}"
+        );
+    }
+    let rows = report
+        .worktrees
+        .iter()
+        .flat_map(|tree| &tree.files)
+        .map(|file| {
+            let lines = file
+                .lines
+                .map(|(added, removed)| format!("+{added} -{removed}"))
+                .unwrap_or_default();
+            [
+                code(&file.path),
+                file.kind.to_string(),
+                lines,
+                tasks_of(&file.path),
+            ]
+        });
+    table(["File", "Change", "Lines", "Tasks"], rows)
+}
+
+fn check_rows(task: &TaskReport) -> impl Iterator<Item = [String; 3]> {
+    task.checks.iter().map(move |run| {
+        let outcome = if run.passed { "passed" } else { "failed" };
+        [
+            title(task),
+            plain(&run.name),
+            format!("{outcome} in {} s", run.seconds),
+        ]
+    })
+}
+
+fn reviews(task: &TaskReport) -> Vec<String> {
+    let who = |agent: &AgentId| plain(&super::inspect::short(agent));
+    let rejections = task.rejections.iter().map(|it| {
+        format!(
+            "attempt {} rejected by {}: {}",
+            it.attempt,
+            who(&it.by),
+            plain(&it.notes)
+        )
+    });
+    let approval = task.verified.iter().map(|it| {
+        format!(
+            "approved by {}: {}",
+            who(&it.by),
+            plain(it.notes.as_deref().unwrap_or_default())
+        )
+    });
+    let accepted = (!task.accepted.is_empty())
+        .then(|| format!("accepted by name: {}", join(task.accepted.iter().map(code))));
+    rejections
+        .chain(approval)
+        .chain(accepted)
+        .map(|line| format!("{}, {line}", title(task)))
+        .collect()
+}
+
+fn open_points(report: &report::Report) -> Vec<String> {
+    let mut points = Vec::new();
+    for task in &report.tasks {
+        if !matches!(task.state, State::Committed | State::Superseded) {
+            points.push(format!("{} is {}.", title(task), task.state));
+        }
+        if !task.reverted.is_empty() {
+            points.push(format!(
+                "{} was reverted in {}.",
+                title(task),
+                join(task.reverted.iter().map(code))
+            ));
+        }
+        points.extend(
+            task.unresolved
+                .iter()
+                .map(|point| format!("{}: {}", title(task), plain(point))),
+        );
+    }
+    if !report.unowned.is_empty() {
+        points.push(format!(
+            "Changed by no committed task: {}.",
+            join(report.unowned.iter().map(code))
+        ));
+    }
+    points.extend(
+        report
+            .unproven
+            .iter()
+            .map(|name| format!("Check {} has not passed on the final tree.", plain(name))),
+    );
+    points
+}
+
+fn bullets(lines: impl IntoIterator<Item = String>) -> String {
+    lines
+        .into_iter()
+        .map(|line| format!("- {line}\n"))
+        .collect()
+}
+
+/// Empty if there are no rows.
+fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: String = rows
+        .into_iter()
+        .map(|row| format!("| {} |\n", row.join(" | ")))
+        .collect();
+    if rows.is_empty() {
+        rows
+    } else {
+        format!("| {} |\n{}|\n{rows}", header.join(" | "), "|---".repeat(N))
+    }
+}
+
+/// An agent's text on one line, with nothing left that Markdown or HTML would act on.
+fn plain(text: &str) -> String {
+    let line = printable(&text.split_whitespace().collect::<Vec<_>>().join(" "));
+    let escape = |c: char| {
+        if "\\`*_[]<>|#~&$".contains(c) {
+            format!("\\{c}")
+        } else {
+            c.into()
+        }
+    };
+    line.chars().map(escape).collect()
+}
+
+fn code(path: &ProjectPath) -> String {
+    if path.as_str().contains(['`', '|']) {
+        plain(path.as_str())
+    } else {
+        format!("`{}`", printable(path.as_str()))
+    }
+}

@@ -1,0 +1,199 @@
+//! Reading what a task or a mission has changed.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{
+    ChangeKind, ChangeSet, Code, Diff, Digest, ProjectPath, Result, TaskId, TaskOrMission,
+    TreeRecord, Workplace, text,
+};
+use crate::engine::reply::{PAGE_BYTES, json_bytes};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::artifacts;
+use crate::features::changes::diffs;
+use crate::features::changes::watching::{self, Moment};
+use crate::features::tasks::authority;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TaskDiff {
+    task_id: TaskId,
+    offset: Option<u64>,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct DiffPage {
+    text: String,
+    size: u64,
+    next_offset: Option<u64>,
+}
+
+impl Operation for TaskDiff {
+    const NAME: &str = "task_diff";
+    const ABOUT: &str = "Read what a task changed, as a diff. Pass next_offset for more.";
+    const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = DiffPage;
+
+    fn apply(&self, cx: &Context) -> Result<DiffPage, Abort> {
+        let task = cx.tx.task(self.task_id)?;
+        let record = cx.tx.task_changes(task.id)?;
+        if record.attempts.is_empty() {
+            return Code::NotFound.refuse(
+                format!("hcx has no snapshots of {}.", task.id),
+                "task_get lists any files that it named.",
+            );
+        }
+        if task.state().is_held() || !record.has_current_diff() {
+            cx.warn("This is as of its last submission or check.");
+        }
+        let Some(diff) = record.diff else {
+            return Ok(DiffPage::default());
+        };
+        let offset = self.offset.unwrap_or(0);
+        let (bytes, size) = artifacts::read_bytes(cx, diff.artifact, offset, PAGE_BYTES)?;
+        let page = first_page(&bytes);
+        let next_offset = Some(offset + page.len() as u64).filter(|&next| next < size);
+        Ok(DiffPage {
+            text: String::from_utf8_lossy(page).into(),
+            size,
+            next_offset,
+        })
+    }
+}
+
+/// The longest start of a diff that fits a reply, and that does not end inside a character. A diff may be in any encoding.
+fn first_page(bytes: &[u8]) -> &[u8] {
+    let mut end = bytes.len();
+    loop {
+        let page = &bytes[..end];
+        let cut_character = page
+            .utf8_chunks()
+            .last()
+            .map_or(0, |chunk| chunk.invalid().len());
+        if json_bytes(&String::from_utf8_lossy(page)) <= PAGE_BYTES {
+            return if cut_character < end {
+                &page[..end - cut_character]
+            } else {
+                page
+            };
+        }
+        end = end * 7 / 8;
+    }
+}
+
+/// Brings a task's or a mission's changes and diffs up to date.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Refresh {
+    pub id: Option<TaskOrMission>,
+}
+
+impl Operation for Refresh {
+    const NAME: &str = "changes_refresh";
+    const ABOUT: &str = "Take a snapshot, and store the diffs that are out of date.";
+    const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = serde_json::Value;
+
+    fn apply(&self, cx: &Context) -> Result<Self::Reply, Abort> {
+        let (mission, task) = authority::mission_and_any_task(cx, self.id)?;
+        authority::require_admission(cx, &mission)?;
+        for mut tree in cx.tx.trees(mission.id)? {
+            if mission.is_open() {
+                watching::observe(cx, &mut tree, Moment::Now)?;
+            }
+            match &task {
+                Some(task) => diffs::update_tasks(cx, &tree, std::slice::from_ref(task))?,
+                None => diffs::update_tree(cx, &mut tree)?,
+            }
+        }
+        Ok(serde_json::json!({}))
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Show {
+    pub id: Option<TaskOrMission>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Shown {
+    pub id: TaskOrMission,
+    /// Empty if no snapshots cover it.
+    pub worktrees: Vec<TreeChanges>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct TreeChanges {
+    pub root: String,
+    pub files: Vec<FileRow>,
+    /// The artifact that holds the diff.
+    pub diff: Option<Digest>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct FileRow {
+    pub path: ProjectPath,
+    pub kind: ChangeKind,
+    pub uncertain: bool,
+    /// The lines added and removed. Absent for a binary or a large file.
+    pub lines: Option<(u32, u32)>,
+}
+
+impl TreeChanges {
+    pub fn of(workplace: &Workplace, changes: &ChangeSet, diff: Option<&Diff>) -> Self {
+        let diff = diff.filter(|diff| diff.of == changes.digest());
+        let files = changes.iter().map(|(path, change)| FileRow {
+            path: path.clone(),
+            kind: change.kind(),
+            uncertain: change.is_uncertain(),
+            lines: diff.and_then(|diff| diff.lines.get(path).copied()),
+        });
+        Self {
+            root: workplace.root.display().to_string(),
+            files: files.collect(),
+            diff: diff.map(|diff| diff.artifact),
+        }
+    }
+
+    pub fn of_mission(trees: &[TreeRecord]) -> Vec<Self> {
+        let watched = trees.iter().filter(|tree| tree.unwatched.is_none());
+        watched
+            .map(|tree| Self::of(&tree.series.workplace, &tree.net(), tree.diff.as_ref()))
+            .collect()
+    }
+}
+
+impl Operation for Show {
+    const NAME: &str = "changes_show";
+    const ABOUT: &str = "The files that a task or a mission has changed.";
+    const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Shown;
+
+    fn apply(&self, cx: &Context) -> Result<Shown, Abort> {
+        let (mission, task) = authority::mission_and_any_task(cx, self.id)?;
+        let Some(task) = task else {
+            return Ok(Shown {
+                id: TaskOrMission::Mission(mission.id),
+                worktrees: TreeChanges::of_mission(&cx.tx.trees(mission.id)?),
+            });
+        };
+        let record = cx.tx.task_changes(task.id)?;
+        if !record.in_main_tree.is_empty() {
+            cx.warn(format!(
+                "Also changed in the main tree meanwhile: {}.",
+                text::some_of(record.in_main_tree.paths())
+            ));
+        }
+        let worktree = record
+            .workplace()
+            .map(|workplace| TreeChanges::of(workplace, &record.net, record.diff.as_ref()));
+        Ok(Shown {
+            id: TaskOrMission::Task(task.id),
+            worktrees: worktree.into_iter().collect(),
+        })
+    }
+}
