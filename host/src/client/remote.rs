@@ -10,7 +10,7 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig};
 use crate::config::{Home, Server};
 use crate::domain::{AgentId, Code, Error, Result, Scope};
 use crate::engine::Operation;
-use crate::features::artifacts::Upload;
+use crate::features::evidence::storing::Upload;
 use crate::os::files::read_if_present;
 use crate::os::random;
 use crate::protocol::{Body, Outcome, Request};

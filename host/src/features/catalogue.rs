@@ -5,7 +5,9 @@ use crate::domain::Result;
 use crate::engine::{Abort, Audience, Catalogue, Context, Housekeeping, Tool};
 use crate::features::admin::{about, audit, decisions, policies, tokens};
 use crate::features::bus::{duty, history, mail, presence, workers};
-use crate::features::evidence::{accepting, checking, inspecting, reverting, review, submit};
+use crate::features::evidence::{
+    accepting, checking, inspecting, reverting, review, storing, submit,
+};
 use crate::features::handoffs::{contracts, notes, workstreams};
 use crate::features::limits::{budgets, holds, overview, usage};
 use crate::features::memory::{capture, erasing, inspect, recall, writing};
@@ -23,7 +25,7 @@ const LEDGER: &[Tool] = tools![Models, Some(Toolset::Ledger);
     directing::Create, directing::Get, directing::Attach, directing::Close,
     allocate::Allocate, steps::Get, claim::Claim, steps::Start, steps::Heartbeat, steps::Release, steps::Block,
     steps::Fail, steps::Cancel, supersede::Supersede, effort::SetEffort, territory::Widen, budgets::SetBudget,
-    artifacts::Put, artifacts::Get, submit::Submit, inspecting::TaskDiff, review::Check, review::Verify, review::Commit,
+    storing::Put, artifacts::Get, submit::Submit, inspecting::TaskDiff, review::Check, review::Verify, review::Commit,
     budgets::Report, recovery::Snapshot,
 ];
 
@@ -48,7 +50,7 @@ const OPERATOR: &[Tool] = tools![People, None;
     control::List, control::SetBudget, control::SetPaused,
     inspect::List, inspect::Show, erasing::Forget, capture::Flush, notes::List, workstreams::SetBinding,
     about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,
-    artifacts::Upload,
+    storing::Upload,
     inspecting::Refresh, inspecting::Show, accepting::Accept, reverting::Plan, reverting::Record, checking::List, report::Get,
 ];
 

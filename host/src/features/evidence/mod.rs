@@ -9,4 +9,5 @@ pub mod inspecting;
 pub mod judging;
 pub mod reverting;
 pub mod review;
+pub mod storing;
 pub mod submit;

@@ -1,0 +1,135 @@
+//! Storing content that an agent or a team's client hands over.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::domain::{Code, EventKind, Stored, Subject, TaskId};
+use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
+use crate::features::artifacts::require_stored;
+use crate::features::tasks::authority;
+use crate::protocol::queries::StoreFiles;
+use crate::store::{Artifacts, Staged};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Put {
+    task_id: Option<TaskId>,
+    text: Option<String>,
+    base64: Option<String>,
+    path: Option<String>,
+    media_type: Option<String>,
+    #[serde(skip)]
+    staged: std::cell::Cell<Option<Staged>>,
+}
+
+impl Operation for Put {
+    const NAME: &str = "artifact_put";
+    const ABOUT: &str = "Store content, from exactly one of text, base64 or a path in the project.";
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
+    const BULK: &[&str] = &["text", "base64"];
+    type Reply = Stored;
+
+    fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
+        let content = match (self.text.take(), self.base64.take(), &self.path) {
+            (None, None, Some(_)) => return Ok(()),
+            (Some(text), None, None) => text.into_bytes(),
+            (None, Some(mut encoded), None) => {
+                // Tools that write base64 often wrap it into lines.
+                encoded.retain(|c| !c.is_ascii_whitespace());
+                BASE64_STANDARD.decode(encoded).map_err(|cause| {
+                    Code::InvalidArgument.error(
+                        format!("base64 is not valid: {cause}"),
+                        "Use standard, padded base64.",
+                    )
+                })?
+            }
+            _ => {
+                return Code::InvalidArgument.refuse(
+                    "artifact_put takes one source.",
+                    "Give exactly one of text, base64 or path.",
+                );
+            }
+        };
+        let environment = &call.service.environment;
+        Artifacts::require_size(
+            "The content",
+            content.len() as u64,
+            environment.max_artifact_bytes,
+        )?;
+        self.staged.set(Some(Artifacts::of(&environment.home).stage(
+            "The content",
+            &content[..],
+            environment.max_artifact_bytes,
+        )?));
+        Ok(())
+    }
+
+    fn apply(&self, cx: &Context) -> Result<Stored, Abort> {
+        let mut subject = Subject {
+            mission: cx.me()?.mission,
+            task: None,
+        };
+        if let Some(id) = self.task_id {
+            let (task, mission) = authority::task_and_mission(cx, id)?;
+            if !authority::supervises(cx, &mission, &task)? {
+                task.require_holder(&cx.caller.id)?;
+            }
+            cx.require_version(id, task.version)?;
+            subject = (&task).into();
+        }
+        let stored = match self.staged.take() {
+            Some(staged) => Artifacts::of(&cx.environment.home).keep(staged)?,
+            None => {
+                let found = cx
+                    .need(StoreFiles {
+                        paths: self.path.iter().cloned().collect(),
+                        changed: None,
+                        workspace: None,
+                    })?
+                    .files
+                    .pop();
+                let (_, stored) = found.ok_or_else(|| {
+                    Code::NotFound.error("The file was not stored.", "Try again.")
+                })?;
+                require_stored(cx, stored)?;
+                stored
+            }
+        };
+        if cx.tx.artifact(stored.sha256).is_err() {
+            cx.log(subject, EventKind::ArtifactStored, json!(stored))?;
+        }
+        cx.tx.save_artifact(stored, self.media_type.as_deref())?;
+        Ok(stored)
+    }
+}
+
+/// How a team's client hands over the files and check output that its queries store.
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Upload(Put);
+
+impl Operation for Upload {
+    const NAME: &str = "artifact_upload";
+    const ABOUT: &str = "Store content, ahead of the call that names it.";
+    const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::Anyone;
+    const BULK: &[&str] = Put::BULK;
+    type Reply = Stored;
+
+    fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
+        self.0.prepare(call)
+    }
+
+    fn apply(&self, cx: &Context) -> Result<Stored, Abort> {
+        let staged = self
+            .0
+            .staged
+            .take()
+            .ok_or_else(|| Code::InvalidArgument.error("Nothing was sent.", "Give base64."))?;
+        let stored = Artifacts::of(&cx.environment.home).keep(staged)?;
+        Ok(cx.tx.save_artifact(stored, None).map(|()| stored)?)
+    }
+}
