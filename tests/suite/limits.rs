@@ -38,6 +38,7 @@ fn a_project_can_lower_a_limit_and_nothing_else() {
         (tokens, "budget.session = { tokens = '2M' }", true),
         (tokens, "policies.budget.mode = 'off'", true),
         (tokens, "policies.budget.mode = 'monitor'", true),
+        (tokens, "policies.budget.settings = { x = 1 }", true),
         (
             tokens,
             "toolsets = { ledger = false, bus = false, memory = false }",
@@ -79,7 +80,7 @@ fn a_limit_that_cannot_be_meant_is_refused_with_its_place() {
         ("budget.quota = { soon = 80 }", "5h or 7d"),
         ("budget.at_limit = 'deny'", "budget.at_limit"),
     ] {
-        assert_has!(World::with(settings).hcx(&["budget"]).failed(), named);
+        assert_has!(World::with(settings).hcx(&["status"]).failed(), named);
     }
 }
 
@@ -99,6 +100,68 @@ fn the_person_is_told_once_at_four_fifths_and_once_at_the_stop() {
     assert_eq!(Thread::root(&world, "other").try_shell(1).0, 1);
     world.hcx(&["budget", "session", "--tokens", "2_000"]).ok();
     assert_eq!(root.try_shell(1).0, 1);
+}
+
+#[test]
+fn a_projects_settings_for_the_budget_policy_do_not_hide_a_stop() {
+    let world = limited(
+        "budget.session = { tokens = '1K' }",
+        "policies.budget.settings = { x = 1 }",
+    );
+    let root = Thread::root(&world, "plain");
+    root.spend(1_500);
+    // Only the policy's own denial leads to a halt. Its failure would merely deny each call.
+    assert_denied!(root.shell(), "1000 tokens");
+}
+
+#[test]
+fn a_limit_set_by_command_holds_or_is_refused() {
+    let command = ["budget", "day", "--tokens", "1K"];
+    assert_has!(
+        World::new().refused(&command, "invalid_state"),
+        "budget.day"
+    );
+
+    let world = limited(
+        "",
+        "budget.day = { tokens = '2M' }\npolicies.budget.mode = 'off'",
+    );
+    let root = Thread::root(&world, "plain");
+    root.spend(1_500);
+    assert_eq!(root.try_shell(1).0, 1);
+    world.hcx(&command).ok();
+    assert_denied!(root.shell(), "1000 tokens");
+}
+
+#[test]
+fn a_broken_project_file_does_not_keep_the_person_from_their_limits() {
+    let world = limited("budget.day = { tokens = '1K' }", "this is not TOML");
+    let root = Thread::root(&world, "plain");
+    root.spend(1_500);
+    assert_eq!(root.try_shell(1).0, 0);
+    for command in [
+        &["budget"][..],
+        &["usage", "--sessions"],
+        &["release", "--for", "0"],
+        &["budget", "day", "--tokens", "1M"],
+    ] {
+        let ran = world.hcx(command);
+        assert_has!(ran.stderr, "hcx.toml, line 1");
+        ran.ok();
+    }
+    assert_eq!(root.try_shell(1).0, 1);
+}
+
+#[test]
+fn a_limit_that_was_never_readable_is_said_not_to_apply() {
+    let world = limited("budget.session = { tokens = 2M }", "");
+    let (passed, told) = Thread::root(&world, "plain").try_shell(2);
+    assert_eq!((passed, told.len()), (2, 1));
+    assert_has!(
+        told[0],
+        "no limit or policy is applied",
+        "config.toml, line 2"
+    );
 }
 
 #[test]

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::inspect::short;
 use super::limit_flags::LimitFlags;
 use super::output::{Output, YELLOW, excerpt, remark, spending, table};
-use super::shell::{Identity, client};
+use super::shell::{Identity, client_despite_broken_settings};
 use crate::client::{Client, TypedCall};
 use crate::domain::text::printable;
 use crate::domain::{HaltAction, Period, Result};
@@ -54,6 +54,9 @@ impl Release {
         };
         let reply = json!(it);
         output.show(&reply, || {
+            if self.seconds == 0 {
+                return "No release is in force. Limits halt threads again.".into();
+            }
             format!(
                 "Threads released: {}. None is held or interrupted until {}.",
                 it.released, it.until
@@ -67,7 +70,7 @@ impl Release {
 /// The user's own limits must be within their reach when the server is down, or refuses their token. Its error then
 /// becomes a warning.
 fn on_each_ledger<O: TypedCall>(operation: &O) -> Result<Vec<O::Reply>> {
-    let client = client()?;
+    let client = client_despite_broken_settings()?;
     let caller = Identity::default().caller()?;
     let mut replies = Vec::new();
     if let Some(personal) = client.personal()? {
@@ -117,7 +120,7 @@ impl Budget {
             Some(Raise::Session { id, limits }) => (Period::Session, id, limits),
             Some(Raise::Day { id, limits }) => (Period::Day, id, limits),
         };
-        let client = client()?;
+        let client = client_despite_broken_settings()?;
         let names_a_token = period == Period::Day && id.is_some();
         let is_own = |personal: &Client| {
             !names_a_token

@@ -7,9 +7,11 @@ use std::path::Path;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::de::DeserializeOwned;
 
+use super::output::{YELLOW, remark};
 use crate::client::{Client, TypedCall};
 use crate::codex::caller_of_shell;
 use crate::config::Environment;
+use crate::domain::text::printable;
 use crate::domain::{AgentId, Caller, Code, Result};
 
 #[derive(clap::Args, Default)]
@@ -52,6 +54,20 @@ impl Identity {
 
 pub fn client() -> Result<Client> {
     Client::new(Environment::load()?, ".".as_ref())
+}
+
+/// For the commands about limits. Hooks go on enforcing limits while a settings file is broken, so the person must still
+/// be able to see and raise them.
+pub fn client_despite_broken_settings() -> Result<Client> {
+    let (client, fault) = Client::with_last_good_settings(Environment::load()?, ".".as_ref())?;
+    if let Some(fault) = fault {
+        remark(
+            YELLOW,
+            "warning",
+            &printable(&format!("This goes by the last good settings. {fault}")),
+        );
+    }
+    Ok(client)
 }
 
 /// A file that a person names, or stdin for `-`.

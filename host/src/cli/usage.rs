@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::limits::{draw_quota, seconds};
 use super::output::{Output, dollars, table};
-use super::shell::{ask, client};
+use super::shell::{ask, client_despite_broken_settings};
 use crate::domain::text::printable;
-use crate::domain::{MissionId, Result, Timestamp};
+use crate::domain::{Code, Error, MissionId, Result, Timestamp};
 use crate::engine::reply::without_nulls;
 use crate::features::limits::usage::{self, Share};
 use crate::maintenance::sessions::{self, Figures, History, Report};
@@ -35,6 +35,13 @@ impl Usage {
         }
         let (usage, reply) = ask(&usage::Usage {
             mission_id: self.mission,
+        })
+        .map_err(|error| match error.code {
+            Code::NotFound if self.mission.is_none() => Error {
+                hint: "`hcx usage --sessions` shows all sessions, with or without one.".into(),
+                ..error
+            },
+            _ => error,
         })?;
         let row = |label: &str, it: &Share| {
             let cost = it.cost_usd.map_or("unknown".into(), dollars);
@@ -69,7 +76,7 @@ impl Usage {
 }
 
 fn show_sessions(since_seconds: Option<u32>, output: &Output) -> Result<()> {
-    let machine = client()?.machine;
+    let machine = client_despite_broken_settings()?.machine;
     let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
     if let Ok(style) =
         ProgressStyle::with_template("Reading transcripts {bar:30} {bytes}/{total_bytes}")

@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::config::{Environment, Project, Settings};
-use crate::domain::{Caller, Result, Scope};
+use crate::domain::{Caller, Error, Result, Scope};
 use crate::engine::{Audience, Operation, Service};
 use crate::features::bus;
 use crate::features::catalogue::CATALOGUE;
@@ -51,13 +51,16 @@ impl Client {
         Self::of(environment, project, settings, scope)
     }
 
-    /// Like [`Self::new`], but with the last good settings if a file is broken, so that a mission
-    /// can still be wound up.
-    pub fn in_mission(environment: Environment, cwd: &Path) -> Result<Self> {
+    /// Like [`Self::new`], but with the last good settings if a file is broken, as the hooks have them. Also returns what
+    /// is wrong with that file.
+    pub fn with_last_good_settings(
+        environment: Environment,
+        cwd: &Path,
+    ) -> Result<(Self, Option<Error>)> {
         let project = Project::find(cwd)?;
-        let (settings, _) = Settings::for_client_or_last_good(&environment, &project)?;
+        let (settings, fault) = Settings::for_client_or_last_good(&environment, &project)?;
         let (scope, _) = project.scope(&environment)?;
-        Self::of(environment, project, settings, scope)
+        Ok((Self::of(environment, project, settings, scope)?, fault))
     }
 
     pub fn of(

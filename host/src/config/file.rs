@@ -10,8 +10,7 @@ use super::Environment;
 use super::server::{Server, ServerEntry};
 use super::settings::{BusLimits, Check, MemorySettings, Mode, Toolset};
 use crate::domain::{
-    AtLimit, BudgetPatch, Code, Digest, Error, Patterns, Price, Result, SESSION_MEASURES,
-    WindowLength, json, text,
+    AtLimit, BudgetPatch, Code, Digest, Error, Patterns, Price, Result, WindowLength, json, text,
 };
 use crate::os::files::read_if_present;
 
@@ -112,7 +111,7 @@ impl File {
             if !limits.fits_a_session() {
                 return Err(file.invalid(
                     format!("budget.{key} has a limit that only missions can have"),
-                    SESSION_MEASURES,
+                    "Limit tokens, cost_usd or children.",
                 ));
             }
         }
@@ -191,10 +190,19 @@ impl File {
     /// Whether the file sets something that only this built-in policy enforces.
     pub fn relies_on(&self, policy: &str) -> bool {
         match policy {
-            "budget" => !self.budget.ceiling.is_empty() || self.limits_sessions(),
-            "progress" | "hcx-progress" => self.breaks_loops_everywhere(),
+            "budget" if !self.budget.ceiling.is_empty() => true,
             "spawn" | "effort" => !self.roles.is_empty(),
             "writes" => self.checks.values().any(|check| !check.protects.is_empty()),
+            _ => self.relies_everywhere_on(policy),
+        }
+    }
+
+    /// Whether the file relies on a built-in policy in every session. Another file's settings could make that policy
+    /// fail or look away, so they must not reach the instance that this file relies on.
+    pub fn relies_everywhere_on(&self, policy: &str) -> bool {
+        match policy {
+            "budget" => self.limits_sessions(),
+            "progress" | "hcx-progress" => self.breaks_loops_everywhere(),
             _ => false,
         }
     }

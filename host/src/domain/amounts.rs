@@ -256,6 +256,3 @@ impl schemars::JsonSchema for BudgetPatch {
         schemars::json_schema!({ "type": "object", "properties": properties, "additionalProperties": false })
     }
 }
-
-/// The hint for a budget that fails [`BudgetPatch::fits_a_session`].
-pub const SESSION_MEASURES: &str = "Limit tokens, cost_usd or children.";

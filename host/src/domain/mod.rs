@@ -43,7 +43,7 @@ pub use access::{Access, Token};
 pub use accounts::AccountChain;
 pub use activity::Activity;
 pub use agent::{Agent, Caller, Origin, StopRecord, ThreadInfo};
-pub use amounts::{Amount, BudgetPatch, Limits, Measure, SESSION_MEASURES, Usage};
+pub use amounts::{Amount, BudgetPatch, Limits, Measure, Usage};
 pub use attribution::{Party, Phase, is_by_product};
 pub use budget::{Account, Balance};
 pub use bus::{

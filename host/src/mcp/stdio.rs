@@ -92,12 +92,12 @@ impl Backend for ThisMachine {
         let session = caller.thread_info.session.as_ref().or(caller.id.thread());
         let in_mission =
             session.is_some_and(|it| matches!(environment.home.mission_marker(it), Ok(Some(_))));
-        let open = if in_mission {
-            Client::in_mission
+        // A mission can still be wound up while a settings file is broken.
+        let mut client = if in_mission {
+            Client::with_last_good_settings(environment, ".".as_ref())?.0
         } else {
-            Client::new
+            Client::new(environment, ".".as_ref())?
         };
-        let mut client = open(environment, ".".as_ref())?;
         // Codex 0.148 cancels no call when its turn is interrupted, so a poll asks the transcript.
         let turn = caller.id.thread().cloned().zip(meta.turn_id.clone());
         let polling = if tool.name == Poll::NAME { turn } else { None };

@@ -64,8 +64,11 @@ pub fn verdict(home: Option<&Home>, hook: &Invocation, fault: &HookFault) -> Hoo
             HookFault::Outage(_) => {
                 "For now a mission's spawns are denied, and other calls pass unjudged."
             }
-            HookFault::Local(_) | HookFault::Refused(_) => {
+            HookFault::Local(_) | HookFault::Refused(_) if known.guards_anything() => {
                 "For now, calls under a limit or a policy are denied."
+            }
+            HookFault::Local(_) | HookFault::Refused(_) => {
+                "For now, no limit or policy is applied."
             }
         };
         tell_once(&mut notes.value, &mut verdict, cause, consequence);
@@ -146,6 +149,10 @@ impl<'a> Known<'a> {
             rules: rules.unwrap_or_default(),
             are_rules_unknown: rules.is_none(),
         }
+    }
+
+    fn guards_anything(&self) -> bool {
+        self.in_mission || self.rules.guards_spawns || self.rules.guards_tools
     }
 
     fn denies(&self, action: &ToolAction, fault: &HookFault) -> bool {

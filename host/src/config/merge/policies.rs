@@ -44,7 +44,12 @@ pub(super) fn policies(user: &File, project: &File) -> Result<Vec<PolicySpec>> {
         let users_mode = users
             .mode()
             .or((embedded.is_some() && user.relies_on(name)).then_some(Mode::Enforce));
+        // A project may not reconfigure a component that the user brought, or relies on everywhere, even by adding a key.
+        let is_sealed = users.entry.path.is_some() || user.relies_everywhere_on(name);
         let mut binding = binding_spec(name, source, users_mode, &users, &projects);
+        if is_sealed {
+            binding.settings = users.entry.settings.clone();
+        }
         binding.applies_everywhere = binding.is_loop_breaker()
             && [user, project]
                 .iter()
@@ -101,11 +106,7 @@ fn binding_spec(
     users: &Written,
     projects: &Written,
 ) -> PolicySpec {
-    // A project may not reconfigure a component that the user brought, even by adding a key.
-    let mut settings = match users.entry.path {
-        Some(_) => Map::new(),
-        None => projects.entry.settings.clone(),
-    };
+    let mut settings = projects.entry.settings.clone();
     settings.extend(users.entry.settings.clone());
     PolicySpec {
         name: name.into(),

@@ -8,7 +8,7 @@ use super::holds;
 use super::sessions::tallies;
 use crate::domain::{
     Account, AgentId, BudgetPatch, Code, EventKind, HaltAction, Period, QuotaWindow, Result,
-    SESSION_MEASURES, Subject, Tally, TaskId, Timestamp, TokenName, WindowLength,
+    Subject, Tally, TaskId, Timestamp, TokenName, WindowLength,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
@@ -232,7 +232,20 @@ impl Operation for Raise {
         if self.budget.is_empty() || !self.budget.fits_a_session() {
             return Code::InvalidArgument.refuse(
                 format!("That sets no limit that a {} can have.", self.period),
-                SESSION_MEASURES,
+                format!(
+                    "Give --tokens, --cost-usd or --children, as in `hcx budget {} --tokens 3M`.",
+                    self.period
+                ),
+            );
+        }
+        // With no limit in the settings, hooks open no ledger, and so would never see this one.
+        if !cx.settings.watches_sessions() {
+            return Code::InvalidState.refuse(
+                "No session is metered here, so that limit would not hold.",
+                format!(
+                    "Set one in hcx's settings first, such as `budget.{} = {{ tokens = \"2M\" }}`.",
+                    self.period
+                ),
             );
         }
         let mut tally = match (self.period, &self.id) {

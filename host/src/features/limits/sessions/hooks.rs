@@ -157,11 +157,7 @@ fn ask_each(cx: &Context, tallies: &Tallies) -> Result<Vec<Answer>> {
         if tally.limit().is_unlimited() {
             continue;
         }
-        let ruling = ask(
-            cx,
-            &request(cx, Step::ToolCall, Limits::default(), tally),
-            vec![],
-        )?;
+        let ruling = ask_of_tally(cx, Step::ToolCall, Limits::default(), tally)?;
         answers.push(match tally.period {
             Period::Session => Answer {
                 ruling,
@@ -186,7 +182,7 @@ fn ask_each(cx: &Context, tallies: &Tallies) -> Result<Vec<Answer>> {
         };
         let request = accounts::budget_request(Step::ToolCall, Limits::default(), vec![], false);
         answers.push(Answer {
-            ruling: ask(cx, &request, vec![fact])?,
+            ruling: ask(cx, &request, vec![fact], Occasion::InMission)?,
             command: "hcx release",
             until: Some(window.ends_at()),
         });
@@ -194,7 +190,7 @@ fn ask_each(cx: &Context, tallies: &Tallies) -> Result<Vec<Answer>> {
     Ok(answers)
 }
 
-fn request(cx: &Context, step: Step, requested: Limits, tally: &Tally) -> Request {
+fn ask_of_tally(cx: &Context, step: Step, requested: Limits, tally: &Tally) -> Result<Ruling> {
     // A spawn is asked only whether one more sub-agent fits.
     let limit = match step {
         Step::Spawn => Limits {
@@ -209,17 +205,29 @@ fn request(cx: &Context, step: Step, requested: Limits, tally: &Tally) -> Reques
         tally.account.used(cx.now),
         None,
     );
-    accounts::budget_request(step, requested, vec![account], false)
+    let request = accounts::budget_request(step, requested, vec![account], false);
+    // A project cannot switch off a limit that the person has set by command.
+    let occasion = if tally.raised.is_empty() {
+        Occasion::InMission
+    } else {
+        Occasion::UnderOperatorsLimits
+    };
+    ask(cx, &request, vec![], occasion)
 }
 
-fn ask(cx: &Context, request: &Request, quota_windows: Vec<QuotaWindow>) -> Result<Ruling> {
+/// The person's own limits are asked about as a mission's are, though there may be no mission.
+fn ask(
+    cx: &Context,
+    request: &Request,
+    quota_windows: Vec<QuotaWindow>,
+    occasion: Occasion,
+) -> Result<Ruling> {
     let mut facts = gates::facts::gather(cx, &cx.me()?, None, None)?;
     facts.quota_windows = quota_windows;
-    // The person's own limits are asked about as a mission's are, though there may be no mission.
     Ok(cx
         .service
         .policies
-        .rule(request, facts, Default::default(), Occasion::InMission))
+        .rule(request, facts, Default::default(), occasion))
 }
 
 /// Where the thread can be held, its tool call is let through and the next request is held, which harms no work.
@@ -267,10 +275,7 @@ fn judge_spawn(cx: &Context, tallies: &Tallies) -> Result<HookVerdict> {
         let Some(limit) = tally.limit().children else {
             continue;
         };
-        if ask(cx, &request(cx, Step::Spawn, one, tally), vec![])?
-            .denial
-            .is_some()
-        {
+        if ask_of_tally(cx, Step::Spawn, one, tally)?.denial.is_some() {
             let reason = format!(
                 "This {} has started {} of {limit} sub-agents.",
                 tally.period, tally.account.summed.children
