@@ -4,6 +4,7 @@ mod history;
 mod latency;
 mod load;
 mod reading;
+mod snapshots;
 #[path = "../tests/suite/support/mod.rs"]
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 mod support;
@@ -12,7 +13,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 11] = [
     ("latency", latency::hooks_and_reads),
     ("crowd", load::crowd),
     ("size", reading::tool_lists),
@@ -23,6 +24,7 @@ const PARTS: [(&str, fn()); 10] = [
     ("growth", load::growth),
     ("allocation", load::allocation),
     ("transcripts", history::transcripts),
+    ("snapshots", snapshots::snapshots),
 ];
 
 fn main() {

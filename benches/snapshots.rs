@@ -1,0 +1,88 @@
+//! What it costs to look at a large worktree.
+
+use crate::latency::shell_call;
+use crate::support::*;
+use crate::{race, report, timed};
+
+const FILES: usize = 50_000;
+const EDITED_FILES: usize = 10;
+const ROUNDS: usize = 30;
+
+fn path(file: usize) -> String {
+    format!("src/{}/{}/{file}.txt", file / 1_000, file / 25 % 40)
+}
+
+fn large_project() -> World {
+    let world = World::new();
+    for file in 0..FILES {
+        world.write(path(file), format!("line of file {file}\n").repeat(50));
+    }
+    // Git distrusts its index for files that are as new as the index itself.
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    world.git(&["config", "gc.auto", "0"]);
+    world.commit();
+    world.git(&["gc", "-q"]);
+    world.sh("sync");
+    world
+}
+
+pub fn snapshots() {
+    let world = large_project();
+    let call = |agent: &str, tool: &str, arguments: Value| {
+        let mut command = world.hcx_command(&["call", tool, "-"]);
+        command.env("HCX_AGENT", agent);
+        timed(command, &arguments.to_string()).0
+    };
+    let status = |_| {
+        let mut command = world.command("git");
+        command.args(["status", "--porcelain"]);
+        timed(command, "").0
+    };
+    let root = Thread::director(&world, json!({}), &[("hooked", json!({}))]);
+    let worker = root.spawn("t1");
+    let allocate = |name: String| {
+        let reply = root.ok(
+            "task_allocate",
+            json!({ "tasks": [spec(&name, "terra", json!({}))] }),
+        );
+        reply["tasks"][0]["task_id"].as_str().unwrap().to_owned()
+    };
+    let claim_after_edits = |round: usize| {
+        let task = allocate(format!("round-{round}"));
+        for file in 0..EDITED_FILES {
+            world.write(path(file * 4_999), format!("round {round}\n"));
+        }
+        let time = call("worker", "task_claim", id(&task));
+        root.ok("task_cancel", because(&task));
+        time
+    };
+    let open_a_mission = |round| {
+        let time = call(
+            "sol",
+            "mission_create",
+            json!({ "objective": format!("Round {round}") }),
+        );
+        call("sol", "mission_close", json!({ "outcome": "cancelled" }));
+        time
+    };
+    let hook = |round| timed(world.hcx_command(&["hook"]), &shell_call(&worker, round)).0;
+
+    let [status, later, first, hook] = race(
+        ROUNDS,
+        [&status, &claim_after_edits, &open_a_mission, &hook],
+    );
+    assert_eq!(world.changes("m1").len(), EDITED_FILES);
+    let times = |time: f64| format!("{:.2}× ({time:.0} ms)", time / status);
+    report("`git status` of 50,000 files", times(status), None);
+    report(
+        "`task_claim` there, with its snapshot",
+        times(later),
+        Some(("≤ 2×", later <= 2.0 * status)),
+    );
+    report(
+        "`mission_create` there, with the first snapshot",
+        times(first),
+        None,
+    );
+    report("PreToolUse there, which takes none", times(hook), None);
+}
