@@ -147,7 +147,7 @@ fn bad_arguments_are_named_and_write_nothing() {
             "task_allocate",
             tasks(json!({ "writes": ["*.rs"] })),
             "invalid_argument",
-            "wildcards",
+            "write_patterns",
         ),
         (
             &sol,

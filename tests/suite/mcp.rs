@@ -53,7 +53,7 @@ fn a_toolset_that_is_off_takes_its_tools_with_it() {
         "{} bytes",
         listed.to_string().len()
     );
-    assert_eq!(listed["tools"].as_array().unwrap().len(), 24);
+    assert_eq!(listed["tools"].as_array().unwrap().len(), 26);
     assert_has!(
         world
             .agent("a")

@@ -224,12 +224,12 @@ fn a_damaged_cache_is_rebuilt() {
         );
     }
     sol.refused("task_allocate", luna(json!({})), "may_spawn");
+    assert_eq!(cached.len(), 5);
     assert!(
-        cached.len() == 4
-            && cached
-                .iter()
-                .zip(&whole)
-                .all(|(path, bytes)| std::fs::read(path).unwrap() == *bytes)
+        cached
+            .iter()
+            .zip(&whole)
+            .all(|(path, bytes)| std::fs::read(path).unwrap() == *bytes)
     );
 }
 

@@ -210,7 +210,7 @@ fn gc_takes_only_what_is_old_and_unreferenced() {
     }
     assert_has!(
         world.hcx(&["gc"]).ok(),
-        "Removed 0 artifacts, 0 logs, 0 markers, 0 receipts"
+        "Removed 0 artifacts, 0 logs, 0 sets of snapshots, 0 markers, 0 receipts"
     );
 
     Ran::of(
@@ -233,7 +233,7 @@ fn gc_takes_only_what_is_old_and_unreferenced() {
     let (events, planned) = (world.events(), world.json(&["gc", "--dry-run"]));
     assert_eq!(
         planned,
-        json!({ "artifacts": 1, "logs": 2, "markers": 1, "receipts": 1, "prompts": 0, "decisions": 0, "messages": 0, "bytes": 12 })
+        json!({ "artifacts": 1, "logs": 2, "snapshots": 0, "markers": 1, "receipts": 1, "prompts": 0, "decisions": 0, "messages": 0, "bytes": 12 })
     );
     assert!(file_of(&world.home, &stray).exists() && world.rows("artifacts") == 4);
     assert_eq!(world.json(&["gc"]), planned);
