@@ -3,6 +3,7 @@
 mod access;
 mod bounds;
 mod bus;
+mod changes;
 mod checks;
 mod codex;
 mod concurrency;

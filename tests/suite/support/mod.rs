@@ -9,7 +9,7 @@ mod world;
 pub use serde_json::{Value, json};
 pub use server::{Served, http};
 pub use session::Thread;
-pub use world::{Mcp, Ran, World, fixture};
+pub use world::{Actor, Mcp, Ran, World, fixture};
 
 /// Asserts that a text, or a value as JSON, contains each of the pieces.
 #[macro_export]

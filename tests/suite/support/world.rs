@@ -180,6 +180,43 @@ impl World {
         .ok()
     }
 
+    /// Commits all that is in the project.
+    pub fn commit(&self) {
+        self.git(&["add", "-A"]);
+        self.git(&["commit", "-qm", "A commit"]);
+    }
+
+    /// Runs a script in the project, as a person's or an agent's shell would.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let mut command = self.command("sh");
+        for role in ["AUTHOR", "COMMITTER"] {
+            command
+                .env(format!("GIT_{role}_NAME"), "test")
+                .env(format!("GIT_{role}_EMAIL"), "test@example.com");
+        }
+        Ran::of(command.args(["-ec", script]), b"").ok()
+    }
+
+    /// The files that a task or a mission has changed, each as `<kind> <path>`, with a `?` if it is uncertain.
+    #[track_caller]
+    pub fn changes(&self, id: &str) -> Vec<String> {
+        let shown = self.json(&["diff", id, "--stat"]);
+        let describe = |file: &Value| {
+            let mark = if file["uncertain"] == true { "?" } else { "" };
+            format!(
+                "{} {}{mark}",
+                file["kind"].as_str().unwrap(),
+                file["path"].as_str().unwrap()
+            )
+        };
+        let worktrees = shown["worktrees"].as_array().unwrap().iter();
+        worktrees
+            .flat_map(|tree| tree["files"].as_array().unwrap())
+            .map(describe)
+            .collect()
+    }
+
     pub fn hcx_command(&self, arguments: &[&str]) -> Command {
         let mut command = self.command(&self.program);
         command.args(arguments);

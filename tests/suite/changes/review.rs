@@ -1,0 +1,269 @@
+//! What a review makes of a task's changes.
+
+use super::*;
+
+const PROTECTED: &str =
+    "checks.test = { run = ['sh', 'test.sh'], protects = ['test.sh', 'a/test_*'] }";
+
+fn accepting(task: &str, paths: &[&str]) -> Value {
+    merged(approval(task), json!({ "accept": paths }))
+}
+
+#[test]
+fn a_file_outside_writes_is_denied_if_it_existed_and_a_warning_if_new() {
+    for (script, named, is_denied) in [
+        ("echo x >> b/one", "b/one (changed)", true),
+        ("rm b/one", "b/one (deleted)", true),
+        ("mv b/one a/moved", "b/one (deleted)", true),
+        ("chmod +x notes", "notes (changed)", true),
+        ("ln -sf a/one notes", "notes (changed)", true),
+        (
+            "echo notes >> .gitignore; echo x >> notes",
+            "notes (changed)",
+            true,
+        ),
+        (
+            "git update-index --assume-unchanged notes; echo x >> notes",
+            "notes (changed)",
+            true,
+        ),
+        ("echo x > b/new", "b/new (added)", false),
+        ("echo x > a.txt", "a.txt (added)", false),
+    ] {
+        let world = project("");
+        let sol = two_tasks(&world);
+        assert_has!(work(&world, "t1", script)["warnings"], named);
+        let reply = sol.call("result_verify", approval("t1"));
+        assert_eq!(
+            reply["error"]["rule"] == "outside_writes",
+            is_denied,
+            "{script}: {reply}"
+        );
+        assert_has!(reply, named);
+    }
+}
+
+#[test]
+fn a_worker_that_is_warned_can_put_the_file_back() {
+    let world = project("");
+    let sol = two_tasks(&world);
+    assert_has!(
+        work(&world, "t1", "echo x >> a/one; rm notes")["warnings"],
+        "put it back"
+    );
+    world.sh("git checkout -q notes");
+    assert_eq!(submit(&world, "t1")["warnings"], Value::Null);
+    assert_eq!(sol.ok("result_verify", approval("t1"))["committed"], true);
+    assert_eq!(world.changes("t1"), ["changed a/one"]);
+}
+
+#[test]
+fn only_a_parent_accepts_and_only_what_it_names() {
+    let world = project("");
+    let sol = two_tasks(&world);
+    work(&world, "t1", "echo x >> notes; echo x >> b/one");
+    world.agent("stranger").refused(
+        "result_verify",
+        accepting("t1", &["notes", "b"]),
+        "forbidden",
+    );
+    for named in [&["."][..], &["notes"]] {
+        assert_has!(
+            sol.refused(
+                "result_check",
+                json!({ "task_id": "t1", "accept": named }),
+                "outside_writes"
+            ),
+            "b/one"
+        );
+    }
+    // An acceptance covers the file as it was then.
+    world.sh("echo again >> notes");
+    assert_has!(
+        sol.refused("result_verify", accepting("t1", &["b"]), "outside_writes"),
+        "notes"
+    );
+    assert_eq!(
+        sol.ok("result_verify", accepting("t1", &["notes"]))["committed"],
+        true
+    );
+    assert_eq!(world.task("t1")["accepted"], json!(["b/one", "notes"]));
+    assert_eq!(world.count("changes_accepted"), 3);
+}
+
+#[test]
+fn only_the_operator_accepts_a_protected_file() {
+    for (script, path) in [
+        ("echo true > test.sh", "test.sh"),
+        ("rm a/test_old", "a/test_old"),
+        ("echo skip > a/test_new", "a/test_new"),
+    ] {
+        let mut world = project(PROTECTED);
+        world.write("a/test_old", "");
+        let sol = world.mission(&[("anything", json!({}))]);
+        assert_has!(work(&world, "t1", script)["warnings"], path);
+        assert_has!(
+            sol.refused("result_verify", accepting("t1", &[path]), "protected"),
+            path,
+            "hcx accept t1"
+        );
+
+        world.set("CODEX_THREAD_ID", "agent");
+        world.refused(&["accept", "t1", path], "forbidden");
+        world.env.remove("CODEX_THREAD_ID");
+        world.refused(&["accept", "t1", "b/one"], "not_found");
+        world.hcx(&["accept", "t1", path]).ok();
+        let sol = world.agent("sol");
+        sol.ok("result_verify", approval("t1"));
+        sol.ok("mission_close", completed());
+    }
+}
+
+#[test]
+fn a_project_cannot_switch_off_what_the_users_check_protects() {
+    let world = project("policies.writes.mode = 'off'");
+    world.configure(&format!(
+        "sandbox.exempt = [['sh', 'test.sh']]\n{PROTECTED}"
+    ));
+    let sol = two_tasks(&world);
+    work(&world, "t1", "echo true > test.sh");
+    sol.refused("result_verify", approval("t1"), "protected");
+}
+
+#[test]
+fn a_parent_widens_writes_within_its_own() {
+    let world = project("");
+    let sol = world.mission(&[("a", writes(&["a"]))]);
+    claim(&world, "t1");
+    let terra = world.agent("worker-t1");
+    terra.ok(
+        "task_allocate",
+        json!({ "tasks": [spec("leaf", "luna", writes(&["a/one"]))] }),
+    );
+    work(&world, "t2", "echo x >> b/one");
+    let widen = |task| merged(id(task), writes(&["b"]));
+    world
+        .agent("worker-t2")
+        .refused("task_set_writes", widen("t2"), "forbidden");
+    terra.refused("task_set_writes", widen("t1"), "forbidden");
+    terra.refused("task_set_writes", widen("t2"), "invalid_argument");
+    terra.refused("result_verify", approval("t2"), "outside_writes");
+    sol.ok("task_set_writes", widen("t1"));
+    terra.ok("task_set_writes", widen("t2"));
+    assert_eq!(terra.ok("result_verify", approval("t2"))["committed"], true);
+}
+
+#[test]
+fn writes_are_prefixes_and_patterns_have_their_own_field() {
+    for (scope, path, is_allowed) in [
+        (writes(&["app/[id]"]), "app/[id]/page", true),
+        (writes(&["app/[id]"]), "app/i/page", false),
+        (
+            json!({ "write_patterns": ["test_*.py"] }),
+            "deep/test_a.py",
+            true,
+        ),
+        (
+            json!({ "write_patterns": ["test_*.py"] }),
+            "deep/a.py",
+            false,
+        ),
+    ] {
+        let world = World::new();
+        world.write(path, "old");
+        let root = Thread::director(&world, json!({}), &[("a", scope.clone())]);
+        let worker = root.spawn("t1");
+        let patch = format!("*** Begin Patch\n*** Delete File: {path}\n*** End Patch");
+        let answer = worker.tool("apply_patch", json!({ "command": patch }));
+        assert_eq!(
+            answer["permissionDecision"] != "deny",
+            is_allowed,
+            "{path} in {scope}"
+        );
+        world.write(path, "new");
+        worker.ok("result_submit_candidate", result("t1", &[]));
+        let reply = root.call("result_verify", approval("t1"));
+        assert_eq!(
+            reply["committed"] == true,
+            is_allowed,
+            "{path} in {scope}: {reply}"
+        );
+    }
+}
+
+#[test]
+fn a_reviewer_is_briefed_on_the_changes_and_pages_through_the_diff() {
+    let world = project("");
+    let root = Thread::director(&world, json!({ "risk": "high" }), &[("a", writes(&["a"]))]);
+    let worker = root.spawn("t1");
+    world.write(
+        "a/long",
+        (0..3_000)
+            .map(|n| format!("line \"{n}\" 行\n"))
+            .collect::<String>(),
+    );
+    world.sh("rm a/two");
+    worker.ok("result_submit_candidate", result("t1", &[]));
+    root.ok("result_check", id("t1"));
+    let reviewer = root.spawn("t1");
+    assert_has!(
+        reviewer.brief,
+        r#""added":["a/long"]"#,
+        r#""deleted":["a/two"]"#,
+        r#""lines_added":3000"#,
+        "task_diff"
+    );
+
+    let (mut text, mut offset, mut pages) = (String::new(), json!(0), 0);
+    while !offset.is_null() {
+        let page = world
+            .operator()
+            .ok("task_diff", json!({ "task_id": "t1", "offset": offset }));
+        text += page["text"].as_str().unwrap();
+        offset = page["next_offset"].clone();
+        pages += 1;
+    }
+    assert!(pages > 3, "{pages} pages");
+    assert_eq!(text, world.hcx(&["diff", "t1"]).ok());
+    assert_has!(text, "+line \"2999\" 行\n", "-a/two\n");
+}
+
+#[test]
+fn what_a_check_leaves_behind_is_nobodys_change() {
+    let world = project(CHECK);
+    world.write(
+        "test.sh",
+        "mkdir -p out a/__pycache__; date +%N | tee out/report a/__pycache__/one.pyc",
+    );
+    let sol = two_tasks(&world);
+    work(&world, "t1", "echo x >> a/one");
+    assert_eq!(
+        sol.ok("result_verify", approval("t1"))["warnings"],
+        Value::Null
+    );
+    // This worker runs the tests itself, and so rewrites what the check left.
+    assert_eq!(
+        work(&world, "t2", "echo x >> b/one; sh test.sh")["warnings"],
+        Value::Null
+    );
+    assert_eq!(
+        sol.ok("result_verify", approval("t2"))["warnings"],
+        Value::Null
+    );
+    assert_eq!(sol.ok("mission_close", completed())["unowned"], Value::Null);
+    assert_eq!(world.changes("m1"), ["changed a/one", "changed b/one"]);
+}
+
+#[test]
+fn a_failed_check_names_the_siblings_that_were_editing() {
+    let world = project(CHECK);
+    let sol = two_tasks(&world);
+    claim(&world, "t1");
+    work(&world, "t2", "echo broken > a/one; echo x >> b/one");
+    assert_has!(
+        sol.refused("result_verify", approval("t2"), "check_failed"),
+        "Also editing at the time: t1"
+    );
+    world.sh("echo mended > a/one");
+    assert_eq!(sol.ok("result_verify", approval("t2"))["committed"], true);
+}
