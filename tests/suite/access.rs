@@ -277,6 +277,10 @@ fn a_direct_client_is_told_why_it_cannot_name_files_or_checks() {
     );
     client.agent("worker").produce("t1", &[]);
     assert_eq!(call("result_verify", approval("t1"))["committed"], true);
+    assert_eq!(
+        call("mission_close", json!({ "outcome": "completed" }))["snapshots"],
+        false
+    );
     let unscoped = http(
         &format!("{}/mcp", server.url),
         &[("authorization", &bearer(&client))],

@@ -199,3 +199,76 @@ fn a_coordinator_answers_for_its_childrens_files() {
     world.write("stray.txt", "b");
     sol.refused("result_verify", approval("t1"), "stale_evidence");
 }
+
+#[test]
+fn a_check_that_cannot_start_spends_no_attempt_and_doctor_finds_it() {
+    for (check, cause) in [
+        ("{ run = ['no-such-program'] }", "no-such-program"),
+        (
+            "{ run = ['true'], cwd = 'no-such-folder' }",
+            "no-such-folder",
+        ),
+    ] {
+        let world = World::with(&format!("tasks.max_attempts = 1\nchecks.test = {check}"));
+        let sol = world.mission(&[("a", json!({}))]);
+        world.agent("worker").produce("t1", &[]);
+        let refusal = sol.refused("result_verify", approval("t1"), "check_failed");
+        assert_has!(refusal, cause, "hcx doctor");
+        assert!(!refusal.to_string().contains("sandbox.exempt"), "{refusal}");
+        assert_eq!(
+            sol.ok("result_verify", rejection("t1", "It failed"))["state"],
+            "ready"
+        );
+        assert_has!(world.hcx(&["doctor"]).failed(), "test cannot start", cause);
+    }
+}
+
+#[test]
+fn only_the_users_cwd_and_env_reach_an_exempt_check() {
+    let run = json!(["sh", "-c", "echo \"${PWD##*/} [$MODE]\""]);
+    let check = format!("checks.test = {{ run = {run}, cwd = 'web', env = {{ MODE = 'ci' }} }}");
+    for (users, projects, printed) in [
+        (&check[..], "", "web [ci]\n"),
+        ("", &check[..], "project []\n"),
+    ] {
+        let world = World::with(projects);
+        world.write("web/index", "");
+        world.configure(&format!("sandbox.exempt = [{run}]\n{users}"));
+        assert_eq!(world.json(&["check"])["checks"][0]["output"], printed);
+    }
+}
+
+#[test]
+fn a_checks_settings_that_cannot_be_meant_are_refused() {
+    for (field, named) in [
+        ("cwd = '../elsewhere'", "line 1"),
+        ("cwd = '/etc'", "line 1"),
+        ("env = { 'A=B' = 'x' }", "checks.test.env"),
+        ("env = { '-i' = 'x' }", "checks.test.env"),
+        ("protects = ['']", "checks.test.protects"),
+    ] {
+        let world = World::with(&format!("checks.test = {{ run = ['true'], {field} }}"));
+        assert_has!(world.refused(&["check"], "invalid_argument"), named);
+    }
+}
+
+#[test]
+fn the_check_command_runs_what_a_mission_would() {
+    let world = World::new();
+    world.refused(&["check"], "not_found");
+    world.configure(
+        "sandbox.exempt = [['true'], ['ls', 'missing']]
+        checks.quick.run = ['true']
+        checks.slow = { run = ['ls', 'missing'], optional = true }",
+    );
+    assert_eq!(
+        world.json(&["check"])["checks"].as_array().unwrap().len(),
+        1
+    );
+    assert_has!(
+        world.hcx(&["check", "slow"]).failed(),
+        "FAILED slow",
+        "No such file"
+    );
+    assert_has!(world.hcx(&["check", "quik"]).failed(), "quick");
+}

@@ -5,7 +5,8 @@ use crate::{assert_has, in_both_codexes};
 in_both_codexes!(
     false_claims_cannot_be_committed,
     a_spawned_reviewer_verifies_high_risk_work,
-    a_sandboxed_check_is_confined_and_ends
+    a_sandboxed_check_is_confined_and_ends,
+    a_checks_cwd_and_env_apply_inside_the_sandbox
 );
 
 const TERRA: &str = "/root/t1_api";
@@ -228,4 +229,26 @@ fn a_sandboxed_check_is_confined_and_ends(rig: Rig) {
         "storage_error",
         "MCP tools"
     );
+}
+
+fn a_checks_cwd_and_env_apply_inside_the_sandbox(rig: Rig) {
+    let world = &rig.world;
+    world.write("web app/index", "");
+    // If Codex itself saw this variable, it would load that folder's settings, and fail on them.
+    world.write("elsewhere/config.toml", "this is not TOML");
+    let elsewhere = world.project.join("elsewhere");
+    let script = r#"echo "${PWD##*/} $GREETING"; touch ../built; exit 1"#;
+    world.write(
+        ".codex/hcx.toml",
+        format!(
+            "[checks.test]\nrun = {}\ncwd = 'web app'\nenv = {{ GREETING = '$(id) a=b', CODEX_HOME = '{}' }}",
+            json!(["sh", "-c", script]),
+            elsewhere.display()
+        ),
+    );
+    let printed = world.hcx(&["check"]).failed();
+    assert_has!(printed, "web app $(id) a=b");
+    assert!(world.project.join("built").exists());
+    // An ordinary failure is no reason to leave the sandbox.
+    assert!(!printed.contains("sandbox.exempt"), "{printed}");
 }
