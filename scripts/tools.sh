@@ -80,6 +80,15 @@ install_web_tools() {
   ln -sf "$node" "$web/node"
 }
 
+# A real project for a mission to work on, and the test runner that it needs.
+install_sample_project() {
+  local folder="$HCX_TEST_TOOLS/sample-project"
+  [ ! -f "$folder/cachetools-5.5.2.tar.gz" ] || return 0
+  python3 -m venv "$folder/venv"
+  "$folder/venv/bin/pip" install --quiet pytest==8.3.5 pytest-cov==6.1.1
+  "$folder/venv/bin/pip" download --quiet --no-deps --no-binary cachetools --dest "$folder" cachetools==5.5.2
+}
+
 # Lints the workflow. It comes from conda-forge where micromamba is present, and else from its makers' container image.
 actionlint() {
   if have micromamba; then

@@ -2,6 +2,7 @@
 
 mod budgets;
 mod bus;
+mod changes;
 mod checks;
 mod install;
 mod loops;
