@@ -203,7 +203,7 @@ pub struct Edit {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Suspect {
-    /// A pull, a rebase or a checkout touched the file.
+    /// A pull, a rebase or a checkout touched the file, or git used to ignore it.
     Git,
     /// A check was running, and git does not track the file.
     Check,

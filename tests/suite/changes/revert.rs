@@ -228,3 +228,24 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_file_that_was_only_ignored_is_neither_shown_nor_deleted() {
+    let world = project("");
+    world.sh(
+        "printf '.env\\nprivate/\\ndraft\\n' > .gitignore; git add .; git commit -qm ignore
+        mkdir private; echo secret | tee .env private/key draft",
+    );
+    world.mission(&[("a", json!({}))]);
+    work(
+        &world,
+        "t1",
+        "echo '*.log' > .gitignore; echo more >> draft",
+    );
+    assert_eq!(world.changes("t1"), ["changed .gitignore", "added draft?"]);
+    world.hcx(&["revert", "t1"]).ok();
+    assert_eq!(
+        world.sh("cat .env private/key draft"),
+        "secret\nsecret\nsecret\nmore\n"
+    );
+}

@@ -5,6 +5,7 @@
 mod diff;
 mod git;
 mod history;
+mod ignored;
 mod objects;
 mod revert;
 mod scan;

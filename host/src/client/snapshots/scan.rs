@@ -5,6 +5,7 @@ use std::fs::File;
 use std::path::Path;
 
 use super::git::{self, Git};
+use super::ignored::IgnoredAtFirst;
 use super::objects::MAX_KEPT_BYTES;
 use crate::domain::{Code, Result};
 use crate::os::files;
@@ -25,7 +26,7 @@ type Name = Vec<u8>;
 pub struct Differences {
     deleted: Vec<Name>,
     touched: BTreeSet<Name>,
-    pub new_files: usize,
+    new: BTreeSet<Name>,
 }
 
 impl Differences {
@@ -43,8 +44,8 @@ impl Differences {
         });
         let (new, placeholders) = new?;
         let mut differences = Self {
-            new_files: new.len(),
-            touched: new,
+            new,
+            touched: BTreeSet::new(),
             deleted: placeholders,
         };
         let known = known?;
@@ -59,6 +60,15 @@ impl Differences {
         Ok(differences)
     }
 
+    /// Leaves out the files that are not in the index only because they were ignored, and that nobody has touched.
+    pub fn leave_out(&mut self, git: &Git, ignored: &IgnoredAtFirst) {
+        self.new.retain(|name| !ignored.is_untouched(git, name));
+    }
+
+    pub fn new_files(&self) -> usize {
+        self.new.len()
+    }
+
     /// Has these read too, even if they are ignored.
     pub fn include(&mut self, git: &Git, names: Vec<Name>) {
         let is_reachable = |name: &Name| {
@@ -70,10 +80,11 @@ impl Differences {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.deleted.is_empty() && self.touched.is_empty()
+        self.deleted.is_empty() && self.touched.is_empty() && self.new.is_empty()
     }
 
-    pub fn stage(self, git: &Git) -> Result<()> {
+    pub fn stage(mut self, git: &Git) -> Result<()> {
+        self.touched.append(&mut self.new);
         let mut gone = self.deleted;
         let mut small = Vec::new();
         let mut large = Vec::new();

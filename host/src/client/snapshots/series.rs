@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::git::{self, Git};
+use super::ignored::IgnoredAtFirst;
 use super::scan::{Differences, MAX_FILES, TOO_LARGE_HINT};
 use super::{history, objects, seed};
 use crate::config::Home;
@@ -151,12 +152,13 @@ impl Snapshots {
         let unread = seed::seed(git, &self.home)?;
         let mut differences = Differences::find(git)?;
         let known = git::fields(&git.own(&["ls-files", "-z"], b"")?).count();
-        if known + differences.new_files > MAX_FILES {
+        if known + differences.new_files() > MAX_FILES {
             return Code::TooLarge
                 .refuse(format!("It has over {MAX_FILES} files."), TOO_LARGE_HINT);
         }
         differences.include(git, unread);
         differences.stage(git)?;
+        IgnoredAtFirst::record(git)?;
         Ok(State {
             origin: random::word()?,
             latest: 0,
@@ -174,8 +176,10 @@ impl Snapshots {
     fn take_next(&self, git: &Git, last: &State) -> Result<State> {
         // Only the holder of the series' lock writes the index, so git's own lock can only be a leftover.
         _ = fs::remove_file(git.dir.join("index.lock"));
-        let differences = Differences::find(git)?;
-        if differences.new_files > MAX_NEW_FILES {
+        let ignored = IgnoredAtFirst::read(git)?;
+        let mut differences = Differences::find(git)?;
+        differences.leave_out(git, &ignored);
+        if differences.new_files() > MAX_NEW_FILES {
             return Code::TooLarge.refuse(
                 format!("It has over {MAX_NEW_FILES} new files."),
                 TOO_LARGE_HINT,
@@ -198,6 +202,7 @@ impl Snapshots {
         let mut edits = edits_between(git, &last.tree, &state.tree)?;
         objects::keep(git, edits.iter().filter_map(|edit| edit.before.as_ref()))?;
         history::suspect_git(git, last.head.as_deref(), state.head.as_deref(), &mut edits);
+        ignored.suspect(&mut edits);
         let during_check = self.checks_lock()?.try_lock().is_err();
         if during_check {
             history::suspect_check(git, &mut edits);
