@@ -118,6 +118,7 @@ fn draw_stat(tree: &TreeChanges, names_its_root: bool) -> String {
         let lines = file
             .lines
             .map(|(added, removed)| format!("+{added} -{removed}"))
+            .or(tree.diff.map(|_| "binary or large".into()))
             .unwrap_or_default();
         let note = if file.uncertain {
             paint(YELLOW, "uncertain")

@@ -114,3 +114,21 @@ fn in_a_team_changes_are_judged_on_the_server_and_read_from_anywhere() {
     first.refused(&["revert", "t1"], "forbidden");
     assert!(!home.home.join("snapshots").exists() && !second.home.join("snapshots").exists());
 }
+
+#[test]
+fn git_can_take_out_a_diff_that_has_a_binary_file() {
+    let world = project("");
+    world.write("a/image", b"\0old");
+    world.commit();
+    two_tasks(&world);
+    work(
+        &world,
+        "t1",
+        "printf '\\0new' | tee a/image a/icon; echo x >> a/one",
+    );
+    assert_has!(world.hcx(&["diff", "t1", "--stat"]).ok(), "binary or large");
+    assert_eq!(
+        world.sh("hcx diff t1 | git apply -R; git status --porcelain a"),
+        ""
+    );
+}

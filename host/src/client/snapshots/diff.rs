@@ -74,7 +74,8 @@ pub fn make_patch(snapshots: &Snapshots, changes: &ChangeSet) -> Result<Patch> {
             .bytes(),
         );
     }
-    text.extend(compare(&["--patch"])?);
+    // A binary file's bytes are left out, since models read this. With whole digests, git finds them in the repository.
+    text.extend(compare(&["--patch", "--full-index"])?);
     Ok(Patch {
         text,
         lines: git::fields(&compare(&["--numstat", "-z"])?)
