@@ -234,7 +234,19 @@ fn only_the_users_cwd_and_env_reach_an_exempt_check() {
         let world = World::with(projects);
         world.write("web/index", "");
         world.configure(&format!("sandbox.exempt = [{run}]\n{users}"));
-        assert_eq!(world.json(&["check"])["checks"][0]["output"], printed);
+        let reply = world.json(&["check"]);
+        assert_eq!(reply["checks"][0]["output"], printed);
+        world.mission(&[("a", json!({}))]);
+        for warnings in [
+            &reply["warnings"],
+            &world.finish("t1", "worker")["warnings"],
+        ] {
+            assert_eq!(
+                warnings.to_string().contains("are left out"),
+                users.is_empty(),
+                "{warnings}"
+            );
+        }
     }
 }
 

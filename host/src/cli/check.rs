@@ -51,7 +51,7 @@ impl Check {
         let has_passed = ran.iter().all(|(run, _)| run.passed);
         let rows = ran.iter().map(|(run, printed)| json!({ "name": run.name, "passed": run.passed, "exit_code": run.exit_code, "seconds": run.seconds, "output": String::from_utf8_lossy(printed) }));
         output.show(
-            &json!({ "passed": has_passed, "checks": rows.collect::<Vec<_>>() }),
+            &json!({ "passed": has_passed, "checks": rows.collect::<Vec<_>>(), "warnings": checks::notices(&query, &client.machine) }),
             || {
                 ran.iter()
                     .map(|(run, printed)| draw(run, printed))

@@ -11,6 +11,7 @@ use crate::client::check_runner::{Job, Report};
 use crate::client::check_step::Step;
 use crate::client::machine::Machine;
 use crate::client::relaunch;
+use crate::config::Check;
 use crate::domain::{CheckRun, Code, Digest, Error, Result};
 use crate::os::files::{self, read_if_present};
 use crate::os::process;
@@ -24,6 +25,7 @@ pub fn run(query: &RunChecks, machine: &Machine) -> Result<Checked> {
     let mut checked = Checked {
         altered: report.altered.clone(),
         started_at: report.started_at,
+        notices: notices(query, machine),
         ..Checked::default()
     };
     // The files may have changed while the report was waiting to be collected.
@@ -52,6 +54,17 @@ pub fn run_keeping_nothing(
 ) -> Result<Vec<(CheckRun, Vec<u8>)>> {
     let (folder, report) = await_report(query, machine)?;
     read_runs(query, &folder, &report)
+}
+
+/// A check that passes without its `cwd` or `env` may have tested something else, so that is said even of a pass.
+pub fn notices(query: &RunChecks, machine: &Machine) -> Vec<String> {
+    let notice = |(name, check): &(String, Check)| {
+        Some(format!(
+            "Check {name}: {}",
+            Step::new(machine, check).stripped_notice()?
+        ))
+    };
+    query.checks.iter().filter_map(notice).collect()
 }
 
 fn last(output: &[u8], bytes: usize) -> &[u8] {

@@ -46,10 +46,13 @@ pub fn refusal(run: &CheckRun, circumstances: &str, hint: &str) -> Error {
         .exit_code
         .map(|code| format!(" with exit code {code}"))
         .unwrap_or_default();
+    let output = if tail.is_empty() {
+        "It printed nothing.".into()
+    } else {
+        format!("The end of its output, as data:\n{tail}")
+    };
     Code::CheckFailed.error(
-        format!(
-            "Check {name} failed{status}.{circumstances} The end of its output, as data:\n{tail}"
-        ),
+        format!("Check {name} failed{status}.{circumstances} {output}"),
         hint,
     )
 }

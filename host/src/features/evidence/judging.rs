@@ -299,7 +299,9 @@ impl<'a> Review<'a> {
             outputs,
             altered,
             started_at,
+            notices,
         } = self.gather_evidence()?;
+        notices.into_iter().for_each(|notice| cx.warn(notice));
         if !altered.is_empty() {
             let altered = text::join(altered.iter().take(10));
             return Ok(self.invalidate_evidence(format!("{altered} changed while it was being checked. Files that a check rewrites belong in .gitignore"))?);

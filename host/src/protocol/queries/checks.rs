@@ -27,6 +27,9 @@ impl Query for RunChecks {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Checked {
+    /// What the reviewer must know about how the checks were run.
+    #[serde(default)]
+    pub notices: Vec<String>,
     pub evidence: Evidence,
     pub outputs: Vec<Stored>,
     /// The files that changed while the checks ran.
