@@ -7,10 +7,26 @@ use crate::scope::Scope;
 
 const MAX_NAMED: usize = 6;
 /// The host cuts a long message, and the advice at its end must survive that.
-const MAX_NAMED_BYTES: usize = 500;
+const MAX_NAMED_BYTES: usize = 300;
 
 pub fn decide(request: Request) -> Verdict {
     let is_submission = request.step == "submit";
+    let scope = Scope::of_current_task();
+    let is_stray = |change: &&Change| {
+        let is_outside = scope
+            .as_ref()
+            .is_some_and(|scope| !scope.covers(&change.path));
+        is_outside
+            && !change.shared
+            && change.accepted_by.is_none()
+            && change.protected_by.is_none()
+    };
+    let (added, altered): (Vec<_>, Vec<_>) = request
+        .changes
+        .iter()
+        .filter(is_stray)
+        .partition(|change| change.kind == "added");
+
     let is_protected = |change: &&Change| {
         change.protected_by.is_some() && change.accepted_by.as_deref() != Some("operator")
     };
@@ -27,29 +43,29 @@ pub fn decide(request: Request) -> Verdict {
             "submit" => "Put it back with the shell now, or it fails review.".into(),
             _ => format!("Have it put back, or ask the user to run `hcx accept {subject} PATH`."),
         };
+        // A worker may submit only once more, so it must hear of everything now.
+        let others = if altered.is_empty() {
+            String::new()
+        } else {
+            format!(" Outside its writes: {}.", describe(&altered))
+        };
         return deny(
             "protected",
-            format!("Check {check} protects {}. {advice}", describe(&protected)),
+            format!(
+                "Check {check} protects {}.{others} {advice}",
+                describe(&protected)
+            ),
         );
     }
 
-    let Some(scope) = Scope::of_current_task() else {
+    let Some(Scope { task, .. }) = &scope else {
         return Verdict::Allow;
     };
-    let is_stray = |change: &&Change| {
-        !change.shared && change.accepted_by.is_none() && !scope.covers(&change.path)
-    };
-    let (added, altered): (Vec<_>, Vec<_>) = request
-        .changes
-        .iter()
-        .filter(is_stray)
-        .partition(|change| change.kind == "added");
-    let task = &scope.task;
     if !altered.is_empty() {
         let advice = if is_submission {
             "If you did that, put it back with the shell now, or it fails review."
         } else {
-            "Reject it. If the edit is right or is someone else's, its parent passes accept:[paths]."
+            "Reject it. If the edit is right, or is a check's or someone else's, its parent passes accept:[paths]."
         };
         return deny(
             "outside_writes",

@@ -267,3 +267,14 @@ fn a_failed_check_names_the_siblings_that_were_editing() {
     world.sh("echo mended > a/one");
     assert_eq!(sol.ok("result_verify", approval("t2"))["committed"], true);
 }
+
+#[test]
+fn a_protected_file_does_not_hide_another_that_is_outside_writes() {
+    let world = project(PROTECTED);
+    two_tasks(&world);
+    assert_has!(
+        work(&world, "t1", "echo true > test.sh; rm notes")["warnings"],
+        "test.sh (changed)",
+        "notes (deleted)"
+    );
+}
