@@ -5,6 +5,7 @@ use super::output::{Output, spending};
 use super::shell::ask;
 use crate::domain::text::{join, printable};
 use crate::domain::{AgentId, MissionId, ProjectPath, Result, State, TaskOrMission};
+use crate::features::evidence::inspecting::{FileRow, TreeChanges};
 use crate::features::missions::report::{self, TaskReport};
 
 #[derive(clap::Args)]
@@ -92,36 +93,49 @@ fn task_row(task: &TaskReport) -> [String; 3] {
 }
 
 fn files(report: &report::Report) -> String {
-    let tasks_of = |path: &ProjectPath| {
-        let owners = report
-            .tasks
-            .iter()
-            .filter(|task| task.state == State::Committed && task.files.contains(path));
-        join(owners.map(|task| task.task_id))
-    };
     if report.worktrees.is_empty() {
         let named = bullets(report.tasks.iter().flat_map(|task| &task.files).map(code));
         return format!(
             "No snapshots were taken, so these are only the files that the agents named.\n\n{named}"
         );
     }
-    let rows = report
+    let changed: Vec<_> = report
         .worktrees
         .iter()
-        .flat_map(|tree| &tree.files)
-        .map(|file| {
-            let lines = file
-                .lines
-                .map(|(added, removed)| format!("+{added} -{removed}"))
-                .unwrap_or_default();
-            [
-                code(&file.path),
-                file.kind.to_string(),
-                lines,
-                tasks_of(&file.path),
-            ]
-        });
-    table(["File", "Change", "Lines", "Tasks"], rows)
+        .filter(|tree| !tree.files.is_empty())
+        .collect();
+    let part = |tree: &&TreeChanges| {
+        let rows = tree.files.iter().map(|file| file_row(report, tree, file));
+        let table = table(["File", "Change", "Lines", "Tasks"], rows);
+        if report.worktrees.len() == 1 {
+            return table;
+        }
+        // A pull request has no use for where on this machine the folder is.
+        let folder = tree.root.rsplit('/').next().unwrap_or_default();
+        format!("In the worktree {}:\n\n{table}\n", plain(folder))
+    };
+    changed.iter().map(part).collect()
+}
+
+fn file_row(report: &report::Report, tree: &TreeChanges, file: &FileRow) -> [String; 4] {
+    let is_owner = |task: &&TaskReport| {
+        let is_here = task.worktree.as_ref().is_none_or(|root| *root == tree.root);
+        task.state == State::Committed && is_here && task.files.contains(&file.path)
+    };
+    let lines = file
+        .lines
+        .map(|(added, removed)| format!("+{added} -{removed}"));
+    let owners = report
+        .tasks
+        .iter()
+        .filter(is_owner)
+        .map(|task| task.task_id);
+    [
+        code(&file.path),
+        file.kind.to_string(),
+        lines.unwrap_or_default(),
+        join(owners),
+    ]
 }
 
 fn check_rows(task: &TaskReport) -> impl Iterator<Item = [String; 3]> {
@@ -179,6 +193,10 @@ fn open_points(report: &report::Report) -> Vec<String> {
                 .iter()
                 .map(|point| format!("{}: {}", title(task), plain(point))),
         );
+    }
+    let mut files = report.worktrees.iter().flat_map(|tree| &tree.files);
+    if files.any(|file| file.path.as_str() == ".codex/hcx.toml") {
+        points.push("hcx's settings, which define the checks, changed during the mission.".into());
     }
     if !report.unowned.is_empty() {
         points.push(format!(

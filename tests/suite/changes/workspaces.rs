@@ -87,3 +87,29 @@ fn only_a_worktree_of_this_repository_can_be_a_workspace() {
         );
     }
 }
+
+#[test]
+fn the_report_keeps_the_worktrees_apart() {
+    let world = project("");
+    let sol = with_workspace(&world);
+    sol.ok(
+        "task_allocate",
+        json!({ "tasks": [spec("b", "terra", writes(&["a"]))] }),
+    );
+    for (task, file) in [("t1", "../side/a/one"), ("t2", "a/one")] {
+        work(&world, task, &format!("echo {task} >> {file}"));
+        sol.ok("result_verify", approval(task));
+    }
+    world.sh("echo '# A comment' >> .codex/hcx.toml");
+    let report = world.hcx(&["report"]).ok();
+    let (_, side) = report.split_once("In the worktree side:").unwrap();
+    assert_has!(
+        side.split("\n\n").nth(1).unwrap(),
+        "`a/one` | changed | +1 -0 | t1 |"
+    );
+    assert_has!(
+        report,
+        "`a/one` | changed | +1 -0 | t2 |",
+        "settings, which define the checks, changed"
+    );
+}

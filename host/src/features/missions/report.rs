@@ -40,6 +40,8 @@ pub struct TaskReport {
     pub state: State,
     pub summary: Option<String>,
     pub reason: Option<String>,
+    /// The root of the worktree in which its latest attempt was made.
+    pub worktree: Option<String>,
     pub files: Vec<ProjectPath>,
     pub accepted: Vec<ProjectPath>,
     pub reverted: Vec<ProjectPath>,
@@ -94,6 +96,7 @@ fn task_report(cx: &Context, task: Task) -> Result<TaskReport> {
             .as_ref()
             .map(|candidate| candidate.summary.clone()),
         reason: progress.reason,
+        worktree: record.workplace().map(|it| it.root.display().to_string()),
         files,
         accepted: record.accepted.into_keys().collect(),
         reverted: record.reverted.paths().cloned().collect(),
