@@ -41,6 +41,10 @@ fn what_it_changes_in_the_main_tree_is_outside_its_writes() {
         world.task("t1")["in_main_tree"]["changed"],
         json!(["a/one"])
     );
+    assert_has!(
+        world.refused(&["revert", "t1", "a/one"], "not_found"),
+        "in the main tree"
+    );
     sol.ok(
         "result_verify",
         merged(approval("t1"), json!({ "accept": [in_main_tree] })),

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::domain::{
-    ChangeSet, Code, EventKind, ProjectPath, Result, Series, Task, TaskId, TreeRecord, text,
+    ChangeSet, Code, Error, EventKind, ProjectPath, Result, Series, Task, TaskChanges, TaskId,
+    TreeRecord, text,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::changes::attempts;
@@ -40,6 +41,31 @@ fn tree_of(cx: &Context, task: &Task) -> Result<TreeRecord> {
             "Take its changes out with git.",
         )
     })
+}
+
+/// The refusal for a path at which the task has no change that can be taken out.
+fn why_unknown(task: &Task, record: &TaskChanges, named: &ProjectPath) -> Error {
+    let id = task.id;
+    let covers = |changes: &ChangeSet| changes.paths().any(|path| named.contains(path));
+    let (message, hint) = if covers(&record.reverted) {
+        (
+            format!("{named} has been reverted already."),
+            format!("`hcx revert {id} --undo` puts it back."),
+        )
+    } else if covers(&record.in_main_tree) {
+        (
+            format!(
+                "{named} changed in the main tree, and a revert of {id} covers only its workspace."
+            ),
+            "Restore it with git.".into(),
+        )
+    } else {
+        (
+            format!("{id} has changed nothing at {named}."),
+            format!("`hcx diff {id} --stat` lists its files, from the project's root."),
+        )
+    };
+    Code::NotFound.error(message, hint)
 }
 
 impl Operation for Plan {
@@ -90,10 +116,7 @@ impl Operation for Plan {
             .iter()
             .find(|named| !record.net.paths().any(|path| named.contains(path)))
         {
-            return Code::NotFound.refuse(
-                format!("{} has changed nothing at {unknown}.", task.id),
-                format!("`hcx diff {} --stat` lists its files.", task.id),
-            );
+            return Err(why_unknown(&task, &record, unknown).into());
         }
         let own = record.own();
         let uncertain = record.net.filtered(|path, _| own.get(path).is_none());

@@ -36,6 +36,7 @@ pub fn mission_or_own(cx: &Context, named: Option<MissionId>) -> Result<Mission>
             return Ok(last);
         }
         [only] if !is_thread => return Ok(only.clone()),
+        [] if cx.is_operator() => "Start one in Codex, with `$prism <mission>`.".into(),
         [] => "Start one with mission_create.".into(),
         _ => format!(
             "Name one of the open missions: {}.",
