@@ -158,3 +158,20 @@ pub fn name_list(names: &[impl AsRef<[u8]>]) -> Vec<u8> {
 pub fn line(output: &[u8]) -> String {
     String::from_utf8_lossy(output).trim_end().into()
 }
+
+/// Runs two steps at once. Each spends its time waiting for a git process.
+pub fn side_by_side<A: Send, B>(
+    first: impl FnOnce() -> A + Send,
+    second: impl FnOnce() -> B,
+) -> (A, B) {
+    std::thread::scope(|scope| {
+        let first = scope.spawn(first);
+        let second = second();
+        (
+            first
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            second,
+        )
+    })
+}

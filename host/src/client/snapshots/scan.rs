@@ -32,16 +32,10 @@ pub struct Differences {
 impl Differences {
     pub fn find(git: &Git) -> Result<Self> {
         // The two walks take about as long as each other, so they run side by side.
-        let (known, new) = std::thread::scope(|scope| {
-            let known = scope.spawn(|| git.own(&["diff-files", "-z", "--name-status"], b""));
-            let new = new_files(git);
-            (
-                known
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                new,
-            )
-        });
+        let (known, new) = git::side_by_side(
+            || git.own(&["diff-files", "-z", "--name-status"], b""),
+            || new_files(git),
+        );
         let (new, placeholders) = new?;
         let mut differences = Self {
             new,

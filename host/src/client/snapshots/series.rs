@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::git::{self, Git};
+use super::git::{self, Git, side_by_side};
 use super::ignored::IgnoredAtFirst;
 use super::scan::{Differences, MAX_FILES, TOO_LARGE_HINT};
 use super::{history, objects, seed};
@@ -177,7 +177,8 @@ impl Snapshots {
         // Only the holder of the series' lock writes the index, so git's own lock can only be a leftover.
         _ = fs::remove_file(git.dir.join("index.lock"));
         let ignored = IgnoredAtFirst::read(git)?;
-        let mut differences = Differences::find(git)?;
+        let (head, differences) = side_by_side(|| history::head(git), || Differences::find(git));
+        let mut differences = differences?;
         differences.leave_out(git, &ignored);
         if differences.new_files() > MAX_NEW_FILES {
             return Code::TooLarge.refuse(
@@ -186,7 +187,7 @@ impl Snapshots {
             );
         }
         let mut state = State {
-            head: history::head(git),
+            head,
             ..last.clone()
         };
         let marker = self.unfinished_marker();
@@ -195,12 +196,16 @@ impl Snapshots {
         }
         File::create(&marker).map_err(|cause| Error::storage(&marker, cause))?;
         differences.stage(git)?;
-        state.tree = objects::write_tree(git)?;
-        if state.tree == last.tree {
+        // Each has to read the whole index, and neither needs the other.
+        let (tree, edits) = side_by_side(
+            || objects::write_tree(git),
+            || keep_edits_since(git, &last.tree),
+        );
+        state.tree = tree?;
+        let mut edits = edits?;
+        if edits.is_empty() {
             return Ok(state);
         }
-        let mut edits = edits_between(git, &last.tree, &state.tree)?;
-        objects::keep(git, edits.iter().filter_map(|edit| edit.before.as_ref()))?;
         history::suspect_git(git, last.head.as_deref(), state.head.as_deref(), &mut edits);
         ignored.suspect(&mut edits);
         let during_check = self.checks_lock()?.try_lock().is_err();
@@ -239,8 +244,9 @@ impl Snapshots {
     }
 }
 
-fn edits_between(git: &Git, old: &str, new: &str) -> Result<Vec<Edit>> {
-    let listed = git.own(&["diff-tree", "-r", "-z", "--no-renames", old, new], b"")?;
+/// Lists how the index differs from the tree `old`, and keeps a copy of what those files held before.
+fn keep_edits_since(git: &Git, old: &str) -> Result<Vec<Edit>> {
+    let listed = git.own(&["diff-index", "--cached", "-z", "--no-renames", old], b"")?;
     let mut fields = git::fields(&listed);
     let mut edits = Vec::new();
     while let (Some(about), Some(name)) = (fields.next(), fields.next()) {
@@ -260,5 +266,6 @@ fn edits_between(git: &Git, old: &str, new: &str) -> Result<Vec<Edit>> {
             });
         }
     }
+    objects::keep(git, edits.iter().filter_map(|edit| edit.before.as_ref()))?;
     Ok(edits)
 }
