@@ -111,6 +111,8 @@ pub struct HookState {
     pub woken: bool,
     /// Whether a compaction has removed its brief from its context.
     pub compacted: bool,
+    /// Whether the person has answered its question since its last brief.
+    pub has_answer: bool,
     /// How many briefs it has been sent. Its client says how many have arrived.
     pub briefs: u32,
     /// How often its latest brief has been sent again.
@@ -124,7 +126,7 @@ pub struct HookState {
     pub warned: Vec<String>,
     /// How many of its tool calls in a row were denied by a budget or a pause.
     pub overruns: u32,
-    /// Notices about its children, which it is given at its next hook.
+    /// Notices about the tasks below it, which it is given at its next hook.
     pub notices: Vec<String>,
     /// Whether it has been warned of the loop that it is in.
     pub warned_of_loop: bool,

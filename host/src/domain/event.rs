@@ -58,6 +58,7 @@ pub enum EventKind {
     TaskClaimed,
     TaskStarted,
     TaskBlocked,
+    TaskAnswered,
     TaskReleased,
     LeaseRevoked,
     TaskCommitted,

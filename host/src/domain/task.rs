@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Account, AgentId, CheckRun, Digest, Duty, Evidence, MissionId, ProjectPath, TaskId, Timestamp,
-    Workplace, WriteScope,
+    Account, AgentId, CheckRun, Digest, Duty, Evidence, MissionId, ProjectPath, Questions, TaskId,
+    Timestamp, Workplace, WriteScope,
 };
 
 #[derive(
@@ -149,6 +149,8 @@ pub struct Progress {
     pub verified: Option<Review>,
     pub committed_by: Option<AgentId>,
     pub rejections: Vec<Rejection>,
+    #[serde(default, skip_serializing_if = "Questions::is_empty")]
+    pub questions: Questions,
     pub superseded_by: Option<TaskId>,
 }
 
@@ -218,6 +220,12 @@ impl Task {
         } else {
             None
         }
+    }
+
+    /// The question that holds it up. It stays open when its worker's session ends.
+    pub fn open_question(&self) -> Option<&str> {
+        let waits = matches!(self.state(), State::Blocked | State::Ready);
+        self.progress.questions.open().filter(|_| waits)
     }
 
     pub fn lease_ends(&self) -> Option<Timestamp> {
@@ -307,6 +315,9 @@ impl Task {
         add(&mut self.checks, &replaced.checks);
         add(&mut self.progress.producers, &replaced.progress.producers);
         add(&mut self.progress.rejections, &replaced.progress.rejections);
+        self.progress
+            .questions
+            .inherit(&replaced.progress.questions);
         self.version += 1;
     }
 }

@@ -16,7 +16,12 @@ pub enum Action {
         seconds: u32,
     },
     Start,
+    /// hcx blocks it, because its agent had to stop.
     Block(String),
+    /// Its holder blocks it, with a question for its parent or the person.
+    Ask(String),
+    /// The person answers its question, or says what to do about its failure.
+    Answer(String),
     /// The holder gives it back, which spends a worker's attempt.
     Release(String),
     /// It is taken from its holder, at no cost in attempts.
@@ -43,7 +48,8 @@ impl Action {
             Self::Unlock => (EventKind::TaskReady, None),
             Self::Claim { .. } => (EventKind::TaskClaimed, None),
             Self::Start => (EventKind::TaskStarted, None),
-            Self::Block(reason) => (EventKind::TaskBlocked, Some(reason)),
+            Self::Block(reason) | Self::Ask(reason) => (EventKind::TaskBlocked, Some(reason)),
+            Self::Answer(answer) => (EventKind::TaskAnswered, Some(answer)),
             Self::Release(reason) => (EventKind::TaskReleased, Some(reason)),
             Self::Revoke(reason) => (EventKind::LeaseRevoked, Some(reason)),
             Self::Submit(candidate) | Self::Amend(candidate) => {
@@ -70,7 +76,11 @@ impl Task {
         use State::*;
         if matches!(
             action,
-            Action::Start | Action::Block(_) | Action::Release(_) | Action::Submit(_)
+            Action::Start
+                | Action::Block(_)
+                | Action::Ask(_)
+                | Action::Release(_)
+                | Action::Submit(_)
         ) {
             self.require_holder(actor)?;
         }
@@ -103,7 +113,26 @@ impl Task {
                 )
             }
             (Leased, Action::Start) => (Running, progress.reason.clone()),
-            (Blocked, Action::Start) => (Running, None),
+            (Blocked, Action::Start) => {
+                progress.questions.withdraw();
+                (Running, None)
+            }
+            (Leased | Running | Blocked, Action::Ask(question)) => {
+                progress.questions.ask(question.clone());
+                (Blocked, Some(question))
+            }
+            (Blocked | Ready | Leased | Running, Action::Answer(answer))
+                if !progress.questions.is_empty() =>
+            {
+                progress.questions.answer(answer);
+                // An answer is no sign of life from the holder, so the lease stays as it is.
+                self.version += 1;
+                return Ok(());
+            }
+            (Failed, Action::Answer(instruction)) => {
+                progress.questions.instruct(instruction);
+                (Failed, progress.reason.clone())
+            }
             (Leased | Running | Blocked, Action::Block(reason)) => (Blocked, Some(reason)),
             (Leased | Running | Blocked, Action::Release(reason)) => {
                 (self.spend_attempt(), Some(reason))
@@ -116,6 +145,7 @@ impl Task {
             (Leased | Running | Blocked, Action::Submit(candidate))
             | (Candidate, Action::Amend(candidate)) => {
                 progress.candidate = Some(candidate);
+                progress.questions.withdraw();
                 (Candidate, None)
             }
             (Candidate, Action::Check(evidence, notes)) => {

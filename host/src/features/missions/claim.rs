@@ -136,6 +136,7 @@ pub fn bind(cx: &Context, agent: &mut Agent, task: &mut Task, duty: Duty) -> Res
     agent.assignment = Some((task.id, duty));
     agent.hook_state.woken = false;
     agent.hook_state.compacted = false;
+    agent.hook_state.has_answer = false;
     cx.tx.save_agent(agent)
 }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::summary::Summary;
 use crate::domain::codex_tools::{OWN_PREFIX, SPAWN, WAIT, WAKE};
 use crate::domain::text::clip;
-use crate::domain::{AgentId, Mission, MissionId, MissionState, Result, State, TaskId};
+use crate::domain::{AgentId, Mission, MissionId, MissionState, Result, State, Task, TaskId};
 use crate::engine::reply::{PAGE_BYTES, json_bytes, listed};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::tasks::authority;
@@ -101,7 +101,11 @@ pub fn summarize(cx: &Context, mission: &Mission, after_event: Option<u32>) -> R
         mission: mission.into(),
         objective: mission.objective.clone(),
         success_criteria: listed(mission.success_criteria.clone()),
-        next_step: next_step(mission, &counts),
+        next_step: next_step(
+            mission,
+            &counts,
+            &tasks(&[Verified, Checked, Candidate, Blocked, Ready])?,
+        ),
         counts,
         awaiting_review: lines(tasks(&[Verified, Checked, Candidate])?)?,
         rejected: lines(rejected)?,
@@ -153,12 +157,17 @@ pub fn summarize(cx: &Context, mission: &Mission, after_event: Option<u32>) -> R
     Ok(recovery)
 }
 
-fn next_step(mission: &Mission, counts: &BTreeMap<State, u32>) -> String {
+/// `waiting` holds the first of the tasks that wait for a verdict, an answer or an agent.
+fn next_step(mission: &Mission, counts: &BTreeMap<State, u32>, waiting: &[Task]) -> String {
+    let is_for_the_person = |task: &Task| task.open_question().is_some();
     let any = |states: &[State]| states.iter().any(|state| counts.contains_key(state));
     match mission.state {
         MissionState::Completed | MissionState::Cancelled => "Nothing: the mission has ended.".into(),
         MissionState::Paused => "End your turn. The user resumes it with `hcx mission resume`.".into(),
-        _ if any(&[State::Candidate, State::Checked, State::Verified]) => {
+        _ if waiting.iter().any(is_for_the_person) && waiting.iter().all(is_for_the_person) => format!(
+    "Settle each `question` if you can, then wake its agent with {WAKE}, or spawn it. Leave the rest to the user, who has `hcx inbox`."
+),
+_ if any(&[State::Candidate, State::Checked, State::Verified]) => {
             "Each result's parent judges it with result_verify, or commits a verified one with task_commit.".into()
         }
         _ if any(&[State::Ready]) => {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::views;
 use crate::domain::codex_tools::{OWN_PREFIX, SPAWN, WAIT};
+use crate::domain::text::clip;
 use crate::domain::{Duty, MAX_CONTEXT_BYTES, Result, Task};
 use crate::engine::Context;
 use crate::engine::reply::{shrunk, without_nulls};
@@ -33,6 +34,16 @@ pub fn with_record(guidance: String, record: Value) -> String {
     format!("{guidance}{record}")
 }
 
+/// For a worker that has its brief already, and whose question the person has since answered.
+pub fn of_answer(task: &Task) -> Option<String> {
+    let answer = task.progress.questions.0.last()?.answer.as_ref()?;
+    Some(format!(
+        "The user answered {}'s question: {}",
+        task.id,
+        clip(answer, MAX_BRIEF_BYTES)
+    ))
+}
+
 pub fn for_task(cx: &Context, task: &Task, duty: Duty) -> Result<String> {
     let id = task.id;
     let role = task.role_for(duty);
@@ -50,6 +61,15 @@ pub fn for_task(cx: &Context, task: &Task, duty: Duty) -> Result<String> {
     } else {
         "candidate"
     };
+    if task
+        .progress
+        .questions
+        .0
+        .iter()
+        .any(|it| it.answer.is_some())
+    {
+        guidance += "Each `answer` under `questions` is from the user: follow it. ";
+    }
     if task.workspace.is_some() {
         guidance += "Work in its `workspace`, where its paths start. ";
     }

@@ -91,7 +91,7 @@ task_step!(
 task_step!(
     Block { reason },
     "task_block",
-    "Keep your task while you wait for your parent's help.",
+    "Keep your task while you wait for an answer from your parent or the user.",
     TaskState,
     block
 );
@@ -144,7 +144,7 @@ fn block(cx: &Context, id: TaskId, reason: String) -> Result<TaskState, Abort> {
     task.require_holder(&cx.caller.id)?;
     if task.state() != State::Blocked || task.progress.reason.as_ref() != Some(&reason) {
         cx.require_version(id, task.version)?;
-        lifecycle::advance(cx, &mut task, Action::Block(reason))?;
+        lifecycle::advance(cx, &mut task, Action::Ask(reason))?;
     }
     Ok((&task).into())
 }

@@ -7,7 +7,7 @@ use super::lifecycle;
 use crate::domain::text::clip;
 use crate::domain::{
     AgentId, BudgetPatch, Candidate, Digest, Duty, Evidence, Limits, MissionId, ProjectPath,
-    Rejection, Result, Review, Risk, Spawn, State, SubmittedFile, Task, TaskId,
+    Question, Rejection, Result, Review, Risk, Spawn, State, SubmittedFile, Task, TaskId,
 };
 use crate::engine::Context;
 use crate::engine::reply::listed;
@@ -15,6 +15,8 @@ use crate::features::changes;
 use crate::features::changes::views::{ChangeDetails, MAX_FILES_IN_A_BRIEF};
 
 const MAX_NOTE_BYTES: usize = 240;
+/// A parent must be able to answer a question, or pass it on, from a list alone.
+const MAX_QUESTION_BYTES: usize = 1_000;
 
 #[derive(Serialize, JsonSchema)]
 pub struct TaskState {
@@ -59,6 +61,9 @@ pub struct Line {
     holder: Option<AgentId>,
     /// The task's result, or why it is stuck or was sent back.
     note: Option<String>,
+    /// Its latest question, with the person's answer if there is one.
+    #[serde(flatten)]
+    question: Option<Question>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -94,6 +99,8 @@ pub struct TaskDetails {
     workspace: Option<String>,
     inputs: Option<Vec<Digest>>,
     budget: Option<BudgetPatch>,
+    /// Its workers' questions with the person's answers, newest first.
+    questions: Option<Vec<Question>>,
     rejections: Option<Vec<Rejection>>,
     dependencies: Option<Vec<Outcome>>,
     children: Option<Vec<Outcome>>,
@@ -128,6 +135,8 @@ pub struct Outcome {
     artifacts: Option<Vec<Digest>>,
     unresolved: Option<Vec<String>>,
     spawn: Option<Spawn>,
+    #[serde(flatten)]
+    question: Option<Question>,
 }
 
 impl From<Candidate> for Submitted {
@@ -173,6 +182,19 @@ pub fn note_on(task: &Task) -> Option<String> {
     note.map(|note| clip(&note, MAX_NOTE_BYTES))
 }
 
+/// The task's latest question, for as long as its parent has something to do about it.
+fn latest_question(task: &Task) -> Option<Question> {
+    let questions = &task.progress.questions;
+    let is_current = matches!(task.state(), State::Blocked | State::Ready)
+        || task.state() == State::Failed && questions.has_instruction();
+    let last = questions.0.last().filter(|_| is_current)?;
+    let clipped = |text: &Option<String>| text.as_ref().map(|text| clip(text, MAX_QUESTION_BYTES));
+    Some(Question {
+        question: clipped(&last.question),
+        answer: clipped(&last.answer),
+    })
+}
+
 /// The arguments with which a parent must spawn the task's worker or reviewer.
 pub fn spawn_for(cx: &Context, task: &Task, duty: Duty) -> Result<Spawn> {
     Ok(match duty {
@@ -216,6 +238,7 @@ pub fn line(cx: &Context, task: &Task) -> Result<Line> {
         parent_task_id: task.parent,
         holder: task.holder().cloned(),
         note: note_on(task),
+        question: latest_question(task),
     })
 }
 
@@ -290,7 +313,8 @@ pub fn details_up_to(cx: &Context, task: &Task, max_files: usize) -> Result<Task
         changes: changes::views::details(&cx.tx.task_changes(task.id)?, max_files),
         inputs: listed(task.inputs),
         budget: budget_if_any(task.account.limit),
-        // The newest rejection comes first, since a list that has to be cut loses its end.
+        // The newest comes first in both, since a list that has to be cut loses its end.
+        questions: listed(task.progress.questions.0.into_iter().rev()),
         rejections: listed(task.progress.rejections.into_iter().rev()),
         dependencies: outcomes(dependencies)?,
         children: outcomes(children)?,
@@ -305,6 +329,7 @@ fn outcome(cx: &Context, task: Task) -> Result<Outcome> {
     let spawn = needed_spawn(cx, &task)?;
     let state = task.state();
     let note = note_on(&task);
+    let question = latest_question(&task);
     let named = task
         .progress
         .candidate
@@ -329,5 +354,6 @@ fn outcome(cx: &Context, task: Task) -> Result<Outcome> {
         artifacts,
         unresolved: listed(unresolved),
         spawn,
+        question,
     })
 }

@@ -36,3 +36,8 @@ CREATE TABLE task_changes (
     doc TEXT NOT NULL,
     PRIMARY KEY (scope, task)
 ) STRICT;
+
+-- A blocked task's reason is its open question, unless hcx itself blocked it.
+UPDATE tasks
+SET doc = json_set(doc, '$.progress.questions', json_array(json_object('question', doc ->> '$.progress.reason')))
+WHERE state = 'blocked' AND doc ->> '$.progress.reason' != 'It stopped for a budget or a pause.';

@@ -53,6 +53,7 @@ pub fn needs_attention(me: &Agent, hook: &HookCall) -> bool {
             .is_none_or(|meter| meter.transcript != *path)
     });
     (me.mission.is_some() && is_unmetered)
+        || me.hook_state.has_answer
         || !event.is_root()
             && (!me.hook_state.enrolled
                 || me.hook_state.woken
@@ -87,6 +88,7 @@ fn owed_brief(
     introduce(cx, &mut me, event)?;
     let woken = std::mem::take(&mut me.hook_state.woken);
     let lacks_brief = std::mem::take(&mut me.hook_state.compacted) || has_missed_brief;
+    let has_answer = std::mem::take(&mut me.hook_state.has_answer);
     me.hook_state.running = !event.is_root();
     cx.tx.save_agent(&me)?;
     let Some((id, duty)) = me.assignment else {
@@ -107,9 +109,11 @@ fn owed_brief(
     if woken && holds && task.state() == State::Blocked {
         lifecycle::advance(cx, &mut task, Action::Start)?;
     }
-    Ok((lacks_brief && holds)
-        .then(|| briefs::for_task(cx, &task, duty))
-        .transpose()?)
+    Ok(match holds {
+        true if lacks_brief => Some(briefs::for_task(cx, &task, duty)?),
+        true if has_answer => briefs::of_answer(&task),
+        _ => None,
+    })
 }
 
 /// Learns a child's parent, and points the caller's meter at its transcript.
