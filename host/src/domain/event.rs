@@ -72,6 +72,7 @@ pub enum EventKind {
     ResultChecked,
     CheckFailed,
     EvidenceStale,
+    ResultApproved,
     ResultVerified,
     ResultRejected,
     ChangesAccepted,

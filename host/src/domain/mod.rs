@@ -80,7 +80,10 @@ pub use quota::{Quota, QuotaWindow, UsageLimit, WindowLength};
 pub use session::{Period, SessionThread, Tally};
 pub use spawn::{Spawn, task_named_in};
 pub use subtree::Subtree;
-pub use task::{Candidate, Lease, Progress, Rejection, Review, Risk, State, SubmittedFile, Task};
+pub use task::{
+    Candidate, Denial, Lease, Progress, Rejection, Review, Risk, StandingApproval, State,
+    SubmittedFile, Task,
+};
 pub use text::Text;
 pub use time::Timestamp;
 pub use transition::Action;

@@ -114,6 +114,27 @@ pub struct Candidate {
     pub has_snapshots: bool,
     /// The digest of the request that submitted it, by which a repeat is recognised.
     pub request: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub denial: Option<Denial>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<StandingApproval>,
+}
+
+/// A policy's latest refusal to let a result pass.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Denial {
+    pub message: String,
+    /// Whether only the person can pass the result. Otherwise the agents can do so, by another way.
+    pub needs_operator: bool,
+}
+
+/// The person's approval of a result whose files are on another machine. An agent there runs the checks, and it then
+/// takes effect.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StandingApproval {
+    pub notes: String,
+    /// The digest of the changes that the person saw. It covers no others.
+    pub changes: Digest,
 }
 
 /// Who passed a result at the check gate or the verify gate.
@@ -226,6 +247,35 @@ impl Task {
     pub fn open_question(&self) -> Option<&str> {
         let waits = matches!(self.state(), State::Blocked | State::Ready);
         self.progress.questions.open().filter(|_| waits)
+    }
+
+    pub fn denial(&self) -> Option<&Denial> {
+        let candidate = self.progress.candidate.as_ref()?;
+        candidate
+            .denial
+            .as_ref()
+            .filter(|_| self.state().awaits_review())
+    }
+
+    pub fn standing_approval(&self) -> Option<&StandingApproval> {
+        let candidate = self.progress.candidate.as_ref()?;
+        candidate
+            .approval
+            .as_ref()
+            .filter(|_| self.state().awaits_review())
+    }
+
+    /// Whether a policy has left its result to the person.
+    pub fn awaits_operator(&self) -> bool {
+        self.denial().is_some_and(|denial| denial.needs_operator)
+    }
+
+    /// The check that its result failed, while that result waits for a verdict.
+    pub fn failed_check(&self) -> Option<&CheckRun> {
+        let evidence = self.progress.evidence.as_ref()?;
+        evidence
+            .failure()
+            .filter(|_| self.state() == State::Candidate)
     }
 
     pub fn lease_ends(&self) -> Option<Timestamp> {

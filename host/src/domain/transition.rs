@@ -164,6 +164,9 @@ impl Task {
             }
             (Checked, Action::Verify(notes)) => {
                 progress.verified = review(Some(notes));
+                if let Some(candidate) = &mut progress.candidate {
+                    candidate.denial = None;
+                }
                 (Verified, None)
             }
             (Candidate | Checked | Verified, Action::Reject(notes)) => {

@@ -88,6 +88,11 @@ impl<'a> Context<'a> {
         })
     }
 
+    /// The same context, for a step that is taken on another caller's behalf.
+    pub fn on_behalf_of<'b>(&'b self, caller: &'b Caller) -> Context<'b> {
+        Context { caller, ..*self }
+    }
+
     pub fn set_commit_mode(&self, commit_mode: CommitMode) {
         self.pending.commit_mode.set(commit_mode);
     }

@@ -13,7 +13,7 @@ use crate::domain::{
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::changes::attempts;
 use crate::features::changes::watching::{self, Moment};
-use crate::features::tasks::authority;
+use crate::features::tasks::{authority, notices};
 
 /// The changes at or under the paths that someone named. Each is from the worktree's root, or absolute.
 fn named(cx: &Context, changes: &ChangeSet, tree: &TreeRecord, paths: &[String]) -> Acceptances {
@@ -107,9 +107,18 @@ impl Operation for Accept {
         let mut accepted = Vec::new();
         match self.id {
             TaskOrMission::Task(id) => {
-                let (task, mission) = authority::task_and_mission(cx, id)?;
+                let (mut task, mission) = authority::task_and_mission(cx, id)?;
                 attempts::observe(cx, &task, Moment::Now)?;
                 accepted = accept_for_task(cx, &mission, &task, &self.paths)?;
+                let candidate = task.progress.candidate.as_mut();
+                if candidate.and_then(|it| it.denial.take()).is_some() {
+                    cx.tx.save_task(&task)?;
+                    let notice = format!(
+                        "The user accepted {id}'s change to {}. Judge it again.",
+                        text::some_of(&accepted)
+                    );
+                    notices::tell_supervisors(cx, &mission, &task, &notice)?;
+                }
             }
             TaskOrMission::Mission(id) => {
                 cx.tx.mission(id)?.require_open()?;

@@ -35,6 +35,22 @@ pub fn forewarn(cx: &Context, mission: &Mission, task: &Task) -> Result<bool> {
     Ok(!objections.is_empty())
 }
 
+/// The task's changes to files that a check protects, which the operator has not accepted.
+pub fn protected_changes(cx: &Context, task: &Task) -> Result<Vec<String>> {
+    let Some(Request::Change(request)) = request_for_task(cx, Step::Verify, task)? else {
+        return Ok(vec![]);
+    };
+    let is_open = |change: &change_gate::Change| {
+        change.protected_by.is_some() && change.accepted_by.as_deref() != Some("operator")
+    };
+    Ok(request
+        .changes
+        .into_iter()
+        .filter(is_open)
+        .map(|change| change.path)
+        .collect())
+}
+
 pub fn ask_at_close(cx: &Context, mission: &Mission, tree: &TreeRecord) -> Result<()> {
     let changes = describe(
         cx,

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::{accepting, change_gate, checking, gate};
+use super::{accepting, change_gate, checking, gate, referral};
 use crate::domain::{
-    Access, Action, AgentId, Code, Coverage, Digest, Evidence, Mission, ProjectPath, Rejection,
-    Result, State, Step, Task, TaskId, Workplace, text,
+    Access, Action, AgentId, Caller, Code, Coverage, Digest, Evidence, Mission, ProjectPath,
+    Rejection, Result, State, Step, Task, TaskId, Workplace, text,
 };
 use crate::engine::{Abort, CommitMode, Context};
 use crate::features::artifacts;
@@ -95,10 +95,10 @@ impl<'a> Review<'a> {
         self.accept(accepted)?;
         // Both gates are asked first, so that no checks run for a caller who may not pass them.
         if state == State::Candidate {
-            gate::ask_review(cx, Step::Check, &self.mission, &self.task, true)?;
+            self.ask_to_pass(Step::Check)?;
         }
         if state != State::Verified {
-            gate::ask_review(cx, Step::Verify, &self.mission, &self.task, true)?;
+            self.ask_to_pass(Step::Verify)?;
         }
         if state == State::Candidate {
             self.run_checks(None)?;
@@ -107,7 +107,13 @@ impl<'a> Review<'a> {
             self.judge_changes(Step::Verify)?;
         }
         if state != State::Verified {
-            lifecycle::advance(cx, &mut self.task, Action::Verify(notes.into()))?;
+            // A file may have been edited while the checks ran, and the person's approval does not cover that.
+            if self.task.standing_approval().is_some() {
+                self.ask_to_pass(Step::Verify)?;
+            }
+            let (judge, persons_notes) = self.judge()?;
+            let verify = Action::Verify(persons_notes.unwrap_or(notes.into()));
+            lifecycle::advance(&cx.on_behalf_of(&judge), &mut self.task, verify)?;
             self.warn_of_its_files()?;
         }
         if commit && entitled {
@@ -121,19 +127,66 @@ impl<'a> Review<'a> {
         // If the commit is denied, the check and the verification that this call has just made are
         // still kept.
         self.cx.set_commit_mode(CommitMode::Always);
-        gate::ask_review(self.cx, Step::Commit, &self.mission, &self.task, true)?;
+        self.ask_to_pass(Step::Commit)?;
         self.cx.set_commit_mode(CommitMode::OnSuccess);
         self.advance(Action::Commit)
     }
 
+    /// Whose verdict this is. Where the person has approved these very changes from another machine, a supervisor's call
+    /// only carries that out, and the person's notes are returned too.
+    fn judge(&self) -> Result<(Caller, Option<String>)> {
+        let cx = self.cx;
+        if let Some(approval) = self.task.standing_approval()
+            && approval.changes == cx.tx.task_changes(self.task.id)?.net.digest()
+            && authority::supervises(cx, &self.mission, &self.task)?
+        {
+            return Ok((AgentId::Operator.into(), Some(approval.notes.clone())));
+        }
+        Ok((cx.caller.clone(), None))
+    }
+
+    /// Asks the review policies whether the result may pass this step.
+    pub fn ask_to_pass(&mut self, step: Step) -> Result<()> {
+        let (judge, _) = self.judge()?;
+        let asked = gate::ask_review(
+            &self.cx.on_behalf_of(&judge),
+            step,
+            &self.mission,
+            &self.task,
+            true,
+        );
+        self.note_denial(asked)
+    }
+
+    fn note_denial(&mut self, outcome: Result<()>) -> Result<()> {
+        if let Err(refusal) = &outcome {
+            referral::note(self.cx, &self.mission, &mut self.task, refusal)?;
+        }
+        outcome
+    }
+
     /// A denial keeps the snapshot that it rests on, so that `task_get` and `task_diff` show what was denied.
-    fn judge_changes(&self, step: Step) -> Result<(), Abort> {
+    fn judge_changes(&mut self, step: Step) -> Result<(), Abort> {
         let cx = self.cx;
         if let Some(tree) = attempts::tree_of(cx, &self.task)? {
             diffs::update_tasks(cx, &tree, std::slice::from_ref(&self.task))?;
         }
         let judged = change_gate::ask_for_task(cx, step, &self.mission, &self.task);
-        Ok(judged.inspect_err(|_| cx.set_commit_mode(CommitMode::Always))?)
+        Ok(self
+            .note_denial(judged)
+            .inspect_err(|_| cx.set_commit_mode(CommitMode::Always))?)
+    }
+
+    /// Whether passing the result needs files or checks on a machine that is not the caller's.
+    pub fn is_out_of_reach(&self) -> bool {
+        let candidate = self.task.progress.candidate.as_ref();
+        let Some(workplace) = candidate.and_then(|it| it.workplace.as_ref()) else {
+            return false;
+        };
+        let own = self.cx.caller.workplace.as_ref();
+        let is_here = own.is_some_and(|own| own.machine == workplace.machine);
+        let needs_files = !self.task.watched_paths().is_empty() || !self.task.checks.is_empty();
+        self.cx.request.token.is_some() && needs_files && !is_here
     }
 
     /// The query for the files that the result's evidence is bound to. None if it has no files and

@@ -7,6 +7,7 @@ pub mod closing;
 pub mod gate;
 pub mod inspecting;
 pub mod judging;
+mod referral;
 pub mod reverting;
 pub mod review;
 pub mod storing;

@@ -3,7 +3,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::gate;
 use super::judging::Review;
 use crate::domain::{Action, CheckRun, Result, State, Step, TaskId, Text};
 use crate::engine::reply::listed;
@@ -48,7 +47,7 @@ impl Operation for Check {
             review.begin()?;
             review.observe(Moment::Now)?;
             review.accept(self.accept.as_deref())?;
-            gate::ask_review(cx, Step::Check, &review.mission, &review.task, true)?;
+            review.ask_to_pass(Step::Check)?;
             if review.task.state() != State::Candidate && !review.is_fresh()? {
                 lifecycle::advance_unasked(cx, &mut review.task, Action::InvalidateEvidence)?;
             }

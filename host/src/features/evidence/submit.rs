@@ -145,6 +145,8 @@ impl Submit {
                 sha256: content.sha256,
             });
         Ok(Candidate {
+            denial: None,
+            approval: None,
             producer: cx.caller.id.clone(),
             summary: self.summary.0.clone(),
             files: files.collect(),

@@ -159,7 +159,7 @@ pub fn summarize(cx: &Context, mission: &Mission, after_event: Option<u32>) -> R
 
 /// `waiting` holds the first of the tasks that wait for a verdict, an answer or an agent.
 fn next_step(mission: &Mission, counts: &BTreeMap<State, u32>, waiting: &[Task]) -> String {
-    let is_for_the_person = |task: &Task| task.open_question().is_some();
+    let is_for_the_person = |task: &Task| task.open_question().is_some() || task.awaits_operator();
     let any = |states: &[State]| states.iter().any(|state| counts.contains_key(state));
     match mission.state {
         MissionState::Completed | MissionState::Cancelled => "Nothing: the mission has ended.".into(),

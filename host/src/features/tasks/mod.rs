@@ -7,6 +7,8 @@ pub mod briefs;
 pub mod effort;
 pub mod leases;
 pub mod lifecycle;
+pub mod names;
+pub mod notices;
 pub mod steps;
 pub mod supersede;
 pub mod views;

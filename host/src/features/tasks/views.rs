@@ -61,6 +61,8 @@ pub struct Line {
     holder: Option<AgentId>,
     /// The task's result, or why it is stuck or was sent back.
     note: Option<String>,
+    /// True while a policy has left its result to the person.
+    awaits_user: Option<bool>,
     /// Its latest question, with the person's answer if there is one.
     #[serde(flatten)]
     question: Option<Question>,
@@ -238,6 +240,7 @@ pub fn line(cx: &Context, task: &Task) -> Result<Line> {
         parent_task_id: task.parent,
         holder: task.holder().cloned(),
         note: note_on(task),
+        awaits_user: task.awaits_operator().then_some(true),
         question: latest_question(task),
     })
 }
