@@ -45,5 +45,6 @@ impl AccountChain {
             self.tasks.iter_mut().for_each(|task| _ = task.renew(now));
         }
         self.mission.active_at = Some(now);
+        self.mission.is_director_idle &= self.mission.director != *agent;
     }
 }

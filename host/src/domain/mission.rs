@@ -33,6 +33,9 @@ pub struct Mission {
     pub hooks: bool,
     /// When anyone last worked in it. None once the director's session has ended.
     pub active_at: Option<Timestamp>,
+    /// Whether the director has ended its turn, and has done nothing since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_director_idle: bool,
     pub account: Account,
     /// What it had used when the director's session took it over.
     pub inherited: Usage,

@@ -207,6 +207,9 @@ pub struct Task {
     pub reviewer_threads: u32,
     /// When Codex accepted a spawn whose thread has not claimed the task yet.
     pub spawned_at: Option<Timestamp>,
+    /// Whether its parent knows that it needs an agent now, and so is not to be reminded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_parent_reminded: bool,
     /// The digest of the request that allocated it, by which a repeat is recognised.
     pub request: Digest,
 }

@@ -152,6 +152,11 @@ impl Task {
                 let passed = evidence.failure().is_none();
                 progress.checked = if passed { review(notes) } else { None };
                 progress.evidence = Some(evidence);
+                if let Some(candidate) = &mut progress.candidate {
+                    candidate
+                        .denial
+                        .take_if(|denial| passed && !denial.needs_operator);
+                }
                 progress.check_runs += 1;
                 (if passed { Checked } else { Candidate }, None)
             }
@@ -238,6 +243,7 @@ impl Task {
             self.account.ended_at.get_or_insert(now);
         }
         self.spawned_at = None;
+        self.is_parent_reminded = false;
         self.version += 1;
     }
 
@@ -364,7 +370,7 @@ mod tests {
     fn each_action_moves_only_the_states_that_it_should() {
         let why = String::new;
         // Each action, with the states that accept it and where it takes them. Every other state refuses it.
-        let table: [(Action, &[Move]); 16] = [
+        let table: [(Action, &[Move]); 18] = [
             (Action::Unlock, &[(&[Pending], Ready)]),
             (
                 Action::Claim { seconds: 60 },
@@ -372,6 +378,9 @@ mod tests {
             ),
             (Action::Start, &[(&[Leased, Blocked], Running)]),
             (Action::Block(why()), &[(HELD, Blocked)]),
+            (Action::Ask(why()), &[(HELD, Blocked)]),
+            // None of these tasks has asked anything.
+            (Action::Answer(why()), &[(&[Failed], Failed)]),
             (Action::Release(why()), &[(HELD, Ready)]),
             (Action::Revoke(why()), &[(HELD, Ready)]),
             (submit(), &[(HELD, Candidate)]),

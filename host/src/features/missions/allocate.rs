@@ -355,6 +355,7 @@ impl Batch<'_> {
             worker_threads: 0,
             reviewer_threads: 0,
             spawned_at: None,
+            is_parent_reminded: false,
             request: spec.digest(),
         })
     }

@@ -104,6 +104,7 @@ impl Create {
             usage_limit: None,
             closed_exhausted: false,
             closed_with_snapshots: false,
+            is_director_idle: false,
             request,
         };
         let mut payers = vec![shown("ceiling".into(), ceiling.limit, ceiling.used, None)];
@@ -363,6 +364,7 @@ impl Attach {
         mission.session = me.session().cloned();
         mission.hooks = cx.caller.hooked == Some(true);
         mission.active_at = Some(cx.now);
+        mission.is_director_idle = false;
         mission.version += 1;
         cx.tx.save_mission(&mission)?;
         direct(cx, &mission)?;

@@ -53,8 +53,16 @@ pub fn spawn(cx: &Context, request: &SpawnRequest) -> Result<Option<Rewrite>> {
         }
         matched => matched?,
     };
-    staffing::ask_to_staff(cx, &mission, &task, duty)?;
-    effort::ask_effort(cx, Step::Spawn, &mission, &task, duty)?;
+    let asked = staffing::ask_to_staff(cx, &mission, &task, duty)
+        .and_then(|()| effort::ask_effort(cx, Step::Spawn, &mission, &task, duty));
+    if let Err(refusal) = asked {
+        // A reminder would only tell the parent to repeat this call.
+        cx.tx.touch_task(&Task {
+            is_parent_reminded: true,
+            ..task
+        })?;
+        return Err(refusal);
+    }
     Ok(Some(Rewrite::Spawn {
         task: task.id,
         spawn: views::spawn_for(cx, &task, duty)?,

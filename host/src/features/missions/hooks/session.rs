@@ -78,7 +78,19 @@ fn unfinished(cx: &Context) -> Result<Option<String>> {
 /// Handles a prompt from the person. If the session's mission is over, this frees the session from
 /// it.
 pub fn prompt(call: &Call, event: &HookEvent) -> Result<HookAnswer, Abort> {
-    let is_engaged = take_stock(call, |cx, mission| mission.active_at = Some(cx.now))?;
+    let is_engaged = take_stock(call, |cx, mission| {
+        mission.active_at = Some(cx.now);
+        mission.is_director_idle &= mission.director != cx.caller.id;
+    })?;
+    if is_engaged && call.read(|cx| Ok(!cx.me()?.hook_state.notices.is_empty()))? {
+        call.record(|cx| {
+            let mut me = cx.me()?;
+            std::mem::take(&mut me.hook_state.notices)
+                .into_iter()
+                .for_each(|notice| cx.warn(notice));
+            Ok(cx.tx.save_agent(&me)?)
+        })?;
+    }
     // The children of a cancelled mission stay stopped and metered until they have ended.
     let in_mission =
         is_engaged || call.read(|cx| Ok(cx.tx.has_running_children(&event.session)?))?;

@@ -4,10 +4,10 @@
 use serde_json::json;
 
 use super::{child, delegation};
-use crate::domain::codex_tools::WAIT;
+use crate::domain::codex_tools::{SPAWN, WAIT};
 use crate::domain::{
-    AccountChain, Action, Agent, Digest, HookEvent, HookVerdict, MissionState, Result, State,
-    StopRecord, Task, text,
+    AccountChain, Action, Agent, Digest, HookEvent, HookVerdict, Mission, MissionState, Result,
+    State, StopRecord, Task, text,
 };
 use crate::engine::{Abort, Call, Context};
 use crate::features::limits::metering;
@@ -41,10 +41,15 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
         let holds = accounts
             .task()
             .is_some_and(|task| task.holder() == Some(&me.id));
+        let notices = me.hook_state.notices.clone();
         let objection = match &brief {
             _ if !accounts.mission.is_open() || is_halted => None,
             Some(brief) if holds => Some(brief.text.clone()),
             _ => objection(cx, &me, &accounts)?,
+        };
+        let objection = match objection {
+            None if accounts.mission.is_open() && !is_halted => reminder(cx, &mut me, &accounts)?,
+            other => other,
         };
         if let Some(objection) = objection
             && count_refusal(cx, &mut me, &hook.event, was_refused)
@@ -56,6 +61,8 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
             });
         }
 
+        // Nothing was said, so the notices wait for its next turn.
+        me.hook_state.notices = notices;
         me.hook_state.running = false;
         if holds && let Some(task) = accounts.tasks.first_mut() {
             match give_up(task, is_halted) {
@@ -66,6 +73,12 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
             }
         }
         metering::charge(cx, &mut me, None, 0, true)?;
+        if accounts.mission.director == me.id {
+            cx.tx.touch_mission(&Mission {
+                is_director_idle: true,
+                ..cx.tx.mission(mission)?
+            })?;
+        }
         Ok(HookAnswer::default())
     })
 }
@@ -86,11 +99,22 @@ fn give_up(task: &Task, is_halted: bool) -> Option<Action> {
 fn objection(cx: &Context, me: &Agent, accounts: &AccountChain) -> Result<Option<String>> {
     let mut running = Vec::new();
     let mut unjudged = Vec::new();
+    let mut denied = Vec::new();
+    let mut waits_for_person = false;
     for child in delegation::children_of(cx, me, &accounts.mission)? {
         if delegation::is_in_progress(cx, &child)? {
             running.push(child.id);
+        } else if child.awaits_operator() {
+            waits_for_person = true;
+        } else if let Some(denial) = child.denial().filter(|_| child.holder().is_none()) {
+            denied.push(format!("{} still awaits you. {}", child.id, denial.message));
         } else if child.state().awaits_review() && child.holder().is_none() {
-            unjudged.push(format!("{} ({})", child.id, child.state()));
+            unjudged.push(match child.state() {
+                State::Checked => {
+                    format!("{} (checked; you may spawn its reviewer instead)", child.id)
+                }
+                state => format!("{} ({state})", child.id),
+            });
         }
     }
     let own = accounts.task().filter(|task| task.holder() == Some(&me.id));
@@ -99,18 +123,57 @@ fn objection(cx: &Context, me: &Agent, accounts: &AccountChain) -> Result<Option
             "Results await you: {}. Call result_verify with commit:true, or reject them.",
             text::join(unjudged)
         )),
+        _ if !denied.is_empty() => denied.into_iter().next(),
         _ if !running.is_empty() => Some(format!(
             "Still running: {}. Call {WAIT}, or task_cancel.",
             text::join(running)
         )),
+        // The reviewer has given its verdict, and a policy wants the person's.
+        Some((_, State::Checked)) if own.is_some_and(Task::awaits_operator) => None,
         Some((id, State::Checked)) => {
             Some(format!("{id} awaits your verdict. Call result_verify."))
         }
+        Some((id, State::Leased | State::Running)) if waits_for_person => Some(format!(
+            "A result below you awaits the user. Call task_block for {id}, saying so."
+        )),
         Some((id, State::Leased | State::Running)) => Some(format!(
             "{id} has no result. Call result_submit_candidate, or task_block or task_fail with the reason."
         )),
         _ => None,
     })
+}
+
+/// What an agent with nothing unfinished must still hear: news that has arrived since its last tool call, and the tasks
+/// that it has forgotten to spawn. Each is said once, since the agent may have good reason to stop.
+fn reminder(cx: &Context, me: &mut Agent, accounts: &AccountChain) -> Result<Option<String>> {
+    // An agent that has blocked or handed in its own task leaves the rest to those above it.
+    let is_at_work = accounts
+        .task()
+        .is_none_or(|own| own.worker() == Some(&me.id) && own.state() != State::Blocked);
+    if !is_at_work {
+        return Ok(None);
+    }
+    let mut sentences = std::mem::take(&mut me.hook_state.notices);
+    let mut forgotten = Vec::new();
+    for child in delegation::children_of(cx, me, &accounts.mission)? {
+        if child.state() == State::Ready
+            && !child.is_parent_reminded
+            && child.open_question().is_none()
+        {
+            forgotten.push(child.id);
+            cx.tx.touch_task(&Task {
+                is_parent_reminded: true,
+                ..child
+            })?;
+        }
+    }
+    if !forgotten.is_empty() {
+        sentences.push(format!(
+            "Ready, with no agent: {}. Call {SPAWN}, unless you are waiting for the user.",
+            text::some_of(forgotten)
+        ));
+    }
+    Ok((!sentences.is_empty()).then(|| sentences.join("\n")))
 }
 
 /// Counts a refusal, and returns false if the agent has had all of them. Codex itself would honour
