@@ -254,7 +254,7 @@ fn a_policy_is_replayed_then_monitored_then_enforced() {
     assert_eq!(root.shell(), Value::Null);
     assert_has!(
         world.hcx(&["policy", "log", "--policy", "probe"]).ok(),
-        "codex:root",
+        "director",
         "probe (monitor)",
         "deny (probe)"
     );

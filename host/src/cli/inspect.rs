@@ -6,12 +6,13 @@ use std::io::IsTerminal;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
+use super::names::Names;
 use super::output::{
     BOLD, DIM, GREEN, Output, RED, YELLOW, excerpt, paint, paragraph, print, spending, table, write,
 };
 use super::shell::ask;
 use crate::domain::text::{join, printable};
-use crate::domain::{AgentId, Code, Digest, MissionId, Result, State, TaskId};
+use crate::domain::{Code, Digest, MissionId, Result, State, TaskId};
 use crate::features::admin::audit;
 use crate::features::missions::status::{self, TaskRow, Tree, Trees};
 
@@ -26,11 +27,11 @@ impl Status {
         let (trees, reply) = ask(&status::Status {
             mission_id: self.mission,
         })?;
-        output.show(&reply, || draw_trees(&trees))
+        output.show(&reply, || draw_trees(&trees, Names::in_reply(&reply)))
     }
 }
 
-pub fn draw_trees(trees: &Trees) -> String {
+pub fn draw_trees(trees: &Trees, names: Names) -> String {
     if trees.missions.is_empty() {
         return format!(
             "No missions yet in {}.\nStart one in Codex with `$prism <mission>`.",
@@ -40,12 +41,12 @@ pub fn draw_trees(trees: &Trees) -> String {
     trees
         .missions
         .iter()
-        .map(draw_tree)
+        .map(|tree| draw_tree(tree, names))
         .collect::<Vec<_>>()
         .join("\n")
 }
 
-fn draw_tree(Tree { mission, tasks }: &Tree) -> String {
+fn draw_tree(Tree { mission, tasks }: &Tree, names: Names) -> String {
     let title = paint(BOLD, format!("{} {}", mission.mission_id, mission.state));
     let mut text = format!(
         "{title}  {}\n{}\n",
@@ -88,7 +89,7 @@ fn draw_tree(Tree { mission, tasks }: &Tree) -> String {
     };
     unvisited.extend(below(None, 0));
     while let Some((task, depth)) = unvisited.pop() {
-        rows.push(format!("{}{}", "  ".repeat(depth), draw_task(task)));
+        rows.push(format!("{}{}", "  ".repeat(depth), draw_task(task, names)));
         unvisited.extend(below(Some(task.task_id), depth + 1));
     }
     if rows.is_empty() {
@@ -98,7 +99,7 @@ fn draw_tree(Tree { mission, tasks }: &Tree) -> String {
     }
 }
 
-fn draw_task(task: &TaskRow) -> String {
+fn draw_task(task: &TaskRow, names: Names) -> String {
     let style = match task.state {
         State::Committed => GREEN,
         State::Failed | State::Blocked => RED,
@@ -133,21 +134,14 @@ fn draw_task(task: &TaskRow) -> String {
     [
         format!("{} {}", task.task_id, printable(&task.name)),
         format!("{}{attempt}", paint(style, task.state)),
-        task.holder.as_ref().map_or("-".into(), short),
+        task.holder
+            .as_ref()
+            .map_or("-".into(), |holder| names.of(holder)),
         printable(&format!("{} {}{actual}", task.model, task.effort)),
         spending(&task.used, &task.limit),
         excerpt(&awaited.or(task.note.clone()).unwrap_or_default(), 60),
     ]
     .join("\t")
-}
-
-/// Thread ids that start together differ at the end.
-pub fn short(agent: &AgentId) -> String {
-    let name = agent.to_string();
-    match name.rsplit_once('-') {
-        Some((_, end)) if agent.thread().is_some() && name.len() > 24 => format!("codex:…{end}"),
-        _ => name,
-    }
 }
 
 #[derive(clap::Args)]
@@ -185,7 +179,10 @@ impl Log {
                 .as_str()
                 .map(String::from)
                 .or(it.data.get("budget").map(ToString::to_string));
-            let actor = it.actor.as_ref().map_or("hcx".into(), short);
+            let actor = it
+                .actor
+                .as_ref()
+                .map_or("hcx".into(), |actor| Names::in_reply(&reply).of(actor));
             let detail = excerpt(&detail.unwrap_or_default(), 100);
             format!(
                 "{}\t{}\t{subject}\t{}\t{actor}\t{detail}",

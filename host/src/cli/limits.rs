@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::inspect::short;
 use super::limit_flags::LimitFlags;
 use super::output::{Output, YELLOW, excerpt, remark, spending, table};
 use super::shell::{Identity, client_despite_broken_settings};
@@ -214,7 +213,7 @@ fn draw_held(held: &[HeldRow]) -> String {
         let task = it.task_id.map_or("-".into(), |id| id.to_string());
         format!(
             "{}\t{task}\t{state}\t{}\t{}",
-            short(&it.thread),
+            printable(&it.name),
             printable(&it.since),
             excerpt(&it.reason, 120)
         )

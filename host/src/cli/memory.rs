@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::inspect::short;
+use super::names::Names;
 use super::output::{BOLD, Output, excerpt, indented, paint, print_json, table};
 use super::shell::{ask, at_least_one};
 use crate::domain::text::join;
@@ -121,15 +121,16 @@ impl Memory {
             }
             Self::Show { memory } => {
                 let (entry, reply) = ask(&Show { memory_id: memory })?;
+                let names = Names::in_reply(&reply);
                 let source = entry
                     .source
                     .as_ref()
-                    .map(|it| format!("From a prompt to {} at {}.", short(&it.thread), it.at));
+                    .map(|it| format!("From a prompt to {} at {}.", names.of(&it.thread), it.at));
                 return output.show(&reply, || {
                     [&entry]
                         .into_iter()
                         .chain(entry.revisions.iter().flatten().rev())
-                        .map(draw_revision)
+                        .map(|it| draw_revision(it, names))
                         .chain(source)
                         .collect()
                 });
@@ -167,12 +168,12 @@ fn draw_cited(memories: &[recall::Cited]) -> Option<String> {
         .reduce(|a, b| a + &b)
 }
 
-fn draw_revision(it: &Entry) -> String {
+fn draw_revision(it: &Entry, names: Names) -> String {
     format!(
         "{} {}, by {} at {}\n{}",
         paint(BOLD, it.citation),
         it.state,
-        short(&it.by),
+        names.of(&it.by),
         it.at,
         indented(&it.text)
     )

@@ -14,6 +14,7 @@ mod limits;
 mod maintenance;
 mod memory;
 mod mission;
+mod names;
 mod output;
 mod policy;
 mod report;

@@ -1,6 +1,7 @@
 //! `hcx report`: a mission as Markdown, for a pull request.
 
 use super::changes;
+use super::names::Names;
 use super::output::{Output, spending};
 use super::shell::ask;
 use crate::domain::text::{join, printable};
@@ -20,11 +21,11 @@ impl Report {
         let (report, reply) = ask(&report::Get {
             mission_id: self.mission,
         })?;
-        output.show(&reply, || markdown(&report))
+        output.show(&reply, || markdown(&report, Names::in_reply(&reply)))
     }
 }
 
-fn markdown(report: &report::Report) -> String {
+fn markdown(report: &report::Report, names: Names) -> String {
     let mission = &report.mission;
     let criteria = bullets(report.success_criteria.iter().map(|it| plain(it)));
     let metering = if mission.hooks {
@@ -57,7 +58,10 @@ fn markdown(report: &report::Report) -> String {
                 report.tasks.iter().flat_map(check_rows),
             ),
         ),
-        ("Reviews", bullets(report.tasks.iter().flat_map(reviews))),
+        (
+            "Reviews",
+            bullets(report.tasks.iter().flat_map(|task| reviews(task, names))),
+        ),
         ("Open points", bullets(open_points(report))),
         (
             "Cost",
@@ -149,8 +153,8 @@ fn check_rows(task: &TaskReport) -> impl Iterator<Item = [String; 3]> {
     })
 }
 
-fn reviews(task: &TaskReport) -> Vec<String> {
-    let who = |agent: &AgentId| plain(&super::inspect::short(agent));
+fn reviews(task: &TaskReport, names: Names) -> Vec<String> {
+    let who = |agent: &AgentId| plain(&names.of(agent));
     let rejections = task.rejections.iter().map(|it| {
         format!(
             "attempt {} rejected by {}: {}",

@@ -1,6 +1,6 @@
 //! Halting a thread: making sure that it sends no more model requests, when denying its tool calls is not enough.
 
-use super::{AgentId, ProcessId, TaskId, Timestamp};
+use super::{AgentId, MissionId, ProcessId, Scope, TaskId, ThreadId, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -70,6 +70,11 @@ impl Halt {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hold {
     pub thread: AgentId,
+    /// What a person calls the thread. The list of holds spans projects, and only the thread's own knows that.
+    pub name: String,
+    pub session: ThreadId,
+    pub scope: Scope,
+    pub mission: Option<MissionId>,
     pub task: Option<TaskId>,
     pub action: HaltAction,
     pub reason: String,

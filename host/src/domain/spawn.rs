@@ -17,30 +17,38 @@ pub struct Spawn {
 
 impl Spawn {
     pub fn new(task: &Task, duty: Duty, model: String, reasoning_effort: String) -> Self {
-        let lower = task.name.to_ascii_lowercase();
-        let words = lower
-            .split(|c: char| !c.is_ascii_alphanumeric())
-            .filter(|word| !word.is_empty());
-        let mut name: Vec<_> = [task.id.to_string()]
-            .into_iter()
-            .chain(words.map(String::from))
-            .collect();
         let earlier = match duty {
             Duty::Work => task.worker_threads,
-            Duty::Review => {
-                name.push("review".into());
-                task.reviewer_threads
-            }
+            Duty::Review => task.reviewer_threads,
         };
-        name.extend((earlier > 0).then(|| (earlier + 1).to_string()));
+        let mut task_name = Self::first_name(task, duty);
+        if earlier > 0 {
+            task_name += &format!("_{}", earlier + 1);
+        }
         let agent_type = Self::profile(task.role_for(duty));
         Self {
-            task_name: name.join("_"),
+            task_name,
             agent_type,
             model,
             reasoning_effort,
             fork_turns: "none".into(),
         }
+    }
+
+    /// The name of the task's first agent for this duty, such as `t3_parser`.
+    pub fn first_name(task: &Task, duty: Duty) -> String {
+        let id = task.id.to_string();
+        let lower = task.name.to_ascii_lowercase();
+        let words = lower
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .filter(|word| !word.is_empty());
+        let suffix = (duty == Duty::Review).then_some("review");
+        [id.as_str()]
+            .into_iter()
+            .chain(words)
+            .chain(suffix)
+            .collect::<Vec<_>>()
+            .join("_")
     }
 
     pub fn profile(role: &str) -> String {

@@ -7,7 +7,7 @@ use super::access::require_writer;
 use super::context::Context;
 use super::pending::{CommitMode, Pending};
 use super::service::Service;
-use crate::domain::{EventKind, PolicyVerdict, Result};
+use crate::domain::{EventKind, PolicyVerdict, Result, ThreadId};
 use crate::protocol::{ClientSide, Request};
 use crate::store::Tx;
 
@@ -19,6 +19,8 @@ pub struct Housekeeping {
     pub is_due: fn(&Context) -> Result<bool>,
     /// Runs ahead of each operation that writes, as part of it.
     pub before_operation: fn(&Context) -> Result<(), Abort>,
+    /// The name by which a person knows a thread. A reply for a person carries one for each thread in it.
+    pub name_thread: fn(&Context, &ThreadId) -> Result<String>,
 }
 
 pub struct Call<'a> {

@@ -1,11 +1,13 @@
 //! Keeps what a model reads compact and bounded.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::domain::text::clip;
-use crate::domain::{Code, Result};
+use crate::domain::{AgentId, Code, Result, ThreadId};
 use crate::protocol::MAX_WARNING_BYTES;
 
 pub const MAX_REPLY_BYTES: usize = 15_800;
@@ -81,6 +83,20 @@ fn cut(value: &Value, text_bytes: usize, items: usize) -> Value {
             .map(|(key, field)| (key.clone(), cut(field, text_bytes, items)))
             .collect(),
         other => other.clone(),
+    }
+}
+
+/// Collects the Codex threads that a reply mentions, by their agent ids.
+pub fn find_threads(value: &Value, found: &mut BTreeMap<String, ThreadId>) {
+    match value {
+        Value::String(text) => {
+            if let Ok(AgentId::Thread(thread)) = text.parse() {
+                found.insert(text.clone(), thread);
+            }
+        }
+        Value::Array(items) => items.iter().for_each(|item| find_threads(item, found)),
+        Value::Object(fields) => fields.values().for_each(|field| find_threads(field, found)),
+        _ => {}
     }
 }
 

@@ -1,5 +1,7 @@
 //! An operation as the catalogue holds it, and the steps that are the same for every call.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 use super::abort::Abort;
@@ -125,7 +127,11 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value,
         )
     };
     if kind == OperationKind::Read {
-        return call.read_current(|cx| operation.apply(cx)).map(finish);
+        let mut reply = call.read_current(|cx| operation.apply(cx)).map(finish)?;
+        if !call.request.is_for_a_model() {
+            add_names(call, &mut reply)?;
+        }
+        return Ok(reply);
     }
 
     let receipt = request_id.map(|id| Receipt::new(id, O::NAME, written));
@@ -154,4 +160,22 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value,
         add_late_failure(&mut reply, &error);
     }
     Ok(reply)
+}
+
+/// Adds `names`, which gives a readable name for the id of each thread in the reply.
+fn add_names(call: &Call, reply: &mut Value) -> Result<(), Abort> {
+    let mut threads = BTreeMap::new();
+    reply::find_threads(reply, &mut threads);
+    if threads.is_empty() {
+        return Ok(());
+    }
+    let names = call.read(|cx| {
+        let name = |(id, thread)| Ok((id, (call.housekeeping.name_thread)(cx, &thread)?.into()));
+        threads
+            .into_iter()
+            .map(name)
+            .collect::<Result<Map<_, _>, Abort>>()
+    })?;
+    reply["names"] = names.into();
+    Ok(())
 }

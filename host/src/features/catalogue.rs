@@ -14,7 +14,7 @@ use crate::features::memory::{capture, erasing, inspect, recall, writing};
 use crate::features::missions::{
     allocate, claim, control, directing, recovery, report, status, territory, timeline,
 };
-use crate::features::tasks::{effort, leases, steps, supersede};
+use crate::features::tasks::{effort, leases, names, steps, supersede};
 use crate::features::{artifacts, hooks};
 
 macro_rules! tools {
@@ -61,6 +61,7 @@ pub static CATALOGUE: Catalogue = Catalogue {
         before_transaction: end_leases,
         is_due: |cx| Ok(!cx.tx.overdue_leases(cx.now)?.is_empty()),
         before_operation: notice_caller,
+        name_thread: names::of_thread,
     },
 };
 

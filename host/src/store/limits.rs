@@ -62,8 +62,8 @@ impl Tx<'_> {
 
     pub fn session_threads(&self, session: &ThreadId) -> Result<Vec<SessionThread>> {
         self.documents(
-            "SELECT doc FROM limit_records WHERE session = ?",
-            [session.to_string()],
+            "SELECT doc FROM limit_records WHERE session = ? AND kind = ?",
+            [session.to_string(), Kind::Thread.to_string()],
         )
     }
 

@@ -6,6 +6,7 @@ mod stage;
 use serde_json::json;
 
 use super::inspect::draw_trees;
+use super::names::Names;
 use super::output::{BOLD, DIM, GREEN, Output, RED, paint, print, with_progress};
 use super::serve::Ui;
 use crate::domain::{AgentId, Error, Result};
@@ -77,7 +78,7 @@ impl Demo {
             "{}\n{}\n{}\n{chain}",
             paint(DIM, INTRODUCTION),
             lines.collect::<String>(),
-            draw_trees(&trees)
+            draw_trees(&trees, Names::in_reply(&status))
         ))
     }
 }

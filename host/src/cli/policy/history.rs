@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Map, Value, json};
 
 use super::shared::{describe, object, open};
-use crate::cli::inspect::short;
+use crate::cli::names::Names;
 use crate::cli::output::{Output, excerpt, table};
 use crate::cli::shell::ask;
 use crate::config::{Environment, Project, Settings};
@@ -17,7 +17,7 @@ use crate::store::damaged;
 
 const PAGE: u32 = 500;
 
-fn about(decision: &DecisionRow) -> String {
+fn about(decision: &DecisionRow, names: Names) -> String {
     let subject = decision
         .task_id
         .map(|id| id.to_string())
@@ -30,7 +30,7 @@ fn about(decision: &DecisionRow) -> String {
     format!(
         "{}\t{}\t{}\t{} {}",
         decision.at,
-        short(&decision.caller),
+        names.of(&decision.caller),
         subject.unwrap_or("-".into()),
         printable(&decision.gate),
         excerpt(what, 40)
@@ -61,7 +61,7 @@ impl Log {
             let mode = if it.enforced { "" } else { " (monitor)" };
             format!(
                 "{}\t{}{mode}\t{}",
-                about(it),
+                about(it, Names::in_reply(&reply)),
                 printable(&it.policy),
                 describe(it.verdict, it.rule.as_deref(), it.message.as_deref())
             )
@@ -108,7 +108,7 @@ impl Replay {
         let mut changes = Vec::new();
         let mut rows = Vec::new();
         let mut replayed = 0;
-        let counted = each_request(|answers| {
+        let counted = each_request(|answers, names| {
             let Some((first, gate)) = answers
                 .first()
                 .and_then(|it| Some((it, Gate::named(&it.gate)?)))
@@ -143,7 +143,7 @@ impl Replay {
                     .unwrap_or_default();
                 rows.push(format!(
                     "{}\t{was}\t{}{note}",
-                    about(first),
+                    about(first, names),
                     describe(
                         opinion.verdict,
                         opinion.rule.as_deref(),
@@ -184,18 +184,26 @@ impl Replay {
 }
 
 /// Visits each recorded request with every policy's answer to it, and returns the counts of those not recorded.
-fn each_request(mut visit: impl FnMut(&[DecisionRow]) -> Result<()>) -> Result<Vec<Counted>> {
+fn each_request(
+    mut visit: impl FnMut(&[DecisionRow], Names) -> Result<()>,
+) -> Result<Vec<Counted>> {
     let mut after = 0;
     let mut answers = Vec::<DecisionRow>::new();
+    // The answers to one request may span two pages, so the names of all pages are kept.
+    let mut named = json!({});
     loop {
-        let (page, _) = ask(&Decisions {
+        let (page, reply) = ask(&Decisions {
             policy: None,
             with_allows: Some(true),
             after: Some(after),
             limit: PAGE,
         })?;
+        for (id, name) in reply["names"].as_object().into_iter().flatten() {
+            named["names"][id] = name.clone();
+        }
+        let names = Names::in_reply(&named);
         if page.decisions.is_empty() {
-            return visit(&answers).map(|()| page.counted);
+            return visit(&answers, names).map(|()| page.counted);
         }
         for decision in page.decisions {
             // The answers to one request are stored together.
@@ -207,7 +215,7 @@ fn each_request(mut visit: impl FnMut(&[DecisionRow]) -> Result<()>) -> Result<V
                 (&it.policy, &it.settings) == (&decision.policy, &decision.settings)
             };
             if !answers.iter().all(is_same) || answers.iter().any(is_repeat) {
-                visit(&std::mem::take(&mut answers))?;
+                visit(&std::mem::take(&mut answers), names)?;
             }
             after = decision.id;
             answers.push(decision);

@@ -3,6 +3,7 @@
 use super::metering;
 use crate::domain::{EventKind, HaltAction, Hold, Result, Subject, Timestamp};
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind, catch};
+use crate::features::tasks::names;
 use crate::os::liveness;
 use crate::protocol::{HookAnswer, HookCall};
 use schemars::JsonSchema;
@@ -51,6 +52,10 @@ pub fn attend(call: &Call, hook: &HookCall, answer: &HookAnswer) -> Result<(), A
             )?;
         }
         Ok(cx.tx.save_hold(&Hold {
+            name: names::of_thread(cx, &hook.event.thread)?,
+            session: hook.event.session.clone(),
+            scope: cx.request.scope.clone(),
+            mission: me.mission,
             task: me.task(),
             thread: me.id,
             action: report.action,

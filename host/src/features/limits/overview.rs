@@ -61,6 +61,7 @@ impl QuotaRow {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct HeldRow {
     pub thread: AgentId,
+    pub name: String,
     pub task_id: Option<TaskId>,
     pub action: HaltAction,
     pub reason: String,
@@ -127,6 +128,7 @@ impl Operation for List {
             .into_iter()
             .filter(|hold| is_visible(cx, &hold.thread.to_string()));
         let held = holds.map(|hold| HeldRow {
+            name: hold.name,
             thread: hold.thread,
             task_id: hold.task,
             action: hold.action,
