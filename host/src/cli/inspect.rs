@@ -8,10 +8,11 @@ use serde_json::json;
 
 use super::names::Names;
 use super::output::{
-    BOLD, DIM, GREEN, Output, RED, YELLOW, excerpt, paint, paragraph, print, spending, table, write,
+    BOLD, DIM, GREEN, Output, RED, YELLOW, excerpt, indented, paint, paragraph, print, spending,
+    table, write,
 };
 use super::shell::ask;
-use crate::domain::text::{join, printable};
+use crate::domain::text::printable;
 use crate::domain::{Code, Digest, MissionId, Result, State, TaskId};
 use crate::features::admin::audit;
 use crate::features::missions::status::{self, TaskRow, Tree, Trees};
@@ -92,15 +93,24 @@ fn draw_tree(Tree { mission, tasks }: &Tree, names: Names) -> String {
         rows.push(format!("{}{}", "  ".repeat(depth), draw_task(task, names)));
         unvisited.extend(below(Some(task.task_id), depth + 1));
     }
-    if rows.is_empty() {
-        text
-    } else {
-        text + &table("TASK\tSTATE\tHOLDER\tMODEL\tUSED\tNOTE", rows)
+    if !rows.is_empty() {
+        text += &table("TASK\tSTATE\tHOLDER\tMODEL\tUSED\tNOTE", rows);
     }
+    for task in tasks {
+        if let Some(question) = &task.question {
+            let id = task.task_id;
+            text += &format!(
+                "\n{id} asks, and `hcx answer {id} TEXT` replies:\n{}",
+                indented(question)
+            );
+        }
+    }
+    text
 }
 
-fn draw_task(task: &TaskRow, names: Names) -> String {
+pub fn draw_state(task: &TaskRow) -> String {
     let style = match task.state {
+        _ if task.failed_check.is_some() || task.is_out_of_budget.is_some() => RED,
         State::Committed => GREEN,
         State::Failed | State::Blocked => RED,
         State::Pending | State::Cancelled | State::Superseded => DIM,
@@ -111,6 +121,19 @@ fn draw_task(task: &TaskRow, names: Names) -> String {
     } else {
         String::new()
     };
+    format!("{}{attempt}", paint(style, task.state))
+}
+
+pub fn draw_use(task: &TaskRow) -> String {
+    let whose = if task.includes_subtasks.is_some() {
+        ", with subtasks"
+    } else {
+        ""
+    };
+    spending(&task.used, &task.limit) + whose
+}
+
+fn draw_task(task: &TaskRow, names: Names) -> String {
     let actual: Vec<_> = task
         .actual_model
         .iter()
@@ -122,24 +145,19 @@ fn draw_task(task: &TaskRow, names: Names) -> String {
     } else {
         format!(", but ran on {}", actual.join(" "))
     };
-    let awaited = task.waiting_for.as_ref().map(|all| {
-        format!(
-            "waits for {}",
-            join(
-                all.iter()
-                    .map(|it| format!("{} ({})", it.task_id, it.state))
-            )
-        )
-    });
+    // A question is shown whole, below the table.
+    let note = task.note.as_ref().filter(|_| task.question.is_none());
+    let waits = task.waits.iter().map(|waits| excerpt(waits, 100));
+    let remarks: Vec<_> = waits.chain(note.map(|note| excerpt(note, 60))).collect();
     [
         format!("{} {}", task.task_id, printable(&task.name)),
-        format!("{}{attempt}", paint(style, task.state)),
+        draw_state(task),
         task.holder
             .as_ref()
             .map_or("-".into(), |holder| names.of(holder)),
         printable(&format!("{} {}{actual}", task.model, task.effort)),
-        spending(&task.used, &task.limit),
-        excerpt(&awaited.or(task.note.clone()).unwrap_or_default(), 60),
+        draw_use(task),
+        remarks.join(" · "),
     ]
     .join("\t")
 }

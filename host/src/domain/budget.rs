@@ -51,12 +51,17 @@ impl Account {
     }
 
     pub fn is_exhausted(&self, now: Timestamp) -> bool {
+        self.spent_measure(now).is_some()
+    }
+
+    /// The first measure whose limit stops the work. Having all of its children stops nothing.
+    pub fn spent_measure(&self, now: Timestamp) -> Option<Measure> {
         let used = self.used(now);
-        let reached = |measure| self.limit[measure].is_some_and(|limit| used[measure] >= limit);
+        let is_reached =
+            |measure: Measure| self.limit[measure].is_some_and(|limit| used[measure] >= limit);
         Measure::ALL
             .into_iter()
-            .filter(|&measure| measure != Measure::Children)
-            .any(reached)
+            .find(|&measure| measure != Measure::Children && is_reached(measure))
     }
 
     /// Replaces one agent's earlier spending with its new total.

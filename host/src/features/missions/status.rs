@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::control::MissionRow;
-use crate::domain::{AgentId, BudgetPatch, MissionId, Result, Risk, State, Task, TaskId};
+use crate::domain::{AgentId, BudgetPatch, MissionId, Result, Risk, State, Task, TaskId, text};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::tasks::views::{self, Awaited, note_on};
 
@@ -44,9 +44,19 @@ pub struct TaskRow {
     pub actual_effort: Option<String>,
     pub depends_on: Vec<TaskId>,
     pub waiting_for: Option<Vec<Awaited>>,
+    /// Why it is not moving. Absent while an agent is at work on it, and once it has ended.
+    pub waits: Option<String>,
     pub note: Option<String>,
+    /// Its open question, whole.
+    pub question: Option<String>,
+    /// The name of the check that its result has failed.
+    pub failed_check: Option<String>,
+    /// True if it has reached a limit of its own.
+    pub is_out_of_budget: Option<bool>,
     pub limit: BudgetPatch,
     pub used: BudgetPatch,
+    /// True if it has had tasks below it, whose use is part of `used`.
+    pub includes_subtasks: Option<bool>,
 }
 
 impl Operation for Status {
@@ -81,7 +91,37 @@ impl Operation for Status {
     }
 }
 
-fn row(cx: &Context, task: Task) -> Result<TaskRow> {
+/// Why a task is not moving, in words for a person.
+fn waits(cx: &Context, task: &Task, awaited: Option<&[Awaited]>) -> Option<String> {
+    let is_worked_on = task.state().is_held() || task.state() == State::Ready;
+    if let Some(measure) = task.account.spent_measure(cx.now).filter(|_| is_worked_on) {
+        return Some(format!("has reached its limit on {measure}"));
+    }
+    if let Some(run) = task.failed_check() {
+        return Some(format!("check {} failed", run.name));
+    }
+    if let Some(awaited) = awaited {
+        let awaited = awaited
+            .iter()
+            .map(|it| format!("{} ({})", it.task_id, it.state));
+        return Some(format!("waits for {}", text::join(awaited)));
+    }
+    let reason = match task.state() {
+        _ if task.open_question().is_some() => "waits for an answer",
+        _ if task.awaits_operator() => "waits for your approval",
+        _ if task.standing_approval().is_some() => "approved; waits for its parent to commit it",
+        State::Ready => "waits for a worker",
+        State::Blocked => "waits for its parent to wake its worker",
+        State::Candidate => "waits for its parent's review",
+        State::Checked if task.holder().is_none() => "waits for a reviewer",
+        State::Verified => "waits for its parent to commit it",
+        _ => return None,
+    };
+    Some(reason.into())
+}
+
+pub fn row(cx: &Context, task: Task) -> Result<TaskRow> {
+    let waiting_for = views::outlook(cx, &task)?.waiting_for;
     let (actual_model, actual_effort) = views::actual_model_and_effort(cx, &task)?;
     Ok(TaskRow {
         task_id: task.id,
@@ -90,8 +130,14 @@ fn row(cx: &Context, task: Task) -> Result<TaskRow> {
         risk: task.risk,
         attempt: task.attempt(),
         holder: task.holder().cloned(),
-        waiting_for: views::outlook(cx, &task)?.waiting_for,
+        waits: waits(cx, &task, waiting_for.as_deref()),
+        waiting_for,
         note: note_on(&task),
+        question: task.open_question().map(String::from),
+        failed_check: task.failed_check().map(|run| run.name.clone()),
+        is_out_of_budget: (task.state().is_live() && task.account.is_exhausted(cx.now))
+            .then_some(true),
+        includes_subtasks: (task.account.summed.children > 0).then_some(true),
         limit: task.account.limit.into(),
         used: task.account.known_use(cx.now).into(),
         name: task.name,
