@@ -13,6 +13,7 @@ use crate::client::snapshots;
 use crate::config::Project;
 use crate::domain::text::{printable, some_of};
 use crate::domain::{Code, ProjectPath, Result, TaskId, TaskOrMission};
+use crate::engine::reply::without_nulls;
 use crate::features::evidence::inspecting::{FileRow, Refresh, Show, TreeChanges};
 use crate::features::evidence::{accepting, reverting};
 
@@ -31,12 +32,32 @@ pub struct Diff {
     /// List only the files, with the lines added and removed
     #[arg(long)]
     stat: bool,
+    /// Only what this one attempt of the task changed
+    #[arg(long, value_name = "N")]
+    attempt: Option<u32>,
 }
 
 impl Diff {
     pub fn run(self, output: &Output) -> Result<()> {
         refresh(self.id);
-        let (shown, mut reply) = ask(&Show { id: self.id })?;
+        let (mut shown, mut reply) = ask(&Show { id: self.id })?;
+        if let Some(number) = self.attempt {
+            let attempts = shown.attempts.take().unwrap_or_default().into_iter();
+            shown.worktrees = attempts
+                .filter(|it| it.attempt == number)
+                .map(|it| it.changes)
+                .collect();
+            reply["worktrees"] = without_nulls(json!(shown.worktrees));
+            if shown.worktrees.is_empty() {
+                return Code::NotFound.refuse(
+                    format!(
+                        "hcx has no snapshots of an attempt {number} of {}.",
+                        shown.id
+                    ),
+                    "`hcx show` lists a task's attempts.",
+                );
+            }
+        }
         if shown.worktrees.is_empty() {
             return Code::NotFound.refuse(
                 format!("hcx has no snapshots of {}.", shown.id),
@@ -113,7 +134,7 @@ fn coloured(patch: &str) -> String {
         .collect()
 }
 
-fn draw_stat(tree: &TreeChanges, names_its_root: bool) -> String {
+pub fn draw_stat(tree: &TreeChanges, names_its_root: bool) -> String {
     let row = |file: &FileRow| {
         let lines = file
             .lines

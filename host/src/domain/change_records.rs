@@ -29,6 +29,13 @@ pub struct Diff {
     pub lines: BTreeMap<ProjectPath, (u32, u32)>,
 }
 
+impl Diff {
+    /// Whether `diff` shows these changes. No changes need no diff.
+    pub fn is_current(diff: Option<&Self>, changes: &ChangeSet) -> bool {
+        diff.map_or(changes.is_empty(), |diff| diff.of == changes.digest())
+    }
+}
+
 /// A change that someone has agreed to. It covers only the version that they saw.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Acceptance {
@@ -132,6 +139,14 @@ pub struct Attempt {
     pub changes: ChangeSet,
     /// From its submission until its review.
     pub late: ChangeSet,
+    #[serde(default)]
+    pub diff: Option<Diff>,
+}
+
+impl Attempt {
+    pub fn all_changes(&self) -> ChangeSet {
+        ChangeSet::sum([&self.changes, &self.late])
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -205,8 +220,18 @@ impl TaskChanges {
     }
 
     pub fn has_current_diff(&self) -> bool {
-        self.diff
-            .as_ref()
-            .map_or(self.net.is_empty(), |diff| diff.of == self.net.digest())
+        Diff::is_current(self.diff.as_ref(), &self.net)
+    }
+
+    /// Each change set that has a diff of record in the worktree of the latest attempt, with the place for that diff.
+    pub fn diffs_mut(&mut self) -> impl Iterator<Item = (ChangeSet, &mut Option<Diff>)> {
+        let workplace = self.workplace().cloned();
+        let attempts = self
+            .attempts
+            .iter_mut()
+            .filter(move |attempt| Some(&attempt.workplace) == workplace.as_ref());
+        attempts
+            .map(|attempt| (attempt.all_changes(), &mut attempt.diff))
+            .chain([(self.net.clone(), &mut self.diff)])
     }
 }

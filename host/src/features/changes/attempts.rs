@@ -55,6 +55,7 @@ fn open_attempt(cx: &Context, task: &Task, tree: &TreeRecord) -> Result<()> {
             workplace,
             changes: ChangeSet::default(),
             late: ChangeSet::default(),
+            diff: None,
         });
     }
     record.recompute_net(tree);

@@ -1,5 +1,7 @@
 //! Keeps the diffs of record, which are artifacts, up to date.
 
+use std::collections::BTreeMap;
+
 use super::watching;
 use crate::domain::{ChangeSet, Diff, Result, Task, TreeRecord};
 use crate::engine::{Abort, Context};
@@ -8,20 +10,32 @@ use crate::protocol::queries::MakeDiffs;
 
 /// Stores the diffs that are out of date for these tasks, whose latest attempts were made in `tree`.
 pub fn update_tasks(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Result<(), Abort> {
-    let mut stale = Vec::new();
+    let mut records = Vec::new();
+    // A task's only attempt usually has the same changes as the task, and they then share one diff.
+    let mut stale = BTreeMap::new();
     for task in tasks {
-        let record = cx.tx.task_changes(task.id)?;
-        if record.workplace() == Some(&tree.series.workplace) && !record.has_current_diff() {
-            stale.push((task.id, record));
+        let mut record = cx.tx.task_changes(task.id)?;
+        if record.workplace() != Some(&tree.series.workplace) {
+            continue;
         }
+        for (changes, diff) in record.diffs_mut() {
+            if !Diff::is_current(diff.as_ref(), &changes) {
+                stale.insert(changes.digest().0, changes);
+            }
+        }
+        records.push((task.id, record));
     }
-    let diffs = make(
-        cx,
-        tree,
-        stale.iter().map(|(_, record)| record.net.clone()).collect(),
-    )?;
-    for ((task, mut record), diff) in stale.into_iter().zip(diffs) {
-        record.diff = Some(diff);
+    let made = make(cx, tree, stale.into_values().collect())?;
+    if made.is_empty() {
+        return Ok(());
+    }
+    for (task, mut record) in records {
+        for (changes, diff) in record.diffs_mut() {
+            let digest = changes.digest();
+            if let Some(new) = made.iter().find(|new| new.of == digest) {
+                *diff = Some(new.clone());
+            }
+        }
         cx.tx.save_task_changes(task, &record)?;
     }
     Ok(())
@@ -30,11 +44,9 @@ pub fn update_tasks(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Result<(
 /// Stores the diff of all that the mission has changed in this worktree.
 pub fn update_tree(cx: &Context, tree: &mut TreeRecord) -> Result<(), Abort> {
     let net = tree.net();
-    let is_current = tree
-        .diff
-        .as_ref()
-        .map_or(net.is_empty(), |diff| diff.of == net.digest());
-    if !is_current && let Some(diff) = make(cx, tree, vec![net])?.pop() {
+    if !Diff::is_current(tree.diff.as_ref(), &net)
+        && let Some(diff) = make(cx, tree, vec![net])?.pop()
+    {
         tree.diff = Some(diff);
         cx.tx.save_tree(tree)?;
     }

@@ -78,10 +78,7 @@ pub struct ChangeDetails {
 
 pub fn details(record: &TaskChanges, max_files: usize) -> ChangeDetails {
     let attempts = record.attempts.iter().filter_map(|attempt| {
-        let files = Files::if_any(
-            &ChangeSet::sum([&attempt.changes, &attempt.late]),
-            max_files,
-        )?;
+        let files = Files::if_any(&attempt.all_changes(), max_files)?;
         Some(AttemptFiles {
             attempt: attempt.number,
             files,

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{
-    ChangeKind, ChangeSet, Code, Diff, Digest, ProjectPath, Result, TaskId, TaskOrMission,
-    TreeRecord, Workplace, text,
+    Attempt, ChangeKind, ChangeSet, Code, Diff, Digest, ProjectPath, Result, TaskChanges, TaskId,
+    TaskOrMission, TreeRecord, Workplace, text,
 };
 use crate::engine::reply::{PAGE_BYTES, json_bytes};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
@@ -123,6 +123,25 @@ pub struct Shown {
     pub id: TaskOrMission,
     /// Empty if no snapshots cover it.
     pub worktrees: Vec<TreeChanges>,
+    /// For a task, what each of its attempts changed, oldest first.
+    pub attempts: Option<Vec<AttemptChanges>>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct AttemptChanges {
+    pub attempt: u32,
+    #[serde(flatten)]
+    pub changes: TreeChanges,
+}
+
+impl AttemptChanges {
+    pub fn of_task(record: &TaskChanges) -> Vec<Self> {
+        let describe = |it: &Attempt| Self {
+            attempt: it.number,
+            changes: TreeChanges::of(&it.workplace, &it.all_changes(), it.diff.as_ref()),
+        };
+        record.attempts.iter().map(describe).collect()
+    }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -179,6 +198,7 @@ impl Operation for Show {
             return Ok(Shown {
                 id: TaskOrMission::Mission(mission.id),
                 worktrees: TreeChanges::of_mission(&cx.tx.trees(mission.id)?),
+                attempts: None,
             });
         };
         let record = cx.tx.task_changes(task.id)?;
@@ -194,6 +214,7 @@ impl Operation for Show {
         Ok(Shown {
             id: TaskOrMission::Task(task.id),
             worktrees: worktree.into_iter().collect(),
+            attempts: Some(AttemptChanges::of_task(&record)),
         })
     }
 }
