@@ -9,6 +9,7 @@ use crate::features::evidence::{
     accepting, checking, inspecting, reverting, review, storing, submit,
 };
 use crate::features::handoffs::{contracts, notes, workstreams};
+use crate::features::inbox::{answering, listing, story, verdicts};
 use crate::features::limits::{budgets, holds, overview, usage};
 use crate::features::memory::{capture, erasing, inspect, recall, writing};
 use crate::features::missions::{
@@ -52,6 +53,7 @@ const OPERATOR: &[Tool] = tools![People, None;
     about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,
     storing::Upload,
     inspecting::Refresh, inspecting::Show, accepting::Accept, reverting::Plan, reverting::Record, checking::List, report::Get,
+listing::List, story::Show, answering::Answer, verdicts::Approve, verdicts::Reject,
 ];
 
 pub static CATALOGUE: Catalogue = Catalogue {

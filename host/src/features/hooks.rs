@@ -5,7 +5,7 @@ use crate::config::Toolset;
 use crate::domain::{HookKind, Result};
 use crate::engine::{Abort, Call, catch};
 use crate::features::limits::{holds, sessions, stops, uncounted};
-use crate::features::{bus, handoffs, memory, missions};
+use crate::features::{bus, handoffs, inbox, memory, missions};
 use crate::protocol::{HookAnswer, HookCall, ServerRules};
 
 /// The verdicts of the session's limits and of the mission come first. Handoffs, memory and mail can then add to it, and a failure
@@ -43,6 +43,7 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
     answer.has_caught_up = has_caught_up;
     sessions::hooks::tell(call, hook, session, &mut answer.verdict)?;
     holds::attend(call, hook, &answer)?;
+    inbox::hooks::attend(call, hook, &mut answer.verdict)?;
     if settings.has(Toolset::Memory) {
         handoffs::hooks::attend(call, hook, &mut answer)?;
         memory::hooks::attend(call, hook, &mut answer)?;

@@ -11,6 +11,7 @@ pub mod evidence;
 pub mod gates;
 pub mod handoffs;
 pub mod hooks;
+pub mod inbox;
 pub mod limits;
 pub mod memory;
 pub mod missions;

@@ -56,6 +56,13 @@ impl Tx<'_> {
         )
     }
 
+    pub fn count_memories_in(&self, state: MemoryState) -> Result<u32> {
+        self.value(
+            "SELECT count(*) FROM memories WHERE scope = ? AND state = ?",
+            (self.scope, state.to_string()),
+        )
+    }
+
     /// Oldest first, the present one included.
     pub fn revisions(&self, id: MemoryId) -> Result<Vec<Memory>> {
         self.documents(

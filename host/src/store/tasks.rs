@@ -199,6 +199,13 @@ impl Tx<'_> {
         self.documents(sql, (self.scope, mission, state.to_string(), limit))
     }
 
+    /// The tasks that someone has taken up, and that are live or have failed.
+    pub fn started_tasks(&self, mission: MissionId) -> Result<Vec<Task>> {
+        let sql = "SELECT doc FROM tasks WHERE scope = ? AND mission = ?
+                   AND (state = 'failed' OR live = 1 AND doc ->> '$.account.started_at' IS NOT NULL) ORDER BY id";
+        self.documents(sql, (self.scope, mission))
+    }
+
     pub fn count_by_state(&self, mission: MissionId) -> Result<BTreeMap<State, u32>> {
         let sql =
             "SELECT state, tasks FROM task_counts WHERE scope = ? AND mission = ? AND tasks > 0";

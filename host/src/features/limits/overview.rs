@@ -70,7 +70,7 @@ pub struct HeldRow {
 }
 
 impl LimitRow {
-    fn of(cx: &Context, kind: &str, id: Option<String>, account: &Account) -> Self {
+    pub fn of(cx: &Context, kind: &str, id: Option<String>, account: &Account) -> Self {
         Self {
             kind: kind.into(),
             id,
@@ -80,7 +80,7 @@ impl LimitRow {
         }
     }
 
-    fn of_tally(cx: &Context, tally: Tally) -> Self {
+    pub fn of_tally(cx: &Context, tally: Tally) -> Self {
         let account = Account {
             limit: tally.limit(),
             ..tally.account
@@ -94,7 +94,7 @@ impl LimitRow {
 }
 
 /// On a team's server, a token sees only its own sessions, unless it is an operator's.
-fn is_visible(cx: &Context, id: &str) -> bool {
+pub fn is_visible(cx: &Context, id: &str) -> bool {
     cx.is_operator()
         || cx
             .request
@@ -114,6 +114,26 @@ fn day(cx: &Context, token: Option<&TokenName>) -> Result<Tally> {
     let mut day = cx.tx.tally(Period::Day, tallies::today(cx, token))?;
     day.account.limit = cx.settings.session_limits.day;
     Ok(day)
+}
+
+/// The recent sessions of this project, and today, under the limits that are set now. On a team's server, an operator
+/// gets the day of every token.
+pub fn tallies_here(cx: &Context) -> Result<Vec<Tally>> {
+    let today = tallies::today(cx, None);
+    let mut found = cx
+        .tx
+        .tallies_since(Timestamp(cx.now.0 - SESSION_LISTED_MS))?;
+    found.retain(|tally| {
+        let is_here = match tally.period {
+            Period::Session => tally.scope == cx.request.scope,
+            Period::Day => tally.id.starts_with(&today),
+        };
+        is_here && is_visible(cx, &tally.id)
+    });
+    for tally in &mut found {
+        tally.account.limit = cx.settings.session_limits.of(tally.period);
+    }
+    Ok(found)
 }
 
 impl Operation for List {
@@ -191,7 +211,7 @@ fn limit_rows(cx: &Context) -> Result<Vec<LimitRow>> {
     Ok(rows)
 }
 
-fn quota_rows(cx: &Context) -> Result<Vec<QuotaRow>> {
+pub fn quota_rows(cx: &Context) -> Result<Vec<QuotaRow>> {
     let limits = &cx.settings.session_limits.quota;
     let quota = cx.tx.quota(cx.request.token_name())?;
     let mut rows: Vec<_> = quota

@@ -18,7 +18,7 @@ const MAX_NOTE_BYTES: usize = 240;
 /// A parent must be able to answer a question, or pass it on, from a list alone.
 const MAX_QUESTION_BYTES: usize = 1_000;
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct TaskState {
     pub task_id: TaskId,
     pub state: State,

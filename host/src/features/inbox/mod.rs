@@ -1,0 +1,12 @@
+//! The inbox: whatever needs the person, and the ways in which they settle it.
+//!
+//! Nothing is queued. The items are worked out from the ledger each time, so one that has been settled in any way is gone.
+
+pub mod answering;
+pub mod hooks;
+pub mod items;
+mod limits;
+pub mod listing;
+pub mod story;
+mod tasks;
+pub mod verdicts;
