@@ -47,7 +47,7 @@ const WORKER: &[Tool] =
 
 /// The operations behind the commands and the dashboard. No setting switches them off.
 const OPERATOR: &[Tool] = tools![People, None;
-    status::Status, usage::Usage, holds::Release, overview::List, overview::Raise, audit::Log, audit::Verify, audit::Download, decisions::Decisions,
+    status::Status, usage::Usage, holds::Release, overview::List, overview::Raise, audit::Log, audit::Verify, audit::Download, audit::Find, decisions::Decisions,
     control::List, control::SetBudget, control::SetPaused,
     inspect::List, inspect::Show, erasing::Forget, capture::Flush, notes::List, workstreams::SetBinding,
     about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,

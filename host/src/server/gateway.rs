@@ -168,7 +168,7 @@ mod tests {
     const READS: &str = "mission_get task_get artifact_get recovery_snapshot agent_list message_get bus_activity \
         search_memory continue_handoff select_handoff_workstream status usage log audit_verify artifact_download \
         policy_log mission_list memory_list memory_show handoff_list scope_bind about scope_list mission_timeline \
-        policy_list limit_list task_diff changes_show check_list mission_report inbox_list task_show";
+        policy_list limit_list task_diff changes_show check_list mission_report inbox_list task_show artifact_find";
     const ACROSS_SCOPES: &str = "agent_register agent_list agent_start agent_stop message_send message_poll message_reply \
         message_get bus_activity worker_serve worker_next worker_progress worker_report limit_list";
     const OPERATORS: &str = "mission_set_budget mission_set_paused memory_forget changes_accept revert_plan revert_record \

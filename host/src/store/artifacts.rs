@@ -109,6 +109,13 @@ impl Tx<'_> {
         )
     }
 
+    /// `prefix` is in lower-case hex digits.
+    pub fn artifacts_starting_with(&self, prefix: &str, limit: u32) -> Result<Vec<Digest>> {
+        // Every hex digit sorts before `g`.
+        let sql = "SELECT sha256 FROM artifacts WHERE scope = ?1 AND sha256 >= ?2 AND sha256 < ?2 || 'g' LIMIT ?3";
+        self.rows(sql, (self.scope, prefix, limit), |row| row.get(0))
+    }
+
     /// An artifact's size and media type.
     pub fn artifact(&self, sha256: Digest) -> Result<(u64, Option<String>)> {
         let sql = "SELECT size, media_type FROM artifacts WHERE scope = ? AND sha256 = ?";

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::domain::{AgentId, Digest, MissionId, Result, TaskId};
+use crate::domain::{AgentId, Code, Digest, MissionId, Result, TaskId};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::artifacts::{self, Piece};
 use crate::store::{ChainHead, EventFilter};
@@ -149,5 +149,45 @@ impl Operation for Download {
             DOWNLOAD_PIECE_BYTES,
             |bytes| Err(bytes),
         )?)
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Find {
+    pub prefix: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Found {
+    pub sha256: Digest,
+}
+
+impl Operation for Find {
+    const NAME: &str = "artifact_find";
+    const ABOUT: &str = "The artifact whose digest starts this way.";
+    const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Found;
+
+    fn apply(&self, cx: &Context) -> Result<Found, Abort> {
+        let prefix = self.prefix.trim().to_lowercase();
+        if !(4..=64).contains(&prefix.len()) || !prefix.chars().all(|c| c.is_ascii_hexdigit()) {
+            return Code::InvalidArgument.refuse(
+                "That is not the start of a digest.",
+                "Give 4 to 64 hex digits.",
+            );
+        }
+        match cx.tx.artifacts_starting_with(&prefix, 2)?[..] {
+            [sha256] => Ok(Found { sha256 }),
+            [] => Code::NotFound.refuse(
+                format!("No artifact of this project starts with {prefix}."),
+                "`hcx show` gives a task's digests.",
+            ),
+            _ => Code::Conflict.refuse(
+                format!("Several artifacts start with {prefix}."),
+                "Give more digits.",
+            ),
+        }
     }
 }
