@@ -7,8 +7,8 @@ use clap::{Parser, Subcommand};
 
 use super::shell::Identity;
 use super::{
-    bus, call, changes, check, demo, doctor, inspect, limits, maintenance, memory, mission, policy,
-    report, scope, serve, setup, token, usage,
+    bus, call, changes, check, demo, doctor, inbox, inspect, limits, maintenance, memory, mission,
+    policy, report, scope, serve, setup, show, token, usage,
 };
 use crate::domain::BusName;
 
@@ -39,6 +39,16 @@ pub enum Command {
     Uninstall(setup::Uninstall),
     /// Show the task tree
     Status(inspect::Status),
+    /// List whatever needs you, each with the command that settles it
+    Inbox,
+    /// Tell one task's whole story
+    Show(show::Show),
+    /// Answer a task's question, or say what to do about its failure
+    Answer(inbox::Answer),
+    /// Run a result's checks, and commit it
+    Approve(inbox::Approve),
+    /// Send a result back, with the reason
+    Reject(inbox::Reject),
     /// Open the live dashboard
     Ui(serve::Ui),
     /// Serve one ledger to a team

@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 
 use serde_json::json;
 
+use super::ids;
 use super::inspect::download;
 use super::output::{
     DIM, GREEN, Output, RED, YELLOW, paint, paragraph, print, remark, table, with_progress, write,
@@ -28,6 +29,7 @@ pub fn refresh(id: Option<TaskOrMission>) {
 #[derive(clap::Args)]
 pub struct Diff {
     /// A task such as t3, or a mission such as m1 [default: the open mission, or else the latest]
+    #[arg(value_parser = ids::parse::<TaskOrMission>)]
     id: Option<TaskOrMission>,
     /// List only the files, with the lines added and removed
     #[arg(long)]
@@ -163,7 +165,7 @@ pub fn draw_stat(tree: &TreeChanges, names_its_root: bool) -> String {
 }
 
 /// The paths that a person typed, from the project's root. A link is meant itself, so none is followed.
-fn from_root(typed: &[String]) -> Result<Vec<String>> {
+pub fn from_root(typed: &[String]) -> Result<Vec<String>> {
     let project = Project::find(".".as_ref())?;
     let place = |path: &String| {
         ProjectPath::within(&project.root, &project.cwd.join(path))
@@ -175,6 +177,7 @@ fn from_root(typed: &[String]) -> Result<Vec<String>> {
 #[derive(clap::Args)]
 pub struct Accept {
     /// The task or the mission whose review named them
+    #[arg(value_parser = ids::parse::<TaskOrMission>)]
     id: TaskOrMission,
     /// Files or folders
     #[arg(required = true)]
@@ -198,6 +201,7 @@ impl Accept {
 
 #[derive(clap::Args)]
 pub struct Revert {
+    #[arg(value_parser = ids::parse::<TaskId>)]
     task: TaskId,
     /// Only these files or folders, uncertain changes included [default: all that are surely the task's own]
     paths: Vec<String>,

@@ -6,7 +6,7 @@ use super::args::Cli;
 use super::output::{BOLD, paint, write};
 use crate::domain::Result;
 
-const GROUPS: [(&str, &[&str]); 9] = [
+const GROUPS: [(&str, &[&str]); 10] = [
     (
         "Set up",
         &[
@@ -23,6 +23,10 @@ const GROUPS: [(&str, &[&str]); 9] = [
         &[
             "status", "ui", "mission", "log", "audit", "artifact", "scope",
         ],
+    ),
+    (
+        "Take part",
+        &["inbox", "show", "answer", "approve", "reject"],
     ),
     (
         "Review the work",
@@ -42,7 +46,8 @@ const GROUPS: [(&str, &[&str]); 9] = [
 const EXAMPLES: &str =
     "  hcx init                                 set up this project, then type $prism <mission> in Codex
   hcx status                               see who is doing what
-  hcx mission budget m3 --tokens 5M        let a stopped mission carry on
+  hcx inbox                                see what needs you
+  hcx budget m3 --tokens 5M                let a stopped mission carry on
   hcx call task_get '{\"task_id\":\"t17\"}'    run a tool from a script";
 
 pub fn command() -> Command {

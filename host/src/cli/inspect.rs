@@ -6,6 +6,7 @@ use std::io::IsTerminal;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
+use super::ids;
 use super::names::Names;
 use super::output::{
     BOLD, DIM, GREEN, Output, RED, YELLOW, excerpt, indented, paint, paragraph, print, spending,
@@ -13,20 +14,21 @@ use super::output::{
 };
 use super::shell::ask;
 use crate::domain::text::printable;
-use crate::domain::{Code, Digest, MissionId, Result, State, TaskId};
-use crate::features::admin::audit;
+use crate::domain::{Code, Digest, MissionId, Result, State, TaskId, TaskOrMission};
+use crate::features::admin::audit::{self, EventRow};
 use crate::features::missions::status::{self, TaskRow, Tree, Trees};
 
 #[derive(clap::Args)]
 pub struct Status {
-    /// [default: the open missions, or else the latest]
-    mission: Option<MissionId>,
+    /// A mission, or one of its tasks [default: the open missions, or else the latest]
+    #[arg(value_parser = ids::parse::<TaskOrMission>)]
+    mission: Option<TaskOrMission>,
 }
 
 impl Status {
     pub fn run(self, output: &Output) -> Result<()> {
         let (trees, reply) = ask(&status::Status {
-            mission_id: self.mission,
+            mission_id: ids::mission_of(self.mission)?,
         })?;
         output.show(&reply, || draw_trees(&trees, Names::in_reply(&reply)))
     }
@@ -164,11 +166,14 @@ fn draw_task(task: &TaskRow, names: Names) -> String {
 
 #[derive(clap::Args)]
 pub struct Log {
+    /// Only this mission's or this task's events
+    #[arg(value_parser = ids::parse::<TaskOrMission>, conflicts_with_all = ["mission", "task"])]
+    id: Option<TaskOrMission>,
     /// Only this mission's events
     #[arg(long)]
     mission: Option<MissionId>,
     /// Only this task's events
-    #[arg(long)]
+    #[arg(long, value_parser = ids::parse::<TaskId>)]
     task: Option<TaskId>,
     /// Start after this event [default: show the newest]
     #[arg(long, value_name = "SEQ")]
@@ -180,42 +185,51 @@ pub struct Log {
 
 impl Log {
     pub fn run(self, output: &Output) -> Result<()> {
+        let (mission_id, task_id) = match self.id {
+            Some(TaskOrMission::Mission(id)) => (Some(id), None),
+            Some(TaskOrMission::Task(id)) => (None, Some(id)),
+            None => (self.mission, self.task),
+        };
         let operation = audit::Log {
-            mission_id: self.mission,
-            task_id: self.task,
+            mission_id,
+            task_id,
             after: self.after,
             limit: self.limit,
         };
         let (page, reply) = ask(&operation)?;
-        let rows = page.events.iter().map(|it| {
-            let subject = it
-                .task_id
-                .map(|id| id.to_string())
-                .or(it.mission_id.map(|id| id.to_string()))
-                .unwrap_or("-".into());
-            let detail = it.data["text"]
-                .as_str()
-                .map(String::from)
-                .or(it.data.get("budget").map(ToString::to_string));
-            let actor = it
-                .actor
-                .as_ref()
-                .map_or("hcx".into(), |actor| Names::in_reply(&reply).of(actor));
-            let detail = excerpt(&detail.unwrap_or_default(), 100);
-            format!(
-                "{}\t{}\t{subject}\t{}\t{actor}\t{detail}",
-                it.seq,
-                it.at,
-                printable(&it.kind)
-            )
-        });
         output.show(&reply, || {
-            if page.events.is_empty() {
-                "No events.".into()
-            } else {
-                table("SEQ\tTIME\tABOUT\tEVENT\tBY\tDETAIL", rows)
-            }
+            draw_events(&page.events, Names::in_reply(&reply))
         })
+    }
+}
+
+pub fn draw_events(events: &[EventRow], names: Names) -> String {
+    let rows = events.iter().map(|it| {
+        let subject = it
+            .task_id
+            .map(|id| id.to_string())
+            .or(it.mission_id.map(|id| id.to_string()))
+            .unwrap_or("-".into());
+        let detail = it.data["text"]
+            .as_str()
+            .map(String::from)
+            .or(it.data.get("budget").map(ToString::to_string));
+        let actor = it
+            .actor
+            .as_ref()
+            .map_or("hcx".into(), |actor| names.of(actor));
+        let detail = excerpt(&detail.unwrap_or_default(), 100);
+        format!(
+            "{}\t{}\t{subject}\t{}\t{actor}\t{detail}",
+            it.seq,
+            it.at,
+            printable(&it.kind)
+        )
+    });
+    if events.is_empty() {
+        "No events.".into()
+    } else {
+        table("SEQ\tTIME\tABOUT\tEVENT\tBY\tDETAIL", rows)
     }
 }
 
@@ -253,12 +267,19 @@ impl Audit {
 #[derive(clap::Subcommand)]
 pub enum Artifact {
     /// Write an artifact to stdout
-    Get { sha256: Digest },
+    Get {
+        /// Its digest, or at least the first 4 digits
+        sha256: String,
+    },
 }
 
 impl Artifact {
     pub fn run(self, output: &Output) -> Result<()> {
         let Self::Get { sha256 } = self;
+        let sha256 = match sha256.parse() {
+            Ok(whole) => whole,
+            Err(_) => ask(&audit::Find { prefix: sha256 })?.0.sha256,
+        };
         let content = download(sha256)?;
         match str::from_utf8(&content) {
             Ok(text) if output.json => output.show(&json!({ "sha256": sha256, "size": content.len(), "text": text }), String::new),

@@ -12,10 +12,10 @@ pub struct LimitFlags {
     /// In US dollars; it needs [prices] in the settings
     #[arg(long, value_name = "USD", value_parser = limit)]
     cost_usd: Option<Limit>,
-    /// For a mission only
+    /// For a mission or a task
     #[arg(long, value_name = "N", value_parser = limit)]
     wall_seconds: Option<Limit>,
-    /// For a mission only
+    /// For a mission or a task
     #[arg(long, value_name = "N", value_parser = limit)]
     tool_calls: Option<Limit>,
     /// Tasks in a mission, or sub-agents in a session or a day

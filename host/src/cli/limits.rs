@@ -2,15 +2,16 @@
 
 use serde_json::json;
 
+use super::ids;
 use super::limit_flags::LimitFlags;
-use super::output::{Output, YELLOW, excerpt, remark, spending, table};
-use super::shell::{Identity, client_despite_broken_settings};
-use crate::client::{Client, TypedCall};
+use super::output::{Output, excerpt, spending, table};
+use super::shell::{Identity, as_operator, ask, client_despite_broken_settings};
 use crate::domain::text::printable;
-use crate::domain::{HaltAction, Period, Result};
-use crate::engine::reply::without_nulls;
-use crate::features::limits::holds::{self, Released};
-use crate::features::limits::overview::{self, HeldRow, LimitRow, Overview, QuotaRow};
+use crate::domain::{BudgetPatch, Code, HaltAction, Period, Result, TaskOrMission};
+use crate::features::inbox::story;
+use crate::features::limits::overview::{self, HeldRow, LimitRow, QuotaRow};
+use crate::features::limits::{budgets, holds};
+use crate::features::missions::control;
 
 #[derive(clap::Args)]
 pub struct Release {
@@ -45,13 +46,9 @@ impl Release {
         let release = holds::Release {
             seconds: self.seconds,
         };
-        let mut replies = on_each_ledger(&release)?;
-        let released = replies.iter().map(|it| it.released).sum();
-        let it = Released {
-            released,
-            ..replies.remove(0)
-        };
-        let reply = json!(it);
+        let (it, reply) = as_operator(client_despite_broken_settings()?, |client, caller| {
+            client.release(caller, &release)
+        })?;
         output.show(&reply, || {
             if self.seconds == 0 {
                 return "No release is in force. Limits halt threads again.".into();
@@ -64,33 +61,16 @@ impl Release {
     }
 }
 
-/// Runs an operation on the ledger, and in team mode also on the one that keeps the user's own limits.
-///
-/// The user's own limits must be within their reach when the server is down, or refuses their token. Its error then
-/// becomes a warning.
-fn on_each_ledger<O: TypedCall>(operation: &O) -> Result<Vec<O::Reply>> {
-    let client = client_despite_broken_settings()?;
-    let caller = Identity::default().caller()?;
-    let mut replies = Vec::new();
-    if let Some(personal) = client.personal()? {
-        replies.push(personal.ask(caller.clone(), operation)?.0);
-    }
-    match client.ask(caller, operation) {
-        Ok((reply, _)) => replies.push(reply),
-        Err(error) if replies.is_empty() => return Err(error),
-        Err(error) => remark(
-            YELLOW,
-            "warning",
-            &format!("This covers only your own limits. {error}"),
-        ),
-    }
-    Ok(replies)
-}
-
 #[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Budget {
     #[command(subcommand)]
     raise: Option<Raise>,
+    /// A mission or a task whose limits are to change; `none` clears one
+    #[arg(value_parser = ids::parse::<TaskOrMission>)]
+    id: Option<TaskOrMission>,
+    #[command(flatten)]
+    limits: LimitFlags,
 }
 
 #[derive(clap::Subcommand)]
@@ -115,43 +95,62 @@ enum Raise {
 impl Budget {
     pub fn run(self, output: &Output) -> Result<()> {
         let (period, id, limits) = match self.raise {
-            None => return list(output),
+            None => {
+                let budget = self.limits.patch()?;
+                return match self.id {
+        Some(id) => set_budget(output, id, budget),
+        None if budget.is_empty() => list(output),
+        None => Code::InvalidArgument.refuse(
+            "That does not say whose limit to change.",
+            "Name a mission, a task, `session` or `day`, as in `hcx budget m1 --tokens 5M`.",
+        ),
+    };
+            }
             Some(Raise::Session { id, limits }) => (Period::Session, id, limits),
             Some(Raise::Day { id, limits }) => (Period::Day, id, limits),
         };
-        let client = client_despite_broken_settings()?;
-        let names_a_token = period == Period::Day && id.is_some();
-        let is_own = |personal: &Client| {
-            !names_a_token
-                && !personal
-                    .machine
-                    .settings
-                    .session_limits
-                    .of(period)
-                    .is_unlimited()
-        };
-        let client = client.personal()?.filter(is_own).unwrap_or(client);
+
         let raise = overview::Raise {
             period,
             id,
             budget: limits.patch()?,
         };
-        let (row, reply) = client.ask(Identity::default().caller()?, &raise)?;
+        let (row, reply) = as_operator(client_despite_broken_settings()?, |client, caller| {
+            client.raise(caller, &raise)
+        })?;
         output.show(&reply, || draw_limits(&[row]))
     }
+}
+
+/// With no change to make, it only shows the limits.
+fn set_budget(output: &Output, id: TaskOrMission, budget: BudgetPatch) -> Result<()> {
+    let (limit, used, reply) = match id {
+        TaskOrMission::Mission(id) => {
+            let (row, reply) = ask(&control::SetBudget {
+                mission_id: Some(id),
+                budget,
+            })?;
+            (row.limit, row.used, reply)
+        }
+        TaskOrMission::Task(task_id) => {
+            let mut reply = json!({ "task_id": task_id });
+            if !budget.is_empty() {
+                reply = ask(&budgets::SetBudget { task_id, budget })?.1;
+            }
+            let row = ask(&story::Show { task_id })?.0.task;
+            reply["limit"] = json!(row.limit);
+            reply["used"] = json!(row.used);
+            (row.limit, row.used, reply)
+        }
+    };
+    output.show(&reply, || format!("{id}: {}", spending(&used, &limit)))
 }
 
 const NO_LIMITS: &str = "No limit is set. Add one under [budget] in hcx's settings, such as session = { tokens = \"2M\" }.\n";
 
 fn list(output: &Output) -> Result<()> {
-    let mut all = Overview::default();
-    for part in on_each_ledger(&overview::List {})? {
-        all.limits.extend(part.limits);
-        all.quota.extend(part.quota);
-        all.held.extend(part.held);
-        all.released_until = all.released_until.or(part.released_until);
-    }
-    output.show(&without_nulls(json!(all)), || {
+    let (all, reply) = client_despite_broken_settings()?.limits(Identity::default().caller()?)?;
+    output.show(&reply, || {
         let mut sections = Vec::new();
         if !all.limits.is_empty() {
             sections.push(draw_limits(&all.limits));
@@ -219,5 +218,5 @@ fn draw_held(held: &[HeldRow]) -> String {
         )
     });
     table("THREAD\tTASK\tSTATE\tSINCE\tWHY", rows)
-        + "Raise the limit with `hcx budget session|day` or `hcx mission budget`, or run `hcx release`.\n"
+        + "`hcx inbox` gives the command that raises each limit. `hcx release` lets all threads carry on for a while.\n"
 }

@@ -8,6 +8,8 @@ mod check;
 mod demo;
 mod doctor;
 mod help;
+mod ids;
+mod inbox;
 mod inspect;
 mod limit_flags;
 mod limits;
@@ -22,6 +24,7 @@ mod scope;
 mod serve;
 mod setup;
 mod shell;
+mod show;
 mod token;
 mod usage;
 
@@ -78,6 +81,11 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::Uninstall(uninstall) => uninstall.run(output),
         Command::Doctor(doctor) => return doctor.run(output),
         Command::Status(status) => status.run(output),
+        Command::Inbox => inbox::list(output),
+        Command::Show(show) => show.run(output),
+        Command::Answer(answer) => answer.run(output),
+        Command::Approve(approve) => approve.run(output),
+        Command::Reject(reject) => reject.run(output),
         Command::Ui(ui) => ui.run(output),
         Command::Serve(serve) => serve.run(output),
         Command::Token(token) => token.run(output),

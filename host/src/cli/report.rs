@@ -1,26 +1,27 @@
 //! `hcx report`: a mission as Markdown, for a pull request.
 
 use super::changes;
+use super::ids;
 use super::names::Names;
 use super::output::{Output, spending};
 use super::shell::ask;
 use crate::domain::text::{join, printable};
-use crate::domain::{AgentId, MissionId, ProjectPath, Result, State, TaskOrMission};
+use crate::domain::{AgentId, ProjectPath, Result, State, TaskOrMission};
 use crate::features::evidence::inspecting::{FileRow, TreeChanges};
 use crate::features::missions::report::{self, TaskReport};
 
 #[derive(clap::Args)]
 pub struct Report {
-    /// [default: the open mission, or else the latest]
-    mission: Option<MissionId>,
+    /// A mission, or one of its tasks [default: the open mission, or else the latest]
+    #[arg(value_parser = ids::parse::<TaskOrMission>)]
+    mission: Option<TaskOrMission>,
 }
 
 impl Report {
     pub fn run(self, output: &Output) -> Result<()> {
-        changes::refresh(self.mission.map(TaskOrMission::Mission));
-        let (report, reply) = ask(&report::Get {
-            mission_id: self.mission,
-        })?;
+        let mission_id = ids::mission_of(self.mission)?;
+        changes::refresh(mission_id.map(TaskOrMission::Mission));
+        let (report, reply) = ask(&report::Get { mission_id })?;
         output.show(&reply, || markdown(&report, Names::in_reply(&reply)))
     }
 }

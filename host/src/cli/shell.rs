@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::num::NonZeroU32;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::de::DeserializeOwned;
@@ -10,9 +11,10 @@ use serde::de::DeserializeOwned;
 use super::output::{YELLOW, remark};
 use crate::client::{Client, TypedCall};
 use crate::codex::caller_of_shell;
-use crate::config::Environment;
+use crate::config::{Environment, Secret};
 use crate::domain::text::printable;
-use crate::domain::{AgentId, Caller, Code, Result};
+use crate::domain::{Access, AgentId, Caller, Code, Error, Result};
+use crate::features::admin::about::About;
 
 #[derive(clap::Args, Default)]
 pub struct Identity {
@@ -103,7 +105,59 @@ pub fn read_text(file: &Path, max_bytes: u64) -> Result<String> {
 
 /// Runs one operation as whoever is at this shell.
 pub fn ask<O: TypedCall>(operation: &O) -> Result<(O::Reply, serde_json::Value)> {
-    client()?.ask(Identity::default().caller()?, operation)
+    as_operator(client()?, |client, caller| client.ask(caller, operation))
+}
+
+/// An operator's token that the person has typed. It lasts as long as this command, and is stored nowhere.
+static TYPED_TOKEN: OnceLock<Secret> = OnceLock::new();
+
+/// Does something as whoever is at this shell. Where a team's server refuses that for want of an operator's token, a
+/// person at a terminal is asked for one.
+pub fn as_operator<T>(client: Client, act: impl Fn(&Client, Caller) -> Result<T>) -> Result<T> {
+    let caller = Identity::default().caller()?;
+    if let Some(token) = TYPED_TOKEN.get() {
+        return act(&client.with_token(token.clone())?, caller);
+    }
+    match act(&client, caller.clone()) {
+        Err(refusal)
+            if refusal.code == Code::Forbidden && lacks_operators_token(&client, &caller) =>
+        {
+            let token = prompt_for_token().ok_or(Error {
+                hint: "Run this in your own terminal, which asks for an operator's token, or use the dashboard.".into(),
+                ..refusal
+            })?;
+            act(
+                &client.with_token(TYPED_TOKEN.get_or_init(|| token).clone())?,
+                caller,
+            )
+        }
+        outcome => outcome,
+    }
+}
+
+fn lacks_operators_token(client: &Client, caller: &Caller) -> bool {
+    let is_a_person_in_a_team = caller.id == AgentId::Operator && client.machine.remote.is_some();
+    is_a_person_in_a_team
+        && client
+            .ask(caller.clone(), &About {})
+            .is_ok_and(|(place, _)| {
+                place
+                    .token
+                    .is_some_and(|token| token.access != Access::Operator)
+            })
+}
+
+/// None if there is no terminal, or nothing is typed.
+pub fn prompt_for_token() -> Option<Secret> {
+    let terminal = console::Term::stderr();
+    if !terminal.is_term() {
+        return None;
+    }
+    terminal
+        .write_str("An operator's token (it is not shown or stored): ")
+        .ok()?;
+    let typed = terminal.read_secure_line().ok()?;
+    Some(Secret(typed.trim().into())).filter(|token| !token.0.is_empty())
 }
 
 /// A `--limit` that an operation takes only if it is above zero.

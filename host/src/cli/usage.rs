@@ -3,11 +3,12 @@
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
+use super::ids;
 use super::limits::{draw_quota, seconds};
 use super::output::{Output, dollars, table};
 use super::shell::{ask, client_despite_broken_settings};
 use crate::domain::text::printable;
-use crate::domain::{Code, Error, MissionId, Result, Timestamp};
+use crate::domain::{Code, Error, Result, TaskOrMission, Timestamp};
 use crate::engine::reply::without_nulls;
 use crate::features::limits::usage::{self, Share};
 use crate::maintenance::sessions::{self, Figures, History, Report};
@@ -18,8 +19,9 @@ const NO_PRICES: &str = "A cost is unknown where hcx's settings have no [prices]
 
 #[derive(clap::Args)]
 pub struct Usage {
-    /// [default: the open mission, or else the latest]
-    mission: Option<MissionId>,
+    /// A mission, or one of its tasks [default: the open mission, or else the latest]
+    #[arg(value_parser = ids::parse::<TaskOrMission>)]
+    mission: Option<TaskOrMission>,
     /// Read Codex's own transcripts, and show all sessions, with or without a mission
     #[arg(long, conflicts_with = "mission")]
     sessions: bool,
@@ -34,7 +36,7 @@ impl Usage {
             return show_sessions(self.since, output);
         }
         let (usage, reply) = ask(&usage::Usage {
-            mission_id: self.mission,
+            mission_id: ids::mission_of(self.mission)?,
         })
         .map_err(|error| match error.code {
             Code::NotFound if self.mission.is_none() => Error {

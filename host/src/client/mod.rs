@@ -6,6 +6,7 @@ pub mod check_step;
 pub mod compiling;
 pub mod effects;
 pub mod hooks;
+mod ledgers;
 pub mod machine;
 pub mod queries;
 pub mod relaunch;
@@ -19,7 +20,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::config::{Environment, Project, Settings};
+use crate::config::{Environment, Project, Secret, Settings};
 use crate::domain::{Caller, Error, Result, Scope};
 use crate::engine::{Audience, Operation, Service};
 use crate::features::bus;
@@ -85,6 +86,20 @@ impl Client {
             timeout: Duration::from_secs(20),
             is_abandoned: Box::new(|| false),
         })
+    }
+
+    /// The same client, showing a team's server another token.
+    pub fn with_token(&self, token: Secret) -> Result<Self> {
+        let Machine {
+            environment,
+            project,
+            scope,
+            ..
+        } = &self.machine;
+        let mut environment = environment.clone();
+        environment.server.token = Some(token);
+        let (settings, _) = Settings::for_client_or_last_good(&environment, project)?;
+        Self::of(environment, project.clone(), settings, scope.clone())
     }
 
     /// In team mode, the client of this machine's own ledger, if the user has limits of their own.

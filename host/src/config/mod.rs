@@ -17,5 +17,5 @@ pub use environment::{Environment, server_variables, variables};
 pub use file::parse_toml;
 pub use home::{Home, HookMarker};
 pub use project::{Project, ScopeSource};
-pub use server::{OnOutage, Server, address_in};
+pub use server::{OnOutage, Secret, Server, address_in};
 pub use settings::{Check, Mode, PolicySource, PolicySpec, Settings, Toolset};

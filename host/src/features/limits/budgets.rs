@@ -15,11 +15,11 @@ use crate::features::tasks::views::TaskState;
 /// More children than this would not fit in a reply. `mission_get` pages through all of them.
 const MAX_CHILDREN: usize = 64;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetBudget {
-    task_id: TaskId,
-    budget: BudgetPatch,
+    pub task_id: TaskId,
+    pub budget: BudgetPatch,
 }
 
 impl Operation for SetBudget {

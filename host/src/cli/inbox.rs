@@ -1,0 +1,174 @@
+//! `hcx inbox`, and the commands that settle a task's item.
+
+use super::changes::from_root;
+use super::ids;
+use super::output::{BOLD, DIM, Output, YELLOW, indented, paint, remark, spending};
+use super::shell::{Identity, ask, client_despite_broken_settings, read_text};
+use crate::domain::text::{printable, some_of};
+use crate::domain::{Code, Error, Result, State, TaskId, Text};
+use crate::features::inbox::items::Item;
+use crate::features::inbox::{answering, verdicts};
+
+const MAX_TEXT_BYTES: u64 = 64 << 10;
+
+pub fn list(output: &Output) -> Result<()> {
+    let (inbox, reply) = client_despite_broken_settings()?.inbox(Identity::default().caller()?)?;
+    output.show(&reply, || {
+        let mut parts: Vec<_> = inbox.items.iter().map(draw_item).collect();
+        if inbox.more_candidates > 0 {
+            parts.push(format!(
+                "Older memory candidates: {}. `hcx memory review` lists them.",
+                inbox.more_candidates
+            ));
+        }
+        if parts.is_empty() {
+            "Nothing in this project needs you.".into()
+        } else {
+            parts.join("\n")
+        }
+    })
+}
+
+pub fn draw_item(item: &Item) -> String {
+    let mut text = format!("{}\n", paint(BOLD, printable(&item.title)));
+    let used = item
+        .limit
+        .as_ref()
+        .map(|row| spending(&row.used, &row.limit));
+    let threads = item
+        .threads
+        .as_ref()
+        .map(|names| format!("Halted: {}", some_of(names)));
+    for detail in [&item.text, &item.reason, &used, &threads]
+        .into_iter()
+        .flatten()
+    {
+        text += &indented(detail);
+    }
+    text + &draw_commands(item)
+}
+
+pub fn draw_commands(item: &Item) -> String {
+    let first = format!(
+        "  {} {}\n",
+        paint(DIM, "$"),
+        paint(YELLOW, printable(&item.command))
+    );
+    let other = item
+        .other_command
+        .iter()
+        .map(|command| format!("  {} {}\n", paint(DIM, "$"), printable(command)));
+    first + &other.collect::<String>()
+}
+
+/// Joins the words of a text that was typed with no quotes. A lone `-` stands for stdin.
+fn text_of(words: &[String]) -> Result<Text> {
+    let text = match words {
+        [only] if only == "-" => read_text("-".as_ref(), MAX_TEXT_BYTES)?.trim().into(),
+        _ => words.join(" "),
+    };
+    Text::try_from(text).map_err(|_| {
+        Code::InvalidArgument.error(
+            "The text is blank.",
+            "Say something that an agent can act on.",
+        )
+    })
+}
+
+const NEXT: &str = "The director hears of it at its next step. If Codex is waiting or has exited, resume it and tell it to go on.";
+
+#[derive(clap::Args)]
+pub struct Answer {
+    #[arg(value_parser = ids::parse::<TaskId>)]
+    task: TaskId,
+    /// The answer, or what to do about a failure; - reads it from stdin
+    #[arg(required = true, allow_negative_numbers = true)]
+    text: Vec<String>,
+}
+
+impl Answer {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let (_, reply) = ask(&answering::Answer {
+            task_id: self.task,
+            text: text_of(&self.text)?,
+        })?;
+        output.show(&reply, || {
+            format!("Your answer is stored on {}. {NEXT}", self.task)
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Approve {
+    #[arg(value_parser = ids::parse::<TaskId>)]
+    task: TaskId,
+    /// Kept with the verdict
+    notes: Vec<String>,
+    /// Accept this changed file as it is, even a protected one; may be repeated
+    #[arg(long, value_name = "PATH")]
+    accept: Vec<String>,
+}
+
+impl Approve {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let id = self.task;
+        // The inbox names a file from the project's root, and a person may name it from where they stand.
+        let accept = [from_root(&self.accept)?, self.accept].concat();
+        let notes = (!self.notes.is_empty())
+            .then(|| text_of(&self.notes))
+            .transpose()?;
+        let approve = verdicts::Approve {
+            task_id: id,
+            notes,
+            accept: Some(accept),
+        };
+        let (task, reply) = loop {
+            match ask(&approve) {
+                Err(error) if error.code == Code::CheckRunning => {
+                    remark(DIM, "note", "Its checks are still running.")
+                }
+                outcome => break outcome.map_err(|error| for_a_person(id, error))?,
+            }
+        };
+        output.show(&reply, || match task.state {
+            State::Committed => format!("{id} is committed. {NEXT}"),
+            _ => format!("{id} is approved. Its files are on another machine, so its parent runs the checks and commits it. {NEXT}"),
+        })
+    }
+}
+
+/// The hints of a review name the tools that an agent would call.
+fn for_a_person(id: TaskId, error: Error) -> Error {
+    let hint = match error.code {
+        Code::CheckFailed => format!("`hcx show {id}` has its output. Fix the files and approve again, or run `hcx reject {id} REASON`."),
+        Code::StaleEvidence => format!("Look at `hcx diff {id}`, then approve it again."),
+        Code::PolicyDenied if error.policy.as_deref() == Some("writes") => format!("Add `--accept PATH` for each file that may stand, or run `hcx reject {id} REASON`."),
+        Code::InvalidState => "Only a result that has been handed in can be judged. `hcx inbox` lists what waits for you.".into(),
+        _ => return error,
+    };
+    Error { hint, ..error }
+}
+
+#[derive(clap::Args)]
+pub struct Reject {
+    #[arg(value_parser = ids::parse::<TaskId>)]
+    task: TaskId,
+    /// What the next attempt must do differently; - reads it from stdin
+    #[arg(required = true, allow_negative_numbers = true)]
+    reason: Vec<String>,
+}
+
+impl Reject {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let id = self.task;
+        let reject = verdicts::Reject {
+            task_id: id,
+            reason: text_of(&self.reason)?,
+        };
+        let (task, reply) = ask(&reject).map_err(|error| for_a_person(id, error))?;
+        output.show(&reply, || match task.state {
+            State::Failed => format!("That was {id}'s last attempt, so it has failed. {NEXT}"),
+            _ => format!("{id} goes back for another attempt. {NEXT}"),
+        })
+    }
+}

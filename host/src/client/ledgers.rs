@@ -1,0 +1,80 @@
+//! The person's operations that concern two ledgers. In team mode, the user's own limits are kept on this machine, and
+//! everything else on the server.
+
+use serde_json::{Value, json};
+
+use super::{Client, TypedCall};
+use crate::domain::{Caller, Period, Result};
+use crate::engine::reply::without_nulls;
+use crate::features::inbox::listing::{self, Inbox};
+use crate::features::limits::holds::{Release, Released};
+use crate::features::limits::overview::{self, LimitRow, Overview, Raise};
+
+impl Client {
+    pub fn limits(&self, caller: Caller) -> Result<(Overview, Value)> {
+        self.ask_both(caller, &overview::List {}, |all, more| {
+            all.limits.extend(more.limits);
+            all.quota.extend(more.quota);
+            all.held.extend(more.held);
+            all.released_until = all.released_until.take().or(more.released_until);
+        })
+    }
+
+    pub fn release(&self, caller: Caller, release: &Release) -> Result<(Released, Value)> {
+        self.ask_both(caller, release, |all, more| all.released += more.released)
+    }
+
+    pub fn inbox(&self, caller: Caller) -> Result<(Inbox, Value)> {
+        self.ask_both(caller, &listing::List {}, |all, more| {
+            all.items.extend(more.items);
+            all.items.sort_by_key(|item| item.kind);
+            all.more_candidates += more.more_candidates;
+        })
+    }
+
+    /// Raises the user's own limit if they have one for this period, and otherwise the server's.
+    pub fn raise(&self, caller: Caller, raise: &Raise) -> Result<(LimitRow, Value)> {
+        let names_a_token = raise
+            .id
+            .as_ref()
+            .is_some_and(|id| raise.period == Period::Day || id.contains('@'));
+        let has_limit = |personal: &Self| {
+            !personal
+                .machine
+                .settings
+                .session_limits
+                .of(raise.period)
+                .is_unlimited()
+        };
+        match self
+            .personal()?
+            .filter(|personal| !names_a_token && has_limit(personal))
+        {
+            Some(personal) => personal.ask(caller, raise),
+            None => self.ask(caller, raise),
+        }
+    }
+
+    /// The user's own limits must be within their reach when the server is down, or refuses their token. Its error then
+    /// becomes a warning.
+    fn ask_both<O: TypedCall>(
+        &self,
+        caller: Caller,
+        operation: &O,
+        merge: impl Fn(&mut O::Reply, O::Reply),
+    ) -> Result<(O::Reply, Value)> {
+        let Some(personal) = self.personal()? else {
+            return self.ask(caller, operation);
+        };
+        let (mut all, _) = personal.ask(caller.clone(), operation)?;
+        let failure = self
+            .ask(caller, operation)
+            .map(|(more, _)| merge(&mut all, more))
+            .err();
+        let mut reply = without_nulls(json!(all));
+        if let Some(error) = failure {
+            reply["warnings"] = json!([format!("This covers only your own limits. {error}")]);
+        }
+        Ok((all, reply))
+    }
+}
