@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::abort::Abort;
+use super::access::Callers;
 use super::arguments::{self, Signature};
 use super::call::Call;
 use super::context::Context;
@@ -14,7 +15,7 @@ use super::reply;
 use super::schema::schema;
 use crate::config::{Settings, Toolset};
 use crate::domain::{Code, Result};
-use crate::protocol::{ClientEffect, add_late_failure};
+use crate::protocol::{ClientEffect, WireVersion, add_late_failure};
 
 /// Whom an operation is meant for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,7 +144,11 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value,
         }
         (call.housekeeping.before_operation)(cx)?;
         // This comes ahead of the operation's own effects, since one of those may choose another scope.
-        if !tool.is_on_the_bus() {
+        // Neither the bus nor a server's administration makes the caller's folder a project. A client of the first
+        // release gets the effects that it always has.
+        let administers = matches!(O::CALLERS, Callers::Administrator { .. })
+            && call.request.wire > WireVersion::V1;
+        if !tool.is_on_the_bus() && !administers {
             cx.afterwards(ClientEffect::PinScope {});
         }
         let reply = finish(operation.apply(cx)?);
