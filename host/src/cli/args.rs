@@ -117,6 +117,8 @@ pub enum Command {
     #[command(hide = true)]
     DashboardSchema,
     #[command(hide = true)]
+    Notify { scope: String },
+    #[command(hide = true)]
     RunChecks { folder: PathBuf },
     #[command(hide = true)]
     CompilePolicy { file: PathBuf },

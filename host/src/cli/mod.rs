@@ -33,9 +33,9 @@ use std::process::ExitCode;
 
 use clap::FromArgMatches;
 
-use crate::client::{check_runner, compiling};
+use crate::client::{Client, check_runner, compiling, notifying};
 use crate::config::Environment;
-use crate::domain::{BusName, Result};
+use crate::domain::{BusName, Result, Scope};
 use crate::os::panics::catch_panic;
 use crate::server;
 use args::{Cli, Command};
@@ -49,6 +49,12 @@ fn run_worker(name: BusName, ticket: String) -> Result<()> {
         crate::os::process::leave_session();
     }
     crate::worker::Worker::new(client()?, name, ticket, is_watched).run()
+}
+
+fn notify(scope: Scope) -> Result<()> {
+    let (client, _) = Client::with_last_good_settings(Environment::load()?, ".".as_ref())?;
+    let machine = client.personal()?.unwrap_or(client).machine;
+    notifying::send(machine.environment, machine.settings, &scope)
 }
 
 /// Runs `hcx` with the process's own arguments.
@@ -129,6 +135,7 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::CompilePolicy { file } => {
             Environment::home().map(|home| compiling::compile(&home, &file))
         }
+        Command::Notify { scope } => notify(Scope(scope)),
         Command::RunChecks { folder } => check_runner::run(&folder),
     }?;
     Ok(ExitCode::SUCCESS)

@@ -8,6 +8,7 @@ pub mod effects;
 pub mod hooks;
 mod ledgers;
 pub mod machine;
+pub mod notifying;
 pub mod queries;
 pub mod relaunch;
 pub mod remote;
@@ -214,8 +215,13 @@ impl Client {
             machine.settings.clone(),
             self.timeout,
         )?;
-        send_until_done(request, machine, &self.is_abandoned, |request| {
+        let outcome = send_until_done(request, machine, &self.is_abandoned, |request| {
             CATALOGUE.handle(&service, request, Some(machine))
-        })
+        });
+        // A refusal can be news too, as when a policy leaves a result to the person.
+        if service.should_notify() {
+            notifying::start(machine);
+        }
+        outcome
     }
 }

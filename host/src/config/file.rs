@@ -33,6 +33,7 @@ pub(super) struct File {
     pub bus: BusLimits<Option<u32>>,
     pub memory: MemorySettings<Option<bool>, Option<u16>>,
     pub prices: BTreeMap<String, Price>,
+    pub notify: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]

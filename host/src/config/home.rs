@@ -49,6 +49,11 @@ impl Home {
         fs::read_to_string(&path).map_err(|cause| Error::storage(&path, cause))
     }
 
+    /// Holds the cause for as long as the `notify` command's latest run has failed.
+    pub fn notify_failure(&self) -> PathBuf {
+        self.root.join("notify-failure")
+    }
+
     pub fn policy_cache(&self) -> PathBuf {
         self.root.join("cache")
     }

@@ -39,6 +39,8 @@ pub struct Settings {
     pub toolsets: Vec<Toolset>,
     pub bus: BusLimits,
     pub memory: MemorySettings,
+    /// The program and arguments that are given each piece of news. Empty if there is none.
+    pub notify: Vec<String>,
     /// Present in team mode, where its settings decide.
     pub server: Option<Server>,
     /// What applies when this machine is itself a team's server.

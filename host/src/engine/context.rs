@@ -132,6 +132,7 @@ impl<'a> Context<'a> {
         if let (Some(AgentId::Operator), Some(token)) = (actor, &self.request.token) {
             data["token"] = token.name.to_string().into();
         }
+        self.service.has_news.set(true);
         self.tx.append(&Event {
             at: self.now,
             subject: subject.into(),

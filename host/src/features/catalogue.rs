@@ -9,7 +9,7 @@ use crate::features::evidence::{
     accepting, checking, inspecting, reverting, review, storing, submit,
 };
 use crate::features::handoffs::{contracts, notes, workstreams};
-use crate::features::inbox::{answering, listing, story, verdicts};
+use crate::features::inbox::{answering, listing, news, story, verdicts};
 use crate::features::limits::{budgets, holds, overview, usage};
 use crate::features::memory::{capture, erasing, inspect, recall, writing};
 use crate::features::missions::{
@@ -53,7 +53,7 @@ const OPERATOR: &[Tool] = tools![People, None;
     about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,
     storing::Upload,
     inspecting::Refresh, inspecting::Show, accepting::Accept, reverting::Plan, reverting::Record, checking::List, report::Get,
-listing::List, story::Show, answering::Answer, verdicts::Approve, verdicts::Reject,
+listing::List, story::Show, answering::Answer, verdicts::Approve, verdicts::Reject, news::Unsent, news::Claim,
 ];
 
 pub static CATALOGUE: Catalogue = Catalogue {

@@ -343,6 +343,7 @@ fn random_histories_keep_the_invariants() {
             )?;
             let now = now.clone();
             Result::<_>::Ok(Service {
+                has_news: Default::default(),
                 clock: Clock::Scripted(Box::new(move || Timestamp(now.get()))),
                 ..service
             })

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::wire_v1::RequestV1;
 use crate::client::compiling::await_components;
+use crate::client::notifying;
 use crate::config::{Environment, Settings};
 use crate::domain::{Access, AgentId, Caller, Digest, Result, Scope, Token, json};
 use crate::engine::{Operation, Service};
@@ -66,13 +67,13 @@ impl Gateway {
             ","
         );
         let hint = "Upgrade the server.";
-        let handle = |request: Request| {
+        let serve = |request: Request| {
             let request = admit(request, token)?;
-            CATALOGUE.handle(&self.service(&request)?, &request, None)
+            handle(&self.service(&request)?, &request)
         };
         match wire {
-            WireVersion::V1 => json::parse::<RequestV1>(what, body, hint)?.serve(handle),
-            WireVersion::V2 => handle(json::parse(what, body, hint)?),
+            WireVersion::V1 => json::parse::<RequestV1>(what, body, hint)?.serve(serve),
+            WireVersion::V2 => serve(json::parse(what, body, hint)?),
         }
     }
 
@@ -88,7 +89,7 @@ impl Gateway {
         let request = admit(Request::new(scope, caller, body), token)?;
         let service = self.service(&request)?;
         send_until_done(request, &NoMachine, is_abandoned, |request| {
-            CATALOGUE.handle(&service, request, None)
+            handle(&service, request)
         })
     }
 
@@ -108,6 +109,21 @@ impl Gateway {
     fn read<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         Ledger::open(&self.environment.home, TIMEOUT)?.read(&Scope::NONE, work)
     }
+}
+
+fn handle(service: &Service, request: &Request) -> Result<Outcome> {
+    let outcome = CATALOGUE.handle(service, request, None);
+    if service.should_notify() {
+        let environment = service.environment.clone();
+        let settings = service.settings.clone();
+        let scope = request.scope.clone();
+        std::thread::spawn(move || {
+            if let Err(error) = notifying::send(environment, settings, &scope) {
+                tracing::warn!("no notification was sent: {error}");
+            }
+        });
+    }
+    outcome
 }
 
 /// Confines a request to its token. The scope must be within the token's reach, and every id that
@@ -173,7 +189,8 @@ mod tests {
         message_get bus_activity worker_serve worker_next worker_progress worker_report limit_list";
     const OPERATORS: &str = "mission_set_budget mission_set_paused memory_forget changes_accept revert_plan revert_record \
         task_answer task_approve task_reject";
-    const ADMINISTRATORS: &str = "token_create token_list token_revoke hold_release limit_raise";
+    const ADMINISTRATORS: &str =
+        "token_create token_list token_revoke hold_release limit_raise news_list news_claim";
 
     /// The least that a schema accepts. An operation that can either read or write is made to write.
     fn least(name: &str, schema: &Value) -> Value {

@@ -1,5 +1,5 @@
 use super::Tx;
-use crate::domain::{Code, Mission, MissionId, Result, ThreadId};
+use crate::domain::{Code, Mission, MissionId, Result, ThreadId, Timestamp};
 
 impl Tx<'_> {
     pub fn next_mission_id(&self) -> Result<MissionId> {
@@ -58,6 +58,11 @@ impl Tx<'_> {
             "SELECT doc FROM missions WHERE scope = ? ORDER BY id DESC LIMIT ?",
             (self.scope, limit),
         )
+    }
+
+    pub fn missions_ended_since(&self, since: Timestamp) -> Result<Vec<Mission>> {
+        let sql = "SELECT doc FROM missions WHERE scope = ? AND doc ->> '$.account.ended_at' >= ? ORDER BY id";
+        self.documents(sql, (self.scope, since))
     }
 
     /// The missions that a Codex session directs, in every scope, since a ceiling belongs to the

@@ -13,6 +13,7 @@ mod limits;
 mod mail_signal;
 mod memories;
 mod missions;
+mod notified;
 mod receipts;
 mod scopes;
 mod sources;

@@ -26,6 +26,7 @@ pub(super) fn merge(user: &File, project: &File) -> Result<Settings> {
     let users_own = [
         ("sandbox.exempt", !project.sandbox.exempt.is_empty()),
         ("budget.at_limit", project.budget.at_limit.is_some()),
+        ("notify", !project.notify.is_empty()),
         ("server", project.server.is_some()),
         ("scopes", !project.scopes.is_empty()),
     ];
@@ -66,6 +67,7 @@ pub(super) fn merge(user: &File, project: &File) -> Result<Settings> {
             .collect(),
         toolsets: toolsets(user, project),
         bus: bus_limits(user, project),
+        notify: user.notify.clone(),
         server: None,
         serving: user
             .server

@@ -11,6 +11,11 @@ const MAX_TITLES: usize = 3;
 pub fn attend(call: &Call, hook: &HookCall, verdict: &mut HookVerdict) -> Result<(), Abort> {
     let ends_its_turn =
         matches!(hook.event.kind, HookKind::Stop { .. }) && verdict.refusal.is_none();
+    // None of these leaves an event in the log: a director that has stopped or gone, and a limit that has been reached.
+    let has_gone = matches!(hook.event.kind, HookKind::SessionEnd);
+    if (ends_its_turn || has_gone) && hook.marked || !verdict.notices.is_empty() {
+        call.service.has_news.set(true);
+    }
     if !(ends_its_turn && hook.marked && hook.event.is_root()) {
         return Ok(());
     }

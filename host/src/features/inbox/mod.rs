@@ -7,6 +7,7 @@ pub mod hooks;
 pub mod items;
 mod limits;
 pub mod listing;
+pub mod news;
 pub mod story;
 mod tasks;
 pub mod verdicts;

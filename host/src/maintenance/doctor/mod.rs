@@ -39,6 +39,9 @@ pub fn examine(site: &Site) -> Vec<Finding> {
                 .into_iter()
                 .for_each(|(name, if_bad, outcome)| doctor.note(name, if_bad, outcome)),
         }
+        if let Some(program) = settings.notify.first() {
+            doctor.note("notify", Health::Warn, notify(&site.home, program));
+        }
         for (if_bad, outcome) in checks::examine(&site.project) {
             doctor.note("check", if_bad, outcome);
         }
@@ -134,4 +137,15 @@ fn ledger(site: &Site) -> Result<String> {
     Client::new(Environment::load()?, &site.project.root)?
         .ask(AgentId::Operator.into(), &audit::Verify { heads: None })?;
     Ok("It opens, and its audit log is whole.".into())
+}
+
+fn notify(home: &Home, program: &str) -> Result<String> {
+    let fix = "Correct `notify` in hcx's settings.";
+    if which::which_in(program, std::env::var_os("PATH"), &home.root).is_err() {
+        return problem(format!("There is no program {program:?}."), fix);
+    }
+    match files::read_if_present(&home.notify_failure())? {
+        Some(failure) => problem(failure, fix),
+        None => Ok(format!("{program:?} is given each piece of news.")),
+    }
 }

@@ -41,3 +41,6 @@ CREATE TABLE task_changes (
 UPDATE tasks
 SET doc = json_set(doc, '$.progress.questions', json_array(json_object('question', doc ->> '$.progress.reason')))
 WHERE state = 'blocked' AND doc ->> '$.progress.reason' != 'It stopped for a budget or a pause.';
+
+-- The keys of the news that the `notify` command has been given, so that it is given each only once.
+CREATE TABLE notified (key TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;

@@ -1,0 +1,17 @@
+//! Which news the `notify` command has had.
+
+use super::Tx;
+use crate::domain::Result;
+
+impl Tx<'_> {
+    pub fn is_notified(&self, key: &str) -> Result<bool> {
+        self.value(
+            "SELECT EXISTS (SELECT 1 FROM notified WHERE key = ?)",
+            [key],
+        )
+    }
+
+    pub fn mark_notified(&self, key: &str) -> Result<()> {
+        self.execute("INSERT INTO notified (key) VALUES (?)", [key])
+    }
+}
