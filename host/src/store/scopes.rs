@@ -13,6 +13,24 @@ impl Tx<'_> {
         )
     }
 
+    /// The scopes in which something has been done. Managing a server from a folder leaves a scope with none of these.
+    pub fn projects(&self) -> Result<Vec<Scope>> {
+        let has_rows = [
+            "missions",
+            "memories",
+            "handoffs",
+            "contracts",
+            "decisions",
+            "artifacts",
+        ]
+        .map(|table| format!("EXISTS (SELECT 1 FROM {table} WHERE scope = scopes.id)"))
+        .join(" OR ");
+        let sql = format!(
+            "SELECT name FROM scopes WHERE name NOT GLOB 'hcx:*' AND ({has_rows}) ORDER BY name"
+        );
+        self.rows(&sql, [], |row| row.get(0).map(Scope))
+    }
+
     /// How many missions, and how many tasks, are in each state, over all scopes.
     pub fn census(&self) -> Result<[Vec<(String, i64)>; 2]> {
         let count = |sql| self.rows(sql, [], |row| Ok((row.get(0)?, row.get(1)?)));

@@ -63,7 +63,7 @@ impl Operation for Scopes {
         let scopes = cx
             .request
             .confinement()
-            .map_or_else(|| cx.tx.scopes(), |only| Ok(vec![only.clone()]))?;
+            .map_or_else(|| cx.tx.projects(), |only| Ok(vec![only.clone()]))?;
         Ok(Known {
             scopes: scopes.into_iter().map(|scope| scope.0).collect(),
         })
