@@ -142,8 +142,22 @@ pub fn warn_if_unpriced(cx: &Context, limit: Limits, role: &str) {
         .collect();
     if limit.cost_micro_usd.is_some() && !unpriced.is_empty() {
         let models = text::join(unpriced);
+        let advice = if cx.is_operator() {
+            ""
+        } else {
+            " Tell the user."
+        };
         cx.warn(format!(
-            "cost_usd cannot be enforced: hcx's settings have no [prices] for {models}. Tell the user."
+            "cost_usd cannot be enforced: hcx's settings have no [prices] for {models}.{advice}"
+        ));
+    }
+}
+
+/// Warns a person who has just set a limit that is reached already, which is most often a slip of the keyboard.
+pub fn warn_if_spent(cx: &Context, account: &Account) {
+    if let Some(measure) = account.spent_measure(cx.now).filter(|_| cx.is_operator()) {
+        cx.warn(format!(
+            "The limit on {measure} is no more than what has been used, so the work stops."
         ));
     }
 }

@@ -61,6 +61,7 @@ impl Operation for SetBudget {
                 json!({ "budget": BudgetPatch::from(limit) }),
             )?;
         }
+        accounts::warn_if_spent(cx, &task.account);
         accounts::warn_if_unpriced(cx, self.budget.limits(), &task.role);
         Ok((&task).into())
     }

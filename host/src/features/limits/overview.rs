@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::holds;
 use super::sessions::tallies;
+use super::{accounts, holds};
 use crate::domain::{
     Account, AgentId, BudgetPatch, Code, EventKind, HaltAction, Period, QuotaWindow, Result,
     Subject, Tally, TaskId, Timestamp, TokenName, WindowLength,
@@ -293,6 +293,18 @@ impl Operation for Raise {
         cx.tx.save_tally(&tally)?;
         let data = json!({ "text": format!("{} {}", tally.period, tally.id), "budget": BudgetPatch::from(tally.limit()) });
         cx.log(Subject::default(), EventKind::BudgetSet, data)?;
+        accounts::warn_if_spent(
+            cx,
+            &Account {
+                limit: tally.limit(),
+                ..tally.account.clone()
+            },
+        );
+        if self.budget.limits().cost_micro_usd.is_some()
+            && cx.settings.session_limits.prices.is_empty()
+        {
+            cx.warn("cost_usd cannot be enforced: hcx's settings have no [prices].");
+        }
         Ok(LimitRow::of_tally(cx, tally))
     }
 }

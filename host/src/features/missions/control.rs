@@ -121,6 +121,7 @@ impl Operation for SetBudget {
                 EventKind::BudgetSet,
                 json!({ "budget": BudgetPatch::from(mission.account.limit) }),
             )?;
+            accounts::warn_if_spent(cx, &mission.account);
             accounts::warn_if_unpriced(cx, self.budget.limits(), Mission::DIRECTOR_ROLE);
         }
         Ok(MissionRow::of(cx, &mission)?)
