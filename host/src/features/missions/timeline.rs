@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{AgentId, Duty, EventKind, MissionId, Result, State, TaskId, Timestamp};
+use crate::domain::{AgentId, Duty, Event, EventKind, MissionId, Result, State, TaskId, Timestamp};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::store::{EventFilter, SpendingBucket};
 
@@ -36,6 +36,66 @@ struct Span {
     to: Option<Timestamp>,
     /// The kind of the event that ended the span.
     ending: Option<String>,
+    /// Whether the agent spent this span blocked.
+    is_blocked: bool,
+    /// Whether the result that ended it was rejected later.
+    is_rejected: bool,
+}
+
+/// Turns a mission's events, in order, into spans.
+#[derive(Default)]
+struct Spans {
+    all: Vec<Span>,
+    /// For each task, the index of the span that has not ended, and that of the last one that ended in a result.
+    open: HashMap<TaskId, usize>,
+    submitted: HashMap<TaskId, usize>,
+}
+
+impl Spans {
+    fn add(&mut self, event: Event) {
+        let (Some(task_id), Ok(state)) =
+            (event.subject.task, State::deserialize(&event.data["state"]))
+        else {
+            return;
+        };
+        if event.kind == EventKind::TaskAnswered {
+            return;
+        }
+        let duty = match state {
+            _ if state.is_held() => Some(Duty::Work),
+            _ => (event.kind == EventKind::TaskClaimed).then_some(Duty::Review),
+        };
+        let is_blocked = state == State::Blocked;
+        let open = self.open.get(&task_id).copied();
+        if duty.is_some() && open.is_some_and(|index| self.all[index].is_blocked == is_blocked) {
+            return;
+        }
+        if let Some(index) = self.open.remove(&task_id) {
+            self.all[index].to = Some(event.at);
+            self.all[index].ending = Some(event.kind.to_string());
+            if event.kind == EventKind::ResultSubmitted {
+                self.submitted.insert(task_id, index);
+            }
+        }
+        if event.kind == EventKind::ResultRejected
+            && let Some(index) = self.submitted.remove(&task_id)
+        {
+            self.all[index].is_rejected = true;
+        }
+        if let (Some(duty), Some(agent)) = (duty, event.actor) {
+            self.open.insert(task_id, self.all.len());
+            self.all.push(Span {
+                task_id,
+                agent,
+                duty,
+                from: event.at,
+                to: None,
+                ending: None,
+                is_blocked,
+                is_rejected: false,
+            });
+        }
+    }
 }
 
 impl Operation for Timeline {
@@ -47,8 +107,7 @@ impl Operation for Timeline {
 
     fn apply(&self, cx: &Context) -> Result<History, Abort> {
         let account = cx.tx.mission(self.mission_id)?.account;
-        let mut spans = Vec::<Span>::new();
-        let mut open = HashMap::<_, usize>::new();
+        let mut spans = Spans::default();
         let mut after = Some(0);
         while after.is_some() {
             let events = cx.tx.events(
@@ -60,43 +119,16 @@ impl Operation for Timeline {
                 EVENTS_PER_READ,
             )?;
             after = events.last().map(|last| last.seq);
-            for event in events.into_iter().map(|stored| stored.event) {
-                let (Some(task_id), Some(state)) = (
-                    event.subject.task,
-                    State::deserialize(&event.data["state"]).ok(),
-                ) else {
-                    continue;
-                };
-                let duty = match state {
-                    State::Leased | State::Running => Some(Duty::Work),
-                    _ => (event.kind == EventKind::TaskClaimed).then_some(Duty::Review),
-                };
-                if let (Some(duty), Some(agent), false) =
-                    (duty, event.actor, open.contains_key(&task_id))
-                {
-                    open.insert(task_id, spans.len());
-                    spans.push(Span {
-                        task_id,
-                        agent,
-                        duty,
-                        from: event.at,
-                        to: None,
-                        ending: None,
-                    });
-                } else if duty.is_none()
-                    && let Some(index) = open.remove(&task_id)
-                {
-                    spans[index].to = Some(event.at);
-                    spans[index].ending = Some(event.kind.to_string());
-                }
-            }
+            events
+                .into_iter()
+                .for_each(|stored| spans.add(stored.event));
         }
         let from = account.started_at.unwrap_or(cx.now);
         let to = account.ended_at.unwrap_or(cx.now);
         Ok(History {
             from,
             to,
-            spans,
+            spans: spans.all,
             spending: cx.tx.spending_history(self.mission_id)?,
         })
     }
