@@ -87,6 +87,7 @@ impl Memory {
                 // `all` is the one choice that names no state.
 
                 let (page, reply) = ask(&List {
+                    query: None,
                     state: serde_json::from_value(state.into()).ok(),
                     before: None,
                     limit,
@@ -183,6 +184,7 @@ fn export() -> Result<()> {
     let mut before = None;
     loop {
         let (page, reply) = ask(&List {
+            query: None,
             state: None,
             before,
             limit: EXPORT_PAGE,

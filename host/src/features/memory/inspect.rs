@@ -75,11 +75,37 @@ pub struct List {
     pub before: Option<MemoryId>,
     pub limit: u32,
     pub history: Option<bool>,
+    /// Only those whose text or citation holds each of these words, or parts of words, in any case.
+    pub query: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Entries {
     pub memories: Vec<Entry>,
+}
+
+impl List {
+    fn matching(&self, cx: &Context) -> Result<Vec<Memory>> {
+        const ROWS_PER_READ: u32 = 1_000;
+        let limit = cx.row_limit(self.limit);
+        let Some(query) = self.query.as_ref().map(|query| query.to_lowercase()) else {
+            return cx.tx.memories(self.state, self.before, limit);
+        };
+        let is_match = |memory: &Memory| {
+            let text = format!("{} {}", memory.citation(), memory.text.to_lowercase());
+            query.split_whitespace().all(|word| text.contains(word))
+        };
+        let mut found = Vec::new();
+        let mut before = self.before;
+        while found.len() < limit as usize {
+            let page = cx.tx.memories(self.state, before, ROWS_PER_READ)?;
+            let Some(last) = page.last() else { break };
+            before = Some(last.id);
+            found.extend(page.into_iter().filter(is_match));
+        }
+        found.truncate(limit as usize);
+        Ok(found)
+    }
 }
 
 impl Operation for List {
@@ -98,9 +124,8 @@ impl Operation for List {
             }
         };
         Ok(Entries {
-            memories: cx
-                .tx
-                .memories(self.state, self.before, cx.row_limit(self.limit))?
+            memories: self
+                .matching(cx)?
                 .into_iter()
                 .map(entry)
                 .collect::<Result<_>>()?,
