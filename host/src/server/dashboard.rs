@@ -11,13 +11,16 @@ use serde_json::{Map, Value, json};
 use super::site::{Backend, Site};
 use crate::client::Client;
 use crate::config::Environment;
-use crate::domain::{AgentId, Code, Result, Scope, Token};
+use crate::domain::{AgentId, Caller, Code, Result, Scope, Token};
+use crate::engine::Operation;
 use crate::features::catalogue::CATALOGUE;
+use crate::features::inbox::listing;
+use crate::features::limits::{holds, overview};
 use crate::mcp::blocking;
 use crate::protocol::Body;
 
 /// The only operations that the dashboard may call.
-const DASHBOARD: [&str; 19] = [
+const DASHBOARD: [&str; 29] = [
     "about",
     "scope_list",
     "mission_list",
@@ -37,6 +40,16 @@ const DASHBOARD: [&str; 19] = [
     "mission_set_paused",
     "mission_close",
     "task_set_budget",
+    "inbox_list",
+    "task_show",
+    "task_answer",
+    "task_approve",
+    "task_reject",
+    "limit_list",
+    "limit_raise",
+    "hold_release",
+    "artifact_download",
+    "message_get",
 ];
 
 #[derive(Deserialize)]
@@ -87,7 +100,7 @@ fn ask(backend: &Backend, token: Option<Token>, name: String, question: Question
                 scope: scope.or(environment.scope.clone()),
                 ..environment.clone()
             };
-            Client::new(environment, cwd)?.run(caller, &name, arguments, true)
+            ask_as_client(&Client::new(environment, cwd)?, caller, &name, arguments)
         }
         (Backend::Team(gateway), Some(token)) => {
             let scope = scope
@@ -104,6 +117,22 @@ fn ask(backend: &Backend, token: Option<Token>, name: String, question: Question
             Code::Forbidden.refuse("This server takes no link.", "Use a token.")
         }
     }
+}
+
+/// In team mode, the limits and the inbox come from two ledgers, as they do in the terminal.
+fn ask_as_client(client: &Client, caller: Caller, name: &str, arguments: Value) -> Result<Value> {
+    fn parsed<O: Operation>(arguments: Value) -> Result<O> {
+        serde_json::from_value(arguments).map_err(|cause| {
+            Code::InvalidArgument.error(format!("{cause}."), "Correct that field.")
+        })
+    }
+    Ok(match name {
+        listing::List::NAME => client.inbox(caller)?.1,
+        overview::List::NAME => client.limits(caller)?.1,
+        overview::Raise::NAME => client.raise(caller, &parsed(arguments)?)?.1,
+        holds::Release::NAME => client.release(caller, &parsed(arguments)?)?.1,
+        _ => client.run(caller, name, arguments, true)?,
+    })
 }
 
 /// The JSON Schema of each operation's reply, by its name. `scripts/lint` makes the dashboard's types from this.
