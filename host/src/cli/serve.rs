@@ -8,12 +8,12 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 
 use super::output::Output;
-use super::shell::Identity;
+use super::shell::{Identity, prompt_for_token};
 use crate::client::Client;
 use crate::config::{Environment, Home};
-use crate::domain::{Code, Digest, Result};
+use crate::domain::{Code, Result};
 use crate::os::{desktop, files, process, random};
-use crate::server::{self, Backend, Gateway, Listening};
+use crate::server::{self, Backend, Gateway, Link, Listening};
 
 #[derive(clap::Args)]
 pub struct Ui {
@@ -23,12 +23,21 @@ pub struct Ui {
     /// Only print the link
     #[arg(long)]
     no_open: bool,
+    /// In a team, ask for an operator's token, and keep it only in memory
+    #[arg(long)]
+    operator: bool,
 }
 
 impl Ui {
     pub fn run(self, output: &Output) -> Result<()> {
         Identity::require_operator("open the dashboard")?;
-        self.show(Environment::load()?, ".".into(), output)
+        let mut environment = Environment::load()?;
+        if self.operator {
+            environment.server.token = Some(prompt_for_token().ok_or_else(|| {
+                Code::InvalidArgument.error("No token was typed.", "Run this in a terminal.")
+            })?);
+        }
+        self.show(environment, ".".into(), output)
     }
 
     pub fn show(self, environment: Environment, cwd: PathBuf, output: &Output) -> Result<()> {
@@ -41,11 +50,15 @@ impl Ui {
         }
         Client::new(environment.clone(), &cwd)?;
         let secret = random::word()?;
+        let ticket = random::word()?;
         let home = environment.home.clone();
         let backend = Backend::Personal {
             environment,
             cwd,
-            secret: Digest::of(&secret),
+            link: Link {
+                secret: secret.clone(),
+                ticket: Some(ticket.clone()).into(),
+            },
         };
         server::serve(
             backend,
@@ -59,7 +72,7 @@ impl Ui {
                 let link = format!("{url}/?token={secret}");
                 if !self.no_open
                     && std::io::stdout().is_terminal()
-                    && let Err(error) = open(&home, &link)
+                    && let Err(error) = open(&home, &format!("{url}/?ticket={ticket}"))
                 {
                     tracing::debug!("no browser was opened: {error}");
                 }

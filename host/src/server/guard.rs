@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Json};
 
 use super::connections::Connection;
@@ -15,7 +15,7 @@ use super::page;
 use super::refusal::refuse;
 use super::site::{Backend, Site};
 use crate::config::address_in;
-use crate::domain::{Code, Digest, Result, Token};
+use crate::domain::{Code, Result, Token};
 use crate::mcp::blocking;
 
 pub fn header<'a>(head: &'a Parts, name: &str) -> Option<&'a str> {
@@ -98,6 +98,9 @@ pub async fn authenticate(
     match identify(site, &head).await {
         Ok(Bearer::OfToken(token)) => _ = head.extensions.insert(token),
         Ok(Bearer::OfLink) => {}
+        Ok(Bearer::OfTicket { secret }) => {
+            return Redirect::to(&format!("/?token={secret}")).into_response();
+        }
         Ok(Bearer::Unknown) => return refuse(body, unauthorized(head.uri.path())).await,
         Err(error) => return refuse(body, error).await,
     }
@@ -109,11 +112,25 @@ enum Bearer {
     OfToken(Token),
     /// It has the secret in the link that `hcx ui` printed.
     OfLink,
+    OfTicket {
+        secret: String,
+    },
     Unknown,
 }
 
 async fn identify(site: Arc<Site>, head: &Parts) -> Result<Bearer> {
     require_own_site(head, &site.hosts)?;
+    if let Backend::Personal { link, .. } = &site.backend
+        && let Some(ticket) = head
+            .uri
+            .query()
+            .and_then(|query| query.strip_prefix("ticket="))
+        && let Some(secret) = link.redeem(ticket)
+    {
+        return Ok(Bearer::OfTicket {
+            secret: secret.into(),
+        });
+    }
     let Some(shown) = secret(head).map(String::from) else {
         return Ok(Bearer::Unknown);
     };
@@ -122,7 +139,7 @@ async fn identify(site: Arc<Site>, head: &Parts) -> Result<Bearer> {
             Backend::Team(gateway) => gateway
                 .authenticate(&shown)?
                 .map_or(Bearer::Unknown, Bearer::OfToken),
-            Backend::Personal { secret, .. } if Digest::of(&shown) == *secret => Bearer::OfLink,
+            Backend::Personal { link, .. } if link.admits(&shown) => Bearer::OfLink,
             Backend::Personal { .. } => Bearer::Unknown,
         })
     })

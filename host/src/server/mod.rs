@@ -17,4 +17,4 @@ mod wire_v1;
 pub use dashboard::schema as dashboard_schema;
 pub use gateway::Gateway;
 pub use listener::{Listening, serve};
-pub use site::Backend;
+pub use site::{Backend, Link};

@@ -1,6 +1,7 @@
 //! What every request's handler shares.
 
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use super::gateway::Gateway;
 use super::metrics::Metrics;
@@ -15,8 +16,29 @@ pub enum Backend {
     Personal {
         environment: Environment,
         cwd: PathBuf,
-        secret: Digest,
+        link: Link,
     },
+}
+
+/// The secrets of one run of `hcx ui`.
+pub struct Link {
+    pub secret: String,
+    /// The browser is opened by way of a file that an agent's shell can read. So that file holds this ticket, which
+    /// is traded for the secret once.
+    pub ticket: Mutex<Option<String>>,
+}
+
+impl Link {
+    /// Digests are compared, so that the time taken says nothing about the secret.
+    pub fn admits(&self, shown: &str) -> bool {
+        Digest::of(shown) == Digest::of(&self.secret)
+    }
+
+    pub fn redeem(&self, shown: &str) -> Option<&str> {
+        let mut ticket = self.ticket.lock().ok()?;
+        ticket.take_if(|ticket| Digest::of(ticket) == Digest::of(shown))?;
+        Some(&self.secret)
+    }
 }
 
 pub struct Site {
