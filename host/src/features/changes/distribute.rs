@@ -1,7 +1,7 @@
 //! Gives the edits between two snapshots to the tasks that were under way.
 
 use crate::domain::{
-    Attribution, ChangeSet, Coverage, Edit, Interval, Party, Phase, Presence, Result, Task,
+    Attribution, ChangeSet, Coverage, Edit, Interval, Party, Phase, Presence, Result, State, Task,
     TaskChanges, TreeRecord, is_by_product,
 };
 use crate::engine::Context;
@@ -47,7 +47,11 @@ pub fn distribute(
                 {
                     continue;
                 }
-                for (party, record) in parties.iter().zip(&mut records) {
+                for ((party, record), task) in parties.iter().zip(&mut records).zip(&tasks) {
+                    // It was committed from another machine, where no snapshot could mark that moment.
+                    if task.state() == State::Committed {
+                        continue;
+                    }
                     let is_noted = note_for_task(tree, record, party, edit, &parties);
                     if is_noted && party.phase == Phase::Running {
                         record.worked_at = interval.number;

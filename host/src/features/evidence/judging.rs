@@ -177,16 +177,22 @@ impl<'a> Review<'a> {
             .inspect_err(|_| cx.set_commit_mode(CommitMode::Always))?)
     }
 
-    /// Whether passing the result needs files or checks on a machine that is not the caller's.
-    pub fn is_out_of_reach(&self) -> bool {
+    /// Whether passing the result needs a snapshot, files or checks on a machine that is not the caller's.
+    pub fn is_out_of_reach(&self) -> Result<bool> {
+        let cx = self.cx;
         let candidate = self.task.progress.candidate.as_ref();
         let Some(workplace) = candidate.and_then(|it| it.workplace.as_ref()) else {
-            return false;
+            return Ok(false);
         };
-        let own = self.cx.caller.workplace.as_ref();
-        let is_here = own.is_some_and(|own| own.machine == workplace.machine);
+        let is_here = cx
+            .caller
+            .workplace
+            .as_ref()
+            .is_some_and(|own| own.machine == workplace.machine);
         let needs_files = !self.task.watched_paths().is_empty() || !self.task.checks.is_empty();
-        self.cx.request.token.is_some() && needs_files && !is_here
+        let is_unseen =
+            attempts::tree_of(cx, &self.task)?.is_some_and(|tree| !watching::can_reach(cx, &tree));
+        Ok(cx.request.token.is_some() && (is_unseen || needs_files && !is_here))
     }
 
     /// The query for the files that the result's evidence is bound to. None if it has no files and

@@ -39,7 +39,7 @@ impl Operation for Approve {
         if review.task.state() == State::Committed {
             return Ok((&review.task).into());
         }
-        let notice = if review.is_out_of_reach() {
+        let notice = if review.is_out_of_reach()? {
             self.leave_standing(cx, &mut review, notes)?;
             format!("The user approved {id}. Call result_verify for it, with commit:true.")
         } else {
