@@ -172,6 +172,9 @@ pub struct Progress {
     pub rejections: Vec<Rejection>,
     #[serde(default, skip_serializing_if = "Questions::is_empty")]
     pub questions: Questions,
+    /// Whether the person may still correct their last answer, because no worker has gone on with it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_answer_fresh: bool,
     pub superseded_by: Option<TaskId>,
 }
 

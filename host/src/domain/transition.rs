@@ -122,9 +122,10 @@ impl Task {
                 (Blocked, Some(question))
             }
             (Blocked | Ready | Leased | Running, Action::Answer(answer))
-                if !progress.questions.is_empty() =>
+                if progress.questions.open().is_some() || progress.is_answer_fresh =>
             {
                 progress.questions.answer(answer);
+                progress.is_answer_fresh = !matches!(state, Leased | Running);
                 // An answer is no sign of life from the holder, so the lease stays as it is.
                 self.version += 1;
                 return Ok(());
@@ -232,6 +233,7 @@ impl Task {
 
     fn enter(&mut self, state: State, reason: Option<String>, now: Timestamp) {
         self.progress.state = state;
+        self.progress.is_answer_fresh &= state == State::Ready;
         self.progress.reason = reason;
         self.progress
             .lease

@@ -32,6 +32,9 @@ impl Operation for Answer {
         mission.require_open()?;
         cx.require_version(task.id, task.version)?;
         require_answerable(&task)?;
+        if task.progress.is_answer_fresh {
+            cx.warn("This replaces your earlier answer.");
+        }
         lifecycle::advance(cx, &mut task, Action::Answer(self.text.0.clone()))?;
         if let Some(worker) = task.worker() {
             let mut worker = cx.tx.agent(worker)?;
@@ -45,11 +48,14 @@ impl Operation for Answer {
 
 fn require_answerable(task: &Task) -> Result<()> {
     let is_worked_on = task.state().is_held() || task.state() == State::Ready;
-    if task.state() == State::Failed || is_worked_on && !task.progress.questions.is_empty() {
+    if task.state() == State::Failed
+        || is_worked_on
+            && (task.progress.questions.open().is_some() || task.progress.is_answer_fresh)
+    {
         return Ok(());
     }
     Code::InvalidState.refuse(
-        format!("{} is {}, and has no question.", task.id, task.state()),
+        format!("{} is {}, and has no open question.", task.id, task.state()),
         "`hcx inbox` lists what waits for you.",
     )
 }

@@ -142,7 +142,7 @@ fn heartbeat(cx: &Context, id: TaskId) -> Result<TaskState, Abort> {
 fn block(cx: &Context, id: TaskId, reason: String) -> Result<TaskState, Abort> {
     let mut task = cx.tx.task(id)?;
     task.require_holder(&cx.caller.id)?;
-    if task.state() != State::Blocked || task.progress.reason.as_ref() != Some(&reason) {
+    if task.state() != State::Blocked || task.open_question() != Some(&reason) {
         cx.require_version(id, task.version)?;
         lifecycle::advance(cx, &mut task, Action::Ask(reason))?;
     }
