@@ -39,7 +39,8 @@ pub fn draw_item(item: &Item) -> String {
         .threads
         .as_ref()
         .map(|names| format!("Halted: {}", some_of(names)));
-    for detail in [&item.text, &item.reason, &used, &threads]
+    let protected = item.protected.as_ref().map(|paths| format!("Accept these only if they may stand, since they define a check. They changed while it was under way: {}", some_of(paths)));
+    for detail in [&item.text, &item.reason, &protected, &used, &threads]
         .into_iter()
         .flatten()
     {
@@ -63,8 +64,25 @@ pub fn draw_commands(item: &Item) -> String {
 
 /// Joins the words of a text that was typed with no quotes. A lone `-` stands for stdin.
 fn text_of(words: &[String]) -> Result<Text> {
+    let arguments: Vec<_> = std::env::args().collect();
+    if !arguments.windows(words.len()).any(|typed| typed == words) {
+        return Code::InvalidArgument.refuse(
+            "A word in the text was read as an option.",
+            "Put the text in quotes.",
+        );
+    }
+    let shorten = |error: Error| match error.code {
+        Code::TooLarge => Error {
+            hint: "Put it in a file of the project, and name that file.".into(),
+            ..error
+        },
+        _ => error,
+    };
     let text = match words {
-        [only] if only == "-" => read_text("-".as_ref(), MAX_TEXT_BYTES)?.trim().into(),
+        [only] if only == "-" => read_text("-".as_ref(), MAX_TEXT_BYTES)
+            .map_err(shorten)?
+            .trim()
+            .into(),
         _ => words.join(" "),
     };
     Text::try_from(text).map_err(|_| {

@@ -7,7 +7,7 @@ use super::limit_flags::LimitFlags;
 use super::output::{Output, excerpt, spending, table};
 use super::shell::{Identity, as_operator, ask, client_despite_broken_settings};
 use crate::domain::text::printable;
-use crate::domain::{BudgetPatch, Code, HaltAction, Period, Result, TaskOrMission};
+use crate::domain::{BudgetPatch, Code, Error, HaltAction, Period, Result, TaskOrMission};
 use crate::features::inbox::story;
 use crate::features::limits::overview::{self, HeldRow, LimitRow, QuotaRow};
 use crate::features::limits::{budgets, holds};
@@ -135,7 +135,9 @@ fn set_budget(output: &Output, id: TaskOrMission, budget: BudgetPatch) -> Result
         TaskOrMission::Task(task_id) => {
             let mut reply = json!({ "task_id": task_id });
             if !budget.is_empty() {
-                reply = ask(&budgets::SetBudget { task_id, budget })?.1;
+                reply = ask(&budgets::SetBudget { task_id, budget })
+                    .map_err(for_a_person)?
+                    .1;
             }
             let row = ask(&story::Show { task_id })?.0.task;
             reply["limit"] = json!(row.limit);
@@ -144,6 +146,19 @@ fn set_budget(output: &Output, id: TaskOrMission, budget: BudgetPatch) -> Result
         }
     };
     output.show(&reply, || format!("{id}: {}", spending(&used, &limit)))
+}
+
+/// The hints for a task's budget are written for its parent.
+fn for_a_person(error: Error) -> Error {
+    let hint = match error.code {
+        Code::PolicyDenied => "First raise the limit above it, with `hcx budget` and that id.",
+        Code::InvalidState => "A task that has ended needs no budget.",
+        _ => return error,
+    };
+    Error {
+        hint: hint.into(),
+        ..error
+    }
 }
 
 const NO_LIMITS: &str = "No limit is set. Add one under [budget] in hcx's settings, such as session = { tokens = \"2M\" }.\n";

@@ -123,13 +123,18 @@ pub fn as_operator<T>(client: Client, act: impl Fn(&Client, Caller) -> Result<T>
             if refusal.code == Code::Forbidden && lacks_operators_token(&client, &caller) =>
         {
             let token = prompt_for_token().ok_or(Error {
-                hint: "Run this in your own terminal, which asks for an operator's token, or use the dashboard.".into(),
+                hint: "Type an operator's token when this asks for one in a terminal, or use the dashboard.".into(),
                 ..refusal
             })?;
-            act(
-                &client.with_token(TYPED_TOKEN.get_or_init(|| token).clone())?,
-                caller,
-            )
+            let client = client.with_token(TYPED_TOKEN.get_or_init(|| token).clone())?;
+            client
+                .ask(caller.clone(), &About {})
+                .map_err(|error| Error {
+                    hint: "Run this again, and type the token as `hcx token create` printed it."
+                        .into(),
+                    ..error
+                })?;
+            act(&client, caller)
         }
         outcome => outcome,
     }

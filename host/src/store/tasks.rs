@@ -23,7 +23,7 @@ impl Tx<'_> {
         self.find_task(id)?.ok_or_else(|| {
             Code::NotFound.error(
                 format!("This project has no task {id}."),
-                "Check the id; mission_get lists them.",
+                "Check the id; mission_get or `hcx status` lists them.",
             )
         })
     }

@@ -23,6 +23,10 @@ pub fn note(cx: &Context, mission: &Mission, task: &mut Task, refusal: &Error) -
     }
     // The caller's copy may hold changes that belong to the refused step.
     *task = cx.tx.task(task.id)?;
+    // The person must go on seeing why the result came to them.
+    if cx.is_operator() && task.awaits_operator() {
+        return Ok(());
+    }
     if let Some(candidate) = &mut task.progress.candidate {
         candidate.approval = None;
         candidate.denial = Some(Denial {

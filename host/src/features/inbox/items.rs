@@ -1,5 +1,7 @@
 //! One thing that needs the person.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +61,8 @@ pub struct Item {
     pub protected: Option<Vec<String>>,
     /// Absent for a window of the subscription, which cannot be raised.
     pub limit: Option<LimitRow>,
+    /// A higher limit, by its measure, as a person would type it.
+    pub suggested: Option<BTreeMap<String, String>>,
     /// The names of the threads that are halted.
     pub threads: Option<Vec<String>>,
 }
@@ -79,6 +83,7 @@ impl Item {
             memory_id: None,
             protected: None,
             limit: None,
+            suggested: None,
             threads: None,
         }
     }

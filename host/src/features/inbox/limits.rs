@@ -144,12 +144,11 @@ fn of_account(
         account.limit[measure]?
     );
     let flag = measure.to_string().replace('_', "-");
-    let command = format!(
-        "hcx budget {argument} --{flag} {}",
-        roomier(measure, account.used(cx.now)[measure])
-    );
+    let amount = roomier(measure, account.used(cx.now)[measure]);
+    let command = format!("hcx budget {argument} --{flag} {amount}");
     Some(Item {
         limit: Some(row),
+        suggested: Some([(measure.to_string(), amount)].into()),
         ..Item::new(
             ItemKind::Limit,
             key,

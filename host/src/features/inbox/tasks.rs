@@ -10,7 +10,9 @@ pub fn item(cx: &Context, mission: &Mission, task: &Task) -> Result<Option<Item>
     let item = if let Some(question) = task.open_question() {
         has_reached_the_top(cx, task)?.then(|| of_question(task, question))
     } else if task.state() == State::Failed && !task.progress.questions.has_instruction() {
-        has_reached_the_top(cx, task)?.then(|| of_failure(task))
+        has_reached_the_top(cx, task)?
+            .then(|| of_failure(cx, mission, task))
+            .transpose()?
     } else if task.awaits_operator() || is_unattended_result(cx, mission, task) {
         Some(of_result(cx, task)?)
     } else {
@@ -64,7 +66,10 @@ fn of_question(task: &Task, question: &str) -> Item {
     }
 }
 
-fn of_failure(task: &Task) -> Item {
+fn of_failure(cx: &Context, mission: &Mission, task: &Task) -> Result<Item> {
+    let can_close = mission
+        .require_complete(&cx.tx.count_by_state(mission.id)?, true)
+        .is_ok();
     let id = task.id;
     let rejection = task.progress.rejections.last().map(|last| &last.notes);
     let causes: Vec<_> = task
@@ -74,19 +79,17 @@ fn of_failure(task: &Task) -> Item {
         .chain(rejection)
         .map(String::as_str)
         .collect();
-    Item {
+    Ok(Item {
         text: Some(causes.join("\n")),
-        other_command: Some(format!(
-            "hcx mission close {} --accept-failed",
-            task.mission
-        )),
+        other_command: can_close
+            .then(|| format!("hcx mission close {} --accept-failed", task.mission)),
         ..Item::new(
             ItemKind::Failed,
             format!("failed {id}"),
             format!("{id} {} has failed", task.name),
             format!("hcx answer {id} WHAT_TO_DO"),
         )
-    }
+    })
 }
 
 fn of_result(cx: &Context, task: &Task) -> Result<Item> {
@@ -103,6 +106,7 @@ fn of_result(cx: &Context, task: &Task) -> Result<Item> {
     let failure = task
         .failed_check()
         .map(|run| format!("Check {} failed.", run.name));
+    let denial = task.denial().map(|denial| denial.message.clone());
     let key = format!("result {id} {}", task.progress.rejections.len());
     Ok(Item {
         text: task
@@ -110,7 +114,10 @@ fn of_result(cx: &Context, task: &Task) -> Result<Item> {
             .candidate
             .as_ref()
             .map(|it| it.summary.clone()),
-        reason: failure.or(task.denial().map(|denial| denial.message.clone())),
+        reason: denial
+            .into_iter()
+            .chain(failure)
+            .reduce(|first, second| format!("{first} {second}")),
         protected: listed(protected),
         other_command: Some(format!("hcx reject {id} REASON")),
         ..Item::new(
