@@ -119,10 +119,16 @@ pub fn play(stage: &Stage) -> Result<Thread<'_>> {
 
 /// A larger mission, left under way, and something for each of the dashboard's other pages.
 pub fn play_on(stage: &Stage, sol: &Thread) -> Result<()> {
-    let task = |name, role, objective, tokens, after: &[&str]| {
+    let task = |name: &str, role, objective, tokens, after: &[&str]| {
+        let writes = match name {
+            "index" => vec!["tokenise", "rank", "refresh"],
+            "results-page" => vec!["snippets", "paging"],
+            _ => vec![name],
+        };
+        let writes: Vec<_> = writes.iter().map(|file| format!("src/{file}.py")).collect();
         json!({
             "name": name, "role": role, "objective": objective, "budget": { "tokens": tokens }, "depends_on": after,
-            "writes": ["src"], "checks": ["defines"], "done_criteria": ["Each function has a test"],
+            "writes": writes, "checks": ["defines"], "done_criteria": ["Each function has a test"],
         })
     };
     let allocate = |parent: &Thread, tasks: &[Value]| {
@@ -214,7 +220,7 @@ pub fn play_on(stage: &Stage, sol: &Thread) -> Result<()> {
     let snippets = start("luna-snippets", &page, "t9")?;
     for (luna, name) in [
         (&tokenise, "tokenise"),
-        (&snippets, "snippet"),
+        (&snippets, "snippets"),
         (&rank, "rank"),
     ]
     .repeat(2)
@@ -236,7 +242,7 @@ pub fn play_on(stage: &Stage, sol: &Thread) -> Result<()> {
     )?;
     for (luna, name) in [
         (&again, "tokenise"),
-        (&snippets, "snippet"),
+        (&snippets, "snippets"),
         (&paging, "paging"),
     ]
     .repeat(2)
@@ -256,7 +262,7 @@ pub fn play_on(stage: &Stage, sol: &Thread) -> Result<()> {
     )?;
     submit(&rank, "t7", "rank")?;
     index.call("checks", "result_check", json!({ "task_id": "t7" }))?;
-    write(&snippets, "snippet")?;
+    write(&snippets, "snippets")?;
 
     let notes = json!({
         "source_id": "search", "objective": "Add full-text search", "state": "The tokeniser is committed",
