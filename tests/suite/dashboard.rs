@@ -1,4 +1,4 @@
-//! The dashboard, in headless Chromium. The steps are in `tests/web/dashboard.cjs`.
+//! The dashboard, in headless Chromium. The steps are the scenes in `tests/web`.
 
 use crate::assert_has;
 use crate::support::rig::{isolated, tools};
@@ -7,11 +7,12 @@ use crate::support::*;
 const MARKUP: &str =
     "<img src=x onerror=\"document.title='ran'\"></script><script>document.title='ran'</script>";
 
-fn browse(world: &World, arguments: [&str; 3]) {
+/// Plays one scene. `given` is whatever else that scene needs.
+pub fn browse(world: &World, scene: &str, link: &str, given: &str) {
     let mut node = world.command(tools().join("web/node"));
     node.env("NODE_PATH", tools().join("web/node_modules"))
         .arg(fixture("../web/dashboard.cjs"));
-    Ran::of(node.args(arguments), b"").ok();
+    Ran::of(node.args([scene, link, given]), b"").ok();
 }
 
 #[test]
@@ -23,7 +24,7 @@ fn an_operator_watches_and_steers_a_mission() {
             world.json(&["memory", "list", "--state", "candidate"])["memories"] != json!([])
         });
         let ui = Served::start(&world, &["ui"]);
-        browse(&world, ["steer", &ui.url, MARKUP]);
+        browse(&world, "steer", &ui.url, MARKUP);
         assert_eq!(
             [
                 "mission_paused",
@@ -68,7 +69,7 @@ fn five_thousand_tasks_are_drawn_a_screen_at_a_time() {
         let world = World::new();
         world.mission(&[("a", json!({}))]);
         world.copy_task(1, 4_999);
-        browse(&world, ["large", &Served::start(&world, &["ui"]).url, ""]);
+        browse(&world, "large", &Served::start(&world, &["ui"]).url, "");
     });
 }
 
@@ -82,11 +83,9 @@ fn a_read_only_visitor_signs_in_and_is_shut_out_when_revoked() {
             .ok();
         browse(
             &world,
-            [
-                "visit",
-                &Served::start(&world, &["serve"]).url,
-                token.trim(),
-            ],
+            "visit",
+            &Served::start(&world, &["serve"]).url,
+            token.trim(),
         );
     });
 }
@@ -113,4 +112,151 @@ fn the_demo_opens_on_a_mission_under_way_and_leaves_nothing() {
         ),
         (1, false)
     );
+}
+
+#[test]
+fn the_address_keeps_the_project_the_mission_and_the_filter() {
+    isolated(|| {
+        let mut world = World::new();
+        for scope in ["second", "first"] {
+            world.set("HCX_SCOPE", scope);
+            world.mission(&[(&format!("of-{scope}"), json!({})), ("other", json!({}))]);
+        }
+        browse(&world, "navigate", &Served::start(&world, &["ui"]).url, "");
+    });
+}
+
+#[test]
+fn each_press_does_one_thing_to_the_row_that_was_chosen() {
+    isolated(|| {
+        let world = World::with("memory.flush_on_capture = true");
+        let root = Thread::director(&world, json!({}), &[("a", json!({}))]);
+        root.prompt("Never use tabs.\nNever use eval.\nNever use goto.");
+        root.spend(1_234_567);
+        root.shell();
+        let prompt = root.payload(
+            "UserPromptSubmit",
+            json!({ "prompt": "Never use sudo.", "turn_id": "later" }),
+        );
+        browse(
+            &world,
+            "press",
+            &Served::start(&world, &["ui"]).url,
+            &prompt.to_string(),
+        );
+        assert_eq!(
+            ["mission_paused", "mission_resumed", "memory_accepted"].map(|it| world.count(it)),
+            [1, 0, 2]
+        );
+    });
+}
+
+#[test]
+fn a_server_that_freezes_or_fails_is_not_called_live() {
+    isolated(|| {
+        let world = World::new();
+        world.mission(&[("a", json!({}))]);
+        let ui = Served::start(&world, &["ui"]);
+        browse(&world, "outage", &ui.url, &ui.child.id().to_string());
+    });
+}
+
+#[test]
+fn a_task_is_shown_as_it_is_and_settled_in_place() {
+    isolated(|| {
+        let world = World::with("checks.test.run = ['sh', 'test.sh']");
+        world.configure("sandbox.exempt = [['sh', 'test.sh']]");
+        world.write(
+            "test.sh",
+            r"seq 40000; printf '\033[1;31mthe last line\033[0m\n'; exit 1",
+        );
+        let writes = |path| json!({ "writes": [path] });
+        let tasks = [
+            ("asks", writes("a")),
+            ("fails", writes("b")),
+            (
+                "spends",
+                json!({ "writes": ["c"], "budget": { "tokens": 10 } }),
+            ),
+        ];
+        let root = Thread::director(&world, json!({}), &tasks);
+        root.spawn("t1")
+            .ok("task_block", json!({ "task_id": "t1", "reason": MARKUP }));
+        for (attempt, verdict) in [
+            ("first", rejection("t2", "Again")),
+            ("second", approval("t2")),
+        ] {
+            let worker = root.spawn("t2");
+            world.write(format!("b/{attempt}"), format!("the {attempt} try\n"));
+            worker.ok("result_submit_candidate", result("t2", &[]));
+            root.call("result_verify", verdict);
+        }
+        let spender = root.spawn("t3");
+        let patch = format!(
+            "*** Begin Patch\n*** Add File: {}end\n+x\n*** End Patch",
+            "a-long-folder/".repeat(12)
+        );
+        spender.tool("apply_patch", json!({ "command": patch }));
+        spender.spend(100);
+        spender.shell();
+        browse(&world, "truth", &Served::start(&world, &["ui"]).url, MARKUP);
+        assert_eq!(world.task("t1")["questions"][0]["answer"], "A cursor");
+        assert_eq!(world.task("t2")["rejections"][0]["notes"], "Fix the test");
+    });
+}
+
+#[test]
+fn long_lists_are_searched_and_paged_and_long_texts_are_whole() {
+    isolated(|| {
+        let world = World::with("memory.flush_on_capture = true");
+        for batch in 0..4 {
+            let statements =
+                (0..30).map(|n| format!("Never use the module number{}.\n", batch * 30 + n));
+            Thread::root(&world, &format!("root{batch}")).prompt(&statements.collect::<String>());
+        }
+        let mut mcp = Mcp::connect(&world, &["--as", "sol"]);
+        for n in 1..=23 {
+            let notes = json!({
+                "source_id": n.to_string(), "objective": format!("Handoff {n}."), "state": "Begun", "next_steps": ["Finish"],
+                "decisions": ["Use a cursor"], "open_questions": ["How large is a page?"],
+            });
+            mcp.call("handoff_current_work", notes, json!({}));
+            mcp.call(
+                "commit_handoff",
+                json!({ "handoff_id": format!("h{n}") }),
+                json!({}),
+            );
+        }
+        world.bus("register --agent cli-a", &[]);
+        world.bus(
+            "send --from cli-a --to cli-a --type message --text",
+            &[&format!("{}its end", "word ".repeat(100))],
+        );
+        let token = world.hcx(&["token", "create", "visitor"]).ok();
+        let server = Served::start(&world, &["serve"]);
+        browse(
+            &world,
+            "lists",
+            &Served::start(&world, &["ui"]).url,
+            &format!("{}/?token={}", server.url, token.trim()),
+        );
+    });
+}
+
+#[test]
+fn the_file_that_opens_the_browser_works_once_and_holds_no_token() {
+    isolated(|| {
+        let world = World::new();
+        let mut tmux = world.command("tmux");
+        tmux.arg("-S")
+            .arg(world.user.join("tmux"))
+            .args(["new-session", "-d", "hcx ui"]);
+        Ran::of(&mut tmux, b"").ok();
+        let file = world.home.join("dashboard.html");
+        eventually("the file is written", || file.exists());
+        let page = world.read(file);
+        assert!(!page.contains("token"), "{page}");
+        let link = page.split_once("url=").unwrap().1.trim_end_matches("'>");
+        assert_eq!([(); 2].map(|()| http(link, &[], None).0), [200, 401]);
+    });
 }

@@ -4,100 +4,109 @@ const THEMES = ["system", "light", "dark"];
 /** A server answers for this scope until one is chosen. */
 const NO_SCOPE = "default";
 
-/** @returns {Route} */
-function currentRoute() {
-  const [, page = "", view = "tasks", task = ""] = location.hash.split("/");
-  return { page, view, task };
-}
-
-/** @param {string} scope */
-function enter(scope) {
-  sessionStorage.setItem("scope", scope);
-  location.reload();
-}
-
 function ThemeButton() {
   const [theme, setTheme] = useState(localStorage.getItem("theme") ?? THEMES[0]);
   useLayoutEffect(() => {
     localStorage.setItem("theme", (document.documentElement.dataset.theme = theme));
     refresh();
   }, [theme]);
-  return h("button", { onClick: () => setTheme(THEMES[(THEMES.indexOf(theme) + 1) % THEMES.length]) }, `Theme: ${theme}`);
+  return button(`Theme: ${theme}`, () => setTheme(THEMES[(THEMES.indexOf(theme) + 1) % THEMES.length]));
 }
 
 function SignIn() {
   /** @param {SubmitEvent} event */
   const onSubmit = (event) => {
     event.preventDefault();
-    sessionStorage.clear();
-    sessionStorage.setItem("token", String(new FormData(/** @type {HTMLFormElement} */ (event.target)).get("token")).trim());
-    location.reload();
+    signIn(String(new FormData(/** @type {HTMLFormElement} */ (event.target)).get("token")));
   };
   return h("form", { class: "card sign-in", onSubmit }, el("h1", "", "hcx"),
-    sessionStorage.getItem("token") && alarm(new Error("That token is unknown or revoked.")),
-    el("p", "dim", "Open the link that ", code("hcx ui"), " printed, or give a token from ", code("hcx token create"), "."),
-    h("input", { name: "token", type: "password", "aria-label": "Token", placeholder: "Token", required: true, autofocus: true }),
+    heldToken() && alarm(new Error("That token is unknown or revoked.")),
+    el("p", "dim", "Paste the link that ", code("hcx ui"), " printed, or a token from ", code("hcx token create"), "."),
+    h("input", { name: "token", type: "password", "aria-label": "Token", placeholder: "Link or token", required: true, autofocus: true }),
     el("button", "primary", "Open"));
 }
 
-/** @param {{ place: Place, trouble?: Refusal }} props */
-function Dashboard({ place, trouble }) {
-  const [asked, setRoute] = useState(currentRoute);
-  const [limit, more] = useLimit();
-  const [list, scopes] = [useLive("mission_list", { limit }), useLive("scope_list", {}).data?.scopes ?? []];
+/** @param {KeyboardEvent} event */
+function onKey(event) {
+  if (document.querySelector("dialog[open]") || (event.target instanceof Element && event.target.matches("input, textarea"))) return;
+  if (event.key === "Escape" && currentRoute().task) location.hash = link({ ...currentRoute(), task: "" });
+  const filter = event.key === "/" && document.querySelector("input[type=search]");
+  if (!(filter instanceof HTMLElement)) return;
+  event.preventDefault();
+  filter.focus();
+}
+
+/** One project. @param {{ route: Route, place: Place, scopes: string[], trouble?: Refusal }} props */
+function Dashboard({ route, place, scopes, trouble }) {
+  const { limit, shown, more } = usePaging();
+  const list = useLive("mission_list", { limit });
+  const inbox = useLive("inbox_list", {}, { runsHidden: true });
   const missions = list.data?.missions ?? [];
-  const route = { ...asked, page: asked.page || (missions[0]?.mission_id ?? "") };
+  const waiting = inbox.data ? inbox.data.items.length + inbox.data.more_candidates : 0;
+  // The newest mission goes into the address, so that a later one does not take the page over.
+  useLayoutEffect(() => void (!route.page && missions[0] && amendRoute({ page: missions[0].mission_id })), [route.page, missions[0]]);
   useEffect(() => {
-    addEventListener("hashchange", () => setRoute(currentRoute()));
-    addEventListener("keydown", (event) => {
-      if (document.querySelector("dialog[open]") || event.target instanceof HTMLInputElement) return;
-      if (event.key === "Escape" && currentRoute().task) location.hash = link({ ...currentRoute(), task: "" });
-      const filter = event.key === "/" && document.querySelector("input");
-      if (!filter) return;
-      event.preventDefault();
-      filter.focus();
-    });
-  }, []);
-  useEffect(() => void (place.scope === NO_SCOPE && scopes[0] && !scopes.includes(NO_SCOPE) && enter(scopes[0])), [scopes[0]]);
+    document.title = `${waiting ? `(${waiting}) ` : ""}${route.project ? `${route.project.split("/").at(-1)} · ` : ""}hcx`;
+    return () => void (document.title = "hcx");
+  }, [waiting]);
 
   /** @param {string} page @param {Children[]} label */
-  const entry = (page, ...label) => h("a", { key: page, href: `#/${page}`, "aria-current": page === route.page ? "page" : undefined }, ...label);
+  const entry = (page, ...label) => h("a", { key: page, href: link({ page }), "aria-current": page === route.page ? "page" : undefined }, ...label);
   /** @param {Event} event */
-  const onChange = (event) => {
-    location.hash = "";
-    enter(/** @type {HTMLSelectElement} */ (event.target).value);
-  };
+  const onChange = (event) => (location.hash = link({ project: /** @type {HTMLSelectElement} */ (event.target).value }));
   const access = place.token?.access ?? "operator";
+  const steers = access === "operator";
+  const project = route.project || place.scope;
   /** @type {Record<string, () => Children>} */
   const pages = {
+    inbox: () => h(InboxPage, { inbox, access }),
+    limits: () => h(LimitsPage, { steers }),
     denials: () => h(DenialsPage, {}),
-    bus: () => h(BusPage, {}),
-    memory: () => h(MemoryPage, { writes: access !== "read-only" }),
-    "": () => loaded(list, () => empty("No missions in this project yet", "Type ", code("$prism <mission>"), " in Codex, or try ", code("hcx demo --ui"), ".")),
+    bus: () => h(BusPage, { token: place.token }),
+    memory: () => h(MemoryPage, { route, writes: access !== "read-only" }),
+    handoffs: () => h(HandoffsPage, {}),
+    "": () => loaded(list, () => missions.length === 0
+      && empty("No missions in this project yet", "Type ", code("$prism <mission>"), " in Codex, or try ", code("hcx demo --ui"), ".")),
   };
+  const isOffline = !!trouble?.isOutage;
   return h(Fragment, {},
     h("nav", { class: "side", "aria-label": "Pages" },
-      el("div", "brand", el("strong", "", "hcx"), h("span", { class: `badge ${trouble ? "bad" : "good"}`, role: "status" }, trouble ? "offline" : "live")),
-      h("select", { "aria-label": "Project", title: place.scope, onChange },
-        [...new Set([place.scope, ...scopes])].map((scope) => h("option", { key: scope, value: scope }, scope))),
-      entry("denials", "Policy denials"),
-      place.toolsets.includes("bus") && entry("bus", "Bus"),
-      place.toolsets.includes("memory") && entry("memory", "Memory"),
+      el("div", "brand", el("strong", "", "hcx"), h("span", { class: `badge ${isOffline ? "bad" : "good"}`, role: "status" }, isOffline ? "offline" : "live")),
+      h("select", { "aria-label": "Project", title: project, value: project, onChange },
+        [...new Set([...scopes, project])].map((scope) => h("option", { key: scope, value: scope }, scope))),
+      el("div", "pages",
+        entry("inbox", "Inbox", waiting > 0 && el("span", "badge warn", waiting)),
+        entry("limits", "Limits"),
+        entry("denials", "Policy denials"),
+        place.toolsets.includes("bus") && entry("bus", "Bus"),
+        place.toolsets.includes("memory") && [entry("memory", "Memory"), entry("handoffs", "Handoffs")]),
       el("h2", "", "Missions"),
-      el("div", "missions", missions.map((it) => entry(it.mission_id, el("span", "objective", it.objective), el("span", "id", it.mission_id), badge(it.state))), more(missions.length)),
-      place.token && el("p", "dim", `${place.token.name}, ${access}`),
-      h(ThemeButton, {})),
-    el("main", "", alarm(trouble && new Error(`${trouble.message} This is the last that was seen.`)),
-      Object.hasOwn(pages, route.page) ? pages[route.page]() : h(MissionPage, { key: route.page, route, steers: access === "operator" })));
+      el("div", "missions", shown(missions).map((it) => entry(it.mission_id, el("span", "objective", it.objective), el("span", "id", it.mission_id), badge(it.state))), more(missions)),
+      el("div", "account", place.token && el("p", "dim", `${place.token.name}, ${access}`), h(ThemeButton, {}), button("Sign out", signOut))),
+    el("main", "", alarm(isOffline ? new Error(`${trouble?.message} This is the last that was seen.`) : trouble),
+      Object.hasOwn(pages, route.page) ? pages[route.page]() : h(MissionPage, { key: route.page, route, steers })));
+}
+
+/** Puts a project into the address before anything is shown, so that every link names one. @param {{ place: Place, trouble?: Refusal }} props */
+function Projects({ place, trouble }) {
+  const route = useRoute();
+  const live = useLive("scope_list", {});
+  const scopes = live.data?.scopes ?? [];
+  const first = place.scope !== NO_SCOPE || scopes.includes(NO_SCOPE) ? place.scope : scopes[0];
+  useLayoutEffect(() => void (!route.project && first && amendRoute({ project: first })), [route.project, first]);
+  // A new server has no project until a client has worked in one.
+  const isSettled = route.project || (live.data && !first);
+  return isSettled ? h(Dashboard, { key: route.project, route, place, scopes, trouble }) : (alarm(trouble) ?? null);
 }
 
 function App() {
   const [{ place, trouble }, setState] = useState(/** @type {{ place?: Place, trouble?: Refusal }} */ ({}));
-  useEffect(() => void watchLedger((news) => setState((before) => (news instanceof Refusal ? { ...before, trouble: news } : { place: news }))), []);
-  // A new link may be for a token that does not reach the project last chosen.
-  if (trouble?.status === 403 && sessionStorage.getItem("scope")) sessionStorage.removeItem("scope");
+  useEffect(() => void watchLedger((news) => setState((before) => ({ ...before, ...news }))), []);
   if (trouble?.status === 401) return h(SignIn, {});
-  return place ? h(Dashboard, { place, trouble }) : alarm(trouble);
+  if (place) return h(Projects, { place, trouble });
+  // The link may be to a project that this token does not reach.
+  return trouble ? el("div", "card sign-in", alarm(trouble), h("a", { href: "#/" }, "Go to your own project"), button("Sign out", signOut)) : null;
 }
 
+addEventListener("keydown", onKey);
 render(h(App, {}), /** @type {HTMLElement} */ (document.getElementById("app")));

@@ -1,9 +1,18 @@
 // Who ran when, and what it cost.
 
-/** @type {Record<string, string>} */
-const ENDINGS = { result_submitted: "good", result_verified: "good", task_blocked: "warn" };
+/** The tone of each kind of span. */
+const SPAN_TONES = { "at work": "busy", worked: "past", submitted: "good", reviewing: "review", blocked: "warn", rejected: "bad", "ended without a result": "" };
 const PALETTE = ["#4c7ef3", "#e08a1e", "#22a37a", "#b364d9", "#d9536b", "#3aa9c4", "#8a8f3c"];
 const MAX_POINTS = 400;
+
+/** @param {Span} span @returns {keyof typeof SPAN_TONES} */
+function spanKind({ duty, ending, is_blocked, is_rejected }) {
+  if (duty === "review") return "reviewing";
+  if (is_rejected) return "rejected";
+  if (is_blocked) return "blocked";
+  if (!ending) return "at work";
+  return ending === "result_submitted" ? "submitted" : ending === "task_blocked" ? "worked" : "ended without a result";
+}
 
 /** @param {{ mission: Mission, tasks: TaskRow[], route: Route }} props */
 function TimelineView({ mission, tasks, route }) {
@@ -21,8 +30,8 @@ function TimelineView({ mission, tasks, route }) {
     /** @param {Span} span */
     const bar = (span) => {
       const length = (span.to ?? to) - span.from;
-      const tone = span.duty === "review" ? "review" : span.ending ? (ENDINGS[span.ending] ?? "bad") : "busy";
-      const title = `${who(span.agent)}: ${duration(length / 1000)}, ${span.ending?.replaceAll("_", " ") ?? "at work"}`;
+      const tone = SPAN_TONES[spanKind(span)];
+      const title = `${who(span.agent)}: ${spanKind(span)}, ${duration(length / 1000)}`;
       return h("span", { class: `span ${tone}`, title, style: { left: percent(span.from - from), width: percent(length) } }, who(span.agent));
     };
     /** @param {number} index */
@@ -31,11 +40,10 @@ function TimelineView({ mission, tasks, route }) {
       return h("a", { key: task.task_id, class: "row lane", href: link({ ...route, task: task.task_id }) },
         h("span", { style: { paddingLeft: `${depth * 20}px` } }, el("span", "id", task.task_id), task.name), el("span", "track", spans.map(bar)));
     };
-    const legend = [["busy", "at work"], ["good", "submitted"], ["review", "reviewing"], ["warn", "blocked"], ["bad", "ended without a result"]];
     return el("div", "card fill",
       el("div", "row lane head", el("span", "", "Task"), el("span", "axis", [0, 1, 2, 3].map((quarter) => el("span", "", clock(from + ((to - from) * quarter) / 4))))),
       h(Rows, { count: lanes.length, row, attributes: { "aria-label": "Timeline", role: "group" } }),
-      el("div", "legend", legend.map(([tone, label]) => el("span", `badge ${tone}`, label))));
+      el("div", "legend", Object.entries(SPAN_TONES).map(([label, tone]) => el("span", `badge ${tone}`, label))));
   });
 }
 
@@ -91,7 +99,7 @@ function SpendingView({ mission }) {
   const [measure, setMeasure] = useState(/** @type {Measure} */ ("tokens"));
   /** @param {string} title @param {Share[]} shares */
   const totals = (title, shares = []) => table([title, "Tokens", "Cached", "Tool calls", "Cost"],
-    shares.map((it) => [it.name, compact(it.tokens), compact(it.cached_tokens), it.tool_calls, amount("cost_usd", it.cost_usd)]));
+    shares.map((it) => [it.name, exact(it.tokens), exact(it.cached_tokens), it.tool_calls, amount("cost_usd", it.cost_usd)]));
   const choice = (/** @type {Measure} */ it) => h("button", { "aria-pressed": it === measure, onClick: () => setMeasure(it) }, MEASURES[it]);
 
   return loaded(live, (timeline) => timeline.spending.length === 0

@@ -9,7 +9,7 @@ function flatten(tasks, folded, filter) {
   /** @type {Map<string | undefined, TaskRow[]>} */
   const children = new Map();
   for (const task of tasks.toReversed()) {
-    const text = `${task.task_id} ${task.name} ${task.state} ${task.role} ${task.model}`.toLowerCase();
+    const text = `${task.task_id} ${task.name} ${task.state} ${task.role} ${task.model} ${task.waits ?? ""}`.toLowerCase();
     if (!children.has(task.task_id) && !words.every((word) => text.includes(word))) continue;
     const siblings = children.get(task.parent_task_id) ?? [];
     siblings.push(task);
@@ -28,14 +28,14 @@ function flatten(tasks, folded, filter) {
 
 /** @param {TaskRow} task */
 function remark(task) {
-  if (task.waiting_for) return `waits for ${task.waiting_for.map((it) => it.task_id).join(", ")}`;
+  if (task.waiting_for) return task.waits;
   const after = task.depends_on.length > 0 && `after ${task.depends_on.join(", ")}`;
-  return [task.attempt > 1 && `attempt ${task.attempt}`, after, task.note ?? (task.holder && who(task.holder))].filter(Boolean).join(" · ");
+  return [task.waits, task.attempt > 1 && `attempt ${task.attempt}`, after, task.note ?? (task.holder && who(task.holder))].filter(Boolean).join(" · ");
 }
 
 /** @param {{ tasks: TaskRow[], route: Route }} props */
 function TaskTree({ tasks, route }) {
-  const [filter, setFilter] = useState("");
+  const { filter } = route;
   const [folded, setFolded] = useState(/** @type {Set<string>} */ (new Set()));
   const [cursor, setCursor] = useState(route.task);
   useEffect(() => void (route.task && setCursor(route.task)), [route.task]);
@@ -51,7 +51,7 @@ function TaskTree({ tasks, route }) {
   const move = (index) => {
     const id = rows[Math.max(0, Math.min(rows.length - 1, index))]?.task.task_id;
     if (id) setCursor(id);
-    if (id && route.task) location.replace(link({ ...route, task: id }));
+    if (id && route.task) amendRoute({ task: id });
   };
   /** @type {Record<string, () => unknown>} */
   const keys = {
@@ -77,15 +77,15 @@ function TaskTree({ tasks, route }) {
     const aria = { role: "treeitem", "aria-level": depth + 1, "aria-expanded": open, "aria-selected": index === at };
     return h("div", { key: id, id, class: "row task", onClick: () => show(id), ...aria },
       h("span", { style: { paddingLeft: `${depth * 20}px` } }, h("span", { class: "twist", onClick: fold }), el("span", "id", id), task.name),
-      el("span", "", badge(task.state)),
-      el("span", `wide ${task.actual_model ? "departs" : "dim"}`, task.actual_model ? `${task.actual_model}, not ${task.model}` : `${task.model} · ${task.effort}`),
-      meter(measure, task.used, task.limit),
-      h("span", { class: "wide dim", title: remark(task) }, remark(task)));
+      el("span", "", taskBadge(task)),
+      el("span", `model ${task.actual_model ? "departs" : "dim"}`, task.actual_model ? `${task.actual_model}, not ${task.model}` : `${task.model} · ${task.effort}`),
+      el("span", "use", meter(measure, task.used, task.limit), task.includes_subtasks && h("abbr", { class: "dim", title: "With its subtasks" }, "Σ")),
+      h("span", { class: "note dim", title: remark(task) }, remark(task)));
   };
   const attributes = { role: "tree", "aria-label": "Tasks", "aria-activedescendant": at >= 0 ? cursor : undefined, onKeyDown };
   return el("div", "card fill",
     el("div", "row task head",
-      h("input", { type: "search", placeholder: "Filter tasks  ( / )", "aria-label": "Filter tasks", onInput: (event) => setFilter(event.currentTarget.value) }),
-      el("span", "", "State"), el("span", "wide", "Model"), el("span", "", "Budget"), el("span", "wide", "Note")),
-    rows.length ? h(Rows, { count: rows.length, row, reveal: at, attributes }) : empty("No task matches", "The filter looks at ids, names, states, roles and models."));
+      h(Filter, { route, label: "Filter tasks" }),
+      el("span", "", "State"), el("span", "model", "Model"), el("span", "use", "Used"), el("span", "note", "Note")),
+    rows.length ? h(Rows, { count: rows.length, row, reveal: at, attributes }) : empty("No task matches", "The filter looks at ids, names, states, roles, models and what a task waits for."));
 }

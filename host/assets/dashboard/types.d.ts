@@ -5,13 +5,16 @@ declare const preactHooks: typeof import("preact/hooks");
 declare const uPlot: typeof import("uplot");
 type Children = import("preact").ComponentChildren;
 
-type Route = { page: string; view: string; task: string };
+type Route = { page: string; view: string; task: string; project: string; filter: string };
+type Live<T> = { data?: T; error?: Error };
+type ArtifactKind = "file" | "log" | "diff";
 
 // `scripts/lint` generates this module from the Rust types of the replies.
 type Schemas = import("./schemas").Schemas;
-/** The dashboard never asks for a task in pieces. */
+/** The dashboard never asks for a task or a message in pieces. */
 type Task = Exclude<Schemas["task_get"], { size: number }>;
-type Replies = Omit<Schemas, "task_get"> & { task_get: Task };
+type Message = Exclude<Schemas["message_get"], { size: number }>;
+type Replies = Omit<Schemas, "task_get" | "message_get"> & { task_get: Task; message_get: Message };
 
 type Place = Replies["about"];
 type Mission = Replies["mission_list"]["missions"][number];
@@ -24,4 +27,12 @@ type Timeline = Replies["mission_timeline"];
 type Span = Timeline["spans"][number];
 type SpendingBucket = Timeline["spending"][number];
 type Share = Replies["usage"]["total"];
-type Memory = Replies["memory_list"]["memories"][number];
+type Access = NonNullable<Place["token"]>["access"];
+type Item = Replies["inbox_list"]["items"][number];
+type Limit = Replies["limit_list"]["limits"][number];
+type Story = Replies["task_show"];
+/** The fields of a policy's request that say what was tried. Each gate has some of them. */
+type PolicyRequest = Partial<Record<"tool" | "command" | "input" | "step" | "role" | "model" | "effort", string>> & {
+  paths?: string[];
+  changes?: { path: string }[];
+};

@@ -12,9 +12,11 @@ const TONES = {
   active: "busy", leased: "busy", running: "busy", claimed: "busy",
   candidate: "review", checked: "review", verified: "review",
   blocked: "warn", paused: "warn", warn: "warn", unread: "warn",
-  failed: "bad", deny: "bad",
+  question: "warn", result: "review", held: "warn", interrupted: "warn",
+  failed: "bad", deny: "bad", limit: "bad", "check failed": "bad", "out of budget": "bad",
 };
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
+const exact = new Intl.NumberFormat("en").format;
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" }).format;
 const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" }).format;
 
@@ -24,19 +26,30 @@ function duration(seconds) {
   return minutes < 1 ? `${Math.round(seconds)}s` : minutes < 60 ? `${minutes}m` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
 }
 
-/** @param {Measure} measure @param {number} [value] */
+/** @param {Measure} measure @param {number | null} [value] */
 function amount(measure, value) {
-  if (value === undefined) return "unknown";
+  if (value == null) return "unknown";
   if (measure === "cost_usd") return `$${value.toFixed(value > 0 && value < 0.1 ? 4 : 2)}`;
   return measure === "wall_seconds" ? duration(value) : compact(value);
 }
 
-/** Thread ids that start together differ at the end. @param {string} [agent] */
-const who = (agent) => agent?.replace(/^codex:(?:[0-9a-f]+-){4}/, "…").replace(/^codex:/, "") ?? "hcx";
+/** As `amount`, with nothing rounded away. @param {Measure} measure @param {number | null} [value] */
+function exactly(measure, value) {
+  if (value == null || measure === "cost_usd") return amount(measure, value);
+  return exact(value) + (measure === "wall_seconds" ? " s" : "");
+}
+
+/** @param {string} [agent] */
+const who = (agent) => (agent ? (threadNames.get(agent) ?? agent) : "hcx");
 /** @param {string} time */
 const when = (time) => h("time", { dateTime: time, title: time }, calendar(new Date(time)));
 /** @param {string} state */
 const badge = (state) => el("span", `badge ${TONES[state] ?? ""}`, state);
+/** Its state, unless that would hide why it is not moving. @param {TaskRow} task */
+function taskBadge({ state, failed_check, is_out_of_budget }) {
+  const isStopped = is_out_of_budget && ["ready", "leased", "running", "blocked"].includes(state);
+  return badge(failed_check ? "check failed" : isStopped ? "out of budget" : state);
+}
 /** @param {string} title @param {Children[]} advice */
 const empty = (title, ...advice) => el("div", "empty", el("strong", "", title), el("p", "", ...advice));
 /** @param {string} text */
@@ -44,78 +57,72 @@ const code = (text) => el("code", "", text);
 /** @param {string} title @param {Children[]} content */
 const section = (title, ...content) => el("section", "", el("h2", "", title), ...content);
 /** @param {string[]} [items] */
-const bullets = (items) => items && el("ul", "", items.map((item) => el("li", "", item)));
+const bullets = (items) => items && el("ul", "", items.map((item) => el("li", "text", item)));
 /** @param {Error} [error] */
 const alarm = (error) => error && h("p", { class: "notice bad", role: "alert" }, error.message);
 
-/** @param {string[]} heads @param {Children[][]} rows */
-function table(heads, rows) {
-  const body = rows.map((row) => el("tr", "", row.map((cell) => el("td", "", cell))));
+const projectName = () => h("p", { class: "project dim", title: "Project" }, currentRoute().project);
+/** @param {string} title @param {Children[]} content */
+const page = (title, ...content) => el("div", "page", el("header", "", projectName(), el("h1", "", title)), el("div", "scroll", ...content));
+
+/**
+ * In a narrow window each row becomes a block, and each cell is labelled with its head.
+ * @param {string[]} heads @param {Children[][]} rows
+ * @param {(string | number)[]} [keys] Rows with controls need these, so that the focus stays with its row when others arrive.
+ */
+function table(heads, rows, keys = []) {
+  const body = rows.map((row, at) => h("tr", { key: keys[at] }, row.map((cell, column) => h("td", { "data-head": heads[column] }, el("div", "", cell)))));
   return el("div", "card", el("table", "", el("thead", "", el("tr", "", heads.map((head) => el("th", "", head)))), el("tbody", "", body)));
 }
 
 /**
  * @template T
- * @param {{ data?: T, error?: Error }} live @param {(data: T) => Children} draw
+ * @param {Live<T>} live @param {(data: T) => Children} draw
  */
 const loaded = ({ data, error }, draw) => (data ? draw(data) : (alarm(error) ?? el("p", "empty", "Loading…")));
 
+/** For a list that is newest first. One row more than is shown is asked for, which tells whether there are older ones. */
+function usePaging(rows = 100) {
+  const [count, setCount] = useState(rows);
+  return {
+    limit: count + 1,
+    /** @template T @param {T[]} all */
+    shown: (all) => all.slice(0, count),
+    /** @param {unknown[]} all */
+    more: (all) => all.length > count && el("p", "dim", `These are the newest ${exact(count)}. `, button("Show older ones", () => setCount(count * 2))),
+  };
+}
+
+/**
+ * Keeps rows in the order in which they were first seen, so that a new one never moves the one that is about to be pressed.
+ * @template T
+ * @param {T[]} rows @param {(row: T) => string} keyOf
+ */
+function useSteadyOrder(rows, keyOf) {
+  const [places] = useState(() => /** @type {Map<string, number>} */ (new Map()));
+  for (const key of rows.map(keyOf)) if (!places.has(key)) places.set(key, places.size);
+  return rows.toSorted((a, b) => (places.get(keyOf(a)) ?? 0) - (places.get(keyOf(b)) ?? 0));
+}
+
+/** A search box whose text is kept in the address. @param {{ route: Route, label: string }} props */
+function Filter({ route, label }) {
+  const box = useRef(/** @type {HTMLInputElement | null} */ (null));
+  // The address lags behind the keys, so it is not copied into a box that is being typed in.
+  useLayoutEffect(() => void (box.current && box.current !== document.activeElement && (box.current.value = route.filter)), [route.filter]);
+  const onInput = () => amendRoute({ filter: box.current?.value });
+  return h("input", { type: "search", ref: box, placeholder: `${label}  ( / )`, "aria-label": label, onInput });
+}
+
 /** @param {Measure} measure @param {Budget} used @param {Budget} limit */
-function meter(measure, used, limit) {
+function meter(measure, used, limit, write = amount) {
   const [spent, most] = [used[measure] ?? undefined, limit[measure] ?? undefined];
   const share = most === undefined || spent === undefined ? 0 : most === 0 ? 1 : Math.min(1, spent / most);
   const tone = share >= 1 ? "bad" : share >= 0.8 ? "warn" : "busy";
   const label = { role: "meter", "aria-label": MEASURES[measure], "aria-valuenow": Math.round(share * 100) };
-  return el("span", "meter",
-    el("span", "", el("b", "", amount(measure, spent)), most !== undefined && ` / ${amount(measure, most)}`),
+  const title = exactly(measure, spent) + (most === undefined ? "" : ` of ${exactly(measure, most)}`);
+  return h("span", { class: "meter", title },
+    el("span", "", el("b", "", write(measure, spent)), most !== undefined && ` / ${write(measure, most)}`),
     most !== undefined && h("span", { class: "bar", ...label }, h("i", { class: tone, style: { width: `${share * 100}%` } })));
-}
-
-/** Runs a write, and keeps its refusal to show. @returns {[(write: Promise<unknown>) => Promise<boolean>, Error | undefined]} */
-function useWrite() {
-  const [error, setError] = useState(/** @type {Error | undefined} */ (undefined));
-  /** @param {Promise<unknown>} write */
-  const run = async (write) => {
-    const refusal = await write.then(() => undefined, (cause) => cause);
-    setError(refusal);
-    refresh();
-    return !refusal;
-  };
-  return [run, error];
-}
-
-/** @param {{ title: string, action: string, submit: (form: FormData) => Promise<unknown>, close: () => void, children?: Children }} props */
-function Dialog({ title, action, submit, close, children }) {
-  const dialog = useRef(/** @type {HTMLDialogElement | null} */ (null));
-  const [write, error] = useWrite();
-  useLayoutEffect(() => dialog.current?.showModal(), []);
-  /** @param {SubmitEvent} event */
-  const onSubmit = async (event) => {
-    event.preventDefault();
-    if (await write(submit(new FormData(/** @type {HTMLFormElement} */ (event.target))))) dialog.current?.close();
-  };
-  return h("dialog", { ref: dialog, onClose: close, "aria-label": title },
-    h("form", { onSubmit }, el("h2", "", title), children, alarm(error),
-      el("div", "actions", h("button", { type: "button", onClick: () => dialog.current?.close() }, "Back"), el("button", "primary", action))));
-}
-
-/** Sends only the limits that were changed. @param {{ owner: Mission | TaskRow, close: () => void }} props */
-function BudgetDialog({ owner, close }) {
-  const [before] = useState(owner.limit);
-  /** @param {FormData} form */
-  const submit = (form) => {
-    const typed = ALL_MEASURES.map((it) => /** @type {const} */ ([it, form.get(it) === "" ? null : Number(form.get(it))]));
-    const budget = Object.fromEntries(typed.filter(([it, value]) => value !== (before[it] ?? null)));
-    return "task_id" in owner
-      ? call("task_set_budget", { task_id: owner.task_id, budget })
-      : call("mission_set_budget", { mission_id: owner.mission_id, budget });
-  };
-  /** @type {Partial<Record<Measure, string>>} */
-  const units = { cost_usd: " in USD", wall_seconds: " in seconds" };
-  return h(Dialog, { title: `Budget of ${"task_id" in owner ? owner.task_id : owner.mission_id}`, action: "Save", submit, close },
-    ALL_MEASURES.map((it) => el("label", "field", MEASURES[it] + (units[it] ?? ""),
-      h("input", { name: it, type: "number", min: 0, step: it === "cost_usd" ? "any" : 1, placeholder: "no limit", defaultValue: before[it] }),
-      el("span", "dim", owner.used[it] == null ? "has no price" : `${amount(it, owner.used[it])} used`))));
 }
 
 const ROW_PX = 38;
@@ -134,6 +141,3 @@ function Rows({ count, row, reveal = -1, attributes }) {
     h("div", { role: "none", style: { height: `${count * ROW_PX}px`, paddingTop: `${first * ROW_PX}px` } },
       Array.from({ length: shown }, (_, index) => row(first + index))));
 }
-
-/** @param {Route} route */
-const link = ({ page, view, task }) => `#/${[page, view, task].filter(Boolean).join("/")}`;
