@@ -13,6 +13,7 @@ mod faults;
 mod handoffs;
 mod history;
 mod hooks;
+mod inbox;
 mod inputs;
 mod layout;
 mod ledger;

@@ -65,9 +65,7 @@ fn a_worker_cannot_undo_a_siblings_committed_work(rig: Rig) {
 
 fn files_that_a_worker_leaves_out_are_seen(rig: Rig) {
     let (world, model) = rig.init("");
-    world
-        .hcx(&["policy", "add", fixture("guard.wasm").to_str().unwrap()])
-        .ok();
+    world.guard_migrations();
     world.write("docs/old", "text\n");
     let tasks = [
         (task("docs", &["docs"]), "mv docs/old docs/new"),

@@ -290,6 +290,18 @@ impl World {
         )
     }
 
+    /// What waits in the inbox.
+    #[track_caller]
+    pub fn inbox(&self) -> Vec<Value> {
+        self.json(&["inbox"])["items"].as_array().unwrap().clone()
+    }
+
+    /// Adds a team's policy under which only the operator may pass a result that touches `migrations/`.
+    pub fn guard_migrations(&self) {
+        self.hcx(&["policy", "add", fixture("guard.wasm").to_str().unwrap()])
+            .ok();
+    }
+
     pub fn events(&self) -> Vec<Value> {
         self.json(&["log", "-n", "10000"])["events"]
             .as_array()
