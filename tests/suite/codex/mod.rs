@@ -4,6 +4,7 @@ mod budgets;
 mod bus;
 mod changes;
 mod checks;
+mod inbox;
 mod install;
 mod loops;
 mod memory;
