@@ -31,6 +31,7 @@ mod questions;
 mod quota;
 pub mod secrets;
 mod session;
+pub mod shell;
 mod spawn;
 mod subtree;
 mod task;
