@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+use crate::domain::shell;
+
+const PROGRAMS: [&str; 2] = ["apply_patch", "applypatch"];
 const HEADERS: [&str; 4] = [
     "*** Add File:",
     "*** Update File:",
@@ -14,24 +17,34 @@ pub fn edited_by_patch(patch: &str) -> Vec<PathBuf> {
     paths(patch).into_iter().map(PathBuf::from).collect()
 }
 
-/// The same for a shell command, since Codex also applies a patch that is piped to `apply_patch` there.
-pub fn edited_by_shell(command: &str) -> Vec<PathBuf> {
-    if !command.contains("apply_patch") && !command.contains("applypatch") {
+/// The same for a shell line that runs `apply_patch`.
+pub fn edited_by_shell(line: &str) -> Vec<PathBuf> {
+    // Most lines are spared the parser.
+    if !PROGRAMS.iter().any(|program| line.contains(program)) {
         return vec![];
     }
-    let folder = folder_entered(command).unwrap_or_default();
-    paths(command)
-        .into_iter()
-        .map(|path| folder.join(path))
-        .collect()
-}
-
-/// Of `cd DIR && apply_patch`, the one longer form that Codex recognises.
-fn folder_entered(command: &str) -> Option<PathBuf> {
-    match &shlex::split(command.trim_start().lines().next()?.split_once("&&")?.0)?[..] {
-        [cd, folder] if cd == "cd" => Some(folder.into()),
-        _ => None,
+    let mut edited = Vec::new();
+    for command in shell::parse(line) {
+        let Some((program, arguments)) = command.words.split_first() else {
+            continue;
+        };
+        let is_unreadable =
+            !program.is_known && PROGRAMS.iter().any(|name| program.text.contains(name));
+        if !is_unreadable && !PROGRAMS.contains(&program.program()) {
+            continue;
+        }
+        // A patch that comes through a pipe or a variable is somewhere else in the line.
+        let given = command
+            .input
+            .as_ref()
+            .or(arguments.first())
+            .map_or(vec![], |patch| paths(&patch.text));
+        let named = if given.is_empty() { paths(line) } else { given };
+        let folder = command.folder.clone().unwrap_or_default();
+        edited.extend(named.into_iter().map(|path| folder.join(path)));
     }
+    edited.dedup();
+    edited
 }
 
 fn paths(patch: &str) -> Vec<&str> {
@@ -52,7 +65,38 @@ fn paths(patch: &str) -> Vec<&str> {
 mod tests {
     use proptest::prelude::*;
 
-    use super::paths;
+    use super::{edited_by_shell, paths};
+
+    #[test]
+    fn a_patch_in_the_shell_is_placed_where_it_runs() {
+        let patch = "*** Begin Patch\n*** Add File: f\n+it's $(x)\n*** End Patch";
+        let document = format!("<<'EOF'\n{patch}\nEOF");
+        for (line, expected) in [
+            (format!("apply_patch {document}"), &["f"][..]),
+            (format!("cd a; apply_patch {document}"), &["a/f"]),
+            (format!("cd a && cd b && applypatch {document}"), &["a/b/f"]),
+            (format!("(cd a; ls)\napply_patch {document}"), &["f"]),
+            (
+                format!("cd a\napply_patch {document}\ncd b\napply_patch {document}"),
+                &["a/f", "a/b/f"],
+            ),
+            (format!("cd a && apply_patch \"{patch}\""), &["a/f"]),
+            (
+                format!("cd a && cat <<'EOF' | apply_patch\n{patch}\nEOF"),
+                &["a/f"],
+            ),
+            (format!("cat > apply_patch.md {document}"), &[]),
+        ] {
+            assert_eq!(
+                edited_by_shell(&line),
+                expected
+                    .iter()
+                    .map(std::path::Path::new)
+                    .collect::<Vec<_>>(),
+                "{line}"
+            );
+        }
+    }
 
     #[test]
     fn headers_are_found_and_content_is_not() {
