@@ -1,10 +1,11 @@
 //! The settings on an agent's machine, and the last good copy of each file, which stands in for it while it is broken.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::file::File;
+use super::layers::ADMINISTRATORS_FILE;
 use super::settings::{SessionLimits, Settings, Toolset};
-use super::{Environment, Home, Project, merge};
+use super::{Environment, Home, Project};
 use crate::domain::{Error, Result};
 use crate::os::files::{self, read_if_present};
 
@@ -77,26 +78,26 @@ fn sources(home: &Home, project: &Project) -> [Source; 2] {
     [home.settings_file(), project.settings_file()].map(|path| Source::read(home, path))
 }
 
-/// Only what is needed to enforce the session limits and the loop breaker, with no server.
+/// Only what this machine enforces beside a team's server: the session limits, the loop breaker and the personal policies.
 fn personal(settings: &Settings) -> Settings {
     let mut personal = Settings {
         server: None,
         toolsets: vec![],
         ..settings.clone()
     };
-    personal
-        .policies
-        .retain(|spec| spec.is_built_in() && spec.name == "budget" || spec.applies_everywhere);
+    personal.policies.retain(|spec| {
+        spec.is_built_in() && spec.name == "budget" || spec.applies_everywhere || spec.is_personal
+    });
     personal
 }
 
 fn combine(environment: &Environment, user: &File, project: &File) -> Result<Settings> {
-    let mut settings = merge::merge(user, project)?;
+    let mut settings = Settings::of_files(&environment.home, user.clone(), project.clone())?;
     settings.server = user.server(environment)?;
     if settings.server.is_some() {
-        settings.personal = settings
-            .watches_sessions()
-            .then(|| personal(&settings).into());
+        let is_needed =
+            settings.watches_sessions() || settings.policies.iter().any(|spec| spec.is_personal);
+        settings.personal = is_needed.then(|| personal(&settings).into());
         settings.session_limits = SessionLimits::default();
         settings.policies.clear();
         settings.toolsets = Toolset::ALL
@@ -150,8 +151,9 @@ impl Settings {
 
     /// For when no settings can be had: whether a file may have been meant to enforce a team's component.
     pub fn may_name_a_component(home: &Home, project: &Project) -> bool {
-        sources(home, project)
-            .iter()
-            .any(Source::may_name_a_component)
+        Path::new(ADMINISTRATORS_FILE).exists()
+            || sources(home, project)
+                .iter()
+                .any(Source::may_name_a_component)
     }
 }

@@ -14,12 +14,24 @@ use crate::domain::{
 };
 use crate::os::files::read_if_present;
 
+/// Whose file it is. Each may tighten what those before it have set, and never loosen it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Owner {
+    Administrator,
+    User,
+    #[default]
+    Project,
+}
+
 /// One file, as written.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct File {
     #[serde(skip)]
     pub path: PathBuf,
+    #[serde(skip)]
+    pub owner: Owner,
     pub roles: BTreeMap<String, RoleEntry>,
     pub budget: BudgetEntry,
     pub tasks: TasksEntry,
@@ -36,10 +48,10 @@ pub(super) struct File {
     pub notify: Vec<String>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct SandboxEntry {
-    pub exempt: Vec<Vec<String>>,
+    pub exempt: Option<Vec<Vec<String>>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -50,7 +62,7 @@ pub(super) struct RoleEntry {
     pub may_spawn: Option<Vec<String>>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct BudgetEntry {
     pub ceiling: BudgetPatch,
@@ -72,7 +84,7 @@ pub enum LoopBreaker {
     Everywhere,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct TasksEntry {
     pub max_attempts: Option<std::num::NonZeroU32>,

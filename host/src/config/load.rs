@@ -7,7 +7,7 @@ use super::built_in::{BUILT_IN, LOOP_BREAKER};
 use super::file::File;
 use super::server::Server;
 use super::settings::Settings;
-use super::{Environment, Home, Project, merge};
+use super::{Environment, Home, Project, layers, merge};
 use crate::domain::{Result, Scope};
 
 impl Settings {
@@ -19,13 +19,14 @@ impl Settings {
     }
 
     pub fn defaults() -> Result<Self> {
-        merge::merge(&File::default(), &File::default())
+        merge::merge(&[])
     }
 
     pub fn load(home: &Home, project: &Project) -> Result<Self> {
-        merge::merge(
-            &File::read(home.settings_file())?,
-            &File::read(project.settings_file())?,
+        Self::of_files(
+            home,
+            File::read(home.settings_file())?,
+            File::read(project.settings_file())?,
         )
     }
 
@@ -44,7 +45,7 @@ impl Settings {
             .into_iter()
             .find_map(|scope| user.scopes.get(&scope.0));
         let Some(path) = named.map(|path| home.root.join(path)) else {
-            return merge::merge(&user, &File::default());
+            return Self::of_files(home, user, File::default());
         };
         if !path.is_file() {
             return Err(user.invalid(
@@ -52,7 +53,7 @@ impl Settings {
                 "Correct the path.",
             ));
         }
-        merge::merge(&user, &File::read(path)?)
+        Self::of_files(home, user, File::read(path)?)
     }
 
     /// The scopes that have a file of their own on a server, each with that file.
@@ -66,6 +67,10 @@ impl Settings {
     }
 
     pub fn of_user(home: &Home) -> Result<Self> {
-        merge::merge(&File::read(home.settings_file())?, &File::default())
+        Self::of_files(home, File::read(home.settings_file())?, File::default())
+    }
+
+    pub(super) fn of_files(home: &Home, user: File, project: File) -> Result<Self> {
+        merge::merge(&layers::stack(home, user, project)?)
     }
 }

@@ -6,6 +6,7 @@ pub mod edits;
 mod environment;
 mod file;
 mod home;
+mod layers;
 mod load;
 mod merge;
 mod project;

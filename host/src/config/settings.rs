@@ -182,6 +182,8 @@ pub struct PolicySpec {
     pub compiling: bool,
     /// Whether the settings have switched this built-in on outside missions too.
     pub applies_everywhere: bool,
+    /// Whether it is asked on the agent's own machine even where a team's server decides.
+    pub is_personal: bool,
 }
 
 impl PolicySpec {

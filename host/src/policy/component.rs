@@ -117,6 +117,7 @@ impl Policy {
                 settings: Map::new(),
                 compiling: false,
                 applies_everywhere: false,
+                is_personal: false,
             },
         );
         let linked = policy.component.as_ref()?;

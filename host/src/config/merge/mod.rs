@@ -1,16 +1,17 @@
-//! Lays the project's settings over the user's. Where both speak, the project can only be stricter.
+//! Merges the settings files, which are given from the most trusted to the least. Where several speak, a later one can
+//! only be stricter.
 
 mod policies;
 mod roles;
 
 use std::collections::BTreeMap;
 
-use super::file::File;
+use super::file::{File, Owner};
 use super::server::ServerEntry;
 use super::settings::{BusLimits, MemorySettings, SessionLimits, Settings, Stopping, Toolset};
-use crate::domain::Result;
+use crate::domain::{BudgetPatch, Limits, Result};
 use policies::policies;
-use roles::roles;
+use roles::{narrowed, roles};
 
 const DEFAULT_MAX_ATTEMPTS: u32 = 3;
 const DEFAULT_GRACE_RESPONSES: u32 = 3;
@@ -18,139 +19,168 @@ const DEFAULT_SOURCE_DAYS: u16 = 30;
 /// Codex hands a script back to its model after about 30 seconds, which costs a turn.
 const CHECK_WAIT_SECONDS: u8 = 25;
 
-pub(super) fn merge(user: &File, project: &File) -> Result<Settings> {
-    let max_attempts = [user, project]
-        .into_iter()
+pub(super) fn merge(files: &[File]) -> Result<Settings> {
+    files.iter().try_for_each(require_entitled)?;
+    let max_attempts = files
+        .iter()
         .filter_map(|file| file.tasks.max_attempts)
         .min();
-    let users_own = [
-        ("sandbox.exempt", !project.sandbox.exempt.is_empty()),
-        ("budget.at_limit", project.budget.at_limit.is_some()),
-        ("notify", !project.notify.is_empty()),
-        ("server", project.server.is_some()),
-        ("scopes", !project.scopes.is_empty()),
-    ];
-    if let Some((key, _)) = users_own.into_iter().find(|(_, is_set)| *is_set) {
-        let hint = format!("Only the user can allow that, in {}.", user.path.display());
-        return Err(project.invalid(format!("a project cannot set {key}"), hint));
-    }
+    let trusted = || files.iter().filter(|file| file.owner < Owner::Project);
     Ok(Settings {
-        roles: roles(user, project)?,
-        ceiling: user
-            .budget
-            .ceiling
-            .limits()
-            .lower(project.budget.ceiling.limits()),
-        session_limits: session_limits(user, project),
+        roles: roles(files)?,
+        ceiling: lowest(files, |file| &file.budget.ceiling),
+        session_limits: session_limits(files),
         personal: None,
-        stopping: stopping(user, project),
+        stopping: Stopping {
+            at_limit: files
+                .iter()
+                .find_map(|file| file.budget.at_limit)
+                .unwrap_or_default(),
+            grace_responses: shortened(files, DEFAULT_GRACE_RESPONSES, |file| {
+                file.budget.grace_responses
+            }),
+        },
         max_attempts: max_attempts.map_or(DEFAULT_MAX_ATTEMPTS, u32::from),
-        policies: policies(user, project)?,
-        checks: project
-            .checks
-            .clone()
-            .into_iter()
-            .chain(user.checks.clone())
-            .collect(),
-        check_wait_seconds: user
-            .tasks
-            .check_wait_seconds
-            .or(project.tasks.check_wait_seconds)
+        policies: policies(files)?,
+        checks: first_of_each(files.iter(), |file| &file.checks),
+        check_wait_seconds: files
+            .iter()
+            .find_map(|file| file.tasks.check_wait_seconds)
             .unwrap_or(CHECK_WAIT_SECONDS),
-        unsandboxed: user.sandbox.exempt.clone(),
-        users_checks: user.checks.values().cloned().collect(),
-        prices: project
-            .prices
-            .clone()
-            .into_iter()
-            .chain(user.prices.clone())
+        unsandboxed: trusted()
+            .map(|file| file.sandbox.exempt.clone())
+            .fold(None, narrowed)
+            .unwrap_or_default(),
+        users_checks: trusted()
+            .flat_map(|file| file.checks.values().cloned())
             .collect(),
-        toolsets: toolsets(user, project),
-        bus: bus_limits(user, project),
-        notify: user.notify.clone(),
+        prices: first_of_each(files.iter(), |file| &file.prices),
+        toolsets: toolsets(files),
+        bus: bus_limits(files),
+        notify: files.iter().flat_map(|file| file.notify.clone()).collect(),
         server: None,
-        serving: user
-            .server
-            .as_ref()
+        serving: files
+            .iter()
+            .find_map(|file| file.server.as_ref())
             .map(ServerEntry::serving)
             .unwrap_or_default(),
         memory: MemorySettings {
-            capture_prompts: [user, project]
+            capture_prompts: files
                 .iter()
                 .all(|file| file.memory.capture_prompts != Some(false)),
-            flush_on_capture: user
-                .memory
-                .flush_on_capture
-                .or(project.memory.flush_on_capture)
+            flush_on_capture: files
+                .iter()
+                .find_map(|file| file.memory.flush_on_capture)
                 .unwrap_or(false),
-            source_days: project
-                .memory
-                .source_days
-                .unwrap_or(u16::MAX)
-                .min(user.memory.source_days.unwrap_or(DEFAULT_SOURCE_DAYS)),
+            source_days: shortened(files, DEFAULT_SOURCE_DAYS, |file| file.memory.source_days),
         },
     })
 }
 
-fn session_limits(user: &File, project: &File) -> SessionLimits {
-    let mut quota = user.budget.quota.clone();
-    for (&window, &percent) in &project.budget.quota {
+/// Refuses a key that is not for this file to set.
+fn require_entitled(file: &File) -> Result<()> {
+    let is_trusted = file.owner < Owner::Project;
+    let is_users = file.owner == Owner::User;
+    let exempts = file
+        .sandbox
+        .exempt
+        .as_ref()
+        .is_some_and(|commands| !commands.is_empty());
+    let keys = [
+        ("sandbox.exempt", exempts && !is_trusted),
+        (
+            "budget.at_limit",
+            file.budget.at_limit.is_some() && !is_trusted,
+        ),
+        ("notify", !file.notify.is_empty() && !is_users),
+        ("server", file.server.is_some() && !is_users),
+        ("scopes", !file.scopes.is_empty() && !is_users),
+    ];
+    let Some((key, _)) = keys.into_iter().find(|(_, is_refused)| *is_refused) else {
+        return Ok(());
+    };
+    let who = if is_trusted {
+        "an administrator"
+    } else {
+        "a project"
+    };
+    Err(file.invalid(
+        format!("{who} cannot set {key}"),
+        "Only the user can allow that, in config.toml in hcx's home.",
+    ))
+}
+
+fn lowest(files: &[File], limits: impl Fn(&File) -> &BudgetPatch) -> Limits {
+    files
+        .iter()
+        .map(|file| limits(file).limits())
+        .fold(Limits::default(), Limits::lower)
+}
+
+/// The lowest value. Only a trusted file can raise it above the default.
+fn shortened<T: Ord + Copy>(files: &[File], default: T, value: impl Fn(&File) -> Option<T>) -> T {
+    let trusted = files.iter().filter(|file| file.owner < Owner::Project);
+    let chosen = trusted.filter_map(&value).min().unwrap_or(default);
+    files.iter().filter_map(&value).fold(chosen, T::min)
+}
+
+/// Each name with its entry from the first file that has one.
+fn first_of_each<'a, T: Clone + 'a>(
+    files: impl DoubleEndedIterator<Item = &'a File>,
+    table: impl Fn(&File) -> &BTreeMap<String, T>,
+) -> BTreeMap<String, T> {
+    files.rev().flat_map(|file| table(file).clone()).collect()
+}
+
+fn session_limits(files: &[File]) -> SessionLimits {
+    let mut quota = BTreeMap::new();
+    for (&window, &percent) in files.iter().flat_map(|file| &file.budget.quota) {
         quota
             .entry(window)
-            .and_modify(|users| *users = percent.min(*users))
+            .and_modify(|lowest| *lowest = percent.min(*lowest))
             .or_insert(percent);
     }
-
-    // A project could get around the user's cost limit by pricing a model at nothing.
-    let limits_cost = [&user.budget.session, &user.budget.day]
-        .iter()
-        .any(|budget| budget.limits().cost_micro_usd.is_some());
-    let mut prices = if limits_cost {
-        BTreeMap::new()
-    } else {
-        project.prices.clone()
+    // A less trusted file could get around a cost limit by pricing a model at nothing.
+    let limits_cost = |file: &&File| {
+        [&file.budget.session, &file.budget.day]
+            .iter()
+            .any(|budget| budget.limits().cost_micro_usd.is_some())
     };
-    prices.extend(user.prices.clone());
+    let may_price = files
+        .iter()
+        .find(limits_cost)
+        .map_or(Owner::Project, |file| file.owner);
     SessionLimits {
-        session: user
-            .budget
-            .session
-            .limits()
-            .lower(project.budget.session.limits()),
-        day: user.budget.day.limits().lower(project.budget.day.limits()),
+        session: lowest(files, |file| &file.budget.session),
+        day: lowest(files, |file| &file.budget.day),
         quota,
-        prices,
+        prices: first_of_each(
+            files.iter().filter(|file| file.owner <= may_price),
+            |file| &file.prices,
+        ),
     }
 }
 
-fn stopping(user: &File, project: &File) -> Stopping {
-    let users_grace = user
-        .budget
-        .grace_responses
-        .unwrap_or(DEFAULT_GRACE_RESPONSES);
-    Stopping {
-        at_limit: user.budget.at_limit.unwrap_or_default(),
-        grace_responses: users_grace.min(project.budget.grace_responses.unwrap_or(u32::MAX)),
-    }
-}
-
-fn toolsets(user: &File, project: &File) -> Vec<Toolset> {
-    // Without missions, what the user has set for them would bind nobody.
-    let governs = user.governs();
+fn toolsets(files: &[File]) -> Vec<Toolset> {
+    // Without missions, what a file has set for them would bind nobody.
+    let may_end_missions = files
+        .iter()
+        .find(|file| file.governs())
+        .map_or(Owner::Project, |file| file.owner);
     let is_on = |set: &Toolset| {
-        let theirs = if *set != Toolset::Ledger || !governs {
-            project.toolsets.get(set)
-        } else {
-            None
-        };
-        user.toolsets.get(set).or(theirs).is_none_or(|&on| on)
+        let mut heard = files
+            .iter()
+            .filter(|file| *set != Toolset::Ledger || file.owner <= may_end_missions);
+        heard
+            .find_map(|file| file.toolsets.get(set))
+            .is_none_or(|&on| on)
     };
     Toolset::ALL.into_iter().filter(is_on).collect()
 }
 
-fn bus_limits(user: &File, project: &File) -> BusLimits {
+fn bus_limits(files: &[File]) -> BusLimits {
     let lower = |of: fn(BusLimits<Option<u32>>) -> Option<u32>| {
-        [user.bus, project.bus].into_iter().filter_map(of).min()
+        files.iter().filter_map(|file| of(file.bus)).min()
     };
     BusLimits {
         max_workers: lower(|it| it.max_workers).unwrap_or(8),
@@ -168,7 +198,14 @@ mod tests {
     fn merged(user: &str, project: &str) -> Settings {
         let [user, project] =
             [user, project].map(|text| File::parse("/etc/hcx.toml".into(), text).unwrap());
-        merge(&user, &project).unwrap()
+        merge(&[
+            File {
+                owner: Owner::User,
+                ..user
+            },
+            project,
+        ])
+        .unwrap()
     }
 
     fn asked(settings: &Settings, name: &str) -> Vec<String> {

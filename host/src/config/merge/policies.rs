@@ -1,38 +1,48 @@
-//! Merges the `[policies]` tables. A policy that the user has set keeps binding whatever the project says.
+//! Merges the `[policies]` tables. A policy that one file has set keeps binding whatever a less trusted one says.
 
 use std::collections::BTreeSet;
 
-use serde_json::Map;
+use serde_json::{Map, Value};
 
 use crate::config::built_in::{BUILT_IN, LOOP_BREAKER};
-use crate::config::file::{File, PolicyEntry};
+use crate::config::file::{File, Owner, PolicyEntry};
 use crate::config::settings::{Mode, PolicySource, PolicySpec};
 use crate::domain::{Digest, Result, text};
 
 /// The built-in policies in their fixed order, then the others by name.
-pub(super) fn policies(user: &File, project: &File) -> Result<Vec<PolicySpec>> {
-    let built_in = built_in_names(user, project);
-    let named = user
-        .policies
-        .keys()
-        .chain(project.policies.keys())
+pub(super) fn policies(files: &[File]) -> Result<Vec<PolicySpec>> {
+    let built_in = BUILT_IN.map(|(name, _)| {
+        if name == LOOP_BREAKER[0] {
+            free_name(files, LOOP_BREAKER)
+        } else {
+            name
+        }
+    });
+    let named = files
+        .iter()
+        .flat_map(|file| file.policies.keys())
         .map(String::as_str);
     let others: BTreeSet<_> = named.filter(|name| !built_in.contains(name)).collect();
-
     let mut specs = Vec::new();
     for name in built_in.into_iter().chain(others) {
         let embedded = built_in
             .iter()
             .position(|it| *it == name)
             .map(|index| &BUILT_IN[index].1);
-        let users = Written::read(user, name, embedded)?;
-        let projects = Written::read(project, name, embedded)?;
-        let Some(source) = users.source.clone().or(projects.source.clone()) else {
-            let file = if user.policies.contains_key(name) {
-                user
-            } else {
-                project
-            };
+        let written = files
+            .iter()
+            .map(|file| Written::read(file, name, embedded))
+            .collect::<Result<Vec<_>>>()?;
+        let source = written
+            .iter()
+            .find_map(|it| it.source.clone())
+            .or(embedded.cloned());
+        let Some(source) = source else {
+            let file = files
+                .iter()
+                .find(|file| file.policies.contains_key(name))
+                .cloned()
+                .unwrap_or_default();
             let hint = text::suggest(name, built_in)
                 .unwrap_or_else(|| "Give it `path` and `sha256`.".into());
             return Err(file.invalid(
@@ -40,106 +50,116 @@ pub(super) fn policies(user: &File, project: &File) -> Result<Vec<PolicySpec>> {
                 hint,
             ));
         };
-        // A user who sets a ceiling or roles has asked for the policy that enforces them.
-        let users_mode = users
-            .mode()
-            .or((embedded.is_some() && user.relies_on(name)).then_some(Mode::Enforce));
-        // A project may not reconfigure a component that the user brought, or relies on everywhere, even by adding a key.
-        let is_sealed = users.entry.path.is_some() || user.relies_everywhere_on(name);
-        let mut binding = binding_spec(name, source, users_mode, &users, &projects);
-        if is_sealed {
-            binding.settings = users.entry.settings.clone();
+        let mut binding = binding_spec(name, source, &written);
+        binding.applies_everywhere =
+            binding.is_loop_breaker() && files.iter().any(File::breaks_loops_everywhere);
+        let mut of_this_name = vec![binding.clone()];
+        for end in 1..written.len() {
+            let own = own_spec(&binding, &written[..end], &written[end]);
+            of_this_name.extend(own.filter(|own| !of_this_name.contains(own)));
         }
-        binding.applies_everywhere = binding.is_loop_breaker()
-            && [user, project]
-                .iter()
-                .any(|file| file.breaks_loops_everywhere());
-        let second = projects_spec(&binding, users, projects);
-        specs.push(binding);
-        specs.extend(second);
+        specs.extend(of_this_name);
     }
     Ok(specs)
 }
 
-/// The first release had no loop breaker, so a user's own component may have its name, and keeps it.
-fn built_in_names(user: &File, project: &File) -> [&'static str; BUILT_IN.len()] {
-    let [usual, other] = LOOP_BREAKER;
-    let is_taken = [user, project].iter().any(|file| {
+/// A built-in that the first release did not have gives its usual name up to a user's own component.
+fn free_name(files: &[File], [usual, other]: [&'static str; 2]) -> &'static str {
+    let is_taken = files.iter().any(|file| {
         file.policies
             .get(usual)
             .is_some_and(|entry| entry.path.is_some())
     });
-    BUILT_IN.map(|(name, _)| {
-        if is_taken && name == usual {
-            other
-        } else {
-            name
-        }
-    })
+    if is_taken { other } else { usual }
 }
 
 /// What one file says of one policy.
 struct Written {
+    owner: Owner,
     entry: PolicyEntry,
     source: Option<PolicySource>,
+    /// Whoever names a component, configures one, or sets what only it enforces means it to be enforced, unless they
+    /// say otherwise.
+    mode: Option<Mode>,
+    /// Whether no later file may reconfigure it, even by adding a key.
+    is_sealed: bool,
 }
 
 impl Written {
     fn read(file: &File, name: &str, built_in: Option<&PolicySource>) -> Result<Self> {
         let entry = file.policies.get(name).cloned().unwrap_or_default();
-        let source = source(file, name, &entry, built_in.cloned())?;
-        Ok(Self { entry, source })
-    }
-
-    /// Whoever names a component or configures one means it to be enforced, unless they say otherwise.
-    fn mode(&self) -> Option<Mode> {
-        let is_configured = self.entry.path.is_some() || !self.entry.settings.is_empty();
-        self.entry.mode.or(is_configured.then_some(Mode::Enforce))
+        let is_trusted = file.owner < Owner::Project;
+        let is_wanted = entry.path.is_some()
+            || !entry.settings.is_empty()
+            || is_trusted && built_in.is_some() && file.relies_on(name);
+        Ok(Self {
+            owner: file.owner,
+            source: source(file, name, &entry, built_in.cloned())?,
+            mode: entry.mode.or(is_wanted.then_some(Mode::Enforce)),
+            is_sealed: entry.path.is_some() || is_trusted && file.relies_everywhere_on(name),
+            entry,
+        })
     }
 }
 
-/// The policy as the user has it. The project can raise its mode, and add settings that the user has left open.
-fn binding_spec(
-    name: &str,
-    source: PolicySource,
-    users_mode: Option<Mode>,
-    users: &Written,
-    projects: &Written,
-) -> PolicySpec {
-    let mut settings = projects.entry.settings.clone();
-    settings.extend(users.entry.settings.clone());
+/// The settings of these files together. The first that has a key decides it.
+fn settings_of(written: &[Written]) -> Map<String, Value> {
+    written
+        .iter()
+        .rev()
+        .flat_map(|it| it.entry.settings.clone())
+        .collect()
+}
+
+/// The policy as the most trusted files have it. A later one can raise its mode, and add settings that were left open.
+fn binding_spec(name: &str, source: PolicySource, written: &[Written]) -> PolicySpec {
+    let heard = written
+        .iter()
+        .position(|it| it.is_sealed)
+        .map_or(written, |last| &written[..=last]);
+    let trusted = written.iter().filter(|it| it.owner < Owner::Project);
     PolicySpec {
         name: name.into(),
         source,
-        mode: users_mode.max(projects.mode()).unwrap_or_default(),
-        mode_for_operators_limits: (name == "budget").then(|| users_mode.unwrap_or_default()),
-        settings,
+        mode: written
+            .iter()
+            .filter_map(|it| it.mode)
+            .max()
+            .unwrap_or_default(),
+        mode_for_operators_limits: (name == "budget")
+            .then(|| trusted.filter_map(|it| it.mode).max().unwrap_or_default()),
+        settings: settings_of(heard),
         compiling: false,
         applies_everywhere: false,
+        is_personal: written
+            .iter()
+            .any(|it| it.owner == Owner::Administrator && it.entry.path.is_some()),
     }
 }
 
-/// The policy as the project has it, if that differs from `binding`.
+/// The policy as a later file has it, if that contradicts the `earlier` ones.
 ///
 /// hcx cannot tell which of two settings or components is the stricter, so both are asked, and either can deny.
-fn projects_spec(binding: &PolicySpec, users: Written, projects: Written) -> Option<PolicySpec> {
-    let source = projects.source.unwrap_or(binding.source.clone());
+fn own_spec(binding: &PolicySpec, earlier: &[Written], own: &Written) -> Option<PolicySpec> {
+    let speaks = |it: &Written| it.is_sealed || !it.entry.settings.is_empty();
+    if !earlier.iter().any(speaks) || !speaks(own) || own.entry.mode == Some(Mode::Off) {
+        return None;
+    }
+    let source = own.source.clone().unwrap_or(binding.source.clone());
     let mut settings = if source == binding.source {
-        users.entry.settings
+        settings_of(earlier)
     } else {
         Map::new()
     };
-    settings.extend(projects.entry.settings);
+    settings.extend(own.entry.settings.clone());
     let spec = PolicySpec {
         settings,
         source,
         ..binding.clone()
     };
-    if spec == *binding || projects.entry.mode == Some(Mode::Off) {
-        return None;
-    }
-    Some(PolicySpec {
-        mode: projects.entry.mode.unwrap_or(binding.mode),
+    (spec != *binding).then(|| PolicySpec {
+        mode: own.entry.mode.unwrap_or(binding.mode),
+        is_personal: false,
         ..spec
     })
 }

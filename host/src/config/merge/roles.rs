@@ -1,4 +1,4 @@
-//! Merges the `[roles]` tables. A project can narrow a list that the user has set, and cannot add to it.
+//! Merges the `[roles]` tables. A file can narrow a list that a more trusted one has set, and cannot add to it.
 
 use std::collections::BTreeMap;
 
@@ -26,25 +26,29 @@ fn default_roles() -> BTreeMap<String, Role> {
     ])
 }
 
-pub fn roles(user: &File, project: &File) -> Result<BTreeMap<String, Role>> {
+pub fn roles(files: &[File]) -> Result<BTreeMap<String, Role>> {
     let mut roles = default_roles();
-    for name in user.roles.keys().chain(project.roles.keys()) {
-        let [ours, theirs] =
-            [user, project].map(|file| file.roles.get(name).cloned().unwrap_or_default());
+    for name in files.iter().flat_map(|file| file.roles.keys()) {
+        let entries = || {
+            files
+                .iter()
+                .filter_map(|file| file.roles.get(name).cloned())
+        };
         let role = roles.entry(name.clone()).or_default();
-        for (list, ours, theirs) in [
-            (&mut role.models, ours.models, theirs.models),
-            (&mut role.efforts, ours.efforts, theirs.efforts),
-        ] {
-            // A role needs a model and an effort, so the user's stand when the two share none.
-            let shared = narrowed(ours.clone(), theirs)
-                .filter(|shared| !shared.is_empty() || ours.is_none());
-            *list = shared.or(ours).unwrap_or(list.clone());
-        }
-        role.may_spawn =
-            narrowed(ours.may_spawn, theirs.may_spawn).unwrap_or(role.may_spawn.clone());
+        role.models = entries()
+            .map(|it| it.models)
+            .fold(None, narrowed_to_some)
+            .unwrap_or(role.models.clone());
+        role.efforts = entries()
+            .map(|it| it.efforts)
+            .fold(None, narrowed_to_some)
+            .unwrap_or(role.efforts.clone());
+        role.may_spawn = entries()
+            .map(|it| it.may_spawn)
+            .fold(None, narrowed)
+            .unwrap_or(role.may_spawn.clone());
     }
-    for file in [user, project] {
+    for file in files {
         for (name, entry) in &file.roles {
             let is_plain =
                 |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c);
@@ -83,14 +87,25 @@ pub fn roles(user: &File, project: &File) -> Result<BTreeMap<String, Role>> {
     Ok(roles)
 }
 
-fn narrowed(user: Option<Vec<String>>, project: Option<Vec<String>>) -> Option<Vec<String>> {
-    match (user, project) {
-        (Some(user), Some(project)) => Some(
-            project
+/// What both lists allow, in the order of the later one.
+pub fn narrowed<T: PartialEq>(earlier: Option<Vec<T>>, later: Option<Vec<T>>) -> Option<Vec<T>> {
+    match (earlier, later) {
+        (Some(earlier), Some(later)) => Some(
+            later
                 .into_iter()
-                .filter(|item| user.contains(item))
+                .filter(|item| earlier.contains(item))
                 .collect(),
         ),
-        (user, project) => user.or(project),
+        (earlier, later) => earlier.or(later),
     }
+}
+
+/// A role needs a model and an effort, so the earlier list stands when the two share none.
+fn narrowed_to_some(
+    earlier: Option<Vec<String>>,
+    later: Option<Vec<String>>,
+) -> Option<Vec<String>> {
+    narrowed(earlier.clone(), later)
+        .filter(|shared| !shared.is_empty() || earlier.is_none())
+        .or(earlier)
 }

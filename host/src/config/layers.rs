@@ -1,0 +1,23 @@
+//! The files that apply together, from the most trusted to the least.
+
+use super::file::{File, Owner};
+use crate::domain::Result;
+
+/// No variable moves this file, since the user could then point it elsewhere.
+pub const ADMINISTRATORS_FILE: &str = "/etc/hcx/config.toml";
+
+pub(super) fn stack(_home: &super::Home, user: File, project: File) -> Result<Vec<File>> {
+    let files = [
+        (
+            Owner::Administrator,
+            File::read(ADMINISTRATORS_FILE.into())?,
+        ),
+        (Owner::User, user),
+        (Owner::Project, project),
+    ];
+    let mut layers = Vec::new();
+    for (owner, file) in files {
+        layers.push(File { owner, ..file });
+    }
+    Ok(layers)
+}
