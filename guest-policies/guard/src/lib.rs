@@ -7,7 +7,9 @@ hcx_policy::gate!(review, decide);
 fn decide(request: Request) -> Verdict {
     let files = facts::current_task().map_or(vec![], |task| task.files);
     match files.iter().find(|file| file.starts_with("migrations/")) {
-        Some(file) if request.approved && facts::caller().kind != "operator" => deny("migration", format!("{file} needs a person.")),
+        Some(file) if request.approved && facts::caller().kind != "operator" => {
+            deny("migration", format!("{file} needs a person."))
+        }
         _ => Verdict::Allow,
     }
 }

@@ -1,15 +1,15 @@
 //! Write an hcx policy in Rust: one function per gate, exported with [`gate!`].
 //!
 //! ```ignore
-//! use hcx_policy::{Verdict, deny, tool::Request};
+//! use hcx_policy::{Verdict, deny, facts, tool::Request};
 //!
 //! hcx_policy::gate!(tool, decide);
 //!
-//! fn decide(request: Request) -> Verdict {
-//!     match request.command {
-//!         Some(command) if command.contains("git push") => deny("no_push", "Leave pushing to a person."),
-//!         _ => Verdict::Allow,
+//! fn decide(_: Request) -> Verdict {
+//!     if facts::commands().iter().any(|it| it.words.first().is_some_and(|program| program.text == "sudo")) {
+//!         return deny("no_sudo", "Work without sudo.");
 //!     }
+//!     Verdict::Allow
 //! }
 //! ```
 
@@ -19,7 +19,10 @@ mod base {
 
 pub use base::hcx::policy::{
     facts,
-    types::{Agent, Finding, Mission, QuotaWindow, Repetition, Role, Task, Verdict},
+    types::{
+        Agent, Finding, Mission, QuotaWindow, Redirection, Repetition, Role, SimpleCommand, Task,
+        Verdict, Word,
+    },
 };
 
 /// Each gate is bound on its own, so that a component exports only the gates that it implements.
@@ -139,6 +142,14 @@ pub fn deny(rule: &str, message: impl Into<String>) -> Verdict {
 
 pub fn warn(rule: &str, message: impl Into<String>) -> Verdict {
     Verdict::Warn(Finding {
+        rule: rule.into(),
+        message: message.into(),
+    })
+}
+
+/// Leaves the request to a person. It is refused until they approve it.
+pub fn ask(rule: &str, message: impl Into<String>) -> Verdict {
+    facts::ask_person(&Finding {
         rule: rule.into(),
         message: message.into(),
     })

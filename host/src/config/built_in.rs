@@ -26,3 +26,9 @@ pub const BUILT_IN: [(&str, PolicySource); 6] = [
 
 /// The built-in loop breaker's name, and the one that it takes where the settings have a component of that name.
 pub const LOOP_BREAKER: [&str; 2] = ["progress", "hcx-progress"];
+
+/// It is in force only where a file has `[[rules]]`, and is asked once for each such file.
+pub const RULES: (&str, PolicySource) = built_in!("rules", "tool", "change");
+
+/// Its name, and the one that it takes where the settings have a component of that name.
+pub const RULES_NAMES: [&str; 2] = ["rules", "hcx-rules"];

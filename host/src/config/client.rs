@@ -67,11 +67,15 @@ impl Source {
     }
 }
 
-/// Guesses whether a file names a policy component. It works on a file that does not parse.
+/// Guesses whether a file names a policy component, or has rules or packs. It works on a file that does not parse.
 fn names_a_component(text: &str) -> bool {
     let is_comment = |line: &str| line.trim_start().starts_with('#');
-    text.lines()
-        .any(|line| !is_comment(line) && (line.contains("sha256") || line.contains(".wasm")))
+    text.lines().any(|line| {
+        !is_comment(line)
+            && ["sha256", ".wasm", "[[rules", "[packs"]
+                .iter()
+                .any(|sign| line.contains(sign))
+    })
 }
 
 fn sources(home: &Home, project: &Project) -> [Source; 2] {

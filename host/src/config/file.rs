@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::Environment;
+use super::rules::Rule;
 use super::server::{Server, ServerEntry};
 use super::settings::{BusLimits, Check, MemorySettings, Mode, Toolset};
 use crate::domain::{
@@ -36,6 +37,7 @@ pub(super) struct File {
     pub budget: BudgetEntry,
     pub tasks: TasksEntry,
     pub policies: BTreeMap<String, PolicyEntry>,
+    pub rules: Vec<Rule>,
     pub checks: BTreeMap<String, Check>,
     pub sandbox: SandboxEntry,
     pub server: Option<ServerEntry>,
@@ -113,6 +115,11 @@ impl File {
         };
         for (name, check) in &file.checks {
             file.validate_check(name, check)?;
+        }
+        for (rule, number) in file.rules.iter().zip(1..) {
+            if let Some((flaw, hint)) = rule.flaw() {
+                return Err(file.invalid(format!("rule {number} {flaw}"), hint));
+            }
         }
         if let Some((model, _)) = file.prices.iter().find(|(_, price)| !price.is_valid()) {
             return Err(file.invalid(

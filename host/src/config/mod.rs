@@ -10,6 +10,7 @@ mod layers;
 mod load;
 mod merge;
 mod project;
+mod rules;
 mod server;
 mod settings;
 

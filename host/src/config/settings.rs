@@ -191,14 +191,20 @@ impl PolicySpec {
         self.is_built_in() && self.name.ends_with("progress")
     }
 
+    pub fn is_rules(&self) -> bool {
+        self.is_built_in() && self.name.ends_with("rules")
+    }
+
     pub fn is_built_in(&self) -> bool {
         matches!(self.source, PolicySource::BuiltIn { .. })
     }
 
-    /// A built-in has nothing to say out of a mission, unless it was given `require_mission`.
+    /// A built-in has nothing to say out of a mission, unless it applies the rules, breaks loops everywhere, or was
+    /// given `require_mission`.
     pub fn reaches_beyond_missions(&self) -> bool {
         self.mode != Mode::Off
             && (!self.is_built_in()
+                || self.is_rules()
                 || self.applies_everywhere
                 || self.settings.contains_key("require_mission"))
     }

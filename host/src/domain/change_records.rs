@@ -76,6 +76,9 @@ pub struct TreeRecord {
     pub present: BTreeMap<TaskId, Presence>,
     /// What the operator has accepted. It holds for every task, and at the close.
     pub accepted: Acceptances,
+    /// The versions that came of requests which the person approved. No policy need ask about them again.
+    #[serde(default)]
+    pub approved: Acceptances,
     /// For each check, the digest of [`Self::net`] when it last passed.
     pub passed: BTreeMap<String, Digest>,
     /// Counts the failed runs of the checks at the close, so that the next close runs them again.
@@ -97,6 +100,7 @@ impl TreeRecord {
             by_products: BTreeSet::new(),
             present: BTreeMap::new(),
             accepted: Acceptances::new(),
+            approved: Acceptances::new(),
             passed: BTreeMap::new(),
             closing_runs: 0,
             diff: None,

@@ -70,12 +70,15 @@ pub enum Step {
     Close,
 }
 
+/// The mildest comes first.
 #[derive(
     Clone,
     Copy,
     Debug,
     PartialEq,
     Eq,
+    PartialOrd,
+    Ord,
     Serialize,
     Deserialize,
     JsonSchema,
@@ -87,6 +90,8 @@ pub enum Step {
 pub enum PolicyVerdict {
     Allow,
     Warn,
+    /// It is refused until a person approves it.
+    Ask,
     Deny,
     /// The component gave no answer. From an enforcing policy, that counts as a denial.
     Failed,

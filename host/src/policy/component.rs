@@ -39,15 +39,21 @@ pub struct Opinion {
 }
 
 impl Opinion {
-    pub(super) fn of(answer: Result<Verdict, String>, fuel: u64, started: Instant) -> Self {
+    pub(super) fn of(answer: Result<(Verdict, bool), String>, fuel: u64, started: Instant) -> Self {
         let (verdict, rule, message) = match answer {
-            Ok(Verdict::Allow) => (PolicyVerdict::Allow, None, None),
-            Ok(Verdict::Warn(Finding { rule, message })) => {
+            Ok((Verdict::Allow, _)) => (PolicyVerdict::Allow, None, None),
+            Ok((Verdict::Warn(Finding { rule, message }), _)) => {
                 (PolicyVerdict::Warn, Some(rule), Some(message))
             }
-            Ok(Verdict::Deny(Finding { rule, message })) => {
-                (PolicyVerdict::Deny, Some(rule), Some(message))
-            }
+            Ok((Verdict::Deny(Finding { rule, message }), is_asked)) => (
+                if is_asked {
+                    PolicyVerdict::Ask
+                } else {
+                    PolicyVerdict::Deny
+                },
+                Some(rule),
+                Some(message),
+            ),
             Err(cause) => (PolicyVerdict::Failed, None, Some(cause)),
         };
         let rule = rule.map(|it| clip(&it, MAX_RULE_BYTES));
@@ -167,7 +173,7 @@ impl Policy {
         let (answer, fuel) = match (&self.component, self.fault()) {
             (Ok(linked), None) => {
                 sandbox::run(linked, facts.into(), settings, request.size(), |guest| {
-                    request.ask(guest)
+                    guest.evaluate(request)
                 })
             }
             (_, fault) => (Err(fault.unwrap_or_default().into()), 0),
@@ -179,7 +185,8 @@ impl Policy {
         let (spec, Ok(linked)) = (&self.spec, &self.component) else {
             return Ok(());
         };
-        if spec.is_built_in() && spec.settings.is_empty() {
+        // The rules were checked when their file was read.
+        if spec.is_rules() || spec.is_built_in() && spec.settings.is_empty() {
             return Ok(());
         }
         if !linked.shape.checks_settings {

@@ -76,6 +76,8 @@ pub fn run<T>(
         Sandbox {
             facts,
             patterns: Default::default(),
+            command_line: None,
+            asked: vec![],
             settings,
             limits,
         },

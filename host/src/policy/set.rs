@@ -43,8 +43,10 @@ impl Occasion {
 #[derive(Default)]
 pub struct Ruling {
     pub decisions: Vec<Decision>,
-    /// The first denial or failure of an enforcing policy.
+    /// The first denial or failure of an enforcing policy, or else the first of `asks`.
     pub denial: Option<Error>,
+    /// The refusals that a person may lift. Empty if there is any that they may not.
+    pub asks: Vec<Error>,
     pub warnings: Vec<Warning>,
 }
 
@@ -144,7 +146,7 @@ _ if !enforced => None,
                         .push(Warning { source: Decision::source_of(name, rule.as_deref()), message });
                     None
                 }
-                (PolicyVerdict::Deny, Some(message)) => {
+                (PolicyVerdict::Deny | PolicyVerdict::Ask, Some(message)) => {
                     Some(Code::PolicyDenied.error(message, "Do not retry it unchanged."))
                 }
                 (_, Some(cause)) => Some(Code::PolicyFailed.error(
@@ -153,11 +155,16 @@ _ if !enforced => None,
                 )),
                 (_, None) => None,
             };
-            ruling.denial = ruling.denial.or(refusal.map(|error| Error {
+            let refusal = refusal.map(|error| Error {
                 policy: Some(name.clone()),
                 rule: rule.clone(),
                 ..error
-            }));
+            });
+            if verdict == PolicyVerdict::Ask {
+                ruling.asks.extend(refusal);
+            } else {
+                ruling.denial = ruling.denial.or(refusal);
+            }
             // A plain allow of an ordinary tool call is only counted, so nothing is kept to ask it again.
             let is_kept = verdict != PolicyVerdict::Allow || !request.is_at(Step::ToolCall);
             let inputs = is_kept.then(|| {
@@ -187,6 +194,11 @@ _ if !enforced => None,
                 message,
                 inputs,
             });
+        }
+        if ruling.denial.is_some() {
+            ruling.asks.clear();
+        } else {
+            ruling.denial = ruling.asks.first().cloned();
         }
         ruling
     }

@@ -2,13 +2,13 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use wasmtime::component::{Component, HasSelf, Instance, InstancePre, Linker};
 use wasmtime::{Store, StoreLimits};
 
-use crate::domain::{Patterns, Step, secrets};
+use crate::domain::{Digest, Patterns, Step, secrets, shell};
 use bindings::exports::hcx::policy::settings_check;
 use bindings::hcx::policy::facts;
 
@@ -24,7 +24,8 @@ pub use bindings::exports::hcx::policy::{
     budget_gate, change_gate, effort_gate, review_gate, spawn_gate, tool_gate,
 };
 pub use bindings::hcx::policy::types::{
-    Agent, Finding, Mission, QuotaWindow, Repetition, Role, Task, Verdict,
+    Agent, Finding, Mission, QuotaWindow, Redirection, Repetition, Role, SimpleCommand, Task,
+    Verdict, Word,
 };
 
 const PACKAGE: &str = "hcx:policy/";
@@ -46,6 +47,9 @@ pub struct Facts {
     pub quota_windows: Vec<QuotaWindow>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub write_patterns: Vec<String>,
+    /// The request's command line, parsed when a policy first asks. A replay parses the recorded line again.
+    #[serde(skip)]
+    pub commands: OnceLock<Vec<SimpleCommand>>,
 }
 
 impl Facts {
@@ -85,6 +89,7 @@ impl Default for Facts {
             repetition: None,
             quota_windows: vec![],
             write_patterns: vec![],
+            commands: OnceLock::new(),
         }
     }
 }
@@ -125,7 +130,7 @@ macro_rules! gates {
                 match gate { $(Gate::$gate => serde_path_to_error::deserialize(written).map(Self::$gate)),+ }
             }
 
-            pub(super) fn ask(&self, guest: &mut Guest) -> wasmtime::Result<Verdict> {
+            fn ask(&self, guest: &mut Guest) -> wasmtime::Result<Verdict> {
                 match self {$(
                     Self::$gate(request) => $interface::GuestIndices::new(guest.linked)?
                         .load(&mut *guest.store, &guest.instance)?
@@ -159,7 +164,7 @@ impl Request {
     }
 
     /// The request as it may be stored, without what looks like a secret in a tool call's arguments.
-    pub(super) fn redacted(&self) -> Self {
+    pub fn redacted(&self) -> Self {
         let Self::Tool(request) = self else {
             return self.clone();
         };
@@ -196,6 +201,19 @@ impl Guest<'_> {
             .gates
             .iter()
             .try_for_each(|gate| gate.check_export(self))
+    }
+
+    /// Returns the verdict, and whether it is one that leaves the request to a person.
+    pub fn evaluate(&mut self, request: &Request) -> wasmtime::Result<(Verdict, bool)> {
+        if let Request::Tool(request) = request {
+            self.store.data_mut().command_line = request.command.clone();
+        }
+        let verdict = request.ask(self)?;
+        let is_asked = matches!(&verdict, Verdict::Deny(finding) if self.store.data().asked.contains(&digest_of(finding)));
+        Ok((
+            verdict,
+            is_asked && !matches!(request.gate(), Gate::Effort | Gate::Budget),
+        ))
     }
 
     pub fn validate(&mut self, settings: &str) -> wasmtime::Result<Result<(), String>> {
@@ -335,6 +353,55 @@ impl facts::Host for Sandbox {
             .as_ref()
             .is_some_and(|patterns| patterns.matches(&path))
     }
+
+    fn matching_paths(
+        &mut self,
+        patterns: Vec<String>,
+        mut paths: Vec<String>,
+    ) -> Result<Vec<String>, String> {
+        let patterns = Patterns::new(&patterns).map_err(|error| error.message)?;
+        paths.retain(|path| patterns.matches(path));
+        Ok(paths)
+    }
+
+    fn commands(&mut self) -> Vec<SimpleCommand> {
+        let Some(line) = &self.command_line else {
+            return vec![];
+        };
+        let parse = || {
+            shell::parse(line)
+                .into_iter()
+                .map(SimpleCommand::from)
+                .collect()
+        };
+        self.facts.commands.get_or_init(parse).clone()
+    }
+
+    /// The released `verdict` has no case for this, so it is a denial that the host remembers having handed out.
+    fn ask_person(&mut self, finding: Finding) -> Verdict {
+        self.asked.push(digest_of(&finding));
+        Verdict::Deny(finding)
+    }
+}
+
+impl From<shell::Command> for SimpleCommand {
+    fn from(command: shell::Command) -> Self {
+        let word = |it: shell::Word| Word {
+            text: it.text,
+            known: it.is_known,
+        };
+        let redirections = command
+            .redirections
+            .into_iter()
+            .map(|(operator, target)| Redirection {
+                operator,
+                target: word(target),
+            });
+        Self {
+            words: command.words.into_iter().map(word).collect(),
+            redirections: redirections.collect(),
+        }
+    }
 }
 
 /// All that an instance holds of the host.
@@ -344,4 +411,11 @@ pub struct Sandbox {
     pub limits: StoreLimits,
     /// The task's write patterns, compiled when they are first asked about.
     pub patterns: OnceCell<Option<Patterns>>,
+    pub command_line: Option<String>,
+    /// The digest of each finding that `ask-person` has been given.
+    pub asked: Vec<Digest>,
+}
+
+fn digest_of(finding: &Finding) -> Digest {
+    Digest::of(format!("{}\n{}", finding.rule, finding.message))
 }

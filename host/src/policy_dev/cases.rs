@@ -35,8 +35,7 @@ struct File {
 pub fn read(path: &Path) -> Result<Vec<Case>> {
     let cases = parse_toml::<File>(path, &read_if_present(path)?.unwrap_or_default())?.case;
     if cases.is_empty() || cases.iter().any(|case| case.expect.is_none()) {
-        let hint =
-            "Each [[case]] needs `request` and `expect`, which is allow, warn, deny or failed.";
+        let hint = "Each [[case]] needs `request` and `expect`, which is allow, warn, ask, deny or failed.";
         return Code::InvalidArgument.refuse(
             format!(
                 "{} has no cases, or one that expects nothing.",
@@ -133,7 +132,7 @@ fn default_request(gate: Gate) -> Value {
         }
         Gate::Tool => json!({ "tool": "Bash", "input": "{}", "command": null, "paths": [] }),
         Gate::Change => {
-            let change = json!({ "path": "", "kind": "changed", "uncertain": false, "shared": false, "protected_by": null, "accepted_by": null });
+            let change = json!({ "path": "", "kind": "changed", "uncertain": false, "shared": false, "protected_by": null, "accepted_by": null, "approved": false });
             json!({ "step": "verify", "changes": [change] })
         }
     }

@@ -75,7 +75,7 @@ impl ServerRules {
         let policies = &settings.policies;
         let reads_tool_input = |spec: &PolicySpec| {
             spec.mode != Mode::Off
-                && !spec.is_built_in()
+                && (!spec.is_built_in() || spec.is_rules())
                 && Policies::may_guard(home, spec, Gate::Tool)
         };
         let has_limits = !settings.session_limits.is_empty();

@@ -37,7 +37,7 @@ pub fn object(text: &str) -> serde_json::Result<Map<String, Value>> {
 pub fn describe(verdict: PolicyVerdict, rule: Option<&str>, message: Option<&str>) -> String {
     let style = match verdict {
         PolicyVerdict::Allow => GREEN,
-        PolicyVerdict::Warn => YELLOW,
+        PolicyVerdict::Warn | PolicyVerdict::Ask => YELLOW,
         _ => RED,
     };
     let rule = rule

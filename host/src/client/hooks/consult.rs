@@ -156,7 +156,10 @@ fn consult(
     let mut notes = Note::<ThreadNotes>::read(home.thread_notes(&event.thread));
     let mut verdict = HookVerdict::default();
     let asks_ledger = needs_ledger(&home, &project, event, &markers, &settings, prompt.as_ref());
-    let personal = settings.personal.clone();
+    let personal = settings
+        .personal
+        .clone()
+        .filter(|it| it.watches_sessions() || is_judged(event));
     if asks_ledger || personal.is_some() {
         if matches!(event.kind, HookKind::BeforeRequest) {
             notes.value.sees_requests_in = event.turn.clone();

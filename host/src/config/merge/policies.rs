@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use crate::config::built_in::{BUILT_IN, LOOP_BREAKER};
+use crate::config::built_in::{BUILT_IN, LOOP_BREAKER, RULES, RULES_NAMES};
 use crate::config::file::{File, Owner, PolicyEntry};
 use crate::config::settings::{Mode, PolicySource, PolicySpec};
 use crate::domain::{Digest, Result, text};
@@ -22,7 +22,10 @@ pub(super) fn policies(files: &[File]) -> Result<Vec<PolicySpec>> {
         .iter()
         .flat_map(|file| file.policies.keys())
         .map(String::as_str);
-    let others: BTreeSet<_> = named.filter(|name| !built_in.contains(name)).collect();
+    let rules = free_name(files, RULES_NAMES);
+    let others: BTreeSet<_> = named
+        .filter(|name| !built_in.contains(name) && *name != rules)
+        .collect();
     let mut specs = Vec::new();
     for name in built_in.into_iter().chain(others) {
         let embedded = built_in
@@ -60,7 +63,32 @@ pub(super) fn policies(files: &[File]) -> Result<Vec<PolicySpec>> {
         }
         specs.extend(of_this_name);
     }
+    for file in files {
+        specs.extend(rules_spec(file, rules)?);
+    }
     Ok(specs)
+}
+
+/// Each file's rules are a policy of their own, in the mode that this file gives them. So they add up, and no file can
+/// weaken another's.
+fn rules_spec(file: &File, name: &str) -> Result<Option<PolicySpec>> {
+    let entry = file.policies.get(name).cloned().unwrap_or_default();
+    if !entry.settings.is_empty() || entry.sha256.is_some() {
+        return Err(file.invalid(
+            format!("policies.{name} takes only a mode"),
+            "Write each rule under [[rules]].",
+        ));
+    }
+    Ok((!file.rules.is_empty()).then(|| PolicySpec {
+        name: name.into(),
+        source: RULES.1,
+        mode: entry.mode.unwrap_or_default(),
+        mode_for_operators_limits: None,
+        settings: Map::from_iter([("rules".into(), json!(file.rules))]),
+        compiling: false,
+        applies_everywhere: false,
+        is_personal: true,
+    }))
 }
 
 /// A built-in that the first release did not have gives its usual name up to a user's own component.

@@ -145,6 +145,7 @@ fn describe(
                 .find(|(_, patterns)| patterns.matches(path.as_str()))
                 .map(|(name, _)| name.to_string()),
             accepted_by: accepted_by.map(String::from),
+            approved: is_in(&tree.approved),
         }
     });
     Ok(described.collect())

@@ -46,6 +46,7 @@ pub fn gather(
         asked_at: cx.now.seconds_since(Default::default()),
         repetition: None,
         quota_windows: vec![],
+        commands: Default::default(),
     })
 }
 
