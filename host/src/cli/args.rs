@@ -45,9 +45,9 @@ pub enum Command {
     Show(show::Show),
     /// Answer a task's question, or say what to do about its failure
     Answer(inbox::Answer),
-    /// Run a result's checks, and commit it
+    /// Let a request through, or run a result's checks and commit it
     Approve(inbox::Approve),
-    /// Send a result back, with the reason
+    /// Turn a request down or send a result back, with the reason
     Reject(inbox::Reject),
     /// Open the live dashboard
     Ui(serve::Ui),

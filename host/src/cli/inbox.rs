@@ -1,11 +1,14 @@
-//! `hcx inbox`, and the commands that settle a task's item.
+//! `hcx inbox`, and the commands that settle a request or a task's item.
 
 use super::changes::from_root;
 use super::ids;
 use super::output::{BOLD, DIM, Output, YELLOW, indented, paint, remark, spending};
-use super::shell::{Identity, ask, client_despite_broken_settings, read_text};
+use super::shell::{Identity, as_operator, ask, client_despite_broken_settings, read_text};
+use crate::client::TypedCall;
+use crate::domain::ApprovalId;
 use crate::domain::text::{printable, some_of};
 use crate::domain::{Code, Error, Result, State, TaskId, Text};
+use crate::features::approvals::deciding::{Decided, Grant, Refuse};
 use crate::features::inbox::items::Item;
 use crate::features::inbox::{answering, verdicts};
 
@@ -116,10 +119,42 @@ impl Answer {
     }
 }
 
+/// What the person can approve or reject.
+#[derive(Clone, Copy)]
+enum Subject {
+    Result(TaskId),
+    Request(ApprovalId),
+}
+
+fn subject(typed: &str) -> Result<Subject, &'static str> {
+    let parsed = ids::parse(typed)
+        .map(Subject::Result)
+        .or_else(|_| ids::parse(typed).map(Subject::Request));
+    parsed.map_err(|_| "expected a task id such as t3, or a request's id from `hcx inbox`")
+}
+
+fn answer_request(output: &Output, answer: &impl TypedCall<Reply = Decided>) -> Result<()> {
+    let (
+        Decided {
+            approval_id,
+            state,
+            action,
+        },
+        reply,
+    ) = as_operator(client_despite_broken_settings()?, |client, caller| {
+        client.ask_either(caller, answer)
+    })?;
+    output.show(&reply, || format!("{approval_id}, to {}, is {state}. A held agent carries on now. If Codex is waiting or has exited, resume it and tell it to go on.", printable(&action)))
+}
+
 #[derive(clap::Args)]
 pub struct Approve {
-    #[arg(value_parser = ids::parse::<TaskId>)]
-    task: TaskId,
+    /// A task whose result is approved, or a request
+    #[arg(value_parser = subject)]
+    id: Subject,
+    /// Let a request through every time that its task makes it, not just once
+    #[arg(long)]
+    for_task: bool,
     /// Kept with the verdict
     notes: Vec<String>,
     /// Accept this changed file as it is, even a protected one; may be repeated
@@ -129,12 +164,30 @@ pub struct Approve {
 
 impl Approve {
     pub fn run(self, output: &Output) -> Result<()> {
-        let id = self.task;
-        // The inbox names a file from the project's root, and a person may name it from where they stand.
-        let accept = [from_root(&self.accept)?, self.accept].concat();
         let notes = (!self.notes.is_empty())
             .then(|| text_of(&self.notes))
             .transpose()?;
+        let id = match self.id {
+            Subject::Request(approval_id) if self.accept.is_empty() => {
+                return answer_request(
+                    output,
+                    &Grant {
+                        approval_id,
+                        for_task: Some(self.for_task),
+                        notes,
+                    },
+                );
+            }
+            Subject::Result(id) if !self.for_task => id,
+            _ => {
+                return Code::InvalidArgument.refuse(
+                    "--accept is for a task's result, and --for-task is for a request.",
+                    "Leave the other out.",
+                );
+            }
+        };
+        // The inbox names a file from the project's root, and a person may name it from where they stand.
+        let accept = [from_root(&self.accept)?, self.accept].concat();
         let approve = verdicts::Approve {
             task_id: id,
             notes,
@@ -169,19 +222,32 @@ fn for_a_person(id: TaskId, error: Error) -> Error {
 
 #[derive(clap::Args)]
 pub struct Reject {
-    #[arg(value_parser = ids::parse::<TaskId>)]
-    task: TaskId,
-    /// What the next attempt must do differently; - reads it from stdin
+    /// A task whose result is rejected, or a request
+    #[arg(value_parser = subject)]
+    id: Subject,
+    /// What the agent must do differently; - reads it from stdin
     #[arg(required = true, allow_negative_numbers = true)]
     reason: Vec<String>,
 }
 
 impl Reject {
     pub fn run(self, output: &Output) -> Result<()> {
-        let id = self.task;
+        let reason = text_of(&self.reason)?;
+        let id = match self.id {
+            Subject::Request(approval_id) => {
+                return answer_request(
+                    output,
+                    &Refuse {
+                        approval_id,
+                        reason,
+                    },
+                );
+            }
+            Subject::Result(id) => id,
+        };
         let reject = verdicts::Reject {
             task_id: id,
-            reason: text_of(&self.reason)?,
+            reason,
         };
         let (task, reply) = ask(&reject).map_err(|error| for_a_person(id, error))?;
         output.show(&reply, || match task.state {

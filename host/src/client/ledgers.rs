@@ -1,10 +1,10 @@
-//! The person's operations that concern two ledgers. In team mode, the user's own limits are kept on this machine, and
+//! The person's operations that concern two ledgers. In team mode, the user's own limits and rules are kept on this machine, and
 //! everything else on the server.
 
 use serde_json::{Value, json};
 
 use super::{Client, TypedCall};
-use crate::domain::{Caller, Period, Result};
+use crate::domain::{Caller, Code, Period, Result};
 use crate::engine::reply::without_nulls;
 use crate::features::inbox::listing::{self, Inbox};
 use crate::features::limits::holds::{Release, Released};
@@ -52,6 +52,22 @@ impl Client {
         {
             Some(personal) => personal.ask(caller, raise),
             None => self.ask(caller, raise),
+        }
+    }
+
+    /// For an operation on something that either ledger may hold.
+    pub fn ask_either<O: TypedCall>(
+        &self,
+        caller: Caller,
+        operation: &O,
+    ) -> Result<(O::Reply, Value)> {
+        match self
+            .personal()?
+            .map(|personal| personal.ask(caller.clone(), operation))
+        {
+            Some(Err(error)) if error.code == Code::NotFound => self.ask(caller, operation),
+            Some(outcome) => outcome,
+            None => self.ask(caller, operation),
         }
     }
 

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::duty::Duty;
 use super::{
-    AgentId, BusName, CallFingerprint, Code, Digest, Grace, Meter, MissionId, ProcessId, Result,
-    Sandbox, StopCause, TaskId, ThreadId, Timestamp, Usage, Workplace,
+    AgentId, ApprovedCall, BusName, CallFingerprint, Code, Digest, Grace, Meter, MissionId,
+    ProcessId, Result, Sandbox, StopCause, TaskId, ThreadId, Timestamp, Usage, Workplace,
 };
 
 /// What Codex says about a thread. Each surface learns a different part of it.
@@ -135,6 +135,9 @@ pub struct HookState {
     pub grace: Option<Grace>,
     /// What the person was last told about its limits.
     pub told: Option<String>,
+    /// Whether it would be held until the person answers, as of its last tool call.
+    pub can_be_held: bool,
+    pub approved_call: Option<ApprovedCall>,
 }
 
 impl HookState {

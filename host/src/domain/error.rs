@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::ApprovalId;
 use super::text::clip;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -43,6 +44,7 @@ impl Code {
             hint: clip(&hint.into(), MAX_MESSAGE_BYTES),
             policy: None,
             rule: None,
+            approval: None,
         }
     }
 
@@ -64,6 +66,9 @@ pub struct Error {
     pub policy: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
+    /// The request in the inbox, where a policy has left the call to a person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<ApprovalId>,
 }
 
 impl Error {

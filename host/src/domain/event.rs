@@ -83,6 +83,10 @@ pub enum EventKind {
 
     PolicyDenied,
     PolicyFailed,
+    ApprovalAsked,
+    ApprovalGranted,
+    ApprovalRejected,
+    ApprovalUsed,
     TokenCreated,
     TokenRevoked,
 

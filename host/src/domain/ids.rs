@@ -201,7 +201,7 @@ impl FromStr for ContractId {
     }
 }
 
-fn number_after(prefix: char, text: &str) -> Option<u32> {
+pub(super) fn number_after(prefix: char, text: &str) -> Option<u32> {
     let digits = text.strip_prefix(prefix)?;
     // `parse` alone would also take a plus sign.
     if digits.starts_with('+') {

@@ -5,6 +5,7 @@ mod accounts;
 mod activity;
 mod agent;
 mod amounts;
+mod approval;
 mod attribution;
 mod budget;
 mod bus;
@@ -46,6 +47,7 @@ pub use accounts::AccountChain;
 pub use activity::Activity;
 pub use agent::{Agent, Caller, Origin, StopRecord, ThreadInfo};
 pub use amounts::{Amount, BudgetPatch, Limits, Measure, Usage};
+pub use approval::{Approval, ApprovalId, ApprovalState, ApprovedCall};
 pub use attribution::{Party, Phase, is_by_product};
 pub use budget::{Account, Balance};
 pub use bus::{

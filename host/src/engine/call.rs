@@ -7,7 +7,7 @@ use super::access::require_writer;
 use super::context::Context;
 use super::pending::{CommitMode, Pending};
 use super::service::Service;
-use crate::domain::{EventKind, PolicyVerdict, Result, ThreadId};
+use crate::domain::{Approval, EventKind, PolicyVerdict, Result, ThreadId};
 use crate::protocol::{ClientSide, Request};
 use crate::store::Tx;
 
@@ -100,8 +100,10 @@ impl<'a> Call<'a> {
             )?;
 
             let starts_again = matches!(outcome, Err(Abort::NeedsQuery(_)));
+            let requests = self.pending.requests.take();
             if self.pending.commit_mode.take() != CommitMode::Never && !starts_again {
                 store_decisions(&cx)?;
+                store_requests(&cx, requests)?;
             }
             Ok::<_, Abort>(outcome)
         });
@@ -124,6 +126,17 @@ fn store_decisions(cx: &Context) -> Result<()> {
         let data =
             json!({ "policy": decision.policy, "rule": decision.rule, "text": decision.message });
         cx.log(decision.subject, kind, data)?;
+    }
+    Ok(())
+}
+
+fn store_requests(cx: &Context, requests: Vec<Approval>) -> Result<()> {
+    for approval in requests {
+        if cx.tx.approval(approval.id)?.is_none() {
+            let data = json!({ "approval": approval.id, "text": approval.action, "request": approval.request });
+            cx.log(approval.subject(), EventKind::ApprovalAsked, data)?;
+        }
+        cx.tx.save_approval(&approval)?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use crate::domain::Decision;
+use crate::domain::{Approval, Decision};
 use crate::protocol::ClientEffect;
 
 #[derive(Default)]
@@ -12,6 +12,8 @@ pub struct Pending {
     pub(super) after_transaction: RefCell<Vec<Box<dyn FnOnce()>>>,
     /// The policies' decisions, which the next write transaction stores.
     pub(super) decisions: RefCell<Vec<Decision>>,
+    /// The requests that wait for a person. They are stored with the decisions, since the call itself is refused.
+    pub(super) requests: RefCell<Vec<Approval>>,
     pub(super) warnings: RefCell<Vec<String>>,
     pub(super) commit_mode: Cell<CommitMode>,
 }
@@ -36,6 +38,15 @@ impl Pending {
     /// Has these stored by the next write transaction.
     pub fn note_decisions(&self, decisions: Vec<Decision>) {
         self.decisions.borrow_mut().extend(decisions);
+    }
+
+    pub fn note_request(&self, approval: Approval) {
+        self.requests.borrow_mut().push(approval);
+    }
+
+    /// Whether this call has been refused in order to ask a person.
+    pub fn has_requests(&self) -> bool {
+        !self.requests.borrow().is_empty()
     }
 
     pub fn take_warnings(&self) -> Vec<String> {

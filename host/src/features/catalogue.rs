@@ -4,6 +4,7 @@ use crate::config::Toolset;
 use crate::domain::Result;
 use crate::engine::{Abort, Audience, Catalogue, Context, Housekeeping, Tool};
 use crate::features::admin::{about, audit, decisions, policies, tokens};
+use crate::features::approvals::deciding;
 use crate::features::bus::{duty, history, mail, presence, workers};
 use crate::features::evidence::{
     accepting, checking, inspecting, reverting, review, storing, submit,
@@ -53,7 +54,7 @@ const OPERATOR: &[Tool] = tools![People, None;
     about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,
     storing::Upload,
     inspecting::Refresh, inspecting::Show, accepting::Accept, reverting::Plan, reverting::Record, checking::List, report::Get,
-listing::List, story::Show, answering::Answer, verdicts::Approve, verdicts::Reject, news::Unsent, news::Claim,
+listing::List, story::Show, answering::Answer, verdicts::Approve, verdicts::Reject, deciding::Grant, deciding::Refuse, news::Unsent, news::Claim,
 ];
 
 pub static CATALOGUE: Catalogue = Catalogue {

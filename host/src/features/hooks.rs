@@ -5,7 +5,7 @@ use crate::config::Toolset;
 use crate::domain::{HookKind, Result};
 use crate::engine::{Abort, Call, catch};
 use crate::features::limits::{holds, sessions, stops, uncounted};
-use crate::features::{bus, handoffs, inbox, memory, missions};
+use crate::features::{approvals, bus, handoffs, inbox, memory, missions};
 use crate::protocol::{HookAnswer, HookCall, ServerRules};
 
 /// The verdicts of the session's limits and of the mission come first. Handoffs, memory and mail can then add to it, and a failure
@@ -38,6 +38,7 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
         answer = missions::hooks::answer(call, hook)?;
         answer.verdict.halt = halt;
         stops::attend(call, hook, &mut answer)?;
+        approvals::hooks::attend(call, hook, &mut answer.verdict)?;
     }
     answer.rules = rules;
     answer.has_caught_up = has_caught_up;

@@ -3,6 +3,7 @@
 //! [`catalogue`] lists the operations for the engine, and [`hooks`] hands each hook event to the features.
 
 pub mod admin;
+pub mod approvals;
 pub mod artifacts;
 pub mod bus;
 pub mod catalogue;

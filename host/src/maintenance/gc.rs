@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::TIMEOUT;
 use crate::client::snapshots;
 use crate::config::Home;
+use crate::domain::Approval;
 use crate::domain::{Digest, Error, Result, Scope, Timestamp};
 use crate::os::clock;
 use crate::os::files::{self, read_if_present};
@@ -56,6 +57,7 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
             collected.messages = tx.drop_messages(sweep.before)?;
             collected.decisions = tx.drop_decisions(sweep.before)?;
             tx.drop_limit_records(sweep.before)?;
+            tx.drop_approvals(Approval::oldest_kept(sweep.before))?;
             let mentioned = if files.is_empty() {
                 Default::default()
             } else {

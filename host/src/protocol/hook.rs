@@ -25,6 +25,9 @@ pub struct HookCall {
     /// Whether Codex has run the hook before each model request of this turn, where a thread can be held.
     #[serde(default)]
     pub sees_requests: bool,
+    /// Whether the thread is to be held while the person is asked about one of its calls.
+    #[serde(default)]
+    pub can_hold: bool,
     /// Present when a hook that was told to halt its thread asks again.
     pub halting: Option<Halting>,
 }

@@ -13,6 +13,7 @@ use crate::client::Client;
 use crate::config::Environment;
 use crate::domain::{AgentId, Caller, Code, Result, Scope, Token};
 use crate::engine::Operation;
+use crate::features::approvals::deciding::{Grant, Refuse};
 use crate::features::catalogue::CATALOGUE;
 use crate::features::inbox::listing;
 use crate::features::limits::{holds, overview};
@@ -20,7 +21,7 @@ use crate::mcp::blocking;
 use crate::protocol::Body;
 
 /// The only operations that the dashboard may call.
-const DASHBOARD: [&str; 29] = [
+const DASHBOARD: [&str; 31] = [
     "about",
     "scope_list",
     "mission_list",
@@ -45,6 +46,8 @@ const DASHBOARD: [&str; 29] = [
     "task_answer",
     "task_approve",
     "task_reject",
+    "request_approve",
+    "request_reject",
     "limit_list",
     "limit_raise",
     "hold_release",
@@ -131,6 +134,8 @@ fn ask_as_client(client: &Client, caller: Caller, name: &str, arguments: Value) 
         overview::List::NAME => client.limits(caller)?.1,
         overview::Raise::NAME => client.raise(caller, &parsed(arguments)?)?.1,
         holds::Release::NAME => client.release(caller, &parsed(arguments)?)?.1,
+        Grant::NAME => client.ask_either(caller, &parsed::<Grant>(arguments)?)?.1,
+        Refuse::NAME => client.ask_either(caller, &parsed::<Refuse>(arguments)?)?.1,
         _ => client.run(caller, name, arguments, true)?,
     })
 }

@@ -188,7 +188,7 @@ mod tests {
     const ACROSS_SCOPES: &str = "agent_register agent_list agent_start agent_stop message_send message_poll message_reply \
         message_get bus_activity worker_serve worker_next worker_progress worker_report limit_list";
     const OPERATORS: &str = "mission_set_budget mission_set_paused memory_forget changes_accept revert_plan revert_record \
-        task_answer task_approve task_reject";
+        task_answer task_approve task_reject request_approve request_reject";
     const ADMINISTRATORS: &str =
         "token_create token_list token_revoke hold_release limit_raise news_list news_claim";
 

@@ -104,6 +104,7 @@ impl RequestV1 {
             brief_received: None,
             uncounted: vec![],
             sees_requests: false,
+            can_hold: false,
             halting: None,
         };
         Ok(match handle(request(Body::Hook(hook.into())))? {

@@ -8,7 +8,7 @@ use super::sqlite::tx::damaged;
 use crate::domain::Result;
 
 /// Each kind of record, its table, and its columns. A `doc` is spread over the record.
-const SCOPED: [(&str, &str, &str); 13] = [
+const SCOPED: [(&str, &str, &str); 14] = [
     ("mission", "missions", "doc"),
     ("task", "tasks", "doc"),
     ("agent", "agents", "doc"),
@@ -29,6 +29,7 @@ const SCOPED: [(&str, &str, &str); 13] = [
     ("source", "sources", "at, thread, turn, text"),
     ("handoff", "handoffs", "doc"),
     ("contract", "contracts", "doc"),
+    ("approval", "approvals", "doc"),
     ("worktree", "worktrees", "doc"),
     ("changes", "task_changes", "'t' || task AS task, doc"),
 ];

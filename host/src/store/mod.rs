@@ -2,6 +2,7 @@
 
 mod accounts;
 mod agents;
+mod approvals;
 mod artifacts;
 mod bus;
 mod changes;

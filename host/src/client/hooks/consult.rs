@@ -9,8 +9,10 @@ use super::notes::{Note, ThreadNotes};
 use super::prompt;
 use crate::client::remote::HookFault;
 use crate::client::{Client, compiling};
+use crate::codex::running::RunningCodex;
 use crate::codex::{given_bus_name, program};
 use crate::config::{Environment, Home, HookMarker, PolicySpec, Project, Settings, Toolset};
+use crate::domain::AtLimit;
 use crate::domain::text::printable;
 use crate::domain::{Caller, Error, HookEvent, HookKind, HookVerdict, Result, ToolAction};
 use crate::os::{files, liveness, process};
@@ -155,15 +157,24 @@ fn consult(
     let (prompt, _recall_lock) = prompt::of_person(&environment, &settings, hook).unzip();
     let mut notes = Note::<ThreadNotes>::read(home.thread_notes(&event.thread));
     let mut verdict = HookVerdict::default();
-    let asks_ledger = needs_ledger(&home, &project, event, &markers, &settings, prompt.as_ref());
+    let is_before_request = matches!(event.kind, HookKind::BeforeRequest);
+    let may_be_waiting = is_before_request && notes.value.was_refused;
+    let asks_ledger = may_be_waiting
+        || needs_ledger(&home, &project, event, &markers, &settings, prompt.as_ref());
     let personal = settings
         .personal
         .clone()
-        .filter(|it| it.watches_sessions() || is_judged(event));
+        .filter(|it| it.watches_sessions() || is_judged(event) || may_be_waiting);
+    let may_be_asked = settings.server.is_some()
+        || settings
+            .policies
+            .iter()
+            .any(PolicySpec::reaches_beyond_missions);
+    if is_before_request && (asks_ledger || may_be_asked) && !notes.value.sees_requests(event) {
+        notes.value.sees_requests_in = event.turn.clone();
+        notes.value.waits_for_person = waits_for_person(settings.stopping.at_limit);
+    }
     if asks_ledger || personal.is_some() {
-        if matches!(event.kind, HookKind::BeforeRequest) {
-            notes.value.sees_requests_in = event.turn.clone();
-        }
         let scope = match &markers.mission {
             Some(scope) => scope.clone(),
             None => project.scope(&environment)?.0,
@@ -190,6 +201,11 @@ fn consult(
             };
         }
     }
+    if is_before_request && verdict.halt.is_none() {
+        notes.value.was_refused = false;
+    } else if may_be_asked && event.tool_call().is_some() && verdict.refusal.is_some() {
+        notes.value.was_refused = notes.value.can_hold(event);
+    }
     let can_tell = !is_silent(event) && (asks_ledger || is_judged(event) || is_always_heard(event));
     if can_tell && hook.halting.is_none() {
         verdict
@@ -203,6 +219,16 @@ fn consult(
         policies.warm();
     }
     Ok(verdict)
+}
+
+fn waits_for_person(at_limit: AtLimit) -> bool {
+    match at_limit {
+        AtLimit::Hold => true,
+        AtLimit::Deny => false,
+        AtLimit::Auto | AtLimit::Interrupt => {
+            !RunningCodex::find().is_some_and(|codex| codex.is_exec())
+        }
+    }
 }
 
 /// Tells the person of each problem with the settings once.

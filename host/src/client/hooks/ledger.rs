@@ -51,6 +51,7 @@ pub fn ask(
         brief_received: Some(notes.brief),
         uncounted: uncounted.calls(),
         sees_requests: notes.sees_requests(event),
+        can_hold: notes.can_hold(event),
         halting: hook.halting.clone(),
     };
     let answer = send(&client, hook, caller, call)?;
@@ -194,6 +195,7 @@ pub fn ask_personal(
         brief_received: None,
         uncounted: vec![],
         sees_requests: notes.sees_requests(&hook.event),
+        can_hold: notes.can_hold(&hook.event),
         halting: hook.halting.clone(),
     };
     Ok(send(&client, hook, caller, call)?.verdict)

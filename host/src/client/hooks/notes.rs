@@ -70,6 +70,10 @@ pub struct ThreadNotes {
     pub brief: u32,
     /// The last turn in which Codex ran the hook before a model request.
     pub sees_requests_in: Option<String>,
+    /// Whether the thread should wait for the person in that turn: one is present, or the settings say to hold regardless.
+    pub waits_for_person: bool,
+    /// Whether a call of its has been refused since it last went on to a model request. It may then be waiting for the person.
+    pub was_refused: bool,
     /// What the person was told is wrong with the settings, until they load again.
     pub told_of_settings: Option<String>,
     /// The kind of fault that the person was told of, until the ledger answers again.
@@ -79,6 +83,10 @@ pub struct ThreadNotes {
 impl ThreadNotes {
     pub fn sees_requests(&self, event: &HookEvent) -> bool {
         event.turn.is_some() && self.sees_requests_in == event.turn
+    }
+
+    pub fn can_hold(&self, event: &HookEvent) -> bool {
+        self.sees_requests(event) && self.waits_for_person
     }
 }
 

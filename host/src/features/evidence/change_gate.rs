@@ -1,8 +1,8 @@
 //! Asks the change policies whether what has changed may stand.
 
 use crate::domain::{
-    Acceptances, Attribution, ChangeSet, Mission, Patterns, ProjectPath, Result, Step, Task,
-    TreeRecord,
+    Acceptance, Acceptances, AgentId, Attribution, ChangeSet, Mission, Patterns, ProjectPath,
+    Result, Step, Task, TreeRecord,
 };
 use crate::engine::Context;
 use crate::features::changes::attempts;
@@ -12,10 +12,25 @@ use crate::policy::v1::change_gate;
 
 /// Refuses a result whose changes a policy denies.
 pub fn ask_for_task(cx: &Context, step: Step, mission: &Mission, task: &Task) -> Result<()> {
-    match request_for_task(cx, step, task)? {
-        Some(request) => gates::ask(cx, request, Some(mission), Some(task)),
-        None => Ok(()),
+    let Some(request) = request_for_task(cx, step, task)? else {
+        return Ok(());
+    };
+    if gates::ask_noting_approval(cx, request, Some(mission), Some(task))?
+        && let Some(mut tree) = attempts::tree_of(cx, task)?
+    {
+        // The close, and the review of a task above this one, do not ask about these versions again.
+        for (path, change) in cx.tx.task_changes(task.id)?.net.iter() {
+            tree.approved.insert(
+                path.clone(),
+                Acceptance {
+                    version: change.after.clone(),
+                    by: AgentId::Operator,
+                },
+            );
+        }
+        cx.tx.save_tree(&tree)?;
     }
+    Ok(())
 }
 
 /// Tells a worker what its review would hold against it. Returns whether there is anything.

@@ -171,7 +171,9 @@ impl<'a> Review<'a> {
         if let Some(tree) = attempts::tree_of(cx, &self.task)? {
             diffs::update_tasks(cx, &tree, std::slice::from_ref(&self.task))?;
         }
-        let judged = change_gate::ask_for_task(cx, step, &self.mission, &self.task);
+        let (judge, _) = self.judge()?;
+        let judged =
+            change_gate::ask_for_task(&cx.on_behalf_of(&judge), step, &self.mission, &self.task);
         Ok(self
             .note_denial(judged)
             .inspect_err(|_| cx.set_commit_mode(CommitMode::Always))?)

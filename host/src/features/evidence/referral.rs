@@ -1,17 +1,30 @@
 //! Remembers that a policy would not let a result pass, so that nobody is told to repeat the denied call.
 
-use crate::domain::{Code, Denial, Error, Mission, Result, Task};
+use crate::domain::{ApprovalState, Code, Denial, Error, Mission, Result, Task};
 use crate::engine::{CommitMode, Context};
 use crate::features::tasks::authority;
 
-/// Whether the agents can get past a denial by themselves: by having another agent judge, or by accepting a file that
-/// lies outside the task's `writes`. Nothing is known of a team's own policy, so its denial goes to the person.
-fn is_for_agents(refusal: &Error) -> bool {
-    match refusal.policy.as_deref() {
+/// Whether the agents can get past a denial by themselves: by having another agent judge, by accepting a file that
+/// lies outside the task's `writes`, or by rejecting a result that a rule or the person forbids.
+/// Nothing is known of a team's own policy, so its denial goes to the person.
+fn is_for_agents(cx: &Context, refusal: &Error) -> Result<bool> {
+    if let Some(id) = refusal.approval {
+        return Ok(cx
+            .tx
+            .approval(id)?
+            .is_some_and(|it| it.state == ApprovalState::Rejected));
+    }
+    let is_by_rules = |name| {
+        cx.settings
+            .policies
+            .iter()
+            .any(|spec| spec.is_rules() && spec.name == name)
+    };
+    Ok(match refusal.policy.as_deref() {
         Some("reviewer") => true,
         Some("writes") => refusal.rule.as_deref() != Some("protected"),
-        _ => false,
-    }
+        name => name.is_some_and(is_by_rules),
+    })
 }
 
 /// Records a refusal on the task's result, if it is a policy's and the caller is one of that result's judges.
@@ -31,7 +44,7 @@ pub fn note(cx: &Context, mission: &Mission, task: &mut Task, refusal: &Error) -
         candidate.approval = None;
         candidate.denial = Some(Denial {
             message: refusal.message.clone(),
-            needs_operator: cx.is_operator() || !is_for_agents(refusal),
+            needs_operator: cx.is_operator() || !is_for_agents(cx, refusal)?,
         });
         cx.tx.save_task(task)?;
         cx.set_commit_mode(CommitMode::Always);

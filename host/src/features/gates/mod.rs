@@ -1,5 +1,6 @@
 //! Puts a step to the policies. Every other feature asks them through [`ask`] or [`rule`].
 
+pub mod asking;
 pub mod facts;
 
 use crate::domain::{Agent, Mission, Result, Step, Subject, Task};
@@ -13,12 +14,24 @@ pub fn ask(
     mission: Option<&Mission>,
     task: Option<&Task>,
 ) -> Result<()> {
+    ask_noting_approval(cx, request, mission, task).map(drop)
+}
+
+/// Like [`ask`]. Returns whether the request has passed only because a person has approved it.
+pub fn ask_noting_approval(
+    cx: &Context,
+    request: Request,
+    mission: Option<&Mission>,
+    task: Option<&Task>,
+) -> Result<bool> {
     let ruling = rule(cx, &request, &cx.me()?, mission, task)?;
-    ruling
-        .warnings
-        .into_iter()
-        .for_each(|warning| cx.warn(warning.message));
-    ruling.denial.map_or(Ok(()), Err)
+    for warning in ruling.warnings {
+        cx.warn(warning.message);
+    }
+    match asking::Ask::of(cx, &request, &ruling.asks, mission, task)? {
+        Some(ask) => ask.settle(cx).map(|()| true),
+        None => ruling.denial.map_or(Ok(false), Err),
+    }
 }
 
 /// Returns the policies' joint answer for the caller to act on. Their decisions are stored with the

@@ -25,6 +25,8 @@ use crate::features::limits::overview::LimitRow;
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum ItemKind {
+    /// A request that a policy has left to the person.
+    Approval,
     Question,
     Result,
     /// A limit that has been reached, with any threads that it holds.
@@ -40,13 +42,15 @@ pub enum ItemKind {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Item {
     pub kind: ItemKind,
+    /// What `hcx approve`, `hcx answer` or `hcx memory review` calls it.
+    pub id: Option<String>,
     /// It stays the same for as long as the item waits, and differs if the same thing needs the person again.
     pub key: String,
     /// One line.
     pub title: String,
-    /// The question, the result's summary, the failure or the statement, whole.
+    /// The request, the question, the result's summary, the failure or the statement, whole.
     pub text: Option<String>,
-    /// Why a result was not passed.
+    /// Why a request or a result was not passed.
     pub reason: Option<String>,
     /// The command that settles it. Words in capitals are for the person to fill in.
     pub command: String,
@@ -71,6 +75,7 @@ impl Item {
     pub fn new(kind: ItemKind, key: String, title: String, command: String) -> Self {
         Self {
             kind,
+            id: None,
             key,
             title,
             command,

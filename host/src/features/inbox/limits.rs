@@ -8,6 +8,7 @@ use crate::domain::{
 };
 use crate::engine::Context;
 use crate::engine::reply::listed;
+use crate::features::approvals;
 use crate::features::limits::holds;
 use crate::features::limits::overview::{self, LimitRow};
 
@@ -67,6 +68,8 @@ pub fn items(cx: &Context, missions: &[Mission], tasks: &[Task]) -> Result<Vec<I
             });
         }
     }
+    // A thread that waits for an approval is in the inbox with its request.
+    halted.take(|hold| hold.reason.starts_with(approvals::hooks::HOLD_REASON));
     items.extend(of_other_holds(missions, halted.0));
     Ok(items)
 }

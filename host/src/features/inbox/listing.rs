@@ -4,10 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::items::{Item, ItemKind};
-use super::{limits, tasks};
+use super::{approvals, limits, tasks};
 use crate::config::Toolset;
 use crate::domain::{Memory, MemoryState, Result};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::approvals::waiting;
 
 /// Candidates hold no work up, so a long list of them must not bury what does.
 const MAX_CANDIDATES: u32 = 20;
@@ -54,11 +55,21 @@ impl Operation for List {
 /// The items that hold work up.
 pub fn of_work(cx: &Context) -> Result<Vec<Item>> {
     let missions = cx.tx.open_missions()?;
-    let mut items = Vec::new();
+    let requests = waiting::all(cx)?;
+    let mut items = requests
+        .iter()
+        .map(|it| approvals::item(cx, it))
+        .collect::<Result<Vec<_>>>()?;
     let mut started = Vec::new();
     for mission in &missions {
         for task in cx.tx.started_tasks(mission.id)? {
-            items.extend(tasks::item(cx, mission, &task)?);
+            // The request stands for the result, whose own judge carries on once it is answered.
+            if !requests
+                .iter()
+                .any(|it| it.is_about_result && it.task == Some(task.id))
+            {
+                items.extend(tasks::item(cx, mission, &task)?);
+            }
             started.push(task);
         }
     }
@@ -71,6 +82,7 @@ pub fn of_candidate(memory: Memory) -> Item {
     let id = memory.id;
     let command = |verdict| format!("hcx memory review --{verdict} {id}");
     Item {
+        id: Some(id.to_string()),
         memory_id: Some(id),
         text: Some(memory.text),
         other_command: Some(command("reject")),

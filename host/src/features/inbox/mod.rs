@@ -3,6 +3,7 @@
 //! Nothing is queued. The items are worked out from the ledger each time, so one that has been settled in any way is gone.
 
 pub mod answering;
+mod approvals;
 pub mod hooks;
 pub mod items;
 mod limits;

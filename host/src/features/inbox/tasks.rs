@@ -19,6 +19,7 @@ pub fn item(cx: &Context, mission: &Mission, task: &Task) -> Result<Option<Item>
         None
     };
     Ok(item.map(|item| Item {
+        id: Some(task.id.to_string()),
         mission_id: Some(task.mission),
         task_id: Some(task.id),
         version: Some(task.version),

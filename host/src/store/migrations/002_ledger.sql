@@ -44,3 +44,15 @@ WHERE state = 'blocked' AND doc ->> '$.progress.reason' != 'It stopped for a bud
 
 -- The keys of the news that the `notify` command has been given, so that it is given each only once.
 CREATE TABLE notified (key TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+
+-- The requests that policies have left to a person.
+CREATE TABLE approvals (
+    scope INTEGER NOT NULL,
+    id INTEGER NOT NULL,
+    holder TEXT NOT NULL,
+    state TEXT NOT NULL,
+    updated INTEGER NOT NULL,
+    doc TEXT NOT NULL,
+    PRIMARY KEY (scope, id)
+) STRICT;
+CREATE INDEX approvals_by_state ON approvals (scope, state, holder);

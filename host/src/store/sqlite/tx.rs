@@ -5,8 +5,8 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 use serde::de::DeserializeOwned;
 
 use crate::domain::{
-    AgentId, BusName, Code, ContractId, Digest, Error, EventKind, HandoffId, MemoryId, MessageId,
-    MissionId, PolicyVerdict, Result, Scope, TaskId, Timestamp,
+    AgentId, ApprovalId, BusName, Code, ContractId, Digest, Error, EventKind, HandoffId, MemoryId,
+    MessageId, MissionId, PolicyVerdict, Result, Scope, TaskId, Timestamp,
 };
 
 pub struct Tx<'a> {
@@ -155,7 +155,7 @@ macro_rules! stored_as_number {
     )+};
 }
 stored_as_number!(
-    MissionId, TaskId, MessageId, MemoryId, HandoffId, ContractId, Timestamp
+    MissionId, TaskId, MessageId, MemoryId, HandoffId, ContractId, ApprovalId, Timestamp
 );
 
 macro_rules! stored_as_text {

@@ -6,6 +6,7 @@ use crate::domain::{
     Task, task_named_in,
 };
 use crate::engine::{Abort, Context, catch};
+use crate::features::approvals::edits;
 use crate::features::missions::{claim, staffing};
 use crate::features::tasks::{authority, briefs, lifecycle};
 use crate::protocol::queries::{FindOrigin, MeasureTranscript};
@@ -54,6 +55,7 @@ pub fn needs_attention(me: &Agent, hook: &HookCall) -> bool {
     });
     (me.mission.is_some() && is_unmetered)
         || me.hook_state.has_answer
+        || edits::is_due(me, event)
         || !event.is_root()
             && (!me.hook_state.enrolled
                 || me.hook_state.woken
@@ -63,6 +65,9 @@ pub fn needs_attention(me: &Agent, hook: &HookCall) -> bool {
 
 /// Records the caller's parent, transcript and task, and returns its brief if it is due one.
 pub fn attend(cx: &Context, hook: &HookCall) -> Result<Option<Brief>, Abort> {
+    if edits::is_due(&cx.me()?, &hook.event) {
+        edits::record(cx)?;
+    }
     let is_repeat = has_missed_brief(&cx.me()?, hook);
     let text = owed_brief(cx, &hook.event, is_repeat)?;
     let mut me = cx.me()?;

@@ -5,7 +5,7 @@ use crate::domain::{
     ProjectPath, Reading, Result, State, StopCause, Task, ToolAction, ToolCall,
 };
 use crate::engine::{Abort, Context};
-use crate::features::gates;
+use crate::features::gates::{self, asking::Ask};
 use crate::features::limits::hooks::BudgetRuling;
 use crate::features::limits::{self, loops, metering, notices, uncounted};
 use crate::features::tasks::effort;
@@ -25,6 +25,10 @@ pub struct Judgement {
     is_limited: bool,
     pub budget: BudgetRuling,
     pub loop_warning: Option<String>,
+    /// Present if a person may lift the refusal. Whether they have is settled under the write lock.
+    pub ask: Option<Ask>,
+    /// The files that the call patches, as the policies were shown them.
+    pub edits: Vec<String>,
 }
 
 impl Judgement {
@@ -53,10 +57,13 @@ impl Judgement {
                 .map(|path| in_workspace(cx, task, path))
                 .collect(),
         };
+        self.edits = request.paths.clone();
+        let request = Request::Tool(request);
         let repetition = loops::repetition(&loops::activity(cx, me)?);
-        let ruling = gates::rule_with(cx, &Request::Tool(request), me, mission, task, |facts| {
+        let ruling = gates::rule_with(cx, &request, me, mission, task, |facts| {
             facts.repetition = repetition
         })?;
+        self.ask = Ask::of(cx, &request, &ruling.asks, mission, task)?;
         cx.pending.note_decisions(ruling.decisions);
         for warning in ruling.warnings {
             if loops::is_about_a_loop(&warning) {

@@ -5,8 +5,11 @@ use super::child::{self, Brief};
 use super::delegation;
 use super::judgement::{Judgement, concerns_children, judge, learn_effort};
 use crate::config::PolicySpec;
-use crate::domain::{Activity, AgentId, Execution, HookVerdict, Result, ToolAction, ToolCall};
+use crate::domain::{
+    Activity, AgentId, ApprovedCall, Execution, HookVerdict, Result, ToolAction, ToolCall,
+};
 use crate::engine::{Abort, Call, CommitMode, Context, catch};
+use crate::features::approvals::edits;
 use crate::features::limits::{self, loops, metering};
 use crate::protocol::{HookAnswer, HookCall};
 
@@ -61,7 +64,17 @@ fn govern(
             None => call.read(|cx| judge(cx, cx.me()?, hook, tool))?,
         },
     };
-    let answer = record(call, hook, tool, &judgement)?;
+    // An approved patch is followed into the worktree, which takes a snapshot from before it.
+    let may_be_followed = may_attend
+        && judgement.ask.is_some()
+        && tool.execution == Execution::Normal
+        && !judgement.edits.is_empty();
+    let clean = if may_be_followed {
+        catch(call.record(|cx| edits::clean_files(cx, &judgement.edits)))?.unwrap_or_default()
+    } else {
+        vec![]
+    };
+    let answer = record(call, hook, tool, &judgement, &clean)?;
     Ok(HookAnswer {
         limits: hook.marked.then(|| judgement.limits()),
         ..answer
@@ -95,8 +108,9 @@ fn record(
     hook: &HookCall,
     tool: &ToolCall,
     judgement: &Judgement,
+    clean: &[String],
 ) -> Result<HookAnswer, Abort> {
-    let conclude = |cx: &Context| Ok(conclude(cx, hook, tool, judgement)?);
+    let conclude = |cx: &Context| Ok(conclude(cx, hook, tool, judgement, clean)?);
     // A spawn or a wake is decided under the lock, so without the write there is no verdict.
     if tool.action.delegates() {
         return call.write(conclude);
@@ -122,13 +136,21 @@ fn conclude(
     hook: &HookCall,
     tool: &ToolCall,
     judgement: &Judgement,
+    clean: &[String],
 ) -> Result<HookAnswer> {
     if concerns_children(tool) {
         metering::charge_readings(cx, &judgement.readings)?;
     }
+    // A refusal that asks the person is worded by this, so it is noted first.
+    if judgement.ask.is_some() || tool.action.delegates() {
+        let mut me = cx.me()?;
+        me.hook_state.can_be_held = hook.can_hold;
+        cx.tx.save_agent(&me)?;
+    }
     let mut verdict = final_verdict(cx, tool, judgement)?;
     let is_denied = verdict.refusal.is_some();
     let mut me = cx.me()?;
+    me.hook_state.can_be_held = hook.can_hold;
 
     // A dry run, like a second delivery of one call, is answered and leaves no trace.
     let earlier_denial = match tool.execution {
@@ -140,8 +162,11 @@ fn conclude(
     if let Some(was_denied) = earlier_denial {
         cx.set_commit_mode(CommitMode::Never);
         cx.pending.take_warnings();
-        // The first delivery may itself have used the last call that a budget allowed.
-        if judgement.is_stop && !was_denied {
+        // The first delivery may itself have used the last call that a budget allowed, or the person's approval.
+        // After a dry run, the real call is the one that asks.
+        let asks = cx.pending.has_requests();
+        if (judgement.is_stop || asks) && !was_denied || asks && tool.execution == Execution::DryRun
+        {
             verdict.refusal = None;
         }
         return Ok(verdict.into());
@@ -154,6 +179,13 @@ fn conclude(
     ));
     if !is_denied {
         me.hook_state.refused_for = None;
+    }
+    if tool.execution == Execution::Normal {
+        let is_approved = judgement.ask.is_some() && !is_denied;
+        me.hook_state.approved_call = is_approved.then(|| ApprovedCall {
+            edits: judgement.edits.clone(),
+            clean: clean.to_vec(),
+        });
     }
     if matches!(tool.action, ToolAction::Work { .. }) {
         limits::hooks::count_overrun(cx, &mut me, judgement.is_stop)?;
@@ -178,8 +210,13 @@ fn conclude(
 
 /// Adds the rules for spawns, wakes and waits, which need the ledger as it is under the lock.
 fn final_verdict(cx: &Context, tool: &ToolCall, judgement: &Judgement) -> Result<HookVerdict> {
-    let decided = match (&tool.action, &judgement.refusal) {
-        (_, Some(refusal)) => Err(refusal.clone()),
+    let refusal = match &judgement.ask {
+        Some(_) if is_part_of_approved_call(cx, tool, judgement)? => None,
+        Some(ask) => ask.settle(cx).err(),
+        None => judgement.refusal.clone(),
+    };
+    let decided = match (&tool.action, refusal) {
+        (_, Some(refusal)) => Err(refusal),
         (ToolAction::Spawn(request), _) => delegation::spawn(cx, request),
         (ToolAction::Wake { target }, _) => delegation::wake(cx, target.as_ref()).map(|()| None),
         (ToolAction::Wait, _) => delegation::bounded_wait(cx),
@@ -193,4 +230,13 @@ fn final_verdict(cx: &Context, tool: &ToolCall, judgement: &Judgement) -> Result
         Err(fault) if fault.is_fault() => Err(fault),
         Err(refusal) => Ok(HookVerdict::refuse(refusal)),
     }
+}
+
+/// Codex puts a patch in a shell call to the hook a second time, by itself. The person has seen it already.
+fn is_part_of_approved_call(cx: &Context, tool: &ToolCall, judgement: &Judgement) -> Result<bool> {
+    let covers = |call: ApprovedCall| {
+        !call.edits.is_empty() && judgement.edits.iter().all(|edit| call.edits.contains(edit))
+    };
+    Ok(tool.execution == Execution::PartOfEarlierCall
+        && cx.me()?.hook_state.approved_call.is_some_and(covers))
 }

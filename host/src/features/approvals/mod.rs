@@ -1,0 +1,6 @@
+//! What follows once a policy has left a request to a person. [`super::gates::asking`] records the request.
+
+pub mod deciding;
+pub mod edits;
+pub mod hooks;
+pub mod waiting;
