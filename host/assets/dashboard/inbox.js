@@ -54,6 +54,20 @@ function verdictButtons(task_id, version, guarded) {
   ];
 }
 
+/** @param {{ approval_id: string }} props */
+function RequestButtons({ approval_id }) {
+  const { write, error } = useWrite();
+  /** @param {boolean} for_task */
+  const approve = (for_task) => () => write(() => call("request_approve", { approval_id, for_task }));
+  /** @param {FormData} form */
+  const submit = (form) => call("request_reject", { approval_id, reason: form.get("reason") });
+  /** @param {() => void} close */
+  const rejecting = (close) => h(Dialog, { title: "Reject this request?", action: "Reject", submit, close },
+    h("textarea", { name: "reason", rows: 4, required: true, "aria-label": "Reason", placeholder: "What the agent should do instead" }));
+  return el("div", "actions", alarm(error), button("Approve once", approve(false)), button("Approve for the task", approve(true)),
+    h(Opener, { label: "Reject…", dialog: rejecting }));
+}
+
 /** @param {{ memory_id: string }} props */
 function CandidateButtons({ memory_id }) {
   const { write, error } = useWrite();
@@ -71,6 +85,7 @@ function PauseButton({ mission_id, paused }) {
 /** @param {Item} item */
 function itemActions(item) {
   const { kind, task_id = "", mission_id = "", memory_id = "", version } = item;
+  if (kind === "approval") return h(RequestButtons, { approval_id: item.id ?? "" });
   if (kind === "question") return h(AnswerForm, { task_id, version, label: "Your answer" });
   if (kind === "failed") return h(AnswerForm, { task_id, version, label: "What the director should do" });
   if (kind === "memory") return h(CandidateButtons, { memory_id });
@@ -86,7 +101,7 @@ function itemCard(item, access) {
   const place = item.mission_id && link({ page: item.mission_id, task: item.task_id });
   return h("article", { key: item.key, class: "card item", "aria-label": item.title },
     el("header", "", badge(item.kind), el("strong", "text", item.title), place && h("a", { href: place }, `Open ${item.task_id ?? item.mission_id}`)),
-    item.text && el("p", "text", item.text),
+    item.text && el(item.kind === "approval" ? "pre" : "p", "text", item.text),
     item.reason && el("p", "notice warn text", item.reason),
     item.limit && limitMeters(item.limit),
     item.threads && el("p", "dim text", `Halted: ${item.threads.join(", ")}`),
@@ -99,7 +114,7 @@ function InboxPage({ inbox, access }) {
   return page("Inbox", loaded(inbox, ({ more_candidates, warnings }) => [
     warnings?.map((text) => el("p", "notice warn", text)),
     items.length === 0
-      ? empty("Nothing needs you", "Questions, results to judge, spent limits, failed tasks and proposed memories appear here.")
+      ? empty("Nothing needs you", "Requests to approve, questions, results to judge, spent limits, failed tasks and proposed memories appear here.")
       : el("div", "items", items.map((item) => itemCard(item, access))),
     more_candidates > 0 && el("p", "", h("a", { href: link({ page: "memory" }) }, `Older memory candidates: ${more_candidates}`)),
   ]));

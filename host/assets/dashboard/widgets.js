@@ -11,7 +11,7 @@ const TONES = {
   committed: "good", completed: "good", online: "good", passed: "good",
   active: "busy", leased: "busy", running: "busy", claimed: "busy",
   candidate: "review", checked: "review", verified: "review",
-  blocked: "warn", paused: "warn", warn: "warn", unread: "warn",
+  blocked: "warn", approval: "warn", ask: "warn", paused: "warn", warn: "warn", unread: "warn",
   question: "warn", result: "review", held: "warn", interrupted: "warn",
   failed: "bad", deny: "bad", limit: "bad", "check failed": "bad", "out of budget": "bad",
 };
