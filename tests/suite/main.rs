@@ -25,6 +25,7 @@ mod people;
 mod policies;
 mod released;
 mod retrieval;
+mod rules;
 mod setup;
 mod support;
 mod team;

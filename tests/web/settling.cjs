@@ -6,6 +6,14 @@ const { hcx, hook } = require("./hcx.cjs");
 const hasTitle = (page, pattern) => page.waitForFunction((source) => new RegExp(source).test(document.title), pattern.source);
 
 module.exports = {
+  async request(_page, { see, press, open }) {
+    await open("Inbox");
+    await see("t1_api wants to edit migrations/2.sql");
+    await see("+one");
+    await press("Approve once");
+    await see("+two");
+  },
+
   async approve(page, { see, press, open }) {
     await hasTitle(page, /^\(1\) /);
     assert.equal(await page.locator(".pages a .badge").innerText(), "1");

@@ -11,6 +11,7 @@ mod memory;
 mod missions;
 mod policies;
 mod recovery;
+mod rules;
 mod stops;
 mod team;
 mod terminal;

@@ -1,0 +1,124 @@
+//! Rules and approvals, with no component of the user's own.
+
+use super::*;
+use crate::dashboard::browse;
+use crate::support::rig::{LATEST, Rig, isolated};
+use crate::{assert_has, in_both_codexes};
+
+in_both_codexes!(
+    three_lines_forbid_a_push,
+    unattended_a_patch_passes_once_after_it_is_approved
+);
+
+const ASKS: &str = "[[rules]]\npaths = ['migrations/**']\nverdict = 'ask'";
+
+fn three_lines_forbid_a_push(rig: Rig) {
+    let (world, model) = rig.init("[[rules]]\ncommands = ['git push']\nverdict = 'deny'");
+    world.sh("mkdir x");
+    let steps = [
+        "cd x && git push; touch pushed",
+        "git stash list; touch listed",
+        "echo \"git push\" > said",
+    ];
+    model.script("/root", steps.map(shell));
+    rig.exec(&["go"]);
+    assert_has!(model.last("/root").shown(), "A rule forbids `git push`");
+    assert_eq!(world.sh("ls listed said; ls x"), "listed\nsaid\n");
+}
+
+fn unattended_a_patch_passes_once_after_it_is_approved(rig: Rig) {
+    let (world, model) = rig.init(ASKS);
+    model.script("/root", [patch("migrations/2.sql", "one")]);
+    rig.exec(&["go"]);
+    assert!(!world.project.join("migrations").exists());
+    world
+        .hcx(&["approve", world.inbox()[0]["id"].as_str().unwrap()])
+        .ok();
+
+    let session = model.last("/root").thread;
+    model.reset();
+    model.script(
+        "/root",
+        [
+            patch("migrations/2.sql", "one"),
+            patch("migrations/2.sql", "two"),
+        ],
+    );
+    rig.exec(&["resume", &session, "Go on"]);
+    assert_eq!(world.read("migrations/2.sql"), "one\n");
+    assert_has!(world.inbox()[0]["text"].to_string(), "+two");
+}
+
+#[test]
+fn a_worker_is_held_until_the_person_answers_in_the_dashboard() {
+    isolated(|| {
+        let rig = Rig::new(LATEST);
+        let (world, model) = rig.init(ASKS);
+        world.configure("budget.at_limit = 'hold'");
+        model.script(
+            "/root",
+            [
+                create(json!({})),
+                allocate(&[spec("api", "terra", json!({}))]),
+            ],
+        );
+        model.script("/root", delegate("t1", "/root/t1_api"));
+        model.script("/root", [approve("t1"), close()]);
+        let patches = ["one", "one", "two", "two"].map(|line| patch("migrations/2.sql", line));
+        model.script(
+            "/root/t1_api",
+            patches.into_iter().chain([submit("t1", &[])]),
+        );
+        let codex = rig.start(&["go"]);
+
+        eventually("it is held", || !halted(world).is_empty());
+        assert_quiet_for(model, 2);
+        assert_eq!(
+            (world.inbox().len(), &world.task("t1")["state"]),
+            (1, &json!("running"))
+        );
+        browse(world, "request", &Served::start(world, &["ui"]).url, "");
+
+        eventually("a different patch asks again", || {
+            world
+                .inbox()
+                .iter()
+                .any(|item| item["text"].to_string().contains("+two"))
+        });
+        world
+            .hcx(&[
+                "reject",
+                world.inbox()[0]["id"].as_str().unwrap(),
+                "One is enough",
+            ])
+            .ok();
+        Ran::finish(codex).ok();
+        assert_has!(model.last("/root/t1_api").shown(), "One is enough");
+        assert_eq!(world.read("migrations/2.sql"), "one\n");
+        assert_completed(world, model);
+    });
+}
+
+#[test]
+fn out_of_a_mission_a_held_thread_carries_on_when_it_is_approved() {
+    isolated(|| {
+        let rig = Rig::new(LATEST);
+        let (world, model) = rig.init(ASKS);
+        world.configure("budget.at_limit = 'hold'");
+        model.script(
+            "/root",
+            [
+                patch("migrations/2.sql", "one"),
+                patch("migrations/2.sql", "one"),
+            ],
+        );
+        let codex = rig.start(&["go"]);
+        eventually("it is held", || !halted(world).is_empty());
+        assert_quiet_for(model, 1);
+        world
+            .hcx(&["approve", world.inbox()[0]["id"].as_str().unwrap()])
+            .ok();
+        Ran::finish(codex).ok();
+        assert_eq!(world.read("migrations/2.sql"), "one\n");
+    });
+}

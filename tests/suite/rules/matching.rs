@@ -1,0 +1,171 @@
+//! What a rule matches, and whom it binds.
+
+use super::*;
+use crate::team::team;
+
+#[test]
+fn a_command_rule_matches_what_would_run() {
+    let world = World::with(
+        "[[rules]]\ncommands = ['git push', 'git reset --hard', 'rm -rf', 'terraform destroy', 'find -delete', 'cat *.pem']",
+    );
+    let root = Thread::root(&world, "root");
+    let denied = [
+        "git push",
+        "cd x && git push origin main",
+        "git -C x push",
+        "git --no-pager -c a=b push",
+        "/usr/bin/git push",
+        "g'it' \"push\"",
+        "ls; (git push) | tee log",
+        "echo $(git push)",
+        "bash -lc 'git push'",
+        "env A=1 sudo -u me git push",
+        "timeout 5 git push",
+        "verb=push; git $verb",
+        "eval \"git push\"",
+        "git reset HEAD~1 --hard",
+        "rm -fr build",
+        "rm -r -f build",
+        "ls | xargs rm -rf",
+        "terraform -chdir=infra destroy",
+        "find . -name '*.o' -delete",
+        "cat keys/server.pem",
+    ];
+    let allowed = [
+        "echo git push",
+        "echo \"git push\"",
+        "git stash list",
+        "git stash push",
+        "git commit -m 'git push'",
+        "git log --grep push",
+        "git reset --soft HEAD~1",
+        "grep -r 'rm -rf' .",
+        "rm -r build",
+        "rm -- -rf",
+        "cat <<'END'\ngit push\nEND",
+        "ls # git push",
+        "git $verb",
+        "find . -depth",
+    ];
+    for command in denied {
+        assert!(is_denied(&run(&root, command)), "{command} passed");
+    }
+    for command in allowed {
+        assert!(!is_denied(&run(&root, command)), "{command} was denied");
+    }
+}
+
+#[test]
+fn rules_name_tools_paths_and_whom_they_bind() {
+    let world = World::with(
+        "[[rules]]\ntools = ['mcp__github__*']\n[[rules]]\npaths = ['*.lock']\nverdict = 'warn'\nmessage = 'Use cargo.'\n\
+         [[rules]]\ncommands = ['git commit']\nwho = 'subagents'",
+    );
+    let root = Thread::root(&world, "root");
+    let child = root.start_child("helper", "gpt-5.6-luna");
+    assert_denied!(
+        root.tool("mcp__github__merge", json!({})),
+        "mcp__github__merge"
+    );
+    assert!(!is_denied(&root.tool("mcp__docs__search", json!({}))));
+
+    let warned = patch(&root, "app/Cargo.lock", "x");
+    assert!(!is_denied(&warned));
+    assert_has!(
+        warned["additionalContext"].to_string(),
+        "app/Cargo.lock",
+        "Use cargo."
+    );
+
+    assert!(!is_denied(&run(&root, "git commit")));
+    assert_denied!(run(&child, "git commit"), "git commit");
+}
+
+#[test]
+fn a_project_adds_to_the_users_rules_and_cannot_weaken_them() {
+    let world =
+        World::with("policies.rules.mode = 'monitor'\n[[rules]]\ncommands = ['make deploy']");
+    world.configure(NO_PUSH);
+    let root = Thread::root(&world, "root");
+    assert_denied!(run(&root, "git push"), "Leave pushing to a person.");
+    assert!(!is_denied(&run(&root, "make deploy")));
+    assert_has!(
+        world.hcx(&["policy", "log"]).ok(),
+        "rules (monitor)",
+        "make deploy"
+    );
+}
+
+#[test]
+fn a_rule_that_could_never_match_is_refused_with_its_number() {
+    for (rule, expected) in [
+        ("message = 'No.'", "names nothing"),
+        ("commands = ['git push && ls']", "not one simple command"),
+        ("commands = ['ls']\nverdict = 'block'", "line 6"),
+        ("command = ['ls']", "commands"),
+    ] {
+        let world = World::with(&format!("{NO_PUSH}[[rules]]\n{rule}"));
+        assert_has!(
+            world.refused(&["policy", "list"], "invalid_argument"),
+            expected
+        );
+    }
+}
+
+#[test]
+fn a_component_named_rules_stays_in_force_beside_the_built_in() {
+    let world = World::with(NO_PUSH);
+    world
+        .hcx(&[
+            "policy",
+            "add",
+            "--name",
+            "rules",
+            fixture("guard.wasm").to_str().unwrap(),
+        ])
+        .ok();
+    let listed = world.json(&["policy", "list"])["policies"].take();
+    let gates_of = |name: &str| {
+        listed
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["name"] == name)
+            .unwrap()["gates"]
+            .clone()
+    };
+    assert_eq!(gates_of("rules"), json!(["review"]));
+    assert_eq!(gates_of("hcx-rules"), json!(["tool", "change"]));
+    assert_denied!(run(&Thread::root(&world, "root"), "git push"), "git push");
+}
+
+#[test]
+fn a_forbidden_file_that_the_shell_changed_is_caught_at_review() {
+    let world = World::with("[[rules]]\npaths = ['vendor/']");
+    let root = Thread::director(&world, json!({}), &[("api", json!({}))]);
+    let worker = root.spawn("t1");
+    assert_denied!(patch(&worker, "vendor/a.c", "x"), "vendor/a.c");
+    world.write("vendor/a.c", "x");
+    assert_has!(
+        worker
+            .ok("result_submit_candidate", result("t1", &[]))
+            .to_string(),
+        "forbids vendor/a.c"
+    );
+    assert_has!(
+        root.call("result_verify", approval("t1"))["error"]["message"].to_string(),
+        "forbids vendor/a.c"
+    );
+    // The director can send it back, so the person is not needed.
+    assert_eq!(world.inbox(), [] as [Value; 0]);
+}
+
+#[test]
+fn in_a_team_the_servers_rules_and_the_users_both_apply() {
+    let (_home, _server, first, _) = team(NO_PUSH);
+    first.write(".codex/hcx.toml", "[[rules]]\ncommands = ['make deploy']");
+    let root = Thread::root(&first, "root");
+    assert_denied!(run(&root, "cd x && git push"), "Leave pushing");
+    assert_denied!(run(&root, "make deploy"), "make deploy");
+    assert!(!is_denied(&run(&root, "make test")));
+}
