@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::Environment;
+use super::packs::Pin;
 use super::rules::Rule;
 use super::server::{Server, ServerEntry};
 use super::settings::{BusLimits, Check, MemorySettings, Mode, Toolset};
@@ -33,11 +34,20 @@ pub(super) struct File {
     pub path: PathBuf,
     #[serde(skip)]
     pub owner: Owner,
+    /// For a pack's file, the name that the pack is pinned under.
+    #[serde(skip)]
+    pub pack: Option<String>,
+    /// Whether it stands for a pack that has not been fetched.
+    #[serde(skip)]
+    pub is_missing: bool,
+    #[serde(skip)]
+    pub is_monitored: bool,
     pub roles: BTreeMap<String, RoleEntry>,
     pub budget: BudgetEntry,
     pub tasks: TasksEntry,
     pub policies: BTreeMap<String, PolicyEntry>,
     pub rules: Vec<Rule>,
+    pub packs: BTreeMap<String, Pin>,
     pub checks: BTreeMap<String, Check>,
     pub sandbox: SandboxEntry,
     pub server: Option<ServerEntry>,

@@ -1,12 +1,13 @@
 //! The files that apply together, from the most trusted to the least.
 
 use super::file::{File, Owner};
+use super::{Home, packs};
 use crate::domain::Result;
 
 /// No variable moves this file, since the user could then point it elsewhere.
 pub const ADMINISTRATORS_FILE: &str = "/etc/hcx/config.toml";
 
-pub(super) fn stack(_home: &super::Home, user: File, project: File) -> Result<Vec<File>> {
+pub(super) fn stack(home: &Home, user: File, project: File) -> Result<Vec<File>> {
     let files = [
         (
             Owner::Administrator,
@@ -17,7 +18,10 @@ pub(super) fn stack(_home: &super::Home, user: File, project: File) -> Result<Ve
     ];
     let mut layers = Vec::new();
     for (owner, file) in files {
-        layers.push(File { owner, ..file });
+        let file = File { owner, ..file };
+        let packs = packs::layers_of(home, &file)?;
+        layers.push(file);
+        layers.extend(packs);
     }
     Ok(layers)
 }

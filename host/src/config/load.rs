@@ -1,13 +1,13 @@
 //! Reads the settings files that apply, and merges them.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::built_in::{BUILT_IN, LOOP_BREAKER};
 use super::file::File;
 use super::server::Server;
 use super::settings::Settings;
-use super::{Environment, Home, Project, layers, merge};
+use super::{Environment, Home, Project, layers, merge, packs};
 use crate::domain::{Result, Scope};
 
 impl Settings {
@@ -68,6 +68,24 @@ impl Settings {
 
     pub fn of_user(home: &Home) -> Result<Self> {
         Self::of_files(home, File::read(home.settings_file())?, File::default())
+    }
+
+    /// A pack's settings by themselves.
+    pub fn of_pack(folder: &Path, text: &str) -> Result<Self> {
+        merge::merge(&[packs::parse(folder.join(packs::PACK_FILE), text)?])
+    }
+
+    /// Fails if this file, with its packs, could not be put in force on this machine.
+    pub fn check_file(home: &Home, path: &Path) -> Result<()> {
+        if path == layers::ADMINISTRATORS_FILE || path == home.settings_file() {
+            return Self::of_user(home).map(drop);
+        }
+        Self::of_files(
+            home,
+            File::read(home.settings_file())?,
+            File::read(path.into())?,
+        )
+        .map(drop)
     }
 
     pub(super) fn of_files(home: &Home, user: File, project: File) -> Result<Self> {

@@ -145,6 +145,8 @@ pub enum PolicySource {
         path: PathBuf,
         sha256: Digest,
     },
+    /// A pack that the settings pin, and that has not been fetched.
+    MissingPack,
 }
 
 impl PolicySource {

@@ -39,6 +39,15 @@ pub struct Opinion {
 }
 
 impl Opinion {
+    /// What a policy that is not there amounts to.
+    pub const ALLOW: Self = Self {
+        verdict: PolicyVerdict::Allow,
+        rule: None,
+        message: None,
+        fuel: 0,
+        microseconds: 0,
+    };
+
     pub(super) fn of(answer: Result<(Verdict, bool), String>, fuel: u64, started: Instant) -> Self {
         let (verdict, rule, message) = match answer {
             Ok((Verdict::Allow, _)) => (PolicyVerdict::Allow, None, None),
@@ -79,6 +88,7 @@ impl Policy {
         let digest = match spec.source {
             PolicySource::BuiltIn { wasm, .. } => Digest::of(wasm),
             PolicySource::File { sha256, .. } => sha256,
+            PolicySource::MissingPack => Digest::of(""),
         };
         let folder = home.policy_cache();
         let component = read(&spec.source).and_then(|wasm| match cache::find(&folder, digest) {
@@ -218,6 +228,7 @@ pub fn known_gates(home: &Home, spec: &PolicySpec) -> Option<Vec<Gate>> {
     match &spec.source {
         PolicySource::BuiltIn { gates, .. } => gates.iter().map(|name| Gate::named(name)).collect(),
         PolicySource::File { sha256, .. } => cache::gates(&home.policy_cache(), *sha256),
+        PolicySource::MissingPack => None,
     }
 }
 
@@ -225,6 +236,11 @@ fn read(source: &PolicySource) -> Result<Cow<'static, [u8]>, String> {
     let (path, pinned) = match source {
         PolicySource::BuiltIn { wasm, .. } => return Ok(Cow::Borrowed(wasm)),
         PolicySource::File { path, sha256 } => (path, *sha256),
+        PolicySource::MissingPack => {
+            return Err(
+                "its pack has not been fetched, which the user does with `hcx policy fetch`".into(),
+            );
+        }
     };
     let wasm = PolicySource::read_file(path)?;
     match Digest::of(&wasm) {

@@ -65,6 +65,7 @@ pub(super) fn policies(files: &[File]) -> Result<Vec<PolicySpec>> {
     }
     for file in files {
         specs.extend(rules_spec(file, rules)?);
+        specs.extend(missing_pack_spec(file));
     }
     Ok(specs)
 }
@@ -82,13 +83,35 @@ fn rules_spec(file: &File, name: &str) -> Result<Option<PolicySpec>> {
     Ok((!file.rules.is_empty()).then(|| PolicySpec {
         name: name.into(),
         source: RULES.1,
-        mode: entry.mode.unwrap_or_default(),
+        mode: if file.is_monitored {
+            Mode::Monitor
+        } else {
+            entry.mode.unwrap_or_default()
+        },
         mode_for_operators_limits: None,
         settings: Map::from_iter([("rules".into(), json!(file.rules))]),
         compiling: false,
         applies_everywhere: false,
         is_personal: true,
     }))
+}
+
+/// Nobody knows what a missing pack would forbid, so it stands as a policy that fails at every gate.
+fn missing_pack_spec(file: &File) -> Option<PolicySpec> {
+    Some(PolicySpec {
+        name: file.pack.clone().filter(|_| file.is_missing)?,
+        source: PolicySource::MissingPack,
+        mode: if file.is_monitored {
+            Mode::Monitor
+        } else {
+            Mode::Enforce
+        },
+        mode_for_operators_limits: None,
+        settings: Map::new(),
+        compiling: false,
+        applies_everywhere: false,
+        is_personal: true,
+    })
 }
 
 /// A built-in that the first release did not have gives its usual name up to a user's own component.

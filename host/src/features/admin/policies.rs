@@ -36,6 +36,7 @@ impl From<Policy> for Row {
             sha256: policy.digest,
             source: match policy.spec.source {
                 PolicySource::BuiltIn { .. } => "built-in".into(),
+                PolicySource::MissingPack => "pack".into(),
                 PolicySource::File { path, .. } => path.to_string_lossy().into(),
             },
             name: policy.spec.name,
