@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::panel::Panel;
 use crate::config::{Settings, parse_toml};
 use crate::domain::{Code, PolicyVerdict, Result, text};
 use crate::os::files::read_if_present;
@@ -48,23 +49,28 @@ pub fn read(path: &Path) -> Result<Vec<Case>> {
 }
 
 impl Case {
-    pub fn run(&self, policy: &Policy, settings: &Settings) -> Result<Opinion> {
-        let names = || text::join(policy.gates.iter().map(|gate| gate.name()));
-        let gate = match (&self.gate, &policy.gates[..]) {
+    pub fn run(&self, panel: &Panel, settings: &Settings) -> Result<Opinion> {
+        let gates = panel.gates();
+        let no_gate = || {
+            Code::InvalidArgument.error(
+                "The gate is not named, or is not the component's.",
+                format!(
+                    "Name one of: {}.",
+                    text::join(gates.iter().map(|gate| gate.name()))
+                ),
+            )
+        };
+        let gate = match (&self.gate, &gates[..]) {
             (None, [only]) => Some(*only),
             // The built-in `writes` had only its tool gate in the first release, when a case did not need to name that.
             (None, [Gate::Tool, Gate::Change]) => Some(Gate::Tool),
+            (None, _) if panel.0.len() > 1 => Some(Gate::Tool),
             (named, gates) => gates
                 .iter()
                 .copied()
                 .find(|gate| Some(gate.name()) == named.as_deref()),
         };
-        let gate = gate.ok_or_else(|| {
-            Code::InvalidArgument.error(
-                "The gate is not named, or is not the component's.",
-                format!("Name one of: {}.", names()),
-            )
-        })?;
+        let gate = gate.ok_or_else(no_gate)?;
         let invalid = |cause: serde_path_to_error::Error<serde_json::Error>| {
             Code::InvalidArgument.error(format!("{cause}."), "See wit/policy.wit for its type.")
         };
@@ -87,10 +93,20 @@ impl Case {
         {
             facts[key] = Value::Null;
         }
-        Ok(policy.with_settings(self.settings.clone()).opinion(
-            &request,
-            serde_path_to_error::deserialize::<_, Facts>(facts).map_err(invalid)?,
-        ))
+        let facts = serde_path_to_error::deserialize::<_, Facts>(facts).map_err(invalid)?;
+        let configured = |policy: &Policy| {
+            policy.with_settings(
+                if self.settings.is_empty() {
+                    &policy.spec.settings
+                } else {
+                    &self.settings
+                }
+                .clone(),
+            )
+        };
+        Panel(panel.0.iter().map(configured).collect())
+            .opinion(&request, facts)
+            .ok_or_else(no_gate)
     }
 
     /// How the opinion departs from what the case expects.

@@ -2,6 +2,8 @@
 
 pub mod build;
 pub mod cases;
+pub mod packs;
+pub mod panel;
 pub mod registry;
 pub mod scaffold;
 

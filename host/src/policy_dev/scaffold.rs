@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::config::packs::PACK_FILE;
 use crate::domain::{Code, Error, Result};
 use crate::os::files::write_atomically;
 use crate::policy::Gate;
@@ -119,7 +120,7 @@ fn sample(gate: Gate) -> Sample {
     }
 }
 
-pub fn create(folder: &Path, language: Language, gate: Gate) -> Result<()> {
+fn create_empty(folder: &Path) -> Result<()> {
     if folder.read_dir().is_ok_and(|mut entries| {
         entries.any(|entry| entry.is_ok_and(|it| it.file_name() != ".git"))
     }) {
@@ -128,7 +129,24 @@ pub fn create(folder: &Path, language: Language, gate: Gate) -> Result<()> {
             "Name a new folder.",
         );
     }
-    std::fs::create_dir_all(folder).map_err(|cause| Error::storage(folder, cause))?;
+    std::fs::create_dir_all(folder).map_err(|cause| Error::storage(folder, cause))
+}
+
+pub fn create_pack(folder: &Path) -> Result<()> {
+    create_empty(folder)?;
+    add_file(&folder.join(PACK_FILE), template!("pack/hcx.toml.tmpl"))?;
+    add_file(
+        &folder.join("cases.toml"),
+        template!("pack/cases.toml.tmpl"),
+    )?;
+    add_file(
+        &folder.join("README.md"),
+        &template!("pack/README.md.tmpl").replace("{{name}}", &super::name_of(folder)?),
+    )
+}
+
+pub fn create(folder: &Path, language: Language, gate: Gate) -> Result<()> {
+    create_empty(folder)?;
     let sample = sample(gate);
     let name = super::name_of(folder)?;
     let values = [

@@ -5,29 +5,38 @@ use std::process::ExitCode;
 
 use serde_json::{Map, Value, json};
 
-use super::shared::{describe, gate, object, open};
+use super::shared::{describe, gate, object, open, open_or_in_force};
 use crate::cli::output::{GREEN, Output, RED, excerpt, paint};
+use crate::config::packs::PACK_FILE;
 use crate::config::{Environment, Settings};
 use crate::domain::text::{join, printable};
 use crate::domain::{Error, Result};
 use crate::policy::{Gate, Opinion};
 use crate::policy_dev::cases::{self, Case};
 use crate::policy_dev::scaffold::{self, Language};
+use crate::policy_dev::{packs, panel::Panel};
 
 #[derive(clap::Args)]
 pub struct New {
     dir: PathBuf,
     #[arg(long, default_value = "rust")]
     lang: Language,
-    /// spawn, effort, budget, review or tool
+    /// spawn, effort, budget, review, change or tool
     #[arg(long, default_value = "tool", value_parser = gate)]
     gate: Gate,
+    /// Start a pack of rules and settings for many projects, in place of a component
+    #[arg(long, conflicts_with_all = ["lang", "gate"])]
+    pack: bool,
 }
 
 impl New {
     pub fn run(self, output: &Output) -> Result<()> {
-        scaffold::create(&self.dir, self.lang, self.gate)?;
         let dir = self.dir.to_string_lossy();
+        if self.pack {
+            scaffold::create_pack(&self.dir)?;
+            return output.show(&json!({ "dir": dir, "source": PACK_FILE }), || format!("Wrote {}. Its rules are in {PACK_FILE}. In that folder:\n  hcx policy test .\n  git init && git add . && git commit\nThen, in each project: hcx policy add URL", printable(&dir)));
+        }
+        scaffold::create(&self.dir, self.lang, self.gate)?;
         let source = self.lang.source();
         let setup = self.lang.setup();
         output.show(&json!({ "dir": dir, "source": source, "setup": setup }), || {
@@ -72,7 +81,12 @@ fn said(opinion: &Opinion) -> String {
 impl Test {
     pub fn run(self, output: &Output) -> Result<ExitCode> {
         let cases = cases::read(&self.dir.join("cases.toml"))?;
-        let policy = open(&self.dir)?;
+        let is_pack = self.dir.join(PACK_FILE).exists();
+        let panel = Panel(if is_pack {
+            packs::policies_in(&Environment::home()?, &self.dir)?
+        } else {
+            vec![open(&self.dir)?]
+        });
         let settings = Settings::defaults()?;
         let mut results = Vec::new();
         let mut text = String::new();
@@ -83,7 +97,7 @@ impl Test {
             } else {
                 case.name.clone()
             };
-            let opinion = case.run(&policy, &settings).map_err(|error| Error {
+            let opinion = case.run(&panel, &settings).map_err(|error| Error {
                 message: format!("In {name:?}: {}", error.message),
                 ..error
             })?;
@@ -116,7 +130,7 @@ impl Test {
 
 #[derive(clap::Args)]
 pub struct Eval {
-    /// A component, or a built policy's folder
+    /// A component, a built policy's folder, or the name of a policy in force, such as rules
     file: PathBuf,
     /// The fields that matter, such as '{"command":"git push"}'
     #[arg(value_parser = object, default_value = "{}")]
@@ -141,7 +155,7 @@ impl Eval {
             ..Case::default()
         };
         let opinion = case.run(
-            &open(&self.file)?,
+            &open_or_in_force(&self.file)?,
             &Settings::of_user(&Environment::home()?)?,
         )?;
         output.show(&json!(opinion), || {

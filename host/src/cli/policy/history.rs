@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
 
-use super::shared::{describe, object, open};
+use super::shared::{describe, object, open_or_in_force};
 use crate::cli::names::Names;
 use crate::cli::output::{Output, excerpt, table};
 use crate::cli::shell::ask;
@@ -12,7 +12,8 @@ use crate::config::{Environment, Project, Settings};
 use crate::domain::text::printable;
 use crate::domain::{Code, PolicyVerdict, Result};
 use crate::features::admin::decisions::{Counted, DecisionRow, Decisions};
-use crate::policy::{Gate, Request};
+use crate::policy::{Facts, Gate, Opinion, Request};
+use crate::policy_dev::panel::Panel;
 use crate::store::damaged;
 
 const PAGE: u32 = 500;
@@ -78,7 +79,7 @@ impl Log {
 
 #[derive(clap::Args)]
 pub struct Replay {
-    /// A component, or a built policy's folder
+    /// A component, a built policy's folder, or the name of a policy in force, such as rules
     file: PathBuf,
     /// The policy that it would replace [default: the file's name]
     #[arg(long)]
@@ -90,97 +91,142 @@ pub struct Replay {
 
 impl Replay {
     pub fn run(self, output: &Output) -> Result<()> {
-        let policy = open(&self.file)?;
-        let name = self.name.unwrap_or(policy.spec.name.clone());
+        let mut panel = open_or_in_force(&self.file)?;
+        let name = self
+            .name
+            .or(panel.0.first().map(|it| it.spec.name.clone()))
+            .unwrap_or_default();
         let in_force = Settings::load(&Environment::home()?, &Project::find(".".as_ref())?)?;
         let present = in_force
             .policies
             .into_iter()
             .find(|spec| spec.name == name)
             .map(|spec| spec.settings);
-        let policy = policy.with_settings(self.settings.or(present).unwrap_or_default());
-        if let Some(fault) = policy.fault() {
-            return Code::InvalidArgument.refuse(
-                format!("{name} cannot be asked: {fault}."),
-                "Pass what it needs with --settings '<json>'.",
+        for policy in &mut panel.0 {
+            let own = Some(policy.spec.settings.clone()).filter(|settings| !settings.is_empty());
+            *policy = policy.with_settings(
+                self.settings
+                    .clone()
+                    .or(own)
+                    .or(present.clone())
+                    .unwrap_or_default(),
             );
-        }
-        let mut changes = Vec::new();
-        let mut rows = Vec::new();
-        let mut replayed = 0;
-        let counted = each_request(|answers, names| {
-            let Some((first, gate)) = answers
-                .first()
-                .and_then(|it| Some((it, Gate::named(&it.gate)?)))
-                .filter(|(_, gate)| policy.gates.contains(gate))
-            else {
-                return Ok(());
-            };
-            let request = Request::parse(gate, first.request.clone())
-                .map_err(|cause| damaged(cause.into_inner()))?;
-            let opinion = policy.opinion(
-                &request,
-                serde_json::from_value::<crate::policy::Facts>(first.facts.clone())
-                    .map_err(damaged)?,
-            );
-            // A policy that was not there allowed everything.
-            let (was, rule) = answers
-                .iter()
-                .find(|it| it.policy == name)
-                .map_or((PolicyVerdict::Allow, None), |it| {
-                    (it.verdict, it.rule.as_ref())
-                });
-            replayed += 1;
-            if (was, rule) != (opinion.verdict, opinion.rule.as_ref()) {
-                let other = answers
-                    .iter()
-                    .find(|it| {
-                        it.policy != name && it.enforced && it.verdict == PolicyVerdict::Deny
-                    })
-                    .map(|it| &it.policy);
-                let note = other
-                    .map(|other| format!(" [denied by {} anyway]", printable(other)))
-                    .unwrap_or_default();
-                rows.push(format!(
-                    "{}\t{was}\t{}{note}",
-                    about(first, names),
-                    describe(
-                        opinion.verdict,
-                        opinion.rule.as_deref(),
-                        opinion.message.as_deref()
-                    )
-                ));
-                changes.push(json!({
-                    "at": first.at, "caller": first.caller, "task_id": first.task_id, "gate": first.gate, "request": first.request,
-                    "was": was, "now": opinion, "also_denied_by": other,
-                }));
+            if let Some(fault) = policy.fault() {
+                return Code::InvalidArgument.refuse(
+                    format!("{name} cannot be asked: {fault}."),
+                    "Pass what it needs with --settings '<json>'.",
+                );
             }
-            Ok(())
-        })?;
-        let counted: Vec<_> = counted
-            .into_iter()
-            .filter(|it| policy.gates.iter().any(|gate| gate.name() == it.gate))
-            .collect();
-        let mut text = if rows.is_empty() {
-            String::new()
-        } else {
-            table("TIME\tCALLER\tABOUT\tASKED\tWAS\tWOULD BE", rows)
+        }
+        let recorded = |answers: &[DecisionRow], _: &Request, _| {
+            let own = answers.iter().filter(|it| it.policy == name);
+            own.rev()
+                .map(|it| (it.verdict, it.rule.clone()))
+                .max_by_key(|(verdict, _)| *verdict)
         };
-        text += &format!(
-            "{} of {replayed} recorded requests would change.\n",
-            changes.len()
-        );
-        text.extend(counted.iter().map(|it| {
-            printable(&format!(
-                "Not replayed: {} tool calls that {} allowed on the {} gate, which were only counted.",
-                it.allowed, it.policy, it.gate
-            )) + "\n"
-        }));
-        output.show(
-            &json!({ "replayed": replayed, "changed": changes, "only_counted": counted }),
-            || text,
-        )
+        let Replayed { reply, text } = replay(&panel, &panel.gates(), &[&name], recorded)?;
+        output.show(&reply, || text)
     }
+}
+
+pub struct Replayed {
+    pub reply: Value,
+    pub text: String,
+}
+
+/// Puts the recorded requests to two versions of a pack, and lists where they differ.
+pub fn compare(before: &Panel, after: &Panel) -> Result<Replayed> {
+    let names: Vec<_> = before
+        .0
+        .iter()
+        .chain(&after.0)
+        .map(|it| it.spec.name.as_str())
+        .collect();
+    let earlier = |_: &[DecisionRow], request: &Request, facts| {
+        before
+            .opinion(request, facts)
+            .map(|it| (it.verdict, it.rule))
+    };
+    replay(
+        after,
+        &[before.gates(), after.gates()].concat(),
+        &names,
+        earlier,
+    )
+}
+
+/// Lists the requests on these gates to which `panel` answers otherwise than `earlier` does. It would take the place of
+/// the policies in `replaced`. Where either has no answer, that counts as an allow.
+fn replay(
+    panel: &Panel,
+    gates: &[Gate],
+    replaced: &[&str],
+    earlier: impl Fn(&[DecisionRow], &Request, Facts) -> Option<(PolicyVerdict, Option<String>)>,
+) -> Result<Replayed> {
+    let mut changes = Vec::new();
+    let mut rows = Vec::new();
+    let mut replayed = 0;
+    let mut counted = each_request(|answers, names| {
+        let Some((first, gate)) = answers
+            .first()
+            .and_then(|it| Some((it, Gate::named(&it.gate)?)))
+            .filter(|(_, gate)| gates.contains(gate))
+        else {
+            return Ok(());
+        };
+        let request = Request::parse(gate, first.request.clone())
+            .map_err(|cause| damaged(cause.into_inner()))?;
+        let facts: Facts = serde_json::from_value(first.facts.clone()).map_err(damaged)?;
+        let (was, rule) =
+            earlier(answers, &request, facts.clone()).unwrap_or((PolicyVerdict::Allow, None));
+        let opinion = panel.opinion(&request, facts).unwrap_or(Opinion::ALLOW);
+        replayed += 1;
+        if (was, &rule) == (opinion.verdict, &opinion.rule) {
+            return Ok(());
+        }
+        let denies_too = |it: &&DecisionRow| {
+            !replaced.contains(&it.policy.as_str())
+                && it.enforced
+                && it.verdict == PolicyVerdict::Deny
+        };
+        let other = answers.iter().find(denies_too).map(|it| &it.policy);
+        let note = other
+            .map(|other| format!(" [denied by {} anyway]", printable(other)))
+            .unwrap_or_default();
+        let now = describe(
+            opinion.verdict,
+            opinion.rule.as_deref(),
+            opinion.message.as_deref(),
+        );
+        rows.push(format!("{}\t{was}\t{now}{note}", about(first, names)));
+        changes.push(json!({
+            "at": first.at, "caller": first.caller, "task_id": first.task_id, "gate": first.gate,
+            "request": first.request, "was": was, "now": opinion, "also_denied_by": other,
+        }));
+        Ok(())
+    })?;
+    counted.retain(|it| gates.iter().any(|gate| gate.name() == it.gate));
+
+    let mut text = if rows.is_empty() {
+        String::new()
+    } else {
+        table("TIME\tCALLER\tABOUT\tASKED\tWAS\tWOULD BE", rows)
+    };
+    text += &format!(
+        "{} of {replayed} recorded requests would change.\n",
+        changes.len()
+    );
+    for it in &counted {
+        text += &printable(&format!(
+            "Not replayed: {} tool calls that {} allowed on the {} gate, which were only counted.",
+            it.allowed, it.policy, it.gate
+        ));
+        text += "\n";
+    }
+    Ok(Replayed {
+        reply: json!({ "replayed": replayed, "changed": changes, "only_counted": counted }),
+        text,
+    })
 }
 
 /// Visits each recorded request with every policy's answer to it, and returns the counts of those not recorded.

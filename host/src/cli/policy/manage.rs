@@ -4,26 +4,33 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
 
-use super::shared::{object, open};
+use super::shared::{in_force_as, object, open};
 use crate::cli::output::{Output, RED, YELLOW, paint, remark, table, with_progress};
 use crate::cli::shell::ask;
 use crate::config::{Environment, Mode, Project, Settings};
 use crate::domain::text::{join, printable};
-use crate::domain::{Code, Result};
+use crate::domain::{Code, Error, Result};
 use crate::features::admin::policies;
 use crate::os::files;
-use crate::policy::Policy;
+
+use crate::policy_dev::packs::repository::Address;
 use crate::policy_dev::registry;
 
 #[derive(clap::Args)]
-struct Owner {
+pub struct Owner {
     /// In your own settings, for every project [default: this project's]
     #[arg(long)]
     user: bool,
+    /// In this settings file, such as the administrator's or one that a server's [scopes] names
+    #[arg(long = "in", value_name = "FILE", conflicts_with = "user")]
+    within: Option<PathBuf>,
 }
 
 impl Owner {
-    fn file(&self) -> Result<PathBuf> {
+    pub fn file(&self) -> Result<PathBuf> {
+        if let Some(file) = &self.within {
+            return std::path::absolute(file).map_err(|cause| Error::storage(file, cause));
+        }
         let home = Environment::home()?;
         files::create_folder(&home.root)?;
         if let Ok(Some(server)) =
@@ -33,7 +40,7 @@ impl Owner {
                 YELLOW,
                 "warning",
                 &format!(
-                    "The policies of {} decide. Run this there to change them.",
+                    "The policies of {} decide, and only rules apply from here. Run this there to change them.",
                     server.url
                 ),
             );
@@ -48,7 +55,7 @@ impl Owner {
 
 #[derive(clap::Args)]
 pub struct Add {
-    /// A component, or a built policy's folder
+    /// A component, a built policy's folder, or a pack as GIT_URL[@REV]
     file: PathBuf,
     /// [default: the file's]
     #[arg(long)]
@@ -65,6 +72,19 @@ pub struct Add {
 
 impl Add {
     pub fn run(self, output: &Output) -> Result<()> {
+        let is_component = crate::policy_dev::component_at(&self.file)?.is_file();
+        if let Some(address) = self
+            .file
+            .to_str()
+            .filter(|_| !is_component)
+            .and_then(Address::parse)
+        {
+            if self.settings.is_some() {
+                return Code::InvalidArgument
+                    .refuse("A pack brings its own settings.", "Leave --settings out.");
+            }
+            return super::packs::add(output, address, self.name, self.mode, &self.owner.file()?);
+        }
         let mut policy = open(&self.file)?;
         let file = self.owner.file()?;
         policy.spec.name = self.name.unwrap_or(policy.spec.name);
@@ -115,18 +135,6 @@ impl Remove {
     }
 }
 
-fn in_force() -> Result<Vec<Policy>> {
-    let home = Environment::home()?;
-    let settings = Settings::load(&home, &Project::find(".".as_ref())?)?;
-    Ok(with_progress("Loading", || {
-        settings
-            .policies
-            .iter()
-            .map(|spec| Policy::load(&home, spec))
-            .collect()
-    }))
-}
-
 pub fn list(output: &Output) -> Result<()> {
     let (in_force, reply) = with_progress("Loading", || ask(&policies::List {}))?;
     let rows = in_force.policies.iter().map(|it| {
@@ -157,13 +165,7 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn run(self, output: &Output) -> Result<()> {
-        let named = if self.file.exists() {
-            None
-        } else {
-            in_force()?
-                .into_iter()
-                .find(|it| self.file.as_os_str() == it.spec.name.as_str())
-        };
+        let named = in_force_as(&self.file)?.0.into_iter().next();
         let policy = named.map_or_else(|| open(&self.file), Ok)?;
         let shape = policy.shape().map_err(|fault| {
             Code::PolicyFailed.error(

@@ -3,6 +3,7 @@
 mod author;
 mod history;
 mod manage;
+mod packs;
 mod shared;
 
 use std::process::ExitCode;
@@ -12,19 +13,23 @@ use crate::domain::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Policy {
-    /// Start a policy in a new folder
+    /// Start a policy or a pack in a new folder
     New(author::New),
     /// Build a policy's folder into a component
     Build(author::Build),
-    /// Run a policy's cases.toml on its built component
+    /// Run the cases.toml of a built policy, or of a pack
     Test(author::Test),
     /// Put one request to a component, and show the verdict, fuel and time
     Eval(author::Eval),
     /// Show a component's gates, WIT version, imports and digest
     Inspect(manage::Inspect),
-    /// Validate a component, copy it in and pin it in the settings
+    /// Validate a component or a pack, and pin it in the settings
     Add(manage::Add),
-    /// Take a component out of the settings
+    /// Show what a pack's newer commit changes, and move its pin
+    Update(packs::Update),
+    /// Get the pinned packs that this machine lacks
+    Fetch,
+    /// Take a component or a pack out of the settings
     Remove(manage::Remove),
     /// Show every policy, with its mode, gates and digest
     List,
@@ -44,6 +49,8 @@ impl Policy {
             Self::Inspect(inspect) => inspect.run(output),
             Self::Add(add) => add.run(output),
             Self::Remove(remove) => remove.run(output),
+            Self::Update(update) => update.run(output),
+            Self::Fetch => packs::fetch(output),
             Self::List => manage::list(output),
             Self::Log(log) => log.run(output),
             Self::Replay(replay) => replay.run(output),

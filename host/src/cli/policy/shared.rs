@@ -5,9 +5,10 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use crate::cli::output::{GREEN, RED, YELLOW, excerpt, paint, with_progress};
-use crate::config::Environment;
+use crate::config::{Environment, Project, Settings};
 use crate::domain::{Code, PolicyVerdict, Result};
 use crate::policy::{Gate, Policy as Component};
+use crate::policy_dev::panel::Panel;
 
 /// Compiles the component in a file or a built folder, unless that was done before.
 pub fn open(path: &Path) -> Result<Component> {
@@ -19,6 +20,34 @@ pub fn open(path: &Path) -> Result<Component> {
             "Make one with `hcx policy new` and `hcx policy build`.",
         )
     })
+}
+
+/// Every policy in force that has this name. Where a file has the name too, the file is meant.
+pub fn in_force_as(name: &Path) -> Result<Panel> {
+    if crate::policy_dev::component_at(name)?.exists() {
+        return Ok(Panel::default());
+    }
+    let home = Environment::home()?;
+    let settings = Settings::load(&home, &Project::find(".".as_ref())?)?;
+    let named = settings
+        .policies
+        .iter()
+        .filter(|spec| name.as_os_str() == spec.name.as_str());
+    Ok(Panel(with_progress("Loading", || {
+        named.map(|spec| Component::load(&home, spec)).collect()
+    })))
+}
+
+pub fn open_or_in_force(path: &Path) -> Result<Panel> {
+    let panel = in_force_as(path)?;
+    match panel.0.is_empty() {
+        true if path == "rules" && !path.exists() => Code::NotFound.refuse(
+            "No settings file here has rules.",
+            "Add a [[rules]] table to .codex/hcx.toml.",
+        ),
+        true => Ok(Panel(vec![open(path)?])),
+        false => Ok(panel),
+    }
 }
 
 pub fn gate(name: &str) -> Result<Gate, String> {
