@@ -169,3 +169,45 @@ fn in_a_team_the_servers_rules_and_the_users_both_apply() {
     assert_denied!(run(&root, "make deploy"), "make deploy");
     assert!(!is_denied(&run(&root, "make test")));
 }
+
+#[test]
+fn eval_and_replay_try_the_rules_that_are_in_force() {
+    let world = World::with("[[rules]]\ncommands = ['make deploy']\nverdict = 'warn'");
+    world.configure(NO_PUSH);
+    let verdict = |command: &str| {
+        world.json(&[
+            "policy",
+            "eval",
+            "rules",
+            &json!({ "command": command }).to_string(),
+        ])["verdict"]
+            .take()
+    };
+    assert_eq!(
+        ["make deploy", "make deploy; git push", "ls"].map(verdict),
+        ["warn", "deny", "allow"]
+    );
+
+    let root = Thread::root(&world, "root");
+    run(&root, "make deploy");
+    run(&root, "git push");
+    world.write(
+        ".codex/hcx.toml",
+        "[[rules]]\ncommands = ['make deploy']\nverdict = 'ask'",
+    );
+    let replay = world.json(&["policy", "replay", "rules"]);
+    assert_eq!(
+        (
+            &replay["replayed"],
+            replay["changed"].as_array().unwrap().len()
+        ),
+        (&json!(2), 1)
+    );
+    assert_eq!(
+        (
+            &replay["changed"][0]["was"],
+            &replay["changed"][0]["now"]["verdict"]
+        ),
+        (&json!("warn"), &json!("ask"))
+    );
+}

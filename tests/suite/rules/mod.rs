@@ -2,6 +2,7 @@
 
 mod approvals;
 mod matching;
+mod packs;
 
 use crate::support::*;
 use crate::{assert_denied, assert_has};
