@@ -27,6 +27,9 @@ pub struct Install {
     /// Install into CODEX_HOME, for every project (`hcx init` sets up just one)
     #[arg(long, required = true)]
     user: bool,
+    /// Have Codex block tool calls while hcx cannot run (Codex 0.177 or later)
+    #[arg(long)]
+    fail_closed: bool,
     #[command(flatten)]
     options: Init,
 }
@@ -58,6 +61,14 @@ pub struct Uninstall {
     dry_run: bool,
 }
 
+/// What an install does besides writing its usual files.
+#[derive(Clone, Copy, PartialEq)]
+enum Extra {
+    None,
+    RegisterPlugin,
+    FailClosed,
+}
+
 impl Init {
     pub fn run(self, output: &Output) -> Result<()> {
         let site = Site::here(Environment::home()?)?;
@@ -73,7 +84,7 @@ impl Init {
                 "Trust the project: start `codex` here and accept. Until then Codex ignores .codex/.".into(),
             );
         }
-        self.install(output, &site, Route::Project, false, steps)
+        self.install(output, &site, Route::Project, Extra::None, steps)
     }
 
     fn install(
@@ -81,13 +92,14 @@ impl Init {
         output: &Output,
         site: &Site,
         route: Route,
-        register: bool,
+        extra: Extra,
         mut steps: Vec<String>,
     ) -> Result<()> {
         let mut installer = Installer::new(site, route.clone())?;
+        installer.fails_closed = extra == Extra::FailClosed;
         let changes = Edits::apply(self.dry_run, |edits| {
             installer.install(edits)?;
-            if register && !self.dry_run {
+            if extra == Extra::RegisterPlugin && !self.dry_run {
                 installer.register_plugin(edits)?;
             }
             if self.trust_hooks && !self.dry_run {
@@ -103,7 +115,9 @@ impl Init {
             }
             Ok(())
         })?;
-        if !self.trust_hooks {
+        if !self.trust_hooks && extra == Extra::FailClosed {
+            steps.push("Trust the hooks again, since Codex skips one that has changed: type /hooks in Codex, or run this again with --trust-hooks.".into());
+        } else if !self.trust_hooks {
             steps.push("Trust the hooks: type /hooks in Codex, or run this again with --trust-hooks. Until then Codex skips them without a word.".into());
         }
         let skill = if matches!(route, Route::Plugin { .. }) {
@@ -142,7 +156,11 @@ impl Install {
             output,
             &Site::here(Environment::home()?)?,
             Route::User,
-            false,
+            if self.fail_closed {
+                Extra::FailClosed
+            } else {
+                Extra::None
+            },
             vec![],
         )
     }
@@ -176,7 +194,11 @@ impl InstallPlugin {
             output,
             &site,
             Route::Plugin { name, root },
-            !self.no_codex,
+            if self.no_codex {
+                Extra::None
+            } else {
+                Extra::RegisterPlugin
+            },
             self.no_codex.then_some(by_hand).into_iter().collect(),
         )
     }

@@ -5,6 +5,9 @@ use serde_json::{Map, Value, json};
 
 const TEMPLATE: &str = include_str!("../../../.codex/hooks.json");
 
+const GUARDING_EVENT: &str = "PreToolUse";
+const ON_FAILURE: &str = "onFailure";
+
 type Edit<T> = Result<T, String>;
 
 /// The file as hcx would write it, with `command` as every hook's.
@@ -87,7 +90,50 @@ pub fn install(text: &str, command: &str, untouched: bool) -> Edit<String> {
             Some(_) => {}
         }
     }
+    // Once it has been chosen, a later install keeps it.
+    if fails_closed(text) {
+        fail_closed(&root.to_string())
+    } else {
+        Ok(root.to_string())
+    }
+}
+
+/// Has Codex block a tool call when hcx's hook cannot run. Only that event gets it: a missing hcx must not keep the person
+/// from prompting, or a turn from ending.
+pub fn fail_closed(text: &str) -> Edit<String> {
+    let (root, events) = parse(text)?;
+    let groups = events
+        .array_value(GUARDING_EVENT)
+        .map(|it| it.elements())
+        .unwrap_or_default();
+    for handler in groups
+        .iter()
+        .flat_map(handlers)
+        .filter(is_our_handler)
+        .filter_map(|it| it.as_object())
+    {
+        match handler.get(ON_FAILURE) {
+            Some(property) => property.set_value("block".into()),
+            None => _ = handler.append(ON_FAILURE, "block".into()),
+        }
+    }
     Ok(root.to_string())
+}
+
+fn fails_closed(text: &str) -> bool {
+    let groups = parse(text)
+        .ok()
+        .and_then(|(_root, events)| events.array_value(GUARDING_EVENT)?.to_serde_value())
+        .unwrap_or_default();
+    let mut all = groups
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|group| group["hooks"].as_array())
+        .flatten();
+    all.any(|handler| {
+        handler[ON_FAILURE] == "block" && handler["command"].as_str().is_some_and(is_ours)
+    })
 }
 
 /// Empty if nothing else is in the file.

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::app_server::{AppServer, Hook};
-use super::program;
-use crate::config::edits::Edits;
+use super::{hooks_file, program};
+use crate::config::edits::{Edits, edit_text};
 use crate::domain::{Code, Error, Result};
 use crate::os::files::read_if_present;
 use parts::{Part, Record};
@@ -33,6 +33,8 @@ pub struct Installer<'a> {
     manifest: Manifest,
     /// Files left as the user has them.
     pub kept: Vec<PathBuf>,
+    /// Whether Codex is to block tool calls while hcx cannot run.
+    pub fails_closed: bool,
 }
 
 impl<'a> Installer<'a> {
@@ -54,6 +56,7 @@ impl<'a> Installer<'a> {
             route,
             manifest: manifest.unwrap_or_default(),
             kept: vec![],
+            fails_closed: false,
         })
     }
 
@@ -88,6 +91,10 @@ impl<'a> Installer<'a> {
             let before = edits.read(&path)?;
             let record = self.manifest.files.get(&path);
             match part.install(&path, before.as_deref(), record)? {
+                Some(after) if self.fails_closed && matches!(part, Part::Hooks(_)) => {
+                    let after = edit_text(&path, &after, hooks_file::fail_closed)?;
+                    planned.push((path, part, before, after));
+                }
                 Some(after) => planned.push((path, part, before, after)),
                 None => self.kept.push(path),
             }
