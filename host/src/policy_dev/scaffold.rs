@@ -110,12 +110,15 @@ fn sample(gate: Gate) -> Sample {
             rule: "no_push",
             message: "Leave pushing to a person.",
             conditions: [
-                r#"request.command.is_some_and(|command| command.contains("git push"))"#,
-                r#"request.command?.includes("git push")"#,
-                r#""git push" in (request.command or "")"#,
+                r#"request.tool == "Bash" && hcx_policy::facts::commands().iter().any(|command| {
+        let words: Vec<_> = command.words.iter().map(|word| word.text.as_str()).collect();
+        words.first() == Some(&"git") && words.contains(&"push")
+    })"#,
+                r#"request.tool === "Bash" && facts.commands().some(({ words }) => words[0]?.text === "git" && words.some((word) => word.text === "push"))"#,
+                r#"any(it.words and it.words[0].text == "git" and "push" in (word.text for word in it.words) for it in facts.commands())"#,
             ],
-            denied: r#"{ tool = "Bash", command = "git push origin main" }"#,
-            allowed: r#"{ tool = "Bash", command = "git status" }"#,
+            denied: r#"{ tool = "Bash", command = "cd app && git push origin main" }"#,
+            allowed: r#"{ tool = "Bash", command = "echo git push" }"#,
         },
     }
 }

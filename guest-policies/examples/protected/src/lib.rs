@@ -1,6 +1,6 @@
 //! Keeps agents' patches away from some paths, and their shells away from some commands.
 
-use hcx_policy::{Verdict, deny, tool::Request};
+use hcx_policy::{SimpleCommand, Verdict, deny, facts, tool::Request};
 
 hcx_policy::gate!(tool, decide);
 hcx_policy::validate_settings!(Settings);
@@ -27,11 +27,9 @@ fn decide(request: Request) -> Verdict {
             format!("{path} is protected. Describe the change for a person to make."),
         );
     }
-    let line = request.command.unwrap_or_default();
-    match commands.iter().find(|command| {
-        line.split([';', '&', '|', '\n', '(', '`'])
-            .any(|part| runs(part, command))
-    }) {
+    let parsed = facts::commands();
+    let is_run = |command: &&String| parsed.iter().any(|simple| runs(simple, command));
+    match commands.iter().find(is_run) {
         Some(command) => deny(
             "protected_command",
             format!("`{command}` is for a person to run. Ask for it instead."),
@@ -40,13 +38,9 @@ fn decide(request: Request) -> Verdict {
     }
 }
 
-/// Catches the ways that a command is commonly written, not one that is disguised.
-fn runs(part: &str, command: &str) -> bool {
-    let is_preamble = |word: &&str| word.contains('=') || ["sudo", "env", "time"].contains(word);
-    let mut words = part
-        .split_whitespace()
-        .map(|word| word.trim_matches(['"', '\'', ')']))
-        .skip_while(is_preamble);
+/// hcx has already looked through quotes, subshells and wrappers such as `sudo`.
+fn runs(simple: &SimpleCommand, command: &str) -> bool {
+    let mut words = simple.words.iter().map(|word| word.text.as_str());
     let mut wanted = command.split_whitespace();
     words.next().and_then(|program| program.rsplit('/').next()) == wanted.next()
         && wanted.all(|wanted| words.any(|word| word == wanted))
