@@ -7,8 +7,8 @@ use clap::{Parser, Subcommand};
 
 use super::shell::Identity;
 use super::{
-    bus, call, changes, check, demo, doctor, inbox, inspect, limits, maintenance, memory, mission,
-    policy, report, scope, serve, setup, show, token, usage,
+    bus, call, changes, check, config, demo, doctor, inbox, inspect, limits, maintenance, memory,
+    mission, policy, report, scope, serve, setup, show, token, usage,
 };
 use crate::domain::BusName;
 
@@ -35,6 +35,8 @@ pub enum Command {
     InstallPlugin(setup::InstallPlugin),
     /// Ask Codex whether hcx is really on
     Doctor(doctor::Doctor),
+    /// Show the settings in force, and where each comes from
+    Config(config::Config),
     /// Undo a set-up; the ledger stays
     Uninstall(setup::Uninstall),
     /// Show the task tree

@@ -15,6 +15,7 @@ const GROUPS: [(&str, &[&str]); 10] = [
             "install",
             "install-plugin",
             "doctor",
+            "config",
             "uninstall",
         ],
     ),

@@ -5,6 +5,7 @@ mod bus;
 mod call;
 mod changes;
 mod check;
+mod config;
 mod demo;
 mod doctor;
 mod help;
@@ -86,6 +87,7 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::InstallPlugin(install) => install.run(output),
         Command::Uninstall(uninstall) => uninstall.run(output),
         Command::Doctor(doctor) => return doctor.run(output),
+        Command::Config(config) => config.run(output),
         Command::Status(status) => status.run(output),
         Command::Inbox => inbox::list(output),
         Command::Show(show) => show.run(output),

@@ -12,9 +12,11 @@ use super::rules::Rule;
 use super::server::{Server, ServerEntry};
 use super::settings::{BusLimits, Check, MemorySettings, Mode, Toolset};
 use crate::domain::{
-    AtLimit, BudgetPatch, Code, Digest, Error, Patterns, Price, Result, WindowLength, json, text,
+    AtLimit, BudgetPatch, Code, Digest, Error, Measure, Patterns, Price, Result, WindowLength,
+    json, text,
 };
 use crate::os::files::read_if_present;
+use schemars::JsonSchema;
 
 /// Whose file it is. Each may tighten what those before it have set, and never loosen it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
@@ -26,8 +28,8 @@ pub enum Owner {
     Project,
 }
 
-/// One file, as written.
-#[derive(Clone, Debug, Default, Deserialize)]
+/// One settings file.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct File {
     #[serde(skip)]
@@ -60,13 +62,13 @@ pub(super) struct File {
     pub notify: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct SandboxEntry {
     pub exempt: Option<Vec<Vec<String>>>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct RoleEntry {
     pub models: Option<Vec<String>>,
@@ -74,21 +76,38 @@ pub(super) struct RoleEntry {
     pub may_spawn: Option<Vec<String>>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct BudgetEntry {
+    /// The most that any one mission may use.
+    #[schemars(schema_with = "limits_schema")]
     pub ceiling: BudgetPatch,
+    /// The most that all threads of one Codex session may use.
+    #[schemars(schema_with = "limits_schema")]
     pub session: BudgetPatch,
+    /// The most that all sessions may use, from local midnight.
+    #[schemars(schema_with = "limits_schema")]
     pub day: BudgetPatch,
-    /// In percent.
+    /// The percent of each window of the subscription, such as 5h or 7d, that may be used.
     pub quota: BTreeMap<WindowLength, u8>,
     pub loop_breaker: LoopBreaker,
     pub at_limit: Option<AtLimit>,
     pub grace_responses: Option<u32>,
 }
 
+/// In a file an amount may be text, such as "2M". The tools' own schema leaves that out, since it costs tokens.
+fn limits_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    let amounts = Map::from_iter(Measure::ALL.map(|measure| {
+        (
+            measure.to_string(),
+            serde_json::json!({ "type": ["number", "string"] }),
+        )
+    }));
+    schemars::json_schema!({ "type": "object", "properties": amounts, "additionalProperties": false })
+}
+
 /// Where the built-in `progress` policy applies.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LoopBreaker {
     #[default]
@@ -96,14 +115,14 @@ pub enum LoopBreaker {
     Everywhere,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct TasksEntry {
     pub max_attempts: Option<std::num::NonZeroU32>,
     pub check_wait_seconds: Option<u8>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct PolicyEntry {
     pub path: Option<PathBuf>,

@@ -4,6 +4,7 @@ mod built_in;
 mod client;
 pub mod edits;
 mod environment;
+pub mod explaining;
 mod file;
 mod home;
 mod layers;

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use ureq::http::Uri;
 
 use crate::domain::{Code, Result, TokenName};
+use schemars::JsonSchema;
 
 /// Never shown by `Debug`.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 pub struct Secret(pub String);
 
 impl std::fmt::Debug for Secret {
@@ -20,7 +21,7 @@ impl std::fmt::Debug for Secret {
 }
 
 /// As the user's settings, or the environment, give it.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerEntry {
     pub url: Option<String>,
@@ -41,7 +42,7 @@ impl ServerEntry {
 }
 
 /// What a server's clients do with an ordinary tool call while the server does not answer.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnOutage {
     #[default]

@@ -11,6 +11,7 @@ use super::server::{Server, Serving};
 use crate::domain::{
     AtLimit, Code, Digest, Limits, Patterns, Period, Price, ProjectPath, Result, WindowLength, text,
 };
+use schemars::JsonSchema;
 
 /// Weakest first. An effort that is not listed here ranks above them all.
 const EFFORTS: [&str; 8] = [
@@ -47,8 +48,12 @@ pub struct Settings {
     pub serving: Serving,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(
+    inline,
+    bound = "Switch: JsonSchema + Default + Serialize, Days: JsonSchema + Default + Serialize"
+)]
 pub struct MemorySettings<Switch = bool, Days = u16> {
     pub capture_prompts: Switch,
     pub flush_on_capture: Switch,
@@ -56,7 +61,17 @@ pub struct MemorySettings<Switch = bool, Days = u16> {
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -70,8 +85,9 @@ impl Toolset {
     pub const ALL: [Self; 3] = [Self::Ledger, Self::Bus, Self::Memory];
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(inline, bound = "T: JsonSchema + Default + Serialize")]
 pub struct BusLimits<T = u32> {
     /// How many workers may be online at once under one top-level agent.
     pub max_workers: T,
@@ -81,7 +97,7 @@ pub struct BusLimits<T = u32> {
     pub task_timeout_seconds: T,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Role {
     /// The first is used for spawns.
     pub models: Vec<String>,
@@ -121,7 +137,7 @@ impl Role {
     Ord,
     Serialize,
     Deserialize,
-    schemars::JsonSchema,
+    JsonSchema,
     strum::Display,
 )]
 #[serde(rename_all = "snake_case")]
@@ -212,7 +228,7 @@ impl PolicySpec {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
     pub run: Vec<String>,

@@ -58,7 +58,7 @@ impl Tokens {
 }
 
 /// A model's rates in USD per million tokens, which is also micro-dollars per token.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
     pub input: f64,

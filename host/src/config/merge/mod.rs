@@ -165,7 +165,7 @@ fn toolsets(files: &[File]) -> Vec<Toolset> {
     // Without missions, what a file has set for them would bind nobody.
     let may_end_missions = files
         .iter()
-        .find(|file| file.governs())
+        .find(|file| file.governs() || !file.rules.is_empty())
         .map_or(Owner::Project, |file| file.owner);
     let is_on = |set: &Toolset| {
         let mut heard = files
