@@ -122,3 +122,67 @@ fn out_of_a_mission_a_held_thread_carries_on_when_it_is_approved() {
         assert_eq!(world.read("migrations/2.sql"), "one\n");
     });
 }
+
+#[test]
+fn failing_closed_blocks_tool_calls_once_hcx_is_gone() {
+    isolated(|| {
+        let rig = Rig::new(LATEST);
+        let (world, model) = (&rig.world, &rig.model);
+        let copy = world.user.join("moved/hcx");
+        std::fs::create_dir(world.user.join("moved")).unwrap();
+        std::fs::copy(&world.program, &copy).unwrap();
+        let install = |flags: &[&str]| {
+            Ran::of(
+                world.command(&copy).args(["install", "--user"]).args(flags),
+                b"",
+            )
+            .ok()
+        };
+        install(&["--trust-hooks"]);
+        assert_has!(install(&["--fail-closed"]), "Trust the hooks again");
+        // A later install keeps the choice.
+        install(&["--trust-hooks"]);
+
+        model.script("/root", [shell("touch before")]);
+        rig.exec(&["go"]);
+        std::fs::remove_file(&copy).unwrap();
+        model.reset();
+        model.script("/root", [shell("touch after")]);
+        rig.exec(&["go"]);
+        assert_eq!(
+            ["before", "after"].map(|name| world.project.join(name).exists()),
+            [true, false]
+        );
+
+        world.hcx(&["uninstall", "--user"]).ok();
+        assert!(!rig.config().with_file_name("hooks.json").exists());
+    });
+}
+
+/// This is the example in docs/install.md.
+#[test]
+fn an_administrators_managed_hook_enforces_their_rules_with_no_trust_step() {
+    isolated(|| {
+        let rig = Rig::new(LATEST);
+        let (world, model) = (&rig.world, &rig.model);
+        let handler = format!(
+            "{{ type = 'command', command = '{} hook', timeout = 30, onFailure = 'block' }}",
+            world.program.display()
+        );
+        world.write("../etc/codex/requirements.toml", format!("allow_managed_hooks_only = true\n[features]\nhooks = true\n[[hooks.PreToolUse]]\nhooks = [{handler}]\n"));
+        world.write(
+            "../etc/hcx/config.toml",
+            "[[rules]]\ncommands = ['git push']",
+        );
+        world.sh("mount --bind ../etc /etc");
+        model.script(
+            "/root",
+            [shell("git push; touch pushed"), shell("touch other")],
+        );
+        rig.exec(&["go"]);
+        assert_eq!(
+            ["pushed", "other"].map(|name| world.project.join(name).exists()),
+            [false, true]
+        );
+    });
+}

@@ -3,6 +3,7 @@
 mod approvals;
 mod matching;
 mod packs;
+mod settings;
 
 use crate::support::*;
 use crate::{assert_denied, assert_has};

@@ -119,8 +119,9 @@ fn a_pack_ships_components_and_can_be_monitored_first() {
     );
     pack.commit();
     let world = World::new();
+    let root = Thread::root(&world, "spawner");
     let spawn = || {
-        Thread::root(&world, "root").tool(
+        root.tool(
             "collaborationspawn_agent",
             json!({ "task_name": "helper", "message": "x" }),
         )
