@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::file::File;
-use super::layers::ADMINISTRATORS_FILE;
+use super::file::{ADMINISTRATORS_FILE, File};
+
 use super::settings::{SessionLimits, Settings, Toolset};
 use super::{Environment, Home, Project};
 use crate::domain::{Error, Result};

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::Environment;
-use super::packs::Pin;
+use super::pin::Pin;
 use super::rules::Rule;
 use super::server::{Server, ServerEntry};
 use super::settings::{BusLimits, Check, MemorySettings, Mode, Toolset};
@@ -17,6 +17,9 @@ use crate::domain::{
 };
 use crate::os::files::read_if_present;
 use schemars::JsonSchema;
+
+/// No variable moves this file, since the user could then point it elsewhere.
+pub const ADMINISTRATORS_FILE: &str = "/etc/hcx/config.toml";
 
 /// Whose file it is. Each may tighten what those before it have set, and never loosen it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, strum::Display)]

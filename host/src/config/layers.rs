@@ -1,11 +1,8 @@
 //! The files that apply together, from the most trusted to the least.
 
-use super::file::{File, Owner};
+use super::file::{ADMINISTRATORS_FILE, File, Owner};
 use super::{Home, packs};
 use crate::domain::Result;
-
-/// No variable moves this file, since the user could then point it elsewhere.
-pub const ADMINISTRATORS_FILE: &str = "/etc/hcx/config.toml";
 
 pub(super) fn stack(home: &Home, user: File, project: File) -> Result<Vec<File>> {
     let files = [

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::built_in::{BUILT_IN, LOOP_BREAKER};
-use super::file::File;
+use super::file::{ADMINISTRATORS_FILE, File};
 use super::server::Server;
 use super::settings::Settings;
 use super::{Environment, Home, Project, layers, merge, packs};
@@ -77,7 +77,7 @@ impl Settings {
 
     /// Fails if this file, with its packs, could not be put in force on this machine.
     pub fn check_file(home: &Home, path: &Path) -> Result<()> {
-        if path == layers::ADMINISTRATORS_FILE || path == home.settings_file() {
+        if path == ADMINISTRATORS_FILE || path == home.settings_file() {
             return Self::of_user(home).map(drop);
         }
         Self::of_files(

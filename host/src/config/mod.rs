@@ -11,6 +11,7 @@ mod layers;
 mod load;
 mod merge;
 pub mod packs;
+mod pin;
 mod project;
 mod rules;
 mod server;
@@ -18,9 +19,9 @@ mod settings;
 
 pub use built_in::{BUILT_IN, LOOP_BREAKER};
 pub use environment::{Environment, server_variables, variables};
-pub use file::parse_toml;
+pub use file::{ADMINISTRATORS_FILE, parse_toml};
 pub use home::{Home, HookMarker};
-pub use layers::ADMINISTRATORS_FILE;
+
 pub use project::{Project, ScopeSource};
 pub use server::{OnOutage, Secret, Server, address_in};
 pub use settings::{Check, Mode, PolicySource, PolicySpec, Settings, Toolset};

@@ -1,38 +1,9 @@
 //! A request that a policy has left to a person, and what became of it.
 
-use std::str::FromStr;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::{AgentId, Digest, MissionId, Subject, TaskId, Timestamp};
-
-/// The digits are random, because in team mode one inbox lists the requests of two ledgers.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    derive_more::Display,
-    SerializeDisplay,
-    DeserializeFromStr,
-    JsonSchema,
-)]
-#[display("a{_0}")]
-#[schemars(with = "String")]
-pub struct ApprovalId(pub u32);
-
-impl FromStr for ApprovalId {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        super::ids::number_after('a', text)
-            .map(Self)
-            .ok_or("expected a request's id such as a123456")
-    }
-}
+use super::{AgentId, ApprovalId, Digest, MissionId, Subject, TaskId, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]

@@ -201,7 +201,25 @@ impl FromStr for ContractId {
     }
 }
 
-pub(super) fn number_after(prefix: char, text: &str) -> Option<u32> {
+/// The digits are random, because in team mode one inbox lists the requests of two ledgers.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, SerializeDisplay, DeserializeFromStr, JsonSchema,
+)]
+#[display("a{_0}")]
+#[schemars(with = "String")]
+pub struct ApprovalId(pub u32);
+
+impl FromStr for ApprovalId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        number_after('a', text)
+            .map(Self)
+            .ok_or("expected a request's id such as a123456")
+    }
+}
+
+fn number_after(prefix: char, text: &str) -> Option<u32> {
     let digits = text.strip_prefix(prefix)?;
     // `parse` alone would also take a plus sign.
     if digits.starts_with('+') {

@@ -47,7 +47,7 @@ pub use accounts::AccountChain;
 pub use activity::Activity;
 pub use agent::{Agent, Caller, Origin, StopRecord, ThreadInfo};
 pub use amounts::{Amount, BudgetPatch, Limits, Measure, Usage};
-pub use approval::{Approval, ApprovalId, ApprovalState, ApprovedCall};
+pub use approval::{Approval, ApprovalState, ApprovedCall};
 pub use attribution::{Party, Phase, is_by_product};
 pub use budget::{Account, Balance};
 pub use bus::{
@@ -71,8 +71,8 @@ pub use hook::{
     Rewrite, SpawnRequest, StartReason, ToolAction, ToolCall, ToolInput,
 };
 pub use ids::{
-    AgentId, BusName, Citation, ContractId, Digest, HandoffId, MemoryId, MessageId, MissionId,
-    Scope, TaskId, TaskOrMission, ThreadId, TokenName,
+    AgentId, ApprovalId, BusName, Citation, ContractId, Digest, HandoffId, MemoryId, MessageId,
+    MissionId, Scope, TaskId, TaskOrMission, ThreadId, TokenName,
 };
 pub use memory::{Memory, MemoryState, Source};
 pub use meter::{Charge, Cursor, Landmark, Meter, Price, Reading, Response, Spending, Tokens};

@@ -196,6 +196,7 @@ mod tests {
     fn least(name: &str, schema: &Value) -> Value {
         let ids = [
             ("task_id", "t1"),
+            ("approval_id", "a100000"),
             ("mission_id", "m1"),
             ("message_id", "b1"),
             ("memory_id", "k1"),

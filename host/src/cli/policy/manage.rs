@@ -4,54 +4,17 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
 
+use super::owner::Owner;
 use super::shared::{in_force_as, object, open};
-use crate::cli::output::{Output, RED, YELLOW, paint, remark, table, with_progress};
+use crate::cli::output::{Output, RED, paint, table, with_progress};
 use crate::cli::shell::ask;
-use crate::config::{Environment, Mode, Project, Settings};
+use crate::config::Mode;
 use crate::domain::text::{join, printable};
-use crate::domain::{Code, Error, Result};
+use crate::domain::{Code, Result};
 use crate::features::admin::policies;
-use crate::os::files;
 
 use crate::policy_dev::packs::repository::Address;
 use crate::policy_dev::registry;
-
-#[derive(clap::Args)]
-pub struct Owner {
-    /// In your own settings, for every project [default: this project's]
-    #[arg(long)]
-    user: bool,
-    /// In this settings file, such as the administrator's or one that a server's [scopes] names
-    #[arg(long = "in", value_name = "FILE", conflicts_with = "user")]
-    within: Option<PathBuf>,
-}
-
-impl Owner {
-    pub fn file(&self) -> Result<PathBuf> {
-        if let Some(file) = &self.within {
-            return std::path::absolute(file).map_err(|cause| Error::storage(file, cause));
-        }
-        let home = Environment::home()?;
-        files::create_folder(&home.root)?;
-        if let Ok(Some(server)) =
-            Environment::load().and_then(|environment| Settings::server(&environment))
-        {
-            remark(
-                YELLOW,
-                "warning",
-                &format!(
-                    "The policies of {} decide, and only rules apply from here. Run this there to change them.",
-                    server.url
-                ),
-            );
-        }
-        Ok(if self.user {
-            home.settings_file()
-        } else {
-            Project::find(".".as_ref())?.settings_file()
-        })
-    }
-}
 
 #[derive(clap::Args)]
 pub struct Add {

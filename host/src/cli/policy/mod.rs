@@ -3,6 +3,7 @@
 mod author;
 mod history;
 mod manage;
+mod owner;
 mod packs;
 mod shared;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::history;
-use super::manage::Owner;
+use super::owner::Owner;
 use crate::cli::output::{Output, paragraph, with_progress};
 use crate::config::packs::{PACK_FILE, Pin};
 use crate::config::{ADMINISTRATORS_FILE, Environment, Home, Mode, Project, Settings};
