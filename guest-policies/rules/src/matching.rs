@@ -5,6 +5,26 @@ use hcx_policy::Word;
 /// A longer word with one dash, such as `-delete`, is one option and not a cluster of them.
 const MAX_CLUSTER: usize = 3;
 
+/// The options before a git subcommand that take the next word as their value. Its others take none.
+const GIT_OPTIONS_WITH_VALUES: [&str; 6] = [
+    "-C",
+    "-c",
+    "--git-dir",
+    "--work-tree",
+    "--namespace",
+    "--config-env",
+];
+
+/// These take no value in any common program.
+const SWITCHES: [&str; 6] = [
+    "--silent",
+    "--quiet",
+    "--verbose",
+    "--global",
+    "--force",
+    "--yes",
+];
+
 /// Whether the text fits a pattern in which `*` stands for any run of characters.
 pub fn fits(text: &str, pattern: &str) -> bool {
     let mut pieces = pattern.split('*');
@@ -39,7 +59,10 @@ pub fn runs(words: &[Word], pattern: &str, line: &str) -> bool {
         return false;
     }
     let may_be = |word: &Word, wanted: &str| {
-        fits(&word.text, wanted) || !word.known && mentions(line, wanted)
+        fits(
+            word.text.trim_start_matches("./"),
+            wanted.trim_start_matches("./"),
+        ) || !word.known && mentions(line, wanted)
     };
     let options = arguments
         .split(|word| word.text == "--")
@@ -50,7 +73,7 @@ pub fn runs(words: &[Word], pattern: &str, line: &str) -> bool {
         true => options.iter().any(|word| may_be(word, wanted)) || has_option(options, wanted),
         false => arguments.iter().any(|word| may_be(word, wanted)),
     };
-    others.iter().all(is_present) && leads(arguments, &subcommands, &may_be)
+    others.iter().all(is_present) && leads(base_name(name), arguments, &subcommands, &may_be)
 }
 
 fn base_name(program: &str) -> &str {
@@ -69,15 +92,31 @@ fn mentions(line: &str, wanted: &str) -> bool {
 
 /// Whether the arguments open with these subcommands, once options are passed over.
 ///
-/// Only the program knows which of its options take a value. So a word that follows an option is passed over too, unless
-/// it is the one that is wanted.
-fn leads(arguments: &[Word], subcommands: &[&str], may_be: &dyn Fn(&Word, &str) -> bool) -> bool {
+/// Only the program knows which of its options take a value. So except for git, a word that follows an option is passed over
+/// too, unless it is the one that is wanted.
+fn leads(
+    program: &str,
+    arguments: &[Word],
+    subcommands: &[&str],
+    may_be: &dyn Fn(&Word, &str) -> bool,
+) -> bool {
     let mut wanted = subcommands.iter().peekable();
     let mut may_be_a_value = false;
-    for word in arguments {
-        let Some(next) = wanted.peek() else { break };
+    let mut words = arguments.iter();
+    while let Some(word) = words.next() {
+        let Some(&next) = wanted.peek() else { break };
+        let is_gits_own =
+            program == "git" && wanted.len() == subcommands.len() && word.text.starts_with('-');
+        if is_gits_own {
+            if GIT_OPTIONS_WITH_VALUES.contains(&word.text.as_str()) {
+                words.next();
+            }
+            continue;
+        }
         if word.text.starts_with(['-', '+']) {
-            may_be_a_value = !word.text.contains('=') && !word.text.starts_with("--no-");
+            may_be_a_value = !word.text.contains('=')
+                && !word.text.starts_with("--no-")
+                && !SWITCHES.contains(&word.text.as_str());
             continue;
         }
         // An unknown word may be one that expands to options, or to nothing.
