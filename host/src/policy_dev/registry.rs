@@ -177,7 +177,7 @@ pub fn remove(file: &Path, name: &str) -> Result<()> {
     if entry.is_null() {
         return Code::NotFound.refuse(
             format!("{} has no policy {name:?}.", file.display()),
-            "`hcx policy list` shows them; --user reaches your own.",
+            "`hcx config` shows the components and the packs; --user reaches your own.",
         );
     }
     Edits::apply(false, |edits| {

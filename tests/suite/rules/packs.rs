@@ -144,6 +144,8 @@ fn a_pack_ships_components_and_can_be_monitored_first() {
         "enforce"
     );
 
+    // The change of mode leaves the pin where it is.
+    forbid_deploying_instead(&pack);
     world
         .hcx(&["policy", "add", &url, "--mode", "enforce"])
         .ok();

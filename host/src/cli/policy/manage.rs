@@ -13,6 +13,7 @@ use crate::domain::text::{join, printable};
 use crate::domain::{Code, Result};
 use crate::features::admin::policies;
 
+use crate::config::packs::PACK_FILE;
 use crate::policy_dev::packs::repository::Address;
 use crate::policy_dev::registry;
 
@@ -47,6 +48,15 @@ impl Add {
                     .refuse("A pack brings its own settings.", "Leave --settings out.");
             }
             return super::packs::add(output, address, self.name, self.mode, &self.owner.file()?);
+        }
+        if !is_component && self.file.join(PACK_FILE).exists() {
+            return Code::InvalidArgument.refuse(
+                format!(
+                    "{} is a pack, and is not a git repository yet.",
+                    self.file.display()
+                ),
+                "Run `git init` there, and commit its files.",
+            );
         }
         let mut policy = open(&self.file)?;
         let file = self.owner.file()?;

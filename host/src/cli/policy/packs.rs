@@ -49,12 +49,22 @@ pub fn add(
     }
     let home = Environment::home()?;
     let repository = clone(&address.url)?;
-    let commit = repository.resolve(address.rev.as_deref())?;
-    let pin = Pin {
-        url: address.url,
-        commit,
-        rev: address.rev,
-        mode: mode.or(present.map(|it| it.mode)).unwrap_or_default(),
+    let mode = mode
+        .or(present.as_ref().map(|it| it.mode))
+        .unwrap_or_default();
+    let pin = match present {
+        // Changing a pack's mode must not move it to a commit that nobody has looked at.
+        Some(present) if address.rev.is_none() || address.rev == present.rev => Pin {
+            commit: repository.resolve(Some(&present.commit.to_string()))?,
+            mode,
+            ..present
+        },
+        _ => Pin {
+            commit: repository.resolve(address.rev.as_deref())?,
+            url: address.url,
+            rev: address.rev,
+            mode,
+        },
     };
     let panel = install(&home, &repository, &pin, file)?;
     registry::pin(&home, file, &name, &pin)?;

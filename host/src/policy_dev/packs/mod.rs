@@ -96,7 +96,11 @@ pub fn install(
 
     // The scratch folder's name would mean nothing to the pack's author.
     policies_in(home, &draft).map_err(|error| Error {
-        message: error.message.replace(&format!("{}/", draft.display()), ""),
+        message: format!(
+            "In the pack's commit {:.12}: {}",
+            pin.commit.to_string(),
+            error.message.replace(&format!("{}/", draft.display()), "")
+        ),
         ..error
     })?;
     write_atomically(&draft.join(PACK_FILE), pinned_settings(&draft)?.as_bytes())

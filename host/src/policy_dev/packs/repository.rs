@@ -134,7 +134,7 @@ impl Repository {
             find()
         };
         find().or_else(fetched).ok_or_else(|| {
-            Code::NotFound.error(format!("The pack's repository has no {rev:?}."), "Name one of its branches, tags or commits. `hcx policy update --to REV` moves a pin.")
+            Code::NotFound.error(format!("The pack's repository has no {rev:?}."), if rev == "HEAD" { "Commit the pack's files, or name a branch." } else { "Name one of its branches, tags or commits. `hcx policy update --to REV` moves a pin." })
         })
     }
 
