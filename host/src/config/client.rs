@@ -70,9 +70,10 @@ impl Source {
 /// Guesses whether a file names a policy component, or has rules or packs. It works on a file that does not parse.
 fn names_a_component(text: &str) -> bool {
     let is_comment = |line: &str| line.trim_start().starts_with('#');
-    text.lines().any(|line| {
+    // A file in UTF-16 has a NUL beside each of these letters.
+    text.replace('\0', "").lines().any(|line| {
         !is_comment(line)
-            && ["sha256", ".wasm", "[[rules", "[packs"]
+            && ["sha256", ".wasm", "[rule", "rules =", "[packs", "packs."]
                 .iter()
                 .any(|sign| line.contains(sign))
     })

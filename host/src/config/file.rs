@@ -277,8 +277,13 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Re
             .get(..cause.span().map_or(0, |span| span.start))
             .unwrap_or_default();
         let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
-        let hint =
-            text::suggest_for_serde(cause.message()).unwrap_or_else(|| "Correct that line.".into());
+        let is_a_lone_table = cause.message().contains("map, expected a sequence");
+        let fallback = if is_a_lone_table {
+            "A list of tables takes two brackets, as in [[rules]]."
+        } else {
+            "Correct that line."
+        };
+        let hint = text::suggest_for_serde(cause.message()).unwrap_or_else(|| fallback.into());
         Code::InvalidArgument.error(
             format!(
                 "{}, line {line}: {}.",

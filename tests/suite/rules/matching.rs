@@ -6,7 +6,7 @@ use crate::team::team;
 #[test]
 fn a_command_rule_matches_what_would_run() {
     let world = World::with(
-        "[[rules]]\ncommands = ['git push', 'git reset --hard', 'rm -rf', 'terraform destroy', 'find -delete', 'cat *.pem']",
+        "[[rules]]\ncommands = ['git push', 'git reset --hard', 'rm -rf', 'terraform destroy', 'find -delete', 'cat *.pem', 'cat .env', 'npm publish']",
     );
     let root = Thread::root(&world, "root");
     let denied = [
@@ -30,6 +30,9 @@ fn a_command_rule_matches_what_would_run() {
         "terraform -chdir=infra destroy",
         "find . -name '*.o' -delete",
         "cat keys/server.pem",
+        "cat ./.env",
+        "git -C \"$d\" push",
+        "npm --registry x publish",
     ];
     let allowed = [
         "echo git push",
@@ -46,6 +49,10 @@ fn a_command_rule_matches_what_would_run() {
         "ls # git push",
         "git $verb",
         "find . -depth",
+        "git -C \"$PWD\" commit -m 'fix push retry'",
+        "git -C \"$d\" stash push",
+        "git -P log push",
+        "npm --silent run publish",
     ];
     for command in denied {
         assert!(is_denied(&run(&root, command)), "{command} passed");
@@ -210,4 +217,21 @@ fn eval_and_replay_try_the_rules_that_are_in_force() {
         ),
         (&json!("warn"), &json!("ask"))
     );
+}
+
+#[test]
+fn rules_that_cannot_be_read_let_nothing_through() {
+    let utf16: Vec<u8> = format!("\u{feff}{NO_PUSH}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for (settings, expected) in [
+        (b"[rules]\ncommands = ['git push']".to_vec(), "[[rules]]"),
+        (b"[[rule]]\ncommands = ['git push']".to_vec(), "rules"),
+        (utf16, "UTF-8"),
+    ] {
+        let world = World::new();
+        world.write(".codex/hcx.toml", settings);
+        assert_denied!(run(&Thread::root(&world, "root"), "git push"), expected);
+    }
 }

@@ -239,7 +239,7 @@ fn notice_of_broken_settings(fault: Option<Error>, notes: &mut ThreadNotes) -> O
     }
     notes.told_of_settings = problem.clone();
     Some(format!(
-        "The last good settings apply until this is corrected: {}",
+        "The last good settings, if any, apply until this is corrected: {}",
         problem?
     ))
 }
