@@ -244,6 +244,7 @@ impl HookInput {
         ToolInput {
             json: self.tool_input.to_string(),
             command: self.shell_command().map(String::from),
+            folder: self.cwd.as_ref().map(|it| it.to_string_lossy().into()),
         }
     }
 

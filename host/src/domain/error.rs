@@ -4,7 +4,6 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::ApprovalId;
 use super::text::clip;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -66,9 +65,9 @@ pub struct Error {
     pub policy: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
-    /// The request in the inbox, where a policy has left the call to a person.
+    /// The id of the request in the inbox, where a policy has left the call to a person.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub approval: Option<ApprovalId>,
+    pub approval: Option<String>,
 }
 
 impl Error {

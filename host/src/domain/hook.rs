@@ -84,6 +84,8 @@ pub struct ToolInput {
     pub json: String,
     /// The command line of a shell call.
     pub command: Option<String>,
+    /// Where the call runs. Codex 0.148 gives only the thread's own folder.
+    pub folder: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

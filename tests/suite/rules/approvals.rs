@@ -296,3 +296,21 @@ fn in_a_team_the_servers_request_needs_an_operators_token() {
     first.hcx(&["approve", &only_request(&first)]).ok();
     assert!(!is_denied(&run(&root, "make clean")));
 }
+
+#[test]
+fn an_approval_does_not_cover_the_same_command_in_another_folder() {
+    let world = World::with(ASKS);
+    world.write("live/Makefile", "");
+    let root = Thread::root(&world, "root");
+    run(&root, "make deploy");
+    world.hcx(&["approve", &only_request(&world)]).ok();
+    let elsewhere = json!({ "tool_name": "Bash", "tool_input": { "command": "make deploy" }, "cwd": world.project.join("live") });
+    assert!(is_denied(
+        &root.hook("PreToolUse", elsewhere)["hookSpecificOutput"]
+    ));
+    assert_has!(
+        world.inbox()[0]["title"].to_string(),
+        "make deploy",
+        "/live"
+    );
+}

@@ -8,7 +8,7 @@ use crate::features::tasks::authority;
 /// lies outside the task's `writes`, or by rejecting a result that a rule or the person forbids.
 /// Nothing is known of a team's own policy, so its denial goes to the person.
 fn is_for_agents(cx: &Context, refusal: &Error) -> Result<bool> {
-    if let Some(id) = refusal.approval {
+    if let Some(id) = refusal.approval.as_ref().and_then(|id| id.parse().ok()) {
         return Ok(cx
             .tx
             .approval(id)?

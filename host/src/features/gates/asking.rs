@@ -1,5 +1,7 @@
 //! Settles a request that the policies leave to a person: it passes if they have approved it, and otherwise joins the inbox.
 
+use std::path::Path;
+
 use serde_json::json;
 
 use crate::domain::secrets;
@@ -55,7 +57,7 @@ impl Ask {
             identity,
             occasion,
         } = match (request, request.redacted()) {
-            (Request::Tool(exact), Request::Tool(shown)) => of_tool_call(cx, exact, shown),
+            (Request::Tool(exact), Request::Tool(shown)) => of_tool_call(exact, shown),
             (Request::Spawn(spawn), _) => of_spawn(spawn, task, request.is_at(Step::Allocate)),
             (Request::Change(change), _) => of_changes(cx, change, mission, task)?,
             (Request::Review(review), _) => of_review(cx, review.approved, task)?,
@@ -98,6 +100,18 @@ impl Ask {
         }))
     }
 
+    /// Ties a tool call's request to the folder that it runs in, where the same words may do something else.
+    pub fn in_folder(mut self, cx: &Context, folder: Option<&str>) -> Self {
+        let root = cx.caller.workplace.as_ref().map(|it| it.root.as_path());
+        let folder = folder.map(Path::new).or(root).unwrap_or(Path::new(""));
+        if Some(folder) != root && !folder.as_os_str().is_empty() {
+            self.draft.action += &format!(" in {}", folder.display());
+        }
+        self.draft.request =
+            Digest::of(json!([self.draft.request, folder.to_string_lossy()]).to_string());
+        self
+    }
+
     /// Lets the request through, or refuses it for now. It must run in a write transaction, so that two calls cannot
     /// both use one approval.
     pub fn settle(&self, cx: &Context) -> Result<()> {
@@ -121,10 +135,10 @@ impl Ask {
             ApprovalState::Approved => return use_up(cx, approval),
             ApprovalState::Rejected => (
                 format!(
-                    "The user rejected this: {}",
+                    "The user rejected this, saying {:?}.",
                     approval.notes.unwrap_or_default()
                 ),
-                "Do not retry it, or do it another way.",
+                "Do not retry it or work around it.",
             ),
             ApprovalState::Pending | ApprovalState::Used | ApprovalState::Withdrawn => {
                 approval.asker = me.id.clone();
@@ -139,7 +153,7 @@ impl Ask {
         Err(Error {
             policy: self.refusal.policy.clone(),
             rule: self.refusal.rule.clone(),
-            approval: Some(id),
+            approval: Some(id.to_string()),
             ..Code::PolicyDenied.error(message, hint)
         })
     }
@@ -220,11 +234,7 @@ fn next_step(me: &Agent, is_about_result: bool) -> &'static str {
     }
 }
 
-fn of_tool_call(
-    cx: &Context,
-    exact: &tool_gate::Request,
-    shown: tool_gate::Request,
-) -> Description {
+fn of_tool_call(exact: &tool_gate::Request, shown: tool_gate::Request) -> Description {
     let input: serde_json::Value = serde_json::from_str(&shown.input).unwrap_or_default();
     // A shell call and a patch have only this argument, which reads better bare than as JSON.
     let text = match input["command"].as_str() {
@@ -241,15 +251,11 @@ fn of_tool_call(
         ),
         (None, _) => format!("call {}", shown.tool),
     };
-    let place = cx
-        .caller
-        .workplace
-        .as_ref()
-        .map(|it| it.root.to_string_lossy());
+
     Description {
         action,
         text,
-        identity: json!([exact, place]),
+        identity: json!(exact),
         occasion: None,
     }
 }

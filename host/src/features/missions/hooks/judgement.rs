@@ -63,7 +63,12 @@ impl Judgement {
         let ruling = gates::rule_with(cx, &request, me, mission, task, |facts| {
             facts.repetition = repetition
         })?;
-        self.ask = Ask::of(cx, &request, &ruling.asks, mission, task)?;
+        let folder = tool
+            .input
+            .as_ref()
+            .and_then(|input| input.folder.as_deref());
+        self.ask = Ask::of(cx, &request, &ruling.asks, mission, task)?
+            .map(|ask| ask.in_folder(cx, folder));
         cx.pending.note_decisions(ruling.decisions);
         for warning in ruling.warnings {
             if loops::is_about_a_loop(&warning) {
