@@ -67,7 +67,7 @@ pub struct Error {
     pub rule: Option<String>,
     /// The id of the request in the inbox, where a policy has left the call to a person.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub approval: Option<String>,
+    pub approval: Option<Box<str>>,
 }
 
 impl Error {

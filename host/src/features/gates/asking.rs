@@ -153,7 +153,7 @@ impl Ask {
         Err(Error {
             policy: self.refusal.policy.clone(),
             rule: self.refusal.rule.clone(),
-            approval: Some(id.to_string()),
+            approval: Some(id.to_string().into()),
             ..Code::PolicyDenied.error(message, hint)
         })
     }
