@@ -164,6 +164,15 @@ pub fn create(folder: &Path, language: Language, gate: Gate) -> Result<()> {
         ("setup", language.setup()),
         ("check", language.type_check()),
         ("name", &name),
+        // Python's linters refuse an import that is not used, and only this gate's sample reads a fact.
+        (
+            "import_facts",
+            if gate == Gate::Tool {
+                "from wit_world.imports import facts\n"
+            } else {
+                ""
+            },
+        ),
     ];
     let world = ("wit/component.wit", template!("component.wit.tmpl"));
     let own: &[(&str, &str)] = match language {
