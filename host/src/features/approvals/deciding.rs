@@ -8,7 +8,7 @@ use super::waiting;
 use crate::domain::codex_tools::WAKE;
 use crate::domain::text::clip;
 use crate::domain::{
-    Action, Approval, ApprovalId, ApprovalState, Code, EventKind, Result, State, Task, Text,
+    Approval, ApprovalId, ApprovalState, Code, EventKind, Result, State, Task, Text,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::tasks::{lifecycle, notices};
@@ -179,15 +179,10 @@ fn resume(cx: &Context, mut task: Task, approval: &Approval, answer: &str) -> Re
     task.progress
         .questions
         .ask(format!("May I {}?", approval.action));
-    lifecycle::advance(cx, &mut task, Action::Answer(answer.into()))?;
+    lifecycle::answer(cx, &mut task, answer.into())?;
     let id = task.id;
     let step = match task.worker() {
-        Some(worker) => {
-            let mut worker = cx.tx.agent(worker)?;
-            worker.hook_state.has_answer = true;
-            cx.tx.save_agent(&worker)?;
-            format!("Wake {id}'s agent with {WAKE}.")
-        }
+        Some(_) => format!("Wake {id}'s agent with {WAKE}."),
         None => format!("Spawn {id}."),
     };
     notices::tell_supervisors(

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::codex_tools::WAKE;
 use crate::domain::text::clip;
-use crate::domain::{Action, Code, Result, State, Task, TaskId, Text};
+use crate::domain::{Code, Result, State, Task, TaskId, Text};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::tasks::views::TaskState;
 use crate::features::tasks::{authority, lifecycle, notices};
@@ -35,12 +35,7 @@ impl Operation for Answer {
         if task.progress.is_answer_fresh {
             cx.warn("This replaces your earlier answer.");
         }
-        lifecycle::advance(cx, &mut task, Action::Answer(self.text.0.clone()))?;
-        if let Some(worker) = task.worker() {
-            let mut worker = cx.tx.agent(worker)?;
-            worker.hook_state.has_answer = true;
-            cx.tx.save_agent(&worker)?;
-        }
+        lifecycle::answer(cx, &mut task, self.text.0.clone())?;
         notices::tell_supervisors(cx, &mission, &task, &notice(&task, &self.text.0))?;
         Ok((&task).into())
     }

@@ -26,6 +26,17 @@ pub fn advance_unasked(cx: &Context, task: &mut Task, action: Action) -> Result<
     advance_as(cx, None, task, action)
 }
 
+/// Stores the person's answer on the task. Its worker, if it has one, is given the answer at its next hook.
+pub fn answer(cx: &Context, task: &mut Task, text: String) -> Result<()> {
+    advance(cx, task, Action::Answer(text))?;
+    let Some(worker) = task.worker() else {
+        return Ok(());
+    };
+    let mut worker = cx.tx.agent(worker)?;
+    worker.hook_state.has_answer = true;
+    cx.tx.save_agent(&worker)
+}
+
 fn advance_as(
     cx: &Context,
     actor: Option<&AgentId>,
