@@ -107,6 +107,19 @@ impl TreeRecord {
         }
     }
 
+    /// Notes that the person has approved the versions that these changes lead to.
+    pub fn approve(&mut self, changes: &ChangeSet) {
+        for (path, change) in changes.iter() {
+            self.approved.insert(
+                path.clone(),
+                Acceptance {
+                    version: change.after.clone(),
+                    by: AgentId::Operator,
+                },
+            );
+        }
+    }
+
     /// What the mission has changed here.
     pub fn net(&self) -> ChangeSet {
         self.changes

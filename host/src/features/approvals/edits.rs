@@ -3,9 +3,7 @@
 //! An approval covers only what the patch made of a file. If the file had been changed without approval before, or is
 //! changed again afterwards, the review asks.
 
-use crate::domain::{
-    Acceptance, Agent, AgentId, ApprovedCall, Execution, HookEvent, ProjectPath, Result, TreeRecord,
-};
+use crate::domain::{Agent, ApprovedCall, Execution, HookEvent, ProjectPath, Result, TreeRecord};
 use crate::engine::{Abort, Context};
 use crate::features::changes::attempts;
 use crate::features::changes::watching::{self, Moment};
@@ -76,18 +74,9 @@ pub fn record(cx: &Context) -> Result<(), Abort> {
     let Some(mut tree) = look(cx, &me)? else {
         return Ok(());
     };
-    for (path, change) in tree
+    let patched = tree
         .changes
-        .iter()
-        .filter(|(path, _)| clean.iter().any(|edit| edit == path.as_str()))
-    {
-        tree.approved.insert(
-            path.clone(),
-            Acceptance {
-                version: change.after.clone(),
-                by: AgentId::Operator,
-            },
-        );
-    }
+        .filtered(|path, _| clean.iter().any(|edit| edit == path.as_str()));
+    tree.approve(&patched);
     Ok(cx.tx.save_tree(&tree)?)
 }

@@ -1,8 +1,8 @@
 //! Asks the change policies whether what has changed may stand.
 
 use crate::domain::{
-    Acceptance, Acceptances, AgentId, Attribution, ChangeSet, Mission, Patterns, ProjectPath,
-    Result, Step, Task, TreeRecord,
+    Acceptances, Attribution, ChangeSet, Mission, Patterns, ProjectPath, Result, Step, Task,
+    TreeRecord,
 };
 use crate::engine::Context;
 use crate::features::changes::attempts;
@@ -19,15 +19,7 @@ pub fn ask_for_task(cx: &Context, step: Step, mission: &Mission, task: &Task) ->
         && let Some(mut tree) = attempts::tree_of(cx, task)?
     {
         // The close, and the review of a task above this one, do not ask about these versions again.
-        for (path, change) in cx.tx.task_changes(task.id)?.net.iter() {
-            tree.approved.insert(
-                path.clone(),
-                Acceptance {
-                    version: change.after.clone(),
-                    by: AgentId::Operator,
-                },
-            );
-        }
+        tree.approve(&cx.tx.task_changes(task.id)?.net);
         cx.tx.save_tree(&tree)?;
     }
     Ok(())
