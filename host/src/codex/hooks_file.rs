@@ -63,6 +63,7 @@ pub fn install(text: &str, command: &str, untouched: bool) -> Edit<String> {
         return Ok(template(command));
     }
     let (root, events) = parse(text)?;
+    let fails_closed = guarding_handlers(&events).iter().any(blocks_on_failure);
     for (event, group) in groups(command) {
         let present = events
             .array_value_or_create(&event)
@@ -91,7 +92,7 @@ pub fn install(text: &str, command: &str, untouched: bool) -> Edit<String> {
         }
     }
     // Once it has been chosen, a later install keeps it.
-    if fails_closed(text) {
+    if fails_closed {
         fail_closed(&root.to_string())
     } else {
         Ok(root.to_string())
@@ -102,16 +103,7 @@ pub fn install(text: &str, command: &str, untouched: bool) -> Edit<String> {
 /// from prompting, or a turn from ending.
 pub fn fail_closed(text: &str) -> Edit<String> {
     let (root, events) = parse(text)?;
-    let groups = events
-        .array_value(GUARDING_EVENT)
-        .map(|it| it.elements())
-        .unwrap_or_default();
-    for handler in groups
-        .iter()
-        .flat_map(handlers)
-        .filter(is_our_handler)
-        .filter_map(|it| it.as_object())
-    {
+    for handler in guarding_handlers(&events) {
         match handler.get(ON_FAILURE) {
             Some(property) => property.set_value("block".into()),
             None => _ = handler.append(ON_FAILURE, "block".into()),
@@ -120,20 +112,24 @@ pub fn fail_closed(text: &str) -> Edit<String> {
     Ok(root.to_string())
 }
 
-fn fails_closed(text: &str) -> bool {
-    let groups = parse(text)
-        .ok()
-        .and_then(|(_root, events)| events.array_value(GUARDING_EVENT)?.to_serde_value())
+/// hcx's own handlers for the event before a tool call.
+fn guarding_handlers(events: &CstObject) -> Vec<CstObject> {
+    let groups = events
+        .array_value(GUARDING_EVENT)
+        .map(|it| it.elements())
         .unwrap_or_default();
-    let mut all = groups
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|group| group["hooks"].as_array())
-        .flatten();
-    all.any(|handler| {
-        handler[ON_FAILURE] == "block" && handler["command"].as_str().is_some_and(is_ours)
-    })
+    groups
+        .iter()
+        .flat_map(handlers)
+        .filter(is_our_handler)
+        .filter_map(|it| it.as_object())
+        .collect()
+}
+
+fn blocks_on_failure(handler: &CstObject) -> bool {
+    handler
+        .to_serde_value()
+        .is_some_and(|fields| fields[ON_FAILURE] == "block")
 }
 
 /// Empty if nothing else is in the file.
