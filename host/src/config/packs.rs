@@ -2,6 +2,7 @@
 //!
 //! This only reads the copies that `hcx policy fetch` has made. Nothing here runs git, so no hook waits for a network.
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use super::Home;
@@ -16,8 +17,8 @@ pub const PACK_FILE: &str = "hcx.toml";
 
 impl Pin {
     /// The packs that a settings file names.
-    pub fn all_in(file: &Path) -> Result<Vec<(String, Self)>> {
-        Ok(File::read(file.into())?.packs.into_iter().collect())
+    pub fn all_in(file: &Path) -> Result<BTreeMap<String, Self>> {
+        Ok(File::read(file.into())?.packs)
     }
 
     /// Where the copy is for the settings file that names it. An administrator's is where the user cannot change it.

@@ -37,10 +37,7 @@ pub fn add(
         );
     }
     let name = name.unwrap_or(address.name().into());
-    let present = Pin::all_in(file)?
-        .into_iter()
-        .find(|(known, _)| *known == name)
-        .map(|(_, pin)| pin);
+    let present = Pin::all_in(file)?.remove(&name);
     if present.as_ref().is_some_and(|pin| pin.url != address.url) {
         return Code::Conflict.refuse(
             format!("{} has another pack named {name}.", file.display()),
@@ -157,7 +154,7 @@ impl Update {
     pub fn run(self, output: &Output) -> Result<()> {
         let file = self.owner.file()?;
         let mut pins = Pin::all_in(&file)?;
-        pins.retain(|(name, _)| self.name.as_ref().is_none_or(|wanted| wanted == name));
+        pins.retain(|name, _| self.name.as_ref().is_none_or(|wanted| wanted == name));
         if pins.is_empty() {
             return Code::NotFound.refuse(
                 format!("{} names no such pack.", file.display()),
@@ -167,7 +164,7 @@ impl Update {
         if pins.len() > 1 && self.to.is_some() {
             return Code::InvalidArgument.refuse(
                 "--to is for one pack.",
-                format!("Name one of: {}.", join(pins.iter().map(|(name, _)| name))),
+                format!("Name one of: {}.", join(pins.keys())),
             );
         }
         let updates = pins
