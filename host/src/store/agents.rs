@@ -19,7 +19,7 @@ impl Tx<'_> {
         };
         self.execute(
             "INSERT INTO agents (scope, id, task, running_in, doc) VALUES (?1, ?2, ?3, ?4, ?5)
-             ON CONFLICT DO UPDATE SET task = ?3, running_in = ?4, doc = ?5 WHERE doc != ?5",
+             ON CONFLICT (scope, id) DO UPDATE SET task = ?3, running_in = ?4, doc = ?5 WHERE agents.doc != ?5",
             (
                 self.scope,
                 &agent.id,
@@ -40,7 +40,7 @@ impl Tx<'_> {
 
     pub fn running_agents(&self, mission: MissionId) -> Result<Vec<Agent>> {
         self.documents(
-            "SELECT doc FROM agents WHERE scope = ? AND running_in = ?",
+            "SELECT doc FROM agents WHERE scope = ? AND running_in = ? ORDER BY rowid",
             (self.scope, mission),
         )
     }

@@ -25,7 +25,7 @@ impl Tx<'_> {
     pub fn save_approval(&self, approval: &Approval) -> Result<()> {
         self.execute(
             "INSERT INTO approvals (scope, id, holder, state, updated, doc) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-             ON CONFLICT DO UPDATE SET state = ?4, updated = ?5, doc = ?6",
+             ON CONFLICT (scope, id) DO UPDATE SET state = ?4, updated = ?5, doc = ?6",
             (self.scope, approval.id, &approval.holder, approval.state.to_string(), approval.updated_at, serde_json::to_string(approval)?),
         )
     }

@@ -104,7 +104,7 @@ impl Tx<'_> {
     pub fn save_artifact(&self, stored: Stored, media_type: Option<&str>) -> Result<()> {
         self.execute(
             "INSERT INTO artifacts (scope, sha256, size, media_type) VALUES (?, ?, ?, ?)
-             ON CONFLICT DO UPDATE SET media_type = coalesce(media_type, excluded.media_type)",
+             ON CONFLICT (scope, sha256) DO UPDATE SET media_type = coalesce(artifacts.media_type, excluded.media_type)",
             (self.scope, stored.sha256, stored.size as i64, media_type),
         )
     }
@@ -112,7 +112,7 @@ impl Tx<'_> {
     /// `prefix` is in lower-case hex digits.
     pub fn artifacts_starting_with(&self, prefix: &str, limit: u32) -> Result<Vec<Digest>> {
         // Every hex digit sorts before `g`.
-        let sql = "SELECT sha256 FROM artifacts WHERE scope = ?1 AND sha256 >= ?2 AND sha256 < ?2 || 'g' LIMIT ?3";
+        let sql = "SELECT sha256 FROM artifacts WHERE scope = ?1 AND sha256 >= ?2 AND sha256 < ?2 || 'g' ORDER BY sha256 LIMIT ?3";
         self.rows(sql, (self.scope, prefix, limit), |row| row.get(0))
     }
 

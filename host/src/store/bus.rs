@@ -59,7 +59,8 @@ impl Tx<'_> {
 
     pub fn save_member(&self, member: &Member) -> Result<()> {
         self.execute(
-            "INSERT OR REPLACE INTO members (name, holder, at_work, doc) VALUES (?, ?, ?, ?)",
+            "INSERT INTO members (name, holder, at_work, doc) VALUES (?1, ?2, ?3, ?4)
+             ON CONFLICT (name) DO UPDATE SET holder = ?2, at_work = ?3, doc = ?4",
             (
                 &member.name,
                 &member.holder,
@@ -82,7 +83,8 @@ impl Tx<'_> {
 
     pub fn save_message(&self, it: &Message) -> Result<()> {
         self.execute(
-            "INSERT OR REPLACE INTO messages (id, sender, recipient, kind, state, doc) VALUES (?, ?, ?, ?, ?, ?)",
+            "INSERT INTO messages (id, sender, recipient, kind, state, doc) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+             ON CONFLICT (id) DO UPDATE SET state = ?5, doc = ?6",
             (it.id, &it.from, &it.to, it.kind.to_string(), it.state.to_string(), serde_json::to_string(it)?),
         )
     }

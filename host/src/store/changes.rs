@@ -27,8 +27,14 @@ impl Tx<'_> {
 
     pub fn save_tree(&self, tree: &TreeRecord) -> Result<()> {
         self.execute(
-            "INSERT INTO worktrees (scope, mission, workplace, doc) VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET doc = ?4",
-            (self.scope, tree.series.mission, key_of(&tree.series.workplace), serde_json::to_string(tree)?),
+            "INSERT INTO worktrees (scope, mission, workplace, doc) VALUES (?1, ?2, ?3, ?4)
+             ON CONFLICT (scope, mission, workplace) DO UPDATE SET doc = ?4",
+            (
+                self.scope,
+                tree.series.mission,
+                key_of(&tree.series.workplace),
+                serde_json::to_string(tree)?,
+            ),
         )
     }
 
@@ -44,7 +50,7 @@ impl Tx<'_> {
 
     pub fn save_task_changes(&self, task: TaskId, changes: &TaskChanges) -> Result<()> {
         self.execute(
-            "INSERT INTO task_changes (scope, task, doc) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET doc = ?3",
+            "INSERT INTO task_changes (scope, task, doc) VALUES (?1, ?2, ?3) ON CONFLICT (scope, task) DO UPDATE SET doc = ?3",
             (self.scope, task, serde_json::to_string(changes)?),
         )
     }

@@ -76,7 +76,9 @@ impl Tx<'_> {
     }
 
     pub fn counted_decisions(&self) -> Result<Vec<Counted>> {
-        let sql = "SELECT gate, policy, sum(allowed) FROM decision_counts WHERE scope = ? GROUP BY gate, policy";
+        let sql =
+            "SELECT gate, policy, CAST(sum(allowed) AS BIGINT) FROM decision_counts WHERE scope = ?
+                   GROUP BY gate, policy ORDER BY gate, policy";
         self.rows(sql, [self.scope], |row| {
             Ok(Counted {
                 gate: row.get(0)?,
@@ -122,7 +124,7 @@ impl Tx<'_> {
     fn count_decision(&self, decision: &Decision) -> Result<()> {
         self.execute(
             "INSERT INTO decision_counts (scope, gate, policy, component, allowed) VALUES (?, ?, ?, ?, 1)
-             ON CONFLICT DO UPDATE SET allowed = allowed + 1",
+             ON CONFLICT (scope, gate, policy, component) DO UPDATE SET allowed = decision_counts.allowed + 1",
             (self.scope, decision.gate, &decision.policy, decision.component),
         )
     }

@@ -40,8 +40,7 @@ impl Tx<'_> {
 
     /// The last committed handoff of every scope that has one.
     pub fn workstreams(&self) -> Result<Vec<(Scope, Handoff)>> {
-        let sql = "SELECT name, doc FROM scopes s CROSS JOIN handoffs h
-                   ON h.scope = s.id AND revision = (SELECT max(revision) FROM handoffs WHERE scope = s.id)";
+        let sql = "SELECT name, doc FROM scopes s CROSS JOIN handoffs h WHERE h.scope = s.id AND revision = (SELECT max(revision) FROM handoffs WHERE scope = s.id)";
         let rows = self.rows(sql, [], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))?;
         rows.into_iter()
             .map(|(name, doc)| Ok((Scope(name), serde_json::from_str(&doc).map_err(damaged)?)))
@@ -50,8 +49,15 @@ impl Tx<'_> {
 
     pub fn save_handoff(&self, it: &Handoff) -> Result<()> {
         self.execute(
-            "INSERT OR REPLACE INTO handoffs (scope, id, source_id, revision, doc) VALUES (?, ?, ?, ?, ?)",
-            (self.scope, it.id, &it.source_id, it.revision, serde_json::to_string(it)?),
+            "INSERT INTO handoffs (scope, id, source_id, revision, doc) VALUES (?1, ?2, ?3, ?4, ?5)
+             ON CONFLICT (scope, id) DO UPDATE SET revision = ?4, doc = ?5",
+            (
+                self.scope,
+                it.id,
+                &it.source_id,
+                it.revision,
+                serde_json::to_string(it)?,
+            ),
         )
     }
 
@@ -77,7 +83,7 @@ impl Tx<'_> {
     }
 
     pub fn save_contract(&self, it: &Contract) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO contracts (scope, id, doc) VALUES (?, ?, ?)";
+        let sql = "INSERT INTO contracts (scope, id, doc) VALUES (?1, ?2, ?3) ON CONFLICT (scope, id) DO UPDATE SET doc = ?3";
         self.execute(
             sql,
             (self.scope, it.contract_id, serde_json::to_string(it)?),

@@ -45,8 +45,8 @@ impl Tx<'_> {
         record: &impl Serialize,
     ) -> Result<()> {
         self.execute(
-            "INSERT OR REPLACE INTO limit_records (kind, key, session, updated, doc)
-             VALUES (?1, ?2, ?4 ->> 'session', ?3, ?4)",
+            "INSERT INTO limit_records (kind, key, session, updated, doc) VALUES (?1, ?2, ?4 ->> 'session', ?3, ?4)
+             ON CONFLICT (kind, key) DO UPDATE SET session = excluded.session, updated = ?3, doc = ?4",
             (
                 kind.to_string(),
                 key,
@@ -62,7 +62,7 @@ impl Tx<'_> {
 
     pub fn session_threads(&self, session: &ThreadId) -> Result<Vec<SessionThread>> {
         self.documents(
-            "SELECT doc FROM limit_records WHERE session = ? AND kind = ?",
+            "SELECT doc FROM limit_records WHERE session = ? AND kind = ? ORDER BY key",
             [session.to_string(), Kind::Thread.to_string()],
         )
     }

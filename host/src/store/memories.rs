@@ -25,7 +25,7 @@ impl Tx<'_> {
     /// The memories with the same text, in any state.
     pub fn memories_saying(&self, text: &str) -> Result<Vec<Memory>> {
         self.documents(
-            "SELECT doc FROM memories WHERE scope = ? AND digest = ?",
+            "SELECT doc FROM memories WHERE scope = ? AND digest = ? ORDER BY id",
             (self.scope, Memory::digest_of(text)),
         )
     }
@@ -75,7 +75,7 @@ impl Tx<'_> {
         let doc = serde_json::to_string(memory)?;
         let entry = self.value(
             "INSERT INTO memories (scope, id, state, digest, terms, weight, doc) VALUES (?1, ?2, ?3, ?4, '', 0, ?5)
-             ON CONFLICT DO UPDATE SET state = ?3, digest = ?4, doc = ?5 RETURNING entry",
+             ON CONFLICT (scope, id) DO UPDATE SET state = ?3, digest = ?4, doc = ?5 RETURNING entry",
             (self.scope, memory.id, memory.state.to_string(), Memory::digest_of(&memory.text), &doc),
         )?;
         self.index_memory(

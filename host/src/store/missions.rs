@@ -25,7 +25,7 @@ impl Tx<'_> {
     pub fn save_mission(&self, mission: &Mission) -> Result<()> {
         self.execute(
             "INSERT INTO missions (scope, id, state, session, doc) VALUES (?1, ?2, ?3, ?4, ?5)
-             ON CONFLICT DO UPDATE SET state = ?3, session = ?4, doc = ?5",
+             ON CONFLICT (scope, id) DO UPDATE SET state = ?3, session = ?4, doc = ?5",
             (
                 self.scope,
                 mission.id,
@@ -69,7 +69,7 @@ impl Tx<'_> {
     /// session and not to a project.
     pub fn missions_of_session(&self, session: &ThreadId) -> Result<Vec<Mission>> {
         self.documents(
-            "SELECT doc FROM missions WHERE session = ?",
+            "SELECT doc FROM missions WHERE session = ? ORDER BY scope, id",
             [session.to_string()],
         )
     }

@@ -7,7 +7,7 @@ impl Tx<'_> {
     /// The scopes of projects, without hcx's internal ones.
     pub fn scopes(&self) -> Result<Vec<Scope>> {
         self.rows(
-            "SELECT name FROM scopes WHERE name NOT GLOB 'hcx:*' ORDER BY name",
+            "SELECT name FROM scopes WHERE substr(name, 1, 4) != 'hcx:' ORDER BY name",
             [],
             |row| row.get(0).map(Scope),
         )
@@ -26,7 +26,7 @@ impl Tx<'_> {
         .map(|table| format!("EXISTS (SELECT 1 FROM {table} WHERE scope = scopes.id)"))
         .join(" OR ");
         let sql = format!(
-            "SELECT name FROM scopes WHERE name NOT GLOB 'hcx:*' AND ({has_rows}) ORDER BY name"
+            "SELECT name FROM scopes WHERE substr(name, 1, 4) != 'hcx:' AND ({has_rows}) ORDER BY name"
         );
         self.rows(&sql, [], |row| row.get(0).map(Scope))
     }
@@ -36,7 +36,7 @@ impl Tx<'_> {
         let count = |sql| self.rows(sql, [], |row| Ok((row.get(0)?, row.get(1)?)));
         Ok([
             count("SELECT state, count(*) FROM missions GROUP BY state")?,
-            count("SELECT state, sum(tasks) FROM task_counts GROUP BY state")?,
+            count("SELECT state, CAST(sum(tasks) AS BIGINT) FROM task_counts GROUP BY state")?,
         ])
     }
 

@@ -1,6 +1,7 @@
 //! What each agent has spent, and when.
 
 use super::Tx;
+use super::subtrees::task_or_zero;
 use crate::domain::{AgentId, Charge, MissionId, Result, TaskId, Timestamp};
 
 /// Spending over time is kept in buckets of this length.
@@ -24,21 +25,22 @@ impl Tx<'_> {
         model: &str,
     ) -> Result<Option<Charge>> {
         let sql = "SELECT doc FROM spending
-                   WHERE scope = ? AND mission = ? AND task = coalesce(?, 0) AND agent = ? AND model = ?";
-        self.document(sql, (self.scope, mission, task, agent, model))
+                   WHERE scope = ? AND mission = ? AND task = ? AND agent = ? AND model = ?";
+        self.document(sql, (self.scope, mission, task_or_zero(task), agent, model))
     }
 
     pub fn charges(&self, mission: MissionId) -> Result<Vec<Charge>> {
         self.documents(
-            "SELECT doc FROM spending WHERE scope = ? AND mission = ?",
+            "SELECT doc FROM spending WHERE scope = ? AND mission = ? ORDER BY task, agent, model",
             (self.scope, mission),
         )
     }
 
     pub fn save_charge(&self, mission: MissionId, charge: &Charge, now: Timestamp) -> Result<()> {
         self.execute(
-            "INSERT OR REPLACE INTO spending (scope, mission, task, agent, model, doc) VALUES (?, ?, coalesce(?, 0), ?, ?, ?)",
-            (self.scope, mission, charge.task, &charge.agent, &charge.model, serde_json::to_string(charge)?),
+            "INSERT INTO spending (scope, mission, task, agent, model, doc) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+             ON CONFLICT (scope, mission, task, agent, model) DO UPDATE SET doc = ?6",
+            (self.scope, mission, task_or_zero(charge.task), &charge.agent, &charge.model, serde_json::to_string(charge)?),
         )?;
         let [before, after] = [charge.before, charge.spent]
             .map(|it| [it.tokens.counted(), it.cost_micro_usd.unwrap_or(0)]);
@@ -51,7 +53,8 @@ impl Tx<'_> {
         self.execute(
             "INSERT INTO spending_history (scope, mission, at, role, model, tokens, cost_micro_usd)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
-             ON CONFLICT DO UPDATE SET tokens = tokens + ?6, cost_micro_usd = cost_micro_usd + ?7",
+             ON CONFLICT (scope, mission, at, role, model)
+             DO UPDATE SET tokens = spending_history.tokens + ?6, cost_micro_usd = spending_history.cost_micro_usd + ?7",
             (
                 self.scope,
                 mission,
@@ -66,7 +69,7 @@ impl Tx<'_> {
 
     /// Oldest first.
     pub fn spending_history(&self, mission: MissionId) -> Result<Vec<SpendingBucket>> {
-        let sql = "SELECT at, role, model, tokens, cost_micro_usd FROM spending_history WHERE scope = ? AND mission = ? ORDER BY at";
+        let sql = "SELECT at, role, model, tokens, cost_micro_usd FROM spending_history WHERE scope = ? AND mission = ? ORDER BY at, role, model";
         self.rows(sql, (self.scope, mission), |row| {
             Ok(SpendingBucket {
                 at: row.get(0)?,

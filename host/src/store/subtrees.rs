@@ -3,13 +3,17 @@
 use super::Tx;
 use crate::domain::{MissionId, Result, Subtree, Task, TaskId};
 
+/// Where a row's key holds a task, the mission itself is task 0.
+pub(super) fn task_or_zero(task: Option<TaskId>) -> TaskId {
+    task.unwrap_or(TaskId(0))
+}
+
 impl Tx<'_> {
     /// The subtree of a task, or of the mission if `task` is None.
     pub fn subtree(&self, mission: MissionId, task: Option<TaskId>) -> Result<Subtree> {
-        let sql =
-            "SELECT doc FROM subtrees WHERE scope = ? AND mission = ? AND task = coalesce(?, 0)";
+        let sql = "SELECT doc FROM subtrees WHERE scope = ? AND mission = ? AND task = ?";
         Ok(self
-            .document(sql, (self.scope, mission, task))?
+            .document(sql, (self.scope, mission, task_or_zero(task)))?
             .unwrap_or_default())
     }
 
@@ -20,8 +24,14 @@ impl Tx<'_> {
         subtree: &Subtree,
     ) -> Result<()> {
         self.execute(
-            "INSERT OR REPLACE INTO subtrees (scope, mission, task, doc) VALUES (?, ?, coalesce(?, 0), ?)",
-            (self.scope, mission, task, serde_json::to_string(subtree)?),
+            "INSERT INTO subtrees (scope, mission, task, doc) VALUES (?1, ?2, ?3, ?4)
+             ON CONFLICT (scope, mission, task) DO UPDATE SET doc = ?4",
+            (
+                self.scope,
+                mission,
+                task_or_zero(task),
+                serde_json::to_string(subtree)?,
+            ),
         )
     }
 

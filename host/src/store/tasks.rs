@@ -41,7 +41,7 @@ impl Tx<'_> {
         self.execute(
             "INSERT INTO tasks (scope, id, mission, parent, name, state, live, lease_until, doc)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
-             ON CONFLICT DO UPDATE SET state = ?6, live = ?7, lease_until = ?8, doc = ?9",
+             ON CONFLICT (scope, id) DO UPDATE SET state = ?6, live = ?7, lease_until = ?8, doc = ?9",
             (
                 self.scope,
                 task.id,
@@ -59,7 +59,7 @@ impl Tx<'_> {
         }
         self.update_subtrees(task)?;
         let sql = "INSERT INTO task_counts (scope, mission, state, tasks) VALUES (?1, ?2, ?3, ?4)
-                   ON CONFLICT DO UPDATE SET tasks = tasks + ?4";
+                   ON CONFLICT (scope, mission, state) DO UPDATE SET tasks = task_counts.tasks + ?4";
         let mut changes = before
             .map(|before| (before, -1))
             .into_iter()
@@ -97,15 +97,16 @@ impl Tx<'_> {
     /// Saves a task whose `depends_on` has grown.
     pub fn save_dependencies(&self, task: &Task) -> Result<()> {
         self.save_task(task)?;
-        let sql = "INSERT OR IGNORE INTO dependencies (scope, task, needs) VALUES (?, ?, ?)";
+        let sql =
+            "INSERT INTO dependencies (scope, task, needs) VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
         task.depends_on
             .iter()
             .try_for_each(|needs| self.execute(sql, (self.scope, task.id, needs)))
     }
 
     pub fn dependants(&self, id: TaskId) -> Result<Vec<Task>> {
-        let sql = "SELECT doc FROM dependencies d CROSS JOIN tasks t ON t.scope = d.scope AND t.id = d.task
-                   WHERE d.scope = ? AND needs = ? ORDER BY d.task";
+        let sql = "SELECT doc FROM dependencies d CROSS JOIN tasks t
+                   WHERE t.scope = d.scope AND t.id = d.task AND d.scope = ? AND needs = ? ORDER BY d.task";
         let mut tasks: Vec<Task> = self.documents(sql, (self.scope, id))?;
         tasks.retain(|task| task.depends_on.contains(&id));
         Ok(tasks)
@@ -119,7 +120,7 @@ impl Tx<'_> {
 
     pub fn live_children(&self, mission: MissionId, parent: Option<TaskId>) -> Result<Vec<Task>> {
         let sql = "SELECT doc FROM tasks INDEXED BY tasks_by_parent
-                   WHERE scope = ? AND mission = ? AND parent IS ? AND live = 1 ORDER BY id";
+                   WHERE scope = ? AND mission = ? AND parent IS ? AND live = true ORDER BY id";
         self.documents(sql, (self.scope, mission, parent))
     }
 
@@ -146,7 +147,7 @@ impl Tx<'_> {
         limit: u32,
     ) -> Result<Vec<Task>> {
         let sql = "SELECT doc FROM tasks INDEXED BY tasks_by_parent
-                   WHERE scope = ? AND mission = ? AND parent IS ? AND live = 1 ORDER BY id DESC LIMIT ?";
+                   WHERE scope = ? AND mission = ? AND parent IS ? AND live = true ORDER BY id DESC LIMIT ?";
         self.documents(sql, (self.scope, mission, parent, limit))
     }
 
@@ -202,7 +203,7 @@ impl Tx<'_> {
     /// The tasks that someone has taken up, and that are live or have failed.
     pub fn started_tasks(&self, mission: MissionId) -> Result<Vec<Task>> {
         let sql = "SELECT doc FROM tasks WHERE scope = ? AND mission = ?
-                   AND (state = 'failed' OR live = 1 AND doc ->> '$.account.started_at' IS NOT NULL) ORDER BY id";
+                   AND (state = 'failed' OR live = true AND doc ->> '$.account.started_at' IS NOT NULL) ORDER BY id";
         self.documents(sql, (self.scope, mission))
     }
 

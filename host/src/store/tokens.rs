@@ -23,7 +23,7 @@ impl Tx<'_> {
 
     pub fn save_token(&self, digest: Digest, token: &Token, event: &Event) -> Result<()> {
         self.execute(
-            "INSERT OR REPLACE INTO tokens (digest, doc) VALUES (?, ?)",
+            "INSERT INTO tokens (digest, doc) VALUES (?1, ?2) ON CONFLICT (digest) DO UPDATE SET doc = ?2",
             (digest, serde_json::to_string(token)?),
         )?;
         self.within(&Scope(SCOPE.into()))?.append(event)

@@ -49,7 +49,8 @@ impl Tx<'_> {
             "INSERT INTO memory_index (rowid, terms) VALUES (?, ?)",
             (entry, self.phrases(&terms).join(" ")),
         )?;
-        let sql = "INSERT INTO memory_terms (scope, term, memories) VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET memories = memories + 1";
+        let sql = "INSERT INTO memory_terms (scope, term, memories) VALUES (?, ?, 1)
+                   ON CONFLICT (scope, term) DO UPDATE SET memories = memory_terms.memories + 1";
         terms
             .iter()
             .chain(&[""])
