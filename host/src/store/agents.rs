@@ -46,8 +46,10 @@ impl Tx<'_> {
     }
 
     pub fn has_running_children(&self, session: &ThreadId) -> Result<bool> {
-        let sql = "SELECT EXISTS (SELECT 1 FROM agents INDEXED BY agents_running
-                   WHERE scope = ? AND running_in IS NOT NULL AND doc ->> '$.seen.session' = ?)";
-        self.value(sql, (self.scope, session.to_string()))
+        let sql = "SELECT doc FROM agents INDEXED BY agents_running WHERE scope = ? AND running_in IS NOT NULL";
+        let running: Vec<Agent> = self.documents(sql, [self.scope])?;
+        Ok(running
+            .iter()
+            .any(|agent| agent.seen.session.as_ref() == Some(session)))
     }
 }

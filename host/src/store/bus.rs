@@ -27,13 +27,9 @@ impl Mail {
     }
 }
 
-/// An SQL condition that holds if parameter 1, the viewer, is null, or is or owns the name in one
-/// of these columns.
-fn visible(columns: &[&str]) -> String {
-    let covered = columns
-        .iter()
-        .map(|name| format!(" OR instr({name} || '.', ?1 || '.') = 1"));
-    format!("(?1 IS NULL{})", covered.collect::<String>())
+/// A viewer sees its own name and those of its workers. With a dot added, each of them starts with this prefix.
+fn prefix_of(viewer: Option<&BusName>) -> String {
+    viewer.map(|name| format!("{name}.")).unwrap_or_default()
 }
 
 impl Tx<'_> {
@@ -83,9 +79,9 @@ impl Tx<'_> {
 
     pub fn save_message(&self, it: &Message) -> Result<()> {
         self.execute(
-            "INSERT INTO messages (id, sender, recipient, kind, state, doc) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-             ON CONFLICT (id) DO UPDATE SET state = ?5, doc = ?6",
-            (it.id, &it.from, &it.to, it.kind.to_string(), it.state.to_string(), serde_json::to_string(it)?),
+            "INSERT INTO messages (id, sender, recipient, kind, state, sent_at, answer, doc) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+             ON CONFLICT (id) DO UPDATE SET state = ?5, answer = ?7, doc = ?8",
+            (it.id, &it.from, &it.to, it.kind.to_string(), it.state.to_string(), it.sent_at, it.answer, serde_json::to_string(it)?),
         )
     }
 
@@ -110,13 +106,12 @@ impl Tx<'_> {
         kind: Option<MessageKind>,
         limit: u32,
     ) -> Result<Vec<MessageId>> {
-        let visible = visible(&["sender", "recipient"]);
-        let sql = format!(
-            "SELECT id FROM messages WHERE {visible} AND kind = coalesce(?2, kind) ORDER BY id DESC LIMIT ?3"
-        );
+        let sql = "SELECT id FROM messages WHERE kind = coalesce(?2, kind)
+                   AND (?1 = '' OR substr(sender || '.', 1, length(?1)) = ?1 OR substr(recipient || '.', 1, length(?1)) = ?1)
+                   ORDER BY id DESC LIMIT ?3";
         self.rows(
-            &sql,
-            (viewer, kind.map(|kind| kind.to_string()), limit),
+            sql,
+            (prefix_of(viewer), kind.map(|kind| kind.to_string()), limit),
             |row| row.get(0),
         )
     }
@@ -127,11 +122,25 @@ impl Tx<'_> {
 
     /// Newest first.
     pub fn bus_events(&self, viewer: Option<&BusName>, limit: u32) -> Result<Vec<StoredEvent>> {
-        let sql = format!(
-            "SELECT seq, at, mission, task, actor, kind, data FROM events
-            WHERE scope = (SELECT id FROM scopes WHERE name = ?2) AND {} ORDER BY seq DESC LIMIT ?3",
-            visible(&["(data ->> 'agent')", "(data ->> 'to')"])
-        );
-        self.rows(&sql, (viewer, SCOPE, limit), StoredEvent::read)
+        const BATCH: u32 = 500;
+        let sql = "SELECT seq, at, mission, task, actor, kind, data FROM events
+                   WHERE scope = (SELECT id FROM scopes WHERE name = ?) AND seq < ? ORDER BY seq DESC LIMIT ?";
+        let prefix = prefix_of(viewer);
+        let is_visible = |stored: &StoredEvent| {
+            let mut names = ["agent", "to"]
+                .into_iter()
+                .filter_map(|key| stored.event.data[key].as_str());
+            viewer.is_none() || names.any(|name| format!("{name}.").starts_with(&prefix))
+        };
+        let mut events = Vec::new();
+        let mut before = i64::MAX;
+        while events.len() < limit as usize {
+            let batch = self.rows(sql, (SCOPE, before, BATCH), StoredEvent::read)?;
+            let Some(oldest) = batch.last() else { break };
+            before = oldest.seq;
+            events.extend(batch.into_iter().filter(is_visible));
+        }
+        events.truncate(limit as usize);
+        Ok(events)
     }
 }

@@ -44,16 +44,11 @@ impl Tx<'_> {
         updated: Timestamp,
         record: &impl Serialize,
     ) -> Result<()> {
+        let doc = serde_json::to_value(record)?;
         self.execute(
-            "INSERT INTO limit_records (kind, key, session, updated, doc) VALUES (?1, ?2, ?4 ->> 'session', ?3, ?4)
-             ON CONFLICT (kind, key) DO UPDATE SET session = excluded.session, updated = ?3, doc = ?4",
-            (
-                kind.to_string(),
-                key,
-                updated,
-                serde_json::to_string(record)?,
-            ),
-        )
+"INSERT INTO limit_records (kind, key, session, updated, doc) VALUES (?1, ?2, ?3, ?4, ?5)
+             ON CONFLICT (kind, key) DO UPDATE SET session = ?3, updated = ?4, doc = ?5",
+(kind.to_string(), key, doc["session"].as_str(), updated, doc.to_string()))
     }
 
     pub fn session_thread(&self, id: &AgentId) -> Result<Option<SessionThread>> {

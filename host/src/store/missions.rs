@@ -24,13 +24,13 @@ impl Tx<'_> {
 
     pub fn save_mission(&self, mission: &Mission) -> Result<()> {
         self.execute(
-            "INSERT INTO missions (scope, id, state, session, doc) VALUES (?1, ?2, ?3, ?4, ?5)
-             ON CONFLICT (scope, id) DO UPDATE SET state = ?3, session = ?4, doc = ?5",
+            "INSERT INTO missions (scope, id, state, session, ended_at, doc) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+             ON CONFLICT (scope, id) DO UPDATE SET state = ?3, session = ?4, ended_at = ?5, doc = ?6",
             (
                 self.scope,
                 mission.id,
                 mission.state.to_string(),
-                mission.session.as_ref().map(ThreadId::to_string),
+                mission.session.as_ref().map(ThreadId::to_string), mission.account.ended_at,
                 serde_json::to_string(mission)?,
             ),
         )
@@ -61,7 +61,7 @@ impl Tx<'_> {
     }
 
     pub fn missions_ended_since(&self, since: Timestamp) -> Result<Vec<Mission>> {
-        let sql = "SELECT doc FROM missions WHERE scope = ? AND doc ->> '$.account.ended_at' >= ? ORDER BY id";
+        let sql = "SELECT doc FROM missions WHERE scope = ? AND ended_at >= ? ORDER BY id";
         self.documents(sql, (self.scope, since))
     }
 

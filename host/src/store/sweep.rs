@@ -73,10 +73,10 @@ impl Tx<'_> {
     /// Deletes old messages, and returns how many. It keeps unread mail, open tasks, and the newest
     /// message, from which the next id is counted.
     pub fn drop_messages(&self, before: Timestamp) -> Result<u64> {
-        let sql = "DELETE FROM messages WHERE doc ->> 'sent_at' < ?1 AND id < (SELECT max(id) FROM messages)
+        let sql = "DELETE FROM messages WHERE sent_at < ?1 AND id < (SELECT max(id) FROM messages)
                    AND state != 'unread' AND NOT (state = 'claimed' AND kind = 'task')
-                   AND coalesce((SELECT reply.doc ->> 'sent_at' FROM messages reply
-                                 WHERE reply.id = substr(messages.doc ->> 'answer', 2)), 0) < ?1";
+                   AND coalesce((SELECT reply.sent_at FROM messages reply
+                                 WHERE reply.id = messages.answer), 0) < ?1";
         self.execute(sql, [before])
             .map(|()| self.connection.changes())
     }

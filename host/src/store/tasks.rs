@@ -39,9 +39,9 @@ impl Tx<'_> {
             return self.update_subtrees(task);
         }
         self.execute(
-            "INSERT INTO tasks (scope, id, mission, parent, name, state, live, lease_until, doc)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
-             ON CONFLICT (scope, id) DO UPDATE SET state = ?6, live = ?7, lease_until = ?8, doc = ?9",
+            "INSERT INTO tasks (scope, id, mission, parent, name, state, live, lease_until, started_at, doc)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+             ON CONFLICT (scope, id) DO UPDATE SET state = ?6, live = ?7, lease_until = ?8, started_at = ?9, doc = ?10",
             (
                 self.scope,
                 task.id,
@@ -50,7 +50,7 @@ impl Tx<'_> {
                 &task.name,
                 &state,
                 task.state().is_live(),
-                task.lease_ends(),
+                task.lease_ends(), task.account.started_at,
                 serde_json::to_string(task)?,
             ),
         )?;
@@ -203,7 +203,7 @@ impl Tx<'_> {
     /// The tasks that someone has taken up, and that are live or have failed.
     pub fn started_tasks(&self, mission: MissionId) -> Result<Vec<Task>> {
         let sql = "SELECT doc FROM tasks WHERE scope = ? AND mission = ?
-                   AND (state = 'failed' OR live = true AND doc ->> '$.account.started_at' IS NOT NULL) ORDER BY id";
+                   AND (state = 'failed' OR live = true AND started_at IS NOT NULL) ORDER BY id";
         self.documents(sql, (self.scope, mission))
     }
 

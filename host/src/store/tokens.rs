@@ -14,11 +14,14 @@ impl Tx<'_> {
 
     /// Oldest first.
     pub fn tokens(&self) -> Result<Vec<(Digest, Token)>> {
-        let sql = "SELECT digest, doc FROM tokens ORDER BY doc ->> 'created_at'";
+        let sql = "SELECT digest, doc FROM tokens  ORDER BY digest";
         let rows = self.rows(sql, [], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))?;
-        rows.into_iter()
+        let mut tokens = rows
+            .into_iter()
             .map(|(digest, doc)| Ok((digest, serde_json::from_str(&doc).map_err(damaged)?)))
-            .collect()
+            .collect::<Result<Vec<(Digest, Token)>>>()?;
+        tokens.sort_by_key(|(_, token)| token.created_at);
+        Ok(tokens)
     }
 
     pub fn save_token(&self, digest: Digest, token: &Token, event: &Event) -> Result<()> {

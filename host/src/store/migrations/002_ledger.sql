@@ -42,6 +42,15 @@ UPDATE tasks
 SET doc = json_set(doc, '$.progress.questions', json_array(json_object('question', doc ->> '$.progress.reason')))
 WHERE state = 'blocked' AND doc ->> '$.progress.reason' != 'It stopped for a budget or a pause.';
 
+-- Queries read no field of a document, since PostgreSQL refuses to parse JSON that holds a NUL.
+ALTER TABLE missions ADD COLUMN ended_at INTEGER;
+UPDATE missions SET ended_at = doc ->> '$.account.ended_at';
+ALTER TABLE tasks ADD COLUMN started_at INTEGER;
+UPDATE tasks SET started_at = doc ->> '$.account.started_at';
+ALTER TABLE messages ADD COLUMN sent_at INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE messages ADD COLUMN answer INTEGER;
+UPDATE messages SET sent_at = doc ->> 'sent_at', answer = CAST(substr(doc ->> 'answer', 2) AS INTEGER);
+
 -- The keys of the news that the `notify` command has been given, so that it is given each only once.
 CREATE TABLE notified (key TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
 
