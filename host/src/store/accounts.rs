@@ -1,6 +1,6 @@
 //! Loads and saves an [`AccountChain`].
 
-use super::sqlite::tx::Tx;
+use super::tx::Tx;
 use crate::domain::{AccountChain, MissionId, Result, TaskId};
 
 impl Tx<'_> {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::sqlite::tx::Tx;
+use super::tx::Tx;
 use crate::domain::{Digest, MissionId, Result, TaskChanges, TaskId, TreeRecord, Workplace};
 
 fn key_of(workplace: &Workplace) -> Digest {

@@ -4,7 +4,7 @@ use rusqlite::types::ValueRef;
 use serde_json::{Map, Value};
 
 use super::Tx;
-use super::sqlite::tx::damaged;
+use super::tx::damaged;
 use crate::domain::Result;
 
 /// Each kind of record, its table, and its columns. A `doc` is spread over the record.

@@ -1,7 +1,7 @@
 //! Handoffs and work contracts.
 
 use super::Tx;
-use super::sqlite::tx::damaged;
+use super::tx::damaged;
 use crate::domain::{Code, Contract, ContractId, Handoff, HandoffId, Result, Scope};
 
 impl Tx<'_> {

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::Tx;
-use super::sqlite::tx::damaged;
+use super::tx::damaged;
 use crate::domain::{Code, Limits, MissionId, Result, State, Task, TaskId, Timestamp};
 
 impl Tx<'_> {

@@ -1,7 +1,7 @@
 //! The tokens of a team's server, which belong to no one scope.
 
 use super::Tx;
-use super::sqlite::tx::damaged;
+use super::tx::damaged;
 use crate::domain::{Digest, Event, Result, Scope, Token};
 
 /// The scope that holds the chain of events about tokens.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rusqlite::backup::Backup;
 
-use super::ledger::{aside, beside, set_aside};
+use super::connection::{aside, beside, set_aside};
 use crate::config::Home;
 use crate::domain::{Code, Error, Result};
 use crate::os::lock;

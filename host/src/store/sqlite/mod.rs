@@ -1,7 +1,5 @@
 //! What is particular to SQLite: opening the file, transactions, migrations, backups and the full-text index.
 
 pub mod backup;
-pub mod ledger;
-pub mod memory_index;
+pub mod connection;
 pub mod schema;
-pub mod tx;

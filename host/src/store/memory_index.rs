@@ -14,7 +14,7 @@ pub struct Indexed {
 
 impl Tx<'_> {
     /// Replaces what the index holds of a memory.
-    pub(in crate::store) fn index_memory(&self, entry: i64, text: Option<&str>) -> Result<()> {
+    pub(super) fn index_memory(&self, entry: i64, text: Option<&str>) -> Result<()> {
         let before: String = self.value("SELECT terms FROM memories WHERE entry = ?", [entry])?;
         if !before.is_empty() {
             self.execute("DELETE FROM memory_index WHERE rowid = ?", [entry])?;

@@ -10,15 +10,15 @@ use crate::domain::{
 };
 
 pub struct Tx<'a> {
-    pub(in crate::store) connection: &'a Connection,
-    pub(in crate::store) scope: i64,
+    pub(super) connection: &'a Connection,
+    pub(super) scope: i64,
     /// The wall clock's lead over the time since boot, as `set_clock_lead` last stored it.
     pub clock_lead: i64,
 }
 
 impl<'a> Tx<'a> {
     /// A scope that was never written to gets id 0, which no row has.
-    pub(in crate::store) fn find(connection: &'a Connection, scope: &Scope) -> Result<Self> {
+    pub(super) fn find(connection: &'a Connection, scope: &Scope) -> Result<Self> {
         let mut query =
             connection.prepare_cached("SELECT id, clock_lead FROM scopes WHERE name = ?")?;
         let found = query
@@ -70,12 +70,12 @@ impl<'a> Tx<'a> {
         }
     }
 
-    pub(in crate::store) fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
+    pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
         self.connection.prepare_cached(sql)?.execute(params)?;
         Ok(())
     }
 
-    pub(in crate::store) fn rows<T>(
+    pub(super) fn rows<T>(
         &self,
         sql: &str,
         params: impl Params,
@@ -89,7 +89,7 @@ impl<'a> Tx<'a> {
     }
 
     /// As `rows`, for a list whose rows may each be large. It ends with the row that takes it past 16 MiB.
-    pub(in crate::store) fn page<T>(
+    pub(super) fn page<T>(
         &self,
         sql: &str,
         params: impl Params,
@@ -111,14 +111,14 @@ impl<'a> Tx<'a> {
         Ok(page)
     }
 
-    pub(in crate::store) fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
+    pub(super) fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
         Ok(self
             .connection
             .prepare_cached(sql)?
             .query_row(params, |row| row.get(0))?)
     }
 
-    pub(in crate::store) fn documents<T: DeserializeOwned>(
+    pub(super) fn documents<T: DeserializeOwned>(
         &self,
         sql: &str,
         params: impl Params,
@@ -130,7 +130,7 @@ impl<'a> Tx<'a> {
             .collect()
     }
 
-    pub(in crate::store) fn document<T: DeserializeOwned>(
+    pub(super) fn document<T: DeserializeOwned>(
         &self,
         sql: &str,
         params: impl Params,
