@@ -8,7 +8,7 @@ use super::{TIMEOUT, open_existing};
 use crate::config::Home;
 use crate::domain::{Code, Error, Result, Scope};
 use crate::os::files;
-use crate::store::{Artifacts, ChainHead, Ledger};
+use crate::store::{Artifacts, ChainHead, Ledger, Sqlite};
 
 #[derive(Default, Serialize)]
 pub struct Copied {
@@ -33,14 +33,14 @@ pub fn backup(home: &Home, folder: &Path) -> Result<Copied> {
             "Name a new folder.",
         );
     }
-    let ledger = open_existing(home)?;
+    let Ledger::Sqlite(ledger) = open_existing(home)?;
     let parent = folder.parent().unwrap_or(&folder);
     files::create_folder(parent)?;
     let draft = tempfile::tempdir_in(parent).map_err(failed)?;
     let copy = Home::at(draft.path().join("backup"));
     files::create_folder(&copy.root)?;
     ledger.copy_to(&copy.ledger)?;
-    let copied = verify_and_copy(&Ledger::open(&copy, TIMEOUT)?, home, &copy)?;
+    let copied = verify_and_copy(&Ledger::in_home(&copy, TIMEOUT)?, home, &copy)?;
     std::fs::rename(&copy.root, &folder).map_err(failed)?;
     Ok(copied)
 }
@@ -80,10 +80,11 @@ pub fn restore(home: &Home, folder: &Path, force: bool) -> Result<Copied> {
         message: format!("The backup cannot be used. {}", error.message),
         ..error
     };
-    let ledger = Ledger::open(&draft, TIMEOUT)
-        .and_then(|it| it.require_sound().map(|()| it))
+    let ledger = Sqlite::open(&draft, TIMEOUT)
+        .and_then(|it| it.require_sound().map(|()| Ledger::Sqlite(it)))
         .map_err(of_backup)?;
     let copied = verify_and_copy(&ledger, &backup, home)?;
+    let Ledger::Sqlite(ledger) = ledger;
     Ok(Copied {
         kept: ledger.restore_to(home)?,
         ..copied

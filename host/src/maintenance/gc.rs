@@ -47,7 +47,7 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
 
     let mut snapshots = sweep.old_in(&home.snapshots());
     if home.ledger.exists() {
-        let ledger = Ledger::open(home, TIMEOUT)?;
+        let ledger = Ledger::in_home(home, TIMEOUT)?;
         let old = entries(&home.artifacts).flat_map(|folder| sweep.old_in(&folder));
         let mut files: Vec<_> = old
             .filter_map(|file| Some((digest_of(&file)?, file)))

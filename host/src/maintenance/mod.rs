@@ -24,7 +24,7 @@ fn open_existing(home: &Home) -> Result<Ledger> {
             "Check HCX_HOME.",
         );
     }
-    Ledger::open(home, TIMEOUT)
+    Ledger::in_home(home, TIMEOUT)
 }
 
 /// Emits the records of one scope, or of all scopes if `scope` is None, from one snapshot.

@@ -107,7 +107,7 @@ impl Gateway {
     }
 
     fn read<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        Ledger::open(&self.environment.home, TIMEOUT)?.read(&Scope::NONE, work)
+        Ledger::in_home(&self.environment.home, TIMEOUT)?.read(&Scope::NONE, work)
     }
 }
 

@@ -120,7 +120,7 @@ impl Tx<'_> {
     pub fn artifact(&self, sha256: Digest) -> Result<(u64, Option<String>)> {
         let sql = "SELECT size, media_type FROM artifacts WHERE scope = ? AND sha256 = ?";
         let found = self.rows(sql, (self.scope, sha256), |row| {
-            Ok((row.get::<_, i64>(0)?.unsigned_abs(), row.get(1)?))
+            Ok((row.get(0)?, row.get(1)?))
         })?;
         found.into_iter().next().ok_or_else(|| {
             Code::NotFound.error(

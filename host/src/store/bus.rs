@@ -42,7 +42,7 @@ impl Tx<'_> {
     }
 
     pub fn members(&self) -> Result<Vec<Member>> {
-        self.documents("SELECT doc FROM members ORDER BY name", [])
+        self.documents("SELECT doc FROM members ORDER BY name", ())
     }
 
     /// The members whose death would leave something undone: workers, and whoever has claimed a
@@ -50,7 +50,7 @@ impl Tx<'_> {
     pub fn busy_members(&self) -> Result<Vec<Member>> {
         let sql = "SELECT doc FROM members WHERE name IN (SELECT name FROM members WHERE at_work
             UNION SELECT recipient FROM messages WHERE state = 'claimed' AND kind = 'task')";
-        self.documents(sql, [])
+        self.documents(sql, ())
     }
 
     pub fn save_member(&self, member: &Member) -> Result<()> {
@@ -67,7 +67,7 @@ impl Tx<'_> {
     }
 
     pub fn next_message_id(&self) -> Result<MessageId> {
-        self.value("SELECT coalesce(max(id), 0) + 1 FROM messages", [])
+        self.value("SELECT coalesce(max(id), 0) + 1 FROM messages", ())
     }
 
     pub fn message(&self, id: MessageId) -> Result<Message> {

@@ -1,4 +1,3 @@
-use rusqlite::params;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -44,7 +43,8 @@ impl Tx<'_> {
         limit: u32,
     ) -> Result<Vec<DecisionRow>> {
         let sql = format!(
-            "SELECT * FROM decisions WHERE scope = ? AND id > ? AND policy = coalesce(?, policy) AND (? OR verdict != 'allow')
+            "SELECT id, at, mission, task, caller, gate, policy, component, enforced, verdict, rule, message, request, facts, settings
+             FROM decisions WHERE scope = ? AND id > ? AND policy = coalesce(?, policy) AND (? OR verdict != 'allow')
              ORDER BY id {} LIMIT ?",
             if after.is_some() { "ASC" } else { "DESC" }
         );
@@ -53,21 +53,21 @@ impl Tx<'_> {
             (self.scope, after.unwrap_or(0), policy, with_allows, limit),
             |row| {
                 Ok(DecisionRow {
-                    id: row.get("id")?,
-                    at: row.get::<_, Timestamp>("at")?.to_string(),
-                    mission_id: row.get("mission")?,
-                    task_id: row.get("task")?,
-                    caller: row.get("caller")?,
-                    gate: row.get("gate")?,
-                    policy: row.get("policy")?,
-                    sha256: row.get("component")?,
-                    enforced: row.get("enforced")?,
-                    verdict: row.get("verdict")?,
-                    rule: row.get("rule")?,
-                    message: row.get("message")?,
-                    request: row.get("request")?,
-                    facts: row.get("facts")?,
-                    settings: row.get("settings")?,
+                    id: row.get(0)?,
+                    at: row.get::<Timestamp>(1)?.to_string(),
+                    mission_id: row.get(2)?,
+                    task_id: row.get(3)?,
+                    caller: row.get(4)?,
+                    gate: row.get(5)?,
+                    policy: row.get(6)?,
+                    sha256: row.get(7)?,
+                    enforced: row.get(8)?,
+                    verdict: row.get(9)?,
+                    rule: row.get(10)?,
+                    message: row.get(11)?,
+                    request: row.document(12)?,
+                    facts: row.document(13)?,
+                    settings: row.document(14)?,
                 })
             },
         )?;
@@ -101,23 +101,7 @@ impl Tx<'_> {
             "INSERT INTO decisions (scope, at, mission, task, caller, gate, policy, component, enforced, verdict,
                                     rule, message, request, facts, settings)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            params![
-                self.scope,
-                at,
-                decision.subject.mission,
-                decision.subject.task,
-                caller,
-                decision.gate,
-                decision.policy,
-                decision.component,
-                decision.enforced,
-                decision.verdict,
-                decision.rule,
-                decision.message,
-                request.to_string(),
-                facts.to_string(),
-                settings.to_string(),
-            ],
+            (self.scope, at, decision.subject.mission, decision.subject.task, caller, decision.gate, &decision.policy, decision.component, decision.enforced, decision.verdict, &decision.rule, &decision.message, request.to_string(), facts.to_string(), settings.to_string()),
         )
     }
 

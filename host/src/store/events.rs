@@ -1,10 +1,10 @@
 //! The audit log: one hash chain per scope.
 
-use rusqlite::{Connection, Row, params};
 use serde::Serialize;
 use serde_json::json;
 
 use super::Tx;
+use super::sql::Row;
 use crate::domain::{
     AgentId, Code, Digest, Event, EventKind, MissionId, Result, Scope, Subject, TaskId,
 };
@@ -16,7 +16,7 @@ pub struct StoredEvent {
 }
 
 impl StoredEvent {
-    pub(super) fn read(row: &Row) -> rusqlite::Result<Self> {
+    pub(super) fn read(row: &Row) -> Result<Self> {
         let subject = Subject {
             mission: row.get(2)?,
             task: row.get(3)?,
@@ -26,7 +26,7 @@ impl StoredEvent {
             subject,
             actor: row.get(4)?,
             kind: row.get(5)?,
-            data: row.get(6)?,
+            data: row.document(6)?,
         };
         Ok(Self {
             seq: row.get(0)?,
@@ -63,7 +63,7 @@ struct Link(
 );
 
 impl Link {
-    fn read(row: &Row) -> rusqlite::Result<Self> {
+    fn read(row: &Row) -> Result<Self> {
         Ok(Self(
             row.get(0)?,
             row.get(1)?,
@@ -77,11 +77,11 @@ impl Link {
 }
 
 impl ChainHead {
-    fn read(row: &Row) -> rusqlite::Result<Self> {
+    fn read(row: &Row) -> Result<Self> {
         Ok(Self {
-            scope: row.get("name")?,
-            events: row.get("head_seq")?,
-            head: row.get("head_hash")?,
+            scope: row.get(0)?,
+            events: row.get(1)?,
+            head: row.get(2)?,
         })
     }
 
@@ -94,7 +94,7 @@ impl ChainHead {
 impl Tx<'_> {
     pub fn append(&self, event: &Event) -> Result<()> {
         for mut chain in self.rows(
-            "SELECT * FROM scopes WHERE id = ?",
+            "SELECT name, head_seq, head_hash FROM scopes WHERE id = ?",
             [self.scope],
             ChainHead::read,
         )? {
@@ -111,9 +111,17 @@ impl Tx<'_> {
             self.execute(
                 "INSERT INTO events (scope, seq, at, mission, task, actor, kind, data, hash)
                  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                params![
-                    self.scope, link.0, link.1, link.2, link.3, link.4, link.5, link.6, chain.head
-                ],
+                (
+                    self.scope,
+                    link.0,
+                    link.1,
+                    link.2,
+                    link.3,
+                    link.4,
+                    link.5,
+                    link.6,
+                    &chain.head,
+                ),
             )?;
             let sql = "UPDATE scopes SET head_seq = ?, head_hash = ? WHERE id = ?";
             self.execute(sql, (chain.events, &chain.head, self.scope))?;
@@ -137,11 +145,7 @@ impl Tx<'_> {
 
     /// Recomputes the event chain of every scope, or of `only` one. Each of `heads` must lie on a chain.
     pub fn verify_chains(&self, only: Option<&Scope>, heads: &[Digest]) -> Result<Vec<ChainHead>> {
-        verify(
-            self.connection,
-            only,
-            heads.iter().map(Digest::to_string).collect(),
-        )
+        verify(self, only, heads.iter().map(Digest::to_string).collect())
     }
 
     /// Oldest first.
@@ -149,7 +153,7 @@ impl Tx<'_> {
         let mission = if filter.mission.is_some() {
             "mission = ?2"
         } else {
-            "?2 IS NULL"
+            "true"
         };
         let order = if filter.after.is_some() {
             "ASC"
@@ -158,7 +162,7 @@ impl Tx<'_> {
         };
         let sql = format!(
             "SELECT seq, at, mission, task, actor, kind, data FROM events
-             WHERE scope = ?1 AND {mission} AND (?3 IS NULL OR task = ?3) AND seq > ?4 ORDER BY seq {order} LIMIT ?5"
+             WHERE scope = ?1 AND {mission} AND (task = ?3 OR ?3 IS NULL) AND seq > ?4 ORDER BY seq {order} LIMIT ?5"
         );
         let params = (
             self.scope,
@@ -173,40 +177,33 @@ impl Tx<'_> {
     }
 }
 
-fn verify(
-    connection: &Connection,
-    only: Option<&Scope>,
-    mut unseen: Vec<String>,
-) -> Result<Vec<ChainHead>> {
-    let broken = |problem: String| {
-        let hint = "The ledger was edited outside hcx. Do not rely on its history from there on.";
-        Code::StorageError.refuse(format!("The audit log is broken: {problem}."), hint)
-    };
+fn broken<T>(problem: String) -> Result<T> {
+    let hint = "The ledger was edited outside hcx. Do not rely on its history from there on.";
+    Code::StorageError.refuse(format!("The audit log is broken: {problem}."), hint)
+}
+
+fn verify(tx: &Tx, only: Option<&Scope>, mut unseen: Vec<String>) -> Result<Vec<ChainHead>> {
     let sql = "SELECT count(*) FROM events WHERE scope NOT IN (SELECT id FROM scopes)";
-    if connection.query_row(sql, [], |row| row.get::<_, i64>(0))? > 0 {
+    if tx.value::<i64>(sql, ())? > 0 {
         return broken("some events belong to no scope".into());
     }
-    let mut scopes =
-        connection.prepare("SELECT * FROM scopes WHERE name = coalesce(?, name) ORDER BY name")?;
-    let mut events = connection.prepare(
-        "SELECT seq, at, mission, task, actor, kind, data, hash FROM events WHERE scope = ? ORDER BY seq",
-    )?;
+    let sql = "SELECT name, head_seq, head_hash, id FROM scopes WHERE name = coalesce(?, name) ORDER BY name";
+    let scopes = tx.rows(sql, [only.map(|scope| &scope.0)], |row| {
+        Ok((row.get::<i64>(3)?, ChainHead::read(row)?))
+    })?;
     let mut heads = Vec::new();
-    for scope in scopes.query_map([only.map(|scope| &scope.0)], |row| {
-        Ok((row.get::<_, i64>("id")?, ChainHead::read(row)?))
-    })? {
-        let (id, recorded) = scope?;
+    for (id, recorded) in scopes {
         let mut chain = ChainHead {
             scope: recorded.scope.clone(),
             events: 0,
             head: String::new(),
         };
-        let mut rows = events.query([id])?;
-        while let Some(row) = rows.next()? {
+        let sql = "SELECT seq, at, mission, task, actor, kind, data, hash FROM events WHERE scope = ? ORDER BY seq";
+        tx.each_row(sql, [id], |row| {
             let link = Link::read(row)?;
             chain.extend(&link);
             unseen.retain(|head| *head != chain.head);
-            if link.0 != chain.events || chain.head != row.get::<_, String>("hash")? {
+            if link.0 != chain.events || chain.head != row.get::<String>(7)? {
                 let fate = if link.0 > chain.events {
                     "is missing"
                 } else {
@@ -214,7 +211,8 @@ fn verify(
                 };
                 return broken(format!("event {} of {} {fate}", chain.events, chain.scope));
             }
-        }
+            Ok(())
+        })?;
         if chain != recorded {
             return broken(format!(
                 "{} ends at event {}, not as recorded at {}",

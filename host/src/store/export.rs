@@ -1,81 +1,89 @@
 //! Every record as JSON, for other programs.
 
-use rusqlite::types::ValueRef;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value as Json};
 
 use super::Tx;
-use super::tx::damaged;
+use super::sql::{Row, Value};
 use crate::domain::Result;
 
-/// Each kind of record, its table, and its columns. A `doc` is spread over the record.
-const SCOPED: [(&str, &str, &str); 14] = [
-    ("mission", "missions", "doc"),
-    ("task", "tasks", "doc"),
-    ("agent", "agents", "doc"),
-    ("charge", "spending", "'m' || mission AS mission, doc"),
-    ("artifact", "artifacts", "sha256, size, media_type"),
+/// Each kind of record, with its table, its columns and its order within a scope. A `doc` is spread over the record.
+const SCOPED: [(&str, &str, &str, &str); 14] = [
+    ("mission", "missions", "doc", "id"),
+    ("task", "tasks", "doc", "id"),
+    ("agent", "agents", "doc", "rowid"),
+    (
+        "charge",
+        "spending",
+        "mission, doc",
+        "mission, task, agent, model",
+    ),
+    (
+        "artifact",
+        "artifacts",
+        "sha256, size, media_type",
+        "sha256",
+    ),
     (
         "event",
         "events",
-        "seq, at, 'm' || mission AS mission, 't' || task AS task, actor, kind, data, hash",
+        "seq, at, mission, task, actor, kind, data, hash",
+        "seq",
     ),
     (
         "decision",
         "decisions",
-        "at, 'm' || mission AS mission, 't' || task AS task, caller, gate, policy, component, enforced, verdict, rule, \
-         message, request, facts, settings",
+        "at, mission, task, caller, gate, policy, component, enforced, verdict, rule, message, request, facts, settings",
+        "id",
     ),
-    ("memory", "memory_revisions", "doc"),
-    ("source", "sources", "at, thread, turn, text"),
-    ("handoff", "handoffs", "doc"),
-    ("contract", "contracts", "doc"),
-    ("approval", "approvals", "doc"),
-    ("worktree", "worktrees", "doc"),
-    ("changes", "task_changes", "'t' || task AS task, doc"),
+    ("memory", "memory_revisions", "doc", "id, revision"),
+    ("source", "sources", "at, thread, turn, text", "id"),
+    ("handoff", "handoffs", "doc", "id"),
+    ("contract", "contracts", "doc", "id"),
+    ("approval", "approvals", "doc", "id"),
+    ("worktree", "worktrees", "doc", "rowid"),
+    ("changes", "task_changes", "task, doc", "task"),
+];
+const ON_THE_BUS: [(&str, &str); 2] = [
+    ("member", "SELECT doc FROM members ORDER BY name"),
+    ("message", "SELECT doc FROM messages ORDER BY id"),
 ];
 const HOLD_JSON: [&str; 5] = ["doc", "data", "request", "facts", "settings"];
 
 impl Tx<'_> {
     /// This scope's records, or with `everything` those of all scopes and of the bus.
-    pub fn export(
-        &self,
-        everything: bool,
-        mut emit: impl FnMut(Value) -> Result<()>,
-    ) -> Result<()> {
-        let condition = if everything {
-            "true".into()
-        } else {
-            format!("t.scope = {}", self.scope)
-        };
-        let scoped = SCOPED.map(|(kind, table, columns)| {
-            let scope = "(SELECT name FROM scopes WHERE scopes.id = t.scope)";
-            format!("SELECT '{kind}' AS type, {scope} AS scope, {columns} FROM {table} t WHERE {condition}")
-        });
-        let bus = ["member", "message"]
-            .map(|kind| format!("SELECT '{kind}' AS type, doc FROM {kind}s WHERE {everything}"));
-        for sql in scoped.iter().chain(&bus) {
-            let mut statement = self.connection.prepare(sql)?;
-            let names: Vec<String> = statement.column_names().map(String::from).collect();
-            let mut rows = statement.query([])?;
-            while let Some(row) = rows.next()? {
-                let mut record = Map::new();
-                for (index, name) in names.iter().enumerate() {
-                    let value = match row.get_ref(index)? {
-                        ValueRef::Text(text) if HOLD_JSON.contains(&name.as_str()) => {
-                            serde_json::from_slice(text).map_err(damaged)?
-                        }
-                        ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
-                        ValueRef::Integer(number) => number.into(),
-                        _ => Value::Null,
-                    };
-                    match value {
-                        Value::Object(fields) if name == "doc" => record.extend(fields),
-                        value => _ = record.insert(name.clone(), value),
-                    }
-                }
-                emit(record.into())?;
+    pub fn export(&self, everything: bool, mut emit: impl FnMut(Json) -> Result<()>) -> Result<()> {
+        let condition = if everything { "true" } else { "t.scope = ?" };
+        for (kind, table, columns, order) in SCOPED {
+            let sql = format!(
+                "SELECT (SELECT name FROM scopes WHERE scopes.id = t.scope), {columns} FROM {table} t WHERE {condition} ORDER BY t.scope, {order}"
+            );
+            let names = format!("scope, {columns}");
+            self.each_row(&sql, [self.scope], |row| emit(record(kind, &names, row)?))?;
+        }
+        if everything {
+            for (kind, sql) in ON_THE_BUS {
+                self.each_row(sql, (), |row| emit(record(kind, "doc", row)?))?;
             }
         }
         Ok(())
     }
+}
+
+fn record(kind: &str, columns: &str, row: &Row) -> Result<Json> {
+    let mut record = Map::from_iter([("type".into(), kind.into())]);
+    for (index, (name, value)) in columns.split(", ").zip(&row.0).enumerate() {
+        let value = match (name, value) {
+            (_, Value::Text(_)) if HOLD_JSON.contains(&name) => row.document(index)?,
+            (_, Value::Text(text)) => text.as_ref().into(),
+            ("mission", Value::Integer(id)) => format!("m{id}").into(),
+            ("task", Value::Integer(id)) => format!("t{id}").into(),
+            (_, Value::Integer(number)) => (*number).into(),
+            _ => Json::Null,
+        };
+        match value {
+            Json::Object(fields) if name == "doc" => record.extend(fields),
+            value => _ = record.insert(name.into(), value),
+        }
+    }
+    Ok(record.into())
 }

@@ -1,7 +1,7 @@
 //! Handoffs and work contracts.
 
 use super::Tx;
-use super::tx::damaged;
+
 use crate::domain::{Code, Contract, ContractId, Handoff, HandoffId, Result, Scope};
 
 impl Tx<'_> {
@@ -41,10 +41,7 @@ impl Tx<'_> {
     /// The last committed handoff of every scope that has one.
     pub fn workstreams(&self) -> Result<Vec<(Scope, Handoff)>> {
         let sql = "SELECT name, doc FROM scopes s CROSS JOIN handoffs h WHERE h.scope = s.id AND revision = (SELECT max(revision) FROM handoffs WHERE scope = s.id)";
-        let rows = self.rows(sql, [], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))?;
-        rows.into_iter()
-            .map(|(name, doc)| Ok((Scope(name), serde_json::from_str(&doc).map_err(damaged)?)))
-            .collect()
+        self.rows(sql, (), |row| Ok((Scope(row.get(0)?), row.document(1)?)))
     }
 
     pub fn save_handoff(&self, it: &Handoff) -> Result<()> {

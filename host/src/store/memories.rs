@@ -40,7 +40,7 @@ impl Tx<'_> {
         let condition = if state.is_some() {
             "state = ?2"
         } else {
-            "?2 IS NULL"
+            "true"
         };
         let sql = format!(
             "SELECT doc FROM memories WHERE scope = ?1 AND {condition} AND id < ?3 ORDER BY id DESC LIMIT ?4"
@@ -99,9 +99,6 @@ impl Tx<'_> {
             (self.scope, tombstone.id),
         )?;
         self.save_memory(tombstone)?;
-        self.execute(
-            "INSERT INTO memory_index (memory_index) VALUES ('optimize')",
-            [],
-        )
+        self.backend.purge_terms()
     }
 }

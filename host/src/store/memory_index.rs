@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::tx::damaged;
+use super::backend::Search;
 use crate::domain::{Memory, Result, words};
 use crate::store::Tx;
 
@@ -17,8 +17,9 @@ impl Tx<'_> {
     pub(super) fn index_memory(&self, entry: i64, text: Option<&str>) -> Result<()> {
         let before: String = self.value("SELECT terms FROM memories WHERE entry = ?", [entry])?;
         if !before.is_empty() {
-            self.execute("DELETE FROM memory_index WHERE rowid = ?", [entry])?;
-            for term in before.split(' ').chain([""]) {
+            let terms: Vec<_> = before.split(' ').collect();
+            self.backend.remove_terms(self.scope, entry, &terms)?;
+            for term in terms.into_iter().chain([""]) {
                 self.execute(
                     "UPDATE memory_terms SET memories = memories - 1 WHERE scope = ? AND term = ?",
                     (self.scope, term),
@@ -45,25 +46,13 @@ impl Tx<'_> {
         if terms.is_empty() {
             return Ok(());
         }
-        self.execute(
-            "INSERT INTO memory_index (rowid, terms) VALUES (?, ?)",
-            (entry, self.phrases(&terms).join(" ")),
-        )?;
+        self.backend.add_terms(self.scope, entry, &terms)?;
         let sql = "INSERT INTO memory_terms (scope, term, memories) VALUES (?, ?, 1)
                    ON CONFLICT (scope, term) DO UPDATE SET memories = memory_terms.memories + 1";
         terms
             .iter()
             .chain(&[""])
             .try_for_each(|term| self.execute(sql, (self.scope, term)))
-    }
-
-    /// Turns terms into full-text phrases within this scope. A term never holds a quote, so inside
-    /// quotes it cannot be read as syntax.
-    fn phrases(&self, terms: &[&str]) -> Vec<String> {
-        terms
-            .iter()
-            .map(|term| format!("\"{}_{term}\"", self.scope))
-            .collect()
     }
 
     pub fn count_memories(&self) -> Result<u32> {
@@ -78,40 +67,31 @@ impl Tx<'_> {
             .unwrap_or(0))
     }
 
-    /// The memories with any of the terms, best first by BM25. Its cost grows with the number of
+    /// The memories with any of the terms, best first. Its cost grows with the number of
     /// matches.
     pub fn best_matches(&self, terms: &[&str], limit: u32) -> Result<Vec<Indexed>> {
-        self.matches(
-            &self.phrases(terms).join(" OR "),
-            "bm25(memory_index), rowid DESC",
-            limit,
-        )
+        self.matches(Search::BestOfAny, terms, limit)
     }
 
     /// The newest memories that have all of the terms.
     pub fn newest_matches(&self, terms: &[&str], limit: u32) -> Result<Vec<Indexed>> {
-        self.matches(&self.phrases(terms).join(" AND "), "rowid DESC", limit)
+        self.matches(Search::NewestOfAll, terms, limit)
     }
 
-    fn matches(&self, query: &str, order: &str, limit: u32) -> Result<Vec<Indexed>> {
-        if query.is_empty() {
+    fn matches(&self, search: Search, terms: &[&str], limit: u32) -> Result<Vec<Indexed>> {
+        if terms.is_empty() {
             return Ok(vec![]);
         }
+        let (entries, query) = self.backend.search(self.scope, search, terms);
         let sql = format!(
-            "SELECT doc, terms, weight FROM (SELECT rowid AS found FROM memory_index WHERE memory_index MATCH ? ORDER BY {order} LIMIT ?)
-             CROSS JOIN memories ON entry = found"
+            "SELECT doc, terms, weight FROM ({entries}) entries CROSS JOIN memories WHERE entry = found"
         );
-        let rows = self.rows(&sql, (query, limit), |row| {
-            Ok((row.get::<_, String>(0)?, row.get(1)?, row.get(2)?))
-        })?;
-        rows.into_iter()
-            .map(|(doc, terms, weight)| {
-                Ok(Indexed {
-                    memory: serde_json::from_str(&doc).map_err(damaged)?,
-                    terms,
-                    weight,
-                })
+        self.rows(&sql, (query, limit, self.scope), |row| {
+            Ok(Indexed {
+                memory: row.document(0)?,
+                terms: row.get(1)?,
+                weight: row.get(2)?,
             })
-            .collect()
+        })
     }
 }

@@ -10,7 +10,7 @@ impl Tx<'_> {
             "SELECT request, reply FROM receipts WHERE scope = ? AND caller = ? AND request_id = ?";
         Ok(self
             .rows(sql, (self.scope, caller, request_id), |row| {
-                Ok((row.get(0)?, row.get(1)?))
+                Ok((row.get(0)?, row.document(1)?))
             })?
             .pop())
     }

@@ -8,7 +8,7 @@ impl Tx<'_> {
     pub fn scopes(&self) -> Result<Vec<Scope>> {
         self.rows(
             "SELECT name FROM scopes WHERE substr(name, 1, 4) != 'hcx:' ORDER BY name",
-            [],
+            (),
             |row| row.get(0).map(Scope),
         )
     }
@@ -28,12 +28,12 @@ impl Tx<'_> {
         let sql = format!(
             "SELECT name FROM scopes WHERE substr(name, 1, 4) != 'hcx:' AND ({has_rows}) ORDER BY name"
         );
-        self.rows(&sql, [], |row| row.get(0).map(Scope))
+        self.rows(&sql, (), |row| row.get(0).map(Scope))
     }
 
     /// How many missions, and how many tasks, are in each state, over all scopes.
     pub fn census(&self) -> Result<[Vec<(String, i64)>; 2]> {
-        let count = |sql| self.rows(sql, [], |row| Ok((row.get(0)?, row.get(1)?)));
+        let count = |sql| self.rows(sql, (), |row| Ok((row.get(0)?, row.get(1)?)));
         Ok([
             count("SELECT state, count(*) FROM missions GROUP BY state")?,
             count("SELECT state, CAST(sum(tasks) AS BIGINT) FROM task_counts GROUP BY state")?,

@@ -13,8 +13,7 @@ impl Tx<'_> {
         at: Timestamp,
         expires: Timestamp,
     ) -> Result<()> {
-        self.execute(
-            "INSERT INTO sources (scope, thread, turn, text, at, expires) SELECT ?1, ?2, ?3, ?4, ?5, ?6
+        self.execute("INSERT INTO sources (scope, thread, turn, text, at, expires) SELECT ?1, ?2, ?3, ?4, ?5, ?6
              WHERE NOT EXISTS (SELECT 1 FROM sources WHERE thread = ?2 AND turn = ?3 AND text = ?4)",
             (self.scope, thread, turn, text, at, expires),
         )
@@ -22,8 +21,7 @@ impl Tx<'_> {
 
     /// Deletes the expired prompts of every scope, and returns how many.
     pub fn drop_expired_sources(&self, now: Timestamp) -> Result<u64> {
-        self.execute("DELETE FROM sources WHERE expires <= ?", [now])
-            .map(|()| self.connection.changes())
+        self.delete("DELETE FROM sources WHERE expires <= ?", [now])
     }
 
     /// Oldest first.

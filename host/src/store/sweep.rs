@@ -7,10 +7,10 @@ use crate::domain::{Digest, Result, Stored, Timestamp};
 
 impl Tx<'_> {
     pub fn all_artifacts(&self) -> Result<Vec<Stored>> {
-        self.rows("SELECT DISTINCT sha256, size FROM artifacts", [], |row| {
+        self.rows("SELECT DISTINCT sha256, size FROM artifacts", (), |row| {
             Ok(Stored {
                 sha256: row.get(0)?,
-                size: row.get::<_, i64>(1)?.unsigned_abs(),
+                size: row.get(1)?,
             })
         })
     }
@@ -28,7 +28,7 @@ impl Tx<'_> {
             "worktrees",
             "task_changes",
         ] {
-            self.rows(&format!("SELECT doc FROM {table}"), [], |row| {
+            self.each_row(&format!("SELECT doc FROM {table}"), (), |row| {
                 let doc: String = row.get(0)?;
                 mentioned.extend(
                     doc.split(|c: char| !c.is_ascii_hexdigit())
@@ -58,7 +58,7 @@ impl Tx<'_> {
     pub fn first_event_at(&self) -> Result<Option<Timestamp>> {
         self.value(
             "SELECT min(at) FROM events WHERE scope IN (SELECT id FROM scopes) AND seq = 1",
-            [],
+            (),
         )
     }
 
@@ -66,8 +66,7 @@ impl Tx<'_> {
     pub fn drop_decisions(&self, before: Timestamp) -> Result<u64> {
         let sql = "DELETE FROM decisions WHERE at < ? AND NOT EXISTS (SELECT 1 FROM missions m
                    WHERE m.scope = decisions.scope AND m.id = decisions.mission AND state IN ('active', 'paused'))";
-        self.execute(sql, [before])
-            .map(|()| self.connection.changes())
+        self.delete(sql, [before])
     }
 
     /// Deletes old messages, and returns how many. It keeps unread mail, open tasks, and the newest
@@ -77,13 +76,11 @@ impl Tx<'_> {
                    AND state != 'unread' AND NOT (state = 'claimed' AND kind = 'task')
                    AND coalesce((SELECT reply.sent_at FROM messages reply
                                  WHERE reply.id = messages.answer), 0) < ?1";
-        self.execute(sql, [before])
-            .map(|()| self.connection.changes())
+        self.delete(sql, [before])
     }
 
     /// Deletes old receipts, and returns how many.
     pub fn drop_receipts(&self, before: Timestamp) -> Result<u64> {
-        self.execute("DELETE FROM receipts WHERE at < ?", [before])
-            .map(|()| self.connection.changes())
+        self.delete("DELETE FROM receipts WHERE at < ?", [before])
     }
 }

@@ -1,8 +1,17 @@
 use std::collections::BTreeMap;
 
 use super::Tx;
-use super::tx::damaged;
+use super::sql::damaged;
 use crate::domain::{Code, Limits, MissionId, Result, State, Task, TaskId, Timestamp};
+
+/// The condition for a child of `parent`, where the first parameters are the scope, the mission and that parent.
+/// PostgreSQL uses no index for a comparison that must also match NULL, so there are two.
+fn below(parent: Option<TaskId>) -> &'static str {
+    match parent {
+        Some(_) => "scope = ?1 AND mission = ?2 AND parent = ?3",
+        None => "scope = ?1 AND mission = ?2 AND parent IS NULL",
+    }
+}
 
 impl Tx<'_> {
     pub fn next_task_id(&self) -> Result<TaskId> {
@@ -113,15 +122,19 @@ impl Tx<'_> {
     }
 
     pub fn children(&self, mission: MissionId, parent: Option<TaskId>) -> Result<Vec<Task>> {
-        let sql = "SELECT doc FROM tasks INDEXED BY tasks_by_parent
-                   WHERE scope = ? AND mission = ? AND parent IS ? ORDER BY id";
-        self.documents(sql, (self.scope, mission, parent))
+        let sql = format!(
+            "SELECT doc FROM tasks INDEXED BY tasks_by_parent WHERE {} ORDER BY id",
+            below(parent)
+        );
+        self.documents(&sql, (self.scope, mission, parent))
     }
 
     pub fn live_children(&self, mission: MissionId, parent: Option<TaskId>) -> Result<Vec<Task>> {
-        let sql = "SELECT doc FROM tasks INDEXED BY tasks_by_parent
-                   WHERE scope = ? AND mission = ? AND parent IS ? AND live = true ORDER BY id";
-        self.documents(sql, (self.scope, mission, parent))
+        let sql = format!(
+            "SELECT doc FROM tasks INDEXED BY tasks_by_parent WHERE {} AND live = true ORDER BY id",
+            below(parent)
+        );
+        self.documents(&sql, (self.scope, mission, parent))
     }
 
     /// Parents come before their children.
@@ -146,9 +159,11 @@ impl Tx<'_> {
         parent: Option<TaskId>,
         limit: u32,
     ) -> Result<Vec<Task>> {
-        let sql = "SELECT doc FROM tasks INDEXED BY tasks_by_parent
-                   WHERE scope = ? AND mission = ? AND parent IS ? AND live = true ORDER BY id DESC LIMIT ?";
-        self.documents(sql, (self.scope, mission, parent, limit))
+        let sql = format!(
+            "SELECT doc FROM tasks INDEXED BY tasks_by_parent WHERE {} AND live = true ORDER BY id DESC LIMIT ?4",
+            below(parent)
+        );
+        self.documents(&sql, (self.scope, mission, parent, limit))
     }
 
     /// The newest child of that name.
@@ -158,10 +173,11 @@ impl Tx<'_> {
         parent: Option<TaskId>,
         name: &str,
     ) -> Result<Option<Task>> {
-        let sql =
-            "SELECT doc FROM tasks WHERE scope = ? AND mission = ? AND parent IS ? AND name = ?
-                   ORDER BY id DESC LIMIT 1";
-        self.document(sql, (self.scope, mission, parent, name))
+        let sql = format!(
+            "SELECT doc FROM tasks WHERE {} AND name = ?4 ORDER BY id DESC LIMIT 1",
+            below(parent)
+        );
+        self.document(&sql, (self.scope, mission, parent, name))
     }
 
     /// Nearest first.
@@ -211,7 +227,7 @@ impl Tx<'_> {
         let sql =
             "SELECT state, tasks FROM task_counts WHERE scope = ? AND mission = ? AND tasks > 0";
         let counts = self.rows(sql, (self.scope, mission), |row| {
-            Ok((row.get::<_, String>(0)?, row.get(1)?))
+            Ok((row.get::<String>(0)?, row.get(1)?))
         })?;
         counts
             .into_iter()

@@ -1,7 +1,7 @@
 //! The tokens of a team's server, which belong to no one scope.
 
 use super::Tx;
-use super::tx::damaged;
+
 use crate::domain::{Digest, Event, Result, Scope, Token};
 
 /// The scope that holds the chain of events about tokens.
@@ -15,11 +15,8 @@ impl Tx<'_> {
     /// Oldest first.
     pub fn tokens(&self) -> Result<Vec<(Digest, Token)>> {
         let sql = "SELECT digest, doc FROM tokens  ORDER BY digest";
-        let rows = self.rows(sql, [], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))?;
-        let mut tokens = rows
-            .into_iter()
-            .map(|(digest, doc)| Ok((digest, serde_json::from_str(&doc).map_err(damaged)?)))
-            .collect::<Result<Vec<(Digest, Token)>>>()?;
+        let mut tokens: Vec<(Digest, Token)> =
+            self.rows(sql, (), |row| Ok((row.get(0)?, row.document(1)?)))?;
         tokens.sort_by_key(|(_, token)| token.created_at);
         Ok(tokens)
     }

@@ -1,49 +1,55 @@
 //! One transaction, confined to one scope. The other modules add their queries to it.
 
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
+use std::ops::ControlFlow;
+
 use serde::de::DeserializeOwned;
 
-use crate::domain::{
-    AgentId, ApprovalId, BusName, Code, ContractId, Digest, Error, EventKind, HandoffId, MemoryId,
-    MessageId, MissionId, PolicyVerdict, Result, Scope, TaskId, Timestamp,
-};
+use super::backend::{Backend, Savepoint, Start};
+use super::sql::{FromValue, Params, Row, damaged};
+use crate::domain::{Error, Result, Scope};
 
 pub struct Tx<'a> {
-    pub(super) connection: &'a Connection,
+    pub(super) backend: &'a dyn Backend,
     pub(super) scope: i64,
     /// The wall clock's lead over the time since boot, as `set_clock_lead` last stored it.
     pub clock_lead: i64,
 }
 
 impl<'a> Tx<'a> {
-    /// A scope that was never written to gets id 0, which no row has.
-    pub(super) fn find(connection: &'a Connection, scope: &Scope) -> Result<Self> {
-        let mut query =
-            connection.prepare_cached("SELECT id, clock_lead FROM scopes WHERE name = ?")?;
-        let found = query
-            .query_row([&scope.0], |row| Ok((row.get(0)?, row.get(1)?)))
-            .optional()?;
-        let (scope, clock_lead) = found.unwrap_or_default();
+    pub(super) fn new(backend: &'a dyn Backend, start: Start) -> Self {
+        Self {
+            backend,
+            scope: start.scope,
+            clock_lead: start.clock_lead,
+        }
+    }
+
+    /// The same transaction, in another scope. One that was never written to gets id 0, which no row has.
+    pub(super) fn find(&self, scope: &Scope) -> Result<Self> {
+        let sql = "SELECT id, clock_lead FROM scopes WHERE name = ?";
+        let mut found = self.rows(sql, [&scope.0], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        let (scope, clock_lead) = found.pop().unwrap_or_default();
         Ok(Self {
-            connection,
             scope,
             clock_lead,
+            ..*self
         })
     }
 
-    fn find_or_create(connection: &'a Connection, scope: &Scope) -> Result<Self> {
-        let mut tx = Self::find(connection, scope)?;
-        if tx.scope == 0 {
-            tx.execute("INSERT INTO scopes (name) VALUES (?)", [&scope.0])?;
-            tx.scope = connection.last_insert_rowid();
+    /// Gives the scope its row, if it has none yet.
+    pub(super) fn or_create(mut self, scope: &Scope) -> Result<Self> {
+        if self.scope == 0 {
+            self.scope = self.value(
+                "INSERT INTO scopes (name) VALUES (?) RETURNING id",
+                [&scope.0],
+            )?;
         }
-        Ok(tx)
+        Ok(self)
     }
 
     /// The same transaction, writing in another scope.
     pub fn within(&self, scope: &Scope) -> Result<Self> {
-        Self::find_or_create(self.connection, scope)
+        self.find(scope)?.or_create(scope)
     }
 
     /// Runs `work`, and undoes its writes unless `keeps` accepts its outcome. The rest of the transaction goes on.
@@ -54,38 +60,50 @@ impl<'a> Tx<'a> {
         work: impl FnOnce() -> Result<T, E>,
         keeps: impl FnOnce(&Result<T, E>) -> bool,
     ) -> Result<Result<T, E>, E> {
-        let run = |sql| self.connection.execute_batch(sql).map_err(Error::from);
-        run("SAVEPOINT attempt")?;
-        match work() {
-            // After a failure such as a full disk, SQLite has rolled everything back itself.
-            Err(error) if self.connection.is_autocommit() => Err(error),
-            outcome if keeps(&outcome) => {
-                run("RELEASE attempt")?;
-                Ok(outcome)
-            }
-            outcome => {
-                run("ROLLBACK TO attempt; RELEASE attempt")?;
-                Ok(outcome)
-            }
-        }
+        self.backend.savepoint(Savepoint::Open)?;
+        let outcome = match work() {
+            Err(error) if self.backend.has_failed() => return Err(error),
+            outcome => outcome,
+        };
+        self.backend.savepoint(if keeps(&outcome) {
+            Savepoint::Keep
+        } else {
+            Savepoint::Undo
+        })?;
+        Ok(outcome)
     }
 
     pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
-        self.connection.prepare_cached(sql)?.execute(params)?;
-        Ok(())
+        self.backend.execute(sql, &params.values())
+    }
+
+    /// Runs a `DELETE`, and returns how many rows it removed.
+    pub(super) fn delete(&self, sql: &str, params: impl Params) -> Result<u64> {
+        let removed = self.rows(&format!("{sql} RETURNING 1"), params, |_| Ok(()))?;
+        Ok(removed.len() as u64)
+    }
+
+    /// Reads any number of rows without holding them all. `read` must not use this transaction.
+    pub(super) fn each_row(
+        &self,
+        sql: &str,
+        params: impl Params,
+        mut read: impl FnMut(&Row) -> Result<()>,
+    ) -> Result<()> {
+        self.backend.query(sql, &params.values(), &mut |row| {
+            read(row).map(ControlFlow::Continue)
+        })
     }
 
     pub(super) fn rows<T>(
         &self,
         sql: &str,
         params: impl Params,
-        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+        mut read: impl FnMut(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        Ok(self
-            .connection
-            .prepare_cached(sql)?
-            .query_map(params, read)?
-            .collect::<rusqlite::Result<_>>()?)
+        let mut rows = Vec::new();
+        self.each_row(sql, params, |row| read(row).map(|it| rows.push(it)))?;
+        Ok(rows)
     }
 
     /// As `rows`, for a list whose rows may each be large. It ends with the row that takes it past 16 MiB.
@@ -93,29 +111,27 @@ impl<'a> Tx<'a> {
         &self,
         sql: &str,
         params: impl Params,
-        mut read: impl FnMut(&Row) -> rusqlite::Result<T>,
+        mut read: impl FnMut(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
         const MAX_BYTES: usize = 16 << 20;
-        let mut statement = self.connection.prepare_cached(sql)?;
-        let columns = statement.column_count();
-        let mut rows = statement.query(params)?;
         let mut page = Vec::new();
         let mut bytes = 0;
-        while bytes < MAX_BYTES
-            && let Some(row) = rows.next()?
-        {
-            let texts = (0..columns).filter_map(|index| row.get_ref(index).ok()?.as_bytes().ok());
-            bytes += texts.map(<[u8]>::len).sum::<usize>();
+        self.backend.query(sql, &params.values(), &mut |row| {
             page.push(read(row)?);
-        }
+            bytes += row.bytes();
+            Ok(if bytes < MAX_BYTES {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            })
+        })?;
         Ok(page)
     }
 
-    pub(super) fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
-        Ok(self
-            .connection
-            .prepare_cached(sql)?
-            .query_row(params, |row| row.get(0))?)
+    /// For a query that always gives one row.
+    pub(super) fn value<T: FromValue>(&self, sql: &str, params: impl Params) -> Result<T> {
+        let value = self.rows(sql, params, |row| row.get(0))?.pop();
+        value.ok_or_else(|| damaged("its row is missing"))
     }
 
     pub(super) fn documents<T: DeserializeOwned>(
@@ -123,11 +139,7 @@ impl<'a> Tx<'a> {
         sql: &str,
         params: impl Params,
     ) -> Result<Vec<T>> {
-        let texts = self.rows(sql, params, |row| row.get::<_, String>(0))?;
-        texts
-            .iter()
-            .map(|text| serde_json::from_str(text).map_err(damaged))
-            .collect()
+        self.rows(sql, params, |row| row.document(0))
     }
 
     pub(super) fn document<T: DeserializeOwned>(
@@ -137,48 +149,4 @@ impl<'a> Tx<'a> {
     ) -> Result<Option<T>> {
         Ok(self.documents(sql, params)?.pop())
     }
-}
-
-macro_rules! stored_as_number {
-    ($($name:ident),+) => {$(
-        impl ToSql for $name {
-            fn to_sql(&self, place: Assign) -> rusqlite::Result<()> {
-                self.0.to_sql(place)
-            }
-        }
-
-        impl FromSql for $name {
-            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-                FromSql::column_result(value).map(Self)
-            }
-        }
-    )+};
-}
-stored_as_number!(
-    MissionId, TaskId, MessageId, MemoryId, HandoffId, ContractId, ApprovalId, Timestamp
-);
-
-macro_rules! stored_as_text {
-    ($($name:ident),+) => {$(
-        impl ToSql for $name {
-            fn to_sql(&self, place: Assign) -> rusqlite::Result<()> {
-                self.to_string().to_sql(place)
-            }
-        }
-
-        impl FromSql for $name {
-            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-                value.as_str()?.parse().map_err(|cause| FromSqlError::Other(Box::from(cause)))
-            }
-        }
-    )+};
-}
-stored_as_text!(AgentId, BusName, Digest, EventKind, PolicyVerdict);
-
-/// The error for a stored record that cannot be decoded.
-pub fn damaged(cause: serde_json::Error) -> Error {
-    Code::StorageError.error(
-        format!("A stored record is not valid: {cause}."),
-        "Run `hcx audit verify`, and restore the ledger from a backup if it is damaged.",
-    )
 }

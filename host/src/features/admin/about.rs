@@ -38,7 +38,7 @@ impl Operation for About {
             scope: request.scope.0.clone(),
             token: request.token.clone(),
             toolsets,
-            stamp: cx.service.ledger.stamp(),
+            stamp: cx.service.ledger.stamp()?,
         })
     }
 }

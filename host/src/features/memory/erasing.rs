@@ -95,11 +95,8 @@ impl Operation for Forget {
                 json!({ "text": memory.id }),
             )?;
         }
-        for copy in cx.service.ledger.earlier_copies() {
-            cx.warn(format!(
-                "{} is an earlier copy of the ledger, and may still hold it.",
-                copy.display()
-            ));
+        for trace in cx.service.ledger.traces() {
+            cx.warn(trace);
         }
         Ok((&memory).into())
     }

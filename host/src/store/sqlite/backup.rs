@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use rusqlite::backup::Backup;
 
-use super::connection::{aside, beside, set_aside};
+use super::connection::Sqlite;
+use super::paths::{aside, beside, set_aside};
 use crate::config::Home;
 use crate::domain::{Code, Error, Result};
-use crate::os::lock;
-use crate::store::Ledger;
 
-impl Ledger {
+impl Sqlite {
     /// Writes one snapshot to a new file.
     pub fn copy_to(&self, file: &Path) -> Result<()> {
         self.connection
@@ -71,7 +70,7 @@ impl Ledger {
                 }
                 opened => opened?,
             };
-        let _lock = lock::acquire(&beside(&target.path, "-lock"), self.timeout)?;
+        let _lock = target.lock_writers()?;
         if is_present && kept.is_none() {
             target.copy_to(kept.insert(aside(&target.path)))?;
         }

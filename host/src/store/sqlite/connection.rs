@@ -1,132 +1,64 @@
-//! Opens the ledger and runs transactions on it, safely beside any number of other processes.
+//! Runs statements and transactions on the ledger's file, safely beside any number of other processes.
 
-use std::path::{Path, PathBuf};
+use std::cell::RefCell;
+use std::fs::File;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
+use rusqlite::types::ValueRef;
+use rusqlite::{CachedStatement, Connection, ErrorCode};
 
+use super::paths::beside;
 use super::schema::{self, MIGRATIONS};
-use crate::config::Home;
 use crate::domain::{Code, Error, Result, Scope};
 use crate::os::{files, lock};
-use crate::store::Tx;
+use crate::store::backend::{Backend, Begin, RowSink, Savepoint, Start};
+use crate::store::sql::{Row, Value, damaged};
+use crate::store::tx::Tx;
 
 /// Every process that opens an idle ledger reads its whole log, so the log is kept short.
 const MAX_LOG_BYTES: u64 = 256 << 10;
 
-const IF_DAMAGED: &str =
+pub const IF_DAMAGED: &str =
     "If it is damaged, run `hcx restore --force` with a backup, or move it aside to start afresh.";
 
-pub struct Ledger {
+pub struct Sqlite {
     pub(super) connection: Connection,
     pub(super) path: PathBuf,
     pub(super) timeout: Duration,
+    /// Held for the length of a write.
+    writers_lock: RefCell<Option<File>>,
 }
 
-impl Ledger {
-    /// `timeout` bounds each wait for another writer.
-    pub fn open(home: &Home, timeout: Duration) -> Result<Self> {
-        let path = home
-            .ledger
-            .canonicalize()
-            .unwrap_or_else(|_| home.ledger.clone());
-        // SQLite would take an empty file for a new database, and delete the log beside it.
-        if path.metadata().is_ok_and(|file| file.len() == 0) {
-            return Code::StorageError.refuse(
-                format!("The ledger {} is empty.", path.display()),
-                IF_DAMAGED,
-            );
-        }
-        let exists = || path.exists();
-        if !exists() {
-            files::create_folder(&home.root)?;
-            files::create_folder(path.parent().unwrap_or(&path))?;
-            let _lock = lock::acquire(&beside(&path, "-lock"), timeout)?;
-            if !exists() {
-                // SQLite would replay the log of a ledger that is gone into the new one.
-                if beside(&path, "-wal").exists() {
-                    set_aside(&path)?;
-                }
-                schema::create(&path).map_err(|error| naming(&path, error))?;
-            }
-        }
-        let connection = connect(&path, timeout).map_err(|error| naming(&path, error))?;
-        Ok(Self {
+impl Sqlite {
+    pub(super) fn new(connection: Connection, path: PathBuf, timeout: Duration) -> Self {
+        // This is more than there are queries, so none is ever prepared twice.
+        connection.set_prepared_statement_cache_capacity(256);
+        Self {
             connection,
             path,
             timeout,
-        })
-    }
-
-    /// Runs `work` on one snapshot, without the write lock.
-    pub fn read<T>(&self, scope: &Scope, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        let transaction =
-            Transaction::new_unchecked(&self.connection, TransactionBehavior::Deferred)?;
-        work(&Tx::find(&transaction, scope)?)
-    }
-
-    /// Commits all that `work` writes, or none of it.
-    pub fn write<T, E: From<Error>>(
-        &self,
-        scope: &Scope,
-        work: impl FnOnce(&Tx) -> Result<T, E>,
-    ) -> Result<T, E> {
-        self.write_across(|tx| work(&tx.within(scope)?))
-    }
-
-    /// As `write`, in no scope.
-    pub fn write_across<T, E: From<Error>>(
-        &self,
-        work: impl FnOnce(&Tx) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let _lock = lock::acquire(&beside(&self.path, "-lock"), self.timeout)?;
-        let transaction =
-            Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)
-                .map_err(Error::from)?;
-        // A newer hcx may have upgraded the ledger since it was opened.
-        schema::version(&transaction, MIGRATIONS)?;
-        let result = work(&Tx {
-            connection: &transaction,
-            scope: 0,
-            clock_lead: 0,
-        })?;
-        transaction.commit().map_err(Error::from)?;
-        if beside(&self.path, "-wal")
-            .metadata()
-            .is_ok_and(|log| log.len() > MAX_LOG_BYTES)
-            && let Err(cause) = self.shorten_log()
-        {
-            tracing::debug!("the ledger's log was not shortened: {cause}");
+            writers_lock: RefCell::default(),
         }
-        Ok(result)
     }
 
-    /// A value that changes with every write, unless two fall within one tick of the file system's
-    /// clock.
-    pub fn stamp(&self) -> String {
-        let log = beside(&self.path, "-wal").metadata();
-        log.map(|log| {
-            let (seconds, nanoseconds) = files::modified_at(&log);
-            format!("{seconds}.{nanoseconds} {}", log.len())
-        })
-        .unwrap_or_default()
+    pub(super) fn lock_writers(&self) -> Result<File> {
+        lock::acquire(&beside(&self.path, "-lock"), self.timeout)
     }
 
-    /// Rewrites the file and empties its log, so that nothing deleted is left in either.
-    pub fn scrub(&self) -> Result<()> {
-        let _lock = lock::acquire(&beside(&self.path, "-lock"), self.timeout)?;
-        self.connection.execute_batch("VACUUM")?;
-        let is_held: bool =
-            self.connection
-                .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
-        if is_held {
-            return Code::Busy.refuse(
-                "A reader still holds the old pages on disk.",
-                "Run this again.",
-            );
+    fn bind(&self, sql: &str, params: &[Value]) -> Result<CachedStatement<'_>> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        for (number, param) in (1..=statement.parameter_count()).zip(params) {
+            let value = match param {
+                Value::Null => ValueRef::Null,
+                Value::Integer(number) => ValueRef::Integer(*number),
+                Value::Real(number) => ValueRef::Real(*number),
+                Value::Text(text) => ValueRef::Text(text.as_bytes()),
+            };
+            statement.raw_bind_parameter(number, value)?;
         }
-        Ok(())
+        Ok(statement)
     }
 
     fn shorten_log(&self) -> rusqlite::Result<()> {
@@ -139,55 +71,108 @@ impl Ledger {
     }
 }
 
-fn connect(path: &Path, timeout: Duration) -> Result<Connection> {
-    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let mut connection = Connection::open_with_flags(path, flags)?;
-    connection.busy_timeout(timeout)?;
-    // Not checkpointing on close also keeps the -wal and -shm files, which a sandboxed reader needs
-    // and cannot create.
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
-    if schema::version(&connection, MIGRATIONS)? < MIGRATIONS.len() {
-        let _lock = lock::acquire(&beside(path, "-lock"), timeout)?;
-        schema::upgrade(&mut connection, MIGRATIONS)?;
+impl Backend for Sqlite {
+    fn execute(&self, sql: &str, params: &[Value]) -> Result<()> {
+        self.bind(sql, params)?.raw_execute()?;
+        Ok(())
     }
-    Ok(connection)
-}
 
-/// A name beside the ledger that no file has yet.
-pub(super) fn aside(path: &Path) -> PathBuf {
-    let mut names = (1..).map(|number| beside(path, &format!(".aside-{number}")));
-    names
-        .find(|name| !name.exists() && !beside(name, "-wal").exists())
-        .unwrap_or_default()
-}
-
-/// Renames a ledger that cannot be used, with its log, and returns the new name.
-pub(super) fn set_aside(path: &Path) -> Result<PathBuf> {
-    let name = aside(path);
-    for suffix in ["", "-wal", "-shm"]
-        .into_iter()
-        .filter(|suffix| beside(path, suffix).exists())
-    {
-        std::fs::rename(beside(path, suffix), beside(&name, suffix))
-            .map_err(|cause| Error::storage(path, cause))?;
+    fn query(&self, sql: &str, params: &[Value], each: &mut RowSink) -> Result<()> {
+        let mut statement = self.bind(sql, params)?;
+        let columns = statement.column_count();
+        let mut rows = statement.raw_query();
+        while let Some(row) = rows.next()? {
+            let values = (0..columns).map(|column| read(row.get_ref(column)?));
+            if each(&Row(values.collect::<Result<_>>()?))? == ControlFlow::Break(()) {
+                break;
+            }
+        }
+        Ok(())
     }
-    Ok(name)
-}
 
-pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
-}
-
-fn naming(path: &Path, error: Error) -> Error {
-    Error {
-        message: error
-            .message
-            .replacen("The ledger", &format!("The ledger {}", path.display()), 1),
-        ..error
+    fn begin(&self, begin: Begin, scope: &Scope) -> Result<Start> {
+        match begin {
+            Begin::Read => self.execute("BEGIN", &[])?,
+            Begin::Write => {
+                self.writers_lock.replace(Some(self.lock_writers()?));
+                self.execute("BEGIN IMMEDIATE", &[])?;
+                // A newer hcx may have upgraded the ledger since it was opened.
+                schema::version(&self.connection, MIGRATIONS)?;
+            }
+        }
+        let tx = Tx::new(self, Start::default()).find(scope)?;
+        Ok(Start {
+            scope: tx.scope,
+            clock_lead: tx.clock_lead,
+        })
     }
+
+    fn savepoint(&self, step: Savepoint) -> Result<()> {
+        step.statements()
+            .iter()
+            .try_for_each(|sql| self.execute(sql, &[]))
+    }
+
+    /// After a failure such as a full disk, SQLite has rolled everything back itself.
+    fn has_failed(&self) -> bool {
+        self.connection.is_autocommit()
+    }
+
+    fn commit(&self) -> Result<()> {
+        self.execute("COMMIT", &[])?;
+        let log = beside(&self.path, "-wal").metadata();
+        if log.is_ok_and(|log| log.len() > MAX_LOG_BYTES)
+            && let Err(cause) = self.shorten_log()
+        {
+            tracing::debug!("the ledger's log was not shortened: {cause}");
+        }
+        Ok(())
+    }
+
+    fn end(&self) {
+        if !self.connection.is_autocommit() {
+            _ = self.execute("ROLLBACK", &[]);
+        }
+        self.writers_lock.take();
+    }
+
+    /// Two writes within one tick of the file system's clock may give the same stamp.
+    fn stamp(&self) -> Result<String> {
+        let log = beside(&self.path, "-wal").metadata();
+        Ok(log
+            .map(|log| {
+                let (seconds, nanoseconds) = files::modified_at(&log);
+                format!("{seconds}.{nanoseconds} {}", log.len())
+            })
+            .unwrap_or_default())
+    }
+
+    /// Rewrites the file and empties its log, so that nothing deleted is left in either.
+    fn scrub(&self) -> Result<()> {
+        let _lock = self.lock_writers()?;
+        self.connection.execute_batch("VACUUM")?;
+        let is_held: bool =
+            self.connection
+                .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+        if is_held {
+            return Code::Busy.refuse(
+                "A reader still holds the old pages on disk.",
+                "Run this again.",
+            );
+        }
+        Ok(())
+    }
+}
+
+fn read(value: ValueRef<'_>) -> Result<Value<'_>> {
+    Ok(match value {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => Value::Integer(number),
+        ValueRef::Real(number) => Value::Real(number),
+        ValueRef::Text(text) | ValueRef::Blob(text) => {
+            Value::Text(str::from_utf8(text).map_err(damaged)?.into())
+        }
+    })
 }
 
 impl From<rusqlite::Error> for Error {

@@ -1,5 +1,10 @@
 //! What is particular to SQLite: opening the file, transactions, migrations, backups and the full-text index.
 
-pub mod backup;
-pub mod connection;
-pub mod schema;
+mod backup;
+mod connection;
+mod opening;
+mod paths;
+mod schema;
+mod terms;
+
+pub use connection::Sqlite;

@@ -1,0 +1,89 @@
+//! What the store needs of a database.
+//!
+//! Each query is written once, in the SQL that every backend accepts. Its parameters are `?` or `?N`, and it need not
+//! use them all. It may give SQLite a hint with `INDEXED BY`.
+
+use std::ops::ControlFlow;
+
+use super::sql::{Row, Value};
+use crate::domain::{Result, Scope};
+
+/// Takes each row of a query in turn. It must not run another query on the same connection.
+pub type RowSink<'a> = dyn FnMut(&Row) -> Result<ControlFlow<()>> + 'a;
+
+#[derive(Clone, Copy)]
+pub enum Begin {
+    /// One snapshot, which holds up no writer.
+    Read,
+    Write,
+}
+
+/// What a transaction knows from its start.
+#[derive(Clone, Copy, Default)]
+pub struct Start {
+    /// The scope's id. One that was never written to gets 0, which no row has.
+    pub scope: i64,
+    pub clock_lead: i64,
+}
+
+#[derive(Clone, Copy)]
+pub enum Savepoint {
+    Open,
+    Keep,
+    Undo,
+}
+
+impl Savepoint {
+    pub fn statements(self) -> &'static [&'static str] {
+        match self {
+            Self::Open => &["SAVEPOINT attempt"],
+            Self::Keep => &["RELEASE attempt"],
+            Self::Undo => &["ROLLBACK TO attempt", "RELEASE attempt"],
+        }
+    }
+}
+
+/// One connection, with at most one transaction.
+pub trait Backend: TermIndex {
+    fn execute(&self, sql: &str, params: &[Value]) -> Result<()>;
+
+    fn query(&self, sql: &str, params: &[Value], each: &mut RowSink) -> Result<()>;
+
+    fn begin(&self, begin: Begin, scope: &Scope) -> Result<Start>;
+
+    fn savepoint(&self, step: Savepoint) -> Result<()>;
+
+    /// Whether a failure has already ended the transaction, so that nothing more can be written in it.
+    fn has_failed(&self) -> bool;
+
+    fn commit(&self) -> Result<()>;
+
+    /// Undoes the transaction, if there still is one.
+    fn end(&self);
+
+    /// A value that changes with every write.
+    fn stamp(&self) -> Result<String>;
+
+    /// Removes deleted rows from the disk, as far as the database can.
+    fn scrub(&self) -> Result<()>;
+}
+
+/// Finds memories by their terms. A memory is known here by its `entry`, and a term holds no space or quote.
+pub trait TermIndex {
+    fn add_terms(&self, scope: i64, entry: i64, terms: &[&str]) -> Result<()>;
+
+    fn remove_terms(&self, scope: i64, entry: i64, terms: &[&str]) -> Result<()>;
+
+    /// Drops whatever the index still holds of the terms that were removed.
+    fn purge_terms(&self) -> Result<()>;
+
+    /// A query for the column `found`, which lists at most `?2` entries of the scope `?3`, and the text to give it as `?1`.
+    fn search(&self, scope: i64, search: Search, terms: &[&str]) -> (&'static str, String);
+}
+
+#[derive(Clone, Copy)]
+pub enum Search {
+    /// The entries with any of the terms, where rare terms and short memories count for most.
+    BestOfAny,
+    NewestOfAll,
+}

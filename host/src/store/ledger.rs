@@ -1,0 +1,96 @@
+//! One connection to the ledger, and the transactions that run on it.
+
+use std::time::Duration;
+
+use super::backend::{Backend, Begin};
+use super::sqlite::Sqlite;
+use super::tx::Tx;
+use crate::config::Home;
+use crate::domain::{Error, Result, Scope};
+
+pub enum Ledger {
+    Sqlite(Sqlite),
+}
+
+/// Undoes a transaction that was not committed, even after a panic.
+struct Ending<'a>(&'a dyn Backend);
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        self.0.end();
+    }
+}
+
+impl Ledger {
+    /// The ledger in a home. `timeout` bounds each wait for another writer.
+    pub fn in_home(home: &Home, timeout: Duration) -> Result<Self> {
+        Sqlite::open(home, timeout).map(Self::Sqlite)
+    }
+
+    fn backend(&self) -> &dyn Backend {
+        match self {
+            Self::Sqlite(sqlite) => sqlite,
+        }
+    }
+
+    /// Runs `work` on one snapshot, without the write lock.
+    pub fn read<T>(&self, scope: &Scope, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        let backend = self.backend();
+        let _ending = Ending(backend);
+        work(&Tx::new(backend, backend.begin(Begin::Read, scope)?))
+    }
+
+    /// Commits all that `work` writes, or none of it.
+    pub fn write<T, E: From<Error>>(
+        &self,
+        scope: &Scope,
+        work: impl FnOnce(&Tx) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.transact(Begin::Write, scope, |tx| work(&tx.or_create(scope)?))
+    }
+
+    /// As `write`, in no scope.
+    pub fn write_across<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&Tx) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.transact(Begin::Write, &Scope::NONE, |tx| work(&tx))
+    }
+
+    fn transact<T, E: From<Error>>(
+        &self,
+        begin: Begin,
+        scope: &Scope,
+        work: impl FnOnce(Tx) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let backend = self.backend();
+        let _ending = Ending(backend);
+        let result = work(Tx::new(backend, backend.begin(begin, scope)?))?;
+        backend.commit()?;
+        Ok(result)
+    }
+
+    /// A value that changes with every write.
+    pub fn stamp(&self) -> Result<String> {
+        self.backend().stamp()
+    }
+
+    /// Removes deleted rows from the disk, as far as the database can.
+    pub fn scrub(&self) -> Result<()> {
+        self.backend().scrub()
+    }
+
+    /// Names each place where deleted text may remain after [`Self::scrub`].
+    pub fn traces(&self) -> Vec<String> {
+        let Self::Sqlite(sqlite) = self;
+        let copies = sqlite.earlier_copies().into_iter();
+        copies
+            .map(|copy| {
+                format!(
+                    "{} is an earlier copy of the ledger, and may still hold it.",
+                    copy.display()
+                )
+            })
+            .collect()
+    }
+}
