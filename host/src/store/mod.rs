@@ -3,6 +3,7 @@
 mod accounts;
 mod agents;
 mod approvals;
+mod artifact_files;
 mod artifacts;
 mod backend;
 mod bus;
@@ -30,7 +31,7 @@ mod tasks;
 mod tokens;
 mod tx;
 
-pub use artifacts::{Artifacts, Staged, copy_hashing};
+pub use artifact_files::{Artifacts, Staged, copy_hashing};
 pub use bus::Mail;
 pub use decisions::{Counted, DecisionRow};
 pub use events::{ChainHead, EventFilter};
