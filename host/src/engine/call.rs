@@ -85,7 +85,7 @@ impl<'a> Call<'a> {
     /// Runs one write transaction that asks no policy. The decisions made so far are stored even if `work` refuses.
     pub fn record<T>(&self, work: impl FnOnce(&Context) -> Result<T, Abort>) -> Result<T, Abort> {
         require_writer(self.request)?;
-        let outcome = self.service.ledger.write(&self.request.scope, |tx| {
+        self.service.ledger.write(&self.request.scope, |tx| {
             let cx = self.context(tx, None);
             (self.housekeeping.before_transaction)(&cx)?;
 
@@ -106,11 +106,7 @@ impl<'a> Call<'a> {
                 store_requests(&cx, requests)?;
             }
             Ok::<_, Abort>(outcome)
-        });
-        for work in self.pending.after_transaction.take() {
-            work();
-        }
-        outcome?
+        })?
     }
 }
 

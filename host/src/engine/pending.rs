@@ -8,8 +8,7 @@ use crate::protocol::ClientEffect;
 #[derive(Default)]
 pub struct Pending {
     pub(super) effects: RefCell<Vec<ClientEffect>>,
-    /// Work to do beside the ledger once the present transaction has ended.
-    pub(super) after_transaction: RefCell<Vec<Box<dyn FnOnce()>>>,
+
     /// The policies' decisions, which the next write transaction stores.
     pub(super) decisions: RefCell<Vec<Decision>>,
     /// The requests that wait for a person. They are stored with the decisions, since the call itself is refused.
@@ -30,11 +29,6 @@ pub enum CommitMode {
 }
 
 impl Pending {
-    /// Runs `work` once the present transaction has ended, whether or not it was committed.
-    pub fn after_transaction(&self, work: impl FnOnce() + 'static) {
-        self.after_transaction.borrow_mut().push(Box::new(work));
-    }
-
     /// Has these stored by the next write transaction.
     pub fn note_decisions(&self, decisions: Vec<Decision>) {
         self.decisions.borrow_mut().extend(decisions);

@@ -1,15 +1,12 @@
 //! Content too large to pass around, stored once and read in pieces.
 
-use std::io::Read;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Code, Digest, Error, Result, Stored};
+use crate::domain::{Code, Digest, Result, Stored};
 use crate::engine::reply::{PAGE_BYTES, page_of};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
-use crate::store::Artifacts;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -93,19 +90,16 @@ pub fn read_bytes(
     max_bytes: usize,
 ) -> Result<(Vec<u8>, u64)> {
     let (size, _) = cx.tx.artifact(sha256)?;
-    let home = &cx.environment.home;
+
     if offset > size {
         return Code::InvalidArgument.refuse(
             format!("offset is past the artifact's {size} bytes."),
             "Follow next_offset.",
         );
     }
-    let mut bytes = Vec::new();
-    let read = Artifacts::of(home)
-        .open(sha256, size, offset)?
-        .take(max_bytes as u64)
-        .read_to_end(&mut bytes);
-    read.map_err(|cause| Error::storage(&home.artifacts, cause))?;
+    let bytes = cx
+        .tx
+        .read_content(Stored { sha256, size }, offset, max_bytes as u64)?;
     Ok((bytes, size))
 }
 
@@ -123,10 +117,7 @@ pub fn require_stored(cx: &Context, stored: Stored) -> Result<()> {
         cx.tx.artifact(stored.sha256)?;
     }
     // `hcx gc` may have removed the file since the client stored it.
-    if !Artifacts::of(&cx.environment.home)
-        .path_of(stored.sha256)
-        .exists()
-    {
+    if !cx.tx.holds_content(stored.sha256)? {
         return Code::Busy.refuse(
             "A file was cleared away before it was recorded.",
             "Try again.",

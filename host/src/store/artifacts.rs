@@ -1,9 +1,24 @@
 //! The rows that say which scopes may read an artifact, and the way to its content.
 
 use super::Tx;
+use super::artifact_files::Staged;
 use crate::domain::{Code, Digest, Result, Stored};
 
 impl Tx<'_> {
+    /// Moves staged content into the store, ahead of the row that makes it visible.
+    pub fn keep_content(&self, staged: Staged) -> Result<Stored> {
+        self.backend.keep(self.scope, staged)
+    }
+
+    pub fn holds_content(&self, sha256: Digest) -> Result<bool> {
+        self.backend.holds(self.scope, sha256)
+    }
+
+    /// Fails if the content is missing or damaged.
+    pub fn read_content(&self, stored: Stored, offset: u64, max_bytes: u64) -> Result<Vec<u8>> {
+        self.backend.read(self.scope, stored, offset, max_bytes)
+    }
+
     pub fn save_artifact(&self, stored: Stored, media_type: Option<&str>) -> Result<()> {
         self.execute(
             "INSERT INTO artifacts (scope, sha256, size, media_type) VALUES (?, ?, ?, ?)

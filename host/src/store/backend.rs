@@ -5,8 +5,9 @@
 
 use std::ops::ControlFlow;
 
+use super::artifact_files::Staged;
 use super::sql::{Row, Value};
-use crate::domain::{Result, Scope};
+use crate::domain::{BusName, Digest, Result, Scope, Stored};
 
 /// Takes each row of a query in turn. It must not run another query on the same connection.
 pub type RowSink<'a> = dyn FnMut(&Row) -> Result<ControlFlow<()>> + 'a;
@@ -44,7 +45,7 @@ impl Savepoint {
 }
 
 /// One connection, with at most one transaction.
-pub trait Backend: TermIndex {
+pub trait Backend: Contents + TermIndex {
     fn execute(&self, sql: &str, params: &[Value]) -> Result<()>;
 
     fn query(&self, sql: &str, params: &[Value], each: &mut RowSink) -> Result<()>;
@@ -61,11 +62,24 @@ pub trait Backend: TermIndex {
     /// Undoes the transaction, if there still is one.
     fn end(&self);
 
+    /// Wakes everyone who waits for this name's mail, once the transaction has been committed.
+    fn signal_mail(&self, name: &BusName) -> Result<()>;
+
     /// A value that changes with every write.
     fn stamp(&self) -> Result<String>;
 
     /// Removes deleted rows from the disk, as far as the database can.
     fn scrub(&self) -> Result<()>;
+}
+
+/// Holds the bytes of artifacts.
+pub trait Contents {
+    fn keep(&self, scope: i64, staged: Staged) -> Result<Stored>;
+
+    fn holds(&self, scope: i64, sha256: Digest) -> Result<bool>;
+
+    /// Fails if the content is missing. A read from its start also checks all of it against its digest.
+    fn read(&self, scope: i64, stored: Stored, offset: u64, max_bytes: u64) -> Result<Vec<u8>>;
 }
 
 /// Finds memories by their terms. A memory is known here by its `entry`, and a term holds no space or quote.

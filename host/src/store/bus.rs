@@ -116,6 +116,11 @@ impl Tx<'_> {
         )
     }
 
+    /// Wakes everyone who waits for this name's mail, once the transaction has been committed.
+    pub fn signal_mail(&self, name: &BusName) -> Result<()> {
+        self.backend.signal_mail(name)
+    }
+
     pub fn append_to_bus(&self, event: &Event) -> Result<()> {
         self.within(&Scope(SCOPE.into()))?.append(event)
     }

@@ -59,15 +59,8 @@ pub fn draft(
 
 pub fn post(cx: &Context, message: Message) -> Result<MessageId> {
     move_message(cx, &message, EventKind::Mail(message.kind, MailStep::Sent))?;
-    wake(cx, &message.to);
+    cx.tx.signal_mail(&message.to)?;
     Ok(message.id)
-}
-
-pub fn wake(cx: &Context, name: &BusName) {
-    let home = cx.environment.home.clone();
-    let name = name.clone();
-    cx.pending
-        .after_transaction(move || MailSignal::send(&home, &name));
 }
 
 fn move_message(cx: &Context, message: &Message, event: EventKind) -> Result<()> {
@@ -138,7 +131,7 @@ pub fn retire(cx: &Context, member: &mut Member, departure: Departure, cause: &s
     member.process = None;
     cx.tx.save_member(member)?;
     identity::log_on_bus(cx, EventKind::AgentEnded, &name, json!({ "text": cause }))?;
-    wake(cx, &name);
+    cx.tx.signal_mail(&name)?;
     let may_return = member
         .kind()
         .is_none_or(|kind| kind == WorkerKind::Persistent)

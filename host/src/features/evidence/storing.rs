@@ -81,7 +81,7 @@ impl Operation for Put {
             subject = (&task).into();
         }
         let stored = match self.staged.take() {
-            Some(staged) => Artifacts::of(&cx.environment.home).keep(staged)?,
+            Some(staged) => cx.tx.keep_content(staged)?,
             None => {
                 let found = cx
                     .need(StoreFiles {
@@ -129,7 +129,7 @@ impl Operation for Upload {
             .staged
             .take()
             .ok_or_else(|| Code::InvalidArgument.error("Nothing was sent.", "Give base64."))?;
-        let stored = Artifacts::of(&cx.environment.home).keep(staged)?;
+        let stored = cx.tx.keep_content(staged)?;
         Ok(cx.tx.save_artifact(stored, None).map(|()| stored)?)
     }
 }

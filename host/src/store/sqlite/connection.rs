@@ -11,9 +11,11 @@ use rusqlite::{CachedStatement, Connection, ErrorCode};
 
 use super::paths::beside;
 use super::schema::{self, MIGRATIONS};
-use crate::domain::{Code, Error, Result, Scope};
+use crate::config::Home;
+use crate::domain::{BusName, Code, Error, Result, Scope};
 use crate::os::{files, lock};
 use crate::store::backend::{Backend, Begin, RowSink, Savepoint, Start};
+use crate::store::mail_signal::MailSignal;
 use crate::store::sql::{Row, Value, damaged};
 use crate::store::tx::Tx;
 
@@ -26,20 +28,30 @@ pub const IF_DAMAGED: &str =
 pub struct Sqlite {
     pub(super) connection: Connection,
     pub(super) path: PathBuf,
+    pub(super) home: Home,
     pub(super) timeout: Duration,
     /// Held for the length of a write.
     writers_lock: RefCell<Option<File>>,
+    /// The names that the present transaction has sent mail to.
+    addressed: RefCell<Vec<BusName>>,
 }
 
 impl Sqlite {
-    pub(super) fn new(connection: Connection, path: PathBuf, timeout: Duration) -> Self {
+    pub(super) fn new(
+        connection: Connection,
+        path: PathBuf,
+        home: Home,
+        timeout: Duration,
+    ) -> Self {
         // This is more than there are queries, so none is ever prepared twice.
         connection.set_prepared_statement_cache_capacity(256);
         Self {
             connection,
             path,
+            home,
             timeout,
             writers_lock: RefCell::default(),
+            addressed: RefCell::default(),
         }
     }
 
@@ -126,6 +138,10 @@ impl Backend for Sqlite {
         {
             tracing::debug!("the ledger's log was not shortened: {cause}");
         }
+        self.writers_lock.take();
+        for name in self.addressed.take() {
+            MailSignal::send(&self.home, &name);
+        }
         Ok(())
     }
 
@@ -134,6 +150,12 @@ impl Backend for Sqlite {
             _ = self.execute("ROLLBACK", &[]);
         }
         self.writers_lock.take();
+        self.addressed.take();
+    }
+
+    fn signal_mail(&self, name: &BusName) -> Result<()> {
+        self.addressed.borrow_mut().push(name.clone());
+        Ok(())
     }
 
     /// Two writes within one tick of the file system's clock may give the same stamp.

@@ -2,6 +2,7 @@
 
 mod backup;
 mod connection;
+mod contents;
 mod opening;
 mod paths;
 mod schema;

@@ -39,10 +39,10 @@ impl Sqlite {
                 if beside(&path, "-wal").exists() {
                     set_aside(&path)?;
                 }
-                create(&path).map_err(|error| naming(&path, error))?;
+                create(&path, home).map_err(|error| naming(&path, error))?;
             }
         }
-        connect(&path, timeout).map_err(|error| naming(&path, error))
+        connect(&path, home, timeout).map_err(|error| naming(&path, error))
     }
 
     /// Applies what is missing in one transaction, after copying the ledger to `<name>.v<old version>`.
@@ -72,7 +72,7 @@ impl Sqlite {
 }
 
 /// Builds the ledger beside `path` and moves it in, so that no reader meets half of one.
-fn create(path: &Path) -> Result<()> {
+fn create(path: &Path, home: &Home) -> Result<()> {
     let failed = |cause| Error::storage(path, cause);
     let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))
         .map_err(failed)?
@@ -80,6 +80,7 @@ fn create(path: &Path) -> Result<()> {
     let ledger = Sqlite::new(
         Connection::open(&draft)?,
         draft.to_path_buf(),
+        home.clone(),
         Duration::ZERO,
     );
     ledger
@@ -93,7 +94,7 @@ fn create(path: &Path) -> Result<()> {
     draft.persist(path).map_err(|cause| failed(cause.error))
 }
 
-fn connect(path: &Path, timeout: Duration) -> Result<Sqlite> {
+fn connect(path: &Path, home: &Home, timeout: Duration) -> Result<Sqlite> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(timeout)?;
@@ -101,7 +102,7 @@ fn connect(path: &Path, timeout: Duration) -> Result<Sqlite> {
     // and cannot create.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
-    let ledger = Sqlite::new(connection, path.into(), timeout);
+    let ledger = Sqlite::new(connection, path.into(), home.clone(), timeout);
     if schema::version(&ledger.connection, MIGRATIONS)? < MIGRATIONS.len() {
         let _lock = ledger.lock_writers()?;
         ledger.upgrade(MIGRATIONS)?;
@@ -126,8 +127,7 @@ mod tests {
     fn an_upgrade_is_all_or_nothing_and_backed_up() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("ledger.sqlite");
-        create(&path).unwrap();
-        let ledger = connect(&path, Duration::ZERO).unwrap();
+        let ledger = Sqlite::open(&Home::at(folder.path().into()), Duration::ZERO).unwrap();
         let connection = &ledger.connection;
         connection
             .execute("INSERT INTO scopes (name) VALUES ('kept')", [])
