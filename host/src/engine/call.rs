@@ -77,15 +77,18 @@ impl<'a> Call<'a> {
     }
 
     /// Runs one write transaction in which policies may be asked. They are compiled first, outside the lock.
-    pub fn write<T>(&self, work: impl FnOnce(&Context) -> Result<T, Abort>) -> Result<T, Abort> {
+    pub fn write<T>(&self, work: impl Fn(&Context) -> Result<T, Abort>) -> Result<T, Abort> {
         self.service.policies.warm();
         self.record(work)
     }
 
     /// Runs one write transaction that asks no policy. The decisions made so far are stored even if `work` refuses.
-    pub fn record<T>(&self, work: impl FnOnce(&Context) -> Result<T, Abort>) -> Result<T, Abort> {
+    pub fn record<T>(&self, work: impl Fn(&Context) -> Result<T, Abort>) -> Result<T, Abort> {
         require_writer(self.request)?;
+        let before = self.pending.clone();
         self.service.ledger.write(&self.request.scope, |tx| {
+            // The store may start a transaction again, and nothing of the first try may remain.
+            self.pending.reset_to(&before);
             let cx = self.context(tx, None);
             (self.housekeeping.before_transaction)(&cx)?;
 

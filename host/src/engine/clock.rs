@@ -2,6 +2,7 @@
 
 use crate::domain::Timestamp;
 use crate::os::clock;
+use crate::store::Tx;
 
 pub enum Clock {
     Real,
@@ -9,9 +10,10 @@ pub enum Clock {
 }
 
 impl Clock {
-    pub fn now(&self) -> Timestamp {
+    /// Servers that share a database go by its clock, so that they agree on when a lease ends.
+    pub fn now(&self, tx: &Tx) -> Timestamp {
         match self {
-            Self::Real => clock::now(),
+            Self::Real => tx.now.unwrap_or_else(clock::now),
             Self::Scripted(now) => now(),
         }
     }

@@ -39,7 +39,7 @@ impl<'a> Context<'a> {
         let environment = &service.environment;
         Self {
             tx,
-            now: service.clock.now(),
+            now: service.clock.now(tx),
             caller: &request.caller,
             settings,
             environment,

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use crate::domain::{Approval, Decision};
 use crate::protocol::ClientEffect;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Pending {
     pub(super) effects: RefCell<Vec<ClientEffect>>,
 
@@ -29,6 +29,22 @@ pub enum CommitMode {
 }
 
 impl Pending {
+    /// Forgets what has been collected since `earlier` was cloned.
+    pub(super) fn reset_to(&self, earlier: &Self) {
+        let Self {
+            effects,
+            decisions,
+            requests,
+            warnings,
+            commit_mode,
+        } = earlier.clone();
+        self.effects.swap(&effects);
+        self.decisions.swap(&decisions);
+        self.requests.swap(&requests);
+        self.warnings.swap(&warnings);
+        self.commit_mode.swap(&commit_mode);
+    }
+
     /// Has these stored by the next write transaction.
     pub fn note_decisions(&self, decisions: Vec<Decision>) {
         self.decisions.borrow_mut().extend(decisions);

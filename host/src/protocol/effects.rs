@@ -7,7 +7,7 @@ use super::queries::Join;
 use crate::domain::{BusName, Citation, ProcessId, Scope, ThreadId};
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ClientEffect {
     /// Binds the project to its present scope, so that a later change of remote or folder name loses nothing.
     #[serde(rename = "PinScope")]

@@ -6,17 +6,21 @@
 use std::ops::ControlFlow;
 
 use super::artifact_files::Staged;
+use super::locks::Lock;
 use super::sql::{Row, Value};
-use crate::domain::{BusName, Digest, Result, Scope, Stored};
+use crate::domain::{BusName, Digest, Result, Scope, Stored, Timestamp};
 
 /// Takes each row of a query in turn. It must not run another query on the same connection.
 pub type RowSink<'a> = dyn FnMut(&Row) -> Result<ControlFlow<()>> + 'a;
 
 #[derive(Clone, Copy)]
-pub enum Begin {
+pub enum Begin<'a> {
     /// One snapshot, which holds up no writer.
     Read,
-    Write,
+    /// A write that starts with these locks, which are in order.
+    Write(&'a [Lock]),
+    /// A write that keeps every other writer out.
+    Exclusive,
 }
 
 /// What a transaction knows from its start.
@@ -25,6 +29,8 @@ pub struct Start {
     /// The scope's id. One that was never written to gets 0, which no row has.
     pub scope: i64,
     pub clock_lead: i64,
+    /// The database's time, if it has a clock of its own.
+    pub now: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy)]
@@ -46,11 +52,18 @@ impl Savepoint {
 
 /// One connection, with at most one transaction.
 pub trait Backend: Contents + TermIndex {
+    /// The statement may be held back and sent with later ones. Its failure then comes from one of those, or from `commit`.
     fn execute(&self, sql: &str, params: &[Value]) -> Result<()>;
 
     fn query(&self, sql: &str, params: &[Value], each: &mut RowSink) -> Result<()>;
 
     fn begin(&self, begin: Begin, scope: &Scope) -> Result<Start>;
+
+    /// Adds a lock to a write. In a read it does nothing.
+    fn lock(&self, lock: Lock) -> Result<()>;
+
+    /// Present if the transaction has failed because it needed a lock out of order. These are the locks to start it again with.
+    fn locks_to_start_with(&self) -> Option<Vec<Lock>>;
 
     fn savepoint(&self, step: Savepoint) -> Result<()>;
 

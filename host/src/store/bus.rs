@@ -2,12 +2,10 @@
 
 use super::Tx;
 use super::events::StoredEvent;
+use super::locks::{BUS_SCOPE, Lock};
 use crate::domain::{
     AgentId, BusName, Code, Event, Member, Message, MessageId, MessageKind, Result, Scope,
 };
-
-/// The scope that holds the bus's own chain of events.
-const SCOPE: &str = "hcx:bus";
 
 /// Which of an inbox's messages.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,26 +32,31 @@ fn prefix_of(viewer: Option<&BusName>) -> String {
 
 impl Tx<'_> {
     pub fn member(&self, name: &BusName) -> Result<Option<Member>> {
+        self.lock(Lock::Bus)?;
         self.document("SELECT doc FROM members WHERE name = ?", [name])
     }
 
     pub fn member_held_by(&self, holder: &AgentId) -> Result<Option<Member>> {
+        self.lock(Lock::Bus)?;
         self.document("SELECT doc FROM members WHERE holder = ?", [holder])
     }
 
     pub fn members(&self) -> Result<Vec<Member>> {
+        self.lock(Lock::Bus)?;
         self.documents("SELECT doc FROM members ORDER BY name", ())
     }
 
     /// The members whose death would leave something undone: workers, and whoever has claimed a
     /// task.
     pub fn busy_members(&self) -> Result<Vec<Member>> {
+        self.lock(Lock::Bus)?;
         let sql = "SELECT doc FROM members WHERE name IN (SELECT name FROM members WHERE at_work
             UNION SELECT recipient FROM messages WHERE state = 'claimed' AND kind = 'task')";
         self.documents(sql, ())
     }
 
     pub fn save_member(&self, member: &Member) -> Result<()> {
+        self.lock(Lock::Bus)?;
         self.execute(
             "INSERT INTO members (name, holder, at_work, doc) VALUES (?1, ?2, ?3, ?4)
              ON CONFLICT (name) DO UPDATE SET holder = ?2, at_work = ?3, doc = ?4",
@@ -67,10 +70,12 @@ impl Tx<'_> {
     }
 
     pub fn next_message_id(&self) -> Result<MessageId> {
+        self.lock(Lock::Bus)?;
         self.value("SELECT coalesce(max(id), 0) + 1 FROM messages", ())
     }
 
     pub fn message(&self, id: MessageId) -> Result<Message> {
+        self.lock(Lock::Bus)?;
         self.document("SELECT doc FROM messages WHERE id = ?", [id])?
             .ok_or_else(|| {
                 Code::NotFound.error(format!("There is no message {id}."), "Check the id.")
@@ -78,6 +83,7 @@ impl Tx<'_> {
     }
 
     pub fn save_message(&self, it: &Message) -> Result<()> {
+        self.lock(Lock::Bus)?;
         self.execute(
             "INSERT INTO messages (id, sender, recipient, kind, state, sent_at, answer, doc) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
              ON CONFLICT (id) DO UPDATE SET state = ?5, answer = ?7, doc = ?8",
@@ -87,6 +93,7 @@ impl Tx<'_> {
 
     /// Oldest first.
     pub fn unread(&self, name: &BusName, mail: Mail) -> Result<Vec<MessageId>> {
+        self.lock(Lock::Bus)?;
         let kind = mail.condition();
         let sql = format!(
             "SELECT id FROM messages WHERE recipient = ? AND state = 'unread' AND {kind} ORDER BY id"
@@ -95,6 +102,7 @@ impl Tx<'_> {
     }
 
     pub fn claimed_tasks(&self, name: &BusName) -> Result<Vec<MessageId>> {
+        self.lock(Lock::Bus)?;
         let sql = "SELECT id FROM messages WHERE recipient = ? AND state = 'claimed' AND kind = 'task' ORDER BY id";
         self.rows(sql, [name], |row| row.get(0))
     }
@@ -106,6 +114,7 @@ impl Tx<'_> {
         kind: Option<MessageKind>,
         limit: u32,
     ) -> Result<Vec<MessageId>> {
+        self.lock(Lock::Bus)?;
         let sql = "SELECT id FROM messages WHERE kind = coalesce(?2, kind)
                    AND (?1 = '' OR substr(sender || '.', 1, length(?1)) = ?1 OR substr(recipient || '.', 1, length(?1)) = ?1)
                    ORDER BY id DESC LIMIT ?3";
@@ -122,7 +131,7 @@ impl Tx<'_> {
     }
 
     pub fn append_to_bus(&self, event: &Event) -> Result<()> {
-        self.within(&Scope(SCOPE.into()))?.append(event)
+        self.within(&Scope(BUS_SCOPE.into()))?.append(event)
     }
 
     /// Newest first.
@@ -140,7 +149,7 @@ impl Tx<'_> {
         let mut events = Vec::new();
         let mut before = i64::MAX;
         while events.len() < limit as usize {
-            let batch = self.rows(sql, (SCOPE, before, BATCH), StoredEvent::read)?;
+            let batch = self.rows(sql, (BUS_SCOPE, before, BATCH), StoredEvent::read)?;
             let Some(oldest) = batch.last() else { break };
             before = oldest.seq;
             events.extend(batch.into_iter().filter(is_visible));

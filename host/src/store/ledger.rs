@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::backend::{Backend, Begin};
+use super::locks::Lock;
 use super::sqlite::Sqlite;
 use super::tx::Tx;
 use crate::config::Home;
@@ -41,20 +42,31 @@ impl Ledger {
     }
 
     /// Commits all that `work` writes, or none of it.
+    ///
+    /// If `work` turns out to need a lock that it cannot safely wait for, it is undone and run again with that lock.
     pub fn write<T, E: From<Error>>(
         &self,
         scope: &Scope,
-        work: impl FnOnce(&Tx) -> Result<T, E>,
+        work: impl Fn(&Tx) -> Result<T, E>,
     ) -> Result<T, E> {
-        self.transact(Begin::Write, scope, |tx| work(&tx.or_create(scope)?))
+        let mut locks = vec![Lock::of_scope(scope)];
+        loop {
+            let outcome = self.transact(Begin::Write(&locks), scope, |tx| {
+                work(&tx.or_create(scope)?)
+            });
+            match self.backend().locks_to_start_with() {
+                Some(more) => locks = more,
+                None => return outcome,
+            }
+        }
     }
 
-    /// As `write`, in no scope.
+    /// A write in no scope, which keeps every other writer out.
     pub fn write_across<T, E: From<Error>>(
         &self,
         work: impl FnOnce(&Tx) -> Result<T, E>,
     ) -> Result<T, E> {
-        self.transact(Begin::Write, &Scope::NONE, |tx| work(&tx))
+        self.transact(Begin::Exclusive, &Scope::NONE, |tx| work(&tx))
     }
 
     fn transact<T, E: From<Error>>(

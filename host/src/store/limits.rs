@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Tx;
+use super::locks::Lock;
 use crate::domain::{
     AgentId, Hold, Period, Quota, Result, SessionThread, Tally, ThreadId, Timestamp, TokenName,
 };
@@ -18,15 +19,28 @@ enum Kind {
     Quota,
 }
 
+/// The lock on a record. A quota's key is a token's name, and on a team's server any other key ends with `@` and one.
+fn lock_on(kind: Kind, key: &str) -> Lock {
+    let token = match kind {
+        Kind::Quota => key,
+        _ => key.split_once('@').map_or("", |(_, token)| token),
+    };
+    Lock::Limits(token.into())
+}
+
 impl Tx<'_> {
     fn limit_record<T: DeserializeOwned>(&self, kind: Kind, key: &str) -> Result<Option<T>> {
+        // Every hook reads the release, and it is only ever replaced whole.
+        if !matches!(kind, Kind::Release) {
+            self.lock(lock_on(kind, key))?;
+        }
         self.document(
             "SELECT doc FROM limit_records WHERE kind = ? AND key = ?",
             (kind.to_string(), key),
         )
     }
 
-    /// Newest first.
+    /// Newest first. This takes no lock, so a record must be loaded again before it is changed.
     fn limit_records_since<T: DeserializeOwned>(
         &self,
         kind: Kind,
@@ -44,6 +58,7 @@ impl Tx<'_> {
         updated: Timestamp,
         record: &impl Serialize,
     ) -> Result<()> {
+        self.lock(lock_on(kind, key))?;
         let doc = serde_json::to_value(record)?;
         self.execute(
 "INSERT INTO limit_records (kind, key, session, updated, doc) VALUES (?1, ?2, ?3, ?4, ?5)
@@ -56,6 +71,7 @@ impl Tx<'_> {
     }
 
     pub fn session_threads(&self, session: &ThreadId) -> Result<Vec<SessionThread>> {
+        self.lock(lock_on(Kind::Thread, &session.to_string()))?;
         self.documents(
             "SELECT doc FROM limit_records WHERE session = ? AND kind = ? ORDER BY key",
             [session.to_string(), Kind::Thread.to_string()],
@@ -133,6 +149,7 @@ impl Tx<'_> {
     }
 
     pub fn drop_hold(&self, thread: &AgentId) -> Result<()> {
+        self.lock(lock_on(Kind::Hold, &thread.to_string()))?;
         self.execute(
             "DELETE FROM limit_records WHERE kind = ? AND key = ?",
             (Kind::Hold.to_string(), thread),

@@ -1,4 +1,5 @@
 use super::Tx;
+use super::locks::Lock;
 use crate::domain::{Code, Mission, MissionId, Result, ThreadId, Timestamp};
 
 impl Tx<'_> {
@@ -68,6 +69,7 @@ impl Tx<'_> {
     /// The missions that a Codex session directs, in every scope, since a ceiling belongs to the
     /// session and not to a project.
     pub fn missions_of_session(&self, session: &ThreadId) -> Result<Vec<Mission>> {
+        self.lock(Lock::Session(session.to_string()))?;
         self.documents(
             "SELECT doc FROM missions WHERE session = ? ORDER BY scope, id",
             [session.to_string()],

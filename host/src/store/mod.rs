@@ -14,6 +14,7 @@ mod export;
 mod handoffs;
 mod ledger;
 mod limits;
+mod locks;
 mod mail_signal;
 mod memories;
 mod memory_index;

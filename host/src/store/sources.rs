@@ -1,6 +1,7 @@
 //! Captured prompts.
 
 use super::Tx;
+use super::locks::Lock;
 use crate::domain::{AgentId, Result, Source, Timestamp};
 
 impl Tx<'_> {
@@ -21,6 +22,14 @@ impl Tx<'_> {
 
     /// Deletes the expired prompts of every scope, and returns how many.
     pub fn drop_expired_sources(&self, now: Timestamp) -> Result<u64> {
+        // Most times there are none, and then no project has to wait for another.
+        if !self.value::<bool>(
+            "SELECT EXISTS (SELECT 1 FROM sources WHERE expires <= ?)",
+            [now],
+        )? {
+            return Ok(0);
+        }
+        self.lock(Lock::ExpiredPrompts)?;
         self.delete("DELETE FROM sources WHERE expires <= ?", [now])
     }
 

@@ -14,6 +14,7 @@ pub enum Value<'a> {
     Integer(i64),
     Real(f64),
     Text(Cow<'a, str>),
+    Bytes(Cow<'a, [u8]>),
 }
 
 pub struct Row<'a>(pub Vec<Value<'a>>);
@@ -47,7 +48,18 @@ impl Value<'_> {
     pub fn bytes(&self) -> usize {
         match self {
             Self::Text(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
             _ => size_of::<i64>(),
+        }
+    }
+
+    pub fn to_owned(&self) -> Value<'static> {
+        match self {
+            Self::Null => Value::Null,
+            Self::Integer(number) => Value::Integer(*number),
+            Self::Real(number) => Value::Real(*number),
+            Self::Text(text) => Value::Text(text.to_string().into()),
+            Self::Bytes(bytes) => Value::Bytes(bytes.to_vec().into()),
         }
     }
 }
@@ -133,6 +145,21 @@ impl ToValue for str {
 impl ToValue for String {
     fn to_value(&self) -> Value<'_> {
         Value::Text(self.into())
+    }
+}
+
+impl ToValue for Vec<u8> {
+    fn to_value(&self) -> Value<'_> {
+        Value::Bytes(self.into())
+    }
+}
+
+impl FromValue for Vec<u8> {
+    fn from_value(value: &Value) -> Option<Self> {
+        match value {
+            Value::Bytes(bytes) => Some(bytes.to_vec()),
+            _ => None,
+        }
     }
 }
 

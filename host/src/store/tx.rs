@@ -5,14 +5,17 @@ use std::ops::ControlFlow;
 use serde::de::DeserializeOwned;
 
 use super::backend::{Backend, Savepoint, Start};
+use super::locks::Lock;
 use super::sql::{FromValue, Params, Row, damaged};
-use crate::domain::{Error, Result, Scope};
+use crate::domain::{Error, Result, Scope, Timestamp};
 
 pub struct Tx<'a> {
     pub(super) backend: &'a dyn Backend,
     pub(super) scope: i64,
     /// The wall clock's lead over the time since boot, as `set_clock_lead` last stored it.
     pub clock_lead: i64,
+    /// The database's time at the start of the transaction, if it has a clock of its own.
+    pub now: Option<Timestamp>,
 }
 
 impl<'a> Tx<'a> {
@@ -21,6 +24,7 @@ impl<'a> Tx<'a> {
             backend,
             scope: start.scope,
             clock_lead: start.clock_lead,
+            now: start.now,
         }
     }
 
@@ -49,7 +53,12 @@ impl<'a> Tx<'a> {
 
     /// The same transaction, writing in another scope.
     pub fn within(&self, scope: &Scope) -> Result<Self> {
+        self.lock(Lock::of_scope(scope))?;
         self.find(scope)?.or_create(scope)
+    }
+
+    pub(super) fn lock(&self, lock: Lock) -> Result<()> {
+        self.backend.lock(lock)
     }
 
     /// Runs `work`, and undoes its writes unless `keeps` accepts its outcome. The rest of the transaction goes on.

@@ -3,6 +3,7 @@
 use crate::policy::Warning;
 
 /// Something for the person. It is shown once, until a notice with another key has been.
+#[derive(Clone)]
 pub struct Notice {
     pub key: String,
     pub text: String,

@@ -328,7 +328,8 @@ impl Raise {
             }
         }
         match <[Tally; 1]>::try_from(sessions) {
-            Ok([only]) => Ok(only),
+            // The list was read with no lock, and the session may have spent more since.
+            Ok([listed]) => cx.tx.tally(Period::Session, listed.id),
             Err(found) if found.is_empty() => Code::NotFound.refuse(
                 "No such session has been metered in the last day.",
                 "`hcx budget` lists them.",

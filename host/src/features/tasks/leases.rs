@@ -14,7 +14,8 @@ const JUMP_MS: u64 = 30_000;
 pub fn follow_clock(cx: &Context) -> Result<()> {
     let lead = cx.now.0 - awake_ms();
     let jump = lead.saturating_sub(cx.tx.clock_lead);
-    let has_jumped = matches!(cx.service.clock, Clock::Real) && jump.unsigned_abs() > JUMP_MS;
+    let is_own_clock = matches!(cx.service.clock, Clock::Real) && cx.tx.now.is_none();
+    let has_jumped = is_own_clock && jump.unsigned_abs() > JUMP_MS;
     if has_jumped && cx.tx.set_clock_lead(&liveness::boot(), lead)? {
         for mut task in cx.tx.overdue_leases(Timestamp(i64::MAX))? {
             task.shift_lease(jump);

@@ -10,7 +10,7 @@ use crate::domain::{AgentId, Meter, Origin, Reading, Result, ThreadId};
 
 /// Marks the session as being in a mission, for its hooks to see, and returns a meter for its root
 /// thread.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Join {
     pub session: ThreadId,
     pub hooked: bool,

@@ -15,6 +15,7 @@ use crate::config::Home;
 use crate::domain::{BusName, Code, Error, Result, Scope};
 use crate::os::{files, lock};
 use crate::store::backend::{Backend, Begin, RowSink, Savepoint, Start};
+use crate::store::locks::Lock;
 use crate::store::mail_signal::MailSignal;
 use crate::store::sql::{Row, Value, damaged};
 use crate::store::tx::Tx;
@@ -67,6 +68,7 @@ impl Sqlite {
                 Value::Integer(number) => ValueRef::Integer(*number),
                 Value::Real(number) => ValueRef::Real(*number),
                 Value::Text(text) => ValueRef::Text(text.as_bytes()),
+                Value::Bytes(bytes) => ValueRef::Blob(bytes),
             };
             statement.raw_bind_parameter(number, value)?;
         }
@@ -105,7 +107,7 @@ impl Backend for Sqlite {
     fn begin(&self, begin: Begin, scope: &Scope) -> Result<Start> {
         match begin {
             Begin::Read => self.execute("BEGIN", &[])?,
-            Begin::Write => {
+            Begin::Write(_) | Begin::Exclusive => {
                 self.writers_lock.replace(Some(self.lock_writers()?));
                 self.execute("BEGIN IMMEDIATE", &[])?;
                 // A newer hcx may have upgraded the ledger since it was opened.
@@ -116,7 +118,17 @@ impl Backend for Sqlite {
         Ok(Start {
             scope: tx.scope,
             clock_lead: tx.clock_lead,
+            now: None,
         })
+    }
+
+    /// The one lock that a write began with covers everything.
+    fn lock(&self, _: Lock) -> Result<()> {
+        Ok(())
+    }
+
+    fn locks_to_start_with(&self) -> Option<Vec<Lock>> {
+        None
     }
 
     fn savepoint(&self, step: Savepoint) -> Result<()> {
@@ -191,9 +203,8 @@ fn read(value: ValueRef<'_>) -> Result<Value<'_>> {
         ValueRef::Null => Value::Null,
         ValueRef::Integer(number) => Value::Integer(number),
         ValueRef::Real(number) => Value::Real(number),
-        ValueRef::Text(text) | ValueRef::Blob(text) => {
-            Value::Text(str::from_utf8(text).map_err(damaged)?.into())
-        }
+        ValueRef::Blob(bytes) => Value::Bytes(bytes.into()),
+        ValueRef::Text(text) => Value::Text(str::from_utf8(text).map_err(damaged)?.into()),
     })
 }
 

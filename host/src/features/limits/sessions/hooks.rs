@@ -75,7 +75,7 @@ pub fn tell(
     };
     let told = call.record(|cx| {
         let mut tallies = Tallies::load(cx, &hook.event.session)?;
-        let text = notices::tell_once(&mut tallies.session.told, notice);
+        let text = notices::tell_once(&mut tallies.session.told, notice.clone());
         cx.tx.save_tally(&tallies.session)?;
         Ok(text)
     });

@@ -56,7 +56,7 @@ pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnsw
         {
             metering::charge(cx, &mut me, None, 0, true)?;
             return Ok(HookAnswer {
-                brief: brief.map(|brief| brief.number),
+                brief: brief.as_ref().map(|brief| brief.number),
                 ..HookVerdict::refuse(objection).into()
             });
         }
