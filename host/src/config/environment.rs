@@ -92,6 +92,8 @@ pub struct Environment {
     /// `HCX_FLUSH_ON_CAPTURE`, which overrides the setting.
     pub flush_on_capture: Option<bool>,
     pub server: ServerEntry,
+    /// The URL of the PostgreSQL database that holds the ledger, in place of the home. See [`Self::with_database`].
+    pub database: Option<Secret>,
     /// In place of the clock, for a mission that is played from a script.
     pub now: Option<Timestamp>,
 }
@@ -109,7 +111,17 @@ impl Environment {
             capture_prompts: None,
             flush_on_capture: None,
             server: ServerEntry::default(),
+            database: None,
             now: None,
+        }
+    }
+
+    /// For a server and its administrator's commands. Nothing that Codex runs looks at `HCX_DATABASE_URL`, since
+    /// clients reach a database only through a server.
+    pub fn with_database(self, given: Option<String>) -> Self {
+        Self {
+            database: given.or_else(|| text("HCX_DATABASE_URL")).map(Secret),
+            ..self
         }
     }
 
@@ -151,6 +163,7 @@ impl Environment {
                 ca_file: text("HCX_CA_FILE").map(PathBuf::from),
                 ..ServerEntry::default()
             },
+            database: None,
             now: None,
             scope: text("HCX_SCOPE").map(|it| Scope::named(&it)).transpose()?,
             capture_prompts: switch("HCX_CAPTURE_PROMPTS")?,

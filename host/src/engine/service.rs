@@ -29,7 +29,7 @@ impl Service {
 
     pub fn open(environment: Environment, settings: Settings, timeout: Duration) -> Result<Self> {
         Ok(Self {
-            ledger: Ledger::in_home(&environment.home, timeout)?,
+            ledger: Ledger::open(&environment, timeout)?,
             policies: Policies::new(&environment.home, &settings.policies),
             clock: environment
                 .now

@@ -33,7 +33,8 @@ pub fn backup(home: &Home, folder: &Path) -> Result<Copied> {
             "Name a new folder.",
         );
     }
-    let Ledger::Sqlite(ledger) = open_existing(home)?;
+    open_existing(home)?;
+    let ledger = Sqlite::open(home, TIMEOUT)?;
     let parent = folder.parent().unwrap_or(&folder);
     files::create_folder(parent)?;
     let draft = tempfile::tempdir_in(parent).map_err(failed)?;
@@ -81,10 +82,10 @@ pub fn restore(home: &Home, folder: &Path, force: bool) -> Result<Copied> {
         ..error
     };
     let ledger = Sqlite::open(&draft, TIMEOUT)
-        .and_then(|it| it.require_sound().map(|()| Ledger::Sqlite(it)))
+        .and_then(|it| it.require_sound().map(|()| Ledger::from(it)))
         .map_err(of_backup)?;
     let copied = verify_and_copy(&ledger, &backup, home)?;
-    let Ledger::Sqlite(ledger) = ledger;
+    let ledger = Sqlite::open(&draft, TIMEOUT)?;
     Ok(Copied {
         kept: ledger.restore_to(home)?,
         ..copied

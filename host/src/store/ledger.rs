@@ -4,13 +4,18 @@ use std::time::Duration;
 
 use super::backend::{Backend, Begin};
 use super::locks::Lock;
+use super::postgres::{Database, IfEmpty, Postgres};
 use super::sqlite::Sqlite;
 use super::tx::Tx;
-use crate::config::Home;
+use crate::config::{Environment, Home};
 use crate::domain::{Error, Result, Scope};
 
+#[derive(derive_more::From)]
 pub enum Ledger {
-    Sqlite(Sqlite),
+    #[from(Sqlite)]
+    Sqlite(Box<Sqlite>),
+    #[from(Postgres)]
+    Postgres(Box<Postgres>),
 }
 
 /// Undoes a transaction that was not committed, even after a panic.
@@ -25,12 +30,23 @@ impl Drop for Ending<'_> {
 impl Ledger {
     /// The ledger in a home. `timeout` bounds each wait for another writer.
     pub fn in_home(home: &Home, timeout: Duration) -> Result<Self> {
-        Sqlite::open(home, timeout).map(Self::Sqlite)
+        Sqlite::open(home, timeout).map(Self::from)
+    }
+
+    /// The ledger in the environment's database if it names one, and otherwise the one in its home.
+    pub fn open(environment: &Environment, timeout: Duration) -> Result<Self> {
+        match &environment.database {
+            Some(url) => {
+                Postgres::open(&Database::at(url)?, timeout, IfEmpty::Create).map(Self::from)
+            }
+            None => Self::in_home(&environment.home, timeout),
+        }
     }
 
     fn backend(&self) -> &dyn Backend {
         match self {
-            Self::Sqlite(sqlite) => sqlite,
+            Self::Sqlite(sqlite) => &**sqlite,
+            Self::Postgres(postgres) => &**postgres,
         }
     }
 
@@ -94,7 +110,9 @@ impl Ledger {
 
     /// Names each place where deleted text may remain after [`Self::scrub`].
     pub fn traces(&self) -> Vec<String> {
-        let Self::Sqlite(sqlite) = self;
+        let Self::Sqlite(sqlite) = self else {
+            return vec!["PostgreSQL may still hold it in its free pages, its write-ahead log, its replicas and its backups.".into()];
+        };
         let copies = sqlite.earlier_copies().into_iter();
         copies
             .map(|copy| {

@@ -207,7 +207,7 @@ macro_rules! from_integer {
         }
     )+};
 }
-from_integer!(u32, i64, u64);
+from_integer!(i32, u32, i64, u64);
 
 macro_rules! stored_as_number {
     ($($name:ident),+) => {$(
