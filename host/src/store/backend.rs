@@ -51,7 +51,7 @@ impl Savepoint {
 }
 
 /// One connection, with at most one transaction.
-pub trait Backend: Contents + TermIndex {
+pub trait Backend: Contents + TermIndex + Importing {
     /// The statement may be held back and sent with later ones. Its failure then comes from one of those, or from `commit`.
     fn execute(&self, sql: &str, params: &[Value]) -> Result<()>;
 
@@ -113,4 +113,16 @@ pub enum Search {
     /// The entries with any of the terms, where rare terms and short memories count for most.
     BestOfAny,
     NewestOfAll,
+}
+
+/// What copying a whole ledger needs, besides the rows that both stores have.
+pub trait Importing {
+    /// Empties the tables that only this store has.
+    fn clear_own_tables(&self) -> Result<()>;
+
+    /// The highest id that a prompt has ever had. Cursors and memories may still point at one that has been deleted.
+    fn last_source_id(&self) -> Result<i64>;
+
+    /// Has new rows numbered after those that were copied in.
+    fn continue_ids(&self, last_source_id: i64) -> Result<()>;
 }

@@ -143,6 +143,15 @@ impl Tx<'_> {
         self.rows(sql, (self.scope, after, actor), |row| row.get(0))
     }
 
+    /// Where each scope's chain ends, as recorded.
+    pub fn chain_heads(&self) -> Result<Vec<ChainHead>> {
+        self.rows(
+            "SELECT name, head_seq, head_hash FROM scopes ORDER BY name",
+            (),
+            ChainHead::read,
+        )
+    }
+
     /// Recomputes the event chain of every scope, or of `only` one. Each of `heads` must lie on a chain.
     pub fn verify_chains(&self, only: Option<&Scope>, heads: &[Digest]) -> Result<Vec<ChainHead>> {
         verify(self, only, heads.iter().map(Digest::to_string).collect())

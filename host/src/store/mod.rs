@@ -31,6 +31,7 @@ mod subtrees;
 mod sweep;
 mod tasks;
 mod tokens;
+mod transfer;
 mod tx;
 
 pub use artifact_files::{Artifacts, Staged, copy_hashing};
@@ -44,4 +45,5 @@ pub use postgres::{Database, IfEmpty, Listener, Postgres};
 pub use spending::SpendingBucket;
 pub use sql::damaged;
 pub use sqlite::Sqlite;
+pub use transfer::Progress;
 pub use tx::Tx;

@@ -1,10 +1,13 @@
 //! The bytes of artifacts. Each scope has its own copy, so that storing one never waits for another project.
 
+use std::collections::HashSet;
+
 use super::connection::Postgres;
-use crate::domain::{Code, Digest, Result, Stored};
+use crate::domain::{Code, Digest, Result, Stored, Timestamp};
 use crate::store::artifact_files::Staged;
 use crate::store::backend::{Backend, Contents};
 use crate::store::sql::Params;
+use crate::store::tx::Tx;
 
 impl Contents for Postgres {
     fn keep(&self, scope: i64, staged: Staged) -> Result<Stored> {
@@ -36,5 +39,30 @@ impl Contents for Postgres {
                     "Storing the same content again with artifact_put repairs it.",
                 )
             })
+    }
+}
+
+impl Tx<'_> {
+    /// Deletes the artifacts that were last stored before this time, and that no record names. It is for PostgreSQL
+    /// alone, since a SQLite ledger's are files.
+    pub fn drop_old_contents(&self, before: Timestamp) -> Result<Vec<Stored>> {
+        let sql = "SELECT sha256, max(length(bytes)) FROM artifact_contents GROUP BY sha256 HAVING max(stored_at) < ?";
+        let mut old = self.rows(sql, [before], |row| {
+            Ok(Stored {
+                sha256: row.get(0)?,
+                size: row.get(1)?,
+            })
+        })?;
+        let mentioned = if old.is_empty() {
+            HashSet::new()
+        } else {
+            self.mentioned_digests()?
+        };
+        old.retain(|it| !mentioned.contains(&it.sha256));
+        for it in &old {
+            self.execute("DELETE FROM artifact_contents WHERE scope IN (SELECT id FROM scopes) AND sha256 = ?", [it.sha256])?;
+            self.drop_artifact(it.sha256)?;
+        }
+        Ok(old)
     }
 }

@@ -5,6 +5,7 @@ mod connection;
 mod contents;
 mod dialect;
 mod failure;
+mod importing;
 mod listener;
 mod schema;
 mod session;

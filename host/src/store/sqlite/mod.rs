@@ -3,6 +3,7 @@
 mod backup;
 mod connection;
 mod contents;
+mod importing;
 mod opening;
 mod paths;
 mod schema;
