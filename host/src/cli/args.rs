@@ -62,6 +62,8 @@ pub enum Command {
     Backup(maintenance::Backup),
     /// Put a backup back
     Restore(maintenance::Restore),
+    /// Copy the ledger to PostgreSQL, or back
+    Migrate(maintenance::Migrate),
     /// Print every record as JSON Lines
     Export(maintenance::Export),
     /// Remove unreferenced artifacts, and old snapshots, logs, decisions and mail

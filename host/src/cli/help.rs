@@ -38,7 +38,7 @@ const GROUPS: [(&str, &[&str]); 10] = [
     ("Share with a team", &["serve", "token"]),
     (
         "Look after the ledger",
-        &["backup", "restore", "export", "gc"],
+        &["backup", "restore", "migrate", "export", "gc"],
     ),
     ("Extend", &["policy", "call", "schema"]),
     ("Plumbing", &["mcp", "hook", "completions", "man"]),

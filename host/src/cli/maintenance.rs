@@ -1,27 +1,43 @@
-//! Backing up, restoring, exporting and clearing up.
+//! Backing up, restoring, moving, exporting and clearing up.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::output::{Output, print_json, with_progress};
-use super::shell::Identity;
-use crate::config::{Environment, Home, Project, Settings};
+use super::output::{Output, counting, print_json, with_progress};
+use super::shell::{self, Identity};
+use crate::config::{Environment, Project, Settings};
 use crate::domain::text::printable;
 use crate::domain::{Code, Result};
-use crate::maintenance;
+use crate::maintenance::{self, Copied};
+use crate::store::Database;
 
 /// In team mode this machine's ledger is not the one in use.
-fn own_home() -> Result<Home> {
-    let environment = Environment::load()?;
+fn own_ledger() -> Result<Environment> {
+    let environment = shell::environment()?;
     match Settings::server(&environment)? {
         Some(server) => Code::InvalidState.refuse(
             format!("The ledger is on {}.", server.url),
             "Run this on that machine, with no HCX_URL.",
         ),
-        None => Ok(environment.home),
+        None => Ok(environment),
     }
+}
+
+/// A copy fails if anything was left out, so that a scheduled one is noticed.
+fn exit_code(copied: &Copied) -> ExitCode {
+    if copied.warnings.is_empty() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
+}
+
+fn note_of_kept(copied: &Copied) -> String {
+    let kept = copied.kept.as_ref();
+    kept.map(|file| format!(" The ledger before it is now {}.", file.display()))
+        .unwrap_or_default()
 }
 
 #[derive(clap::Args)]
@@ -31,10 +47,9 @@ pub struct Backup {
 }
 
 impl Backup {
-    /// Fails if anything was left out, so that a scheduled one is noticed.
     pub fn run(self, output: &Output) -> Result<ExitCode> {
         let copied = with_progress("Copying", || {
-            maintenance::backup(&own_home()?, &self.folder)
+            maintenance::backup(&own_ledger()?, &self.folder)
         })?;
         let events = copied.chains.iter().map(|it| it.events).sum::<i64>();
         let artifacts = copied.artifacts;
@@ -44,11 +59,7 @@ impl Backup {
                 self.folder.display()
             ))
         })?;
-        Ok(if copied.warnings.is_empty() {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::FAILURE
-        })
+        Ok(exit_code(&copied))
     }
 }
 
@@ -65,18 +76,70 @@ impl Restore {
     pub fn run(self, output: &Output) -> Result<()> {
         Identity::require_operator("restore a backup")?;
         let copied = with_progress("Restoring", || {
-            maintenance::restore(&own_home()?, &self.folder, self.force)
+            maintenance::restore(&own_ledger()?, &self.folder, self.force)
         })?;
-        let kept = copied
-            .kept
-            .iter()
-            .map(|file| format!(" The ledger before it is now {}.", file.display()));
+
         let text = format!(
             "Restored {}.{}",
             self.folder.display(),
-            kept.collect::<String>()
+            note_of_kept(&copied)
         );
         output.show(&serde_json::to_value(&copied)?, || printable(&text))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("direction").required(true))]
+pub struct Migrate {
+    /// Copy this home's ledger into that database [default: HCX_DATABASE_URL]
+    #[arg(long, value_name = "URL", group = "direction")]
+    to: Option<Option<String>>,
+    /// Copy that database's ledger into this home [default: HCX_DATABASE_URL]
+    #[arg(long, value_name = "URL", group = "direction")]
+    from: Option<Option<String>>,
+    /// Replace a ledger that is there already, which is kept in hcx's home
+    #[arg(long)]
+    force: bool,
+}
+
+impl Migrate {
+    pub fn run(self, output: &Output) -> Result<ExitCode> {
+        Identity::require_operator("move the ledger")?;
+        let is_inward = self.from.is_some();
+        let environment = own_ledger()?.with_database(self.to.or(self.from).flatten());
+        let Some(url) = &environment.database else {
+            return Code::InvalidArgument.refuse(
+                "No database is named.",
+                "Give its postgres:// URL after the flag, or in HCX_DATABASE_URL.",
+            );
+        };
+        let (copied, place, next) = if is_inward {
+            let copied =
+                counting(|progress| maintenance::migrate_from(&environment, self.force, progress))?;
+            (
+                copied,
+                environment.home.ledger.display().to_string(),
+                "Start `hcx serve` with no database to use it.",
+            )
+        } else {
+            let place = Database::at(url)?.to_string();
+            let copied =
+                counting(|progress| maintenance::migrate_to(&environment, self.force, progress))?;
+            (
+                copied,
+                place,
+                "Start `hcx serve` with --database or HCX_DATABASE_URL to use it.",
+            )
+        };
+        let events: i64 = copied.chains.iter().map(|it| it.events).sum();
+        let text = format!(
+            "Copied {events} events and {} artifacts to {place}, and verified {} chains.{} {next}",
+            copied.artifacts,
+            copied.chains.len(),
+            note_of_kept(&copied)
+        );
+        output.show(&json!(copied), || printable(&text))?;
+        Ok(exit_code(&copied))
     }
 }
 
@@ -90,7 +153,7 @@ pub struct Export {
 impl Export {
     pub fn run(self) -> Result<()> {
         let (scope, _) = Project::find(".".as_ref())?.scope(&Environment::load()?)?;
-        maintenance::export(&own_home()?, (!self.all).then_some(&scope), |record| {
+        maintenance::export(&own_ledger()?, (!self.all).then_some(&scope), |record| {
             print_json(&record)
         })
     }
@@ -109,7 +172,8 @@ pub struct Gc {
 impl Gc {
     pub fn run(self, output: &Output) -> Result<()> {
         Identity::require_operator("clear up")?;
-        let it = maintenance::collect_garbage(&Environment::home()?, self.days, self.dry_run)?;
+        let environment = Environment::at(Environment::home()?).with_database(None);
+        let it = maintenance::collect_garbage(&environment, self.days, self.dry_run)?;
         output.show(&json!(it), || {
             format!(
                 "{} {} artifacts, {} logs, {} sets of snapshots, {} markers, {} receipts, {} decisions, {} messages and {} expired prompts: {} bytes of files.",

@@ -33,6 +33,7 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::FromArgMatches;
+use clap::error::{ContextKind, ContextValue};
 
 use crate::client::{Client, check_runner, compiling, notifying};
 use crate::config::Environment;
@@ -53,7 +54,7 @@ fn run_worker(name: BusName, ticket: String) -> Result<()> {
 }
 
 fn notify(scope: Scope) -> Result<()> {
-    let (client, _) = Client::with_last_good_settings(Environment::load()?, ".".as_ref())?;
+    let (client, _) = Client::with_last_good_settings(shell::environment()?, ".".as_ref())?;
     let machine = client.personal()?.unwrap_or(client).machine;
     notifying::send(machine.environment, machine.settings, &scope)
 }
@@ -67,7 +68,10 @@ pub fn run() -> ExitCode {
             command: Command::Hook,
         }
     } else {
-        Cli::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|error| error.exit())
+        let matches = help::command().try_get_matches();
+        matches
+            .and_then(|it| Cli::from_arg_matches(&it))
+            .unwrap_or_else(|error| without_passwords(error).exit())
     };
     start_logging(&cli.command);
     let output = Output {
@@ -77,6 +81,20 @@ pub fn run() -> ExitCode {
         output.refuse(&error);
         ExitCode::FAILURE
     })
+}
+
+/// The parser quotes an argument that it did not expect, and a database's URL may hold a password.
+fn without_passwords(mut error: clap::Error) -> clap::Error {
+    for kind in [
+        ContextKind::InvalidArg,
+        ContextKind::InvalidValue,
+        ContextKind::InvalidSubcommand,
+    ] {
+        if matches!(error.get(kind), Some(ContextValue::String(text)) if text.contains("://")) {
+            error.insert(kind, ContextValue::String("URL".into()));
+        }
+    }
+    error
 }
 
 fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
@@ -99,6 +117,7 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::Token(token) => token.run(output),
         Command::Backup(backup) => return backup.run(output),
         Command::Restore(restore) => restore.run(output),
+        Command::Migrate(migrate) => return migrate.run(output),
         Command::Export(export) => export.run(),
         Command::Gc(gc) => gc.run(output),
         Command::Mission(mission) => mission.run(output),

@@ -179,3 +179,22 @@ pub fn with_progress<T>(label: &'static str, work: impl FnOnce() -> T) -> T {
     spinner.enable_steady_tick(std::time::Duration::from_millis(100));
     work()
 }
+
+/// Shows how far `work` has got with each thing that it copies: with a bar on a terminal, and a line when it is done.
+pub fn counting<T>(work: impl FnOnce(crate::store::Progress) -> T) -> T {
+    let style =
+        indicatif::ProgressStyle::with_template("{msg:18} {wide_bar} {human_pos}/{human_len}");
+    let bar = indicatif::ProgressBar::no_length()
+        .with_style(style.unwrap_or(indicatif::ProgressStyle::default_bar()))
+        .with_finish(indicatif::ProgressFinish::AndClear);
+    work(&|what, done, total| {
+        if done == 1 {
+            bar.set_message(what.to_owned());
+            bar.set_length(total);
+        }
+        bar.set_position(done);
+        if done == total {
+            bar.suspend(|| remark(DIM, "copied", &format!("{what} ({total})")));
+        }
+    })
+}

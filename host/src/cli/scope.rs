@@ -4,10 +4,11 @@ use serde_json::json;
 
 use super::output::{Output, table};
 use super::shell::ask;
-use crate::config::{Environment, Project, ScopeSource, Settings};
+use crate::config::{Project, ScopeSource, Settings};
 use crate::domain::text::printable;
 use crate::domain::{Digest, Result};
 use crate::features::handoffs::workstreams::SetBinding;
+use crate::store::Database;
 
 #[derive(clap::Args)]
 pub struct Scope {
@@ -35,7 +36,7 @@ impl Scope {
 }
 
 fn show(output: &Output) -> Result<()> {
-    let environment = Environment::load()?;
+    let environment = super::shell::environment()?;
     let project = Project::find(".".as_ref())?;
     let (scope, source) = project.scope(&environment)?;
     let why = match source {
@@ -50,9 +51,11 @@ fn show(output: &Output) -> Result<()> {
     let token = server
         .as_ref()
         .map(|server| format!("{:.8}", Digest::of(&server.token.0).to_string()));
-    let ledger = server.map_or(environment.home.ledger.to_string_lossy().into(), |server| {
-        server.url
-    });
+    let ledger = match (server, &environment.database) {
+        (Some(server), _) => server.url,
+        (None, Some(url)) => Database::at(url)?.to_string(),
+        (None, None) => environment.home.ledger.to_string_lossy().into(),
+    };
     let root = project.root.to_string_lossy();
     let reply = json!({ "scope": scope, "source": source, "project": root, "home": environment.home.root.to_string_lossy(), "ledger": ledger, "token": token });
     let rows = [

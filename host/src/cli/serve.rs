@@ -31,7 +31,7 @@ pub struct Ui {
 impl Ui {
     pub fn run(self, output: &Output) -> Result<()> {
         Identity::require_operator("open the dashboard")?;
-        let mut environment = Environment::load()?;
+        let mut environment = super::shell::environment()?;
         if self.operator {
             environment.server.token = Some(prompt_for_token().ok_or_else(|| {
                 Code::InvalidArgument.error("No token was typed.", "Run this in a terminal.")

@@ -54,14 +54,26 @@ impl Identity {
     }
 }
 
+/// A person's commands use the database that `HCX_DATABASE_URL` names. An agent's shell does not, so that it stays on the
+/// same ledger as its hooks and tools.
+pub fn environment() -> Result<Environment> {
+    let environment = Environment::load()?;
+    let is_an_agents_shell = !matches!(caller_of_shell(), Ok(None));
+    Ok(if is_an_agents_shell {
+        environment
+    } else {
+        environment.with_database(None)
+    })
+}
+
 pub fn client() -> Result<Client> {
-    Client::new(Environment::load()?, ".".as_ref())
+    Client::new(environment()?, ".".as_ref())
 }
 
 /// For the commands about limits. Hooks go on enforcing limits while a settings file is broken, so the person must still
 /// be able to see and raise them.
 pub fn client_despite_broken_settings() -> Result<Client> {
-    let (client, fault) = Client::with_last_good_settings(Environment::load()?, ".".as_ref())?;
+    let (client, fault) = Client::with_last_good_settings(environment()?, ".".as_ref())?;
     if let Some(fault) = fault {
         remark(
             YELLOW,

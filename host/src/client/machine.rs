@@ -2,7 +2,7 @@
 
 use super::remote::Remote;
 use crate::config::{Environment, Project, Settings};
-use crate::domain::{Result, Scope, Stored, Workplace};
+use crate::domain::{Code, Result, Scope, Stored, Workplace};
 use crate::store::{Artifacts, Staged};
 
 pub struct Machine {
@@ -30,7 +30,19 @@ impl Machine {
         )
     }
 
+    /// An administrator's command can use a database directly, but an agent's work needs a server in between.
+    pub fn require_no_database(&self, need: &str) -> Result<()> {
+        if self.environment.database.is_none() {
+            return Ok(());
+        }
+        Code::InvalidState.refuse(
+            format!("{need} needs a server, and HCX_DATABASE_URL leads straight to the database."),
+            "Set HCX_URL and HCX_TOKEN.",
+        )
+    }
+
     pub fn keep(&self, staged: Staged) -> Result<Stored> {
+        self.require_no_database("Storing a file")?;
         match &self.remote {
             Some(remote) => remote
                 .upload(&self.scope, &staged.read()?)

@@ -66,11 +66,13 @@ impl Client {
     }
 
     pub fn of(
-        environment: Environment,
+        mut environment: Environment,
         project: Project,
         settings: Settings,
         scope: Scope,
     ) -> Result<Self> {
+        // A client of a server never talks to its database.
+        environment.database.take_if(|_| settings.server.is_some());
         let remote = settings
             .server
             .clone()

@@ -27,6 +27,9 @@ pub fn start(machine: &Machine) {
         command
             .args(["notify", "--", &machine.scope.0])
             .current_dir(&machine.project.root);
+        if machine.environment.database.is_none() {
+            command.env_remove("HCX_DATABASE_URL");
+        }
         // Codex ends the process group of a hook or a server that it is done with.
         process::detach(process::in_own_group(&mut command))
     });

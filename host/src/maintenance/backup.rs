@@ -1,27 +1,17 @@
-//! A backup is a folder laid out like a home: the ledger, and the artifacts that it names.
+//! A backup is a folder laid out like a home: a SQLite ledger, and the artifacts that it names. It has this form
+//! whichever store it came from, so it can be restored into either.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use serde::Serialize;
-
+use super::copying::{self, Copied};
 use super::{TIMEOUT, open_existing};
-use crate::config::Home;
+use crate::config::{Environment, Home};
 use crate::domain::{Code, Error, Result, Scope};
 use crate::os::files;
-use crate::store::{Artifacts, ChainHead, Ledger, Sqlite};
-
-#[derive(Default, Serialize)]
-pub struct Copied {
-    pub chains: Vec<ChainHead>,
-    pub artifacts: usize,
-    /// The ledger that a restore replaced.
-    pub kept: Option<PathBuf>,
-    /// A warning for each artifact that was damaged or missing, and so was left out.
-    pub warnings: Vec<String>,
-}
+use crate::store::{Ledger, Progress, Sqlite};
 
 /// Copies the ledger and its artifacts. `folder` appears only once the copy is complete.
-pub fn backup(home: &Home, folder: &Path) -> Result<Copied> {
+pub fn backup(environment: &Environment, folder: &Path) -> Result<Copied> {
     let failed = |cause| Error::storage(folder, cause);
     let folder = std::path::absolute(folder).map_err(failed)?;
     if folder
@@ -33,20 +23,38 @@ pub fn backup(home: &Home, folder: &Path) -> Result<Copied> {
             "Name a new folder.",
         );
     }
-    open_existing(home)?;
-    let ledger = Sqlite::open(home, TIMEOUT)?;
+
+    let ledger = open_existing(environment)?;
     let parent = folder.parent().unwrap_or(&folder);
     files::create_folder(parent)?;
     let draft = tempfile::tempdir_in(parent).map_err(failed)?;
     let copy = Home::at(draft.path().join("backup"));
     files::create_folder(&copy.root)?;
-    ledger.copy_to(&copy.ledger)?;
-    let copied = verify_and_copy(&Ledger::in_home(&copy, TIMEOUT)?, home, &copy)?;
+    let copied = match &ledger {
+        Ledger::Sqlite(sqlite) => {
+            sqlite.copy_to(&copy.ledger)?;
+            copying::verify_and_copy_files(&copy, &environment.home, &copy)?
+        }
+        Ledger::Postgres(_) => {
+            // A backup is one file, with no log beside it, so the rows go by way of another ledger.
+            let (_folder, filled) = copying::draft_in(&copy)?;
+            let copied = copying::between_stores(
+                &ledger,
+                &Ledger::in_home(&filled, TIMEOUT)?,
+                &copy,
+                false,
+                &|_, _, _| {},
+            )?;
+            Sqlite::open(&filled, TIMEOUT)?.copy_to(&copy.ledger)?;
+            copied
+        }
+    };
     std::fs::rename(&copy.root, &folder).map_err(failed)?;
     Ok(copied)
 }
 
-pub fn restore(home: &Home, folder: &Path, force: bool) -> Result<Copied> {
+pub fn restore(environment: &Environment, folder: &Path, force: bool) -> Result<Copied> {
+    let home = &environment.home;
     let backup = Home::at(folder.into());
     if !backup.ledger.is_file() {
         return Code::NotFound.refuse(
@@ -54,17 +62,15 @@ pub fn restore(home: &Home, folder: &Path, force: bool) -> Result<Copied> {
             "Name a folder that `hcx backup` made.",
         );
     }
-    if home.ledger.exists() && !force {
-        return Code::Conflict.refuse(
-            format!("There is a ledger at {}.", home.ledger.display()),
-            "Pass --force to replace it. It is kept beside the new one.",
-        );
+    if environment.database.is_none() {
+        require_room(home, force)?;
     }
     // Opening an older backup upgrades it, so a copy is opened and the original is left alone.
-    files::create_folder(&home.root)?;
-    let scratch =
-        tempfile::tempdir_in(&home.root).map_err(|cause| Error::storage(&home.root, cause))?;
-    let draft = Home::at(scratch.path().into());
+    let (_folder, draft) = copying::draft_in(home)?;
+    let draft = Home {
+        artifacts: backup.artifacts.clone(),
+        ..draft
+    };
     let copy = || {
         std::io::copy(
             &mut std::fs::File::open(&backup.ledger)?,
@@ -82,34 +88,47 @@ pub fn restore(home: &Home, folder: &Path, force: bool) -> Result<Copied> {
         ..error
     };
     let ledger = Sqlite::open(&draft, TIMEOUT)
-        .and_then(|it| it.require_sound().map(|()| Ledger::from(it)))
+        .and_then(|it| it.require_sound().map(|()| it))
         .map_err(of_backup)?;
-    let copied = verify_and_copy(&ledger, &backup, home)?;
-    let ledger = Sqlite::open(&draft, TIMEOUT)?;
+    if environment.database.is_some() {
+        return replace_database(environment, &ledger.into(), force, &|_, _, _| {});
+    }
+    let copied = copying::verify_and_copy_files(&draft, &backup, home)?;
     Ok(Copied {
         kept: ledger.restore_to(home)?,
         ..copied
     })
 }
 
-fn verify_and_copy(ledger: &Ledger, from: &Home, to: &Home) -> Result<Copied> {
-    let (chains, artifacts) = ledger.read(&Scope::NONE, |tx| {
-        Ok((tx.verify_chains(None, &[])?, tx.all_artifacts()?))
-    })?;
-    let mut copied = Copied {
-        chains,
-        ..Copied::default()
-    };
-    let source = Artifacts::of(from);
-    let target = Artifacts::of(to);
-    for it in artifacts {
-        match source.open(it.sha256, it.size, 0) {
-            Ok(content) => {
-                target.keep(target.stage("An artifact", content, it.size)?)?;
-                copied.artifacts += 1;
-            }
-            Err(error) => copied.warnings.push(error.message),
-        }
+pub fn require_room(home: &Home, force: bool) -> Result<()> {
+    if force || !home.ledger.exists() {
+        return Ok(());
     }
-    Ok(copied)
+    Code::Conflict.refuse(
+        format!("There is a ledger at {}.", home.ledger.display()),
+        "Pass --force to replace it. It is kept beside the new one.",
+    )
+}
+
+/// Copies `source` into the environment's database. With `force`, a ledger that is there already is first backed up.
+pub fn replace_database(
+    environment: &Environment,
+    source: &Ledger,
+    force: bool,
+    progress: Progress,
+) -> Result<Copied> {
+    let home = &environment.home;
+    let target = Ledger::open(environment, TIMEOUT)?;
+    let mut kept = None;
+    if force && target.read(&Scope::NONE, |tx| tx.is_in_use())? {
+        let mut names = (1..).map(|number| home.root.join(format!("database.aside-{number}")));
+        backup(
+            environment,
+            kept.insert(names.find(|name| !name.exists()).unwrap_or_default()),
+        )?;
+    }
+    Ok(Copied {
+        kept,
+        ..copying::between_stores(source, &target, home, force, progress)?
+    })
 }

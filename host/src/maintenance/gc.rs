@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::TIMEOUT;
+use super::{TIMEOUT, open_existing};
 use crate::client::snapshots;
-use crate::config::Home;
+use crate::config::Environment;
 use crate::domain::Approval;
 use crate::domain::{Digest, Error, Result, Scope, Timestamp};
 use crate::os::clock;
 use crate::os::files::{self, read_if_present};
-use crate::store::Ledger;
+use crate::store::{Ledger, Tx};
 
 #[derive(Default, Serialize)]
 pub struct Collected {
@@ -35,13 +35,17 @@ struct Sweep {
     bytes: u64,
 }
 
-pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collected> {
+pub fn collect_garbage(environment: &Environment, days: u16, dry_run: bool) -> Result<Collected> {
     let now = clock::now();
     let mut sweep = Sweep {
         before: Timestamp(now.0 - i64::from(days) * 86_400_000),
         dry_run,
         bytes: 0,
     };
+    if environment.database.is_some() {
+        return collect_in_database(&open_existing(environment)?, now, &sweep);
+    }
+    let home = &environment.home;
     let mut collected = Collected::default();
     let mut markers = sweep.old_in(&home.sessions());
 
@@ -52,12 +56,9 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
         let mut files: Vec<_> = old
             .filter_map(|file| Some((digest_of(&file)?, file)))
             .collect();
-        let mut forget = |tx: &crate::store::Tx| -> Result<_> {
-            // Messages go first, since one may be all that still names an artifact.
-            collected.messages = tx.drop_messages(sweep.before)?;
-            collected.decisions = tx.drop_decisions(sweep.before)?;
-            tx.drop_limit_records(sweep.before)?;
-            tx.drop_approvals(Approval::oldest_kept(sweep.before))?;
+        let mut forget = |tx: &Tx| -> Result<_> {
+            // Rows go first, since a message may be all that still names an artifact.
+            let collected = drop_old_rows(tx, now, sweep.before)?;
             let mentioned = if files.is_empty() {
                 Default::default()
             } else {
@@ -73,12 +74,9 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
             files
                 .iter()
                 .try_for_each(|(digest, _)| tx.drop_artifact(*digest))?;
-            Ok((
-                tx.drop_receipts(sweep.before)?,
-                tx.drop_expired_sources(now)?,
-            ))
+            Ok(collected)
         };
-        (collected.receipts, collected.prompts) =
+        collected =
             ledger.write_across(|tx| tx.attempt(|| forget(tx), |it| it.is_ok() && !dry_run)?)?;
         // The rows go first, so that a crash leaves a file too many and never one too few.
         collected.artifacts = ledger.write_across(|tx| {
@@ -137,6 +135,32 @@ pub fn collect_garbage(home: &Home, days: u16, dry_run: bool) -> Result<Collecte
         bytes: sweep.bytes,
         ..collected
     })
+}
+
+fn drop_old_rows(tx: &Tx, now: Timestamp, before: Timestamp) -> Result<Collected> {
+    tx.drop_limit_records(before)?;
+    tx.drop_approvals(Approval::oldest_kept(before))?;
+    Ok(Collected {
+        messages: tx.drop_messages(before)?,
+        decisions: tx.drop_decisions(before)?,
+        receipts: tx.drop_receipts(before)?,
+        prompts: tx.drop_expired_sources(now)?,
+        ..Collected::default()
+    })
+}
+
+/// A database holds its artifacts too. The files in this home are another ledger's or a client's, and are left alone.
+fn collect_in_database(ledger: &Ledger, now: Timestamp, sweep: &Sweep) -> Result<Collected> {
+    let forget = |tx: &Tx| -> Result<_> {
+        let collected = drop_old_rows(tx, now, sweep.before)?;
+        let dropped = tx.drop_old_contents(sweep.before)?;
+        Ok(Collected {
+            artifacts: dropped.len() as u64,
+            bytes: dropped.iter().map(|it| it.size).sum(),
+            ..collected
+        })
+    };
+    ledger.write_across(|tx| tx.attempt(|| forget(tx), |it| it.is_ok() && !sweep.dry_run)?)
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

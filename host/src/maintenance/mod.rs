@@ -2,22 +2,30 @@
 //! doctor and the history of usage.
 
 mod backup;
+mod copying;
 pub mod doctor;
 mod gc;
+mod migrate;
 pub mod sessions;
 
 use std::time::Duration;
 
-use crate::config::Home;
+use crate::config::Environment;
 use crate::domain::{Code, Result, Scope};
-use crate::store::Ledger;
+use crate::store::{Database, IfEmpty, Ledger, Postgres};
 
 pub use backup::{backup, restore};
+pub use copying::Copied;
 pub use gc::collect_garbage;
+pub use migrate::{migrate_from, migrate_to};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-fn open_existing(home: &Home) -> Result<Ledger> {
+fn open_existing(environment: &Environment) -> Result<Ledger> {
+    if let Some(url) = &environment.database {
+        return Postgres::open(&Database::at(url)?, TIMEOUT, IfEmpty::Refuse).map(Ledger::from);
+    }
+    let home = &environment.home;
     if !home.ledger.exists() {
         return Code::NotFound.refuse(
             format!("There is no ledger at {}.", home.ledger.display()),
@@ -29,11 +37,11 @@ fn open_existing(home: &Home) -> Result<Ledger> {
 
 /// Emits the records of one scope, or of all scopes if `scope` is None, from one snapshot.
 pub fn export(
-    home: &Home,
+    environment: &Environment,
     scope: Option<&Scope>,
     emit: impl FnMut(serde_json::Value) -> Result<()>,
 ) -> Result<()> {
-    open_existing(home)?.read(scope.unwrap_or(&Scope::NONE), |tx| {
+    open_existing(environment)?.read(scope.unwrap_or(&Scope::NONE), |tx| {
         tx.export(scope.is_none(), emit)
     })
 }

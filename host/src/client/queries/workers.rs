@@ -45,6 +45,7 @@ pub fn find_workspace(query: &FindWorkspace, machine: &Machine) -> Result<Worksp
 }
 
 pub fn launch(query: &Launch, machine: &Machine) -> Result<Launched> {
+    machine.require_no_database("Starting a worker")?;
     let home = &machine.environment.home;
     let ticket = random::word()?;
     let mut command = relaunch::hcx(home)?;
