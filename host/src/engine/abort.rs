@@ -1,6 +1,8 @@
-//! The two ways in which an operation can end without a reply.
+//! The ways in which an operation can end without a reply.
 
-use crate::domain::{Error, Result};
+use std::time::Duration;
+
+use crate::domain::{BusName, Error, Result};
 use crate::protocol::queries::ClientQuery;
 
 /// The error type of every function that may call `Context::need`.
@@ -9,6 +11,15 @@ pub enum Abort {
     Error(Error),
     /// The client must answer this first. Nothing is written, and the operation then starts again from the top.
     NeedsQuery(Box<ClientQuery>),
+    /// It has nothing to do until mail comes. Whoever runs the request sleeps, and then starts it again from the top.
+    AwaitsMail(MailWait),
+}
+
+#[derive(Debug)]
+pub struct MailWait {
+    pub name: BusName,
+    /// The request is started again after this long, even with no mail.
+    pub at_most: Duration,
 }
 
 impl From<serde_json::Error> for Abort {

@@ -1,5 +1,7 @@
 //! One request on its way through the engine, and the transactions that it runs.
 
+use std::time::Instant;
+
 use serde_json::json;
 
 use super::abort::{Abort, catch};
@@ -29,6 +31,8 @@ pub struct Call<'a> {
     machine: Option<&'a dyn ClientSide>,
     pub(super) housekeeping: &'a Housekeeping,
     pub pending: Pending,
+    /// When the request began to wait for mail, if this is not its first run.
+    pub waiting_since: Option<Instant>,
 }
 
 impl<'a> Call<'a> {
@@ -44,6 +48,7 @@ impl<'a> Call<'a> {
             machine,
             housekeeping,
             pending: Pending::default(),
+            waiting_since: None,
         }
     }
 
@@ -98,7 +103,7 @@ impl<'a> Call<'a> {
                 |outcome| match outcome {
                     Ok(_) => mode() != CommitMode::Never,
                     Err(Abort::Error(_)) => mode() == CommitMode::Always,
-                    Err(Abort::NeedsQuery(_)) => false,
+                    Err(Abort::NeedsQuery(_) | Abort::AwaitsMail(_)) => false,
                 },
             )?;
 

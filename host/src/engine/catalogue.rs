@@ -1,20 +1,29 @@
 //! What the engine is handed, so that it can run features without knowing them.
 
+use std::time::Instant;
+
 use serde_json::json;
 
-use super::abort::Abort;
+use super::abort::{Abort, MailWait};
 use super::call::{Call, Housekeeping};
 use super::service::Service;
 use super::tool::{Audience, Tool};
 use crate::config::Toolset;
 use crate::domain::{Code, Error, Result, text};
 use crate::protocol::{Body, ClientSide, HookAnswer, HookCall, Outcome, Request};
+use crate::store::MailSignal;
 
 pub struct Catalogue {
     /// Every operation. No two have the same name.
     pub tools: &'static [&'static [Tool]],
     pub answer_hook: fn(&Call, &HookCall) -> Result<HookAnswer, Abort>,
     pub housekeeping: Housekeeping,
+}
+
+/// How one run of a request has ended.
+pub enum Step {
+    Ended(Outcome),
+    AwaitsMail(MailWait),
 }
 
 impl Catalogue {
@@ -25,7 +34,33 @@ impl Catalogue {
         request: &Request,
         machine: Option<&dyn ClientSide>,
     ) -> Result<Outcome> {
-        let call = Call::new(&self.housekeeping, service, request, machine);
+        let mut waiting: Option<(Instant, MailSignal)> = None;
+        loop {
+            let since = waiting.as_ref().map(|(since, _)| *since);
+            match (self.step(service, request, machine, since)?, &waiting) {
+                (Step::Ended(outcome), _) => return Ok(outcome),
+                (Step::AwaitsMail(wait), Some((_, signal))) => signal.wait(wait.at_most),
+                // Mail may have come since the request looked, so it looks once more before it sleeps.
+                (Step::AwaitsMail(wait), None) => {
+                    waiting = Some((
+                        Instant::now(),
+                        MailSignal::listen(&service.environment.home, &wait.name)?,
+                    ))
+                }
+            }
+        }
+    }
+
+    /// Runs a request once. Unlike [`Self::handle`], this leaves any waiting to its caller.
+    pub fn step(
+        &self,
+        service: &Service,
+        request: &Request,
+        machine: Option<&dyn ClientSide>,
+        waiting_since: Option<Instant>,
+    ) -> Result<Step> {
+        let mut call = Call::new(&self.housekeeping, service, request, machine);
+        call.waiting_since = waiting_since;
         let outcome = match &request.body {
             Body::Tool {
                 name, arguments, ..
@@ -33,11 +68,12 @@ impl Catalogue {
             Body::Hook(hook) => (self.answer_hook)(&call, hook).map(|answer| json!(answer)),
         };
         match outcome {
-            Ok(reply) => Ok(Outcome::Done {
+            Ok(reply) => Ok(Step::Ended(Outcome::Done {
                 reply,
                 effects: call.pending.effects.take(),
-            }),
-            Err(Abort::NeedsQuery(query)) => Ok(Outcome::Needs(*query)),
+            })),
+            Err(Abort::NeedsQuery(query)) => Ok(Step::Ended(Outcome::Needs(*query))),
+            Err(Abort::AwaitsMail(wait)) => Ok(Step::AwaitsMail(wait)),
             Err(Abort::Error(error)) => Err(error),
         }
     }

@@ -17,10 +17,10 @@ mod schema;
 mod service;
 mod tool;
 
-pub use abort::{Abort, catch};
+pub use abort::{Abort, MailWait, catch};
 pub use access::{Callers, require_writer};
 pub use call::{Call, Housekeeping};
-pub use catalogue::Catalogue;
+pub use catalogue::{Catalogue, Step};
 pub use clock::Clock;
 pub use context::Context;
 pub use operation::{Operation, OperationKind};

@@ -7,6 +7,9 @@ use crate::domain::{
     AgentId, BusName, Code, Event, Member, Message, MessageId, MessageKind, Result, Scope,
 };
 
+/// The names of the members whose death would leave something undone: workers, and whoever has claimed a task.
+const BUSY: &str = "SELECT name FROM members WHERE at_work UNION ALL SELECT recipient FROM messages WHERE state = 'claimed' AND kind = 'task'";
+
 /// Which of an inbox's messages.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mail {
@@ -46,13 +49,20 @@ impl Tx<'_> {
         self.documents("SELECT doc FROM members ORDER BY name", ())
     }
 
-    /// The members whose death would leave something undone: workers, and whoever has claimed a
-    /// task.
     pub fn busy_members(&self) -> Result<Vec<Member>> {
         self.lock(Lock::Bus)?;
-        let sql = "SELECT doc FROM members WHERE name IN (SELECT name FROM members WHERE at_work
-            UNION SELECT recipient FROM messages WHERE state = 'claimed' AND kind = 'task')";
-        self.documents(sql, ())
+        self.documents(
+            &format!("SELECT doc FROM members WHERE name IN ({BUSY}) ORDER BY name"),
+            (),
+        )
+    }
+
+    pub fn has_busy_member_besides(&self, name: &BusName) -> Result<bool> {
+        self.lock(Lock::Bus)?;
+        self.value(
+            &format!("SELECT EXISTS (SELECT 1 FROM ({BUSY}) busy WHERE name != ?)"),
+            [name],
+        )
     }
 
     pub fn save_member(&self, member: &Member) -> Result<()> {

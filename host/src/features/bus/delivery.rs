@@ -1,6 +1,6 @@
 //! How mail moves, and what becomes of it when its recipient is gone.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -10,10 +10,10 @@ use crate::domain::{
     Action, AgentId, BusName, Code, EventKind, MailStep, Member, Message, MessageId, MessageKind,
     MessageState, Result, WorkerKind,
 };
-use crate::engine::{Abort, Call, Context, catch};
+use crate::engine::{Abort, Call, Context, MailWait, catch};
 use crate::features::tasks::lifecycle;
 use crate::protocol::queries::StillThere;
-use crate::store::{Mail, MailSignal};
+use crate::store::Mail;
 
 /// A worker that dies sends no signal, so while others are at work a waiting poll rechecks at this
 /// interval.
@@ -209,7 +209,7 @@ pub fn has_waited(call: &Call) -> Result<bool> {
     Ok(call.request.answers.get(&StillThere {})?.is_some())
 }
 
-/// Sleeps until `is_due` holds for the caller, or the time is up.
+/// Has the request wait until `is_due` holds for the caller, or the time is up.
 pub fn await_mail(
     call: &Call,
     seconds: Option<f64>,
@@ -221,30 +221,23 @@ pub fn await_mail(
     if time.is_zero() || has_waited(call)? {
         return reap_if_needed(call);
     }
-    let deadline = Instant::now() + time;
-    let name = call.read(|cx| Ok(identity::own_member(cx)?))?.name;
-    // It listens before the first look at the inbox, so that mail which arrives in between still
-    // wakes it.
-    let signal = MailSignal::listen(&call.service.environment.home, &name)?;
-    loop {
-        reap_if_needed(call)?;
-        let (is_due, others_work) = call.read(|cx| {
-            Ok((
-                is_due(cx, &identity::own_member(cx)?)?,
-                cx.tx.busy_members()?.iter().any(|it| it.name != name),
-            ))
-        })?;
-        let left = deadline.saturating_duration_since(Instant::now());
-        if is_due || left.is_zero() {
-            // This query sends the request back to its client even on the same machine. The client
-            // sends it again only if its caller is still waiting, so no mail is claimed for one
-            // that has gone.
-            return Err(Abort::NeedsQuery(Box::new(StillThere {}.into())));
-        }
-        signal.wait(if others_work {
-            left.min(WATCH)
-        } else {
-            left.min(WATCH * 5)
-        });
+    reap_if_needed(call)?;
+    let (name, is_due, others_work) = call.read(|cx| {
+        let me = identity::own_member(cx)?;
+        let is_due = is_due(cx, &me)?;
+        let others_work = cx.tx.has_busy_member_besides(&me.name)?;
+        Ok((me.name, is_due, others_work))
+    })?;
+    let left = time.saturating_sub(
+        call.waiting_since
+            .map_or(Duration::ZERO, |since| since.elapsed()),
+    );
+    if is_due || left.is_zero() {
+        // This query sends the request back to its client even on the same machine. The client
+        // sends it again only if its caller is still waiting, so no mail is claimed for one
+        // that has gone.
+        return Err(Abort::NeedsQuery(Box::new(StillThere {}.into())));
     }
+    let at_most = left.min(if others_work { WATCH } else { WATCH * 5 });
+    Err(MailWait { name, at_most }.into())
 }

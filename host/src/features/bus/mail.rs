@@ -186,6 +186,7 @@ impl Operation for Poll {
         // The caller checks in before it waits, so that others can write to it and see it online
         // meanwhile.
         if self.wait_seconds > Some(0.0)
+            && call.waiting_since.is_none()
             && !delivery::has_waited(call)?
             && require_writer(call.request).is_ok()
         {
