@@ -48,23 +48,39 @@ pub fn send_until_done<E: From<Error>>(
     is_abandoned: &dyn Fn() -> bool,
     send: impl Fn(&Request) -> Result<Outcome, E>,
 ) -> Result<Value, E> {
-    for _ in 0..MAX_QUERIES {
-        match send(&request)? {
-            Outcome::Done { reply, effects } => return Ok(apply_effects(reply, &effects, client)?),
-            Outcome::Needs(query) => request.answers.insert(&query, client.answer(&query)?),
-        }
-        if is_abandoned() {
-            return Err(Code::InvalidState
-                .error("The call was cancelled.", "Nothing was written.")
-                .into());
+    loop {
+        let outcome = send(&request)?;
+        if let Some(reply) = advance(&mut request, outcome, client, is_abandoned)? {
+            return Ok(reply);
         }
     }
-    Err(Code::Busy
-        .error(
+}
+
+/// Acts on one outcome of a request. Returns the reply, or None if the request is to be sent again.
+pub fn advance(
+    request: &mut Request,
+    outcome: Outcome,
+    client: &dyn ClientSide,
+    is_abandoned: &dyn Fn() -> bool,
+) -> Result<Option<Value>> {
+    let query = match outcome {
+        Outcome::Done { reply, effects } => {
+            return apply_effects(reply, &effects, client).map(Some);
+        }
+        Outcome::Needs(query) => query,
+    };
+    request.answers.insert(&query, client.answer(&query)?);
+    request.queries += 1;
+    if is_abandoned() {
+        return Code::InvalidState.refuse("The call was cancelled.", "Nothing was written.");
+    }
+    if request.queries >= MAX_QUERIES {
+        return Code::Busy.refuse(
             "The task kept changing during this call.",
             "Nothing was written. Try again.",
-        )
-        .into())
+        );
+    }
+    Ok(None)
 }
 
 /// The request has been committed by now, so an effect that fails becomes a warning in its reply. The exception is

@@ -24,6 +24,9 @@ pub struct Request {
     /// The server sets this from the route that the request came by.
     #[serde(skip)]
     pub wire: WireVersion,
+    /// How many queries its client has answered.
+    #[serde(skip)]
+    pub queries: usize,
 }
 
 impl Request {
@@ -36,6 +39,7 @@ impl Request {
             rule_scopes: vec![],
             token: None,
             wire: WireVersion::default(),
+            queries: 0,
         }
     }
 
