@@ -49,6 +49,20 @@ pub fn wait(mut pipe: &File, timeout: Duration) {
     _ = pipe.read(&mut [0; 512]);
 }
 
+/// Waits on a pipe without holding a thread.
+pub struct Receiver(tokio::net::unix::pipe::Receiver);
+
+impl Receiver {
+    pub fn of(pipe: &File) -> io::Result<Self> {
+        tokio::net::unix::pipe::Receiver::from_file(pipe.try_clone()?).map(Self)
+    }
+
+    /// Ends when the pipe has been written to since the last wait.
+    pub async fn wait(&mut self) {
+        _ = tokio::io::AsyncReadExt::read(&mut self.0, &mut [0; 512]).await;
+    }
+}
+
 /// Wakes the pipe's listener. It does nothing if the listener has gone.
 pub fn notify(path: &Path) {
     if let Ok(mut pipe) = open(path, OFlags::WRONLY) {

@@ -119,3 +119,23 @@ pub fn restore_permissions(path: &Path, old: &Metadata, is_executable: bool) -> 
     };
     fs::set_permissions(path, fs::Permissions::from_mode(mode))
 }
+
+/// What tells a file from any other, whatever its name. None if there is no such file.
+pub fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
+/// Changes whenever a file is written or replaced, unless that happens twice within one tick of the file system's clock.
+#[derive(PartialEq)]
+pub struct Version {
+    inode: u64,
+    pub changed_at: Timestamp,
+}
+
+/// None if there is no such file.
+pub fn version(path: &Path) -> Option<Version> {
+    path.metadata().ok().map(|file| Version {
+        inode: file.ino(),
+        changed_at: changed_at(&file),
+    })
+}

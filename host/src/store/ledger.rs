@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::backend::{Backend, Begin};
+use super::backend::{Backend, Begin, Start};
 use super::locks::Lock;
 use super::postgres::{Database, IfEmpty, Postgres};
 use super::sqlite::Sqlite;
 use super::tx::Tx;
 use crate::config::{Environment, Home};
-use crate::domain::{Error, Result, Scope};
+use crate::domain::{Digest, Error, Result, Scope, Token};
 
 #[derive(derive_more::From)]
 pub enum Ledger {
@@ -55,6 +55,11 @@ impl Ledger {
         let backend = self.backend();
         let _ending = Ending(backend);
         work(&Tx::new(backend, backend.begin(Begin::Read, scope)?))
+    }
+
+    /// Looks a token up. This is a single query, so it is spared the round trips of a transaction.
+    pub fn token(&self, digest: Digest) -> Result<Option<Token>> {
+        Tx::new(self.backend(), Start::default()).token(digest)
     }
 
     /// Commits all that `work` writes, or none of it.

@@ -30,6 +30,11 @@ impl MailSignal {
         fifo::wait(self.0.as_file(), timeout);
     }
 
+    /// The same pipe, for a task to wait on.
+    pub fn for_a_task(&self) -> Result<fifo::Receiver> {
+        fifo::Receiver::of(self.0.as_file()).map_err(|cause| Error::storage(self.0.path(), cause))
+    }
+
     /// Wakes everyone who waits for this name's mail. A pipe whose listener has died is left for `hcx gc`.
     pub fn send(home: &Home, name: &BusName) {
         let prefix = prefix(name);

@@ -23,6 +23,10 @@ use crate::store::tx::Tx;
 /// Every process that opens an idle ledger reads its whole log, so the log is kept short.
 const MAX_LOG_BYTES: u64 = 256 << 10;
 
+/// While a server has the ledger open, nobody reads the log to open it. SQLite then reuses the log from about 4 MiB on,
+/// and this is reached only if readers keep it from that.
+const MAX_LOG_BYTES_IN_A_SERVER: u64 = 32 << 20;
+
 pub const IF_DAMAGED: &str =
     "If it is damaged, run `hcx restore --force` with a backup, or move it aside to start afresh.";
 
@@ -31,6 +35,8 @@ pub struct Sqlite {
     pub(super) path: PathBuf,
     pub(super) home: Home,
     pub(super) timeout: Duration,
+    /// For a connection in a server's pool, the identity of the file that it opened.
+    kept_open: Option<(u64, u64)>,
     /// Held for the length of a write.
     writers_lock: RefCell<Option<File>>,
     /// The names that the present transaction has sent mail to.
@@ -51,9 +57,27 @@ impl Sqlite {
             path,
             home,
             timeout,
+            kept_open: None,
             writers_lock: RefCell::default(),
             addressed: RefCell::default(),
         }
+    }
+
+    pub(in crate::store) fn keep_open(self) -> Self {
+        Self {
+            kept_open: files::identity(&self.path),
+            ..self
+        }
+    }
+
+    /// Whether the file that it has open is still the ledger, and has not been moved or deleted.
+    pub(in crate::store) fn is_current(&self) -> bool {
+        self.kept_open.is_some() && self.kept_open == files::identity(&self.home.ledger)
+    }
+
+    pub(in crate::store) fn set_timeout(&mut self, timeout: Duration) -> Result<()> {
+        self.timeout = timeout;
+        Ok(self.connection.busy_timeout(timeout)?)
     }
 
     pub(super) fn lock_writers(&self) -> Result<File> {
@@ -145,7 +169,12 @@ impl Backend for Sqlite {
     fn commit(&self) -> Result<()> {
         self.execute("COMMIT", &[])?;
         let log = beside(&self.path, "-wal").metadata();
-        if log.is_ok_and(|log| log.len() > MAX_LOG_BYTES)
+        let max_bytes = if self.kept_open.is_some() {
+            MAX_LOG_BYTES_IN_A_SERVER
+        } else {
+            MAX_LOG_BYTES
+        };
+        if log.is_ok_and(|log| log.len() > max_bytes)
             && let Err(cause) = self.shorten_log()
         {
             tracing::debug!("the ledger's log was not shortened: {cause}");

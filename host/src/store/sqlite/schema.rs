@@ -13,9 +13,13 @@ pub const APPLICATION_ID: i32 = 0x6863_7831;
 
 /// How many of `migrations` the ledger has had.
 pub fn version(connection: &Connection, migrations: &[&str]) -> Result<usize> {
-    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    let application: i32 =
-        connection.pragma_query_value(None, "application_id", |row| row.get(0))?;
+    let pragma = |sql| {
+        connection
+            .prepare_cached(sql)?
+            .query_row([], |row| row.get::<_, i32>(0))
+    };
+    let version = pragma("PRAGMA user_version")?;
+    let application = pragma("PRAGMA application_id")?;
     let path = connection.path().unwrap_or_default();
     if application != APPLICATION_ID {
         return Code::StorageError.refuse(
