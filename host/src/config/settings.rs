@@ -21,6 +21,8 @@ const EFFORTS: [&str; 8] = [
 /// The user's and the project's files, merged over the defaults.
 #[derive(Clone, Debug)]
 pub struct Settings {
+    /// The files that were merged, and those that would have been if they existed.
+    pub files: Vec<PathBuf>,
     pub roles: BTreeMap<String, Role>,
     pub ceiling: Limits,
     pub session_limits: SessionLimits,

@@ -1,7 +1,6 @@
 //! The policies in force, and their joint answer to a request.
 
-use std::cell::OnceCell;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use serde_json::json;
@@ -12,9 +11,11 @@ use crate::config::{Home, Mode, PolicySpec};
 use crate::domain::{Code, Decision, Error, PolicyVerdict, Step, Subject, secrets};
 
 /// Each is loaded when it is first needed. One that cannot be loaded stays in the set, and fails when asked.
+/// Clones share what has been loaded.
+#[derive(Clone)]
 pub struct Policies {
     home: Home,
-    members: Vec<(PolicySpec, OnceCell<Policy>)>,
+    members: Arc<[(PolicySpec, OnceLock<Policy>)]>,
     /// A policy whose turn comes after this fails unasked, so that slow ones cannot make a client give up waiting.
     pub deadline: Option<Instant>,
 }
@@ -58,12 +59,19 @@ pub struct Warning {
 
 impl Policies {
     pub fn new(home: &Home, specs: &[PolicySpec]) -> Self {
-        let members = specs.iter().map(|spec| (spec.clone(), OnceCell::new()));
+        let members = specs.iter().map(|spec| (spec.clone(), OnceLock::new()));
         Self {
             home: home.clone(),
             members: members.collect(),
             deadline: None,
         }
+    }
+
+    /// Whether one of them could not be loaded, or is still being compiled. Loading them afresh may then go better.
+    pub fn has_fault(&self) -> bool {
+        self.members.iter().any(|(spec, loaded)| {
+            spec.compiling || loaded.get().is_some_and(|policy| policy.fault().is_some())
+        })
     }
 
     /// Whether a policy has this gate, as far as can be told without loading it.

@@ -27,6 +27,7 @@ pub(super) fn merge(files: &[File]) -> Result<Settings> {
         .min();
     let trusted = || files.iter().filter(|file| file.owner < Owner::Project);
     Ok(Settings {
+        files: files.iter().map(|file| file.path.clone()).collect(),
         roles: roles(files)?,
         ceiling: lowest(files, |file| &file.budget.ceiling),
         session_limits: session_limits(files),
