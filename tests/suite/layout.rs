@@ -27,12 +27,13 @@ const LAYERS: [&str; 17] = [
 /// These run beside the ledger, where Codex's formats must not be known.
 const WITHOUT_CODEX: [&str; 5] = ["features", "engine", "protocol", "store", "policy"];
 /// Each of these is named only inside the layer that wraps it.
-const WRAPPED: [(&str, &str); 6] = [
+const WRAPPED: [(&str, &str); 7] = [
     ("rustix", "os"),
     ("nix", "os"),
     ("std::os", "os"),
     ("getrandom", "os"),
     ("rusqlite", "store"),
+    ("tokio_postgres", "store"),
     ("wasmtime", "policy"),
 ];
 

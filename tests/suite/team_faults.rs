@@ -174,7 +174,7 @@ fn idle_connections_and_stalled_uploads_keep_no_hook_out() {
     let (host, port) = address.split_once(':').unwrap();
     let hold =
         format!("for i in $(seq 600); do exec {{fd}}<>/dev/tcp/{host}/{port}; done; echo; read");
-    let mut holders = [0, 1].map(|_| {
+    let mut holders = [(); 7].map(|_| {
         let mut command = client.command("bash");
         command
             .args(["-c", &hold])

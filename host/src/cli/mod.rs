@@ -38,6 +38,7 @@ use clap::error::{ContextKind, ContextValue};
 use crate::client::{Client, check_runner, compiling, notifying};
 use crate::config::Environment;
 use crate::domain::{BusName, Result, Scope};
+use crate::engine::Service;
 use crate::os::panics::catch_panic;
 use crate::server;
 use args::{Cli, Command};
@@ -56,7 +57,12 @@ fn run_worker(name: BusName, ticket: String) -> Result<()> {
 fn notify(scope: Scope) -> Result<()> {
     let (client, _) = Client::with_last_good_settings(shell::environment()?, ".".as_ref())?;
     let machine = client.personal()?.unwrap_or(client).machine;
-    notifying::send(machine.environment, machine.settings, &scope)
+    let service = Service::open(
+        machine.environment,
+        machine.settings,
+        notifying::LEDGER_TIME,
+    )?;
+    notifying::send(&service, &scope)
 }
 
 /// Runs `hcx` with the process's own arguments.

@@ -53,7 +53,7 @@ impl Ui {
         let ticket = random::word()?;
         let home = environment.home.clone();
         let backend = Backend::Personal {
-            environment,
+            environment: environment.into(),
             cwd,
             link: Link {
                 secret: secret.clone(),
@@ -119,14 +119,21 @@ pub struct Serve {
     /// A proxy in front of it does TLS
     #[arg(long)]
     behind_proxy: bool,
+    /// Keep the ledger in PostgreSQL, which several servers can share [default: HCX_DATABASE_URL]
+    #[arg(long, value_name = "URL")]
+    database: Option<String>,
+    /// How many hooks run at once, and how many other calls
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u8).range(4..=128))]
+    workers: u8,
 }
 
 impl Serve {
     pub fn run(self, output: &Output) -> Result<()> {
-        let gateway = Gateway {
-            environment: Environment::load()?,
-        };
-        gateway.prepare()?;
+        let gateway = Gateway::open(
+            Environment::load()?.with_database(self.database),
+            self.workers.into(),
+        )?;
+        gateway.start()?;
         let tls = self.tls_cert.zip(self.tls_key);
         let listening = Listening {
             address: self.listen,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::machine::Machine;
 use super::relaunch;
 use crate::codex::program;
-use crate::config::{Environment, Settings};
+
 use crate::domain::text::{clip, printable};
 use crate::domain::{AgentId, Code, Result, Scope};
 use crate::engine::reply::without_nulls;
@@ -18,7 +18,7 @@ use crate::os::{files, process};
 use crate::protocol::{Body, NoMachine, Request, send_until_done};
 
 const COMMAND_TIME: Duration = Duration::from_secs(30);
-const LEDGER_TIME: Duration = Duration::from_secs(20);
+pub const LEDGER_TIME: Duration = Duration::from_secs(20);
 const MAX_STDERR_BYTES: usize = 500;
 
 /// Has another process send the news, and does not wait for it.
@@ -40,16 +40,15 @@ pub fn start(machine: &Machine) {
 
 /// Gives the command each piece of this scope's news that no other sender has claimed. A piece is claimed before it is
 /// sent, so it is never sent twice, even if the command fails.
-pub fn send(environment: Environment, settings: Settings, scope: &Scope) -> Result<()> {
-    let service = Service::open(environment, settings, LEDGER_TIME)?;
-    for (key, item) in ask(&service, scope, &Unsent {})?.items {
-        if !ask(&service, scope, &Claim { key })?.is_yours {
+pub fn send(service: &Service, scope: &Scope) -> Result<()> {
+    for (key, item) in ask(service, scope, &Unsent {})?.items {
+        if !ask(service, scope, &Claim { key })?.is_yours {
             continue;
         }
         let mut news = without_nulls(json!(item));
         news["scope"] = json!(scope);
         let failure = service.environment.home.notify_failure();
-        match run_command(&service, &news) {
+        match run_command(service, &news) {
             Ok(()) => _ = std::fs::remove_file(failure),
             Err(error) => {
                 tracing::warn!("{}", printable(&error.message));

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::built_in::{BUILT_IN, LOOP_BREAKER};
-use super::file::{ADMINISTRATORS_FILE, File};
+use super::file::{ADMINISTRATORS_FILE, File, parse_toml};
 use super::server::Server;
 use super::settings::Settings;
 use super::{Environment, Home, Project, layers, merge, packs};
-use crate::domain::{Result, Scope};
+use crate::domain::{Digest, Result, Scope};
+use crate::os::files::read_if_present;
 
 impl Settings {
     /// Whether no other component may have this name.
@@ -35,15 +36,10 @@ impl Settings {
         File::read(environment.home.settings_file())?.server(environment)
     }
 
-    /// What a server applies to a project: its own file, with that of the first of `scopes` to have one.
-    pub fn for_scopes<'a>(
-        home: &Home,
-        scopes: impl IntoIterator<Item = &'a Scope>,
-    ) -> Result<Self> {
+    /// What a server applies to a project: its own file, with the scope's if it names one.
+    pub fn for_scope(home: &Home, scope: &Scope) -> Result<Self> {
         let user = File::read(home.settings_file())?;
-        let named = scopes
-            .into_iter()
-            .find_map(|scope| user.scopes.get(&scope.0));
+        let named = user.scopes.get(&scope.0);
         let Some(path) = named.map(|path| home.root.join(path)) else {
             return Self::of_files(home, user, File::default());
         };
@@ -59,6 +55,23 @@ impl Settings {
     /// The scopes that have a file of their own on a server, each with that file.
     pub fn scope_files(home: &Home) -> Result<BTreeMap<String, PathBuf>> {
         Ok(File::read(home.settings_file())?.scopes)
+    }
+
+    /// A digest of all that a server's files say, whatever their comments and layout. The packs and components that they
+    /// name are pinned in them.
+    pub fn digest_of_servers_files(home: &Home) -> Result<Digest> {
+        let of_scopes = Self::scope_files(home)?
+            .into_values()
+            .map(|path| home.root.join(path));
+        let mut contents = Vec::new();
+        for path in [ADMINISTRATORS_FILE.into(), home.settings_file()]
+            .into_iter()
+            .chain(of_scopes)
+        {
+            let text = read_if_present(&path)?.unwrap_or_default();
+            contents.push(parse_toml::<serde_json::Value>(&path, &text)?);
+        }
+        Ok(Digest::of_json(contents.into()))
     }
 
     /// Whether a project's file says something that a team's server would decide instead.

@@ -1,6 +1,7 @@
 //! What a request runs against: the ledger, the settings and policies of its scope, and the clock.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::clock::Clock;
@@ -10,10 +11,10 @@ use crate::policy::Policies;
 use crate::store::Ledger;
 
 /// All that a request needs beside the ledger: the settings, the loaded policies, the connection and the clock.
-/// It is opened for one request, and closed after it.
+/// It lasts for one request. A server builds it from parts that it keeps.
 pub struct Service {
     pub environment: Environment,
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
     pub policies: Policies,
     pub ledger: Ledger,
     pub clock: Clock,
@@ -28,15 +29,26 @@ impl Service {
     }
 
     pub fn open(environment: Environment, settings: Settings, timeout: Duration) -> Result<Self> {
-        Ok(Self {
-            ledger: Ledger::open(&environment, timeout)?,
-            policies: Policies::new(&environment.home, &settings.policies),
+        let ledger = Ledger::open(&environment, timeout)?;
+        let policies = Policies::new(&environment.home, &settings.policies);
+        Ok(Self::new(environment, settings.into(), policies, ledger))
+    }
+
+    pub fn new(
+        environment: Environment,
+        settings: Arc<Settings>,
+        policies: Policies,
+        ledger: Ledger,
+    ) -> Self {
+        Self {
             clock: environment
                 .now
                 .map_or(Clock::Real, |now| Clock::Scripted(Box::new(move || now))),
             environment,
             settings,
+            policies,
+            ledger,
             has_news: Cell::new(false),
-        })
+        }
     }
 }

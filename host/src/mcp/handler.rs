@@ -1,5 +1,6 @@
 //! Lists and calls the tools, whichever transport carries the messages.
 
+use std::pin::Pin;
 use std::sync::Arc;
 
 use rmcp::model::{
@@ -22,19 +23,21 @@ use crate::os::panics::catch_panic;
 const INSTRUCTIONS: &str = "Missions, agent mail and project memory.";
 
 /// Whether the client has said that it no longer wants the reply.
-pub type IsCancelled = Box<dyn Fn() -> bool>;
+pub type IsCancelled = Box<dyn Fn() -> bool + Send>;
 
-/// Where the calls go. Both methods may block.
+pub type Reply<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
+
+/// Where the calls go.
 pub trait Backend: Send + Sync + 'static {
-    fn toolsets(&self) -> Result<Vec<Toolset>>;
+    fn toolsets(self: Arc<Self>) -> Reply<Vec<Toolset>>;
 
     fn call(
-        &self,
-        meta: &TurnMeta,
-        tool: &engine::Tool,
+        self: Arc<Self>,
+        meta: TurnMeta,
+        tool: &'static engine::Tool,
         arguments: Value,
         is_cancelled: IsCancelled,
-    ) -> Result<Value>;
+    ) -> Reply<Value>;
 }
 
 #[derive(Clone)]
@@ -61,9 +64,11 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let backend = self.0.clone();
         // With settings that do not load, or a server that is down, each call says why.
-        let toolsets = blocking(move || backend.toolsets())
+        let toolsets = self
+            .0
+            .clone()
+            .toolsets()
             .await
             .unwrap_or(Toolset::ALL.to_vec());
         Ok(ListToolsResult::with_all_items(
@@ -76,18 +81,16 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let backend = self.0.clone();
-        let outcome = blocking(move || {
+        let outcome = async {
             let tool = CATALOGUE.find_model_tool(&request.name)?;
             let meta = TurnMeta::read(&context.meta)?;
             let is_cancelled = Box::new(move || context.ct.is_cancelled());
-            backend.call(
-                &meta,
-                tool,
-                request.arguments.unwrap_or_default().into(),
-                is_cancelled,
-            )
-        });
+            let arguments = request.arguments.unwrap_or_default().into();
+            self.0
+                .clone()
+                .call(meta, tool, arguments, is_cancelled)
+                .await
+        };
         let result = match outcome.await {
             Ok(reply) => CallToolResult::success(vec![ContentBlock::text(reply.to_string())]),
             Err(refusal) => {

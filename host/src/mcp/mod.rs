@@ -4,5 +4,5 @@ mod framing;
 mod handler;
 mod stdio;
 
-pub use handler::{Backend, IsCancelled, Server, blocking};
+pub use handler::{Backend, IsCancelled, Reply, Server, blocking};
 pub use stdio::serve_stdio;

@@ -8,7 +8,7 @@ use rmcp::transport::async_rw::AsyncRwTransport;
 use serde_json::Value;
 
 use super::framing;
-use super::handler::{Backend, IsCancelled, Server};
+use super::handler::{Backend, IsCancelled, Reply, Server, blocking};
 use crate::client::Client;
 use crate::codex::{TurnMeta, given_bus_name, transcript};
 use crate::config::{Environment, Home, Toolset};
@@ -64,7 +64,25 @@ struct ThisMachine {
 }
 
 impl Backend for ThisMachine {
-    fn toolsets(&self) -> Result<Vec<Toolset>> {
+    fn toolsets(self: Arc<Self>) -> Reply<Vec<Toolset>> {
+        Box::pin(blocking(move || self.find_toolsets()))
+    }
+
+    fn call(
+        self: Arc<Self>,
+        meta: TurnMeta,
+        tool: &'static Tool,
+        arguments: Value,
+        is_cancelled: IsCancelled,
+    ) -> Reply<Value> {
+        Box::pin(blocking(move || {
+            self.run(&meta, tool, arguments, is_cancelled)
+        }))
+    }
+}
+
+impl ThisMachine {
+    fn find_toolsets(&self) -> Result<Vec<Toolset>> {
         let client = Client {
             timeout: Duration::from_secs(1),
             ..Client::new(Environment::load()?, ".".as_ref())?
@@ -78,7 +96,7 @@ impl Backend for ThisMachine {
         Ok(toolsets)
     }
 
-    fn call(
+    fn run(
         &self,
         meta: &TurnMeta,
         tool: &Tool,

@@ -4,12 +4,14 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::io;
 use tokio::signal::unix::{SignalKind, signal};
 
-/// Allows this process as many open files as it may have. The usual soft limit is about a thousand.
-pub fn raise_open_file_limit() {
+/// Allows this process as many open files as it may have, and returns how many that is. The usual soft limit is about a
+/// thousand.
+pub fn raise_open_file_limit() -> u64 {
     let limit = getrlimit(Resource::Nofile);
     // macOS reports no hard limit, and yet refuses a soft one above this.
     let current = limit.maximum.or(Some(10_240));
     _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
 /// Catches SIGTERM and SIGINT from now on. The future ends when one of them arrives.

@@ -11,11 +11,9 @@ use axum::response::Response;
 use futures_util::StreamExt;
 
 use super::refusal::refuse;
-use crate::domain::{Code, Error, Result, Token};
+use super::turns::busy;
+use crate::domain::{Code, Result, Token};
 
-/// The most requests under way at once. Each may hold one of the runtime's 512 threads for blocking
-/// work.
-const MAX_REQUESTS: usize = 480;
 const MAX_REQUESTS_PER_TOKEN: usize = 320;
 const MAX_BODY_BYTES: u64 = 256 << 20;
 /// The start of each body is not counted, so that an ordinary hook gets through while uploads fill the room.
@@ -28,9 +26,12 @@ struct Load {
     bytes: u64,
 }
 
-/// The present load of each token.
-#[derive(Default)]
-pub struct Admission(Mutex<HashMap<String, Load>>);
+/// It keeps the present load of each token.
+pub struct Admission {
+    /// The most requests under way at once, counting those that queue or wait for mail.
+    max_requests: usize,
+    loads: Mutex<HashMap<String, Load>>,
+}
 
 /// One request's share of the load, which is given back when it is dropped.
 struct Ticket<'a> {
@@ -39,13 +40,16 @@ struct Ticket<'a> {
     bytes: u64,
 }
 
-fn busy() -> Error {
-    Code::Busy.error("The server is busy.", "Nothing was written. Try again.")
-}
-
 impl Admission {
+    pub fn new(max_requests: usize) -> Self {
+        Self {
+            max_requests,
+            loads: Mutex::default(),
+        }
+    }
+
     fn loads(&self) -> MutexGuard<'_, HashMap<String, Load>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.loads.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Refuses at once rather than queueing, so that a client can tell a busy server from one that is down.
@@ -53,7 +57,9 @@ impl Admission {
         let mut loads = self.loads();
         let all: usize = loads.values().map(|load| load.requests).sum();
         let own = loads.entry(token.clone()).or_default();
-        if all >= MAX_REQUESTS || own.requests >= MAX_REQUESTS_PER_TOKEN {
+        if all >= self.max_requests
+            || own.requests >= MAX_REQUESTS_PER_TOKEN.min(self.max_requests * 2 / 3)
+        {
             return Err(busy());
         }
         own.requests += 1;

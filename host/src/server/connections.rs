@@ -12,10 +12,6 @@ use std::task::{Context, Poll, ready};
 use tls_listener::AsyncAccept;
 use tokio::net::{TcpListener, TcpStream};
 
-/// This is well above the number of requests that may be under way, so there is always an idle
-/// connection to close.
-const MAX_CONNECTIONS: usize = 1_000;
-
 #[derive(Debug)]
 pub struct Connection {
     has_shown_token: AtomicBool,
@@ -45,23 +41,25 @@ impl Drop for Serving {
 /// A listener that keeps track of its connections.
 pub struct Connections {
     listener: TcpListener,
+    max_open: usize,
     /// Oldest first.
     open: Vec<Weak<Connection>>,
 }
 
 impl Connections {
-    pub fn new(listener: TcpListener) -> Self {
+    pub fn new(listener: TcpListener, max_open: usize) -> Self {
         Self {
             listener,
+            max_open,
             open: vec![],
         }
     }
 
     fn track(&mut self, stream: TcpStream) -> io::Result<(TcpStream, Arc<Connection>)> {
-        if self.open.len() >= MAX_CONNECTIONS {
+        if self.open.len() >= self.max_open {
             self.open.retain(|it| it.strong_count() > 0);
         }
-        if self.open.len() >= MAX_CONNECTIONS {
+        if self.open.len() >= self.max_open {
             self.evict_one();
         }
         _ = stream.set_nodelay(true);

@@ -83,12 +83,15 @@ pub async fn respond(
         )
     })?;
     let token = token.map(|Extension(token)| token);
-    blocking(move || ask(&site.backend, token, name, question))
-        .await
-        .map(Json)
+    ask(&site.backend, token, name, question).await.map(Json)
 }
 
-fn ask(backend: &Backend, token: Option<Token>, name: String, question: Question) -> Result<Value> {
+async fn ask(
+    backend: &Backend,
+    token: Option<Token>,
+    name: String,
+    question: Question,
+) -> Result<Value> {
     let Question { scope, arguments } = question;
     let scope = scope.as_deref().map(Scope::named).transpose()?;
     let caller = AgentId::Operator.into();
@@ -101,9 +104,13 @@ fn ask(backend: &Backend, token: Option<Token>, name: String, question: Question
         ) => {
             let environment = Environment {
                 scope: scope.or(environment.scope.clone()),
-                ..environment.clone()
+                ..Environment::clone(environment)
             };
-            ask_as_client(&Client::new(environment, cwd)?, caller, &name, arguments)
+            let cwd = cwd.clone();
+            blocking(move || {
+                ask_as_client(&Client::new(environment, &cwd)?, caller, &name, arguments)
+            })
+            .await
         }
         (Backend::Team(gateway), Some(token)) => {
             let scope = scope
@@ -114,7 +121,7 @@ fn ask(backend: &Backend, token: Option<Token>, name: String, question: Question
                 arguments,
                 unabridged: true,
             };
-            gateway.call(token, scope, caller, body, &|| false)
+            gateway.call(token, scope, caller, body, || false).await
         }
         (Backend::Team(_), None) => {
             Code::Forbidden.refuse("This server takes no link.", "Use a token.")

@@ -18,7 +18,7 @@ use crate::config::Toolset;
 use crate::domain::{AgentId, Caller, Code, Result, Scope, Token, json};
 use crate::engine::{Operation, Tool};
 use crate::features::admin::about::{About, Place};
-use crate::mcp::{Backend, IsCancelled, Server};
+use crate::mcp::{Backend, IsCancelled, Reply, Server};
 use crate::protocol;
 
 struct DirectClient {
@@ -83,7 +83,7 @@ pub async fn respond(
 }
 
 impl DirectClient {
-    fn run(&self, caller: Option<Caller>, name: &str, arguments: Value) -> Result<Value> {
+    async fn run(&self, caller: Option<Caller>, name: &str, arguments: Value) -> Result<Value> {
         let caller = caller.unwrap_or_else(|| self.fallback.clone().into());
         let body = protocol::Body::Tool {
             name: name.into(),
@@ -91,30 +91,39 @@ impl DirectClient {
             unabridged: false,
         };
         let has_hung_up = || self.connection.upgrade().is_none();
-        let outcome = self.site.gateway()?.call(
-            self.token.clone(),
-            self.scope.clone(),
-            caller,
-            body,
-            &has_hung_up,
-        );
+        let outcome = self
+            .site
+            .gateway()?
+            .call(
+                self.token.clone(),
+                self.scope.clone(),
+                caller,
+                body,
+                has_hung_up,
+            )
+            .await;
         outcome.inspect_err(|refusal| self.site.metrics.count_refusal(refusal.code))
     }
 }
 
 impl Backend for DirectClient {
-    fn toolsets(&self) -> Result<Vec<Toolset>> {
-        Ok(serde_json::from_value::<Place>(self.run(None, About::NAME, json!({}))?)?.toolsets)
+    fn toolsets(self: Arc<Self>) -> Reply<Vec<Toolset>> {
+        Box::pin(async move {
+            Ok(
+                serde_json::from_value::<Place>(self.run(None, About::NAME, json!({})).await?)?
+                    .toolsets,
+            )
+        })
     }
 
     /// With no sessions, a cancellation cannot be matched to its call. The client hangs up instead.
     fn call(
-        &self,
-        meta: &TurnMeta,
-        tool: &Tool,
+        self: Arc<Self>,
+        meta: TurnMeta,
+        tool: &'static Tool,
         arguments: Value,
         _: IsCancelled,
-    ) -> Result<Value> {
-        self.run(meta.caller(), tool.name, arguments)
+    ) -> Reply<Value> {
+        Box::pin(async move { self.run(meta.caller(), tool.name, arguments).await })
     }
 }

@@ -1,183 +1,249 @@
 //! Runs the requests of a team's clients, each under its token and the settings of its scope.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::wire_v1::RequestV1;
-use crate::client::compiling::await_components;
+use super::confinement::confine;
+use super::mailboxes::Mailbox;
+use super::notifier::Notifier;
+use super::peers::Peers;
+use super::rules::RuleCache;
+use super::turns::Turns;
 use crate::client::notifying;
 use crate::config::{Environment, Settings};
-use crate::domain::{Access, AgentId, Caller, Digest, Result, Scope, Token, json};
-use crate::engine::{Operation, Service};
+use crate::domain::{BusName, Caller, Digest, Result, Scope, Token};
+use crate::engine::{Service, Step};
 use crate::features::catalogue::CATALOGUE;
-use crate::features::handoffs::workstreams::SetBinding;
+use crate::mcp::blocking;
+use crate::os::panics::catch_panic;
 use crate::policy::Policies;
-use crate::protocol::{Body, NoMachine, Outcome, Request, WireVersion, send_until_done};
-use crate::store::{Ledger, Tx};
+use crate::protocol::{Body, NoMachine, Outcome, Request, advance};
+use crate::store::{Ledger, Pool};
 
-/// How long a request waits for the ledger. Each time is less than its client waits, so that the
-/// client learns the cause.
+/// How long a request waits for its turn, and then for the ledger. Together they are less than its client waits, so
+/// that the client learns the cause.
+const QUEUE_TIME: Duration = Duration::from_secs(4);
 const TIMEOUT: Duration = Duration::from_secs(15);
+const HOOK_QUEUE_TIME: Duration = Duration::from_millis(1_500);
 const HOOK_TIMEOUT: Duration = Duration::from_millis(700);
-/// After this time a hook's remaining policies fail unasked. It leaves time for one policy to take
-/// its full second, and for the write, before the client gives up.
+/// This long into its turn, a hook's remaining policies fail unasked. It leaves time for one policy to take its full
+/// second, and for the write, before the client gives up.
 const HOOK_POLICY_TIME: Duration = Duration::from_millis(1_700);
+
+/// How many lookups of a token, of readiness or of the metrics run at once.
+const LOOKUPS_AT_ONCE: usize = 4;
 
 pub struct Gateway {
     pub environment: Environment,
+    pub peers: Arc<Peers>,
+    pool: Pool,
+    rules: RuleCache,
+    notifier: Notifier,
+    /// A hook can be judged while the ledger is locked, so hooks never queue behind calls that wait for the lock.
+    hooks: Turns,
+    calls: Turns,
+    lookups: Turns,
 }
 
 impl Gateway {
-    /// Reads every settings file, and compiles the policies, so that no request waits for that.
-    pub fn prepare(&self) -> Result<()> {
+    /// `workers` is how many hooks run at once, and also how many other calls.
+    pub fn open(environment: Environment, workers: usize) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            peers: Arc::default(),
+            pool: Pool::open(&environment, TIMEOUT)?,
+            rules: RuleCache::new(environment.home.clone()),
+            notifier: Notifier::default(),
+            hooks: Turns::new(workers, HOOK_QUEUE_TIME),
+            calls: Turns::new(workers, QUEUE_TIME),
+            lookups: Turns::new(LOOKUPS_AT_ONCE, HOOK_QUEUE_TIME),
+            environment,
+        }))
+    }
+
+    /// Reads every settings file and compiles the policies, so that no request waits for that. Then starts the threads
+    /// that work beside the requests.
+    pub fn start(self: &Arc<Self>) -> Result<()> {
         let home = &self.environment.home;
         for scope in Settings::scope_files(home)?
             .into_keys()
             .map(Scope)
             .chain([Scope::NONE])
         {
-            let settings = Settings::for_scopes(home, [&scope])?;
-            Policies::new(home, &settings.policies).load_all();
+            Policies::new(home, &Settings::for_scope(home, &scope)?.policies).load_all();
         }
-        self.require_ready()
+        self.with_ledger(|ledger| self.check_readiness(ledger))?;
+        if let Some(database) = self.pool.database.clone() {
+            self.peers
+                .clone()
+                .follow(database, self.environment.clone());
+        }
+        let gateway = self.clone();
+        std::thread::spawn(move || {
+            loop {
+                let (scope, settings) = gateway.notifier.next();
+                if let Err(error) = catch_panic(|| gateway.send_news(&scope, settings)) {
+                    tracing::warn!("no notification was sent: {error}");
+                }
+            }
+        });
+        Ok(())
     }
 
-    pub fn require_ready(&self) -> Result<()> {
+    pub async fn require_ready(self: &Arc<Self>) -> Result<()> {
+        self.look_up(Self::check_readiness).await
+    }
+
+    fn check_readiness(&self, ledger: &Ledger) -> Result<()> {
         Settings::of_user(&self.environment.home)?;
-        self.read(|tx| tx.scopes()).map(drop)
+        ledger.read(&Scope::NONE, |tx| tx.is_in_use()).map(drop)
     }
 
-    pub fn authenticate(&self, secret: &str) -> Result<Option<Token>> {
-        Ok(self
-            .read(|tx| tx.token(Digest::of(secret)))?
-            .filter(|token| token.revoked_at.is_none()))
+    /// The ledger is asked each time, so that a token which one server has revoked is refused by all at once.
+    pub async fn authenticate(self: &Arc<Self>, secret: &str) -> Result<Option<Token>> {
+        let digest = Digest::of(secret);
+        let token = self.look_up(move |_, ledger| ledger.token(digest)).await?;
+        Ok(token.filter(|token| token.revoked_at.is_none()))
     }
 
     /// How many missions, and how many tasks, are in each state.
-    pub fn census(&self) -> Result<[Vec<(String, i64)>; 2]> {
-        self.read(|tx| tx.census())
+    pub async fn census(self: &Arc<Self>) -> Result<[Vec<(String, i64)>; 2]> {
+        self.look_up(|_, ledger| ledger.read(&Scope::NONE, |tx| tx.census()))
+            .await
     }
 
     /// Answers one request from the hcx on another machine, which answers any query itself.
-    pub fn answer(&self, token: Token, wire: WireVersion, body: &[u8]) -> Result<Outcome> {
-        let what = concat!(
-            "The request to this server, hcx ",
-            env!("CARGO_PKG_VERSION"),
-            ","
-        );
-        let hint = "Upgrade the server.";
-        let serve = |request: Request| {
-            let request = admit(request, token)?;
-            handle(&self.service(&request)?, &request)
-        };
-        match wire {
-            WireVersion::V1 => json::parse::<RequestV1>(what, body, hint)?.serve(serve),
-            WireVersion::V2 => serve(json::parse(what, body, hint)?),
-        }
+    pub async fn answer(self: &Arc<Self>, token: Token, request: Request) -> Result<Outcome> {
+        let (_, outcome) = self.run(confine(request, token)?).await?;
+        Ok(outcome)
     }
 
     /// Runs an operation to its end, for a caller that has no hcx of its own.
-    pub fn call(
-        &self,
+    pub async fn call(
+        self: &Arc<Self>,
         token: Token,
         scope: Scope,
         caller: Caller,
         body: Body,
-        is_abandoned: &dyn Fn() -> bool,
+        is_abandoned: impl Fn() -> bool,
     ) -> Result<Value> {
-        let request = admit(Request::new(scope, caller, body), token)?;
-        let service = self.service(&request)?;
-        send_until_done(request, &NoMachine, is_abandoned, |request| {
-            handle(&service, request)
-        })
+        let mut request = confine(Request::new(scope, caller, body), token)?;
+        loop {
+            let outcome;
+            (request, outcome) = self.run(request).await?;
+            if let Some(reply) = advance(&mut request, outcome, &NoMachine, &is_abandoned)? {
+                return Ok(reply);
+            }
+        }
     }
 
-    fn service(&self, request: &Request) -> Result<Service> {
-        let home = &self.environment.home;
-        let arrived = Instant::now();
-        let mut settings =
-            Settings::for_scopes(home, request.rule_scopes.iter().chain([&request.scope]))?;
+    /// A request holds a thread and a connection only during its turn, and not while it queues or waits for mail.
+    async fn run(self: &Arc<Self>, mut request: Request) -> Result<(Request, Outcome)> {
+        let turns = if matches!(request.body, Body::Hook(_)) {
+            &self.hooks
+        } else {
+            &self.calls
+        };
+        let token = request
+            .token_name()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        let mut waiting: Option<(Instant, Mailbox)> = None;
+        loop {
+            let turn = turns.take(&token, &request.scope.0).await?;
+            let gateway = self.clone();
+            let since = waiting.as_ref().map(|(since, _)| *since);
+            let step;
+            (request, step) = blocking(move || {
+                // The turn lasts as long as the work, even if the client hangs up.
+                let _turn = turn;
+                let step = gateway.step(&request, since)?;
+                Ok((request, step))
+            })
+            .await?;
+            match (step, &mut waiting) {
+                (Step::Ended(outcome), _) => return Ok((request, outcome)),
+                (Step::AwaitsMail(wait), Some((_, mailbox))) => mailbox.wait(wait.at_most).await,
+                // Mail may have come since the request looked, so it looks once more before it sleeps.
+                (Step::AwaitsMail(wait), None) => {
+                    waiting = Some((Instant::now(), self.mailbox(&wait.name)?))
+                }
+            }
+        }
+    }
+
+    fn mailbox(&self, name: &BusName) -> Result<Mailbox> {
+        match self.pool.database {
+            Some(_) => Ok(self.peers.mailboxes.listen(name)),
+            None => Mailbox::in_home(&self.environment.home, name),
+        }
+    }
+
+    fn step(&self, request: &Request, waiting_since: Option<Instant>) -> Result<Step> {
+        let started = Instant::now();
         let is_hook = matches!(request.body, Body::Hook(_));
         let timeout = if is_hook { HOOK_TIMEOUT } else { TIMEOUT };
-        await_components(home, &mut settings.policies, timeout / 4)?;
-        let mut service = Service::open(self.environment.clone(), settings, timeout)?;
-        service.policies.deadline = is_hook.then_some(arrived + HOOK_POLICY_TIME);
-        Ok(service)
+        let rules = self.rules.for_scopes(
+            request.rule_scopes.iter().chain([&request.scope]),
+            timeout / 4,
+        )?;
+        let mut policies = rules.policies.clone();
+        policies.deadline = is_hook.then_some(started + HOOK_POLICY_TIME);
+
+        let service = Service::new(
+            self.environment.clone(),
+            rules.settings.clone(),
+            policies,
+            self.pool.take(timeout)?,
+        );
+        let step = CATALOGUE.step(&service, request, None, waiting_since);
+        if service.should_notify() {
+            self.notifier.add(&request.scope, &service.settings);
+        }
+        self.pool.give_back(service.ledger);
+        step
     }
 
-    fn read<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        Ledger::in_home(&self.environment.home, TIMEOUT)?.read(&Scope::NONE, work)
+    fn send_news(&self, scope: &Scope, settings: Arc<Settings>) -> Result<()> {
+        let policies = Policies::new(&self.environment.home, &settings.policies);
+        let service = Service::new(
+            self.environment.clone(),
+            settings,
+            policies,
+            self.pool.take(notifying::LEDGER_TIME)?,
+        );
+        let outcome = notifying::send(&service, scope);
+        self.pool.give_back(service.ledger);
+        outcome
     }
-}
 
-fn handle(service: &Service, request: &Request) -> Result<Outcome> {
-    let outcome = CATALOGUE.handle(service, request, None);
-    if service.should_notify() {
-        let environment = service.environment.clone();
-        let settings = service.settings.clone();
-        let scope = request.scope.clone();
-        std::thread::spawn(move || {
-            if let Err(error) = notifying::send(environment, settings, &scope) {
-                tracing::warn!("no notification was sent: {error}");
-            }
-        });
+    async fn look_up<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self, &Ledger) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = self.lookups.take_any().await?;
+        let gateway = self.clone();
+        blocking(move || {
+            let _turn = turn;
+            gateway.with_ledger(|ledger| work(&gateway, ledger))
+        })
+        .await
     }
-    outcome
-}
 
-/// Confines a request to its token. The scope must be within the token's reach, and every id that
-/// the client gives is put into the token's namespace.
-fn admit(mut request: Request, token: Token) -> Result<Request> {
-    request.scope = Scope::named(&request.scope.0)?;
-    // A repository that is bound to a scope beyond its token's must still be able to come back.
-    if let Some(only) = &token.scope
-        && matches!(&request.body, Body::Tool { name, .. } if name == SetBinding::NAME)
-    {
-        request.scope = only.clone();
+    fn with_ledger<T>(&self, work: impl FnOnce(&Ledger) -> Result<T>) -> Result<T> {
+        let ledger = self.pool.take(HOOK_TIMEOUT)?;
+        let outcome = work(&ledger);
+        self.pool.give_back(ledger);
+        outcome
     }
-    token.require_reach(&request.scope)?;
-    request
-        .rule_scopes
-        .retain(|scope| token.require_reach(scope).is_ok());
-    let caller = &mut request.caller;
-    let name = &token.name;
-    if caller.id != AgentId::Operator || token.access == Access::Agent {
-        caller.id = caller.id.under(name);
-    }
-    for thread in [
-        &mut caller.thread_info.session,
-        &mut caller.thread_info.parent,
-    ]
-    .into_iter()
-    .flatten()
-    {
-        *thread = thread.under(name);
-    }
-    // A workplace that names no machine would be taken for one on the server itself.
-    caller
-        .workplace
-        .take_if(|workplace| workplace.machine.is_none());
-    caller.bus_name.take_if(|_| token.scope.is_some());
-    if let Body::Hook(hook) = &mut request.body {
-        let writes = token.access != Access::ReadOnly;
-        hook.event.place_under(name);
-        hook.on_bus &= writes && token.scope.is_none();
-        hook.prompt
-            .iter_mut()
-            .for_each(|prompt| prompt.capture &= writes);
-    }
-    Ok(Request {
-        token: Some(token),
-        ..request
-    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::config::Home;
-    use crate::domain::{Code, Timestamp};
+    use crate::domain::{Access, AgentId, Code, Timestamp};
     use serde_json::json;
 
     // These lists are written out apart from the operations' own declarations, so a change to either must be meant.
@@ -237,12 +303,10 @@ mod tests {
         }
     }
 
-    #[test]
-    fn every_operation_admits_exactly_the_tokens_that_it_should() {
+    #[tokio::test]
+    async fn every_operation_admits_exactly_the_tokens_that_it_should() {
         let folder = tempfile::tempdir().unwrap();
-        let gateway = Gateway {
-            environment: Environment::at(Home::at(folder.path().into())),
-        };
+        let gateway = Gateway::open(Environment::at(Home::at(folder.path().into())), 4).unwrap();
         let mut calls = 0;
         for tool in CATALOGUE.all() {
             let is_in = |list: &str| list.split(' ').any(|name| name == tool.name);
@@ -274,7 +338,10 @@ mod tests {
                         arguments,
                         unabridged: false,
                     };
-                    let refusal = gateway.call(token, scope, caller, body, &|| false).err();
+                    let refusal = gateway
+                        .call(token, scope, caller, body, || false)
+                        .await
+                        .err();
 
                     // A repository that is bound beyond its token's scope must still be able to come back.
                     let is_out_of_reach = reach == "another scope" && tool.name != "scope_bind";

@@ -16,7 +16,6 @@ use super::refusal::refuse;
 use super::site::{Backend, Site};
 use crate::config::address_in;
 use crate::domain::{Code, Result, Token};
-use crate::mcp::blocking;
 
 pub fn header<'a>(head: &'a Parts, name: &str) -> Option<&'a str> {
     str::from_utf8(head.headers.get(name)?.as_bytes()).ok()
@@ -131,17 +130,15 @@ async fn identify(site: Arc<Site>, head: &Parts) -> Result<Bearer> {
             secret: secret.into(),
         });
     }
-    let Some(shown) = secret(head).map(String::from) else {
+    let Some(shown) = secret(head) else {
         return Ok(Bearer::Unknown);
     };
-    blocking(move || {
-        Ok(match &site.backend {
-            Backend::Team(gateway) => gateway
-                .authenticate(&shown)?
-                .map_or(Bearer::Unknown, Bearer::OfToken),
-            Backend::Personal { link, .. } if link.admits(&shown) => Bearer::OfLink,
-            Backend::Personal { .. } => Bearer::Unknown,
-        })
+    Ok(match &site.backend {
+        Backend::Team(gateway) => gateway
+            .authenticate(shown)
+            .await?
+            .map_or(Bearer::Unknown, Bearer::OfToken),
+        Backend::Personal { link, .. } if link.admits(shown) => Bearer::OfLink,
+        Backend::Personal { .. } => Bearer::Unknown,
     })
-    .await
 }

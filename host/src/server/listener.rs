@@ -35,6 +35,8 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// The time that requests under way are given to finish when the server is asked to end.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
+const MAX_CONNECTIONS: u64 = 4_000;
+
 pub struct Listening {
     pub address: SocketAddr,
     /// The names that it answers to, besides `localhost` and addresses.
@@ -64,8 +66,10 @@ pub fn serve(
             "Choose another address with --listen.",
         )
     };
-    // Each request holds several files open.
-    daemon::raise_open_file_limit();
+    // A connection takes two open files, and a poll on it two more.
+    let max_connections = (daemon::raise_open_file_limit() / 4).min(MAX_CONNECTIONS) as usize;
+    // With fewer requests than connections, there is always an idle connection to close.
+    let max_requests = max_connections * 3 / 4;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .build()
@@ -79,7 +83,7 @@ pub fn serve(
             metrics: Metrics::new(),
         };
         let http = Http {
-            router: routes::router(site.into()),
+            router: routes::router(site.into(), max_requests),
             shutdown: GracefulShutdown::new(),
         };
         announce(&format!(
@@ -88,7 +92,7 @@ pub fn serve(
             listener.local_addr().map_err(failed)?
         ))?;
         tokio::select! {
-            () = http.accept(Connections::new(listener), tls) => {}
+            () = http.accept(Connections::new(listener, max_connections), tls) => {}
             () = termination => {}
         }
         _ = timeout(SHUTDOWN_TIMEOUT, http.shutdown.shutdown()).await;

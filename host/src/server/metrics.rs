@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
@@ -50,7 +50,7 @@ impl Metrics {
             .inc();
     }
 
-    pub fn render(&self, census: [Vec<(String, i64)>; 2]) -> Response {
+    pub fn render(&self, census: [Vec<(String, i64)>; 2], differing_peers: u32) -> Response {
         let mut registry = Registry::with_prefix("hcx");
         let mut text = String::new();
         registry.register("http_requests", "Requests answered", self.requests.clone());
@@ -71,6 +71,11 @@ impl Metrics {
             });
             registry.register(name, "How many are in each state", gauges);
         }
+        registry.register(
+            "differing_peers",
+            "Servers on the same database whose settings differ",
+            ConstGauge::new(i64::from(differing_peers)),
+        );
         // Writing to memory cannot fail.
         _ = prometheus_client::encoding::text::encode(&mut text, &registry);
         (

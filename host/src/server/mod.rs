@@ -1,17 +1,23 @@
 //! `hcx serve` and `hcx ui`: the dashboard, MCP and a team's clients, over HTTP.
 
 mod admission;
+mod confinement;
 mod connections;
 mod dashboard;
 mod direct;
 mod gateway;
 mod guard;
 mod listener;
+mod mailboxes;
 mod metrics;
+mod notifier;
 mod page;
+mod peers;
 mod refusal;
 mod routes;
+mod rules;
 mod site;
+mod turns;
 mod wire_v1;
 
 pub use dashboard::schema as dashboard_schema;

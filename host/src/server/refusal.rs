@@ -25,8 +25,10 @@ fn status_of(error: &Error) -> StatusCode {
 impl IntoResponse for Error {
     /// The error also rides in the response's extensions, for the layer that logs and counts it.
     fn into_response(self) -> Response {
+        let retry = (self.code == Code::Busy).then_some([("retry-after", "1")]);
         (
             status_of(&self),
+            retry,
             Extension(self.clone()),
             Json(self.to_json()),
         )

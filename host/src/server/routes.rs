@@ -8,22 +8,24 @@ use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
 use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{MethodRouter, any, get, post};
+use axum::routing::{any, get, post};
 use axum::{Extension, Json, Router};
+use serde::de::DeserializeOwned;
 
 use super::admission::{self, Admission, Room};
-use super::gateway::Gateway;
 use super::refusal::refuse;
 use super::site::{Backend, Site};
-use super::{dashboard, direct, guard, page};
+use super::wire_v1::RequestV1;
+use super::{dashboard, direct, guard, page, peers};
 use crate::domain::text::printable;
-use crate::domain::{Code, Error, Result, Token};
+use crate::domain::{Code, Error, Result, Token, json};
 use crate::mcp::blocking;
-use crate::protocol::WireVersion;
+use crate::os::panics::catch_panic;
+use crate::protocol::{Outcome, WireVersion};
 
 /// A layer wraps what comes before it here, so a request meets them from the bottom up.
-pub fn router(site: Arc<Site>) -> Router {
-    let admission = Arc::new(Admission::default());
+pub fn router(site: Arc<Site>, max_requests: usize) -> Router {
+    let admission = Arc::new(Admission::new(max_requests));
     let admit = |max_body_bytes| {
         let room = Room {
             admission: admission.clone(),
@@ -43,12 +45,9 @@ pub fn router(site: Arc<Site>) -> Router {
         guarded = guarded
             .route(
                 WireVersion::V1.path(),
-                rpc(WireVersion::V1).route_layer(admit.clone()),
+                post(rpc_v1).route_layer(admit.clone()),
             )
-            .route(
-                WireVersion::V2.path(),
-                rpc(WireVersion::V2).route_layer(admit.clone()),
-            )
+            .route(WireVersion::V2.path(), post(rpc).route_layer(admit.clone()))
             .route("/mcp", any(direct::respond).layer(admit.clone()))
             .route("/metrics", get(metrics).route_layer(admit));
     }
@@ -67,16 +66,45 @@ pub fn router(site: Arc<Site>) -> Router {
 }
 
 /// One exchange with the hcx on another machine.
-fn rpc(wire: WireVersion) -> MethodRouter<Arc<Site>> {
-    post(
-        async move |State(site): State<Arc<Site>>,
-                    Extension(token): Extension<Token>,
-                    body: Bytes| {
-            blocking(move || site.gateway()?.answer(token, wire, &body))
-                .await
-                .map(Json)
-        },
-    )
+async fn rpc(
+    State(site): State<Arc<Site>>,
+    Extension(token): Extension<Token>,
+    body: Bytes,
+) -> Result<Json<Outcome>> {
+    site.gateway()?
+        .answer(token, parse(body).await?)
+        .await
+        .map(Json)
+}
+
+async fn rpc_v1(
+    State(site): State<Arc<Site>>,
+    Extension(token): Extension<Token>,
+    body: Bytes,
+) -> Result<Json<Outcome>> {
+    let gateway = site.gateway()?.clone();
+    let request: RequestV1 = parse(body).await?;
+    request
+        .serve(move |request| async move { gateway.answer(token, request).await })
+        .await
+        .map(Json)
+}
+
+/// A small body takes less time to parse than to hand to another thread.
+async fn parse<T: DeserializeOwned + Send + 'static>(body: Bytes) -> Result<T> {
+    const SMALL_BYTES: usize = 64 << 10;
+    const WHAT: &str = concat!(
+        "The request to this server, hcx ",
+        env!("CARGO_PKG_VERSION"),
+        ","
+    );
+    let is_small = body.len() <= SMALL_BYTES;
+    let parse = move || json::parse(WHAT, &body, "Upgrade the server.");
+    if is_small {
+        catch_panic(parse)
+    } else {
+        blocking(parse).await
+    }
 }
 
 async fn metrics(
@@ -89,16 +117,31 @@ async fn metrics(
             "Use a token with no scope.",
         );
     }
-    blocking(move || Ok(site.metrics.render(site.gateway()?.census()?))).await
+    let gateway = site.gateway()?;
+    Ok(site
+        .metrics
+        .render(gateway.census().await?, gateway.peers.differing()))
 }
 
 /// Anyone may ask this, so the cause of a failure goes to the log and not into the answer.
-async fn readiness(State(site): State<Arc<Site>>) -> (StatusCode, &'static str) {
-    match blocking(move || site.gateway().map_or(Ok(()), Gateway::require_ready)).await {
-        Ok(()) => (StatusCode::OK, "ready\n"),
+async fn readiness(State(site): State<Arc<Site>>) -> (StatusCode, String) {
+    let readiness = match &site.backend {
+        Backend::Team(gateway) => gateway
+            .require_ready()
+            .await
+            .map(|()| gateway.peers.differing()),
+        Backend::Personal { .. } => Ok(0),
+    };
+    match readiness {
+        Ok(0) => (StatusCode::OK, "ready\n".into()),
+        // It stays ready, since settings differ for a while whenever they are changed on one server after another.
+        Ok(differing) => (
+            StatusCode::OK,
+            format!("ready, but {}\n", peers::warning(differing)),
+        ),
         Err(error) => {
             tracing::warn!("not ready: {}", printable(&error.to_string()));
-            (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
+            (StatusCode::SERVICE_UNAVAILABLE, "not ready\n".into())
         }
     }
 }

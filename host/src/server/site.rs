@@ -1,7 +1,7 @@
 //! What every request's handler shares.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use super::gateway::Gateway;
 use super::metrics::Metrics;
@@ -10,11 +10,11 @@ use crate::domain::{Code, Digest, Result};
 
 pub enum Backend {
     /// `hcx serve`: every route, for those who hold one of the ledger's tokens.
-    Team(Gateway),
+    Team(Arc<Gateway>),
     /// `hcx ui`: only the dashboard, for whoever has its link. It reaches the ledger as any other
     /// client in this project does.
     Personal {
-        environment: Environment,
+        environment: Box<Environment>,
         cwd: PathBuf,
         link: Link,
     },
@@ -49,7 +49,7 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn gateway(&self) -> Result<&Gateway> {
+    pub fn gateway(&self) -> Result<&Arc<Gateway>> {
         match &self.backend {
             Backend::Team(gateway) => Ok(gateway),
             Backend::Personal { .. } => {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::codex::HookInput;
 use crate::domain::{Caller, Code, Error, HookKind, Result, Rewrite, Scope, ToolAction};
-use crate::os::panics::catch_panic;
+
 use crate::protocol::queries::Answers;
 use crate::protocol::{Body, HookAnswer, HookCall, Outcome, Prompt, Request, WireVersion};
 
@@ -41,18 +41,26 @@ struct HookV1 {
 }
 
 impl RequestV1 {
-    pub fn serve(self, handle: impl FnOnce(Request) -> Result<Outcome>) -> Result<Outcome> {
+    pub async fn serve(
+        self,
+        handle: impl AsyncFnOnce(Request) -> Result<Outcome>,
+    ) -> Result<Outcome> {
         // These clients would take an error code that they do not know for an outage, and let the call through.
-        catch_panic(|| self.translate(handle)).map_err(|error| match error.code {
-            Code::InternalError => Error {
-                code: Code::StorageError,
-                ..error
-            },
-            _ => error,
-        })
+        self.translate(handle)
+            .await
+            .map_err(|error| match error.code {
+                Code::InternalError => Error {
+                    code: Code::StorageError,
+                    ..error
+                },
+                _ => error,
+            })
     }
 
-    fn translate(self, handle: impl FnOnce(Request) -> Result<Outcome>) -> Result<Outcome> {
+    async fn translate(
+        self,
+        handle: impl AsyncFnOnce(Request) -> Result<Outcome>,
+    ) -> Result<Outcome> {
         let Self {
             scope,
             caller,
@@ -80,7 +88,8 @@ impl RequestV1 {
                     name,
                     arguments,
                     unabridged,
-                }));
+                }))
+                .await;
             }
             BodyV1::Hook(hook) => *hook,
         };
@@ -107,7 +116,7 @@ impl RequestV1 {
             can_hold: false,
             halting: None,
         };
-        Ok(match handle(request(Body::Hook(hook.into())))? {
+        Ok(match handle(request(Body::Hook(hook.into()))).await? {
             Outcome::Done { reply, effects } => Outcome::Done {
                 reply: answer_v1(&input, serde_json::from_value(reply)?),
                 effects,
