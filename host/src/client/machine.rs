@@ -42,12 +42,18 @@ impl Machine {
     }
 
     pub fn keep(&self, staged: Staged) -> Result<Stored> {
-        self.require_no_database("Storing a file")?;
-        match &self.remote {
-            Some(remote) => remote
-                .upload(&self.scope, &staged.read()?)
-                .map(|()| staged.content),
-            None => Artifacts::of(&self.environment.home).keep(staged),
+        let stored = staged.content;
+        self.keep_all(vec![staged]).map(|()| stored)
+    }
+
+    pub fn keep_all(&self, contents: Vec<Staged>) -> Result<()> {
+        if let Some(remote) = &self.remote {
+            return remote.upload(&self.scope, &contents);
         }
+        for staged in contents {
+            self.require_no_database("Storing a file")?;
+            Artifacts::of(&self.environment.home).keep(staged)?;
+        }
+        Ok(())
     }
 }

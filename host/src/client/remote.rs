@@ -10,18 +10,18 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig};
 use crate::config::{Home, Server};
 use crate::domain::{AgentId, Code, Error, Result, Scope};
 use crate::engine::Operation;
-use crate::features::evidence::storing::Upload;
+use crate::features::evidence::storing::{FindLacking, Lacking, Upload};
 use crate::os::files::read_if_present;
 use crate::os::random;
-use crate::protocol::{Body, Outcome, Request};
+use crate::protocol::{Body, NoMachine, Outcome, Request, send_until_done};
+use crate::store::Staged;
 
 const READINESS: Duration = Duration::from_secs(1);
-/// A server that sheds load answers `busy` within this time, and is tried again. A slower `busy`
-/// has already waited for the ledger, and is final.
-const AT_ONCE: Duration = Duration::from_secs(1);
+
 /// The time for all of one hook's requests. It lets the hook start and answer within four seconds.
 const HOOK_TOTAL: Duration = Duration::from_millis(3_600);
 const UPLOAD: Duration = Duration::from_secs(50);
+const DIGESTS_PER_REQUEST: usize = 100;
 const TRIES: u32 = 3;
 const MAX_REPLY_BYTES: u64 = 256 << 20;
 
@@ -100,7 +100,31 @@ impl Remote {
 
     /// Sends the request, and sends it again if the answer is lost, for as long as `time` lasts.
     pub fn send_with_retries(&self, request: &Request, time: Duration) -> Result<Outcome> {
-        let deadline = Instant::now() + time;
+        self.send_until_answered(request, Instant::now() + time)
+            .map_err(|failure| self.explain(failure, request))
+    }
+
+    /// Returns the function that sends one hook's requests, which share a deadline. The ledger knows an event that is
+    /// delivered twice, so these too can be sent again.
+    pub fn for_a_hook(&self) -> impl Fn(&Request) -> Result<Outcome, HookFault> {
+        let deadline = Instant::now() + HOOK_TOTAL;
+        move |request| {
+            self.send_until_answered(request, deadline)
+                .map_err(|failure| match failure {
+                    Failure::Refused(error) if error.code != Code::Busy => {
+                        HookFault::Refused(error)
+                    }
+                    failure => HookFault::Outage(self.explain(failure, request)),
+                })
+        }
+    }
+
+    /// Behind a load balancer, the next try may reach a server that is still there.
+    fn send_until_answered(
+        &self,
+        request: &Request,
+        deadline: Instant,
+    ) -> Result<Outcome, Failure> {
         let mut tries = 0;
         loop {
             tries += 1;
@@ -109,23 +133,8 @@ impl Remote {
                 Err(Failure::Lost(_)) if tries < TRIES && Instant::now() + pause < deadline => {
                     std::thread::sleep(pause)
                 }
-                outcome => return outcome.map_err(|failure| self.explain(failure, request)),
+                outcome => return outcome,
             }
-        }
-    }
-
-    /// Returns the function that sends one hook's requests. They share a deadline, and one that is
-    /// lost is not sent again.
-    pub fn for_a_hook(&self) -> impl Fn(&Request) -> Result<Outcome, HookFault> {
-        let deadline = Instant::now() + HOOK_TOTAL;
-        move |request| {
-            self.send_until_admitted(request, deadline)
-                .map_err(|failure| match failure {
-                    Failure::Refused(error) if error.code != Code::Busy => {
-                        HookFault::Refused(error)
-                    }
-                    failure => HookFault::Outage(self.explain(failure, request)),
-                })
         }
     }
 
@@ -141,7 +150,9 @@ impl Remote {
             let outcome = self.send(request, deadline.saturating_duration_since(sent));
             let is_busy =
                 matches!(&outcome, Err(Failure::Refused(error)) if error.code == Code::Busy);
-            if !is_busy || sent.elapsed() > AT_ONCE || Instant::now() + pause * 2 > deadline {
+            // A try that could not last as long as this one did would only hide the cause behind a timeout.
+            let has_time = Instant::now() + sent.elapsed() + pause * 2 < deadline;
+            if !is_busy || !has_time {
                 return outcome;
             }
             // Clients that were turned away together should not come back together.
@@ -150,28 +161,62 @@ impl Remote {
         }
     }
 
-    pub fn upload(&self, scope: &Scope, content: &[u8]) -> Result<()> {
-        let arguments = json!({ "base64": BASE64_STANDARD.encode(content) });
+    /// Uploads those that the scope does not have yet.
+    pub fn upload(&self, scope: &Scope, contents: &[Staged]) -> Result<()> {
+        for batch in contents.chunks(DIGESTS_PER_REQUEST) {
+            let digests = batch.iter().map(|it| it.content.sha256).collect();
+            let reply =
+                self.call_for_machine(scope, FindLacking::NAME, json!(FindLacking { digests }))?;
+            let mut lacking = Lacking::deserialize(reply)
+                .map_err(|cause| {
+                    self.unavailable(&format!("its answer is not hcx's ({cause})"), "")
+                })?
+                .digests;
+            for staged in batch {
+                if lacking.contains(&staged.content.sha256) {
+                    self.call_for_machine(
+                        scope,
+                        Upload::NAME,
+                        json!({ "base64": BASE64_STANDARD.encode(staged.read()?) }),
+                    )?;
+                    // Two files may have the same content.
+                    lacking.retain(|digest| *digest != staged.content.sha256);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs an operation that is part of answering a query.
+    fn call_for_machine(&self, scope: &Scope, name: &str, arguments: Value) -> Result<Value> {
         let body = Body::Tool {
-            name: Upload::NAME.into(),
+            name: name.into(),
             arguments,
             unabridged: true,
         };
-        self.send_with_retries(
-            &Request::new(scope.clone(), AgentId::Operator.into(), body),
-            UPLOAD,
-        )
-        .map(drop)
+        let request = Request::new(scope.clone(), AgentId::Operator.into(), body);
+        send_until_done(request, &NoMachine, &|| false, |request| {
+            self.send_with_retries(request, UPLOAD)
+        })
     }
 
-    pub fn require_ready(&self) -> Result<()> {
+    /// Returns what the server warns of, although it is ready.
+    pub fn require_ready(&self) -> Result<Option<String>> {
         let request = self
             .agent
             .get(format!("{}/readyz", self.server.url))
             .config()
             .timeout_global(Some(READINESS));
         match request.build().call() {
-            Ok(response) if response.status() == 200 => Ok(()),
+            Ok(mut response) if response.status() == 200 => {
+                let text = response
+                    .body_mut()
+                    .with_config()
+                    .limit(1_000)
+                    .read_to_string()
+                    .unwrap_or_default();
+                Ok(text.trim().strip_prefix("ready, but ").map(String::from))
+            }
             Ok(response) => {
                 Err(self.unavailable(&format!("/readyz answered {}", response.status()), ""))
             }

@@ -52,7 +52,7 @@ const OPERATOR: &[Tool] = tools![People, None;
     control::List, control::SetBudget, control::SetPaused,
     inspect::List, inspect::Show, erasing::Forget, capture::Flush, notes::List, workstreams::SetBinding,
     about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,
-    storing::Upload,
+    storing::Upload, storing::FindLacking,
     inspecting::Refresh, inspecting::Show, accepting::Accept, reverting::Plan, reverting::Record, checking::List, report::Get,
 listing::List, story::Show, answering::Answer, verdicts::Approve, verdicts::Reject, deciding::Grant, deciding::Refuse, news::Unsent, news::Claim,
 ];

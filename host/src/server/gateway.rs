@@ -250,7 +250,8 @@ mod tests {
     const READS: &str = "mission_get task_get artifact_get recovery_snapshot agent_list message_get bus_activity \
         search_memory continue_handoff select_handoff_workstream status usage log audit_verify artifact_download \
         policy_log mission_list memory_list memory_show handoff_list scope_bind about scope_list mission_timeline \
-        policy_list limit_list task_diff changes_show check_list mission_report inbox_list task_show artifact_find";
+        policy_list limit_list task_diff changes_show check_list mission_report inbox_list task_show artifact_find \
+        artifact_lacking";
     const ACROSS_SCOPES: &str = "agent_register agent_list agent_start agent_stop message_send message_poll message_reply \
         message_get bus_activity worker_serve worker_next worker_progress worker_report limit_list";
     const OPERATORS: &str = "mission_set_budget mission_set_paused memory_forget changes_accept revert_plan revert_record \
@@ -277,7 +278,7 @@ mod tests {
             ("usage", "") => Value::Null,
             ("id", _) => json!("t1"),
             ("budget", _) => json!({ "tokens": 1 }),
-            ("sha256" | "digest", _) => json!(Digest::default()),
+            ("sha256" | "digest" | "digests", "string") => json!(Digest::default()),
 
             _ if schema["enum"].is_array() => schema["enum"][0].clone(),
             (_, "object") => {

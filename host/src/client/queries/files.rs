@@ -47,10 +47,12 @@ pub fn store(query: &StoreFiles, machine: &Machine) -> Result<StoredFiles> {
         .iter()
         .map(|written| machine.stage_file(written, workspace.as_ref()))
         .collect::<Result<Vec<_>>>()?;
-    let files = staged
-        .into_iter()
-        .map(|(path, staged)| Ok((path, machine.keep(staged)?)))
-        .collect::<Result<Vec<_>>>()?;
+    let files = Vec::from_iter(
+        staged
+            .iter()
+            .map(|(path, staged)| (path.clone(), staged.content)),
+    );
+    machine.keep_all(staged.into_iter().map(|(_, staged)| staged).collect())?;
     let changed = query.changed.as_ref().is_some_and(|(prefixes, since)| {
         let watched: Vec<_> = files
             .iter()

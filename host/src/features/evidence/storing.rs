@@ -2,10 +2,10 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::domain::{Code, EventKind, Stored, Subject, TaskId};
+use crate::domain::{Code, Digest, EventKind, Stored, Subject, TaskId};
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
 use crate::features::artifacts::require_stored;
 use crate::features::tasks::authority;
@@ -131,5 +131,41 @@ impl Operation for Upload {
             .ok_or_else(|| Code::InvalidArgument.error("Nothing was sent.", "Give base64."))?;
         let stored = cx.tx.keep_content(staged)?;
         Ok(cx.tx.save_artifact(stored, None).map(|()| stored)?)
+    }
+}
+
+/// Lets a team's client skip the upload of what this scope has already.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FindLacking {
+    pub digests: Vec<Digest>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Lacking {
+    pub digests: Vec<Digest>,
+}
+
+impl Operation for FindLacking {
+    const NAME: &str = "artifact_lacking";
+    const ABOUT: &str = "Those of these artifacts that are not here, or not whole.";
+    const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Lacking;
+
+    fn apply(&self, cx: &Context) -> Result<Lacking, Abort> {
+        // A damaged one is asked for too, since storing it again is what repairs it.
+        let read = |sha256| {
+            let (size, _) = cx.tx.artifact(sha256)?;
+            cx.tx.read_content(Stored { sha256, size }, 0, 0)
+        };
+        let lacking = self
+            .digests
+            .iter()
+            .copied()
+            .filter(|&sha256| read(sha256).is_err());
+        Ok(Lacking {
+            digests: lacking.collect(),
+        })
     }
 }

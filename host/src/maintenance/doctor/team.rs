@@ -1,6 +1,7 @@
 //! What doctor asks about a team's server.
 
 use crate::client::Client;
+use crate::client::remote::Remote;
 use crate::codex::doctor::finding::{Health, problem};
 use crate::codex::program::HttpServer;
 use crate::config::{Environment, Project, Settings};
@@ -13,15 +14,16 @@ pub fn examine(project: &Project) -> Vec<(&'static str, Health, Result<String>)>
     let ready = Environment::load()
         .and_then(|environment| Client::new(environment, &project.root))
         .and_then(|client| {
-            client
+            let warning = client
                 .machine
                 .remote
-                .iter()
-                .try_for_each(|remote| remote.require_ready())
-                .map(|()| client)
+                .as_ref()
+                .map(Remote::require_ready)
+                .transpose()?;
+            Ok((client, warning.flatten()))
         });
-    let client = match ready {
-        Ok(client) => client,
+    let (client, warning) = match ready {
+        Ok(ready) => ready,
         Err(error) => return vec![("server", Health::Fail, Err(error))],
     };
     let url = client
@@ -32,6 +34,13 @@ pub fn examine(project: &Project) -> Vec<(&'static str, Health, Result<String>)>
         .map_or("", |server| &server.url);
     let mut findings = vec![("server", Health::Fail, Ok(format!("{url} is ready.")))];
 
+    if let Some(warning) = warning {
+        let outcome = problem(
+            format!("It says that {warning}."),
+            "Give every server the same files and environment.",
+        );
+        findings.push(("server peers", Health::Warn, outcome));
+    }
     let place = match client.ask(AgentId::Operator.into(), &About {}) {
         Ok((place, _)) => place,
         Err(error) => return [findings, vec![("token", Health::Fail, Err(error))]].concat(),
