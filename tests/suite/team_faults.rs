@@ -241,6 +241,98 @@ fn an_outage_goes_as_the_server_last_said_and_frees_no_stopped_thread() {
 }
 
 #[test]
+fn every_hook_whose_first_reply_is_lost_gets_its_verdict_and_counts_once() {
+    let (_home, _server, mut client, _) = team("");
+    let mut seen = std::collections::HashSet::new();
+    relay(&mut client, move |request, _| {
+        let is_first = request.contains(r#""hook":"#) && seen.insert(request.to_owned());
+        is_first.then(|| (502, String::new()))
+    });
+    let root = Thread::director(
+        &client,
+        json!({}),
+        &[("api", json!({ "budget": { "tokens": 1_000 } }))],
+    );
+    let child = root.spawn("t1");
+    assert_has!(child.shell(), "held back", "Objective of api");
+    child.spend(600);
+    assert_eq!(child.shell(), Value::Null);
+    assert_has!(child.stop(false).unwrap(), "t1 has no result");
+    child.spend(600);
+    assert_denied!(child.shell(), "1200");
+    let spent = &client.json(&["usage"])["by_task"][1];
+    assert_eq!(
+        (&spent["tokens"], &spent["tool_calls"]),
+        (&json!(1_200), &json!(1))
+    );
+}
+
+#[test]
+fn a_governed_hook_is_one_request_and_a_stale_reading_is_not_used() {
+    let (_home, _server, mut client, _) = team("budget.session.tokens = 100000");
+    let requests = Arc::new(Mutex::new(0));
+    let counter = requests.clone();
+    relay(&mut client, move |_, _| {
+        *counter.lock().unwrap() += 1;
+        None
+    });
+    let child = Thread::director(
+        &client,
+        json!({ "budget": { "tokens": 50_000 } }),
+        &[("api", json!({}))],
+    )
+    .spawn("t1");
+    let turn = || {
+        *requests.lock().unwrap() = 0;
+        child.hook("PreModelRequest", json!({}));
+        child.spend(100);
+        assert_eq!(child.shell(), Value::Null);
+        *requests.lock().unwrap()
+    };
+    turn();
+    let note = client.home.join(format!("sessions/{}.meters", child.id));
+    let old_note = client.read(&note);
+    assert_eq!([turn(), turn()], [2, 2]);
+    for stale in [&old_note, "torn"] {
+        client.write(&note, stale);
+        assert!(turn() > 2);
+        assert_eq!(turn(), 2);
+    }
+    assert_eq!(client.json(&["usage"])["by_task"][1]["tokens"], 700);
+}
+
+#[test]
+fn only_what_the_server_lacks_is_uploaded() {
+    let (home, _server, mut client, _) = team("");
+    let uploads = Arc::new(Mutex::new(0));
+    let counter = uploads.clone();
+    relay(&mut client, move |request, _| {
+        *counter.lock().unwrap() += usize::from(request.contains("artifact_upload"));
+        None
+    });
+    let put = |path: &str| {
+        let stored = client
+            .agent("sol")
+            .ok("artifact_put", json!({ "path": path }));
+        (
+            stored["sha256"].as_str().unwrap().to_owned(),
+            *uploads.lock().unwrap(),
+        )
+    };
+    client.write("a.txt", "the same");
+    client.write("b.txt", "the same");
+    let (sha256, count) = put("a.txt");
+    assert_eq!([count, put("a.txt").1, put("b.txt").1], [1, 1, 1]);
+
+    home.write(
+        home.home.join("artifacts").join(&sha256[..2]).join(&sha256),
+        "tampered",
+    );
+    assert_eq!(put("a.txt").1, 2);
+    assert_eq!(client.hcx(&["artifact", "get", &sha256]).ok(), "the same");
+}
+
+#[test]
 fn a_brief_whose_reply_was_lost_comes_with_the_next_call() {
     let (_home, _server, mut client, _) = team("");
     let mut losses = 0..1;

@@ -123,6 +123,11 @@ impl Home {
         self.session_file(thread, "notes")
     }
 
+    /// Where a team's server last said that it has got to in the thread's transcript.
+    pub fn thread_meters(&self, thread: &ThreadId) -> PathBuf {
+        self.session_file(thread, "meters")
+    }
+
     /// Holds an empty file for each tool call that ran and is not in the ledger yet.
     pub fn uncounted_calls(&self) -> PathBuf {
         self.root.join("uncounted")

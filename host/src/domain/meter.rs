@@ -184,6 +184,11 @@ pub struct Reading {
 }
 
 impl Meter {
+    /// Two meters with the same position give the same reading.
+    pub fn position(&self) -> Digest {
+        Digest::of(serde_json::json!([self.transcript.to_string_lossy(), self.cursor]).to_string())
+    }
+
     /// Whether the meter has already been moved past this reading by a later one.
     pub fn is_ahead_of(&self, reading: &Reading) -> bool {
         let is_same_file =

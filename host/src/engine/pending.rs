@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use crate::domain::{Approval, Decision};
-use crate::protocol::ClientEffect;
+use crate::protocol::{ClientEffect, OwnMeters};
 
 #[derive(Clone, Default)]
 pub struct Pending {
@@ -15,6 +15,8 @@ pub struct Pending {
     pub(super) requests: RefCell<Vec<Approval>>,
     pub(super) warnings: RefCell<Vec<String>>,
     pub(super) commit_mode: Cell<CommitMode>,
+    /// These only tell a client where to read next, so it does no harm if one was not committed after all.
+    pub meters: RefCell<OwnMeters>,
 }
 
 /// When the writes of an operation are kept.
@@ -37,12 +39,14 @@ impl Pending {
             requests,
             warnings,
             commit_mode,
+            meters,
         } = earlier.clone();
         self.effects.swap(&effects);
         self.decisions.swap(&decisions);
         self.requests.swap(&requests);
         self.warnings.swap(&warnings);
         self.commit_mode.swap(&commit_mode);
+        self.meters.swap(&meters);
     }
 
     /// Has these stored by the next write transaction.

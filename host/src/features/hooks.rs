@@ -42,6 +42,9 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
     }
     answer.rules = rules;
     answer.has_caught_up = has_caught_up;
+    if rules.is_some() {
+        answer.meters = call.pending.meters.take();
+    }
     sessions::hooks::tell(call, hook, session, &mut answer.verdict)?;
     holds::attend(call, hook, &answer)?;
     inbox::hooks::attend(call, hook, &mut answer.verdict)?;

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Home, Mode, OnOutage, PolicySpec, Settings};
 use crate::domain::{
-    CallFingerprint, Citation, Code, Error, HaltAction, HookEvent, HookVerdict, ProcessId, Result,
-    ThreadId,
+    CallFingerprint, Citation, Code, Digest, Error, HaltAction, HookEvent, HookVerdict, Meter,
+    ProcessId, Reading, Result, ThreadId,
 };
 use crate::policy::{Gate, Policies};
 
@@ -30,6 +30,18 @@ pub struct HookCall {
     pub can_hold: bool,
     /// Present when a hook that was told to halt its thread asks again.
     pub halting: Option<Halting>,
+    /// What the thread's transcript holds beyond each of the meters that the last answer gave, by that meter's position.
+    /// Where the ledger's meter is still there, this saves a team's client a second request.
+    #[serde(default)]
+    pub read_ahead: Vec<(Digest, Reading)>,
+}
+
+/// Where the ledger has got to in the calling thread's transcript. One that a request has not looked at is absent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OwnMeters {
+    pub of_mission: Option<Meter>,
+    pub of_session: Option<Meter>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -121,6 +133,7 @@ pub struct HookAnswer {
     pub has_caught_up: bool,
     /// Present in team mode.
     pub rules: Option<ServerRules>,
+    pub meters: OwnMeters,
 }
 
 impl From<HookVerdict> for HookAnswer {

@@ -12,5 +12,7 @@ pub use effects::ClientEffect;
 pub use exchange::{
     ClientSide, MAX_WARNING_BYTES, NoMachine, add_late_failure, advance, send_until_done,
 };
-pub use hook::{Halting, HookAnswer, HookCall, Prompt, ServerRules, ThreadLimits, UncountedCall};
+pub use hook::{
+    Halting, HookAnswer, HookCall, OwnMeters, Prompt, ServerRules, ThreadLimits, UncountedCall,
+};
 pub use request::{Body, Outcome, Request, WireVersion};

@@ -115,6 +115,7 @@ impl RequestV1 {
             sees_requests: false,
             can_hold: false,
             halting: None,
+            read_ahead: vec![],
         };
         Ok(match handle(request(Body::Hook(hook.into()))).await? {
             Outcome::Done { reply, effects } => Outcome::Done {

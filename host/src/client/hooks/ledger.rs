@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::fault;
 use super::invocation::Invocation;
 use super::notes::{Note, ThreadNotes, Uncounted};
+use super::read_ahead::KnownMeters;
 use crate::client::Client;
 use crate::client::remote::HookFault;
 use crate::config::{Home, Project};
@@ -53,6 +54,7 @@ pub fn ask(
         sees_requests: notes.sees_requests(event),
         can_hold: notes.can_hold(event),
         halting: hook.halting.clone(),
+        read_ahead: vec![],
     };
     let answer = send(&client, hook, caller, call)?;
 
@@ -119,18 +121,20 @@ fn send(
             .home
             .server_rules(&server.url, machine.project.main_root()),
     );
-    if !rules.value.lack_input_of(&call.event) {
-        let answer = client.hook(caller.clone(), call.clone())?;
-        rules.value = answer.rules.unwrap_or_default();
-        rules.save();
-        if !rules.value.lack_input_of(&call.event) {
-            return Ok(answer);
-        }
+    let meters = KnownMeters::of(&machine.environment.home, &call.event.thread);
+    call.read_ahead = meters.read_ahead(&call, rules.value);
+    if rules.value.lack_input_of(&call.event) {
+        add_input(&mut call);
     }
-    add_input(&mut call);
-    let answer = client.hook(caller, call)?;
+    let mut answer = client.hook(caller.clone(), call.clone())?;
     rules.value = answer.rules.unwrap_or_default();
     rules.save();
+    // The server has only now said that it needs them.
+    if rules.value.lack_input_of(&call.event) {
+        add_input(&mut call);
+        answer = client.hook(caller, call)?;
+    }
+    meters.update(std::mem::take(&mut answer.meters));
     Ok(answer)
 }
 
@@ -197,6 +201,7 @@ pub fn ask_personal(
         sees_requests: notes.sees_requests(&hook.event),
         can_hold: notes.can_hold(&hook.event),
         halting: hook.halting.clone(),
+        read_ahead: vec![],
     };
     Ok(send(&client, hook, caller, call)?.verdict)
 }

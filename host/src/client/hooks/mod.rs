@@ -7,3 +7,4 @@ pub mod invocation;
 mod ledger;
 mod notes;
 mod prompt;
+mod read_ahead;

@@ -1,5 +1,6 @@
 //! Charges what threads really spend, and notices the threads that ended with no Stop hook.
 
+use super::reading::{self, MeterOf};
 use super::usage_limit;
 use serde_json::json;
 
@@ -8,7 +9,7 @@ use crate::domain::{
 };
 use crate::engine::{Abort, Context};
 use crate::features::tasks::{lifecycle, views};
-use crate::protocol::queries::{ReadTranscripts, Readings};
+use crate::protocol::queries::Readings;
 
 const UNKNOWN_MODEL: &str = "unknown";
 
@@ -22,13 +23,7 @@ pub fn read_transcripts<'a>(
     let meters: Vec<_> = own
         .filter_map(|agent| Some((agent.id.clone(), agent.meter.clone()?)))
         .collect();
-    if meters.is_empty() {
-        return Ok(Readings::default());
-    }
-    let mut readings = cx.need(ReadTranscripts {
-        meters,
-        of_session: false,
-    })?;
+    let mut readings = reading::read(cx, meters, MeterOf::Mission)?;
     readings.0.retain(|(id, _)| id.token() == token);
     Ok(readings)
 }
@@ -139,6 +134,9 @@ pub fn charge(
             accounts.mission.hooks |= accounts.mission.director == agent.id;
         }
         cx.tx.save_accounts(&accounts)?;
+    }
+    if let Some(meter) = &agent.meter {
+        reading::note_position(cx, &agent.id, meter, MeterOf::Mission);
     }
     cx.tx.save_agent(agent)
 }

@@ -8,6 +8,7 @@ pub mod loops;
 pub mod metering;
 pub mod notices;
 pub mod overview;
+mod reading;
 pub mod sessions;
 pub mod spending;
 pub mod stops;

@@ -8,6 +8,7 @@ use crate::domain::{
 use crate::engine::{Abort, Call, Context, catch};
 use crate::features::gates;
 use crate::features::limits::notices::{self, Notice};
+use crate::features::limits::reading::{self, MeterOf};
 use crate::features::limits::{accounts, holds};
 use crate::os::clock;
 use crate::policy::v1::QuotaWindow;
@@ -42,6 +43,7 @@ pub fn judge(call: &Call, hook: &HookCall) -> Result<SessionVerdict, Abort> {
             let mut tallies = Tallies::load(cx, &event.session)?;
             for thread in tallies.add(cx, event, &news)? {
                 cx.tx.save_session_thread(&thread, cx.now)?;
+                reading::note_position(cx, &thread.id, &thread.meter, MeterOf::Session);
             }
             Ok(tallies.save(cx)?)
         });

@@ -7,8 +7,9 @@ use crate::domain::{
     StartReason, Tally, ThreadId, TokenName,
 };
 use crate::engine::{Abort, Context};
+use crate::features::limits::reading::{self, MeterOf};
 use crate::os::clock;
-use crate::protocol::queries::{FindOrigin, MeasureTranscript, ReadTranscripts, Readings};
+use crate::protocol::queries::{FindOrigin, MeasureTranscript, Readings};
 
 /// The accounts that a session's limits are judged by.
 pub struct Tallies {
@@ -137,14 +138,7 @@ pub fn read_news(cx: &Context, event: &HookEvent) -> Result<News, Abort> {
         .iter()
         .map(|thread| (thread.id.clone(), thread.meter.clone()))
         .collect();
-    let readings = if meters.is_empty() {
-        Readings::default()
-    } else {
-        cx.need(ReadTranscripts {
-            meters,
-            of_session: true,
-        })?
-    };
+    let readings = reading::read(cx, meters, MeterOf::Session)?;
     let has_moved = |thread: &SessionThread| {
         readings
             .of(&thread.id)
