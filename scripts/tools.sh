@@ -12,9 +12,10 @@ have() { command -v "$1" >/dev/null; }
 install_system_packages() {
   local missing=() pair sudo=()
   for pair in cc:build-essential git:git npm:npm ip:iproute2 unshare:util-linux tmux:tmux faketime:faketime \
-    chromium:chromium /usr/bin/time:time; do
+    chromium:chromium /usr/bin/time:time haproxy:haproxy; do
     PATH="$PATH:/usr/sbin:/sbin" have "${pair%%:*}" || missing+=("${pair#*:}")
   done
+  compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null || missing+=(postgresql)
   python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
   [ ${#missing[@]} -gt 0 ] || return 0
   if ! have apt-get; then
@@ -33,6 +34,23 @@ install_codex() {
     [ -x "$prefix/node_modules/.bin/codex" ] ||
       npm install --no-audit --no-fund --prefix "$prefix" "@openai/codex@$version"
   done
+}
+
+# Links PostgreSQL's programs, and makes the cluster that each test starts a copy of. PostgreSQL will not run as root, so
+# it gets a user namespace in which it is somebody else.
+install_postgres() {
+  local folder="$HCX_TEST_TOOLS/postgres" bin
+  bin="${HCX_TEST_POSTGRES_BIN:-$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -1)}"
+  [ "$(readlink "$folder/bin")" != "$bin" ] || return 0
+  rm -rf "$folder"
+  mkdir -p "$folder"
+  local as_user=(unshare --user --map-user=nobody --map-group=65534)
+  [ "$(id -u)" = 0 ] || as_user=()
+  "${as_user[@]}" "$bin/initdb" --no-sync --username admin --auth-local trust --auth-host scram-sha-256 --encoding UTF8 \
+    --locale C --wal-segsize 1 "$folder/template" >/dev/null
+  printf '%s\n' "CREATE ROLE hcx LOGIN PASSWORD 'tiger-lily'" "CREATE DATABASE team OWNER hcx" |
+    "${as_user[@]}" "$bin/postgres" --single -D "$folder/template" postgres >/dev/null
+  ln -s "$bin" "$folder/bin"
 }
 
 # Sets GUEST_BIN to the folder that holds the pinned toolchain.

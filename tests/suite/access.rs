@@ -1,8 +1,15 @@
 //! Who reaches what on a team's server.
 
 use crate::assert_has;
+use crate::on_both_stores;
 use crate::support::rig::{isolated, tools};
 use crate::support::*;
+
+on_both_stores!(
+    each_route_refuses_the_tokens_that_it_should,
+    each_tool_refuses_the_tokens_that_it_should,
+    a_direct_client_is_told_why_it_cannot_name_files_or_checks
+);
 
 fn bearer(client: &World) -> String {
     format!("Bearer {}", client.env["HCX_TOKEN"])
@@ -60,9 +67,8 @@ fn least(name: &str, schema: &Value) -> Value {
     }
 }
 
-#[test]
-fn each_route_refuses_the_tokens_that_it_should() {
-    let home = World::new();
+fn each_route_refuses_the_tokens_that_it_should(store: Store) {
+    let home = store.home();
     let server = Served::start(&home, &["serve", "--host", "hcx.example.com"]);
     let [agent, revoked] =
         ["agent", "revoked"].map(|name| server.admit(&home, World::new(), &[name]));
@@ -145,17 +151,25 @@ fn each_route_refuses_the_tokens_that_it_should() {
         r#"hcx_http_requests_total{route="/mcp",status="401"} 3"#,
         "hcx_http_request_seconds_bucket"
     );
-    let stored = ["", "-wal"]
-        .map(|suffix| std::fs::read(home.home.join(format!("ledger.sqlite{suffix}"))).unwrap())
-        .concat();
-    assert!(!String::from_utf8_lossy(&stored).contains(&agent.env["HCX_TOKEN"]));
+    let secret = &agent.env["HCX_TOKEN"];
+    assert_eq!(
+        home.rows(&format!("tokens WHERE digest || doc LIKE '%{secret}%'")),
+        0
+    );
+    assert_eq!(
+        Ran::of(
+            home.command("grep").args(["-rqaF", secret]).arg(&home.home),
+            b""
+        )
+        .code,
+        Some(1)
+    );
     home.write(home.home.join("config.toml"), "[broken");
     assert_eq!(["/healthz", "/readyz"].map(open), [200, 503]);
 }
 
-#[test]
-fn each_tool_refuses_the_tokens_that_it_should() {
-    let home = World::new();
+fn each_tool_refuses_the_tokens_that_it_should(store: Store) {
+    let home = store.home();
     let server = Served::start(&home, &["serve"]);
     let admit =
         |token: &str| server.admit(&home, World::new(), &token.split(' ').collect::<Vec<_>>());
@@ -247,9 +261,8 @@ fn each_tool_refuses_the_tokens_that_it_should() {
     assert_has!(operator.hcx(&["token", "list"]).ok(), "outsider", "other");
 }
 
-#[test]
-fn a_direct_client_is_told_why_it_cannot_name_files_or_checks() {
-    let home = World::new();
+fn a_direct_client_is_told_why_it_cannot_name_files_or_checks(store: Store) {
+    let home = store.home();
     home.write(
         home.home.join("config.toml"),
         "checks.lint = { run = ['true'], optional = true }",

@@ -5,8 +5,21 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
 use crate::assert_has;
+use crate::on_both_stores;
 use crate::support::rig::isolated;
 use crate::support::*;
+
+on_both_stores!(
+    a_task_and_its_reply_cross_projects_unchanged,
+    eight_processes_drain_a_thousand_messages,
+    a_dead_claimants_task_returns_and_then_fails_back,
+    mistakes_are_named,
+    hooks_announce_mail_once_and_leave_it_unread,
+    every_way_that_codex_can_end_answers_the_sender,
+    a_workers_tasks_go_to_its_loop_alone,
+    workers_are_local_bounded_and_confined,
+    starting_a_worker_asks_the_gates
+);
 
 fn two_agents(world: &World) {
     ["a", "b"]
@@ -22,9 +35,8 @@ pub fn stand_in(world: &mut World, script: &str) {
     world.set("HCX_CODEX", path.display());
 }
 
-#[test]
-fn a_task_and_its_reply_cross_projects_unchanged() {
-    let mut world = World::new();
+fn a_task_and_its_reply_cross_projects_unchanged(store: Store) {
+    let mut world = store.user("");
     two_agents(&world);
     let sent = world.bus("send --from a --to b --type task --text", &[HOSTILE]);
     world.set("HCX_SCOPE", "another project");
@@ -61,9 +73,8 @@ fn a_task_and_its_reply_cross_projects_unchanged() {
     world.hcx(&["audit", "verify"]).ok();
 }
 
-#[test]
-fn eight_processes_drain_a_thousand_messages() {
-    let world = World::new();
+fn eight_processes_drain_a_thousand_messages(store: Store) {
+    let world = store.user("");
     two_agents(&world);
     std::thread::scope(|scope| {
         for sender in ["s0", "s1", "s2", "s3"] {
@@ -152,9 +163,8 @@ fn a_waiting_poll_sleeps_until_mail_comes_and_a_killed_one_takes_none() {
     assert_eq!(Ran::finish(waiter).json()["messages"][0]["text"], "hello");
 }
 
-#[test]
-fn a_dead_claimants_task_returns_and_then_fails_back() {
-    let world = World::with("bus.max_claims = 2");
+fn a_dead_claimants_task_returns_and_then_fails_back(store: Store) {
+    let world = store.user("bus.max_claims = 2");
     two_agents(&world);
     world.bus("send --from a --to b --type task --text work", &[]);
     for state in ["unread", "failed"] {
@@ -181,9 +191,8 @@ fn a_dead_claimants_task_returns_and_then_fails_back() {
     );
 }
 
-#[test]
-fn mistakes_are_named() {
-    let mut world = World::new();
+fn mistakes_are_named(store: Store) {
+    let mut world = store.user("");
     two_agents(&world);
     world.bus("send --from a --to b --text hi", &[]);
     world.set("HCX_CODEX", "no-such-codex");
@@ -225,9 +234,8 @@ fn mistakes_are_named() {
     assert_has!(oversized.failed(), "over 1048576 bytes");
 }
 
-#[test]
-fn hooks_announce_mail_once_and_leave_it_unread() {
-    let world = World::new();
+fn hooks_announce_mail_once_and_leave_it_unread(store: Store) {
+    let world = store.user("");
     let thread = Thread::root(&world, "one");
     thread.ok("agent_register", json!({ "name": "cli-a" }));
     assert_has!(
@@ -258,10 +266,9 @@ fn hooks_announce_mail_once_and_leave_it_unread() {
     assert_eq!(thread.shell(), Value::Null);
 }
 
-#[test]
-fn every_way_that_codex_can_end_answers_the_sender() {
+fn every_way_that_codex_can_end_answers_the_sender(store: Store) {
     isolated(|| {
-        let mut world = World::with("bus.task_timeout_seconds = 2");
+        let mut world = store.user("bus.task_timeout_seconds = 2");
         let answer = r#"echo '{"type":"item.completed","item":{"type":"agent_message","text":"fine"}}'; echo '{"type":"turn.completed","usage":{}}'"#;
         for (script, expected) in [
             ("exit 0", "without a word"),
@@ -286,10 +293,9 @@ fn every_way_that_codex_can_end_answers_the_sender() {
     });
 }
 
-#[test]
-fn a_workers_tasks_go_to_its_loop_alone() {
+fn a_workers_tasks_go_to_its_loop_alone(store: Store) {
     isolated(|| {
-        let mut world = World::new();
+        let mut world = store.user("");
         stand_in(&mut world, "sleep 600");
         world.bus("start-worker --from a --agent w --text first", &[]);
         world.bus("send --from a --to w --type task --text second", &[]);
@@ -309,10 +315,9 @@ fn a_workers_tasks_go_to_its_loop_alone() {
     });
 }
 
-#[test]
-fn workers_are_local_bounded_and_confined() {
+fn workers_are_local_bounded_and_confined(store: Store) {
     isolated(|| {
-        let mut world = World::with("bus = { max_workers = 2, max_depth = 2 }");
+        let mut world = store.user("bus = { max_workers = 2, max_depth = 2 }");
         stand_in(&mut world, "exit 0");
         let start = |from: &str, name: &str| {
             world.hcx(&["bus", "start-worker", "--from", from, "--agent", name])
@@ -360,9 +365,8 @@ fn workers_are_local_bounded_and_confined() {
     });
 }
 
-#[test]
-fn starting_a_worker_asks_the_gates() {
-    let mut world = World::with("policies.spawn.settings.require_mission = true");
+fn starting_a_worker_asks_the_gates(store: Store) {
+    let mut world = store.user("policies.spawn.settings.require_mission = true");
     stand_in(&mut world, "exit 0");
     assert_has!(
         world.refused(

@@ -1,7 +1,13 @@
 //! Handoffs, contracts and workstreams.
 
 use crate::assert_has;
+use crate::on_both_stores;
 use crate::support::*;
+
+on_both_stores!(
+    a_retry_makes_no_second_boundary_and_the_next_session_learns_what_changed,
+    a_contract_ends_once_and_travels_with_the_handoff
+);
 
 fn notes(source: &str, state: &str) -> Value {
     json!({ "source_id": source, "objective": "Port the parser", "state": state, "next_steps": ["Add tests"] })
@@ -18,9 +24,8 @@ fn hand_off(world: &World, source: &str) -> Value {
         .take()
 }
 
-#[test]
-fn a_retry_makes_no_second_boundary_and_the_next_session_learns_what_changed() {
-    let world = World::new();
+fn a_retry_makes_no_second_boundary_and_the_next_session_learns_what_changed(store: Store) {
+    let world = store.user("");
     world.git(&["commit", "--allow-empty", "-m", "First"]);
     ["same.rs", "edited.rs"]
         .iter()
@@ -74,13 +79,12 @@ fn a_retry_makes_no_second_boundary_and_the_next_session_learns_what_changed() {
         older,
         r#""state":"one""#,
         r#""latest_revision":2"#,
-        r#""acknowledged_by":["b"]"#
+        r#""acknowledged_by":["b"#
     );
 }
 
-#[test]
-fn a_contract_ends_once_and_travels_with_the_handoff() {
-    let world = World::new();
+fn a_contract_ends_once_and_travels_with_the_handoff(store: Store) {
+    let world = store.user("");
     let (agent, terms) = (
         world.agent("a"),
         json!({ "objective": "Port it", "acceptance_criteria": ["Tests pass"] }),

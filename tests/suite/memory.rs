@@ -1,7 +1,18 @@
 //! Remembering, recalling, capturing and forgetting.
 
 use crate::assert_has;
+use crate::on_both_stores;
 use crate::support::*;
+
+on_both_stores!(
+    a_memory_is_revised_by_citation_and_keeps_its_history,
+    a_query_is_never_syntax_and_a_memory_never_steers_a_terminal,
+    forgetting_takes_the_prompts_that_said_it_in_other_words_and_no_others,
+    a_thread_is_shown_a_memory_once_between_compactions,
+    only_a_persons_prompt_is_captured_once_and_without_secrets,
+    a_statement_is_recalled_only_once_it_is_accepted,
+    with_the_toolset_off_nothing_is_recalled_or_captured
+);
 
 const FACT: &str = "The staging database listens on port 6543";
 const QUESTION: &str = "Which port does the staging database use?";
@@ -25,9 +36,8 @@ fn home_holds(world: &World, text: &str) -> bool {
         == Some(0)
 }
 
-#[test]
-fn a_memory_is_revised_by_citation_and_keeps_its_history() {
-    let world = World::new();
+fn a_memory_is_revised_by_citation_and_keeps_its_history(store: Store) {
+    let world = store.user("");
     let (sol, first) = (world.agent("sol"), remember(&world, FACT));
     assert_eq!(
         remember(&world, &format!(" {}. ", FACT.to_uppercase())),
@@ -72,9 +82,8 @@ fn a_memory_is_revised_by_citation_and_keeps_its_history() {
     );
 }
 
-#[test]
-fn a_query_is_never_syntax_and_a_memory_never_steers_a_terminal() {
-    let world = World::new();
+fn a_query_is_never_syntax_and_a_memory_never_steers_a_terminal(store: Store) {
+    let world = store.user("");
     remember(&world, HOSTILE);
     remember(&world, FACT);
     for query in [
@@ -135,9 +144,8 @@ fn forgetting_leaves_no_byte_of_the_text() {
     world.hcx(&["audit", "verify"]).ok();
 }
 
-#[test]
-fn forgetting_takes_the_prompts_that_said_it_in_other_words_and_no_others() {
-    let world = World::new();
+fn forgetting_takes_the_prompts_that_said_it_in_other_words_and_no_others(store: Store) {
+    let world = store.user("");
     for prompt in [
         "Remember that our client is Lemurzz",
         "клиент это Лемурзз",
@@ -169,9 +177,8 @@ fn forgetting_takes_the_prompts_that_said_it_in_other_words_and_no_others() {
     );
 }
 
-#[test]
-fn a_thread_is_shown_a_memory_once_between_compactions() {
-    let world = World::new();
+fn a_thread_is_shown_a_memory_once_between_compactions(store: Store) {
+    let world = store.user("");
     remember(&world, FACT);
     let root = Thread::root(&world, "root");
     assert_eq!(root.prompt("Rename the button"), "");
@@ -198,9 +205,8 @@ fn a_thread_is_shown_a_memory_once_between_compactions() {
     assert_has!(Thread::root(&world, "other").prompt(QUESTION), FACT);
 }
 
-#[test]
-fn only_a_persons_prompt_is_captured_once_and_without_secrets() {
-    let mut world = World::new();
+fn only_a_persons_prompt_is_captured_once_and_without_secrets(store: Store) {
+    let mut world = store.user("");
     let root = Thread::root(&world, "root");
     for _ in 0..2 {
         root.prompt("Deploy with password: hunter22 and ghp_abcdefghijklmnopqrstuvwxyz0123");
@@ -211,16 +217,14 @@ fn only_a_persons_prompt_is_captured_once_and_without_secrets() {
     root.prompt(&"é".repeat(200_001));
     root.hook("Stop", json!({ "last_assistant_message": "Always reply" }));
     assert_eq!(world.rows("sources"), 1);
-    assert!(
-        home_holds(&world, "Deploy with")
-            && !home_holds(&world, "hunter22")
-            && !home_holds(&world, "ghp_")
+    assert_eq!(world.rows("sources WHERE text LIKE 'Deploy with%'"), 1);
+    assert_eq!(
+        world.rows("sources WHERE text LIKE '%hunter22%' OR text LIKE '%ghp%'"),
+        0
     );
+    assert!(!home_holds(&world, "hunter22") && !home_holds(&world, "ghp_"));
 
-    world
-        .ledger()
-        .execute("UPDATE sources SET expires = 0", [])
-        .unwrap();
+    world.tamper("UPDATE sources SET expires = 0");
     root.prompt(&"é".repeat(200_000));
     assert_eq!(
         world.rows("sources WHERE text LIKE 'é%'"),
@@ -231,9 +235,8 @@ fn only_a_persons_prompt_is_captured_once_and_without_secrets() {
     assert_eq!(world.rows("sources"), 1);
 }
 
-#[test]
-fn a_statement_is_recalled_only_once_it_is_accepted() {
-    let mut world = World::new();
+fn a_statement_is_recalled_only_once_it_is_accepted(store: Store) {
+    let mut world = store.user("");
     let root = Thread::root(&world, "root");
     root.prompt(
         "Fix the build. Always run migrations with sqlx. Never mind the docs.\nDo you remember the port?",
@@ -320,9 +323,8 @@ fn a_prompt_goes_through_whatever_ails_the_ledger_and_a_write_does_not() {
     refused("storage_error");
 }
 
-#[test]
-fn with_the_toolset_off_nothing_is_recalled_or_captured() {
-    let world = World::new();
+fn with_the_toolset_off_nothing_is_recalled_or_captured(store: Store) {
+    let world = store.user("");
     remember(&world, FACT);
     world.write(".codex/hcx.toml", "toolsets.memory = false");
     assert_eq!(

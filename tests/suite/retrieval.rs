@@ -2,7 +2,10 @@
 
 use serde::Deserialize;
 
+use crate::on_both_stores;
 use crate::support::*;
+
+on_both_stores!(the_right_memory_comes_first_and_other_prompts_bring_none);
 
 #[derive(Deserialize)]
 struct Cases {
@@ -19,10 +22,9 @@ struct Memory {
     searches: Vec<String>,
 }
 
-#[test]
-fn the_right_memory_comes_first_and_other_prompts_bring_none() {
+fn the_right_memory_comes_first_and_other_prompts_bring_none(store: Store) {
     let cases: Cases = toml_edit::de::from_str(include_str!("../fixtures/retrieval.toml")).unwrap();
-    let (world, mut misses) = (World::new(), Vec::new());
+    let (world, mut misses) = (store.user(""), Vec::new());
     let (mut mcp, root) = (Mcp::connect(&world, &[]), Thread::root(&world, "root"));
     for memory in &cases.memory {
         mcp.call("remember_memory", json!({ "text": memory.text }), json!({}));

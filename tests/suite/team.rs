@@ -5,18 +5,21 @@ use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use crate::on_both_stores;
 use crate::support::*;
 use crate::{assert_denied, assert_has};
 
+on_both_stores!(
+    files_and_checks_stay_on_the_machine_that_made_the_result,
+    the_servers_policies_and_budgets_reach_the_hooks,
+    mail_crosses_machines_and_a_name_stays_with_its_token,
+    a_worker_serves_through_the_server_for_whoever_started_it_last,
+    a_retry_after_a_lost_reply_applies_once
+);
+
 /// A server with these settings, and a client for each of two agents' tokens.
 pub fn team(settings: &str) -> (World, Served, World, World) {
-    let mut home = World::new();
-    home.set("HCX_SCOPE", "app");
-    home.write(home.home.join("config.toml"), settings);
-    let server = Served::start(&home, &["serve"]);
-    let [first, second] =
-        ["first", "second"].map(|name| server.admit(&home, World::new(), &[name]));
-    (home, server, first, second)
+    Store::Sqlite.team(settings)
 }
 
 /// A server that answers each request as `answer` says.
@@ -27,9 +30,8 @@ pub fn stand_in(mut answer: impl FnMut(tiny_http::Request) + Send + 'static) -> 
     url
 }
 
-#[test]
-fn files_and_checks_stay_on_the_machine_that_made_the_result() {
-    let (home, _server, first, second) = team("");
+fn files_and_checks_stay_on_the_machine_that_made_the_result(store: Store) {
+    let (home, _server, first, second) = store.team("");
     home.write(home.home.join("config.toml"), "scopes.app = 'app.toml'");
     home.write(
         home.home.join("app.toml"),
@@ -91,9 +93,8 @@ fn files_and_checks_stay_on_the_machine_that_made_the_result() {
     );
 }
 
-#[test]
-fn the_servers_policies_and_budgets_reach_the_hooks() {
-    let (home, _server, first, second) = team("budget.ceiling.tokens = 1000");
+fn the_servers_policies_and_budgets_reach_the_hooks(store: Store) {
+    let (home, _server, first, second) = store.team("budget.ceiling.tokens = 1000");
     let root = Thread::director(&first, json!({}), &[("a", json!({}))]);
     let child = root.spawn("t1");
     assert_has!(child.brief, "Objective of a");
@@ -113,9 +114,8 @@ fn the_servers_policies_and_budgets_reach_the_hooks() {
     assert_denied!(namesake.shell(), "Bash");
 }
 
-#[test]
-fn mail_crosses_machines_and_a_name_stays_with_its_token() {
-    let (_home, _server, first, second) = team("");
+fn mail_crosses_machines_and_a_name_stays_with_its_token(store: Store) {
+    let (_home, _server, first, second) = store.team("");
     first.bus("register --agent cli-a", &[]);
     second.bus("register --agent cli-b", &[]);
     let waiting = second
@@ -143,10 +143,9 @@ fn mail_crosses_machines_and_a_name_stays_with_its_token() {
     );
 }
 
-#[test]
-fn a_worker_serves_through_the_server_for_whoever_started_it_last() {
+fn a_worker_serves_through_the_server_for_whoever_started_it_last(store: Store) {
     rig::isolated(|| {
-        let (home, server, ..) = team("");
+        let (home, server, ..) = store.team("");
         for name in ["boss", "deputy"] {
             let mut client = server.admit(&home, World::new(), &[name, "--access", "operator"]);
             crate::bus::stand_in(
@@ -165,9 +164,8 @@ fn a_worker_serves_through_the_server_for_whoever_started_it_last() {
     });
 }
 
-#[test]
-fn a_retry_after_a_lost_reply_applies_once() {
-    let (home, server, mut client, _) = team("");
+fn a_retry_after_a_lost_reply_applies_once(store: Store) {
+    let (home, server, mut client, _) = store.team("");
     client.bus("register --agent cli-a", &[]);
     let (url, token, losses) = (
         server.url.clone(),

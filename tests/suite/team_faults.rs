@@ -4,10 +4,25 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
 
+use crate::on_both_stores;
 use crate::policies::with_probe;
 use crate::support::*;
 use crate::team::{stand_in, team};
 use crate::{assert_denied, assert_has};
+
+on_both_stores!(
+    a_repositorys_rules_follow_it_into_any_workstream,
+    a_scoped_token_is_never_bound_out_of_its_scope,
+    a_server_that_refuses_or_cannot_load_its_settings_denies_what_it_enforced,
+    a_slow_policy_and_a_deep_input_still_get_their_verdict,
+    every_hook_whose_first_reply_is_lost_gets_its_verdict_and_counts_once,
+    a_governed_hook_is_one_request_and_a_stale_reading_is_not_used,
+    a_brief_whose_reply_was_lost_comes_with_the_next_call,
+    a_calls_arguments_reach_the_server_only_for_a_teams_own_policy,
+    a_confined_mission_admits_its_own_token_and_its_guests,
+    a_machine_serves_only_its_own_tokens_results_in_its_own_repository,
+    a_file_edited_between_its_check_and_its_storing_is_not_committed
+);
 
 /// Has the server apply a component to the scope `app`. Returns the project that holds it.
 fn govern(home: &World, act: &str) -> World {
@@ -47,9 +62,8 @@ fn relay(
     client.set("HCX_URL", relay);
 }
 
-#[test]
-fn a_repositorys_rules_follow_it_into_any_workstream() {
-    let (home, _server, mut client, _) = team("");
+fn a_repositorys_rules_follow_it_into_any_workstream(store: Store) {
+    let (home, _server, mut client, _) = store.team("");
     home.write(
         home.home.join("config.toml"),
         "scopes = { 'git:example.com/app' = 'app.toml', named = 'app.toml' }",
@@ -77,9 +91,8 @@ fn a_repositorys_rules_follow_it_into_any_workstream() {
     assert_rules_survive_a_binding("second");
 }
 
-#[test]
-fn a_scoped_token_is_never_bound_out_of_its_scope() {
-    let (home, server, ..) = team("");
+fn a_scoped_token_is_never_bound_out_of_its_scope(store: Store) {
+    let (home, server, ..) = store.team("");
     let mut client = server.admit(
         &home,
         World::new(),
@@ -99,9 +112,8 @@ fn a_scoped_token_is_never_bound_out_of_its_scope() {
     client.hcx(&["status"]).ok();
 }
 
-#[test]
-fn a_server_that_refuses_or_cannot_load_its_settings_denies_what_it_enforced() {
-    let (home, _server, first, mut second) = team("");
+fn a_server_that_refuses_or_cannot_load_its_settings_denies_what_it_enforced(store: Store) {
+    let (home, _server, first, mut second) = store.team("");
     let _probe = govern(&home, "deny");
     second.set("HCX_SCOPE", "ungoverned");
     let (watched, free) = (Thread::root(&first, "a"), Thread::root(&second, "b"));
@@ -135,9 +147,8 @@ fn a_server_that_refuses_or_cannot_load_its_settings_denies_what_it_enforced() {
     );
 }
 
-#[test]
-fn a_slow_policy_and_a_deep_input_still_get_their_verdict() {
-    let (home, _server, client, _) = team("");
+fn a_slow_policy_and_a_deep_input_still_get_their_verdict(store: Store) {
+    let (home, _server, client, _) = store.team("");
     let root = Thread::root(&client, "root");
     let _probe = govern(&home, "pester");
     assert_denied!(root.shell(), "ran for more than");
@@ -240,9 +251,8 @@ fn an_outage_goes_as_the_server_last_said_and_frees_no_stopped_thread() {
     }
 }
 
-#[test]
-fn every_hook_whose_first_reply_is_lost_gets_its_verdict_and_counts_once() {
-    let (_home, _server, mut client, _) = team("");
+fn every_hook_whose_first_reply_is_lost_gets_its_verdict_and_counts_once(store: Store) {
+    let (_home, _server, mut client, _) = store.team("");
     let mut seen = std::collections::HashSet::new();
     relay(&mut client, move |request, _| {
         let is_first = request.contains(r#""hook":"#) && seen.insert(request.to_owned());
@@ -267,9 +277,8 @@ fn every_hook_whose_first_reply_is_lost_gets_its_verdict_and_counts_once() {
     );
 }
 
-#[test]
-fn a_governed_hook_is_one_request_and_a_stale_reading_is_not_used() {
-    let (_home, _server, mut client, _) = team("budget.session.tokens = 100000");
+fn a_governed_hook_is_one_request_and_a_stale_reading_is_not_used(store: Store) {
+    let (_home, _server, mut client, _) = store.team("budget.session.tokens = 100000");
     let requests = Arc::new(Mutex::new(0));
     let counter = requests.clone();
     relay(&mut client, move |_, _| {
@@ -332,9 +341,8 @@ fn only_what_the_server_lacks_is_uploaded() {
     assert_eq!(client.hcx(&["artifact", "get", &sha256]).ok(), "the same");
 }
 
-#[test]
-fn a_brief_whose_reply_was_lost_comes_with_the_next_call() {
-    let (_home, _server, mut client, _) = team("");
+fn a_brief_whose_reply_was_lost_comes_with_the_next_call(store: Store) {
+    let (_home, _server, mut client, _) = store.team("");
     let mut losses = 0..1;
     relay(&mut client, move |_, reply| {
         let is_brief = reply.contains("You are the terra");
@@ -346,9 +354,8 @@ fn a_brief_whose_reply_was_lost_comes_with_the_next_call() {
     assert_eq!(child.shell(), Value::Null);
 }
 
-#[test]
-fn a_calls_arguments_reach_the_server_only_for_a_teams_own_policy() {
-    let (home, _server, mut client, _) = team("");
+fn a_calls_arguments_reach_the_server_only_for_a_teams_own_policy(store: Store) {
+    let (home, _server, mut client, _) = store.team("");
     let sent = Arc::new(Mutex::new(String::new()));
     let log = sent.clone();
     relay(&mut client, move |request, _| {
@@ -377,9 +384,8 @@ fn a_calls_arguments_reach_the_server_only_for_a_teams_own_policy() {
     );
 }
 
-#[test]
-fn a_confined_mission_admits_its_own_token_and_its_guests() {
-    let (home, server, owner, stranger) = team("");
+fn a_confined_mission_admits_its_own_token_and_its_guests(store: Store) {
+    let (home, server, owner, stranger) = store.team("");
     let guest = server.admit(&home, World::new(), &["guest"]);
     owner.mission(&["a", "b", "c", "d"].map(|name| (name, json!({}))));
     stranger.agent("w").ok("task_claim", id("t1"));
@@ -403,9 +409,8 @@ fn a_confined_mission_admits_its_own_token_and_its_guests() {
     assert_eq!(stranger.task("t2")["state"], "candidate");
 }
 
-#[test]
-fn a_machine_serves_only_its_own_tokens_results_in_its_own_repository() {
-    let (_home, _server, victim, mut forger) = team("");
+fn a_machine_serves_only_its_own_tokens_results_in_its_own_repository(store: Store) {
+    let (_home, _server, victim, mut forger) = store.team("");
     let sol = victim.mission(&[("a", json!({})), ("b", json!({}))]);
     victim.write("notes", "private");
     // The forger claims the victim's machine and folder as its own.
@@ -445,10 +450,9 @@ fn a_machine_serves_only_its_own_tokens_results_in_its_own_repository() {
     );
 }
 
-#[test]
-fn a_file_edited_between_its_check_and_its_storing_is_not_committed() {
+fn a_file_edited_between_its_check_and_its_storing_is_not_committed(store: Store) {
     for checks in ["", "checks.ok.run = ['true']"] {
-        let (_home, _server, mut client, _) = team(checks);
+        let (_home, _server, mut client, _) = store.team(checks);
         client.write(
             client.home.join("config.toml"),
             "sandbox.exempt = [['true']]",

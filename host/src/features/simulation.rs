@@ -9,12 +9,16 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
-use crate::config::{Environment, Home, Settings};
+use crate::config::{Environment, Home, Secret, Settings};
 use crate::domain::{AgentId, EventKind, MissionId, Result, Scope, State, Task, Timestamp};
 use crate::engine::{Clock, Service};
 use crate::features::catalogue::CATALOGUE;
 use crate::protocol::{Body, Outcome, Request};
 use crate::store::EventFilter;
+
+#[path = "../../../tests/suite/support/cluster.rs"]
+#[expect(dead_code, reason = "the other tests use the rest")]
+mod cluster;
 
 const MISSION_TOKENS: u64 = 1_000;
 
@@ -321,7 +325,17 @@ impl History {
 }
 
 #[test]
-fn random_histories_keep_the_invariants() {
+fn random_histories_keep_the_invariants_on_sqlite() {
+    run_random_histories(None);
+}
+
+#[test]
+fn random_histories_keep_the_invariants_on_postgres() {
+    let cluster = cluster::Cluster::start();
+    run_random_histories(Some(Secret(cluster.url())));
+}
+
+fn run_random_histories(database: Option<Secret>) {
     let folder = tempfile::tempdir().unwrap();
     let cases = Cell::new(0);
     let seen = std::cell::RefCell::new(Vec::new());
@@ -337,7 +351,10 @@ fn random_histories_keep_the_invariants() {
         let now = Rc::new(Cell::new(0));
         let open = || {
             let service = Service::open(
-                Environment::at(home.clone()),
+                Environment {
+                    database: database.clone(),
+                    ..Environment::at(home.clone())
+                },
                 Settings::of_user(&home)?,
                 Duration::ZERO,
             )?;

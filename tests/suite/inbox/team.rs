@@ -1,13 +1,19 @@
 //! Taking part through a team's server.
 
 use super::*;
-use crate::team::team;
+use crate::on_both_stores;
+
+on_both_stores!(
+    an_agents_token_settles_nothing_and_a_terminal_asks_for_an_operators,
+    an_approval_from_another_machine_covers_only_what_the_person_saw,
+    the_users_own_limits_are_in_the_inbox_beside_the_teams_items,
+    making_a_token_makes_no_project
+);
 
 const OPERATOR: [&str; 3] = ["lead", "--access", "operator"];
 
-#[test]
-fn an_agents_token_settles_nothing_and_a_terminal_asks_for_an_operators() {
-    let (home, server, first, _) = team("");
+fn an_agents_token_settles_nothing_and_a_terminal_asks_for_an_operators(store: Store) {
+    let (home, server, first, _) = store.team("");
     blocked(&first, "Which port?");
     assert_eq!(commands(&first), ["hcx answer t1 TEXT"]);
     for command in ["answer", "approve", "reject"] {
@@ -55,10 +61,9 @@ fn an_agents_token_settles_nothing_and_a_terminal_asks_for_an_operators() {
     assert_eq!(search.stdout, "");
 }
 
-#[test]
-fn an_approval_from_another_machine_covers_only_what_the_person_saw() {
+fn an_approval_from_another_machine_covers_only_what_the_person_saw(store: Store) {
     for edits_afterwards in [false, true] {
-        let (home, server, first, _) = team("");
+        let (home, server, first, _) = store.team("");
         home.hcx(&[
             "policy",
             "add",
@@ -92,9 +97,8 @@ fn an_approval_from_another_machine_covers_only_what_the_person_saw() {
     }
 }
 
-#[test]
-fn the_users_own_limits_are_in_the_inbox_beside_the_teams_items() {
-    let (_home, _server, first, _) = team("");
+fn the_users_own_limits_are_in_the_inbox_beside_the_teams_items(store: Store) {
+    let (_home, _server, first, _) = store.team("");
     first.configure("budget.at_limit = 'deny'\nbudget.day.tokens = 1000");
     let (root, _) = blocked(&first, "Which port?");
     root.spend(1_200);
@@ -105,9 +109,8 @@ fn the_users_own_limits_are_in_the_inbox_beside_the_teams_items() {
     );
 }
 
-#[test]
-fn making_a_token_makes_no_project() {
-    let home = World::new();
+fn making_a_token_makes_no_project(store: Store) {
+    let home = store.home();
     let token = home
         .hcx(&["token", "create", "lead", "--access", "operator"])
         .ok();

@@ -1,14 +1,18 @@
 //! What the tests share.
 
+pub mod cluster;
 pub mod model;
 pub mod rig;
 mod server;
 mod session;
+mod stores;
 mod world;
 
+pub use cluster::Cluster;
 pub use serde_json::{Value, json};
 pub use server::{Served, http};
 pub use session::Thread;
+pub use stores::Store;
 pub use world::{Actor, Mcp, Ran, World, fixture};
 
 /// Asserts that a text, or a value as JSON, contains each of the pieces.

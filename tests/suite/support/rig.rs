@@ -4,6 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+pub use super::cluster::tools;
 use super::model::Model;
 use super::{Ran, World};
 
@@ -80,15 +81,6 @@ pub fn processes() -> Vec<String> {
     lines
         .map(|line| String::from_utf8_lossy(&line).replace('\0', " "))
         .collect()
-}
-
-/// Where `scripts/test` installs what the tests need.
-pub fn tools() -> PathBuf {
-    let cache = std::env::var_os("XDG_CACHE_HOME").map_or_else(
-        || std::env::home_dir().unwrap().join(".cache"),
-        PathBuf::from,
-    );
-    std::env::var_os("HCX_TEST_TOOLS").map_or(cache.join("hcx-tools"), PathBuf::from)
 }
 
 fn only_entry(folder: PathBuf, wanted: impl Fn(&str) -> bool) -> PathBuf {

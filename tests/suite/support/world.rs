@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use super::{Value, approval, id, json, result, spec};
+use super::{Cluster, Served, Value, approval, id, json, result, spec};
 
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -22,6 +22,10 @@ pub struct World {
     pub home: PathBuf,
     pub program: PathBuf,
     pub env: BTreeMap<String, String>,
+    /// A server that exists for this user alone, with its home.
+    pub server: Option<Box<(Served, World)>>,
+    /// The database that holds the ledger, if that is not in the home.
+    pub database: Option<Arc<Cluster>>,
 }
 
 #[derive(Debug)]
@@ -127,6 +131,8 @@ impl World {
             project,
             program,
             env,
+            server: None,
+            database: None,
         };
         std::fs::create_dir(&world.project).unwrap();
         world.git(&["init", "-q", "-b", "main"]);
@@ -322,11 +328,19 @@ impl World {
 
     /// How many rows the table has.
     pub fn rows(&self, table: &str) -> u32 {
-        self.ledger()
-            .query_row(&format!("SELECT count(*) FROM {table}"), [], |row| {
-                row.get(0)
-            })
-            .unwrap()
+        let sql = format!("SELECT count(*) FROM {table}");
+        match &self.database {
+            Some(cluster) => cluster.sql(&sql).parse().unwrap(),
+            None => self.ledger().query_row(&sql, [], |row| row.get(0)).unwrap(),
+        }
+    }
+
+    /// Changes the ledger behind hcx's back.
+    pub fn tamper(&self, sql: &str) {
+        match &self.database {
+            Some(cluster) => drop(cluster.sql(sql)),
+            None => self.ledger().execute_batch(sql).unwrap(),
+        }
     }
 
     /// Adds `count` copies of a task beside it, far faster than allocating them would.
