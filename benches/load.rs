@@ -10,7 +10,7 @@ use crate::{milliseconds, quantile, report, timed};
 const WRITERS: usize = 16;
 const WRITING: Duration = Duration::from_secs(4);
 
-fn at_once<T: Send>(count: usize, work: impl Fn(usize, &Barrier) -> T + Sync) -> Vec<T> {
+pub fn at_once<T: Send>(count: usize, work: impl Fn(usize, &Barrier) -> T + Sync) -> Vec<T> {
     let (start, work) = (&Barrier::new(count), &work);
     std::thread::scope(|scope| {
         let threads: Vec<_> = (0..count)
@@ -69,7 +69,7 @@ pub fn crowd() {
 }
 
 /// Per second, over all writers. `connect` gives each its own way to make one write.
-fn rate<W: FnMut(usize)>(connect: impl Fn(usize) -> W + Sync) -> f64 {
+pub fn rate<W: FnMut(usize)>(connect: impl Fn(usize) -> W + Sync) -> f64 {
     let counts = at_once(WRITERS, |index, start| {
         let mut write = connect(index);
         start.wait();
@@ -92,7 +92,7 @@ fn rate<W: FnMut(usize)>(connect: impl Fn(usize) -> W + Sync) -> f64 {
 }
 
 /// Each writer is an `hcx mcp` that blocks and restarts a task of its own, which is a change of state and an event.
-fn mutations(world: &World) -> f64 {
+pub fn mutations(world: &World) -> f64 {
     let names = Vec::from_iter((0..WRITERS).map(|n| format!("part{n}")));
     world.mission(&Vec::from_iter(
         names.iter().map(|name| (name.as_str(), json!({}))),
@@ -114,11 +114,12 @@ fn mutations(world: &World) -> f64 {
     })
 }
 
-pub fn writers() {
-    let (local, home) = (World::new(), World::new());
-    let open = || rusqlite::Connection::open(local.user.join("bare.sqlite")).unwrap();
+/// The rate of connections that each update one row and insert another, with nothing of hcx's.
+pub fn bare_sqlite() -> f64 {
+    let world = World::new();
+    let open = || rusqlite::Connection::open(world.user.join("bare.sqlite")).unwrap();
     open().execute_batch("PRAGMA journal_mode = WAL; CREATE TABLE tasks (id INTEGER PRIMARY KEY, step); CREATE TABLE events (data)").unwrap();
-    let bare = rate(|index| {
+    rate(|index| {
         let connection = open();
         connection
             .execute_batch("PRAGMA synchronous = NORMAL; PRAGMA busy_timeout = 60000")
@@ -129,15 +130,15 @@ pub fn writers() {
             );
             connection.execute_batch(&sql).unwrap();
         }
-    });
-    let server = Served::start(&home, &["serve"]);
-    let (local, served) = (
-        mutations(&local),
-        mutations(&server.admit(&home, World::new(), &["writers"])),
-    );
+    })
+}
+
+pub fn writers() {
+    let bare = bare_sqlite();
+    let local = mutations(&World::new());
     report(
-        "Mutations per second, 16 writers",
-        format!("{local:.0} local, {served:.0} through `hcx serve`; bare SQLite {bare:.0}"),
+        "Mutations per second, 16 local writers",
+        format!("{local:.0}; bare SQLite {bare:.0}"),
         None,
     );
 }

@@ -8,12 +8,13 @@ mod snapshots;
 #[path = "../tests/suite/support/mod.rs"]
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 mod support;
+mod team;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 11] = [
+const PARTS: [(&str, fn()); 12] = [
     ("latency", latency::hooks_and_reads),
     ("crowd", load::crowd),
     ("size", reading::tool_lists),
@@ -25,6 +26,7 @@ const PARTS: [(&str, fn()); 11] = [
     ("allocation", load::allocation),
     ("transcripts", history::transcripts),
     ("snapshots", snapshots::snapshots),
+    ("team", team::team),
 ];
 
 fn main() {
