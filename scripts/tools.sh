@@ -12,7 +12,7 @@ have() { command -v "$1" >/dev/null; }
 install_system_packages() {
   local missing=() pair sudo=()
   for pair in cc:build-essential git:git npm:npm ip:iproute2 unshare:util-linux tmux:tmux faketime:faketime \
-    chromium:chromium /usr/bin/time:time haproxy:haproxy; do
+    chromium:chromium /usr/bin/time:time haproxy:haproxy systemd-analyze:systemd; do
     PATH="$PATH:/usr/sbin:/sbin" have "${pair%%:*}" || missing+=("${pair#*:}")
   done
   compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null || missing+=(postgresql)
@@ -115,5 +115,22 @@ actionlint() {
     "$HCX_TEST_TOOLS/actionlint/bin/actionlint"
   else
     docker run --rm -v "$PWD:/repo" -w /repo rhysd/actionlint:1.7.7
+  fi
+}
+
+install_deployment_linters() {
+  [ -x "$HCX_TEST_TOOLS/dockerfile/node_modules/.bin/dockerfile-utils" ] ||
+    npm install --no-audit --no-fund --prefix "$HCX_TEST_TOOLS/dockerfile" dockerfile-utils@0.16.3
+  if have micromamba && [ ! -d "$HCX_TEST_TOOLS/compose" ]; then
+    micromamba create -q -y -p "$HCX_TEST_TOOLS/compose" -c conda-forge docker-compose
+  fi
+}
+
+# It comes from conda-forge where micromamba is present, and else with Docker. Checking a file needs no engine.
+compose() {
+  if have micromamba; then
+    "$(find "$HCX_TEST_TOOLS/compose" -type f -name docker-compose -print -quit)" "$@"
+  else
+    docker compose "$@"
   fi
 }
