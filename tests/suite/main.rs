@@ -23,6 +23,7 @@ mod memory;
 mod metering;
 mod people;
 mod policies;
+mod postgres;
 mod released;
 mod retrieval;
 mod rules;

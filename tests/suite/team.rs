@@ -10,6 +10,8 @@ use crate::support::*;
 use crate::{assert_denied, assert_has};
 
 on_both_stores!(
+    waiting_polls_hold_no_thread,
+    a_changed_setting_applies_to_the_next_request,
     files_and_checks_stay_on_the_machine_that_made_the_result,
     the_servers_policies_and_budgets_reach_the_hooks,
     mail_crosses_machines_and_a_name_stays_with_its_token,
@@ -349,4 +351,76 @@ fn a_body_past_the_limit_is_refused_unread() {
     let mut answer = String::new();
     stream.read_to_string(&mut answer).unwrap();
     assert_has!(answer, "413", "too_large");
+}
+
+fn waiting_polls_hold_no_thread(store: Store) {
+    const POLLS: usize = 100;
+    let (home, server, client, _) = store.team("");
+    let bearer = format!("Bearer {}", client.env["HCX_TOKEN"]);
+    let call = |caller: &str, name: &str, arguments: Value| {
+        let headers = [
+            ("authorization", bearer.as_str()),
+            ("x-hcx-scope", "app"),
+            ("x-hcx-agent", caller),
+        ];
+        let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": name, "arguments": arguments } });
+        http(
+            &format!("{}/mcp", server.url),
+            &headers,
+            Some(&body.to_string()),
+        )
+        .1
+    };
+    let threads_of_server = || {
+        std::fs::read_dir(format!("/proc/{}/task", server.child.id()))
+            .unwrap()
+            .count()
+    };
+    let before = threads_of_server();
+    std::thread::scope(|threads| {
+        let call = &call;
+        let poll = |n| {
+            threads.spawn(move || {
+                call(
+                    &format!("w{n}"),
+                    "message_poll",
+                    json!({ "wait_seconds": 25 }),
+                )
+            })
+        };
+        let polls = Vec::from_iter((0..POLLS).map(poll));
+        eventually("all have checked in", || {
+            home.rows("members") == POLLS as u32
+        });
+        assert!(threads_of_server() < before + POLLS / 2);
+        for (n, poll) in polls.into_iter().enumerate() {
+            call(
+                "boss",
+                "message_send",
+                json!({ "to": format!("w{n}"), "text": format!("for w{n}.") }),
+            );
+            assert_has!(poll.join().unwrap(), format!("for w{n}."));
+        }
+    });
+}
+
+fn a_changed_setting_applies_to_the_next_request(store: Store) {
+    let (home, _server, client, _) = store.team("");
+    let root = Thread::root(&client, "root");
+    let rule = |message: &str| format!("[[rules]]\ncommands = ['ls']\nmessage = '{message}'");
+    let own_file = home.home.join("app.toml");
+    home.write(&own_file, "");
+    for (file, text, expected) in [
+        ("config.toml", rule("First."), "First."),
+        ("config.toml", rule("Other."), "Other."),
+        ("config.toml", "scopes.app = 'app.toml'".into(), "null"),
+        ("app.toml", rule("Third."), "Third."),
+    ] {
+        home.write(home.home.join(file), text);
+        // The server keeps a file only once it has stood still for a moment.
+        for pause in [0, 100, 0] {
+            std::thread::sleep(Duration::from_millis(pause));
+            assert_has!(root.tool("Bash", json!({ "command": "ls" })), expected);
+        }
+    }
 }

@@ -14,11 +14,7 @@ use crate::domain::{AgentId, EventKind, MissionId, Result, Scope, State, Task, T
 use crate::engine::{Clock, Service};
 use crate::features::catalogue::CATALOGUE;
 use crate::protocol::{Body, Outcome, Request};
-use crate::store::EventFilter;
-
-#[path = "../../../tests/suite/support/cluster.rs"]
-#[expect(dead_code, reason = "the other tests use the rest")]
-mod cluster;
+use crate::store::{EventFilter, cluster};
 
 const MISSION_TOKENS: u64 = 1_000;
 

@@ -129,3 +129,72 @@ impl Ledger {
             .collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+    use std::sync::atomic::AtomicU32;
+    use std::sync::atomic::Ordering::Relaxed;
+
+    use super::*;
+    use crate::config::Secret;
+    use crate::domain::Code;
+    use crate::store::cluster::Cluster;
+
+    fn open(cluster: &Cluster) -> Ledger {
+        let database = Database::at(&Secret(cluster.url())).unwrap();
+        Postgres::open(&database, Duration::from_secs(30), IfEmpty::Create)
+            .unwrap()
+            .into()
+    }
+
+    /// Loads, changes and stores a number, which is right only under the scope's lock.
+    fn add_one(tx: &Tx) -> Result<()> {
+        let number: i64 = tx.value("SELECT flushed FROM scopes WHERE id = ?", [tx.scope])?;
+        tx.set_flush_cursor(number + 1)
+    }
+
+    #[test]
+    fn two_writes_that_each_need_the_others_scope_both_succeed() {
+        let cluster = Cluster::start();
+        let [a, b] = ["a", "b"].map(|name| Scope(name.into()));
+        let both_hold_their_own = Barrier::new(2);
+        let runs = AtomicU32::new(0);
+        let write = |own, other| {
+            open(&cluster).write(own, |tx| {
+                add_one(tx)?;
+                if runs.fetch_add(1, Relaxed) < 2 {
+                    both_hold_their_own.wait();
+                }
+                add_one(&tx.within(other)?)
+            })
+        };
+        // The ledger is made first, since making it would wait for the other write.
+        open(&cluster);
+        std::thread::scope(|threads| {
+            threads.spawn(|| write(&a, &b).unwrap());
+            write(&b, &a).unwrap();
+        });
+        assert_eq!(
+            runs.into_inner(),
+            3,
+            "only the one that is out of order starts again"
+        );
+        assert_eq!(cluster.sql("SELECT flushed FROM scopes"), "2\n2");
+    }
+
+    #[test]
+    fn a_write_that_ignores_a_failed_statement_commits_nothing() {
+        let cluster = Cluster::start();
+        let outcome = open(&cluster).write(&Scope("a".into()), |tx| {
+            add_one(tx)?;
+            _ = tx.attempt(
+                || tx.execute("UPDATE scopes SET flushed = 1 / (flushed - 1)", ()),
+                |_| false,
+            );
+            Ok::<_, Error>(())
+        });
+        assert_eq!(outcome.unwrap_err().code, Code::StorageError);
+        assert_eq!(cluster.sql("SELECT count(*) FROM scopes"), "0");
+    }
+}

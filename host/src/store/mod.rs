@@ -8,6 +8,9 @@ mod artifacts;
 mod backend;
 mod bus;
 mod changes;
+#[cfg(test)]
+#[path = "../../../tests/suite/support/cluster.rs"]
+pub mod cluster;
 mod decisions;
 mod events;
 mod export;

@@ -4,7 +4,8 @@ use crate::{assert_has, in_both_codexes};
 
 in_both_codexes!(
     a_mission_on_one_machine_is_seen_from_another,
-    codex_connects_straight_to_the_server
+    codex_connects_straight_to_the_server,
+    a_mission_completes_while_servers_are_killed_in_turn
 );
 
 fn join(rig: Rig, home: &World) -> (Rig, Served) {
@@ -129,4 +130,48 @@ fn codex_connects_straight_to_the_server(rig: Rig) {
         world.json(&["usage"])["by_task"][1]["tokens"],
         model.tokens("/root/t1_api")
     );
+}
+
+fn a_mission_completes_while_servers_are_killed_in_turn(rig: Rig) {
+    let mut fleet = Fleet::start("checks.made.run = ['cat', 'api.txt']\nserver.on_outage = 'deny'");
+    let rig = Rig {
+        world: fleet.admit(rig.world, &["first"]),
+        ..rig
+    };
+    let (world, model) = rig.init("");
+    model.script(
+        "/root",
+        [
+            create(json!({})),
+            allocate(&["api", "docs"].map(|name| spec(name, "terra", json!({})))),
+        ],
+    );
+    for (task, name) in [("t1", "api"), ("t2", "docs")] {
+        let (thread, file) = (format!("/root/{task}_{name}"), format!("{name}.txt"));
+        model.script(
+            "/root",
+            delegate(task, &thread).into_iter().chain([approve(task)]),
+        );
+        model.script(&thread, [patch(&file, "made"), submit(task, &[&file])]);
+    }
+    model.script("/root", [close()]);
+
+    let mut codex = rig.start(&["go"]);
+    let mut stdout = codex.stdout.take().unwrap();
+    std::thread::spawn(move || std::io::copy(&mut stdout, &mut std::io::sink()));
+    let mut kills = 0;
+    while codex.try_wait().unwrap().is_none() {
+        fleet.replace(kills % 3);
+        kills += 1;
+        std::thread::sleep(std::time::Duration::from_millis(300));
+    }
+    Ran::finish(codex).ok();
+    assert!(kills >= 3, "{kills}");
+    assert_completed(world, model);
+    let spent = ["/root", "/root/t1_api", "/root/t2_docs"].map(|thread| model.tokens(thread));
+    assert_eq!(
+        world.json(&["usage"])["total"]["tokens"],
+        spent.iter().sum::<u64>()
+    );
+    assert_eq!(world.count("task_committed"), 2);
 }

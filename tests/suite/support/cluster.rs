@@ -1,4 +1,4 @@
-//! A real PostgreSQL of the test's own. The ledger's simulation uses this file too, so it needs nothing else here.
+//! A real PostgreSQL of the test's own. The unit tests use this file too, so it needs nothing else here.
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod cluster;
+mod fleet;
 pub mod model;
 pub mod rig;
 mod server;
@@ -9,6 +10,7 @@ mod stores;
 mod world;
 
 pub use cluster::Cluster;
+pub use fleet::Fleet;
 pub use serde_json::{Value, json};
 pub use server::{Served, http};
 pub use session::Thread;

@@ -1,7 +1,7 @@
 //! A running `hcx serve` or `hcx ui`, and plain HTTP to it.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use super::{Value, World};
 
@@ -13,9 +13,12 @@ pub struct Served {
 impl Served {
     /// On a free port.
     pub fn start(world: &World, arguments: &[&str]) -> Self {
-        let mut command = world.hcx_command(arguments);
+        Self::of(world.hcx_command(arguments), 0)
+    }
+
+    pub fn of(mut command: Command, port: u16) -> Self {
         let mut child = command
-            .args(["--json", "--listen", "127.0.0.1:0"])
+            .args(["--json", "--listen", &format!("127.0.0.1:{port}")])
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();

@@ -1,0 +1,5 @@
+//! What is particular to a ledger in PostgreSQL. The tests that hold for both stores are beside their subjects.
+
+mod connecting;
+mod moving;
+mod servers;
