@@ -4,6 +4,7 @@
 pub mod check_runner;
 pub mod check_step;
 pub mod compiling;
+mod connections;
 pub mod effects;
 pub mod hooks;
 mod ledgers;

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
+use super::connections;
 use crate::config::{Home, Server};
 use crate::domain::{AgentId, Code, Error, Result, Scope};
 use crate::engine::Operation;
 use crate::features::evidence::storing::{FindLacking, Lacking, Upload};
-use crate::os::files::read_if_present;
+
 use crate::os::random;
 use crate::protocol::{Body, NoMachine, Outcome, Request, send_until_done};
 use crate::store::Staged;
@@ -71,28 +71,8 @@ impl HookFault {
 
 impl Remote {
     pub fn new(server: Server, home: &Home) -> Result<Self> {
-        let mut tls = TlsConfig::builder();
-        if let Some(file) = &server.ca_file {
-            let pem = read_if_present(file)?
-                .ok_or_else(|| Error::storage(file, "there is no such file"))?;
-            let certificates = ureq::tls::parse_pem(pem.as_bytes()).filter_map(|item| match item {
-                Ok(PemItem::Certificate(certificate)) => Some(certificate),
-                _ => None,
-            });
-            tls = tls.root_certs(RootCerts::new_with_certs(&certificates.collect::<Vec<_>>()));
-        }
-        let config = ureq::Agent::config_builder()
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .proxy(if server.is_loopback {
-                None
-            } else {
-                ureq::Proxy::try_from_env()
-            })
-            .user_agent(concat!("hcx/", env!("CARGO_PKG_VERSION")))
-            .tls_config(tls.build());
         Ok(Self {
-            agent: config.build().into(),
+            agent: connections::agent_for(&server)?,
             machine: home.machine_id(random::word)?,
             server,
         })
