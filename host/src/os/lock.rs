@@ -2,7 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
-use std::sync::mpsc;
+use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
 use crate::domain::{Code, Error, Result};
@@ -37,4 +37,39 @@ pub fn busy() -> Error {
         "The ledger is locked by another process.",
         "Nothing was written. Try again.",
     )
+}
+
+/// Lines a process's own threads up ahead of a file's lock, so that they need no extra thread each to wait for it.
+#[derive(Default)]
+pub struct Queue {
+    is_taken: Mutex<bool>,
+    freed: Condvar,
+}
+
+/// The head of a [`Queue`], until it is dropped.
+pub struct Head(Arc<Queue>);
+
+impl Queue {
+    pub fn wait(self: &Arc<Self>, timeout: Duration) -> Result<Head> {
+        let is_taken = self.is_taken.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut is_taken, _) = self
+            .freed
+            .wait_timeout_while(is_taken, timeout, |is_taken| *is_taken)
+            .unwrap_or_else(PoisonError::into_inner);
+        if std::mem::replace(&mut *is_taken, true) {
+            return Err(busy());
+        }
+        Ok(Head(self.clone()))
+    }
+}
+
+impl Drop for Head {
+    fn drop(&mut self) {
+        *self
+            .0
+            .is_taken
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = false;
+        self.0.freed.notify_one();
+    }
 }

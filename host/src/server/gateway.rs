@@ -103,7 +103,11 @@ impl Gateway {
     /// The ledger is asked each time, so that a token which one server has revoked is refused by all at once.
     pub async fn authenticate(self: &Arc<Self>, secret: &str) -> Result<Option<Token>> {
         let digest = Digest::of(secret);
-        let token = self.look_up(move |_, ledger| ledger.token(digest)).await?;
+        let token = match self.pool.database {
+            Some(_) => self.look_up(move |_, ledger| ledger.token(digest)).await?,
+            // SQLite's readers wait for nobody, so this takes less time than handing it to another thread would.
+            None => catch_panic(|| self.with_ledger(|ledger| ledger.token(digest)))?,
+        };
         Ok(token.filter(|token| token.revoked_at.is_none()))
     }
 

@@ -1,6 +1,6 @@
 //! The connections that a server keeps between requests.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::ledger::Ledger;
@@ -8,12 +8,14 @@ use super::postgres::{Database, IfEmpty, Postgres};
 use super::sqlite::Sqlite;
 use crate::config::{Environment, Home};
 use crate::domain::Result;
+use crate::os::lock;
 
 /// It never makes a caller wait. The server bounds how many requests run at once, and so how many connections there are.
 pub struct Pool {
     home: Home,
     pub database: Option<Database>,
     idle: Mutex<Vec<Ledger>>,
+    sqlite_writers: Arc<lock::Queue>,
 }
 
 impl Pool {
@@ -31,6 +33,7 @@ impl Pool {
             home: environment.home.clone(),
             database,
             idle: Mutex::default(),
+            sqlite_writers: Arc::default(),
         })
     }
 
@@ -52,7 +55,9 @@ impl Pool {
                 Ok(Ledger::Postgres(postgres))
             }
             (_, Some(database)) => Ok(Postgres::for_serving(database, timeout).into()),
-            (_, None) => Ok(Sqlite::open(&self.home, timeout)?.keep_open().into()),
+            (_, None) => Ok(Sqlite::open(&self.home, timeout)?
+                .keep_open(self.sqlite_writers.clone())
+                .into()),
         }
     }
 

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::fs::File;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection, ErrorCode};
@@ -37,8 +38,10 @@ pub struct Sqlite {
     pub(super) timeout: Duration,
     /// For a connection in a server's pool, the identity of the file that it opened.
     kept_open: Option<(u64, u64)>,
+    /// The connections of one pool share this.
+    writers: Arc<lock::Queue>,
     /// Held for the length of a write.
-    writers_lock: RefCell<Option<File>>,
+    writers_lock: RefCell<Option<(File, lock::Head)>>,
     /// The names that the present transaction has sent mail to.
     addressed: RefCell<Vec<BusName>>,
 }
@@ -58,13 +61,15 @@ impl Sqlite {
             home,
             timeout,
             kept_open: None,
+            writers: Arc::default(),
             writers_lock: RefCell::default(),
             addressed: RefCell::default(),
         }
     }
 
-    pub(in crate::store) fn keep_open(self) -> Self {
+    pub(in crate::store) fn keep_open(self, writers: Arc<lock::Queue>) -> Self {
         Self {
+            writers,
             kept_open: files::identity(&self.path),
             ..self
         }
@@ -80,8 +85,11 @@ impl Sqlite {
         Ok(self.connection.busy_timeout(timeout)?)
     }
 
-    pub(super) fn lock_writers(&self) -> Result<File> {
-        lock::acquire(&beside(&self.path, "-lock"), self.timeout)
+    pub(super) fn lock_writers(&self) -> Result<(File, lock::Head)> {
+        let started = Instant::now();
+        let head = self.writers.wait(self.timeout)?;
+        let left = self.timeout.saturating_sub(started.elapsed());
+        Ok((lock::acquire(&beside(&self.path, "-lock"), left)?, head))
     }
 
     fn bind(&self, sql: &str, params: &[Value]) -> Result<CachedStatement<'_>> {
