@@ -1,7 +1,8 @@
 //! What the store needs of a database.
 //!
 //! Each query is written once, in the SQL that every backend accepts. Its parameters are `?` or `?N`, and it need not
-//! use them all. It may give SQLite a hint with `INDEXED BY`.
+//! use them all. It may give SQLite one hint with `INDEXED BY`. PostgreSQL infers each parameter's type from its first use, so
+//! that must compare it with a column, or store it in one.
 
 use std::ops::ControlFlow;
 
