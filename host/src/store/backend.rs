@@ -32,6 +32,8 @@ pub struct Start {
     pub clock_lead: i64,
     /// The database's time, if it has a clock of its own.
     pub now: Option<Timestamp>,
+    /// A time until which none of the scope's leases ends, if the backend has looked.
+    pub leases_last_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy)]

@@ -43,8 +43,12 @@ impl Tx<'_> {
 
     /// Passes a change in what the task holds on to its ancestors, for as far as it makes a difference.
     pub(super) fn update_subtrees(&self, task: &Task) -> Result<()> {
+        self.update_subtrees_from(task, self.subtree(task.mission, Some(task.id))?)
+    }
+
+    /// `before` is the task's own subtree, as it is stored.
+    pub(super) fn update_subtrees_from(&self, task: &Task, mut before: Subtree) -> Result<()> {
         let mut id = Some(task.id);
-        let mut before = self.subtree(task.mission, id)?;
         let mut after = before.following(task);
         while after != before {
             self.save_subtree(task.mission, id, &after)?;

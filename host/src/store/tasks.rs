@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use super::Tx;
 use super::sql::damaged;
-use crate::domain::{Code, Limits, MissionId, Result, State, Task, TaskId, Timestamp};
+use crate::domain::{Code, Limits, MissionId, Result, State, Subtree, Task, TaskId, Timestamp};
 
 /// The condition for a child of `parent`, where the first parameters are the scope, the mission and that parent.
 /// PostgreSQL uses no index for a comparison that must also match NULL, so there are two.
@@ -38,14 +38,19 @@ impl Tx<'_> {
     }
 
     pub fn save_task(&self, task: &Task) -> Result<()> {
-        let sql = "SELECT state FROM tasks WHERE scope = ? AND id = ?";
-        let before: Option<String> = self
-            .rows(sql, (self.scope, task.id), |row| row.get(0))?
+        let sql = "SELECT (SELECT state FROM tasks WHERE scope = ?1 AND id = ?2),
+                   coalesce((SELECT doc FROM subtrees WHERE scope = ?1 AND mission = ?3 AND task = ?2), 'null')";
+        let stored = self
+            .rows(sql, (self.scope, task.id, task.mission), |row| {
+                Ok((row.get(0)?, row.document(1)?))
+            })?
             .pop();
+        let (before, subtree): (Option<String>, Option<Subtree>) = stored.unwrap_or_default();
+        let subtree = subtree.unwrap_or_default();
         let state = task.state().to_string();
         if before.as_ref() == Some(&state) {
             self.rewrite_task(task)?;
-            return self.update_subtrees(task);
+            return self.update_subtrees_from(task, subtree);
         }
         self.execute(
             "INSERT INTO tasks (scope, id, mission, parent, name, state, live, lease_until, started_at, doc)
@@ -66,7 +71,7 @@ impl Tx<'_> {
         if before.is_none() {
             self.count_new_child(task)?;
         }
-        self.update_subtrees(task)?;
+        self.update_subtrees_from(task, subtree)?;
         let sql = "INSERT INTO task_counts (scope, mission, state, tasks) VALUES (?1, ?2, ?3, ?4)
                    ON CONFLICT (scope, mission, state) DO UPDATE SET tasks = task_counts.tasks + ?4";
         let mut changes = before
@@ -242,6 +247,10 @@ impl Tx<'_> {
 
     /// Children come before their parents.
     pub fn overdue_leases(&self, now: Timestamp) -> Result<Vec<Task>> {
+        // Every transaction asks this first, and is thus spared a round trip.
+        if Some(now) == self.now && self.leases_last_until.is_some_and(|until| now < until) {
+            return Ok(vec![]);
+        }
         let sql = "SELECT doc FROM tasks INDEXED BY tasks_by_lease WHERE scope = ? AND lease_until <= ? ORDER BY id DESC";
         self.documents(sql, (self.scope, now))
     }

@@ -16,6 +16,7 @@ pub struct Tx<'a> {
     pub clock_lead: i64,
     /// The database's time at the start of the transaction, if it has a clock of its own.
     pub now: Option<Timestamp>,
+    pub(super) leases_last_until: Option<Timestamp>,
 }
 
 impl<'a> Tx<'a> {
@@ -25,6 +26,7 @@ impl<'a> Tx<'a> {
             scope: start.scope,
             clock_lead: start.clock_lead,
             now: start.now,
+            leases_last_until: start.leases_last_until,
         }
     }
 
@@ -36,6 +38,7 @@ impl<'a> Tx<'a> {
         Ok(Self {
             scope,
             clock_lead,
+            leases_last_until: None,
             ..*self
         })
     }

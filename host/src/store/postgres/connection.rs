@@ -12,7 +12,7 @@ use super::failure::Failure;
 use super::listener::MAIL_CHANNEL;
 use super::schema::{self, IfEmpty, WHOLE_LEDGER};
 use super::session::{Session, Statement};
-use crate::domain::{BusName, Code, Digest, Error, Result, Scope};
+use crate::domain::{BusName, Code, Digest, Error, Result, Scope, Timestamp};
 use crate::os::lock;
 use crate::store::backend::{Backend, Begin, RowSink, Savepoint, Start};
 use crate::store::locks::Lock;
@@ -220,12 +220,14 @@ impl Backend for Postgres {
     fn begin(&self, begin: Begin, scope: &Scope) -> Result<Start> {
         self.state.borrow_mut().locks_to_start_with = None;
         self.open_transaction(begin);
-        let sql = "SELECT coalesce((SELECT id FROM scopes WHERE name = ?), 0), CAST(date_part('epoch', clock_timestamp()) * 1000 AS BIGINT),
-                   (SELECT max(format) FROM migrations)";
+        let sql = "SELECT id, CAST(date_part('epoch', clock_timestamp()) * 1000 AS BIGINT), (SELECT max(format) FROM migrations),
+                   (SELECT min(lease_until) FROM tasks WHERE scope = own.id)
+                   FROM coalesce((SELECT id FROM scopes WHERE name = ?), 0) AS own (id)";
         let mut start = Start::default();
         let outcome = self.query(sql, &[&scope.0].values(), &mut |row| {
             start.scope = row.get(0)?;
             start.now = row.get(1)?;
+            start.leases_last_until = row.get::<Option<_>>(3)?.or(Some(Timestamp(i64::MAX)));
             // A newer hcx may have upgraded the ledger since this one started.
             schema::require_known(row.get(2)?).map(ControlFlow::Continue)
         });

@@ -150,7 +150,7 @@ impl Backend for Sqlite {
         Ok(Start {
             scope: tx.scope,
             clock_lead: tx.clock_lead,
-            now: None,
+            ..Start::default()
         })
     }
 
