@@ -162,6 +162,32 @@ fn the_caller_is_the_thread_that_codex_names() {
 }
 
 #[test]
+fn a_running_server_follows_the_projects_settings_and_its_scope() {
+    let world = World::new();
+    world
+        .hcx(&["memory", "add", "The first scope has a zebra"])
+        .ok();
+    let mut mcp = Mcp::connect(&world, &[]);
+    let mut search = || {
+        let reply = mcp.call("search_memory", json!({ "query": "zebra" }), json!({}));
+        // What a call has loaded is kept only once the files have stood still for a moment.
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        assert_eq!(
+            mcp.call("search_memory", json!({ "query": "zebra" }), json!({})),
+            reply
+        );
+        reply
+    };
+    assert_has!(search(), "has a zebra");
+    world.write(".codex/hcx.toml", "toolsets.memory = false");
+    assert_has!(search(), "switched off");
+    world.write(".codex/hcx.toml", "");
+    assert_has!(search(), "has a zebra");
+    world.write(".git/hcx/scope", "another");
+    assert_eq!(search()["results"], json!([]));
+}
+
+#[test]
 fn other_clients_are_declared_or_get_a_name_each() {
     let world = World::new();
     world.mission(&[("a", json!({})), ("b", json!({})), ("c", json!({}))]);

@@ -58,8 +58,8 @@ fn notify(scope: Scope) -> Result<()> {
     let (client, _) = Client::with_last_good_settings(shell::environment()?, ".".as_ref())?;
     let machine = client.personal()?.unwrap_or(client).machine;
     let service = Service::open(
-        machine.environment,
-        machine.settings,
+        machine.environment.clone(),
+        machine.settings.clone(),
         notifying::LEDGER_TIME,
     )?;
     notifying::send(&service, &scope)

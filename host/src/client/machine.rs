@@ -1,5 +1,7 @@
 //! The agent's machine, as queries and effects see it.
 
+use std::path::PathBuf;
+
 use super::remote::Remote;
 use crate::config::{Environment, Project, Settings};
 use crate::domain::{Code, Result, Scope, Stored, Workplace};
@@ -12,9 +14,24 @@ pub struct Machine {
     pub scope: Scope,
     /// Present in team mode.
     pub remote: Option<Remote>,
+    /// In team mode, the scopes by which the server may know this repository.
+    pub rule_scopes: Vec<Scope>,
 }
 
 impl Machine {
+    /// Every file that this was loaded from.
+    pub fn sources(&self) -> Vec<PathBuf> {
+        let home = &self.environment.home;
+        let ca_file = self
+            .settings
+            .server
+            .as_ref()
+            .and_then(|server| server.ca_file.clone());
+        let mut sources = [self.settings.sources(), self.project.sources(home)].concat();
+        sources.extend(ca_file.into_iter().chain([home.machine_file()]));
+        sources
+    }
+
     pub fn workplace(&self) -> Workplace {
         Workplace {
             machine: self.remote.as_ref().map(|remote| remote.machine.clone()),

@@ -16,6 +16,7 @@ pub mod remote;
 pub mod snapshots;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -39,7 +40,7 @@ impl<O: Operation<Reply: DeserializeOwned> + Serialize> TypedCall for O {}
 
 /// The way to the ledger, whether that is on this machine or on a team's server.
 pub struct Client {
-    pub machine: Machine,
+    pub machine: Arc<Machine>,
     /// How long to wait for another writer, or for a team's server.
     pub timeout: Duration,
     /// Whether the caller has stopped waiting for the reply.
@@ -79,17 +80,27 @@ impl Client {
             .clone()
             .map(|server| Remote::new(server, &environment.home))
             .transpose()?;
-        Ok(Self {
-            machine: Machine {
-                environment,
-                project,
-                settings,
-                scope,
-                remote,
-            },
+        let rule_scopes = if remote.is_some() {
+            project.rule_scopes(&environment)?
+        } else {
+            vec![]
+        };
+        Ok(Self::on(Arc::new(Machine {
+            environment,
+            project,
+            settings,
+            scope,
+            remote,
+            rule_scopes,
+        })))
+    }
+
+    pub fn on(machine: Arc<Machine>) -> Self {
+        Self {
+            machine,
             timeout: Duration::from_secs(20),
             is_abandoned: Box::new(|| false),
-        })
+        }
     }
 
     /// The same client, showing a team's server another token.
@@ -99,7 +110,7 @@ impl Client {
             project,
             scope,
             ..
-        } = &self.machine;
+        } = &*self.machine;
         let mut environment = environment.clone();
         environment.server.token = Some(token);
         let (settings, _) = Settings::for_client_or_last_good(&environment, project)?;
@@ -114,7 +125,7 @@ impl Client {
             settings,
             scope,
             ..
-        } = &self.machine;
+        } = &*self.machine;
         let personal = settings.personal.clone();
         personal
             .map(|it| Self::of(environment.clone(), project.clone(), *it, scope.clone()))
@@ -165,7 +176,7 @@ impl Client {
         let time = self.timeout + Duration::from_secs_f64(wait);
         send_until_done(
             request(arguments)?,
-            &self.machine,
+            &*self.machine,
             &self.is_abandoned,
             |request| remote.send_with_retries(request, time),
         )
@@ -184,7 +195,7 @@ impl Client {
         };
         let answer = send_until_done(
             request,
-            &self.machine,
+            &*self.machine,
             &self.is_abandoned,
             remote.for_a_hook(),
         )?;
@@ -205,14 +216,12 @@ impl Client {
             ..caller
         };
         let mut request = Request::new(machine.scope.clone(), caller, body);
-        if machine.remote.is_some() {
-            request.rule_scopes = machine.project.rule_scopes(&machine.environment)?;
-        }
+        request.rule_scopes = machine.rule_scopes.clone();
         Ok(request)
     }
 
     fn apply_here(&self, request: Request) -> Result<Value> {
-        let machine = &self.machine;
+        let machine = &*self.machine;
         let service = Service::open(
             machine.environment.clone(),
             machine.settings.clone(),

@@ -34,9 +34,13 @@ impl Home {
         self.root.join("config.toml")
     }
 
+    pub fn machine_file(&self) -> PathBuf {
+        self.root.join("machine")
+    }
+
     /// What a team's server knows this machine by. `draw` makes it the first time.
     pub fn machine_id(&self, draw: impl FnOnce() -> Result<String>) -> Result<String> {
-        let path = self.root.join("machine");
+        let path = self.machine_file();
         if !path.exists() {
             files::create_folder(&self.root)?;
             let id = draw()?;

@@ -63,6 +63,29 @@ impl Project {
         self.root.join(".codex/hcx.toml")
     }
 
+    /// Every file on which the project's root and its scopes depend.
+    pub fn sources(&self, home: &Home) -> Vec<PathBuf> {
+        // Outside git, a repository or a `.codex` could appear in any folder above.
+        let folders = self
+            .cwd
+            .ancestors()
+            .filter(|folder| self.common_dir.is_none() || folder.starts_with(&self.root));
+        let marks: &[&str] = if self.common_dir.is_some() {
+            &[".git"]
+        } else {
+            &[".git", ".codex"]
+        };
+        let mut sources =
+            Vec::from_iter(folders.flat_map(|folder| marks.iter().map(|mark| folder.join(mark))));
+        sources.extend(self.common_dir.as_ref().map(|folder| folder.join("config")));
+        sources.extend([
+            self.binding(home),
+            self.earlier_bindings(home),
+            home.scope_binding(self.main_root()),
+        ]);
+        sources
+    }
+
     pub fn scope(&self, environment: &Environment) -> Result<(Scope, ScopeSource)> {
         if let Some(scope) = &environment.scope {
             return Ok((scope.clone(), ScopeSource::Environment));

@@ -264,6 +264,15 @@ impl Check {
 }
 
 impl Settings {
+    /// Every file on which these settings and their policies depend.
+    pub fn sources(&self) -> Vec<PathBuf> {
+        let components = self.policies.iter().filter_map(|spec| match &spec.source {
+            PolicySource::File { path, .. } => Some(path),
+            _ => None,
+        });
+        self.files.iter().chain(components).cloned().collect()
+    }
+
     /// Whether every thread is metered, in a mission or not.
     pub fn watches_sessions(&self) -> bool {
         !self.session_limits.is_empty()

@@ -1,6 +1,6 @@
 //! `hcx mcp`, on the agent's own machine.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use rmcp::ServiceExt;
@@ -10,15 +10,17 @@ use serde_json::Value;
 use super::framing;
 use super::handler::{Backend, IsCancelled, Reply, Server, blocking};
 use crate::client::Client;
+use crate::client::machine::Machine;
 use crate::codex::{TurnMeta, given_bus_name, transcript};
 use crate::config::{Environment, Home, Toolset};
-use crate::domain::{AgentId, Code, Result};
+use crate::domain::{AgentId, Code, Result, ThreadId};
 use crate::engine::{Operation, Tool};
 use crate::features::admin::about::About;
 use crate::features::bus::mail::Poll;
+use crate::os::versions::Versions;
 use crate::os::{liveness, random};
 
-/// Serves until stdin closes. Nothing is opened before a call needs it, or kept open after.
+/// Serves until stdin closes. Nothing is opened before a call needs it.
 pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
     let failed = |cause: &dyn std::fmt::Display| {
         Code::InvalidArgument.error(
@@ -40,9 +42,12 @@ pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
         // `pass_on_stdin` holds the lines to hcx's own limit, which is higher than the transport's.
         let transport = AsyncRwTransport::new_server(input, tokio::io::stdout())
             .with_max_line_length(usize::MAX);
-        match Server(Arc::new(ThisMachine { fallback }))
-            .serve(transport)
-            .await
+        match Server(Arc::new(ThisMachine {
+            fallback,
+            kept: Mutex::default(),
+        }))
+        .serve(transport)
+        .await
         {
             Ok(running) => running
                 .waiting()
@@ -61,6 +66,8 @@ pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
 struct ThisMachine {
     /// The caller, where a call names no Codex thread.
     fallback: AgentId,
+    /// The project and the settings, as the last call loaded them.
+    kept: Mutex<Option<(Arc<Machine>, Versions)>>,
 }
 
 impl Backend for ThisMachine {
@@ -96,6 +103,33 @@ impl ThisMachine {
         Ok(toolsets)
     }
 
+    /// Loads the project and the settings again only if one of their files has changed.
+    fn client(&self, session: Option<&ThreadId>) -> Result<Client> {
+        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((machine, versions)) = &*kept
+            && versions.are_current()
+        {
+            return Ok(Client::on(machine.clone()));
+        }
+        let environment = Environment::load()?;
+        let in_mission =
+            || session.is_some_and(|it| matches!(environment.home.mission_marker(it), Ok(Some(_))));
+        match Versions::around(
+            || Client::new(environment.clone(), ".".as_ref()),
+            |client| client.machine.sources(),
+        ) {
+            Ok((client, versions)) => {
+                *kept = Some((client.machine.clone(), versions));
+                Ok(client)
+            }
+            // A mission can still be wound up while a settings file is broken.
+            Err(_) if in_mission() => {
+                Ok(Client::with_last_good_settings(environment, ".".as_ref())?.0)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
     fn run(
         &self,
         meta: &TurnMeta,
@@ -103,19 +137,11 @@ impl ThisMachine {
         arguments: Value,
         is_cancelled: IsCancelled,
     ) -> Result<Value> {
-        let environment = Environment::load()?;
         let mut caller = meta
             .caller()
             .unwrap_or_else(|| self.fallback.clone().into());
         let session = caller.thread_info.session.as_ref().or(caller.id.thread());
-        let in_mission =
-            session.is_some_and(|it| matches!(environment.home.mission_marker(it), Ok(Some(_))));
-        // A mission can still be wound up while a settings file is broken.
-        let mut client = if in_mission {
-            Client::with_last_good_settings(environment, ".".as_ref())?.0
-        } else {
-            Client::new(environment, ".".as_ref())?
-        };
+        let mut client = self.client(session)?;
         // Codex 0.148 cancels no call when its turn is interrupted, so a poll asks the transcript.
         let turn = caller.id.thread().cloned().zip(meta.turn_id.clone());
         let polling = if tool.name == Poll::NAME { turn } else { None };

@@ -124,18 +124,3 @@ pub fn restore_permissions(path: &Path, old: &Metadata, is_executable: bool) -> 
 pub fn identity(path: &Path) -> Option<(u64, u64)> {
     path.metadata().ok().map(|file| (file.dev(), file.ino()))
 }
-
-/// Changes whenever a file is written or replaced, unless that happens twice within one tick of the file system's clock.
-#[derive(PartialEq)]
-pub struct Version {
-    inode: u64,
-    pub changed_at: Timestamp,
-}
-
-/// None if there is no such file.
-pub fn version(path: &Path) -> Option<Version> {
-    path.metadata().ok().map(|file| Version {
-        inode: file.ino(),
-        changed_at: changed_at(&file),
-    })
-}

@@ -11,3 +11,4 @@ pub mod panics;
 pub mod process;
 pub mod random;
 pub mod socket;
+pub mod versions;
