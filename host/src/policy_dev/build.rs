@@ -131,7 +131,7 @@ fn build_rust(folder: &Path, output: &Path) -> Result<()> {
     let component = wit_component::ComponentEncoder::default()
         .validate(true)
         .module(&module)
-        .and_then(|encoder| encoder.encode());
+        .and_then(|mut encoder| encoder.encode());
     let component = component.map_err(|cause| {
         Code::InvalidArgument.error(
             format!("The module is no component: {cause:#}."),
