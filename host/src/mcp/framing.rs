@@ -1,20 +1,28 @@
 //! Splits stdin into messages, and refuses those that cannot be read. `rmcp` would leave them unanswered.
 
-use crate::domain::{Code, Error, json};
+use std::io;
+
 use futures_util::StreamExt;
 use serde_json::{Value, json};
-use std::io::{self, Write};
-use tokio::io::{AsyncWriteExt, DuplexStream};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, DuplexStream};
+use tokio::sync::mpsc;
 use tokio_util::bytes::{Bytes, BytesMut};
 use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, Decoder, FramedRead};
+
+use crate::domain::{Code, Error, json};
 
 /// JSON-RPC's error code.
 const INVALID_REQUEST: i32 = -32_600;
 
 /// Writes each readable line to `feed`. A line over `limit` is never held whole, and the connection goes on after it.
-pub async fn pass_on_stdin(mut feed: DuplexStream, limit: u64) -> io::Result<()> {
+pub async fn pass_on_stdin(
+    stdin: impl AsyncRead + Unpin,
+    mut feed: DuplexStream,
+    refusals: mpsc::Sender<String>,
+    limit: u64,
+) -> io::Result<()> {
     let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), vec![], limit as usize - 1);
-    let mut lines = FramedRead::new(tokio::io::stdin(), Lines(codec));
+    let mut lines = FramedRead::new(stdin, Lines(codec));
     while let Some(line) = lines.next().await {
         match line? {
             Line::Whole(line) => match json::parse::<Value>(
@@ -31,20 +39,39 @@ pub async fn pass_on_stdin(mut feed: DuplexStream, limit: u64) -> io::Result<()>
                 // Nobody waits for an answer to a notification, or to a line that is not a request at all.
                 Err(error) => {
                     if let Some(id) = id_of(&line) {
-                        refuse(Some(id), &error)?;
+                        _ = refusals.send(refusal(Some(id), &error)).await;
                     }
                 }
             },
-            Line::TooLong { id } => refuse(
-                id,
-                &Code::TooLarge.error(
+            Line::TooLong { id } => {
+                let error = Code::TooLarge.error(
                     format!("A message is at most {limit} bytes."),
                     "Send less at a time.",
-                ),
-            )?,
+                );
+                _ = refusals.send(refusal(id, &error)).await;
+            }
         }
     }
     Ok(())
+}
+
+/// Writes the server's messages and the refusals, each as a whole line, until the server has ended.
+pub async fn pass_on_stdout(
+    messages: DuplexStream,
+    mut refusals: mpsc::Receiver<String>,
+    mut stdout: impl AsyncWrite + Unpin,
+) -> io::Result<()> {
+    let mut messages = BufReader::new(messages).lines();
+    loop {
+        let line = tokio::select! {
+            biased;
+            Some(refusal) = refusals.recv() => Some(refusal),
+            message = messages.next_line() => message?,
+        };
+        let Some(line) = line else { return Ok(()) };
+        stdout.write_all((line + "\n").as_bytes()).await?;
+        stdout.flush().await?;
+    }
 }
 
 enum Line {
@@ -91,8 +118,7 @@ fn id_of(line: &[u8]) -> Option<Value> {
     json::salvage(&mut input, &["id"], |_, found| !found.is_empty()).remove("id")
 }
 
-fn refuse(id: Option<Value>, error: &Error) -> io::Result<()> {
+fn refusal(id: Option<Value>, error: &Error) -> String {
     let error = json!({ "code": INVALID_REQUEST, "message": format!("{}: {error}", error.code) });
-    let response = json!({ "jsonrpc": "2.0", "id": id, "error": error });
-    io::stdout().write_all(format!("{response}\n").as_bytes())
+    json!({ "jsonrpc": "2.0", "id": id, "error": error }).to_string()
 }

@@ -20,6 +20,11 @@ use crate::features::bus::mail::Poll;
 use crate::os::versions::Versions;
 use crate::os::{liveness, random};
 
+const BUFFER_BYTES: usize = 64 << 10;
+const MAX_WAITING_REFUSALS: usize = 16;
+/// A client that has closed stdin may never read what is left for it.
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(2);
+
 /// Serves until stdin closes. Nothing is opened before a call needs it.
 pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
     let failed = |cause: &dyn std::fmt::Display| {
@@ -36,19 +41,23 @@ pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
     let limit = Environment::load()
         .unwrap_or_else(|_| Environment::at(Home::at(Default::default())))
         .max_request_bytes();
-    let (input, feed) = tokio::io::duplex(64 << 10);
-    runtime.spawn(framing::pass_on_stdin(feed, limit));
     let outcome = runtime.block_on(async {
+        // Where these are pipes, no further thread has to wake up for a message to pass.
+        let (stdin, stdout) = rmcp::transport::io::stdio_pipes();
+        let (input, feed) = tokio::io::duplex(BUFFER_BYTES);
+        let (output, messages) = tokio::io::duplex(BUFFER_BYTES);
+        let (refuse, refusals) = tokio::sync::mpsc::channel(MAX_WAITING_REFUSALS);
+        tokio::spawn(framing::pass_on_stdin(stdin, feed, refuse, limit));
+        let writing = tokio::spawn(framing::pass_on_stdout(messages, refusals, stdout));
+
         // `pass_on_stdin` holds the lines to hcx's own limit, which is higher than the transport's.
-        let transport = AsyncRwTransport::new_server(input, tokio::io::stdout())
-            .with_max_line_length(usize::MAX);
-        match Server(Arc::new(ThisMachine {
+        let transport =
+            AsyncRwTransport::new_server(input, output).with_max_line_length(usize::MAX);
+        let server = Server(Arc::new(ThisMachine {
             fallback,
             kept: Mutex::default(),
-        }))
-        .serve(transport)
-        .await
-        {
+        }));
+        let outcome = match server.serve(transport).await {
             Ok(running) => running
                 .waiting()
                 .await
@@ -56,7 +65,9 @@ pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
                 .map_err(|cause| failed(&cause)),
             Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(cause) => Err(failed(&cause)),
-        }
+        };
+        _ = tokio::time::timeout(LAST_WRITE_TIMEOUT, writing).await;
+        outcome
     });
     // A call may still be waiting for mail.
     runtime.shutdown_background();
