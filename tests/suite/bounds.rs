@@ -202,7 +202,7 @@ fn gc_removes_old_decisions_and_mail_that_nobody_waits_for() {
         || ["decisions", "messages"].map(|kind| world.json(&["gc", "--dry-run"])[kind].take());
     assert_eq!(removed(), [0, 0]);
 
-    let age = "UPDATE decisions SET at = 0; UPDATE messages SET doc = json_set(doc, '$.sent_at', 0) WHERE id != 4";
+    let age = "UPDATE decisions SET at = 0; UPDATE messages SET sent_at = 0 WHERE id != 4";
     world.ledger().execute_batch(age).unwrap();
     assert_eq!(
         removed(),
@@ -211,7 +211,7 @@ fn gc_removes_old_decisions_and_mail_that_nobody_waits_for() {
     );
     world
         .ledger()
-        .execute_batch("UPDATE messages SET doc = json_set(doc, '$.sent_at', 0)")
+        .execute_batch("UPDATE messages SET sent_at = 0")
         .unwrap();
     assert_eq!(world.json(&["gc"])["messages"], 3);
     assert_eq!((world.rows("decisions"), world.rows("messages")), (1, 3));
