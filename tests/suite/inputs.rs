@@ -41,14 +41,14 @@ fn bad_arguments_are_named_and_write_nothing() {
             "task_get",
             json!({}),
             "invalid_argument",
-            "missing field `task_id`",
+            "task_id: is missing",
         ),
         (
             &sol,
             "task_get",
-            json!({ "task_id": 1 }),
+            json!({ "task_id": true }),
             "invalid_argument",
-            "task_id: invalid type",
+            "task_id: must be a string",
         ),
         (
             &sol,
@@ -75,7 +75,7 @@ fn bad_arguments_are_named_and_write_nothing() {
         (
             &sol,
             "task_cancel",
-            merged(because("t1"), json!({ "expected_version": "2" })),
+            merged(because("t1"), json!({ "expected_version": "two" })),
             "invalid_argument",
             "whole number",
         ),
@@ -133,7 +133,7 @@ fn bad_arguments_are_named_and_write_nothing() {
             "task_allocate",
             tasks(json!({ "budget": { "tokens": -1 } })),
             "invalid_argument",
-            "tasks[1].budget",
+            "tasks[1].budget.tokens: must be at least 0",
         ),
         (
             &sol,

@@ -169,9 +169,10 @@ impl Client {
         if needs_id && let Some(fields) = arguments.as_object_mut() {
             fields.insert("request_id".into(), random::word()?.into());
         }
-        let wait = arguments["wait_seconds"]
-            .as_f64()
-            .unwrap_or(0.0)
+        // Only the server reads a number that is written as text, so the longest wait is allowed for.
+        let wait = arguments
+            .get("wait_seconds")
+            .map_or(0.0, |it| it.as_f64().unwrap_or(bus::MAX_WAIT_SECONDS))
             .clamp(0.0, bus::MAX_WAIT_SECONDS);
         let time = self.timeout + Duration::from_secs_f64(wait);
         send_until_done(

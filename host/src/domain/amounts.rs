@@ -249,7 +249,7 @@ impl schemars::JsonSchema for BudgetPatch {
         let property = |measure: Measure| {
             (
                 measure.to_string(),
-                serde_json::json!({ "type": ["null", kind(measure)] }),
+                serde_json::json!({ "type": ["null", kind(measure)], "minimum": 0 }),
             )
         };
         let properties = serde_json::Map::from_iter(Measure::ALL.map(property));

@@ -1,5 +1,6 @@
 //! One type per kind of id, each checked where it enters.
 
+use std::fmt;
 use std::str::FromStr;
 
 use derive_more::Display;
@@ -8,62 +9,49 @@ use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 use sha2::{Digest as _, Sha256};
 
-/// Missions are numbered from 1 within a scope.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    SerializeDisplay,
-    DeserializeFromStr,
-    JsonSchema,
-)]
-#[display("m{_0}")]
-#[schemars(with = "String")]
-pub struct MissionId(pub u32);
+/// Declares an id that is written as a letter and a number. `$format` names it in a JSON Schema.
+macro_rules! numbered_id {
+    ($(#[$doc:meta])* $name:ident, $letter:literal, $format:literal, $expected:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(SerializeDisplay, DeserializeFromStr, JsonSchema)]
+        #[schemars(with = "String", extend("format" = $format))]
+        pub struct $name(pub u32);
 
-impl FromStr for MissionId {
-    type Err = &'static str;
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "{}{}", $letter, self.0)
+            }
+        }
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        number_after('m', text)
-            .map(Self)
-            .ok_or("expected a mission id such as m3")
-    }
+        impl FromStr for $name {
+            type Err = &'static str;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                number_after($letter, text).map(Self).ok_or($expected)
+            }
+        }
+    };
 }
 
-/// Tasks are numbered from 1 within a scope, across its missions.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    SerializeDisplay,
-    DeserializeFromStr,
-    JsonSchema,
-)]
-#[display("t{_0}")]
-#[schemars(with = "String")]
-pub struct TaskId(pub u32);
-
-impl FromStr for TaskId {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        number_after('t', text)
-            .map(Self)
-            .ok_or("expected a task id such as t3")
-    }
+numbered_id! {
+    /// Missions are numbered from 1 within a scope.
+    MissionId, 'm', "mission_id", "expected a mission id such as m3"
+}
+numbered_id! {
+    /// Tasks are numbered from 1 within a scope, across its missions.
+    TaskId, 't', "task_id", "expected a task id such as t3"
+}
+numbered_id! {
+    /// Messages are numbered from 1 across the whole bus.
+    MessageId, 'b', "message_id", "expected a message id such as b3"
+}
+numbered_id! { MemoryId, 'k', "memory_id", "expected a memory id such as k3" }
+numbered_id! { HandoffId, 'h', "handoff_id", "expected a handoff id such as h3" }
+numbered_id! { ContractId, 'c', "contract_id", "expected a contract id such as c3" }
+numbered_id! {
+    /// The digits are random, because in team mode one inbox lists the requests of two ledgers.
+    ApprovalId, 'a', "approval_id", "expected a request's id such as a123456"
 }
 
 /// What a command takes where either will do.
@@ -85,137 +73,6 @@ impl FromStr for TaskOrMission {
             .map(Self::Task)
             .or_else(|_| text.parse().map(Self::Mission));
         id.map_err(|_| "expected a task id such as t3, or a mission id such as m1")
-    }
-}
-
-/// Messages are numbered from 1 across the whole bus.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    SerializeDisplay,
-    DeserializeFromStr,
-    JsonSchema,
-)]
-#[display("b{_0}")]
-#[schemars(with = "String")]
-pub struct MessageId(pub u32);
-
-impl FromStr for MessageId {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        number_after('b', text)
-            .map(Self)
-            .ok_or("expected a message id such as b3")
-    }
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    SerializeDisplay,
-    DeserializeFromStr,
-    JsonSchema,
-)]
-#[display("k{_0}")]
-#[schemars(with = "String")]
-pub struct MemoryId(pub u32);
-
-impl FromStr for MemoryId {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        number_after('k', text)
-            .map(Self)
-            .ok_or("expected a memory id such as k3")
-    }
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    SerializeDisplay,
-    DeserializeFromStr,
-    JsonSchema,
-)]
-#[display("h{_0}")]
-#[schemars(with = "String")]
-pub struct HandoffId(pub u32);
-
-impl FromStr for HandoffId {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        number_after('h', text)
-            .map(Self)
-            .ok_or("expected a handoff id such as h3")
-    }
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    SerializeDisplay,
-    DeserializeFromStr,
-    JsonSchema,
-)]
-#[display("c{_0}")]
-#[schemars(with = "String")]
-pub struct ContractId(pub u32);
-
-impl FromStr for ContractId {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        number_after('c', text)
-            .map(Self)
-            .ok_or("expected a contract id such as c3")
-    }
-}
-
-/// The digits are random, because in team mode one inbox lists the requests of two ledgers.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Display, SerializeDisplay, DeserializeFromStr, JsonSchema,
-)]
-#[display("a{_0}")]
-#[schemars(with = "String")]
-pub struct ApprovalId(pub u32);
-
-impl FromStr for ApprovalId {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        number_after('a', text)
-            .map(Self)
-            .ok_or("expected a request's id such as a123456")
     }
 }
 
@@ -243,7 +100,7 @@ fn number_after(prefix: char, text: &str) -> Option<u32> {
     JsonSchema,
 )]
 #[display("{memory}@{revision}")]
-#[schemars(with = "String")]
+#[schemars(with = "String", extend("format" = "citation"))]
 pub struct Citation {
     pub memory: MemoryId,
     pub revision: u32,
@@ -416,7 +273,7 @@ impl FromStr for AgentId {
     DeserializeFromStr,
     JsonSchema,
 )]
-#[schemars(with = "String")]
+#[schemars(with = "String", extend("format" = "bus_name"))]
 pub struct BusName(String);
 
 impl BusName {
@@ -491,7 +348,7 @@ impl FromStr for BusName {
     JsonSchema,
 )]
 #[display("{}", hex::encode(_0))]
-#[schemars(with = "String")]
+#[schemars(with = "String", extend("format" = "sha256"))]
 pub struct Digest(pub [u8; 32]);
 
 impl Digest {

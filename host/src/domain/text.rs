@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 /// An argument that must say something.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(extend("format" = "text"))]
 pub struct Text(pub String);
 
 impl TryFrom<String> for Text {
@@ -46,6 +47,15 @@ pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
         0 => named,
         more => format!("{named} and {more} more"),
     }
+}
+
+/// The known word that was meant by one in another letter case. An exact match comes first.
+pub fn in_any_case<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let folded = typed.trim().to_lowercase();
+    let matches = known
+        .into_iter()
+        .filter(|word| word.to_lowercase() == folded);
+    matches.min_by_key(|word| *word != typed)
 }
 
 /// A question that names the known word nearest to a mistyped one.

@@ -1,8 +1,12 @@
 //! Turns the JSON that a caller wrote into an operation, or into an error that says what to change.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use super::abort::Abort;
+use super::call::Call;
 use super::operation::Operation;
+use super::problems::Problems;
+use super::{correction, schema};
 use crate::domain::{Code, Result, text};
 
 const MAX_TEXT_BYTES: usize = 64 << 10;
@@ -12,93 +16,110 @@ const MAX_LIST_ITEMS: usize = 200;
 const MAX_TOTAL_BYTES: usize = 1 << 20;
 const MAX_REQUEST_ID_BYTES: usize = 200;
 
-/// What a tool takes besides its operation's own fields.
-pub struct Signature<'a> {
-    pub takes_request_id: bool,
-    pub takes_version: bool,
-    /// Builds the schema of all its arguments, which only an error's hint needs.
-    pub schema: &'a dyn Fn() -> Map<String, Value>,
+/// A call's arguments, read.
+pub struct Arguments<O> {
+    pub operation: O,
+    pub request_id: Option<String>,
+    pub expected_version: Option<u64>,
 }
 
-/// Returns the operation, and its `request_id` if it has one.
-pub fn parse<O: Operation>(signature: &Signature, written: &Value) -> Result<(O, Option<String>)> {
-    let invalid = |problem: String, hint: Option<String>| {
-        Code::InvalidArgument.error(
-            format!("{}: {problem}.", O::NAME),
-            hint.unwrap_or_else(|| usage(&(signature.schema)())),
-        )
-    };
-    let Value::Object(mut arguments) = written.clone() else {
-        return Err(invalid("the arguments must be a JSON object".into(), None));
-    };
-    let mut total = 0;
+/// Which of the common arguments a tool takes, besides its operation's own fields.
+#[derive(Clone, Copy)]
+pub struct Signature {
+    pub takes_request_id: bool,
+    pub takes_version: bool,
+}
 
-    for (key, value) in arguments
-        .iter()
-        .filter(|(key, _)| !O::BULK.contains(&key.as_str()))
-    {
-        require_within_limits(key, value, &mut total)?;
-    }
-    let mut take = |key, is_taken| {
-        if is_taken {
-            arguments.remove(key).unwrap_or_default()
-        } else {
-            Value::Null
+impl Signature {
+    /// Adds the common arguments to the schema of an operation's own.
+    pub fn complete(self, mut schema: Map<String, Value>) -> Map<String, Value> {
+        let properties = schema.entry("properties").or_insert(json!({}));
+        if self.takes_request_id {
+            properties["request_id"] = json!({ "type": "string" });
         }
+        if self.takes_version {
+            properties["expected_version"] = json!({ "type": "integer" });
+        }
+        schema
+    }
+}
+
+pub fn parse<O: Operation>(
+    call: &Call,
+    signature: Signature,
+    written: &Value,
+) -> Result<Arguments<O>, Abort> {
+    require_all_within_limits::<O>(written)?;
+    // Nearly every call is right as it stands, and is spared the cost of building the schema.
+    if let Ok(arguments) = read(call, signature, written.clone(), Problems::default())? {
+        return Ok(arguments);
+    }
+
+    let schema = signature.complete(schema::with_constraints::<O>());
+    let mut corrected = written.clone();
+    let mut problems = Problems::default();
+    correction::correct(&mut corrected, &schema.into(), "", &mut problems);
+    require_all_within_limits::<O>(&corrected)?;
+    read(call, signature, corrected, problems)?.map_err(|it| it.into_error(O::NAME).into())
+}
+
+/// Reads the arguments as they stand. `problems` holds those that are already known.
+fn read<O: Operation>(
+    call: &Call,
+    signature: Signature,
+    mut arguments: Value,
+    mut problems: Problems,
+) -> Result<Result<Arguments<O>, Problems>, Abort> {
+    let Value::Object(fields) = &mut arguments else {
+        if problems.is_empty() {
+            problems.add("", "must be a JSON object", None);
+        }
+        return Ok(Err(problems));
+    };
+    let mut take = |key, is_taken| match is_taken {
+        true => fields.remove(key).unwrap_or_default(),
+        false => Value::Null,
     };
     let request_id = match take("request_id", signature.takes_request_id) {
         Value::Null => None,
         Value::String(id) if (1..=MAX_REQUEST_ID_BYTES).contains(&id.len()) => Some(id),
         _ => {
-            return Err(invalid(
-                format!("request_id must be a string of 1 to {MAX_REQUEST_ID_BYTES} bytes"),
-                None,
-            ));
+            let cause = format!("must be a string of 1 to {MAX_REQUEST_ID_BYTES} bytes");
+            problems.add("request_id", cause, None);
+            None
         }
     };
     let version = take("expected_version", signature.takes_version);
     if !version.is_null() && !version.is_u64() {
-        return Err(invalid(
-            "expected_version must be a whole number".into(),
-            None,
-        ));
+        problems.add("expected_version", "must be a whole number", None);
     }
-    let operation =
-        serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|cause| {
+    O::check_arguments(call, &mut arguments, &mut problems)?;
+    if !problems.is_empty() {
+        return Ok(Err(problems));
+    }
+
+    Ok(match serde_path_to_error::deserialize(arguments) {
+        Ok(operation) => Ok(Arguments {
+            operation,
+            request_id,
+            expected_version: version.as_u64(),
+        }),
+        Err(cause) => {
             let path = cause.path().to_string();
             let cause = cause.inner().to_string();
-            let problem = text::clip(&cause, 400);
-            invalid(
-                if path == "." {
-                    problem
-                } else {
-                    format!("{path}: {problem}")
-                },
-                text::suggest_for_serde(&cause),
-            )
-        })?;
-    Ok((operation, request_id))
+            let hint = text::suggest_for_serde(&cause);
+            problems.add(path.trim_matches('.'), text::clip(&cause, 400), hint);
+            Err(problems)
+        }
+    })
 }
 
-fn usage(schema: &Map<String, Value>) -> String {
-    let required = schema
-        .get("required")
-        .and_then(Value::as_array)
-        .cloned()
-        .unwrap_or_default();
-    let names = schema
-        .get("properties")
-        .and_then(Value::as_object)
-        .into_iter()
-        .flat_map(|all| all.keys());
-    let marked = names.map(|name| {
-        if required.iter().any(|it| it == name) {
-            name.clone()
-        } else {
-            format!("{name}?")
-        }
-    });
-    format!("It takes {{{}}}.", text::join(marked))
+fn require_all_within_limits<O: Operation>(arguments: &Value) -> Result<()> {
+    let mut total = 0;
+    let fields = arguments.as_object().into_iter().flatten();
+    fields
+        .filter(|(key, _)| !O::BULK.contains(&key.as_str()))
+        .try_for_each(|(key, value)| require_within_limits(key, value, &mut total))
 }
 
 fn require_within_limits(key: &str, value: &Value, total: &mut usize) -> Result<()> {

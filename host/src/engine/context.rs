@@ -144,7 +144,7 @@ impl<'a> Context<'a> {
 
     /// Refuses the call if it has an `expected_version` that is not `version`.
     pub fn require_version(&self, owner: impl std::fmt::Display, version: u32) -> Result<()> {
-        match self.request.expected_version() {
+        match self.pending.expected_version.get() {
             Some(expected) if expected != u64::from(version) => Code::Conflict.refuse(
                 format!("{owner} is at version {version}, not {expected}."),
                 "Read it again, and decide whether the call still applies.",

@@ -3,11 +3,13 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::abort::Abort;
 use super::access::Callers;
 use super::call::Call;
 use super::context::Context;
+use super::problems::Problems;
 use crate::domain::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +37,12 @@ pub trait Operation: DeserializeOwned + JsonSchema {
     /// itself.
     const BULK: &[&str] = &[];
     type Reply: Serialize + JsonSchema;
+
+    /// Checks what the schema cannot, such as a name from the settings, and corrects it where its meaning is plain. The
+    /// arguments may still be of any shape, so that these problems are reported together with those of their shape.
+    fn check_arguments(_: &Call, _: &mut Value, _: &mut Problems) -> Result<(), Abort> {
+        Ok(())
+    }
 
     /// The kind of this one call, for an operation that only reads when given certain arguments.
     fn kind(&self) -> OperationKind {

@@ -7,6 +7,8 @@ use crate::protocol::{ClientEffect, OwnMeters};
 
 #[derive(Clone, Default)]
 pub struct Pending {
+    /// The version at which the caller expects to find what it changes.
+    pub(super) expected_version: Cell<Option<u64>>,
     pub(super) effects: RefCell<Vec<ClientEffect>>,
 
     /// The policies' decisions, which the next write transaction stores.
@@ -34,6 +36,7 @@ impl Pending {
     /// Forgets what has been collected since `earlier` was cloned.
     pub(super) fn reset_to(&self, earlier: &Self) {
         let Self {
+            expected_version: _,
             effects,
             decisions,
             requests,

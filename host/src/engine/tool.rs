@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::abort::Abort;
 use super::access::Callers;
-use super::arguments::{self, Signature};
+use super::arguments::{self, Arguments, Signature};
 use super::call::Call;
 use super::context::Context;
 use super::operation::{Operation, OperationKind};
@@ -76,21 +76,17 @@ impl Tool {
         )
     }
 
-    /// Whether it takes `expected_version`. Only missions and tasks have versions.
-    pub(super) fn takes_version(&self) -> bool {
-        !self.is_read_only() && self.set.is_none_or(|set| set == Toolset::Ledger)
+    fn signature(&self) -> Signature {
+        let writes = !self.is_read_only();
+        Signature {
+            takes_request_id: writes,
+            // Only missions and tasks have versions.
+            takes_version: writes && self.set.is_none_or(|set| set == Toolset::Ledger),
+        }
     }
 
     pub fn arguments_schema(&self) -> Map<String, Value> {
-        let mut schema = (self.schemas[0])();
-        let properties = schema.entry("properties").or_insert(json!({}));
-        if !self.is_read_only() {
-            properties["request_id"] = json!({ "type": "string" });
-        }
-        if self.takes_version() {
-            properties["expected_version"] = json!({ "type": "integer" });
-        }
-        schema
+        self.signature().complete((self.schemas[0])())
     }
 
     pub fn reply_schema(&self) -> Map<String, Value> {
@@ -110,12 +106,12 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value,
     tool.require_on(&call.service.settings)?;
     // The caller is turned away before its arguments are read. Only they can tell whether this call writes.
     O::CALLERS.admit(call.request, false)?;
-    let signature = Signature {
-        takes_request_id: !tool.is_read_only(),
-        takes_version: tool.takes_version(),
-        schema: &|| tool.arguments_schema(),
-    };
-    let (mut operation, request_id) = arguments::parse::<O>(&signature, written)?;
+    let Arguments {
+        mut operation,
+        request_id,
+        expected_version,
+    } = arguments::parse::<O>(call, tool.signature(), written)?;
+    call.pending.expected_version.set(expected_version);
     let kind = operation.kind();
     O::CALLERS.admit(call.request, kind != OperationKind::Read)?;
     operation.prepare(call)?;

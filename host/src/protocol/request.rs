@@ -68,13 +68,6 @@ impl Request {
             }
         )
     }
-
-    pub fn expected_version(&self) -> Option<u64> {
-        let Body::Tool { arguments, .. } = &self.body else {
-            return None;
-        };
-        arguments.get("expected_version")?.as_u64()
-    }
 }
 
 /// A version of the wire between a client and a team's server. A server speaks every one that was released.

@@ -2,11 +2,12 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::judging::Review;
-use crate::domain::{Action, CheckRun, Result, State, Step, TaskId, Text};
+use crate::domain::{Action, CheckRun, Result, State, Step, TaskId};
 use crate::engine::reply::listed;
-use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind, Problems};
 use crate::features::changes::watching::Moment;
 use crate::features::tasks::views::{self, TaskOutlook, TaskState};
 use crate::features::tasks::{authority, lifecycle};
@@ -75,7 +76,7 @@ impl Operation for Check {
 pub struct Verify {
     task_id: TaskId,
     approved: bool,
-    notes: Text,
+    notes: Option<String>,
     commit: Option<bool>,
     accept: Option<Vec<String>>,
 }
@@ -96,16 +97,27 @@ impl Operation for Verify {
     const CALLERS: Callers = Callers::Anyone;
     type Reply = Verdict;
 
+    fn check_arguments(
+        _: &Call,
+        arguments: &mut Value,
+        problems: &mut Problems,
+    ) -> Result<(), Abort> {
+        let notes = &arguments["notes"];
+        let is_blank = notes.is_null() || notes.as_str().is_some_and(|it| it.trim().is_empty());
+        if arguments["approved"] == false && is_blank {
+            problems.add("notes", "a rejection must say what to change", None);
+        }
+        Ok(())
+    }
+
     fn apply(&self, cx: &Context) -> Result<Verdict, Abort> {
         let mut review = Review::of(cx, self.task_id)?;
+        let notes = self.notes.as_deref().filter(|it| !it.trim().is_empty());
+        let notes = notes.unwrap_or("Approved.");
         if self.approved {
-            review.approve(
-                &self.notes.0,
-                self.commit == Some(true),
-                self.accept.as_deref(),
-            )?;
+            review.approve(notes, self.commit == Some(true), self.accept.as_deref())?;
         } else {
-            review.reject(Step::Verify, &self.notes.0)?;
+            review.reject(Step::Verify, notes)?;
         }
         let committed = review.task.state() == State::Committed;
         Ok(Verdict {
