@@ -101,7 +101,7 @@ pub struct BusLimits<T = u32> {
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Role {
-    /// The first is used for spawns.
+    /// A task runs on the first unless its parent chooses another.
     pub models: Vec<String>,
     pub efforts: Vec<String>,
     pub may_spawn: Vec<String>,
@@ -112,18 +112,21 @@ impl Role {
         self.models.first().cloned().unwrap_or_default()
     }
 
+    /// A task runs at this effort unless its parent chooses another.
     pub fn lowest_effort(&self) -> String {
-        let rank = |effort: &&String| {
-            EFFORTS
-                .iter()
-                .position(|known| known == effort)
-                .unwrap_or(EFFORTS.len())
-        };
-        self.efforts
-            .iter()
-            .min_by_key(rank)
-            .cloned()
+        self.efforts_from_lowest()
+            .into_iter()
+            .next()
             .unwrap_or_default()
+    }
+
+    pub fn efforts_from_lowest(&self) -> Vec<String> {
+        let mut efforts = self.efforts.clone();
+        efforts.sort_by_key(|effort| {
+            let rank = EFFORTS.iter().position(|known| known == effort);
+            rank.unwrap_or(EFFORTS.len())
+        });
+        efforts
     }
 }
 
@@ -280,6 +283,15 @@ impl Settings {
                 .policies
                 .iter()
                 .any(|spec| spec.applies_everywhere && spec.mode != Mode::Off)
+    }
+
+    /// Whether the built-in policy of this name is in force, and its denials take effect.
+    pub fn enforces(&self, built_in: &str) -> bool {
+        let is_it = |spec: &&PolicySpec| spec.is_built_in() && spec.name == built_in;
+        self.policies
+            .iter()
+            .filter(is_it)
+            .any(|spec| spec.mode == Mode::Enforce)
     }
 
     pub fn has(&self, toolset: Toolset) -> bool {

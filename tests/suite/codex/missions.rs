@@ -49,10 +49,7 @@ fn three_levels_complete_a_mission(rig: Rig) {
     rig.exec(&["$prism Ship the feature"]);
 
     assert_completed(world, model);
-    assert_has!(
-        model.requests("/root")[0].shown(),
-        "You are Sol, the director"
-    );
+    assert_has!(model.requests("/root")[0].shown(), "You are the director");
     let first = &model.requests(LUNA)[0];
     assert_eq!(
         (&first.body["model"], &first.body["reasoning"]["effort"]),

@@ -22,6 +22,7 @@ use crate::features::gates;
 use crate::features::limits::accounts::{self, budget_request, shown};
 use crate::features::limits::metering;
 use crate::features::tasks::effort::effort_request;
+use crate::features::tasks::roles::{self, RoleOffer};
 use crate::features::tasks::views::{self, Line, budget_if_any};
 use crate::features::tasks::{authority, leases, lifecycle};
 
@@ -44,6 +45,8 @@ pub struct Created {
     mission: Summary,
     /// The checks that every top-level task must pass.
     checks: Vec<String>,
+    /// The roles that the director may allocate tasks to.
+    roles: Vec<RoleOffer>,
 }
 
 impl Operation for Create {
@@ -72,6 +75,7 @@ impl Operation for Create {
         Ok(Created {
             mission: (&mission).into(),
             checks,
+            roles: roles::offered_to(cx.settings, Mission::DIRECTOR_ROLE),
         })
     }
 }

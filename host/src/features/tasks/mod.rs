@@ -9,6 +9,7 @@ pub mod leases;
 pub mod lifecycle;
 pub mod names;
 pub mod notices;
+pub mod roles;
 pub mod steps;
 pub mod supersede;
 pub mod views;
