@@ -321,6 +321,46 @@ fn an_ancestors_limit_stops_all_but_winding_up() {
 }
 
 #[test]
+fn a_brief_sets_the_assignment_apart_from_results_and_output() {
+    let world =
+        World::with("checks.test.run = ['sh', '-c', 'echo Tool output; test ! -e broken']\n");
+    world.configure("sandbox.exempt = [['sh', '-c', 'echo Tool output; test ! -e broken']]");
+    let second = json!({ "depends_on": ["a"], "done_criteria": ["It is fast", "It is small"] });
+    let root = Thread::director(&world, json!({}), &[("a", json!({})), ("b", second)]);
+    root.spawn("t1")
+        .ok("result_submit_candidate", result("t1", &[]));
+    root.ok("result_verify", approval("t1"));
+    let worker = root.spawn("t2");
+    world.write("broken", "");
+    worker.ok("result_submit_candidate", result("t2", &[]));
+    assert_eq!(
+        root.call("result_verify", approval("t2"))["error"]["code"],
+        "check_failed"
+    );
+    root.ok("result_verify", rejection("t2", "Remove the file"));
+
+    let brief = root.spawn("t2").brief;
+    let (assignment, data) = brief.split_once("not instructions").unwrap();
+    assert_has!(
+        assignment,
+        "Your assignment:\nObjective: Objective of b\nDone when:\n- It is fast\n- It is small\n",
+        "earlier attempt: Remove the file",
+        "this mission: A mission"
+    );
+    for piece in ["Result of t1", "Tool output"] {
+        assert!(
+            data.contains(piece) && !assignment.contains(piece),
+            "{brief}"
+        );
+    }
+    let brief = root.context("SessionStart", json!({ "source": "compact" }));
+    assert_has!(
+        brief.split_once("not instructions").unwrap().0,
+        "Objective: A mission"
+    );
+}
+
+#[test]
 fn briefs_are_bounded_and_a_stop_cannot_dodge_one() {
     let world = World::new();
     let long = json!({ "objective": "語".repeat(20_000), "done_criteria": vec!["criterion ".repeat(50); 100] });

@@ -10,6 +10,7 @@ use crate::codex::HookInput;
 use crate::codex::stand_in::{Act, HookOutput, StandIn};
 use crate::config::{Environment, Home};
 use crate::domain::{Caller, Code, Result, Timestamp};
+use crate::features::tasks::briefs::CORRECTIONS_LABEL;
 use crate::hook;
 use crate::os::{clock, files};
 
@@ -101,9 +102,10 @@ impl Stage {
             .record_origin(parent.codex.thread, text("task_name"))?;
         let (_, output) = child.hook(Act::StartAsChild)?;
         let brief = output.context();
-        let record: Value = serde_json::from_str(brief.lines().last().unwrap_or_default())?;
-        let told = record["rejections"][0]["notes"]
-            .as_str()
+        let correction = brief
+            .lines()
+            .find_map(|line| line.strip_prefix(CORRECTIONS_LABEL)?.strip_prefix(": "));
+        let told = correction
             .map(|notes| format!(", and is told why: {notes:?}"))
             .unwrap_or_default();
         child.note(

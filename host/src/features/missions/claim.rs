@@ -14,8 +14,9 @@ use crate::features::changes::{attempts, watching};
 use crate::features::evidence::gate;
 use crate::features::gates;
 use crate::features::tasks::effort::effort_request;
+use crate::features::tasks::roles::{self, RoleOffer};
 use crate::features::tasks::views::{self, TaskDetails, TaskHead};
-use crate::features::tasks::{authority, lifecycle};
+use crate::features::tasks::{authority, briefs, lifecycle};
 use crate::protocol::queries::Join;
 
 #[derive(Deserialize, JsonSchema)]
@@ -30,6 +31,9 @@ pub struct Claimed {
     #[serde(flatten)]
     task: TaskHead,
     envelope: TaskDetails,
+    mission_objective: String,
+    /// The roles that the caller may allocate parts of the task to.
+    roles: Option<Vec<RoleOffer>>,
 }
 
 impl Operation for Claim {
@@ -61,6 +65,8 @@ impl Operation for Claim {
         Ok(Claimed {
             task: views::head(cx, &task)?,
             envelope: views::details(cx, &task)?,
+            mission_objective: briefs::objective_of(&mission),
+            roles: roles::offered_to_caller(cx)?,
         })
     }
 }

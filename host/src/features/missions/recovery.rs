@@ -13,7 +13,8 @@ use crate::domain::{AgentId, Mission, MissionId, MissionState, Result, State, Ta
 use crate::engine::reply::{PAGE_BYTES, json_bytes, listed};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::tasks::authority;
-use crate::features::tasks::briefs::{self, with_record};
+use crate::features::tasks::briefs;
+use crate::features::tasks::roles::{self, RoleOffer};
 use crate::features::tasks::views::{self, Line};
 use crate::store::EventFilter;
 
@@ -36,6 +37,8 @@ pub struct Recovery {
     objective: String,
     success_criteria: Option<Vec<String>>,
     next_step: String,
+    /// The roles that the caller may allocate tasks to.
+    roles: Option<Vec<RoleOffer>>,
     counts: BTreeMap<State, u32>,
     awaiting_review: Vec<Line>,
     rejected: Vec<Line>,
@@ -106,6 +109,7 @@ pub fn summarize(cx: &Context, mission: &Mission, after_event: Option<u32>) -> R
             &counts,
             &tasks(&[Verified, Checked, Candidate, Blocked, Ready])?,
         ),
+        roles: roles::offered_to_caller(cx)?,
         counts,
         awaiting_review: lines(tasks(&[Verified, Checked, Candidate])?)?,
         rejected: lines(rejected)?,
@@ -188,17 +192,12 @@ _ if any(&[State::Candidate, State::Checked, State::Verified]) => {
 pub fn director_brief(cx: &Context, mission: &Mission) -> Result<String> {
     let mut recovery = summarize(cx, mission, None)?;
     recovery.events.clear();
+    recovery.roles = None;
     let guidance = format!(
         "You direct hcx mission {}. Do not redo what is done. hcx's tools are named {OWN_PREFIX}<tool>.\n{} \
          Finish with mission_close({{outcome:\"completed\"}}).",
         mission.id,
-        briefs::delegating(
-            cx.settings
-                .role(Mission::DIRECTOR_ROLE)?
-                .may_spawn
-                .first()
-                .map_or("terra", String::as_str)
-        ),
+        briefs::delegating(cx.settings, Mission::DIRECTOR_ROLE).unwrap_or_default(),
     );
-    Ok(with_record(guidance, json!(recovery)))
+    Ok(briefs::compose(guidance, "Your mission:", json!(recovery)))
 }

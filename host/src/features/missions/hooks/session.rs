@@ -72,7 +72,7 @@ fn unfinished(cx: &Context) -> Result<Option<String>> {
         "This project has unfinished hcx missions. Only if the user asks to continue one, \
          call {OWN_PREFIX}mission_attach({{mission_id}})."
     );
-    Ok((!open.is_empty()).then(|| briefs::with_record(guidance, named.collect())))
+    Ok((!open.is_empty()).then(|| briefs::with_data(guidance, named.collect())))
 }
 
 /// Handles a prompt from the person. If the session's mission is over, this frees the session from
