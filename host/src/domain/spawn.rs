@@ -66,6 +66,7 @@ pub fn task_named_in(text: &str) -> Option<TaskId> {
     };
     text.split(|c: char| !c.is_alphanumeric())
         .next()?
+        .to_ascii_lowercase()
         .parse()
         .ok()
 }

@@ -83,10 +83,7 @@ fn match_task(cx: &Context, mission: &Mission, request: &SpawnRequest) -> Result
             "In mission {}, a spawn's {} must open with one of its task ids.",
             mission.id, request.task_argument
         );
-        return Code::NotFound.refuse(
-            message,
-            "Call task_allocate, and pass the `spawn` that it returns.",
-        );
+        return Code::NotFound.refuse(message, what_to_spawn(cx, mission)?);
     };
     staffing::require_parent(cx, mission, &task)?;
     let duty = staffing::require_needed_duty(cx, &task)?;
@@ -96,7 +93,10 @@ fn match_task(cx: &Context, mission: &Mission, request: &SpawnRequest) -> Result
         ("model", &request.model, &spawn.model),
         ("reasoning_effort", &request.effort, &spawn.reasoning_effort),
     ] {
-        if let Some(given) = given.as_ref().filter(|&given| given != expected) {
+        if let Some(given) = given
+            .as_ref()
+            .filter(|&given| !given.eq_ignore_ascii_case(expected))
+        {
             let message = format!(
                 "{} needs {key} {expected}, not {}.",
                 task.id,
@@ -106,6 +106,24 @@ fn match_task(cx: &Context, mission: &Mission, request: &SpawnRequest) -> Result
         }
     }
     Ok((task, duty))
+}
+
+/// Names the caller's tasks that need an agent. hcx cannot choose one itself, since the spawn may be meant for other work.
+fn what_to_spawn(cx: &Context, mission: &Mission) -> Result<String> {
+    let mut ready = Vec::new();
+    for task in children_of(cx, &cx.me()?, mission)? {
+        if !is_in_progress(cx, &task)? {
+            ready.extend(views::needed_spawn(cx, &task)?.map(|spawn| spawn.task_name));
+        }
+    }
+    Ok(if ready.is_empty() {
+        "Call task_allocate, and pass the `spawn` that it returns.".into()
+    } else {
+        format!(
+            "Ready to spawn: {}. For other work, call task_allocate first.",
+            text::some_of(ready)
+        )
+    })
 }
 
 /// Judges the waking of a child, which spends money as a spawn does. If the child's task needs an
