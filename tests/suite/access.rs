@@ -45,6 +45,7 @@ fn least(name: &str, schema: &Value) -> Value {
         ("handoff_id", "h1"),
         ("contract_id", "c1"),
         ("citation", "k1@1"),
+        ("role", "terra"),
     ];
     let required = schema["required"]
         .as_array()
@@ -53,6 +54,13 @@ fn least(name: &str, schema: &Value) -> Value {
         .filter_map(Value::as_str);
     match schema["type"].as_str().unwrap() {
         _ if schema["enum"].is_array() => schema["enum"][0].clone(),
+        // `task_set_effort` needs one of its two optional arguments.
+        "object"
+            if schema["required"] == json!(["task_id"])
+                && schema["properties"]["effort"].is_object() =>
+        {
+            json!({ "task_id": "t1", "effort": "max" })
+        }
         "object" => required
             .map(|key| (key, least(key, &schema["properties"][key])))
             .collect(),

@@ -1,6 +1,7 @@
 //! Drives the built `hcx` as its users do: by command line, MCP, hook events and real Codex.
 
 mod access;
+mod arguments;
 mod bounds;
 mod bus;
 mod changes;
@@ -31,5 +32,6 @@ mod setup;
 mod support;
 mod team;
 mod team_faults;
+mod tool_reference;
 mod upkeep;
 mod workshop;

@@ -4,16 +4,18 @@ use std::collections::HashMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::refusals::Refusals;
+use super::specs::{self, Spec};
 use super::staffing;
 use super::territory::{self, Territory, Wish};
 use crate::domain::{
-    Account, BudgetPatch, Code, Digest, Duty, EventKind, Limits, Mission, MissionId, Progress,
-    Result, Risk, State, Step, Task, TaskId, Text, text,
+    Account, Code, Duty, EventKind, Limits, Mission, MissionId, Progress, Result, State, Step,
+    Task, TaskId, text,
 };
 use crate::engine::reply::{PAGE_BYTES, json_bytes};
-use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind, Problems};
 use crate::features::limits::accounts;
 use crate::features::tasks::views::{self, TaskOutlook, budget_if_any};
 use crate::features::tasks::{authority, effort, lifecycle};
@@ -23,7 +25,6 @@ const MAX_BATCH: usize = 100;
 /// Only this many of the newest siblings are compared for overlapping `writes`, so that allocating
 /// takes the same time in a mission of any size.
 const MAX_SIBLINGS_COMPARED: u32 = 200;
-const MAX_NAME_CHARS: usize = 64;
 /// This bounds hcx's own recursion, however deep the spawn policy lets tasks nest.
 const MAX_DEPTH: usize = 16;
 
@@ -35,27 +36,6 @@ pub struct Allocate {
     tasks: Vec<Spec>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Spec {
-    name: Text,
-    objective: Text,
-    role: String,
-    effort: Option<String>,
-    risk: Option<Risk>,
-    done_criteria: Option<Vec<String>>,
-    depends_on: Option<Vec<String>>,
-    inputs: Option<Vec<Digest>>,
-    checks: Option<Vec<String>>,
-    writes: Option<Vec<String>>,
-    // These are left out when absent, so that a spec has the digest that the first release gave it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    write_patterns: Option<Vec<String>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    workspace: Option<String>,
-    budget: Option<BudgetPatch>,
-}
-
 #[derive(Serialize, JsonSchema)]
 pub struct Allocated {
     tasks: Vec<TaskOutlook>,
@@ -64,12 +44,20 @@ pub struct Allocated {
 impl Operation for Allocate {
     const NAME: &str = "task_allocate";
     const ABOUT: &str = "Create tasks under yours, all or none. Then call spawn_agent with each ready task's `spawn`. \
-        role: terra, luna or reviewer. depends_on: ids or sibling names. inputs: artifact sha256s. \
+        role, model, effort: from your `roles` or brief. depends_on: ids or sibling names. inputs: artifact sha256s. \
         checks: names from the settings. writes: the path prefixes that it may edit; write_patterns: globs. \
         workspace: another git worktree to work in.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
     const CALLERS: Callers = Callers::Anyone;
     type Reply = Allocated;
+
+    fn check_arguments(
+        call: &Call,
+        arguments: &mut Value,
+        problems: &mut Problems,
+    ) -> Result<(), Abort> {
+        specs::check(call, arguments, problems)
+    }
 
     fn apply(&self, cx: &Context) -> Result<Allocated, Abort> {
         if !(1..=MAX_BATCH).contains(&self.tasks.len()) {
@@ -107,42 +95,19 @@ impl Operation for Allocate {
             mission: &mission,
             parent: parent.as_ref(),
         };
-        let mut ids = HashMap::new();
-        let mut fresh = Vec::new();
-        for (spec, territory) in self.tasks.iter().zip(territories) {
-            if ids.contains_key(spec.name()) {
-                return Code::InvalidArgument.refuse(
-                    format!("Two tasks are named {:?}.", spec.name()),
-                    "Give each its own name.",
-                );
-            }
-            let repeated = batch.repeat_of(spec)?;
-            let id = repeated.map_or_else(|| batch.create(spec, territory), Ok)?;
-            fresh.extend(repeated.is_none().then_some((spec, id)));
-            ids.insert(spec.name(), id);
-        }
-        fresh
-            .iter()
-            .try_for_each(|&(spec, id)| batch.link(spec, id))?;
-        lifecycle::require_no_cycle(cx, fresh.iter().map(|&(_, id)| id), |task| {
-            task.name.clone()
-        })?;
-        for &(_, id) in &fresh {
+        let Created { ids, fresh } = batch.create_all(&self.tasks, territories)?;
+        lifecycle::require_no_cycle(cx, fresh.iter().copied(), |task| task.name.clone())?;
+        for &id in &fresh {
             let mut task = cx.tx.task(id)?;
             let data = json!({ "name": task.name, "role": task.role, "text": task.objective, "budget": budget_if_any(task.account.limit) });
             cx.log(&task, EventKind::TaskAllocated, data)?;
             lifecycle::unlock(cx, &mut task)?;
         }
-        batch.warn_of_overlaps(fresh.iter().map(|&(_, id)| id))?;
+        batch.warn_of_overlaps(fresh.into_iter())?;
         if !batch.note_hooks()? && cx.caller.id.thread().is_some() {
             cx.warn("Hooks are off: tell each child its task id, and to call task_claim first.");
         }
-        Ok(reply(
-            cx,
-            self.tasks
-                .iter()
-                .filter_map(|spec| ids.get(spec.name()).copied()),
-        )?)
+        Ok(reply(cx, ids.into_iter())?)
     }
 }
 
@@ -209,23 +174,49 @@ impl Allocate {
     }
 }
 
-impl Spec {
-    fn name(&self) -> &str {
-        self.name.0.trim()
-    }
-
-    fn digest(&self) -> Digest {
-        Digest::of_json(json!(self))
-    }
-}
-
 struct Batch<'a> {
     cx: &'a Context<'a>,
     mission: &'a Mission,
     parent: Option<&'a Task>,
 }
 
+struct Created {
+    /// One task for each spec.
+    ids: Vec<TaskId>,
+    /// Those that an earlier call had not already created.
+    fresh: Vec<TaskId>,
+}
+
 impl Batch<'_> {
+    fn create_all(&self, specs: &[Spec], territories: Vec<Territory>) -> Result<Created> {
+        let mut refusals = Refusals::default();
+        let mut ids = Vec::new();
+        let mut fresh = Vec::new();
+        let mut refused = Vec::new();
+        for (index, (spec, territory)) in specs.iter().zip(territories).enumerate() {
+            let outcome = self.repeat_of(spec).and_then(|repeated| match repeated {
+                Some(id) => Ok((id, false)),
+                None => Ok((self.create(spec, territory)?, true)),
+            });
+            match refusals.note(index, outcome)? {
+                Some((id, is_fresh)) => {
+                    ids.push(id);
+                    fresh.extend(is_fresh.then_some((index, spec, id)));
+                }
+                None => refused.push(spec.name()),
+            }
+        }
+        for &(index, spec, id) in &fresh {
+            let mut dependencies = spec.depends_on.iter().flatten();
+            if !dependencies.any(|name| refused.contains(&name.trim())) {
+                refusals.note(index, self.link(spec, id, specs))?;
+            }
+        }
+        refusals.require_none()?;
+        let fresh = fresh.into_iter().map(|(.., id)| id).collect();
+        Ok(Created { ids, fresh })
+    }
+
     fn sibling(&self, name: &str) -> Result<Option<Task>> {
         self.cx
             .tx
@@ -299,17 +290,7 @@ impl Batch<'_> {
     fn draft(&self, spec: &Spec, territory: Territory) -> Result<Task> {
         let cx = self.cx;
         let name = spec.name();
-        let looks_like_id = name.parse::<TaskId>().is_ok() || name.parse::<MissionId>().is_ok();
-        if looks_like_id || name.chars().count() > MAX_NAME_CHARS || name.contains(char::is_control)
-        {
-            let hint = format!(
-                "Use up to {MAX_NAME_CHARS} characters on one line, unlike an id such as t3."
-            );
-            return Code::InvalidArgument.refuse(
-                format!("{:?} cannot name a task.", text::clip(name, 100)),
-                hint,
-            );
-        }
+
         let territory = territory.under(self.parent, name)?;
         let mut checks = if self.parent.is_none() {
             cx.settings.required_checks()
@@ -317,7 +298,6 @@ impl Batch<'_> {
             vec![]
         };
         for check in spec.checks.iter().flatten() {
-            cx.settings.check(check)?;
             checks.extend((!checks.contains(check)).then(|| check.clone()));
         }
         spec.inputs
@@ -333,7 +313,7 @@ impl Batch<'_> {
             name: name.into(),
             objective: spec.objective.0.clone(),
             role: spec.role.clone(),
-            model: role.model(),
+            model: spec.model.clone().unwrap_or_else(|| role.model()),
             effort: spec.effort.clone().unwrap_or_else(|| role.lowest_effort()),
             risk: match self.parent {
                 Some(parent) => spec.risk.unwrap_or(parent.risk),
@@ -360,15 +340,30 @@ impl Batch<'_> {
         })
     }
 
+    /// Finds the task that an entry of `depends_on` means. A sibling's name comes ahead of a loosely written id, such as `2`.
+    fn dependency(&self, written: &str, batch: &[Spec]) -> Result<Option<Task>> {
+        if let Ok(id) = written.parse() {
+            return self.cx.tx.find_task(id);
+        }
+        let written = written.trim();
+        if let Some(sibling) = self.sibling(written)? {
+            return Ok(Some(sibling));
+        }
+        if let Some(name) = text::in_any_case(written, batch.iter().map(Spec::name)) {
+            return self.sibling(name);
+        }
+        match written.strip_prefix(['t', 'T']).unwrap_or(written).parse() {
+            Ok(number) => self.cx.tx.find_task(TaskId(number)),
+            Err(_) => Ok(None),
+        }
+    }
+
     /// Resolves a task's `depends_on`. It runs once the whole batch exists, so that a task may name
     /// a later one.
-    fn link(&self, spec: &Spec, id: TaskId) -> Result<()> {
+    fn link(&self, spec: &Spec, id: TaskId, batch: &[Spec]) -> Result<()> {
         let mut task = self.cx.tx.task(id)?;
         for written in spec.depends_on.iter().flatten() {
-            let found = written.parse().map_or_else(
-                |_| self.sibling(written.trim()),
-                |id| self.cx.tx.find_task(id),
-            )?;
+            let found = self.dependency(written, batch)?;
             let Some(mut dependency) = found.filter(|it| it.mission == task.mission) else {
                 let message = format!(
                     "{} depends on {written:?}, which is no sibling's name and no task of this mission.",

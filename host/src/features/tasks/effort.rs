@@ -2,14 +2,14 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::authority;
 use super::views::{self, TaskOutlook};
 use crate::domain::{
-    Agent, Duty, EventKind, Mission, Result, Step, Task, TaskId, Text, ThreadInfo,
+    Agent, Duty, EventKind, Mission, Result, Step, Task, TaskId, Text, ThreadInfo, text,
 };
-use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind, Problems};
 use crate::features::gates;
 use crate::policy::Request;
 use crate::policy::v1::effort_gate;
@@ -18,30 +18,65 @@ use crate::policy::v1::effort_gate;
 #[serde(deny_unknown_fields)]
 pub struct SetEffort {
     task_id: TaskId,
-    effort: Text,
+    effort: Option<Text>,
+    model: Option<Text>,
 }
 
 impl Operation for SetEffort {
     const NAME: &str = "task_set_effort";
-    const ABOUT: &str = "Change the effort of a task's next spawn.";
+    const ABOUT: &str = "Change the effort or model of a task's next spawn.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
     const CALLERS: Callers = Callers::Anyone;
     type Reply = TaskOutlook;
+
+    fn check_arguments(
+        _: &Call,
+        arguments: &mut Value,
+        problems: &mut Problems,
+    ) -> Result<(), Abort> {
+        if arguments["effort"].is_null() && arguments["model"].is_null() {
+            problems.add(
+                "effort",
+                "is missing",
+                Some("Give effort, model or both.".into()),
+            );
+        }
+        Ok(())
+    }
 
     fn apply(&self, cx: &Context) -> Result<TaskOutlook, Abort> {
         let (mut task, mission) = authority::task_and_mission(cx, self.task_id)?;
         authority::require_supervisor(cx, &mission, &task, "change")?;
         task.require_live()?;
-        if task.effort != self.effort.0 {
+        let role = cx
+            .settings
+            .roles
+            .get(&task.role)
+            .cloned()
+            .unwrap_or_default();
+        let effort = chosen(self.effort.as_ref(), &role.efforts, &task.effort);
+        let model = chosen(self.model.as_ref(), &role.models, &task.model);
+        if task.effort != effort || task.model != model {
             cx.require_version(task.id, task.version)?;
-            task.effort = self.effort.0.clone();
+            let data = json!({ "text": effort, "model": (task.model != model).then_some(&model) });
+            task.effort = effort;
+            task.model = model;
             task.version += 1;
             ask_effort(cx, Step::SetEffort, &mission, &task, Duty::Work)?;
             cx.tx.save_task(&task)?;
-            cx.log(&task, EventKind::EffortSet, json!({ "text": task.effort }))?;
+            cx.log(&task, EventKind::EffortSet, data)?;
         }
         Ok(views::outlook(cx, &task)?)
     }
+}
+
+/// What the caller chose, spelled as the role's own list has it. A word that the list lacks is left for the policies to judge.
+fn chosen(written: Option<&Text>, known: &[String], present: &str) -> String {
+    let Some(Text(written)) = written else {
+        return present.into();
+    };
+    let known = known.iter().map(String::as_str);
+    text::in_any_case(written, known).unwrap_or(written).into()
 }
 
 /// Asks the effort policies whether an agent that has not started yet may take `task` with its
