@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::catalogue::Catalogue;
 use super::{hooks_file, program};
 use crate::domain::{Code, Error, Result};
 
@@ -113,6 +114,12 @@ pub struct Hook {
     pub trust_status: String,
 }
 
+impl Hook {
+    pub fn is_trusted(&self) -> bool {
+        ["trusted", "managed"].contains(&self.trust_status.as_str())
+    }
+}
+
 pub struct AppServer(Peer);
 
 impl AppServer {
@@ -171,27 +178,11 @@ impl AppServer {
             .collect())
     }
 
-    /// Each model in Codex's catalogue, with its efforts.
-    pub fn models(&mut self) -> Result<Vec<(String, Vec<String>)>> {
+    pub fn catalogue(&mut self) -> Result<Catalogue> {
         let listed = self
             .0
             .call("model/list", json!({ "includeHidden": true }))?;
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let models = listed["data"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(|model| {
-                let efforts = model["supportedReasoningEfforts"]
-                    .as_array()
-                    .into_iter()
-                    .flatten();
-                (
-                    text(&model["model"]),
-                    efforts.map(|it| text(&it["reasoningEffort"])).collect(),
-                )
-            });
-        Ok(models.collect())
+        Catalogue::deserialize(&listed["data"]).map_err(|cause| failure(&self.0.name, cause))
     }
 
     pub fn trust(&mut self, hooks: &[Hook]) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Everything that knows Codex's formats and how its program is run.
 
 pub mod app_server;
+pub mod catalogue;
 pub mod config_file;
 pub mod doctor;
 pub mod exec;

@@ -18,7 +18,7 @@ use crate::domain::text::join;
 use crate::domain::{Error, Result};
 use crate::os::files::read_if_present;
 use finding::{Finding, Health, REINSTALL, problem};
-use roles::{models, thread_limit};
+use roles::{models, prices, successors, thread_limit};
 use trust::hook_trust;
 
 /// Collects the findings about one place.
@@ -130,7 +130,16 @@ impl<'a> Doctor<'a> {
         self.note("thread limit", Health::Warn, thread_limit(&config));
         if let Some(settings) = settings {
             self.note("profiles", Health::Fail, self.profiles(settings));
-            self.note("models", Health::Fail, models(settings, &codex.models()?));
+            let catalogue = codex.catalogue()?;
+            self.note("models", Health::Fail, models(settings, &catalogue));
+            self.note(
+                "newer models",
+                Health::Warn,
+                successors(settings, &catalogue),
+            );
+            if let Some(outcome) = prices(settings, &config, &catalogue) {
+                self.note("prices", Health::Warn, outcome);
+            }
         }
         Ok(())
     }

@@ -29,11 +29,11 @@ pub fn hook_trust(hooks: &[Hook], config: &Value) -> Result<String> {
             json!(hook.matcher) == group["matcher"]
                 && Some(hook.timeout_sec) >= group["hooks"][0]["timeout"].as_u64()
         };
-        let is_trusted = |hook: &Hook| ["trusted", "managed"].contains(&hook.trust_status.as_str());
+
         let candidates = hooks
             .iter()
             .filter(|hook| hook.event_name.eq_ignore_ascii_case(event));
-        match candidates.max_by_key(|hook| (hook.enabled, is_trusted(hook), is_current(hook))) {
+        match candidates.max_by_key(|hook| (hook.enabled, hook.is_trusted(), is_current(hook))) {
             None => problem(format!("The {event} hook is missing."), REINSTALL),
             Some(hook) if !hook.enabled => problem(
                 format!("The {event} hook is disabled."),
@@ -43,7 +43,7 @@ pub fn hook_trust(hooks: &[Hook], config: &Value) -> Result<String> {
                 format!("The {event} hook was modified after it was trusted, so Codex skips it."),
                 trust,
             ),
-            Some(hook) if !is_trusted(hook) => problem(
+            Some(hook) if !hook.is_trusted() => problem(
                 format!("The {event} hook is untrusted, so Codex skips it."),
                 trust,
             ),
@@ -80,11 +80,7 @@ pub fn holding(hooks: &[Hook]) -> Result<String> {
             "Upgrade Codex.",
         ),
         None => (format!("The {HOLDING_EVENT} hook is missing"), REINSTALL),
-        Some(_)
-            if own.any(|hook| {
-                hook.enabled && ["trusted", "managed"].contains(&hook.trust_status.as_str())
-            }) =>
-        {
+        Some(_) if own.any(|hook| hook.enabled && hook.is_trusted()) => {
             return Ok("A thread at a limit is held before its next model request.".into());
         }
         Some(_) => (
