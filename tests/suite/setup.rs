@@ -100,6 +100,9 @@ fn this_repository_is_set_up_as_init_would() {
         let path = std::path::Path::new(change["path"].as_str().unwrap())
             .strip_prefix(&world.project)
             .unwrap();
+        if path.ends_with("hcx.toml") {
+            continue;
+        }
         assert_eq!(
             world.read(path),
             world.read(std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path))
@@ -153,5 +156,99 @@ fn a_remote_server_mixed_line_endings_and_broken_settings_are_left_alone() {
     assert_has!(
         Ran::of(world.hcx_command(&["init"]).current_dir(&world.user), b"").failed(),
         "Codex's own home"
+    );
+}
+
+/// Removes the # before each line of settings, as the file tells its reader to.
+fn switched_on(starter: &str) -> String {
+    let (_, settings) = starter.split_once('\n').unwrap();
+    settings.replace("\n# ", "\n")
+}
+
+#[test]
+fn init_finds_the_test_command_and_switches_nothing_on() {
+    let package = (
+        "package.json",
+        "\u{feff}{\"scripts\": {\"test\": \"vitest\"}}\r\n",
+    );
+    let placeholder = (
+        "package.json",
+        r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#,
+    );
+    let cases: [(&[(&str, &str)], &str); 9] = [
+        (&[("Cargo.toml", ""), package], "cargo test"),
+        (&[package], "npm test"),
+        (&[package, ("pnpm-lock.yaml", "")], "pnpm test"),
+        (&[placeholder, ("go.mod", "")], "go test ./..."),
+        (&[("pyproject.toml", "")], "python3 -m pytest"),
+        (
+            &[("setup.py", ""), (".venv/bin/python", "")],
+            ".venv/bin/python -m pytest",
+        ),
+        (
+            &[("Makefile", "all:\r\n\techo\r\nlint test: all\r\n")],
+            "make test",
+        ),
+        (
+            &[("Makefile", ".PHONY: test\ntest := 1\ncheck:\n")],
+            "make check",
+        ),
+        (
+            &[("Makefile", "all:\n"), ("package.json", "{")],
+            "your-test-command",
+        ),
+    ];
+    for (files, command) in cases {
+        let world = World::new();
+        files
+            .iter()
+            .for_each(|(path, text)| world.write(path, text));
+        let before = world.hcx(&["config"]).ok();
+        world.hcx(&["init"]).ok();
+        assert_eq!(world.hcx(&["config"]).ok(), before);
+
+        world.write(
+            ".codex/hcx.toml",
+            switched_on(&world.read(".codex/hcx.toml")),
+        );
+        let words = json!(Vec::from_iter(command.split(' ')));
+        assert_has!(world.json(&["config"]), words, "20000000", "git push");
+    }
+}
+
+#[test]
+fn init_sets_only_the_roles_that_it_is_asked_to() {
+    let flat = r#"may_spawn = ["luna", "reviewer"]"#;
+    for (before, after) in [
+        (
+            "# Ours\r\n[roles.sol]\r\nmay_spawn = ['terra'] # why\r\n",
+            format!("# Ours\r\n[roles.sol]\r\n{flat} # why\r\n"),
+        ),
+        (
+            "tasks.max_attempts = 2\n",
+            format!("tasks.max_attempts = 2\n\n[roles.sol]\n{flat}\n"),
+        ),
+        (
+            "roles = {}\n",
+            format!("roles = {{ sol = {{ {flat} }} }}\n"),
+        ),
+    ] {
+        let world = World::with(before);
+        world.hcx(&["init"]).ok();
+        assert_eq!(world.read(".codex/hcx.toml"), before);
+        world.hcx(&["init", "--flat"]).ok();
+        assert_eq!(world.read(".codex/hcx.toml"), after);
+        assert_eq!(world.json(&["init", "--flat"])["changes"], json!([]));
+        world.hcx(&["uninstall"]).ok();
+        assert_eq!(world.read(".codex/hcx.toml"), before);
+    }
+
+    let world = World::new();
+    world.refused(&["init", "--models", "latest"], "not_found");
+    assert!(!world.project.join(".codex").exists());
+    world.configure("roles.sol.may_spawn = ['terra', 'reviewer']");
+    assert_has!(
+        world.hcx(&["init", "--flat"]).ok(),
+        "Widen roles.sol.may_spawn"
     );
 }

@@ -6,14 +6,34 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::output::{BOLD, Output, paint, paragraph, remark};
-use crate::codex::install::{Installer, Route, Site};
+use crate::codex::app_server::AppServer;
+use crate::codex::install::{Installer, Route, Site, Starter, Trust};
 use crate::config::edits::{Change, Edits};
 use crate::config::{Environment, Settings};
-use crate::domain::text::printable;
+use crate::domain::text::{self, printable};
 use crate::domain::{Code, Error, Result};
 
 #[derive(clap::Args)]
 pub struct Init {
+    /// Set the roles' models in .codex/hcx.toml, from Codex's catalogue
+    #[arg(long, value_name = "WHICH", ignore_case = true)]
+    models: Option<Models>,
+    /// Have the director spawn workers itself, with no coordinators
+    #[arg(long)]
+    flat: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Models {
+    /// The newest of each role's kind
+    Latest,
+}
+
+/// The flags of every route.
+#[derive(clap::Args)]
+struct Options {
     /// Show the changes, and make none
     #[arg(long)]
     dry_run: bool,
@@ -31,7 +51,7 @@ pub struct Install {
     #[arg(long)]
     fail_closed: bool,
     #[command(flatten)]
-    options: Init,
+    options: Options,
 }
 
 #[derive(clap::Args)]
@@ -39,13 +59,14 @@ pub struct InstallPlugin {
     /// Write the files, and only print the commands that register them
     #[arg(long, conflicts_with = "trust_hooks")]
     no_codex: bool,
+    /// The name of the local marketplace that holds the plugin
     #[arg(long, value_name = "NAME", default_value = "hcx-local")]
     marketplace_name: String,
-    /// [default: `marketplace` in hcx's home]
+    /// The folder for that marketplace [default: `marketplace` in hcx's home]
     #[arg(long, value_name = "DIR")]
     marketplace_root: Option<PathBuf>,
     #[command(flatten)]
-    options: Init,
+    options: Options,
 }
 
 #[derive(clap::Args)]
@@ -62,9 +83,9 @@ pub struct Uninstall {
 }
 
 /// What an install does besides writing its usual files.
-#[derive(Clone, Copy, PartialEq)]
 enum Extra {
     None,
+    ProjectSettings(Starter),
     RegisterPlugin,
     FailClosed,
 }
@@ -79,14 +100,68 @@ impl Init {
                     .into(),
             );
         }
-        if !self.trust_hooks {
-            steps.push(
-                "Trust the project: start `codex` here and accept. Until then Codex ignores .codex/.".into(),
-            );
+        let mut starter = Starter::for_project(&site.project.root);
+        if self.flat {
+            starter.flatten();
         }
-        self.install(output, &site, Route::Project, Extra::None, steps)
+        if let Some(Models::Latest) = self.models {
+            let catalogue = AppServer::start(&site.project.root)?.catalogue()?;
+            starter.use_newest_models(&Settings::load(&site.home, &site.project)?, &catalogue);
+        }
+        self.options.install(
+            output,
+            &site,
+            Route::Project,
+            Extra::ProjectSettings(starter),
+            steps,
+        )
     }
+}
 
+/// What the user may still have to do about the settings that `hcx init` has written.
+fn settings_steps(
+    site: &Site,
+    starter: &Starter,
+    is_new: bool,
+    is_team: bool,
+) -> Result<Vec<String>> {
+    let mut steps = Vec::new();
+    let overruled = starter.overruled(&Settings::load(&site.home, &site.project)?);
+    if is_team && starter.sets_roles() {
+        steps.push(
+            "Copy [roles] from .codex/hcx.toml to the team's server, whose settings decide.".into(),
+        );
+    } else if !overruled.is_empty() {
+        steps.push(format!(
+            "Widen {} in the file that `hcx config` names. A project can only narrow what is set there.",
+            text::join(overruled)
+        ));
+    }
+    if is_new {
+        let check = match &starter.test_command {
+            Some(command) => format!("`{}`", command.join(" ")),
+            None => "your tests".into(),
+        };
+        steps.push(format!("Optional: in .codex/hcx.toml, switch on a spending limit, and {check} as the check for \"done\"."));
+    }
+    Ok(steps)
+}
+
+fn trust_steps(route: &Route, trust: Trust) -> Vec<String> {
+    let mut steps = Vec::new();
+    if *route == Route::Project && trust == Trust::Nothing {
+        steps.push(
+            "Trust the project: start `codex` here and accept. Until then Codex ignores .codex/."
+                .into(),
+        );
+    }
+    if trust != Trust::Hooks {
+        steps.push("Trust the hooks: type /hooks in Codex, or run this again with --trust-hooks. Until then Codex skips them without a word.".into());
+    }
+    steps
+}
+
+impl Options {
     fn install(
         &self,
         output: &Output,
@@ -96,10 +171,14 @@ impl Init {
         mut steps: Vec<String>,
     ) -> Result<()> {
         let mut installer = Installer::new(site, route.clone())?;
-        installer.fails_closed = extra == Extra::FailClosed;
+        installer.fails_closed = matches!(extra, Extra::FailClosed);
+        if let Extra::ProjectSettings(starter) = &extra {
+            installer.starter = Some(starter.clone());
+        }
+        let had_settings = site.project.settings_file().exists();
         let changes = Edits::apply(self.dry_run, |edits| {
             installer.install(edits)?;
-            if extra == Extra::RegisterPlugin && !self.dry_run {
+            if matches!(extra, Extra::RegisterPlugin) && !self.dry_run {
                 installer.register_plugin(edits)?;
             }
             if self.trust_hooks && !self.dry_run {
@@ -115,10 +194,22 @@ impl Init {
             }
             Ok(())
         })?;
-        if !self.trust_hooks && extra == Extra::FailClosed {
-            steps.push("Trust the hooks again, since Codex skips one that has changed: type /hooks in Codex, or run this again with --trust-hooks.".into());
-        } else if !self.trust_hooks {
-            steps.push("Trust the hooks: type /hooks in Codex, or run this again with --trust-hooks. Until then Codex skips them without a word.".into());
+        let server = Environment::load()
+            .and_then(|environment| Settings::server(&environment))
+            .unwrap_or_default();
+        let trust = match (self.trust_hooks, self.dry_run) {
+            (true, _) => Trust::Hooks,
+            (false, true) => Trust::Nothing,
+            (false, false) => installer.trust(),
+        };
+        steps.extend(trust_steps(&route, trust));
+        if let Some(starter) = installer.starter.as_ref().filter(|_| !self.dry_run) {
+            steps.extend(settings_steps(
+                site,
+                starter,
+                !had_settings,
+                server.is_some(),
+            )?);
         }
         let skill = if matches!(route, Route::Plugin { .. }) {
             "$hcx:prism"
@@ -128,9 +219,6 @@ impl Init {
         steps.push(format!(
             "Check it with `hcx doctor`, then type `{skill} <mission>` in Codex."
         ));
-        let server = Environment::load()
-            .and_then(|environment| Settings::server(&environment))
-            .unwrap_or_default();
         let place = server.map_or(
             format!("in {}, on this machine only", site.home.root.display()),
             |it| format!("on {}", it.url),

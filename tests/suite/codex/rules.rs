@@ -139,7 +139,7 @@ fn failing_closed_blocks_tool_calls_once_hcx_is_gone() {
             .ok()
         };
         install(&["--trust-hooks"]);
-        assert_has!(install(&["--fail-closed"]), "Trust the hooks again");
+        assert_has!(install(&["--fail-closed"]), "Trust the hooks");
         // A later install keeps the choice.
         install(&["--trust-hooks"]);
 

@@ -2,6 +2,8 @@
 
 mod parts;
 mod route;
+mod starter;
+mod test_command;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -16,6 +18,7 @@ use crate::os::files::read_if_present;
 use parts::{Part, Record};
 
 pub use route::{Route, SKILLS, Site};
+pub use starter::Starter;
 
 /// What one route has done, so that it can be undone exactly.
 #[derive(Default, Serialize, Deserialize)]
@@ -27,6 +30,15 @@ struct Manifest {
     registered: bool,
 }
 
+/// How far Codex trusts an install. Each step includes the one before.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trust {
+    Nothing,
+    /// Codex loads the hooks, but skips them.
+    Project,
+    Hooks,
+}
+
 pub struct Installer<'a> {
     site: &'a Site,
     route: Route,
@@ -35,6 +47,8 @@ pub struct Installer<'a> {
     pub kept: Vec<PathBuf>,
     /// Whether Codex is to block tool calls while hcx cannot run.
     pub fails_closed: bool,
+    /// What goes into the project's own settings.
+    pub starter: Option<Starter>,
 }
 
 impl<'a> Installer<'a> {
@@ -57,6 +71,7 @@ impl<'a> Installer<'a> {
             manifest: manifest.unwrap_or_default(),
             kept: vec![],
             fails_closed: false,
+            starter: None,
         })
     }
 
@@ -82,12 +97,15 @@ impl<'a> Installer<'a> {
                 "Run `hcx uninstall --plugin` first.",
             );
         }
+        let mut parts = self
+            .site
+            .parts(&self.route, &self.site.settings(&self.route)?)?;
+        if let Some(starter) = self.starter.clone() {
+            parts.push((self.site.project.settings_file(), Part::Settings(starter)));
+        }
         let mut planned = Vec::new();
         // Every file is parsed before any is written.
-        for (path, part) in self
-            .site
-            .parts(&self.route, &self.site.settings(&self.route)?)?
-        {
+        for (path, part) in parts {
             let before = edits.read(&path)?;
             let record = self.manifest.files.get(&path);
             match part.install(&path, before.as_deref(), record)? {
@@ -176,11 +194,8 @@ impl<'a> Installer<'a> {
     /// Records Codex's trust in this route's hooks, and in no others. They are passed to `show`
     /// first.
     pub fn trust_hooks(&mut self, edits: &mut Edits, show: impl FnOnce(&[Hook])) -> Result<()> {
-        let cwd = &self.site.project.root;
-        let command = self.site.hook_command(&self.route)?;
-        let mut codex = AppServer::start(cwd)?;
-        let (mut hooks, _) = codex.hooks(cwd)?;
-        hooks.retain(|hook| hook.command == command && self.site.owns(&self.route, hook));
+        let mut codex = AppServer::start(&self.site.project.root)?;
+        let hooks = self.own_hooks(&mut codex)?;
         if hooks.is_empty() {
             let hint = "Codex loads a project's hooks only once it trusts the project: start `codex` here and accept, then run this again.";
             return Code::InvalidState.refuse(
@@ -190,6 +205,29 @@ impl<'a> Installer<'a> {
         }
         show(&hooks);
         self.through_codex(edits, || codex.trust(&hooks))
+    }
+
+    /// This route's hooks, as far as Codex loads them.
+    fn own_hooks(&self, codex: &mut AppServer) -> Result<Vec<Hook>> {
+        let command = self.site.hook_command(&self.route)?;
+        let (mut hooks, _) = codex.hooks(&self.site.project.root)?;
+        hooks.retain(|hook| hook.command == command && self.site.owns(&self.route, hook));
+        Ok(hooks)
+    }
+
+    /// Asks Codex how far it trusts this install. Where it cannot be asked, every step is taken to remain.
+    pub fn trust(&self) -> Trust {
+        // Codex records all trust in this file. Without one there is nothing to ask, and no reason to make Codex set up a home.
+        if !self.site.codex_home.join("config.toml").exists() {
+            return Trust::Nothing;
+        }
+        let hooks = AppServer::start(&self.site.project.root)
+            .and_then(|mut codex| self.own_hooks(&mut codex));
+        match hooks.unwrap_or_default() {
+            hooks if hooks.is_empty() => Trust::Nothing,
+            hooks if hooks.iter().all(Hook::is_trusted) => Trust::Hooks,
+            _ => Trust::Project,
+        }
     }
 
     pub fn uninstall(&mut self, edits: &mut Edits) -> Result<()> {
@@ -220,8 +258,9 @@ impl<'a> Installer<'a> {
         for (path, part) in parts {
             let before = edits.read(&path)?;
             let after = part.uninstall(&path, before.as_deref(), self.manifest.files.get(&path))?;
-            self.kept
-                .extend((matches!(part, Part::Whole(_)) && after.is_some()).then(|| path.clone()));
+            if matches!(part, Part::Whole(_)) && after.is_some() && after == before {
+                self.kept.push(path.clone());
+            }
             planned.push((path, after));
         }
         if let Route::Plugin { name, .. } = &self.route

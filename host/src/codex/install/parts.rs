@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::starter::Starter;
 use crate::codex::{config_file, hooks_file};
 use crate::config::edits::{edit_text, plain};
 use crate::domain::Result;
@@ -22,6 +23,8 @@ pub enum Part {
     Block,
     /// A file that is hcx's alone, until the user edits it.
     Whole(String),
+    /// The project's settings, which are the user's from the start.
+    Settings(Starter),
 }
 
 impl Part {
@@ -45,7 +48,12 @@ impl Part {
         {
             return Ok(None);
         }
-        let edited = edit_text(path, text.unwrap_or_default(), |text| match self {
+        let initial = match self {
+            Self::Settings(starter) => starter.template(),
+            _ => String::new(),
+        };
+        let edited = edit_text(path, text.unwrap_or(&initial), |text| match self {
+            Self::Settings(starter) => starter.apply(text),
             Self::Config {
                 program,
                 underneath,
