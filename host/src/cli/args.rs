@@ -115,7 +115,10 @@ pub enum Command {
     /// Answer one hook event on stdin (Codex runs this)
     Hook,
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
     /// Print the manual page
     Man,
     #[command(hide = true)]

@@ -201,6 +201,7 @@ impl Accept {
 
 #[derive(clap::Args)]
 pub struct Revert {
+    /// The task, such as t3
     #[arg(value_parser = ids::parse::<TaskId>)]
     task: TaskId,
     /// Only these files or folders, uncertain changes included [default: all that are surely the task's own]

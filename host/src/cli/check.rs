@@ -15,7 +15,7 @@ use crate::protocol::queries::{Fingerprint, RunChecks};
 
 #[derive(clap::Args)]
 pub struct Check {
-    /// [default: every check that is not optional]
+    /// The check to run [default: every check that is not optional]
     name: Option<String>,
 }
 

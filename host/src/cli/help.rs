@@ -130,6 +130,28 @@ pub fn manual() -> Result<()> {
 #[cfg(test)]
 mod tests {
     #[test]
+    fn every_command_flag_and_argument_is_explained() {
+        let mut unexplained = Vec::new();
+        let mut unvisited = vec![("hcx".to_owned(), super::command())];
+        while let Some((path, command)) = unvisited.pop() {
+            if command.get_about().is_none() {
+                unexplained.push(path.clone());
+            }
+            for argument in command.get_arguments().filter(|it| !it.is_hide_set()) {
+                let help = argument.get_help().map(ToString::to_string);
+                // A default by itself explains nothing.
+                if help.is_none_or(|help| help.starts_with('[')) {
+                    unexplained.push(format!("{path} {}", argument.get_id()));
+                }
+            }
+            for inner in command.get_subcommands().filter(|it| !it.is_hide_set()) {
+                unvisited.push((format!("{path} {}", inner.get_name()), inner.clone()));
+            }
+        }
+        assert!(unexplained.is_empty(), "{}", unexplained.join("; "));
+    }
+
+    #[test]
     fn every_command_is_in_a_group() {
         let command = super::command();
         command.clone().debug_assert();

@@ -100,6 +100,7 @@ const NEXT: &str = "The director hears of it at its next step. If Codex is waiti
 
 #[derive(clap::Args)]
 pub struct Answer {
+    /// The task, such as t3
     #[arg(value_parser = ids::parse::<TaskId>)]
     task: TaskId,
     /// The answer, or what to do about a failure; - reads it from stdin

@@ -16,28 +16,34 @@ const EXPORT_PAGE: u32 = 500;
 pub enum Memory {
     /// List the latest memories
     List {
+        /// List only the memories in this state
         #[arg(long, default_value = "active", value_parser = ["active", "candidate", "retired", "rejected", "all"])]
         state: String,
+        /// How many to list at most
         #[arg(long, short = 'n', default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
         limit: u32,
     },
     /// Search in plain words
     Search {
+        /// The words to look for
         #[arg(required = true)]
         query: Vec<String>,
+        /// How many to list at most
         #[arg(long, short = 'n', default_value_t = 10)]
         limit: u32,
     },
     /// Store a fact or a rule
     Add {
+        /// What to remember, in words that stand alone
         #[arg(required = true)]
         text: Vec<String>,
-        /// Such as fact, decision or preference
+        /// What kind of memory it is, such as fact, decision or preference
         #[arg(long)]
         kind: Option<String>,
     },
     /// Show a memory with its revisions
     Show {
+        /// Its id, such as k12
         #[arg(value_parser = memory_id)]
         memory: MemoryId,
     },
@@ -48,6 +54,7 @@ pub enum Memory {
     },
     /// Erase a memory, its revisions and the prompts that said it
     Forget {
+        /// Its id, such as k12
         #[arg(value_parser = memory_id)]
         memory: MemoryId,
     },
@@ -57,8 +64,10 @@ pub enum Memory {
     Flush,
     /// List the candidates, or accept and reject them
     Review {
+        /// The candidates to keep as memories
         #[arg(long, value_name = "ID", num_args = 1.., value_parser = memory_id)]
         accept: Vec<MemoryId>,
+        /// The candidates to turn down
         #[arg(long, value_name = "ID", num_args = 1.., value_parser = memory_id)]
         reject: Vec<MemoryId>,
     },

@@ -12,28 +12,40 @@ use crate::features::missions::directing::{Close, Ending};
 pub enum Mission {
     /// List the latest missions
     List {
+        /// How many to list at most
         #[arg(long, short = 'n', default_value_t = 20)]
         limit: u32,
     },
     /// Show or change a mission's limits; `none` clears one
     Budget {
+        /// The mission, such as m1 [default: the open mission, or else the latest]
         mission: Option<MissionId>,
         #[command(flatten)]
         limits: LimitFlags,
     },
     /// Deny its agents' tool calls and stop its clock, keeping all work
-    Pause { mission: Option<MissionId> },
+    Pause {
+        /// The mission, such as m1 [default: the open mission, or else the latest]
+        mission: Option<MissionId>,
+    },
     /// Let a paused mission carry on
-    Resume { mission: Option<MissionId> },
+    Resume {
+        /// The mission, such as m1 [default: the open mission, or else the latest]
+        mission: Option<MissionId>,
+    },
     /// Close a mission as completed, whatever its checks say
     Close {
+        /// The mission, such as m1 [default: the open mission, or else the latest]
         mission: Option<MissionId>,
         /// Even though tasks have failed
         #[arg(long)]
         accept_failed: bool,
     },
     /// End a mission, and cancel its open tasks
-    Cancel { mission: Option<MissionId> },
+    Cancel {
+        /// The mission, such as m1 [default: the open mission, or else the latest]
+        mission: Option<MissionId>,
+    },
 }
 
 impl Mission {

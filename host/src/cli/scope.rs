@@ -19,7 +19,10 @@ pub struct Scope {
 #[derive(clap::Subcommand)]
 pub enum Change {
     /// Use this workstream's rows in this repository and all its worktrees
-    Bind { name: String },
+    Bind {
+        /// The workstream's name
+        name: String,
+    },
     /// Go back to the scope that the remote or the path gives; no rows are deleted
     Unbind,
 }

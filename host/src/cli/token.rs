@@ -11,8 +11,9 @@ use crate::os::random;
 pub enum Token {
     /// Make a token, and print it this once
     Create {
+        /// A name for the person or the machine that will use it
         name: TokenName,
-        /// agent, operator or read-only
+        /// What it may do: agent, operator or read-only
         #[arg(long, default_value = "agent", value_parser = |word: &str| serde_json::from_value::<Access>(word.into()))]
         access: Access,
         /// Confine it to one scope, as `hcx scope` shows it
@@ -22,7 +23,10 @@ pub enum Token {
     /// Show every token, without its secret
     List,
     /// Refuse a token from its next request on
-    Revoke { name: TokenName },
+    Revoke {
+        /// Its name, as `hcx token list` shows it
+        name: TokenName,
+    },
 }
 
 impl Token {

@@ -82,7 +82,7 @@ pub(super) struct RoleEntry {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct BudgetEntry {
-    /// The most that any one mission may use.
+    /// The most that all missions of one Codex session together may use.
     #[schemars(schema_with = "limits_schema")]
     pub ceiling: BudgetPatch,
     /// The most that all threads of one Codex session may use.

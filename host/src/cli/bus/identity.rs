@@ -9,7 +9,7 @@ use crate::domain::{BusName, Caller, Result, Sandbox};
 
 #[derive(clap::Args)]
 pub struct Sender {
-    /// [default: CODEX_AGENT_ID, or else the operator]
+    /// The name to act under [default: CODEX_AGENT_ID, or else the operator]
     #[arg(long, value_name = "NAME")]
     pub from: Option<BusName>,
 }

@@ -12,6 +12,7 @@ use crate::features::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
 
 #[derive(clap::Args)]
 pub struct Body {
+    /// The text of the message or the task
     #[arg(long, allow_hyphen_values = true)]
     text: Option<String>,
     /// Read the text from a file, or from stdin with -
@@ -38,6 +39,7 @@ impl Body {
 pub struct Send {
     #[command(flatten)]
     sender: Sender,
+    /// The agent that receives it
     #[arg(long, value_name = "NAME")]
     to: BusName,
     /// A task is tracked to its result
@@ -67,13 +69,13 @@ impl Send {
 
 #[derive(clap::Args)]
 pub struct Poll {
-    /// [default: CODEX_AGENT_ID, or else the operator]
+    /// Whose mail to show [default: CODEX_AGENT_ID, or else the operator]
     #[arg(long, value_name = "NAME")]
     agent: Option<BusName>,
     /// Take the mail, so that no one gets it again
     #[arg(long)]
     claim: bool,
-    /// [default: 20]
+    /// How many messages to show at most [default: 20]
     #[arg(long, short = 'n')]
     limit: Option<u32>,
     /// Wait this long for some
@@ -144,6 +146,7 @@ pub fn draw_message(view: &MessageView) -> String {
 pub struct Reply {
     #[command(flatten)]
     sender: Sender,
+    /// The message to answer, such as b3
     #[arg(long, value_name = "ID")]
     message: MessageId,
     #[command(flatten)]

@@ -62,7 +62,7 @@ pub enum Bus {
 
 #[derive(clap::Args)]
 pub struct Present {
-    /// [default: CODEX_AGENT_ID]
+    /// The agent's name on the bus [default: CODEX_AGENT_ID]
     #[arg(long, value_name = "NAME")]
     agent: Option<BusName>,
     /// It is online for as long as this process lives [default: the terminal's shell, if there is one]

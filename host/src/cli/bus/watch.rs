@@ -77,6 +77,7 @@ fn find_agent(viewer: Viewer, name: Option<BusName>) -> Result<(Presence, serde_
 
 #[derive(clap::Args)]
 pub struct Status {
+    /// The agent to show
     #[arg(long, value_name = "NAME", required_unless_present = "task")]
     agent: Option<BusName>,
     /// A task, or any other message
@@ -125,6 +126,7 @@ impl Status {
 pub struct History {
     #[command(flatten)]
     viewer: Viewer,
+    /// How many to list at most
     #[arg(long, short = 'n', default_value_t = 20)]
     limit: u32,
 }
@@ -180,6 +182,7 @@ impl History {
 
 #[derive(clap::Args)]
 pub struct Logs {
+    /// The worker whose output to show
     #[arg(long, value_name = "NAME")]
     agent: BusName,
     /// Keep printing until the worker ends

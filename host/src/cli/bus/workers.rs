@@ -30,13 +30,13 @@ pub struct Start {
     /// The mission task that it works on
     #[arg(long, value_name = "ID")]
     task: Option<TaskId>,
-    /// [default: the task's, or else Codex's own]
+    /// The model that it runs on [default: the task's, or else Codex's own]
     #[arg(long)]
     model: Option<String>,
-    /// [default: the task's, or else Codex's own]
+    /// Its reasoning effort [default: the task's, or else Codex's own]
     #[arg(long)]
     effort: Option<String>,
-    /// [default: Codex's own]
+    /// What its commands may touch [default: Codex's own]
     #[arg(long, value_parser = one_of::<Sandbox>())]
     sandbox: Option<Sandbox>,
 }
@@ -124,8 +124,10 @@ impl Start {
 pub struct Stop {
     #[command(flatten)]
     owner: Sender,
+    /// The worker to end
     #[arg(long, value_name = "NAME")]
     agent: BusName,
+    /// Why it is ended, for the record
     #[arg(long, allow_hyphen_values = true)]
     reason: Option<String>,
 }

@@ -18,10 +18,12 @@ use crate::policy_dev::{packs, panel::Panel};
 
 #[derive(clap::Args)]
 pub struct New {
+    /// The folder to create; its name becomes the policy's
     dir: PathBuf,
+    /// The language to write it in
     #[arg(long, default_value = "rust")]
     lang: Language,
-    /// spawn, effort, budget, review, change or tool
+    /// What it judges: spawn, effort, budget, review, change or tool
     #[arg(long, default_value = "tool", value_parser = gate)]
     gate: Gate,
     /// Start a pack of rules and settings for many projects, in place of a component
@@ -47,6 +49,7 @@ impl New {
 
 #[derive(clap::Args)]
 pub struct Build {
+    /// The policy's folder
     #[arg(default_value = ".")]
     dir: PathBuf,
 }
@@ -66,6 +69,7 @@ impl Build {
 
 #[derive(clap::Args)]
 pub struct Test {
+    /// The folder of the policy or the pack
     #[arg(default_value = ".")]
     dir: PathBuf,
 }
@@ -135,12 +139,13 @@ pub struct Eval {
     /// The fields that matter, such as '{"command":"git push"}'
     #[arg(value_parser = object, default_value = "{}")]
     request: Map<String, Value>,
-    /// Needed if the component has several
+    /// The gate to ask; needed if the component has several
     #[arg(long)]
     gate: Option<String>,
+    /// The settings to give the component
     #[arg(long, value_name = "JSON", value_parser = object, default_value = "{}")]
     settings: Map<String, Value>,
-    /// Such as '{"task":{"risk":"high"}}'
+    /// What it is told of its surroundings, such as '{"task":{"risk":"high"}}'
     #[arg(long, value_name = "JSON", value_parser = object, default_value = "{}")]
     facts: Map<String, Value>,
 }

@@ -40,12 +40,13 @@ fn about(decision: &DecisionRow, names: Names) -> String {
 
 #[derive(clap::Args)]
 pub struct Log {
-    /// Only this policy's
+    /// Only this policy's decisions
     #[arg(long)]
     policy: Option<String>,
     /// Show allows too
     #[arg(long)]
     all: bool,
+    /// How many to list at most
     #[arg(long, short = 'n', default_value_t = 50)]
     limit: u32,
 }
@@ -84,7 +85,7 @@ pub struct Replay {
     /// The policy that it would replace [default: the file's name]
     #[arg(long)]
     name: Option<String>,
-    /// [default: those of the policy that it would replace]
+    /// The settings to give the component [default: those of the policy that it would replace]
     #[arg(long, value_name = "JSON", value_parser = object)]
     settings: Option<Map<String, Value>>,
 }

@@ -21,13 +21,13 @@ use crate::policy_dev::registry;
 pub struct Add {
     /// A component, a built policy's folder, or a pack as GIT_URL[@REV]
     file: PathBuf,
-    /// [default: the file's]
+    /// Its name in the settings [default: the file's]
     #[arg(long)]
     name: Option<String>,
     /// enforce, monitor or off [default: as it is, or else enforce]
     #[arg(long, value_parser = |word: &str| serde_json::from_value::<Mode>(word.into()))]
     mode: Option<Mode>,
-    /// [default: as they are]
+    /// The settings to give the component [default: as they are]
     #[arg(long, value_name = "JSON", value_parser = object)]
     settings: Option<Map<String, Value>>,
     #[command(flatten)]
@@ -94,6 +94,7 @@ impl Add {
 
 #[derive(clap::Args)]
 pub struct Remove {
+    /// Its name, as `hcx policy list` shows it
     name: String,
     #[command(flatten)]
     owner: Owner,

@@ -138,7 +138,7 @@ pub fn fetch(output: &Output) -> Result<()> {
 
 #[derive(clap::Args)]
 pub struct Update {
-    /// [default: every pack in the file]
+    /// The pack to update [default: every pack in the file]
     name: Option<String>,
     /// Move to this branch, tag or commit, and follow that from now on
     #[arg(long, value_name = "REV")]

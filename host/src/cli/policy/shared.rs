@@ -72,9 +72,8 @@ pub fn describe(verdict: PolicyVerdict, rule: Option<&str>, message: Option<&str
     let rule = rule
         .map(|rule| format!(" ({})", excerpt(rule, 100)))
         .unwrap_or_default();
-    format!(
-        "{}{rule} {}",
-        paint(style, verdict),
-        excerpt(message.unwrap_or_default(), 1_000)
-    )
+    let message = message
+        .map(|message| format!(" {}", excerpt(message, 1_000)))
+        .unwrap_or_default();
+    format!("{}{rule}{message}", paint(style, verdict))
 }
