@@ -17,8 +17,8 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
+      - uses: actions/checkout@v6
+      - uses: actions/setup-node@v6
         with:
           node-version: 22
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal -c clippy -c rustfmt
@@ -26,24 +26,45 @@ jobs:
       - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
-  build:
+  package:
     strategy:
       fail-fast: false
       matrix:
+        # A program needs the glibc that it was built on, so Linux builds in an older system than the runner's.
         include:
-          - { os: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
-          - { os: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
-          - { os: macos-15, target: aarch64-apple-darwin }
-          - { os: macos-15, target: x86_64-apple-darwin }
+          - { os: ubuntu-24.04, container: "rust:1.95.0-bookworm" }
+          - { os: ubuntu-24.04-arm, container: "rust:1.95.0-bookworm" }
+          - { os: macos-26 }
+          - { os: macos-26-intel }
     runs-on: ${{ matrix.os }}
-    env:
-      TARGET: ${{ matrix.target }}
+    container: ${{ matrix.container }}
+    timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v4
-      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal -t "$TARGET"
-      - run: cargo build --locked --release --target "$TARGET"
-      - run: tar -czf "hcx-$TARGET.tar.gz" -C "target/$TARGET/release" hcx
-      - uses: actions/upload-artifact@v4
+      - uses: actions/checkout@v6
+      - uses: actions/setup-node@v6
         with:
-          name: hcx-${{ matrix.target }}
-          path: hcx-${{ matrix.target }}.tar.gz
+          node-version: 22
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: scripts/test-portable
+        if: runner.os == 'macOS'
+      - run: scripts/package
+      - run: npm install --global ./dist/*.tgz && hcx demo
+      - uses: actions/upload-artifact@v6
+        with:
+          name: ${{ matrix.os }}
+          path: dist/
+
+  release:
+    if: startsWith(github.ref, 'refs/tags/v')
+    needs: [test, package]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v7
+        with:
+          path: dist
+          merge-multiple: true
+      - run: gh release create "$GITHUB_REF_NAME" dist/* --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes
+        env:
+          GH_TOKEN: ${{ github.token }}

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::*;
-use crate::support::rig::Rig;
+use crate::support::rig::{LATEST, Rig, isolated};
 use crate::{assert_has, in_both_codexes};
 
 in_both_codexes!(
@@ -47,10 +47,7 @@ fn assert_governs(rig: &Rig, prompt: &str, doctor: &[&str]) -> String {
     rig.exec(&[prompt]);
 
     assert_completed(world, model);
-    assert_has!(
-        model.requests("/root")[0].shown(),
-        "You are Sol, the director"
-    );
+    assert_has!(model.requests("/root")[0].shown(), "You are the director");
     assert_eq!(
         (
             model.threads().len(),
@@ -75,12 +72,13 @@ fn assert_governs(rig: &Rig, prompt: &str, doctor: &[&str]) -> String {
     world.hcx(doctor).ok()
 }
 
-/// Doctor may warn only that this Codex cannot hold a thread, and must if that is so.
+/// Doctor may warn only of one thing: that the older Codex cannot hold a thread, or that the newer one has newer models.
 #[track_caller]
 fn assert_healthy(rig: &Rig, report: &str) {
+    assert_eq!(report.matches("warn").count(), 1, "{report}");
     assert_eq!(
-        report.matches("warn").count(),
-        usize::from(!rig.can_hold()),
+        report.contains("gpt-5.6-luna by gpt-6-luna"),
+        rig.can_hold(),
         "{report}"
     );
     assert_eq!(
@@ -91,11 +89,16 @@ fn assert_healthy(rig: &Rig, report: &str) {
 }
 
 fn the_project_route_works(rig: Rig) {
-    assert_has!(
-        rig.world.hcx(&["init"]).ok(),
-        "Trust the project",
-        "Trust the hooks"
-    );
+    let steps = || {
+        let said = rig.world.hcx(&["init"]).ok();
+        ["Trust the project", "Trust the hooks"].map(|step| said.contains(step))
+    };
+    let config = rig.world.read(rig.config());
+    rig.world
+        .write(rig.config(), config.replace("'trusted'", "'untrusted'"));
+    assert_eq!(steps(), [true, true]);
+    rig.world.write(rig.config(), config);
+    assert_eq!(steps(), [false, true]);
     rig.world.write(
         ".codex/hooks.json",
         rig.world.read(".codex/hooks.json").replacen(
@@ -105,6 +108,7 @@ fn the_project_route_works(rig: Rig) {
         ),
     );
     rig.init("");
+    assert_eq!(steps(), [false, false]);
     assert_healthy(&rig, &assert_governs(&rig, "$prism go", &["doctor"]));
     assert!(
         !rig.world.project.join("foreign").exists(),
@@ -128,6 +132,62 @@ fn the_user_route_works_off_the_path(mut rig: Rig) {
         &rig,
         &assert_governs(&rig, "$prism go", &["doctor", "--user"]),
     );
+}
+
+/// `scripts/check-package` names a release build in `HCX_TEST_PACKED`.
+#[test]
+fn the_npm_package_runs_a_mission_without_rust_or_node_and_survives_an_upgrade() {
+    isolated(|| {
+        let mut rig = Rig::new(LATEST);
+        let user = rig.world.user.clone();
+        let built =
+            std::env::var_os("HCX_TEST_PACKED").map_or(rig.world.program.clone(), Into::into);
+        // A debug build is packed without its symbols, which would take long to compress.
+        let packing = format!(
+            "strip -o hcx '{}' && '{}/scripts/package' --binary ./hcx --out dist && cd dist && shasum -a 256 -c *.sha256",
+            built.display(),
+            env!("CARGO_MANIFEST_DIR")
+        );
+        let with_node = |script: &str| {
+            let mut shell = Command::new("sh");
+            shell
+                .args(["-c", script])
+                .current_dir(&user)
+                .env("HOME", &user);
+            Ran::of(&mut shell, b"").ok()
+        };
+        with_node(&packing);
+        let install = "npm install --global --offline --ignore-scripts --prefix npm ./dist/*.tgz";
+        with_node(install);
+
+        // Nothing that hcx installs may need these.
+        for tool in ["node", "cargo", "rustc"] {
+            let path = user.join("npm/bin").join(tool);
+            rig.world.write(&path, "#!/bin/sh\nexit 1\n");
+            std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+        }
+        let folders = [
+            &user.join("npm/bin"),
+            Path::new("/usr/bin"),
+            Path::new("/bin"),
+            rig.codex.parent().unwrap(),
+        ];
+        rig.world
+            .set("PATH", std::env::join_paths(folders).unwrap().display());
+        rig.world.program = user.join("npm/bin/hcx");
+        rig.world.hcx(&["demo"]).ok();
+        rig.world.hcx(&["init", "--trust-hooks"]).ok();
+        assert_healthy(&rig, &assert_governs(&rig, "$prism go", &["doctor"]));
+
+        // This route names the program by its path.
+        rig.world.hcx(&["uninstall"]).ok();
+        rig.world.hcx(&["install", "--user", "--trust-hooks"]).ok();
+        with_node(&format!(
+            "cd dist && tar -xzf *.tgz && rm *.tgz && cd package && npm version major && npm pack --pack-destination .. && cd ../.. && {install}"
+        ));
+        assert_has!(with_node("npm ls --global --prefix npm"), "@1.0.0");
+        assert_healthy(&rig, &rig.world.hcx(&["doctor", "--user"]).ok());
+    });
 }
 
 fn allow_plugins(rig: &Rig) -> String {
