@@ -4,6 +4,7 @@ mod budgets;
 mod bus;
 mod changes;
 mod checks;
+mod first_mission;
 mod inbox;
 mod install;
 mod loops;
@@ -15,6 +16,7 @@ mod rules;
 mod stops;
 mod team;
 mod terminal;
+mod tutorial;
 
 use crate::support::model::*;
 use crate::support::*;
