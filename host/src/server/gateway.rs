@@ -276,6 +276,8 @@ mod tests {
             ("citation", "k1@1"),
         ];
         match (name, schema["type"].as_str().unwrap_or_default()) {
+            ("task_set_effort", _) => json!({ "task_id": "t1", "effort": "max" }),
+            ("role", _) => json!("terra"),
             ("budget_report", _) => json!({ "usage": { "tokens": 1 } }),
             ("review_memory", _) => json!({ "accept": ["k1"] }),
             ("artifact_put" | "artifact_upload", _) => json!({ "text": "x" }),
