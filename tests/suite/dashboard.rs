@@ -18,7 +18,7 @@ pub fn browse(world: &World, scene: &str, link: &str, given: &str) {
 #[test]
 fn an_operator_watches_and_steers_a_mission() {
     isolated(|| {
-        let world = World::with("memory.flush_on_capture = true");
+        let world = World::new();
         eventually("a candidate is proposed", || {
             Thread::root(&world, "root").prompt("Never use tabs in this project.");
             world.json(&["memory", "list", "--state", "candidate"])["memories"] != json!([])
@@ -129,7 +129,7 @@ fn the_address_keeps_the_project_the_mission_and_the_filter() {
 #[test]
 fn each_press_does_one_thing_to_the_row_that_was_chosen() {
     isolated(|| {
-        let world = World::with("memory.flush_on_capture = true");
+        let world = World::new();
         let root = Thread::director(&world, json!({}), &[("a", json!({}))]);
         root.prompt("Never use tabs.\nNever use eval.\nNever use goto.");
         root.spend(1_234_567);
@@ -208,7 +208,7 @@ fn a_task_is_shown_as_it_is_and_settled_in_place() {
 #[test]
 fn long_lists_are_searched_and_paged_and_long_texts_are_whole() {
     isolated(|| {
-        let world = World::with("memory.flush_on_capture = true");
+        let world = World::new();
         for batch in 0..4 {
             let statements =
                 (0..30).map(|n| format!("Never use the module number{}.\n", batch * 30 + n));

@@ -157,9 +157,7 @@ impl Memory {
                 });
                 let candidates = draw_cited(&it.candidates.unwrap_or_default());
                 return output.show(&reply, || {
-                    verdicts
-                        .or(candidates)
-                        .unwrap_or("No candidates. `hcx memory flush` looks for some.".into())
+                    verdicts.or(candidates).unwrap_or("No candidates.".into())
                 });
             }
             Self::Export => return export(),

@@ -41,6 +41,11 @@ impl Tx<'_> {
         )
     }
 
+    pub fn newest_unflushed_source(&self) -> Result<Option<Source>> {
+        let condition = "id > (SELECT flushed FROM scopes WHERE id = ?1) ORDER BY id DESC LIMIT ?2";
+        Ok(self.sources(condition, 1)?.pop())
+    }
+
     /// Oldest first.
     pub fn sources_after(&self, id: i64) -> Result<Vec<Source>> {
         self.sources("id > ?2 ORDER BY id LIMIT 100", id)

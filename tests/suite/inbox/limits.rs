@@ -57,7 +57,7 @@ fn a_limit_that_is_already_spent_is_set_with_a_warning() {
 
 #[test]
 fn candidates_come_last_and_cannot_bury_the_rest() {
-    let world = World::with("memory.flush_on_capture = true");
+    let world = World::new();
     let (root, _) = blocked(&world, "Which port?");
     root.prompt(
         &(1..=23)

@@ -84,7 +84,7 @@ fn the_released_ledger_goes_to_postgres_and_back_unchanged() {
 
 #[test]
 fn a_moved_ledger_carries_on_with_its_tokens_and_reuses_no_id() {
-    let (home, server, mut client, _) = Store::Sqlite.team("");
+    let (home, server, mut client, _) = Store::Sqlite.team("memory.flush_on_capture = false");
     client.mission(&[("a", json!({}))]);
     Thread::root(&client, "root").prompt("Always run migrations with sqlx");
     client.hcx(&["memory", "flush"]).ok();

@@ -19,8 +19,7 @@ const HEAD_START_MS: i64 = 640_000;
 const SECONDS_PER_EVENT: u32 = 9;
 const SETTINGS: &str = "\
 checks.defines = { run = ['grep', '-rn', 'def ', 'src'], optional = true }
-sandbox.exempt = [['grep', '-rn', 'def ', 'src']]
-memory.flush_on_capture = true";
+sandbox.exempt = [['grep', '-rn', 'def ', 'src']]";
 
 pub struct Step {
     pub agent: &'static str,

@@ -72,7 +72,7 @@ pub(super) fn merge(files: &[File]) -> Result<Settings> {
             flush_on_capture: files
                 .iter()
                 .find_map(|file| file.memory.flush_on_capture)
-                .unwrap_or(false),
+                .unwrap_or(true),
             source_days: shortened(files, DEFAULT_SOURCE_DAYS, |file| file.memory.source_days),
         },
     })

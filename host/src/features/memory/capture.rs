@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::writing;
-use crate::domain::{EventKind, Memory, MemoryId, MemoryState, Result, prompt};
+use crate::domain::{EventKind, Memory, MemoryId, MemoryState, Result, Source, prompt};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
 const SOURCES_PER_FLUSH: u32 = 50;
@@ -44,38 +44,45 @@ pub fn keep_prompt(cx: &Context, turn: &str, text: &str, flushes: bool) -> Resul
     cx.tx
         .save_source(&cx.caller.id, turn, text, cx.now, expires)?;
     if flushes {
-        flush(cx, SOURCES_PER_CAPTURE).map(drop)
-    } else {
-        Ok(())
+        flush(cx, SOURCES_PER_CAPTURE)?;
+        // Older prompts may still be waiting ahead of this one, which must not wait unseen behind them.
+        if let Some(source) = cx.tx.newest_unflushed_source()? {
+            propose(cx, &source)?;
+        }
     }
+    Ok(())
 }
 
 fn flush(cx: &Context, limit: u32) -> Result<Flushed> {
     let mut flushed = Flushed::default();
     for source in cx.tx.unflushed_sources(limit)? {
-        for statement in prompt::statements(&source.text)
-            .into_iter()
-            .take(MAX_STATEMENTS_PER_SOURCE)
-        {
-            // What was rejected or retired is not proposed again.
-            if cx.tx.memories_saying(&statement)?.is_empty() {
-                let memory = Memory {
-                    source: Some(source.id),
-                    ..writing::draft_memory(cx, statement)?
-                };
-                flushed.candidates.push(
-                    writing::write_memory(
-                        cx,
-                        memory,
-                        MemoryState::Candidate,
-                        EventKind::MemoryProposed,
-                    )?
-                    .memory_id,
-                );
-            }
-        }
+        flushed.candidates.extend(propose(cx, &source)?);
         cx.tx.set_flush_cursor(source.id)?;
         flushed.sources += 1;
     }
     Ok(flushed)
+}
+
+fn propose(cx: &Context, source: &Source) -> Result<Vec<MemoryId>> {
+    let mut candidates = Vec::new();
+    for statement in prompt::statements(&source.text)
+        .into_iter()
+        .take(MAX_STATEMENTS_PER_SOURCE)
+    {
+        // What was rejected or retired is not proposed again.
+        if cx.tx.memories_saying(&statement)?.is_empty() {
+            let memory = Memory {
+                source: Some(source.id),
+                ..writing::draft_memory(cx, statement)?
+            };
+            let written = writing::write_memory(
+                cx,
+                memory,
+                MemoryState::Candidate,
+                EventKind::MemoryProposed,
+            )?;
+            candidates.push(written.memory_id);
+        }
+    }
+    Ok(candidates)
 }
