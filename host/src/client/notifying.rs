@@ -23,17 +23,7 @@ const MAX_STDERR_BYTES: usize = 500;
 
 /// Has another process send the news, and does not wait for it.
 pub fn start(machine: &Machine) {
-    let started = relaunch::hcx(&machine.environment.home).and_then(|mut command| {
-        command
-            .args(["notify", "--", &machine.scope.0])
-            .current_dir(&machine.project.root);
-        if machine.environment.database.is_none() {
-            command.env_remove("HCX_DATABASE_URL");
-        }
-        // Codex ends the process group of a hook or a server that it is done with.
-        process::detach(process::in_own_group(&mut command))
-    });
-    if let Err(error) = started {
+    if let Err(error) = relaunch::in_background(machine, &["notify", "--", &machine.scope.0]) {
         tracing::warn!("no notification was sent: {error}");
     }
 }
