@@ -11,7 +11,7 @@ have() { command -v "$1" >/dev/null; }
 
 install_system_packages() {
   local missing=() pair sudo=()
-  for pair in cc:build-essential git:git npm:npm ip:iproute2 unshare:util-linux tmux:tmux faketime:faketime \
+  for pair in cc:build-essential curl:curl git:git npm:npm ip:iproute2 unshare:util-linux tmux:tmux faketime:faketime \
     chromium:chromium /usr/bin/time:time haproxy:haproxy systemd-analyze:systemd; do
     PATH="$PATH:/usr/sbin:/sbin" have "${pair%%:*}" || missing+=("${pair#*:}")
   done
@@ -105,6 +105,18 @@ install_sample_project() {
   python3 -m venv "$folder/venv"
   "$folder/venv/bin/pip" install --quiet pytest==8.3.5 pytest-cov==6.1.1
   "$folder/venv/bin/pip" download --quiet --no-deps --no-binary cachetools --dest "$folder" cachetools==5.5.2
+}
+
+# The embedding model that `hcx memory model install` downloads. The tests serve it on loopback, and hcx checks its digest.
+install_embedding_model() {
+  local model=Xenova/all-MiniLM-L6-v2 file path
+  for file in tokenizer.json onnx/model_quantized.onnx; do
+    path="$HCX_TEST_TOOLS/embedding-model/$file"
+    [ ! -f "$path" ] || continue
+    curl --fail --silent --show-error --location --retry 3 --create-dirs --output "$path.part" \
+      "${HF_ENDPOINT:-https://huggingface.co}/$model/resolve/main/$file"
+    mv "$path.part" "$path"
+  done
 }
 
 # Lints the workflow. It comes from conda-forge where micromamba is present, and else from its makers' container image.

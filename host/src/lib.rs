@@ -8,6 +8,7 @@ mod client;
 mod codex;
 mod config;
 mod domain;
+mod embedding;
 mod engine;
 mod features;
 mod hook;

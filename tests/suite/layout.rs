@@ -5,7 +5,7 @@ use std::path::Path;
 use syn::visit::{self, Visit};
 
 /// From the top down. A module may import only from its own layer and from those after it.
-const LAYERS: [&str; 17] = [
+const LAYERS: [&str; 18] = [
     "cli",
     "server",
     "mcp",
@@ -19,15 +19,23 @@ const LAYERS: [&str; 17] = [
     "protocol",
     "store",
     "policy",
+    "embedding",
     "codex",
     "config",
     "os",
     "domain",
 ];
 /// These run beside the ledger, where Codex's formats must not be known.
-const WITHOUT_CODEX: [&str; 5] = ["features", "engine", "protocol", "store", "policy"];
+const WITHOUT_CODEX: [&str; 6] = [
+    "features",
+    "engine",
+    "protocol",
+    "store",
+    "policy",
+    "embedding",
+];
 /// Each of these is named only inside the layer that wraps it.
-const WRAPPED: [(&str, &str); 7] = [
+const WRAPPED: [(&str, &str); 8] = [
     ("rustix", "os"),
     ("nix", "os"),
     ("std::os", "os"),
@@ -35,6 +43,7 @@ const WRAPPED: [(&str, &str); 7] = [
     ("rusqlite", "store"),
     ("tokio_postgres", "store"),
     ("wasmtime", "policy"),
+    ("rten", "embedding"),
 ];
 
 /// One file. Its tests are left out.

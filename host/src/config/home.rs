@@ -62,6 +62,11 @@ impl Home {
         self.root.join("cache")
     }
 
+    /// Holds the embedding model, if one is installed.
+    pub fn models(&self) -> PathBuf {
+        self.root.join("models")
+    }
+
     pub fn transcript_summaries(&self) -> PathBuf {
         self.root.join("transcript-summaries.json")
     }

@@ -39,6 +39,7 @@ mod task;
 pub mod text;
 mod time;
 mod transition;
+mod vector;
 pub mod words;
 mod write_scope;
 
@@ -90,4 +91,5 @@ pub use task::{
 pub use text::Text;
 pub use time::Timestamp;
 pub use transition::Action;
+pub use vector::Vector;
 pub use write_scope::{Coverage, Patterns, WriteScope};

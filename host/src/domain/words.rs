@@ -118,6 +118,26 @@ fn runs(text: &str) -> Vec<(Script, String)> {
         .collect()
 }
 
+/// Whether a text is in English, as far as its letters and stop words show.
+pub fn is_english(text: &str) -> bool {
+    let letters = text.chars().filter(|c| c.is_alphabetic());
+    let (ascii, others): (Vec<_>, Vec<_>) = letters.partition(char::is_ascii);
+    let runs = runs(text);
+    let stops: Vec<_> = runs
+        .iter()
+        .filter_map(|(_, word)| STOP_WORDS.get(&folded(word)))
+        .collect();
+    let votes = |language: usize| {
+        stops
+            .iter()
+            .filter(|&&bits| bits & (1 << language) != 0)
+            .count()
+    };
+    // Many English words are stop words elsewhere, such as "die" and "come", so a single one decides nothing.
+    let is_outvoted = (1..LANGUAGES.len()).any(|language| votes(language) > votes(0).max(1));
+    ascii.len() > 4 * others.len() && !is_outvoted
+}
+
 /// A memory's words.
 pub fn of_text(text: &str) -> Vec<Word> {
     split(text, false)
