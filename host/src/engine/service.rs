@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::clock::Clock;
 use crate::config::{Environment, Settings};
 use crate::domain::Result;
+use crate::embedding::Embedder;
 use crate::policy::Policies;
 use crate::store::Ledger;
 
@@ -20,6 +21,9 @@ pub struct Service {
     pub clock: Clock,
     /// Whether the request has done something that may need the person, or that they would want to hear of.
     pub has_news: Cell<bool>,
+    pub embedder: Embedder,
+    /// Whether the request has left or met a memory that has no vector yet. They are then made in the background.
+    pub lacks_vectors: Cell<bool>,
 }
 
 impl Service {
@@ -49,6 +53,8 @@ impl Service {
             policies,
             ledger,
             has_news: Cell::new(false),
+            embedder: Embedder::default(),
+            lacks_vectors: Cell::new(false),
         }
     }
 }

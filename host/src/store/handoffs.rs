@@ -12,12 +12,22 @@ impl Tx<'_> {
         )
     }
 
-    pub fn handoff(&self, id: HandoffId) -> Result<Handoff> {
+    pub fn next_handoff_revision(&self) -> Result<u32> {
+        self.value(
+            "SELECT coalesce(max(revision), 0) + 1 FROM handoffs WHERE scope = ?",
+            [self.scope],
+        )
+    }
+
+    pub fn find_handoff(&self, id: HandoffId) -> Result<Option<Handoff>> {
         self.document(
-            "SELECT doc FROM handoffs WHERE scope = ? AND id = ?",
+            "SELECT doc FROM handoffs WHERE scope = ? AND id = ? AND forgotten = 0",
             (self.scope, id),
-        )?
-        .ok_or_else(|| {
+        )
+    }
+
+    pub fn handoff(&self, id: HandoffId) -> Result<Handoff> {
+        self.find_handoff(id)?.ok_or_else(|| {
             Code::NotFound.error(
                 format!("This project has no handoff {id}."),
                 "Prepare one with handoff_current_work.",
@@ -27,20 +37,35 @@ impl Tx<'_> {
 
     pub fn handoff_from(&self, source_id: &str) -> Result<Option<Handoff>> {
         self.document(
-            "SELECT doc FROM handoffs WHERE scope = ? AND source_id = ?",
+            "SELECT doc FROM handoffs WHERE scope = ? AND source_id = ? AND forgotten = 0",
             (self.scope, source_id),
         )
     }
 
     /// The committed ones up to this revision, newest first.
     pub fn handoffs(&self, up_to: Option<u32>, limit: u32) -> Result<Vec<Handoff>> {
-        let sql = "SELECT doc FROM handoffs WHERE scope = ? AND revision <= ? ORDER BY revision DESC LIMIT ?";
+        let sql = "SELECT doc FROM handoffs WHERE scope = ? AND revision <= ? AND forgotten = 0 ORDER BY revision DESC LIMIT ?";
         self.documents(sql, (self.scope, up_to.unwrap_or(u32::MAX), limit))
+    }
+
+    /// Those that were prepared and never committed, newest first.
+    pub fn draft_handoffs(&self, limit: u32) -> Result<Vec<Handoff>> {
+        let sql = "SELECT doc FROM handoffs WHERE scope = ? AND revision IS NULL AND forgotten = 0 ORDER BY id DESC LIMIT ?";
+        self.documents(sql, (self.scope, limit))
+    }
+
+    /// Erases all but a handoff's id and revision. The text stays in free pages until `Ledger::scrub`.
+    pub fn erase_handoff(&self, id: HandoffId) -> Result<()> {
+        // The column is unique, and the caller's own name for the handoff must go too.
+        let placeholder = format!("hcx:forgotten:{id}");
+        let tombstone = serde_json::json!({ "id": id, "forgotten": true }).to_string();
+        let sql = "UPDATE handoffs SET forgotten = 1, source_id = ?3, doc = ?4 WHERE scope = ?1 AND id = ?2";
+        self.execute(sql, (self.scope, id, placeholder, tombstone))
     }
 
     /// The last committed handoff of every scope that has one.
     pub fn workstreams(&self) -> Result<Vec<(Scope, Handoff)>> {
-        let sql = "SELECT name, doc FROM scopes s CROSS JOIN handoffs h WHERE h.scope = s.id AND revision = (SELECT max(revision) FROM handoffs WHERE scope = s.id)";
+        let sql = "SELECT name, doc FROM scopes s CROSS JOIN handoffs h WHERE h.scope = s.id AND revision = (SELECT max(revision) FROM handoffs WHERE scope = s.id AND forgotten = 0)";
         self.rows(sql, (), |row| Ok((Scope(row.get(0)?), row.document(1)?)))
     }
 

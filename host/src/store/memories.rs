@@ -78,6 +78,7 @@ impl Tx<'_> {
              ON CONFLICT (scope, id) DO UPDATE SET state = ?3, digest = ?4, doc = ?5 RETURNING entry",
             (self.scope, memory.id, memory.state.to_string(), Memory::digest_of(&memory.text), &doc),
         )?;
+        self.drop_memory_vector(memory.id)?;
         self.index_memory(
             entry,
             (memory.state == MemoryState::Active).then_some(&memory.text),

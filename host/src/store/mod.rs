@@ -37,6 +37,7 @@ mod tasks;
 mod tokens;
 mod transfer;
 mod tx;
+mod vectors;
 
 pub use artifact_files::{Artifacts, Staged, copy_hashing};
 pub use bus::Mail;

@@ -7,7 +7,7 @@ use crate::domain::{Result, Stored};
 
 /// Every table that both stores have, with its columns and the order in which its rows are copied. A row comes after
 /// any that it refers to.
-const TABLES: [(&str, &str, &str); 28] = [
+const TABLES: [(&str, &str, &str); 30] = [
     ("scopes", "id, name, head_seq, head_hash, flushed", "id"),
     (
         "missions",
@@ -83,6 +83,8 @@ const TABLES: [(&str, &str, &str); 28] = [
         "scope, id, revision",
     ),
     ("memory_terms", "scope, term, memories", "scope, term"),
+    ("memory_vectors", "scope, id, model, vector", "scope, id"),
+    ("task_vectors", "scope, task, model, vector", "scope, task"),
     (
         "sources",
         "id, scope, at, expires, thread, turn, text",
@@ -90,7 +92,7 @@ const TABLES: [(&str, &str, &str); 28] = [
     ),
     (
         "handoffs",
-        "scope, id, source_id, revision, doc",
+        "scope, id, source_id, revision, doc, forgotten",
         "scope, id",
     ),
     ("contracts", "scope, id, doc", "scope, id"),

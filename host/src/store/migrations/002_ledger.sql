@@ -65,3 +65,24 @@ CREATE TABLE approvals (
     PRIMARY KEY (scope, id)
 ) STRICT;
 CREATE INDEX approvals_by_state ON approvals (scope, state, holder);
+
+-- The meaning of each active memory, by the embedding model that `model` names. These rows can always be made again.
+CREATE TABLE memory_vectors (
+    scope INTEGER NOT NULL,
+    id INTEGER NOT NULL,
+    model TEXT NOT NULL,
+    vector BLOB NOT NULL,
+    PRIMARY KEY (scope, id)
+) STRICT, WITHOUT ROWID;
+
+-- The meaning of each task's objective, so that the hook which briefs its agent needs no model.
+CREATE TABLE task_vectors (
+    scope INTEGER NOT NULL,
+    task INTEGER NOT NULL,
+    model TEXT NOT NULL,
+    vector BLOB NOT NULL,
+    PRIMARY KEY (scope, task)
+) STRICT, WITHOUT ROWID;
+
+-- A forgotten handoff keeps its row, so that its id and its revision are never used again.
+ALTER TABLE handoffs ADD COLUMN forgotten INTEGER NOT NULL DEFAULT 0;

@@ -251,12 +251,29 @@ CREATE INDEX sources_by_scope ON sources (scope, id);
 CREATE INDEX sources_by_thread ON sources (thread);
 CREATE INDEX sources_by_expiry ON sources (expires);
 
+CREATE TABLE memory_vectors (
+    scope BIGINT NOT NULL,
+    id BIGINT NOT NULL,
+    model TEXT COLLATE "C" NOT NULL,
+    vector BYTEA NOT NULL,
+    PRIMARY KEY (scope, id)
+);
+
+CREATE TABLE task_vectors (
+    scope BIGINT NOT NULL,
+    task BIGINT NOT NULL,
+    model TEXT COLLATE "C" NOT NULL,
+    vector BYTEA NOT NULL,
+    PRIMARY KEY (scope, task)
+);
+
 CREATE TABLE handoffs (
     scope BIGINT NOT NULL,
     id BIGINT NOT NULL,
     source_id TEXT COLLATE "C" NOT NULL,
     revision BIGINT,
     doc TEXT NOT NULL,
+    forgotten BIGINT NOT NULL DEFAULT 0,
     PRIMARY KEY (scope, id),
     UNIQUE (scope, revision)
 );

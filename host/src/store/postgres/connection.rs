@@ -329,6 +329,6 @@ impl Backend for Postgres {
 
     /// Frees the old rows for reuse. PostgreSQL has no way to erase them from its log, its replicas or its backups.
     fn scrub(&self) -> Result<()> {
-        self.value::<bool>("VACUUM (SKIP_LOCKED) memories, memory_revisions, memory_postings, memory_terms, sources", ()).map(drop)
+        self.value::<bool>("VACUUM (SKIP_LOCKED) memories, memory_revisions, memory_postings, memory_terms, memory_vectors, sources, handoffs", ()).map(drop)
     }
 }
