@@ -100,6 +100,7 @@ pub enum EventKind {
     HandoffPrepared,
     HandoffCommitted,
     HandoffAcknowledged,
+    HandoffForgotten,
     ContractCreated,
     OutcomeRecorded,
 

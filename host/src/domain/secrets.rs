@@ -76,6 +76,17 @@ pub fn redacted(text: &str) -> String {
     String::from_utf8_lossy(&bytes).into()
 }
 
+/// Redacts each of the texts in place, and returns whether any held a secret.
+pub fn redact_all<'a>(texts: impl IntoIterator<Item = &'a mut String>) -> bool {
+    let mut has_changed = false;
+    for text in texts {
+        let clean = redacted(text);
+        has_changed |= clean != *text;
+        *text = clean;
+    }
+    has_changed
+}
+
 /// The same for JSON text, which stays JSON. A field's name counts as the label of its value.
 pub fn redacted_json(text: &str) -> String {
     fn redact(value: &mut Value, label: &str) {

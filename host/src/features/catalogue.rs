@@ -9,10 +9,10 @@ use crate::features::bus::{duty, history, mail, presence, workers};
 use crate::features::evidence::{
     accepting, checking, inspecting, reverting, review, storing, submit,
 };
-use crate::features::handoffs::{contracts, notes, workstreams};
+use crate::features::handoffs::{self, contracts, notes, workstreams};
 use crate::features::inbox::{answering, listing, news, story, verdicts};
 use crate::features::limits::{budgets, holds, overview, usage};
-use crate::features::memory::{capture, erasing, inspect, recall, writing};
+use crate::features::memory::{capture, erasing, inspect, recall, vectors, writing};
 use crate::features::missions::{
     allocate, claim, control, directing, recovery, report, status, territory, timeline,
 };
@@ -50,11 +50,12 @@ const WORKER: &[Tool] =
 const OPERATOR: &[Tool] = tools![People, None;
     status::Status, usage::Usage, holds::Release, overview::List, overview::Raise, audit::Log, audit::Verify, audit::Download, audit::Find, decisions::Decisions,
     control::List, control::SetBudget, control::SetPaused,
-    inspect::List, inspect::Show, erasing::Forget, capture::Flush, notes::List, workstreams::SetBinding,
+    inspect::List, inspect::Show, erasing::Forget, capture::Flush, vectors::Status,
+    handoffs::inspect::List, handoffs::inspect::Show, handoffs::inspect::Forget, workstreams::SetBinding,
     about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,
     storing::Upload, storing::FindLacking,
     inspecting::Refresh, inspecting::Show, accepting::Accept, reverting::Plan, reverting::Record, checking::List, report::Get,
-listing::List, story::Show, answering::Answer, verdicts::Approve, verdicts::Reject, deciding::Grant, deciding::Refuse, news::Unsent, news::Claim,
+    listing::List, story::Show, answering::Answer, verdicts::Approve, verdicts::Reject, deciding::Grant, deciding::Refuse, news::Unsent, news::Claim,
 ];
 
 pub static CATALOGUE: Catalogue = Catalogue {

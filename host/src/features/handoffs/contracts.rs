@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::redacting;
 use crate::domain::{
     Code, Contract, ContractId, ContractOutcome, EventKind, Result, Subject, Text,
 };
@@ -35,14 +36,19 @@ impl Operation for Create {
 
     fn apply(&self, cx: &Context) -> Result<Recorded, Abort> {
         let recent = cx.tx.contracts(RECENT)?;
-        let numbered = |contract_id| Contract {
-            contract_id,
+        let agreed = Contract {
+            contract_id: ContractId(0),
             objective: self.objective.0.clone(),
             acceptance_criteria: self.acceptance_criteria.clone(),
             constraints: self.constraints.clone(),
             outcome: None,
             summary: None,
             evidence: None,
+        };
+        let agreed = redacting::contract(cx, agreed);
+        let numbered = |contract_id| Contract {
+            contract_id,
+            ..agreed.clone()
         };
         if let Some(same) = recent.iter().find(|&it| *it == numbered(it.contract_id)) {
             return Ok(Recorded {
@@ -83,13 +89,14 @@ impl Operation for Conclude {
     fn apply(&self, cx: &Context) -> Result<Recorded, Abort> {
         let contract_id = self.contract_id;
         let outcome = Some(self.outcome);
-        let before = cx.tx.contract(self.contract_id)?;
+        let before = redacting::contract(cx, cx.tx.contract(self.contract_id)?);
         let after = Contract {
             outcome,
             summary: Some(self.summary.0.clone()),
             evidence: self.evidence.clone(),
             ..before.clone()
         };
+        let after = redacting::contract(cx, after);
         if after != before {
             if before
                 .outcome

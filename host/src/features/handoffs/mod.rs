@@ -2,5 +2,7 @@
 
 pub mod contracts;
 pub mod hooks;
+pub mod inspect;
 pub mod notes;
+mod redacting;
 pub mod workstreams;

@@ -4,12 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::redacting;
 use crate::domain::{
     AgentId, Code, Contract, Drift, EventKind, Handoff, HandoffId, HandoffNotes, Mission,
     MissionId, Result, Subject, Text,
 };
 use crate::engine::reply::{Paged, listed};
-use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
 use crate::features::memory::DATA_NOTE;
 use crate::features::tasks::authority;
 use crate::protocol::queries::{CompareWorktree, FindOwnScope, ReadWorktree};
@@ -20,14 +21,14 @@ const CONTRACTS_SHOWN: u32 = 5;
 /// What hcx adds to the agent's notes.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct HandoffFacts {
-    handoff_id: HandoffId,
+    pub handoff_id: HandoffId,
     /// Absent until the handoff is committed.
-    revision: Option<u32>,
-    branch: Option<String>,
-    commit: Option<String>,
-    changed_files: Option<Vec<String>>,
-    more_files: Option<usize>,
-    mission_id: Option<MissionId>,
+    pub revision: Option<u32>,
+    pub branch: Option<String>,
+    pub commit: Option<String>,
+    pub changed_files: Option<Vec<String>>,
+    pub more_files: Option<usize>,
+    pub mission_id: Option<MissionId>,
 }
 
 impl From<&Handoff> for HandoffFacts {
@@ -52,18 +53,18 @@ impl From<&Handoff> for HandoffFacts {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Record {
     #[serde(flatten)]
-    notes: HandoffNotes,
+    pub notes: HandoffNotes,
     #[serde(flatten)]
-    boundary: HandoffFacts,
-    by: AgentId,
-    at: String,
-    acknowledged_by: Option<Vec<AgentId>>,
+    pub facts: HandoffFacts,
+    pub by: AgentId,
+    pub at: String,
+    pub acknowledged_by: Option<Vec<AgentId>>,
 }
 
 impl From<Handoff> for Record {
     fn from(it: Handoff) -> Self {
         Self {
-            boundary: (&it).into(),
+            facts: (&it).into(),
             notes: it.notes,
             by: it.by,
             at: it.at.to_string(),
@@ -83,6 +84,18 @@ pub struct Prepare {
     open_questions: Option<Vec<String>>,
 }
 
+impl Prepare {
+    fn notes(&self) -> HandoffNotes {
+        HandoffNotes {
+            objective: self.objective.0.clone(),
+            state: self.state.0.clone(),
+            next_steps: self.next_steps.clone(),
+            decisions: self.decisions.clone(),
+            open_questions: self.open_questions.clone(),
+        }
+    }
+}
+
 impl Operation for Prepare {
     const NAME: &str = "handoff_current_work";
     const ABOUT: &str = "Prepare a handoff, then call commit_handoff. source_id: a new name for it, the same on a retry. \
@@ -91,18 +104,19 @@ impl Operation for Prepare {
     const CALLERS: Callers = Callers::Anyone;
     type Reply = HandoffFacts;
 
+    fn prepare(&mut self, _: &Call) -> Result<(), Abort> {
+        // This compiles the patterns that it needs, ahead of the lock.
+        self.notes().redact();
+        Ok(())
+    }
+
     fn apply(&self, cx: &Context) -> Result<HandoffFacts, Abort> {
-        let notes = HandoffNotes {
-            objective: self.objective.0.clone(),
-            state: self.state.0.clone(),
-            next_steps: self.next_steps.clone(),
-            decisions: self.decisions.clone(),
-            open_questions: self.open_questions.clone(),
-        };
+        let notes = redacting::notes(cx, self.notes());
         let earlier = cx.tx.handoff_from(&self.source_id.0)?;
         match &earlier {
             Some(same)
-                if same.notes == notes && (same.revision.is_some() || same.by != cx.caller.id) =>
+                if [&notes, &self.notes()].contains(&&same.notes)
+                    && (same.revision.is_some() || same.by != cx.caller.id) =>
             {
                 return Ok(same.into());
             }
@@ -183,14 +197,7 @@ impl Operation for Commit {
     fn apply(&self, cx: &Context) -> Result<Revision, Abort> {
         let mut handoff = cx.tx.handoff(self.handoff_id)?;
         if handoff.revision.is_none() {
-            handoff.revision = Some(
-                cx.tx
-                    .handoffs(None, 1)?
-                    .pop()
-                    .and_then(|last| last.revision)
-                    .unwrap_or(0)
-                    + 1,
-            );
+            handoff.revision = Some(cx.tx.next_handoff_revision()?);
             cx.tx.save_handoff(&handoff)?;
             cx.log(
                 Subject::default(),
@@ -258,8 +265,8 @@ impl Operation for Continue {
                 .map(|then| cx.need(CompareWorktree { then }))
                 .transpose()?
                 .flatten(),
-            contracts: listed(cx.tx.contracts(CONTRACTS_SHOWN)?),
-            handoff: handoff.into(),
+            contracts: listed(redacting::contracts(cx, cx.tx.contracts(CONTRACTS_SHOWN)?)),
+            handoff: redacting::handoff(cx, handoff).into(),
         };
         Ok(Paged::new(resumed, self.offset)?)
     }
@@ -294,37 +301,5 @@ impl Operation for Acknowledge {
             )?;
         }
         Ok(Revision::of(cx, &handoff))
-    }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct List {
-    limit: u32,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Listing {
-    handoffs: Vec<Record>,
-    contracts: Vec<Contract>,
-}
-
-impl Operation for List {
-    const NAME: &str = "handoff_list";
-    const ABOUT: &str = "The latest handoffs and contracts.";
-    const KIND: OperationKind = OperationKind::Read;
-    const CALLERS: Callers = Callers::Anyone;
-    type Reply = Listing;
-
-    fn apply(&self, cx: &Context) -> Result<Listing, Abort> {
-        Ok(Listing {
-            handoffs: cx
-                .tx
-                .handoffs(None, cx.row_limit(self.limit))?
-                .into_iter()
-                .map(Record::from)
-                .collect(),
-            contracts: cx.tx.contracts(cx.row_limit(self.limit))?,
-        })
     }
 }

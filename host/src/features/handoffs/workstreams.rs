@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::redacting;
 use crate::config::Settings;
 use crate::domain::text::clip;
 use crate::domain::{Code, Result, Scope, Text};
@@ -65,7 +66,10 @@ impl Operation for Select {
                 workstream: scope.0,
                 revision: last.revision,
                 at: last.at.to_string(),
-                objective: clip(&last.notes.objective, MAX_OBJECTIVE_BYTES),
+                objective: clip(
+                    &redacting::notes(cx, last.notes).objective,
+                    MAX_OBJECTIVE_BYTES,
+                ),
             });
         Ok(Choices {
             current: current.0.clone(),

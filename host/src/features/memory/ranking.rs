@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::meaning::Closeness;
 use crate::domain::words::{self, Word};
 use crate::domain::{Memory, Result, prompt};
 use crate::store::{Indexed, Tx};
@@ -17,14 +18,106 @@ const K1: f32 = 1.2;
 const B: f32 = 0.75;
 const USUAL_WEIGHT: f32 = 8.0;
 
+/// The share of a score that comes from meaning, where there are vectors. The rest comes from words.
+const MEANING_SHARE: f32 = 0.7;
+/// Some memory is always the nearest, so one that shares no word with the query must be at least this near to be a result.
+const MIN_COSINE: f32 = 0.1;
+/// The best match by words ranks no lower than this, unless its cosine shows that the shared word is a coincidence.
+const LAST_PLACE_FOR_WORDS: usize = 5;
+const COINCIDENCE_COSINE: f32 = 0.15;
+
 pub struct Hit {
     pub memory: Memory,
-    /// Whether the memory matches well enough to be shown at a prompt, where nobody asked for it.
-    pub is_relevant: bool,
+    pub relevance: Relevance,
+    score: f32,
+    /// The share of the query's words that the memory holds, by their weight.
+    coverage: f32,
 }
 
-/// Returns the memories that share words with the query, best first.
-pub fn rank(tx: &Tx, query: &str) -> Result<Vec<Hit>> {
+/// Whether a memory matches well enough to be shown where nobody asked for it. The strongest comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Relevance {
+    ByWords,
+    ByMeaning,
+    Weak,
+}
+
+/// Returns the memories that share words with the query or are near it in meaning, best first.
+pub fn rank(tx: &Tx, query: &str, closeness: &Closeness) -> Result<Vec<Hit>> {
+    let mut hits = by_words(tx, query)?;
+    sort(&mut hits);
+    if closeness.cosines.is_empty() {
+        return Ok(hits);
+    }
+    let best_by_words = hits.first().map(|hit| hit.memory.id);
+    let kept = best_by_words.filter(|id| {
+        closeness
+            .cosines
+            .get(id)
+            .is_none_or(|&it| it >= COINCIDENCE_COSINE)
+    });
+    add_meaning(tx, &mut hits, closeness)?;
+    sort(&mut hits);
+    if let Some(place) = hits.iter().position(|hit| Some(hit.memory.id) == kept) {
+        let hit = hits.remove(place);
+        hits.insert(place.min(LAST_PLACE_FOR_WORDS - 1), hit);
+    }
+    Ok(hits)
+}
+
+fn sort(hits: &mut [Hit]) {
+    hits.sort_by(|a, b| {
+        b.score
+            .total_cmp(&a.score)
+            .then(b.memory.id.cmp(&a.memory.id))
+    });
+}
+
+/// Adds the nearest memories, and makes each score a weighted sum of the two measures, both scaled to run from 0 to 1.
+fn add_meaning(tx: &Tx, hits: &mut Vec<Hit>, closeness: &Closeness) -> Result<()> {
+    let mut nearest: Vec<_> = closeness
+        .cosines
+        .iter()
+        .map(|(&id, &cosine)| (cosine, id))
+        .collect();
+    nearest.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
+    nearest.truncate(CANDIDATES as usize);
+    let highest = nearest.first().map_or(0.0, |&(cosine, _)| cosine);
+    let lowest = nearest.last().map_or(0.0, |&(cosine, _)| cosine);
+
+    let found: HashSet<_> = hits.iter().map(|hit| hit.memory.id).collect();
+    for (cosine, id) in nearest {
+        if cosine >= MIN_COSINE && !found.contains(&id) {
+            hits.push(Hit {
+                memory: tx.memory(id)?,
+                relevance: Relevance::Weak,
+                score: 0.0,
+                coverage: 0.0,
+            });
+        }
+    }
+    let best_by_words = hits
+        .iter()
+        .map(|hit| hit.score)
+        .fold(f32::MIN_POSITIVE, f32::max);
+    for hit in hits {
+        let cosine = closeness
+            .cosines
+            .get(&hit.memory.id)
+            .copied()
+            .unwrap_or(lowest);
+        let meaning = (cosine - lowest).max(0.0) / (highest - lowest).max(f32::MIN_POSITIVE);
+        // Scaling alone would give full marks to the best of several chance matches, so the coverage weighs in.
+        let words = hit.coverage * hit.score / best_by_words;
+        hit.score = MEANING_SHARE * meaning + (1.0 - MEANING_SHARE) * words;
+        if closeness.is_close_enough_to_recall(hit.memory.id) {
+            hit.relevance = hit.relevance.min(Relevance::ByMeaning);
+        }
+    }
+    Ok(())
+}
+
+fn by_words(tx: &Tx, query: &str) -> Result<Vec<Hit>> {
     let total = tx.count_memories()?;
     if total == 0 {
         return Ok(vec![]);
@@ -53,14 +146,8 @@ pub fn rank(tx: &Tx, query: &str) -> Result<Vec<Hit>> {
         word.weight *= ((all / holders as f32).ln() / all.ln()).sqrt();
         word.terms.retain(|term| counts.get(term) > Some(&0));
     }
-    let mut scored: Vec<_> = candidates(tx, &counts)?
-        .into_iter()
-        .map(|found| score(found, &passages))
-        .collect();
-    scored.sort_by(|(a, first), (b, second)| {
-        b.total_cmp(a).then(second.memory.id.cmp(&first.memory.id))
-    });
-    Ok(scored.into_iter().map(|(_, hit)| hit).collect())
+    let found = candidates(tx, &counts)?.into_iter();
+    Ok(found.map(|found| score(found, &passages)).collect())
 }
 
 fn ends_of(query: &str) -> String {
@@ -106,7 +193,7 @@ fn candidates(tx: &Tx, counts: &HashMap<String, u32>) -> Result<Vec<Indexed>> {
 
 /// Scores one memory. The first passage is the whole query, and the others are its sentences. A
 /// long query shares words with anything, so relevance is judged on each passage.
-fn score(found: Indexed, passages: &[Vec<Word>]) -> (f32, Hit) {
+fn score(found: Indexed, passages: &[Vec<Word>]) -> Hit {
     let terms: HashSet<_> = found.terms.split(' ').collect();
     let shared = |words: &[Word]| {
         weight(
@@ -124,15 +211,18 @@ fn score(found: Indexed, passages: &[Vec<Word>]) -> (f32, Hit) {
             || shared >= 1.25
                 && shared >= 0.22 * (asked * found.weight.min(2.0 * USUAL_WEIGHT)).sqrt()
     });
-    let score = passages.first().map_or(0.0, |words| shared(words))
-        / (1.0 + K1 * (1.0 - B + B * found.weight / USUAL_WEIGHT));
-    (
-        score,
-        Hit {
-            memory: found.memory,
-            is_relevant,
+    let whole = passages.first().map_or(&[][..], Vec::as_slice);
+    let score = shared(whole) / (1.0 + K1 * (1.0 - B + B * found.weight / USUAL_WEIGHT));
+    Hit {
+        memory: found.memory,
+        relevance: if is_relevant {
+            Relevance::ByWords
+        } else {
+            Relevance::Weak
         },
-    )
+        score,
+        coverage: shared(whole) / weight(whole.iter()).max(f32::MIN_POSITIVE),
+    }
 }
 
 fn weight<'a>(words: impl Iterator<Item = &'a Word>) -> f32 {

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::DATA_NOTE;
 use super::recall::{self, Cited, fitting};
+use super::{DATA_NOTE, vectors};
 use crate::domain::text::clip;
 use crate::domain::{
     Citation, Code, EventKind, Memory, MemoryId, MemoryState, Result, Subject, Text, secrets,
@@ -68,11 +68,14 @@ pub fn write_memory(
     let memory = next_revision(cx, memory, state);
     if state == MemoryState::Active && secrets::redacted(&memory.text) != memory.text {
         cx.warn(format!(
-            "This looks as if it holds a secret. The user can erase it with `hcx memory forget {}`.",
+            "This seems to hold a secret, which recall leaves out but search shows. The user can erase it with `hcx memory forget {}`.",
             memory.id
         ));
     }
     cx.tx.save_memory(&memory)?;
+    if state == MemoryState::Active {
+        vectors::note_new(cx);
+    }
     cx.log(
         Subject::default(),
         event,

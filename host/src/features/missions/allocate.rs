@@ -17,6 +17,7 @@ use crate::domain::{
 use crate::engine::reply::{PAGE_BYTES, json_bytes};
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind, Problems};
 use crate::features::limits::accounts;
+use crate::features::memory::vectors;
 use crate::features::tasks::views::{self, TaskOutlook, budget_if_any};
 use crate::features::tasks::{authority, effort, lifecycle};
 use crate::protocol::queries::needs_machine;
@@ -34,6 +35,8 @@ pub struct Allocate {
     mission_id: Option<MissionId>,
     parent_task_id: Option<TaskId>,
     tasks: Vec<Spec>,
+    #[serde(skip)]
+    meanings: vectors::OfTasks,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -57,6 +60,13 @@ impl Operation for Allocate {
         problems: &mut Problems,
     ) -> Result<(), Abort> {
         specs::check(call, arguments, problems)
+    }
+
+    fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
+        let specs = self.tasks.iter().take(MAX_BATCH);
+        let objectives: Vec<_> = specs.map(|spec| spec.objective.0.as_str()).collect();
+        self.meanings = vectors::of_tasks(call, &objectives)?;
+        Ok(())
     }
 
     fn apply(&self, cx: &Context) -> Result<Allocated, Abort> {
@@ -102,6 +112,9 @@ impl Operation for Allocate {
             let data = json!({ "name": task.name, "role": task.role, "text": task.objective, "budget": budget_if_any(task.account.limit) });
             cx.log(&task, EventKind::TaskAllocated, data)?;
             lifecycle::unlock(cx, &mut task)?;
+        }
+        for (&id, vector) in ids.iter().zip(&self.meanings.vectors) {
+            cx.tx.save_task_vector(id, self.meanings.model, vector)?;
         }
         batch.warn_of_overlaps(fresh.into_iter())?;
         if !batch.note_hooks()? && cx.caller.id.thread().is_some() {

@@ -13,6 +13,7 @@ use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::changes::{attempts, watching};
 use crate::features::evidence::gate;
 use crate::features::gates;
+use crate::features::memory::recall;
 use crate::features::tasks::effort::effort_request;
 use crate::features::tasks::roles::{self, RoleOffer};
 use crate::features::tasks::views::{self, TaskDetails, TaskHead};
@@ -32,6 +33,8 @@ pub struct Claimed {
     task: TaskHead,
     envelope: TaskDetails,
     mission_objective: String,
+    /// The project's memories that bear on the task, by citation.
+    memories: Option<serde_json::Map<String, serde_json::Value>>,
     /// The roles that the caller may allocate parts of the task to.
     roles: Option<Vec<RoleOffer>>,
 }
@@ -66,6 +69,7 @@ impl Operation for Claim {
             task: views::head(cx, &task)?,
             envelope: views::details(cx, &task)?,
             mission_objective: briefs::objective_of(&mission),
+            memories: recall::for_task(cx, &task)?.as_record(),
             roles: roles::offered_to_caller(cx)?,
         })
     }

@@ -199,5 +199,10 @@ pub fn director_brief(cx: &Context, mission: &Mission) -> Result<String> {
         mission.id,
         briefs::delegating(cx.settings, Mission::DIRECTOR_ROLE).unwrap_or_default(),
     );
-    Ok(briefs::compose(guidance, "Your mission:", json!(recovery)))
+    Ok(briefs::compose(
+        guidance,
+        "Your mission:",
+        json!(recovery),
+        None,
+    ))
 }

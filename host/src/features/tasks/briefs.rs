@@ -11,6 +11,7 @@ use crate::domain::{Duty, MAX_CONTEXT_BYTES, Mission, Result, Task};
 use crate::engine::Context;
 use crate::engine::reply::{listed, shrunk, without_nulls};
 use crate::features::changes::attempts;
+use crate::features::memory::recall;
 
 /// A hook's context must also have room for a warning, and for the words around a denial.
 const MAX_BRIEF_BYTES: usize = MAX_CONTEXT_BYTES - 500;
@@ -65,14 +66,18 @@ pub fn with_data(guidance: String, data: Value) -> String {
 }
 
 /// Appends a record to `guidance`: first the assignment in it, under `heading`, and then the rest as data. The record is cut
-/// so that the whole fits in a brief.
-pub fn compose(guidance: String, heading: &str, record: Value) -> String {
+/// so that the whole, with its `ending`, fits in a brief.
+pub fn compose(guidance: String, heading: &str, record: Value, ending: Option<String>) -> String {
     let record = without_nulls(record);
     let labels = ASSIGNMENT
         .iter()
         .filter(|(key, _)| record.get(key).is_some());
     let labels: usize = labels.map(|(_, label)| label.len()).sum();
-    let fixed = guidance.len() + heading.len() + labels + DATA_HEADING.len();
+    let fixed = guidance.len()
+        + heading.len()
+        + labels
+        + DATA_HEADING.len()
+        + ending.as_ref().map_or(0, String::len);
     let mut record = shrunk(record, MAX_BRIEF_BYTES.saturating_sub(fixed));
 
     let mut lines = vec![guidance, heading.into()];
@@ -85,6 +90,7 @@ pub fn compose(guidance: String, heading: &str, record: Value) -> String {
     if record != json!({}) {
         lines.extend([DATA_HEADING.into(), record.to_string()]);
     }
+    lines.extend(ending);
     lines.join("\n")
 }
 
@@ -144,14 +150,17 @@ pub fn for_task(cx: &Context, task: &Task, duty: Duty) -> Result<String> {
         guidance = format!("{guidance}\n{delegating}");
     }
     let record = record_of(cx, task)?;
-    if record.to_string().len() + guidance.len() > MAX_BRIEF_BYTES - LABELS_BYTES {
+    let memories = recall::for_task(cx, task)?.as_context();
+    let bytes =
+        guidance.len() + record.to_string().len() + memories.as_ref().map_or(0, String::len);
+    if bytes > MAX_BRIEF_BYTES - LABELS_BYTES {
         guidance += " If this is truncated, task_get has the rest.";
     }
     let heading = match duty {
         Duty::Work => "Your assignment:",
         Duty::Review => "The assignment that the candidate must meet:",
     };
-    Ok(compose(guidance, heading, record))
+    Ok(compose(guidance, heading, record, memories))
 }
 
 /// The task's details, with what its parent and the user have said taken out of the records around it.
