@@ -39,14 +39,18 @@ pub fn agent_for(server: &Server) -> Result<ureq::Agent> {
     Ok(agent.clone())
 }
 
+pub fn root_certificates(pem: &str) -> RootCerts {
+    let certificates = ureq::tls::parse_pem(pem.as_bytes()).filter_map(|item| match item {
+        Ok(PemItem::Certificate(certificate)) => Some(certificate),
+        _ => None,
+    });
+    RootCerts::new_with_certs(&certificates.collect::<Vec<_>>())
+}
+
 fn new_agent(server: &Server, roots: Option<&str>) -> ureq::Agent {
     let mut tls = TlsConfig::builder();
     if let Some(pem) = roots {
-        let certificates = ureq::tls::parse_pem(pem.as_bytes()).filter_map(|item| match item {
-            Ok(PemItem::Certificate(certificate)) => Some(certificate),
-            _ => None,
-        });
-        tls = tls.root_certs(RootCerts::new_with_certs(&certificates.collect::<Vec<_>>()));
+        tls = tls.root_certs(root_certificates(pem));
     }
     let config = ureq::Agent::config_builder()
         .http_status_as_error(false)

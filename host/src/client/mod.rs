@@ -4,8 +4,9 @@
 pub mod check_runner;
 pub mod check_step;
 pub mod compiling;
-mod connections;
+pub mod connections;
 pub mod effects;
+pub mod embedding;
 pub mod hooks;
 mod ledgers;
 pub mod machine;
@@ -234,6 +235,9 @@ impl Client {
         // A refusal can be news too, as when a policy leaves a result to the person.
         if service.should_notify() {
             notifying::start(machine);
+        }
+        if service.lacks_vectors.get() {
+            embedding::start(machine);
         }
         outcome
     }

@@ -5,17 +5,19 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use super::backlog::Backlog;
 use super::confinement::confine;
 use super::mailboxes::Mailbox;
-use super::notifier::Notifier;
 use super::peers::Peers;
 use super::rules::RuleCache;
 use super::turns::Turns;
 use crate::client::notifying;
 use crate::config::{Environment, Settings};
 use crate::domain::{BusName, Caller, Digest, Result, Scope, Token};
+use crate::embedding::Embedder;
 use crate::engine::{Service, Step};
 use crate::features::catalogue::CATALOGUE;
+use crate::features::memory::vectors;
 use crate::mcp::blocking;
 use crate::os::panics::catch_panic;
 use crate::policy::Policies;
@@ -40,7 +42,9 @@ pub struct Gateway {
     pub peers: Arc<Peers>,
     pool: Pool,
     rules: RuleCache,
-    notifier: Notifier,
+    embedder: Embedder,
+    with_news: Backlog,
+    lacking_vectors: Backlog,
     /// A hook can be judged while the ledger is locked, so hooks never queue behind calls that wait for the lock.
     hooks: Turns,
     calls: Turns,
@@ -54,7 +58,9 @@ impl Gateway {
             peers: Arc::default(),
             pool: Pool::open(&environment, TIMEOUT)?,
             rules: RuleCache::new(environment.home.clone()),
-            notifier: Notifier::default(),
+            embedder: Embedder::default(),
+            with_news: Backlog::default(),
+            lacking_vectors: Backlog::default(),
             hooks: Turns::new(workers, HOOK_QUEUE_TIME),
             calls: Turns::new(workers, QUEUE_TIME),
             lookups: Turns::new(LOOKUPS_AT_ONCE, HOOK_QUEUE_TIME),
@@ -79,16 +85,55 @@ impl Gateway {
                 .clone()
                 .follow(database, self.environment.clone());
         }
+        self.work_off(
+            "no notification was sent",
+            |it| &it.with_news,
+            notifying::send,
+        );
+        self.work_off(
+            "no vectors were made",
+            |it| &it.lacking_vectors,
+            |service, scope| vectors::fill(service, scope, &drop),
+        );
+        Ok(())
+    }
+
+    /// Starts a thread that does `work` for each project in a backlog. `failure` opens the log line for an error.
+    fn work_off(
+        self: &Arc<Self>,
+        failure: &'static str,
+        backlog: fn(&Self) -> &Backlog,
+        work: fn(&Service, &Scope) -> Result<()>,
+    ) {
         let gateway = self.clone();
         std::thread::spawn(move || {
             loop {
-                let (scope, settings) = gateway.notifier.next();
-                if let Err(error) = catch_panic(|| gateway.send_news(&scope, settings)) {
-                    tracing::warn!("no notification was sent: {error}");
+                let (scope, settings) = backlog(&gateway).next();
+                let outcome = catch_panic(|| {
+                    let policies = Policies::new(&gateway.environment.home, &settings.policies);
+                    let service = gateway.service(settings, policies, notifying::LEDGER_TIME)?;
+                    let outcome = work(&service, &scope);
+                    gateway.pool.give_back(service.ledger);
+                    outcome
+                });
+                if let Err(error) = outcome {
+                    tracing::warn!("{failure}: {error}");
                 }
             }
         });
-        Ok(())
+    }
+
+    fn service(
+        &self,
+        settings: Arc<Settings>,
+        policies: Policies,
+        timeout: Duration,
+    ) -> Result<Service> {
+        let ledger = self.pool.take(timeout)?;
+        Ok(Service {
+            embedder: self.embedder.clone(),
+            ..Service::new(self.environment.clone(), settings, policies, ledger)
+        })
     }
 
     pub async fn require_ready(self: &Arc<Self>) -> Result<()> {
@@ -195,31 +240,16 @@ impl Gateway {
         let mut policies = rules.policies.clone();
         policies.deadline = is_hook.then_some(started + HOOK_POLICY_TIME);
 
-        let service = Service::new(
-            self.environment.clone(),
-            rules.settings.clone(),
-            policies,
-            self.pool.take(timeout)?,
-        );
+        let service = self.service(rules.settings.clone(), policies, timeout)?;
         let step = CATALOGUE.step(&service, request, None, waiting_since);
         if service.should_notify() {
-            self.notifier.add(&request.scope, &service.settings);
+            self.with_news.add(&request.scope, &service.settings);
+        }
+        if service.lacks_vectors.get() {
+            self.lacking_vectors.add(&request.scope, &service.settings);
         }
         self.pool.give_back(service.ledger);
         step
-    }
-
-    fn send_news(&self, scope: &Scope, settings: Arc<Settings>) -> Result<()> {
-        let policies = Policies::new(&self.environment.home, &settings.policies);
-        let service = Service::new(
-            self.environment.clone(),
-            settings,
-            policies,
-            self.pool.take(notifying::LEDGER_TIME)?,
-        );
-        let outcome = notifying::send(&service, scope);
-        self.pool.give_back(service.ledger);
-        outcome
     }
 
     async fn look_up<T: Send + 'static>(
@@ -255,11 +285,11 @@ mod tests {
         search_memory continue_handoff select_handoff_workstream status usage log audit_verify artifact_download \
         policy_log mission_list memory_list memory_show handoff_list scope_bind about scope_list mission_timeline \
         policy_list limit_list task_diff changes_show check_list mission_report inbox_list task_show artifact_find \
-        artifact_lacking";
+        artifact_lacking memory_model handoff_show";
     const ACROSS_SCOPES: &str = "agent_register agent_list agent_start agent_stop message_send message_poll message_reply \
         message_get bus_activity worker_serve worker_next worker_progress worker_report limit_list";
     const OPERATORS: &str = "mission_set_budget mission_set_paused memory_forget changes_accept revert_plan revert_record \
-        task_answer task_approve task_reject request_approve request_reject";
+        task_answer task_approve task_reject request_approve request_reject handoff_forget";
     const ADMINISTRATORS: &str =
         "token_create token_list token_revoke hold_release limit_raise news_list news_claim";
 

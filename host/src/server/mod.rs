@@ -1,6 +1,7 @@
 //! `hcx serve` and `hcx ui`: the dashboard, MCP and a team's clients, over HTTP.
 
 mod admission;
+mod backlog;
 mod confinement;
 mod connections;
 mod dashboard;
@@ -10,7 +11,6 @@ mod guard;
 mod listener;
 mod mailboxes;
 mod metrics;
-mod notifier;
 mod page;
 mod peers;
 mod refusal;

@@ -12,6 +12,7 @@ use super::mailboxes::Mailboxes;
 use crate::config::{Environment, Settings};
 use crate::domain::Digest;
 use crate::domain::text::printable;
+use crate::embedding::Installed;
 use crate::os::clock;
 use crate::store::{Database, Listener};
 
@@ -95,6 +96,10 @@ fn digest_of_settings(environment: &Environment) -> Digest {
         env!("CARGO_PKG_VERSION"),
         files,
         midnight.0 % 86_400_000,
+        Installed::find(&environment.home)
+            .ok()
+            .flatten()
+            .map(|model| model.id),
         environment.max_artifact_bytes,
         environment.default_lease_seconds,
         environment.max_lease_seconds,

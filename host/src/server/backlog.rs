@@ -1,4 +1,4 @@
-//! Gives the `notify` command each project's news, on one thread and apart from the requests that brought it.
+//! Queues the projects that have work left for a background thread, such as sending their news or embedding their memories.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -6,15 +6,15 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use crate::config::Settings;
 use crate::domain::Scope;
 
-/// The projects that may have news, oldest first, each with its settings.
+/// The projects that wait, oldest first, each with its settings.
 #[derive(Default)]
-pub struct Notifier {
+pub struct Backlog {
     due: Mutex<VecDeque<(Scope, Arc<Settings>)>>,
     has_work: Condvar,
 }
 
-impl Notifier {
-    /// However many writes a project has while it waits, its news is looked for once.
+impl Backlog {
+    /// However many writes a project has while it waits, its work is done once.
     pub fn add(&self, scope: &Scope, settings: &Arc<Settings>) {
         let mut due = self.due.lock().unwrap_or_else(PoisonError::into_inner);
         if due.iter().all(|(waiting, _)| waiting != scope) {
@@ -23,7 +23,7 @@ impl Notifier {
         }
     }
 
-    /// Waits for a project that may have news.
+    /// Waits for a project.
     pub fn next(&self) -> (Scope, Arc<Settings>) {
         let mut due = self.due.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
