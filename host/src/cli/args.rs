@@ -7,8 +7,8 @@ use clap::{Parser, Subcommand};
 
 use super::shell::Identity;
 use super::{
-    bus, call, changes, check, config, demo, doctor, inbox, inspect, limits, maintenance, memory,
-    mission, policy, report, scope, serve, setup, show, token, usage,
+    bus, call, changes, check, config, demo, doctor, handoff, inbox, inspect, limits, maintenance,
+    memory, mission, policy, report, scope, serve, setup, show, token, usage,
 };
 use crate::domain::BusName;
 
@@ -100,6 +100,8 @@ pub enum Command {
     /// Search, add to and prune the project's memory
     #[command(subcommand)]
     Memory(memory::Memory),
+    /// List, show and erase the work that sessions have left for later
+    Handoff(handoff::Handoff),
     /// Send mail between Codex processes, and run workers
     #[command(subcommand)]
     Bus(bus::Bus),
@@ -125,6 +127,8 @@ pub enum Command {
     DashboardSchema,
     #[command(hide = true)]
     Notify { scope: String },
+    #[command(hide = true)]
+    EmbedMemories,
     #[command(hide = true)]
     RunChecks { folder: PathBuf },
     #[command(hide = true)]

@@ -34,7 +34,7 @@ const GROUPS: [(&str, &[&str]); 10] = [
         &["diff", "report", "check", "accept", "revert"],
     ),
     ("Limit spending", &["budget", "release", "usage"]),
-    ("Work across sessions", &["memory", "bus"]),
+    ("Work across sessions", &["memory", "handoff", "bus"]),
     ("Share with a team", &["serve", "token"]),
     (
         "Look after the ledger",

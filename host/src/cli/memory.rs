@@ -2,11 +2,13 @@
 
 use serde_json::json;
 
+use super::handoff;
+use super::memory_model::MemoryModel;
 use super::names::Names;
 use super::output::{BOLD, Output, excerpt, indented, paint, print_json, table};
 use super::shell::{ask, at_least_one};
 use crate::domain::text::join;
-use crate::domain::{Citation, Code, MemoryId, Result, Text};
+use crate::domain::{Citation, Code, HandoffId, MemoryId, Result, Text};
 use crate::features::memory::inspect::{Entry, List, Show};
 use crate::features::memory::{capture, erasing, recall, writing};
 
@@ -52,12 +54,15 @@ pub enum Memory {
         /// An id such as k12, or a citation such as k12@2
         memory: String,
     },
-    /// Erase a memory, its revisions and the prompts that said it
+    /// Erase a memory with its revisions and the prompts that said it, or a handoff
     Forget {
-        /// Its id, such as k12
-        #[arg(value_parser = memory_id)]
-        memory: MemoryId,
+        /// A memory such as k12, or a handoff such as h2
+        #[arg(value_parser = erasable)]
+        memory: Erasable,
     },
+    /// Manage the local model with which search and recall go by meaning too
+    #[command(subcommand)]
+    Model(MemoryModel),
     /// Print every memory with its revisions, as JSON Lines
     Export,
     /// Turn "remember…", "always…" and "never…" in your prompts into candidates
@@ -71,6 +76,18 @@ pub enum Memory {
         #[arg(long, value_name = "ID", num_args = 1.., value_parser = memory_id)]
         reject: Vec<MemoryId>,
     },
+}
+
+#[derive(Clone)]
+pub enum Erasable {
+    Memory(MemoryId),
+    Handoff(HandoffId),
+}
+
+fn erasable(written: &str) -> Result<Erasable, &'static str> {
+    let handoff = written.parse().map(Erasable::Handoff);
+    let id = handoff.or_else(|_| memory_id(written).map(Erasable::Memory));
+    id.map_err(|_| "expected a memory id such as k3, or a handoff id such as h3")
 }
 
 /// A citation names its memory too.
@@ -88,7 +105,13 @@ impl Memory {
                 text: Text(text.join(" ")),
                 kind,
             })?,
-            Self::Forget { memory } => ask(&erasing::Forget::of(memory))?,
+            Self::Forget {
+                memory: Erasable::Memory(id),
+            } => ask(&erasing::Forget::of(id))?,
+            Self::Forget {
+                memory: Erasable::Handoff(id),
+            } => return handoff::forget(id, output),
+            Self::Model(model) => return model.run(output),
             Self::Retire { memory } => ask(&writing::Retire {
                 citation: present_citation(&memory)?,
             })?,

@@ -8,6 +8,7 @@ mod check;
 mod config;
 mod demo;
 mod doctor;
+mod handoff;
 mod help;
 mod ids;
 mod inbox;
@@ -16,6 +17,7 @@ mod limit_flags;
 mod limits;
 mod maintenance;
 mod memory;
+mod memory_model;
 mod mission;
 mod names;
 mod output;
@@ -140,6 +142,7 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::Artifact(artifact) => artifact.run(output),
         Command::Scope(scope) => scope.run(output),
         Command::Memory(memory) => memory.run(output),
+        Command::Handoff(handoff) => handoff.run(output),
         Command::Bus(bus) => bus.run(output),
         Command::RunWorker { name, ticket } => run_worker(name, ticket),
         Command::Supervise {
@@ -163,6 +166,9 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
             Environment::home().map(|home| compiling::compile(&home, &file))
         }
         Command::Notify { scope } => notify(Scope(scope)),
+        Command::EmbedMemories => {
+            crate::client::embedding::run_in_background(shell::environment()?)
+        }
         Command::RunChecks { folder } => check_runner::run(&folder),
     }?;
     Ok(ExitCode::SUCCESS)

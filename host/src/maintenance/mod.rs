@@ -6,6 +6,7 @@ mod copying;
 pub mod doctor;
 mod gc;
 mod migrate;
+pub mod model;
 pub mod sessions;
 
 use std::time::Duration;

@@ -16,6 +16,7 @@ use crate::codex::install::Site;
 use crate::codex::stand_in::{Act, HookOutput, StandIn};
 use crate::config::{Environment, Home, Mode, Settings, variables};
 use crate::domain::{AgentId, Error, Result, Scope};
+use crate::embedding::Installed;
 use crate::features::admin::audit;
 use crate::os::files;
 use crate::policy::Policy;
@@ -38,6 +39,11 @@ pub fn examine(site: &Site) -> Vec<Finding> {
             Some(_) => team::examine(&site.project)
                 .into_iter()
                 .for_each(|(name, if_bad, outcome)| doctor.note(name, if_bad, outcome)),
+        }
+        if settings.server.is_none()
+            && let Some(outcome) = embedding_model(&site.home)
+        {
+            doctor.note("memory model", Health::Warn, outcome);
         }
         if let Some(program) = settings.notify.first() {
             doctor.note("notify", Health::Warn, notify(&site.home, program));
@@ -137,6 +143,15 @@ fn ledger(site: &Site) -> Result<String> {
     Client::new(Environment::load()?, &site.project.root)?
         .ask(AgentId::Operator.into(), &audit::Verify { heads: None })?;
     Ok("It opens, and its audit log is whole.".into())
+}
+
+/// None if no model is installed.
+fn embedding_model(home: &Home) -> Option<Result<String>> {
+    let installed = Installed::find(home).transpose()?;
+    Some(installed.and_then(|installed| {
+        installed.load(home)?.embed("Does it work?")?;
+        Ok(format!("{} runs.", installed.name))
+    }))
 }
 
 fn notify(home: &Home, program: &str) -> Result<String> {
