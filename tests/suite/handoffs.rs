@@ -6,7 +6,9 @@ use crate::support::*;
 
 on_both_stores!(
     a_retry_makes_no_second_boundary_and_the_next_session_learns_what_changed,
-    a_contract_ends_once_and_travels_with_the_handoff
+    a_contract_ends_once_and_travels_with_the_handoff,
+    a_person_lists_shows_and_forgets_handoffs,
+    secrets_stay_out_of_handoffs_and_contracts
 );
 
 fn notes(source: &str, state: &str) -> Value {
@@ -137,4 +139,104 @@ fn workstreams_are_listed_and_bound_but_never_during_a_mission() {
         (scope(), &agent.ok("continue_handoff", json!({}))["state"]),
         (own, &json!("on main"))
     );
+}
+
+fn a_person_lists_shows_and_forgets_handoffs(store: Store) {
+    let world = store.user("");
+    let agent = world.agent("a");
+    assert_has!(world.hcx(&["handoff"]).ok(), "No handoffs");
+    hand_off(&world, "the lexer works");
+    hand_off(&world, "zanzibar");
+    agent.ok("handoff_current_work", notes("draft", HOSTILE));
+    agent.ok("acknowledge_handoff", json!({ "revision": 1 }));
+    assert_has!(
+        world.hcx(&["handoff"]).ok(),
+        "h3",
+        "draft",
+        "not taken",
+        "Port the parser"
+    );
+    assert_has!(
+        world.hcx(&["handoff", "show"]).ok(),
+        "h2",
+        "zanzibar",
+        "Add tests"
+    );
+    assert!(
+        !world
+            .hcx(&["handoff", "show", "h3"])
+            .ok()
+            .contains(['\u{1b}', '\u{9b}'])
+    );
+    world.refused(&["handoff", "show", "h9"], "not_found");
+    world.refused(&["handoff", "forget", "h9"], "not_found");
+
+    let mut by_an_agent = world.hcx_command(&["handoff", "forget", "h2"]);
+    assert_has!(
+        Ran::of(by_an_agent.env("HCX_AGENT", "a"), b"").failed(),
+        "operator"
+    );
+    world.hcx(&["memory", "forget", "h2"]).ok();
+    world.hcx(&["handoff", "forget", "h2"]).ok();
+    assert_eq!(
+        world.rows("handoffs WHERE doc LIKE '%zanzibar%' OR source_id LIKE '%zanzibar%'"),
+        0
+    );
+    assert!(!world.home_holds("zanzibar"));
+    assert_eq!(
+        agent.ok("continue_handoff", json!({}))["state"],
+        "the lexer works"
+    );
+    agent.refused("continue_handoff", json!({ "revision": 2 }), "not_found");
+    assert_eq!(hand_off(&world, "later"), 3);
+    world.hcx(&["audit", "verify"]).ok();
+}
+
+fn secrets_stay_out_of_handoffs_and_contracts(store: Store) {
+    const KEY: &str = "ghp_abcdefghijklmnopqrstuvwxyz0123";
+    let world = store.user("");
+    let (agent, text) = (world.agent("a"), format!("Push with {KEY} today"));
+    let handoff = json!({
+        "source_id": "s", "objective": text, "state": text, "next_steps": [text], "decisions": [text], "open_questions": [text]
+    });
+    for (tool, arguments) in [
+        ("handoff_current_work", handoff.clone()),
+        ("handoff_current_work", handoff),
+        (
+            "create_work_contract",
+            json!({ "objective": text, "acceptance_criteria": [text], "constraints": [text] }),
+        ),
+        (
+            "record_task_outcome",
+            json!({ "contract_id": "c1", "outcome": "completed", "summary": text, "evidence": [text] }),
+        ),
+    ] {
+        assert_has!(agent.ok(tool, arguments)["warnings"], "secret is left out");
+    }
+    agent.ok("commit_handoff", json!({ "handoff_id": "h1" }));
+    for table in ["handoffs", "contracts"] {
+        assert_eq!(
+            (
+                world.rows(table),
+                world.rows(&format!("{table} WHERE doc LIKE '%ghp%'"))
+            ),
+            (1, 0)
+        );
+    }
+    assert!(!world.home_holds(KEY) && !json!(world.events()).to_string().contains(KEY));
+
+    // The first release stored them whole.
+    for table in ["handoffs", "contracts"] {
+        world.tamper(&format!(
+            "UPDATE {table} SET doc = replace(doc, '[redacted]', '{KEY}')"
+        ));
+    }
+    let continued = agent.ok("continue_handoff", json!({})).to_string();
+    assert_has!(
+        continued,
+        "Push with [redacted] today",
+        "secret is left out"
+    );
+    let listed = agent.ok("select_handoff_workstream", json!({})).to_string();
+    assert!(!(continued + &listed + &world.hcx(&["handoff", "show"]).ok()).contains(KEY));
 }

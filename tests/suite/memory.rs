@@ -11,7 +11,9 @@ on_both_stores!(
     a_thread_is_shown_a_memory_once_between_compactions,
     only_a_persons_prompt_is_captured_once_and_without_secrets,
     a_statement_is_recalled_only_once_it_is_accepted,
-    with_the_toolset_off_nothing_is_recalled_or_captured
+    with_the_toolset_off_nothing_is_recalled_or_captured,
+    a_statement_reaches_the_inbox_at_once_even_behind_older_prompts,
+    a_secret_is_never_recalled_unasked
 );
 
 const FACT: &str = "The staging database listens on port 6543";
@@ -22,18 +24,6 @@ fn remember(world: &World, text: &str) -> Value {
         .agent("sol")
         .ok("remember_memory", json!({ "text": text }))["citation"]
         .take()
-}
-
-fn home_holds(world: &World, text: &str) -> bool {
-    Ran::of(
-        world
-            .command("grep")
-            .args(["-rqiaF", text])
-            .arg(&world.home),
-        b"",
-    )
-    .code
-        == Some(0)
 }
 
 fn a_memory_is_revised_by_citation_and_keeps_its_history(store: Store) {
@@ -127,7 +117,7 @@ fn forgetting_leaves_no_byte_of_the_text() {
         json!({ "citation": kept["citation"], "text": "The code word was zanzibar once" }),
     );
     remember(&world, FACT);
-    assert!(home_holds(&world, "zanzibar"));
+    assert!(world.home_holds("zanzibar"));
     assert_has!(
         Ran::of(
             world
@@ -139,13 +129,13 @@ fn forgetting_leaves_no_byte_of_the_text() {
         "operator"
     );
     world.hcx(&["memory", "forget", "k1"]).ok();
-    assert!(!home_holds(&world, "zanzibar"));
+    assert!(!world.home_holds("zanzibar"));
     assert_has!(root.prompt(QUESTION), FACT);
     world.hcx(&["audit", "verify"]).ok();
 }
 
 fn forgetting_takes_the_prompts_that_said_it_in_other_words_and_no_others(store: Store) {
-    let world = store.user("");
+    let world = store.user("memory.flush_on_capture = false");
     for prompt in [
         "Remember that our client is Lemurzz",
         "клиент это Лемурзз",
@@ -222,7 +212,7 @@ fn only_a_persons_prompt_is_captured_once_and_without_secrets(store: Store) {
         world.rows("sources WHERE text LIKE '%hunter22%' OR text LIKE '%ghp%'"),
         0
     );
-    assert!(!home_holds(&world, "hunter22") && !home_holds(&world, "ghp_"));
+    assert!(!world.home_holds("hunter22") && !world.home_holds("ghp_"));
 
     world.tamper("UPDATE sources SET expires = 0");
     root.prompt(&"é".repeat(200_000));
@@ -235,8 +225,45 @@ fn only_a_persons_prompt_is_captured_once_and_without_secrets(store: Store) {
     assert_eq!(world.rows("sources"), 1);
 }
 
-fn a_statement_is_recalled_only_once_it_is_accepted(store: Store) {
+fn a_statement_reaches_the_inbox_at_once_even_behind_older_prompts(store: Store) {
     let mut world = store.user("");
+    world.set("HCX_FLUSH_ON_CAPTURE", "false");
+    (0..9).for_each(|n| {
+        _ = Thread::root(&world, "root").prompt(&format!("Always do step {n} first"))
+    });
+    assert!(world.inbox().is_empty());
+    world.env.remove("HCX_FLUSH_ON_CAPTURE");
+    Thread::root(&world, "root").prompt("Remember that CI runs on Mondays");
+    assert_has!(json!(world.inbox()), "CI runs on Mondays");
+    world.hcx(&["memory", "flush"]).ok();
+    assert_eq!(world.rows("memories"), 10);
+}
+
+fn a_secret_is_never_recalled_unasked(store: Store) {
+    let world = store.user("");
+    remember(&world, &format!("{FACT}, with password: hunter22"));
+    let root = Thread::director(
+        &world,
+        json!({}),
+        &[
+            ("a", json!({ "objective": QUESTION })),
+            ("b", json!({ "objective": QUESTION })),
+        ],
+    );
+    let claimed = world.agent("worker").ok("task_claim", id("t2")).to_string();
+    let prompted = root.prompt(QUESTION);
+    assert_has!(prompted, "Secrets are left out");
+    for shown in [prompted, root.spawn("t1").brief, claimed] {
+        assert!(
+            shown.contains(FACT) && !shown.contains("hunter22"),
+            "{shown}"
+        );
+    }
+    assert_has!(world.hcx(&["memory", "search", "staging"]).ok(), "hunter22");
+}
+
+fn a_statement_is_recalled_only_once_it_is_accepted(store: Store) {
+    let mut world = store.user("memory.flush_on_capture = false");
     let root = Thread::root(&world, "root");
     root.prompt(
         "Fix the build. Always run migrations with sqlx. Never mind the docs.\nDo you remember the port?",

@@ -15,7 +15,7 @@ pub use serde_json::{Value, json};
 pub use server::{Served, http};
 pub use session::Thread;
 pub use stores::Store;
-pub use world::{Actor, Mcp, Ran, World, fixture};
+pub use world::{Actor, Mcp, Ran, World, embedding_model, fixture};
 
 /// Asserts that a text, or a value as JSON, contains each of the pieces.
 #[macro_export]

@@ -14,6 +14,11 @@ pub fn fixture(name: &str) -> PathBuf {
         .join(name)
 }
 
+/// The folder that holds all-MiniLM-L6-v2, as Hugging Face lays it out.
+pub fn embedding_model() -> PathBuf {
+    super::rig::tools().join("embedding-model")
+}
+
 pub struct World {
     _scratch: tempfile::TempDir,
     pub user: PathBuf,
@@ -302,6 +307,23 @@ impl World {
         self.json(&["inbox"])["items"].as_array().unwrap().clone()
     }
 
+    /// Installs the real embedding model where the ledger is, and waits until it has read every memory.
+    pub fn install_model(&self) {
+        let home = self.server.as_ref().map_or(self, |server| &server.1);
+        let folder = embedding_model();
+        home.hcx(&["memory", "model", "install", folder.to_str().unwrap()])
+            .ok();
+        self.await_vectors();
+    }
+
+    #[track_caller]
+    pub fn await_vectors(&self) {
+        super::eventually("every memory has its vector", || {
+            let status = self.json(&["memory", "model", "status"]);
+            status["embedded"] == status["memories"]
+        });
+    }
+
     /// Adds a team's policy under which only the operator may pass a result that touches `migrations/`.
     pub fn guard_migrations(&self) {
         self.hcx(&["policy", "add", fixture("guard.wasm").to_str().unwrap()])
@@ -320,6 +342,16 @@ impl World {
             .iter()
             .filter(|event| event["kind"] == kind)
             .count()
+    }
+
+    /// Whether any file in hcx's home holds the text, in any letter case.
+    pub fn home_holds(&self, text: &str) -> bool {
+        Ran::of(
+            self.command("grep").args(["-rqiaF", text]).arg(&self.home),
+            b"",
+        )
+        .code
+            == Some(0)
     }
 
     pub fn ledger(&self) -> rusqlite::Connection {
