@@ -20,6 +20,7 @@ mod layout;
 mod ledger;
 mod limits;
 mod mcp;
+mod meaning;
 mod memory;
 mod metering;
 mod people;

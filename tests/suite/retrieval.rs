@@ -7,6 +7,16 @@ use crate::support::*;
 
 on_both_stores!(the_right_memory_comes_first_and_other_prompts_bring_none);
 
+#[test]
+fn the_model_loses_nothing_that_words_find() {
+    let (home, _server, world, _) = Store::Sqlite.team("");
+    remember_all(&world);
+    home.install_model();
+    // Meaning may bring more, and in another order.
+    let misses = misses(&world, 5);
+    assert!(misses.is_empty(), "{misses:#?}");
+}
+
 #[derive(Deserialize)]
 struct Cases {
     nothing: Vec<String>,
@@ -22,47 +32,65 @@ struct Memory {
     searches: Vec<String>,
 }
 
-fn the_right_memory_comes_first_and_other_prompts_bring_none(store: Store) {
-    let cases: Cases = toml_edit::de::from_str(include_str!("../fixtures/retrieval.toml")).unwrap();
-    let (world, mut misses) = (store.user(""), Vec::new());
-    let (mut mcp, root) = (Mcp::connect(&world, &[]), Thread::root(&world, "root"));
-    for memory in &cases.memory {
+fn cases() -> Cases {
+    toml_edit::de::from_str(include_str!("../fixtures/retrieval.toml")).unwrap()
+}
+
+fn remember_all(world: &World) {
+    let mut mcp = Mcp::connect(world, &[]);
+    for memory in cases().memory {
         mcp.call("remember_memory", json!({ "text": memory.text }), json!({}));
     }
-    let recall = |prompt: &str| {
-        root.hook("PostCompact", json!({}));
-        let context = root.prompt(prompt);
-        let shown: Value = context
-            .lines()
-            .last()
-            .map_or(json!({}), |line| line.parse().unwrap());
-        shown
-            .as_object()
+}
+
+fn recall(root: &Thread, prompt: &str) -> Vec<Value> {
+    root.hook("PostCompact", json!({}));
+    let context = root.prompt(prompt);
+    let shown: Value = context
+        .lines()
+        .last()
+        .map_or(json!({}), |line| line.parse().unwrap());
+    shown.as_object().unwrap().values().cloned().collect()
+}
+
+/// The searches and prompts that do not have their memory among the first few.
+fn misses(world: &World, few: usize) -> Vec<String> {
+    let (mut mcp, root) = (Mcp::connect(world, &[]), Thread::root(world, "root"));
+    let mut search = |query| -> Vec<Value> {
+        let reply = mcp.call("search_memory", json!({ "query": query }), json!({}));
+        reply["results"]
+            .as_array()
             .unwrap()
-            .values()
-            .next()
-            .cloned()
-            .unwrap_or_default()
-    };
-    for memory in &cases.memory {
-        let mut search = |query| {
-            mcp.call("search_memory", json!({ "query": query }), json!({}))["results"][0]["text"]
-                .clone()
-        };
-        let searched = memory.searches.iter().map(|query| (query, search(query)));
-        let firsts = searched.chain(memory.prompts.iter().map(|prompt| (prompt, recall(prompt))));
-        misses.extend(firsts.filter(|(_, first)| *first != memory.text));
-    }
-    misses.extend(
-        cases
-            .nothing
             .iter()
-            .map(|prompt| (prompt, recall(prompt)))
-            .filter(|(_, first)| !first.is_null()),
-    );
-    let misses: Vec<_> = misses
-        .iter()
-        .map(|(query, first)| format!("{query} → {first}"))
-        .collect();
+            .map(|it| it["text"].clone())
+            .collect()
+    };
+    let mut misses = Vec::new();
+    for memory in cases().memory {
+        let searched = memory
+            .searches
+            .iter()
+            .map(|query| (query, search(query.clone())));
+        let recalled = memory
+            .prompts
+            .iter()
+            .map(|prompt| (prompt, recall(&root, prompt)));
+        for (query, texts) in searched.chain(recalled) {
+            if !texts.iter().take(few).any(|text| *text == memory.text) {
+                misses.push(format!("{query} → {texts:?}"));
+            }
+        }
+    }
+    misses
+}
+
+fn the_right_memory_comes_first_and_other_prompts_bring_none(store: Store) {
+    let world = store.user("");
+    remember_all(&world);
+    let misses = misses(&world, 1);
     assert!(misses.is_empty(), "{misses:#?}");
+    let root = Thread::root(&world, "other");
+    for prompt in cases().nothing {
+        assert_eq!(recall(&root, &prompt), [Value::Null; 0], "{prompt}");
+    }
 }

@@ -4,7 +4,8 @@ use crate::{assert_has, in_both_codexes};
 
 in_both_codexes!(
     a_fact_reaches_a_worktree_and_no_other_project,
-    a_handoff_is_continued_in_the_next_session
+    a_handoff_is_continued_in_the_next_session,
+    a_workers_first_request_holds_the_memory_that_its_task_needs
 );
 
 fn a_fact_reaches_a_worktree_and_no_other_project(rig: Rig) {
@@ -62,4 +63,38 @@ fn a_handoff_is_continued_in_the_next_session(rig: Rig) {
         (&json!("The lexer works"), &json!(["later.rs"]))
     );
     assert_eq!(world.count("handoff_acknowledged"), 1);
+}
+
+fn a_workers_first_request_holds_the_memory_that_its_task_needs(rig: Rig) {
+    let (world, model) = rig.init("");
+    let (needed, worker) = (
+        "Timestamps are stored in UTC and converted only for display.",
+        "/root/t1_fix",
+    );
+    for text in [needed, "Images are compressed before they are uploaded."] {
+        world.hcx(&["memory", "add", text]).ok();
+    }
+    world.install_model();
+    let task = spec(
+        "fix",
+        "terra",
+        json!({ "objective": "Fix the wrong meeting hour in another timezone" }),
+    );
+    let opening = [create(json!({})), allocate(&[task])];
+    model.script(
+        "/root",
+        opening
+            .into_iter()
+            .chain(delegate("t1", worker))
+            .chain([approve("t1"), close()]),
+    );
+    model.script(worker, [submit("t1", &[])]);
+    rig.exec(&["$prism go"]);
+
+    assert_completed(world, model);
+    let first = model.requests(worker)[0].shown();
+    assert!(
+        first.contains(needed) && !first.contains("Images are"),
+        "{first}"
+    );
 }
