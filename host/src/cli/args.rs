@@ -10,7 +10,7 @@ use super::{
     bus, call, changes, check, config, demo, doctor, handoff, inbox, inspect, limits, maintenance,
     memory, mission, policy, report, scope, serve, setup, show, token, usage,
 };
-use crate::domain::BusName;
+use crate::domain::{BusName, Digest};
 
 /// A control plane for Codex's sub-agents: the model spawns, code enforces.
 #[derive(Parser)]
@@ -133,6 +133,8 @@ pub enum Command {
     RunChecks { folder: PathBuf },
     #[command(hide = true)]
     CompilePolicy { file: PathBuf },
+    #[command(hide = true)]
+    CompileBuiltIns { digests: Vec<Digest> },
     #[command(hide = true)]
     RunWorker { name: BusName, ticket: String },
     #[command(hide = true)]

@@ -165,6 +165,9 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::CompilePolicy { file } => {
             Environment::home().map(|home| compiling::compile(&home, &file))
         }
+        Command::CompileBuiltIns { digests } => {
+            Environment::home().map(|home| crate::policy::compile_built_ins(&home, &digests))
+        }
         Command::Notify { scope } => notify(Scope(scope)),
         Command::EmbedMemories => {
             crate::client::embedding::run_in_background(shell::environment()?)

@@ -1,4 +1,5 @@
-//! A large component takes longer to compile than a hook may run, so another process does it.
+//! Has other processes compile components. A large one takes longer than a hook may run, and any would leave a
+//! long-lived process larger.
 
 use std::fs::File;
 use std::path::Path;
@@ -49,6 +50,23 @@ pub fn await_components(home: &Home, specs: &mut [PolicySpec], timeout: Duration
         }
     }
     Ok(())
+}
+
+/// Has another process compile those of these built-ins that need it. If that fails, each is compiled where it is first asked.
+pub fn built_ins_apart(home: &Home, specs: &[PolicySpec]) {
+    let digests = specs
+        .iter()
+        .filter(|spec| spec.is_built_in() && spec.mode != Mode::Off)
+        .map(|spec| spec.source.digest());
+    let missing: Vec<_> = digests
+        .filter(|&digest| !policy::is_compiled(home, digest))
+        .map(|it| it.to_string())
+        .collect();
+    if !missing.is_empty()
+        && let Ok(mut command) = relaunch::hcx(home)
+    {
+        _ = command.arg("compile-built-ins").args(missing).status();
+    }
 }
 
 /// Runs in the process that compiles. A failure is ignored here, and is reported by whoever next

@@ -8,6 +8,7 @@ pub mod connections;
 pub mod effects;
 pub mod embedding;
 pub mod hooks;
+pub mod kept;
 mod ledgers;
 pub mod machine;
 pub mod notifying;
@@ -26,7 +27,7 @@ use serde_json::Value;
 
 use crate::config::{Environment, Project, Secret, Settings};
 use crate::domain::{Caller, Error, Result, Scope};
-use crate::engine::{Audience, Operation, Service};
+use crate::engine::{Audience, Operation};
 use crate::features::bus;
 use crate::features::catalogue::CATALOGUE;
 use crate::os::random;
@@ -224,21 +225,18 @@ impl Client {
 
     fn apply_here(&self, request: Request) -> Result<Value> {
         let machine = &*self.machine;
-        let service = Service::open(
-            machine.environment.clone(),
-            machine.settings.clone(),
-            self.timeout,
-        )?;
-        let outcome = send_until_done(request, machine, &self.is_abandoned, |request| {
-            CATALOGUE.handle(&service, request, Some(machine))
-        });
-        // A refusal can be news too, as when a policy leaves a result to the person.
-        if service.should_notify() {
-            notifying::start(machine);
-        }
-        if service.lacks_vectors.get() {
-            embedding::start(machine);
-        }
-        outcome
+        kept::with_service(machine, self.timeout, |service| {
+            let outcome = send_until_done(request, machine, &self.is_abandoned, |request| {
+                CATALOGUE.handle(service, request, Some(machine))
+            });
+            // A refusal can be news too, as when a policy leaves a result to the person.
+            if service.should_notify() {
+                notifying::start(machine);
+            }
+            if service.lacks_vectors.get() {
+                embedding::start(machine);
+            }
+            outcome
+        })
     }
 }

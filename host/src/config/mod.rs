@@ -17,7 +17,7 @@ mod rules;
 mod server;
 mod settings;
 
-pub use built_in::{BUILT_IN, LOOP_BREAKER};
+pub use built_in::{BUILT_IN, LOOP_BREAKER, RULES};
 pub use environment::{Environment, server_variables, variables};
 pub use file::{ADMINISTRATORS_FILE, parse_toml};
 pub use home::{Home, HookMarker};

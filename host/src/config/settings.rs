@@ -171,6 +171,14 @@ pub enum PolicySource {
 }
 
 impl PolicySource {
+    pub fn digest(&self) -> Digest {
+        match self {
+            Self::BuiltIn { wasm, .. } => Digest::of(wasm),
+            Self::File { sha256, .. } => *sha256,
+            Self::MissingPack => Digest::of(""),
+        }
+    }
+
     /// A component's bytes. Its path may come from a project's settings, and so lead anywhere.
     pub fn read_file(path: &Path) -> Result<Vec<u8>, String> {
         const MAX_BYTES: u64 = 128 << 20;

@@ -9,7 +9,7 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::{sandbox, v1};
-use crate::config::{BUILT_IN, Home, LOOP_BREAKER, PolicySource};
+use crate::config::{BUILT_IN, Home, LOOP_BREAKER, PolicySource, RULES};
 use crate::domain::Digest;
 use crate::os::files;
 
@@ -85,6 +85,17 @@ pub fn compile(folder: &Path, wasm: &[u8], digest: Digest) -> wasmtime::Result<v
     }
     linked().insert(digest, ready.clone());
     Ok(ready)
+}
+
+/// Compiles the built-ins that have these digests. A failure is reported by whoever next asks the component.
+pub fn compile_built_ins(home: &Home, digests: &[Digest]) {
+    for (_, source) in BUILT_IN.iter().chain([&RULES]) {
+        if let PolicySource::BuiltIn { wasm, .. } = source
+            && digests.contains(&source.digest())
+        {
+            _ = compile(&home.policy_cache(), wasm, source.digest());
+        }
+    }
 }
 
 pub fn is_compiled(home: &Home, digest: Digest) -> bool {

@@ -85,11 +85,7 @@ impl Policy {
     }
 
     fn link(home: &Home, spec: &PolicySpec) -> Self {
-        let digest = match spec.source {
-            PolicySource::BuiltIn { wasm, .. } => Digest::of(wasm),
-            PolicySource::File { sha256, .. } => sha256,
-            PolicySource::MissingPack => Digest::of(""),
-        };
+        let digest = spec.source.digest();
         let folder = home.policy_cache();
         let component = read(&spec.source).and_then(|wasm| match cache::find(&folder, digest) {
             Some(linked) => Ok(linked),

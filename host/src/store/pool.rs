@@ -1,4 +1,4 @@
-//! The connections that a server keeps between requests.
+//! The connections that a server, or `hcx mcp`, keeps between requests.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;

@@ -24,7 +24,7 @@ use crate::store::tx::Tx;
 /// Every process that opens an idle ledger reads its whole log, so the log is kept short.
 const MAX_LOG_BYTES: u64 = 256 << 10;
 
-/// While a server has the ledger open, nobody reads the log to open it. SQLite then reuses the log from about 4 MiB on,
+/// While a server or `hcx mcp` has the ledger open, nobody reads the log to open it. SQLite then reuses the log from about 4 MiB on,
 /// and this is reached only if readers keep it from that.
 const MAX_LOG_BYTES_IN_A_SERVER: u64 = 32 << 20;
 
@@ -36,7 +36,7 @@ pub struct Sqlite {
     pub(super) path: PathBuf,
     pub(super) home: Home,
     pub(super) timeout: Duration,
-    /// For a connection in a server's pool, the identity of the file that it opened.
+    /// For a connection in a pool, the identity of the file that it opened.
     kept_open: Option<(u64, u64)>,
     /// The connections of one pool share this.
     writers: Arc<lock::Queue>,
