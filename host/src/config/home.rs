@@ -84,6 +84,11 @@ impl Home {
         self.root.join("bells")
     }
 
+    /// Where hooks find the MCP server that will decide for them.
+    pub fn residents(&self) -> PathBuf {
+        self.root.join("residents")
+    }
+
     pub fn workers(&self) -> PathBuf {
         self.root.join("workers")
     }

@@ -190,6 +190,22 @@ impl HookVerdict {
         self
     }
 
+    /// Whether it leaves everything as it would be without hcx.
+    pub fn is_empty(&self) -> bool {
+        let Self {
+            refusal,
+            rewrite,
+            context,
+            notices,
+            halt,
+        } = self;
+        refusal.is_none()
+            && rewrite.is_none()
+            && context.is_empty()
+            && notices.is_empty()
+            && halt.is_none()
+    }
+
     pub fn tell(context: impl IntoIterator<Item = String>) -> Self {
         Self {
             context: context.into_iter().collect(),

@@ -3,6 +3,9 @@
 //! Codex lets a call through whenever a hook is late, crashes or answers in a shape that it does not know.
 //! So this keeps its own deadline, and turns every failure into a deliberate answer.
 
+mod relay;
+pub mod resident;
+
 use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
@@ -14,50 +17,49 @@ use crate::client::hooks::{consult, fault, halting};
 use crate::client::remote::HookFault;
 use crate::codex::HookInput;
 use crate::config::{Environment, Home};
-use crate::domain::{Code, HookKind, HookVerdict, Result, ToolAction};
+use crate::domain::{HookVerdict, Result};
 use crate::os::panics::catch_panic;
 use crate::policy::{self, Gate};
 
 /// What to print for the event on `stdin`. Fails only if that is no event.
-pub fn run(stdin: impl Read) -> Result<Option<Value>> {
-    let input = HookInput::read(stdin)?;
-    Ok(respond(
-        Environment::home().ok(),
-        Environment::load(),
-        ".".as_ref(),
-        input,
-    ))
+pub fn run(mut stdin: impl Read) -> Result<Option<Value>> {
+    let home = Environment::home().ok();
+    let mut start = Vec::with_capacity(relay::MAX_BYTES);
+    let read = stdin
+        .by_ref()
+        .take(relay::MAX_BYTES as u64)
+        .read_to_end(&mut start);
+    let relayed = match (&home, read) {
+        (Some(home), Ok(bytes)) if bytes < relay::MAX_BYTES => relay::ask(home, &start),
+        _ => None,
+    };
+    if relayed.is_some() {
+        tracing::debug!("the resident has decided");
+    }
+    // This is the usual case, in which the event need not even be parsed here.
+    if matches!(&relayed, Some(Ok(verdict)) if verdict.is_empty()) {
+        return Ok(None);
+    }
+    let input = HookInput::read(start.chain(stdin))?;
+    Ok(Invocation::of(input, ".".as_ref())
+        .and_then(|hook| conclude(home, Environment::load(), hook, relayed)))
 }
 
-/// `process_dir` is the directory in which Codex started the hook.
-pub fn respond(
+/// Answers an event in this process. `process_dir` is the directory in which Codex would have started the hook.
+pub fn respond(environment: Environment, process_dir: &Path, input: HookInput) -> Option<Value> {
+    let hook = Invocation::of(input, process_dir)?;
+    conclude(Some(environment.home.clone()), Ok(environment), hook, None)
+}
+
+/// Decides unless the resident has, and carries the verdict out.
+fn conclude(
     home: Option<Home>,
     environment: Result<Environment>,
-    process_dir: &Path,
-    input: HookInput,
+    hook: Invocation,
+    relayed: Option<relay::Outcome>,
 ) -> Option<Value> {
-    let thread_dir = input.thread_dir(process_dir).to_owned();
-    let mut event = input.event()?;
-    if let HookKind::BeforeTool(tool) = &mut event.kind
-        && let ToolAction::Work { edits } = &mut tool.action
-    {
-        // They are placed in the project once that has been found.
-        *edits = input
-            .edited_paths()
-            .iter()
-            .map(|path| path.to_string_lossy().into())
-            .collect();
-    }
-    let hook = Arc::new(Invocation {
-        input,
-        event,
-        thread_dir,
-        halting: None,
-    });
-    let outcome = environment
-        .clone()
-        .map_err(HookFault::from)
-        .and_then(|environment| decide_in_time(environment, &hook));
+    let hook = Arc::new(hook);
+    let outcome = relayed.unwrap_or_else(|| decide_in_time(environment.clone()?, &hook));
     let verdict = outcome.unwrap_or_else(|fault| fault::verdict(home.as_ref(), &hook, &fault));
 
     if let (Some(halt), Ok(environment)) = (verdict.halt.clone(), environment) {
@@ -94,5 +96,5 @@ fn decide_in_time(
     let outcome = worker
         .ok()
         .and_then(|_| receiver.recv_timeout(hook.deadline()).ok());
-    outcome.unwrap_or_else(|| Code::Busy.refuse("It did not finish in time.", "Try again."))
+    outcome.unwrap_or_else(relay::too_late)
 }

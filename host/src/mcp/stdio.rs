@@ -9,14 +9,15 @@ use serde_json::Value;
 
 use super::framing;
 use super::handler::{Backend, IsCancelled, Reply, Server, blocking};
-use crate::client::Client;
 use crate::client::machine::Machine;
+use crate::client::{Client, kept};
 use crate::codex::{TurnMeta, given_bus_name, transcript};
 use crate::config::{Environment, Home, Toolset};
 use crate::domain::{AgentId, Code, Result, ThreadId};
 use crate::engine::{Operation, Tool};
 use crate::features::admin::about::About;
 use crate::features::bus::mail::Poll;
+use crate::hook::resident;
 use crate::os::versions::Versions;
 use crate::os::{liveness, random};
 
@@ -38,7 +39,12 @@ pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
         .build()
         .map_err(|cause| failed(&cause))?;
     let fallback = declared.unwrap_or(AgentId::Declared(format!("mcp-{:.12}", random::word()?)));
-    let limit = Environment::load()
+    let environment = Environment::load();
+    if let Ok(environment) = &environment {
+        kept::switch_on(environment)?;
+        resident::start(environment.clone());
+    }
+    let limit = environment
         .unwrap_or_else(|_| Environment::at(Home::at(Default::default())))
         .max_request_bytes();
     let outcome = runtime.block_on(async {

@@ -152,8 +152,7 @@ impl Thread<'_> {
         let input: HookInput = serde_json::from_value(self.codex.payload(act))?;
         let caller = input.caller();
         let environment = stage.client()?.machine.environment.clone();
-        let home = environment.home.clone();
-        let output = hook::respond(Some(home), Ok(environment), &stage.project, input);
+        let output = hook::respond(environment, &stage.project, input);
         Ok((caller, HookOutput(output.unwrap_or_default())))
     }
 
