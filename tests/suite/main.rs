@@ -27,6 +27,7 @@ mod people;
 mod policies;
 mod postgres;
 mod released;
+mod resident;
 mod retrieval;
 mod rules;
 mod setup;

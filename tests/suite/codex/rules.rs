@@ -6,6 +6,7 @@ use crate::support::rig::{LATEST, Rig, isolated};
 use crate::{assert_has, in_both_codexes};
 
 in_both_codexes!(
+    codexs_hooks_are_decided_in_its_mcp_server_and_outlive_it,
     three_lines_forbid_a_push,
     unattended_a_patch_passes_once_after_it_is_approved
 );
@@ -185,4 +186,40 @@ fn an_administrators_managed_hook_enforces_their_rules_with_no_trust_step() {
             [false, true]
         );
     });
+}
+
+fn codexs_hooks_are_decided_in_its_mcp_server_and_outlive_it(mut rig: Rig) {
+    rig.init("[[rules]]\ncommands = ['git push']\nmessage = 'Not now.'");
+    // Codex drops what a hook logs, so this stands in for hcx on the path and keeps it.
+    let (user, program) = (
+        rig.world.user.clone(),
+        rig.world.program.display().to_string(),
+    );
+    let wrapper =
+        format!("#!/bin/sh\n[ $1 = hook ] || echo $$ >~/server\nexec '{program}' \"$@\" 2>>~/log");
+    rig.world.write(user.join("bin/hcx"), wrapper);
+    rig.world.sh("chmod +x ~/bin/hcx");
+    rig.world.set(
+        "PATH",
+        format!("{}/bin:{}", user.display(), rig.world.env["PATH"]),
+    );
+    rig.world.set("HCX_LOG", "debug");
+    let kill_server = meanwhile(move || {
+        kill(
+            "KILL",
+            std::fs::read_to_string(user.join("server")).unwrap().trim(),
+        )
+    });
+    let steps = [
+        hcx("search_memory", json!({ "query": "x" })),
+        shell("git push 1"),
+        shell("git push 2"),
+        kill_server,
+        shell("git push 3"),
+    ];
+    rig.model.script("/root", steps);
+    rig.exec(&["go"]);
+
+    assert_has!(rig.world.read("../log"), "the resident has decided");
+    assert_eq!(rig.world.count("policy_denied"), 3);
 }

@@ -344,6 +344,18 @@ impl World {
             .count()
     }
 
+    /// Whether an `hcx mcp` is listening for hooks.
+    pub fn has_resident(&self) -> bool {
+        let mut entries = self
+            .home
+            .join("residents")
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
+        entries.any(|entry| std::os::unix::net::UnixStream::connect(entry.path()).is_ok())
+    }
+
     /// Whether any file in hcx's home holds the text, in any letter case.
     pub fn home_holds(&self, text: &str) -> bool {
         Ran::of(
@@ -459,12 +471,24 @@ pub struct Mcp {
 }
 
 impl Mcp {
+    /// A server that is deciding for this world's hooks.
+    pub fn resident(world: &World) -> Self {
+        let mcp = Self::connect(world, &[]);
+        super::eventually("the server takes hooks", || world.has_resident());
+        mcp
+    }
+
     pub fn start(world: &World, arguments: &[&str]) -> Self {
         let mut child = world
             .hcx_command(&["mcp"])
             .args(arguments)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
+            .stderr(if world.env.contains_key("HCX_LOG") {
+                Stdio::null()
+            } else {
+                Stdio::inherit()
+            })
             .spawn()
             .unwrap();
         Self {
