@@ -49,7 +49,7 @@ pub fn parse<O: Operation>(
     signature: Signature,
     written: &Value,
 ) -> Result<Arguments<O>, Abort> {
-    require_all_within_limits::<O>(written)?;
+    require_all_within_limits(written, O::BULK)?;
     // Nearly every call is right as it stands, and is spared the cost of building the schema.
     if let Ok(arguments) = read(call, signature, written.clone(), Problems::default())? {
         return Ok(arguments);
@@ -59,7 +59,7 @@ pub fn parse<O: Operation>(
     let mut corrected = written.clone();
     let mut problems = Problems::default();
     correction::correct(&mut corrected, &schema.into(), "", &mut problems);
-    require_all_within_limits::<O>(&corrected)?;
+    require_all_within_limits(&corrected, O::BULK)?;
     read(call, signature, corrected, problems)?.map_err(|it| it.into_error(O::NAME).into())
 }
 
@@ -70,11 +70,36 @@ fn read<O: Operation>(
     mut arguments: Value,
     mut problems: Problems,
 ) -> Result<Result<Arguments<O>, Problems>, Abort> {
-    let Value::Object(fields) = &mut arguments else {
+    let Some((request_id, expected_version)) =
+        take_common(signature, &mut arguments, &mut problems)
+    else {
+        return Ok(Err(problems));
+    };
+    O::check_arguments(call, &mut arguments, &mut problems)?;
+    if !problems.is_empty() {
+        return Ok(Err(problems));
+    }
+    Ok(match serde_path_to_error::deserialize(arguments) {
+        Ok(operation) => Ok(Arguments {
+            operation,
+            request_id,
+            expected_version,
+        }),
+        Err(cause) => Err(problem_of(&cause)),
+    })
+}
+
+/// Takes out the `request_id` and the `expected_version`. None if the arguments are no object.
+fn take_common(
+    signature: Signature,
+    arguments: &mut Value,
+    problems: &mut Problems,
+) -> Option<(Option<String>, Option<u64>)> {
+    let Value::Object(fields) = arguments else {
         if problems.is_empty() {
             problems.add("", "must be a JSON object", None);
         }
-        return Ok(Err(problems));
+        return None;
     };
     let mut take = |key, is_taken| match is_taken {
         true => fields.remove(key).unwrap_or_default(),
@@ -93,32 +118,26 @@ fn read<O: Operation>(
     if !version.is_null() && !version.is_u64() {
         problems.add("expected_version", "must be a whole number", None);
     }
-    O::check_arguments(call, &mut arguments, &mut problems)?;
-    if !problems.is_empty() {
-        return Ok(Err(problems));
-    }
-
-    Ok(match serde_path_to_error::deserialize(arguments) {
-        Ok(operation) => Ok(Arguments {
-            operation,
-            request_id,
-            expected_version: version.as_u64(),
-        }),
-        Err(cause) => {
-            let path = cause.path().to_string();
-            let cause = cause.inner().to_string();
-            let hint = text::suggest_for_serde(&cause);
-            problems.add(path.trim_matches('.'), text::clip(&cause, 400), hint);
-            Err(problems)
-        }
-    })
+    Some((request_id, version.as_u64()))
 }
 
-fn require_all_within_limits<O: Operation>(arguments: &Value) -> Result<()> {
+fn problem_of(error: &serde_path_to_error::Error<serde_json::Error>) -> Problems {
+    let path = error.path().to_string();
+    let cause = error.inner().to_string();
+    let mut problems = Problems::default();
+    problems.add(
+        path.trim_matches('.'),
+        text::clip(&cause, 400),
+        text::suggest_for_serde(&cause),
+    );
+    problems
+}
+
+fn require_all_within_limits(arguments: &Value, bulk: &[&str]) -> Result<()> {
     let mut total = 0;
     let fields = arguments.as_object().into_iter().flatten();
     fields
-        .filter(|(key, _)| !O::BULK.contains(&key.as_str()))
+        .filter(|(key, _)| !bulk.contains(&key.as_str()))
         .try_for_each(|(key, value)| require_within_limits(key, value, &mut total))
 }
 

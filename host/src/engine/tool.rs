@@ -116,23 +116,47 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value,
     O::CALLERS.admit(call.request, kind != OperationKind::Read)?;
     operation.prepare(call)?;
 
-    let finish = |reply| {
-        reply::finish(
-            json!(reply),
-            call.pending.take_warnings(),
-            call.request.is_for_a_model(),
-        )
-    };
+    let apply = |cx: &Context| Ok(json!(operation.apply(cx)?));
     if kind == OperationKind::Read {
-        let mut reply = call.read_current(|cx| operation.apply(cx)).map(finish)?;
-        if !call.request.is_for_a_model() {
-            add_names(call, &mut reply)?;
-        }
-        return Ok(reply);
+        return run_read(call, &apply);
     }
-
     let receipt = request_id.map(|id| Receipt::new(id, O::NAME, written));
-    let apply = |cx: &Context| {
+    let is_administration = matches!(O::CALLERS, Callers::Administrator { .. });
+    let mut reply = run_write(tool, call, kind, is_administration, receipt, &apply)?;
+    if let Err(error) = operation.conclude(call) {
+        add_late_failure(&mut reply, &error);
+    }
+    Ok(reply)
+}
+
+/// An operation's own step, with its type erased, so that the transactions are compiled once and not for each operation.
+type Apply<'a> = &'a dyn Fn(&Context) -> Result<Value, Abort>;
+
+fn finish(call: &Call, reply: Value) -> Value {
+    reply::finish(
+        reply,
+        call.pending.take_warnings(),
+        call.request.is_for_a_model(),
+    )
+}
+
+fn run_read(call: &Call, apply: Apply) -> Result<Value, Abort> {
+    let mut reply = finish(call, call.read_current(apply)?);
+    if !call.request.is_for_a_model() {
+        add_names(call, &mut reply)?;
+    }
+    Ok(reply)
+}
+
+fn run_write(
+    tool: &Tool,
+    call: &Call,
+    kind: OperationKind,
+    is_administration: bool,
+    receipt: Option<Receipt>,
+    apply: Apply,
+) -> Result<Value, Abort> {
+    let work = |cx: &Context| {
         if let Some(receipt) = &receipt
             && let Some(reply) = receipt.replay(cx)?
         {
@@ -142,25 +166,20 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value,
         // This comes ahead of the operation's own effects, since one of those may choose another scope.
         // Neither the bus nor a server's administration makes the caller's folder a project. A client of the first
         // release gets the effects that it always has.
-        let administers = matches!(O::CALLERS, Callers::Administrator { .. })
-            && call.request.wire > WireVersion::V1;
+        let administers = is_administration && call.request.wire > WireVersion::V1;
         if !tool.is_on_the_bus() && !administers {
             cx.afterwards(ClientEffect::PinScope {});
         }
-        let reply = finish(operation.apply(cx)?);
+        let reply = finish(call, apply(cx)?);
         if let Some(receipt) = &receipt {
             receipt.save(cx, &reply)?;
         }
         Ok(reply)
     };
-    let mut reply = match kind {
-        OperationKind::GovernedWrite => call.write(apply)?,
-        _ => call.record(apply)?,
-    };
-    if let Err(error) = operation.conclude(call) {
-        add_late_failure(&mut reply, &error);
+    match kind {
+        OperationKind::GovernedWrite => call.write(work),
+        _ => call.record(work),
     }
-    Ok(reply)
 }
 
 /// Adds `names`, which gives a readable name for the id of each thread in the reply.
