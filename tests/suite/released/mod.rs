@@ -1,7 +1,7 @@
 //! The two promises: what a release stored still opens, and what was written against it still works.
 
 mod interfaces;
-mod stored;
+mod stored_1;
 mod wire;
 
 use crate::support::{Value, fixture};
