@@ -2,6 +2,7 @@
 
 mod interfaces;
 mod stored_1;
+mod stored_2;
 mod wire;
 
 use crate::support::{Value, fixture};
