@@ -101,6 +101,8 @@ fn connect(path: &Path, home: &Home, timeout: Duration) -> Result<Sqlite> {
     // Not checkpointing on close also keeps the -wal and -shm files, which a sandboxed reader needs
     // and cannot create.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    // Without this, SQLite plans a query that has a range or a limit anew whenever its parameters are set.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")?;
     let ledger = Sqlite::new(connection, path.into(), home.clone(), timeout);
     if schema::version(&ledger.connection, MIGRATIONS)? < MIGRATIONS.len() {
