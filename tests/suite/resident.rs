@@ -108,6 +108,20 @@ fn the_resident_follows_the_settings_and_the_ledger_as_they_change() {
     assert_eq!(run(hook(&world), &call(&root, "a", "git push")).1, "");
     world.write(".codex/hcx.toml", RULE);
 
+    // The resident keeps only settings whose files have been left alone for a moment.
+    let tag_is_denied = |id| {
+        let is_denied = run(hook(&world), &call(&root, id, "git tag"))
+            .1
+            .contains(r#""deny""#);
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        is_denied
+    };
+    assert_eq!(["c", "d", "e"].map(tag_is_denied), [false; 3]);
+    world.configure(&RULE.replace("git push", "git tag"));
+    assert_eq!(["f", "g", "h"].map(tag_is_denied), [true; 3]);
+    world.configure("");
+    assert!(!tag_is_denied("i"));
+
     world.sh("cd ~/.local/share/hcx; mkdir old; mv ledger.sqlite* old");
     resident_denies_push(&world, &Thread::root(&world, "other"));
     assert!(world.count("policy_denied") > 0);

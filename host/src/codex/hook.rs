@@ -84,10 +84,13 @@ pub struct HookInput {
 }
 
 impl HookInput {
+    /// Room for nearly every event, so that it is read in one go.
+    pub const USUAL_BYTES: usize = 4 << 10;
+
     /// Fails only if the input is no event at all.
     pub fn read(mut stdin: impl Read) -> Result<Self> {
         let hint = "`hcx hook` is for Codex to run, with one event as JSON on stdin.";
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(Self::USUAL_BYTES);
         stdin
             .by_ref()
             .take(MAX_INPUT_BYTES + 1)

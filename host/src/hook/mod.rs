@@ -24,7 +24,7 @@ use crate::policy::{self, Gate};
 /// What to print for the event on `stdin`. Fails only if that is no event.
 pub fn run(mut stdin: impl Read) -> Result<Option<Value>> {
     let home = Environment::home().ok();
-    let mut start = Vec::with_capacity(relay::MAX_BYTES);
+    let mut start = Vec::with_capacity(HookInput::USUAL_BYTES);
     let read = stdin
         .by_ref()
         .take(relay::MAX_BYTES as u64)

@@ -7,6 +7,7 @@ use super::invocation::Invocation;
 use super::ledger::{self, Markers};
 use super::notes::{Note, ThreadNotes};
 use super::prompt;
+use crate::client::kept::{self, Found};
 use crate::client::remote::HookFault;
 use crate::client::{Client, compiling};
 use crate::codex::running::RunningCodex;
@@ -132,8 +133,11 @@ fn consult(
 ) -> Result<HookVerdict, HookFault> {
     let home = environment.home.clone();
     let event = &hook.event;
-    let project = Project::find(&hook.thread_dir)?;
-    let (mut settings, settings_fault) = Settings::for_client_or_last_good(&environment, &project)?;
+    let Found {
+        project,
+        mut settings,
+        fault: settings_fault,
+    } = kept::find_project(&environment, &hook.thread_dir)?;
     if !settings.has(Toolset::Ledger) {
         markers.mission = None;
     }
