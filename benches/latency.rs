@@ -8,6 +8,9 @@ use crate::support::*;
 use crate::{milliseconds, quantile, race, report, timed};
 
 const ROUNDS: usize = 400;
+/// A limit on the session and one rule, neither of which the benchmark's calls meet.
+pub const GOVERNED: &str =
+    "budget.session.tokens = 900_000_000\n[[rules]]\ncommands = ['git push']";
 
 pub fn shell_call(thread: &Thread, round: usize) -> String {
     let call = json!({ "tool_name": "Bash", "tool_input": { "command": "cargo test" }, "tool_use_id": format!("round-{round}") });
@@ -47,11 +50,30 @@ fn enlarge(world: &World, leaf: &Thread) {
 }
 
 pub fn hooks_and_reads() {
-    let [new, large, plain, peer] = [(); 4].map(|()| World::new());
+    let [new, large, alone, with_model] = [(); 4].map(|()| World::with(GOVERNED));
+    let [plain, plain_alone, peer, unused] = [(); 4].map(|()| World::new());
+    with_model
+        .hcx(&["memory", "add", "Timestamps are stored in UTC."])
+        .ok();
+    with_model.install_model();
+    let (in_alone, in_with_model) = (leaf(&alone), leaf(&with_model));
+    let outside_alone = Thread::root(&plain_alone, "plain");
     let (in_new, in_large, outside) = (leaf(&new), leaf(&large), Thread::root(&plain, "plain"));
     enlarge(&large, &in_large);
     // So that both snapshots list as many tasks.
     new.copy_task(1, 20);
+    // Codex runs an MCP server beside its hooks. The worlds that are alone show what happens when that is down.
+    let [mut resident, _large, _with_model, _plain] =
+        [&new, &large, &with_model, &plain].map(Mcp::resident);
+    resident.request("tools/list", json!({}));
+    let memory_at_start = resident_memory(&resident);
+    let idle = |event| {
+        timed(
+            plain.hcx_command(&["hook"]),
+            &outside.payload(event, json!({})).to_string(),
+        )
+        .0
+    };
     let governed = |world: &World, thread: &Thread, round| {
         thread.spend(1_000);
         timed(world.hcx_command(&["hook"]), &shell_call(thread, round)).0
@@ -70,7 +92,12 @@ pub fn hooks_and_reads() {
         hcom,
         hook,
         hook_large,
-        idle,
+        hook_alone,
+        hook_with_model,
+        idle_call,
+        idle_request,
+        idle_stop,
+        idle_alone,
         get,
         get_large,
         snapshot,
@@ -83,20 +110,31 @@ pub fn hooks_and_reads() {
             &hcom,
             &|round| governed(&new, &in_new, round),
             &|round| governed(&large, &in_large, round),
+            &|round| governed(&alone, &in_alone, round),
+            &|round| governed(&with_model, &in_with_model, round),
             &|round| timed(plain.hcx_command(&["hook"]), &shell_call(&outside, round)).0,
+            &|_| idle("PreModelRequest"),
+            &|_| idle("Stop"),
+            &|round| {
+                timed(
+                    plain_alone.hcx_command(&["hook"]),
+                    &shell_call(&outside_alone, round),
+                )
+                .0
+            },
             &|_| read(&new, "task_get", r#"{"task_id":"t3"}"#),
             &|_| read(&large, "task_get", r#"{"task_id":"t3"}"#),
             &|_| read(&new, "recovery_snapshot", "{}"),
             &|_| read(&large, "recovery_snapshot", "{}"),
             &|_| {
                 let started = Instant::now();
-                let mut mcp = Mcp::connect(&plain, &[]);
+                let mut mcp = Mcp::connect(&unused, &[]);
                 assert!(mcp.request("tools/list", json!({}))["tools"].is_array());
                 milliseconds(started)
             },
         ],
     );
-    for world in [&new, &large] {
+    for world in [&new, &large, &alone, &with_model] {
         assert!(
             world.json(&["usage"])["total"]["tokens"].as_u64() > Some(1_000 * ROUNDS as u64),
             "the hooks did not meter"
@@ -107,14 +145,40 @@ pub fn hooks_and_reads() {
     report("`/bin/true`", times(base), None);
     report("hcom 0.7.31, idle", times(hcom), None);
     report(
-        "PreToolUse in a mission",
+        "PreToolUse in a mission, with a session limit and one rule",
         times(hook),
-        Some(("≤ 7×, and under hcom", hook <= 7.0 * base && hook < hcom)),
+        Some(("under hcom", hook < hcom)),
     );
     report(
-        "PreToolUse out of a mission",
-        times(idle),
-        Some(("≤ 4×", idle <= 4.0 * base)),
+        "The same, against the goal",
+        times(hook),
+        Some(("≤ 4×", hook <= 4.0 * base)),
+    );
+    report(
+        "The same, with an embedding model installed",
+        times(hook_with_model),
+        Some(("within 5% of that", hook_with_model <= 1.05 * hook)),
+    );
+    report(
+        "The same, with no `hcx mcp` running",
+        times(hook_alone),
+        None,
+    );
+    for (event, time) in [
+        ("PreToolUse", idle_call),
+        ("PreModelRequest", idle_request),
+        ("Stop", idle_stop),
+    ] {
+        report(
+            &format!("{event} with nothing to govern"),
+            times(time),
+            Some(("≤ 2.5×", time <= 2.5 * base)),
+        );
+    }
+    report(
+        "PreToolUse with nothing to govern, and no `hcx mcp` running",
+        times(idle_alone),
+        Some(("≤ 4×", idle_alone <= 4.0 * base)),
     );
     for (name, new, large) in [
         ("The governed hook", hook, hook_large),
@@ -133,113 +197,31 @@ pub fn hooks_and_reads() {
         Some(("≤ 12×", mcp <= 12.0 * base)),
     );
 
-    let mut mcp = Mcp::connect(&new, &[]);
-    let resident = |mcp: &Mcp| {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", mcp.child.id())).unwrap();
-        status
-            .split("VmRSS:")
-            .nth(1)
-            .unwrap()
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse::<f64>()
-            .unwrap()
-            / 1024.0
-    };
-    mcp.request("tools/list", json!({}));
-    let idle = resident(&mcp);
     assert_eq!(
-        mcp.call("mission_create", json!({ "objective": "x" }), json!({}))["state"],
+        resident.call("mission_create", json!({ "objective": "x" }), json!({}))["state"],
         "active"
     );
+    let tasks = json!({ "tasks": [spec("api", "terra", json!({}))] });
+    assert!(resident.call("task_allocate", tasks, json!({}))["tasks"].is_array());
+    let memory = resident_memory(&resident);
     report(
-        "`hcx mcp`, resident when idle",
-        format!("{idle:.1} MiB; {:.1} after a governed call", resident(&mcp)),
-        Some(("≤ 15 MiB", idle <= 15.0)),
+        "`hcx mcp`, resident after those hooks and two governed calls",
+        format!("{memory:.1} MiB; {memory_at_start:.1} at its start"),
+        Some(("≤ 15 MiB", memory <= 15.0)),
     );
 }
 
-/// Twelve words out of 30,000, as uneven as a language's. Each is its own stem.
-fn words(seed: usize) -> std::collections::BTreeSet<String> {
-    use std::hash::BuildHasher;
-    let dice = |index| {
-        std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one((seed, index))
-    };
-    (0..12)
-        .map(|index| {
-            format!(
-                "w{}",
-                30_000f64.powf(dice(index) as f64 / u64::MAX as f64) as u32
-            )
-        })
-        .collect()
-}
-
-pub fn recall() {
-    let world = World::new();
-    world
-        .operator()
-        .ok("remember_memory", json!({ "text": "The first" }));
-    let mut ledger = world.ledger();
-    let filling = ledger.transaction().unwrap();
-    for id in 2..=100_000 {
-        let (words, run) = (
-            Vec::from_iter(words(id)),
-            |sql, values: &[&dyn rusqlite::ToSql]| {
-                filling
-                    .prepare_cached(sql)
-                    .unwrap()
-                    .execute(values)
-                    .unwrap()
-            },
-        );
-        let sql = "INSERT INTO memories SELECT ?1, scope, ?1, state, ?1, ?2, ?3, json_set(doc, '$.id', 'k' || ?1, '$.text', ?2) FROM memories WHERE entry = 1";
-        run(
-            sql,
-            &[&(id as i64), &words.join(" "), &(words.len() as f64)],
-        );
-        run(
-            "INSERT INTO memory_index (rowid, terms) VALUES (?, '1_' || ?)",
-            &[&(id as i64), &words.join(" 1_")],
-        );
-        for word in words.iter().chain([&String::new()]) {
-            run(
-                "INSERT INTO memory_terms VALUES (1, ?, 1) ON CONFLICT DO UPDATE SET memories = memories + 1",
-                &[word],
-            );
-        }
-    }
-    filling.commit().unwrap();
-    drop(ledger);
-
-    let found = std::cell::Cell::new(0);
-    let [time] = race(
-        190,
-        [&|round| {
-            let (wanted, thread) = (
-                2 + round * 499,
-                Thread::root(&world, &format!("thread{round}")),
-            );
-            let prompt = format!(
-                "Please look at how we handle {}, and tell me what you find.",
-                Vec::from_iter(words(wanted))[2..].join(" ")
-            );
-            let (time, said) = timed(
-                world.hcx_command(&["hook"]),
-                &thread
-                    .payload("UserPromptSubmit", json!({ "prompt": prompt }))
-                    .to_string(),
-            );
-            found.set(found.get() + u32::from(said.contains(&format!("k{wanted}@1"))));
-            time
-        }],
-    );
-    report(
-        "A prompt's hook, over 100,000 memories",
-        format!("{time:.1} ms; it recalled {} of 200", found.get()),
-        Some(("< 20 ms", time < 20.0)),
-    );
+/// In MiB.
+fn resident_memory(mcp: &Mcp) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", mcp.child.id())).unwrap();
+    let (_, after) = status.split_once("VmRSS:").unwrap();
+    after
+        .split_whitespace()
+        .next()
+        .unwrap()
+        .parse::<f64>()
+        .unwrap()
+        / 1024.0
 }
 
 pub fn wake() {

@@ -1,6 +1,6 @@
 //! Many callers at once, and large inputs.
 
-use std::sync::Barrier;
+use std::sync::{Barrier, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::latency::{leaf, shell_call};
@@ -42,7 +42,9 @@ pub fn crowd() {
             .as_u64()
             .unwrap()
     };
-    let (before, mut times) = (calls(), Vec::new());
+    let _resident = Mcp::resident(&world);
+    let bare = Mutex::new(bare_connection(&world));
+    let (before, mut times, mut bare_times) = (calls(), Vec::new(), Vec::new());
     for round in 0..ROUNDS {
         let payloads = Vec::from_iter(
             children
@@ -54,17 +56,24 @@ pub fn crowd() {
             start.wait();
             timed(world.hcx_command(&["hook"]), &payloads[index]).0
         }));
+        bare_times.extend(at_once(64, |index, start| {
+            start.wait();
+            let started = Instant::now();
+            timed(world.command("/bin/true"), &payloads[index]);
+            bare_write(&bare.lock().unwrap(), index, round);
+            milliseconds(started)
+        }));
     }
     let lost = times.len() as u64 - (calls() - before);
-    let result = format!(
-        "p99 {:.0} ms; {lost} of {} lost",
-        quantile(times.clone(), 0.99),
-        times.len()
-    );
+    let count = times.len();
+    let [p99, bare_p99] = [times, bare_times].map(|it| quantile(it, 0.99));
     report(
         "64 governed hooks at once",
-        result,
-        Some(("none fails or is late", lost == 0)),
+        format!(
+            "p99 {p99:.0} ms, {:.1}× that of 64 `/bin/true` with a write each; {lost} of {count} lost",
+            p99 / bare_p99
+        ),
+        Some(("≤ 3×, and none lost", lost == 0 && p99 <= 3.0 * bare_p99)),
     );
 }
 
@@ -114,22 +123,29 @@ pub fn mutations(world: &World) -> f64 {
     })
 }
 
-/// The rate of connections that each update one row and insert another, with nothing of hcx's.
+fn bare_connection(world: &World) -> rusqlite::Connection {
+    let connection = rusqlite::Connection::open(world.user.join("bare.sqlite")).unwrap();
+    let sql = "PRAGMA busy_timeout = 60000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+               CREATE TABLE IF NOT EXISTS tasks (id INTEGER PRIMARY KEY, step); CREATE TABLE IF NOT EXISTS events (data)";
+    connection.execute_batch(sql).unwrap();
+    connection
+}
+
+/// Updates one row and inserts another, with nothing of hcx's.
+fn bare_write(connection: &rusqlite::Connection, task: usize, step: usize) {
+    let sql = format!(
+        "BEGIN IMMEDIATE; REPLACE INTO tasks VALUES ({task}, {step}); INSERT INTO events VALUES (zeroblob(200)); COMMIT"
+    );
+    connection.execute_batch(&sql).unwrap();
+}
+
 pub fn bare_sqlite() -> f64 {
     let world = World::new();
-    let open = || rusqlite::Connection::open(world.user.join("bare.sqlite")).unwrap();
-    open().execute_batch("PRAGMA journal_mode = WAL; CREATE TABLE tasks (id INTEGER PRIMARY KEY, step); CREATE TABLE events (data)").unwrap();
+    // The writers would race to make the file.
+    drop(bare_connection(&world));
     rate(|index| {
-        let connection = open();
-        connection
-            .execute_batch("PRAGMA synchronous = NORMAL; PRAGMA busy_timeout = 60000")
-            .unwrap();
-        move |step| {
-            let sql = format!(
-                "BEGIN IMMEDIATE; REPLACE INTO tasks VALUES ({index}, {step}); INSERT INTO events VALUES (zeroblob(200)); COMMIT"
-            );
-            connection.execute_batch(&sql).unwrap();
-        }
+        let connection = bare_connection(&world);
+        move |step| bare_write(&connection, index, step)
     })
 }
 
@@ -138,13 +154,16 @@ pub fn writers() {
     let local = mutations(&World::new());
     report(
         "Mutations per second, 16 local writers",
-        format!("{local:.0}; bare SQLite {bare:.0}"),
-        None,
+        format!(
+            "{local:.0}; bare SQLite {bare:.0}, which is {:.1}×",
+            bare / local
+        ),
+        Some(("≤ 10×", bare <= 10.0 * local)),
     );
 }
 
 /// The time and the peak memory of one command.
-fn cost(world: &World, arguments: &[&str], input: &str) -> (f64, f64) {
+pub fn cost(world: &World, arguments: &[&str], input: &str) -> (f64, f64) {
     let runs = Vec::from_iter((0..5).map(|_| {
         let started = Instant::now();
         let ran = Ran::of(

@@ -1,8 +1,11 @@
 //! What hcx costs, as the table in `docs/performance.md`. `scripts/bench` runs this.
 
+mod building;
+mod codex;
 mod history;
 mod latency;
 mod load;
+mod memory;
 mod reading;
 mod snapshots;
 #[path = "../tests/suite/support/mod.rs"]
@@ -14,19 +17,21 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 12] = [
+const PARTS: [(&str, fn()); 14] = [
     ("latency", latency::hooks_and_reads),
+    ("codex", codex::added_time),
     ("crowd", load::crowd),
     ("size", reading::tool_lists),
     ("bytes", reading::per_leaf),
     ("writers", load::writers),
-    ("recall", latency::recall),
+    ("recall", memory::recall),
     ("wake", latency::wake),
     ("growth", load::growth),
     ("allocation", load::allocation),
     ("transcripts", history::transcripts),
     ("snapshots", snapshots::snapshots),
     ("team", team::team),
+    ("build", building::from_cold),
 ];
 
 fn main() {
