@@ -27,7 +27,7 @@ impl Check {
             &checking::List { name: self.name },
         )?;
         if list.checks.is_empty() {
-            return Code::NotFound.refuse("No check is required here.", "Add one to .codex/hcx.toml, such as `checks.test.run = [\"cargo\", \"test\"]`, or name an optional one.");
+            return Code::NotFound.refuse("No check is required here.", "Name an optional one, or add one to .codex/hcx.toml: a line `[checks.test]`, and under it the command, as in `run = [\"make\", \"test\"]`.");
         }
         let query = RunChecks {
             run: Digest::of(random::word()?),
