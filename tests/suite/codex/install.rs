@@ -297,6 +297,11 @@ fn doctor_names_what_is_wrong(mut rig: Rig) {
         fails_with(world, cause);
         world.write(&file, text);
     }
+    let trusting = world.read(rig.config());
+    world.write(rig.config(), trusting.replace("'trusted'", "'untrusted'"));
+    let report = world.hcx(&["doctor"]).failed();
+    assert!(!report.contains("hcx init"), "{report}");
+    world.write(rig.config(), trusting);
     world.hcx(&["doctor"]).ok();
     rig.world.set(
         "PATH",

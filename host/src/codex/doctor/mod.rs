@@ -76,16 +76,13 @@ impl<'a> Doctor<'a> {
             );
             self.note("hook trust", Health::Fail, cause);
         } else {
-            let if_untrusted = if hooks.is_empty() {
-                Health::Fail
-            } else {
-                Health::Warn
-            };
-            self.note(
-                "project trust",
-                if_untrusted,
-                self.project_trust(&hooks, &complaints),
-            );
+            let project_trust = self.project_trust(&hooks, &complaints);
+            // Codex has loaded nothing of hcx's, so every later check would fail too, and name the wrong fix.
+            if hooks.is_empty() && project_trust.is_err() {
+                self.note("project trust", Health::Fail, project_trust);
+                return Ok(());
+            }
+            self.note("project trust", Health::Warn, project_trust);
             self.note("hook trust", Health::Fail, hook_trust(&hooks, &config));
             if !hooks.is_empty() {
                 self.note("holding", Health::Warn, trust::holding(&hooks));
@@ -162,7 +159,7 @@ impl<'a> Doctor<'a> {
             Some(complaint) => problem(complaint, "Correct that file."),
             None => problem(
                 "The project is not trusted, so Codex ignores its .codex folder.",
-                "Start `codex` here, and accept when it asks.",
+                "Start `codex` here, and accept when it asks. Then run this again.",
             ),
         }
     }

@@ -56,7 +56,8 @@ pub fn hook_trust(hooks: &[Hook], config: &Value) -> Result<String> {
             Some(_) => Ok(()),
         }?;
     }
-    Ok(format!("All {} are trusted.", events.len()))
+    let count = events.len() + usize::from(holding(hooks).is_ok());
+    Ok(format!("All {count} are trusted."))
 }
 
 /// An older Codex does not have this event, and an install by the first release does not have its hook.
