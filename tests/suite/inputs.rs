@@ -265,6 +265,7 @@ fn broken_settings_are_named_with_the_next_step() {
             ["line 3", "Did you mean `ceiling`"],
         ),
         ("[roles.luna", ["line 1", "Correct that line"]),
+        ("[budget]\n[budget]", ["line 2", "Merge the two"]),
         ("roles.sol.may_spawn = ['tera']", ["no role", "terra"]),
         (
             "policies.spwan.mode = 'off'",

@@ -280,6 +280,8 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Re
         let is_a_lone_table = cause.message().contains("map, expected a sequence");
         let fallback = if is_a_lone_table {
             "A list of tables takes two brackets, as in [[rules]]."
+        } else if cause.message().contains("duplicate key") {
+            "An earlier line sets the same key, or opens the same table. Merge the two."
         } else {
             "Correct that line."
         };
