@@ -68,7 +68,7 @@ pub fn write_memory(
     let memory = next_revision(cx, memory, state);
     if state == MemoryState::Active && secrets::redacted(&memory.text) != memory.text {
         cx.warn(format!(
-            "This seems to hold a secret, which recall leaves out but search shows. The user can erase it with `hcx memory forget {}`.",
+            "This seems to hold a secret, which recall leaves out but search shows. `hcx memory forget {}`, in the user's shell, erases it.",
             memory.id
         ));
     }
