@@ -104,7 +104,7 @@ pub fn per_leaf() {
         [leaf, (three - one) / 2.0]
     });
     for (index, name) in [
-        "Bytes that a leaf reads",
+        "Bytes that a worker reads",
         "Bytes that its parent reads for it",
     ]
     .into_iter()
