@@ -142,10 +142,10 @@ impl Backend for Sqlite {
             Begin::Write(_) | Begin::Exclusive => {
                 self.writers_lock.replace(Some(self.lock_writers()?));
                 self.execute("BEGIN IMMEDIATE", &[])?;
-                // A newer hcx may have upgraded the ledger since it was opened.
-                schema::version(&self.connection, MIGRATIONS)?;
             }
         }
+        // A newer hcx may have upgraded the ledger since it was opened.
+        schema::version(&self.connection, MIGRATIONS)?;
         let tx = Tx::new(self, Start::default()).find(scope)?;
         Ok(Start {
             scope: tx.scope,
