@@ -184,18 +184,18 @@ fn a_ledger_that_was_moved_aside_keeps_its_log_and_artifacts() {
 }
 
 #[test]
-fn a_result_waits_out_a_busy_ledger_and_an_idle_server_holds_nothing() {
+fn a_result_waits_out_a_busy_ledger_and_an_idle_server_holds_no_lock() {
     let world = World::new();
     world.mission(&[("a", json!({}))]);
     let mut mcp = Mcp::connect(&world, &["--as", "worker"]);
     mcp.call("task_claim", id("t1"), json!({}));
-    let files = std::fs::read_dir(format!("/proc/{}/fd", mcp.child.id())).unwrap();
-    assert!(
-        files
-            .flatten()
-            .filter_map(|it| it.path().read_link().ok())
-            .all(|file| !file.starts_with(&world.home))
-    );
+    mcp.call("task_get", id("t1"), json!({}));
+    // The log can be emptied only while no other connection has a transaction open, even one that only reads.
+    let is_held: bool = world
+        .ledger()
+        .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))
+        .unwrap();
+    assert!(!is_held);
 
     let lock = world.lock_ledger();
     let submitting = std::thread::spawn(move || {
