@@ -58,7 +58,8 @@ pub struct Settings {
 )]
 pub struct MemorySettings<Switch = bool, Days = u16> {
     pub capture_prompts: Switch,
-    pub flush_on_capture: Switch,
+    /// Unset differs a little from true: a prompt's statements are proposed at once, but a flush still reports them.
+    pub flush_on_capture: Option<bool>,
     pub source_days: Days,
 }
 

@@ -69,10 +69,7 @@ pub(super) fn merge(files: &[File]) -> Result<Settings> {
             capture_prompts: files
                 .iter()
                 .all(|file| file.memory.capture_prompts != Some(false)),
-            flush_on_capture: files
-                .iter()
-                .find_map(|file| file.memory.flush_on_capture)
-                .unwrap_or(true),
+            flush_on_capture: files.iter().find_map(|file| file.memory.flush_on_capture),
             source_days: shortened(files, DEFAULT_SOURCE_DAYS, |file| file.memory.source_days),
         },
     })

@@ -36,19 +36,28 @@ impl Operation for Flush {
     }
 }
 
-pub fn keep_prompt(cx: &Context, turn: &str, text: &str, flushes: bool) -> Result<()> {
+/// Stores a prompt, and proposes its statements unless `flush_on_capture` is false. Only if that is set to true does
+/// the prompt count as flushed, so that by default [`Flush`] still reports every prompt since the last one.
+pub fn keep_prompt(
+    cx: &Context,
+    turn: &str,
+    text: &str,
+    flush_on_capture: Option<bool>,
+) -> Result<()> {
     let expires = cx
         .now
         .plus_seconds(u32::from(cx.settings.memory.source_days).saturating_mul(86_400));
     cx.tx.drop_expired_sources(cx.now)?;
     cx.tx
         .save_source(&cx.caller.id, turn, text, cx.now, expires)?;
-    if flushes {
-        flush(cx, SOURCES_PER_CAPTURE)?;
-        // Older prompts may still be waiting ahead of this one, which must not wait unseen behind them.
-        if let Some(source) = cx.tx.newest_unflushed_source()? {
-            propose(cx, &source)?;
-        }
+    match flush_on_capture {
+        Some(false) => return Ok(()),
+        Some(true) => _ = flush(cx, SOURCES_PER_CAPTURE)?,
+        None => {}
+    }
+    // Older prompts may still be waiting ahead of this one, which must not wait unseen behind them.
+    if let Some(source) = cx.tx.newest_unflushed_source()? {
+        propose(cx, &source)?;
     }
     Ok(())
 }
@@ -63,6 +72,7 @@ fn flush(cx: &Context, limit: u32) -> Result<Flushed> {
     Ok(flushed)
 }
 
+/// Returns the candidates from this source that wait for review, whether they were proposed now or at its capture.
 fn propose(cx: &Context, source: &Source) -> Result<Vec<MemoryId>> {
     let mut candidates = Vec::new();
     for statement in prompt::statements(&source.text)
@@ -70,7 +80,8 @@ fn propose(cx: &Context, source: &Source) -> Result<Vec<MemoryId>> {
         .take(MAX_STATEMENTS_PER_SOURCE)
     {
         // What was rejected or retired is not proposed again.
-        if cx.tx.memories_saying(&statement)?.is_empty() {
+        let known = cx.tx.memories_saying(&statement)?;
+        if known.is_empty() {
             let memory = Memory {
                 source: Some(source.id),
                 ..writing::draft_memory(cx, statement)?
@@ -82,6 +93,14 @@ fn propose(cx: &Context, source: &Source) -> Result<Vec<MemoryId>> {
                 EventKind::MemoryProposed,
             )?;
             candidates.push(written.memory_id);
+        }
+        for memory in known {
+            let is_waiting =
+                memory.state == MemoryState::Candidate && memory.source == Some(source.id);
+            // A prompt may say the same thing twice.
+            if is_waiting && !candidates.contains(&memory.id) {
+                candidates.push(memory.id);
+            }
         }
     }
     Ok(candidates)

@@ -16,7 +16,7 @@ pub fn attend(call: &Call, hook: &HookCall, answer: &mut HookAnswer) -> Result<(
     let settings = call.service.settings.memory;
     if prompt.capture && settings.capture_prompts {
         let turn = hook.event.turn.as_deref().unwrap_or_default();
-        let flush = prompt.flush.unwrap_or(settings.flush_on_capture);
+        let flush = prompt.flush.or(settings.flush_on_capture);
         let captured = call.record(|cx| {
             capture::keep_prompt(cx, turn, &prompt.text, flush)?;
             cx.afterwards(ClientEffect::PinScope {});
