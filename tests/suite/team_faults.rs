@@ -15,6 +15,7 @@ on_both_stores!(
     a_scoped_token_is_never_bound_out_of_its_scope,
     a_server_that_refuses_or_cannot_load_its_settings_denies_what_it_enforced,
     a_slow_policy_and_a_deep_input_still_get_their_verdict,
+    after_an_outage_each_child_catches_up_a_few_threads_in_one_request,
     every_hook_whose_first_reply_is_lost_gets_its_verdict_and_counts_once,
     a_governed_hook_is_one_request_and_a_stale_reading_is_not_used,
     a_brief_whose_reply_was_lost_comes_with_the_next_call,
@@ -43,6 +44,15 @@ fn govern(home: &World, act: &str) -> World {
 /// Puts a relay between the client and its server. `tamper` sees each request and its reply, and may replace the reply.
 fn relay(
     client: &mut World,
+    tamper: impl FnMut(&str, &str) -> Option<(u16, String)> + Send + 'static,
+) {
+    relay_while(client, || true, tamper);
+}
+
+/// A request that comes while `is_up` says no never reaches the server.
+fn relay_while(
+    client: &mut World,
+    is_up: impl Fn() -> bool + Send + 'static,
     mut tamper: impl FnMut(&str, &str) -> Option<(u16, String)> + Send + 'static,
 ) {
     let (url, token) = (
@@ -50,6 +60,10 @@ fn relay(
         format!("Bearer {}", client.env["HCX_TOKEN"]),
     );
     let relay = stand_in(move |mut request| {
+        if !is_up() {
+            _ = request.respond(tiny_http::Response::empty(502));
+            return;
+        }
         let body = std::io::read_to_string(request.as_reader()).unwrap();
         let real = http(
             &format!("{url}{}", request.url()),
@@ -249,6 +263,41 @@ fn an_outage_goes_as_the_server_last_said_and_frees_no_stopped_thread() {
         let used = &client.operator().ok("budget_report", id("t2"))["used"];
         assert_eq!(used["tool_calls"], passing + 1, "{on_outage}");
     }
+}
+
+fn after_an_outage_each_child_catches_up_a_few_threads_in_one_request(store: Store) {
+    let (_home, _server, mut client, _) = store.team("");
+    let is_down = Arc::new(Mutex::new(false));
+    let requests = Arc::new(Mutex::new(0));
+    let (switch, counter) = (is_down.clone(), requests.clone());
+    let is_up = move || !*switch.lock().unwrap();
+    relay_while(&mut client, is_up, move |_, _| {
+        *counter.lock().unwrap() += 1;
+        None
+    });
+    let tasks = ["a", "b", "c", "d", "e", "f"].map(|name| (name, json!({})));
+    let root = Thread::director(&client, json!({}), &tasks);
+    let children = [1, 2, 3, 4, 5, 6].map(|n| root.spawn(&format!("t{n}")));
+    let counts = || {
+        ["t1", "t2", "t3", "t4", "t5", "t6"].map(|task| {
+            client.operator().ok("budget_report", id(task))["used"]["tool_calls"].take()
+        })
+    };
+    for is_outage in [false, true] {
+        *is_down.lock().unwrap() = is_outage;
+        for child in &children {
+            assert_eq!(child.try_shell(1).0, 1);
+        }
+    }
+    *is_down.lock().unwrap() = false;
+
+    *requests.lock().unwrap() = 0;
+    children[5].shell();
+    assert_eq!(*requests.lock().unwrap(), 1);
+    assert_eq!(counts(), [2, 2, 2, 1, 1, 3]);
+    root.shell();
+    assert_eq!(counts(), [2, 2, 2, 2, 2, 3]);
+    assert_eq!(client.home.join("uncounted").read_dir().unwrap().count(), 0);
 }
 
 fn every_hook_whose_first_reply_is_lost_gets_its_verdict_and_counts_once(store: Store) {

@@ -1,8 +1,10 @@
 //! The one dispatcher for hook events. It hands each event to the features in turn, and joins their
 //! answers.
 
+use std::borrow::Cow;
+
 use crate::config::Toolset;
-use crate::domain::{HookKind, Result};
+use crate::domain::{HookKind, Result, ThreadId};
 use crate::engine::{Abort, Call, catch};
 use crate::features::limits::{holds, sessions, stops, uncounted};
 use crate::features::{approvals, bus, handoffs, inbox, memory, missions};
@@ -24,8 +26,8 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
             ..HookAnswer::default()
         });
     }
-    let has_caught_up = !hook.uncounted.is_empty()
-        && catch(call.record(|cx| Ok(uncounted::record(cx, hook)?)))?.is_ok();
+    let (hook, caught_up) = catch_up(call, hook)?;
+    let hook = &*hook;
     let on_bus = hook.on_bus && settings.has(Toolset::Bus);
     if on_bus && matches!(event.kind, HookKind::SessionStart(_)) {
         bus::hooks::arrive(call)?;
@@ -41,7 +43,7 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
         approvals::hooks::attend(call, hook, &mut answer.verdict)?;
     }
     answer.rules = rules;
-    answer.has_caught_up = has_caught_up;
+    answer.caught_up = caught_up;
     if rules.is_some() {
         answer.meters = call.pending.meters.take();
     }
@@ -62,4 +64,21 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
             .map(|warning| format!("hcx: {warning}")),
     );
     Ok(answer)
+}
+
+/// Adds calls that the client has kept aside to the ledger, and returns the threads whose calls were added. The list stays
+/// in the returned hook only if the ledger still cannot be written, for the limits to count in memory.
+fn catch_up<'a>(
+    call: &Call,
+    hook: &'a HookCall,
+) -> Result<(Cow<'a, HookCall>, Vec<ThreadId>), Abort> {
+    let mut hook = Cow::Borrowed(hook);
+    if hook.uncounted.is_empty() {
+        return Ok((hook, vec![]));
+    }
+    let recorded = catch(call.record(|cx| Ok(uncounted::record(cx, &hook)?)))?;
+    if recorded.is_ok() {
+        hook.to_mut().uncounted.clear();
+    }
+    Ok((hook, recorded.unwrap_or_default()))
 }

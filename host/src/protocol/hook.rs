@@ -129,8 +129,8 @@ pub struct HookAnswer {
     pub limits: Option<ThreadLimits>,
     /// Why the verdict on a tool call, which stands, could not be recorded.
     pub unrecorded: Option<Error>,
-    /// Whether the calls in `HookCall::uncounted` are in the ledger now.
-    pub has_caught_up: bool,
+    /// The threads whose calls in `HookCall::uncounted` are in the ledger now.
+    pub caught_up: Vec<ThreadId>,
     /// Present in team mode.
     pub rules: Option<ServerRules>,
     pub meters: OwnMeters,

@@ -62,9 +62,7 @@ pub fn ask(
         .faults
         .iter()
         .for_each(|(step, code)| fault::report(step, *code));
-    if answer.has_caught_up {
-        uncounted.clear();
-    }
+    uncounted.remove(&answer.caught_up);
     remember(&home, event, &client.machine.scope, &answer, notes);
     let mut verdict = answer.verdict;
     let Some(cause) = answer.unrecorded else {

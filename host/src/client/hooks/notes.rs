@@ -121,9 +121,9 @@ impl Uncounted {
         self.files.iter().map(|(call, _)| call.clone()).collect()
     }
 
-    pub fn clear(&mut self) {
+    pub fn remove(&mut self, threads: &[ThreadId]) {
         self.files
-            .drain(..)
+            .extract_if(.., |(call, _)| threads.contains(&call.thread))
             .for_each(|(_, path)| _ = std::fs::remove_file(path));
     }
 

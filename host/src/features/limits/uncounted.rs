@@ -2,16 +2,24 @@
 //! later hook, until they have been added.
 
 use super::metering;
-use crate::domain::{AccountChain, Agent, AgentId, Result};
+use crate::domain::{AccountChain, Agent, AgentId, Result, ThreadId};
 use crate::engine::Context;
-use crate::protocol::HookCall;
 use crate::protocol::queries::Readings;
+use crate::protocol::{HookCall, UncountedCall};
+
+/// After an outage, every child of a session comes back with the same list of calls. If each added them all under the
+/// write lock, the hooks behind it would time out, and keep yet more calls aside. So a child's hook adds its own calls, and
+/// those of only this many other threads, which may have ended. The root thread's hook adds them all.
+const OTHER_THREADS_PER_CHILD: usize = 3;
 
 /// Returns each agent that has calls kept aside, with how many of them the ledger lacks. The
 /// agent's record is updated in memory, so that once it is saved the same calls are not counted
 /// again.
-fn by_agent(cx: &Context, hook: &HookCall) -> Result<Vec<(Agent, u64)>> {
-    let mut calls: Vec<_> = hook.uncounted.iter().collect();
+fn by_agent<'a>(
+    cx: &Context,
+    calls: impl IntoIterator<Item = &'a UncountedCall>,
+) -> Result<Vec<(Agent, u64)>> {
+    let mut calls = Vec::from_iter(calls);
     calls.sort_by_key(|call| (call.thread.local(), call.serial));
     let mut agents = Vec::new();
     for calls in calls.chunk_by(|a, b| a.thread == b.thread) {
@@ -36,10 +44,37 @@ fn by_agent(cx: &Context, hook: &HookCall) -> Result<Vec<(Agent, u64)>> {
     Ok(agents)
 }
 
-pub fn record(cx: &Context, hook: &HookCall) -> Result<()> {
-    by_agent(cx, hook)?
-        .into_iter()
-        .try_for_each(|(mut agent, calls)| metering::charge(cx, &mut agent, None, calls, false))
+/// Adds the calls of some threads to the ledger, and returns those threads.
+pub fn record(cx: &Context, hook: &HookCall) -> Result<Vec<ThreadId>> {
+    let threads = threads_to_record(hook);
+    let calls = hook
+        .uncounted
+        .iter()
+        .filter(|call| threads.contains(&call.thread));
+    for (mut agent, lacking) in by_agent(cx, calls)? {
+        // Another hook has often added them already.
+        if lacking == 0 {
+            cx.tx.save_agent(&agent)?;
+        } else {
+            metering::charge(cx, &mut agent, None, lacking, false)?;
+        }
+    }
+    Ok(threads)
+}
+
+/// The hook's own thread, and the others whose calls have waited longest.
+fn threads_to_record(hook: &HookCall) -> Vec<ThreadId> {
+    let mut threads = Vec::new();
+    let mut others = 0;
+    for call in &hook.uncounted {
+        let is_own = call.thread.local() == hook.event.thread.local();
+        let has_room = hook.event.is_root() || others < OTHER_THREADS_PER_CHILD;
+        if (is_own || has_room) && !threads.contains(&call.thread) {
+            threads.push(call.thread.clone());
+            others += usize::from(!is_own);
+        }
+    }
+    threads
 }
 
 /// Adds to `accounts`, in memory, all that the session has used and the ledger lacks, except the caller's own tokens.
@@ -49,7 +84,7 @@ pub fn add_to(
     hook: &HookCall,
     readings: &Readings,
 ) -> Result<()> {
-    for (mut agent, calls) in by_agent(cx, hook)? {
+    for (mut agent, calls) in by_agent(cx, &hook.uncounted)? {
         if agent.mission != Some(accounts.mission.id) {
             continue;
         }
