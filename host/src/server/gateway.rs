@@ -28,7 +28,8 @@ use crate::store::{Ledger, Pool};
 /// that the client learns the cause.
 const QUEUE_TIME: Duration = Duration::from_secs(4);
 const TIMEOUT: Duration = Duration::from_secs(15);
-const HOOK_QUEUE_TIME: Duration = Duration::from_millis(1_500);
+/// A hook that is turned away loses its place in the queue, so it waits for as long as its client can still use an answer.
+const HOOK_QUEUE_TIME: Duration = Duration::from_millis(2_500);
 const HOOK_TIMEOUT: Duration = Duration::from_millis(700);
 /// This long into its turn, a hook's remaining policies fail unasked. It leaves time for one policy to take its full
 /// second, and for the write, before the client gives up.

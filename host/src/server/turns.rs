@@ -25,7 +25,7 @@ type Key = (Option<String>, Option<String>);
 pub struct Turns {
     /// How many requests run at once. Each holds a thread and a connection to the ledger.
     at_once: usize,
-    /// A request that has waited this long is refused, while its client still has time to try again.
+    /// A request that has waited this long is refused, while its client is still there to hear why.
     max_wait: Duration,
     queues: Mutex<HashMap<Key, Weak<Semaphore>>>,
 }
