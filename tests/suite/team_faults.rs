@@ -231,9 +231,7 @@ fn an_outage_goes_as_the_server_last_said_and_frees_no_stopped_thread() {
         let (_home, _server, mut client, _) = team(&format!("server.on_outage = '{on_outage}'"));
         let is_down = Arc::new(Mutex::new(false));
         let switch = is_down.clone();
-        relay(&mut client, move |_, _| {
-            switch.lock().unwrap().then(|| (502, "Bad Gateway".into()))
-        });
+        relay_while(&mut client, move || !*switch.lock().unwrap(), |_, _| None);
         let root = Thread::director(
             &client,
             json!({}),
