@@ -1,6 +1,7 @@
 //! Wraps a core WASM module as a component: `componentize MODULE COMPONENT`.
 
-use std::{env, error::Error, fs};
+use std::error::Error;
+use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let paths: Vec<_> = env::args_os().skip(1).collect();
