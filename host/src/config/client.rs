@@ -1,9 +1,11 @@
-//! The settings on an agent's machine, and the last good copy of each file, which stands in for it while it is broken.
+//! The settings on an agent's machine, and what stands in for a file while it is broken.
 
 use std::path::{Path, PathBuf};
 
-use super::file::{ADMINISTRATORS_FILE, File};
+use serde_json::Value;
 
+use super::file::{ADMINISTRATORS_FILE, File, parse_toml};
+use super::salvage::{self, Salvaged};
 use super::settings::{SessionLimits, Settings, Toolset};
 use super::{Environment, Home, Project};
 use crate::domain::{Error, Result};
@@ -45,37 +47,50 @@ impl Source {
         }
     }
 
-    /// The files that may be used while this one is broken: its last good copy, and an empty file.
-    /// Neither is used if that would leave out a component that this file may name.
-    fn stand_ins(&self) -> Vec<File> {
-        let mut texts = Vec::from_iter(self.last_good_text());
-        texts.push(String::new());
-        texts.retain(|text| names_a_component(text) || !self.may_name_a_component());
-        texts
-            .iter()
-            .filter_map(|text| File::parse(self.path.clone(), text).ok())
-            .collect()
+    /// The file itself if `is_valid` takes it. Otherwise all that can be read of it, over its last good copy. None if that
+    /// would leave out a rule or a component of which there is no good copy.
+    fn or_stand_in(&self, is_valid: &dyn Fn(&File) -> bool) -> Option<File> {
+        if let Some(file) = self.parse().ok().filter(is_valid) {
+            return Some(file);
+        }
+        let file_of = |value: &Value| File::of_value(&self.path, value).filter(is_valid);
+        let Salvaged { settings, lost } =
+            salvage::salvage(&self.readable_text(), &|value| file_of(value).is_some());
+        let last_good = self.last_good_text().unwrap_or_default();
+        if names_a_component(&lost) && !names_a_component(&last_good) {
+            return None;
+        }
+        let older: Value = parse_toml(&self.path, &last_good).ok()?;
+        let mut both = older.clone();
+        salvage::overlay(&mut both, settings.clone());
+        let mut file = [both, older, settings].iter().find_map(file_of)?;
+        // The line that is lost may be the one that forbids this.
+        file.memory.capture_prompts = Some(false);
+        Some(file)
     }
 
-    fn may_name_a_component(&self) -> bool {
-        match &self.text {
-            Ok(text) => names_a_component(text),
-            // It may only be in another encoding.
-            Err(_) => super::PolicySource::read_file(&self.path)
-                .is_ok_and(|bytes| names_a_component(&String::from_utf8_lossy(&bytes))),
-        }
+    /// The text, even if some of it is in another encoding.
+    fn readable_text(&self) -> String {
+        let lossy = |_| {
+            String::from_utf8_lossy(&super::PolicySource::read_file(&self.path).unwrap_or_default())
+                .into()
+        };
+        self.text.clone().unwrap_or_else(lossy)
     }
 }
 
-/// Guesses whether a file names a policy component, or has rules or packs. It works on a file that does not parse.
+/// Guesses whether a file names a policy component, or has rules, packs or a team's server. It works on a file that does not parse.
 fn names_a_component(text: &str) -> bool {
     let is_comment = |line: &str| line.trim_start().starts_with('#');
     // A file in UTF-16 has a NUL beside each of these letters.
     text.replace('\0', "").lines().any(|line| {
         !is_comment(line)
-            && ["sha256", ".wasm", "[rule", "rules =", "[packs", "packs."]
-                .iter()
-                .any(|sign| line.contains(sign))
+            && [
+                "sha256", ".wasm", "[rule", "rules =", "commands", "paths", "[packs", "packs.",
+                "://",
+            ]
+            .iter()
+            .any(|sign| line.contains(sign))
     })
 }
 
@@ -134,24 +149,19 @@ impl Settings {
             Err(fault) => fault,
         };
         let [user, project] = sources(&environment.home, project);
-        // Nothing can be assumed of the user's own limits, so only a real copy stands in for that file.
-        let users_copy = user
-            .last_good_text()
-            .and_then(|text| File::parse(user.path.clone(), &text).ok());
-        let project_files: Vec<_> = project
-            .parse()
-            .into_iter()
-            .chain(project.stand_ins())
-            .collect();
-        let settings = user.parse().into_iter().chain(users_copy).find_map(|user| {
-            project_files
-                .iter()
-                .find_map(|project| combine(environment, &user, project).ok())
-        });
-        match settings {
-            Some(settings) => Ok((settings, Some(fault))),
-            None => Err(fault),
-        }
+        let are_valid = |user: &File, project: &File| {
+            Self::of_files(&environment.home, user.clone(), project.clone()).is_ok()
+        };
+        let user = user
+            .or_stand_in(&|user| are_valid(user, &File::default()))
+            .ok_or(fault.clone())?;
+        let project = project
+            .or_stand_in(&|project| are_valid(&user, project))
+            .ok_or(fault.clone())?;
+        Ok((
+            combine(environment, &user, &project).map_err(|_| fault.clone())?,
+            Some(fault),
+        ))
     }
 
     /// For when no settings can be had: whether a file may have been meant to enforce a team's component.
@@ -159,6 +169,6 @@ impl Settings {
         Path::new(ADMINISTRATORS_FILE).exists()
             || sources(home, project)
                 .iter()
-                .any(Source::may_name_a_component)
+                .any(|source| names_a_component(&source.readable_text()))
     }
 }

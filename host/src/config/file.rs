@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -16,7 +17,6 @@ use crate::domain::{
     json, text,
 };
 use crate::os::files::read_if_present;
-use schemars::JsonSchema;
 
 /// No variable moves this file, since the user could then point it elsewhere.
 pub const ADMINISTRATORS_FILE: &str = "/etc/hcx/config.toml";
@@ -141,10 +141,25 @@ impl File {
     }
 
     pub fn parse(path: PathBuf, text: &str) -> Result<Self> {
-        let file = Self {
+        Self {
             path: path.clone(),
             ..parse_toml(&path, text)?
-        };
+        }
+        .validated()
+    }
+
+    /// None if these are no valid settings.
+    pub fn of_value(path: &Path, value: &Value) -> Option<Self> {
+        Self {
+            path: path.into(),
+            ..Self::deserialize(value).ok()?
+        }
+        .validated()
+        .ok()
+    }
+
+    fn validated(self) -> Result<Self> {
+        let file = self;
         for (name, check) in &file.checks {
             file.validate_check(name, check)?;
         }
