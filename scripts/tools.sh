@@ -12,7 +12,7 @@ have() { command -v "$1" >/dev/null; }
 install_system_packages() {
   local missing=() pair sudo=()
   for pair in cc:build-essential curl:curl git:git npm:npm ip:iproute2 unshare:util-linux tmux:tmux faketime:faketime \
-    chromium:chromium /usr/bin/time:time haproxy:haproxy systemd-analyze:systemd; do
+    chromium:chromium /usr/bin/time:time haproxy:haproxy systemd-analyze:systemd mkfs.exfat:exfatprogs mount.exfat-fuse:exfat-fuse; do
     PATH="$PATH:/usr/sbin:/sbin" have "${pair%%:*}" || missing+=("${pair#*:}")
   done
   compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null || missing+=(postgresql)
@@ -144,5 +144,17 @@ compose() {
     "$(find "$HCX_TEST_TOOLS/compose" -type f -name docker-compose -print -quit)" "$@"
   else
     docker compose "$@"
+  fi
+}
+
+# The oldest git that hcx supports. It comes from conda-forge, unless it is the system's own.
+install_oldest_git() {
+  local prefix="$HCX_TEST_TOOLS/git-2.34"
+  [ ! -x "$prefix/bin/git" ] || return 0
+  if git version | grep -q ' 2\.34\.'; then
+    mkdir -p "$prefix/bin" && ln -s "$(command -v git)" "$prefix/bin/git"
+  else
+    have micromamba || { echo "Install micromamba, or put git 2.34 at $prefix/bin/git. Then run this again." >&2 && return 1; }
+    micromamba create -q -y -p "$prefix" -c conda-forge git=2.34.1
   fi
 }

@@ -1,7 +1,7 @@
 //! Judges what a task, or a whole mission, has really changed.
 
 use hcx_policy::change::{Change, Request};
-use hcx_policy::{Verdict, deny, facts, warn};
+use hcx_policy::{Verdict, deny, facts};
 
 use crate::scope::Scope;
 
@@ -21,11 +21,7 @@ pub fn decide(request: Request) -> Verdict {
             && change.accepted_by.is_none()
             && change.protected_by.is_none()
     };
-    let (added, altered): (Vec<_>, Vec<_>) = request
-        .changes
-        .iter()
-        .filter(is_stray)
-        .partition(|change| change.kind == "added");
+    let stray: Vec<_> = request.changes.iter().filter(is_stray).collect();
 
     let is_protected = |change: &&Change| {
         change.protected_by.is_some() && change.accepted_by.as_deref() != Some("operator")
@@ -40,14 +36,14 @@ pub fn decide(request: Request) -> Verdict {
             .or(facts::current_mission().map(|mission| mission.id))
             .unwrap_or_default();
         let advice = match request.step.as_str() {
-            "submit" => "Put it back with the shell now, or it fails review.".into(),
+            "submit" => "Submit again with revert:[paths], or it fails review.".into(),
             _ => format!("Have it put back, or ask the user to run `hcx accept {subject} PATH`."),
         };
         // A worker may submit only once more, so it must hear of everything now.
-        let others = if altered.is_empty() {
+        let others = if stray.is_empty() {
             String::new()
         } else {
-            format!(" Outside its writes: {}.", describe(&altered))
+            format!(" Outside its writes: {}.", describe(&stray))
         };
         return deny(
             "protected",
@@ -61,26 +57,18 @@ pub fn decide(request: Request) -> Verdict {
     let Some(Scope { task, .. }) = &scope else {
         return Verdict::Allow;
     };
-    if !altered.is_empty() {
+    if !stray.is_empty() {
         let advice = if is_submission {
-            "If you did that, put it back with the shell now, or it fails review."
+            "If you did that, submit again with revert:[paths], or it fails review."
         } else {
             "Reject it. If the edit is right, or is a check's or someone else's, its parent passes accept:[paths]."
         };
         return deny(
             "outside_writes",
-            format!("Outside {task}'s writes: {}. {advice}", describe(&altered)),
+            format!("Outside {task}'s writes: {}. {advice}", describe(&stray)),
         );
     }
-    if !added.is_empty() {
-        return warn(
-            "new_outside_writes",
-            format!(
-                "{task}'s result has files outside its writes: {}.",
-                describe(&added)
-            ),
-        );
-    }
+
     Verdict::Allow
 }
 

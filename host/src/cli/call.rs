@@ -1,9 +1,12 @@
 //! `hcx call`: the tools, for scripts.
 
+use super::bus::return_mail;
 use super::output::{Output, print_json};
 use super::shell::{Identity, client, read_text};
 use crate::codex::given_bus_name;
 use crate::domain::{Caller, Code, Result, json};
+use crate::engine::Operation;
+use crate::features::bus::mail::Poll;
 use crate::features::catalogue::CATALOGUE;
 
 #[derive(clap::Args)]
@@ -34,14 +37,18 @@ impl Call {
                 "Pass one object, in single quotes or on stdin.",
             )
         })?;
-        print_json(&client.call(
-            Caller {
-                bus_name: given_bus_name()?,
-                ..self.identity.caller()?
-            },
-            tool.name,
-            arguments,
-        )?)
+        let caller = Caller {
+            bus_name: given_bus_name()?,
+            ..self.identity.caller()?
+        };
+        let claims_mail = tool.name == Poll::NAME
+            && serde_json::Value::get(&arguments, "claim") != Some(&false.into());
+        let reply = client.call(caller.clone(), tool.name, arguments)?;
+        let shown = print_json(&reply);
+        if shown.is_err() && claims_mail {
+            return_mail(&client, caller, serde_json::from_value(reply)?)?;
+        }
+        shown
     }
 }
 

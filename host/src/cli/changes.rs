@@ -2,27 +2,36 @@
 
 use std::io::IsTerminal;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::ids;
 use super::inspect::download;
 use super::output::{
     DIM, GREEN, Output, RED, YELLOW, paint, paragraph, print, remark, table, with_progress, write,
 };
-use super::shell::{Identity, ask, client};
+use super::shell::ask;
 use crate::client::snapshots;
-use crate::config::Project;
+use crate::config::{Environment, Project};
 use crate::domain::text::{printable, some_of};
 use crate::domain::{Code, ProjectPath, Result, TaskId, TaskOrMission};
 use crate::engine::reply::without_nulls;
-use crate::features::evidence::inspecting::{FileRow, Refresh, Show, TreeChanges};
+use crate::features::evidence::inspecting::{FileRow, Refresh, Show, Shown, TreeChanges};
 use crate::features::evidence::{accepting, reverting};
 
 /// Has the ledger look at the worktree again. From a sandboxed shell or with a read-only token that fails, and what was
 /// recorded last is shown.
 pub fn refresh(id: Option<TaskOrMission>) {
-    if let Err(error) = with_progress("Looking at the worktree", || ask(&Refresh { id })) {
-        tracing::debug!("the changes were not refreshed: {error}");
+    if let Err(error) = with_progress("Looking at the worktree", || ask(&Refresh { id }))
+        && error.code != Code::NotFound
+    {
+        remark(
+            YELLOW,
+            "warning",
+            &printable(&format!(
+                "This is as of the last snapshot, since none can be taken now. {}",
+                error.message
+            )),
+        );
     }
 }
 
@@ -42,7 +51,20 @@ pub struct Diff {
 impl Diff {
     pub fn run(self, output: &Output) -> Result<()> {
         refresh(self.id);
-        let (mut shown, mut reply) = ask(&Show { id: self.id })?;
+        let (shown, reply) = ask(&Show { id: self.id })?;
+        let Some(cause) = shown.worktrees.iter().find_map(|tree| tree.failure.clone()) else {
+            return self.print(shown, reply, output);
+        };
+        if !output.json && shown.worktrees.iter().any(|tree| !tree.files.is_empty()) {
+            self.print(shown, reply, output)?;
+        }
+        Code::StaleEvidence.refuse(
+            format!("hcx cannot see what has changed since its last snapshot. {cause}"),
+            "Put that right, or use `git status`.",
+        )
+    }
+
+    fn print(self, mut shown: Shown, mut reply: Value, output: &Output) -> Result<()> {
         if let Some(number) = self.attempt {
             let attempts = shown.attempts.take().unwrap_or_default().into_iter();
             shown.worktrees = attempts
@@ -91,7 +113,16 @@ impl Diff {
             if changed.len() > 1 {
                 patch.extend(format!("# In {}\n", printable(&tree.root)).bytes());
             }
-            patch.extend(download(diff)?);
+            let text = snapshots::true_patch(&Environment::home()?, diff)
+                .map_or_else(|| download(diff), Ok)?;
+            if text.starts_with(snapshots::INCOMPLETE_MARK.as_bytes()) {
+                remark(
+                    YELLOW,
+                    "warning",
+                    "This diff is redacted or cut off, and cannot be applied.",
+                );
+            }
+            patch.extend(text);
         }
         if output.json {
             reply["text"] = String::from_utf8_lossy(&patch).into();
@@ -218,8 +249,7 @@ impl Revert {
             undo,
             ..
         } = self;
-        let client = client()?;
-        let caller = Identity::default().caller()?;
+
         let inside = |path: String| {
             ProjectPath::try_from(path.clone()).map_err(|_| {
                 Code::InvalidArgument.error(
@@ -232,40 +262,26 @@ impl Revert {
             .into_iter()
             .map(inside)
             .collect::<Result<_>>()?;
-        let (plan, _) = client.ask(
-            caller.clone(),
-            &reverting::Plan {
+        let (
+            reverting::Reverted {
+                files, uncertain, ..
+            },
+            reply,
+        ) = with_progress("Reverting", || {
+            ask(&reverting::Revert {
                 task_id,
                 paths,
                 undo,
-            },
-        )?;
-        let done = with_progress("Reverting", || {
-            snapshots::revert(&client.machine.snapshots(&plan.series)?, &plan.changes)
+            })
         })?;
-        let files: Vec<_> = done.paths().cloned().collect();
-        if !files.is_empty()
-            && let Err(error) = client.ask(
-                caller,
-                &reverting::Record {
-                    task_id,
-                    done: done.clone(),
-                    undo,
-                },
-            )
-        {
-            // A revert that the ledger does not know of could not be undone later.
-            snapshots::revert(&client.machine.snapshots(&plan.series)?, &done)?;
-            return Err(error);
-        }
-        output.show(&json!({ "task_id": task_id, "files": files, "uncertain": plan.left }), || {
+        output.show(&reply, || {
             let mut text = match (files.is_empty(), undo) {
                 (true, _) => "No file needed changing.".into(),
                 (false, true) => format!("Put back {task_id}'s changes to {}.", some_of(&files)),
                 (false, false) => format!("Reverted {}. `hcx revert {task_id} --undo` puts it back.", some_of(&files)),
             };
-            if !plan.left.is_empty() {
-                text += &format!(" Left alone, as someone else may have edited it: {}. Name a file to revert it too.", some_of(&plan.left));
+            if !uncertain.is_empty() {
+                text += &format!(" Left alone, as someone else may have edited it: {}. Name a file to revert it too.", some_of(&uncertain));
             }
             printable(&text)
         })

@@ -48,7 +48,15 @@ impl Doctor {
             .into_iter()
             .chain(fix)
         });
-        let verdict = if is_on {
+        let misses_worktrees = findings
+            .iter()
+            .any(|it| it.name == crate::codex::doctor::WORKTREES && it.status != Health::Ok);
+        let verdict = if is_on && misses_worktrees {
+            paint(
+                YELLOW,
+                "hcx is on in this checkout, but not under `codex --worktree`.",
+            )
+        } else if is_on {
             paint(GREEN, "hcx is on.")
         } else {
             paint(RED, "hcx is not enforcing here.")

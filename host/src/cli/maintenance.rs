@@ -36,8 +36,11 @@ fn exit_code(copied: &Copied) -> ExitCode {
 
 fn note_of_kept(copied: &Copied) -> String {
     let kept = copied.kept.as_ref();
-    kept.map(|file| format!(" The ledger before it is now {}.", file.display()))
-        .unwrap_or_default()
+    let kept = kept.map(|file| format!("The ledger before it is now {}.", file.display()));
+    kept.iter()
+        .chain(&copied.withdrawn)
+        .map(|sentence| format!(" {sentence}"))
+        .collect()
 }
 
 #[derive(clap::Args)]
@@ -172,7 +175,7 @@ pub struct Gc {
 impl Gc {
     pub fn run(self, output: &Output) -> Result<()> {
         Identity::require_operator("clear up")?;
-        let environment = Environment::at(Environment::home()?).with_database(None);
+        let environment = Environment::load()?.with_database(None);
         let it = maintenance::collect_garbage(&environment, self.days, self.dry_run)?;
         output.show(&json!(it), || {
             format!(

@@ -34,8 +34,11 @@ mod usage;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
+use args::{Cli, Command};
 use clap::FromArgMatches;
 use clap::error::{ContextKind, ContextValue};
+use output::Output;
+use shell::client;
 
 use crate::client::{Client, check_runner, compiling, notifying};
 use crate::config::Environment;
@@ -43,9 +46,6 @@ use crate::domain::{BusName, Result, Scope};
 use crate::engine::Service;
 use crate::os::panics::catch_panic;
 use crate::server;
-use args::{Cli, Command};
-use output::Output;
-use shell::client;
 
 fn run_worker(name: BusName, ticket: String) -> Result<()> {
     // An interactive one keeps its terminal.
@@ -86,6 +86,9 @@ pub fn run() -> ExitCode {
         json: cli.json || matches!(cli.command, Command::Call(_)),
     };
     catch_panic(|| dispatch(cli.command, &output)).unwrap_or_else(|error| {
+        if error == output::closed_output() {
+            return ExitCode::SUCCESS;
+        }
         output.refuse(&error);
         ExitCode::FAILURE
     })

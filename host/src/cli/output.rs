@@ -7,7 +7,8 @@ use anstyle::{AnsiColor, Style};
 use serde_json::Value;
 
 pub use crate::domain::text::paragraph;
-use crate::domain::{BudgetPatch, Code, Error, Measure, Result, text::printable};
+use crate::domain::text::printable;
+use crate::domain::{BudgetPatch, Code, Error, Measure, Result};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -82,10 +83,14 @@ pub fn print_json(value: &Value) -> Result<()> {
     write(std::io::stdout(), format!("{text}\n").as_bytes())
 }
 
+/// Ends a command whose reader has all that it wants. That is no failure, and nothing is said of it.
+pub fn closed_output() -> Error {
+    Code::StorageError.error("The output is closed.", "Check where it goes.")
+}
+
 pub fn write(mut stream: impl Write, bytes: &[u8]) -> Result<()> {
     match stream.write_all(bytes).and_then(|()| stream.flush()) {
-        // The reader has all that it wants.
-        Err(cause) if cause.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
+        Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Err(closed_output()),
         outcome => outcome.map_err(|cause| {
             Code::StorageError.error(
                 format!("Cannot write the output: {cause}."),

@@ -1,10 +1,9 @@
 //! `hcx report`: a mission as Markdown, for a pull request.
 
-use super::changes;
-use super::ids;
 use super::names::Names;
 use super::output::{Output, spending};
 use super::shell::ask;
+use super::{changes, ids};
 use crate::domain::text::{join, printable};
 use crate::domain::{AgentId, ProjectPath, Result, State, TaskOrMission};
 use crate::features::evidence::inspecting::{FileRow, TreeChanges};
@@ -209,6 +208,22 @@ fn open_points(report: &report::Report) -> Vec<String> {
             join(report.unowned.iter().map(code))
         ));
     }
+    if !report.wiped_out.is_empty() {
+        points.push(format!(
+            "The committed changes to {} are no longer there.",
+            join(report.wiped_out.iter().map(code))
+        ));
+    }
+    let failures = report
+        .worktrees
+        .iter()
+        .filter_map(|tree| tree.failure.as_ref());
+    points.extend(failures.map(|cause| {
+        format!(
+            "The latest snapshot failed, so more may have changed. {}",
+            plain(cause)
+        )
+    }));
     points.extend(
         report
             .unproven

@@ -203,6 +203,12 @@ impl Options {
             (false, false) => installer.trust(),
         };
         steps.extend(trust_steps(&route, trust));
+        if route == Route::Project && site.has_uncommitted_hooks() {
+            steps.push(
+                "Commit .codex and .agents. Until then `codex --worktree` starts without hcx."
+                    .into(),
+            );
+        }
         if let Some(starter) = installer.starter.as_ref().filter(|_| !self.dry_run) {
             steps.extend(settings_steps(
                 site,

@@ -1,10 +1,11 @@
 //! The agent's machine, as queries and effects see it.
 
+use std::io::Read;
 use std::path::PathBuf;
 
 use super::remote::Remote;
 use crate::config::{Environment, Project, Settings};
-use crate::domain::{Code, Result, Scope, Stored, Workplace};
+use crate::domain::{Code, Error, Result, Scope, Stored, Workplace, secrets};
 use crate::store::{Artifacts, Staged};
 
 pub struct Machine {
@@ -39,11 +40,19 @@ impl Machine {
         }
     }
 
-    pub fn stage(&self, name: &str, content: impl std::io::Read) -> Result<Staged> {
+    /// Every file, diff and output that this machine hands to a ledger goes through here, and loses its secrets.
+    pub fn stage(&self, name: &str, content: impl Read) -> Result<Staged> {
+        let max_bytes = self.environment.max_artifact_bytes;
+        let mut bytes = Vec::new();
+        content
+            .take(max_bytes + 1)
+            .read_to_end(&mut bytes)
+            .map_err(|cause| Error::storage(name.as_ref(), cause))?;
+        Artifacts::require_size(name, bytes.len() as u64, max_bytes)?;
         Artifacts::of(&self.environment.home).stage(
             name,
-            content,
-            self.environment.max_artifact_bytes,
+            &secrets::redacted_content(&bytes)[..],
+            max_bytes,
         )
     }
 

@@ -21,6 +21,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use machine::Machine;
+use remote::{HookFault, Remote};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -32,8 +34,6 @@ use crate::features::bus;
 use crate::features::catalogue::CATALOGUE;
 use crate::os::random;
 use crate::protocol::{Body, HookAnswer, HookCall, Request, send_until_done};
-use machine::Machine;
-use remote::{HookFault, Remote};
 
 /// An operation that Rust code can call, since its arguments can be sent and its reply read.
 pub trait TypedCall: Operation<Reply: DeserializeOwned> + Serialize {}
@@ -163,6 +163,7 @@ impl Client {
             return self.apply_here(request(arguments)?);
         };
 
+        tool.redact(&mut arguments, true);
         // A write gets a `request_id`, so that it can be sent again if its reply is lost. A
         // worker's calls are safe to repeat without one.
         let needs_id = !tool.is_read_only()

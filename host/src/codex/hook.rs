@@ -245,6 +245,7 @@ impl HookInput {
 
     pub fn tool_input(&self) -> ToolInput {
         ToolInput {
+            is_redacted: false,
             json: self.tool_input.to_string(),
             command: self.shell_command().map(String::from),
             folder: self.cwd.as_ref().map(|it| it.to_string_lossy().into()),

@@ -1,7 +1,5 @@
 //! The environment variables that hcx reads.
 
-use super::server::{Secret, ServerEntry};
-use crate::domain::Timestamp;
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -9,7 +7,8 @@ use std::path::PathBuf;
 use etcetera::BaseStrategy;
 
 use super::Home;
-use crate::domain::{Code, Error, Result, Scope};
+use super::server::{Secret, ServerEntry};
+use crate::domain::{Code, Error, Result, Scope, Timestamp};
 
 const PREFIXES: [&str; 2] = ["HCX_", "HIERARCHICAL_CODEX_"];
 const PREFIXED: [&str; 7] = [
@@ -49,6 +48,7 @@ pub fn server_variables() -> Vec<String> {
     variables()
         .into_iter()
         .chain(DISPLAY_VARIABLES.map(String::from))
+        .chain(crate::os::git::variables())
         .collect()
 }
 

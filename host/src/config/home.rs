@@ -58,6 +58,11 @@ impl Home {
         self.root.join("notify-failure")
     }
 
+    /// Lists the tokens that were revoked and the records that were erased, for a restore.
+    pub fn withdrawals(&self) -> PathBuf {
+        self.root.join("withdrawn.jsonl")
+    }
+
     pub fn policy_cache(&self) -> PathBuf {
         self.root.join("cache")
     }

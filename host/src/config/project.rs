@@ -8,6 +8,8 @@ use super::{Environment, Home};
 use crate::domain::{Code, Error, ProjectPath, Result, Scope};
 use crate::os::files::{self, read_if_present};
 
+const SETTINGS_FILE: &str = ".codex/hcx.toml";
+
 #[derive(Clone, Debug)]
 pub struct Project {
     /// The top of this worktree, with links resolved.
@@ -59,8 +61,14 @@ impl Project {
         })
     }
 
+    /// A linked worktree that has no settings goes by its main checkout's, which may not have been committed yet.
     pub fn settings_file(&self) -> PathBuf {
-        self.root.join(".codex/hcx.toml")
+        let [own, main] = [&self.root, self.main_root()].map(|root| root.join(SETTINGS_FILE));
+        if own != main && !own.exists() && main.exists() {
+            main
+        } else {
+            own
+        }
     }
 
     /// Every file on which the project's root and its scopes depend.
@@ -78,6 +86,7 @@ impl Project {
         let mut sources =
             Vec::from_iter(folders.flat_map(|folder| marks.iter().map(|mark| folder.join(mark))));
         sources.extend(self.common_dir.as_ref().map(|folder| folder.join("config")));
+        sources.extend([&self.root, self.main_root()].map(|root| root.join(SETTINGS_FILE)));
         sources.extend([
             self.binding(home),
             self.earlier_bindings(home),

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use ureq::http::Uri;
 
-use crate::domain::{Code, Result, TokenName};
-use schemars::JsonSchema;
+use crate::domain::{Access, Code, Result, Token, TokenName};
 
 /// Never shown by `Debug`.
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -28,7 +28,8 @@ pub struct ServerEntry {
     pub token: Option<Secret>,
     pub ca_file: Option<PathBuf>,
     pub on_outage: OnOutage,
-    pub confine_missions: bool,
+    /// On by default.
+    pub confine_missions: Option<bool>,
     pub mission_guests: BTreeMap<String, Vec<TokenName>>,
 }
 
@@ -36,7 +37,8 @@ impl ServerEntry {
     pub fn serving(&self) -> Serving {
         Serving {
             on_outage: self.on_outage,
-            guests: self.confine_missions.then(|| self.mission_guests.clone()),
+            is_open: self.confine_missions == Some(false),
+            guests: self.mission_guests.clone(),
         }
     }
 }
@@ -53,20 +55,24 @@ pub enum OnOutage {
 #[derive(Clone, Debug, Default)]
 pub struct Serving {
     pub on_outage: OnOutage,
-    /// By the token that directs a mission, or `*` for any: the other tokens that may work in it.
-    /// None if missions are not confined.
-    guests: Option<BTreeMap<String, Vec<TokenName>>>,
+    /// Whether every token is every other's guest.
+    is_open: bool,
+    /// By a token's name, or `*` for any: the other tokens that may work in its missions, and give its workers tasks.
+    guests: BTreeMap<String, Vec<TokenName>>,
 }
 
 impl Serving {
-    /// Whether an agent's token may work in a mission that is directed under the token `owner`.
-    pub fn admits(&self, token: &TokenName, owner: Option<&TokenName>) -> bool {
-        let Some(guests) = &self.guests else {
-            return true;
+    /// Whether a request with this token may act on a mission or a worker that belongs to the token `owner`.
+    pub fn admits(&self, token: &Token, owner: Option<&TokenName>) -> bool {
+        let is_guest_of = |host: &str| {
+            self.guests
+                .get(host)
+                .is_some_and(|names| names.contains(&token.name))
         };
-        let is_guest_of = |host: &str| guests.get(host).is_some_and(|names| names.contains(token));
-        is_guest_of("*")
-            || owner.is_some_and(|owner| owner == token || is_guest_of(&owner.to_string()))
+        self.is_open
+            || token.access == Access::Operator
+            || is_guest_of("*")
+            || owner.is_some_and(|owner| *owner == token.name || is_guest_of(&owner.to_string()))
     }
 }
 

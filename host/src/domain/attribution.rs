@@ -93,9 +93,10 @@ fn is_beyond_the_sandbox(path: &ProjectPath) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use Attribution::*;
     use Phase::*;
+
+    use super::*;
 
     fn path(text: &str) -> ProjectPath {
         text.to_owned().try_into().unwrap()
@@ -155,6 +156,7 @@ mod tests {
                 before: None,
                 after: None,
                 suspect,
+                is_private: false,
             };
             assert_eq!(
                 parties[0].attribution(&edit, &parties),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AgentId, Attribution, Change, ChangeSet, Digest, FileVersion, MissionId, Phase, ProjectPath,
-    TaskId, TokenName, Workplace,
+    TaskId, Timestamp, TokenName, Workplace,
 };
 
 /// Names the snapshots that one mission takes of one worktree. They are kept on that worktree's machine.
@@ -58,9 +58,13 @@ pub struct TreeRecord {
     pub series: Series,
     /// On a team's server, the token that named this worktree.
     pub token: Option<TokenName>,
-    /// Why no snapshots are taken of it.
-    pub unwatched: Option<String>,
-    /// The client draws this when it starts the series. A different one means that the snapshots were lost.
+    /// Why its latest snapshot failed, until one succeeds.
+    #[serde(alias = "unwatched")]
+    pub failure: Option<String>,
+    /// When the latest snapshot that the ledger has seen was taken, or else when the first was tried.
+    pub seen_at: Option<Timestamp>,
+    /// The client draws this when it starts the series, and it is empty until then. A different one means that the
+    /// snapshots were lost.
     pub origin: String,
     /// The number of the latest snapshot that the ledger has seen.
     pub latest: u32,
@@ -91,7 +95,8 @@ impl TreeRecord {
         Self {
             series,
             token,
-            unwatched: None,
+            failure: None,
+            seen_at: None,
             origin: String::new(),
             latest: 0,
             edited_at: 0,
@@ -107,6 +112,11 @@ impl TreeRecord {
         }
     }
 
+    /// Whether any snapshot of it has been taken.
+    pub fn has_snapshots(&self) -> bool {
+        !self.origin.is_empty()
+    }
+
     /// Notes that the person has approved the versions that these changes lead to.
     pub fn approve(&mut self, changes: &ChangeSet) {
         for (path, change) in changes.iter() {
@@ -120,6 +130,21 @@ impl TreeRecord {
         }
     }
 
+    /// The changes at or under the paths that someone named. Each is from the worktree's root, or absolute.
+    pub fn named(&self, changes: &ChangeSet, paths: &[String]) -> ChangeSet {
+        let root = &self.series.workplace.root;
+        let prefixes: Vec<_> = paths
+            .iter()
+            .filter_map(|path| ProjectPath::within(root, &root.join(path)))
+            .collect();
+        // Naming the root would cover everything, unseen.
+        changes.filtered(|path, _| {
+            prefixes
+                .iter()
+                .any(|prefix| prefix.as_str() != "." && prefix.contains(path))
+        })
+    }
+
     /// What the mission has changed here.
     pub fn net(&self) -> ChangeSet {
         self.changes
@@ -129,12 +154,14 @@ impl TreeRecord {
     /// The part of a task's changes that still stands: not put back by anyone since, and no by-product.
     pub fn standing(&self, changes: &ChangeSet) -> ChangeSet {
         changes.filtered(|path, change| {
-            let is_put_back = self
-                .changes
-                .get(path)
-                .is_some_and(|now| now.after == change.before);
-            !is_put_back && !self.by_products.contains(path)
+            !self.is_put_back(path, change) && !self.by_products.contains(path)
         })
+    }
+
+    fn is_put_back(&self, path: &ProjectPath, change: &Change) -> bool {
+        self.changes
+            .get(path)
+            .is_some_and(|now| now.after == change.before)
     }
 
     /// Notes that checks which started at this snapshot have passed. That vouches for the tree as it is now only if
@@ -187,8 +214,12 @@ pub struct TaskChanges {
     /// Whether its producer was told to put something back, and so may submit once more.
     pub may_amend: bool,
     pub diff: Option<Diff>,
-    /// What `hcx revert` did to the files, until that is undone.
+    /// What reverts have done to the files, until that is undone.
     pub reverted: ChangeSet,
+    /// The same in the main tree, for a task with a workspace.
+    pub reverted_in_main_tree: ChangeSet,
+    /// Its work as it was last submitted, by which a review can tell that some of it has been wiped out since.
+    pub submitted: ChangeSet,
 }
 
 impl TaskChanges {
@@ -234,6 +265,28 @@ impl TaskChanges {
                 },
             );
         }
+    }
+
+    /// What reverts of this task have done in one of its worktrees.
+    pub fn reverted_in(&mut self, workplace: &Workplace) -> &mut ChangeSet {
+        if self.workplace() == Some(workplace) {
+            &mut self.reverted
+        } else {
+            &mut self.reverted_in_main_tree
+        }
+    }
+
+    /// The files of its submitted work that are as they were before it. Those that hcx took out on request do not count,
+    /// nor those that someone has accepted as they are.
+    pub fn wiped_out(&self, tree: &TreeRecord) -> ChangeSet {
+        self.submitted.filtered(|path, change| {
+            let is_accepted =
+                |all: &Acceptances| all.get(path).is_some_and(|it| it.version == change.before);
+            tree.is_put_back(path, change)
+                && self.reverted.get(path).is_none()
+                && !is_accepted(&self.accepted)
+                && !is_accepted(&tree.accepted)
+        })
     }
 
     pub fn has_current_diff(&self) -> bool {

@@ -8,17 +8,32 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::{Digest, ProjectPath};
+use super::{Digest, ProjectPath, TaskId};
 
-/// A file's type, spelled as git spells it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
-pub enum FileMode {
-    #[strum(serialize = "100644")]
-    Regular,
-    #[strum(serialize = "100755")]
-    Executable,
-    #[strum(serialize = "120000")]
-    Link,
+/// A file's type and permissions. Unlike git's, this keeps all nine permission bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{_0:o}")]
+pub struct FileMode(u32);
+
+impl FileMode {
+    pub const LINK: Self = Self(0o120_000);
+
+    /// None for what a snapshot cannot hold, such as a folder or a pipe.
+    pub fn of(mode: u32) -> Option<Self> {
+        match mode & 0o170_000 {
+            0o100_000 => Some(Self(mode & 0o100_777)),
+            0o120_000 => Some(Self::LINK),
+            _ => None,
+        }
+    }
+
+    pub fn bits(self) -> u32 {
+        self.0
+    }
+
+    pub fn permissions(self) -> u32 {
+        self.0 & 0o777
+    }
 }
 
 /// One state of one file.
@@ -40,6 +55,18 @@ pub struct FileVersion {
     pub object: String,
 }
 
+impl FileVersion {
+    /// Stands for the bytes of a file that existed, and that hcx has never read.
+    pub const UNREAD: &str = "0000000000000000000000000000000000000000";
+
+    pub fn unread(mode: FileMode) -> Self {
+        Self {
+            mode,
+            object: Self::UNREAD.into(),
+        }
+    }
+}
+
 impl FromStr for FileVersion {
     type Err = &'static str;
 
@@ -52,7 +79,10 @@ impl FromStr for FileVersion {
             return Err(invalid);
         }
         Ok(Self {
-            mode: mode.parse().map_err(|_| invalid)?,
+            mode: u32::from_str_radix(mode, 8)
+                .ok()
+                .and_then(FileMode::of)
+                .ok_or(invalid)?,
             object: object.into(),
         })
     }
@@ -85,6 +115,9 @@ pub struct Change {
     pub before: Option<FileVersion>,
     pub after: Option<FileVersion>,
     pub attribution: Attribution,
+    /// Git ignored the file, so it may hold the person's secrets. No diff shows its contents.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_private: bool,
 }
 
 impl Change {
@@ -115,6 +148,7 @@ impl Change {
             before: self.before.clone(),
             after: later.after,
             attribution,
+            is_private: self.is_private || later.is_private,
         }
     }
 }
@@ -162,6 +196,20 @@ impl ChangeSet {
         )
     }
 
+    /// The changes that lead back.
+    pub fn reversed(&self) -> Self {
+        let back = |change: &Change| Change {
+            before: change.after.clone(),
+            after: change.before.clone(),
+            ..*change
+        };
+        Self(
+            self.iter()
+                .map(|(path, change)| (path.clone(), back(change)))
+                .collect(),
+        )
+    }
+
     /// The net change of several sets, which are given oldest first.
     pub fn sum<'a>(sets: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut sum = Self::default();
@@ -188,6 +236,17 @@ pub struct Interval {
     pub number: u32,
     pub during_check: bool,
     pub edits: Vec<Edit>,
+    /// Present if hcx itself made these edits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revert: Option<Revert>,
+}
+
+/// Why hcx has changed files.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Revert {
+    pub task: TaskId,
+    /// Whether it put back what an earlier revert took out.
+    pub is_undo: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -197,13 +256,16 @@ pub struct Edit {
     pub after: Option<FileVersion>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suspect: Option<Suspect>,
+    /// See [`Change::is_private`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_private: bool,
 }
 
 /// Something other than an agent that may have made an edit.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Suspect {
-    /// A pull, a rebase or a checkout touched the file, or git used to ignore it.
+    /// A pull, a rebase or a checkout touched the file, or hcx could not see it at the snapshot before.
     Git,
     /// A check was running, and git does not track the file.
     Check,
@@ -215,6 +277,7 @@ impl Edit {
             before: self.before.clone(),
             after: self.after.clone(),
             attribution,
+            is_private: self.is_private,
         }
     }
 }

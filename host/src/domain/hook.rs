@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Halt, Spawn, TaskId, ThreadId, TokenName};
+use super::{Digest, Halt, Spawn, TaskId, ThreadId, TokenName, secrets};
 
 /// The most context that a hook gives a model. Codex cuts the middle out of anything much longer.
 pub const MAX_CONTEXT_BYTES: usize = 7_900;
@@ -86,6 +86,22 @@ pub struct ToolInput {
     pub command: Option<String>,
     /// Where the call runs. Codex 0.148 gives only the thread's own folder.
     pub folder: Option<String>,
+    /// Whether a secret has been taken out.
+    #[serde(default)]
+    pub is_redacted: bool,
+}
+
+impl ToolInput {
+    pub fn redacted(self) -> Self {
+        let json = secrets::redacted_tool_input(&self.json);
+        let command = self.command.as_deref().map(secrets::redacted_command);
+        Self {
+            is_redacted: json.contains(secrets::REDACTED),
+            json,
+            command,
+            ..self
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -58,7 +58,8 @@ pub use change_records::{
     Acceptance, Acceptances, Attempt, Diff, Presence, Series, TaskChanges, TreeRecord,
 };
 pub use changes::{
-    Attribution, Change, ChangeKind, ChangeSet, Edit, FileMode, FileVersion, Interval, Suspect,
+    Attribution, Change, ChangeKind, ChangeSet, Edit, FileMode, FileVersion, Interval, Revert,
+    Suspect,
 };
 pub use decision::{Decision, PolicyVerdict, Relation, Step};
 pub use duty::Duty;

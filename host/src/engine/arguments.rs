@@ -49,7 +49,6 @@ pub fn parse<O: Operation>(
     signature: Signature,
     written: &Value,
 ) -> Result<Arguments<O>, Abort> {
-    require_all_within_limits(written, O::BULK)?;
     // Nearly every call is right as it stands, and is spared the cost of building the schema.
     if let Ok(arguments) = read(call, signature, written.clone(), Problems::default())? {
         return Ok(arguments);
@@ -133,7 +132,7 @@ fn problem_of(error: &serde_path_to_error::Error<serde_json::Error>) -> Problems
     problems
 }
 
-fn require_all_within_limits(arguments: &Value, bulk: &[&str]) -> Result<()> {
+pub fn require_all_within_limits(arguments: &Value, bulk: &[&str]) -> Result<()> {
     let mut total = 0;
     let fields = arguments.as_object().into_iter().flatten();
     fields

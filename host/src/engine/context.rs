@@ -98,11 +98,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn warn(&self, warning: impl Into<String>) {
-        let warning = warning.into();
-        let mut warnings = self.pending.warnings.borrow_mut();
-        if !warnings.contains(&warning) {
-            warnings.push(warning);
-        }
+        self.pending.warn(warning.into());
     }
 
     /// How many rows a list may hold, given how many the caller asked for.

@@ -10,7 +10,7 @@ use super::access::Callers;
 use super::call::Call;
 use super::context::Context;
 use super::problems::Problems;
-use crate::domain::Result;
+use crate::domain::{Result, secrets};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OperationKind {
@@ -42,6 +42,12 @@ pub trait Operation: DeserializeOwned + JsonSchema {
     /// arguments may still be of any shape, so that these problems are reported together with those of their shape.
     fn check_arguments(_: &Call, _: &mut Value, _: &mut Problems) -> Result<(), Abort> {
         Ok(())
+    }
+
+    /// Takes what looks like a secret out of the arguments, before they are stored or leave the machine. `is_shared` says
+    /// that they are bound for a team's ledger.
+    fn redact(arguments: &mut Value, _is_shared: bool) {
+        secrets::redact_texts(arguments);
     }
 
     /// The kind of this one call, for an operation that only reads when given certain arguments.

@@ -66,6 +66,13 @@ impl Pending {
         !self.requests.borrow().is_empty()
     }
 
+    pub(super) fn warn(&self, warning: String) {
+        let mut warnings = self.warnings.borrow_mut();
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+
     pub fn take_warnings(&self) -> Vec<String> {
         self.warnings.take()
     }

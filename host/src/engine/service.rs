@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::clock::Clock;
 use crate::config::{Environment, Settings};
-use crate::domain::Result;
+use crate::domain::{Result, Scope};
 use crate::embedding::Embedder;
 use crate::policy::Policies;
 use crate::store::Ledger;
@@ -30,6 +30,14 @@ impl Service {
     /// Whether the `notify` command may have something to be given, now that the request is over.
     pub fn should_notify(&self) -> bool {
         self.has_news.get() && !self.settings.notify.is_empty()
+    }
+
+    /// Makes sure that what was erased from the scope is gone from the ledger's file, and stays gone after a restore.
+    pub fn finish_erasing(&self, scope: &Scope) -> Result<()> {
+        let listed = self
+            .ledger
+            .list_withdrawals_in(&self.environment.home, std::slice::from_ref(scope));
+        self.ledger.scrub().and(listed)
     }
 
     pub fn open(environment: Environment, settings: Settings, timeout: Duration) -> Result<Self> {

@@ -14,6 +14,7 @@ use super::receipt::Receipt;
 use super::reply;
 use super::schema::schema;
 use crate::config::{Settings, Toolset};
+use crate::domain::secrets::REDACTED;
 use crate::domain::{Code, Result};
 use crate::protocol::{ClientEffect, WireVersion, add_late_failure};
 
@@ -39,6 +40,7 @@ pub struct Tool {
     /// The toolset that switches it on. None if it is always on.
     pub(super) set: Option<Toolset>,
     schemas: [fn() -> Map<String, Value>; 2],
+    redact: fn(&mut Value, bool),
     run: fn(&Tool, &Call, &Value) -> Result<Value, Abort>,
 }
 
@@ -54,6 +56,7 @@ impl Tool {
             kind: O::KIND,
             set,
             schemas,
+            redact: O::redact,
             run: run::<O>,
         }
     }
@@ -64,6 +67,13 @@ impl Tool {
 
     pub fn is_on_the_bus(&self) -> bool {
         self.set == Some(Toolset::Bus)
+    }
+
+    /// See [`Operation::redact`]. Mail is delivered as it was sent.
+    pub fn redact(&self, arguments: &mut Value, is_shared: bool) {
+        if !self.is_on_the_bus() {
+            (self.redact)(arguments, is_shared);
+        }
     }
 
     pub fn require_on(&self, settings: &Settings) -> Result<()> {
@@ -106,11 +116,24 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value,
     tool.require_on(&call.service.settings)?;
     // The caller is turned away before its arguments are read. Only they can tell whether this call writes.
     O::CALLERS.admit(call.request, false)?;
+    arguments::require_all_within_limits(written, O::BULK)?;
+    let mut redacted = written.clone();
+    if !tool.is_read_only() {
+        tool.redact(
+            &mut redacted,
+            call.request.token.is_some() || call.service.environment.database.is_some(),
+        );
+        if !tool.is_on_the_bus() && redacted.to_string().contains(REDACTED) {
+            call.pending.warn(format!(
+                "What looked like a secret is left out, as {REDACTED}."
+            ));
+        }
+    }
     let Arguments {
         mut operation,
         request_id,
         expected_version,
-    } = arguments::parse::<O>(call, tool.signature(), written)?;
+    } = arguments::parse::<O>(call, tool.signature(), &redacted)?;
     call.pending.expected_version.set(expected_version);
     let kind = operation.kind();
     O::CALLERS.admit(call.request, kind != OperationKind::Read)?;

@@ -42,19 +42,18 @@ const MEMORY: &[Tool] = tools![Models, Some(Toolset::Memory);
     contracts::Create, contracts::Conclude, workstreams::Select, workstreams::Bind,
 ];
 
-/// The operations that a bus worker's own process calls.
-const WORKER: &[Tool] =
-    tools![Workers, Some(Toolset::Bus); workers::Serve, duty::Next, duty::Progress, duty::Report];
+/// The operations that hcx's own processes on the bus call, such as a worker's.
+const WORKER: &[Tool] = tools![Workers, Some(Toolset::Bus); mail::Return, workers::Serve, duty::Next, duty::Progress, duty::Report];
 
 /// The operations behind the commands and the dashboard. No setting switches them off.
 const OPERATOR: &[Tool] = tools![People, None;
     status::Status, usage::Usage, holds::Release, overview::List, overview::Raise, audit::Log, audit::Verify, audit::Download, audit::Find, decisions::Decisions,
-    control::List, control::SetBudget, control::SetPaused,
+    control::List, control::InUse, control::SetBudget, control::SetPaused,
     inspect::List, inspect::Show, erasing::Forget, capture::Flush, vectors::Status,
     handoffs::inspect::List, handoffs::inspect::Show, handoffs::inspect::Forget, workstreams::SetBinding,
     about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,
     storing::Upload, storing::FindLacking,
-    inspecting::Refresh, inspecting::Show, accepting::Accept, reverting::Plan, reverting::Record, checking::List, report::Get,
+    inspecting::Refresh, inspecting::Show, accepting::Accept, reverting::Revert, checking::List, report::Get,
     listing::List, story::Show, answering::Answer, verdicts::Approve, verdicts::Reject, deciding::Grant, deciding::Refuse, news::Unsent, news::Claim,
 ];
 

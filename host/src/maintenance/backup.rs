@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use super::copying::{self, Copied};
-use super::{TIMEOUT, open_existing};
+use super::{TIMEOUT, open_existing, withdrawing};
 use crate::config::{Environment, Home};
 use crate::domain::{Code, Error, Result, Scope};
 use crate::os::files;
@@ -90,12 +90,18 @@ pub fn restore(environment: &Environment, folder: &Path, force: bool) -> Result<
     let ledger = Sqlite::open(&draft, TIMEOUT)
         .and_then(|it| it.require_sound().map(|()| it))
         .map_err(of_backup)?;
-    if environment.database.is_some() {
-        return replace_database(environment, &ledger.into(), force, &|_, _, _| {});
-    }
-    let copied = copying::verify_and_copy_files(&draft, &backup, home)?;
+    let withdrawn = withdrawing::withdraw_again(environment, &draft)?;
+    let copied = if environment.database.is_some() {
+        replace_database(environment, &ledger.into(), force, &|_, _, _| {})?
+    } else {
+        let copied = copying::verify_and_copy_files(&draft, &backup, home)?;
+        Copied {
+            kept: ledger.restore_to(home)?,
+            ..copied
+        }
+    };
     Ok(Copied {
-        kept: ledger.restore_to(home)?,
+        withdrawn,
         ..copied
     })
 }

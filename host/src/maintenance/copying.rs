@@ -16,6 +16,9 @@ pub struct Copied {
     pub artifacts: usize,
     /// The ledger that a restore replaced.
     pub kept: Option<PathBuf>,
+    /// A sentence for each token and record that the copy had, and that has been revoked or erased since.
+    #[serde(rename = "notes")]
+    pub withdrawn: Vec<String>,
     /// A warning for each artifact that was damaged or missing, and so was left out.
     pub warnings: Vec<String>,
 }
@@ -63,6 +66,7 @@ pub fn between_stores(
                 chains,
                 artifacts: transferred.artifacts,
                 kept: None,
+                withdrawn: vec![],
                 warnings: transferred.warnings,
             })
         })

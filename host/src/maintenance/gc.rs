@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::{TIMEOUT, open_existing};
-use crate::client::snapshots;
-use crate::config::Environment;
-use crate::domain::Approval;
-use crate::domain::{Digest, Error, Result, Scope, Timestamp};
+use crate::client::machine::Machine;
+use crate::client::{Client, snapshots};
+use crate::config::{Environment, Settings};
+use crate::domain::{AgentId, Approval, Digest, Error, MissionId, Result, Scope, Timestamp};
+use crate::features::missions::control::{InUse, MissionIds};
 use crate::os::clock;
 use crate::os::files::{self, read_if_present};
 use crate::store::{Ledger, Tx};
@@ -83,31 +84,20 @@ pub fn collect_garbage(environment: &Environment, days: u16, dry_run: bool) -> R
             files.retain(|(digest, _)| dry_run || tx.has_artifact(*digest) == Ok(false));
             sweep.remove(files.into_iter().map(|(_, file)| file).collect())
         })?;
-
-        snapshots.retain(|folder| {
-            let mission = snapshots::owner_of(folder)
-                .and_then(|(scope, id)| ledger.read(&scope, |tx| tx.mission(id)).ok());
-            mission.is_none_or(|mission| {
-                mission
-                    .account
-                    .ended_at
-                    .is_some_and(|end| end < sweep.before)
-            })
-        });
-        // A session's mission marker is kept while its scope has an open mission, or its hooks
-        // would stop governing it.
-        markers.retain(|file| {
-            let scope = file
-                .extension()
-                .filter(|kind| *kind == "mission")
-                .and_then(|_| read_if_present(file).ok()?);
-            scope.is_none_or(|scope| {
-                ledger
-                    .read(&Scope(scope), |tx| tx.open_missions())
-                    .is_ok_and(|open| open.is_empty())
-            })
-        });
     }
+    let missions = Missions::of(environment)?;
+    snapshots.retain(|folder| {
+        snapshots::owner_of(folder)
+            .is_none_or(|(scope, id)| missions.ended_before(&scope, id, sweep.before))
+    });
+    // A session's mission marker is kept while its scope has an open mission, or its hooks would stop governing it.
+    markers.retain(|file| {
+        let scope = file
+            .extension()
+            .filter(|kind| *kind == "mission")
+            .and_then(|_| read_if_present(file).ok()?);
+        scope.is_none_or(|scope| missions.are_all_ended(&Scope(scope)))
+    });
 
     let mut drafts = sweep.old_in(&home.artifacts);
     drafts.retain(|file| {
@@ -135,6 +125,67 @@ pub fn collect_garbage(environment: &Environment, days: u16, dry_run: bool) -> R
         bytes: sweep.bytes,
         ..collected
     })
+}
+
+/// The ledger that knows this machine's missions. Whatever it does not know to have ended is kept.
+enum Missions {
+    Here(Ledger),
+    OnServer(Box<Client>),
+    Unknown,
+}
+
+impl Missions {
+    fn of(environment: &Environment) -> Result<Self> {
+        Ok(match Settings::server(environment) {
+            Ok(Some(_)) => Self::OnServer(
+                Client::with_last_good_settings(environment.clone(), &environment.home.root)?
+                    .0
+                    .into(),
+            ),
+            Ok(None) if environment.home.ledger.exists() => {
+                Self::Here(Ledger::in_home(&environment.home, TIMEOUT)?)
+            }
+            _ => Self::Unknown,
+        })
+    }
+
+    fn in_use(&self, scope: &Scope, since: Timestamp) -> Option<MissionIds> {
+        match self {
+            Self::Here(ledger) => ledger.read(scope, |tx| InUse { since }.find(tx)).ok(),
+            Self::OnServer(client) => {
+                let Machine {
+                    environment,
+                    project,
+                    settings,
+                    ..
+                } = &*client.machine;
+                let client = Client::of(
+                    environment.clone(),
+                    project.clone(),
+                    settings.clone(),
+                    scope.clone(),
+                )
+                .ok()?;
+                Some(
+                    client
+                        .ask(AgentId::Operator.into(), &InUse { since })
+                        .ok()?
+                        .0,
+                )
+            }
+            Self::Unknown => None,
+        }
+    }
+
+    fn ended_before(&self, scope: &Scope, id: MissionId, time: Timestamp) -> bool {
+        self.in_use(scope, time)
+            .is_some_and(|ids| ids.ended.contains(&id))
+    }
+
+    fn are_all_ended(&self, scope: &Scope) -> bool {
+        self.in_use(scope, Timestamp(i64::MAX))
+            .is_some_and(|ids| ids.in_use.is_empty())
+    }
 }
 
 fn drop_old_rows(tx: &Tx, now: Timestamp, before: Timestamp) -> Result<Collected> {

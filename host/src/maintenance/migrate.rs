@@ -1,15 +1,36 @@
 //! Moves a home's ledger into the environment's database, or back. The source is left as it is.
 
 use super::copying::{self, Copied};
-use super::{TIMEOUT, backup, open_existing};
+use super::{TIMEOUT, backup, open_existing, withdrawing};
 use crate::config::Environment;
 use crate::domain::{Result, Scope};
-use crate::store::{Ledger, Progress, Sqlite};
+use crate::store::{ChainHead, Ledger, Progress, Sqlite};
 
 pub fn migrate_to(environment: &Environment, force: bool, progress: Progress) -> Result<Copied> {
     let source = open_existing(&Environment::at(environment.home.clone()))?;
-    let copied = backup::replace_database(environment, &source, force, progress)?;
-    warn_of_later_writes(&source, copied)
+    let heads = source.read(&Scope::NONE, |tx| tx.chain_heads())?;
+    let (Ledger::Sqlite(sqlite), true) = (&source, force) else {
+        let copied = backup::replace_database(environment, &source, force, progress)?;
+        return warn_of_later_writes(&source, &heads, copied);
+    };
+    // This ledger may be older than the one that it replaces.
+    let (_folder, draft) = copying::draft_in(&environment.home)?;
+    sqlite.copy_to(&draft.ledger)?;
+    let withdrawn = withdrawing::withdraw_again(environment, &draft)?;
+    let copied = backup::replace_database(
+        environment,
+        &Ledger::in_home(&draft, TIMEOUT)?,
+        force,
+        progress,
+    )?;
+    warn_of_later_writes(
+        &source,
+        &heads,
+        Copied {
+            withdrawn,
+            ..copied
+        },
+    )
 }
 
 pub fn migrate_from(environment: &Environment, force: bool, progress: Progress) -> Result<Copied> {
@@ -24,12 +45,25 @@ pub fn migrate_from(environment: &Environment, force: bool, progress: Progress) 
         false,
         progress,
     )?;
+    let withdrawn = withdrawing::withdraw_again(&Environment::at(home.clone()), &draft)?;
     let kept = Sqlite::open(&draft, TIMEOUT)?.restore_to(home)?;
-    warn_of_later_writes(&source, Copied { kept, ..copied })
+    warn_of_later_writes(
+        &source,
+        &copied.chains.clone(),
+        Copied {
+            kept,
+            withdrawn,
+            ..copied
+        },
+    )
 }
 
-fn warn_of_later_writes(source: &Ledger, mut copied: Copied) -> Result<Copied> {
-    if source.read(&Scope::NONE, |tx| tx.chain_heads())? != copied.chains {
+fn warn_of_later_writes(
+    source: &Ledger,
+    heads: &[ChainHead],
+    mut copied: Copied,
+) -> Result<Copied> {
+    if source.read(&Scope::NONE, |tx| tx.chain_heads())? != heads {
         copied.warnings.push(
             "The ledger was written to during the copy, which lacks those writes. Stop its servers, and run this again with --force.".into(),
         );

@@ -8,17 +8,18 @@ mod gc;
 mod migrate;
 pub mod model;
 pub mod sessions;
+mod withdrawing;
 
 use std::time::Duration;
-
-use crate::config::Environment;
-use crate::domain::{Code, Result, Scope};
-use crate::store::{Database, IfEmpty, Ledger, Postgres};
 
 pub use backup::{backup, restore};
 pub use copying::Copied;
 pub use gc::collect_garbage;
 pub use migrate::{migrate_from, migrate_to};
+
+use crate::config::Environment;
+use crate::domain::{Code, Result, Scope};
+use crate::store::{Database, IfEmpty, Ledger, Postgres};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 

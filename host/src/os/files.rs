@@ -108,16 +108,105 @@ pub fn path_of_bytes(name: &[u8]) -> &Path {
     Path::new(std::ffi::OsStr::from_bytes(name))
 }
 
-/// Gives a file that has been written anew the permissions that it had before, except for whether it can be run.
-pub fn restore_permissions(path: &Path, old: &Metadata, is_executable: bool) -> io::Result<()> {
-    let plain = old.mode() & 0o666;
-    let runnable_by_its_readers = (plain & 0o444) >> 2;
-    let mode = if is_executable {
-        plain | runnable_by_its_readers
-    } else {
-        plain
-    };
-    fs::set_permissions(path, fs::Permissions::from_mode(mode))
+/// What the file system says of a file. While this stays the same, so do the file's bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Stamp {
+    pub inode: u64,
+    pub mode: u32,
+    pub size: u64,
+    /// The times are in nanoseconds since the Unix epoch. This one is 0 where the disk does not record it.
+    pub born: i64,
+    pub modified: i64,
+    pub changed: i64,
+}
+
+impl Stamp {
+    pub fn of(file: &Metadata) -> Self {
+        let nanoseconds =
+            |seconds: i64, rest| seconds.saturating_mul(1_000_000_000).saturating_add(rest);
+        let born = file
+            .created()
+            .ok()
+            .and_then(|it| it.duration_since(std::time::UNIX_EPOCH).ok());
+        Self {
+            inode: file.ino(),
+            mode: file.mode(),
+            size: file.len(),
+            born: born.map_or(0, |it| it.as_nanos() as i64),
+            modified: nanoseconds(file.mtime(), file.mtime_nsec()),
+            changed: nanoseconds(file.ctime(), file.ctime_nsec()),
+        }
+    }
+
+    /// None if there is nothing at the path. A link is not followed.
+    pub fn at(path: &Path) -> Option<Self> {
+        path.symlink_metadata().ok().map(|file| Self::of(&file))
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.mode & 0o170_000 == 0o040_000
+    }
+
+    /// What stays the same when the file is moved. An inode's number alone is soon given to another file.
+    pub fn identity(&self) -> (u64, i64) {
+        let lacks_birth = self.born == 0 && !self.is_folder();
+        (
+            self.inode,
+            if lacks_birth {
+                self.modified
+            } else {
+                self.born
+            },
+        )
+    }
+
+    /// Whether this is the same file with the same bytes, though it may have been renamed.
+    pub fn is_unedited(&self, earlier: &Self) -> bool {
+        Self {
+            changed: earlier.changed,
+            ..*self
+        } == *earlier
+    }
+}
+
+/// Makes a file that nobody else can read until it is whole, and flushes it. It gets the owner of `like`, if it can.
+pub fn create_with_mode(
+    path: &Path,
+    content: &[u8],
+    permissions: u32,
+    like: &Path,
+) -> io::Result<()> {
+    let mut file = fs::File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path)?;
+    file.write_all(content)?;
+    if let Ok(like) = like.symlink_metadata() {
+        _ = std::os::unix::fs::fchown(&file, Some(like.uid()), Some(like.gid()));
+    }
+    // A disk that has no permissions, such as a FAT one, refuses this.
+    _ = file.set_permissions(fs::Permissions::from_mode(permissions));
+    file.sync_data()
+}
+
+pub fn create_link(path: &Path, target: &[u8]) -> io::Result<()> {
+    std::os::unix::fs::symlink(path_of_bytes(target), path)
+}
+
+pub fn set_permissions(path: &Path, permissions: u32) -> io::Result<()> {
+    fs::set_permissions(path, fs::Permissions::from_mode(permissions))
+}
+
+/// Renames a file, and fails if the new name is taken.
+pub fn rename_to_free_name(from: &Path, to: &Path) -> io::Result<()> {
+    use rustix::fs::{CWD, RenameFlags};
+    use rustix::io::Errno;
+    match rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
+        // Some network and FUSE disks cannot do both in one step.
+        Err(Errno::INVAL | Errno::NOTSUP) if Stamp::at(to).is_none() => fs::rename(from, to),
+        outcome => Ok(outcome?),
+    }
 }
 
 /// What tells a file from any other, whatever its name. None if there is no such file.

@@ -5,6 +5,7 @@ pub mod daemon;
 pub mod desktop;
 pub mod fifo;
 pub mod files;
+pub mod git;
 pub mod liveness;
 pub mod lock;
 pub mod panics;

@@ -1,6 +1,6 @@
 //! Starts other processes, and makes sure that they end.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -254,21 +254,87 @@ pub fn interrupt(process: &ProcessId) -> bool {
         && pid.is_some_and(|pid| rustix::process::kill_process(pid, Signal::INT).is_ok())
 }
 
-/// A process's command line, with the program first.
+/// A process's arguments, without its program.
+#[cfg_attr(
+    not(test),
+    expect(dead_code, reason = "each platform makes only one kind")
+)]
+pub enum Arguments {
+    Exact(Vec<String>),
+    /// As `ps` prints them, joined by spaces. Where one ends and the next begins is lost.
+    Joined(String),
+}
+
+impl Arguments {
+    /// `line` is what `ps -o args=` has printed, and `program` what `ps -o comm=` has. Both may hold spaces.
+    #[cfg(any(test, not(target_os = "linux")))]
+    pub fn of_ps(line: &str, program: &str) -> Self {
+        let after_first_word = || line.split_once(' ').map_or("", |(_, rest)| rest);
+        Self::Joined(
+            line.strip_prefix(program)
+                .unwrap_or_else(after_first_word)
+                .trim()
+                .into(),
+        )
+    }
+}
+
 #[cfg(target_os = "linux")]
-pub fn arguments_of(pid: u32) -> Vec<String> {
-    let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    String::from_utf8_lossy(&line)
+pub fn arguments_of(pid: u32) -> Arguments {
+    Arguments::Exact(fields_of(pid, "cmdline").into_iter().skip(1).collect())
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn arguments_of(pid: u32) -> Arguments {
+    let ps = |column| liveness::printed("/bin/ps", &["-ww", "-o", column, "-p", &pid.to_string()]);
+    Arguments::of_ps(&ps("args="), &ps("comm="))
+}
+
+fn fields_of(pid: u32, file: &str) -> Vec<String> {
+    let bytes = std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    String::from_utf8_lossy(&bytes)
         .split_terminator('\0')
         .map(String::from)
         .collect()
 }
 
-/// A process's command line, with the program first. An argument that holds a space comes back as several.
+/// The variables that a process started with. None where the system does not tell.
+pub fn environment_of(pid: u32) -> Option<HashMap<String, String>> {
+    let entries = fields_of(pid, "environ");
+    let pairs = entries.iter().filter_map(|entry| entry.split_once('='));
+    (!entries.is_empty()).then(|| {
+        pairs
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect()
+    })
+}
+
+/// None where the system does not tell.
+pub fn folder_of(pid: u32) -> Option<PathBuf> {
+    std::fs::read_link(format!("/proc/{pid}/cwd")).ok()
+}
+
+/// The processes whose program's name starts with `name`.
+#[cfg(target_os = "linux")]
+pub fn named(name: &str) -> Vec<u32> {
+    let ids = std::fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    ids.filter(|&pid| {
+        program_of(pid).is_some_and(|it| {
+            it.file_name()
+                .is_some_and(|it| it.to_string_lossy().starts_with(name))
+        })
+    })
+    .collect()
+}
+
 #[cfg(not(target_os = "linux"))]
-pub fn arguments_of(pid: u32) -> Vec<String> {
-    liveness::printed("/bin/ps", &["-ww", "-o", "args=", "-p", &pid.to_string()])
-        .split(' ')
-        .map(String::from)
+pub fn named(name: &str) -> Vec<u32> {
+    liveness::printed("/usr/bin/pgrep", &["-a", &format!("^{name}")])
+        .lines()
+        .flat_map(str::parse)
         .collect()
 }

@@ -4,13 +4,13 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use bindings::exports::hcx::policy::settings_check;
+use bindings::hcx::policy::facts;
 use serde::{Deserialize, Serialize};
 use wasmtime::component::{Component, HasSelf, Instance, InstancePre, Linker};
 use wasmtime::{Store, StoreLimits};
 
 use crate::domain::{Digest, Patterns, Step, secrets, shell};
-use bindings::exports::hcx::policy::settings_check;
-use bindings::hcx::policy::facts;
 
 mod bindings {
     wasmtime::component::bindgen!({
@@ -170,8 +170,8 @@ impl Request {
         };
         Self::Tool(tool_gate::Request {
             tool: request.tool.clone(),
-            input: secrets::redacted_json(&request.input),
-            command: request.command.as_deref().map(secrets::redacted),
+            input: secrets::redacted_tool_input(&request.input),
+            command: request.command.as_deref().map(secrets::redacted_command),
             paths: request.paths.clone(),
         })
     }

@@ -78,8 +78,10 @@ pub struct ServerRules {
     pub guards_spawns: bool,
     /// Whether a policy is enforced on other tool calls outside missions too.
     pub guards_tools: bool,
-    /// Whether one of the team's own policies is shown tool calls' arguments.
+    /// Whether a rule, or one of the team's own policies, is shown tool calls' arguments.
     pub reads_tool_input: bool,
+    /// Whether one of the team's own policies is. It may be looking for secrets, so they are not taken out.
+    pub reads_secrets: bool,
     /// Whether it meters every session, and so needs every event.
     pub watches_sessions: bool,
     pub on_outage: OnOutage,
@@ -101,6 +103,9 @@ impl ServerRules {
             guards_tools: has_limits
                 || Policies::enforce_beyond_missions(home, policies, &[Gate::Tool]),
             reads_tool_input: policies.iter().any(reads_tool_input),
+            reads_secrets: policies
+                .iter()
+                .any(|spec| !spec.is_rules() && reads_tool_input(spec)),
             on_outage: settings.serving.on_outage,
         }
     }
@@ -108,9 +113,13 @@ impl ServerRules {
     /// Whether the event cannot be judged until the client sends it again with the call's arguments.
     pub fn lack_input_of(&self, event: &HookEvent) -> bool {
         self.reads_tool_input
-            && event
-                .tool_call()
-                .is_some_and(|tool| tool.action.meets_tool_gate() && tool.input.is_none())
+            && event.tool_call().is_some_and(|tool| {
+                tool.action.meets_tool_gate()
+                    && tool
+                        .input
+                        .as_ref()
+                        .is_none_or(|input| input.is_redacted && self.reads_secrets)
+            })
     }
 }
 

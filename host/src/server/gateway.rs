@@ -276,20 +276,21 @@ impl Gateway {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::config::Home;
     use crate::domain::{Access, AgentId, Code, Timestamp};
-    use serde_json::json;
 
     // These lists are written out apart from the operations' own declarations, so a change to either must be meant.
     const READS: &str = "mission_get task_get artifact_get recovery_snapshot agent_list message_get bus_activity \
         search_memory continue_handoff select_handoff_workstream status usage log audit_verify artifact_download \
         policy_log mission_list memory_list memory_show handoff_list scope_bind about scope_list mission_timeline \
-        policy_list limit_list task_diff changes_show check_list mission_report inbox_list task_show artifact_find \
+        policy_list limit_list task_diff changes_show missions_in_use check_list mission_report inbox_list task_show artifact_find \
         artifact_lacking memory_model handoff_show";
     const ACROSS_SCOPES: &str = "agent_register agent_list agent_start agent_stop message_send message_poll message_reply \
-        message_get bus_activity worker_serve worker_next worker_progress worker_report limit_list";
-    const OPERATORS: &str = "mission_set_budget mission_set_paused memory_forget changes_accept revert_plan revert_record \
+        message_get bus_activity message_return worker_serve worker_next worker_progress worker_report limit_list";
+    const OPERATORS: &str = "mission_set_budget mission_set_paused memory_forget changes_accept changes_revert \
         task_answer task_approve task_reject request_approve request_reject handoff_forget";
     const ADMINISTRATORS: &str =
         "token_create token_list token_revoke hold_release limit_raise news_list news_claim";
@@ -301,6 +302,7 @@ mod tests {
             ("approval_id", "a100000"),
             ("mission_id", "m1"),
             ("message_id", "b1"),
+            ("message_ids", "b1"),
             ("memory_id", "k1"),
             ("handoff_id", "h1"),
             ("contract_id", "c1"),

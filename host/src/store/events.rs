@@ -6,7 +6,7 @@ use serde_json::json;
 use super::Tx;
 use super::sql::Row;
 use crate::domain::{
-    AgentId, Code, Digest, Event, EventKind, MissionId, Result, Scope, Subject, TaskId,
+    AgentId, Code, Digest, Event, EventKind, MissionId, Result, Scope, Subject, TaskId, Timestamp,
 };
 
 #[derive(Clone, Debug)]
@@ -141,6 +141,14 @@ impl Tx<'_> {
     pub fn event_kinds_by(&self, actor: &AgentId, after: i64) -> Result<Vec<EventKind>> {
         let sql = "SELECT kind FROM events WHERE scope = ? AND seq > ? AND actor = ? ORDER BY seq";
         self.rows(sql, (self.scope, after, actor), |row| row.get(0))
+    }
+
+    /// When each event of this kind happened, and its data, oldest first. This reads the scope's whole log.
+    pub fn events_of_kind(&self, kind: EventKind) -> Result<Vec<(Timestamp, serde_json::Value)>> {
+        let sql = "SELECT at, data FROM events WHERE scope = ? AND kind = ? ORDER BY seq";
+        self.rows(sql, (self.scope, kind), |row| {
+            Ok((row.get(0)?, row.document(1)?))
+        })
     }
 
     /// Where each scope's chain ends, as recorded.

@@ -38,6 +38,7 @@ mod tokens;
 mod transfer;
 mod tx;
 mod vectors;
+pub mod withdrawals;
 
 pub use artifact_files::{Artifacts, Staged, copy_hashing};
 pub use bus::Mail;

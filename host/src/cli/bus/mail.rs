@@ -6,7 +6,8 @@ use std::time::Instant;
 use super::identity::{Sender, acting_as, ask_as};
 use crate::cli::output::{BOLD, Output, RED, indented, paint};
 use crate::cli::shell::{at_least_one, client, read_text};
-use crate::domain::{BusName, Code, MessageId, Result, Text};
+use crate::client::Client;
+use crate::domain::{BusName, Caller, Code, MessageId, Result, Text};
 use crate::features::bus::mail::{self, MessageView, Sendable};
 use crate::features::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
 
@@ -108,7 +109,7 @@ impl Poll {
             if inbox.messages.is_empty() && left > 0.0 {
                 continue;
             }
-            return output.show(&reply, || {
+            let shown = output.show(&reply, || {
                 let more = inbox.more.map(|more| format!("{more} more unread."));
                 inbox
                     .messages
@@ -118,8 +119,18 @@ impl Poll {
                     .reduce(|a, b| format!("{a}\n{b}"))
                     .unwrap_or("No mail.".into())
             });
+            if shown.is_err() && self.claim {
+                return_mail(&client, caller, inbox)?;
+            }
+            return shown;
         }
     }
+}
+
+/// Puts mail back that was claimed and could not be printed.
+pub fn return_mail(client: &Client, caller: Caller, inbox: mail::Inbox) -> Result<()> {
+    let message_ids = inbox.messages.iter().map(|it| it.message_id).collect();
+    client.ask(caller, &mail::Return { message_ids }).map(drop)
 }
 
 /// The text is indented, so that it cannot pass for another message.

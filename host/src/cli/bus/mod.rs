@@ -7,12 +7,14 @@ mod workers;
 
 use std::io::IsTerminal;
 
+use identity::acting_as;
+pub use mail::return_mail;
+
 use super::output::Output;
 use super::shell::client;
 use crate::domain::{AgentId, BusName, Code, Result, WorkerKind};
 use crate::features::bus::presence;
 use crate::os::liveness;
-use identity::acting_as;
 
 #[derive(clap::Subcommand)]
 pub enum Bus {

@@ -13,9 +13,8 @@ use crate::client::{Client, compiling};
 use crate::codex::running::RunningCodex;
 use crate::codex::{given_bus_name, program};
 use crate::config::{Environment, Home, HookMarker, PolicySpec, Project, Settings, Toolset};
-use crate::domain::AtLimit;
 use crate::domain::text::printable;
-use crate::domain::{Caller, Error, HookEvent, HookKind, HookVerdict, Result, ToolAction};
+use crate::domain::{AtLimit, Caller, Error, HookEvent, HookKind, HookVerdict, Result, ToolAction};
 use crate::os::{files, liveness, process};
 use crate::policy::Policies;
 use crate::protocol::{Prompt, ServerRules};
@@ -243,7 +242,7 @@ fn notice_of_broken_settings(fault: Option<Error>, notes: &mut ThreadNotes) -> O
     }
     notes.told_of_settings = problem.clone();
     Some(format!(
-        "The last good settings, if any, apply until this is corrected: {}",
+        "The other settings, and the last good ones, apply until this is corrected: {}",
         problem?
     ))
 }

@@ -133,9 +133,8 @@ struct Known<'a> {
 impl<'a> Known<'a> {
     /// Reads only small files. It compiles no component, since that may be what ran out of time.
     fn gather(home: &Home, hook: &Invocation, notes: &'a ThreadNotes) -> Self {
-        let in_mission = home
-            .mission_marker(&hook.event.session)
-            .is_ok_and(|marker| marker.is_some());
+        // A marker that cannot be read is there all the same.
+        let in_mission = !matches!(home.mission_marker(&hook.event.session), Ok(None));
         let limits = if in_mission {
             notes.limits.as_ref()
         } else {

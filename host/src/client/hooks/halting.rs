@@ -1,14 +1,15 @@
 //! Carries out a [`Halt`]: it holds the thread by not returning from its hook, or interrupts its turn.
 
+use std::path::PathBuf;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
 use super::invocation::Invocation;
 use crate::codex::running::RunningCodex;
 use crate::config::{Environment, Project, Settings};
 use crate::domain::{Halt, HaltAction, HookKind, HookVerdict};
 use crate::os::{clock, files, liveness, process};
 use crate::protocol::Halting;
-use std::path::PathBuf;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
 
 /// Set for the Codex of a bus worker. Interrupting that would fail its task and then each of the next, so it is held.
 pub const WORKER_VARIABLE: &str = "HCX_WORKER";
@@ -77,8 +78,13 @@ fn hold(
     mut halt: Halt,
     ask: impl Fn(bool) -> Option<HookVerdict>,
 ) {
+    // The shared server outlives a terminal. Once released, the turn would go on spending with nobody watching.
+    let shared_server = codex.as_ref().filter(|codex| codex.is_shared_server());
+    let folder = hook.thread_dir.canonicalize().unwrap_or_default();
+    let mut terminals = shared_server.map(|server| (server, RunningCodex::terminals_for(&folder)));
     let owner = codex
-        .map(|codex| codex.process)
+        .as_ref()
+        .map(|codex| codex.process.clone())
         .or_else(|| liveness::identify(process::parent_id()));
     let watched = watched_files(environment, hook);
     let times = || {
@@ -118,6 +124,14 @@ fn hold(
                 .is_some_and(|owner| liveness::is_alive(owner) == Some(false))
             {
                 return;
+            }
+            let are_closed = |(_, terminals): &mut (_, Vec<_>)| {
+                terminals
+                    .iter()
+                    .all(|it| liveness::is_alive(it) == Some(false))
+            };
+            if let Some((server, _)) = terminals.take_if(are_closed) {
+                server.interrupt(&hook.event.thread, hook.event.turn.as_deref());
             }
             let has_run_out = halt.until.is_some_and(|until| until <= clock::now());
             if has_run_out || times() != seen || asked.elapsed() >= ask_interval {

@@ -100,17 +100,24 @@ fn send(
     mut call: HookCall,
 ) -> Result<HookAnswer, HookFault> {
     let machine = &client.machine;
-    let add_input = |call: &mut HookCall| {
+    let add_input = |call: &mut HookCall, with_secrets: bool| {
         if let HookKind::BeforeTool(tool) = &mut call.event.kind {
             tool.input = tool
                 .action
                 .meets_tool_gate()
-                .then(|| hook.input.tool_input());
+                .then(|| hook.input.tool_input())
+                .map(|input| {
+                    if with_secrets {
+                        input
+                    } else {
+                        input.redacted()
+                    }
+                });
         }
     };
     place_edits(&mut call.event, &machine.project);
     let Some(server) = &machine.settings.server else {
-        add_input(&mut call);
+        add_input(&mut call, true);
         return client.hook(caller, call);
     };
     let mut rules = Note::<ServerRules>::read(
@@ -122,14 +129,14 @@ fn send(
     let meters = KnownMeters::of(&machine.environment.home, &call.event.thread);
     call.read_ahead = meters.read_ahead(&call, rules.value);
     if rules.value.lack_input_of(&call.event) {
-        add_input(&mut call);
+        add_input(&mut call, rules.value.reads_secrets);
     }
     let mut answer = client.hook(caller.clone(), call.clone())?;
     rules.value = answer.rules.unwrap_or_default();
     rules.save();
     // The server has only now said that it needs them.
     if rules.value.lack_input_of(&call.event) {
-        add_input(&mut call);
+        add_input(&mut call, rules.value.reads_secrets);
         answer = client.hook(caller, call)?;
     }
     meters.update(std::mem::take(&mut answer.meters));

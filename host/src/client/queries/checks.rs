@@ -12,7 +12,7 @@ use crate::client::check_step::Step;
 use crate::client::machine::Machine;
 use crate::client::relaunch;
 use crate::config::Check;
-use crate::domain::{CheckRun, Code, Digest, Error, Result};
+use crate::domain::{CheckRun, Code, Digest, Error, Result, secrets};
 use crate::os::files::{self, read_if_present};
 use crate::os::process;
 use crate::protocol::queries::{Checked, RunChecks};
@@ -34,6 +34,12 @@ pub fn run(query: &RunChecks, machine: &Machine) -> Result<Checked> {
     }
     checked.evidence.digest = report.digest;
     for (run, output) in read_runs(query, &folder, &report)? {
+        // The output is redacted whole, since a cut could part a secret from its label. A stray NUL does not make it binary.
+        let output = secrets::redacted(&String::from_utf8_lossy(&output)).into_bytes();
+        let run = CheckRun {
+            tail: run.tail.map(|_| tail(&output)),
+            ..run
+        };
         let stored = machine.keep(machine.stage(
             &run.name,
             last(&output, machine.environment.max_artifact_bytes as usize),
@@ -71,6 +77,12 @@ fn last(output: &[u8], bytes: usize) -> &[u8] {
     &output[output.len().saturating_sub(bytes)..]
 }
 
+fn tail(output: &[u8]) -> String {
+    String::from_utf8_lossy(last(output, TAIL_BYTES))
+        .trim()
+        .into()
+}
+
 fn read_runs(
     query: &RunChecks,
     folder: &Path,
@@ -87,11 +99,7 @@ fn read_runs(
             exit_code: ending.exit_code,
             seconds: ending.seconds,
             output: Digest::of(&output),
-            tail: (!passed).then(|| {
-                String::from_utf8_lossy(last(&output, TAIL_BYTES))
-                    .trim()
-                    .into()
-            }),
+            tail: (!passed).then(|| tail(&output)),
             unstartable: (!ending.has_started).then_some(true),
         };
         runs.push((run, output));

@@ -5,12 +5,12 @@ use std::time::Duration;
 use crate::client::machine::Machine;
 use crate::client::snapshots::{Snapshots, make_patch};
 use crate::config::Project;
-use crate::domain::{Code, Diff, Result, Series, Stored, Workplace};
-use crate::protocol::queries::{LocateWorkspaces, MakeDiffs, Observe, Observed};
+use crate::domain::{Code, Diff, Interval, Result, Series, Stored, Workplace};
+use crate::os::clock;
+use crate::protocol::queries::{LocateWorkspaces, MakeDiffs, Observe, Observed, TakeOut, TakenOut};
 
 /// An answer must stay within the limit on the values in one request.
 const MAX_EDITS: usize = 20_000;
-const CUT_NOTICE: &[u8] = b"\n# The rest is left out: this diff is over the artifact limit.\n";
 
 impl Machine {
     pub fn snapshots(&self, series: &Series) -> Result<Snapshots> {
@@ -20,19 +20,39 @@ impl Machine {
 }
 
 pub fn observe(query: &Observe, machine: &Machine) -> Result<Observed> {
+    // The two machines' clocks may differ, so the ledger gives a span and not a time.
+    let last_seen = query.unseen_ms.map(|span| {
+        clock::now()
+            .0
+            .saturating_sub(span)
+            .saturating_mul(1_000_000)
+    });
     let snapshots = machine.snapshots(&query.series)?;
-    if query.since.is_some() && !snapshots.exist() {
-        return Ok(Observed {
-            origin: String::new(),
-            latest: 0,
-            intervals: vec![],
-        });
+    if query.only_reverts && !snapshots.exist() {
+        return Err(Snapshots::gone());
     }
-    let state = snapshots.take(Duration::from_secs(query.max_seconds.into()))?;
-    let seen = query.since.unwrap_or(state.latest);
-    let intervals = (seen..state.latest)
-        .map(|last| snapshots.interval(last + 1))
-        .collect::<Result<Vec<_>>>()?;
+    let taken = snapshots.take(Duration::from_secs(query.max_seconds.into()))?;
+    let (origin, seen) = &query.since;
+    let intervals: Vec<_> = if *origin == taken.origin {
+        let unseen = (*seen..taken.number()).map(|last| last + 1);
+        unseen
+            .filter(|number| !query.only_reverts || taken.reverts().contains(number))
+            .map(|number| snapshots.interval(number))
+            .collect::<Result<_>>()?
+    } else {
+        let edits = last_seen
+            .filter(|_| !query.only_reverts)
+            .map(|moment| taken.changed_since(moment));
+        edits
+            .map(|edits| Interval {
+                number: taken.number(),
+                during_check: false,
+                edits,
+                revert: None,
+            })
+            .into_iter()
+            .collect()
+    };
     if intervals
         .iter()
         .map(|interval| interval.edits.len())
@@ -45,9 +65,18 @@ pub fn observe(query: &Observe, machine: &Machine) -> Result<Observed> {
         );
     }
     Ok(Observed {
-        origin: state.origin,
-        latest: state.latest,
+        latest: taken.number(),
+        origin: taken.origin,
         intervals,
+    })
+}
+
+pub fn take_out(query: &TakeOut, machine: &Machine) -> Result<TakenOut> {
+    let snapshots = machine.snapshots(&query.series)?;
+    let files = snapshots.revert(&query.changes, query.revert)?;
+    Ok(TakenOut {
+        files,
+        has_rolled_back: snapshots.take_news_of_rollback(),
     })
 }
 
@@ -57,14 +86,13 @@ pub fn make_diffs(query: &MakeDiffs, machine: &Machine) -> Result<Vec<(Diff, Sto
     let max_bytes = machine.environment.max_artifact_bytes as usize;
     let mut diffs = Vec::new();
     for changes in &query.sets {
-        let mut patch = make_patch(&snapshots, changes)?;
-        if patch.text.len() > max_bytes {
-            patch
-                .text
-                .truncate(max_bytes.saturating_sub(CUT_NOTICE.len()));
-            patch.text.extend(CUT_NOTICE);
+        let patch = make_patch(&snapshots, changes)?;
+        let shared = patch.for_the_ledger(max_bytes);
+        let stored =
+            machine.keep(machine.stage("The diff", shared.as_deref().unwrap_or(&patch.text))?)?;
+        if shared.is_some() {
+            snapshots.keep_true_patch(stored.sha256, &patch.text)?;
         }
-        let stored = machine.keep(machine.stage("The diff", &patch.text[..])?)?;
         diffs.push((
             Diff {
                 of: changes.digest(),

@@ -4,7 +4,6 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
-use std::process::Command;
 
 use crate::client::machine::Machine;
 use crate::domain::text::clip;
@@ -19,11 +18,8 @@ const MAX_HASHED_BYTES: u64 = 4 << 20;
 const MAX_SUBJECT_BYTES: usize = 100;
 
 fn git(root: &Path, arguments: &[&str]) -> Option<String> {
-    let mut git = Command::new("git");
-    let output = git
-        .args(["--no-optional-locks", "-c", "core.fsmonitor=false"])
+    let output = crate::os::git::reading(root)
         .args(arguments)
-        .current_dir(root)
         .output()
         .ok()?;
     output.status.success().then(|| {

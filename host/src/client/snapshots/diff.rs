@@ -7,7 +7,7 @@ use super::git;
 use super::objects::{self, MAX_KEPT_BYTES};
 use super::series::Snapshots;
 use crate::domain::text::printable;
-use crate::domain::{Change, ChangeSet, Error, ProjectPath, Result};
+use crate::domain::{Change, ChangeSet, ProjectPath, Result, secrets};
 
 const TIME: Duration = Duration::from_secs(30);
 
@@ -15,6 +15,31 @@ pub struct Patch {
     pub text: Vec<u8>,
     /// The lines added to and removed from each text file.
     pub lines: BTreeMap<ProjectPath, (u32, u32)>,
+}
+
+/// Opens a diff that is not the whole truth. To git it is a hunk with no file, so `git apply` refuses all of it.
+pub const INCOMPLETE_MARK: &str = "@@ -0,0 +0,0 @@ This diff is ";
+
+impl Patch {
+    /// What may be stored in place of the true text. None if that may be stored as it is.
+    pub fn for_the_ledger(&self, max_bytes: usize) -> Option<Vec<u8>> {
+        let redacted = secrets::redacted_content(&self.text);
+        let flaw = match *redacted == self.text {
+            false => "redacted",
+            true if self.text.len() > max_bytes => "cut off at the artifact limit",
+            true => return None,
+        };
+        let mut text = format!("{INCOMPLETE_MARK}{flaw}, and cannot be applied. `hcx diff` has it whole where the work was done.\n").into_bytes();
+        for line in redacted.split_inclusive(|&byte| byte == b'\n') {
+            // `patch` would pass over the first line, so no other heading is left in a form that it knows.
+            let is_heading = [&b"@@ "[..], b"diff --git "]
+                .iter()
+                .any(|start| line.starts_with(start));
+            text.extend([if is_heading { &b"# "[..] } else { b"" }, line].concat());
+        }
+        text.truncate(max_bytes);
+        Some(text)
+    }
 }
 
 pub fn make_patch(snapshots: &Snapshots, changes: &ChangeSet) -> Result<Patch> {
@@ -31,27 +56,24 @@ pub fn make_patch(snapshots: &Snapshots, changes: &ChangeSet) -> Result<Patch> {
                 .is_some_and(|&size| size <= MAX_KEPT_BYTES)
         })
     };
-    let shown = changes.filtered(|_, change| has_bytes(change));
+    let shown = changes.filtered(|_, change| has_bytes(change) && !change.is_private);
 
-    let scratch =
-        tempfile::tempdir_in(&git.dir).map_err(|cause| Error::storage(&git.dir, cause))?;
-    let old = git.with_index(&scratch.path().join("before"));
-    objects::stage(
-        &old,
-        shown
-            .iter()
-            .filter_map(|(path, change)| Some((path, change.before.as_ref()?))),
-    )?;
-    let new = git.with_index(&scratch.path().join("after"));
-    objects::stage(
-        &new,
-        shown
-            .iter()
-            .filter_map(|(path, change)| Some((path, change.after.as_ref()?))),
-    )?;
-    let trees = [objects::write_tree(&old)?, objects::write_tree(&new)?];
+    let trees = [
+        objects::write_tree(
+            &git,
+            shown
+                .iter()
+                .filter_map(|(path, change)| Some((path, change.before.as_ref()?))),
+        )?,
+        objects::write_tree(
+            &git,
+            shown
+                .iter()
+                .filter_map(|(path, change)| Some((path, change.after.as_ref()?))),
+        )?,
+    ];
     let compare = |format: &[&str]| {
-        new.borrowing(
+        git.borrowing(
             &[
                 &["diff-tree", "-r", "--no-renames"],
                 format,
@@ -64,10 +86,28 @@ pub fn make_patch(snapshots: &Snapshots, changes: &ChangeSet) -> Result<Patch> {
 
     // Git passes over any text that comes before the first file of a patch.
     let mut text = Vec::new();
-    for (path, change) in changes.iter().filter(|(_, change)| !has_bytes(change)) {
+    for (path, change) in changes.iter() {
+        let remark = match (&change.before, &change.after) {
+            _ if change.is_private => {
+                "It was ignored or outside the project, so its contents are not shown.".into()
+            }
+            _ if !has_bytes(change) => "It is too large to show, or hcx lacks its bytes.".into(),
+            // A patch knows of no permission but whether the owner may run the file.
+            (Some(old), Some(new))
+                if old.object == new.object
+                    && (old.mode.bits() ^ new.mode.bits()) & !0o677 == 0 =>
+            {
+                format!(
+                    "Its mode went from {:o} to {:o}.",
+                    old.mode.permissions(),
+                    new.mode.permissions()
+                )
+            }
+            _ => continue,
+        };
         text.extend(
             format!(
-                "# {} was {}. It is too large to show, or its bytes are gone.\n",
+                "# {} was {}. {remark}\n",
                 printable(path.as_str()),
                 change.kind()
             )

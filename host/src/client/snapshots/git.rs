@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
-use crate::domain::{Code, ProjectPath, Result};
+use tempfile::TempDir;
+
+use crate::domain::{Code, Error, Result};
 use crate::os::{files, process};
 
 const SETTINGS: [&str; 7] = [
@@ -29,7 +31,7 @@ pub struct Git {
     pub dir: PathBuf,
     /// The user's object folder, if the worktree is in git.
     pub borrowed: Option<PathBuf>,
-    /// Stands in for the private index while a patch is made or applied.
+    /// The scratch index of the commands that need one.
     pub index: Option<PathBuf>,
     pub deadline: Instant,
 }
@@ -55,19 +57,13 @@ impl Git {
         self.run(command, arguments, input)
     }
 
-    /// Runs a command that only reads on the user's repository. It fails outside git.
-    pub fn users(&self, arguments: &[&str]) -> Result<Vec<u8>> {
-        let mut command = self.command(&["PATH", "HOME", "XDG_CONFIG_HOME"]);
-        command.env("GIT_NO_LAZY_FETCH", "1").args([
-            "--no-optional-locks",
-            "-c",
-            "core.fsmonitor=false",
-        ]);
-        self.run(command, arguments, b"")
+    /// Runs a command that only reads on the user's repository in `folder`.
+    pub fn users(&self, folder: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
+        self.run(crate::os::git::reading(folder), arguments, b"")
     }
 
     pub fn init(&self, object_format: &str) -> Result<()> {
-        let mut command = self.command(&["PATH"]);
+        let mut command = self.command();
         command
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("GIT_DIR", &self.dir);
@@ -87,7 +83,7 @@ impl Git {
     }
 
     fn private_command(&self) -> Command {
-        let mut command = self.command(&["PATH"]);
+        let mut command = self.command();
         command
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("GIT_DIR", &self.dir)
@@ -97,14 +93,18 @@ impl Git {
         command
     }
 
-    fn command(&self, variables: &[&str]) -> Command {
+    fn command(&self) -> Command {
         let mut command = Command::new("git");
-        command.current_dir(&self.root).env_clear();
-        command.envs(
-            variables
-                .iter()
-                .filter_map(|name| Some((name, std::env::var_os(name)?))),
+        // A diff needs only the private repository, and can be made when the worktree is gone.
+        command.current_dir(
+            self.root
+                .ancestors()
+                .find(|it| it.is_dir())
+                .unwrap_or(&self.root),
         );
+        command
+            .env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command
     }
 
@@ -120,8 +120,14 @@ impl Git {
         }
     }
 
-    pub fn locate(&self, path: &ProjectPath) -> PathBuf {
-        self.root.join(files::path_of_bytes(&path.to_bytes()))
+    /// Where a file is, given its name from the top of the worktree.
+    pub fn locate(&self, name: &[u8]) -> PathBuf {
+        self.root.join(files::path_of_bytes(name))
+    }
+
+    /// A folder that is removed when it is dropped.
+    pub fn scratch(&self) -> Result<TempDir> {
+        tempfile::tempdir_in(&self.dir).map_err(|cause| Error::storage(&self.dir, cause))
     }
 
     pub fn with_index(&self, index: &Path) -> Self {

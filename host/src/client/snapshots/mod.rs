@@ -1,18 +1,23 @@
-//! Snapshots of a worktree, taken with git in a private repository in hcx's home.
+//! Snapshots of a worktree, and taking a change back out of it.
 //!
-//! The user's own repository is only ever read. See [`git`] for how that is ensured.
+//! hcx walks the worktree itself, and compares it with a [`manifest`] of the last snapshot. The files' bytes are git
+//! objects, in a private repository in hcx's home. The user's own repository is only ever read: see [`git`].
 
 mod diff;
 mod git;
-mod history;
-mod ignored;
+mod ignore_rules;
+mod manifest;
+mod names;
 mod objects;
+mod repository;
 mod revert;
 mod scan;
 mod seed;
 mod series;
+mod suspects;
+mod swap;
+mod walk;
 
-pub use diff::make_patch;
-pub use revert::revert;
-pub use seed::CACHES;
-pub use series::{Snapshots, owner_of};
+pub use diff::{INCOMPLETE_MARK, make_patch};
+pub use ignore_rules::CACHES;
+pub use series::{Snapshots, owner_of, true_patch};

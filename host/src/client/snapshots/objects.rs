@@ -3,20 +3,67 @@
 use std::collections::HashMap;
 
 use super::git::{self, Git};
-use crate::domain::{FileVersion, ProjectPath, Result};
+use super::names::Name;
+use crate::domain::{Error, FileVersion, ProjectPath, Result};
 
-/// A larger file is known only by its digest.
+/// A snapshot knows a larger file only by its digest.
 pub const MAX_KEPT_BYTES: u64 = 8 << 20;
+/// From this many files on, one pack is written much faster than an object for each.
+const PACK_FROM_FILES: usize = 500;
+
+/// Reads files of the worktree, and returns the digest of each that could be read. Those in `kept` are stored too.
+pub fn hash(git: &Git, kept: &[&[u8]], only_hashed: &[&[u8]]) -> Result<HashMap<Name, String>> {
+    if kept.is_empty() && only_hashed.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let scratch = git.scratch()?;
+    let git = git.with_index(&scratch.path().join("index"));
+    let packing: &[&str] = if kept.len() >= PACK_FROM_FILES {
+        &["-c", "core.bigFileThreshold=1"]
+    } else {
+        &[]
+    };
+    for (settings, flags, names) in [
+        (packing, &[][..], kept),
+        (&[], &["--info-only"], only_hashed),
+    ] {
+        // Git gives up on all files at the first that it cannot open.
+        let is_readable = |name: &&[u8]| {
+            git.locate(name).is_symlink() || std::fs::File::open(git.locate(name)).is_ok()
+        };
+        let names: Vec<_> = names.iter().copied().filter(is_readable).collect();
+        if !names.is_empty() {
+            let arguments = [
+                settings,
+                &["update-index", "--add", "--remove", "--replace"],
+                flags,
+                &["-z", "--stdin"],
+            ];
+            git.own(&arguments.concat(), &git::name_list(&names))?;
+        }
+    }
+    let listed = git.own(&["ls-files", "-z", "--stage"], b"")?;
+    let entries = git::fields(&listed).filter_map(git::split_name);
+    Ok(entries
+        .filter_map(|(about, name)| Some((name.into(), about.split(' ').nth(1)?.into())))
+        .collect())
+}
+
+fn one_to_a_line<'a>(objects: impl IntoIterator<Item = &'a str>) -> Vec<u8> {
+    objects
+        .into_iter()
+        .flat_map(|object| [object.as_bytes(), b"\n"])
+        .flatten()
+        .copied()
+        .collect()
+}
 
 /// The sizes of those objects that can be read, from either repository.
 pub fn sizes<'a>(
     git: &Git,
     objects: impl IntoIterator<Item = &'a str>,
 ) -> Result<HashMap<String, u64>> {
-    let asked: String = objects
-        .into_iter()
-        .map(|object| format!("{object}\n"))
-        .collect();
+    let asked = one_to_a_line(objects);
     if asked.is_empty() {
         return Ok(HashMap::new());
     }
@@ -26,7 +73,7 @@ pub fn sizes<'a>(
             "--buffer",
             "--batch-check=%(objectname) %(objectsize)",
         ],
-        asked.as_bytes(),
+        &asked,
     )?;
     let read = |answer: &str| {
         let (object, size) = answer.split_once(' ')?;
@@ -35,40 +82,68 @@ pub fn sizes<'a>(
     Ok(git::line(&answers).lines().filter_map(read).collect())
 }
 
-/// Copies objects into the private repository, since the user's `git gc` may prune them from theirs.
-pub fn keep<'a>(git: &Git, versions: impl IntoIterator<Item = &'a FileVersion>) -> Result<()> {
-    if git.borrowed.is_none() {
-        return Ok(());
-    }
+/// The bytes of these objects, in their order.
+pub fn read(git: &Git, objects: &[&str]) -> Result<Vec<Vec<u8>>> {
+    let printed = git.borrowing(
+        &["cat-file", "--buffer", "--batch=%(objectsize)"],
+        &one_to_a_line(objects.iter().copied()),
+    )?;
+    let mut rest = &printed[..];
+    let mut next = || {
+        let (size, after) = rest.split_at(memchr::memchr(b'\n', rest)? + 1);
+        let (bytes, after) = after.split_at_checked(git::line(size).parse().ok()?)?;
+        rest = after.get(1..)?;
+        Some(bytes.to_vec())
+    };
+    objects
+        .iter()
+        .map(|object| {
+            next().ok_or_else(|| Error::storage(&git.dir, format!("it lacks the object {object}")))
+        })
+        .collect()
+}
+
+/// Copies objects of up to `max_bytes` into a pack of the private repository, and flushes that to the disk. The user's
+/// `git gc` may prune them from theirs.
+pub fn keep<'a>(
+    git: &Git,
+    versions: impl IntoIterator<Item = &'a FileVersion>,
+    max_bytes: u64,
+) -> Result<()> {
     let sizes = sizes(
         git,
         versions.into_iter().map(|version| version.object.as_str()),
     )?;
-    let small: String = sizes
-        .iter()
-        .filter(|&(_, &size)| size <= MAX_KEPT_BYTES)
-        .map(|(object, _)| format!("{object}\n"))
-        .collect();
-    if !small.is_empty() {
+    let wanted = one_to_a_line(
+        sizes
+            .iter()
+            .filter(|&(_, &size)| size <= max_bytes)
+            .map(|(object, _)| object.as_str()),
+    );
+    if !wanted.is_empty() {
         let pack = git.dir.join("objects/pack/pack");
         git.borrowing(
             &[
+                "-c",
+                "core.fsync=pack,pack-metadata",
                 "pack-objects",
                 "--quiet",
                 "--window=0",
                 &pack.to_string_lossy(),
             ],
-            small.as_bytes(),
+            &wanted,
         )?;
     }
     Ok(())
 }
 
-/// Puts these versions in the index, without looking at the worktree.
-pub fn stage<'a>(
+/// Stores a tree of these versions, without looking at the worktree, and returns its digest.
+pub fn write_tree<'a>(
     git: &Git,
     files: impl IntoIterator<Item = (&'a ProjectPath, &'a FileVersion)>,
-) -> Result<()> {
+) -> Result<String> {
+    let scratch = git.scratch()?;
+    let git = git.with_index(&scratch.path().join("index"));
     let entries: Vec<_> = files
         .into_iter()
         .map(|(path, version)| [format!("{version}\t").into_bytes(), path.to_bytes()].concat())
@@ -76,11 +151,6 @@ pub fn stage<'a>(
     git.own(
         &["update-index", "-z", "--index-info"],
         &git::name_list(&entries),
-    )
-    .map(drop)
-}
-
-/// Stores the index as a tree, and returns that tree's digest.
-pub fn write_tree(git: &Git) -> Result<String> {
+    )?;
     Ok(git::line(&git.own(&["write-tree", "--missing-ok"], b"")?))
 }

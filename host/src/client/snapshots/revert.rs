@@ -1,82 +1,67 @@
-//! Takes a change set out of the worktree. Every file is planned before the first is touched.
+//! Works out what each file must become for a change set to be taken out. [`super::swap`] then does it.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::time::Duration;
+use std::collections::HashMap;
 
 use super::git::{self, Git};
-use super::objects;
-use super::series::Snapshots;
+use super::manifest::{Kind, Manifest};
+use super::names::{self};
+use super::objects::{self, MAX_KEPT_BYTES};
 use crate::domain::{
-    Attribution, Change, ChangeSet, Code, Error, FileMode, FileVersion, ProjectPath, Result, text,
+    Attribution, Change, ChangeSet, Code, FileMode, FileVersion, ProjectPath, Result, text,
 };
 use crate::os::files;
 
-const TIME: Duration = Duration::from_secs(300);
+const HINT: &str = "Nothing was touched. Name the other files to revert only those.";
 
-/// Returns what it did, which can itself be reverted.
-pub fn revert(snapshots: &Snapshots, changes: &ChangeSet) -> Result<ChangeSet> {
-    let git = snapshots.open(TIME)?;
-    let current = files_of(&git, &snapshots.take(TIME)?.tree)?;
-    let versions = changes
+/// The changes that lead from the worktree as `now` has it to one without `changes`. Every version in them is stored, so
+/// they can be reverted in turn.
+pub fn plan(git: &Git, now: &Manifest, changes: &ChangeSet) -> Result<ChangeSet> {
+    let present = |path: &ProjectPath| now.version_of(&path.to_bytes());
+    let changes = changes.filtered(|path, change| present(path) != change.before);
+    store_large_files(git, now, &changes)?;
+    let versions: Vec<_> = changes
         .iter()
-        .flat_map(|(path, change)| {
-            [
-                change.before.as_ref(),
-                change.after.as_ref(),
-                current.get(path),
-            ]
-        })
-        .flatten();
-    let sizes = objects::sizes(&git, versions.map(|version| version.object.as_str()))?;
+        .flat_map(|(path, it)| [it.before.clone(), it.after.clone(), present(path)])
+        .flatten()
+        .collect();
+    let sizes = objects::sizes(git, versions.iter().map(|version| version.object.as_str()))?;
 
     let mut plan = ChangeSet::default();
-    let mut conflicts = Vec::new();
-    let mut missing = Vec::new();
+    let (mut conflicts, mut missing) = (Vec::new(), Vec::new());
     for (path, change) in changes.iter() {
-        let now = current.get(path).cloned();
-        if now == change.before {
-            continue;
-        }
-        // The present bytes are needed too, or the revert could not be undone.
-        if [&change.before, &change.after, &now]
+        let before = present(path);
+        if [&change.before, &before]
             .into_iter()
             .flatten()
             .any(|version| !sizes.contains_key(&version.object))
         {
             missing.push(path);
-            continue;
-        }
-        let target = if now == change.after {
-            Some(change.before.clone())
-        } else {
-            merge(&git, change, now.as_ref())?.map(Some)
-        };
-        match target {
-            Some(after) => plan.add(
+        } else if let Some(after) = without(git, change, before.as_ref(), &sizes)? {
+            plan.add(
                 path.clone(),
                 Change {
-                    before: now,
+                    before,
                     after,
                     attribution: Attribution::Own,
+                    is_private: change.is_private,
                 },
-            ),
-            None => conflicts.push(path),
+            );
+        } else {
+            conflicts.push(path);
         }
     }
     conflicts.extend(
         plan.iter()
-            .filter(|(path, change)| change.before.is_none() && is_obstructed(&git, path, &plan))
+            .filter(|(path, change)| change.before.is_none() && is_obstructed(now, path, &plan))
             .map(|(path, _)| path),
     );
-    let hint = "Nothing was touched. Name the other files to revert only those.";
     if !missing.is_empty() {
         return Code::NotFound.refuse(
             format!(
                 "hcx has no copy of the bytes of {}.",
                 text::some_of(missing)
             ),
-            hint,
+            HINT,
         );
     }
     if !conflicts.is_empty() {
@@ -85,153 +70,107 @@ pub fn revert(snapshots: &Snapshots, changes: &ChangeSet) -> Result<ChangeSet> {
                 "Later edits conflict with this in {}.",
                 text::some_of(conflicts)
             ),
-            hint,
+            HINT,
         );
     }
     objects::keep(
-        &git,
-        plan.iter().filter_map(|(_, change)| change.before.as_ref()),
+        git,
+        plan.iter()
+            .flat_map(|(_, change)| change.before.iter().chain(&change.after)),
+        u64::MAX,
     )?;
-    apply(&git, &plan)?;
     Ok(plan)
 }
 
-fn files_of(git: &Git, tree: &str) -> Result<BTreeMap<ProjectPath, FileVersion>> {
-    let listed = git.own(&["ls-tree", "-r", "-z", tree], b"")?;
-    let entries = git::fields(&listed).filter_map(git::split_name);
-    Ok(entries
-        .filter_map(|(about, name)| {
-            Some((
-                ProjectPath::from_bytes(name),
-                about.replace(" blob", "").parse().ok()?,
-            ))
-        })
-        .collect())
-}
-
-/// The file without the change, but with the edits made since. None if the two conflict.
-fn merge(git: &Git, change: &Change, now: Option<&FileVersion>) -> Result<Option<FileVersion>> {
-    let (Some(now), Some(after), Some(before)) = (now, &change.after, &change.before) else {
-        return Ok(None);
-    };
-    if [now, after, before]
-        .iter()
-        .any(|version| version.mode == FileMode::Link)
-    {
-        return Ok(None);
-    }
-    let mode = if now.mode == after.mode {
-        before.mode
-    } else {
-        now.mode
-    };
-    // One side may have changed only the mode. Git would refuse to merge even that, if the file is binary.
-    if now.object == after.object || before.object == after.object {
-        let kept = if now.object == after.object {
-            before
-        } else {
-            now
-        };
-        return Ok(Some(FileVersion {
-            mode,
-            object: kept.object.clone(),
-        }));
-    }
-    let scratch =
-        tempfile::tempdir_in(&git.dir).map_err(|cause| Error::storage(&git.dir, cause))?;
-    let mut sides = Vec::new();
-    for (name, version) in [("now", now), ("after", after), ("before", before)] {
-        let file = scratch.path().join(name);
-        files::store(
-            &file,
-            git.borrowing(&["cat-file", "blob", &version.object], b"")?,
-        )?;
-        sides.push(file.to_string_lossy().into_owned());
-    }
-    let Ok(merged) = git.own(
-        &["merge-file", "--stdout", &sides[0], &sides[1], &sides[2]],
-        b"",
-    ) else {
-        return Ok(None);
-    };
-    Ok(Some(FileVersion {
-        mode,
-        object: git::line(&git.own(&["hash-object", "-w", "--stdin"], &merged)?),
-    }))
-}
-
-/// Whether something that the plan leaves alone stands where a file is to be restored. It may be an ignored file.
-fn is_obstructed(git: &Git, path: &ProjectPath, plan: &ChangeSet) -> bool {
-    let full = git.locate(path);
-    let stays = |file: &std::path::Path| {
-        let name = file
-            .strip_prefix(&git.root)
-            .unwrap_or(file)
-            .as_os_str()
-            .as_encoded_bytes();
-        plan.get(&ProjectPath::from_bytes(name))
-            .is_none_or(|change| change.after.is_some())
-    };
-    let is_a_file = |path: &std::path::Path| path.symlink_metadata().is_ok_and(|it| !it.is_dir());
-    let mut on_the_way: Vec<_> = full
-        .ancestors()
-        .take_while(|folder| *folder != git.root)
-        .collect();
-    on_the_way.reverse();
-    if let Some(file) = on_the_way.into_iter().find(|path| is_a_file(path)) {
-        return stays(file);
-    }
-    let inside = ignore::WalkBuilder::new(&full)
-        .standard_filters(false)
-        .build();
-    inside
-        .flatten()
-        .any(|entry| is_a_file(entry.path()) && stays(entry.path()))
-}
-
-fn apply(git: &Git, plan: &ChangeSet) -> Result<()> {
-    let restored: Vec<_> = plan
-        .iter()
-        .filter_map(|(path, change)| Some((path, change.after.as_ref()?)))
-        .collect();
-    let scratch =
-        tempfile::tempdir_in(&git.dir).map_err(|cause| Error::storage(&git.dir, cause))?;
-    let git = git.with_index(&scratch.path().join("index"));
-    objects::stage(&git, restored.iter().copied())?;
-    let replaced: Vec<_> = plan
+/// A snapshot does not keep a large file's bytes, but a revert that is about to replace them must.
+fn store_large_files(git: &Git, now: &Manifest, changes: &ChangeSet) -> Result<()> {
+    let restorable = objects::sizes(
+        git,
+        changes
+            .iter()
+            .filter_map(|(_, change)| Some(change.before.as_ref()?.object.as_str())),
+    )?;
+    let large = changes
         .iter()
         .filter(|(_, change)| {
             change
                 .before
                 .as_ref()
-                .is_some_and(|version| version.mode != FileMode::Link)
+                .is_none_or(|it| restorable.contains_key(&it.object))
         })
-        .filter_map(|(path, change)| {
-            Some((
-                git.locate(path),
-                change.after.as_ref()?.mode,
-                git.locate(path).metadata().ok()?,
-            ))
-        })
-        .collect();
+        .filter_map(|(path, _)| {
+            let (name, entry) = now.entries.get_key_value(&path.to_bytes())?;
+            (entry.is_file() && entry.stamp.size > MAX_KEPT_BYTES).then_some(&name[..])
+        });
+    objects::hash(git, &large.collect::<Vec<_>>(), &[]).map(drop)
+}
 
-    for (path, _) in plan.iter().filter(|(_, change)| change.after.is_none()) {
-        let file = git.locate(path);
-        fs::remove_file(&file).map_err(|cause| Error::storage(&file, cause))?;
-        // A folder that is left empty goes too, as it would with git.
-        _ = file
-            .ancestors()
-            .skip(1)
-            .take_while(|folder| *folder != git.root)
-            .try_for_each(fs::remove_dir);
+/// The file without the change, but with the edits made since. The outer None means that the two conflict, and the inner
+/// one that there is no such file.
+fn without(
+    git: &Git,
+    change: &Change,
+    now: Option<&FileVersion>,
+    sizes: &HashMap<String, u64>,
+) -> Result<Option<Option<FileVersion>>> {
+    let (Some(now), Some(after), Some(before)) = (now, &change.after, &change.before) else {
+        let has_same_bytes = now.map(|it| &it.object) == change.after.as_ref().map(|it| &it.object);
+        return Ok(has_same_bytes.then(|| change.before.clone()));
+    };
+    if now == after {
+        return Ok(Some(Some(before.clone())));
     }
-    git.borrowing(&["checkout-index", "--force", "--all"], b"")?;
-    for (file, mode, old) in replaced
+    let sides = [now, after, before];
+    if sides.iter().any(|version| version.mode == FileMode::LINK) {
+        return Ok(None);
+    }
+    let object = if now.object == after.object {
+        Some(before.object.clone())
+    } else if before.object == after.object || before.object == now.object {
+        Some(now.object.clone())
+    } else if sizes.contains_key(&after.object) {
+        merge(git, sides.map(|version| version.object.as_str()))?
+    } else {
+        None
+    };
+    let mode = if now.mode == after.mode {
+        before.mode
+    } else {
+        now.mode
+    };
+    Ok(object.map(|object| Some(FileVersion { mode, object })))
+}
+
+/// Merges the changes that lead from the second object to each of the others. None if they conflict, or are binary.
+fn merge(git: &Git, objects: [&str; 3]) -> Result<Option<String>> {
+    let scratch = git.scratch()?;
+    let sides = ["ours", "base", "theirs"].map(|name| scratch.path().join(name));
+    for (file, bytes) in sides.iter().zip(objects::read(git, &objects)?) {
+        files::store(file, bytes)?;
+    }
+    let [ours, base, theirs] = sides.each_ref().map(|file| file.to_string_lossy());
+    let Ok(merged) = git.own(&["merge-file", "--stdout", &ours, &base, &theirs], b"") else {
+        return Ok(None);
+    };
+    Ok(Some(git::line(
+        &git.own(&["hash-object", "-w", "--stdin"], &merged)?,
+    )))
+}
+
+/// Whether something that the plan leaves alone stands where a file is to be restored. It may be an ignored file.
+fn is_obstructed(now: &Manifest, path: &ProjectPath, plan: &ChangeSet) -> bool {
+    let name = path.to_bytes();
+    let stays = |name: &[u8]| {
+        plan.get(&ProjectPath::from_bytes(name))
+            .is_none_or(|change| change.after.is_some())
+    };
+    let mut above =
+        names::folders_above(&name).filter_map(|folder| now.entries.get_key_value(folder));
+    let mut at_or_inside = now
+        .entries
+        .get_key_value(&name)
         .into_iter()
-        .filter(|(_, mode, _)| *mode != FileMode::Link)
-    {
-        files::restore_permissions(&file, &old, mode == FileMode::Executable)
-            .map_err(|cause| Error::storage(&file, cause))?;
-    }
-    Ok(())
+        .chain(now.inside(&name));
+    above.any(|(folder, entry)| !entry.stamp.is_folder() && stays(folder))
+        || at_or_inside.any(|(name, entry)| entry.kind != Kind::Folder && stays(name))
 }

@@ -1,174 +1,322 @@
-//! Brings the private index up to date with the worktree.
+//! Compares a listing of the worktree with the last snapshot, and reads the files that may differ.
 
-use std::collections::BTreeSet;
-use std::fs::File;
-use std::path::Path;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashMap};
 
-use super::git::{self, Git};
-use super::ignored::IgnoredAtFirst;
-use super::objects::MAX_KEPT_BYTES;
-use crate::domain::{Code, Result};
-use crate::os::files;
+use super::git::Git;
+use super::ignore_rules::PastRules;
+use super::manifest::{self, Entry, Kind, Manifest};
+use super::names::{self, Name};
+use super::objects::{self, MAX_KEPT_BYTES};
+use super::walk::{Found, Listing, TOO_LARGE_HINT};
+use crate::domain::{Code, Digest, Edit, FileMode, FileVersion, ProjectPath, Result, Suspect};
 
-pub const MAX_FILES: usize = 200_000;
 /// How much one snapshot may have to read.
 const MAX_READ_BYTES: u64 = 1 << 30;
-/// How deep repositories may be nested in each other.
-const MAX_NESTING: usize = 8;
-/// From this many files on, one pack is written much faster than an object for each.
-const PACK_FROM_FILES: usize = 500;
-pub const TOO_LARGE_HINT: &str = "Add what is generated to .gitignore.";
+/// How many files may appear between two snapshots.
+const MAX_NEW_FILES: usize = 10_000;
 
-type Name = Vec<u8>;
-
-/// Where the worktree may differ from the index.
-#[derive(Default)]
-pub struct Differences {
-    deleted: Vec<Name>,
-    touched: BTreeSet<Name>,
-    new: BTreeSet<Name>,
+/// Where a file that the last snapshot lacks has come from.
+#[derive(Clone, Copy, PartialEq)]
+enum Arrival {
+    /// It was made since, or moved from another place in the snapshot.
+    New { is_private: bool },
+    /// It was there, out of hcx's sight, and has been edited, moved or added to git since. No revert may delete it.
+    Old { is_private: bool },
+    /// It was made since, where git ignored it, and only a change of the rules shows it. It may be the person's.
+    Unignored,
+    /// It was there and ignored, and nobody has touched it.
+    Untouched,
 }
 
-impl Differences {
-    pub fn find(git: &Git) -> Result<Self> {
-        // The two walks take about as long as each other, so they run side by side.
-        let (known, new) = git::side_by_side(
-            || git.own(&["diff-files", "-z", "--name-status"], b""),
-            || new_files(git),
-        );
-        let (new, placeholders) = new?;
-        let mut differences = Self {
-            new,
-            touched: BTreeSet::new(),
-            deleted: placeholders,
-        };
-        let known = known?;
-        let mut fields = git::fields(&known);
-        while let (Some(status), Some(name)) = (fields.next(), fields.next()) {
-            if status == b"D" {
-                differences.deleted.push(name.into());
+/// The worktree's next manifest, and how it differs from the last.
+pub fn compare(git: &Git, last: &Manifest, listing: &Listing) -> Result<(Manifest, Vec<Edit>)> {
+    let past = LazyCell::new(|| Past::of(last, listing));
+    let mut arrivals = HashMap::new();
+    let mut next = describe(git, listing, |found| match last.entries.get(&found.name) {
+        Some(known) if known.is_file() => {
+            // An edit just after the last snapshot may have left the file's times as they were.
+            let is_same = known.stamp == found.stamp && last.is_after(known.stamp.changed);
+            Ok(if is_same {
+                Step::Is(known.kind.clone())
             } else {
-                differences.touched.insert(name.into());
-            }
+                Step::Read {
+                    is_private: known.is_private() && !listing.is_tracked(&found.name),
+                }
+            })
         }
-        Ok(differences)
-    }
-
-    /// Leaves out the files that are not in the index only because they were ignored, and that nobody has touched.
-    pub fn leave_out(&mut self, git: &Git, ignored: &IgnoredAtFirst) {
-        self.new.retain(|name| !ignored.is_untouched(git, name));
-    }
-
-    pub fn new_files(&self) -> usize {
-        self.new.len()
-    }
-
-    /// Has these read too, even if they are ignored.
-    pub fn include(&mut self, git: &Git, names: Vec<Name>) {
-        let is_reachable = |name: &Name| {
-            let path = git.root.join(files::path_of_bytes(name));
-            path.parent()
-                .is_some_and(|folder| folder.canonicalize().is_ok_and(|real| real == folder))
-        };
-        self.touched.extend(names.into_iter().filter(is_reachable));
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.deleted.is_empty() && self.touched.is_empty() && self.new.is_empty()
-    }
-
-    pub fn stage(mut self, git: &Git) -> Result<()> {
-        self.touched.append(&mut self.new);
-        let mut gone = self.deleted;
-        let mut small = Vec::new();
-        let mut large = Vec::new();
-        let mut bytes = 0;
-        for name in self.touched {
-            let Some(size) = readable_size(&git.root.join(files::path_of_bytes(&name))) else {
-                gone.push(name);
-                continue;
+        _ => {
+            let arrival = past.arrival(found, listing.is_tracked(&found.name));
+            let is_private = match arrival {
+                Arrival::Untouched => return Ok(Step::Is(Kind::LeftOut)),
+                Arrival::Unignored => true,
+                Arrival::New { is_private } | Arrival::Old { is_private } => is_private,
             };
-            bytes += size;
-            if size > MAX_KEPT_BYTES {
-                large.push(name)
-            } else {
-                small.push(name)
+            arrivals.insert(found.name.clone(), arrival);
+            if arrivals.len() > MAX_NEW_FILES {
+                return Code::TooLarge.refuse(
+                    format!("It has over {MAX_NEW_FILES} new files."),
+                    TOO_LARGE_HINT,
+                );
             }
+            Ok(Step::Read { is_private })
         }
-        if bytes > MAX_READ_BYTES {
-            return Code::TooLarge.refuse(
-                format!(
-                    "It has over {} GiB of new or changed files.",
-                    MAX_READ_BYTES >> 30
-                ),
-                TOO_LARGE_HINT,
-            );
+    })?;
+    next.latest = last.latest;
+    next.reverts.clone_from(&last.reverts);
+    next.closed_folders = closed_folders(last, &next);
+    let mut edits = differences(last, &next);
+    for edit in &mut edits {
+        let arrival = arrivals.get(&edit.path.to_bytes());
+        if let Some(Arrival::Old { .. }) = arrival {
+            edit.before = edit
+                .after
+                .as_ref()
+                .map(|after| FileVersion::unread(after.mode));
         }
-        let update = |settings: &[&str], flags: &[&str], names: &[Name]| {
-            if names.is_empty() {
-                return Ok(());
-            }
-            let arguments = [
-                settings,
-                &["update-index", "--add", "--remove", "--replace"],
-                flags,
-                &["-z", "--stdin"],
-            ]
-            .concat();
-            git.own(&arguments, &git::name_list(names)).map(drop)
+        if let Some(Arrival::Old { .. } | Arrival::Unignored) = arrival {
+            edit.suspect = Some(Suspect::Git);
+        }
+    }
+    Ok((next, edits))
+}
+
+/// What becomes of a file that the walk has not left out.
+pub enum Step {
+    Is(Kind),
+    Read { is_private: bool },
+}
+
+/// Makes a manifest of the listing, reading the files for which `decide` says so.
+pub fn describe(
+    git: &Git,
+    listing: &Listing,
+    mut decide: impl FnMut(&Found) -> Result<Step>,
+) -> Result<Manifest> {
+    let mut entries = Vec::with_capacity(listing.found.len());
+    let mut unread = Vec::new();
+    for found in &listing.found {
+        let step = match (found.is_left_out, found.stamp.is_folder()) {
+            (true, _) => Step::Is(Kind::LeftOut),
+            (false, true) => Step::Is(Kind::Folder),
+            (false, false) => decide(found)?,
         };
-        let packing: &[&str] = if small.len() >= PACK_FROM_FILES {
-            &["-c", "core.bigFileThreshold=1"]
-        } else {
-            &[]
+        match step {
+            Step::Is(kind) => entries.push((
+                found.name.clone(),
+                Entry {
+                    stamp: found.stamp,
+                    kind,
+                },
+            )),
+            Step::Read { is_private } => unread.push((found, is_private)),
+        }
+    }
+    if unread
+        .iter()
+        .map(|(found, _)| found.stamp.size)
+        .sum::<u64>()
+        > MAX_READ_BYTES
+    {
+        return Code::TooLarge.refuse(
+            format!(
+                "It has over {} GiB of new or changed files.",
+                MAX_READ_BYTES >> 30
+            ),
+            TOO_LARGE_HINT,
+        );
+    }
+    let names = |is_small| -> Vec<&[u8]> {
+        let chosen = unread
+            .iter()
+            .filter(|(found, _)| (found.stamp.size <= MAX_KEPT_BYTES) == is_small);
+        chosen.map(|(found, _)| &found.name[..]).collect()
+    };
+    let mut digests = objects::hash(git, &names(true), &names(false))?;
+    for (found, is_private) in unread {
+        // A file may be closed to hcx, or have been deleted since the walk.
+        let object = digests.remove(&found.name).or_else(|| {
+            git.locate(&found.name)
+                .exists()
+                .then(|| FileVersion::UNREAD.into())
+        });
+        entries.extend(object.map(|object| {
+            (
+                found.name.clone(),
+                Entry {
+                    stamp: found.stamp,
+                    kind: Kind::File { object, is_private },
+                },
+            )
+        }));
+    }
+    let own = listing.own_repository();
+    Ok(Manifest {
+        taken_at: listing.taken_at,
+        head: own.head.clone(),
+        sparseness: Digest::of(own.skipped.join(&0)),
+        ignore_files: listing.ignore_files.clone(),
+        entries: entries.into_iter().collect(),
+        ..Manifest::default()
+    })
+}
+
+/// The files that differ between two manifests.
+fn differences(last: &Manifest, next: &Manifest) -> Vec<Edit> {
+    let mut edits = Vec::new();
+    let (mut old, mut new) = (
+        last.entries.iter().peekable(),
+        next.entries.iter().peekable(),
+    );
+    while let Some(name) = [old.peek(), new.peek()]
+        .into_iter()
+        .flatten()
+        .map(|(name, _)| *name)
+        .min()
+    {
+        let [before, after] = [&mut old, &mut new]
+            .map(|side| side.next_if(|(it, _)| *it == name).map(|(_, entry)| entry));
+        if before != after && before.and_then(Entry::version) != after.and_then(Entry::version) {
+            edits.push(Edit {
+                path: ProjectPath::from_bytes(name),
+                before: before.and_then(Entry::version),
+                after: after.and_then(Entry::version),
+                suspect: None,
+                is_private: before.into_iter().chain(after).any(Entry::is_private),
+            });
+        }
+    }
+    edits
+}
+
+fn closed_folders(last: &Manifest, next: &Manifest) -> BTreeMap<Name, u32> {
+    let closed = last
+        .entries
+        .iter()
+        .filter(|(_, entry)| entry.kind == Kind::Folder && entry.stamp.mode & 0o005 == 0);
+    let mut all = last.closed_folders.clone();
+    all.extend(closed.map(|(name, entry)| (name.clone(), entry.stamp.mode & 0o777)));
+    all.retain(|name, _| {
+        next.entries
+            .get(name)
+            .is_none_or(|entry| entry.kind != Kind::Folder)
+    });
+    all
+}
+
+/// The last snapshot, indexed to tell where a file has come from.
+struct Past<'a> {
+    last: &'a Manifest,
+    by_identity: HashMap<(u64, i64), (&'a Name, &'a Entry)>,
+    rules: PastRules,
+    /// The folders that have been moved, each with the name that it had.
+    moved: HashMap<&'a [u8], &'a Name>,
+}
+
+impl<'a> Past<'a> {
+    fn of(last: &'a Manifest, listing: &'a Listing) -> Self {
+        let by_identity: HashMap<_, _> = last
+            .entries
+            .iter()
+            .map(|it| (it.1.stamp.identity(), it))
+            .collect();
+        let folders = listing.found.iter().filter(|found| found.stamp.is_folder());
+        let moved = folders.filter_map(|found| {
+            let (name, _) = by_identity
+                .get(&found.stamp.identity())
+                .filter(|(name, _)| **name != found.name)?;
+            Some((&found.name[..], *name))
+        });
+        Self {
+            last,
+            moved: moved.collect(),
+            by_identity,
+            rules: PastRules::new(&last.ignore_files, listing.ignores_case),
+        }
+    }
+
+    fn arrival(&self, found: &Found, is_tracked: bool) -> Arrival {
+        let Found { name, stamp, .. } = found;
+        let same_file = self
+            .by_identity
+            .get(&stamp.identity())
+            .map(|(_, entry)| *entry);
+        if let Some(moved) = same_file.filter(|entry| entry.is_file()) {
+            return Arrival::New {
+                is_private: moved.is_private() && !is_tracked,
+            };
+        }
+        let moved_folder =
+            names::folders_above(name).find_map(|folder| Some((folder, self.moved.get(folder)?)));
+        let former_name = moved_folder.map_or(name.clone(), |(folder, former)| {
+            [former, &name[folder.len()..]].concat()
+        });
+        let is_left_out_file = |entry: &&Entry| {
+            entry.kind == Kind::LeftOut && FileMode::of(entry.stamp.mode).is_some()
         };
-        update(&[], &["--force-remove"], &gone)?;
-        update(packing, &[], &small)?;
-        update(&[], &["--info-only"], &large)
+        let was_listed = same_file
+            .or(self.last.entries.get(&former_name))
+            .filter(is_left_out_file)
+            .is_some();
+        let was_ignored = was_listed || self.rules.ignore_file(&former_name);
+        // A file that is older than the last snapshot, and not in it, has been moved in from an ignored folder or from
+        // outside. An unpacked file has an old time of modification too, so that time alone shows nothing.
+        let is_old = match stamp.born {
+            0 => was_ignored && self.last.is_after(stamp.modified),
+            born => self.last.is_after(born),
+        };
+        let is_untouched =
+            self.last.is_after(stamp.changed) || same_file.is_some_and(|it| it.stamp == *stamp);
+        match (was_listed || is_old, was_ignored && !is_tracked) {
+            (true, true) if is_untouched => Arrival::Untouched,
+            (true, _) => Arrival::Old {
+                is_private: !is_tracked,
+            },
+            (false, true) => Arrival::Unignored,
+            (false, false) => Arrival::New { is_private: false },
+        }
     }
 }
 
-/// None for what a snapshot cannot hold, such as a pipe or a file that cannot be opened.
-fn readable_size(path: &Path) -> Option<u64> {
-    let file = path.symlink_metadata().ok()?;
-    let is_readable = file.is_symlink() || file.is_file() && File::open(path).is_ok();
-    is_readable.then_some(file.len())
-}
-
-/// The files that are neither in the index nor ignored, and the placeholders that were put in the index to find them.
-///
-/// Git lists a nested repository as one folder, and looks inside only once the index has an entry there.
-fn new_files(git: &Git) -> Result<(BTreeSet<Name>, Vec<Name>)> {
-    let mut placeholders = Vec::new();
-    let mut depth = 0;
-    loop {
-        let listed = git.own(&["ls-files", "-z", "--others", "--exclude-standard"], b"")?;
-        let (mut nested, names): (Vec<_>, Vec<_>) =
-            git::fields(&listed).partition(|name| name.ends_with(b"/"));
-        nested.retain(|folder| is_part_of_this_tree(&git.root.join(files::path_of_bytes(folder))));
-        depth += 1;
-        if nested.is_empty() || depth > MAX_NESTING {
-            return Ok((names.into_iter().map(Vec::from).collect(), placeholders));
-        }
-        let empty = git::line(&git.own(&["hash-object", "--stdin"], b"")?);
-        let added: Vec<_> = nested
-            .iter()
-            .map(|folder| [folder, &b".hcx-placeholder"[..]].concat())
-            .collect();
-        let entries: Vec<_> = added
-            .iter()
-            .map(|name| [format!("100644 {empty}\t").as_bytes(), name].concat())
-            .collect();
-        git.own(
-            &["update-index", "-z", "--index-info"],
-            &git::name_list(&entries),
-        )?;
-        placeholders.extend(added);
-    }
-}
-
-/// A linked worktree is a tree of its own, even where it lies inside the project.
-fn is_part_of_this_tree(folder: &Path) -> bool {
-    let git_dir = gix_discover::path::from_gitdir_file(&folder.join(".git"));
-    !git_dir.is_ok_and(|git_dir| git_dir.join("commondir").exists())
+/// What must have changed since `moment`, for a time that no snapshot covers. Only the files' times can tell, so what
+/// they held before is not known.
+pub fn changed_since(manifest: &Manifest, listing: &Listing, moment: i64) -> Vec<Edit> {
+    let edit = |name: &Name, before, after, is_private| Edit {
+        path: ProjectPath::from_bytes(name),
+        before,
+        after,
+        suspect: Some(Suspect::Git),
+        is_private,
+    };
+    let is_touched = |entry: &Entry| !manifest::is_before(entry.stamp.changed, moment);
+    let touched = manifest
+        .entries
+        .iter()
+        .filter(|(_, entry)| is_touched(entry))
+        .filter_map(|(name, entry)| {
+            let after = entry.version()?;
+            // An editor may have replaced the file with a new one, so its time of birth does not show that it is new.
+            Some(edit(
+                name,
+                Some(FileVersion::unread(after.mode)),
+                Some(after),
+                entry.is_private(),
+            ))
+        });
+    let own = listing.own_repository();
+    let deleted = own.tracked().iter().filter(|name| {
+        let folder = names::folders_above(name).find_map(|folder| manifest.entries.get(folder));
+        let is_missing =
+            !manifest.entries.contains_key(*name) && own.skipped.binary_search(name).is_err();
+        is_missing && folder.is_none_or(is_touched)
+    });
+    let deleted = deleted.map(|name| {
+        edit(
+            name,
+            FileMode::of(0o100_644).map(FileVersion::unread),
+            None,
+            false,
+        )
+    });
+    touched.chain(deleted).collect()
 }

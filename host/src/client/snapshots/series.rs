@@ -1,7 +1,8 @@
 //! The numbered snapshots of one worktree, for one mission.
 //!
 //! Each snapshot that differs from the last gets the next number, and a file that lists its edits. The ledger asks for
-//! those after the last that it has seen, so it learns of them in order even when several requests race.
+//! those after the last that it has seen, so it learns of them in order even when several requests race. A revert is one
+//! such snapshot, so the ledger hears of it even if the process that made it is killed.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -11,18 +12,22 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::git::{self, Git, side_by_side};
-use super::ignored::IgnoredAtFirst;
-use super::scan::{Differences, MAX_FILES, TOO_LARGE_HINT};
-use super::{history, objects, seed};
+use super::git::{self, Git};
+use super::manifest::{Entry, Kind, Manifest};
+use super::objects::{self, MAX_KEPT_BYTES};
+use super::repository::Repository;
+use super::swap::Swap;
+use super::walk::{self, Listing};
+use super::{revert, scan, seed, suspects};
 use crate::config::Home;
 use crate::domain::{
-    Code, Digest, Edit, Error, Interval, MissionId, ProjectPath, Result, Scope, Series,
+    ChangeSet, Code, Digest, Edit, Error, Interval, MissionId, ProjectPath, Result, Revert, Scope,
+    Series,
 };
-use crate::os::{files, lock, random};
+use crate::os::files::{self, Stamp};
+use crate::os::{lock, random};
 
-/// How many files may appear between two snapshots.
-const MAX_NEW_FILES: usize = 10_000;
+const REVERT_TIME: Duration = Duration::from_secs(300);
 
 /// A handle on a series. The process that runs the checks is given one.
 #[derive(Clone, Serialize, Deserialize)]
@@ -33,20 +38,56 @@ pub struct Snapshots {
     owner: (Scope, MissionId),
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct State {
-    pub origin: String,
-    pub latest: u32,
-    /// Git's digest of the latest snapshot.
-    pub tree: String,
-    /// The commit that the user had checked out then.
-    head: Option<String>,
+/// What is settled at the first snapshot.
+#[derive(Serialize, Deserialize)]
+struct State {
+    origin: String,
+    /// The user's object folder.
     borrowed: Option<PathBuf>,
+}
+
+/// What format 1 kept in the same file, in place of a manifest.
+#[derive(Deserialize)]
+struct StateOfFormat1 {
+    latest: u32,
+    tree: String,
+    head: Option<String>,
+}
+
+/// A snapshot that has just been taken. No other can be until this is dropped.
+pub struct Taken {
+    pub origin: String,
+    manifest: Manifest,
+    listing: Listing,
+    git: Git,
+    _lock: File,
+}
+
+impl Taken {
+    pub fn number(&self) -> u32 {
+        self.manifest.latest
+    }
+
+    /// The numbers of the snapshots that reverts made.
+    pub fn reverts(&self) -> &[u32] {
+        &self.manifest.reverts
+    }
+
+    /// See [`scan::changed_since`].
+    pub fn changed_since(&self, moment: i64) -> Vec<Edit> {
+        scan::changed_since(&self.manifest, &self.listing, moment)
+    }
 }
 
 /// The scope and the mission that a folder of snapshots belongs to.
 pub fn owner_of(folder: &Path) -> Option<(Scope, MissionId)> {
     read(&folder.join("owner.json")).ok()?
+}
+
+/// The patch that a redacted or shortened diff was made from, if this machine made it.
+pub fn true_patch(home: &Home, stored_as: Digest) -> Option<Vec<u8>> {
+    let mut folders = home.snapshots().read_dir().ok()?.flatten();
+    folders.find_map(|folder| fs::read(folder.path().join(format!("patches/{stored_as}"))).ok())
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
@@ -77,8 +118,22 @@ impl Snapshots {
         self.folder.join("state.json")
     }
 
+    fn manifest_file(&self) -> PathBuf {
+        self.folder.join("manifest")
+    }
+
     fn interval_file(&self, number: u32) -> PathBuf {
         self.folder.join(format!("intervals/{number}.json"))
+    }
+
+    /// Exists while a revert is under way, and after one that was cut off.
+    fn journal(&self) -> PathBuf {
+        self.folder.join("revert.json")
+    }
+
+    /// Exists from when a revert that was cut off is rolled back until the next revert.
+    fn rolled_back_journal(&self) -> PathBuf {
+        self.folder.join("rolled-back.json")
     }
 
     pub fn interval(&self, number: u32) -> Result<Interval> {
@@ -86,11 +141,20 @@ impl Snapshots {
         read(&file)?.ok_or_else(|| Error::storage(&file, "it is missing"))
     }
 
+    pub fn keep_true_patch(&self, stored_as: Digest, patch: &[u8]) -> Result<()> {
+        files::store(&self.folder.join(format!("patches/{stored_as}")), patch)
+    }
+
+    pub fn gone() -> Error {
+        Code::NotFound.error(
+            "The snapshots of that mission are not on this machine, or `hcx gc` has removed them.",
+            "`hcx diff` still shows the change, which `git apply -R` can take out.",
+        )
+    }
+
     /// Git, on the private repository of a series that has begun.
     pub(super) fn open(&self, time: Duration) -> Result<Git> {
-        let Some(state) = read::<State>(&self.state_file())? else {
-            return Code::NotFound.refuse("The snapshots of that mission are not on this machine, or `hcx gc` has removed them.", "`hcx diff` still shows the change, which `git apply -R` can take out.");
-        };
+        let state = read::<State>(&self.state_file())?.ok_or_else(Self::gone)?;
         Ok(self.git(state.borrowed, time))
     }
 
@@ -105,7 +169,7 @@ impl Snapshots {
     }
 
     /// Records the worktree as it is now.
-    pub fn take(&self, time: Duration) -> Result<State> {
+    pub fn take(&self, time: Duration) -> Result<Taken> {
         let mut git = self.git(None, time);
         if std::env::home_dir()
             .and_then(|user| user.canonicalize().ok())
@@ -124,105 +188,196 @@ impl Snapshots {
                 }
                 _ => error,
             })?;
-        let last = read::<State>(&self.state_file())?;
-        let state = match &last {
-            Some(last) => self.take_next(
-                &Git {
-                    borrowed: last.borrowed.clone(),
-                    ..git
-                },
-                last,
-            )?,
-            None => self
-                .take_first(&mut git)
-                .inspect_err(|_| _ = fs::remove_dir_all(&git.dir))?,
+        let (last, users) = git::side_by_side(
+            || Manifest::read(&self.manifest_file()),
+            || Repository::read(&git, b""),
+        );
+        let (last, users) = (last?, users?.unwrap_or_else(Repository::none));
+        let Some(state) = read::<State>(&self.state_file())? else {
+            let (origin, manifest, listing) = self
+                .take_first(&mut git, users)
+                .inspect_err(|_| _ = fs::remove_dir_all(&git.dir))?;
+            return Ok(Taken {
+                origin,
+                manifest,
+                listing,
+                git,
+                _lock,
+            });
         };
-        if last.as_ref() != Some(&state) {
-            files::store(&self.state_file(), serde_json::to_vec(&state)?)?;
-        }
-        _ = fs::remove_file(self.unfinished_marker());
-        Ok(state)
+        git.borrowed = state.borrowed;
+        let last = last.map_or_else(|| self.migrate(&git), Ok)?;
+        self.recover(&git, &last)?;
+        let listing = walk::list(&git, users, &last, &self.home)?;
+        let manifest = self.take_next(&git, &last, &listing)?;
+        Ok(Taken {
+            origin: state.origin,
+            manifest,
+            listing,
+            git,
+            _lock,
+        })
     }
 
-    fn take_first(&self, git: &mut Git) -> Result<State> {
+    fn take_first(&self, git: &mut Git, users: Repository) -> Result<(String, Manifest, Listing)> {
         files::store(
             &self.folder.join("owner.json"),
             serde_json::to_vec(&self.owner)?,
         )?;
-        let unread = seed::seed(git, &self.home)?;
-        let mut differences = Differences::find(git)?;
-        let known = git::fields(&git.own(&["ls-files", "-z"], b"")?).count();
-        if known + differences.new_files() > MAX_FILES {
-            return Code::TooLarge
-                .refuse(format!("It has over {MAX_FILES} files."), TOO_LARGE_HINT);
-        }
-        differences.include(git, unread);
-        differences.stage(git)?;
-        IgnoredAtFirst::record(git)?;
-        Ok(State {
+        seed::create_private_repository(git, &users)?;
+        let listing = walk::list(git, users, &Manifest::default(), &self.home)?;
+        let manifest = seed::first_manifest(git, &listing)?;
+        manifest.write(&self.manifest_file())?;
+        let state = State {
             origin: random::word()?,
-            latest: 0,
-            tree: objects::write_tree(git)?,
-            head: history::head(git),
             borrowed: git.borrowed.clone(),
-        })
+        };
+        files::store(&self.state_file(), serde_json::to_vec(&state)?)?;
+        Ok((state.origin, manifest, listing))
     }
 
-    /// This exists while the index may be ahead of the recorded state, so that a snapshot which is cut off loses no edit.
-    fn unfinished_marker(&self) -> PathBuf {
-        self.folder.join("unfinished")
+    fn migrate(&self, git: &Git) -> Result<Manifest> {
+        let old: StateOfFormat1 = read(&self.state_file())?.ok_or_else(Self::gone)?;
+        let users = Repository::read(git, b"")?.unwrap_or_else(Repository::none);
+        let listing = walk::list(git, users, &Manifest::default(), &self.home)?;
+        let taken_at = Stamp::at(&self.state_file()).unwrap_or_default().modified;
+        let manifest = Manifest {
+            latest: old.latest,
+            head: old.head,
+            ..seed::manifest_from_tree(git, &listing, &old.tree, taken_at)?
+        };
+        manifest.write(&self.manifest_file())?;
+        Ok(manifest)
     }
 
-    fn take_next(&self, git: &Git, last: &State) -> Result<State> {
-        // Only the holder of the series' lock writes the index, so git's own lock can only be a leftover.
-        _ = fs::remove_file(git.dir.join("index.lock"));
-        let ignored = IgnoredAtFirst::read(git)?;
-        let (head, differences) = side_by_side(|| history::head(git), || Differences::find(git));
-        let mut differences = differences?;
-        differences.leave_out(git, &ignored);
-        if differences.new_files() > MAX_NEW_FILES {
-            return Code::TooLarge.refuse(
-                format!("It has over {MAX_NEW_FILES} new files."),
-                TOO_LARGE_HINT,
-            );
+    fn take_next(&self, git: &Git, last: &Manifest, listing: &Listing) -> Result<Manifest> {
+        let (mut next, mut edits) = scan::compare(git, last, listing)?;
+        suspects::drop_checkouts(git, last, &next, listing, &mut edits);
+        if !edits.is_empty() {
+            if git.borrowed.is_some() {
+                objects::keep(
+                    git,
+                    edits.iter().filter_map(|edit| edit.before.as_ref()),
+                    MAX_KEPT_BYTES,
+                )?;
+            }
+            suspects::suspect_git(git, last.head.as_deref(), next.head.as_deref(), &mut edits);
+            let during_check = self.checks_lock()?.try_lock().is_err();
+            if during_check {
+                suspects::suspect_check(listing, &mut edits);
+            }
+            next.latest += 1;
+            self.store(&Interval {
+                number: next.latest,
+                during_check,
+                edits,
+                revert: None,
+            })?;
         }
-        let mut state = State {
-            head,
-            ..last.clone()
-        };
-        let marker = self.unfinished_marker();
-        if differences.is_empty() && !marker.exists() {
-            return Ok(state);
+        if next.differs_from(last) {
+            next.write(&self.manifest_file())?;
         }
-        File::create(&marker).map_err(|cause| Error::storage(&marker, cause))?;
-        differences.stage(git)?;
-        // Each has to read the whole index, and neither needs the other.
-        let (tree, edits) = side_by_side(
-            || objects::write_tree(git),
-            || keep_edits_since(git, &last.tree),
-        );
-        state.tree = tree?;
-        let mut edits = edits?;
-        if edits.is_empty() {
-            return Ok(state);
-        }
-        history::suspect_git(git, last.head.as_deref(), state.head.as_deref(), &mut edits);
-        ignored.suspect(&mut edits);
-        let during_check = self.checks_lock()?.try_lock().is_err();
-        if during_check {
-            history::suspect_check(git, &mut edits);
-        }
-        state.latest += 1;
-        let interval = Interval {
-            number: state.latest,
-            during_check,
-            edits,
-        };
+        Ok(next)
+    }
+
+    fn store(&self, interval: &Interval) -> Result<()> {
         files::store(
-            &self.interval_file(state.latest),
-            serde_json::to_vec(&interval)?,
-        )?;
-        Ok(state)
+            &self.interval_file(interval.number),
+            serde_json::to_vec(interval)?,
+        )
+    }
+
+    /// Takes the changes out of the worktree, all or none, and returns the files that this changed.
+    pub fn revert(&self, changes: &ChangeSet, revert: Revert) -> Result<Vec<ProjectPath>> {
+        if !self.exist() {
+            return Err(Self::gone());
+        }
+        let Taken {
+            git,
+            mut manifest,
+            _lock,
+            ..
+        } = self.take(REVERT_TIME)?;
+        let plan = revert::plan(&git, &manifest, changes)?;
+        if plan.is_empty() {
+            return Ok(vec![]);
+        }
+        let mut swap = Swap::new(&manifest, &plan)?;
+        let outcome = swap
+            .run(&git, &manifest, &self.journal())
+            .and_then(|()| self.record(&git, &mut manifest, &plan, revert));
+        if outcome.is_ok() {
+            swap.finish(&git)
+        } else {
+            swap.roll_back(&git)?
+        }
+        _ = fs::remove_file(self.journal());
+        outcome.map(|()| plan.paths().cloned().collect())
+    }
+
+    fn record(
+        &self,
+        git: &Git,
+        manifest: &mut Manifest,
+        plan: &ChangeSet,
+        revert: Revert,
+    ) -> Result<()> {
+        let mut edits = Vec::new();
+        for (path, change) in plan.iter() {
+            let name = path.to_bytes();
+            match &change.after {
+                // The stamp is newer than the manifest, so the next snapshot reads the file again.
+                Some(version) => {
+                    let stamp = Stamp {
+                        mode: version.mode.bits(),
+                        ..Stamp::at(&git.locate(&name)).unwrap_or_default()
+                    };
+                    let kind = Kind::File {
+                        object: version.object.clone(),
+                        is_private: change.is_private,
+                    };
+                    manifest.entries.insert(name, Entry { stamp, kind })
+                }
+                None => manifest.entries.remove(&name),
+            };
+            edits.push(Edit {
+                path: path.clone(),
+                before: change.before.clone(),
+                after: change.after.clone(),
+                suspect: None,
+                is_private: change.is_private,
+            });
+        }
+        manifest.latest += 1;
+        manifest.reverts.push(manifest.latest);
+        self.store(&Interval {
+            number: manifest.latest,
+            during_check: false,
+            edits,
+            revert: Some(revert),
+        })?;
+        manifest.write(&self.manifest_file())
+    }
+
+    /// Clears up after a revert whose process was killed.
+    fn recover(&self, git: &Git, manifest: &Manifest) -> Result<()> {
+        let journal = self.journal();
+        let Some(swap) = read::<Swap>(&journal)? else {
+            return Ok(());
+        };
+        let cleared = if manifest.latest >= swap.number {
+            swap.finish(git);
+            fs::remove_file(&journal)
+        } else {
+            swap.roll_back(git)?;
+            fs::rename(&journal, self.rolled_back_journal())
+        };
+        cleared.map_err(|cause| Error::storage(&journal, cause))
+    }
+
+    /// Whether a revert that was cut off has been rolled back since this was last asked.
+    pub fn take_news_of_rollback(&self) -> bool {
+        fs::remove_file(self.rolled_back_journal()).is_ok()
     }
 
     /// Each run of the checks holds this, shared, so that any snapshot can tell that one is under way.
@@ -233,7 +388,7 @@ impl Snapshots {
     /// Runs checks between two snapshots, so that what they leave behind can be told from an agent's work. Also returns
     /// the number of the first snapshot. The checks run even if that fails.
     pub fn around_checks<T>(&self, time: Duration, run: impl FnOnce() -> T) -> (T, Option<u32>) {
-        let started_at = self.take(time).ok().map(|state| state.latest);
+        let started_at = self.take(time).ok().map(|taken| taken.number());
         let _lock = self
             .checks_lock()
             .ok()
@@ -242,30 +397,4 @@ impl Snapshots {
         _ = self.take(time);
         (outcome, started_at)
     }
-}
-
-/// Lists how the index differs from the tree `old`, and keeps a copy of what those files held before.
-fn keep_edits_since(git: &Git, old: &str) -> Result<Vec<Edit>> {
-    let listed = git.own(&["diff-index", "--cached", "-z", "--no-renames", old], b"")?;
-    let mut fields = git::fields(&listed);
-    let mut edits = Vec::new();
-    while let (Some(about), Some(name)) = (fields.next(), fields.next()) {
-        if let [old_mode, new_mode, old_object, new_object, _] = git::line(about)
-            .trim_start_matches(':')
-            .split(' ')
-            .collect::<Vec<_>>()[..]
-        {
-            // A file that does not exist has the mode 000000, which is no version.
-            let before = format!("{old_mode} {old_object}").parse().ok();
-            let after = format!("{new_mode} {new_object}").parse().ok();
-            edits.push(Edit {
-                path: ProjectPath::from_bytes(name),
-                before,
-                after,
-                suspect: None,
-            });
-        }
-    }
-    objects::keep(git, edits.iter().filter_map(|edit| edit.before.as_ref()))?;
-    Ok(edits)
 }

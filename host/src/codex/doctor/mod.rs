@@ -1,6 +1,7 @@
 //! Asks Codex what it has loaded and trusts, and compares that with what hcx needs.
 
 pub mod finding;
+mod reach;
 mod roles;
 mod trust;
 
@@ -8,7 +9,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
+use finding::{Finding, Health, REINSTALL, problem};
+use roles::{models, prices, successors, thread_limit};
 use serde_json::{Value, json};
+use trust::hook_trust;
 
 use super::app_server::{AppServer, Hook, Peer};
 use super::install::{SKILLS, Site};
@@ -17,9 +21,9 @@ use crate::config::{Project, Settings};
 use crate::domain::text::join;
 use crate::domain::{Error, Result};
 use crate::os::files::read_if_present;
-use finding::{Finding, Health, REINSTALL, problem};
-use roles::{models, prices, successors, thread_limit};
-use trust::hook_trust;
+
+/// The name of the finding about `codex --worktree`.
+pub const WORKTREES: &str = "worktrees";
 
 /// Collects the findings about one place.
 pub struct Doctor<'a> {
@@ -86,6 +90,7 @@ impl<'a> Doctor<'a> {
             self.note("hook trust", Health::Fail, hook_trust(&hooks, &config));
             if !hooks.is_empty() {
                 self.note("holding", Health::Warn, trust::holding(&hooks));
+                self.note(WORKTREES, Health::Warn, reach::worktrees(self.site, &hooks));
             }
         }
         for command in hooks
@@ -110,6 +115,9 @@ impl<'a> Doctor<'a> {
                 Server::Http(endpoint) => (trials.same_server)(endpoint, &self.site.project),
             };
             self.note("same ledger", Health::Fail, outcome);
+        }
+        if let Some(outcome) = reach::shared_server(&self.site.codex_home) {
+            self.note("shared server", Health::Fail, outcome);
         }
         self.note("installs", Health::Warn, self.installs(&hooks));
         let skills = codex.skills(self.cwd)?;

@@ -8,17 +8,16 @@ mod test_command;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use parts::{Part, Record};
+pub use route::{Route, SKILLS, Site};
 use serde::{Deserialize, Serialize};
+pub use starter::Starter;
 
 use super::app_server::{AppServer, Hook};
 use super::{hooks_file, program};
 use crate::config::edits::{Edits, edit_text};
 use crate::domain::{Code, Error, Result};
 use crate::os::files::read_if_present;
-use parts::{Part, Record};
-
-pub use route::{Route, SKILLS, Site};
-pub use starter::Starter;
 
 /// What one route has done, so that it can be undone exactly.
 #[derive(Default, Serialize, Deserialize)]
@@ -104,10 +103,19 @@ impl<'a> Installer<'a> {
             parts.push((self.site.project.settings_file(), Part::Settings(starter)));
         }
         let mut planned = Vec::new();
+        // An `AGENTS.md` that holds nothing but hcx's block, and hides the project's own instructions.
+        let mut hiding = None;
         // Every file is parsed before any is written.
         for (path, part) in parts {
             let before = edits.read(&path)?;
             let record = self.manifest.files.get(&path);
+            if matches!(part, Part::Block)
+                && self.site.has_fallback_instructions()
+                && part.uninstall(&path, before.as_deref(), record)?.is_none()
+            {
+                hiding = before.is_some().then_some(path);
+                continue;
+            }
             match part.install(&path, before.as_deref(), record)? {
                 Some(after) if self.fails_closed && matches!(part, Part::Hooks(_)) => {
                     let after = edit_text(&path, &after, hooks_file::fail_closed)?;
@@ -116,6 +124,10 @@ impl<'a> Installer<'a> {
                 Some(after) => planned.push((path, part, before, after)),
                 None => self.kept.push(path),
             }
+        }
+        if let Some(path) = hiding {
+            edits.write(&path, None)?;
+            self.manifest.files.remove(&path);
         }
         for (path, part, before, after) in planned {
             edits.write(&path, Some(&after))?;

@@ -10,6 +10,8 @@ use crate::config::edits::{edit_text, plain};
 use crate::domain::Result;
 
 const BLOCK: &str = include_str!("../../../assets/agents-block.md");
+/// By default Codex cuts a project's instructions off here, and would lose a block at their end.
+const MAX_INSTRUCTION_BYTES: usize = 32 << 10;
 const BLOCK_MARKS: (&str, &str) = ("<!-- hcx:begin -->", "<!-- hcx:end -->");
 
 pub enum Part {
@@ -64,6 +66,9 @@ impl Part {
                 Some((before, _, after)) if untouched => format!("{before}{BLOCK}{after}"),
                 Some(_) => text.into(),
                 None if text.is_empty() => BLOCK.into(),
+                None if text.len() + BLOCK.len() >= MAX_INSTRUCTION_BYTES => {
+                    format!("{BLOCK}{text}")
+                }
                 None => format!(
                     "{text}{}\n{BLOCK}",
                     if text.ends_with('\n') { "" } else { "\n" }

@@ -54,6 +54,41 @@ impl Site {
         })
     }
 
+    /// Whether this is a git repository whose last commit lacks hcx's hooks or its MCP server.
+    pub fn has_uncommitted_hooks(&self) -> bool {
+        let git = |arguments: &[&str]| {
+            crate::os::git::reading(&self.project.root)
+                .args(arguments)
+                .output()
+                .is_ok_and(|it| it.status.success())
+        };
+        let is_committed = |file: &&str| git(&["grep", "--quiet", "hcx", "HEAD", "--", file]);
+        git(&["rev-parse", "--git-dir"])
+            && ![".codex/hooks.json", ".codex/config.toml"]
+                .iter()
+                .all(is_committed)
+    }
+
+    /// Codex reads the first of these files that a folder has, and `AGENTS.md` comes before the others. So hcx makes none
+    /// where that would hide one. Teammates' Codex may be set to read `CLAUDE.md`, whatever this one is.
+    pub(super) fn has_fallback_instructions(&self) -> bool {
+        let configs = [&self.codex_home, &self.project.root.join(".codex")].map(|folder| {
+            read_if_present(&folder.join("config.toml"))
+                .ok()??
+                .parse::<toml_edit::DocumentMut>()
+                .ok()
+        });
+        let lists = configs
+            .iter()
+            .flatten()
+            .filter_map(|config| config.get("project_doc_fallback_filenames")?.as_array());
+        let mut names = lists
+            .flatten()
+            .filter_map(|name| name.as_str())
+            .chain(["CLAUDE.md"]);
+        names.any(|name| name != "AGENTS.md" && self.project.root.join(name).is_file())
+    }
+
     pub fn default_plugin(&self) -> Route {
         Route::Plugin {
             name: "hcx-local".into(),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::domain::{
     Access, Code, Digest, Event, EventKind, Result, Scope, Subject, Token, TokenName,
 };
-use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
 
 fn save_token(cx: &Context, digest: Digest, token: Token, kind: EventKind) -> Result<Token> {
     let by = cx.request.token_name();
@@ -129,5 +129,11 @@ impl Operation for Revoke {
                 "`hcx token list` shows them.",
             ),
         }
+    }
+
+    fn conclude(&self, call: &Call) -> Result<()> {
+        call.service
+            .ledger
+            .list_withdrawals_in(&call.service.environment.home, &[])
     }
 }

@@ -92,6 +92,10 @@ fn decide(
             LIST,
         );
     }
+    if approval.updated_at < Approval::oldest_kept(cx.now) {
+        return Code::InvalidState
+            .refuse(format!("{id} has expired."), "The agent must ask again.");
+    }
     if approval.state == ApprovalState::Withdrawn || waiting::is_moot(cx, &approval)? {
         return Code::InvalidState.refuse(
             format!("The work that {id} was about has ended or changed."),

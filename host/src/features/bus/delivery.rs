@@ -83,6 +83,14 @@ pub fn claim_message(cx: &Context, message: &mut Message) -> Result<()> {
     )
 }
 
+/// Undoes a claim whose message nobody has seen.
+pub fn unclaim_message(cx: &Context, message: &mut Message) -> Result<()> {
+    message.state = MessageState::Unread;
+    message.claims = message.claims.saturating_sub(1);
+    move_message(cx, message, EventKind::TaskReturned)?;
+    cx.tx.signal_mail(&message.to)
+}
+
 /// Sends the recipient's reply, and marks the message as completed or failed.
 pub fn answer(cx: &Context, message: &mut Message, text: &str, failed: bool) -> Result<MessageId> {
     let reply = draft(cx, &message.to, &message.from, MessageKind::Reply, text)?;

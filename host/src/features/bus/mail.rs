@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{DATA_NOTE, MAX_TEXT_BYTES, delivery, identity, presence, workers};
 use crate::domain::{
-    BusName, Code, Member, Message, MessageId, MessageKind, Result, Text, WorkerKind,
+    BusName, Code, Member, Message, MessageId, MessageKind, MessageState, Result, Text, WorkerKind,
 };
 use crate::engine::reply::{PAGE_BYTES, json_bytes};
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind, require_writer};
@@ -241,6 +241,33 @@ impl Operation for Poll {
             messages,
             more: Some(more).filter(|&more| more > 0),
         })
+    }
+}
+
+/// For a command that has claimed mail, and then could not print it.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Return {
+    pub message_ids: Vec<MessageId>,
+}
+
+impl Operation for Return {
+    const NAME: &str = "message_return";
+    const ABOUT: &str = "Put claimed mail back in the inbox.";
+    const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = super::CALLERS;
+    const BULK: &[&str] = &["message_ids"];
+    type Reply = serde_json::Value;
+
+    fn apply(&self, cx: &Context) -> Result<Self::Reply, Abort> {
+        let me = presence::check_in(cx)?;
+        for &id in &self.message_ids {
+            let mut message = cx.tx.message(id)?;
+            if message.to == me.name && message.state == MessageState::Claimed {
+                delivery::unclaim_message(cx, &mut message)?;
+            }
+        }
+        Ok(serde_json::json!({}))
     }
 }
 

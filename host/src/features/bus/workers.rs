@@ -390,6 +390,8 @@ pub fn ask_to_employ(cx: &Context, member: &Member) -> Result<()> {
     let (me, Some(Worker { spec, .. })) = (cx.me()?, &member.worker) else {
         return Ok(());
     };
+    // The task will run on its owner's machine.
+    authority::require_owner_or_guest(cx, &member.name, member.token.as_ref())?;
     let Some(mission) = staffing::governing_mission(cx, &me)? else {
         return spending::require_no_lasting_stop(cx, &me);
     };

@@ -24,9 +24,7 @@ pub fn start(cx: &Context, mission: &Mission, task: &Task) -> Result<(), Abort> 
     let workplace = task.workspace.as_ref().unwrap_or(own);
     for mut tree in trees {
         let failure = watching::observe(cx, &mut tree, Moment::Now)?;
-        if tree.unwatched.is_some() {
-            continue;
-        }
+
         tree.present.insert(
             task.id,
             Presence {
@@ -96,7 +94,7 @@ pub fn tree_of(cx: &Context, task: &Task) -> Result<Option<TreeRecord>> {
         .workplace()
         .map(|workplace| cx.tx.tree(task.mission, workplace))
         .transpose()?;
-    Ok(tree.flatten().filter(|tree| tree.unwatched.is_none()))
+    Ok(tree.flatten().filter(TreeRecord::has_snapshots))
 }
 
 /// For a task with a workspace, the record of the worktree that its worker was started in.

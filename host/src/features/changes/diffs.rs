@@ -55,7 +55,7 @@ pub fn update_tree(cx: &Context, tree: &mut TreeRecord) -> Result<(), Abort> {
 
 /// Returns none if they cannot be made here. The list of changes stands without them.
 fn make(cx: &Context, tree: &TreeRecord, sets: Vec<ChangeSet>) -> Result<Vec<Diff>, Abort> {
-    if sets.is_empty() || !watching::can_reach(cx, tree) {
+    if sets.is_empty() || !tree.has_snapshots() || !watching::can_reach(cx, tree) {
         return Ok(vec![]);
     }
     let made = cx

@@ -1,22 +1,93 @@
 //! Gives the edits between two snapshots to the tasks that were under way.
 
+use serde_json::json;
+
 use crate::domain::{
-    Attribution, ChangeSet, Coverage, Edit, Interval, Party, Phase, Presence, Result, State, Task,
-    TaskChanges, TreeRecord, is_by_product,
+    AgentId, Attribution, ChangeSet, Coverage, Edit, EventKind, Interval, Mission, Party, Phase,
+    Presence, Result, Revert, State, Task, TaskChanges, TreeRecord, is_by_product, text,
 };
 use crate::engine::Context;
+use crate::protocol::queries::{Moment, Observed};
 
 pub fn distribute(
     cx: &Context,
+    mission: &Mission,
     tree: &mut TreeRecord,
-    intervals: &[Interval],
-    by_hcx: &ChangeSet,
+    observed: &Observed,
+    moment: Moment,
 ) -> Result<()> {
     // Another request may have brought some of them already.
-    let unseen: Vec<_> = intervals
+    let is_new_series = observed.origin != tree.origin;
+    let unseen: Vec<_> = observed
+        .intervals
         .iter()
-        .filter(|interval| interval.number > tree.latest)
+        .filter(|interval| is_new_series || interval.number > tree.latest)
         .collect();
+    if mission.is_open() {
+        give_to_tasks(cx, tree, &unseen)?;
+        tree.origin.clone_from(&observed.origin);
+    } else if is_new_series {
+        return Ok(());
+    }
+    tree.latest = if is_new_series {
+        observed.latest
+    } else {
+        observed.latest.max(tree.latest)
+    };
+    // Only the request that asked for a revert knows who that was.
+    let actor = (moment == Moment::AfterRevert).then_some(&cx.caller.id);
+    unseen
+        .iter()
+        .try_for_each(|interval| note_revert(cx, tree, interval, actor))?;
+    update_phases(cx, tree)
+}
+
+/// Records on a task that hcx has taken its changes out, or put them back.
+fn note_revert(
+    cx: &Context,
+    tree: &TreeRecord,
+    interval: &Interval,
+    actor: Option<&AgentId>,
+) -> Result<()> {
+    let Some(Revert { task, is_undo }) = interval.revert else {
+        return Ok(());
+    };
+    let task = cx.tx.task(task)?;
+    if task.mission != tree.series.mission {
+        return Ok(());
+    }
+    let mut done = ChangeSet::default();
+    interval
+        .edits
+        .iter()
+        .for_each(|edit| done.add(edit.path.clone(), edit.as_change(Attribution::Own)));
+    let mut record = cx.tx.task_changes(task.id)?;
+    let reverted = record.reverted_in(&tree.series.workplace);
+    *reverted = if is_undo {
+        reverted.filtered(|path, _| done.get(path).is_none())
+    } else {
+        ChangeSet::sum([&*reverted, &done])
+    };
+    // Only a task that can still be reviewed has its changes recomputed. An ended one keeps its history.
+    if task.state().is_live() && record.workplace() == Some(&tree.series.workplace) {
+        record.recompute_net(tree);
+        record.edited_at = tree.latest;
+    }
+    cx.tx.save_task_changes(task.id, &record)?;
+    let kind = if is_undo {
+        EventKind::RevertUndone
+    } else {
+        EventKind::ChangesReverted
+    };
+    cx.log_as(
+        actor,
+        &task,
+        kind,
+        json!({ "text": text::some_of(done.paths()) }),
+    )
+}
+
+fn give_to_tasks(cx: &Context, tree: &mut TreeRecord, unseen: &[&Interval]) -> Result<()> {
     if !unseen.is_empty() {
         let tasks = tree
             .present
@@ -41,10 +112,8 @@ pub fn distribute(
                 if !interval.during_check {
                     tree.edited_outside_checks_at = interval.number;
                 }
-                if by_hcx
-                    .get(&edit.path)
-                    .is_some_and(|change| change.after == edit.after)
-                {
+                // No task answers for what hcx itself has done.
+                if interval.revert.is_some() {
                     continue;
                 }
                 for ((party, record), task) in parties.iter().zip(&mut records).zip(&tasks) {
@@ -71,7 +140,7 @@ pub fn distribute(
             cx.tx.save_task_changes(task.id, &record)?;
         }
     }
-    update_phases(cx, tree)
+    Ok(())
 }
 
 /// Brings the list of the tasks that are under way up to date. It must follow a snapshot, in the same transaction.

@@ -1,21 +1,15 @@
 //! Has snapshots taken of a mission's worktrees.
 
 use super::distribute;
-use crate::domain::{ChangeSet, Code, Error, Mission, Result, Series, TreeRecord, Workplace};
+use crate::domain::{Code, Error, Mission, Result, Series, TreeRecord, Workplace};
 use crate::engine::{Abort, Context};
+pub use crate::protocol::queries::Moment;
 use crate::protocol::queries::Observe;
 use crate::protocol::{Body, WireVersion};
 
 /// A hook must answer within 8 seconds, and Codex gives a tool call 60.
 const HOOK_SECONDS: u8 = 4;
 const TOOL_SECONDS: u8 = 40;
-
-/// Two snapshots in one request need two queries, and this tells them apart.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Moment {
-    Now,
-    AfterChecks,
-}
 
 /// The caller's worktree, if its client can take snapshots.
 pub fn callers_workplace<'a>(cx: &Context<'a>) -> Option<&'a Workplace> {
@@ -33,21 +27,7 @@ pub fn can_reach(cx: &Context, tree: &TreeRecord) -> bool {
     let is_reachable = |own: &Workplace| {
         own == workplace || own.machine == workplace.machine && is_named_by_caller
     };
-    tree.unwatched.is_none() && callers_workplace(cx).is_some_and(is_reachable)
-}
-
-fn query(cx: &Context, tree: &TreeRecord, since: Option<u32>, moment: Moment) -> Observe {
-    let max_seconds = if matches!(cx.request.body, Body::Hook(_)) {
-        HOOK_SECONDS
-    } else {
-        TOOL_SECONDS
-    };
-    Observe {
-        series: tree.series.clone(),
-        since,
-        again: moment == Moment::AfterChecks,
-        max_seconds,
-    }
+    callers_workplace(cx).is_some_and(is_reachable)
 }
 
 /// The record of a worktree on the caller's machine. If the mission has none yet, this takes its first snapshot.
@@ -61,14 +41,9 @@ pub fn begin(cx: &Context, mission: &Mission, workplace: &Workplace) -> Result<T
         key: mission.request,
     };
     let mut tree = TreeRecord::new(series, cx.request.token_name().cloned());
-    match cx.need(query(cx, &tree, None, Moment::Now))? {
-        Ok(observed) => {
-            tree.origin = observed.origin;
-            tree.latest = observed.latest;
-        }
-        Err(refusal) => stop_watching(cx, &mut tree, refusal.message),
+    if let Some(failure) = take_snapshot(cx, mission, &mut tree, None, Moment::Now)? {
+        warn_of_no_snapshots(cx, &tree, &failure);
     }
-    cx.tx.save_tree(&tree)?;
     Ok(tree)
 }
 
@@ -77,46 +52,78 @@ pub fn begin_here(cx: &Context, mission: &Mission) -> Result<(), Abort> {
     callers_workplace(cx).map_or(Ok(()), |workplace| begin(cx, mission, workplace).map(drop))
 }
 
-fn stop_watching(cx: &Context, tree: &mut TreeRecord, cause: String) {
+fn warn_of_no_snapshots(cx: &Context, tree: &TreeRecord, failure: &Error) {
+    let root = tree.series.workplace.root.display();
     cx.warn(format!(
-        "hcx takes no snapshots of {}, so evidence there is by `files` alone. {cause}",
-        tree.series.workplace.root.display()
+        "hcx has no snapshot of {root} yet, so evidence there is by `files` alone. {}",
+        failure.message
     ));
-    tree.unwatched = Some(cause);
-    tree.present.clear();
 }
 
 /// Takes a snapshot, gives out the edits since the last one, and saves the record. Returns the failure, if the snapshot
 /// could not be taken. Its edits then come with the next one.
+///
+/// Work can go on in a worktree that has never allowed a snapshot, unless a check protects files. So only then does
+/// that count as a failure.
 pub fn observe(
     cx: &Context,
     tree: &mut TreeRecord,
     moment: Moment,
 ) -> Result<Option<Error>, Abort> {
-    observe_without(cx, tree, moment, &ChangeSet::default())
-}
-
-/// Like [`observe`], just after hcx itself has made some changes for the person. No task answers for those.
-pub fn observe_without(
-    cx: &Context,
-    tree: &mut TreeRecord,
-    moment: Moment,
-    by_hcx: &ChangeSet,
-) -> Result<Option<Error>, Abort> {
     if !can_reach(cx, tree) {
         return Ok(None);
     }
-    let observed = match cx.need(query(cx, tree, Some(tree.latest), moment))? {
-        Ok(observed) => observed,
-        Err(failure) => return Ok(Some(failure)),
-    };
-    if observed.origin == tree.origin {
-        distribute::distribute(cx, tree, &observed.intervals, by_hcx)?;
-    } else {
-        stop_watching(cx, tree, "Its earlier snapshots are gone.".into());
+    let mission = cx.tx.mission(tree.series.mission)?;
+    let last_seen = tree
+        .seen_at
+        .or(mission.account.started_at)
+        .unwrap_or(cx.now);
+    let failure = take_snapshot(cx, &mission, tree, Some(cx.now.0 - last_seen.0), moment)?;
+    let protects_files = cx
+        .settings
+        .checks
+        .values()
+        .any(|check| !check.protects.is_empty());
+    match failure {
+        Some(failure) if !tree.has_snapshots() && !protects_files => {
+            warn_of_no_snapshots(cx, tree, &failure);
+            Ok(None)
+        }
+        failure => Ok(failure),
+    }
+}
+
+fn take_snapshot(
+    cx: &Context,
+    mission: &Mission,
+    tree: &mut TreeRecord,
+    unseen_ms: Option<i64>,
+    moment: Moment,
+) -> Result<Option<Error>, Abort> {
+    let answer = cx.need(Observe {
+        series: tree.series.clone(),
+        since: (tree.origin.clone(), tree.latest),
+        unseen_ms,
+        only_reverts: !mission.is_open(),
+        moment,
+        max_seconds: if matches!(cx.request.body, Body::Hook(_)) {
+            HOOK_SECONDS
+        } else {
+            TOOL_SECONDS
+        },
+    })?;
+    if answer.is_ok() || unseen_ms.is_none() {
+        tree.seen_at = Some(cx.now);
+    }
+    // What was known of a mission when it ended stays as it is.
+    if mission.is_open() {
+        tree.failure = answer.as_ref().err().map(|failure| failure.message.clone());
+    }
+    if let Ok(observed) = &answer {
+        distribute::distribute(cx, mission, tree, observed, moment)?;
     }
     cx.tx.save_tree(tree)?;
-    Ok(None)
+    Ok(answer.err())
 }
 
 /// A failed snapshot must not let work pass unseen. Only the operator may go on without it.

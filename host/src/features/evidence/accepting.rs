@@ -1,11 +1,10 @@
 //! Accepting changes that a review would otherwise deny, such as the person's own edits.
 
-use std::path::Path;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::closing;
 use crate::domain::{
     Acceptance, Acceptances, ChangeSet, Code, EventKind, Mission, ProjectPath, Result, Subject,
     Task, TaskOrMission, TreeRecord, text,
@@ -15,20 +14,9 @@ use crate::features::changes::attempts;
 use crate::features::changes::watching::{self, Moment};
 use crate::features::tasks::{authority, notices};
 
-/// The changes at or under the paths that someone named. Each is from the worktree's root, or absolute.
 fn named(cx: &Context, changes: &ChangeSet, tree: &TreeRecord, paths: &[String]) -> Acceptances {
-    let root = &tree.series.workplace.root;
-    let prefixes: Vec<_> = paths
-        .iter()
-        .filter_map(|path| ProjectPath::within(root, &root.join(Path::new(path))))
-        .collect();
-    // Naming the root would accept everything, unseen.
-    let is_named = |path: &ProjectPath| {
-        prefixes
-            .iter()
-            .any(|prefix| prefix.as_str() != "." && prefix.contains(path))
-    };
-    let chosen = changes.iter().filter(|(path, _)| is_named(path));
+    let chosen = tree.named(changes, paths);
+    let chosen = chosen.iter();
     chosen
         .map(|(path, change)| {
             (
@@ -55,8 +43,13 @@ pub fn accept_for_task(
     authority::require_supervisor(cx, mission, task, "accept a change for")?;
     let mut record = cx.tx.task_changes(task.id)?;
     let mut files = Vec::new();
+    let own_tree = attempts::tree_of(cx, task)?;
+    let wiped = own_tree
+        .as_ref()
+        .map(|tree| record.wiped_out(tree).reversed())
+        .unwrap_or_default();
     for (tree, changes) in [
-        (attempts::tree_of(cx, task)?, &record.net),
+        (own_tree, &ChangeSet::sum([&record.net, &wiped])),
         (attempts::main_tree_of(cx, task)?, &record.in_main_tree),
     ] {
         let Some(mut tree) = tree else { continue };
@@ -124,7 +117,10 @@ impl Operation for Accept {
                 cx.tx.mission(id)?.require_open()?;
                 for mut tree in cx.tx.trees(id)? {
                     watching::observe(cx, &mut tree, Moment::Now)?;
-                    let named = named(cx, &tree.net(), &tree, &self.paths);
+                    let wiped =
+                        closing::wiped_out(cx, &tree, &cx.tx.tasks_after(id, None, u32::MAX)?)?;
+                    let mut named = named(cx, &tree.net(), &tree, &self.paths);
+                    named.extend(self::named(cx, &wiped.reversed(), &tree, &self.paths));
                     accepted.extend(named.keys().cloned());
                     tree.accepted.extend(named);
                     cx.tx.save_tree(&tree)?;

@@ -125,12 +125,7 @@ fn describe(
     by_parent: &Acceptances,
     spell: impl Fn(&ProjectPath) -> String,
 ) -> Result<Vec<change_gate::Change>> {
-    let checks = cx
-        .settings
-        .checks
-        .iter()
-        .map(|(name, check)| Ok((name, check.protected(name)?)));
-    let protections: Vec<(&String, Patterns)> = checks.collect::<Result<_>>()?;
+    let protections = protections(cx)?;
     let described = changes.iter().map(|(path, change)| {
         let is_in = |acceptances: &Acceptances| {
             acceptances
@@ -156,4 +151,13 @@ fn describe(
         }
     });
     Ok(described.collect())
+}
+
+/// Each check's name, with the files that it protects.
+pub fn protections<'a>(cx: &Context<'a>) -> Result<Vec<(&'a String, Patterns)>> {
+    cx.settings
+        .checks
+        .iter()
+        .map(|(name, check)| Ok((name, check.protected(name)?)))
+        .collect()
 }

@@ -38,12 +38,13 @@ pub fn examine(cx: &Context, mission: &Mission, must_pass: bool) -> Result<Findi
         let is_gone = failure
             .as_ref()
             .is_some_and(|failure| failure.code == Code::StaleEvidence);
-        let is_seen = watching::can_reach(cx, &tree) && failure.is_none();
-        findings.has_snapshots |= is_seen;
+        let is_reached = watching::can_reach(cx, &tree) && failure.is_none();
+        findings.has_snapshots |= is_reached && tree.has_snapshots();
         if must_pass && !is_gone {
             watching::require_seen(cx, failure)?;
         }
-        if must_pass && is_seen {
+        if must_pass && is_reached {
+            require_nothing_wiped_out(cx, &tree, &tasks)?;
             change_gate::ask_at_close(cx, mission, &tree)?;
             findings
                 .checks
@@ -71,11 +72,47 @@ pub fn unowned(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Result<Change
     }))
 }
 
+/// The committed work that has been put back as it was, other than by a later committed task.
+pub fn wiped_out(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Result<ChangeSet> {
+    let committed = tasks.iter().filter(|task| task.state() == State::Committed);
+    let mut records = committed
+        .map(|task| cx.tx.task_changes(task.id))
+        .collect::<Result<Vec<_>>>()?;
+    records.retain(|record| record.workplace() == Some(&tree.series.workplace));
+    let wiped: Vec<_> = records
+        .iter()
+        .map(|record| record.wiped_out(tree))
+        .collect();
+    Ok(ChangeSet::sum(&wiped).filtered(|path, change| {
+        let mut reviewed = records.iter().filter_map(|record| record.net.get(path));
+        !reviewed.any(|theirs| theirs.after == change.before)
+    }))
+}
+
+fn require_nothing_wiped_out(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Result<()> {
+    let wiped = wiped_out(cx, tree, tasks)?;
+    if wiped.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "The committed changes to {} are no longer there.",
+        text::some_of(wiped.paths())
+    );
+    Code::StaleEvidence.refuse(
+        message,
+        format!(
+            "Allocate a task to redo them, or ask the user to run `hcx accept {} PATH`.",
+            tree.series.mission
+        ),
+    )
+}
+
 /// The checks that this worktree must pass, and has not passed as it is now.
 pub fn due_checks(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Result<BTreeSet<String>> {
     let net = tree.net();
     let mut due = BTreeSet::new();
-    if !net.is_empty() {
+    // Without snapshots, anything may have changed.
+    if !net.is_empty() || !tree.has_snapshots() {
         due.extend(cx.settings.required_checks());
     }
     for task in tasks.iter().filter(|task| task.state() == State::Committed) {
@@ -107,7 +144,8 @@ fn run_due_checks(
             json!([
                 tree.origin,
                 tree.closing_runs,
-                tree.edited_outside_checks_at
+                tree.edited_outside_checks_at,
+                tasks.len()
             ])
             .to_string(),
         ),
@@ -118,7 +156,7 @@ fn run_due_checks(
         },
         checks: checking::definitions(cx, &due)?,
         wait_seconds: cx.settings.check_wait_seconds,
-        series: Some(tree.series.clone()),
+        series: tree.has_snapshots().then(|| tree.series.clone()),
     })?;
     for output in checked.outputs {
         artifacts::adopt(cx, output, Some("text/plain"))?;

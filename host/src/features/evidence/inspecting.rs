@@ -4,14 +4,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{
-    Attempt, ChangeKind, ChangeSet, Code, Diff, Digest, ProjectPath, Result, TaskChanges, TaskId,
-    TaskOrMission, TreeRecord, Workplace, text,
+    Attempt, ChangeKind, ChangeSet, Code, Diff, Digest, ProjectPath, Result, Task, TaskChanges,
+    TaskId, TaskOrMission, TreeRecord, Workplace, text,
 };
 use crate::engine::reply::{PAGE_BYTES, json_bytes};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::artifacts;
-use crate::features::changes::diffs;
 use crate::features::changes::watching::{self, Moment};
+use crate::features::changes::{attempts, diffs};
 use crate::features::tasks::authority;
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,13 +38,17 @@ impl Operation for TaskDiff {
     fn apply(&self, cx: &Context) -> Result<DiffPage, Abort> {
         let task = cx.tx.task(self.task_id)?;
         let record = cx.tx.task_changes(task.id)?;
-        if record.attempts.is_empty() {
+        if attempts::tree_of(cx, &task)?.is_none() {
             return Code::NotFound.refuse(
                 format!("hcx has no snapshots of {}.", task.id),
                 "task_get lists any files that it named.",
             );
         }
-        if task.state().is_held() || !record.has_current_diff() {
+        if let Some(cause) = failure_for(cx, &task)? {
+            cx.warn(format!(
+                "The latest snapshot failed, so more may have changed. {cause}"
+            ));
+        } else if task.state().is_held() || !record.has_current_diff() {
             cx.warn("This is as of its last submission or check.");
         }
         let Some(diff) = record.diff else {
@@ -150,6 +154,15 @@ pub struct TreeChanges {
     pub files: Vec<FileRow>,
     /// The artifact that holds the diff.
     pub diff: Option<Digest>,
+    /// Why the latest snapshot failed, if it did. More may then have changed.
+    pub failure: Option<String>,
+}
+
+/// Why the latest snapshot failed, if the task may have made edits since the one before.
+fn failure_for(cx: &Context, task: &Task) -> Result<Option<String>> {
+    Ok(attempts::tree_of(cx, task)?
+        .filter(|tree| tree.present.contains_key(&task.id))
+        .and_then(|tree| tree.failure))
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -174,13 +187,17 @@ impl TreeChanges {
             root: workplace.root.display().to_string(),
             files: files.collect(),
             diff: diff.map(|diff| diff.artifact),
+            failure: None,
         }
     }
 
     pub fn of_mission(trees: &[TreeRecord]) -> Vec<Self> {
-        let watched = trees.iter().filter(|tree| tree.unwatched.is_none());
+        let watched = trees.iter().filter(|tree| tree.has_snapshots());
         watched
-            .map(|tree| Self::of(&tree.series.workplace, &tree.net(), tree.diff.as_ref()))
+            .map(|tree| Self {
+                failure: tree.failure.clone(),
+                ..Self::of(&tree.series.workplace, &tree.net(), tree.diff.as_ref())
+            })
             .collect()
     }
 }
@@ -208,13 +225,17 @@ impl Operation for Show {
                 text::some_of(record.in_main_tree.paths())
             ));
         }
-        let worktree = record
-            .workplace()
-            .map(|workplace| TreeChanges::of(workplace, &record.net, record.diff.as_ref()));
+        let failure = failure_for(cx, &task)?;
+        let tree = attempts::tree_of(cx, &task)?;
+        let attempts = tree.is_some().then(|| AttemptChanges::of_task(&record));
+        let worktree = tree.map(|tree| TreeChanges {
+            failure,
+            ..TreeChanges::of(&tree.series.workplace, &record.net, record.diff.as_ref())
+        });
         Ok(Shown {
             id: TaskOrMission::Task(task.id),
             worktrees: worktree.into_iter().collect(),
-            attempts: Some(AttemptChanges::of_task(&record)),
+            attempts,
         })
     }
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{accepting, change_gate, checking, gate, referral};
 use crate::domain::{
     Access, Action, AgentId, Caller, Code, Coverage, Digest, Evidence, Mission, ProjectPath,
-    Rejection, Result, State, Step, Task, TaskId, Workplace, text,
+    Rejection, Result, State, Step, Task, TaskId, TreeRecord, Workplace, text,
 };
 use crate::engine::{Abort, CommitMode, Context};
 use crate::features::artifacts;
@@ -170,6 +170,8 @@ impl<'a> Review<'a> {
         let cx = self.cx;
         if let Some(tree) = attempts::tree_of(cx, &self.task)? {
             diffs::update_tasks(cx, &tree, std::slice::from_ref(&self.task))?;
+            self.require_work_standing(&tree)
+                .inspect_err(|_| cx.set_commit_mode(CommitMode::Always))?;
         }
         let (judge, _) = self.judge()?;
         let judged =
@@ -177,6 +179,32 @@ impl<'a> Review<'a> {
         Ok(self
             .note_denial(judged)
             .inspect_err(|_| cx.set_commit_mode(CommitMode::Always))?)
+    }
+
+    /// A `git checkout` or a sibling may have wiped the work out since it was submitted, and the checks may still pass.
+    fn require_work_standing(&self, tree: &TreeRecord) -> Result<()> {
+        let record = self.cx.tx.task_changes(self.task.id)?;
+        let wiped = record.wiped_out(tree);
+        let id = self.task.id;
+        if !wiped.is_empty() {
+            let message = format!(
+                "{id}'s change to {} was undone after it was submitted.",
+                text::some_of(wiped.paths())
+            );
+            return Code::StaleEvidence.refuse(message, "Reject it, to have it redone. If that was meant, its parent passes accept:[paths].");
+        }
+        let is_all_reverted = !record.submitted.is_empty()
+            && record
+                .submitted
+                .paths()
+                .all(|path| record.reverted.get(path).is_some());
+        if is_all_reverted && !self.cx.is_operator() {
+            return Code::StaleEvidence.refuse(
+                format!("The user has reverted all of {id}'s work."),
+                "Reject it, or cancel it.",
+            );
+        }
+        Ok(())
     }
 
     /// Whether passing the result needs a snapshot, files or checks on a machine that is not the caller's.
@@ -332,7 +360,7 @@ impl<'a> Review<'a> {
         let tree = cx
             .tx
             .tree(task.mission, &files.workplace)?
-            .filter(|tree| watching::can_reach(cx, tree));
+            .filter(|tree| tree.has_snapshots() && watching::can_reach(cx, tree));
         let series = tree.as_ref().map(|tree| tree.series.clone());
         let checked = cx.need(RunChecks {
             run,

@@ -1,24 +1,21 @@
-//! The ledger's part of `hcx revert`: saying what to take out, and recording that it was.
-//!
-//! The files are changed by the command itself, and not by a query, so that no tool call can ever lead to that.
+//! Taking a task's changes out of the worktree: for the person with `hcx revert`, and for a worker as it submits.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::domain::{
-    ChangeSet, Code, Error, EventKind, ProjectPath, Result, Series, Task, TaskChanges, TaskId,
-    TreeRecord, text,
+    self, Attribution, ChangeSet, Code, Error, ProjectPath, Task, TaskChanges, TaskId, TreeRecord,
+    Workplace, text,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::changes::attempts;
 use crate::features::changes::watching::{self, Moment};
-
-const CALLERS: Callers = Callers::OperatorWrites("revert a task");
+use crate::protocol::queries::{TakeOut, TakenOut};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Plan {
+pub struct Revert {
     pub task_id: TaskId,
     /// If any are given, only the changes at or under these are taken out, uncertain ones included.
     pub paths: Vec<ProjectPath>,
@@ -26,21 +23,199 @@ pub struct Plan {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Planned {
-    #[schemars(with = "Value")]
-    pub series: Series,
-    pub changes: ChangeSet,
-    /// The uncertain changes that are left alone.
-    pub left: Vec<ProjectPath>,
+pub struct Reverted {
+    pub task_id: TaskId,
+    pub files: Vec<ProjectPath>,
+    /// The uncertain changes that were left alone.
+    pub uncertain: Vec<ProjectPath>,
 }
 
-fn tree_of(cx: &Context, task: &Task) -> Result<TreeRecord> {
-    attempts::tree_of(cx, task)?.ok_or_else(|| {
-        Code::NotFound.error(
-            format!("hcx has no snapshots of {}.", task.id),
-            "Take its changes out with git.",
-        )
-    })
+impl Operation for Revert {
+    const NAME: &str = "changes_revert";
+    const ABOUT: &str = "Take a task's changes out of the worktree, or put them back.";
+    const KIND: OperationKind = OperationKind::Write;
+    const CALLERS: Callers = Callers::OperatorWrites("revert a task");
+    type Reply = Reverted;
+
+    fn apply(&self, cx: &Context) -> Result<Reverted, Abort> {
+        let task = cx.tx.task(self.task_id)?;
+        if task.state().is_held() {
+            let hint = format!(
+                "Wait for its result, or end it with `hcx call task_cancel '{}'`.",
+                json!({ "task_id": task.id, "reason": "Reverted" })
+            );
+            return Code::InvalidState.refuse(
+                format!(
+                    "{} is {}, so its worker may still be editing.",
+                    task.id,
+                    task.state()
+                ),
+                hint,
+            );
+        }
+        let Some(mut tree) = attempts::tree_of(cx, &task)? else {
+            return Code::NotFound.refuse(
+                format!("hcx has no snapshots of {}.", task.id),
+                "`git status` shows what has changed.",
+            );
+        };
+        if !watching::can_reach(cx, &tree) {
+            return Err(Workplace::elsewhere().into());
+        }
+        if let Some(failure) = watching::observe(cx, &mut tree, Moment::Now)? {
+            return Err(failure.into());
+        }
+        let (files, uncertain) = if self.undo {
+            (self.undo(cx, &task, tree)?, vec![])
+        } else {
+            self.revert(cx, &task, tree)?
+        };
+        Ok(Reverted {
+            task_id: task.id,
+            files,
+            uncertain,
+        })
+    }
+}
+
+impl Revert {
+    fn is_named(&self, path: &ProjectPath) -> bool {
+        self.paths.iter().any(|named| named.contains(path))
+    }
+
+    fn is_chosen(&self, path: &ProjectPath) -> bool {
+        self.paths.is_empty() || self.is_named(path)
+    }
+
+    /// Returns the files that it changed, and the uncertain ones that it left.
+    fn revert(
+        &self,
+        cx: &Context,
+        task: &Task,
+        mut tree: TreeRecord,
+    ) -> Result<(Vec<ProjectPath>, Vec<ProjectPath>), Abort> {
+        let record = cx.tx.task_changes(task.id)?;
+        let own = record.own();
+        let uncertain = record.net.filtered(|path, _| own.get(path).is_none());
+        let changes = ChangeSet::sum([
+            &own.filtered(|path, _| self.is_chosen(path)),
+            &uncertain.filtered(|path, _| self.is_named(path)),
+        ]);
+        let query = query(&tree, task, changes, false);
+        let unknown = self
+            .paths
+            .iter()
+            .find(|named| !record.net.paths().any(|path| named.contains(path)));
+        // Once the files have been changed, another request may have told the ledger of it.
+        if let Some(unknown) = unknown
+            && cx.request.answers.get(&query)?.is_none()
+        {
+            return Err(why_unknown(task, &record, unknown).into());
+        }
+        let left = uncertain
+            .paths()
+            .filter(|path| !self.is_named(path))
+            .cloned()
+            .collect();
+        Ok((take_out(cx, &mut tree, query)?.files, left))
+    }
+
+    fn undo(&self, cx: &Context, task: &Task, tree: TreeRecord) -> Result<Vec<ProjectPath>, Abort> {
+        let mut record = cx.tx.task_changes(task.id)?;
+        let mut trees = cx.tx.trees(task.mission)?;
+        // A worker with a workspace may have had files of the main tree put back.
+        let is_main = |other: &TreeRecord| {
+            let mut files = record.reverted_in_main_tree.iter();
+            other.series != tree.series
+                && files.any(|(path, change)| {
+                    other
+                        .changes
+                        .get(path)
+                        .is_some_and(|it| it.after == change.after)
+                })
+        };
+        trees.retain(|other| is_main(other) && watching::can_reach(cx, other));
+        let mut files = Vec::new();
+        let mut had_any = false;
+        for mut tree in trees.into_iter().take(1).chain([tree]) {
+            let reverted = record.reverted_in(&tree.series.workplace);
+            let query = query(
+                &tree,
+                task,
+                reverted.filtered(|path, _| self.is_chosen(path)),
+                true,
+            );
+            let taken = take_out(cx, &mut tree, query)?;
+            if taken.has_rolled_back {
+                cx.warn("An earlier revert was cut off. The files are as they were before it.");
+            }
+            had_any |= !reverted.is_empty() || taken.has_rolled_back || !taken.files.is_empty();
+            files.extend(taken.files);
+        }
+        if !had_any {
+            return Code::InvalidState.refuse(
+                format!("{} has not been reverted.", task.id),
+                "There is nothing to undo.",
+            );
+        }
+        Ok(files)
+    }
+}
+
+/// Puts files back as they were before the task changed them. Unlike `git checkout`, that keeps the person's uncommitted
+/// edits and the work of other tasks. It must follow a snapshot, in the same transaction.
+pub fn put_back(cx: &Context, task: &Task, paths: &[String]) -> Result<(), Abort> {
+    let record = cx.tx.task_changes(task.id)?;
+    let mut files = Vec::new();
+    for (tree, changes) in [
+        (attempts::tree_of(cx, task)?, &record.net),
+        (attempts::main_tree_of(cx, task)?, &record.in_main_tree),
+    ] {
+        let Some(mut tree) = tree.filter(|tree| watching::can_reach(cx, tree)) else {
+            continue;
+        };
+        let named = tree.named(changes, paths);
+        let shared = named.filtered(|_, change| change.attribution == Attribution::Shared);
+        if !shared.is_empty() {
+            let message = format!(
+                "Someone else may have edited {}.",
+                text::some_of(shared.paths())
+            );
+            return Code::Conflict.refuse(
+                message,
+                "Leave it out of revert, and mention it in unresolved.",
+            );
+        }
+        let query = query(&tree, task, named, false);
+        if !query.changes.is_empty() || cx.request.answers.get(&query)?.is_some() {
+            files.extend(take_out(cx, &mut tree, query)?.files);
+        }
+    }
+    if files.is_empty() {
+        cx.warn(format!(
+            "Nothing was put back: you have no change to {}.",
+            text::some_of(paths)
+        ));
+    }
+    Ok(())
+}
+
+fn query(tree: &TreeRecord, task: &Task, changes: ChangeSet, is_undo: bool) -> TakeOut {
+    TakeOut {
+        series: tree.series.clone(),
+        changes,
+        revert: domain::Revert {
+            task: task.id,
+            is_undo,
+        },
+    }
+}
+
+fn take_out(cx: &Context, tree: &mut TreeRecord, query: TakeOut) -> Result<TakenOut, Abort> {
+    let taken = cx.need(query)?;
+    // If this snapshot fails, the next one tells the ledger.
+    watching::observe(cx, tree, Moment::AfterRevert)?;
+    Ok(taken)
 }
 
 /// The refusal for a path at which the task has no change that can be taken out.
@@ -57,7 +232,7 @@ fn why_unknown(task: &Task, record: &TaskChanges, named: &ProjectPath) -> Error 
             format!(
                 "{named} changed in the main tree, and a revert of {id} covers only its workspace."
             ),
-            "Restore it with git.".into(),
+            "Reject the result. Its next worker can have hcx put the file back.".into(),
         )
     } else {
         (
@@ -66,124 +241,4 @@ fn why_unknown(task: &Task, record: &TaskChanges, named: &ProjectPath) -> Error 
         )
     };
     Code::NotFound.error(message, hint)
-}
-
-impl Operation for Plan {
-    const NAME: &str = "revert_plan";
-    const ABOUT: &str = "The changes that reverting a task would take out.";
-    const KIND: OperationKind = OperationKind::Write;
-    const CALLERS: Callers = CALLERS;
-    type Reply = Planned;
-
-    fn apply(&self, cx: &Context) -> Result<Planned, Abort> {
-        let task = cx.tx.task(self.task_id)?;
-        if task.state().is_held() {
-            let hint = format!(
-                "Wait for its result, or end it with `hcx call task_cancel '{}'`.",
-                json!({ "task_id": task.id, "reason": "Reverted" })
-            );
-            return Code::InvalidState.refuse(
-                format!(
-                    "{} is {}, so its worker may still be editing.",
-                    task.id,
-                    task.state()
-                ),
-                hint,
-            );
-        }
-        let mut tree = tree_of(cx, &task)?;
-        if cx.tx.mission(task.mission)?.is_open() {
-            watching::require_seen(cx, watching::observe(cx, &mut tree, Moment::Now)?)?;
-        }
-        let record = cx.tx.task_changes(task.id)?;
-        let is_named = |path: &ProjectPath| self.paths.iter().any(|named| named.contains(path));
-        let is_chosen = |path: &ProjectPath| self.paths.is_empty() || is_named(path);
-        if self.undo {
-            if record.reverted.is_empty() {
-                return Code::InvalidState.refuse(
-                    format!("{} has not been reverted.", task.id),
-                    "There is nothing to undo.",
-                );
-            }
-            return Ok(Planned {
-                series: tree.series,
-                changes: record.reverted.filtered(|path, _| is_chosen(path)),
-                left: vec![],
-            });
-        }
-        if let Some(unknown) = self
-            .paths
-            .iter()
-            .find(|named| !record.net.paths().any(|path| named.contains(path)))
-        {
-            return Err(why_unknown(&task, &record, unknown).into());
-        }
-        let own = record.own();
-        let uncertain = record.net.filtered(|path, _| own.get(path).is_none());
-        let changes = ChangeSet::sum([
-            &own.filtered(|path, _| is_chosen(path)),
-            &uncertain.filtered(|path, _| is_named(path)),
-        ]);
-        let left = uncertain
-            .paths()
-            .filter(|path| !is_named(path))
-            .cloned()
-            .collect();
-        Ok(Planned {
-            series: tree.series,
-            changes,
-            left,
-        })
-    }
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Record {
-    pub task_id: TaskId,
-    /// What was done to the files.
-    pub done: ChangeSet,
-    pub undo: bool,
-}
-
-impl Operation for Record {
-    const NAME: &str = "revert_record";
-    const ABOUT: &str = "Record that a task was reverted.";
-    const KIND: OperationKind = OperationKind::Write;
-    const CALLERS: Callers = CALLERS;
-    const BULK: &[&str] = &["done"];
-    type Reply = Value;
-
-    fn apply(&self, cx: &Context) -> Result<Value, Abort> {
-        let task = cx.tx.task(self.task_id)?;
-        let mut tree = tree_of(cx, &task)?;
-        if cx.tx.mission(task.mission)?.is_open() {
-            watching::observe_without(cx, &mut tree, Moment::Now, &self.done)?;
-        }
-        let mut record = cx.tx.task_changes(task.id)?;
-        record.reverted = if self.undo {
-            record
-                .reverted
-                .filtered(|path, _| self.done.get(path).is_none())
-        } else {
-            ChangeSet::sum([&record.reverted, &self.done])
-        };
-        // Only a task that can still be reviewed has its changes recomputed. An ended one keeps its history.
-        if task.state().is_live() {
-            record.recompute_net(&tree);
-            record.edited_at = tree.latest;
-        }
-        cx.tx.save_task_changes(task.id, &record)?;
-        let kind = if self.undo {
-            EventKind::RevertUndone
-        } else {
-            EventKind::ChangesReverted
-        };
-        cx.log(
-            &task,
-            kind,
-            json!({ "text": text::some_of(self.done.paths()) }),
-        )?;
-        Ok(json!({}))
-    }
 }

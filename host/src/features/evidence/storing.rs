@@ -3,9 +3,9 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::domain::{Code, Digest, EventKind, Stored, Subject, TaskId};
+use crate::domain::{Code, Digest, EventKind, Result, Stored, Subject, TaskId, secrets};
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
 use crate::features::artifacts::require_stored;
 use crate::features::tasks::authority;
@@ -32,20 +32,29 @@ impl Operation for Put {
     const BULK: &[&str] = &["text", "base64"];
     type Reply = Stored;
 
+    fn redact(arguments: &mut Value, _: bool) {
+        // The field's name may be in any letter case.
+        for (key, field) in arguments.as_object_mut().into_iter().flatten() {
+            let encoded = field
+                .as_str()
+                .filter(|_| key.eq_ignore_ascii_case("base64"));
+            match encoded.map(decode) {
+                Some(Ok(content)) => {
+                    *field = BASE64_STANDARD
+                        .encode(secrets::redacted_content(&content))
+                        .into()
+                }
+                Some(Err(_)) => {}
+                None => secrets::redact_texts(field),
+            }
+        }
+    }
+
     fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
         let content = match (self.text.take(), self.base64.take(), &self.path) {
             (None, None, Some(_)) => return Ok(()),
             (Some(text), None, None) => text.into_bytes(),
-            (None, Some(mut encoded), None) => {
-                // Tools that write base64 often wrap it into lines.
-                encoded.retain(|c| !c.is_ascii_whitespace());
-                BASE64_STANDARD.decode(encoded).map_err(|cause| {
-                    Code::InvalidArgument.error(
-                        format!("base64 is not valid: {cause}"),
-                        "Use standard, padded base64.",
-                    )
-                })?
-            }
+            (None, Some(encoded), None) => decode(&encoded)?,
             _ => {
                 return Code::InvalidArgument.refuse(
                     "artifact_put takes one source.",
@@ -106,6 +115,20 @@ impl Operation for Put {
     }
 }
 
+/// Tools that write base64 often wrap it into lines.
+fn decode(encoded: &str) -> Result<Vec<u8>> {
+    let joined: Vec<_> = encoded
+        .bytes()
+        .filter(|byte| !byte.is_ascii_whitespace())
+        .collect();
+    BASE64_STANDARD.decode(joined).map_err(|cause| {
+        Code::InvalidArgument.error(
+            format!("base64 is not valid: {cause}"),
+            "Use standard, padded base64.",
+        )
+    })
+}
+
 /// How a team's client hands over the files and check output that its queries store.
 #[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
@@ -118,6 +141,9 @@ impl Operation for Upload {
     const CALLERS: Callers = Callers::Anyone;
     const BULK: &[&str] = Put::BULK;
     type Reply = Stored;
+
+    /// The client has done so already, and knows the content by its digest.
+    fn redact(_: &mut Value, _: bool) {}
 
     fn prepare(&mut self, call: &Call) -> Result<(), Abort> {
         self.0.prepare(call)

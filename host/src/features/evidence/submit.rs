@@ -4,9 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::change_gate;
+use super::{change_gate, reverting};
 use crate::domain::{
-    Action, Candidate, Code, Digest, Result, State, SubmittedFile, Task, TaskId, Text, text,
+    Action, Attribution, Candidate, Code, Digest, Result, State, SubmittedFile, Task, TaskId, Text,
+    text,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::artifacts;
@@ -24,11 +25,13 @@ pub struct Submit {
     files: Option<Vec<String>>,
     artifacts: Option<Vec<Digest>>,
     unresolved: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    revert: Option<Vec<String>>,
 }
 
 impl Operation for Submit {
     const NAME: &str = "result_submit_candidate";
-    const ABOUT: &str = "Hand in your task's result, then end your turn. files: optional, as hcx sees what changed.";
+    const ABOUT: &str = "Hand in your task's result, then end your turn. files: optional, as hcx sees what changed. revert: files of yours to put back first.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
     const CALLERS: Callers = Callers::Anyone;
     type Reply = TaskState;
@@ -60,6 +63,10 @@ impl Operation for Submit {
         require_ready(cx, &task)?;
 
         let failure = attempts::observe(cx, &task, Moment::Now)?;
+        if let Some(paths) = self.revert.as_ref().filter(|paths| !paths.is_empty()) {
+            watching::require_seen(cx, failure.clone())?;
+            reverting::put_back(cx, &task, paths)?;
+        }
         let candidate = self.candidate(cx, &task, request)?;
         lifecycle::advance(
             cx,
@@ -79,6 +86,14 @@ impl Operation for Submit {
         if !record.attempts.is_empty() {
             // One more submission is enough to put something back. Any number would let a worker hold off its review.
             record.may_amend = has_objections && !may_amend;
+            // What it had no right to change is meant to be put back, so that is not counted as its work.
+            let protections = change_gate::protections(cx)?;
+            record.submitted = record.net.filtered(|path, change| {
+                change.attribution != Attribution::Uncertain
+                    && !protections
+                        .iter()
+                        .any(|(_, patterns)| patterns.matches(path.as_str()))
+            });
             cx.tx.save_task_changes(task.id, &record)?;
         }
         Ok((&task).into())

@@ -45,7 +45,7 @@ impl Operation for Create {
             summary: None,
             evidence: None,
         };
-        let agreed = redacting::contract(cx, agreed);
+
         let numbered = |contract_id| Contract {
             contract_id,
             ..agreed.clone()
@@ -96,7 +96,7 @@ impl Operation for Conclude {
             evidence: self.evidence.clone(),
             ..before.clone()
         };
-        let after = redacting::contract(cx, after);
+
         if after != before {
             if before
                 .outcome

@@ -10,7 +10,7 @@ use crate::domain::{
     MissionId, Result, Subject, Text,
 };
 use crate::engine::reply::{Paged, listed};
-use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::memory::DATA_NOTE;
 use crate::features::tasks::authority;
 use crate::protocol::queries::{CompareWorktree, FindOwnScope, ReadWorktree};
@@ -104,18 +104,12 @@ impl Operation for Prepare {
     const CALLERS: Callers = Callers::Anyone;
     type Reply = HandoffFacts;
 
-    fn prepare(&mut self, _: &Call) -> Result<(), Abort> {
-        // This compiles the patterns that it needs, ahead of the lock.
-        self.notes().redact();
-        Ok(())
-    }
-
     fn apply(&self, cx: &Context) -> Result<HandoffFacts, Abort> {
-        let notes = redacting::notes(cx, self.notes());
+        let notes = self.notes();
         let earlier = cx.tx.handoff_from(&self.source_id.0)?;
         match &earlier {
             Some(same)
-                if [&notes, &self.notes()].contains(&&same.notes)
+                if redacting::notes(cx, same.notes.clone()) == notes
                     && (same.revision.is_some() || same.by != cx.caller.id) =>
             {
                 return Ok(same.into());

@@ -102,6 +102,6 @@ impl Operation for Forget {
     }
 
     fn conclude(&self, call: &Call) -> Result<()> {
-        call.service.ledger.scrub()
+        call.service.finish_erasing(&call.request.scope)
     }
 }

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::recall::{self, Cited, fitting};
 use super::{DATA_NOTE, vectors};
@@ -56,6 +56,13 @@ pub fn next_revision(cx: &Context, memory: Memory, state: MemoryState) -> Memory
         by: cx.caller.id.clone(),
         at: cx.now,
         ..memory
+    }
+}
+
+/// A person may have hcx remember a secret on their own machine. In a team's ledger, every token could read it.
+fn redact_if_shared(arguments: &mut Value, is_shared: bool) {
+    if is_shared {
+        secrets::redact_texts(arguments);
     }
 }
 
@@ -140,6 +147,10 @@ impl Operation for Remember {
     const CALLERS: Callers = Callers::Anyone;
     type Reply = Written;
 
+    fn redact(arguments: &mut Value, is_shared: bool) {
+        redact_if_shared(arguments, is_shared);
+    }
+
     fn prepare(&mut self, _: &Call) -> Result<(), Abort> {
         Memory::checked_text(&self.text.0)
             .iter()
@@ -183,6 +194,10 @@ impl Operation for Revise {
     const KIND: OperationKind = OperationKind::Write;
     const CALLERS: Callers = Callers::Anyone;
     type Reply = Written;
+
+    fn redact(arguments: &mut Value, is_shared: bool) {
+        redact_if_shared(arguments, is_shared);
+    }
 
     fn prepare(&mut self, _: &Call) -> Result<(), Abort> {
         Memory::checked_text(&self.text.0)

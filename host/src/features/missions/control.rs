@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::domain::{
-    AgentId, BudgetPatch, EventKind, Mission, MissionId, MissionState, Result, State,
+    AgentId, BudgetPatch, EventKind, Mission, MissionId, MissionState, Result, State, Timestamp,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::limits::accounts;
 use crate::features::tasks::authority;
+use crate::store::Tx;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct MissionRow {
@@ -165,5 +166,48 @@ impl Operation for SetPaused {
             cx.log(mission.id, kind, json!({}))?;
         }
         Ok(MissionRow::of(cx, &mission)?)
+    }
+}
+
+/// Tells a machine which missions' snapshots it must keep.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct InUse {
+    #[schemars(with = "i64")]
+    pub since: Timestamp,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct MissionIds {
+    pub in_use: Vec<MissionId>,
+    pub ended: Vec<MissionId>,
+}
+
+impl InUse {
+    pub fn find(&self, tx: &Tx) -> Result<MissionIds> {
+        let all = tx.latest_missions(u32::MAX)?;
+        let ids = |in_use| {
+            all.iter()
+                .filter(|it| it.account.ended_at.is_none_or(|end| end >= self.since) == in_use)
+                .map(|it| it.id)
+                .collect()
+        };
+        Ok(MissionIds {
+            in_use: ids(true),
+            ended: ids(false),
+        })
+    }
+}
+
+impl Operation for InUse {
+    const NAME: &str = "missions_in_use";
+    const ABOUT: &str =
+        "The missions that are open, or that ended at or after this time, and the others.";
+    const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = MissionIds;
+
+    fn apply(&self, cx: &Context) -> Result<MissionIds, Abort> {
+        Ok(self.find(cx.tx)?)
     }
 }

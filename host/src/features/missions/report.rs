@@ -29,6 +29,8 @@ pub struct Report {
     pub worktrees: Vec<TreeChanges>,
     /// The changes that belong to no committed task.
     pub unowned: Vec<ProjectPath>,
+    /// The files whose committed changes are no longer there.
+    pub wiped_out: Vec<ProjectPath>,
     /// The checks that have not passed on the worktree as it was last seen.
     pub unproven: Vec<String>,
 }
@@ -61,12 +63,13 @@ impl Operation for Get {
     fn apply(&self, cx: &Context) -> Result<Report, Abort> {
         let mission = authority::mission_or_own(cx, self.mission_id)?;
         let tasks = cx.tx.tasks_after(mission.id, None, u32::MAX)?;
-        let mut trees = cx.tx.trees(mission.id)?;
-        trees.retain(|tree| tree.unwatched.is_none());
+        let trees = cx.tx.trees(mission.id)?;
+        let mut wiped_out = Vec::new();
         let mut unowned = Vec::new();
         let mut unproven = Vec::new();
         for tree in &trees {
             unowned.extend(closing::unowned(cx, tree, &tasks)?.paths().cloned());
+            wiped_out.extend(closing::wiped_out(cx, tree, &tasks)?.paths().cloned());
             unproven.extend(closing::due_checks(cx, tree, &tasks)?);
         }
         Ok(Report {
@@ -78,6 +81,7 @@ impl Operation for Get {
                 .collect::<Result<_>>()?,
             worktrees: TreeChanges::of_mission(&trees),
             unowned,
+            wiped_out,
             unproven,
         })
     }

@@ -1,7 +1,7 @@
 //! Which mission the caller is in, and who may manage a task. No policy can change these answers.
 
 use crate::domain::{
-    Access, Agent, AgentId, Code, Mission, MissionId, Result, Task, TaskId, TaskOrMission, text,
+    Agent, AgentId, Code, Mission, MissionId, Result, Task, TaskId, TaskOrMission, TokenName, text,
 };
 use crate::engine::Context;
 
@@ -108,26 +108,26 @@ pub fn require_director(cx: &Context, mission: &Mission, what: &str) -> Result<(
     )
 }
 
-/// If the server sets `confine_missions`, this refuses an agent's token that neither directs the
-/// mission nor is a guest.
+/// Refuses an agent's token that neither directs the mission nor is a guest.
 pub fn require_admission(cx: &Context, mission: &Mission) -> Result<()> {
-    let Some(token) = cx
+    require_owner_or_guest(cx, mission.id, mission.director.token().as_ref())
+}
+
+pub fn require_owner_or_guest(
+    cx: &Context,
+    subject: impl std::fmt::Display,
+    owner: Option<&TokenName>,
+) -> Result<()> {
+    if cx
         .request
         .token
         .as_ref()
-        .filter(|it| it.access != Access::Operator)
-    else {
-        return Ok(());
-    };
-    if cx
-        .settings
-        .serving
-        .admits(&token.name, mission.director.token().as_ref())
+        .is_none_or(|token| cx.settings.serving.admits(token, owner))
     {
         return Ok(());
     }
     Code::Forbidden.refuse(
-        format!("{} belongs to another token.", mission.id),
+        format!("{subject} belongs to another token."),
         "Leave it alone. The server's administrator can add this token to server.mission_guests.",
     )
 }

@@ -18,7 +18,7 @@ use crate::config::{Environment, Home, Mode, Settings, variables};
 use crate::domain::{AgentId, Error, Result, Scope};
 use crate::embedding::Installed;
 use crate::features::admin::audit;
-use crate::os::files;
+use crate::os::{files, git};
 use crate::policy::Policy;
 
 pub fn examine(site: &Site) -> Vec<Finding> {
@@ -33,6 +33,7 @@ pub fn examine(site: &Site) -> Vec<Finding> {
             .map(|_| "They are valid.".into())
             .map_err(Error::clone),
     );
+    doctor.note("git", Health::Fail, git());
     if let Ok(settings) = &settings {
         match &settings.server {
             None => doctor.note("ledger", Health::Fail, ledger(site)),
@@ -132,6 +133,24 @@ pub fn forbidden_spawn(command: &str) -> Result<String> {
         false => problem(
             format!("`{command}` did not deny a forbidden spawn as it should. It said: {answer:?}"),
             REINSTALL,
+        ),
+    }
+}
+
+fn git() -> Result<String> {
+    let needed = format!("{}.{}", git::OLDEST_VERSION.0, git::OLDEST_VERSION.1);
+    let fix = format!("Install git {needed} or later.");
+    match git::version() {
+        Some((major, minor)) if (major, minor) >= git::OLDEST_VERSION => {
+            Ok(format!("git {major}.{minor}"))
+        }
+        Some((major, minor)) => problem(
+            format!("git {major}.{minor} is too old for snapshots and packs."),
+            fix,
+        ),
+        None => problem(
+            "There is no git on the PATH, so hcx cannot see what changes.",
+            fix,
         ),
     }
 }

@@ -77,6 +77,7 @@ impl Address {
 /// A bare clone that lasts as long as this value.
 pub struct Repository {
     folder: TempDir,
+    url: String,
 }
 
 impl Repository {
@@ -85,21 +86,16 @@ impl Repository {
             tempfile::tempdir().map_err(|cause| Error::storage(&std::env::temp_dir(), cause))?;
         let mut clone = git();
         clone
-            .args([
-                "clone",
-                "--quiet",
-                "--bare",
-                "--template=",
-                "--origin=origin",
-                "--",
-                url,
-            ])
+            .args(["clone", "--quiet", "--bare", "--template=", "--", url])
             .arg(folder.path());
         run(clone).map_err(|error| Error {
             hint: format!("Check that `git clone {url}` works for you."),
             ..error
         })?;
-        Ok(Self { folder })
+        Ok(Self {
+            folder,
+            url: url.into(),
+        })
     }
 
     fn git(&self, arguments: &[&str]) -> Result<String> {
@@ -130,7 +126,7 @@ impl Repository {
         // A commit that no branch or tag leads to any longer may still be had by its id.
         let fetched = || {
             rev.parse::<CommitId>().ok()?;
-            self.git(&["fetch", "--quiet", "origin", rev]).ok()?;
+            self.git(&["fetch", "--quiet", "--", &self.url, rev]).ok()?;
             find()
         };
         find().or_else(fetched).ok_or_else(|| {
@@ -192,14 +188,14 @@ fn git() -> Command {
         command.env_remove(variable);
     }
     // A project's settings may name any URL, and the `ext` transport would run it as a command.
-    command.args([
-        "-c",
-        "protocol.ext.allow=never",
-        "-c",
-        "core.hooksPath=/dev/null",
-        "-c",
-        "core.fsmonitor=false",
-    ]);
+    command
+        .args([
+            "-c",
+            "protocol.ext.allow=never",
+            "-c",
+            "core.hooksPath=/dev/null",
+        ])
+        .args(crate::os::git::NO_FSMONITOR);
     command
 }
 

@@ -10,18 +10,19 @@ mod snapshots;
 mod threads;
 mod workers;
 
-use crate::domain::{Code, Digest, Error, Result};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 pub use checks::{Checked, RunChecks};
 pub use files::{Fingerprint, Locate, Refresh, StoreFiles, StoredFiles};
 pub use project::{CompareWorktree, FindOwnScope, ReadWorktree};
-pub use snapshots::{LocateWorkspaces, MakeDiffs, Observe, Observed};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+pub use snapshots::{LocateWorkspaces, MakeDiffs, Moment, Observe, Observed, TakeOut, TakenOut};
 pub use threads::{FindOrigin, Join, MeasureTranscript, ReadTranscripts, Readings};
 pub use workers::{FindWorkspace, Launch, Launched, StillThere, Workspace};
+
+use crate::domain::{Code, Digest, Error, Result};
 
 pub trait Query: Serialize + Into<ClientQuery> {
     /// The query's name on the wire, which must match its variant of [`ClientQuery`] and never changes.
@@ -78,6 +79,7 @@ pub enum ClientQuery {
     Observe(Observe),
     #[serde(rename = "MakeDiffs")]
     MakeDiffs(MakeDiffs),
+    TakeOut(TakeOut),
     #[serde(rename = "LocateWorkspaces")]
     LocateWorkspaces(LocateWorkspaces),
 }
@@ -103,6 +105,7 @@ impl ClientQuery {
             Self::CompareWorktree(query) => query,
             Self::Observe(query) => query,
             Self::MakeDiffs(query) => query,
+            Self::TakeOut(query) => query,
             Self::LocateWorkspaces(query) => query,
         }
     }

@@ -1,20 +1,33 @@
-//! Queries about the snapshots of a worktree. Clients of the first release know none of these.
+//! Queries about the snapshots of a worktree.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Query;
-use crate::domain::{ChangeSet, Diff, Error, Interval, Series, Stored, Workplace};
+use crate::domain::{
+    ChangeSet, Diff, Error, Interval, ProjectPath, Revert, Series, Stored, Workplace,
+};
 
 /// Takes a snapshot.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Observe {
     pub series: Series,
-    /// The number of the latest snapshot that the ledger has seen. None if this is to be its first.
-    pub since: Option<u32>,
-    /// Makes a second snapshot in one request differ from the first, which would otherwise share its answer.
-    pub again: bool,
+    /// The origin and the number of the latest snapshot that the ledger has seen.
+    pub since: (String, u32),
+    /// For how many milliseconds the ledger has seen no snapshot. None if the mission is only now beginning here.
+    pub unseen_ms: Option<i64>,
+    /// Once a mission has ended, only the reverts of its tasks concern it.
+    pub only_reverts: bool,
+    pub moment: Moment,
     pub max_seconds: u8,
+}
+
+/// Several snapshots in one request need a query each, and this tells them apart.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Moment {
+    Now,
+    AfterChecks,
+    AfterRevert,
 }
 
 impl Query for Observe {
@@ -24,17 +37,41 @@ impl Query for Observe {
 
     /// Another request may move `since` on while this one is being answered. The answer then only holds more than is needed.
     fn key(&self) -> Value {
-        json!([self.series, self.since.is_some(), self.again])
+        json!([self.series, self.unseen_ms.is_some(), self.moment])
     }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Observed {
-    /// Empty if the series has been lost.
     pub origin: String,
     pub latest: u32,
-    /// Those after `since`, oldest first.
+    /// Those after `since`, oldest first. If the origin is another, one interval stands for all the time unseen.
     pub intervals: Vec<Interval>,
+}
+
+/// Takes changes out of the worktree, all or none. The next snapshot tells the ledger what was done.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TakeOut {
+    pub series: Series,
+    pub changes: ChangeSet,
+    pub revert: Revert,
+}
+
+impl Query for TakeOut {
+    const NAME: &str = "TakeOut";
+    type Answer = TakenOut;
+
+    /// Once it has been done, the operation may find other changes left. It must not be done twice.
+    fn key(&self) -> Value {
+        json!(self.series)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TakenOut {
+    pub files: Vec<ProjectPath>,
+    /// Whether an earlier revert was cut off, and has been rolled back.
+    pub has_rolled_back: bool,
 }
 
 /// Stores a patch for each change set.

@@ -106,8 +106,21 @@ fn is_judged(event: &HookEvent) -> bool {
 }
 
 fn verdict(cx: &Context, hook: &HookCall, tallies: &Tallies) -> Result<SessionVerdict> {
+    let is_spawn = hook
+        .event
+        .tool_call()
+        .is_some_and(|tool| matches!(tool.action, ToolAction::Spawn(_)));
+    // A release ends halts. The limit on sub-agents halts nobody, so it stands.
     if holds::is_released(cx)? {
-        return Ok(SessionVerdict::default());
+        let verdict = if is_spawn {
+            judge_spawn(cx, tallies)?
+        } else {
+            HookVerdict::default()
+        };
+        return Ok(SessionVerdict {
+            verdict,
+            notice: None,
+        });
     }
     let answers = ask_each(cx, tallies)?;
     let stop = answers
@@ -116,10 +129,6 @@ fn verdict(cx: &Context, hook: &HookCall, tallies: &Tallies) -> Result<SessionVe
     let mut verdict = stop
         .map(|(answer, denial)| stopping(cx, hook, answer, denial))
         .unwrap_or_default();
-    let is_spawn = hook
-        .event
-        .tool_call()
-        .is_some_and(|tool| matches!(tool.action, ToolAction::Spawn(_)));
     if is_spawn && verdict.refusal.is_none() {
         verdict = judge_spawn(cx, tallies)?;
     }

@@ -1,0 +1,137 @@
+//! The worktree as the latest snapshot found it. Writing this file is what makes a snapshot, or a revert, count.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::ignore_rules::IgnoreFiles;
+use super::names::{Name, join};
+use crate::domain::{Digest, Error, FileMode, FileVersion, Result};
+use crate::os::files::{self, Stamp};
+
+/// Changing this struct changes the file's format, which then needs another name and a migration.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Manifest {
+    /// The number of the latest snapshot that differed from the one before.
+    pub latest: u32,
+    /// When the walk began, in nanoseconds since the Unix epoch.
+    pub taken_at: i64,
+    /// The commit that the user had checked out.
+    pub head: Option<String>,
+    /// Changes when a sparse checkout takes in or leaves out other files.
+    pub sparseness: Digest,
+    pub ignore_files: BTreeMap<Name, IgnoreFiles>,
+    pub entries: BTreeMap<Name, Entry>,
+    /// The permissions of deleted folders that were closed to others, for a revert that makes one again.
+    pub closed_folders: BTreeMap<Name, u32>,
+    /// The numbers of the snapshots that reverts made.
+    pub reverts: Vec<u32>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub stamp: Stamp,
+    pub kind: Kind,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum Kind {
+    /// A file of the snapshot, with the digest of its bytes. See [`crate::domain::Change::is_private`].
+    File {
+        object: String,
+        is_private: bool,
+    },
+    Folder,
+    /// A file or a whole folder that is there, and is no part of the snapshot.
+    LeftOut,
+}
+
+impl Entry {
+    pub fn version(&self) -> Option<FileVersion> {
+        let Kind::File { object, .. } = &self.kind else {
+            return None;
+        };
+        Some(FileVersion {
+            mode: FileMode::of(self.stamp.mode)?,
+            object: object.clone(),
+        })
+    }
+
+    pub fn is_file(&self) -> bool {
+        matches!(self.kind, Kind::File { .. })
+    }
+
+    pub fn is_private(&self) -> bool {
+        matches!(
+            self.kind,
+            Kind::File {
+                is_private: true,
+                ..
+            }
+        )
+    }
+}
+
+impl Manifest {
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        if !path.exists() {
+            return Ok(None);
+        }
+        let bytes = std::fs::read(path).map_err(|cause| Error::storage(path, cause))?;
+        postcard::from_bytes(&bytes)
+            .map(Some)
+            .map_err(|cause| Error::storage(path, cause))
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        files::store(
+            path,
+            postcard::to_stdvec(self).map_err(|cause| Error::storage(path, cause))?,
+        )
+    }
+
+    /// Whether this is worth writing over `last`. It is also when `last` was too close to an edit to be relied on.
+    pub fn differs_from(&self, last: &Self) -> bool {
+        let has_recent_edit = || {
+            last.entries
+                .values()
+                .any(|entry| entry.is_file() && !last.is_after(entry.stamp.changed))
+        };
+        (&self.head, self.sparseness) != (&last.head, last.sparseness)
+            || self.ignore_files != last.ignore_files
+            || self.entries != last.entries
+            || has_recent_edit()
+    }
+
+    pub fn version_of(&self, name: &[u8]) -> Option<FileVersion> {
+        self.entries.get(name)?.version()
+    }
+
+    /// Everything under a folder, at any depth.
+    pub fn inside<'a>(
+        &'a self,
+        folder: &[u8],
+    ) -> impl Iterator<Item = (&'a Name, &'a Entry)> + use<'a> {
+        let prefix = join(folder, b"");
+        self.entries
+            .range(prefix.clone()..)
+            .take_while(move |(name, _)| name.starts_with(&prefix))
+    }
+
+    /// Whether one of a file's times is surely from before this snapshot.
+    pub fn is_after(&self, file_time: i64) -> bool {
+        is_before(file_time, self.taken_at)
+    }
+}
+
+/// A file's times come from a clock that lags by some milliseconds, and some disks keep only every other second.
+pub fn is_before(file_time: i64, moment: i64) -> bool {
+    const SECOND: i64 = 1_000_000_000;
+    let grain = if file_time % SECOND == 0 {
+        2 * SECOND
+    } else {
+        SECOND / 50
+    };
+    file_time.saturating_add(grain) < moment
+}

@@ -1,0 +1,238 @@
+//! Lists the worktree. It reads no file but those that say what git ignores.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use rayon::prelude::*;
+
+use super::git::Git;
+use super::ignore_rules::{IgnoreFiles, Rules};
+use super::manifest::{Entry, Manifest};
+use super::names::{self, Name};
+use super::repository::Repository;
+use crate::domain::{Code, FileMode, Result};
+use crate::os::clock;
+use crate::os::files::{self, Stamp};
+
+const MAX_FILES: usize = 200_000;
+pub const TOO_LARGE_HINT: &str = "Add what is generated to .gitignore.";
+
+pub struct Found {
+    pub name: Name,
+    pub stamp: Stamp,
+    pub is_left_out: bool,
+}
+
+pub struct Listing {
+    /// When the walk began, in nanoseconds since the Unix epoch.
+    pub taken_at: i64,
+    /// Sorted by name.
+    pub found: Vec<Found>,
+    pub ignore_files: BTreeMap<Name, IgnoreFiles>,
+    /// The project's own comes first.
+    pub repositories: Vec<Arc<Repository>>,
+    pub ignores_case: bool,
+}
+
+impl Listing {
+    pub fn own_repository(&self) -> &Repository {
+        &self.repositories[0]
+    }
+
+    pub fn is_tracked(&self, name: &[u8]) -> bool {
+        self.repositories
+            .iter()
+            .any(|repository| repository.tracks(name))
+    }
+}
+
+struct Walk<'a> {
+    git: &'a Git,
+    last: &'a Manifest,
+    /// hcx's home, which may lie in the project.
+    home: Option<Stamp>,
+    files: AtomicUsize,
+    ignore_files: Mutex<BTreeMap<Name, IgnoreFiles>>,
+    repositories: Mutex<Vec<Arc<Repository>>>,
+}
+
+/// What a folder takes over from the one above it.
+#[derive(Clone)]
+struct Surroundings {
+    rules: Rules,
+    repository: Arc<Repository>,
+    /// The folder is ignored, and is entered only for some files that count all the same.
+    is_ignored: bool,
+}
+
+/// An ignored file is left out, unless git tracks it or the `last` snapshot has it. So editing `.gitignore` hides no
+/// change to a file that hcx knows.
+pub fn list(git: &Git, own: Repository, last: &Manifest, home: &Path) -> Result<Listing> {
+    let taken_at = clock::now_microseconds() * 1000;
+    let repository = Arc::new(own);
+    let ignores_case = git.root.join(".GIT").exists();
+    let walk = Walk {
+        git,
+        last,
+        home: home
+            .canonicalize()
+            .ok()
+            .filter(|home| home.starts_with(&git.root))
+            .and_then(|home| Stamp::at(&home)),
+        files: AtomicUsize::new(0),
+        ignore_files: Mutex::default(),
+        repositories: Mutex::new(vec![repository.clone()]),
+    };
+    let mut found = walk.folder(
+        b"",
+        Surroundings {
+            rules: Rules::new(ignores_case),
+            repository,
+            is_ignored: false,
+        },
+    )?;
+    found.par_sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(Listing {
+        taken_at,
+        found,
+        ignore_files: walk
+            .ignore_files
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner),
+        repositories: walk
+            .repositories
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner),
+        ignores_case,
+    })
+}
+
+impl Walk<'_> {
+    fn folder(&self, folder: &[u8], around: Surroundings) -> Result<Vec<Found>> {
+        if Instant::now() > self.git.deadline {
+            return Code::Busy.refuse("Listing its files took too long.", "Try again.");
+        }
+        // A folder that cannot be read counts as empty, as it does for git.
+        let listed = self
+            .git
+            .locate(folder)
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
+        let entries: Vec<_> = listed
+            .filter_map(|entry| Some((entry.file_name(), Stamp::of(&entry.metadata().ok()?))))
+            .collect();
+        let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
+        let here = self.enter(folder, around, has(".git"), has(".gitignore"))?;
+
+        let mut found = Vec::with_capacity(entries.len());
+        for (name, stamp) in &entries {
+            if name != ".git" && (stamp.is_folder() || FileMode::of(stamp.mode).is_some()) {
+                let name = names::join(folder, name.as_encoded_bytes());
+                found.push(Found {
+                    is_left_out: self.leaves_out(&name, stamp, &here),
+                    name,
+                    stamp: *stamp,
+                });
+            }
+        }
+        let count = found
+            .iter()
+            .filter(|it| !it.is_left_out && !it.stamp.is_folder())
+            .count();
+        if self.files.fetch_add(count, Ordering::Relaxed) + count > MAX_FILES {
+            return Code::TooLarge
+                .refuse(format!("It has over {MAX_FILES} files."), TOO_LARGE_HINT);
+        }
+        let folders: Vec<_> = found
+            .iter()
+            .filter(|it| it.stamp.is_folder() && !it.is_left_out)
+            .collect();
+        let below = folders.par_iter().map(|it| {
+            let is_ignored = here.is_ignored || here.rules.ignore(&it.name, true);
+            self.folder(
+                &it.name,
+                Surroundings {
+                    is_ignored,
+                    ..here.clone()
+                },
+            )
+        });
+        let below: Vec<_> = below.collect::<Result<_>>()?;
+        found.extend(below.into_iter().flatten());
+        Ok(found)
+    }
+
+    /// Takes in a folder's own ignore rules, and its repository if it is the top of one.
+    fn enter(
+        &self,
+        folder: &[u8],
+        mut here: Surroundings,
+        has_git: bool,
+        has_gitignore: bool,
+    ) -> Result<Surroundings> {
+        let mut files = IgnoreFiles {
+            starts_repository: folder.is_empty(),
+            ..IgnoreFiles::default()
+        };
+        // A nested repository that git refuses to read is a plain folder.
+        if has_git
+            && !folder.is_empty()
+            && let Ok(Some(nested)) = Repository::read(self.git, folder)
+        {
+            here.repository = Arc::new(nested);
+            here.is_ignored = false;
+            files.starts_repository = true;
+            self.repositories
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push(here.repository.clone());
+        }
+        if files.starts_repository {
+            files.texts.clone_from(&here.repository.excludes);
+        }
+        let gitignore = self.git.locate(folder).join(".gitignore");
+        if has_gitignore && gitignore.symlink_metadata().is_ok_and(|it| it.is_file()) {
+            files.texts.extend(std::fs::read(gitignore));
+        }
+        if files != IgnoreFiles::default() {
+            here.rules = here.rules.inside(folder, &files);
+            self.ignore_files
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(folder.into(), files);
+        }
+        Ok(here)
+    }
+
+    fn leaves_out(&self, name: &[u8], stamp: &Stamp, here: &Surroundings) -> bool {
+        let is_ignored = || here.is_ignored || here.rules.ignore(name, stamp.is_folder());
+        if !stamp.is_folder() {
+            return !self.last.entries.get(name).is_some_and(Entry::is_file)
+                && is_ignored()
+                && !here.repository.tracks(name);
+        }
+        if self.home.is_some_and(|home| home.inode == stamp.inode)
+            || is_linked_worktree(&self.git.root.join(files::path_of_bytes(name)))
+        {
+            return true;
+        }
+        // Git tracks a submodule by its folder's name.
+        is_ignored()
+            && !here.repository.tracks(name)
+            && !here.repository.tracks_inside(name)
+            && !self.last.inside(name).any(|(_, entry)| entry.is_file())
+    }
+}
+
+/// A linked worktree is a tree of its own, even where it lies inside the project.
+fn is_linked_worktree(folder: &Path) -> bool {
+    let marker = folder.join(".git");
+    marker.is_file()
+        && gix_discover::path::from_gitdir_file(&marker)
+            .is_ok_and(|git_dir| git_dir.join("commondir").exists())
+}
