@@ -100,7 +100,9 @@ fn a_broken_file_frees_nobody_from_a_component() {
     // The project's own, first with no good copy of its file, and then with one.
     world.write(world.home.join("config.toml"), "");
     world.write(".codex/hcx.toml", format!("{probe}[broken"));
-    assert_denied!(plain.shell(), "could not decide", "hcx.toml, line 6");
+    assert_denied!(plain.shell(), "probe saw");
+    world.write(".codex/hcx.toml", probe.replace("sha256", "sha265"));
+    assert_denied!(plain.shell(), "could not decide", "hcx.toml, line");
     world.write(".codex/hcx.toml", &probe);
     plain.shell();
     world.write(".codex/hcx.toml", "[broken");

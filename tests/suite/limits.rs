@@ -153,15 +153,14 @@ fn a_broken_project_file_does_not_keep_the_person_from_their_limits() {
 }
 
 #[test]
-fn a_limit_that_was_never_readable_is_said_not_to_apply() {
-    let world = limited("budget.session = { tokens = 2M }", "");
-    let (passed, told) = Thread::root(&world, "plain").try_shell(2);
+fn an_amount_without_its_quotes_is_reported_and_still_applies() {
+    let world = limited("budget.session = { tokens = 2K }", "");
+    let root = Thread::root(&world, "plain");
+    let (passed, told) = root.try_shell(2);
     assert_eq!((passed, told.len()), (2, 1));
-    assert_has!(
-        told[0],
-        "no limit or policy is applied",
-        "config.toml, line 2"
-    );
+    assert_has!(told[0], "config.toml, line 2");
+    root.spend(2_000);
+    assert_eq!(root.try_shell(1).0, 0);
 }
 
 #[test]

@@ -30,6 +30,8 @@ mod released;
 mod resident;
 mod retrieval;
 mod rules;
+mod safe_defaults;
+mod secrets;
 mod setup;
 mod support;
 mod team;

@@ -1,8 +1,7 @@
 //! Remembering, recalling, capturing and forgetting.
 
-use crate::assert_has;
-use crate::on_both_stores;
 use crate::support::*;
+use crate::{assert_has, on_both_stores};
 
 on_both_stores!(
     a_memory_is_revised_by_citation_and_keeps_its_history,
@@ -164,7 +163,11 @@ fn forgetting_takes_the_prompts_that_said_it_in_other_words_and_no_others(store:
     assert_has!(
         world.json(&["memory", "add", "DB_PASS=hunter2"])["warnings"],
         "secret",
-        "forget k5"
+        if store == Store::Sqlite {
+            "forget k5"
+        } else {
+            "[redacted]"
+        }
     );
 }
 
@@ -274,7 +277,14 @@ fn a_secret_is_never_recalled_unasked(store: Store) {
             "{shown}"
         );
     }
-    assert_has!(world.hcx(&["memory", "search", "staging"]).ok(), "hunter22");
+    // The person's own ledger keeps it, and a server's does not.
+    assert_eq!(
+        world
+            .hcx(&["memory", "search", "staging"])
+            .ok()
+            .contains("hunter22"),
+        store == Store::Sqlite
+    );
 }
 
 fn a_statement_is_recalled_only_once_it_is_accepted(store: Store) {

@@ -5,9 +5,8 @@ use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::on_both_stores;
 use crate::support::*;
-use crate::{assert_denied, assert_has};
+use crate::{assert_denied, assert_has, on_both_stores};
 
 on_both_stores!(
     waiting_polls_hold_no_thread,
@@ -34,7 +33,10 @@ pub fn stand_in(mut answer: impl FnMut(tiny_http::Request) + Send + 'static) -> 
 
 fn files_and_checks_stay_on_the_machine_that_made_the_result(store: Store) {
     let (home, _server, first, second) = store.team("");
-    home.write(home.home.join("config.toml"), "scopes.app = 'app.toml'");
+    home.write(
+        home.home.join("config.toml"),
+        "scopes.app = 'app.toml'\nserver.confine_missions = false",
+    );
     home.write(
         home.home.join("app.toml"),
         "checks.show.run = ['sh', '-c', 'cat made.txt; echo \"[$HCX_TOKEN]\"']",

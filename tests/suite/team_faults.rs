@@ -4,11 +4,10 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
 
-use crate::on_both_stores;
 use crate::policies::with_probe;
 use crate::support::*;
 use crate::team::{stand_in, team};
-use crate::{assert_denied, assert_has};
+use crate::{assert_denied, assert_has, on_both_stores};
 
 on_both_stores!(
     a_repositorys_rules_follow_it_into_any_workstream,
@@ -432,13 +431,13 @@ fn a_calls_arguments_reach_the_server_only_for_a_teams_own_policy(store: Store) 
 }
 
 fn a_confined_mission_admits_its_own_token_and_its_guests(store: Store) {
-    let (home, server, owner, stranger) = store.team("");
+    let (home, server, owner, stranger) = store.team("server.confine_missions = false");
     let guest = server.admit(&home, World::new(), &["guest"]);
     owner.mission(&["a", "b", "c", "d"].map(|name| (name, json!({}))));
     stranger.agent("w").ok("task_claim", id("t1"));
     home.write(
         home.home.join("config.toml"),
-        "[server]\nconfine_missions = true\nmission_guests.first = ['guest']",
+        "[server]\nmission_guests.first = ['guest']",
     );
     owner.agent("w").produce("t2", &[]);
     guest.agent("w").produce("t3", &[]);
@@ -457,7 +456,7 @@ fn a_confined_mission_admits_its_own_token_and_its_guests(store: Store) {
 }
 
 fn a_machine_serves_only_its_own_tokens_results_in_its_own_repository(store: Store) {
-    let (_home, _server, victim, mut forger) = store.team("");
+    let (_home, _server, victim, mut forger) = store.team("server.confine_missions = false");
     let sol = victim.mission(&[("a", json!({})), ("b", json!({}))]);
     victim.write("notes", "private");
     // The forger claims the victim's machine and folder as its own.

@@ -1,8 +1,11 @@
 //! What hcx sees of the worktree, and what it does with that. The cases in real Codex are in `codex/changes.rs`.
 
 mod attribution;
+mod blind;
 mod closing;
 mod commands;
+mod interrupted;
+mod not_ours;
 mod repositories;
 mod revert;
 mod review;
@@ -60,6 +63,19 @@ fn work(world: &World, task: &str, script: &str) -> Value {
     claim(world, task);
     world.sh(script);
     submit(world, task)
+}
+
+/// Puts a `git` ahead of the real one, which runs `script` first.
+fn wrap_git(world: &mut World, script: &str) {
+    world.write(
+        "../bin/git",
+        format!("#!/bin/sh\n{script}\nexec /usr/bin/git \"$@\"\n"),
+    );
+    world.sh("chmod +x ../bin/git");
+    world.set(
+        "PATH",
+        format!("{}/bin:{}", world.user.display(), world.env["PATH"]),
+    );
 }
 
 fn completed() -> Value {

@@ -242,7 +242,10 @@ fn a_file_that_was_only_ignored_is_neither_shown_nor_deleted() {
         "t1",
         "echo '*.log' > .gitignore; echo more >> draft",
     );
-    assert_eq!(world.changes("t1"), ["changed .gitignore", "added draft?"]);
+    assert_eq!(
+        world.changes("t1"),
+        ["changed .gitignore", "changed draft?"]
+    );
     world.hcx(&["revert", "t1"]).ok();
     assert_eq!(
         world.sh("cat .env private/key draft"),

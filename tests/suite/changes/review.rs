@@ -10,51 +10,126 @@ fn accepting(task: &str, paths: &[&str]) -> Value {
 }
 
 #[test]
-fn a_file_outside_writes_is_denied_if_it_existed_and_a_warning_if_new() {
-    for (script, named, is_denied) in [
-        ("echo x >> b/one", "b/one (changed)", true),
-        ("rm b/one", "b/one (deleted)", true),
-        ("mv b/one a/moved", "b/one (deleted)", true),
-        ("chmod +x notes", "notes (changed)", true),
-        ("ln -sf a/one notes", "notes (changed)", true),
+fn any_change_outside_writes_is_denied() {
+    for (script, named) in [
+        ("echo x >> b/one", "b/one (changed)"),
+        ("rm b/one", "b/one (deleted)"),
+        ("mv b/one a/moved", "b/one (deleted)"),
+        ("chmod +x notes", "notes (changed)"),
+        ("ln -sf a/one notes", "notes (changed)"),
         (
             "echo notes >> .gitignore; echo x >> notes",
             "notes (changed)",
-            true,
         ),
         (
             "git update-index --assume-unchanged notes; echo x >> notes",
             "notes (changed)",
-            true,
         ),
-        ("echo x > b/new", "b/new (added)", false),
-        ("echo x > a.txt", "a.txt (added)", false),
+        ("echo x > conftest.py", "conftest.py (added)"),
+        ("echo x > a.txt", "a.txt (added)"),
+        (
+            "echo x > forced.log; git add -f forced.log",
+            "forced.log (added)",
+        ),
+        (
+            "mkdir -p node_modules/x; echo x > node_modules/x/y; git add -f node_modules",
+            "node_modules/x/y (added)",
+        ),
     ] {
         let world = project("");
         let sol = two_tasks(&world);
         assert_has!(work(&world, "t1", script)["warnings"], named);
-        let reply = sol.call("result_verify", approval("t1"));
-        assert_eq!(
-            reply["error"]["rule"] == "outside_writes",
-            is_denied,
-            "{script}: {reply}"
+        assert_has!(
+            sol.refused("result_verify", approval("t1"), "outside_writes"),
+            named
         );
-        assert_has!(reply, named);
     }
 }
 
 #[test]
-fn a_worker_that_is_warned_can_put_the_file_back() {
+fn hcx_puts_back_the_files_that_a_worker_names_and_keeps_the_work_of_others() {
+    let world = project("");
+    world.sh("echo person >> b/one");
+    let sol = two_tasks(&world);
+    work(&world, "t2", "echo sibling >> b/one");
+    let warned = work(
+        &world,
+        "t1",
+        "echo x >> a/one; echo stray >> b/one; rm notes; echo x > new",
+    );
+    assert_has!(warned["warnings"], "revert:[paths]");
+
+    let again = json!({ "task_id": "t1", "summary": "Done", "revert": ["b/one", "notes", "new"] });
+    assert_eq!(
+        world
+            .agent("worker-t1")
+            .ok("result_submit_candidate", again)["warnings"],
+        Value::Null
+    );
+    assert_eq!(
+        world.sh("cat b/one notes; ls"),
+        "b/one\nperson\nsibling\nnotes\na\nb\nnotes\ntest.sh\n"
+    );
+    for task in ["t1", "t2"] {
+        assert_eq!(sol.ok("result_verify", approval(task))["committed"], true);
+    }
+    assert_eq!(world.changes("t1"), ["changed a/one"]);
+
+    world.hcx(&["revert", "t1", "--undo"]).ok();
+    assert_eq!(
+        world.sh("cat b/one new"),
+        "b/one\nperson\nsibling\nstray\nx\n"
+    );
+}
+
+#[test]
+fn a_worker_cannot_have_a_running_siblings_edit_put_back() {
+    let world = project("");
+    world.mission(&[("a", writes(&["a"])), ("also", writes(&["a", "b"]))]);
+    claim(&world, "t1");
+    claim(&world, "t2");
+    world.sh("echo sibling | tee -a a/one b/one");
+    let naming = |path| json!({ "task_id": "t1", "summary": "Done", "revert": [path] });
+    world
+        .agent("worker-t1")
+        .refused("result_submit_candidate", naming("a/one"), "conflict");
+    assert_has!(
+        world
+            .agent("worker-t1")
+            .ok("result_submit_candidate", naming("b/one"))["warnings"],
+        "Nothing was put back"
+    );
+    assert_eq!(
+        world.sh("cat a/one b/one"),
+        "a/one\nsibling\nb/one\nsibling\n"
+    );
+}
+
+#[test]
+fn work_that_is_wiped_out_is_not_committed_and_no_mission_completes_without_it() {
     let world = project("");
     let sol = two_tasks(&world);
+    work(&world, "t1", "echo x | tee -a a/one a/two");
+    world.sh("git checkout -q a/one");
     assert_has!(
-        work(&world, "t1", "echo x >> a/one; rm notes")["warnings"],
-        "put it back"
+        sol.refused("result_verify", approval("t1"), "stale_evidence"),
+        "a/one was undone"
     );
-    world.sh("git checkout -q notes");
-    assert_eq!(submit(&world, "t1")["warnings"], Value::Null);
-    assert_eq!(sol.ok("result_verify", approval("t1"))["committed"], true);
-    assert_eq!(world.changes("t1"), ["changed a/one"]);
+    sol.ok("result_verify", accepting("t1", &["a/one"]));
+
+    work(&world, "t2", "echo x >> b/one");
+    sol.ok("result_verify", approval("t2"));
+    world.sh("git checkout -q b/one");
+    assert_has!(
+        sol.refused("mission_close", completed(), "stale_evidence"),
+        "to b/one are"
+    );
+    assert_has!(
+        world.hcx(&["report"]).ok(),
+        "The committed changes to `b/one` are no longer there"
+    );
+    world.hcx(&["accept", "m1", "b/one"]).ok();
+    sol.ok("mission_close", completed());
 }
 
 #[test]

@@ -109,6 +109,7 @@ fn the_project_route_works(rig: Rig) {
     );
     rig.init("");
     assert_eq!(steps(), [false, false]);
+    rig.world.commit();
     assert_healthy(&rig, &assert_governs(&rig, "$prism go", &["doctor"]));
     assert!(
         !rig.world.project.join("foreign").exists(),
@@ -177,6 +178,7 @@ fn the_npm_package_runs_a_mission_without_rust_or_node_and_survives_an_upgrade()
         rig.world.program = user.join("npm/bin/hcx");
         rig.world.hcx(&["demo"]).ok();
         rig.world.hcx(&["init", "--trust-hooks"]).ok();
+        rig.world.commit();
         assert_healthy(&rig, &assert_governs(&rig, "$prism go", &["doctor"]));
 
         // This route names the program by its path.

@@ -1,6 +1,7 @@
 //! Holds in Codex's terminal UI, where a person is present.
 
 use super::*;
+use crate::assert_has;
 use crate::support::rig::{LATEST, Rig, isolated, processes};
 
 struct Terminal<'a>(&'a World);
@@ -121,5 +122,47 @@ fn an_interrupt_ends_the_turn_and_leaves_the_shared_server_running() {
         assert_eq!(halted(world)[0]["action"], "interrupt");
         assert_quiet_for(model, 3);
         assert!(processes().iter().any(|it| it.contains("app-server")));
+    });
+}
+
+#[test]
+fn a_hold_ends_with_its_terminal_and_the_turn_does_not_go_on_unwatched() {
+    isolated(|| {
+        let rig = Rig::new(LATEST);
+        let (world, model) = (&rig.world, &rig.model);
+        model.script("/root", [keep_working(40)]);
+        let terminal = Terminal::start(&rig, "budget.session = { tokens = '4K' }");
+        eventually("it is held", || halted(world).len() == 1);
+        kill(
+            "KILL",
+            terminal.tmux(&["list-panes", "-F", "#{pane_pid}"]).trim(),
+        );
+        std::mem::forget(terminal);
+        eventually("the hold has ended", || {
+            !processes().iter().any(|it| it.contains("hcx hook"))
+        });
+        world.hcx(&["release"]).ok();
+        assert_quiet_for(model, 3);
+    });
+}
+
+#[test]
+fn doctor_finds_the_sessions_that_the_install_does_not_reach() {
+    isolated(|| {
+        let rig = Rig::new(LATEST);
+        let world = &rig.world;
+        let terminal = Terminal::start(&rig, "");
+        terminal.wait_until_it_shows("done /root.");
+        assert_has!(
+            world.hcx(&["doctor"]).ok(),
+            "but not under `codex --worktree`"
+        );
+        world.commit();
+        assert_has!(world.hcx(&["doctor"]).ok(), "hcx is on.");
+        let elsewhere = Ran::of(
+            world.hcx_command(&["doctor"]).env("HCX_SCOPE", "other"),
+            b"",
+        );
+        assert_has!(elsewhere.failed(), "do not get this shell's HCX_SCOPE");
     });
 }

@@ -85,6 +85,10 @@ fn the_tutorial_shows_what_its_commands_print() {
             .replace("model = 'gpt-5.6-sol'\n", "");
         world.write(rig.config(), trusting.split("[projects.").next().unwrap());
         script_the_model(&rig.model);
+        world.write(
+            "../.gitconfig",
+            "[user]\nname = you\nemail = you@example.com",
+        );
 
         let page = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tutorial.md");
         let mut differences = String::new();

@@ -247,7 +247,7 @@ fn a_server_is_ready_while_its_database_is_and_says_when_its_settings_differ() {
 
 #[test]
 fn a_server_whose_clock_is_wrong_ends_no_lease() {
-    let (home, _server, first, _) = Store::Postgres.team("");
+    let (home, _server, first, _) = Store::Postgres.team("server.mission_guests.first = ['third']");
     first.mission(&[("a", json!({}))]);
     first.agent("worker").ok("task_claim", id("t1"));
     let mut command = home.hcx_command(&["serve"]);
