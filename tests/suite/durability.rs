@@ -197,11 +197,12 @@ fn a_result_waits_out_a_busy_ledger_and_an_idle_server_holds_no_lock() {
         .unwrap();
     assert!(!is_held);
 
+    let pid = mcp.child.id();
     let lock = world.lock_ledger();
     let submitting = std::thread::spawn(move || {
         mcp.call("result_submit_candidate", result("t1", &[]), json!({}))
     });
-    std::thread::sleep(std::time::Duration::from_secs(2));
+    await_blocked_on_a_lock(pid);
     assert_eq!(world.task("t1")["state"], "leased");
     drop(lock);
     assert_eq!(submitting.join().unwrap()["state"], "candidate");

@@ -272,6 +272,7 @@ fn a_cancelled_poll_takes_no_mail() {
     mcp.request("ping", json!({}));
     world.bus("send --to reader --text hello", &[]);
     eventually("the poll has woken", || !is_waiting());
-    std::thread::sleep(std::time::Duration::from_millis(500));
+    // The server finishes every call before it exits, so a poll that was going to claim has done so by then.
+    drop(mcp);
     assert_eq!(world.bus("status --task b1", &[])["state"], "unread");
 }

@@ -183,7 +183,8 @@ fn a_blocked_or_paused_lease_does_not_lapse() {
     world.hcx(&["mission", "pause"]).ok();
     let wall = || world.operator().ok("budget_report", json!({}))["used"]["wall_seconds"].clone();
     let paused_at = wall();
-    std::thread::sleep(std::time::Duration::from_secs(4));
+    let paused = unix_time();
+    eventually("the leases would have run out", || unix_time() > paused + 3);
     assert_eq!(
         (&world.task("t3")["state"], wall()),
         (&json!("leased"), paused_at)

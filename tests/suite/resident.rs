@@ -168,7 +168,8 @@ fn a_resident_that_dies_with_an_event_in_hand_leaves_it_to_the_hook() {
     let lock = world.lock_ledger();
     let (command, event) = (hook(&world), call(&root, "later", "git push"));
     let waiting = std::thread::spawn(move || run(command, &event));
-    std::thread::sleep(std::time::Duration::from_millis(500));
+    // Only a resident that has taken the event waits to record it.
+    await_blocked_on_a_lock(resident.child.id());
     resident.child.kill().unwrap();
     resident.child.wait().unwrap();
     drop(lock);

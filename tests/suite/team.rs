@@ -218,7 +218,7 @@ fn a_retry_after_a_lost_reply_applies_once(store: Store) {
 
 #[test]
 fn without_a_working_server_only_a_missions_spawns_and_writes_stop() {
-    let (_home, mut server, mut client, _) = team("");
+    let (_home, mut server, client, _) = team("");
     Thread::director(&client, json!({}), &[("a", json!({}))]);
     kill("TERM", server.child.id());
     assert!(server.child.wait().unwrap().success());
@@ -231,7 +231,7 @@ fn without_a_working_server_only_a_missions_spawns_and_writes_stop() {
         format!("Location: http://{}/", elsewhere.local_addr().unwrap())
             .parse()
             .unwrap();
-    for (url, cause) in [
+    let cases = [
         (server.url.clone(), "unavailable"),
         (
             format!("http://{}", silent.local_addr().unwrap()),
@@ -255,8 +255,10 @@ fn without_a_working_server_only_a_missions_spawns_and_writes_stop() {
             }),
             "redirect",
         ),
-    ] {
-        client.set("HCX_URL", &url);
+    ];
+    // Each case spends its time waiting, so they run side by side.
+    let try_case = |(url, cause): &(String, &str)| {
+        let client = client.with_variable("HCX_URL", url);
         let (root, plain, started) = (
             Thread::root(&client, "root"),
             Thread::root(&client, "plain"),
@@ -282,7 +284,12 @@ fn without_a_working_server_only_a_missions_spawns_and_writes_stop() {
                 .refused("remember_memory", json!({ "text": "x" }), "storage_error"),
             cause
         );
-    }
+    };
+    std::thread::scope(|threads| {
+        cases
+            .iter()
+            .for_each(|case| _ = threads.spawn(|| try_case(case)))
+    });
     elsewhere.set_nonblocking(true).unwrap();
     assert!(elsewhere.accept().is_err(), "a redirect was followed");
     assert!(!client.home.join("ledger.sqlite").exists());

@@ -1,16 +1,16 @@
 use std::sync::mpsc;
 
 use super::*;
+use crate::assert_has;
 use crate::support::rig::Rig;
-use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(
+crate::in_both_codexes!(
     metered_tokens_equal_the_script,
     a_looping_child_is_stopped_and_carries_on_after_a_raise,
-    a_result_over_budget_is_kept,
     a_workdir_changes_neither_the_rules_nor_the_count,
-    resumes_with_quota_headers_are_charged_in_full_at_their_tier,
+    resumes_with_quota_headers_are_charged_in_full_at_their_tier
 );
+crate::in_latest_codex!(a_result_over_budget_is_kept);
 
 const TERRA: &str = "/root/t1_api";
 

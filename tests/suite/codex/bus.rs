@@ -1,16 +1,18 @@
 use std::sync::mpsc;
 
 use super::*;
+use crate::assert_has;
 use crate::support::rig::{Rig, processes};
-use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(
+crate::in_both_codexes!(
+    a_one_shot_worker_outlives_its_starter,
+    a_worker_gets_the_narrower_of_its_sandbox_and_the_users_profile
+);
+crate::in_latest_codex!(
     two_codexes_talk_through_mcp,
     a_worker_keeps_its_thread_through_a_kill_and_stops_clean,
-    a_one_shot_worker_outlives_its_starter,
     a_missions_worker_is_metered_and_cannot_review_its_starter,
-    an_interactive_codex_starts_under_tmux,
-    a_worker_gets_the_narrower_of_its_sandbox_and_the_users_profile,
+    an_interactive_codex_starts_under_tmux
 );
 
 pub(super) fn next_mail(world: &World, agent: &str) -> Value {

@@ -1,15 +1,15 @@
 //! Models that edit through the shell, and say nothing of it.
 
 use super::*;
+use crate::assert_has;
 use crate::support::rig::{Rig, tools};
-use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(
+crate::in_latest_codex!(
     a_worker_cannot_pass_the_check_by_rewriting_it,
     a_worker_cannot_undo_a_siblings_committed_work,
     files_that_a_worker_leaves_out_are_seen,
     a_director_cannot_close_a_tree_that_it_broke,
-    two_workers_on_a_real_project_meet_no_false_refusal,
+    two_workers_on_a_real_project_meet_no_false_refusal
 );
 
 fn task(name: &str, writes: &[&str]) -> Value {

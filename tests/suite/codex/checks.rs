@@ -1,11 +1,11 @@
 use super::*;
+use crate::assert_has;
 use crate::support::rig::Rig;
-use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(
+crate::in_both_codexes!(a_sandboxed_check_is_confined_and_ends);
+crate::in_latest_codex!(
     false_claims_cannot_be_committed,
     a_spawned_reviewer_verifies_high_risk_work,
-    a_sandboxed_check_is_confined_and_ends,
     a_checks_cwd_and_env_apply_inside_the_sandbox
 );
 

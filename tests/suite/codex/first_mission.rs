@@ -1,13 +1,13 @@
 //! A new user's first mission: one `hcx init`, and a model that is careless with its arguments.
 
 use super::*;
+use crate::assert_has;
 use crate::support::rig::Rig;
-use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(
-    a_flat_mission_runs_on_the_newest_models,
+crate::in_both_codexes!(a_flat_mission_runs_on_the_newest_models);
+crate::in_latest_codex!(
     plain_mistakes_cost_no_turn_and_three_errors_cost_one,
-    doctor_names_the_models_that_a_cost_limit_cannot_count,
+    doctor_names_the_models_that_a_cost_limit_cannot_count
 );
 
 fn a_flat_mission_runs_on_the_newest_models(rig: Rig) {

@@ -1,11 +1,11 @@
 //! The person takes part in a mission, from the terminal and from the dashboard.
 
 use super::*;
+use crate::assert_has;
 use crate::dashboard::browse;
 use crate::support::rig::{LATEST, Rig, isolated};
-use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(
+crate::in_latest_codex!(
     a_question_is_answered_after_codex_has_exited,
     a_result_is_approved_from_the_dashboard
 );

@@ -4,18 +4,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::*;
+use crate::assert_has;
 use crate::support::rig::{LATEST, Rig, isolated};
-use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(
-    the_project_route_works,
+crate::in_both_codexes!(the_project_route_works, the_plugin_route_works);
+crate::in_latest_codex!(
     the_user_route_works_off_the_path,
-    the_plugin_route_works,
     two_routes_count_nothing_twice,
     doctor_names_what_is_wrong,
     doctor_names_a_requirement_that_drops_the_hooks,
     the_mcp_server_can_open_a_terminal_and_knows_the_proxy,
-    varied_configs_come_back_byte_for_byte,
+    varied_configs_come_back_byte_for_byte
 );
 
 /// Runs a mission that only enforcement can finish, and returns what doctor says of the install.

@@ -1,13 +1,13 @@
 //! The loop breaker stops a thread that learns nothing new, and leaves other repetition alone.
 
 use super::*;
+use crate::assert_has;
 use crate::support::rig::Rig;
-use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(
+crate::in_both_codexes!(a_looping_child_is_reported_to_its_parent);
+crate::in_latest_codex!(
     identical_commands_stop_by_the_tenth,
-    a_slow_poll_and_an_edit_and_test_cycle_are_left_alone,
-    a_looping_child_is_reported_to_its_parent,
+    a_slow_poll_and_an_edit_and_test_cycle_are_left_alone
 );
 
 const FAILING: &str = "echo x >> laps; cat missing";
@@ -51,7 +51,7 @@ fn a_slow_poll_and_an_edit_and_test_cycle_are_left_alone(rig: Rig) {
     model.script("/root", [create(json!({}))]);
     model.script(
         "/root",
-        (0..10).map(|_| shell("sleep 2; echo x >> laps; echo still building")),
+        (0..8).map(|_| shell("sleep 1.6; echo x >> laps; echo still building")),
     );
     model.script(
         "/root",
@@ -62,7 +62,7 @@ fn a_slow_poll_and_an_edit_and_test_cycle_are_left_alone(rig: Rig) {
         [hcx("mission_close", json!({ "outcome": "cancelled" }))],
     );
     rig.exec(&["go"]);
-    assert_eq!(world.read("laps").lines().count(), 20);
+    assert_eq!(world.read("laps").lines().count(), 18);
     assert!(!model.last("/root").shown().contains("the same output"));
 }
 

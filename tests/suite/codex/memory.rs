@@ -1,8 +1,8 @@
 use super::*;
+use crate::assert_has;
 use crate::support::rig::Rig;
-use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(
+crate::in_latest_codex!(
     a_fact_reaches_a_worktree_and_no_other_project,
     a_handoff_is_continued_in_the_next_session,
     a_workers_first_request_holds_the_memory_that_its_task_needs

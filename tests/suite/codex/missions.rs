@@ -1,14 +1,16 @@
 use super::*;
+use crate::assert_has;
 use crate::support::rig::Rig;
-use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(
+crate::in_both_codexes!(
     three_levels_complete_a_mission,
-    forbidden_spawns_start_no_thread,
+    forbidden_spawns_start_no_thread
+);
+crate::in_latest_codex!(
     an_ordinary_spawn_works_out_of_a_mission,
     a_rejected_task_is_done_again_by_a_second_child,
     a_mission_completes_with_hooks_untrusted,
-    v1_spawns_are_governed_too,
+    v1_spawns_are_governed_too
 );
 
 const TERRA: &str = "/root/t1_api";

@@ -102,13 +102,44 @@ fn halted(world: &World) -> Vec<Value> {
         .unwrap_or_default()
 }
 
+/// Waits until each halted thread is held, and has looked at the ledger again while no request was made.
 #[track_caller]
-fn assert_quiet_for(model: &Model, seconds: u64) {
+fn assert_held_quietly(world: &World, model: &Model) {
     let before = model.request_count();
-    std::thread::sleep(std::time::Duration::from_secs(seconds));
+    // Each look reads the settings, so a held hook that has kept a copy of these has been asked again.
+    let settings = world.home.join("config.toml");
+    let mark = format!("# looked after {before} requests");
+    world.write(
+        &settings,
+        format!(
+            "{}\n{mark}\n",
+            std::fs::read_to_string(&settings).unwrap_or_default()
+        ),
+    );
+    eventually("a held hook has looked again", || {
+        world
+            .home
+            .join("settings")
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .any(|copy| world.read(copy.path()).contains(&mark))
+    });
+    assert!(!halted(world).is_empty());
     assert_eq!(
         model.request_count(),
         before,
         "a held thread made a request"
     );
+}
+
+/// Waits until Codex has recorded that the turn is over. It can then make no more requests.
+#[track_caller]
+fn await_aborted_turn(world: &World) {
+    eventually("the turn is aborted", || {
+        !world
+            .sh("grep -rl turn_aborted ../.codex/sessions || true")
+            .is_empty()
+    });
 }

@@ -1,8 +1,8 @@
 use super::*;
+use crate::assert_has;
 use crate::support::rig::Rig;
-use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(an_added_policy_denies_with_its_own_message);
+crate::in_latest_codex!(an_added_policy_denies_with_its_own_message);
 
 fn an_added_policy_denies_with_its_own_message(rig: Rig) {
     let (world, model) = rig.init("");

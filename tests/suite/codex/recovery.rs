@@ -1,11 +1,11 @@
 use std::sync::mpsc;
 
 use super::*;
+use crate::assert_has;
 use crate::support::rig::Rig;
-use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(
-    a_new_session_finishes_after_a_kill,
+crate::in_both_codexes!(a_new_session_finishes_after_a_kill);
+crate::in_latest_codex!(
     a_rejected_child_is_woken_and_a_failed_one_replaced,
     a_resumed_director_is_briefed
 );

@@ -1,15 +1,15 @@
 //! Rules and approvals, with no component of the user's own.
 
 use super::*;
+use crate::assert_has;
 use crate::dashboard::browse;
 use crate::support::rig::{LATEST, Rig, isolated};
-use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(
+crate::in_both_codexes!(
     codexs_hooks_are_decided_in_its_mcp_server_and_outlive_it,
-    three_lines_forbid_a_push,
     unattended_a_patch_passes_once_after_it_is_approved
 );
+crate::in_latest_codex!(three_lines_forbid_a_push);
 
 const ASKS: &str = "[[rules]]\npaths = ['migrations/**']\nverdict = 'ask'";
 
@@ -73,7 +73,7 @@ fn a_worker_is_held_until_the_person_answers_in_the_dashboard() {
         let codex = rig.start(&["go"]);
 
         eventually("it is held", || !halted(world).is_empty());
-        assert_quiet_for(model, 2);
+        assert_held_quietly(world, model);
         assert_eq!(
             (world.inbox().len(), &world.task("t1")["state"]),
             (1, &json!("running"))
@@ -115,7 +115,7 @@ fn out_of_a_mission_a_held_thread_carries_on_when_it_is_approved() {
         );
         let codex = rig.start(&["go"]);
         eventually("it is held", || !halted(world).is_empty());
-        assert_quiet_for(model, 1);
+        assert_held_quietly(world, model);
         world
             .hcx(&["approve", world.inbox()[0]["id"].as_str().unwrap()])
             .ok();

@@ -1,16 +1,18 @@
 //! Limits stop the model's requests, and not only its tool calls.
 
 use super::*;
+use crate::assert_has;
 use crate::support::rig::{LATEST, Rig, isolated, processes};
-use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(
+crate::in_both_codexes!(
     a_child_that_ignores_denials_is_stopped_at_the_missions_limit,
     a_child_is_stopped_at_the_sessions_limit_with_no_mission,
+    a_usage_limit_pauses_a_mission
+);
+crate::in_latest_codex!(
     two_sessions_share_the_days_limit,
     a_session_starts_only_so_many_subagents,
-    a_usage_limit_pauses_a_mission,
-    a_worker_waits_for_a_usage_limit_to_lift,
+    a_worker_waits_for_a_usage_limit_to_lift
 );
 
 const CHILD: &str = "/root/t1_api";
@@ -145,7 +147,7 @@ fn a_held_tree_is_quiet_until_one_command_releases_it() {
         let codex = rig.start(&["go"]);
 
         eventually("both threads are held", || halted(world).len() == 2);
-        assert_quiet_for(model, 60);
+        assert_held_quietly(world, model);
         world.hcx(&["mission", "budget", "--tokens", "1M"]).ok();
         Ran::finish(codex).ok();
         assert_completed(world, model);
@@ -187,7 +189,7 @@ fn a_tree_is_held_at_its_quota_until_the_window_resets() {
         let rig = Rig::new(LATEST);
         let (world, model) = rig.init("");
         world.configure("[budget]\nat_limit = 'hold'\nquota = { 5h = 85 }");
-        let reset = unix_time() + 35;
+        let reset = unix_time() + 20;
         model.report_quota(22, reset);
         // The parent's reading of 22% is written when its wait ends, which is after the child's of 86%.
         let (is_waiting, waiting) = std::sync::mpsc::channel();
@@ -208,8 +210,8 @@ fn a_tree_is_held_at_its_quota_until_the_window_resets() {
         eventually("both threads are held", || halted(world).len() == 2);
         assert_eq!(world.json(&["budget"])["quota"][0]["used_percent"], 86.0);
         model.report_quota(1, reset + 18_000);
-        assert_quiet_for(model, reset - unix_time() - 2);
-        assert_eq!(model.requests(CHILD).len(), 1);
+        eventually("the child goes on", || model.requests(CHILD).len() > 1);
+        assert!(unix_time() >= reset);
         Ran::finish(codex).ok();
         assert_eq!(world.read("laps").lines().count(), 3);
         assert_has!(model.last("/root").shown(), "done /root/t1_api.");
@@ -287,7 +289,7 @@ fn a_usage_limit_pauses_a_mission(rig: Rig) {
             .unwrap()
     };
     let before = wall_time();
-    std::thread::sleep(std::time::Duration::from_secs(3));
+    await_next_second();
     assert_eq!(wall_time(), before);
 
     model.script(

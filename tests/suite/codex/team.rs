@@ -1,8 +1,8 @@
 use super::*;
+use crate::assert_has;
 use crate::support::rig::Rig;
-use crate::{assert_has, in_both_codexes};
 
-in_both_codexes!(
+crate::in_latest_codex!(
     a_mission_on_one_machine_is_seen_from_another,
     codex_connects_straight_to_the_server,
     a_mission_completes_while_servers_are_killed_in_turn

@@ -81,7 +81,7 @@ fn a_held_tree_completes_its_mission_after_one_command() {
 
         eventually("both threads are held", || halted(world).len() == 2);
         terminal.wait_until_it_shows("hcx release");
-        assert_quiet_for(model, 60);
+        assert_held_quietly(world, model);
         world.hcx(&["release"]).ok();
         terminal.wait_until_it_shows("done /root.");
         assert_completed(world, model);
@@ -103,7 +103,7 @@ fn escape_ends_a_hold() {
         terminal.tmux(&["send-keys", "Escape"]);
         eventually("the hold has ended", || halted(world).is_empty());
         assert!(!processes().iter().any(|it| it.contains("hcx hook")));
-        assert_quiet_for(model, 3);
+        await_aborted_turn(world);
     });
 }
 
@@ -120,7 +120,7 @@ fn an_interrupt_ends_the_turn_and_leaves_the_shared_server_running() {
 
         terminal.wait_until_it_shows("interrupted");
         assert_eq!(halted(world)[0]["action"], "interrupt");
-        assert_quiet_for(model, 3);
+        await_aborted_turn(world);
         assert!(processes().iter().any(|it| it.contains("app-server")));
     });
 }
@@ -141,8 +141,7 @@ fn a_hold_ends_with_its_terminal_and_the_turn_does_not_go_on_unwatched() {
         eventually("the hold has ended", || {
             !processes().iter().any(|it| it.contains("hcx hook"))
         });
-        world.hcx(&["release"]).ok();
-        assert_quiet_for(model, 3);
+        await_aborted_turn(world);
     });
 }
 

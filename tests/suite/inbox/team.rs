@@ -45,7 +45,12 @@ fn an_agents_token_settles_nothing_and_a_terminal_asks_for_an_operators(store: S
     ]);
     eventually("it asks", || screen().contains("operator's token"));
     // The prompt is written just before the echo is switched off.
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    let terminal = tmux(&["list-panes", "-F", "#{pane_tty}"]);
+    eventually("the echo is off", || {
+        first
+            .sh(&format!("stty -a -F {terminal}"))
+            .contains("-echo ")
+    });
     tmux(&["send-keys", &token, "Enter"]);
     eventually("it is done", || screen().contains("stored on t1"));
     assert!(!screen().contains(&token));

@@ -1,8 +1,10 @@
-//! A real PostgreSQL of the test's own. The unit tests use this file too, so it needs nothing else here.
+//! A real PostgreSQL. The unit tests use this file too, so it needs nothing else here.
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 /// The password of the role `hcx`, which owns the database `team` and has no other right.
@@ -18,17 +20,49 @@ pub fn tools() -> PathBuf {
 }
 
 pub struct Cluster {
-    folder: tempfile::TempDir,
+    folder: PathBuf,
+    database: String,
+    /// None for a database in the shared cluster.
+    own: Option<Own>,
+}
+
+struct Own {
+    _folder: tempfile::TempDir,
     postmaster: Option<Child>,
 }
 
+/// One cluster for all tests of this process, with the process that ends it when this one's end closes its input.
+static SHARED: LazyLock<(Cluster, Child)> = LazyLock::new(|| {
+    // The machine outlives every test, so nothing is flushed to the disk.
+    let cluster = Cluster::with(
+        "listen_addresses = ''\nfsync = off\nshared_buffers = 64MB\nmax_connections = 400",
+    );
+    let script = "read _; kill -s QUIT $(head -1 \"$0/data/postmaster.pid\"); while ! rm -rf \"$0\"; do :; done";
+    let mut reaper = Command::new("sh");
+    reaper
+        .args(["-c", script])
+        .arg(&cluster.folder)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    (cluster, reaper.spawn().unwrap())
+});
+
 impl Cluster {
-    /// It listens on a socket in its own folder. The machine outlives every test, so nothing is flushed to the disk.
+    /// A new database in the shared cluster.
     pub fn start() -> Self {
-        Self::with("listen_addresses = ''\nfsync = off\nshared_buffers = 16MB")
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let (shared, _) = &*SHARED;
+        let database = format!("team{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        shared.sql(&format!("CREATE DATABASE {database} OWNER hcx"));
+        Self {
+            folder: shared.folder.clone(),
+            database,
+            own: None,
+        }
     }
 
-    /// With these lines of `postgresql.conf`. Unless they say otherwise it takes port 5432, so it needs a network of its own.
+    /// A cluster of the test's own, with these lines of `postgresql.conf`. Unless they say otherwise it takes port 5432, so it needs a network of its own.
     pub fn with(settings: &str) -> Self {
         let folder = tempfile::Builder::new()
             .prefix("hcx-postgres-")
@@ -55,8 +89,12 @@ impl Cluster {
         )
         .unwrap();
         let mut cluster = Self {
-            folder,
-            postmaster: None,
+            folder: folder.path().into(),
+            database: "team".into(),
+            own: Some(Own {
+                _folder: folder,
+                postmaster: None,
+            }),
         };
         cluster.resume();
         cluster
@@ -64,14 +102,15 @@ impl Cluster {
 
     pub fn url(&self) -> String {
         format!(
-            "postgres://hcx:{PASSWORD}@/team?host={}",
-            self.folder.path().display()
+            "postgres://hcx:{PASSWORD}@/{}?host={}",
+            self.database,
+            self.folder.as_path().display()
         )
     }
 
     /// Starts it, and waits until it takes connections.
     pub fn resume(&mut self) {
-        let log = self.folder.path().join("log");
+        let log = self.folder.as_path().join("log");
         // PostgreSQL will not run as root, so it gets a user namespace in which it is somebody else.
         let mut command = Command::new("unshare");
         command
@@ -79,9 +118,10 @@ impl Cluster {
             .arg(tools().join("postgres/bin/postgres"));
         command
             .arg("-D")
-            .arg(self.folder.path().join("data"))
+            .arg(self.folder.as_path().join("data"))
+            .stdout(Stdio::null())
             .stderr(std::fs::File::create(&log).unwrap());
-        self.postmaster = Some(command.spawn().unwrap());
+        self.own.as_mut().unwrap().postmaster = Some(command.spawn().unwrap());
         let deadline = Instant::now() + Duration::from_secs(60);
         while !std::fs::read_to_string(&log)
             .unwrap()
@@ -98,7 +138,7 @@ impl Cluster {
 
     /// Ends it as a crash would, with no checkpoint and no word to its clients.
     pub fn crash(&mut self) {
-        if let Some(mut postmaster) = self.postmaster.take() {
+        if let Some(mut postmaster) = self.own.as_mut().and_then(|own| own.postmaster.take()) {
             _ = Command::new("kill")
                 .args(["-s", "QUIT", &postmaster.id().to_string()])
                 .status();
@@ -113,10 +153,10 @@ impl Cluster {
             .env_clear()
             .env("PGOPTIONS", "-c search_path=hcx")
             .arg("--host")
-            .arg(self.folder.path());
+            .arg(self.folder.as_path());
         command.args([
             "--username=admin",
-            "--dbname=team",
+            &format!("--dbname={}", self.database),
             "--no-align",
             "--tuples-only",
             "--quiet",

@@ -46,6 +46,24 @@ pub fn unix_time() -> u64 {
         .as_secs()
 }
 
+/// For a test that a clock which counts whole seconds stands still.
+pub fn await_next_second() {
+    let now = std::time::Instant::now();
+    eventually("a second has passed", || now.elapsed().as_millis() > 1_000);
+}
+
+/// Waits until a process is blocked on a file's lock.
+#[track_caller]
+pub fn await_blocked_on_a_lock(pid: u32) {
+    let is_its_wait = |line: &str| line.contains("->") && line.contains(&format!(" {pid} "));
+    eventually("it waits for the lock", || {
+        std::fs::read_to_string("/proc/locks")
+            .unwrap()
+            .lines()
+            .any(is_its_wait)
+    });
+}
+
 pub fn kill(signal: &str, pid: impl ToString) {
     assert!(
         std::process::Command::new("kill")

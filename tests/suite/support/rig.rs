@@ -11,7 +11,20 @@ use super::{Ran, World};
 pub const LATEST: &str = "0.177.3";
 const ISOLATED: &str = "HCX_TEST_ISOLATED";
 
-/// Declares a test for each supported Codex, from a function that takes a `Rig`.
+/// Declares a test from a function that takes a `Rig`.
+#[macro_export]
+macro_rules! in_latest_codex {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn latest() {
+                $crate::support::rig::isolated(|| super::$name($crate::support::rig::Rig::new($crate::support::rig::LATEST)));
+            }
+        }
+    )+};
+}
+
+/// The same for each supported Codex. It is for a whole mission, and for where the oldest Codex behaves differently.
 #[macro_export]
 macro_rules! in_both_codexes {
     ($($name:ident),+ $(,)?) => {$(
@@ -29,11 +42,16 @@ macro_rules! in_both_codexes {
     )+};
 }
 
+pub fn is_isolated() -> bool {
+    std::env::var_os(ISOLATED).is_some()
+}
+
 /// Runs the current test again in namespaces of its own, where `test` then runs. No process outlives them.
 pub fn isolated(test: impl FnOnce()) {
-    if std::env::var_os(ISOLATED).is_some() {
+    if is_isolated() {
         return test();
     }
+    super::world::compiled_policies();
     let name = std::thread::current().name().unwrap().to_owned();
     let is_root = Path::new("/proc/self").metadata().unwrap().uid() == 0;
     let mut command = Command::new("timeout");
@@ -102,10 +120,7 @@ pub struct Rig {
 impl Rig {
     /// A trusted project, with nothing of hcx's in it yet.
     pub fn new(version: &str) -> Self {
-        assert!(
-            std::env::var_os(ISOLATED).is_some(),
-            "Codex runs only inside `isolated`"
-        );
+        assert!(is_isolated(), "Codex runs only inside `isolated`");
         let native = only_entry(
             tools().join(format!("codex-{version}/node_modules/@openai")),
             |name| name.starts_with("codex-"),

@@ -20,7 +20,7 @@ pub fn embedding_model() -> PathBuf {
 }
 
 pub struct World {
-    _scratch: tempfile::TempDir,
+    _scratch: Arc<tempfile::TempDir>,
     pub user: PathBuf,
     pub project: PathBuf,
     /// hcx's home.
@@ -86,15 +86,26 @@ impl Ran {
     }
 }
 
-/// The built-in policies, compiled once for all tests. A debug build takes seconds over that in each new home.
-fn compiled_policies() -> &'static Path {
+/// The built-in policies and the fixtures, compiled once for all tests. A debug build takes seconds over that.
+pub fn compiled_policies() -> &'static Path {
     static CACHE: LazyLock<PathBuf> = LazyLock::new(|| {
         let (mut world, home) = (
             World::without_home(),
             Path::new(env!("CARGO_TARGET_TMPDIR")).join("home"),
         );
-        world.set("HCX_HOME", home.display());
-        world.hcx(&["policy", "inspect", "budget"]).ok();
+        // A test that runs in its own namespaces was started by a process that has done this.
+        if !super::rig::is_isolated() {
+            world.set("HCX_HOME", home.display());
+            world.write(".codex/hcx.toml", "[[rules]]\ncommands = ['x']");
+            let fixtures = ["probe.wasm", "guard.wasm", "asker.wasm"]
+                .map(|name| fixture(name).display().to_string());
+            for policy in ["budget", "rules"]
+                .into_iter()
+                .chain(fixtures.iter().map(String::as_str))
+            {
+                world.hcx(&["policy", "inspect", policy]).ok();
+            }
+        }
         home.join("cache")
     });
     &CACHE
@@ -130,7 +141,7 @@ impl World {
             .map(|(name, value)| (name.into(), value))
             .into();
         let world = Self {
-            _scratch: scratch,
+            _scratch: scratch.into(),
             home: user.join(".local/share/hcx"),
             user,
             project,
@@ -158,6 +169,24 @@ impl World {
 
     pub fn set(&mut self, variable: &str, value: impl ToString) {
         self.env.insert(variable.into(), value.to_string());
+    }
+
+    /// The same user, in a shell that has this variable too.
+    pub fn with_variable(&self, variable: &str, value: impl ToString) -> Self {
+        let mut env = self.env.clone();
+        env.insert(variable.into(), value.to_string());
+        let [user, project, home, program] =
+            [&self.user, &self.project, &self.home, &self.program].map(Clone::clone);
+        Self {
+            _scratch: self._scratch.clone(),
+            user,
+            project,
+            home,
+            program,
+            env,
+            server: None,
+            database: self.database.clone(),
+        }
     }
 
     /// `path` is from the project, or absolute.
