@@ -13,6 +13,8 @@ fn whatever_can_be_read_of_a_first_settings_file_applies() {
     for broken in [
         "[budget]\nsession = { tokens = 100 }\ngrace_respnses = 2\nRULE",
         "[budget]\nsession = { tokens = 100, cost_used = 1 }\nRULEmesage = 'x'\n[chekcs.test]\nrun = ['x']",
+        "[budget\nsession = { tokens = 100, cost_usd = $10 }\n[[rules]]\ncommands = 'git push'",
+        "[budget]\ngrace_responses = 2\nRULE[budget]\nsession = { tokens = 100 }",
         "[budget]\nat_limit = hold\nsession = { tokens = 100 }\nRULE",
         "[budget]\nday = { tokens = '2M'\nsession = { tokens = 100 }\nRULE",
         "notify = ['x'\n[budget]\nsession = { tokens = 100 }\nRULE[tasks\nverdict = 'warn'",
@@ -203,4 +205,19 @@ fn only_one_package_has_binaries_so_cargo_install_needs_no_name() {
                 .contains("[[bin]]")
     };
     assert_eq!(manifests.filter(has_binaries).count(), 1);
+}
+
+#[test]
+fn a_new_rule_that_cannot_be_read_denies_calls_whatever_the_last_good_copy_has() {
+    for broken in [
+        "[[Rules]]\ntools = ['Bash']",
+        "[[rules]]\ncommands = ['git push | cat']",
+    ] {
+        let old = "[[rules]]\ncommands = ['make deploy']\n";
+        let world = World::with(old);
+        let root = Thread::root(&world, "root");
+        root.shell();
+        world.write(".codex/hcx.toml", format!("{old}{broken}"));
+        assert_denied!(root.shell(), "could not decide");
+    }
 }

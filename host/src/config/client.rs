@@ -57,7 +57,10 @@ impl Source {
         let Salvaged { settings, lost } =
             salvage::salvage(&self.readable_text(), &|value| file_of(value).is_some());
         let last_good = self.last_good_text().unwrap_or_default();
-        if names_a_component(&lost) && !names_a_component(&last_good) {
+        let is_known = |quoted: &str| quoted.len() < 2 || last_good.contains(quoted);
+        let has_good_copy = names_a_component(&last_good)
+            && lost.split(['"', '\'']).skip(1).step_by(2).all(is_known);
+        if names_a_component(&lost) && !has_good_copy {
             return None;
         }
         let older: Value = parse_toml(&self.path, &last_good).ok()?;
@@ -83,7 +86,7 @@ impl Source {
 fn names_a_component(text: &str) -> bool {
     let is_comment = |line: &str| line.trim_start().starts_with('#');
     // A file in UTF-16 has a NUL beside each of these letters.
-    text.replace('\0', "").lines().any(|line| {
+    text.replace('\0', "").to_lowercase().lines().any(|line| {
         !is_comment(line)
             && [
                 "sha256", ".wasm", "[rule", "rules =", "commands", "paths", "[packs", "packs.",

@@ -17,25 +17,21 @@ pub struct Salvaged {
 /// The largest part of `text` that `is_valid` takes.
 pub fn salvage(text: &str, is_valid: &dyn Fn(&Value) -> bool) -> Salvaged {
     let mut lost = String::new();
-    let parsed = parse_without_bad_lines(with_amounts_quoted(text), &mut lost);
+    let parsed = parse_without_bad_lines(text.into(), &mut lost);
     let tries = Cell::new(0);
     let is_valid = |value: &Value| tries.replace(tries.get() + 1) < MAX_TRIES && is_valid(value);
     let settings = valid_part("", parsed, &is_valid, &mut lost).unwrap_or(Map::new().into());
     Salvaged { settings, lost }
 }
 
-/// `tokens = 2M` is no TOML, but it is the likeliest slip in a limit, and its meaning is plain.
-fn with_amounts_quoted(text: &str) -> String {
-    let bare_amount = regex::Regex::new(r"(tokens\s*=\s*)(\d[\d_.]*[KMkm])\b");
-    bare_amount.map_or(text.into(), |pattern| {
-        pattern.replace_all(text, "$1'$2'").into()
-    })
-}
-
 fn parse_without_bad_lines(mut text: String, lost: &mut String) -> Value {
+    let mut earlier = Value::from(Map::new());
     for _ in 0..MAX_TRIES {
         let cause = match toml_edit::de::from_str(&text) {
-            Ok(parsed) => return parsed,
+            Ok(parsed) => {
+                overlay(&mut earlier, parsed);
+                return earlier;
+            }
             Err(cause) => cause,
         };
         let at = cause
@@ -43,17 +39,56 @@ fn parse_without_bad_lines(mut text: String, lost: &mut String) -> Value {
             .map_or(0, |span| span.start)
             .min(text.trim_end().len().saturating_sub(1));
         let bad = bad_lines(&text, text.floor_char_boundary(at));
-        lost.extend(text.drain(bad).chain(['\n']));
+        let line = text[bad.clone()]
+            .split_inclusive('\n')
+            .next()
+            .unwrap_or_default();
+        let mended = mended(line);
+        if mended != line && is_toml(&mended) {
+            text.replace_range(bad.start..bad.start + line.len(), &mended);
+        } else if is_heading(line) && is_toml(line) && bad.start > 0 {
+            // The table has been opened before, so the rest is read by itself.
+            overlay(
+                &mut earlier,
+                toml_edit::de::from_str(&text[..bad.start]).unwrap_or(Map::new().into()),
+            );
+            text.drain(..bad.start);
+        } else {
+            lost.extend(text.drain(bad).chain(['\n']));
+        }
     }
     lost.push_str(&text);
-    Map::new().into()
+    earlier
+}
+
+fn is_toml(text: &str) -> bool {
+    text.parse::<toml_edit::DocumentMut>().is_ok()
+}
+
+fn is_heading(line: &str) -> bool {
+    line.trim_start().starts_with('[')
+}
+
+/// The line with the slips whose meaning is plain put right: a heading's closing brackets, and a value's quotes, as in
+/// `tokens = 2M`.
+fn mended(line: &str) -> String {
+    if is_heading(line) {
+        let opened = line.trim().trim_end_matches(']');
+        return format!("{opened}{}\n", "]".repeat(opened.matches('[').count()));
+    }
+    let quote = |found: &regex::Captures| match found[1].parse::<toml_edit::Value>() {
+        Ok(_) => found[0].to_owned(),
+        Err(_) => format!("= '{}'", &found[1]),
+    };
+    regex::Regex::new(r#"=\s*([^\s'"\[{,}#]+)"#)
+        .map_or(line.into(), |bare| bare.replace_all(line, quote).into())
 }
 
 /// The lines to leave out for an error at this byte.
 fn bad_lines(text: &str, at: usize) -> Range<usize> {
     let start = text[..at].rfind('\n').map_or(0, |end| end + 1);
     // A value that lacks its closing mark is noticed only on a later line.
-    let parses_up_to = |end: &usize| text[..*end].parse::<toml_edit::DocumentMut>().is_ok();
+    let parses_up_to = |end: &usize| is_toml(&text[..*end]);
     let earlier_starts = text[..start]
         .rmatch_indices('\n')
         .map(|(end, _)| end + 1)
@@ -65,7 +100,7 @@ fn bad_lines(text: &str, at: usize) -> Range<usize> {
     let mut lines = text[start..].split_inclusive('\n');
     let first = lines.next().unwrap_or_default();
     // Without its heading, a table's keys would fall to the table before it.
-    let is_heading = |line: &str| line.trim_start().starts_with('[');
+
     let rest = lines.take_while(|line| is_heading(first) && !is_heading(line));
     start..start + first.len() + rest.map(str::len).sum::<usize>()
 }
@@ -86,6 +121,9 @@ fn valid_part(
         Value::Object(table) => valid_keys(table, fits, &mut lost_inside),
         // Any other list is a command or a set of patterns, which means something else with a part missing.
         Value::Array(rules) if key == "rules" => Some(valid_rules(rules, fits, &mut lost_inside)),
+        Value::String(only) if ["commands", "paths", "tools"].contains(&key) => {
+            Some(vec![only].into())
+        }
         _ => None,
     };
     let part = part.filter(fits);

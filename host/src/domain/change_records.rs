@@ -220,6 +220,8 @@ pub struct TaskChanges {
     pub reverted_in_main_tree: ChangeSet,
     /// Its work as it was last submitted, by which a review can tell that some of it has been wiped out since.
     pub submitted: ChangeSet,
+    /// Later versions of those files that were found to lack its change.
+    pub overwritten: BTreeMap<ProjectPath, FileVersion>,
 }
 
 impl TaskChanges {
@@ -276,17 +278,47 @@ impl TaskChanges {
         }
     }
 
-    /// The files of its submitted work that are as they were before it. Those that hcx took out on request do not count,
-    /// nor those that someone has accepted as they are.
+    /// The part of its submitted work that is gone, as the changes that lead from that work to the files as they are now.
+    /// What hcx took out on request does not count, nor a file that someone has accepted as it is.
     pub fn wiped_out(&self, tree: &TreeRecord) -> ChangeSet {
-        self.submitted.filtered(|path, change| {
+        let mut wiped = ChangeSet::default();
+        for (path, change) in self.submitted.iter() {
+            let Some(now) = tree.changes.get(path).map(|whole| &whole.after) else {
+                continue;
+            };
+            let is_deleted = now.is_none() && change.after.is_some();
+            let is_gone = *now == change.before
+                || is_deleted
+                || now.is_some() && self.overwritten.get(path) == now.as_ref();
             let is_accepted =
-                |all: &Acceptances| all.get(path).is_some_and(|it| it.version == change.before);
-            tree.is_put_back(path, change)
+                |all: &Acceptances| all.get(path).is_some_and(|it| it.version == *now);
+            if is_gone
                 && self.reverted.get(path).is_none()
                 && !is_accepted(&self.accepted)
                 && !is_accepted(&tree.accepted)
-        })
+            {
+                wiped.add(
+                    path.clone(),
+                    Change {
+                        before: change.after.clone(),
+                        after: now.clone(),
+                        ..*change
+                    },
+                );
+            }
+        }
+        wiped
+    }
+
+    /// What it had changed by its latest submission. An edit since then may be the person's.
+    pub fn until_submission(&self) -> ChangeSet {
+        let mut sets: Vec<_> = self
+            .attempts_here()
+            .flat_map(|attempt| [&attempt.changes, &attempt.late])
+            .collect();
+        sets.pop();
+        ChangeSet::sum([&self.inherited].into_iter().chain(sets))
+            .filtered(|path, _| self.net.get(path).is_some())
     }
 
     pub fn has_current_diff(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Changes to files, and how several of them add up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::str::FromStr;
 
 use schemars::JsonSchema;
@@ -196,18 +196,25 @@ impl ChangeSet {
         )
     }
 
-    /// The changes that lead back.
-    pub fn reversed(&self) -> Self {
-        let back = |change: &Change| Change {
-            before: change.after.clone(),
-            after: change.before.clone(),
-            ..*change
+    /// This set, with the deletions in `all` of the files that it adds under another name. Taking out only one half of a
+    /// move would leave the file nowhere.
+    pub fn with_whole_moves(&self, all: &Self) -> Self {
+        let added: HashSet<_> = self
+            .iter()
+            .filter(|(_, it)| it.before.is_none())
+            .filter_map(|(_, it)| Some(&it.after.as_ref()?.object))
+            .collect();
+        let is_moved = |change: &Change| {
+            change.after.is_none()
+                && change
+                    .before
+                    .as_ref()
+                    .is_some_and(|it| added.contains(&it.object))
         };
-        Self(
-            self.iter()
-                .map(|(path, change)| (path.clone(), back(change)))
-                .collect(),
-        )
+        Self::sum([
+            self,
+            &all.filtered(|path, change| self.get(path).is_none() && is_moved(change)),
+        ])
     }
 
     /// The net change of several sets, which are given oldest first.

@@ -23,6 +23,12 @@ fn a_file_that_comes_into_view_is_neither_shown_nor_deleted() {
         ("true", secret, ": > .gitignore", "app/.env"),
         (in_folder, "true", "mv data store", "store/key"),
         (in_folder, "true", "mv data/key key", "key"),
+        (
+            in_folder,
+            "true",
+            "sed -i s/$/!/ data/key; git add -f data",
+            "data/key",
+        ),
         ("echo swordfish > ../key", "true", "mv ../key key", "key"),
     ] {
         let world = project("");

@@ -28,6 +28,14 @@ fn any_change_outside_writes_is_denied() {
         ("echo x > conftest.py", "conftest.py (added)"),
         ("echo x > a.txt", "a.txt (added)"),
         (
+            "mkdir t; echo '*' > t/.gitignore; echo x > t/conftest.py",
+            "t/.gitignore (added)",
+        ),
+        (
+            "echo hidden >> .git/info/exclude; echo x > hidden",
+            "hidden (added)",
+        ),
+        (
             "echo x > forced.log; git add -f forced.log",
             "forced.log (added)",
         ),
@@ -351,5 +359,45 @@ fn a_protected_file_does_not_hide_another_that_is_outside_writes() {
         work(&world, "t1", "echo true > test.sh; rm notes")["warnings"],
         "test.sh (changed)",
         "notes (deleted)"
+    );
+}
+
+#[test]
+fn work_is_gone_however_it_was_wiped_out_but_not_when_it_is_built_on() {
+    for (script, is_gone) in [
+        ("git stash -q", true),
+        ("git checkout -q a/one; sed -i 1s/.*/other/ a/one", true),
+        ("sed -i /worker/d a/one", true),
+        ("sed -i s/worker/mended/ a/one", false),
+        ("sed -i 1s/.*/other/ a/one", false),
+    ] {
+        let world = project("");
+        world.sh("seq 20 > a/one; git commit -qam lines; sed -i 12s/.*/person/ a/one");
+        let sol = two_tasks(&world);
+        work(&world, "t1", "sed -i '16a worker' a/one");
+        world.sh(script);
+        let reply = sol.call("result_verify", approval("t1"));
+        assert_eq!(
+            reply["error"]["code"] == "stale_evidence",
+            is_gone,
+            "{script}: {reply}"
+        );
+    }
+}
+
+#[test]
+fn putting_a_file_back_keeps_a_later_edit_and_takes_both_halves_of_a_move() {
+    let world = project("");
+    world.sh("seq 20 > b/one; echo mine > b/draft");
+    two_tasks(&world);
+    work(&world, "t1", "echo stray >> b/one; mv b/draft a/draft");
+    world.sh("sed -i 1s/.*/person/ b/one");
+    let again = json!({ "task_id": "t1", "summary": "Done", "revert": ["b/one", "a/draft"] });
+    world
+        .agent("worker-t1")
+        .ok("result_submit_candidate", again);
+    assert_eq!(
+        world.sh("cat b/draft b/one"),
+        world.sh("echo mine; echo person; seq 2 20")
     );
 }

@@ -34,8 +34,8 @@ pub fn run(query: &RunChecks, machine: &Machine) -> Result<Checked> {
     }
     checked.evidence.digest = report.digest;
     for (run, output) in read_runs(query, &folder, &report)? {
-        // The output is redacted whole, since a cut could part a secret from its label. A stray NUL does not make it binary.
-        let output = secrets::redacted(&String::from_utf8_lossy(&output)).into_bytes();
+        // The output is redacted whole, since a cut could part a secret from its label.
+        let output = secrets::redacted_output(&output).into_bytes();
         let run = CheckRun {
             tail: run.tail.map(|_| tail(&output)),
             ..run

@@ -38,6 +38,7 @@ impl ClientSide for Machine {
             ClientQuery::ReadWorktree(_) => json!(worktree::read(&self.project.root)),
             ClientQuery::CompareWorktree(query) => json!(worktree::compare(query, self)?),
             ClientQuery::Observe(query) => json!(snapshots::observe(query, self)),
+            ClientQuery::FindMissing(query) => json!(snapshots::find_missing(query, self)?),
             ClientQuery::TakeOut(query) => json!(snapshots::take_out(query, self)?),
             ClientQuery::MakeDiffs(query) => json!(snapshots::make_diffs(query, self)),
             ClientQuery::LocateWorkspaces(query) => {

@@ -7,7 +7,9 @@ use crate::client::snapshots::{Snapshots, make_patch};
 use crate::config::Project;
 use crate::domain::{Code, Diff, Interval, Result, Series, Stored, Workplace};
 use crate::os::clock;
-use crate::protocol::queries::{LocateWorkspaces, MakeDiffs, Observe, Observed, TakeOut, TakenOut};
+use crate::protocol::queries::{
+    FindMissing, LocateWorkspaces, MakeDiffs, Observe, Observed, TakeOut, TakenOut,
+};
 
 /// An answer must stay within the limit on the values in one request.
 const MAX_EDITS: usize = 20_000;
@@ -78,6 +80,12 @@ pub fn take_out(query: &TakeOut, machine: &Machine) -> Result<TakenOut> {
         files,
         has_rolled_back: snapshots.take_news_of_rollback(),
     })
+}
+
+pub fn find_missing(query: &FindMissing, machine: &Machine) -> Result<Vec<bool>> {
+    machine
+        .snapshots(&query.series)?
+        .find_missing(&query.changes, Duration::from_secs(30))
 }
 
 pub fn make_diffs(query: &MakeDiffs, machine: &Machine) -> Result<Vec<(Diff, Stored)>> {

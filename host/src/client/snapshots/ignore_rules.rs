@@ -30,12 +30,13 @@ pub const CACHES: [&str; 16] = [
     ".DS_Store",
 ];
 
-/// The ignore files that speak for one folder, from the weakest to the strongest.
+/// The ignore files that speak for one folder.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct IgnoreFiles {
-    pub texts: Vec<Vec<u8>>,
-    /// The rules of the folders above a repository do not reach into it.
-    pub starts_repository: bool,
+    /// Present at the top of a repository: its rules that are not in the worktree. Those of the folders above do not
+    /// reach into it.
+    pub excludes: Option<Vec<Vec<u8>>>,
+    pub gitignore: Option<Vec<u8>>,
 }
 
 /// The rules in force in one folder.
@@ -57,13 +58,17 @@ impl Rules {
     /// The rules inside `folder`, given that these are the ones around it.
     pub fn inside(&self, folder: &[u8], files: &IgnoreFiles) -> Self {
         let caches = files
-            .starts_repository
+            .excludes
+            .is_some()
             .then(|| CACHES.join("\n").into_bytes());
-        let texts = caches.iter().chain(&files.texts);
+        let texts = caches
+            .iter()
+            .chain(files.excludes.iter().flatten())
+            .chain(&files.gitignore);
         let patterns = texts
             .flat_map(|text| gix_ignore::parse(text, false))
             .map(|(pattern, ..)| pattern);
-        let mut lists = if files.starts_repository {
+        let mut lists = if files.excludes.is_some() {
             vec![]
         } else {
             self.lists.clone()

@@ -1,6 +1,6 @@
 //! Works out what each file must become for a change set to be taken out. [`super::swap`] then does it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::git::{self, Git};
 use super::manifest::{Kind, Manifest};
@@ -155,6 +155,34 @@ fn merge(git: &Git, objects: [&str; 3]) -> Result<Option<String>> {
     Ok(Some(git::line(
         &git.own(&["hash-object", "-w", "--stdin"], &merged)?,
     )))
+}
+
+/// Whether a change is missing from the file as it is now, in whole or in part. An edit of the very lines that it made
+/// does not count, since that builds on it.
+pub fn is_missing_from(git: &Git, change: &Change, now: &FileVersion) -> Result<bool> {
+    let (Some(before), Some(after)) = (&change.before, &change.after) else {
+        return Ok(false);
+    };
+    let sides = [now, before, after].map(|version| version.object.as_str());
+    let sizes = objects::sizes(git, sides)?;
+    if !sides.iter().all(|object| {
+        sizes
+            .get(*object)
+            .is_some_and(|&size| size <= MAX_KEPT_BYTES)
+    }) {
+        return Ok(false);
+    }
+    if let Some(redone) = merge(git, sides)? {
+        return Ok(redone != now.object);
+    }
+    // It no longer applies, as after `git stash` has taken the lines around it too.
+    let texts = objects::read(git, &sides)?;
+    let [now, before, after] = [0, 1, 2].map(|side| {
+        texts[side]
+            .split(|&byte| byte == b'\n')
+            .collect::<HashSet<_>>()
+    });
+    Ok(now.is_subset(&before) && !after.is_subset(&before))
 }
 
 /// Whether something that the plan leaves alone stands where a file is to be restored. It may be an ignored file.

@@ -267,7 +267,17 @@ impl<'a> Past<'a> {
         };
         let is_untouched =
             self.last.is_after(stamp.changed) || same_file.is_some_and(|it| it.stamp == *stamp);
-        match (was_listed || is_old, was_ignored && !is_tracked) {
+        // Nothing is known of what an ignored folder held, and an editor gives an old file a new time of birth.
+        let was_in_left_out_folder = names::folders_above(&former_name).any(|folder| {
+            self.last
+                .entries
+                .get(folder)
+                .is_some_and(|it| it.kind == Kind::LeftOut)
+        });
+        match (
+            was_listed || is_old || was_in_left_out_folder,
+            was_ignored && !is_tracked,
+        ) {
             (true, true) if is_untouched => Arrival::Untouched,
             (true, _) => Arrival::Old {
                 is_private: !is_tracked,

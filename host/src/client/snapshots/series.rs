@@ -21,8 +21,8 @@ use super::walk::{self, Listing};
 use super::{revert, scan, seed, suspects};
 use crate::config::Home;
 use crate::domain::{
-    ChangeSet, Code, Digest, Edit, Error, Interval, MissionId, ProjectPath, Result, Revert, Scope,
-    Series,
+    Change, ChangeSet, Code, Digest, Edit, Error, FileVersion, Interval, MissionId, ProjectPath,
+    Result, Revert, Scope, Series,
 };
 use crate::os::files::{self, Stamp};
 use crate::os::{lock, random};
@@ -357,6 +357,19 @@ impl Snapshots {
             revert: Some(revert),
         })?;
         manifest.write(&self.manifest_file())
+    }
+
+    /// See [`revert::is_missing_from`].
+    pub fn find_missing(
+        &self,
+        changes: &[(Change, FileVersion)],
+        time: Duration,
+    ) -> Result<Vec<bool>> {
+        let git = self.open(time)?;
+        changes
+            .iter()
+            .map(|(change, now)| revert::is_missing_from(&git, change, now))
+            .collect()
     }
 
     /// Clears up after a revert whose process was killed.

@@ -33,7 +33,7 @@ pub fn drop_checkouts(
     let was_there = |folder| {
         last.ignore_files
             .get(folder)
-            .is_some_and(|it| it.starts_repository)
+            .is_some_and(|it| it.excludes.is_some())
     };
     let submodules = listing.repositories[1..]
         .iter()

@@ -175,10 +175,8 @@ impl Walk<'_> {
         has_git: bool,
         has_gitignore: bool,
     ) -> Result<Surroundings> {
-        let mut files = IgnoreFiles {
-            starts_repository: folder.is_empty(),
-            ..IgnoreFiles::default()
-        };
+        let mut files = IgnoreFiles::default();
+        let mut starts_repository = folder.is_empty();
         // A nested repository that git refuses to read is a plain folder.
         if has_git
             && !folder.is_empty()
@@ -186,18 +184,24 @@ impl Walk<'_> {
         {
             here.repository = Arc::new(nested);
             here.is_ignored = false;
-            files.starts_repository = true;
+            starts_repository = true;
             self.repositories
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
                 .push(here.repository.clone());
         }
-        if files.starts_repository {
-            files.texts.clone_from(&here.repository.excludes);
+        if starts_repository {
+            // No snapshot would show an edit of these, so they stay as they first were.
+            let known = self
+                .last
+                .ignore_files
+                .get(folder)
+                .and_then(|it| it.excludes.as_ref());
+            files.excludes = Some(known.unwrap_or(&here.repository.excludes).clone());
         }
         let gitignore = self.git.locate(folder).join(".gitignore");
         if has_gitignore && gitignore.symlink_metadata().is_ok_and(|it| it.is_file()) {
-            files.texts.extend(std::fs::read(gitignore));
+            files.gitignore = std::fs::read(gitignore).ok();
         }
         if files != IgnoreFiles::default() {
             here.rules = here.rules.inside(folder, &files);
@@ -212,7 +216,11 @@ impl Walk<'_> {
     fn leaves_out(&self, name: &[u8], stamp: &Stamp, here: &Surroundings) -> bool {
         let is_ignored = || here.is_ignored || here.rules.ignore(name, stamp.is_folder());
         if !stamp.is_folder() {
-            return !self.last.entries.get(name).is_some_and(Entry::is_file)
+            // A `.gitignore` that hides itself could hide any addition beside it without a trace.
+            let is_a_rule_file =
+                !here.is_ignored && name.rsplit(|&byte| byte == b'/').next() == Some(b".gitignore");
+            return !is_a_rule_file
+                && !self.last.entries.get(name).is_some_and(Entry::is_file)
                 && is_ignored()
                 && !here.repository.tracks(name);
         }

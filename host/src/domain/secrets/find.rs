@@ -27,7 +27,7 @@ enum Finds {
 }
 
 /// Words of which a match holds one, so that most texts need no pattern compiled; what it finds; and the pattern.
-const PATTERNS: [(&str, Finds, &str); 13] = [
+const PATTERNS: [(&str, Finds, &str); 16] = [
     // A private key's lines, with whatever quotes, indents or a diff's marks stand between them.
     (
         "-----begin",
@@ -43,7 +43,7 @@ const PATTERNS: [(&str, Finds, &str); 13] = [
     (
         "k- k_ ghp_ gho_ ghs_ ghu_ ghr_ github_pat_ glpat- xox npm_ hf_ hcx_ pypi- aiza akia asia",
         Finds::Key,
-        r"\b((?:(?:sk|rk|pk)[-_]|gh[opsur]_|github_pat_|glpat-|xox[a-z]-|npm_|hf_|hcx_|pypi-|AIza|A[KS]IA)[\w-]{16,})",
+        r"(?:\b|\\[nrt])((?:(?:sk|rk|pk)[-_]|gh[opsur]_|github_pat_|glpat-|xox[a-z]-|npm_|hf_|hcx_|pypi-|AIza|A[KS]IA)[\w-]{16,})",
     ),
     ("eyj", Finds::Secret, r"\b(eyJ[\w-]{8,}\.[\w-]+\.[\w-]*)"),
     (
@@ -67,9 +67,24 @@ const PATTERNS: [(&str, Finds, &str); 13] = [
         r"\b(?:mysql\w*|mariadb)\b[^\n;|&]* -p|\bsshpass -p ?",
     ),
     (
-        "--password --token --api-key",
+        "-password -token -secret -api-key",
+        Finds::Assignment,
+        r"\s--([a-z-]*(?:password|token|secret|api-key))( )",
+    ),
+    (
+        "pass secret token key",
+        Finds::Assignment,
+        r#"(?m)(?:^[ +-]?ENV +|\bdefine\(['"]|\bname: )(\w+)( +|['"], *|\s+[ +-]*value: )"#,
+    ),
+    (
+        "password",
         Finds::Value,
-        r"--(?:password|token|api-key)[ =]",
+        r"(?i:\b(?:with|identified by|encrypted) password )|\blogin \S+\s+password ",
+    ),
+    (
+        "password> secret> token> key>",
+        Finds::Secret,
+        r"(?i)<[\w-]*(?:password|secret|token|api_?key)>([^\s<$\{]{4,})</",
     ),
     (
         "passphrase",
@@ -79,7 +94,7 @@ const PATTERNS: [(&str, Finds, &str); 13] = [
     (
         "pass pwd secret token key credential",
         Finds::Assignment,
-        r#"(?i)([\w-]*(?:passw(?:or)?d|passphrase|pwd|secret|token|credentials?|(?:api|access|private|secret) key|[\w-](?:key|pass))(?:[_-]\w+)?)(?:\\?["'])?[*`\]]*(: *&?\w+ *= *|[ \t]*(?:=>|:=)[ \t]*|[ \t]+=[ \t]*|=|[ \t]*:\**[ \t]*(?:\r?\n)?)"#,
+        r#"(?i)([\w-]*(?:passw(?:or)?d|passphrase|pwd|secret|token|credentials?|(?:api|access|private|secret) key|[\w-]key|pass)(?:[_-]\w+)?)(?:\\?["'])?[*`\]]*(: *&?\w+ *= *|[ \t]*(?:=>|:=)[ \t]*|[ \t]+=[ \t]*|=|[ \t]*:\**[ \t]*(?:\r?\n)?)"#,
     ),
     (
         "password secret token key",
@@ -125,7 +140,10 @@ pub fn all(text: &[u8], syntax: Syntax) -> Vec<Range<usize>> {
 fn secret_of(text: &[u8], found: &Captures, finds: Finds, syntax: Syntax) -> Option<Range<usize>> {
     let end = found.get(0)?.end();
     match finds {
-        Finds::Secret => Some(found.get(1)?.range()),
+        Finds::Secret => found
+            .get(1)
+            .filter(|it| syntax == Syntax::Text || !it.as_bytes().contains(&b'&'))
+            .map(|it| it.range()),
         Finds::Key => found
             .get(1)
             .filter(|key| looks_like_a_key(key.as_bytes()))
@@ -148,9 +166,20 @@ fn secret_of(text: &[u8], found: &Captures, finds: Finds, syntax: Syntax) -> Opt
             let ends_its_line = text
                 .get(value.range.end)
                 .is_none_or(|byte| b"\r\n".contains(byte));
-            let is_next_line_a_secret = ends_its_line && looks_random(&written);
             let is_secret = if operator.ends_with('\n') {
-                is_next_line_a_secret
+                syntax == Syntax::Text && ends_its_line && looks_random(&written)
+            } else if syntax == Syntax::Text
+                && !value.is_quoted
+                && !operator.contains([':', '='])
+                && !looks_random(&written)
+            {
+                // Prose: "add a --token flag", "the password is checked twice".
+                let ends_its_sentence = ends_its_line || b".,".contains(&text[value.range.end]);
+                let is_a_verb = written.ends_with("ed") || written.ends_with("ing");
+                operator.contains("is")
+                    && ends_its_sentence
+                    && !is_a_verb
+                    && is_assigned_a_secret(&name, &operator, &written, false)
             } else {
                 is_assigned_a_secret(&name, &operator, &written, value.is_quoted)
             };
@@ -162,18 +191,28 @@ fn secret_of(text: &[u8], found: &Captures, finds: Finds, syntax: Syntax) -> Opt
 /// Tells `sk-proj-a1B2…` from `hcx_sandbox_policy_name`, and a private key's lines from a list of digests.
 fn looks_like_a_key(key: &[u8]) -> bool {
     let count = |is: fn(&u8) -> bool| key.iter().filter(|byte| is(byte)).count();
-    let is_mixed = [
+    let is_mixed = is_mixed(key);
+    let has_long_word = key
+        .split(|byte| b"-_".contains(byte))
+        .any(|word| word.len() >= 16);
+    let could_be_a_name = !key.starts_with(b"gh")
+        && key
+            .iter()
+            .all(|byte| byte.is_ascii_lowercase() || b"-_".contains(byte));
+    is_mixed
+        || !key.contains(&b'\n')
+            && !could_be_a_name
+            && (has_long_word || count(u8::is_ascii_digit) >= 10)
+}
+
+fn is_mixed(text: &[u8]) -> bool {
+    [
         u8::is_ascii_digit,
         u8::is_ascii_uppercase,
         u8::is_ascii_lowercase,
     ]
-    .map(count)
     .iter()
-    .all(|&count| count > 0);
-    let has_long_word = key
-        .split(|byte| b"-_".contains(byte))
-        .any(|word| word.len() >= 16);
-    is_mixed || !key.contains(&b'\n') && (has_long_word || count(u8::is_ascii_digit) >= 10)
+    .all(|is| text.iter().any(is))
 }
 
 fn looks_random(value: &str) -> bool {
@@ -185,15 +224,16 @@ fn looks_random(value: &str) -> bool {
 fn is_assigned_a_secret(name: &str, operator: &str, value: &str, is_quoted: bool) -> bool {
     let folded = name.to_lowercase().replace(['_', '-', ' '], "");
     let ends_in = |endings: &str| endings.split(' ').any(|ending| folded.ends_with(ending));
-    let is_password =
-        ends_in("password passwd passphrase pwd dbpass") || name.to_lowercase().ends_with("_pass");
+    let is_password = ends_in("password passwd passphrase pwd dbpass")
+        || name.to_lowercase().ends_with("_pass")
+        || name == "PASS";
     let names_a_secret = is_password
         || ends_in("secret token credential credentials apikey accesskey privatekey secretkey");
     let is_variable = operator == "=" && !name.contains(char::is_lowercase);
     let lower = value.to_lowercase();
     // A name such as `sort_key` or `token_count` says little by itself.
     if !names_a_secret || !is_password && operator.contains("is") {
-        return looks_random(value) && value.len() >= 8;
+        return looks_random(value) && value.len() >= 8 && !value.contains(' ');
     }
     if value.len() < 4 || PLAIN_WORDS.split_whitespace().any(|word| word == lower) {
         return false;
@@ -221,6 +261,12 @@ struct Value {
 
 /// The literal that starts here. None if there is none, or if its value is worked out when the text is run.
 fn value_at(text: &[u8], start: usize, syntax: Syntax) -> Option<Value> {
+    // Python marks a string with a letter, or with three quotes.
+    let start = match &text[start..] {
+        [b'b' | b'r' | b'u', b'"' | b'\'', ..] => start + 1,
+        [b'"', b'"', b'"', ..] | [b'\'', b'\'', b'\'', ..] => start + 2,
+        _ => start,
+    };
     let rest = &text[start..];
     let (range, is_quoted) = match rest {
         [b'\\', b'"' | b'\'', after @ ..] => {
@@ -233,7 +279,15 @@ fn value_at(text: &[u8], start: usize, syntax: Syntax) -> Option<Value> {
         _ => (start..start + word_length(rest, syntax), false),
     };
     let value = &text[range.clone()];
-    let is_expanded = value.first().is_none_or(|first| b"${<[".contains(first));
+    // A generated password may hold any character, and is known by its mix of them.
+    let is_generated = syntax == Syntax::Text
+        && is_mixed(value)
+        && value.len() >= 10
+        && !value.contains(&b'.')
+        && !value.contains(&b'_');
+    let is_expanded = value
+        .first()
+        .is_none_or(|first| b"{<[".contains(first) || *first == b'$' && !is_generated);
     let is_expression = || {
         let is_path = [&b"/"[..], b"./", b"../", b"~/"]
             .iter()
@@ -243,7 +297,11 @@ fn value_at(text: &[u8], start: usize, syntax: Syntax) -> Option<Value> {
             || value.iter().any(|byte| b"([<".contains(byte))
             || text.get(range.end) == Some(&b'(')
     };
-    (!is_expanded && (is_quoted || !is_expression())).then_some(Value { range, is_quoted })
+    let is_call = text.get(range.end) == Some(&b')')
+        || text.get(range.end + 1) == Some(&b')')
+        || value.ends_with(b"(");
+    (!is_expanded && (is_quoted || is_generated && !is_call || !is_expression()))
+        .then_some(Value { range, is_quoted })
 }
 
 /// The length of what stands between the quote at `start` and its match, if that is all one inert string.

@@ -52,9 +52,35 @@ fn hide(text: &[u8], syntax: Syntax) -> Cow<'_, [u8]> {
     left.into()
 }
 
-/// Redacts every text in a value, in place.
+/// Redacts a tool's arguments in place. Those that name files are left, since a changed name is another file's.
 pub fn redact_texts(value: &mut Value) {
-    visit_texts(value, "", &|text, _| redacted(text));
+    const PATHS: [&str; 9] = [
+        "path",
+        "paths",
+        "files",
+        "writes",
+        "write_patterns",
+        "workspace",
+        "accept",
+        "revert",
+        "source_id",
+    ];
+    visit_texts(value, "", &|text, key| {
+        if PATHS.contains(&key) {
+            text.into()
+        } else {
+            redacted(text)
+        }
+    });
+}
+
+/// For a program's output. Colours can part a secret from its label, so output that holds one loses them.
+pub fn redacted_output(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(bytes);
+    let plain = anstream::adapter::strip_str(&text).to_string();
+    Some(redacted(&plain))
+        .filter(|clean| *clean != plain)
+        .unwrap_or(text.into())
 }
 
 /// For the arguments of an agent's tool call, as JSON, which stays JSON. A field's name counts as the label of its value.

@@ -32,6 +32,16 @@ fn secrets_go_and_the_words_around_them_stay() {
             r#"{\"password\":\"swordfish\"}"#.into(),
             r#"{\"password\":\"[redacted]\"}"#,
         ),
+        ("DB_PASSWORD=!Xk9(mQ2vb".into(), "DB_PASSWORD=[redacted]"),
+        (
+            "password: \"$uperS3cret\"".into(),
+            "password: \"[redacted]\"",
+        ),
+        (
+            format!("AWS_SECRET_ACCESS_KEY=/{RANDOM}"),
+            "AWS_SECRET_ACCESS_KEY=[redacted]",
+        ),
+        (format!(r"line\nghp_{RANDOM}"), r"line\n[redacted]"),
         (
             "my password is swordfish.".into(),
             "my password is [redacted].",
@@ -68,9 +78,11 @@ fn secrets_go_and_the_words_around_them_stay() {
 
 #[test]
 fn a_labelled_value_goes_however_it_is_written() {
-    let forms = "my api key is X|the token is X|my password is: X|the password for staging is X|**Password:** X|password:\nX|密码：X|\
+    let forms = "my api key is X|the token is X|my password is: X|the password for staging is X|**Password:** X|密码：X|\
         Пароль: X|passphrase: two words X|DB_PASS=X|SecretKey=X|OPENAI_KEY=X|curl -u admin:X|mysql -h db -pX|Authorization: Token X|\
-        'password' => 'X'|password := \"X\"|password: string = \"X\"|login --token X|env['API_TOKEN'] = 'X'|/v1?token=X&page=2";
+        'password' => 'X'|password := \"X\"|password: string = \"X\"|login --token X|env['API_TOKEN'] = 'X'|/v1?token=X&page=2|\
+        SECRET_KEY = b\"X\"|define('DB_PASSWORD', 'X')|<password>X</password>|ENV API_TOKEN X|CREATE ROLE a WITH PASSWORD 'X'|\
+        login --client-secret X|PASS=X|- name: DB_PASSWORD\n  value: X|machine a login b password X|password = \"\"\"X\"\"\"";
     for form in forms.split('|') {
         for redact in [redacted, redacted_command] {
             let left = redact(&form.replace('X', "qz7wv9kj"));
@@ -80,6 +92,12 @@ fn a_labelled_value_goes_however_it_is_written() {
             );
         }
     }
+    assert_eq!(redacted("password:\nqz7wv9kj"), "password:\n[redacted]");
+    // In a command, the next line will run.
+    assert_eq!(
+        redacted_command("echo password:\nqz7wv9kj"),
+        "echo password:\nqz7wv9kj"
+    );
 }
 
 #[test]
@@ -90,6 +108,7 @@ fn code_and_prose_about_secrets_stay_as_they_are() {
         def login(user, password: str, token=None):|connect(password=password, api_key=config.api_key)|password: string;|\
         if token == \"(\":|sort_key=name|max_token = 4096|token_type = \"Bearer\"|password = os.environ[\"PASSWORD\"]|\
         TOKEN=$GITHUB_TOKEN|token: \"${{ secrets.TOKEN }}\"|npm_config_registry_mirror_url|bearer authentication|PASSWORD_FILE=/run/pw|\
+        Add a --token flag and a --password option|The password is checked twice|hf_tokenizerwrapper.py|token = Base64Decode(x)|\
         docker run -u 1000:1000 app|postgres://app:${PASSWORD}@db";
     for text in plain.split('|').chain([&*digests]) {
         assert_eq!(redacted(text), text);
@@ -111,7 +130,12 @@ fn nothing_that_will_run_is_hidden() {
         ("token=`reboot`", None),
         ("DB_PASSWORD= terraform destroy", None),
         ("grep 'token='; rm -rf x; echo ''", None),
-        ("echo password:\nreboot", None),
+        ("echo password:\ncleanup2", None),
+        (
+            "TOKEN_COMMAND=\"rm -rf build2\" GIT_ASKPASS=\"sh x1.sh\" ./hf_deleteallcheckpoints.sh",
+            None,
+        ),
+        ("git push https://x:y&wipe@h", None),
         ("mysql -h db; mkdir -pv x", None),
         (
             "echo passphrase: two words; terraform destroy",
@@ -153,4 +177,13 @@ fn a_fields_name_labels_its_value() {
         redacted_tool_input(input),
         r#"{"password":"[redacted]","token":"$(reboot)","command":"API_KEY=[redacted] make","note":"x"}"#
     );
+}
+
+#[test]
+fn colours_hide_no_secret_and_stay_where_there_is_none() {
+    assert_eq!(
+        redacted_output(b"\x1b[36mpassword\x1b[0m=swordfish"),
+        "password=[redacted]"
+    );
+    assert_eq!(redacted_output(b"\x1b[31mfailed"), "\x1b[31mfailed");
 }

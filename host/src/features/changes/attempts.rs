@@ -3,9 +3,10 @@
 use super::distribute;
 use super::watching::{self, Moment};
 use crate::domain::{
-    Attempt, ChangeSet, Error, Mission, Phase, Presence, Result, Task, TaskId, TreeRecord,
+    Attempt, ChangeSet, Error, Mission, Phase, Presence, Result, State, Task, TaskId, TreeRecord,
 };
 use crate::engine::{Abort, Context};
+use crate::protocol::queries::FindMissing;
 
 /// Records the worktree as the caller is about to take the task, and opens an attempt there.
 pub fn start(cx: &Context, mission: &Mission, task: &Task) -> Result<(), Abort> {
@@ -129,4 +130,51 @@ pub fn others_at_work(
         }
     }
     Ok(others)
+}
+
+/// Has the client look into the files that have changed since these tasks submitted them, and notes those that have lost
+/// the task's change. It must follow a snapshot.
+pub fn find_overwritten(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Result<(), Abort> {
+    let (mut places, mut changes) = (Vec::new(), Vec::new());
+    for task in tasks
+        .iter()
+        .filter(|task| task.state() == State::Committed || task.state().awaits_review())
+    {
+        let record = cx.tx.task_changes(task.id)?;
+        for (path, change) in record
+            .submitted
+            .iter()
+            .filter(|_| record.workplace() == Some(&tree.series.workplace))
+        {
+            if let Some(now) = tree.changes.get(path).and_then(|whole| whole.after.clone())
+                && change.after.as_ref() != Some(&now)
+            {
+                places.push((task.id, path.clone(), now.clone()));
+                changes.push((change.clone(), now));
+            }
+        }
+    }
+    if changes.is_empty() || tree.failure.is_some() || !watching::can_reach(cx, tree) {
+        return Ok(());
+    }
+    let are_missing = cx.need(FindMissing {
+        series: tree.series.clone(),
+        changes,
+    })?;
+    for ((task, path, version), _) in places
+        .into_iter()
+        .zip(are_missing)
+        .filter(|&(_, is_missing)| is_missing)
+    {
+        let mut record = cx.tx.task_changes(task)?;
+        record.overwritten.insert(path, version);
+        cx.tx.save_task_changes(task, &record)?;
+    }
+    Ok(())
+}
+
+pub fn find_overwritten_of(cx: &Context, task: &Task) -> Result<(), Abort> {
+    tree_of(cx, task)?.map_or(Ok(()), |tree| {
+        find_overwritten(cx, &tree, std::slice::from_ref(task))
+    })
 }

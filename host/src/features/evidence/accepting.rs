@@ -46,10 +46,14 @@ pub fn accept_for_task(
     let own_tree = attempts::tree_of(cx, task)?;
     let wiped = own_tree
         .as_ref()
-        .map(|tree| record.wiped_out(tree).reversed())
+        .map(|tree| record.wiped_out(tree))
         .unwrap_or_default();
+    let own_changes = ChangeSet::sum([
+        &record.net.filtered(|path, _| wiped.get(path).is_none()),
+        &wiped,
+    ]);
     for (tree, changes) in [
-        (own_tree, &ChangeSet::sum([&record.net, &wiped])),
+        (own_tree, &own_changes),
         (attempts::main_tree_of(cx, task)?, &record.in_main_tree),
     ] {
         let Some(mut tree) = tree else { continue };
@@ -102,6 +106,7 @@ impl Operation for Accept {
             TaskOrMission::Task(id) => {
                 let (mut task, mission) = authority::task_and_mission(cx, id)?;
                 attempts::observe(cx, &task, Moment::Now)?;
+                attempts::find_overwritten_of(cx, &task)?;
                 accepted = accept_for_task(cx, &mission, &task, &self.paths)?;
                 let candidate = task.progress.candidate.as_mut();
                 if candidate.and_then(|it| it.denial.take()).is_some() {
@@ -117,10 +122,11 @@ impl Operation for Accept {
                 cx.tx.mission(id)?.require_open()?;
                 for mut tree in cx.tx.trees(id)? {
                     watching::observe(cx, &mut tree, Moment::Now)?;
-                    let wiped =
-                        closing::wiped_out(cx, &tree, &cx.tx.tasks_after(id, None, u32::MAX)?)?;
+                    let tasks = cx.tx.tasks_after(id, None, u32::MAX)?;
+                    attempts::find_overwritten(cx, &tree, &tasks)?;
+                    let wiped = closing::wiped_out(cx, &tree, &tasks)?;
                     let mut named = named(cx, &tree.net(), &tree, &self.paths);
-                    named.extend(self::named(cx, &wiped.reversed(), &tree, &self.paths));
+                    named.extend(self::named(cx, &wiped, &tree, &self.paths));
                     accepted.extend(named.keys().cloned());
                     tree.accepted.extend(named);
                     cx.tx.save_tree(&tree)?;

@@ -6,12 +6,13 @@ use serde_json::json;
 
 use super::{change_gate, checking};
 use crate::domain::{
-    ChangeSet, CheckRun, Code, Digest, EventKind, Mission, Result, State, Task, TreeRecord, text,
+    ChangeSet, CheckRun, Code, Digest, EventKind, Mission, ProjectPath, Result, State, Task,
+    TaskChanges, TreeRecord, text,
 };
 use crate::engine::{Abort, CommitMode, Context};
 use crate::features::artifacts;
-use crate::features::changes::diffs;
 use crate::features::changes::watching::{self, Moment};
+use crate::features::changes::{attempts, diffs};
 use crate::protocol::queries::{Fingerprint, RunChecks};
 
 /// What the close has found.
@@ -40,6 +41,7 @@ pub fn examine(cx: &Context, mission: &Mission, must_pass: bool) -> Result<Findi
             .is_some_and(|failure| failure.code == Code::StaleEvidence);
         let is_reached = watching::can_reach(cx, &tree) && failure.is_none();
         findings.has_snapshots |= is_reached && tree.has_snapshots();
+        attempts::find_overwritten(cx, &tree, &tasks)?;
         if must_pass && !is_gone {
             watching::require_seen(cx, failure)?;
         }
@@ -72,7 +74,7 @@ pub fn unowned(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Result<Change
     }))
 }
 
-/// The committed work that has been put back as it was, other than by a later committed task.
+/// The committed work that is gone, unless it was replaced by a later committed task.
 pub fn wiped_out(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Result<ChangeSet> {
     let committed = tasks.iter().filter(|task| task.state() == State::Committed);
     let mut records = committed
@@ -83,10 +85,25 @@ pub fn wiped_out(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Result<Chan
         .iter()
         .map(|record| record.wiped_out(tree))
         .collect();
-    Ok(ChangeSet::sum(&wiped).filtered(|path, change| {
-        let mut reviewed = records.iter().filter_map(|record| record.net.get(path));
-        !reviewed.any(|theirs| theirs.after == change.before)
-    }))
+    let mut all = ChangeSet::default();
+    for (record, own) in records.iter().zip(&wiped) {
+        let is_redone = |path: &ProjectPath| {
+            let mut later = records
+                .iter()
+                .zip(&wiped)
+                .filter(|(other, _)| other.worked_at >= record.worked_at);
+            let is_accepted = |other: &TaskChanges| other.accepted.contains_key(path);
+            later.any(|(other, theirs)| {
+                (other.submitted.get(path).is_some() || is_accepted(other))
+                    && theirs.get(path).is_none()
+            })
+        };
+        all = ChangeSet::sum([
+            &all.filtered(|path, _| own.get(path).is_none()),
+            &own.filtered(|path, _| !is_redone(path)),
+        ]);
+    }
+    Ok(all)
 }
 
 fn require_nothing_wiped_out(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Result<()> {

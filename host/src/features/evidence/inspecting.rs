@@ -106,6 +106,11 @@ impl Operation for Refresh {
         for mut tree in cx.tx.trees(mission.id)? {
             if mission.is_open() {
                 watching::observe(cx, &mut tree, Moment::Now)?;
+                attempts::find_overwritten(
+                    cx,
+                    &tree,
+                    &cx.tx.tasks_after(mission.id, None, u32::MAX)?,
+                )?;
             }
             match &task {
                 Some(task) => diffs::update_tasks(cx, &tree, std::slice::from_ref(task))?,

@@ -37,7 +37,8 @@ impl<'a> Review<'a> {
     /// Brings the result's changes up to date, so that an edit made since its submission is reviewed too.
     pub fn observe(&self, moment: Moment) -> Result<(), Abort> {
         let failure = attempts::observe(self.cx, &self.task, moment)?;
-        Ok(watching::require_seen(self.cx, failure)?)
+        watching::require_seen(self.cx, failure)?;
+        attempts::find_overwritten_of(self.cx, &self.task)
     }
 
     pub fn accept(&self, paths: Option<&[String]>) -> Result<()> {

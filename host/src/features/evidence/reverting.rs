@@ -101,7 +101,7 @@ impl Revert {
             &own.filtered(|path, _| self.is_chosen(path)),
             &uncertain.filtered(|path, _| self.is_named(path)),
         ]);
-        let query = query(&tree, task, changes, false);
+        let query = query(&tree, task, changes.with_whole_moves(&record.net), false);
         let unknown = self
             .paths
             .iter()
@@ -114,7 +114,7 @@ impl Revert {
         }
         let left = uncertain
             .paths()
-            .filter(|path| !self.is_named(path))
+            .filter(|path| query.changes.get(path).is_none())
             .cloned()
             .collect();
         Ok((take_out(cx, &mut tree, query)?.files, left))
@@ -168,13 +168,13 @@ pub fn put_back(cx: &Context, task: &Task, paths: &[String]) -> Result<(), Abort
     let record = cx.tx.task_changes(task.id)?;
     let mut files = Vec::new();
     for (tree, changes) in [
-        (attempts::tree_of(cx, task)?, &record.net),
+        (attempts::tree_of(cx, task)?, &record.until_submission()),
         (attempts::main_tree_of(cx, task)?, &record.in_main_tree),
     ] {
         let Some(mut tree) = tree.filter(|tree| watching::can_reach(cx, tree)) else {
             continue;
         };
-        let named = tree.named(changes, paths);
+        let named = tree.named(changes, paths).with_whole_moves(changes);
         let shared = named.filtered(|_, change| change.attribution == Attribution::Shared);
         if !shared.is_empty() {
             let message = format!(

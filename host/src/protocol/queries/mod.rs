@@ -18,7 +18,9 @@ pub use project::{CompareWorktree, FindOwnScope, ReadWorktree};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-pub use snapshots::{LocateWorkspaces, MakeDiffs, Moment, Observe, Observed, TakeOut, TakenOut};
+pub use snapshots::{
+    FindMissing, LocateWorkspaces, MakeDiffs, Moment, Observe, Observed, TakeOut, TakenOut,
+};
 pub use threads::{FindOrigin, Join, MeasureTranscript, ReadTranscripts, Readings};
 pub use workers::{FindWorkspace, Launch, Launched, StillThere, Workspace};
 
@@ -80,6 +82,7 @@ pub enum ClientQuery {
     #[serde(rename = "MakeDiffs")]
     MakeDiffs(MakeDiffs),
     TakeOut(TakeOut),
+    FindMissing(FindMissing),
     #[serde(rename = "LocateWorkspaces")]
     LocateWorkspaces(LocateWorkspaces),
 }
@@ -106,6 +109,7 @@ impl ClientQuery {
             Self::Observe(query) => query,
             Self::MakeDiffs(query) => query,
             Self::TakeOut(query) => query,
+            Self::FindMissing(query) => query,
             Self::LocateWorkspaces(query) => query,
         }
     }

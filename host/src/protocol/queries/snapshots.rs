@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::Query;
 use crate::domain::{
-    ChangeSet, Diff, Error, Interval, ProjectPath, Revert, Series, Stored, Workplace,
+    Change, ChangeSet, Diff, Error, FileVersion, Interval, ProjectPath, Revert, Series, Stored,
+    Workplace,
 };
 
 /// Takes a snapshot.
@@ -72,6 +73,18 @@ pub struct TakenOut {
     pub files: Vec<ProjectPath>,
     /// Whether an earlier revert was cut off, and has been rolled back.
     pub has_rolled_back: bool,
+}
+
+/// For each change, and a later version of its file, whether that version lacks the change.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FindMissing {
+    pub series: Series,
+    pub changes: Vec<(Change, FileVersion)>,
+}
+
+impl Query for FindMissing {
+    const NAME: &str = "FindMissing";
+    type Answer = Vec<bool>;
 }
 
 /// Stores a patch for each change set.
