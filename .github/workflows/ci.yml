@@ -22,9 +22,8 @@ jobs:
         with:
           node-version: 22
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal -c clippy -c rustfmt
-      # The tests, and Codex's sandbox, need user namespaces.
-      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - run: .ci/run
+      # The tests make namespaces, and one mounts a disk.
+      - run: sudo --preserve-env env "PATH=$PATH" .ci/run
 
   package:
     strategy:
@@ -45,7 +44,7 @@ jobs:
         with:
           node-version: 22
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: scripts/test-portable
+      - run: scripts/test --quick domain:: config:: cli:: arguments:: layout:: ledger:: mcp:: metering:: setup:: tool_reference::
         if: runner.os == 'macOS'
       - run: scripts/package
       - run: npm install --global ./dist/*.tgz && hcx demo

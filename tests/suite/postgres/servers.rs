@@ -295,7 +295,7 @@ fn a_project_whose_writer_is_stuck_delays_no_other() {
         };
         let writers = Vec::from_iter((0..12).map(|n| threads.spawn(move || remember(n))));
         eventually("they wait", || {
-            cluster.sql("SELECT count(*) FROM pg_locks JOIN pg_database d ON database = d.oid WHERE NOT granted AND datname = current_database()") == "4"
+            cluster.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()") == "4"
         });
         other.mission(&[("a", json!({}))]);
         assert_eq!(other.finish("t1", "worker")["committed"], true);
