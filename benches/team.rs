@@ -115,7 +115,7 @@ impl Team {
         );
         let counts = metrics
             .lines()
-            .filter(|line| line.starts_with(r#"hcx_http_requests_total{route="/rpc/v2""#));
+            .filter(|line| line.starts_with(r#"hcx_http_requests_total{route="/rpc/v3""#));
         counts
             .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
             .sum()

@@ -11,7 +11,7 @@ have() { command -v "$1" >/dev/null; }
 
 install_system_packages() {
   local missing=() pair sudo=()
-  for pair in cc:build-essential curl:curl git:git npm:npm ip:iproute2 unshare:util-linux tmux:tmux faketime:faketime \
+  for pair in cc:build-essential curl:curl git:git npm:npm ip:iproute2 unshare:util-linux tmux:tmux strace:strace faketime:faketime \
     chromium:chromium /usr/bin/time:time haproxy:haproxy systemd-analyze:systemd mkfs.exfat:exfatprogs mount.exfat-fuse:exfat-fuse; do
     PATH="$PATH:/usr/sbin:/sbin" have "${pair%%:*}" || missing+=("${pair#*:}")
   done

@@ -5,13 +5,14 @@
 
 mod cli;
 mod client;
-mod codex;
 mod config;
+mod conventions;
 mod domain;
 mod embedding;
 mod engine;
 mod features;
 mod hook;
+mod hosts;
 mod maintenance;
 mod mcp;
 mod os;

@@ -1,9 +1,8 @@
 //! Who reaches what on a team's server.
 
-use crate::assert_has;
-use crate::on_both_stores;
 use crate::support::rig::{isolated, tools};
 use crate::support::*;
+use crate::{assert_has, on_both_stores};
 
 on_both_stores!(
     each_route_refuses_the_tokens_that_it_should,
@@ -90,7 +89,7 @@ fn each_route_refuses_the_tokens_that_it_should(store: Store) {
     assert_has!(revoked.refused(&["status"], "forbidden"), "revoked");
 
     let rpc = json!({
-        "scope": "app", "caller": { "id": "operator", "sighting": {} }, "findings": {},
+        "scope": "app", "caller": { "id": "operator", "thread_info": {} }, "answers": {},
         "body": { "tool": { "name": "status", "arguments": {}, "unabridged": true } },
     });
     let question = json!({ "scope": "app", "arguments": {} }).to_string();
@@ -98,7 +97,7 @@ fn each_route_refuses_the_tokens_that_it_should(store: Store) {
         ("/", None),
         ("/metrics", None),
         ("/api/status", Some(question)),
-        ("/rpc/v1", Some(rpc.to_string())),
+        ("/rpc/v3", Some(rpc.to_string())),
         ("/mcp", Some(mcp("tools/list", json!({})))),
     ];
     for (path, body) in &routes {

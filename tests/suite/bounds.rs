@@ -20,7 +20,7 @@ fn a_flood_of_tiny_values_is_refused_before_it_is_built() {
     client.hcx(&["status"]).ok();
     let before = peak_memory(server.child.id());
     let arguments = format!(r#"{{"task_id":[{}0]}}"#, "0,".repeat(2_500_000));
-    let caller = r#""scope":"app","caller":{"id":"operator","sighting":{}},"findings":{}"#;
+    let caller = r#""scope":"app","caller":{"id":"operator","thread_info":{}},"answers":{}"#;
     let headers = [
         (
             "authorization",
@@ -30,7 +30,7 @@ fn a_flood_of_tiny_values_is_refused_before_it_is_built() {
     ];
     for (route, body) in [
         (
-            "rpc/v1",
+            "rpc/v3",
             format!(
                 r#"{{{caller},"body":{{"tool":{{"name":"task_get","unabridged":false,"arguments":{arguments}}}}}}}"#
             ),

@@ -1,8 +1,7 @@
 //! Handoffs, contracts and workstreams.
 
-use crate::assert_has;
-use crate::on_both_stores;
 use crate::support::*;
+use crate::{assert_has, on_both_stores};
 
 on_both_stores!(
     a_retry_makes_no_second_boundary_and_the_next_session_learns_what_changed,
@@ -224,19 +223,4 @@ fn secrets_stay_out_of_handoffs_and_contracts(store: Store) {
         );
     }
     assert!(!world.home_holds(KEY) && !json!(world.events()).to_string().contains(KEY));
-
-    // The first release stored them whole.
-    for table in ["handoffs", "contracts"] {
-        world.tamper(&format!(
-            "UPDATE {table} SET doc = replace(doc, '[redacted]', '{KEY}')"
-        ));
-    }
-    let continued = agent.ok("continue_handoff", json!({})).to_string();
-    assert_has!(
-        continued,
-        "Push with [redacted] today",
-        "secret is left out"
-    );
-    let listed = agent.ok("select_handoff_workstream", json!({})).to_string();
-    assert!(!(continued + &listed + &world.hcx(&["handoff", "show"]).ok()).contains(KEY));
 }

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+
 use syn::visit::{self, Visit};
 
 /// From the top down. A module may import only from its own layer and from those after it.
-const LAYERS: [&str; 18] = [
+const LAYERS: [&str; 19] = [
     "cli",
     "server",
     "mcp",
@@ -20,13 +21,14 @@ const LAYERS: [&str; 18] = [
     "store",
     "policy",
     "embedding",
-    "codex",
+    "hosts",
     "config",
     "os",
+    "conventions",
     "domain",
 ];
-/// These run beside the ledger, where Codex's formats must not be known.
-const WITHOUT_CODEX: [&str; 6] = [
+/// These run beside the ledger, where a host's formats must not be known.
+const WITHOUT_HOSTS: [&str; 6] = [
     "features",
     "engine",
     "protocol",
@@ -182,9 +184,16 @@ impl Source {
         let imports = self.imports();
         let mut found = Vec::new();
         for (from, to) in &imports {
-            let reads_codex =
-                prefix(to, 1) == "codex" && WITHOUT_CODEX.contains(&prefix(from, 1).as_str());
-            if rank(to) < rank(from) || reads_codex {
+            let reads_a_host =
+                prefix(to, 1) == "hosts" && WITHOUT_HOSTS.contains(&prefix(from, 1).as_str());
+            // The demo and doctor's trial play Codex's part.
+            let may_name_codex = ["hosts", "cli::demo", "maintenance::doctor"]
+                .iter()
+                .any(|it| from.starts_with(it));
+            if rank(to) < rank(from)
+                || reads_a_host
+                || to.starts_with("hosts::codex") && !may_name_codex
+            {
                 found.push(format!("{from} imports {to}"));
             }
         }
@@ -256,8 +265,8 @@ fn imports_run_downwards_and_form_no_cycle() {
     let mut files = Vec::new();
     for entry in ignore::Walk::new(&root).map(Result::unwrap) {
         let name = entry.path().strip_prefix(&root).unwrap().to_str().unwrap();
-        // The two files at the top only start the command.
-        if name.ends_with(".rs") && name.contains('/') {
+        // These two only start the command.
+        if name.ends_with(".rs") && !["lib.rs", "main.rs"].contains(&name) {
             files.push((
                 name.to_owned(),
                 std::fs::read_to_string(entry.path()).unwrap(),
@@ -304,10 +313,10 @@ fn each_kind_of_violation_is_found() {
         ),
         (
             &[
-                ("features/a.rs", "use crate::codex::b::{self, T};"),
-                ("codex/b.rs", ""),
+                ("features/a.rs", "use crate::hosts::b::{self, T};"),
+                ("hosts/b.rs", ""),
             ],
-            "features::a imports codex::b",
+            "features::a imports hosts::b",
         ),
         (
             &[("config/a.rs", "use std::os::unix::fs::MetadataExt;")],
@@ -338,7 +347,7 @@ fn each_kind_of_violation_is_found() {
             "features/x",
             "features/y",
             "os",
-            "codex",
+            "hosts",
         ]
         .map(|name| format!("{name}/mod.rs"));
         let all = folders

@@ -255,3 +255,84 @@ fn a_users_own_component_may_be_named_progress() {
         r#""progress""#
     );
 }
+
+fn session_tokens(world: &World) -> Value {
+    world.json(&["budget"])["limits"][0]["used"]["tokens"].take()
+}
+
+#[test]
+fn a_session_that_moves_between_projects_is_charged_once() {
+    let world = limited("budget.session.tokens = '1M'", "");
+    let elsewhere = world.user.join("elsewhere");
+    world.write(elsewhere.join("file"), "");
+    let root = Thread::root(&world, "root");
+    for (turn, folder) in [&world.project, &elsewhere, &world.project, &elsewhere]
+        .into_iter()
+        .enumerate()
+    {
+        root.spend(100);
+        root.hook("Stop", json!({ "cwd": folder }));
+        assert_eq!(session_tokens(&world), 100 * (turn + 1));
+    }
+}
+
+#[test]
+fn a_mission_pays_for_a_late_claimants_responses_and_not_for_its_directors_past() {
+    let world = limited("budget.session.tokens = '1M'", "");
+    let root = Thread::root(&world, "root");
+    root.spend(5_000);
+    root.ok("mission_create", json!({ "objective": "A mission" }));
+    root.ok(
+        "task_allocate",
+        json!({ "tasks": [spec("api", "terra", json!({}))] }),
+    );
+    let child = root.start_child("unnamed", "gpt-5.6-terra");
+    child.spend(300);
+    child.ok("task_claim", id("t1"));
+    child.spend(20);
+    child.shell();
+    let used = |account| world.operator().ok("budget_report", account)["used"]["tokens"].take();
+    assert_eq!(
+        [
+            used(id("t1")),
+            used(json!({ "mission_id": "m1" })),
+            session_tokens(&world)
+        ],
+        [320, 320, 5_320]
+    );
+}
+
+#[test]
+fn a_tool_calls_hook_opens_the_transcript_once_and_commits_once() {
+    let world = limited(
+        "budget.session.tokens = '1M'",
+        "[[rules]]\ncommands = ['git push']",
+    );
+    let child = Thread::director(
+        &world,
+        json!({ "budget": { "tokens": 9_000 } }),
+        &[("api", json!({}))],
+    )
+    .spawn("t1");
+    child.spend(100);
+    let payload = child.payload(
+        "PreToolUse",
+        json!({ "tool_name": "Bash", "tool_input": { "command": "ls" } }),
+    );
+    let mut traced = world.command("strace");
+    traced
+        .args(["--follow-forks", "--trace=openat", "--output=opened"])
+        .arg(&world.program)
+        .arg("hook");
+    assert_eq!(
+        Ran::of(&mut traced, payload.to_string().as_bytes()).ok(),
+        ""
+    );
+    let opened = world.read("opened");
+    // Each write transaction opens the lock.
+    assert_eq!(
+        ["t1_api.jsonl", "ledger.sqlite-lock"].map(|file| opened.matches(file).count()),
+        [1, 1]
+    );
+    assert_eq!(session_tokens(&world), 100);
+}

@@ -23,6 +23,7 @@ mod mcp;
 mod meaning;
 mod memory;
 mod metering;
+mod output;
 mod people;
 mod policies;
 mod postgres;

@@ -12,7 +12,7 @@ on_both_stores!(
     a_statement_is_recalled_only_once_it_is_accepted,
     with_the_toolset_off_nothing_is_recalled_or_captured,
     a_statement_reaches_the_inbox_at_once_even_behind_older_prompts,
-    a_flush_reports_what_capture_proposed_unless_capture_is_set_to_flush,
+    a_capture_proposes_at_once_and_leaves_nothing_to_flush,
     a_secret_is_never_recalled_unasked
 );
 
@@ -243,18 +243,14 @@ fn a_statement_reaches_the_inbox_at_once_even_behind_older_prompts(store: Store)
     assert_eq!(world.rows("memories"), 10);
 }
 
-fn a_flush_reports_what_capture_proposed_unless_capture_is_set_to_flush(store: Store) {
-    let nothing = json!({ "sources": 0, "candidates": [] });
-    for (setting, first_flush) in [
-        ("", json!({ "sources": 1, "candidates": ["k1"] })),
-        ("memory.flush_on_capture = true", nothing.clone()),
-    ] {
-        let world = store.user(setting);
-        Thread::root(&world, "root").prompt("Never push tags. Never push tags.");
-        assert_has!(json!(world.inbox()), "Never push tags");
-        assert_eq!(world.json(&["memory", "flush"]), first_flush, "{setting}");
-        assert_eq!(world.json(&["memory", "flush"]), nothing, "{setting}");
-    }
+fn a_capture_proposes_at_once_and_leaves_nothing_to_flush(store: Store) {
+    let world = store.user("");
+    Thread::root(&world, "root").prompt("Never push tags. Never push tags.");
+    assert_has!(json!(world.inbox()), "Never push tags");
+    assert_eq!(
+        world.json(&["memory", "flush"]),
+        json!({ "sources": 0, "candidates": [] })
+    );
 }
 
 fn a_secret_is_never_recalled_unasked(store: Store) {

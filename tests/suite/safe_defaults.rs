@@ -58,16 +58,28 @@ fn a_release_does_not_lift_the_limit_on_children() {
 }
 
 #[test]
-fn a_mission_whose_marker_cannot_be_read_is_still_guarded() {
+fn a_mission_whose_record_is_damaged_unreadable_or_in_the_released_form_is_still_guarded() {
     let world = World::new();
     let root = Thread::director(&world, json!({}), &[]);
-    world.write(world.home.join("sessions/root.mission"), b"\xff");
-    let answer = root.hook(
-        "PreToolUse",
-        json!({ "tool_name": "collaborationspawn_agent", "tool_input": { "task_name": "stray" } }),
+    let record = world.home.join("sessions/root.json");
+    let spawn = || {
+        root.hook("PreToolUse", json!({ "tool_name": "collaborationspawn_agent", "tool_input": { "task_name": "stray" } }))
+    };
+    world.write(&record, b"\xff");
+    assert_denied!(spawn()["hookSpecificOutput"], "task ids");
+
+    std::fs::remove_file(&record).unwrap();
+    world.write(
+        record.with_extension("mission"),
+        world.json(&["scope"])["scope"].as_str().unwrap(),
     );
+    assert_denied!(spawn()["hookSpecificOutput"], "task ids");
+
+    std::fs::remove_file(&record).unwrap();
+    std::fs::create_dir(&record).unwrap();
+    let answer = spawn();
     assert_denied!(answer["hookSpecificOutput"], "could not decide");
-    assert_has!(answer["systemMessage"], "root.mission");
+    assert_has!(answer["systemMessage"], "root.json");
 }
 
 #[test]

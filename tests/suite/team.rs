@@ -244,7 +244,7 @@ fn without_a_working_server_only_a_missions_spawns_and_writes_stop() {
         (
             stand_in(|it| {
                 _ = it.respond(tiny_http::Response::from_string(
-                    r#"{"done":{"reply":7,"chores":[]}}"#,
+                    r#"{"done":{"reply":7,"effects":[]}}"#,
                 ))
             }),
             "not hcx's",

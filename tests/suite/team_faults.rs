@@ -118,7 +118,7 @@ fn a_scoped_token_is_never_bound_out_of_its_scope(store: Store) {
         json!({ "workstream": "other" }),
         "forbidden",
     );
-    // As the first release left it.
+    // The binding is a file that anyone can write.
     client.write(".git/hcx/scope", "other");
     client.refused(&["status"], "forbidden");
     client.hcx(&["scope", "unbind"]).ok();
@@ -183,7 +183,7 @@ fn idle_connections_and_stalled_uploads_keep_no_hook_out() {
         let token = &other.env["HCX_TOKEN"];
         write!(
             stream,
-            "POST /rpc/v1 HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n{framing}\r\n\r\n"
+            "POST /rpc/v3 HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n{framing}\r\n\r\n"
         )
         .unwrap();
         stream
@@ -345,10 +345,12 @@ fn a_governed_hook_is_one_request_and_a_stale_reading_is_not_used(store: Store) 
         *requests.lock().unwrap()
     };
     turn();
-    let note = client.home.join(format!("sessions/{}.meters", child.id));
+    let note = client.home.join(format!("sessions/{}.json", child.id));
     let old_note = client.read(&note);
     assert_eq!([turn(), turn()], [2, 2]);
-    for stale in [&old_note, "torn"] {
+    let mut forgetful: Value = old_note.parse().unwrap();
+    forgetful["meter"].take();
+    for stale in [old_note, forgetful.to_string()] {
         client.write(&note, stale);
         assert!(turn() > 2);
         assert_eq!(turn(), 2);
@@ -514,5 +516,20 @@ fn a_file_edited_between_its_check_and_its_storing_is_not_committed(store: Store
         client.write("made", "checked");
         client.agent("w").produce("t1", &["made"]);
         sol.refused("result_verify", approval("t1"), "stale_evidence");
+    }
+}
+
+#[test]
+fn a_client_of_another_wire_version_is_told_to_upgrade() {
+    let (_home, server, client, _) = team("");
+    let token = format!("Bearer {}", client.env["HCX_TOKEN"]);
+    for version in ["v1", "v2", "v4"] {
+        let (status, body) = http(
+            &format!("{}/rpc/{version}", server.url),
+            &[("authorization", &token)],
+            Some("{}"),
+        );
+        assert_eq!(status, 426);
+        assert_has!(body, "storage_error", "must upgrade");
     }
 }

@@ -12,7 +12,7 @@ function AnswerForm({ task_id, version, label }) {
   /** @param {SubmitEvent} event */
   const onSubmit = async (event) => {
     event.preventDefault();
-    if (await write(() => call("task_answer", { task_id, text: drafts.get(draft), expected_version: version }))) drafts.delete(draft);
+    if (await write(() => call("inbox_settle", { id: task_id, verb: "answer", text: drafts.get(draft), expected_version: version }))) drafts.delete(draft);
   };
   return h("form", { class: "answer", onSubmit },
     h("textarea", { rows: 2, required: true, defaultValue: drafts.get(draft), onInput, "aria-label": `${label} for ${task_id}`, placeholder: label }),
@@ -25,10 +25,10 @@ function ApproveDialog({ task_id, version, guarded = [], close }) {
   const others = new Set(attempts.flatMap((it) => it.files.map((file) => file.path)).filter((path) => !guarded.includes(path)));
   /** @param {FormData} form */
   const submit = async (form) => {
-    const args = { task_id, notes: String(form.get("notes")).trim() || null, accept: form.getAll("accept"), expected_version: version };
+    const args = { id: task_id, verb: "approve", text: String(form.get("notes")).trim() || null, accept: form.getAll("accept"), expected_version: version };
     for (;;) {
       // The server waits only so long for the checks, and the same call then waits again.
-      const reply = await call("task_approve", args).catch((/** @type {Refusal} */ it) => (it.code === "check_running" ? null : Promise.reject(it)));
+      const reply = await call("inbox_settle", args).catch((/** @type {Refusal} */ it) => (it.code === "check_running" ? null : Promise.reject(it)));
       if (reply) return reply;
     }
   };
@@ -44,7 +44,7 @@ function ApproveDialog({ task_id, version, guarded = [], close }) {
 /** @param {string} task_id @param {number} [version] @param {string[]} [guarded] */
 function verdictButtons(task_id, version, guarded) {
   /** @param {FormData} form */
-  const submit = (form) => call("task_reject", { task_id, reason: form.get("reason"), expected_version: version });
+  const submit = (form) => call("inbox_settle", { id: task_id, verb: "reject", text: form.get("reason"), expected_version: version });
   /** @param {() => void} close */
   const rejecting = (close) => h(Dialog, { title: `Reject ${task_id}?`, action: "Reject", submit, close },
     h("textarea", { name: "reason", rows: 4, required: true, "aria-label": "Reason", placeholder: "What the next attempt must do differently" }));
@@ -58,9 +58,9 @@ function verdictButtons(task_id, version, guarded) {
 function RequestButtons({ approval_id }) {
   const { write, error } = useWrite();
   /** @param {boolean} for_task */
-  const approve = (for_task) => () => write(() => call("request_approve", { approval_id, for_task }));
+  const approve = (for_task) => () => write(() => call("inbox_settle", { id: approval_id, verb: "approve", for_task }));
   /** @param {FormData} form */
-  const submit = (form) => call("request_reject", { approval_id, reason: form.get("reason") });
+  const submit = (form) => call("inbox_settle", { id: approval_id, verb: "reject", text: form.get("reason") });
   /** @param {() => void} close */
   const rejecting = (close) => h(Dialog, { title: "Reject this request?", action: "Reject", submit, close },
     h("textarea", { name: "reason", rows: 4, required: true, "aria-label": "Reason", placeholder: "What the agent should do instead" }));

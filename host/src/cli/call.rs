@@ -3,11 +3,11 @@
 use super::bus::return_mail;
 use super::output::{Output, print_json};
 use super::shell::{Identity, client, read_text};
-use crate::codex::given_bus_name;
 use crate::domain::{Caller, Code, Result, json};
 use crate::engine::Operation;
 use crate::features::bus::mail::Poll;
 use crate::features::catalogue::CATALOGUE;
+use crate::hosts::given_bus_name;
 
 #[derive(clap::Args)]
 pub struct Call {

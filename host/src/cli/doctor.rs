@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::output::{DIM, GREEN, Output, RED, YELLOW, excerpt, paint, table, with_progress};
-use crate::codex::doctor::finding::Health;
-use crate::codex::install::Site;
 use crate::config::{Environment, Project};
 use crate::domain::{Error, Result};
+use crate::hosts::finding::{Health, WORKTREES};
+use crate::hosts::setup::Place;
 use crate::maintenance::doctor::examine;
 
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn run(self, output: &Output) -> Result<ExitCode> {
-        let mut site = Site::here(Environment::home()?)?;
+        let mut site = Place::here(Environment::home()?)?;
         let elsewhere =
             tempfile::tempdir().map_err(|cause| Error::storage(&std::env::temp_dir(), cause))?;
         if self.user {
@@ -50,7 +50,7 @@ impl Doctor {
         });
         let misses_worktrees = findings
             .iter()
-            .any(|it| it.name == crate::codex::doctor::WORKTREES && it.status != Health::Ok);
+            .any(|it| it.name == WORKTREES && it.status != Health::Ok);
         let verdict = if is_on && misses_worktrees {
             paint(
                 YELLOW,

@@ -3,14 +3,12 @@
 use super::changes::from_root;
 use super::ids;
 use super::output::{BOLD, DIM, Output, YELLOW, indented, paint, remark, spending};
-use super::shell::{Identity, as_operator, ask, client_despite_broken_settings, read_text};
-use crate::client::TypedCall;
-use crate::domain::ApprovalId;
+use super::shell::{Identity, as_operator, client, client_despite_broken_settings, read_text};
 use crate::domain::text::{printable, some_of};
-use crate::domain::{Code, Error, Result, State, TaskId, Text};
-use crate::features::approvals::deciding::{Decided, Grant, Refuse};
+use crate::domain::{Code, Error, ItemId, Result, State, TaskId, Text};
+use crate::features::approvals::answers::Decided;
 use crate::features::inbox::items::Item;
-use crate::features::inbox::{answering, verdicts};
+use crate::features::inbox::settle::{Settle, Settled, Verb};
 
 const MAX_TEXT_BYTES: u64 = 64 << 10;
 
@@ -110,49 +108,66 @@ pub struct Answer {
 
 impl Answer {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (_, reply) = ask(&answering::Answer {
-            task_id: self.task,
-            text: text_of(&self.text)?,
-        })?;
-        output.show(&reply, || {
-            format!("Your answer is stored on {}. {NEXT}", self.task)
-        })
+        settle(
+            output,
+            &operation(ItemId::Task(self.task), Verb::Answer, &self.text)?,
+        )
     }
 }
 
-/// What the person can approve or reject.
-#[derive(Clone, Copy)]
-enum Subject {
-    Result(TaskId),
-    Request(ApprovalId),
+fn operation(id: ItemId, verb: Verb, words: &[String]) -> Result<Settle> {
+    let text = (!words.is_empty()).then(|| text_of(words)).transpose()?;
+    Ok(Settle {
+        id,
+        verb,
+        text,
+        accept: vec![],
+        for_task: false,
+    })
 }
 
-fn subject(typed: &str) -> Result<Subject, &'static str> {
-    let parsed = ids::parse(typed)
-        .map(Subject::Result)
-        .or_else(|_| ids::parse(typed).map(Subject::Request));
-    parsed.map_err(|_| "expected a task id such as t3, or a request's id from `hcx inbox`")
-}
-
-fn answer_request(output: &Output, answer: &impl TypedCall<Reply = Decided>) -> Result<()> {
-    let (
-        Decided {
-            approval_id,
-            state,
-            action,
+fn settle(output: &Output, operation: &Settle) -> Result<()> {
+    let (settled, reply) = loop {
+        // Hooks go on holding a thread for its request while a settings file is broken.
+        let client = match operation.id {
+            ItemId::Request(_) => client_despite_broken_settings()?,
+            ItemId::Task(_) => client()?,
+        };
+        match (
+            as_operator(client, |client, caller| client.settle(caller, operation)),
+            operation.id,
+        ) {
+            (Err(error), _) if error.code == Code::CheckRunning => {
+                remark(DIM, "note", "Its checks are still running.")
+            }
+            (Err(error), ItemId::Task(id)) if operation.verb != Verb::Answer => {
+                return Err(for_a_person(id, error));
+            }
+            (outcome, _) => break outcome?,
+        }
+    };
+    let id = operation.id;
+    output.show(&reply, || match (operation.verb, settled) {
+        (_, Settled::Request(Decided { state, action, .. })) => format!(
+            "{id}, to {}, is {state}. A held agent carries on now. \
+             If Codex is waiting or has exited, resume it and tell it to go on.",
+            printable(&action)
+        ),
+        (verb, Settled::Task(task)) => match (verb, task.state) {
+            (Verb::Answer, _) => format!("Your answer is stored on {id}. {NEXT}"),
+            (Verb::Approve, State::Committed) => format!("{id} is committed. {NEXT}"),
+            (Verb::Approve, _) => format!("{id} is approved. Its files are on another machine, so its parent runs the checks and commits it. {NEXT}"),
+            (Verb::Reject, State::Failed) => format!("That was {id}'s last attempt, so it has failed. {NEXT}"),
+            (Verb::Reject, _) => format!("{id} goes back for another attempt. {NEXT}"),
         },
-        reply,
-    ) = as_operator(client_despite_broken_settings()?, |client, caller| {
-        client.ask_either(caller, answer)
-    })?;
-    output.show(&reply, || format!("{approval_id}, to {}, is {state}. A held agent carries on now. If Codex is waiting or has exited, resume it and tell it to go on.", printable(&action)))
+    })
 }
 
 #[derive(clap::Args)]
 pub struct Approve {
     /// A task whose result is approved, or a request
-    #[arg(value_parser = subject)]
-    id: Subject,
+    #[arg(value_parser = ids::parse::<ItemId>)]
+    id: ItemId,
     /// Let a request through every time that its task makes it, not just once
     #[arg(long)]
     for_task: bool,
@@ -165,47 +180,16 @@ pub struct Approve {
 
 impl Approve {
     pub fn run(self, output: &Output) -> Result<()> {
-        let notes = (!self.notes.is_empty())
-            .then(|| text_of(&self.notes))
-            .transpose()?;
-        let id = match self.id {
-            Subject::Request(approval_id) if self.accept.is_empty() => {
-                return answer_request(
-                    output,
-                    &Grant {
-                        approval_id,
-                        for_task: Some(self.for_task),
-                        notes,
-                    },
-                );
-            }
-            Subject::Result(id) if !self.for_task => id,
-            _ => {
-                return Code::InvalidArgument.refuse(
-                    "--accept is for a task's result, and --for-task is for a request.",
-                    "Leave the other out.",
-                );
-            }
-        };
         // The inbox names a file from the project's root, and a person may name it from where they stand.
         let accept = [from_root(&self.accept)?, self.accept].concat();
-        let approve = verdicts::Approve {
-            task_id: id,
-            notes,
-            accept: Some(accept),
-        };
-        let (task, reply) = loop {
-            match ask(&approve) {
-                Err(error) if error.code == Code::CheckRunning => {
-                    remark(DIM, "note", "Its checks are still running.")
-                }
-                outcome => break outcome.map_err(|error| for_a_person(id, error))?,
-            }
-        };
-        output.show(&reply, || match task.state {
-            State::Committed => format!("{id} is committed. {NEXT}"),
-            _ => format!("{id} is approved. Its files are on another machine, so its parent runs the checks and commits it. {NEXT}"),
-        })
+        settle(
+            output,
+            &Settle {
+                accept,
+                for_task: self.for_task,
+                ..operation(self.id, Verb::Approve, &self.notes)?
+            },
+        )
     }
 }
 
@@ -224,8 +208,8 @@ fn for_a_person(id: TaskId, error: Error) -> Error {
 #[derive(clap::Args)]
 pub struct Reject {
     /// A task whose result is rejected, or a request
-    #[arg(value_parser = subject)]
-    id: Subject,
+    #[arg(value_parser = ids::parse::<ItemId>)]
+    id: ItemId,
     /// What the agent must do differently; - reads it from stdin
     #[arg(required = true, allow_negative_numbers = true)]
     reason: Vec<String>,
@@ -233,27 +217,6 @@ pub struct Reject {
 
 impl Reject {
     pub fn run(self, output: &Output) -> Result<()> {
-        let reason = text_of(&self.reason)?;
-        let id = match self.id {
-            Subject::Request(approval_id) => {
-                return answer_request(
-                    output,
-                    &Refuse {
-                        approval_id,
-                        reason,
-                    },
-                );
-            }
-            Subject::Result(id) => id,
-        };
-        let reject = verdicts::Reject {
-            task_id: id,
-            reason,
-        };
-        let (task, reply) = ask(&reject).map_err(|error| for_a_person(id, error))?;
-        output.show(&reply, || match task.state {
-            State::Failed => format!("That was {id}'s last attempt, so it has failed. {NEXT}"),
-            _ => format!("{id} goes back for another attempt. {NEXT}"),
-        })
+        settle(output, &operation(self.id, Verb::Reject, &self.reason)?)
     }
 }

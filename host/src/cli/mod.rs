@@ -160,9 +160,8 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::DashboardSchema => output::print_json(&server::dashboard_schema()?),
         Command::Schema => call::schema(),
         Command::Mcp(identity) => crate::mcp::serve_stdio(identity.declared()?),
-        Command::Hook => {
-            crate::hook::run(std::io::stdin())?.map_or(Ok(()), |answer| output::print_json(&answer))
-        }
+        Command::Hook => crate::hook::run(crate::hosts::of(Default::default()), std::io::stdin())?
+            .map_or(Ok(()), |answer| output::print_json(&answer)),
         Command::Completions { shell } => help::completions(shell),
         Command::Man => help::manual(),
         Command::CompilePolicy { file } => {
@@ -191,18 +190,5 @@ fn start_logging(command: &Command) {
             .with_max_level(level)
             .with_writer(std::io::stderr)
             .init();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn every_command_line_of_the_first_release_parses() {
-        for line in
-            include_str!("../../../tests/fixtures/release-1-interfaces/commands.txt").lines()
-        {
-            let parsed = super::help::command().try_get_matches_from(line.split(' '));
-            assert!(parsed.is_ok(), "{line}: {}", parsed.unwrap_err());
-        }
     }
 }

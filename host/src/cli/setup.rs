@@ -1,17 +1,16 @@
 //! The commands that install hcx into Codex and take it out.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::json;
 
 use super::output::{BOLD, Output, paint, paragraph, remark};
-use crate::codex::app_server::AppServer;
-use crate::codex::install::{Installer, Route, Site, Starter, Trust};
-use crate::config::edits::{Change, Edits};
+use crate::config::edits::Change;
 use crate::config::{Environment, Settings};
-use crate::domain::text::{self, printable};
-use crate::domain::{Code, Error, Result};
+use crate::domain::text::printable;
+use crate::domain::{Code, Error, HostId, Result};
+use crate::hosts;
+use crate::hosts::setup::{self, Installed, Place, Route};
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -82,187 +81,73 @@ pub struct Uninstall {
     dry_run: bool,
 }
 
-/// What an install does besides writing its usual files.
-enum Extra {
-    None,
-    ProjectSettings(Starter),
-    RegisterPlugin,
-    FailClosed,
-}
-
 impl Init {
     pub fn run(self, output: &Output) -> Result<()> {
-        let site = Site::here(Environment::home()?)?;
-        let mut steps = Vec::new();
-        if which::which("hcx").is_err() {
-            steps.push(
-                "Put hcx on your PATH: these files run it by name, so that a team can share them."
-                    .into(),
-            );
-        }
-        let mut starter = Starter::for_project(&site.project.root);
-        if self.flat {
-            starter.flatten();
-        }
-        if let Some(Models::Latest) = self.models {
-            let catalogue = AppServer::start(&site.project.root)?.catalogue()?;
-            starter.use_newest_models(&Settings::load(&site.home, &site.project)?, &catalogue);
-        }
-        self.options.install(
-            output,
-            &site,
-            Route::Project,
-            Extra::ProjectSettings(starter),
-            steps,
-        )
-    }
-}
-
-/// What the user may still have to do about the settings that `hcx init` has written.
-fn settings_steps(
-    site: &Site,
-    starter: &Starter,
-    is_new: bool,
-    is_team: bool,
-) -> Result<Vec<String>> {
-    let mut steps = Vec::new();
-    let overruled = starter.overruled(&Settings::load(&site.home, &site.project)?);
-    if is_team && starter.sets_roles() {
-        steps.push(
-            "Copy [roles] from .codex/hcx.toml to the team's server, whose settings decide.".into(),
-        );
-    } else if !overruled.is_empty() {
-        steps.push(format!(
-            "Widen {} in the file that `hcx config` names. A project can only narrow what is set there.",
-            text::join(overruled)
-        ));
-    }
-    if is_new {
-        let check = match &starter.test_command {
-            Some(command) => format!("`{}`", command.join(" ")),
-            None => "your tests".into(),
+        let install = setup::Install {
+            is_flat: self.flat,
+            uses_newest_models: self.models.is_some(),
+            ..self.options.of(Route::Project)
         };
-        steps.push(format!("Optional: in .codex/hcx.toml, switch on a spending limit, and {check} as the check for \"done\"."));
+        install_and_report(output, install)
     }
-    Ok(steps)
-}
-
-fn trust_steps(route: &Route, trust: Trust) -> Vec<String> {
-    let mut steps = Vec::new();
-    if *route == Route::Project && trust == Trust::Nothing {
-        steps.push(
-            "Trust the project: start `codex` here and accept. Until then Codex ignores .codex/."
-                .into(),
-        );
-    }
-    if trust != Trust::Hooks {
-        steps.push("Trust the hooks: type /hooks in Codex, or run this again with --trust-hooks. Until then Codex skips them without a word.".into());
-    }
-    steps
 }
 
 impl Options {
-    fn install(
-        &self,
-        output: &Output,
-        site: &Site,
-        route: Route,
-        extra: Extra,
-        mut steps: Vec<String>,
-    ) -> Result<()> {
-        let mut installer = Installer::new(site, route.clone())?;
-        installer.fails_closed = matches!(extra, Extra::FailClosed);
-        if let Extra::ProjectSettings(starter) = &extra {
-            installer.starter = Some(starter.clone());
+    fn of(&self, route: Route) -> setup::Install {
+        let show: fn(&str) = |hook| remark(BOLD, "trusting", hook);
+        setup::Install {
+            route,
+            dry_run: self.dry_run,
+            trust_hooks: self.trust_hooks.then_some(show),
+            fails_closed: false,
+            registers_plugin: false,
+            is_flat: false,
+            uses_newest_models: false,
+            is_team: false,
         }
-        let had_settings = site.project.settings_file().exists();
-        let changes = Edits::apply(self.dry_run, |edits| {
-            installer.install(edits)?;
-            if matches!(extra, Extra::RegisterPlugin) && !self.dry_run {
-                installer.register_plugin(edits)?;
-            }
-            if self.trust_hooks && !self.dry_run {
-                installer.trust_hooks(edits, |hooks| {
-                    hooks.iter().for_each(|hook| {
-                        remark(
-                            BOLD,
-                            "trusting",
-                            &format!("`{}` as {}", hook.command, hook.key),
-                        )
-                    });
-                })?;
-            }
-            Ok(())
-        })?;
-        let server = Environment::load()
-            .and_then(|environment| Settings::server(&environment))
-            .unwrap_or_default();
-        let trust = match (self.trust_hooks, self.dry_run) {
-            (true, _) => Trust::Hooks,
-            (false, true) => Trust::Nothing,
-            (false, false) => installer.trust(),
-        };
-        steps.extend(trust_steps(&route, trust));
-        if route == Route::Project && site.has_uncommitted_hooks() {
-            steps.push(
-                "Commit .codex and .agents. Until then `codex --worktree` starts without hcx."
-                    .into(),
-            );
-        }
-        if let Some(starter) = installer.starter.as_ref().filter(|_| !self.dry_run) {
-            steps.extend(settings_steps(
-                site,
-                starter,
-                !had_settings,
-                server.is_some(),
-            )?);
-        }
-        let skill = if matches!(route, Route::Plugin { .. }) {
-            "$hcx:prism"
-        } else {
-            "$prism"
-        };
-        steps.push(format!(
-            "Check it with `hcx doctor`, then type `{skill} <mission>` in Codex."
-        ));
-        let place = server.map_or(
-            format!("in {}, on this machine only", site.home.root.display()),
-            |it| format!("on {}", it.url),
-        );
-        let stored = format!(
-            "hcx stores missions, their files, token counts and memories {place}. It also keeps your prompts there for 30 days, \
-             less what looks like a secret: HCX_CAPTURE_PROMPTS=false turns that off."
-        );
-        report(
-            output,
-            self.dry_run,
-            &changes,
-            &installer.kept,
-            &steps,
-            &stored,
-        )
     }
+}
+
+fn install_and_report(output: &Output, mut install: setup::Install) -> Result<()> {
+    let place = Place::here(Environment::home()?)?;
+    let server = Environment::load()
+        .and_then(|environment| Settings::server(&environment))
+        .unwrap_or_default();
+    install.is_team = server.is_some();
+    let mut installed = hosts::of(HostId::default()).install(&place, &install)?;
+    if install.route == Route::Project && which::which("hcx").is_err() {
+        installed.steps.insert(
+            0,
+            "Put hcx on your PATH: these files run it by name, so that a team can share them."
+                .into(),
+        );
+    }
+    let storage = server.map_or(
+        format!("in {}, on this machine only", place.home.root.display()),
+        |it| format!("on {}", it.url),
+    );
+    let stored = format!(
+        "hcx stores missions, their files, token counts and memories {storage}. It also keeps your prompts there for 30 days, \
+         less what looks like a secret: HCX_CAPTURE_PROMPTS=false turns that off."
+    );
+    report(output, install.dry_run, &installed, &stored)
 }
 
 impl Install {
     pub fn run(self, output: &Output) -> Result<()> {
-        self.options.install(
+        install_and_report(
             output,
-            &Site::here(Environment::home()?)?,
-            Route::User,
-            if self.fail_closed {
-                Extra::FailClosed
-            } else {
-                Extra::None
+            setup::Install {
+                fails_closed: self.fail_closed,
+                ..self.options.of(Route::User)
             },
-            vec![],
         )
     }
 }
 
 impl InstallPlugin {
     pub fn run(self, output: &Output) -> Result<()> {
-        let site = Site::here(Environment::home()?)?;
+        let home = Environment::home()?;
         let name = self.marketplace_name;
         if !name.starts_with(|c: char| c.is_ascii_alphanumeric())
             || !name
@@ -276,59 +161,42 @@ impl InstallPlugin {
         }
         let root = self
             .marketplace_root
-            .unwrap_or_else(|| site.home.root.join("marketplace"));
+            .unwrap_or_else(|| home.root.join("marketplace"));
         let root = std::path::absolute(&root).map_err(|cause| Error::storage(&root, cause))?;
-        let quoted = shlex::try_quote(&root.to_string_lossy())
-            .unwrap_or_default()
-            .into_owned();
-        let by_hand = format!(
-            "Register it: codex plugin marketplace add {quoted} && codex plugin add hcx@{name}"
-        );
-        self.options.install(
+        install_and_report(
             output,
-            &site,
-            Route::Plugin { name, root },
-            if self.no_codex {
-                Extra::None
-            } else {
-                Extra::RegisterPlugin
+            setup::Install {
+                registers_plugin: !self.no_codex,
+                ..self.options.of(Route::Plugin { name, root })
             },
-            self.no_codex.then_some(by_hand).into_iter().collect(),
         )
     }
 }
 
 impl Uninstall {
     pub fn run(self, output: &Output) -> Result<()> {
-        let site = Site::here(Environment::home()?)?;
-        let route = if self.plugin {
-            site.default_plugin()
-        } else if self.user {
-            Route::User
-        } else {
-            Route::Project
+        let place = Place::here(Environment::home()?)?;
+        let route = match self {
+            Self { plugin: true, .. } => Route::default_plugin(&place.home),
+            Self { user: true, .. } => Route::User,
+            _ => Route::Project,
         };
-        let mut installer = Installer::as_installed(&site, route)?;
-        let changes = Edits::apply(self.dry_run, |edits| installer.uninstall(edits))?;
+        let removed = hosts::of(HostId::default()).uninstall(&place, route, self.dry_run)?;
         report(
             output,
             self.dry_run,
-            &changes,
-            &installer.kept,
-            &[],
-            &format!("The ledger stays in {}.", site.home.root.display()),
+            &removed,
+            &format!("The ledger stays in {}.", place.home.root.display()),
         )
     }
 }
 
-fn report(
-    output: &Output,
-    dry_run: bool,
-    changes: &BTreeMap<PathBuf, Change>,
-    kept: &[PathBuf],
-    steps: &[String],
-    note: &str,
-) -> Result<()> {
+fn report(output: &Output, dry_run: bool, installed: &Installed, note: &str) -> Result<()> {
+    let Installed {
+        changes,
+        kept,
+        steps,
+    } = installed;
     let mut text = String::new();
     let mut listed = Vec::new();
     for (path, Change { before, after, .. }) in changes {

@@ -10,11 +10,11 @@ use serde::de::DeserializeOwned;
 
 use super::output::{YELLOW, remark};
 use crate::client::{Client, TypedCall};
-use crate::codex::caller_of_shell;
 use crate::config::{Environment, Secret};
 use crate::domain::text::printable;
 use crate::domain::{Access, AgentId, Caller, Code, Error, Result};
 use crate::features::admin::about::About;
+use crate::hosts::caller_of_shell;
 
 #[derive(clap::Args, Default)]
 pub struct Identity {

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::machine::Machine;
-use crate::codex::program;
 use crate::config::Check;
-use crate::domain::{Code, Error, Result};
+use crate::domain::{Code, Error, HostId, Result};
+use crate::hosts;
 use crate::os::process::{self, Exit, Group, Tail};
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 600;
@@ -48,8 +48,8 @@ pub struct Step {
 
 #[derive(Serialize, Deserialize)]
 enum Confinement {
-    /// The Codex program whose sandbox it runs in, or why there is none.
-    Sandbox(Result<PathBuf>),
+    /// The host and its program, whose sandbox it runs in, or why there is none.
+    Sandbox(Result<(HostId, PathBuf)>),
     Exempt {
         /// Whether a `cwd` or an `env` that is not the user's own was left out.
         is_stripped: bool,
@@ -74,7 +74,8 @@ impl Step {
             }
             Confinement::Exempt { is_stripped }
         } else {
-            Confinement::Sandbox(program::find())
+            let host = HostId::default();
+            Confinement::Sandbox(hosts::of(host).program().map(|program| (host, program)))
         };
         let file = machine.environment.home.settings_file();
         let how_to_exempt = format!(
@@ -121,8 +122,8 @@ impl Step {
             .map_err(|cause| process::unstartable(name, cause))?;
         let mut command;
         match &self.confinement {
-            Confinement::Sandbox(Ok(codex)) => {
-                command = program::sandboxed(codex, &self.argv_in_sandbox(&folder));
+            Confinement::Sandbox(Ok((host, program))) => {
+                command = hosts::of(*host).sandboxed(program, &self.argv_in_sandbox(&folder));
                 command.current_dir(root);
             }
             Confinement::Sandbox(Err(missing)) => {
@@ -132,7 +133,7 @@ impl Step {
                 );
             }
             Confinement::Exempt { .. } => {
-                command = program::anonymous(found);
+                command = hosts::anonymous(found);
                 command
                     .args(arguments)
                     .envs(&self.check.env)

@@ -1,10 +1,9 @@
 //! Carries out each [`ClientEffect`] on this machine.
 
-use std::io::Write;
-
 use super::machine::Machine;
+use super::thread_record::ThreadRecord;
 use crate::domain::{Code, Result};
-use crate::os::{files, lock, process};
+use crate::os::{lock, process};
 use crate::protocol::ClientEffect;
 
 pub fn apply(effect: &ClientEffect, machine: &Machine) -> Result<()> {
@@ -25,22 +24,17 @@ pub fn apply(effect: &ClientEffect, machine: &Machine) -> Result<()> {
             );
         }
         ClientEffect::Rebind { scope } => machine.project.rebind(home, scope.as_ref())?,
-        ClientEffect::Join(join) => home.set_mission_marker(&join.session, &machine.scope)?,
-        ClientEffect::ListenForMail { thread } => {
-            let marker = home.bus_marker(thread);
-            if !marker.exists() {
-                files::store(&marker, "")?;
-            }
+        ClientEffect::Join { session } => {
+            _ = ThreadRecord::update(home, session, |record| {
+                record.mission = Some(machine.scope.clone())
+            })?
         }
+        ClientEffect::ListenForMail { thread } => {
+            _ = ThreadRecord::update(home, thread, |record| record.on_bus = true)?
+        }
+        // A failure only means that a memory is shown again.
         ClientEffect::NoteShown { thread, citations } => {
-            let lines: String = citations
-                .iter()
-                .map(|citation| format!("{citation}\n"))
-                .collect();
-            // A failure only means that a memory is shown again.
-            if let Ok(mut file) = files::open_to_append(&home.shown_memories(thread)) {
-                _ = file.write_all(lines.as_bytes());
-            }
+            _ = ThreadRecord::update(home, thread, |record| record.shown.extend(citations))
         }
         ClientEffect::Terminate { process, turn_of } => {
             process::terminate(process);

@@ -4,9 +4,10 @@
 use serde_json::{Value, json};
 
 use super::{Client, TypedCall};
-use crate::domain::{Caller, Code, Period, Result};
+use crate::domain::{Caller, Code, ItemId, Period, Result};
 use crate::engine::reply::without_nulls;
 use crate::features::inbox::listing::{self, Inbox};
+use crate::features::inbox::settle::{Settle, Settled};
 use crate::features::limits::holds::{Release, Released};
 use crate::features::limits::overview::{self, LimitRow, Overview, Raise};
 
@@ -55,16 +56,12 @@ impl Client {
         }
     }
 
-    /// For an operation on something that either ledger may hold.
-    pub fn ask_either<O: TypedCall>(
-        &self,
-        caller: Caller,
-        operation: &O,
-    ) -> Result<(O::Reply, Value)> {
-        match self
+    /// A request may be in either ledger.
+    pub fn settle(&self, caller: Caller, operation: &Settle) -> Result<(Settled, Value)> {
+        let personal = self
             .personal()?
-            .map(|personal| personal.ask(caller.clone(), operation))
-        {
+            .filter(|_| matches!(operation.id, ItemId::Request(_)));
+        match personal.map(|personal| personal.ask(caller.clone(), operation)) {
             Some(Err(error)) if error.code == Code::NotFound => self.ask(caller, operation),
             Some(outcome) => outcome,
             None => self.ask(caller, operation),

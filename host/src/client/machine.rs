@@ -1,7 +1,6 @@
 //! The agent's machine, as queries and effects see it.
 
 use std::io::Read;
-use std::path::PathBuf;
 
 use super::remote::Remote;
 use crate::config::{Environment, Project, Settings};
@@ -20,19 +19,6 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Every file that this was loaded from.
-    pub fn sources(&self) -> Vec<PathBuf> {
-        let home = &self.environment.home;
-        let ca_file = self
-            .settings
-            .server
-            .as_ref()
-            .and_then(|server| server.ca_file.clone());
-        let mut sources = [self.settings.sources(), self.project.sources(home)].concat();
-        sources.extend(ca_file.into_iter().chain([home.machine_file()]));
-        sources
-    }
-
     pub fn workplace(&self) -> Workplace {
         Workplace {
             machine: self.remote.as_ref().map(|remote| remote.machine.clone()),

@@ -8,14 +8,16 @@ pub mod connections;
 pub mod effects;
 pub mod embedding;
 pub mod hooks;
-pub mod kept;
+
 mod ledgers;
 pub mod machine;
 pub mod notifying;
+pub mod process_cache;
 pub mod queries;
 pub mod relaunch;
 pub mod remote;
 pub mod snapshots;
+pub mod thread_record;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -51,10 +53,8 @@ pub struct Client {
 
 impl Client {
     pub fn new(environment: Environment, cwd: &Path) -> Result<Self> {
-        let project = Project::find(cwd)?;
-        let settings = Settings::for_client(&environment, &project)?;
-        let (scope, _) = project.scope(&environment)?;
-        Self::of(environment, project, settings, scope)
+        let (client, fault) = Self::with_last_good_settings(environment, cwd)?;
+        fault.map_or(Ok(client), Err)
     }
 
     /// Like [`Self::new`], but with the last good settings if a file is broken, as the hooks have them. Also returns what
@@ -63,10 +63,17 @@ impl Client {
         environment: Environment,
         cwd: &Path,
     ) -> Result<(Self, Option<Error>)> {
-        let project = Project::find(cwd)?;
-        let (settings, fault) = Settings::for_client_or_last_good(&environment, &project)?;
-        let (scope, _) = project.scope(&environment)?;
-        Ok((Self::of(environment, project, settings, scope)?, fault))
+        let found = process_cache::find_project(&environment, cwd)?;
+        let (scope, _) = found.project.scope(&environment)?;
+        Ok((
+            Self::of(
+                environment,
+                found.project.clone(),
+                found.settings.clone(),
+                scope,
+            )?,
+            found.fault.clone(),
+        ))
     }
 
     pub fn of(
@@ -226,7 +233,7 @@ impl Client {
 
     fn apply_here(&self, request: Request) -> Result<Value> {
         let machine = &*self.machine;
-        kept::with_service(machine, self.timeout, |service| {
+        process_cache::with_service(machine, self.timeout, |service| {
             let outcome = send_until_done(request, machine, &self.is_abandoned, |request| {
                 CATALOGUE.handle(service, request, Some(machine))
             });

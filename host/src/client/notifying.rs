@@ -6,14 +6,13 @@ use serde_json::{Value, json};
 
 use super::machine::Machine;
 use super::relaunch;
-use crate::codex::program;
-
 use crate::domain::text::{clip, printable};
 use crate::domain::{AgentId, Code, Result, Scope};
 use crate::engine::reply::without_nulls;
 use crate::engine::{Operation, Service};
 use crate::features::catalogue::CATALOGUE;
 use crate::features::inbox::news::{Claim, Unsent};
+use crate::hosts;
 use crate::os::{files, process};
 use crate::protocol::{Body, NoMachine, Request, send_until_done};
 
@@ -69,7 +68,7 @@ fn run_command(service: &Service, news: &Value) -> Result<()> {
     let Some((name, arguments)) = service.settings.notify.split_first() else {
         return Ok(());
     };
-    let mut command = program::anonymous(name);
+    let mut command = hosts::anonymous(name);
     // It runs outside Codex's sandbox, so it must not pick up a file that an agent has left in the project.
     command
         .args(arguments)

@@ -3,9 +3,9 @@
 use std::process::{Command, Stdio};
 
 use super::machine::Machine;
-use crate::codex::program;
 use crate::config::Home;
 use crate::domain::Result;
+use crate::hosts;
 use crate::os::process;
 
 /// Starts hcx on the same ledger, and does not wait for it.
@@ -21,7 +21,7 @@ pub fn in_background(machine: &Machine, arguments: &[&str]) -> Result<()> {
 
 /// A command that runs hcx on the same home, with nothing on its standard streams.
 pub fn hcx(home: &Home) -> Result<Command> {
-    let mut command = program::anonymous(process::own_program()?);
+    let mut command = hosts::anonymous(process::own_program()?);
     command
         .env("HCX_HOME", &home.root)
         .env("HCX_DB", &home.ledger)

@@ -11,9 +11,8 @@ use crate::config::{Home, Server};
 use crate::domain::{AgentId, Code, Error, Result, Scope};
 use crate::engine::Operation;
 use crate::features::evidence::storing::{FindLacking, Lacking, Upload};
-
 use crate::os::random;
-use crate::protocol::{Body, NoMachine, Outcome, Request, send_until_done};
+use crate::protocol::{Body, NoMachine, Outcome, RPC_PATH, Request, send_until_done};
 use crate::store::Staged;
 
 const READINESS: Duration = Duration::from_secs(1);
@@ -210,7 +209,7 @@ impl Remote {
         let body = serde_json::to_vec(request).map_err(|cause| Failure::Refused(cause.into()))?;
         let post = self
             .agent
-            .post(format!("{}{}", self.server.url, request.wire.path()))
+            .post(format!("{}{RPC_PATH}", self.server.url))
             .content_type("application/json");
         let post = post.header("authorization", format!("Bearer {}", self.server.token.0));
         let mut response = post
@@ -237,16 +236,6 @@ impl Remote {
             ));
         }
         if let Ok(refusal) = Error::deserialize(&answer["error"]) {
-            // This is how the first release answers a route that it does not have.
-            if refusal.message.starts_with("Nothing answers POST /rpc/") {
-                let message = format!(
-                    "The team server {} is older than this hcx.",
-                    self.server.url
-                );
-                return Err(Failure::Refused(
-                    Code::StorageError.error(message, "Upgrade the server."),
-                ));
-            }
             return Err(Failure::Refused(refusal));
         }
         // A proxy in front of the server refuses in words of its own.

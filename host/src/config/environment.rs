@@ -8,6 +8,7 @@ use etcetera::BaseStrategy;
 
 use super::Home;
 use super::server::{Secret, ServerEntry};
+use crate::conventions::{self, BUS_NAME_VARIABLE};
 use crate::domain::{Code, Error, Result, Scope, Timestamp};
 
 const PREFIXES: [&str; 2] = ["HCX_", "HIERARCHICAL_CODEX_"];
@@ -69,12 +70,12 @@ pub fn variables() -> Vec<String> {
                 "HCX_URL",
                 "HCX_TOKEN",
                 "HCX_CA_FILE",
-                "CODEX_AGENT_ID",
-                "CODEX_HOME",
-                "XDG_DATA_HOME",
+                BUS_NAME_VARIABLE,
             ]
             .map(String::from),
         )
+        .chain(conventions::ALL.map(|host| host.home_variable.into()))
+        .chain(["XDG_DATA_HOME".into()])
         .chain(PROXY_VARIABLES.map(String::from))
         .collect()
 }

@@ -98,9 +98,7 @@ fn flattened(settings: &Settings, files: &[File]) -> BTreeMap<String, Value> {
         json!({ "max_attempts": settings.max_attempts, "check_wait_seconds": settings.check_wait_seconds }),
     );
     put_table("bus", json!(settings.bus));
-    let mut memory = settings.memory;
-    memory.flush_on_capture.get_or_insert(true);
-    put_table("memory", json!(memory));
+    put_table("memory", json!(settings.memory));
     put_table("sandbox", json!({ "exempt": settings.unsandboxed }));
     put_table(
         "toolsets",

@@ -1,24 +1,17 @@
-//! The folder that holds everything hcx stores, and the small files in it that spare a hook the ledger.
+//! The folder that holds everything hcx stores.
 
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::domain::{BusName, Digest, Error, Result, Scope, ThreadId};
-use crate::os::files::{self, read_if_present};
+use crate::domain::{BusName, Digest, Error, Result, ThreadId};
+use crate::os::files::{self};
 
 #[derive(Clone, Debug)]
 pub struct Home {
     pub root: PathBuf,
     pub ledger: PathBuf,
     pub artifacts: PathBuf,
-}
-
-/// What a hook leaves just before a root thread calls one of hcx's tools. It tells that tool that hooks are on.
-#[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct HookMarker {
-    pub turn: Option<String>,
-    pub transcript: Option<PathBuf>,
 }
 
 impl Home {
@@ -106,14 +99,9 @@ impl Home {
         self.root.join("sessions")
     }
 
-    /// Exists while the thread has a name on the bus, so that its hooks look for mail.
-    pub fn bus_marker(&self, thread: &ThreadId) -> PathBuf {
-        self.session_file(thread, "bus")
-    }
-
-    /// The memories that the thread has been shown since its last compaction, one citation to a line.
-    pub fn shown_memories(&self, thread: &ThreadId) -> PathBuf {
-        self.session_file(thread, "shown")
+    /// What this machine remembers of a thread.
+    pub fn thread_record(&self, thread: &ThreadId) -> PathBuf {
+        self.sessions().join(format!("{}.json", thread.local()))
     }
 
     /// Where a project outside git keeps its scope.
@@ -137,59 +125,8 @@ impl Home {
             .join(Digest::of(format!("{url} {}", project.display())).to_string())
     }
 
-    /// What a thread's hooks remember from one run to the next.
-    pub fn thread_notes(&self, thread: &ThreadId) -> PathBuf {
-        self.session_file(thread, "notes")
-    }
-
-    /// Where a team's server last said that it has got to in the thread's transcript.
-    pub fn thread_meters(&self, thread: &ThreadId) -> PathBuf {
-        self.session_file(thread, "meters")
-    }
-
     /// Holds an empty file for each tool call that ran and is not in the ledger yet.
     pub fn uncounted_calls(&self) -> PathBuf {
         self.root.join("uncounted")
-    }
-
-    fn session_file(&self, session: &ThreadId, kind: &str) -> PathBuf {
-        self.sessions().join(format!("{}.{kind}", session.local()))
-    }
-
-    /// The scope of the session's mission. None means that it has none.
-    pub fn mission_marker(&self, session: &ThreadId) -> Result<Option<Scope>> {
-        Ok(read_if_present(&self.session_file(session, "mission"))?.map(Scope))
-    }
-
-    pub fn set_mission_marker(&self, session: &ThreadId, scope: &Scope) -> Result<()> {
-        if self.mission_marker(session)?.as_ref() == Some(scope) {
-            return Ok(());
-        }
-        // This folder is needed when the disk is full, and by then it could no longer be made.
-        files::create_folder(&self.uncounted_calls())?;
-        files::store(&self.session_file(session, "mission"), &scope.0)
-    }
-
-    pub fn clear_mission_marker(&self, session: &ThreadId) {
-        // A marker left behind only costs the next hook a look at the ledger.
-        _ = fs::remove_file(self.session_file(session, "mission"));
-    }
-
-    pub fn hook_marker(&self, session: &ThreadId) -> Option<HookMarker> {
-        serde_json::from_slice(&fs::read(self.session_file(session, "turn")).ok()?).ok()
-    }
-
-    pub fn set_hook_marker(&self, session: &ThreadId, marker: &HookMarker) -> Result<()> {
-        if self.hook_marker(session).as_ref() == Some(marker) {
-            return Ok(());
-        }
-        files::store(
-            &self.session_file(session, "turn"),
-            serde_json::to_vec(marker)?,
-        )
-    }
-
-    pub fn clear_hook_marker(&self, session: &ThreadId) {
-        _ = fs::remove_file(self.session_file(session, "turn"));
     }
 }

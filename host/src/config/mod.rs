@@ -21,7 +21,7 @@ mod settings;
 pub use built_in::{BUILT_IN, LOOP_BREAKER, RULES};
 pub use environment::{Environment, server_variables, variables};
 pub use file::{ADMINISTRATORS_FILE, parse_toml};
-pub use home::{Home, HookMarker};
+pub use home::Home;
 pub use project::{Project, ScopeSource};
 pub use server::{OnOutage, Secret, Server, address_in};
 pub use settings::{Check, Mode, PolicySource, PolicySpec, Settings, Toolset};

@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::{Environment, Home};
+use crate::conventions::{SETTINGS_FILE, SETTINGS_FOLDER};
 use crate::domain::{Code, Error, ProjectPath, Result, Scope};
 use crate::os::files::{self, read_if_present};
-
-const SETTINGS_FILE: &str = ".codex/hcx.toml";
 
 #[derive(Clone, Debug)]
 pub struct Project {
@@ -49,7 +48,7 @@ impl Project {
                 common_dir,
             });
         }
-        // The `.codex` in the user's home folder is Codex's own, and marks no project.
+        // The folder of that name in the user's home is the host's own, and marks no project.
         let user = std::env::home_dir().and_then(|home| home.canonicalize().ok());
         let marked = cwd
             .ancestors()
@@ -73,7 +72,7 @@ impl Project {
 
     /// Every file on which the project's root and its scopes depend.
     pub fn sources(&self, home: &Home) -> Vec<PathBuf> {
-        // Outside git, a repository or a `.codex` could appear in any folder above.
+        // Outside git, a repository or a settings folder could appear in any folder above.
         let folders = self
             .cwd
             .ancestors()
@@ -81,7 +80,7 @@ impl Project {
         let marks: &[&str] = if self.common_dir.is_some() {
             &[".git"]
         } else {
-            &[".git", ".codex"]
+            &[".git", SETTINGS_FOLDER]
         };
         let mut sources =
             Vec::from_iter(folders.flat_map(|folder| marks.iter().map(|mark| folder.join(mark))));
@@ -233,10 +232,10 @@ impl Project {
     }
 }
 
-/// Codex's sandbox leaves an empty `.codex` in the folders that it may write, and anyone can fill the one in `/tmp`.
+/// A host's sandbox may leave an empty settings folder in the folders that it may write, and anyone can fill the one in `/tmp`.
 fn is_marked(folder: &Path) -> bool {
     folder
-        .join(".codex")
+        .join(SETTINGS_FOLDER)
         .read_dir()
         .is_ok_and(|mut entries| entries.next().is_some())
         && folder

@@ -16,6 +16,14 @@ pub struct Salvaged {
 
 /// The largest part of `text` that `is_valid` takes.
 pub fn salvage(text: &str, is_valid: &dyn Fn(&Value) -> bool) -> Salvaged {
+    // No settings that a person has written are longer, and parsing takes many times a text's size in memory.
+    const MAX_BYTES: usize = 256 << 10;
+    if text.len() > MAX_BYTES {
+        return Salvaged {
+            settings: Map::new().into(),
+            lost: text.into(),
+        };
+    }
     let mut lost = String::new();
     let parsed = parse_without_bad_lines(text.into(), &mut lost);
     let tries = Cell::new(0);

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::server::{Server, Serving};
+use crate::conventions::SETTINGS_FILE;
 use crate::domain::{
     AtLimit, Code, Digest, Limits, Patterns, Period, Price, ProjectPath, Result, WindowLength, text,
 };
-use schemars::JsonSchema;
 
 /// Weakest first. An effort that is not listed here ranks above them all.
 const EFFORTS: [&str; 8] = [
@@ -58,8 +59,7 @@ pub struct Settings {
 )]
 pub struct MemorySettings<Switch = bool, Days = u16> {
     pub capture_prompts: Switch,
-    /// Unset differs a little from true: a prompt's statements are proposed at once, but a flush still reports them.
-    pub flush_on_capture: Option<bool>,
+    pub flush_on_capture: Switch,
     pub source_days: Days,
 }
 
@@ -318,7 +318,7 @@ impl Settings {
         self.checks.get(name).ok_or_else(|| {
             let hint = match self.checks.is_empty() {
                 true => {
-                    "None are configured. Only the user can add one, in .codex/hcx.toml.".into()
+                    format!("None are configured. Only the user can add one, in {SETTINGS_FILE}.")
                 }
                 false => format!("Use one of: {}.", text::join(self.checks.keys())),
             };

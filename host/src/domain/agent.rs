@@ -1,16 +1,20 @@
 //! Who is calling, and what the ledger remembers of them.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::duty::Duty;
 use super::{
-    AgentId, ApprovedCall, BusName, CallFingerprint, Code, Digest, Grace, Meter, MissionId,
-    ProcessId, Result, Sandbox, StopCause, TaskId, ThreadId, Timestamp, Usage, Workplace,
+    AgentId, ApprovedCall, BusName, CallFingerprint, Code, Digest, Grace, HostId, Meter, MissionId,
+    ProcessId, Result, Said, Sandbox, Spending, StopCause, TaskId, ThreadId, Timestamp, Usage,
+    Workplace,
 };
 
-/// What Codex says about a thread. Each surface learns a different part of it.
+/// What its host says about a thread. Each surface learns a different part of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ThreadInfo {
+    pub host: Option<HostId>,
     pub session: Option<ThreadId>,
     pub parent: Option<ThreadId>,
     /// Its place in Codex's tree, such as `/root/t1_api`.
@@ -25,6 +29,7 @@ impl ThreadInfo {
     pub fn update(&mut self, newer: Self) {
         let older = std::mem::take(self);
         *self = Self {
+            host: newer.host.or(older.host),
             session: newer.session.or(older.session),
             parent: newer.parent.or(older.parent),
             path: newer.path.or(older.path),
@@ -38,7 +43,6 @@ impl ThreadInfo {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Caller {
     pub id: AgentId,
-    #[serde(rename = "sighting")]
     pub thread_info: ThreadInfo,
     /// Whether hcx's hooks run for this caller, where the surface can tell.
     pub hooked: Option<bool>,
@@ -92,7 +96,12 @@ pub struct Agent {
     pub assignment: Option<(TaskId, Duty)>,
     /// Who started it, if it is the thread of a worker on the bus.
     pub starter: Option<AgentId>,
+    /// How far its transcript has been charged, to its session and to any mission alike.
     pub meter: Option<Meter>,
+    /// What it has spent outside any mission that the next one it joins must pay for, by model: all of a sub-agent's
+    /// spending, and for a root thread the response that is making the call to join.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub unclaimed: BTreeMap<String, Spending>,
     /// What its session had used in missions that another session has taken over.
     pub handed_over: Usage,
     #[serde(rename = "watch")]
@@ -103,7 +112,7 @@ pub struct Agent {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HookState {
-    /// Whether its transcript has been searched for its parent and its task.
+    /// Whether it is a child whose task has been looked for.
     pub enrolled: bool,
     /// Whether it is a child in the middle of a turn, as far as hcx knows.
     pub running: bool,
@@ -122,19 +131,16 @@ pub struct HookState {
     pub stop: Option<StopRecord>,
     /// Its latest tool calls, to recognise a second delivery.
     pub calls: Vec<(CallFingerprint, bool)>,
-    /// The budget warnings that it has had and that still hold.
-    pub warned: Vec<String>,
+
     /// How many of its tool calls in a row were denied by a budget or a pause.
     pub overruns: u32,
     /// Notices about the tasks below it, which it is given at its next hook.
     pub notices: Vec<String>,
-    /// Whether it has been warned of the loop that it is in.
-    pub warned_of_loop: bool,
+
     /// Why its last call for work was refused, if that was for a loop or a task that it has lost.
     pub refused_for: Option<(StopCause, String)>,
     pub grace: Option<Grace>,
-    /// What the person was last told about its limits.
-    pub told: Option<String>,
+    pub said: Said,
     /// Whether it would be held until the person answers, as of its last tool call.
     pub can_be_held: bool,
     pub approved_call: Option<ApprovedCall>,
@@ -144,17 +150,14 @@ impl HookState {
     const CALLS_KEPT: usize = 16;
 
     /// If the call was delivered before, returns whether it was denied then.
-    pub fn note_call(&mut self, call: CallFingerprint, denied: bool) -> Option<bool> {
-        let earlier = self
-            .calls
-            .iter()
-            .find(|(noted, _)| *noted == call)
-            .map(|&(_, denied)| denied);
-        if earlier.is_none() {
-            self.calls.insert(0, (call, denied));
-            self.calls.truncate(Self::CALLS_KEPT);
-        }
-        earlier
+    pub fn was_denied(&self, call: Option<CallFingerprint>) -> Option<bool> {
+        let earlier = self.calls.iter().find(|(noted, _)| Some(*noted) == call);
+        earlier.map(|&(_, denied)| denied)
+    }
+
+    pub fn note_call(&mut self, call: Option<CallFingerprint>, denied: bool) {
+        self.calls.splice(0..0, call.map(|call| (call, denied)));
+        self.calls.truncate(Self::CALLS_KEPT);
     }
 }
 
@@ -167,6 +170,7 @@ impl Agent {
             assignment: None,
             starter: None,
             meter: None,
+            unclaimed: BTreeMap::new(),
             handed_over: Usage::default(),
             hook_state: HookState::default(),
         }
@@ -198,6 +202,11 @@ impl Agent {
 
     pub fn session(&self) -> Option<&ThreadId> {
         self.seen.session.as_ref().or(self.id.thread())
+    }
+
+    /// How far its meter has got.
+    pub fn place(&self) -> Option<(u32, u64)> {
+        self.meter.as_ref().map(|meter| meter.cursor.place())
     }
 
     pub fn task(&self) -> Option<TaskId> {

@@ -34,6 +34,8 @@ pub struct Party {
     pub phase: Phase,
     /// False if it started or stopped at some moment between the snapshots.
     pub ran_throughout: bool,
+    /// The folder that its sandbox keeps it from writing, so that an edit there is the person's.
+    pub guarded_folder: &'static str,
 }
 
 impl Party {
@@ -59,8 +61,12 @@ impl Party {
             .map(|rival| rival.coverage(&edit.path))
             .max()
             .unwrap_or(Coverage::Outside);
-        let has_innocent_cause =
-            edit.suspect == Some(Suspect::Check) || is_beyond_the_sandbox(&edit.path);
+        let has_innocent_cause = edit.suspect == Some(Suspect::Check)
+            || edit
+                .path
+                .as_str()
+                .split_once('/')
+                .is_some_and(|(top, _)| top == self.guarded_folder);
         let was_alone = self.phase == Phase::Running
             && self.ran_throughout
             && edit.suspect != Some(Suspect::Git);
@@ -86,11 +92,6 @@ pub fn is_by_product(edit: &Edit, parties: &[Party]) -> bool {
         && parties.iter().all(|party| party.phase != Phase::Running)
 }
 
-/// Codex's sandbox keeps agents from writing the folder of the settings, so an edit there is the person's.
-fn is_beyond_the_sandbox(path: &ProjectPath) -> bool {
-    path.as_str().starts_with(".codex/")
-}
-
 #[cfg(test)]
 mod tests {
     use Attribution::*;
@@ -106,6 +107,7 @@ mod tests {
         let prefixes: Vec<_> = writes.iter().map(|it| path(it)).collect();
         let scope = Some(WriteScope::new(&prefixes, &[]).unwrap());
         Party {
+            guarded_folder: ".codex",
             task: TaskId(task),
             ancestors: parent.map(TaskId).into_iter().collect(),
             scope,

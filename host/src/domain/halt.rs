@@ -1,8 +1,9 @@
 //! Halting a thread: making sure that it sends no more model requests, when denying its tool calls is not enough.
 
-use super::{AgentId, MissionId, ProcessId, Scope, TaskId, ThreadId, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::{AgentId, MissionId, ProcessId, Scope, TaskId, ThreadId, Timestamp};
 
 /// The user's choice of how a thread is halted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -42,6 +43,7 @@ pub enum HaltAction {
 /// The engine's order to halt a thread. The client carries it out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Halt {
+    pub cause: StopCause,
     pub reason: String,
     pub reach: Reach,
     pub at_limit: AtLimit,
@@ -77,6 +79,7 @@ pub struct Hold {
     pub mission: Option<MissionId>,
     pub task: Option<TaskId>,
     pub action: HaltAction,
+    pub cause: StopCause,
     pub reason: String,
     pub since: Timestamp,
     pub until: Option<Timestamp>,
@@ -87,9 +90,24 @@ pub struct Hold {
 }
 
 /// Why a thread has been told to stop working.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum StopCause {
+    SessionLimit,
+    DayLimit,
+    Quota,
     Paused,
     MissionLimit,
     /// Its mission was closed with a limit reached.
@@ -97,6 +115,48 @@ pub enum StopCause {
     TaskLimit,
     LostTask,
     Loop,
+    /// The person has been asked about one of its calls.
+    Approval,
+}
+
+/// When a thread that has been told to stop is halted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Timing {
+    /// At the first chance. Its calls are denied only where it cannot be halted, since halting harms no work.
+    AtOnce,
+    /// Its calls for work are denied, and it gets `grace_responses` responses to wind up.
+    AfterGrace,
+    /// Before its next request, and only if somebody is there to end the wait.
+    IfAttended,
+}
+
+impl StopCause {
+    pub fn timing(self) -> Timing {
+        match self {
+            Self::SessionLimit | Self::DayLimit | Self::Quota => Timing::AtOnce,
+            Self::Paused
+            | Self::MissionLimit
+            | Self::ClosedMission
+            | Self::TaskLimit
+            | Self::LostTask
+            | Self::Loop => Timing::AfterGrace,
+            Self::Approval => Timing::IfAttended,
+        }
+    }
+
+    /// `is_lone_root` says that the thread has no parent, and no children at work.
+    pub fn reach(self, is_lone_root: bool) -> Reach {
+        match self {
+            Self::SessionLimit
+            | Self::DayLimit
+            | Self::Quota
+            | Self::Paused
+            | Self::MissionLimit
+            | Self::ClosedMission => Reach::Session,
+            Self::Loop if is_lone_root => Reach::LoneRoot,
+            Self::Loop | Self::TaskLimit | Self::LostTask | Self::Approval => Reach::Thread,
+        }
+    }
 }
 
 /// The responses that a stopped thread is allowed for winding its work up.
@@ -115,8 +175,9 @@ pub struct Grace {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use HaltAction::{Hold, Interrupt};
+
+    use super::*;
 
     #[test]
     fn only_a_cause_that_harms_nobody_else_interrupts() {
@@ -131,6 +192,7 @@ mod tests {
             (Reach::LoneRoot, AtLimit::Hold, [Hold, Hold, Interrupt]),
         ] {
             let halt = Halt {
+                cause: StopCause::Loop,
                 reason: String::new(),
                 reach,
                 at_limit,

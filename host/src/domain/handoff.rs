@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, ContractId, Digest, HandoffId, MissionId, Scope, Timestamp, secrets};
+use super::{AgentId, ContractId, Digest, HandoffId, MissionId, Scope, Timestamp};
 
 /// The part of a handoff that the agent writes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,15 +15,6 @@ pub struct HandoffNotes {
     pub next_steps: Vec<String>,
     pub decisions: Option<Vec<String>>,
     pub open_questions: Option<Vec<String>>,
-}
-
-impl HandoffNotes {
-    /// Returns whether they held a secret.
-    pub fn redact(&mut self) -> bool {
-        let lists = self.decisions.iter_mut().chain(&mut self.open_questions);
-        let items = lists.flatten().chain(&mut self.next_steps);
-        secrets::redact_all(items.chain([&mut self.objective, &mut self.state]))
-    }
 }
 
 /// The state of the worktree, as git reports it.
@@ -82,17 +73,4 @@ pub struct Contract {
     pub outcome: Option<ContractOutcome>,
     pub summary: Option<String>,
     pub evidence: Option<Vec<String>>,
-}
-
-impl Contract {
-    /// Returns whether it held a secret.
-    pub fn redact(&mut self) -> bool {
-        let lists = [
-            &mut self.acceptance_criteria,
-            &mut self.constraints,
-            &mut self.evidence,
-        ];
-        let items = lists.into_iter().flatten().flatten();
-        secrets::redact_all(items.chain(&mut self.summary).chain([&mut self.objective]))
-    }
 }

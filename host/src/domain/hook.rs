@@ -6,13 +6,14 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Halt, Spawn, TaskId, ThreadId, TokenName, secrets};
+use super::{Digest, Halt, HostId, Spawn, TaskId, ThreadId, TokenName, secrets};
 
 /// The most context that a hook gives a model. Codex cuts the middle out of anything much longer.
 pub const MAX_CONTEXT_BYTES: usize = 7_900;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HookEvent {
+    pub host: HostId,
     /// The id of the session's root thread.
     pub session: ThreadId,
     pub thread: ThreadId,
@@ -146,8 +147,8 @@ pub struct SpawnRequest {
     pub fingerprint: Option<CallFingerprint>,
     /// The argument that should open with the task's id, for a refusal to name.
     pub task_argument: String,
-    pub task_name: Option<String>,
-    pub agent_type: Option<String>,
+    pub name: Option<String>,
+    pub profile: Option<String>,
     pub model: Option<String>,
     pub effort: Option<String>,
 }

@@ -76,6 +76,36 @@ impl FromStr for TaskOrMission {
     }
 }
 
+/// What the person can settle: a task's question or result, or a request that a policy has left to them.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, SerializeDisplay, DeserializeFromStr, JsonSchema,
+)]
+#[schemars(with = "String")]
+pub enum ItemId {
+    Task(TaskId),
+    Request(ApprovalId),
+}
+
+impl FromStr for ItemId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let id = text
+            .parse()
+            .map(Self::Task)
+            .or_else(|_| text.parse().map(Self::Request));
+        id.map_err(|_| "expected a task id such as t3, or a request's id from `hcx inbox`")
+    }
+}
+
+/// The program that runs an agent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HostId {
+    #[default]
+    Codex,
+}
+
 fn number_after(prefix: char, text: &str) -> Option<u32> {
     let digits = text.strip_prefix(prefix)?;
     // `parse` alone would also take a plus sign.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, AgentId, Digest, Limits, Quota, TaskId, Timestamp, UsageLimit};
+use super::{Activity, AgentId, Digest, HostId, Limits, Quota, TaskId, Timestamp, UsageLimit};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -131,6 +131,13 @@ pub struct Cursor {
     pub activity: Activity,
 }
 
+impl Cursor {
+    /// Orders the cursors of one thread by how far they have got.
+    pub fn place(&self) -> (u32, u64) {
+        (self.generation, self.offset)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Landmark {
     pub line: Digest,
@@ -140,6 +147,8 @@ pub struct Landmark {
 /// How far a thread's transcript has been read and charged.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Meter {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host: HostId,
     pub transcript: PathBuf,
     #[serde(flatten)]
     pub cursor: Cursor,
@@ -170,10 +179,7 @@ pub struct Reading {
     pub cursor: Cursor,
     #[serde(default)]
     pub responses: Vec<Response>,
-    /// What a client of the first release sends in place of `responses`: the running total at the end of each
-    /// stretch on one model.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub totals: Option<Vec<(Option<String>, Tokens)>>,
+
     /// Whether the thread's last turn was interrupted or failed.
     pub died: bool,
     /// Present if that turn failed because the subscription is used up.
@@ -181,6 +187,13 @@ pub struct Reading {
     pub usage_limit: Option<UsageLimit>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub quota: Quota,
+}
+
+impl Reading {
+    /// Keeps a reading small enough to send. The next hook carries on from where it ended.
+    pub fn is_full(&self) -> bool {
+        self.responses.len() >= 1_000
+    }
 }
 
 impl Meter {
@@ -191,60 +204,29 @@ impl Meter {
 
     /// Whether the meter has already been moved past this reading by a later one.
     pub fn is_ahead_of(&self, reading: &Reading) -> bool {
-        let is_same_file =
-            reading.totals.is_some() || reading.cursor.generation == self.cursor.generation;
-        if is_same_file {
-            self.cursor.offset > reading.cursor.offset
-        } else {
-            self.cursor.generation > reading.cursor.generation
-        }
+        self.cursor.place() > reading.cursor.place()
+    }
+
+    /// Whether the reading would move the meter.
+    pub fn is_behind(&self, reading: &Reading) -> bool {
+        !self.is_ahead_of(reading) && self.cursor != reading.cursor
     }
 
     /// Returns the responses that have not been charged. Readings may overlap, repeat or come out of order.
-    pub fn advance(&mut self, reading: &Reading) -> Vec<Response> {
-        let fresh = match &reading.totals {
-            Some(totals) => self.advance_by_totals(&reading.cursor, totals),
-            None if self.is_ahead_of(reading) => return vec![],
-            None => {
-                let is_same_file = reading.cursor.generation == self.cursor.generation;
-                let charged_to = if is_same_file { self.cursor.offset } else { 0 };
-                self.cursor = reading.cursor.clone();
-                reading
-                    .responses
-                    .iter()
-                    .filter(|response| response.end > charged_to)
-                    .cloned()
-                    .collect()
-            }
-        };
-        self.responses += fresh.len() as u64;
-        fresh
-    }
-
-    /// Totals say nothing of single responses, so only what exceeds the highest total so far can be charged.
-    fn advance_by_totals(
-        &mut self,
-        end: &Cursor,
-        totals: &[(Option<String>, Tokens)],
-    ) -> Vec<Response> {
-        let mut highest = self.cursor.total;
-        let mut fresh = Vec::new();
-        for (model, total) in totals {
-            let tokens = total.less(highest);
-            highest = highest.plus(tokens);
-            if !tokens.is_zero() {
-                fresh.push(Response {
-                    model: model.clone(),
-                    tokens,
-                    ..Response::default()
-                });
-            }
+    pub fn advance<'a>(&mut self, reading: &'a Reading) -> Vec<&'a Response> {
+        if self.is_ahead_of(reading) {
+            return vec![];
         }
-        self.cursor = Cursor {
-            total: highest,
-            generation: self.cursor.generation,
-            ..end.clone()
-        };
+        let is_same_file = reading.cursor.generation == self.cursor.generation;
+        let charged_to = if is_same_file { self.cursor.offset } else { 0 };
+        let fresh = Vec::from_iter(
+            reading
+                .responses
+                .iter()
+                .filter(|response| response.end > charged_to),
+        );
+        self.cursor = reading.cursor.clone();
+        self.responses += fresh.len() as u64;
         fresh
     }
 

@@ -11,7 +11,6 @@ mod budget;
 mod bus;
 mod change_records;
 mod changes;
-pub mod codex_tools;
 mod decision;
 mod duty;
 mod error;
@@ -30,6 +29,7 @@ mod path;
 pub mod prompt;
 mod questions;
 mod quota;
+mod said;
 pub mod secrets;
 mod session;
 pub mod shell;
@@ -46,7 +46,7 @@ mod write_scope;
 pub use access::{Access, Token};
 pub use accounts::AccountChain;
 pub use activity::Activity;
-pub use agent::{Agent, Caller, Origin, StopRecord, ThreadInfo};
+pub use agent::{Agent, Caller, HookState, Origin, StopRecord, ThreadInfo};
 pub use amounts::{Amount, BudgetPatch, Limits, Measure, Usage};
 pub use approval::{Approval, ApprovalState, ApprovedCall};
 pub use attribution::{Party, Phase, is_by_product};
@@ -66,15 +66,15 @@ pub use duty::Duty;
 pub use error::{Code, Error, Result};
 pub use event::{Event, EventKind, MailStep, Subject};
 pub use evidence::{CheckRun, Evidence, Stored, Workplace};
-pub use halt::{AtLimit, Grace, Halt, HaltAction, Hold, Reach, StopCause};
+pub use halt::{AtLimit, Grace, Halt, HaltAction, Hold, Reach, StopCause, Timing};
 pub use handoff::{Contract, ContractOutcome, Drift, Handoff, HandoffNotes, Worktree};
 pub use hook::{
     CallFingerprint, ChildRef, Execution, HookEvent, HookKind, HookVerdict, MAX_CONTEXT_BYTES,
     Rewrite, SpawnRequest, StartReason, ToolAction, ToolCall, ToolInput,
 };
 pub use ids::{
-    AgentId, ApprovalId, BusName, Citation, ContractId, Digest, HandoffId, MemoryId, MessageId,
-    MissionId, Scope, TaskId, TaskOrMission, ThreadId, TokenName,
+    AgentId, ApprovalId, BusName, Citation, ContractId, Digest, HandoffId, HostId, ItemId,
+    MemoryId, MessageId, MissionId, Scope, TaskId, TaskOrMission, ThreadId, TokenName,
 };
 pub use memory::{Memory, MemoryState, Source};
 pub use meter::{Charge, Cursor, Landmark, Meter, Price, Reading, Response, Spending, Tokens};
@@ -82,7 +82,8 @@ pub use mission::{Mission, MissionState};
 pub use path::ProjectPath;
 pub use questions::{Question, Questions};
 pub use quota::{Quota, QuotaWindow, UsageLimit, WindowLength};
-pub use session::{Period, SessionThread, Tally};
+pub use said::{Notice, Said, Topic};
+pub use session::{Period, Tally};
 pub use spawn::{Spawn, task_named_in};
 pub use subtree::Subtree;
 pub use task::{

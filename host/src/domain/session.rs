@@ -1,20 +1,8 @@
 //! What whole Codex sessions and whole days have used, in a mission or not.
 
-use super::{
-    Account, AgentId, BudgetPatch, CallFingerprint, Limits, Meter, Scope, ThreadId, Timestamp,
-};
 use serde::{Deserialize, Serialize};
 
-/// One thread, as it is metered for its session. This meter is apart from any that a mission keeps for the thread.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SessionThread {
-    pub id: AgentId,
-    pub session: ThreadId,
-    pub parent: Option<ThreadId>,
-    /// Its place in Codex's tree, such as `/root/docs`.
-    pub path: Option<String>,
-    pub meter: Meter,
-}
+use super::{Account, BudgetPatch, CallFingerprint, Limits, Scope, Timestamp};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, strum::Display,
@@ -41,8 +29,6 @@ pub struct Tally {
     pub updated_at: Timestamp,
     /// The latest spawns that it has counted, to recognise a second delivery.
     spawns: Vec<CallFingerprint>,
-    /// What the person was last told about a session.
-    pub told: Option<String>,
 }
 
 impl Tally {
@@ -57,7 +43,6 @@ impl Tally {
             scope: Scope::NONE,
             updated_at: Timestamp::default(),
             spawns: vec![],
-            told: None,
         }
     }
 

@@ -1,37 +1,33 @@
 //! What a parent must pass to spawn an agent for a task, and how that agent's name leads back to the task.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Duty, Task, TaskId};
 
-/// The arguments for `spawn_agent`, less `message`.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spawn {
-    pub task_name: String,
-    pub agent_type: String,
+    pub name: String,
+    /// The host's definition of the agent's role.
+    pub profile: String,
     pub model: String,
-    pub reasoning_effort: String,
-    pub fork_turns: String,
+    pub effort: String,
 }
 
 impl Spawn {
-    pub fn new(task: &Task, duty: Duty, model: String, reasoning_effort: String) -> Self {
+    pub fn new(task: &Task, duty: Duty, model: String, effort: String) -> Self {
         let earlier = match duty {
             Duty::Work => task.worker_threads,
             Duty::Review => task.reviewer_threads,
         };
-        let mut task_name = Self::first_name(task, duty);
+        let mut name = Self::first_name(task, duty);
         if earlier > 0 {
-            task_name += &format!("_{}", earlier + 1);
+            name += &format!("_{}", earlier + 1);
         }
-        let agent_type = Self::profile(task.role_for(duty));
         Self {
-            task_name,
-            agent_type,
+            name,
+            profile: Self::profile(task.role_for(duty)),
             model,
-            reasoning_effort,
-            fork_turns: "none".into(),
+            effort,
         }
     }
 

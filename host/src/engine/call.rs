@@ -97,28 +97,32 @@ impl<'a> Call<'a> {
             let cx = self.context(tx, None);
             (self.housekeeping.before_transaction)(&cx)?;
 
-            let mode = || self.pending.commit_mode.get();
             let outcome = tx.attempt(
                 || work(&cx),
                 |outcome| match outcome {
-                    Ok(_) => mode() != CommitMode::Never,
-                    Err(Abort::Error(_)) => mode() == CommitMode::Always,
+                    Ok(_) => true,
+                    Err(Abort::Error(_)) => self.pending.commit_mode.take() == CommitMode::Always,
                     Err(Abort::NeedsQuery(_) | Abort::AwaitsMail(_)) => false,
                 },
             )?;
 
-            let starts_again = matches!(outcome, Err(Abort::NeedsQuery(_)));
-            let requests = self.pending.requests.take();
-            if self.pending.commit_mode.take() != CommitMode::Never && !starts_again {
-                store_decisions(&cx)?;
-                store_requests(&cx, requests)?;
+            if !matches!(outcome, Err(Abort::NeedsQuery(_))) {
+                cx.store_rulings()?;
             }
             Ok::<_, Abort>(outcome)
         })?
     }
 }
 
-/// Stores the pending decisions. A denial that took effect goes into the audit log too.
+impl Context<'_> {
+    /// Stores the policies' decisions so far, and the requests that they have left to a person.
+    pub fn store_rulings(&self) -> Result<()> {
+        store_decisions(self)?;
+        store_requests(self, self.pending.requests.take())
+    }
+}
+
+/// A denial that took effect goes into the audit log too.
 fn store_decisions(cx: &Context) -> Result<()> {
     for decision in cx.pending.decisions.take() {
         cx.tx.record_decision(&decision, &cx.caller.id, cx.now)?;

@@ -3,9 +3,11 @@
 use serde_json::Value;
 
 use super::abort::Abort;
+use super::catch;
 use super::pending::{CommitMode, Pending};
 use super::service::Service;
 use crate::config::{Environment, Settings};
+use crate::conventions::{self, Conventions};
 use crate::domain::{
     Agent, AgentId, Caller, Code, Event, EventKind, Result, Scope, Subject, Timestamp,
 };
@@ -57,6 +59,11 @@ impl<'a> Context<'a> {
         Ok(agent)
     }
 
+    /// What the caller's host calls things.
+    pub fn conventions(&self) -> &'static Conventions {
+        conventions::of(self.caller.thread_info.host.unwrap_or_default())
+    }
+
     pub fn is_operator(&self) -> bool {
         self.caller.id == AgentId::Operator
     }
@@ -73,6 +80,11 @@ impl<'a> Context<'a> {
             Some(machine) => Ok(serde_json::from_value(machine.answer(&query.into())?)?),
             None => Err(Abort::NeedsQuery(Box::new(query.into()))),
         }
+    }
+
+    /// Runs a step whose failure the caller can live with. If it fails, its writes are undone and the transaction goes on.
+    pub fn attempt<T>(&self, step: impl FnOnce() -> Result<T, Abort>) -> Result<Result<T>, Abort> {
+        catch(self.tx.attempt(step, Result::is_ok)?)
     }
 
     /// Has the client apply this effect once the request has succeeded.

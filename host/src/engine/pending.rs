@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use crate::domain::{Approval, Decision};
-use crate::protocol::{ClientEffect, OwnMeters};
+use crate::protocol::ClientEffect;
 
 #[derive(Clone, Default)]
 pub struct Pending {
@@ -17,8 +17,6 @@ pub struct Pending {
     pub(super) requests: RefCell<Vec<Approval>>,
     pub(super) warnings: RefCell<Vec<String>>,
     pub(super) commit_mode: Cell<CommitMode>,
-    /// These only tell a client where to read next, so it does no harm if one was not committed after all.
-    pub meters: RefCell<OwnMeters>,
 }
 
 /// When the writes of an operation are kept.
@@ -28,8 +26,6 @@ pub enum CommitMode {
     OnSuccess,
     /// They are kept even if it refuses, because the refusal is itself a result, as a failed check is.
     Always,
-    /// They are dropped, with its policy decisions. This is for an event that has been delivered before.
-    Never,
 }
 
 impl Pending {
@@ -42,14 +38,19 @@ impl Pending {
             requests,
             warnings,
             commit_mode,
-            meters,
         } = earlier.clone();
         self.effects.swap(&effects);
         self.decisions.swap(&decisions);
         self.requests.swap(&requests);
         self.warnings.swap(&warnings);
         self.commit_mode.swap(&commit_mode);
-        self.meters.swap(&meters);
+    }
+
+    /// Drops what the policies have said so far, for a call that turns out not to count.
+    pub fn forget_rulings(&self) {
+        self.decisions.take();
+        self.requests.take();
+        self.warnings.take();
     }
 
     /// Has these stored by the next write transaction.

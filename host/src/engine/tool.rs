@@ -16,7 +16,7 @@ use super::schema::schema;
 use crate::config::{Settings, Toolset};
 use crate::domain::secrets::REDACTED;
 use crate::domain::{Code, Result};
-use crate::protocol::{ClientEffect, WireVersion, add_late_failure};
+use crate::protocol::{ClientEffect, add_late_failure};
 
 /// Whom an operation is meant for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -187,10 +187,8 @@ fn run_write(
         }
         (call.housekeeping.before_operation)(cx)?;
         // This comes ahead of the operation's own effects, since one of those may choose another scope.
-        // Neither the bus nor a server's administration makes the caller's folder a project. A client of the first
-        // release gets the effects that it always has.
-        let administers = is_administration && call.request.wire > WireVersion::V1;
-        if !tool.is_on_the_bus() && !administers {
+        // Neither the bus nor a server's administration makes the caller's folder a project.
+        if !tool.is_on_the_bus() && !is_administration {
             cx.afterwards(ClientEffect::PinScope {});
         }
         let reply = finish(call, apply(cx)?);

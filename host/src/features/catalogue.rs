@@ -1,16 +1,16 @@
 //! The list of every operation, and the other things that the features hand to the engine.
 
+use super::inbox::settle;
 use crate::config::Toolset;
 use crate::domain::Result;
 use crate::engine::{Abort, Audience, Catalogue, Context, Housekeeping, Tool};
 use crate::features::admin::{about, audit, decisions, policies, tokens};
-use crate::features::approvals::deciding;
 use crate::features::bus::{duty, history, mail, presence, workers};
 use crate::features::evidence::{
     accepting, checking, inspecting, reverting, review, storing, submit,
 };
 use crate::features::handoffs::{self, contracts, notes, workstreams};
-use crate::features::inbox::{answering, listing, news, story, verdicts};
+use crate::features::inbox::{listing, news, story};
 use crate::features::limits::{budgets, holds, overview, usage};
 use crate::features::memory::{capture, erasing, inspect, recall, vectors, writing};
 use crate::features::missions::{
@@ -54,7 +54,7 @@ const OPERATOR: &[Tool] = tools![People, None;
     about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,
     storing::Upload, storing::FindLacking,
     inspecting::Refresh, inspecting::Show, accepting::Accept, reverting::Revert, checking::List, report::Get,
-    listing::List, story::Show, answering::Answer, verdicts::Approve, verdicts::Reject, deciding::Grant, deciding::Refuse, news::Unsent, news::Claim,
+    listing::List, story::Show, settle::Settle, news::Unsent, news::Claim,
 ];
 
 pub static CATALOGUE: Catalogue = Catalogue {

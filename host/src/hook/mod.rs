@@ -13,18 +13,22 @@ use std::sync::{Arc, mpsc};
 use serde_json::Value;
 
 use crate::client::hooks::invocation::Invocation;
-use crate::client::hooks::{consult, fault, halting};
+use crate::client::hooks::{decide, fault, halting};
 use crate::client::remote::HookFault;
-use crate::codex::HookInput;
+use crate::client::thread_record::ThreadRecord;
 use crate::config::{Environment, Home};
 use crate::domain::{HookVerdict, Result};
+use crate::hosts::{Host, Payload};
 use crate::os::panics::catch_panic;
 use crate::policy::{self, Gate};
 
+/// Room for nearly every event, so that it is read in one go.
+const USUAL_BYTES: usize = 4 << 10;
+
 /// What to print for the event on `stdin`. Fails only if that is no event.
-pub fn run(mut stdin: impl Read) -> Result<Option<Value>> {
+pub fn run(host: &dyn Host, mut stdin: impl Read) -> Result<Option<Value>> {
     let home = Environment::home().ok();
-    let mut start = Vec::with_capacity(HookInput::USUAL_BYTES);
+    let mut start = Vec::with_capacity(USUAL_BYTES);
     let read = stdin
         .by_ref()
         .take(relay::MAX_BYTES as u64)
@@ -40,13 +44,17 @@ pub fn run(mut stdin: impl Read) -> Result<Option<Value>> {
     if matches!(&relayed, Some(Ok(verdict)) if verdict.is_empty()) {
         return Ok(None);
     }
-    let input = HookInput::read(start.chain(stdin))?;
+    let input = host.decode(&mut start.chain(stdin))?;
     Ok(Invocation::of(input, ".".as_ref())
         .and_then(|hook| conclude(home, Environment::load(), hook, relayed)))
 }
 
 /// Answers an event in this process. `process_dir` is the directory in which Codex would have started the hook.
-pub fn respond(environment: Environment, process_dir: &Path, input: HookInput) -> Option<Value> {
+pub fn respond(
+    environment: Environment,
+    process_dir: &Path,
+    input: Box<dyn Payload>,
+) -> Option<Value> {
     let hook = Invocation::of(input, process_dir)?;
     conclude(Some(environment.home.clone()), Ok(environment), hook, None)
 }
@@ -71,7 +79,7 @@ fn conclude(
             decide_in_time(environment.clone(), &Arc::new(again)).ok()
         });
     }
-    hook.input.render(&verdict)
+    hook.payload.encode(&verdict)
 }
 
 /// Decides on another thread, so that this one can give up at the deadline whatever that is waiting for.
@@ -83,13 +91,11 @@ fn decide_in_time(
     let (sender, receiver) = mpsc::channel();
     let worker = std::thread::Builder::new().spawn({
         let hook = hook.clone();
-        move || _ = sender.send(catch_panic(|| consult::decide(environment, &hook)))
+        move || _ = sender.send(catch_panic(|| decide::decide(environment, &hook)))
     });
     // This thread would only wait, so it loads the policies that the other is about to ask.
     if hook.event.tool_call().is_some()
-        && home
-            .mission_marker(&hook.event.session)
-            .is_ok_and(|it| it.is_some())
+        && ThreadRecord::read(&home, &hook.event.session).is_ok_and(|it| it.mission.is_some())
     {
         policy::preload(&home, &[Gate::Budget, Gate::Tool]);
     }

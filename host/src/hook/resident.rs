@@ -10,11 +10,11 @@ use std::thread::Builder;
 use std::time::Duration;
 
 use super::relay::{self, Address, MAX_BYTES, NO_OPINION, TAKEN, TIME_TO_TAKE};
-use crate::client::hooks::consult;
+use crate::client::hooks::decide;
 use crate::client::hooks::invocation::Invocation;
-use crate::codex::HookInput;
 use crate::config::Environment;
 use crate::domain::HookKind;
+use crate::hosts::Host;
 use crate::os::panics::catch_panic;
 use crate::os::socket::{self, UnixListener, UnixStream};
 use crate::os::{files, process};
@@ -24,6 +24,7 @@ const THREADS: usize = 4;
 const HOME_INTERVAL: Duration = Duration::from_secs(1);
 
 struct Resident {
+    host: &'static dyn Host,
     environment: Environment,
     listener: UnixListener,
     lock: File,
@@ -32,8 +33,8 @@ struct Resident {
 }
 
 /// Returns at once. A failure only leaves the hooks to decide by themselves.
-pub fn start(environment: Environment) {
-    _ = Builder::new().spawn(move || match Resident::take_over(environment) {
+pub fn start(host: &'static dyn Host, environment: Environment) {
+    _ = Builder::new().spawn(move || match Resident::take_over(host, environment) {
         Ok(resident) => {
             let resident = Arc::new(resident);
             for _ in 1..THREADS {
@@ -48,7 +49,7 @@ pub fn start(environment: Environment) {
 
 impl Resident {
     /// Waits for as long as another process is the resident.
-    fn take_over(environment: Environment) -> io::Result<Self> {
+    fn take_over(host: &'static dyn Host, environment: Environment) -> io::Result<Self> {
         let program = process::own_program().map_err(io::Error::other)?;
         let program = (program.clone(), files::identity(&program));
         let home = &environment.home;
@@ -70,6 +71,7 @@ impl Resident {
         let listener = UnixListener::bind(&address.socket)?;
         sweep(&home.residents());
         Ok(Self {
+            host,
             environment,
             listener,
             lock,
@@ -96,14 +98,17 @@ impl Resident {
         if has_been_upgraded || !socket::receives_writable(&stream, &self.lock)? {
             return Ok(());
         }
-        let input = HookInput::read((&stream).take(MAX_BYTES as u64)).map_err(io::Error::other)?;
+        let input = self
+            .host
+            .decode(&mut (&stream).take(MAX_BYTES as u64))
+            .map_err(io::Error::other)?;
         let Some(hook) = Invocation::of(input, ".".as_ref()).filter(is_for_the_resident) else {
             return Ok(());
         };
         // This fails if the hook has given up, and is deciding by itself.
         stream.write_all(&[TAKEN])?;
         let outcome: relay::Outcome =
-            catch_panic(|| consult::decide(self.environment.clone(), &hook));
+            catch_panic(|| decide::decide(self.environment.clone(), &hook));
         match outcome {
             Ok(verdict) if verdict.is_empty() => stream.write_all(NO_OPINION),
             outcome => stream.write_all(&serde_json::to_vec(&outcome)?),

@@ -7,12 +7,13 @@ use serde::Serialize;
 
 use super::{TIMEOUT, open_existing};
 use crate::client::machine::Machine;
+use crate::client::thread_record::ThreadRecord;
 use crate::client::{Client, snapshots};
 use crate::config::{Environment, Settings};
 use crate::domain::{AgentId, Approval, Digest, Error, MissionId, Result, Scope, Timestamp};
 use crate::features::missions::control::{InUse, MissionIds};
 use crate::os::clock;
-use crate::os::files::{self, read_if_present};
+use crate::os::files::{self};
 use crate::store::{Ledger, Tx};
 
 #[derive(Default, Serialize)]
@@ -90,13 +91,12 @@ pub fn collect_garbage(environment: &Environment, days: u16, dry_run: bool) -> R
         snapshots::owner_of(folder)
             .is_none_or(|(scope, id)| missions.ended_before(&scope, id, sweep.before))
     });
-    // A session's mission marker is kept while its scope has an open mission, or its hooks would stop governing it.
+    // A session's record is kept while its scope has an open mission, or its hooks would stop governing it.
     markers.retain(|file| {
-        let scope = file
-            .extension()
-            .filter(|kind| *kind == "mission")
-            .and_then(|_| read_if_present(file).ok()?);
-        scope.is_none_or(|scope| missions.are_all_ended(&Scope(scope)))
+        let scope = ThreadRecord::read_file(&file.with_extension("json"))
+            .ok()
+            .and_then(|record| record.mission);
+        scope.is_none_or(|scope| missions.are_all_ended(&scope))
     });
 
     let mut drafts = sweep.old_in(&home.artifacts);

@@ -12,11 +12,11 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 
-use crate::codex::TurnMeta;
 use crate::config::Toolset;
 use crate::domain::{Code, Result};
 use crate::engine;
 use crate::features::catalogue::CATALOGUE;
+use crate::hosts::{self, CallOrigin};
 use crate::os::panics::catch_panic;
 
 /// Codex repeats this in the description of every deferred tool.
@@ -33,7 +33,7 @@ pub trait Backend: Send + Sync + 'static {
 
     fn call(
         self: Arc<Self>,
-        meta: TurnMeta,
+        origin: Option<CallOrigin>,
         tool: &'static engine::Tool,
         arguments: Value,
         is_cancelled: IsCancelled,
@@ -83,12 +83,12 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let outcome = async {
             let tool = CATALOGUE.find_model_tool(&request.name)?;
-            let meta = TurnMeta::read(&context.meta)?;
+            let origin = hosts::origin_of_call(&context.meta)?;
             let is_cancelled = Box::new(move || context.ct.is_cancelled());
             let arguments = request.arguments.unwrap_or_default().into();
             self.0
                 .clone()
-                .call(meta, tool, arguments, is_cancelled)
+                .call(origin, tool, arguments, is_cancelled)
                 .await
         };
         let result = match outcome.await {

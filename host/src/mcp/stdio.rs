@@ -1,6 +1,6 @@
 //! `hcx mcp`, on the agent's own machine.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::ServiceExt;
@@ -9,16 +9,15 @@ use serde_json::Value;
 
 use super::framing;
 use super::handler::{Backend, IsCancelled, Reply, Server, blocking};
-use crate::client::machine::Machine;
-use crate::client::{Client, kept};
-use crate::codex::{TurnMeta, given_bus_name, transcript};
+use crate::client::thread_record::ThreadRecord;
+use crate::client::{Client, process_cache};
 use crate::config::{Environment, Home, Toolset};
-use crate::domain::{AgentId, Code, Result, ThreadId};
+use crate::domain::{AgentId, Code, HostId, Result};
 use crate::engine::{Operation, Tool};
 use crate::features::admin::about::About;
 use crate::features::bus::mail::Poll;
 use crate::hook::resident;
-use crate::os::versions::Versions;
+use crate::hosts::{self, CallOrigin, given_bus_name};
 use crate::os::{liveness, random};
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -41,8 +40,8 @@ pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
     let fallback = declared.unwrap_or(AgentId::Declared(format!("mcp-{:.12}", random::word()?)));
     let environment = Environment::load();
     if let Ok(environment) = &environment {
-        kept::switch_on(environment)?;
-        resident::start(environment.clone());
+        process_cache::switch_on(environment)?;
+        resident::start(hosts::of(HostId::default()), environment.clone());
     }
     let limit = environment
         .unwrap_or_else(|_| Environment::at(Home::at(Default::default())))
@@ -59,10 +58,7 @@ pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
         // `pass_on_stdin` holds the lines to hcx's own limit, which is higher than the transport's.
         let transport =
             AsyncRwTransport::new_server(input, output).with_max_line_length(usize::MAX);
-        let server = Server(Arc::new(ThisMachine {
-            fallback,
-            kept: Mutex::default(),
-        }));
+        let server = Server(Arc::new(ThisMachine { fallback }));
         let outcome = match server.serve(transport).await {
             Ok(running) => running
                 .waiting()
@@ -83,8 +79,6 @@ pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
 struct ThisMachine {
     /// The caller, where a call names no Codex thread.
     fallback: AgentId,
-    /// The project and the settings, as the last call loaded them.
-    kept: Mutex<Option<(Arc<Machine>, Versions)>>,
 }
 
 impl Backend for ThisMachine {
@@ -94,13 +88,13 @@ impl Backend for ThisMachine {
 
     fn call(
         self: Arc<Self>,
-        meta: TurnMeta,
+        origin: Option<CallOrigin>,
         tool: &'static Tool,
         arguments: Value,
         is_cancelled: IsCancelled,
     ) -> Reply<Value> {
         Box::pin(blocking(move || {
-            self.run(&meta, tool, arguments, is_cancelled)
+            self.run(origin, tool, arguments, is_cancelled)
         }))
     }
 }
@@ -120,57 +114,44 @@ impl ThisMachine {
         Ok(toolsets)
     }
 
-    /// Loads the project and the settings again only if one of their files has changed.
-    fn client(&self, session: Option<&ThreadId>) -> Result<Client> {
-        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((machine, versions)) = &*kept
-            && versions.are_current()
-        {
-            return Ok(Client::on(machine.clone()));
-        }
-        let environment = Environment::load()?;
-        let in_mission =
-            || session.is_some_and(|it| matches!(environment.home.mission_marker(it), Ok(Some(_))));
-        match Versions::around(
-            || Client::new(environment.clone(), ".".as_ref()),
-            |client| client.machine.sources(),
-        ) {
-            Ok((client, versions)) => {
-                *kept = Some((client.machine.clone(), versions));
-                Ok(client)
-            }
-            // A mission can still be wound up while a settings file is broken.
-            Err(_) if in_mission() => {
-                Ok(Client::with_last_good_settings(environment, ".".as_ref())?.0)
-            }
-            Err(error) => Err(error),
-        }
-    }
-
     fn run(
         &self,
-        meta: &TurnMeta,
+        origin: Option<CallOrigin>,
         tool: &Tool,
         arguments: Value,
         is_cancelled: IsCancelled,
     ) -> Result<Value> {
-        let mut caller = meta
-            .caller()
-            .unwrap_or_else(|| self.fallback.clone().into());
+        let CallOrigin { mut caller, turn } = origin.unwrap_or_else(|| CallOrigin {
+            caller: self.fallback.clone().into(),
+            turn: None,
+        });
+        let (mut client, fault) =
+            Client::with_last_good_settings(Environment::load()?, ".".as_ref())?;
         let session = caller.thread_info.session.as_ref().or(caller.id.thread());
-        let mut client = self.client(session)?;
-        // Codex 0.148 cancels no call when its turn is interrupted, so a poll asks the transcript.
-        let turn = caller.id.thread().cloned().zip(meta.turn_id.clone());
-        let polling = if tool.name == Poll::NAME { turn } else { None };
+        let record = session
+            .and_then(|it| ThreadRecord::read(&client.machine.environment.home, it).ok())
+            .unwrap_or_default();
+        // A mission can still be wound up while a settings file is broken.
+        if let Some(fault) = fault.filter(|_| record.mission.is_none()) {
+            return Err(fault);
+        }
+        caller.hooked = caller.id.thread().map(|thread| {
+            Some(thread) == session && record.own_call.is_some_and(|call| call.turn == turn)
+        });
+
+        // A host may cancel no call when its turn is interrupted, so a poll asks the transcript.
+        let host = hosts::of(caller.thread_info.host.unwrap_or_default());
+        let polling = caller
+            .id
+            .thread()
+            .cloned()
+            .zip(turn)
+            .filter(|_| tool.name == Poll::NAME);
         client.is_abandoned = Box::new(move || {
             is_cancelled()
                 || polling
                     .as_ref()
-                    .is_some_and(|(thread, turn)| transcript::has_ended(thread, turn))
-        });
-        caller.hooked = caller.id.thread().map(|thread| {
-            let marker = client.machine.environment.home.hook_marker(thread);
-            marker.is_some_and(|marker| marker.turn == meta.turn_id)
+                    .is_some_and(|(thread, turn)| host.has_ended(thread, turn))
         });
         caller.bus_name = given_bus_name()?;
         caller.process = tool

@@ -71,6 +71,23 @@ pub fn open_to_append(path: &Path) -> Result<fs::File> {
         .map_err(|cause| Error::storage(path, cause))
 }
 
+/// Opens one of hcx's own files to read it and then [`rewrite`] it.
+pub fn open_to_rewrite(path: &Path) -> Result<fs::File> {
+    create_folder(path.parent().unwrap_or(path))?;
+    fs::File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)
+        .map_err(|cause| Error::storage(path, cause))
+}
+
+pub fn rewrite(file: &fs::File, content: &[u8]) -> io::Result<()> {
+    std::os::unix::fs::FileExt::write_all_at(file, content, 0)?;
+    file.set_len(content.len() as u64)
+}
+
 /// Writes one of hcx's own files, in a folder that only the user can enter.
 pub fn store(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     create_folder(path.parent().unwrap_or(path))?;

@@ -62,7 +62,7 @@ impl Case {
         };
         let gate = match (&self.gate, &gates[..]) {
             (None, [only]) => Some(*only),
-            // The built-in `writes` had only its tool gate in the first release, when a case did not need to name that.
+            // Most cases are about tool calls, and need not say so.
             (None, [Gate::Tool, Gate::Change]) => Some(Gate::Tool),
             (None, _) if panel.0.len() > 1 => Some(Gate::Tool),
             (named, gates) => gates

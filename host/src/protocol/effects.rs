@@ -3,32 +3,26 @@
 //! An effect returns nothing, so unlike a query it cannot change the outcome. Effects are stored in receipts, which
 //! is why their names never change.
 
-use super::queries::Join;
-use crate::domain::{BusName, Citation, ProcessId, Scope, ThreadId};
 use serde::{Deserialize, Serialize};
+
+use crate::domain::{BusName, Citation, ProcessId, Scope, ThreadId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ClientEffect {
     /// Binds the project to its present scope, so that a later change of remote or folder name loses nothing.
-    #[serde(rename = "PinScope")]
     PinScope {},
     /// Binds the project to another scope, or with None removes its binding.
-    #[serde(rename = "Rebind")]
     Rebind { scope: Option<Scope> },
-    /// The [`Join`] query, for a session that needs no meter.
-    #[serde(rename = "Join")]
-    Join(Join),
+    /// Tells the session's hooks that it is in a mission.
+    Join { session: ThreadId },
     /// Tells the thread's hooks that it has a name on the bus.
-    #[serde(rename = "ListenForMail")]
     ListenForMail { thread: ThreadId },
     /// Notes that the thread has seen these memories, so that they are not recalled for it again.
-    #[serde(rename = "NoteShown")]
     NoteShown {
         thread: ThreadId,
         citations: Vec<Citation>,
     },
     /// Ends a worker's process.
-    #[serde(rename = "Terminate")]
     Terminate {
         process: ProcessId,
         /// If present, the client also waits until this worker's Codex has gone.

@@ -18,30 +18,19 @@ pub struct HookCall {
     pub on_bus: bool,
     /// Present for a person's prompt, unless memory is switched off.
     pub prompt: Option<Prompt>,
-    /// The number of the last brief that reached the thread. A client of the first release does not say.
-    pub brief_received: Option<u32>,
+    /// The number of the last brief that reached the thread.
+    pub brief_received: u32,
     /// The session's tool calls that ran while the ledger could not be written.
     pub uncounted: Vec<UncountedCall>,
     /// Whether Codex has run the hook before each model request of this turn, where a thread can be held.
-    #[serde(default)]
     pub sees_requests: bool,
     /// Whether the thread is to be held while the person is asked about one of its calls.
-    #[serde(default)]
     pub can_hold: bool,
     /// Present when a hook that was told to halt its thread asks again.
     pub halting: Option<Halting>,
-    /// What the thread's transcript holds beyond each of the meters that the last answer gave, by that meter's position.
+    /// What the thread's transcript holds beyond the meter that the last answer gave, with that meter's position.
     /// Where the ledger's meter is still there, this saves a team's client a second request.
-    #[serde(default)]
-    pub read_ahead: Vec<(Digest, Reading)>,
-}
-
-/// Where the ledger has got to in the calling thread's transcript. One that a request has not looked at is absent.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct OwnMeters {
-    pub of_mission: Option<Meter>,
-    pub of_session: Option<Meter>,
+    pub read_ahead: Option<(Digest, Reading)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -124,7 +113,7 @@ impl ServerRules {
 }
 
 /// The verdict for Codex, and what the client is to remember.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HookAnswer {
     pub verdict: HookVerdict,
@@ -142,7 +131,8 @@ pub struct HookAnswer {
     pub caught_up: Vec<ThreadId>,
     /// Present in team mode.
     pub rules: Option<ServerRules>,
-    pub meters: OwnMeters,
+    /// In team mode, where the ledger has got to in the thread's transcript. None if it does not meter the thread.
+    pub meter: Option<Meter>,
 }
 
 impl From<HookVerdict> for HookAnswer {
@@ -164,10 +154,10 @@ pub struct Prompt {
 }
 
 impl HookAnswer {
-    /// Adds what an optional step has to tell the model. If the step failed, that is noted and the verdict stays.
-    pub fn add_context(&mut self, step: &str, outcome: Result<Option<String>>) {
+    /// Adds the opinion of an optional step. If the step failed, that is noted and the verdict stays.
+    pub fn add(&mut self, step: &str, outcome: Result<HookVerdict>) {
         match outcome {
-            Ok(context) => self.verdict.context.extend(context),
+            Ok(verdict) => self.verdict = std::mem::take(&mut self.verdict).and(verdict),
             Err(fault) => self.faults.push((step.into(), fault.code)),
         }
     }

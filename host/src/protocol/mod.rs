@@ -1,6 +1,6 @@
 //! What passes between a client, on the agent's machine, and the engine, beside the ledger.
 //!
-//! In team mode these types cross HTTP as JSON, so their serialised names are a contract. See [`WireVersion`].
+//! In team mode these types cross HTTP as JSON, so a release that changes them also changes [`RPC_PATH`].
 
 mod effects;
 mod exchange;
@@ -12,7 +12,5 @@ pub use effects::ClientEffect;
 pub use exchange::{
     ClientSide, MAX_WARNING_BYTES, NoMachine, add_late_failure, advance, send_until_done,
 };
-pub use hook::{
-    Halting, HookAnswer, HookCall, OwnMeters, Prompt, ServerRules, ThreadLimits, UncountedCall,
-};
-pub use request::{Body, Outcome, Request, WireVersion};
+pub use hook::{Halting, HookAnswer, HookCall, Prompt, ServerRules, ThreadLimits, UncountedCall};
+pub use request::{Body, Outcome, RPC_PATH, Request};

@@ -13,7 +13,6 @@ pub struct Request {
     pub scope: Scope,
     pub caller: Caller,
     pub body: Body,
-    #[serde(rename = "findings")]
     pub answers: Answers,
     /// The scopes by which a team's server may know the caller's repository. The first that has rules there governs.
     #[serde(default)]
@@ -21,9 +20,7 @@ pub struct Request {
     /// The token that the request came with. A team's server sets this, and a client cannot.
     #[serde(skip)]
     pub token: Option<Token>,
-    /// The server sets this from the route that the request came by.
-    #[serde(skip)]
-    pub wire: WireVersion,
+
     /// How many queries its client has answered.
     #[serde(skip)]
     pub queries: usize,
@@ -38,7 +35,7 @@ impl Request {
             answers: Answers::default(),
             rule_scopes: vec![],
             token: None,
-            wire: WireVersion::default(),
+
             queries: 0,
         }
     }
@@ -70,23 +67,8 @@ impl Request {
     }
 }
 
-/// A version of the wire between a client and a team's server. A server speaks every one that was released.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum WireVersion {
-    /// The first release's, which carries Codex's own hook payloads.
-    V1,
-    #[default]
-    V2,
-}
-
-impl WireVersion {
-    pub const fn path(self) -> &'static str {
-        match self {
-            Self::V1 => "/rpc/v1",
-            Self::V2 => "/rpc/v2",
-        }
-    }
-}
+/// Where a client posts its requests. The number is the wire's version, and a server speaks only its own.
+pub const RPC_PATH: &str = "/rpc/v3";
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -106,7 +88,6 @@ pub enum Outcome {
     Done {
         reply: Value,
         /// What the client must still do, now that the request has been committed.
-        #[serde(rename = "chores")]
         effects: Vec<ClientEffect>,
     },
     /// Nothing was written. The client must answer this query, and send the request again.

@@ -13,15 +13,15 @@ use crate::client::Client;
 use crate::config::Environment;
 use crate::domain::{AgentId, Caller, Code, Result, Scope, Token};
 use crate::engine::Operation;
-use crate::features::approvals::deciding::{Grant, Refuse};
 use crate::features::catalogue::CATALOGUE;
 use crate::features::inbox::listing;
+use crate::features::inbox::settle::Settle;
 use crate::features::limits::{holds, overview};
 use crate::mcp::blocking;
 use crate::protocol::Body;
 
 /// The only operations that the dashboard may call.
-const DASHBOARD: [&str; 31] = [
+const DASHBOARD: [&str; 27] = [
     "about",
     "scope_list",
     "mission_list",
@@ -43,11 +43,7 @@ const DASHBOARD: [&str; 31] = [
     "task_set_budget",
     "inbox_list",
     "task_show",
-    "task_answer",
-    "task_approve",
-    "task_reject",
-    "request_approve",
-    "request_reject",
+    "inbox_settle",
     "limit_list",
     "limit_raise",
     "hold_release",
@@ -141,8 +137,10 @@ fn ask_as_client(client: &Client, caller: Caller, name: &str, arguments: Value) 
         overview::List::NAME => client.limits(caller)?.1,
         overview::Raise::NAME => client.raise(caller, &parsed(arguments)?)?.1,
         holds::Release::NAME => client.release(caller, &parsed(arguments)?)?.1,
-        Grant::NAME => client.ask_either(caller, &parsed::<Grant>(arguments)?)?.1,
-        Refuse::NAME => client.ask_either(caller, &parsed::<Refuse>(arguments)?)?.1,
+        // Only a task's item has a version, which is no field of the operation itself.
+        Settle::NAME if arguments["expected_version"].is_null() => {
+            client.settle(caller, &parsed(arguments)?)?.1
+        }
         _ => client.run(caller, name, arguments, true)?,
     })
 }

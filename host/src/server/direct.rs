@@ -13,11 +13,11 @@ use serde_json::{Value, json};
 
 use super::guard::header;
 use super::site::Site;
-use crate::codex::TurnMeta;
 use crate::config::Toolset;
 use crate::domain::{AgentId, Caller, Code, Result, Scope, Token, json};
 use crate::engine::{Operation, Tool};
 use crate::features::admin::about::{About, Place};
+use crate::hosts::CallOrigin;
 use crate::mcp::{Backend, IsCancelled, Reply, Server};
 use crate::protocol;
 
@@ -119,11 +119,14 @@ impl Backend for DirectClient {
     /// With no sessions, a cancellation cannot be matched to its call. The client hangs up instead.
     fn call(
         self: Arc<Self>,
-        meta: TurnMeta,
+        origin: Option<CallOrigin>,
         tool: &'static Tool,
         arguments: Value,
         _: IsCancelled,
     ) -> Reply<Value> {
-        Box::pin(async move { self.run(meta.caller(), tool.name, arguments).await })
+        Box::pin(async move {
+            self.run(origin.map(|it| it.caller), tool.name, arguments)
+                .await
+        })
     }
 }

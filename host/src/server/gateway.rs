@@ -291,7 +291,7 @@ mod tests {
     const ACROSS_SCOPES: &str = "agent_register agent_list agent_start agent_stop message_send message_poll message_reply \
         message_get bus_activity message_return worker_serve worker_next worker_progress worker_report limit_list";
     const OPERATORS: &str = "mission_set_budget mission_set_paused memory_forget changes_accept changes_revert \
-        task_answer task_approve task_reject request_approve request_reject handoff_forget";
+        inbox_settle handoff_forget";
     const ADMINISTRATORS: &str =
         "token_create token_list token_revoke hold_release limit_raise news_list news_claim";
 
@@ -299,7 +299,6 @@ mod tests {
     fn least(name: &str, schema: &Value) -> Value {
         let ids = [
             ("task_id", "t1"),
-            ("approval_id", "a100000"),
             ("mission_id", "m1"),
             ("message_id", "b1"),
             ("message_ids", "b1"),

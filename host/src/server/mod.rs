@@ -18,7 +18,6 @@ mod routes;
 mod rules;
 mod site;
 mod turns;
-mod wire_v1;
 
 pub use dashboard::schema as dashboard_schema;
 pub use gateway::Gateway;

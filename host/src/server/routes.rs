@@ -15,13 +15,12 @@ use serde::de::DeserializeOwned;
 use super::admission::{self, Admission, Room};
 use super::refusal::refuse;
 use super::site::{Backend, Site};
-use super::wire_v1::RequestV1;
 use super::{dashboard, direct, guard, page, peers};
 use crate::domain::text::printable;
 use crate::domain::{Code, Error, Result, Token, json};
 use crate::mcp::blocking;
 use crate::os::panics::catch_panic;
-use crate::protocol::{Outcome, WireVersion};
+use crate::protocol::{Outcome, RPC_PATH};
 
 /// A layer wraps what comes before it here, so a request meets them from the bottom up.
 pub fn router(site: Arc<Site>, max_requests: usize) -> Router {
@@ -43,11 +42,8 @@ pub fn router(site: Arc<Site>, max_requests: usize) -> Router {
     if let Backend::Team(gateway) = &site.backend {
         let admit = admit(gateway.environment.max_request_bytes());
         guarded = guarded
-            .route(
-                WireVersion::V1.path(),
-                post(rpc_v1).route_layer(admit.clone()),
-            )
-            .route(WireVersion::V2.path(), post(rpc).route_layer(admit.clone()))
+            .route(RPC_PATH, post(rpc).route_layer(admit.clone()))
+            .route("/rpc/{version}", post(other_version))
             .route("/mcp", any(direct::respond).layer(admit.clone()))
             .route("/metrics", get(metrics).route_layer(admit));
     }
@@ -77,17 +73,20 @@ async fn rpc(
         .map(Json)
 }
 
-async fn rpc_v1(
-    State(site): State<Arc<Site>>,
-    Extension(token): Extension<Token>,
-    body: Bytes,
-) -> Result<Json<Outcome>> {
-    let gateway = site.gateway()?.clone();
-    let request: RequestV1 = parse(body).await?;
-    request
-        .serve(move |request| async move { gateway.answer(token, request).await })
-        .await
-        .map(Json)
+async fn other_version(request: Request) -> Response {
+    let error = Code::StorageError.error(
+        concat!(
+            "Your hcx and the team server's, ",
+            env!("CARGO_PKG_VERSION"),
+            ", cannot work together."
+        ),
+        "The user must upgrade the older one.",
+    );
+    refuse(
+        request.into_body(),
+        (StatusCode::UPGRADE_REQUIRED, Json(error.to_json())),
+    )
+    .await
 }
 
 /// A small body takes less time to parse than to hand to another thread.

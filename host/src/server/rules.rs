@@ -1,14 +1,14 @@
 //! The settings and policies of each scope, kept between requests until one of their files changes.
 
-use std::collections::{BTreeSet, HashMap};
-
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::client::compiling::await_components;
 use crate::config::{Home, Settings};
 use crate::domain::{Result, Scope};
-use crate::os::versions::Versions;
+use crate::os::file_cache::{FileCache, Loaded};
 use crate::policy::Policies;
 
 pub struct Rules {
@@ -16,45 +16,45 @@ pub struct Rules {
     pub policies: Policies,
     /// The scopes that have a file of their own.
     named_scopes: BTreeSet<String>,
-    sources: Versions,
 }
 
 impl Rules {
     fn load(home: &Home, scope: &Scope, time_to_compile: Duration) -> Result<Self> {
-        let load = || {
-            Ok((
-                Settings::for_scope(home, scope)?,
-                Settings::scope_files(home)?,
-            ))
-        };
-        let ((mut settings, scope_files), sources) =
-            Versions::around(load, |(settings, _)| settings.sources())?;
+        let (mut settings, scope_files) = (
+            Settings::for_scope(home, scope)?,
+            Settings::scope_files(home)?,
+        );
 
         await_components(home, &mut settings.policies, time_to_compile)?;
         Ok(Self {
             policies: Policies::new(home, &settings.policies),
             settings: settings.into(),
             named_scopes: scope_files.into_keys().collect(),
-            sources,
         })
     }
+}
 
-    fn is_current(&self) -> bool {
-        self.sources.are_current() && !self.policies.has_fault()
+impl Loaded for Rules {
+    fn sources(&self) -> Vec<PathBuf> {
+        self.settings.sources()
+    }
+
+    fn is_sound(&self) -> bool {
+        !self.policies.has_fault()
     }
 }
 
 pub struct RuleCache {
     home: Home,
     /// By the scope whose own file they include. Those of every other scope are under [`Scope::NONE`].
-    loaded: Mutex<HashMap<String, Arc<Rules>>>,
+    loaded: FileCache<String, Rules>,
 }
 
 impl RuleCache {
     pub fn new(home: Home) -> Self {
         Self {
             home,
-            loaded: Mutex::default(),
+            loaded: FileCache::default(),
         }
     }
 
@@ -75,16 +75,7 @@ impl RuleCache {
     }
 
     fn get(&self, scope: &Scope, time_to_compile: Duration) -> Result<Arc<Rules>> {
-        let kept = self.loaded().get(&scope.0).cloned();
-        if let Some(rules) = kept.filter(|rules| rules.is_current()) {
-            return Ok(rules);
-        }
-        let rules = Arc::new(Rules::load(&self.home, scope, time_to_compile)?);
-        self.loaded().insert(scope.0.clone(), rules.clone());
-        Ok(rules)
-    }
-
-    fn loaded(&self) -> MutexGuard<'_, HashMap<String, Arc<Rules>>> {
-        self.loaded.lock().unwrap_or_else(PoisonError::into_inner)
+        self.loaded
+            .get(&scope.0, || Rules::load(&self.home, scope, time_to_compile))
     }
 }

@@ -1,5 +1,6 @@
 use super::Tx;
-use crate::domain::{Agent, AgentId, MissionId, Result, TaskId, ThreadId};
+use super::sql::Params;
+use crate::domain::{Agent, AgentId, Meter, MissionId, Result, TaskId, ThreadId};
 
 impl Tx<'_> {
     /// Loads an agent. One that the ledger has never seen is returned as a new record.
@@ -18,16 +19,50 @@ impl Tx<'_> {
             None
         };
         self.execute(
-            "INSERT INTO agents (scope, id, task, running_in, doc) VALUES (?1, ?2, ?3, ?4, ?5)
-             ON CONFLICT (scope, id) DO UPDATE SET task = ?3, running_in = ?4, doc = ?5 WHERE agents.doc != ?5",
-            (
-                self.scope,
-                &agent.id,
-                agent.task(),
-                running_in,
-                serde_json::to_string(agent)?,
+            "INSERT INTO agents (scope, id, task, running_in, session, doc) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+             ON CONFLICT (scope, id) DO UPDATE SET task = ?3, running_in = ?4, session = ?5, doc = ?6 WHERE agents.doc != ?6",
+(self.scope, &agent.id, agent.task(), running_in, agent.session().map(ToString::to_string), serde_json::to_string(agent)?,
             ),
         )
+    }
+
+    /// A thread's record, and its meter from another scope if it has gone on working there. A session can move between projects.
+    pub fn thread(&self, id: &AgentId, session: &ThreadId) -> Result<(Agent, Option<Meter>)> {
+        let sql = "SELECT scope, doc FROM agents WHERE id = ?2 AND session = ?3 AND scope != ?1
+               UNION ALL SELECT scope, doc FROM agents WHERE scope = ?1 AND id = ?2";
+        let (mut own, others) = self.split_by_scope(sql, (self.scope, id, session.to_string()))?;
+        let agent = own.pop().unwrap_or_else(|| Agent::new(id.clone()));
+        let further = others
+            .into_iter()
+            .filter_map(|it| it.meter)
+            .max_by_key(|meter| meter.cursor.place());
+        let further = further.filter(|meter| Some(meter.cursor.place()) > agent.place());
+        Ok((agent, further))
+    }
+
+    /// The session's threads in this scope, except those that have gone on working in another.
+    pub fn session_threads(&self, session: &ThreadId) -> Result<Vec<Agent>> {
+        let sql = "SELECT scope, doc FROM agents WHERE session = ? ORDER BY id";
+        let (mut own, others) = self.split_by_scope(sql, [session.to_string()])?;
+        own.retain(|agent| {
+            !others
+                .iter()
+                .any(|it| it.id == agent.id && it.place() > agent.place())
+        });
+        Ok(own)
+    }
+
+    fn split_by_scope(&self, sql: &str, params: impl Params) -> Result<(Vec<Agent>, Vec<Agent>)> {
+        let (mut own, mut others) = (vec![], vec![]);
+        self.each_row(sql, params, |row| {
+            let agents = if row.get::<i64>(0)? == self.scope {
+                &mut own
+            } else {
+                &mut others
+            };
+            row.document(1).map(|agent| agents.push(agent))
+        })?;
+        Ok((own, others))
     }
 
     /// Oldest first.

@@ -5,16 +5,13 @@ use serde::de::DeserializeOwned;
 
 use super::Tx;
 use super::locks::Lock;
-use crate::domain::{
-    AgentId, Hold, Period, Quota, Result, SessionThread, Tally, ThreadId, Timestamp, TokenName,
-};
+use crate::domain::{AgentId, Hold, Period, Quota, Result, Tally, Timestamp, TokenName};
 
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 enum Kind {
     Hold,
     Release,
-    Thread,
     Tally,
     Quota,
 }
@@ -59,27 +56,16 @@ impl Tx<'_> {
         record: &impl Serialize,
     ) -> Result<()> {
         self.lock(lock_on(kind, key))?;
-        let doc = serde_json::to_value(record)?;
         self.execute(
-"INSERT INTO limit_records (kind, key, session, updated, doc) VALUES (?1, ?2, ?3, ?4, ?5)
-             ON CONFLICT (kind, key) DO UPDATE SET session = ?3, updated = ?4, doc = ?5",
-(kind.to_string(), key, doc["session"].as_str(), updated, doc.to_string()))
-    }
-
-    pub fn session_thread(&self, id: &AgentId) -> Result<Option<SessionThread>> {
-        self.limit_record(Kind::Thread, &id.to_string())
-    }
-
-    pub fn session_threads(&self, session: &ThreadId) -> Result<Vec<SessionThread>> {
-        self.lock(lock_on(Kind::Thread, &session.to_string()))?;
-        self.documents(
-            "SELECT doc FROM limit_records WHERE session = ? AND kind = ? ORDER BY key",
-            [session.to_string(), Kind::Thread.to_string()],
+            "INSERT INTO limit_records (kind, key, updated, doc) VALUES (?1, ?2, ?3, ?4)
+             ON CONFLICT (kind, key) DO UPDATE SET updated = ?3, doc = ?4",
+            (
+                kind.to_string(),
+                key,
+                updated,
+                serde_json::to_string(record)?,
+            ),
         )
-    }
-
-    pub fn save_session_thread(&self, thread: &SessionThread, now: Timestamp) -> Result<()> {
-        self.save_limit_record(Kind::Thread, &thread.id.to_string(), now, thread)
     }
 
     /// A session or a day that has used nothing yet is returned as a new record.
@@ -127,13 +113,13 @@ impl Tx<'_> {
         )
     }
 
-    /// Deletes the old records. A session's records go together, or a thread whose meter was lost would be charged again.
+    /// Deletes the old records, and with a session's go those of its threads that had no part in a mission.
     pub fn drop_limit_records(&self, before: Timestamp) -> Result<()> {
-        let sql = "DELETE FROM limit_records WHERE updated < ?1 AND NOT EXISTS (
-                       SELECT 1 FROM limit_records tally
-                       WHERE tally.kind = 'tally' AND tally.key = 'session ' || limit_records.session
-                         AND tally.updated >= ?1)";
-        self.execute(sql, [before])
+        let threads = "DELETE FROM agents WHERE task IS NULL AND running_in IS NULL
+        AND session IN (SELECT substr(key, 9) FROM limit_records WHERE kind = 'tally' AND key LIKE 'session %' AND updated < ?)
+        AND NOT EXISTS (SELECT 1 FROM missions WHERE missions.session = agents.session)";
+        self.execute(threads, [before])?;
+        self.execute("DELETE FROM limit_records WHERE updated < ?", [before])
     }
 
     pub fn hold(&self, thread: &AgentId) -> Result<Option<Hold>> {

@@ -1,4 +1,4 @@
-//! SQLite and the artifact files. All SQL lives here.
+//! The ledger's two databases, and the artifact files. All SQL lives here.
 
 mod accounts;
 mod agents;
@@ -11,6 +11,7 @@ mod changes;
 #[cfg(test)]
 #[path = "../../../tests/suite/support/cluster.rs"]
 pub mod cluster;
+mod conversions;
 mod decisions;
 mod events;
 mod export;

@@ -30,7 +30,11 @@ const TABLES: [(&str, &str, &str); 30] = [
         "scope, mission, task, doc",
         "scope, mission, task",
     ),
-    ("agents", "scope, id, task, running_in, doc", "rowid"),
+    (
+        "agents",
+        "scope, id, task, running_in, session, doc",
+        "rowid",
+    ),
     (
         "spending",
         "scope, mission, task, agent, model, doc",

@@ -7,16 +7,19 @@ mod usage_limit;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use log::Log;
+pub use turn::supervise;
+
 use crate::client::{Client, TypedCall};
-use crate::codex::{exec, program, transcript};
+use crate::conventions::BUS_NAME_VARIABLE;
 use crate::domain::text::clip;
-use crate::domain::{AgentId, BusName, Caller, Code, MessageId, Result, ThreadId, WorkerKind};
+use crate::domain::{
+    AgentId, BusName, Caller, Code, HostId, MessageId, Result, ThreadId, WorkerKind,
+};
 use crate::features::bus::duty::{Next, Progress, Report, WorkOrder};
 use crate::features::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
+use crate::hosts::{self, Host};
 use crate::os::{liveness, process};
-use log::Log;
-
-pub use turn::supervise;
 
 /// How long it waits for a team's server to come back.
 const OUTAGE: Duration = Duration::from_secs(3_600);
@@ -24,6 +27,7 @@ const OUTAGE: Duration = Duration::from_secs(3_600);
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Worker {
+    host: &'static dyn Host,
     client: Client,
     name: BusName,
     ticket: String,
@@ -39,6 +43,7 @@ impl Worker {
             echo,
         );
         Self {
+            host: hosts::of(HostId::default()),
             client,
             name,
             ticket,
@@ -62,7 +67,7 @@ impl Worker {
     fn serve(&mut self) -> Result<()> {
         let mut order = self.ask_with_retries(&self.next(None), true)?;
         if order.spec.kind == WorkerKind::Interactive {
-            return self.become_codex(&order);
+            return self.become_host(&order);
         }
         self.log.note(&format!(
             "{} is at work in {}.",
@@ -118,19 +123,19 @@ impl Worker {
     fn transcript(&self) -> Option<PathBuf> {
         self.thread
             .as_ref()
-            .and_then(transcript::find)
+            .and_then(|thread| self.host.find_transcript(thread))
             .filter(|path| path.to_str().is_some())
     }
 
-    fn become_codex(&self, order: &WorkOrder) -> Result<()> {
-        let mut codex = program::anonymous(program::find()?);
-        codex.args(exec::interactive_arguments(
+    fn become_host(&self, order: &WorkOrder) -> Result<()> {
+        let mut codex = hosts::anonymous(self.host.program()?);
+        codex.args(self.host.interactive_arguments(
             &order.spec,
             order.task.as_ref().map(|(_, prompt)| prompt.as_str()),
         )?);
         Err(process::unstartable(
             "codex",
-            process::exec(codex.env("CODEX_AGENT_ID", self.name.to_string())),
+            process::exec(codex.env(BUS_NAME_VARIABLE, self.name.to_string())),
         ))
     }
 

@@ -13,11 +13,12 @@ use std::time::{Duration, Instant};
 use super::Worker;
 use crate::client::hooks::halting::WORKER_VARIABLE;
 use crate::client::relaunch;
-use crate::codex::exec::{self, Event};
-use crate::codex::program;
 use crate::config::Home;
+use crate::conventions::BUS_NAME_VARIABLE;
 use crate::domain::{BusName, Error, Result, Tokens};
 use crate::features::bus::duty::WorkOrder;
+use crate::hosts;
+use crate::hosts::WorkerEvent as Event;
 use crate::os::process::{self, Exit, Group, Tail};
 use crate::os::{files, lock};
 
@@ -49,7 +50,7 @@ impl Worker {
             began: false,
             timed_out: false,
         };
-        let (mut lifeline, stderr) = match self.start_codex(order, prompt, sender) {
+        let (mut lifeline, stderr) = match self.start_host(order, prompt, sender) {
             Ok(started) => started,
             Err(error) => {
                 return Ok(Ending {
@@ -112,7 +113,7 @@ impl Worker {
         Ok(ending)
     }
 
-    fn start_codex(
+    fn start_host(
         &self,
         order: &WorkOrder,
         prompt: &str,
@@ -124,12 +125,12 @@ impl Worker {
         let mut command = relaunch::hcx(home)?;
         command
             .args(["supervise", &self.name.to_string(), "--"])
-            .arg(program::find()?);
+            .arg(self.host.program()?);
         command
-            .args(exec::turn_arguments(spec, self.thread.as_ref())?)
+            .args(self.host.turn_arguments(spec, self.thread.as_ref())?)
             .current_dir(&spec.workspace);
         command
-            .env("CODEX_AGENT_ID", self.name.to_string())
+            .env(BUS_NAME_VARIABLE, self.name.to_string())
             .env(WORKER_VARIABLE, "1")
             .envs(spec.assignment.map(|_| ("HCX_SCOPE", &spec.scope.0)));
         process::in_own_group(&mut command)
@@ -141,6 +142,7 @@ impl Worker {
             .map_err(|cause| process::unstartable(&spec.workspace, cause))?;
         let lifeline = child.stdin.take();
         let stderr = child.stderr.take().map(|it| Tail::follow(it, STDERR_BYTES));
+        let host = self.host;
         if let (Some(mut output), news) = (child.stdout.take().map(BufReader::new), news.clone()) {
             std::thread::spawn(move || {
                 let mut line = Vec::new();
@@ -149,7 +151,8 @@ impl Worker {
                     .take(MAX_LINE_BYTES)
                     .read_until(b'\n', &mut line)
                 {
-                    _ = Event::parse(&std::mem::take(&mut line))
+                    _ = host
+                        .worker_event(&std::mem::take(&mut line))
                         .map(|event| news.send(News::Printed(event)));
                 }
             });
@@ -168,7 +171,7 @@ pub fn supervise(
 ) -> Result<ExitCode> {
     let _turn = lock::acquire(&home.worker_file(worker, "lock"), process::GRACE * 3)?;
     let path = home.worker_file(worker, "prompt");
-    let mut codex = program::anonymous(program);
+    let mut codex = hosts::anonymous(program);
     codex
         .args(arguments)
         .stdin(File::open(&path).map_err(|cause| Error::storage(&path, cause))?);

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::Worker;
 use super::turn::Ending;
-use crate::codex::transcript;
 use crate::domain::{MessageId, Result, Timestamp};
 use crate::features::bus::duty::{PROMPT_OPENING, WorkOrder};
 use crate::os::clock;
@@ -27,7 +26,10 @@ impl Worker {
         while ending.result.is_err()
             && ending.began
             && !ending.timed_out
-            && let Some(limit) = self.thread.as_ref().and_then(transcript::usage_limit)
+            && let Some(limit) = self
+                .thread
+                .as_ref()
+                .and_then(|thread| self.host.usage_limit(thread))
         {
             let now = clock::now();
             let until = limit

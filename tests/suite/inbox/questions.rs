@@ -112,8 +112,8 @@ fn only_the_person_answers_and_only_what_was_asked() {
     worker.ok("task_claim", id("t1"));
     worker.ok("task_block", because("t1"));
     worker.refused(
-        "task_answer",
-        json!({ "task_id": "t1", "text": "Yes" }),
+        "inbox_settle",
+        json!({ "id": "t1", "verb": "answer", "text": "Yes" }),
         "not_found",
     );
     world.refused(&["answer", "t2", "Yes"], "invalid_state");

@@ -25,7 +25,12 @@ fn metrics(server: &Served, client: &World) -> String {
 fn of_32_claimants_through_three_servers_one_wins() {
     isolated(|| {
         let fleet = Fleet::start("");
-        assert_eq!(fleet.cluster.sql("SELECT format FROM migrations"), "2");
+        assert_eq!(
+            fleet
+                .cluster
+                .sql("SELECT format FROM migrations ORDER BY 1"),
+            "2\n3"
+        );
         let client = fleet.admit(World::new(), &["first"]);
         client.mission(&[("a", json!({}))]);
         let replies = std::thread::scope(|threads| {
@@ -48,7 +53,7 @@ fn of_32_claimants_through_three_servers_one_wins() {
             "{replies:#?}"
         );
         for server in &fleet.servers {
-            assert_has!(metrics(server, &client), r#"route="/rpc/v2",status="409""#);
+            assert_has!(metrics(server, &client), r#"route="/rpc/v3",status="409""#);
         }
     });
 }

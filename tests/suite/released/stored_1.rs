@@ -159,3 +159,27 @@ fn the_first_releases_components_decide_on_every_gate() {
         );
     }
 }
+
+#[test]
+fn the_secrets_that_it_stored_in_handoffs_and_contracts_are_taken_out() {
+    const KEY: &str = "ghp_a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8";
+    let mut world = World::new();
+    world.set("HCX_SCOPE", "demo");
+    world.write(
+        world.home.join("ledger.sqlite"),
+        std::fs::read(fixture("release-1/backup/ledger.sqlite")).unwrap(),
+    );
+    for table in ["handoffs", "contracts"] {
+        world.tamper(&format!(r#"UPDATE {table} SET doc = replace(doc, '"objective":"', '"objective":"Use {KEY} now. ')"#));
+    }
+    let continued = world
+        .operator()
+        .ok("continue_handoff", json!({}))
+        .to_string();
+    assert_eq!(
+        continued.matches("Use [redacted] now").count(),
+        2,
+        "{continued}"
+    );
+    assert!(!world.hcx(&["export", "--all"]).ok().contains(KEY));
+}

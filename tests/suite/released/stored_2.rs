@@ -6,7 +6,10 @@ use sha2::Digest;
 use crate::support::*;
 use crate::{assert_denied, assert_has, on_both_stores};
 
-on_both_stores!(the_second_releases_ledger_opens_whole_and_carries_on);
+on_both_stores!(
+    the_second_releases_ledger_opens_whole_and_carries_on,
+    a_session_that_it_was_metering_is_not_charged_again
+);
 
 const HEADS: [&str; 2] = [
     "aff443ffcf597408f0c0d1811e12683c9063edf770505ae102c248089585070e",
@@ -91,6 +94,38 @@ fn the_second_releases_ledger_opens_whole_and_carries_on(store: Store) {
     for head in HEADS {
         world.hcx(&["audit", "verify", "--head", head]).ok();
     }
+}
+
+fn a_session_that_it_was_metering_is_not_charged_again(store: Store) {
+    let world = with_released_ledger(store);
+    // The ledger as the release left it, had this thread been in no mission.
+    if world.database.is_none() {
+        std::fs::copy(
+            fixture("release-2/backup/ledger.sqlite"),
+            world.home.join("ledger.sqlite"),
+        )
+        .unwrap();
+        ["wal", "shm"].iter().for_each(|it| {
+            _ = std::fs::remove_file(world.home.join(format!("ledger.sqlite-{it}")))
+        });
+    }
+    world.tamper("DELETE FROM agents WHERE id = 'codex:t3_docs'");
+    let exported = world.hcx(&["export", "--all"]).ok();
+    let agent = exported
+        .lines()
+        .find(|line| line.contains(r#""type":"agent""#) && line.contains("t3_docs.jsonl"));
+    assert_has!(
+        agent.unwrap(),
+        r#""offset":237"#,
+        r#""path":"/root/t3_docs""#
+    );
+    assert_eq!(
+        (
+            world.rows("agents WHERE session = 'root'"),
+            world.rows("limit_records WHERE kind = 'thread'")
+        ),
+        (4, 0)
+    );
 }
 
 /// Settings in which the released component takes the place of the built-in one.

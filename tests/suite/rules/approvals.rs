@@ -34,7 +34,7 @@ fn an_approval_lets_that_one_request_through_once() {
     );
 
     assert_eq!(
-        root.call_unhooked("request_approve", json!({ "approval_id": id }))["error"]["code"],
+        root.call_unhooked("inbox_settle", json!({ "id": id, "verb": "approve" }))["error"]["code"],
         "not_found"
     );
     for variable in ["CODEX_THREAD_ID", "HCX_AGENT"] {

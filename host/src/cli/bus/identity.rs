@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::cli::shell::{Identity, client};
 use crate::client::TypedCall;
-use crate::codex::given_bus_name;
 use crate::domain::{BusName, Caller, Result, Sandbox};
+use crate::hosts::given_bus_name;
 
 #[derive(clap::Args)]
 pub struct Sender {

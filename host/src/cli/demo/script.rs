@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::stage::{Stage, Thread};
-use crate::codex::stand_in::Act;
 use crate::domain::{AgentId, Caller, Result};
+use crate::hosts::codex::stand_in::Act;
 
 fn verdict(task: &str, approved: bool, notes: &str) -> Value {
     json!({ "task_id": task, "approved": approved, "notes": notes, "commit": true })

@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::client::Client;
-use crate::codex::HookInput;
-use crate::codex::stand_in::{Act, HookOutput, StandIn};
 use crate::config::{Environment, Home};
 use crate::domain::{Caller, Code, Result, Timestamp};
 use crate::features::tasks::briefs::CORRECTIONS_LABEL;
 use crate::hook;
+use crate::hosts::codex::stand_in::{Act, HookOutput, StandIn};
 use crate::os::{clock, files};
 
 /// The script starts this long ago, and each event moves its clock on.
@@ -149,7 +148,7 @@ impl Thread<'_> {
         self.codex
             .record_total(9_000 * responses, 7_000 * responses, 400 * responses)?;
 
-        let input: HookInput = serde_json::from_value(self.codex.payload(act))?;
+        let input = StandIn::decoded(&self.codex.payload(act))?;
         let caller = input.caller();
         let environment = stage.client()?.machine.environment.clone();
         let output = hook::respond(environment, &stage.project, input);

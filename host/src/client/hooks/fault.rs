@@ -3,11 +3,15 @@
 //! `docs/security.md` has the table of outcomes that this follows.
 
 use super::invocation::Invocation;
-use super::notes::{Note, ThreadNotes, Uncounted};
+use super::records::Records;
+use super::server_rules::KnownRules;
+use super::uncounted::Uncounted;
 use crate::client::remote::HookFault;
 use crate::config::{Environment, Home, OnOutage, Project, Settings};
 use crate::domain::text::printable;
-use crate::domain::{Code, Error, Execution, HookEvent, HookKind, HookVerdict, ToolAction};
+use crate::domain::{
+    Code, Error, Execution, HookEvent, HookKind, HookVerdict, Notice, ToolAction, Topic,
+};
 use crate::protocol::ServerRules;
 
 /// Reports a failure by its code alone, for a prompt's hook, where an error's message could quote
@@ -37,8 +41,8 @@ pub fn verdict(home: Option<&Home>, hook: &Invocation, fault: &HookFault) -> Hoo
     let Some(home) = home else {
         return HookVerdict::default();
     };
-    let mut notes = Note::<ThreadNotes>::read(home.thread_notes(&event.thread));
-    let known = Known::gather(home, hook, &notes.value);
+    let mut records = Records::read(home, event).unwrap_or_else(|_| Records::unknown(home, event));
+    let known = Known::gather(home, hook, &records);
     let mut verdict = HookVerdict::default();
     if let Some(tool) = event.tool_call() {
         if known.denies(&tool.action, fault) {
@@ -71,25 +75,20 @@ pub fn verdict(home: Option<&Home>, hook: &Invocation, fault: &HookFault) -> Hoo
                 "For now, no limit or policy is applied."
             }
         };
-        tell_once(&mut notes.value, &mut verdict, cause, consequence);
+        verdict
+            .notices
+            .extend(tell_once(&mut records, cause, consequence));
     }
-    notes.save_if_any();
     verdict
 }
 
 /// Tells the person of a fault, unless they have been told of its kind since the ledger last answered.
-pub fn tell_once(
-    notes: &mut ThreadNotes,
-    verdict: &mut HookVerdict,
-    cause: &Error,
-    consequence: &str,
-) {
-    let kind = Some(consequence.to_owned());
-    if std::mem::replace(&mut notes.told_of_fault, kind.clone()) != kind {
-        verdict
-            .notices
-            .push(format!("{consequence} {}", printable(&cause.to_string())));
-    }
+pub fn tell_once(records: &mut Records, cause: &Error, consequence: &str) -> Vec<String> {
+    let notice = Notice::new(
+        consequence,
+        format!("{consequence} {}", printable(&cause.to_string())),
+    );
+    records.change(|record| record.said.tell(Topic::Fault, [notice.clone()]))
 }
 
 /// Keeps aside the count of a call that is about to run. Returns false if it is lost.
@@ -132,14 +131,9 @@ struct Known<'a> {
 
 impl<'a> Known<'a> {
     /// Reads only small files. It compiles no component, since that may be what ran out of time.
-    fn gather(home: &Home, hook: &Invocation, notes: &'a ThreadNotes) -> Self {
-        // A marker that cannot be read is there all the same.
-        let in_mission = !matches!(home.mission_marker(&hook.event.session), Ok(None));
-        let limits = if in_mission {
-            notes.limits.as_ref()
-        } else {
-            None
-        };
+    fn gather(home: &Home, hook: &Invocation, records: &'a Records) -> Self {
+        let in_mission = records.mission.is_some();
+        let limits = records.own.limits.as_ref().filter(|_| in_mission);
         let rules = rules_here(home, hook);
         Self {
             in_mission,
@@ -205,10 +199,14 @@ fn rules_here(home: &Home, hook: &Invocation) -> Option<ServerRules> {
     let Some(server) = &settings.server else {
         return Some(ServerRules::of(home, &settings));
     };
-    let mut note = Note::<ServerRules>::read(home.server_rules(&server.url, project.main_root()));
+    let rules = KnownRules::read(home, server, &project).rules;
+    if settings.personal.is_none() {
+        return rules;
+    }
     // The user's own limits are enforced on this machine, whatever the server does.
-    let has_own_limits = settings.personal.is_some();
-    note.value.guards_spawns |= has_own_limits;
-    note.value.guards_tools |= has_own_limits;
-    (note.exists() || has_own_limits).then_some(note.value)
+    Some(ServerRules {
+        guards_spawns: true,
+        guards_tools: true,
+        ..rules.unwrap_or_default()
+    })
 }

@@ -5,9 +5,9 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use super::invocation::Invocation;
-use crate::codex::running::RunningCodex;
 use crate::config::{Environment, Project, Settings};
 use crate::domain::{Halt, HaltAction, HookKind, HookVerdict};
+use crate::hosts::Running;
 use crate::os::{clock, files, liveness, process};
 use crate::protocol::Halting;
 
@@ -33,10 +33,10 @@ pub fn carry_out(
     halt: Halt,
     ask: impl Fn(Halting) -> Option<HookVerdict>,
 ) {
-    let codex = RunningCodex::find();
+    let host = hook.host().running();
     let can_hold = matches!(hook.event.kind, HookKind::BeforeRequest);
     let is_held_worker = can_hold && std::env::var_os(WORKER_VARIABLE).is_some();
-    let is_unattended = codex.as_ref().is_some_and(RunningCodex::is_exec) && !is_held_worker;
+    let is_unattended = host.as_ref().is_some_and(|host| host.is_unattended()) && !is_held_worker;
     let report = |action, renews| {
         ask(Halting {
             action,
@@ -45,7 +45,7 @@ pub fn carry_out(
         })
     };
 
-    if let Some(codex) = &codex
+    if let Some(host) = &host
         && halt.action(is_unattended, can_hold) == HaltAction::Interrupt
     {
         // It is recorded first, since this process does not survive it.
@@ -54,7 +54,7 @@ pub fn carry_out(
         if has_ended {
             return;
         }
-        if codex.interrupt(&hook.event.thread, hook.event.turn.as_deref()) {
+        if host.interrupt(&hook.event.thread, hook.event.turn.as_deref()) {
             sleep(INTERRUPT_TIME);
             // If Codex has not ended the turn by now, the thread is held instead.
             if !can_hold {
@@ -63,10 +63,10 @@ pub fn carry_out(
         }
     }
     if can_hold {
-        hold(environment, hook, codex, halt, |renews| {
+        hold(environment, hook, host, halt, |renews| {
             report(HaltAction::Hold, renews)
         });
-    } else if codex.is_some() {
+    } else if host.is_some() {
         sleep(DELAY);
     }
 }
@@ -74,17 +74,18 @@ pub fn carry_out(
 fn hold(
     environment: &Environment,
     hook: &Invocation,
-    codex: Option<RunningCodex>,
+    host: Option<Box<dyn Running>>,
     mut halt: Halt,
     ask: impl Fn(bool) -> Option<HookVerdict>,
 ) {
-    // The shared server outlives a terminal. Once released, the turn would go on spending with nobody watching.
-    let shared_server = codex.as_ref().filter(|codex| codex.is_shared_server());
+    // A host that outlives its terminals would go on spending once released, with nobody watching.
     let folder = hook.thread_dir.canonicalize().unwrap_or_default();
-    let mut terminals = shared_server.map(|server| (server, RunningCodex::terminals_for(&folder)));
-    let owner = codex
+    let mut terminals = host
         .as_ref()
-        .map(|codex| codex.process.clone())
+        .and_then(|host| Some((host, host.terminals(&folder)?)));
+    let owner = host
+        .as_ref()
+        .map(|host| host.process().clone())
         .or_else(|| liveness::identify(process::parent_id()));
     let watched = watched_files(environment, hook);
     let times = || {

@@ -1,48 +1,41 @@
 //! One run of the hook.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::codex::HookInput;
-use crate::domain::{HookEvent, HookKind, ToolAction};
+use crate::domain::{HookEvent, HookKind};
+use crate::hosts::{self, Host, Payload};
 use crate::protocol::Halting;
 
 pub const USUAL_DEADLINE: Duration = Duration::from_secs(8);
 
-/// One run of the hook.
 #[derive(Clone)]
 pub struct Invocation {
     /// Present when the hook asks again, while it halts its thread.
     pub halting: Option<Halting>,
-    pub input: HookInput,
+    pub payload: Arc<dyn Payload>,
+    /// The files that its call edits are not placed in the project yet.
     pub event: HookEvent,
     pub thread_dir: PathBuf,
 }
 
 impl Invocation {
-    /// None for an event that hcx ignores. `process_dir` is the directory in which Codex started the hook.
-    pub fn of(input: HookInput, process_dir: &Path) -> Option<Self> {
-        let mut event = input.event()?;
-        if let HookKind::BeforeTool(tool) = &mut event.kind
-            && let ToolAction::Work { edits } = &mut tool.action
-        {
-            // They are placed in the project once that has been found.
-            let paths = input.edited_paths();
-            *edits = paths
-                .iter()
-                .map(|path| path.to_string_lossy().into())
-                .collect();
-        }
+    /// None for an event that hcx ignores. `process_dir` is the directory in which the host started the hook.
+    pub fn of(payload: Box<dyn Payload>, process_dir: &Path) -> Option<Self> {
         Some(Self {
             halting: None,
-            thread_dir: input.thread_dir(process_dir).to_owned(),
-            input,
-            event,
+            event: payload.event()?,
+            thread_dir: payload.thread_dir().unwrap_or(process_dir).into(),
+            payload: payload.into(),
         })
     }
 
-    /// How long the hook has to decide. Each time is well inside that event's timeout in
-    /// `hooks.json`.
+    pub fn host(&self) -> &'static dyn Host {
+        hosts::of(self.event.host)
+    }
+
+    /// How long the hook has to decide. Each time is well inside the timeout that the event is installed with.
     pub fn deadline(&self) -> Duration {
         match self.event.kind {
             // A person is waiting.

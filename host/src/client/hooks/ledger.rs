@@ -4,90 +4,108 @@ use std::time::Duration;
 
 use super::fault;
 use super::invocation::Invocation;
-use super::notes::{Note, ThreadNotes, Uncounted};
-use super::read_ahead::KnownMeters;
+use super::records::Records;
+use super::server_rules::KnownRules;
+use super::uncounted::Uncounted;
 use crate::client::Client;
 use crate::client::remote::HookFault;
-use crate::config::{Home, Project};
-use crate::domain::{Caller, HookEvent, HookKind, HookVerdict, Result, Scope, ToolAction};
+use crate::client::thread_record::ThreadRecord;
+use crate::config::Project;
+use crate::domain::{Caller, HookEvent, HookKind, HookVerdict, ToolAction, Topic};
 use crate::protocol::{HookAnswer, HookCall, Prompt, ServerRules, ThreadLimits};
 
 /// How long a tool call waits for the ledger's lock once an earlier one has waited in vain.
 const SHORT_WAIT: Duration = Duration::from_millis(100);
 
-/// What the session's small files say, which is all that most hooks need to read.
-pub struct Markers {
-    /// The scope of the session's mission, if it has one.
-    pub mission: Option<Scope>,
+pub struct Question<'a> {
+    pub hook: &'a Invocation,
+    pub caller: Caller,
     pub on_bus: bool,
+    pub prompt: Option<Prompt>,
+}
+
+impl Question<'_> {
+    /// The call for a ledger that has only limits and rules.
+    fn plain_call(&self, record: &ThreadRecord) -> HookCall {
+        let event = &self.hook.event;
+        HookCall {
+            event: event.clone(),
+            marked: false,
+            on_bus: false,
+            prompt: None,
+            brief_received: record.brief,
+            uncounted: vec![],
+            sees_requests: record.sees_requests(event),
+            can_hold: record.can_hold(event),
+            halting: self.hook.halting.clone(),
+            read_ahead: None,
+        }
+    }
+}
+
+/// In team mode, puts the event to this machine's own ledger too, which enforces the user's own limits.
+pub fn ask_personal(
+    mut client: Client,
+    question: &Question,
+    record: &ThreadRecord,
+) -> Result<HookVerdict, HookFault> {
+    client.timeout = question.hook.deadline() / 4;
+    Ok(send(&client, question, question.plain_call(record), record)?.verdict)
 }
 
 pub fn ask(
     mut client: Client,
-    hook: &Invocation,
-    caller: Caller,
-    markers: &Markers,
-    prompt: Option<Prompt>,
-    notes: &mut ThreadNotes,
+    mut question: Question,
+    records: &mut Records,
 ) -> Result<HookVerdict, HookFault> {
-    let home = client.machine.environment.home.clone();
+    let (home, hook) = (client.machine.environment.home.clone(), question.hook);
     let event = &hook.event;
     let mut uncounted = Uncounted::of_session(&home, &event.session);
-    let is_ordinary_call = event
-        .tool_call()
-        .is_some_and(|tool| !tool.action.delegates());
-    client.timeout = match event.kind {
+    client.timeout = match &event.kind {
         HookKind::RootPrompt => hook.deadline() / 5,
-        _ if uncounted.is_empty() => hook.deadline() / 2,
-        _ if is_ordinary_call => SHORT_WAIT,
-        // The uncounted calls are added in a write of their own, so there are two waits for the
-        // lock.
-        _ => hook.deadline() / 4,
+        HookKind::BeforeTool(tool) if !uncounted.is_empty() && !tool.action.delegates() => {
+            SHORT_WAIT
+        }
+        _ => hook.deadline() / 2,
     };
+    let in_mission = records.mission.is_some();
     let call = HookCall {
-        event: event.clone(),
-        marked: markers.mission.is_some(),
-        on_bus: markers.on_bus,
-        prompt,
-        brief_received: Some(notes.brief),
+        marked: in_mission,
+        on_bus: question.on_bus,
+        prompt: question.prompt.take(),
         uncounted: uncounted.calls(),
-        sees_requests: notes.sees_requests(event),
-        can_hold: notes.can_hold(event),
-        halting: hook.halting.clone(),
-        read_ahead: vec![],
+        ..question.plain_call(&records.own)
     };
-    let answer = send(&client, hook, caller, call)?;
+    let answer = send(&client, &question, call, &records.own)?;
 
     answer
         .faults
         .iter()
         .for_each(|(step, code)| fault::report(step, *code));
     uncounted.remove(&answer.caught_up);
-    remember(&home, event, &client.machine.scope, &answer, notes);
+    if let Some(in_mission) = answer.in_mission {
+        records.set_mission(in_mission.then_some(&client.machine.scope));
+    }
+    records.change(|record| remember(record, event, &answer));
+
     let mut verdict = answer.verdict;
     let Some(cause) = answer.unrecorded else {
-        // Reading still works when writing does not, so only an event that writes shows that a fault is over.
-        if !matches!(event.kind, HookKind::BeforeRequest) {
-            notes.told_of_fault = None;
-        }
         return Ok(verdict);
     };
-    let is_counted = verdict.refusal.is_none() && markers.mission.is_some();
+    let is_counted = verdict.refusal.is_none() && in_mission;
     if is_counted
         && !fault::keep_count(&home, event)
         && answer.limits.is_some_and(|it| it.is_limited)
     {
         verdict = fault::refusal_unless_own(event, &cause);
     }
-    // On a full disk the notes cannot record that the person was told. Calls that are already kept
-    // aside show it instead.
+    // On a full disk there may be no record to show that the person was told. Calls that are already kept aside show it instead.
     if uncounted.is_empty() {
-        fault::tell_once(
-            notes,
-            &mut verdict,
+        verdict.notices.extend(fault::tell_once(
+            records,
             &cause,
             "Limits still hold, and calls will be counted later.",
-        );
+        ));
     }
     Ok(verdict)
 }
@@ -95,52 +113,54 @@ pub fn ask(
 /// A tool call's arguments leave this machine only if the team's server has a policy that reads them.
 fn send(
     client: &Client,
-    hook: &Invocation,
-    caller: Caller,
+    question: &Question,
     mut call: HookCall,
+    record: &ThreadRecord,
 ) -> Result<HookAnswer, HookFault> {
-    let machine = &client.machine;
+    let (machine, hook) = (&client.machine, question.hook);
     let add_input = |call: &mut HookCall, with_secrets: bool| {
         if let HookKind::BeforeTool(tool) = &mut call.event.kind {
-            tool.input = tool
+            let input = tool
                 .action
                 .meets_tool_gate()
-                .then(|| hook.input.tool_input())
-                .map(|input| {
-                    if with_secrets {
-                        input
-                    } else {
-                        input.redacted()
-                    }
-                });
+                .then(|| hook.payload.tool_input());
+            tool.input = input.map(|input| {
+                if with_secrets {
+                    input
+                } else {
+                    input.redacted()
+                }
+            });
         }
     };
     place_edits(&mut call.event, &machine.project);
     let Some(server) = &machine.settings.server else {
         add_input(&mut call, true);
-        return client.hook(caller, call);
+        return client.hook(question.caller.clone(), call);
     };
-    let mut rules = Note::<ServerRules>::read(
-        machine
-            .environment
-            .home
-            .server_rules(&server.url, machine.project.main_root()),
-    );
-    let meters = KnownMeters::of(&machine.environment.home, &call.event.thread);
-    call.read_ahead = meters.read_ahead(&call, rules.value);
-    if rules.value.lack_input_of(&call.event) {
-        add_input(&mut call, rules.value.reads_secrets);
-    }
-    let mut answer = client.hook(caller.clone(), call.clone())?;
-    rules.value = answer.rules.unwrap_or_default();
-    rules.save();
-    // The server has only now said that it needs them.
-    if rules.value.lack_input_of(&call.event) {
-        add_input(&mut call, rules.value.reads_secrets);
-        answer = client.hook(caller, call)?;
-    }
-    meters.update(std::mem::take(&mut answer.meters));
-    Ok(answer)
+
+    // The server uses this only if it began exactly where the ledger's meter stands. A stale one just costs a second request.
+    call.read_ahead = record
+        .meter
+        .as_ref()
+        .and_then(|meter| Some((meter.position(), hook.host().read_usage(meter).ok()?)));
+    let mut ask_under = |rules: ServerRules| {
+        if rules.lack_input_of(&call.event) {
+            add_input(&mut call, rules.reads_secrets);
+        }
+        let answer = client.hook(question.caller.clone(), call.clone())?;
+        let needs_more = answer.rules.unwrap_or_default().lack_input_of(&call.event);
+        Ok::<_, HookFault>((answer, needs_more))
+    };
+    let mut known = KnownRules::read(&machine.environment.home, server, &machine.project);
+    let (answer, needs_more) = ask_under(known.rules.unwrap_or_default())?;
+    let rules = answer.rules.unwrap_or_default();
+    known.update(rules);
+    Ok(if needs_more {
+        ask_under(rules)?.0
+    } else {
+        answer
+    })
 }
 
 /// Gives a patch's paths from the project's root, or in full if they lie outside it.
@@ -157,23 +177,10 @@ fn place_edits(event: &mut HookEvent, project: &Project) {
     }
 }
 
-fn remember(
-    home: &Home,
-    event: &HookEvent,
-    scope: &Scope,
-    answer: &HookAnswer,
-    notes: &mut ThreadNotes,
-) {
-    match answer.in_mission {
-        // If the marker cannot be written, the verdict still stands.
-        Some(true) => _ = home.set_mission_marker(&event.session, scope),
-        Some(false) => {
-            home.clear_mission_marker(&event.session);
-            notes.limits = None;
-        }
-        None => {}
-    }
-    notes.brief = answer.brief.unwrap_or(notes.brief);
+fn remember(record: &mut ThreadRecord, event: &HookEvent, answer: &HookAnswer) {
+    record.brief = answer.brief.unwrap_or(record.brief);
+    record.meter = answer.meter.clone();
+    record.limits.take_if(|_| answer.in_mission == Some(false));
     if let Some(limits) = answer.limits.clone() {
         // Only ordinary work is ever stopped, so the verdict on another call says nothing of that.
         let is_work = event
@@ -182,31 +189,12 @@ fn remember(
         let stop = if is_work {
             limits.stop
         } else {
-            notes.limits.take().and_then(|it| it.stop)
+            record.limits.take().and_then(|it| it.stop)
         };
-        notes.limits = Some(ThreadLimits { stop, ..limits });
+        record.limits = Some(ThreadLimits { stop, ..limits });
     }
-}
-
-/// In team mode, puts the event to this machine's own ledger too, which enforces the user's own limits.
-pub fn ask_personal(
-    mut client: Client,
-    hook: &Invocation,
-    caller: Caller,
-    notes: &ThreadNotes,
-) -> Result<HookVerdict, HookFault> {
-    client.timeout = hook.deadline() / 4;
-    let call = HookCall {
-        event: hook.event.clone(),
-        marked: false,
-        on_bus: false,
-        prompt: None,
-        brief_received: None,
-        uncounted: vec![],
-        sees_requests: notes.sees_requests(&hook.event),
-        can_hold: notes.can_hold(&hook.event),
-        halting: hook.halting.clone(),
-        read_ahead: vec![],
-    };
-    Ok(send(&client, hook, caller, call)?.verdict)
+    // Reading still works when writing does not, so only an event that writes shows that a fault is over.
+    if answer.unrecorded.is_none() && !matches!(event.kind, HookKind::BeforeRequest) {
+        record.said.forget(Topic::Fault);
+    }
 }

@@ -12,8 +12,8 @@ use serde_json::{Value, json, to_value};
 
 use super::effects;
 use super::machine::Machine;
-use crate::codex::transcript;
 use crate::domain::Result;
+use crate::hosts;
 use crate::protocol::queries::ClientQuery;
 use crate::protocol::{ClientEffect, ClientSide};
 
@@ -26,9 +26,11 @@ impl ClientSide for Machine {
             ClientQuery::Fingerprint(query) => json!(fingerprint::digest(query, self)?),
             ClientQuery::RunChecks(query) => json!(checks::run(query, self)?),
             ClientQuery::Join(query) => to_value(threads::join(query, self)?)?,
-            ClientQuery::FindOrigin(query) => json!(transcript::origin(&query.transcript)),
+            ClientQuery::FindOrigin(query) => {
+                json!(hosts::of(query.host).origin(&query.transcript))
+            }
             ClientQuery::MeasureTranscript(query) => {
-                to_value(transcript::meter_from_now(&query.transcript))?
+                to_value(hosts::of(query.host).meter_from_now(&query.transcript))?
             }
             ClientQuery::ReadTranscripts(query) => json!(threads::read_transcripts(query)),
             ClientQuery::FindWorkspace(query) => to_value(workers::find_workspace(query, self)?)?,

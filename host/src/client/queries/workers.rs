@@ -5,14 +5,14 @@ use std::process::{Command, Stdio};
 
 use crate::client::machine::Machine;
 use crate::client::relaunch;
-use crate::codex::program;
 use crate::config::variables;
-use crate::domain::{Code, Result, WorkerKind};
+use crate::domain::{Code, HostId, Result, WorkerKind};
 use crate::os::{desktop, files, liveness, process, random};
 use crate::protocol::queries::{FindWorkspace, Launch, Launched, Workspace};
+use crate::{conventions, hosts};
 
 pub fn find_workspace(query: &FindWorkspace, machine: &Machine) -> Result<Workspace> {
-    program::find()?;
+    hosts::of(HostId::default()).program()?;
     let cwd = &machine.project.cwd;
     let written = cwd.join(query.path.as_deref().unwrap_or(cwd));
     let Some(path) = written
@@ -25,9 +25,11 @@ pub fn find_workspace(query: &FindWorkspace, machine: &Machine) -> Result<Worksp
             "Name one that exists.",
         );
     };
+    let host = conventions::of(HostId::default());
     let is_guarded = |part: Component| {
-        [".git", ".codex", ".agents"]
+        [".git"]
             .iter()
+            .chain(host.project_folders)
             .any(|name| part.as_os_str() == *name)
     };
     let below = path
@@ -38,7 +40,7 @@ pub fn find_workspace(query: &FindWorkspace, machine: &Machine) -> Result<Worksp
             .strip_prefix(cwd)
             .is_ok_and(|rest| !rest.components().any(is_guarded)),
         nested_settings: below
-            .map(|folder| folder.join(".codex/config.toml"))
+            .map(|folder| folder.join(host.project_config))
             .find(|file| file.exists()),
         path,
     })
@@ -53,7 +55,7 @@ pub fn launch(query: &Launch, machine: &Machine) -> Result<Launched> {
         .args(["run-worker", &query.name.to_string(), &ticket])
         .current_dir(&query.spec.workspace);
     command
-        .env("HCX_CODEX", program::find()?)
+        .env("HCX_CODEX", hosts::of(HostId::default()).program()?)
         .env_remove("HCX_AGENT");
     // A worker's task is in this scope, whichever scope its workspace would have by itself.
     command.envs(
@@ -89,10 +91,15 @@ fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
 /// this one. It holds no text from an agent.
 fn write_script(path: &Path, command: &Command) -> Result<()> {
     let mut script = String::from("#!/bin/sh\nrm -f -- \"$0\"\n");
+    let of_threads = conventions::ALL
+        .iter()
+        .flat_map(|host| host.thread_variables)
+        .copied();
     for name in variables()
         .iter()
         .map(String::as_str)
-        .chain(["PATH", "HOME", "CODEX_THREAD_ID"])
+        .chain(["PATH", "HOME"])
+        .chain(of_threads)
     {
         let set = command
             .get_envs()
@@ -127,7 +134,7 @@ fn show(query: &Launch, script: &Path) -> Result<Launched> {
     if query.open_terminal
         && let Some((program, arguments)) = desktop::terminal()
     {
-        let mut terminal = program::anonymous(program);
+        let mut terminal = hosts::anonymous(program);
         terminal.args(arguments);
         process::in_own_group(&mut terminal);
         process::detach(
@@ -141,7 +148,7 @@ fn show(query: &Launch, script: &Path) -> Result<Launched> {
     }
     // tmux reads a dot as the start of a pane's number.
     let session = format!("hcx-{}", query.name).replace('.', "-");
-    let mut tmux = program::anonymous("tmux");
+    let mut tmux = hosts::anonymous("tmux");
     tmux.args(["new-session", "-d", "-P", "-F", "#{session_name}"])
         .stdin(Stdio::null());
     let is_taken = Command::new("tmux")

@@ -6,12 +6,13 @@ mod roles;
 
 use std::collections::BTreeMap;
 
+use policies::policies;
+use roles::{narrowed, roles};
+
 use super::file::{File, Owner};
 use super::server::ServerEntry;
 use super::settings::{BusLimits, MemorySettings, SessionLimits, Settings, Stopping, Toolset};
 use crate::domain::{BudgetPatch, Limits, Result};
-use policies::policies;
-use roles::{narrowed, roles};
 
 const DEFAULT_MAX_ATTEMPTS: u32 = 3;
 const DEFAULT_GRACE_RESPONSES: u32 = 3;
@@ -69,7 +70,10 @@ pub(super) fn merge(files: &[File]) -> Result<Settings> {
             capture_prompts: files
                 .iter()
                 .all(|file| file.memory.capture_prompts != Some(false)),
-            flush_on_capture: files.iter().find_map(|file| file.memory.flush_on_capture),
+            flush_on_capture: files
+                .iter()
+                .find_map(|file| file.memory.flush_on_capture)
+                .unwrap_or(true),
             source_days: shortened(files, DEFAULT_SOURCE_DAYS, |file| file.memory.source_days),
         },
     })

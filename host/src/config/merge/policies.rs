@@ -114,7 +114,7 @@ fn missing_pack_spec(file: &File) -> Option<PolicySpec> {
     })
 }
 
-/// A built-in that the first release did not have gives its usual name up to a user's own component.
+/// This built-in gives its usual name up to a user's own component.
 fn free_name(files: &[File], [usual, other]: [&'static str; 2]) -> &'static str {
     let is_taken = files.iter().any(|file| {
         file.policies

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use crate::config::file::File;
 use crate::config::settings::Role;
+use crate::conventions::DEFAULT_ROLES;
 use crate::domain::{Result, text};
 
 fn default_roles() -> BTreeMap<String, Role> {
     let words = |list: &str| list.split_whitespace().map(String::from).collect();
-    let role = |name: &str, model, efforts, may_spawn| {
+    let role = |(name, model, efforts, may_spawn): (&str, _, _, _)| {
         (
             name.into(),
             Role {
@@ -18,12 +19,7 @@ fn default_roles() -> BTreeMap<String, Role> {
             },
         )
     };
-    BTreeMap::from([
-        role("sol", "gpt-5.6-sol", "high xhigh max", "terra reviewer"),
-        role("terra", "gpt-5.6-terra", "xhigh max", "luna reviewer"),
-        role("luna", "gpt-5.6-luna", "high xhigh max", ""),
-        role("reviewer", "gpt-5.6-luna", "high xhigh max", ""),
-    ])
+    BTreeMap::from(DEFAULT_ROLES.map(role))
 }
 
 pub fn roles(files: &[File]) -> Result<BTreeMap<String, Role>> {

@@ -114,17 +114,6 @@ fn visit_texts(value: &mut Value, label: &str, replace: &dyn Fn(&str, &str) -> S
     }
 }
 
-/// Redacts each of the texts in place, and returns whether any held a secret.
-pub fn redact_all<'a>(texts: impl IntoIterator<Item = &'a mut String>) -> bool {
-    let mut has_changed = false;
-    for text in texts {
-        let clean = redacted(text);
-        has_changed |= clean != *text;
-        *text = clean;
-    }
-    has_changed
-}
-
 /// Compiles the patterns that `text` needs, for a caller that will redact it under a lock.
 pub fn warm(text: &str) {
     redacted(text);

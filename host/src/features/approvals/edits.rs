@@ -51,12 +51,7 @@ pub fn clean_files(cx: &Context, edits: &[String]) -> Result<Vec<String>, Abort>
 /// of the same call, both come before it has.
 pub fn is_due(me: &Agent, event: &HookEvent) -> bool {
     let is_same_call = event.tool_call().is_some_and(|tool| {
-        tool.execution != Execution::Normal
-            || me
-                .hook_state
-                .calls
-                .iter()
-                .any(|(noted, _)| Some(*noted) == tool.fingerprint)
+        tool.execution != Execution::Normal || me.hook_state.was_denied(tool.fingerprint).is_some()
     });
     !is_same_call
         && me

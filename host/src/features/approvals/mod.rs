@@ -1,6 +1,5 @@
 //! What follows once a policy has left a request to a person. [`super::gates::asking`] records the request.
 
-pub mod deciding;
+pub mod answers;
 pub mod edits;
 pub mod hooks;
-pub mod waiting;

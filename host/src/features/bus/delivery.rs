@@ -112,7 +112,7 @@ pub fn answer(cx: &Context, message: &mut Message, text: &str, failed: bool) -> 
     Ok(id)
 }
 
-fn newly_dead(cx: &Context) -> Result<Vec<Member>> {
+pub fn newly_dead(cx: &Context) -> Result<Vec<Member>> {
     let mut busy = cx.tx.busy_members()?;
     busy.retain(|member| {
         member.has_died(

@@ -8,17 +8,15 @@ use serde_json::{Value, json};
 
 use super::delivery::{self, Departure};
 use super::identity;
-use crate::domain::codex_tools::OWN_PREFIX;
 use crate::domain::{
-    Action, Agent, Code, Member, Message, MessageId, MessageState, Meter, Result, State, ThreadId,
-    Tokens, Worker, WorkerKind,
+    Action, Agent, Code, Member, Message, MessageId, MessageState, Result, State, ThreadId, Tokens,
+    Worker, WorkerKind,
 };
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind, catch};
 use crate::features::limits::{metering, spending};
 use crate::features::missions::{claim, staffing};
 use crate::features::tasks::{authority, briefs, lifecycle};
 use crate::protocol::ClientEffect;
-use crate::protocol::queries::Join;
 use crate::store::Mail;
 
 /// Every prompt to a worker opens with this, by which the hook knows that no person wrote it.
@@ -51,12 +49,11 @@ pub fn bind_worker_thread(cx: &Context) -> Result<(), Abort> {
     if worker.spec.scope == cx.request.scope
         && let Some((id, duty)) = worker.spec.assignment
     {
-        me.meter = Some(Meter::default());
+        me.meter.get_or_insert_default();
         claim::bind(cx, &mut me, &mut cx.tx.task(id)?, duty)?;
-        cx.afterwards(ClientEffect::Join(Join {
+        cx.afterwards(ClientEffect::Join {
             session: thread.clone(),
-            hooked: false,
-        }));
+        });
         resume_assignment(cx)?;
     }
     Ok(cx.tx.save_member(&Member {
@@ -80,7 +77,7 @@ fn resume_assignment(cx: &Context) -> Result<(), Abort> {
         }
         _ => Ok(()),
     };
-    match catch(cx.tx.attempt(resume, Result::is_ok)?)? {
+    match cx.attempt(resume)? {
         Err(fault) if fault.is_fault() => Err(fault.into()),
         _ => Ok(()),
     }
@@ -138,7 +135,6 @@ pub struct Next {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct WorkOrder {
     #[schemars(with = "Value")]
-    #[serde(rename = "orders")]
     pub spec: crate::domain::WorkerSpec,
     pub thread: Option<ThreadId>,
     pub timeout_seconds: u32,
@@ -185,7 +181,7 @@ impl Operation for Next {
                     if message.state == MessageState::Unread {
                         delivery::claim_message(cx, &mut message)?;
                     }
-                    task = Some((id, prompt(&message, worker.spec.kind, brief?)));
+                    task = Some((id, prompt(cx, &message, worker.spec.kind, brief?)));
                 }
             }
         }
@@ -216,17 +212,18 @@ fn brief(cx: &Context, worker: &Worker) -> Result<Option<String>, Abort> {
         .transpose()?)
 }
 
-fn prompt(message: &Message, kind: WorkerKind, brief: Option<String>) -> String {
+fn prompt(cx: &Context, message: &Message, kind: WorkerKind, brief: Option<String>) -> String {
+    let own_prefix = cx.conventions().own_prefix;
     let Message { id, from, .. } = message;
     let is_interactive = kind == WorkerKind::Interactive;
     let how = if is_interactive {
-        format!("When done, call {OWN_PREFIX}message_reply({{message_id:\"{id}\",text}}).")
+        format!("When done, call {own_prefix}message_reply({{message_id:\"{id}\",text}}).")
     } else {
         "Your last message goes back as the reply.".into()
     };
     let fits_an_argument = message.text.len() <= MAX_ARGUMENT_BYTES && !message.text.contains('\0');
     let text = if is_interactive && !fits_an_argument {
-        format!("Read it with {OWN_PREFIX}message_get.")
+        format!("Read it with {own_prefix}message_get.")
     } else {
         message.text.clone()
     };

@@ -1,7 +1,6 @@
 //! Tells a thread that it has mail. The mail itself stays unread until a poll shows it.
 
 use super::{delivery, duty, identity, mail, presence};
-use crate::domain::codex_tools::OWN_PREFIX;
 use crate::domain::{Execution, HookEvent, HookKind, HookVerdict, Member, Result, text};
 use crate::engine::{Abort, Call, Context};
 
@@ -19,38 +18,38 @@ pub fn arrive(call: &Call) -> Result<(), Abort> {
     })
 }
 
-pub fn announce(call: &Call, event: &HookEvent, answer: &mut HookVerdict) -> Result<(), Abort> {
-    let is_stop = matches!(event.kind, HookKind::Stop { .. }) && event.is_root();
+fn is_roots_stop(event: &HookEvent) -> bool {
+    matches!(event.kind, HookKind::Stop { .. }) && event.is_root()
+}
+
+/// Whether [`announce`] has anything to do at this event.
+pub fn has_news(cx: &Context, event: &HookEvent) -> Result<bool> {
     let can_listen = match &event.kind {
         HookKind::RootPrompt | HookKind::ChildPrompt { .. } => true,
         HookKind::BeforeTool(tool) => tool.execution != Execution::DryRun,
-        _ => is_stop,
+        _ => is_roots_stop(event),
     };
     if !can_listen || event.calls_own_tool("message_poll") {
-        return Ok(());
+        return Ok(false);
     }
-    delivery::reap_if_needed(call)?;
-    let is_due = call.read(|cx| {
-        let me = identity::own_member(cx)?;
-        Ok(mail::own_unread(cx, &me)?.last() > me.announced.as_ref()
-            || me.seen_at.plus_seconds(RENEW_SECONDS) < cx.now)
-    })?;
-    if !is_due {
-        return Ok(());
-    }
-    let Some(news) = call.record(|cx| Ok(news(cx)?))? else {
-        return Ok(());
-    };
-    // Each message is announced only once, so refusing a stop for it cannot loop.
-    if is_stop && answer.refusal.is_none() {
-        answer.refusal = Some(news)
-    } else {
-        answer.context.push(format!("hcx: {news}"))
-    }
-    Ok(())
+    let me = identity::own_member(cx)?;
+    Ok(mail::own_unread(cx, &me)?.last() > me.announced.as_ref()
+        || me.seen_at.plus_seconds(RENEW_SECONDS) < cx.now
+        || !delivery::newly_dead(cx)?.is_empty())
+}
+
+/// `is_refused` says whether another feature has refused the event.
+pub fn announce(cx: &Context, event: &HookEvent, is_refused: bool) -> Result<HookVerdict> {
+    delivery::reap(cx)?;
+    Ok(match news(cx)? {
+        // Each message is announced only once, so refusing a stop for it cannot loop.
+        Some(news) if is_roots_stop(event) && !is_refused => HookVerdict::refuse(news),
+        news => HookVerdict::tell(news.map(|news| format!("hcx: {news}"))),
+    })
 }
 
 fn news(cx: &Context) -> Result<Option<String>> {
+    let own_prefix = cx.conventions().own_prefix;
     let me = presence::check_in(cx)?;
     let unread = mail::own_unread(cx, &me)?;
     let Some(&newest) = unread.last().filter(|&&newest| Some(newest) > me.announced) else {
@@ -67,6 +66,6 @@ fn news(cx: &Context) -> Result<Option<String>> {
         ..me
     })?;
     Ok(Some(format!(
-        "You have unread mail from {senders}. Call {OWN_PREFIX}message_poll({{}})."
+        "You have unread mail from {senders}. Call {own_prefix}message_poll({{}})."
     )))
 }

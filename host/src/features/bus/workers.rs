@@ -284,15 +284,9 @@ impl Start {
         }
         let spawn = views::spawn_for(cx, &task, duty)?;
         if spec.model.as_ref().is_some_and(|it| *it != spawn.model)
-            || spec
-                .effort
-                .as_ref()
-                .is_some_and(|it| *it != spawn.reasoning_effort)
+            || spec.effort.as_ref().is_some_and(|it| *it != spawn.effort)
         {
-            let message = format!(
-                "{id} runs on {} at {}.",
-                spawn.model, spawn.reasoning_effort
-            );
+            let message = format!("{id} runs on {} at {}.", spawn.model, spawn.effort);
             return Code::Forbidden.refuse(message, "Leave model and effort out.");
         }
         staffing::ask_to_staff(cx, &mission, &task, duty)?;
@@ -304,7 +298,7 @@ impl Start {
         };
         Ok(WorkerSpec {
             model: Some(spawn.model),
-            effort: Some(spawn.reasoning_effort),
+            effort: Some(spawn.effort),
             sandbox,
             ..spec
         })

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::conventions::SETTINGS_FOLDER;
 use crate::domain::{
     AgentId, Attribution, ChangeSet, Coverage, Edit, EventKind, Interval, Mission, Party, Phase,
     Presence, Result, Revert, State, Task, TaskChanges, TreeRecord, is_by_product, text,
@@ -168,6 +169,7 @@ fn party(cx: &Context, tree: &TreeRecord, task: &Task, presence: &Presence) -> R
         .as_ref()
         .is_none_or(|workspace| *workspace == tree.series.workplace);
     Ok(Party {
+        guarded_folder: SETTINGS_FOLDER,
         task: task.id,
         ancestors: cx
             .tx

@@ -3,9 +3,9 @@
 use super::distribute;
 use crate::domain::{Code, Error, Mission, Result, Series, TreeRecord, Workplace};
 use crate::engine::{Abort, Context};
+use crate::protocol::Body;
 pub use crate::protocol::queries::Moment;
 use crate::protocol::queries::Observe;
-use crate::protocol::{Body, WireVersion};
 
 /// A hook must answer within 8 seconds, and Codex gives a tool call 60.
 const HOOK_SECONDS: u8 = 4;
@@ -13,10 +13,7 @@ const TOOL_SECONDS: u8 = 40;
 
 /// The caller's worktree, if its client can take snapshots.
 pub fn callers_workplace<'a>(cx: &Context<'a>) -> Option<&'a Workplace> {
-    cx.caller
-        .workplace
-        .as_ref()
-        .filter(|_| cx.request.wire > WireVersion::V1)
+    cx.caller.workplace.as_ref()
 }
 
 /// Whether the caller's client may be asked about this worktree. A client never reads a folder that only another

@@ -1,11 +1,11 @@
 //! What a task's review and a mission's close have in common when they run checks.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use crate::config::Check;
 use crate::domain::{CheckRun, Code, Error, Result};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
-use crate::protocol::WireVersion;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 /// The named checks, as the settings define them.
 pub fn definitions<'a>(
@@ -18,14 +18,6 @@ pub fn definitions<'a>(
             code: Code::CheckFailed,
             ..error
         })?;
-        if check.has_cwd_or_env() && cx.request.wire == WireVersion::V1 {
-            return Code::CheckFailed.refuse(
-                format!(
-                    "Check {name} has a `cwd` or an `env`, which your hcx is too old to apply."
-                ),
-                "Ask the user to upgrade hcx.",
-            );
-        }
         checks.push((name.clone(), check.clone()));
     }
     Ok(checks)

@@ -13,7 +13,6 @@ use crate::features::changes::watching::{self, Moment};
 use crate::features::changes::{attempts, diffs};
 use crate::features::tasks::views::{self, TaskOutlook};
 use crate::features::tasks::{authority, lifecycle};
-use crate::protocol::WireVersion;
 use crate::protocol::queries::{Checked, Fingerprint, Refresh, RunChecks};
 
 pub struct Review<'a> {
@@ -442,11 +441,13 @@ impl<'a> Review<'a> {
 
     /// The digest of the files now, after they have been stored.
     fn digest_now(&self) -> Result<Option<Digest>, Abort> {
-        // A client of the first release would drop `again`, and so its answer would never match
-        // this query.
-        let again = self.cx.request.wire > WireVersion::V1;
         self.files()?
-            .map(|files| self.cx.need(Fingerprint { again, ..files }))
+            .map(|files| {
+                self.cx.need(Fingerprint {
+                    again: true,
+                    ..files
+                })
+            })
             .transpose()
     }
 

@@ -2,6 +2,7 @@
 
 pub mod asking;
 pub mod facts;
+pub mod waiting;
 
 use crate::domain::{Agent, Mission, Result, Step, Subject, Task};
 use crate::engine::Context;

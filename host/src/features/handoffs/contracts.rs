@@ -4,7 +4,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::redacting;
 use crate::domain::{
     Code, Contract, ContractId, ContractOutcome, EventKind, Result, Subject, Text,
 };
@@ -89,7 +88,7 @@ impl Operation for Conclude {
     fn apply(&self, cx: &Context) -> Result<Recorded, Abort> {
         let contract_id = self.contract_id;
         let outcome = Some(self.outcome);
-        let before = redacting::contract(cx, cx.tx.contract(self.contract_id)?);
+        let before = cx.tx.contract(self.contract_id)?;
         let after = Contract {
             outcome,
             summary: Some(self.summary.0.clone()),

@@ -5,13 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::notes::Record;
-use super::redacting;
-use crate::domain::{Code, Contract, EventKind, Handoff, HandoffId, Result, Subject};
+use crate::domain::{Code, Contract, EventKind, HandoffId, Result, Subject};
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind};
-
-fn record(cx: &Context, handoff: Handoff) -> Record {
-    redacting::handoff(cx, handoff).into()
-}
 
 fn not_found<T>(what: String) -> Result<T, Abort> {
     Code::NotFound.refuse(
@@ -44,11 +39,11 @@ impl Operation for List {
 
     fn apply(&self, cx: &Context) -> Result<Listing, Abort> {
         let limit = cx.row_limit(self.limit);
-        let records = |handoffs: Vec<_>| handoffs.into_iter().map(|it| record(cx, it)).collect();
+        let records = |handoffs: Vec<_>| handoffs.into_iter().map(Record::from).collect();
         Ok(Listing {
             handoffs: records(cx.tx.handoffs(None, limit)?),
             drafts: records(cx.tx.draft_handoffs(limit)?),
-            contracts: redacting::contracts(cx, cx.tx.contracts(limit)?),
+            contracts: cx.tx.contracts(limit)?,
         })
     }
 }
@@ -72,7 +67,7 @@ impl Operation for Show {
             None => cx.tx.handoffs(None, 1)?.pop(),
         };
         match (found, self.handoff_id) {
-            (Some(handoff), _) => Ok(record(cx, handoff)),
+            (Some(handoff), _) => Ok(Record::from(handoff)),
             (None, Some(id)) => not_found(format!("handoff {id}")),
             (None, None) => not_found("committed handoff".into()),
         }

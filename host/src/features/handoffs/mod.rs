@@ -4,5 +4,4 @@ pub mod contracts;
 pub mod hooks;
 pub mod inspect;
 pub mod notes;
-mod redacting;
 pub mod workstreams;

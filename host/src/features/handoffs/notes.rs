@@ -4,7 +4,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::redacting;
 use crate::domain::{
     AgentId, Code, Contract, Drift, EventKind, Handoff, HandoffId, HandoffNotes, Mission,
     MissionId, Result, Subject, Text,
@@ -109,8 +108,7 @@ impl Operation for Prepare {
         let earlier = cx.tx.handoff_from(&self.source_id.0)?;
         match &earlier {
             Some(same)
-                if redacting::notes(cx, same.notes.clone()) == notes
-                    && (same.revision.is_some() || same.by != cx.caller.id) =>
+                if same.notes == notes && (same.revision.is_some() || same.by != cx.caller.id) =>
             {
                 return Ok(same.into());
             }
@@ -259,8 +257,8 @@ impl Operation for Continue {
                 .map(|then| cx.need(CompareWorktree { then }))
                 .transpose()?
                 .flatten(),
-            contracts: listed(redacting::contracts(cx, cx.tx.contracts(CONTRACTS_SHOWN)?)),
-            handoff: redacting::handoff(cx, handoff).into(),
+            contracts: listed(cx.tx.contracts(CONTRACTS_SHOWN)?),
+            handoff: handoff.into(),
         };
         Ok(Paged::new(resumed, self.offset)?)
     }

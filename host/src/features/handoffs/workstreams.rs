@@ -3,13 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::redacting;
-use crate::config::Settings;
 use crate::domain::text::clip;
 use crate::domain::{Code, Result, Scope, Text};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::protocol::ClientEffect;
 use crate::protocol::queries::FindOwnScope;
-use crate::protocol::{ClientEffect, WireVersion};
 
 const MAX_LISTED: usize = 20;
 const MAX_OBJECTIVE_BYTES: usize = 200;
@@ -66,10 +64,7 @@ impl Operation for Select {
                 workstream: scope.0,
                 revision: last.revision,
                 at: last.at.to_string(),
-                objective: clip(
-                    &redacting::notes(cx, last.notes).objective,
-                    MAX_OBJECTIVE_BYTES,
-                ),
+                objective: clip(&last.notes.objective, MAX_OBJECTIVE_BYTES),
             });
         Ok(Choices {
             current: current.0.clone(),
@@ -101,7 +96,7 @@ impl Operation for Bind {
         if scope != cx.request.scope {
             require_no_open_mission(cx)?;
         }
-        require_same_rules(cx, &scope)?;
+        require_reach(cx, &scope)?;
         cx.afterwards(ClientEffect::Rebind {
             scope: Some(scope.clone()),
         });
@@ -130,30 +125,17 @@ impl Operation for SetBinding {
         let scope = self.scope.as_deref().map(Scope::named).transpose()?;
         scope
             .iter()
-            .try_for_each(|scope| require_same_rules(cx, scope))?;
+            .try_for_each(|scope| require_reach(cx, scope))?;
         cx.afterwards(ClientEffect::Rebind { scope });
         Ok(Self::Reply::new())
     }
 }
 
-/// On a team's server, refuses a binding after which the repository's rules would no longer reach its agents.
-fn require_same_rules(cx: &Context, workstream: &Scope) -> Result<()> {
-    let request = cx.request;
-    let Some(token) = &request.token else {
-        return Ok(());
-    };
-    token.require_reach(workstream)?;
-    // A current client names its repository in every request, so the rules follow it. A client of
-    // the first release names only the workstream.
-    let files = Settings::scope_files(&cx.environment.home)?;
-    let loses_rules = files
-        .get(&request.scope.0)
-        .is_some_and(|file| files.get(&workstream.0) != Some(file));
-    if request.wire == WireVersion::V1 && loses_rules {
-        let message = "This project's rules would not follow it to that workstream.";
-        return Code::Forbidden.refuse(message, "The user can upgrade hcx on this machine.");
-    }
-    Ok(())
+fn require_reach(cx: &Context, workstream: &Scope) -> Result<()> {
+    cx.request
+        .token
+        .as_ref()
+        .map_or(Ok(()), |token| token.require_reach(workstream))
 }
 
 /// Refuses a new binding while a mission is open. A binding holds for every session in the

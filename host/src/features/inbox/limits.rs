@@ -3,18 +3,15 @@
 use std::collections::BTreeMap;
 
 use super::items::{Item, ItemKind};
-use crate::domain::{
-    Account, HaltAction, Hold, Measure, Mission, MissionState, Period, Result, Task,
-};
+use crate::domain::{Account, HaltAction, Hold, Measure, Mission, Period, Result, StopCause, Task};
 use crate::engine::Context;
 use crate::engine::reply::listed;
-use crate::features::approvals;
 use crate::features::limits::holds;
 use crate::features::limits::overview::{self, LimitRow};
 
 const RELEASE: &str = "hcx release --for 15m";
 
-/// The halted threads that no item names yet. Each is named once, under the first cause that explains it.
+/// The halted threads that no item names yet. Each is named once, under its cause.
 struct Unexplained(Vec<Hold>);
 
 impl Unexplained {
@@ -42,7 +39,8 @@ pub fn items(cx: &Context, missions: &[Mission], tasks: &[Task]) -> Result<Vec<I
         {
             items.push(Item {
                 mission_id: Some(id),
-                threads: halted.take(|hold| hold.mission == Some(id)),
+                threads: halted
+                    .take(|hold| hold.cause == StopCause::MissionLimit && hold.mission == Some(id)),
                 ..item
             });
         }
@@ -63,14 +61,15 @@ pub fn items(cx: &Context, missions: &[Mission], tasks: &[Task]) -> Result<Vec<I
             items.push(Item {
                 mission_id: Some(task.mission),
                 task_id: Some(id),
-                threads: halted.take(|hold| hold.task == Some(id)),
+                threads: halted
+                    .take(|hold| hold.cause == StopCause::TaskLimit && hold.task == Some(id)),
                 ..item
             });
         }
     }
     // A thread that waits for an approval is in the inbox with its request.
-    halted.take(|hold| hold.reason.starts_with(approvals::hooks::HOLD_REASON));
-    items.extend(of_other_holds(missions, halted.0));
+    halted.take(|hold| hold.cause == StopCause::Approval);
+    items.extend(of_other_holds(halted.0));
     Ok(items)
 }
 
@@ -87,11 +86,16 @@ fn of_sessions(cx: &Context, halted: &mut Unexplained) -> Result<Vec<Item>> {
             (Period::Day, None) => ("Today".into(), "day".into()),
         };
         let covers = |hold: &Hold| match tally.period {
-            Period::Session => hold.session.to_string() == tally.id,
-            Period::Day => hold
-                .thread
-                .token()
-                .is_none_or(|token| tally.id.ends_with(&format!("@{token}"))),
+            Period::Session => {
+                hold.cause == StopCause::SessionLimit && hold.session.to_string() == tally.id
+            }
+            Period::Day => {
+                hold.cause == StopCause::DayLimit
+                    && hold
+                        .thread
+                        .token()
+                        .is_none_or(|token| tally.id.ends_with(&format!("@{token}")))
+            }
         };
         if let Some(item) = of_account(
             cx,
@@ -118,7 +122,7 @@ fn of_sessions(cx: &Context, halted: &mut Unexplained) -> Result<Vec<Item>> {
             );
             items.push(Item {
                 text: (!reset.is_empty()).then(|| format!("Work carries on by itself at {reset}.")),
-                threads: halted.take(|hold| hold.until.is_some()),
+                threads: halted.take(|hold| hold.cause == StopCause::Quota),
                 ..Item::new(
                     ItemKind::Limit,
                     format!("quota {} {reset}", row.window),
@@ -175,41 +179,41 @@ fn roomier(measure: Measure, used: u64) -> String {
 }
 
 /// Threads that are held for a pause, a loop or a lost task. One that was interrupted for those needs no command.
-fn of_other_holds(missions: &[Mission], halted: Vec<Hold>) -> impl Iterator<Item = Item> {
+fn of_other_holds(halted: Vec<Hold>) -> impl Iterator<Item = Item> {
     let mut by_cause = BTreeMap::<_, Vec<_>>::new();
     for hold in halted
         .into_iter()
         .filter(|hold| hold.action == HaltAction::Hold)
     {
         by_cause
-            .entry((hold.mission, hold.reason.clone()))
+            .entry((hold.mission, hold.cause, hold.reason.clone()))
             .or_default()
             .push(hold);
     }
-    by_cause.into_iter().map(|((mission_id, reason), holds)| {
-        let paused = missions
-            .iter()
-            .find(|it| Some(it.id) == mission_id && it.state == MissionState::Paused);
-        let command = paused.map_or(RELEASE.into(), |mission| {
-            format!("hcx mission resume {}", mission.id)
-        });
-        let since = holds
-            .iter()
-            .map(|hold| hold.since)
-            .min()
-            .unwrap_or_default();
-        Item {
-            mission_id,
-            threads: listed(holds.into_iter().map(|hold| hold.name)),
-            text: Some(reason),
-            ..Item::new(
-                ItemKind::Held,
-                format!("held {}", since.0),
-                "Work is on hold".into(),
-                command,
-            )
-        }
-    })
+    by_cause
+        .into_iter()
+        .map(|((mission_id, cause, reason), holds)| {
+            let command = match (cause, mission_id) {
+                (StopCause::Paused, Some(mission)) => format!("hcx mission resume {mission}"),
+                _ => RELEASE.into(),
+            };
+            let since = holds
+                .iter()
+                .map(|hold| hold.since)
+                .min()
+                .unwrap_or_default();
+            Item {
+                mission_id,
+                threads: listed(holds.into_iter().map(|hold| hold.name)),
+                text: Some(reason),
+                ..Item::new(
+                    ItemKind::Held,
+                    format!("held {}", since.0),
+                    "Work is on hold".into(),
+                    command,
+                )
+            }
+        })
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use super::{approvals, limits, tasks};
 use crate::config::Toolset;
 use crate::domain::{Memory, MemoryState, Result};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
-use crate::features::approvals::waiting;
+use crate::features::gates::waiting;
 
 /// Candidates hold no work up, so a long list of them must not bury what does.
 const MAX_CANDIDATES: u32 = 20;

@@ -2,13 +2,14 @@
 //!
 //! Nothing is queued. The items are worked out from the ledger each time, so one that has been settled in any way is gone.
 
-pub mod answering;
 mod approvals;
 pub mod hooks;
 pub mod items;
 mod limits;
 pub mod listing;
 pub mod news;
+mod questions;
+pub mod settle;
 pub mod story;
 mod tasks;
-pub mod verdicts;
+mod verdicts;

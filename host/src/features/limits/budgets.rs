@@ -124,7 +124,7 @@ impl Operation for Report {
             .transpose()?
             .map(|task| task.mission);
         let mission = authority::mission_or_own(cx, named.or(self.mission_id))?;
-        if me.meter.is_none()
+        if (me.meter.is_none() || cx.caller.hooked == Some(false) && !me.is_child_thread())
             && let Some(usage) = self.usage.as_ref()
         {
             self.record(cx, mission.id, usage.limits())?;

@@ -1,14 +1,15 @@
 //! The list of halted threads, and the person's way to release them.
 
-use super::metering;
-use crate::domain::{EventKind, HaltAction, Hold, Result, Subject, Timestamp};
-use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind, catch};
-use crate::features::tasks::names;
-use crate::os::liveness;
-use crate::protocol::{HookAnswer, HookCall};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+
+use super::metering;
+use crate::domain::{EventKind, Halt, HaltAction, Hold, Result, Subject, Timestamp};
+use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::tasks::names;
+use crate::os::liveness;
+use crate::protocol::HookCall;
 
 /// A waiting hook reports far more often than this, so one on another machine that has not is gone.
 const SILENCE_SECONDS: u32 = 90;
@@ -19,57 +20,57 @@ pub fn is_released(cx: &Context) -> Result<bool> {
     Ok(cx.tx.released_until()?.is_some_and(|until| cx.now < until))
 }
 
+/// Whether a halting hook's report is worth a write. Most times it only asks.
+pub fn has_news(cx: &Context, hook: &HookCall, halt: Option<&Halt>) -> Result<bool> {
+    let Some(report) = &hook.halting else {
+        return Ok(false);
+    };
+    Ok(report.renews
+        || cx.tx.hold(&cx.caller.id)?.map(|hold| hold.cause) != halt.map(|halt| halt.cause))
+}
+
 /// Records what a halting hook reports. A held thread keeps its lease, so that its work carries on unharmed.
-pub fn attend(call: &Call, hook: &HookCall, answer: &HookAnswer) -> Result<(), Abort> {
+pub fn record(cx: &Context, hook: &HookCall, halt: Option<&Halt>) -> Result<()> {
     let Some(report) = &hook.halting else {
         return Ok(());
     };
-    if answer.verdict.halt.is_some() && !report.renews {
-        return Ok(());
+    let mut me = cx.me()?;
+    if me.mission.is_some() && report.renews {
+        metering::charge(cx, &mut me, None, 0, true)?;
     }
-    let recorded = call.record(|cx| {
-        let mut me = cx.me()?;
-        if me.mission.is_some() && report.renews {
-            metering::charge(cx, &mut me, None, 0, true)?;
-        }
-        let Some(halt) = &answer.verdict.halt else {
-            return Ok(cx.tx.drop_hold(&me.id)?);
-        };
-
-        let earlier = cx
-            .tx
-            .hold(&me.id)?
-            .filter(|hold| hold.process == report.process && hold.action == report.action);
-        if earlier.is_none() {
-            let subject = Subject {
-                mission: me.mission,
-                task: me.task(),
-            };
-            cx.log(
-                subject,
-                EventKind::ThreadHalted,
-                json!({ "text": halt.reason, "action": report.action }),
-            )?;
-        }
-        Ok(cx.tx.save_hold(&Hold {
-            name: names::of_thread(cx, &hook.event.thread)?,
-            session: hook.event.session.clone(),
-            scope: cx.request.scope.clone(),
+    let Some(halt) = halt else {
+        return cx.tx.drop_hold(&me.id);
+    };
+    let earlier = cx
+        .tx
+        .hold(&me.id)?
+        .filter(|hold| hold.process == report.process && hold.action == report.action);
+    if earlier.is_none() {
+        let subject = Subject {
             mission: me.mission,
             task: me.task(),
-            thread: me.id,
-            action: report.action,
-            reason: halt.reason.clone(),
-            since: earlier.map_or(cx.now, |hold| hold.since),
-            until: halt.until,
-            process: report.process.clone(),
-            seen_at: cx.now,
-        })?)
-    });
-    if let Err(error) = catch(recorded)? {
-        tracing::debug!("a hold was not recorded: {error}");
+        };
+        cx.log(
+            subject,
+            EventKind::ThreadHalted,
+            json!({ "text": halt.reason, "action": report.action, "cause": halt.cause }),
+        )?;
     }
-    Ok(())
+    cx.tx.save_hold(&Hold {
+        name: names::of_thread(cx, &hook.event.thread)?,
+        session: hook.event.session.clone(),
+        scope: cx.request.scope.clone(),
+        mission: me.mission,
+        task: me.task(),
+        thread: me.id,
+        action: report.action,
+        cause: halt.cause,
+        reason: halt.reason.clone(),
+        since: earlier.map_or(cx.now, |hold| hold.since),
+        until: halt.until,
+        process: report.process.clone(),
+        seen_at: cx.now,
+    })
 }
 
 /// The threads that are held now, and those that were interrupted lately. Codex kills a held hook with no warning,

@@ -1,18 +1,134 @@
-//! Charges what threads really spend, and notices the threads that ended with no Stop hook.
+//! Charges each response once to every account that pays for it, and notices the threads that ended with no Stop hook.
 
-use super::reading::{self, MeterOf};
-use super::usage_limit;
 use serde_json::json;
 
+use super::tallies::Tallies;
+use super::usage_limit;
 use crate::domain::{
-    AccountChain, Action, Agent, Charge, Meter, Mission, MissionId, Reading, Result, Spending,
+    AccountChain, Action, Agent, AgentId, Charge, Mission, Reading, Result, Spending,
 };
 use crate::engine::{Abort, Context};
 use crate::features::tasks::{lifecycle, views};
-use crate::protocol::queries::Readings;
+use crate::protocol::Body;
+use crate::protocol::queries::{ReadTranscripts, Readings};
 
 const UNKNOWN_MODEL: &str = "unknown";
 
+/// Everything that pays for one agent. Changes to it are in memory until [`charge`] saves them.
+pub struct Accounts {
+    /// Its task, those above that, and its mission.
+    pub chain: Option<AccountChain>,
+    /// Its session and the day. They are loaded only where they are needed.
+    pub tallies: Option<Tallies>,
+}
+
+impl Accounts {
+    pub fn of(cx: &Context, agent: &Agent, needs_tallies: bool) -> Result<Self> {
+        let chain = agent
+            .mission
+            .map(|mission| cx.tx.account_chain(mission, agent.task()));
+        let tallies = agent
+            .session()
+            .filter(|_| needs_tallies)
+            .map(|session| Tallies::load(cx, session));
+        Ok(Self {
+            chain: chain.transpose()?,
+            tallies: tallies.transpose()?,
+        })
+    }
+
+    /// Moves the agent's meter past `reading`, and adds the new responses and `tool_calls` to the accounts.
+    pub fn add(
+        &mut self,
+        cx: &Context,
+        agent: &mut Agent,
+        reading: Option<&Reading>,
+        tool_calls: u64,
+    ) -> Result<Vec<Charge>> {
+        let current = agent.seen.model.clone().unwrap_or(UNKNOWN_MODEL.into());
+        let keeps_only_the_present = self.chain.is_none() && !agent.is_sub_agent();
+        let mut by_model = std::mem::take(&mut agent.unclaimed);
+        if let (Some(meter), Some(reading)) = (&mut agent.meter, reading) {
+            for response in meter.advance(reading) {
+                let model = response.model.as_ref().unwrap_or(&current);
+                self.tallies
+                    .iter_mut()
+                    .for_each(|tallies| tallies.charge(cx, model, response));
+                if keeps_only_the_present {
+                    by_model.clear();
+                }
+                by_model.entry(model.clone()).or_default().add(response);
+            }
+            if keeps_only_the_present && !meter.cursor.is_recorded {
+                by_model.clear();
+            }
+            self.tallies
+                .iter_mut()
+                .for_each(|tallies| tallies.quota.merge(&reading.quota));
+            // No hook event names the effort.
+            agent.seen.effort = meter.cursor.effort.clone().or(agent.seen.effort.take());
+        }
+        let Some(chain) = &mut self.chain else {
+            agent.unclaimed = by_model;
+            return Ok(vec![]);
+        };
+        if tool_calls > 0 {
+            by_model.entry(current).or_default().tool_calls += tool_calls;
+        }
+        let charges = by_model.into_iter().map(|(model, more)| {
+            recharge(cx, chain, agent, &model, |mut spent| {
+                spent.add_tokens_of(more);
+                spent.tool_calls += more.tool_calls;
+                spent.cost_micro_usd = cx
+                    .settings
+                    .prices
+                    .get(&model)
+                    .map(|price| price.micro_usd(spent));
+                spent
+            })
+        });
+        charges.collect()
+    }
+
+    /// Adds what another agent has used to those of these accounts that pay for it too.
+    pub fn add_other(
+        &mut self,
+        cx: &Context,
+        agent: &mut Agent,
+        reading: Option<&Reading>,
+        tool_calls: u64,
+    ) -> Result<()> {
+        let session = agent.session().map(ToString::to_string);
+        let tallies = self
+            .tallies
+            .take_if(|it| Some(&it.session.id) == session.as_ref());
+        let mut theirs = Self {
+            tallies,
+            ..Self::of(cx, agent, false)?
+        };
+        let charges = theirs.add(cx, agent, reading, tool_calls)?;
+        self.tallies = self.tallies.take().or(theirs.tallies);
+        if let (Some(own), Some(theirs)) = (&mut self.chain, theirs.chain)
+            && own.mission.id == theirs.mission.id
+        {
+            let shared = own
+                .tasks
+                .iter_mut()
+                .filter(|task| theirs.tasks.iter().any(|it| it.id == task.id));
+            for account in shared
+                .map(|task| &mut task.account)
+                .chain([&mut own.mission.account])
+            {
+                charges
+                    .iter()
+                    .for_each(|charge| account.recharge(charge.before, charge.spent));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What the agents' transcripts hold beyond their meters, with as few requests as can be.
 pub fn read_transcripts<'a>(
     cx: &Context,
     agents: impl IntoIterator<Item = &'a Agent>,
@@ -20,20 +136,30 @@ pub fn read_transcripts<'a>(
     let token = cx.caller.id.token();
     // Another token's transcripts are on another machine, and its spending is not the caller's to report.
     let own = agents.into_iter().filter(|agent| agent.id.token() == token);
-    let meters: Vec<_> = own
-        .filter_map(|agent| Some((agent.id.clone(), agent.meter.clone()?)))
-        .collect();
-    let mut readings = reading::read(cx, meters, MeterOf::Mission)?;
+    let meters =
+        Vec::from_iter(own.filter_map(|agent| Some((agent.id.clone(), agent.meter.clone()?))));
+    let read_ahead = match &cx.request.body {
+        Body::Hook(hook) => hook.read_ahead.as_ref(),
+        Body::Tool { .. } => None,
+    };
+    let mut readings = match (&meters[..], read_ahead) {
+        ([], _) => Readings::default(),
+        ([(id, meter)], Some((start, reading)))
+            if *id == cx.caller.id && *start == meter.position() =>
+        {
+            Readings(vec![(id.clone(), reading.clone())])
+        }
+        _ => cx.need(ReadTranscripts { meters })?,
+    };
     readings.0.retain(|(id, _)| id.token() == token);
     Ok(readings)
 }
 
-/// Reads the transcripts of the caller and of every child that is in the middle of a turn.
-pub fn read_running(cx: &Context, mission: MissionId) -> Result<Readings, Abort> {
-    let mut agents = cx.tx.running_agents(mission)?;
-    agents.retain(|agent| agent.id != cx.caller.id);
-    agents.push(cx.me()?);
-    read_transcripts(cx, &agents)
+pub fn is_news(agent: &Agent, reading: &Reading) -> bool {
+    agent
+        .meter
+        .as_ref()
+        .is_some_and(|meter| meter.is_behind(reading))
 }
 
 /// Changes what `agent` has spent on `model`, and updates `accounts` in memory. The caller must
@@ -70,47 +196,7 @@ pub fn recharge(
     })
 }
 
-/// Adds the new responses in `reading`, and `tool_calls`, to `accounts` and to the agent's meter.
-/// Nothing is saved.
-pub fn compute_charges(
-    cx: &Context,
-    accounts: &mut AccountChain,
-    agent: &mut Agent,
-    reading: Option<&Reading>,
-    tool_calls: u64,
-) -> Result<Vec<Charge>> {
-    let current = agent.seen.model.clone().unwrap_or(UNKNOWN_MODEL.into());
-    let mut by_model = std::collections::BTreeMap::<_, Vec<_>>::new();
-    if tool_calls > 0 {
-        by_model.insert(current.clone(), vec![]);
-    }
-    if let (Some(meter), Some(reading)) = (&mut agent.meter, reading) {
-        for response in meter.advance(reading) {
-            by_model
-                .entry(response.model.clone().unwrap_or(current.clone()))
-                .or_default()
-                .push(response);
-        }
-    }
-    let charges = by_model.into_iter().map(|(model, responses)| {
-        recharge(cx, accounts, agent, &model, |mut spent| {
-            responses.iter().for_each(|response| spent.add(response));
-            if model == current {
-                spent.tool_calls += tool_calls;
-            }
-            spent.cost_micro_usd = cx
-                .settings
-                .prices
-                .get(&model)
-                .map(|price| price.micro_usd(spent));
-            spent
-        })
-    });
-    charges.collect()
-}
-
-/// Charges one agent, and saves it with its accounts. If `alive` is set, this also renews its
-/// lease.
+/// Charges one agent, and saves it with its accounts. If `alive` is set, this also renews its lease.
 pub fn charge(
     cx: &Context,
     agent: &mut Agent,
@@ -118,39 +204,45 @@ pub fn charge(
     tool_calls: u64,
     alive: bool,
 ) -> Result<()> {
-    if let Some(mission) = agent.mission {
-        let mut accounts = cx.tx.account_chain(mission, agent.task())?;
-        if let Some((reading, meter)) = reading.zip(agent.meter.as_ref())
-            && !meter.is_ahead_of(reading)
-            && meter.cursor != reading.cursor
-        {
-            usage_limit::follow(cx, &mut accounts, reading)?;
-        }
-        for charge in compute_charges(cx, &mut accounts, agent, reading, tool_calls)? {
-            cx.tx.save_charge(mission, &charge, cx.now)?;
+    let reading = reading.filter(|reading| is_news(agent, reading));
+    let has_usage = reading.is_some_and(|it| !it.responses.is_empty() || !it.quota.is_empty());
+    let mut accounts = Accounts::of(cx, agent, has_usage)?;
+    if let (Some(chain), Some(reading)) = (&mut accounts.chain, reading) {
+        usage_limit::follow(cx, chain, reading)?;
+    }
+    let charges = accounts.add(cx, agent, reading, tool_calls)?;
+    if let Some(chain) = &mut accounts.chain {
+        for charge in &charges {
+            cx.tx.save_charge(chain.mission.id, charge, cx.now)?;
         }
         if alive {
-            accounts.heartbeat(&agent.id, cx.now);
-            accounts.mission.hooks |= accounts.mission.director == agent.id;
+            chain.heartbeat(&agent.id, cx.now);
+            chain.mission.hooks |= chain.mission.director == agent.id;
         }
-        cx.tx.save_accounts(&accounts)?;
+        cx.tx.save_accounts(chain)?;
     }
-    if let Some(meter) = &agent.meter {
-        reading::note_position(cx, &agent.id, meter, MeterOf::Mission);
+    if let Some(tallies) = &accounts.tallies {
+        tallies.save(cx)?;
     }
     cx.tx.save_agent(agent)
 }
 
 /// Charges every agent in `readings`. A child whose last turn was interrupted or failed loses its
 /// task, and no attempt is spent.
-pub fn charge_readings(cx: &Context, readings: &Readings) -> Result<()> {
-    for (id, reading) in &readings.0 {
-        let mut agent = cx.tx.agent(id)?;
-        let is_latest = agent
-            .meter
-            .as_ref()
-            .is_some_and(|meter| !meter.is_ahead_of(reading));
-        let died = reading.died && is_latest && agent.hook_state.running && *id != cx.caller.id;
+pub fn charge_readings<'a>(
+    cx: &Context,
+    readings: impl IntoIterator<Item = &'a (AgentId, Reading)>,
+) -> Result<()> {
+    for (id, reading) in readings {
+        let mut agent = if *id == cx.caller.id {
+            cx.me()?
+        } else {
+            cx.tx.agent(id)?
+        };
+        if !is_news(&agent, reading) {
+            continue;
+        }
+        let died = reading.died && agent.hook_state.running && *id != cx.caller.id;
         agent.hook_state.running &= !died;
         charge(cx, &mut agent, Some(reading), 0, false)?;
         if died
@@ -182,15 +274,7 @@ pub fn notify_parent(cx: &Context, child: &Agent, notice: String) -> Result<()> 
     let Some(parent) = child.seen.parent.clone() else {
         return Ok(());
     };
-    let mut parent = cx.tx.agent(&crate::domain::AgentId::Thread(parent))?;
+    let mut parent = cx.tx.agent(&AgentId::Thread(parent))?;
     parent.hook_state.notices.push(notice);
     cx.tx.save_agent(&parent)
-}
-
-/// The thread's meter in its mission, or else that of its session. None if nothing reads its transcript.
-pub fn meter_of(cx: &Context, me: &Agent) -> Result<Option<Meter>> {
-    if me.meter.is_some() || !cx.settings.watches_sessions() {
-        return Ok(me.meter.clone());
-    }
-    Ok(cx.tx.session_thread(&me.id)?.map(|thread| thread.meter))
 }

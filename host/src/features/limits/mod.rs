@@ -1,17 +1,19 @@
-//! Limits: measuring what agents spend, and asking the budget policies whether they may spend more.
+//! Limits: measuring what agents spend, asking the budget policies whether they may spend more, and stopping them.
 
 pub mod accounts;
 pub mod budgets;
 pub mod holds;
-pub mod hooks;
 pub mod loops;
 pub mod metering;
-pub mod notices;
 pub mod overview;
-mod reading;
-pub mod sessions;
+mod session_limits;
 pub mod spending;
-pub mod stops;
+pub mod standing;
+pub mod stopping;
+pub mod tallies;
+pub mod thread;
+pub mod tool_calls;
 pub mod uncounted;
 pub mod usage;
 mod usage_limit;
+mod work_limits;

@@ -4,11 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::sessions::tallies;
-use super::{accounts, holds};
+use super::{accounts, holds, tallies};
 use crate::domain::{
     Account, AgentId, BudgetPatch, Code, EventKind, HaltAction, Period, QuotaWindow, Result,
-    Subject, Tally, TaskId, Timestamp, TokenName, WindowLength,
+    StopCause, Subject, Tally, TaskId, Timestamp, TokenName, WindowLength,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
@@ -64,6 +63,7 @@ pub struct HeldRow {
     pub name: String,
     pub task_id: Option<TaskId>,
     pub action: HaltAction,
+    pub cause: StopCause,
     pub reason: String,
     pub since: String,
     pub until: Option<String>,
@@ -152,6 +152,7 @@ impl Operation for List {
             thread: hold.thread,
             task_id: hold.task,
             action: hold.action,
+            cause: hold.cause,
             reason: hold.reason,
             since: hold.since.to_string(),
             until: hold.until.map(|it| it.to_string()),

@@ -2,9 +2,8 @@
 //! later hook, until they have been added.
 
 use super::metering;
-use crate::domain::{AccountChain, Agent, AgentId, Result, ThreadId};
+use crate::domain::{Agent, AgentId, Result, ThreadId};
 use crate::engine::Context;
-use crate::protocol::queries::Readings;
 use crate::protocol::{HookCall, UncountedCall};
 
 /// After an outage, every child of a session comes back with the same list of calls. If each added them all under the
@@ -15,7 +14,7 @@ const OTHER_THREADS_PER_CHILD: usize = 3;
 /// Returns each agent that has calls kept aside, with how many of them the ledger lacks. The
 /// agent's record is updated in memory, so that once it is saved the same calls are not counted
 /// again.
-fn by_agent<'a>(
+pub(super) fn by_agent<'a>(
     cx: &Context,
     calls: impl IntoIterator<Item = &'a UncountedCall>,
 ) -> Result<Vec<(Agent, u64)>> {
@@ -32,11 +31,10 @@ fn by_agent<'a>(
                 agent.hook_state.counted_to = call.serial;
                 // The ledger may have counted the call, and only its answer was lost on the way
                 // back.
-                let was_counted = call
-                    .fingerprint
-                    .and_then(|it| agent.hook_state.note_call(it, false))
-                    == Some(false);
-                lacking += u64::from(!was_counted);
+                if agent.hook_state.was_denied(call.fingerprint) != Some(false) {
+                    agent.hook_state.note_call(call.fingerprint, false);
+                    lacking += 1;
+                }
             }
         }
         agents.push((agent, lacking));
@@ -75,37 +73,4 @@ fn threads_to_record(hook: &HookCall) -> Vec<ThreadId> {
         }
     }
     threads
-}
-
-/// Adds to `accounts`, in memory, all that the session has used and the ledger lacks, except the caller's own tokens.
-pub fn add_to(
-    cx: &Context,
-    accounts: &mut AccountChain,
-    hook: &HookCall,
-    readings: &Readings,
-) -> Result<()> {
-    for (mut agent, calls) in by_agent(cx, &hook.uncounted)? {
-        if agent.mission != Some(accounts.mission.id) {
-            continue;
-        }
-        let reading = if agent.id != cx.caller.id {
-            readings.of(&agent.id)
-        } else {
-            None
-        };
-        let mut theirs = cx.tx.account_chain(accounts.mission.id, agent.task())?;
-        for charge in metering::compute_charges(cx, &mut theirs, &mut agent, reading, calls)? {
-            let shared = accounts
-                .tasks
-                .iter_mut()
-                .filter(|task| theirs.tasks.iter().any(|it| it.id == task.id));
-            for account in shared
-                .map(|task| &mut task.account)
-                .chain([&mut accounts.mission.account])
-            {
-                account.recharge(charge.before, charge.spent);
-            }
-        }
-    }
-    Ok(())
 }

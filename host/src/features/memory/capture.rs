@@ -36,25 +36,18 @@ impl Operation for Flush {
     }
 }
 
-/// Stores a prompt, and proposes its statements unless `flush_on_capture` is false. Only if that is set to true does
-/// the prompt count as flushed, so that by default [`Flush`] still reports every prompt since the last one.
-pub fn keep_prompt(
-    cx: &Context,
-    turn: &str,
-    text: &str,
-    flush_on_capture: Option<bool>,
-) -> Result<()> {
+/// Stores a prompt. With `flushes`, its statements are proposed at once.
+pub fn keep_prompt(cx: &Context, turn: &str, text: &str, flushes: bool) -> Result<()> {
     let expires = cx
         .now
         .plus_seconds(u32::from(cx.settings.memory.source_days).saturating_mul(86_400));
     cx.tx.drop_expired_sources(cx.now)?;
     cx.tx
         .save_source(&cx.caller.id, turn, text, cx.now, expires)?;
-    match flush_on_capture {
-        Some(false) => return Ok(()),
-        Some(true) => _ = flush(cx, SOURCES_PER_CAPTURE)?,
-        None => {}
+    if !flushes {
+        return Ok(());
     }
+    flush(cx, SOURCES_PER_CAPTURE)?;
     // Older prompts may still be waiting ahead of this one, which must not wait unseen behind them.
     if let Some(source) = cx.tx.newest_unflushed_source()? {
         propose(cx, &source)?;

@@ -1,28 +1,24 @@
-//! Recalls memories at a person's prompt, and captures the prompt. A failure of either never holds
-//! the prompt back.
+//! Captures a person's prompt.
 
-use super::{capture, recall};
+use super::capture;
 use crate::domain::Result;
-use crate::engine::{Abort, Call, catch};
-use crate::protocol::{ClientEffect, HookAnswer, HookCall};
+use crate::engine::Context;
+use crate::protocol::{ClientEffect, HookCall, Prompt};
 
-pub fn attend(call: &Call, hook: &HookCall, answer: &mut HookAnswer) -> Result<(), Abort> {
-    let Some(prompt) = &hook.prompt else {
-        return Ok(());
-    };
-    let recalled = call.read(|cx| Ok(recall::for_prompt(cx, &prompt.text, &prompt.shown)?));
-    answer.add_context("Recall", catch(recalled)?);
+pub fn prompt_to_capture<'a>(cx: &Context, hook: &'a HookCall) -> Option<&'a Prompt> {
+    hook.prompt
+        .as_ref()
+        .filter(|prompt| prompt.capture && cx.settings.memory.capture_prompts)
+}
 
-    let settings = call.service.settings.memory;
-    if prompt.capture && settings.capture_prompts {
-        let turn = hook.event.turn.as_deref().unwrap_or_default();
-        let flush = prompt.flush.or(settings.flush_on_capture);
-        let captured = call.record(|cx| {
-            capture::keep_prompt(cx, turn, &prompt.text, flush)?;
-            cx.afterwards(ClientEffect::PinScope {});
-            Ok(None)
-        });
-        answer.add_context("Capture", catch(captured)?);
-    }
+pub fn capture(cx: &Context, hook: &HookCall, prompt: &Prompt) -> Result<()> {
+    let turn = hook.event.turn.as_deref().unwrap_or_default();
+    capture::keep_prompt(
+        cx,
+        turn,
+        &prompt.text,
+        prompt.flush.unwrap_or(cx.settings.memory.flush_on_capture),
+    )?;
+    cx.afterwards(ClientEffect::PinScope {});
     Ok(())
 }

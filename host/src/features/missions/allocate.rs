@@ -132,7 +132,11 @@ fn reply(cx: &Context, ids: impl Iterator<Item = TaskId>) -> Result<Allocated> {
         let task = cx.tx.task(id)?;
         let mut outlook = views::outlook(cx, &task)?;
         if task.state() == State::Pending {
-            outlook.spawn = Some(views::spawn_for(cx, &task, Duty::Work)?);
+            outlook.spawn = Some(cx.conventions().spawn_arguments(views::spawn_for(
+                cx,
+                &task,
+                Duty::Work,
+            )?));
         }
         tasks.push(outlook);
     }

@@ -13,12 +13,13 @@ use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::changes::{attempts, watching};
 use crate::features::evidence::gate;
 use crate::features::gates;
+use crate::features::limits::metering;
 use crate::features::memory::recall;
 use crate::features::tasks::effort::effort_request;
 use crate::features::tasks::roles::{self, RoleOffer};
 use crate::features::tasks::views::{self, TaskDetails, TaskHead};
 use crate::features::tasks::{authority, briefs, lifecycle};
-use crate::protocol::queries::Join;
+use crate::protocol::queries::{Join, Joined};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -110,7 +111,7 @@ pub fn take(
     let spawn = views::spawn_for(cx, task, duty)?;
     let declared = ThreadInfo {
         model: Some(spawn.model),
-        effort: Some(spawn.reasoning_effort),
+        effort: Some(spawn.effort),
         ..ThreadInfo::default()
     };
     let seen = if me.id.thread().is_some() {
@@ -175,7 +176,7 @@ fn require_workspace_at_hand(cx: &Context, task: &Task) -> Result<()> {
     }
     Code::Forbidden.refuse(
         format!(
-            "{} has a workspace, which needs a current hcx on that workspace's machine.",
+            "{} has a workspace, which needs hcx on that workspace's machine.",
             task.id
         ),
         "Leave it to an agent there.",
@@ -207,27 +208,32 @@ fn require_free_for(cx: &Context, me: &Agent, task: &Task, duty: Duty) -> Result
     }
 }
 
-/// Returns the caller's record, moved into `mission`. A root thread also gets a meter, which starts
-/// at the response that made this call.
+/// Returns the caller's record, moved into `mission`. The mission pays for a root thread from the response that made this call.
 pub fn join(cx: &Context, mission: MissionId) -> Result<Agent, Abort> {
     let mut me = cx.me()?;
     if !me.is_child_thread()
         && let Some(session) = me.id.thread()
     {
-        let fresh = cx.need(Join {
+        let hooked = cx.caller.hooked == Some(true);
+        match cx.need(Join {
+            host: me.seen.host.unwrap_or_default(),
             session: session.clone(),
-            hooked: cx.caller.hooked == Some(true),
-        })?;
-        // A meter that is already on this transcript is kept, since it has charged the earlier
-        // responses to another mission.
-        me.meter = me
-            .meter
-            .filter(|running| {
-                fresh
-                    .as_ref()
-                    .is_some_and(|it| it.transcript == running.transcript)
-            })
-            .or(fresh);
+            hooked,
+            meter: me.meter.clone(),
+        })? {
+            Joined::Since(reading) => metering::charge(cx, &mut me, Some(&reading), 0, false)?,
+            Joined::From(mut meter) => {
+                // No reading from where the meter stood before may be taken for a later one.
+                meter.cursor.generation =
+                    me.meter.as_ref().map_or(0, |old| old.cursor.generation + 1);
+                me = Agent {
+                    meter: Some(meter),
+                    unclaimed: Default::default(),
+                    ..me
+                };
+            }
+            Joined::Unmetered => me.unclaimed.clear(),
+        }
     }
     me.mission = Some(mission);
     Ok(me)

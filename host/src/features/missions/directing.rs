@@ -340,14 +340,13 @@ impl Attach {
         former.extend(
             Some(cx.tx.agent(&before.director)?).filter(|it| it.mission == Some(before.id)),
         );
-        metering::charge_readings(cx, &metering::read_transcripts(cx, &former)?)?;
+        metering::charge_readings(cx, &metering::read_transcripts(cx, &former)?.0)?;
         leases::revoke_session_leases(cx, before)?;
         let mut mission = cx.tx.mission(before.id)?;
         let ceiling = accounts::ceiling(cx)?;
         let mut director = cx.tx.agent(&before.director)?;
         if director.mission == Some(before.id) {
             director.mission = None;
-            director.meter = None;
         }
         if mission.session.is_some() {
             director.handed_over = director.handed_over.plus(mission.used_by_session(cx.now));

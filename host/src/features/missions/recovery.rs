@@ -7,15 +7,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::summary::Summary;
-use crate::domain::codex_tools::{OWN_PREFIX, SPAWN, WAIT, WAKE};
+use crate::conventions::Conventions;
 use crate::domain::text::clip;
 use crate::domain::{AgentId, Mission, MissionId, MissionState, Result, State, Task, TaskId};
 use crate::engine::reply::{PAGE_BYTES, json_bytes, listed};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
-use crate::features::tasks::authority;
-use crate::features::tasks::briefs;
 use crate::features::tasks::roles::{self, RoleOffer};
 use crate::features::tasks::views::{self, Line};
+use crate::features::tasks::{authority, briefs};
 use crate::store::EventFilter;
 
 /// Each list shows at most this many tasks. `counts` has the totals.
@@ -105,6 +104,7 @@ pub fn summarize(cx: &Context, mission: &Mission, after_event: Option<u32>) -> R
         objective: mission.objective.clone(),
         success_criteria: listed(mission.success_criteria.clone()),
         next_step: next_step(
+            cx,
             mission,
             &counts,
             &tasks(&[Verified, Checked, Candidate, Blocked, Ready])?,
@@ -162,25 +162,37 @@ pub fn summarize(cx: &Context, mission: &Mission, after_event: Option<u32>) -> R
 }
 
 /// `waiting` holds the first of the tasks that wait for a verdict, an answer or an agent.
-fn next_step(mission: &Mission, counts: &BTreeMap<State, u32>, waiting: &[Task]) -> String {
+fn next_step(
+    cx: &Context,
+    mission: &Mission,
+    counts: &BTreeMap<State, u32>,
+    waiting: &[Task],
+) -> String {
+    let Conventions {
+        spawn_tool,
+        wait_tool,
+        wake_tool,
+        ..
+    } = cx.conventions();
     let is_for_the_person = |task: &Task| task.open_question().is_some() || task.awaits_operator();
     let any = |states: &[State]| states.iter().any(|state| counts.contains_key(state));
     match mission.state {
         MissionState::Completed | MissionState::Cancelled => "Nothing: the mission has ended.".into(),
         MissionState::Paused => "End your turn. The user resumes it with `hcx mission resume`.".into(),
         _ if waiting.iter().any(is_for_the_person) && waiting.iter().all(is_for_the_person) => format!(
-    "Settle each `question` if you can, then wake its agent with {WAKE}, or spawn it. Leave the rest to the user, who has `hcx inbox`."
+    "Settle each `question` if you can, then wake its agent with {wake_tool}, \
+     or spawn it. Leave the rest to the user, who has `hcx inbox`."
 ),
 _ if any(&[State::Candidate, State::Checked, State::Verified]) => {
             "Each result's parent judges it with result_verify, or commits a verified one with task_commit.".into()
         }
         _ if any(&[State::Ready]) => {
-            format!("Each ready or rejected task's parent calls {SPAWN} with its `spawn`, top-level tasks first.")
+            format!("Each ready or rejected task's parent calls {spawn_tool} with its `spawn`, top-level tasks first.")
         }
         _ if any(&[State::Blocked]) => {
-            format!("Remove what blocks the task, then wake its agent with {WAKE}.")
+            format!("Remove what blocks the task, then wake its agent with {wake_tool}.")
         }
-        _ if any(&[State::Leased, State::Running]) => format!("Call {WAIT}."),
+        _ if any(&[State::Leased, State::Running]) => format!("Call {wait_tool}."),
         _ if any(&[State::Pending, State::Failed]) => {
             "Replace the tasks that failed or were cancelled, with task_allocate and task_supersede.".into()
         }
@@ -190,14 +202,15 @@ _ if any(&[State::Candidate, State::Checked, State::Verified]) => {
 }
 
 pub fn director_brief(cx: &Context, mission: &Mission) -> Result<String> {
+    let own_prefix = cx.conventions().own_prefix;
     let mut recovery = summarize(cx, mission, None)?;
     recovery.events.clear();
     recovery.roles = None;
     let guidance = format!(
-        "You direct hcx mission {}. Do not redo what is done. hcx's tools are named {OWN_PREFIX}<tool>.\n{} \
+        "You direct hcx mission {}. Do not redo what is done. hcx's tools are named {own_prefix}<tool>.\n{} \
          Finish with mission_close({{outcome:\"completed\"}}).",
         mission.id,
-        briefs::delegating(cx.settings, Mission::DIRECTOR_ROLE).unwrap_or_default(),
+        briefs::delegating(cx, Mission::DIRECTOR_ROLE).unwrap_or_default(),
     );
     Ok(briefs::compose(
         guidance,

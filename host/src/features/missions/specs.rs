@@ -26,7 +26,7 @@ pub struct Spec {
     pub inputs: Option<Vec<Digest>>,
     pub checks: Option<Vec<String>>,
     pub writes: Option<Vec<String>>,
-    // These are left out when absent, so that a spec has the digest that the first release gave it.
+    // These are left out when absent, since ledgers hold the digests of specs that lack them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub write_patterns: Option<Vec<String>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

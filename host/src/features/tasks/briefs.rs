@@ -4,8 +4,7 @@
 use serde_json::{Value, json};
 
 use super::views;
-use crate::config::Settings;
-use crate::domain::codex_tools::{OWN_PREFIX, SPAWN, WAIT};
+use crate::conventions::Conventions;
 use crate::domain::text::clip;
 use crate::domain::{Duty, MAX_CONTEXT_BYTES, Mission, Result, Task};
 use crate::engine::Context;
@@ -43,11 +42,16 @@ const ASSIGNMENT: [(&str, &str); 12] = [
 ];
 
 /// How an agent in `role` hands work on. None if it may not.
-pub fn delegating(settings: &Settings, role: &str) -> Option<String> {
-    let helper = settings.roles.get(role)?.may_spawn.first()?;
+pub fn delegating(cx: &Context, role: &str) -> Option<String> {
+    let Conventions {
+        spawn_tool,
+        wait_tool,
+        ..
+    } = cx.conventions();
+    let helper = cx.settings.roles.get(role)?.may_spawn.first()?;
     Some(format!(
         "To delegate: task_allocate({{tasks:[{{name,objective,role:\"{helper}\",done_criteria,writes,depends_on}}]}}), \
-         {SPAWN} with each ready task's `spawn` and its id as the message, then {WAIT}. Inspect each result and \
+         {spawn_tool} with each ready task's `spawn` and its id as the message, then {wait_tool}. Inspect each result and \
          call result_verify({{task_id,approved,notes,commit:true}}); spawn what its reply offers."
     ))
 }
@@ -118,10 +122,11 @@ pub fn of_answer(task: &Task) -> Option<String> {
 }
 
 pub fn for_task(cx: &Context, task: &Task, duty: Duty) -> Result<String> {
+    let own_prefix = cx.conventions().own_prefix;
     let id = task.id;
     let role = task.role_for(duty);
     let mut guidance = format!(
-        "You are the {role} for hcx task {id}, which is claimed for you. hcx's tools are named {OWN_PREFIX}<tool>. "
+        "You are the {role} for hcx task {id}, which is claimed for you. hcx's tools are named {own_prefix}<tool>. "
     );
     let is_watched = attempts::tree_of(cx, task)?.is_some();
     let files = if is_watched {
@@ -145,7 +150,7 @@ pub fn for_task(cx: &Context, task: &Task, duty: Duty) -> Result<String> {
         ),
     };
     if duty == Duty::Work
-        && let Some(delegating) = delegating(cx.settings, role)
+        && let Some(delegating) = delegating(cx, role)
     {
         guidance = format!("{guidance}\n{delegating}");
     }

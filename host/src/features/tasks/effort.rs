@@ -91,7 +91,7 @@ pub fn ask_effort(
     let spawn = views::spawn_for(cx, task, duty)?;
     let planned = ThreadInfo {
         model: Some(spawn.model),
-        effort: Some(spawn.reasoning_effort),
+        effort: Some(spawn.effort),
         ..ThreadInfo::default()
     };
     gates::ask(

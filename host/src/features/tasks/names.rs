@@ -29,8 +29,7 @@ pub fn of_thread(cx: &Context, thread: &ThreadId) -> Result<String> {
 }
 
 fn given_name(cx: &Context, agent: &Agent, thread: &ThreadId) -> Result<Option<String>> {
-    let outside_missions = cx.tx.session_thread(&agent.id)?.and_then(|it| it.path);
-    if let Some(path) = agent.seen.path.clone().or(outside_missions)
+    if let Some(path) = &agent.seen.path
         && let Some((_, name)) = path.rsplit_once('/')
         && path != "/root"
     {

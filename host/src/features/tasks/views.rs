@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::lifecycle;
+use crate::conventions::SpawnArguments;
 use crate::domain::text::clip;
 use crate::domain::{
     AgentId, BudgetPatch, Candidate, Digest, Duty, Evidence, Limits, MissionId, ProjectPath,
@@ -41,7 +42,7 @@ pub struct TaskOutlook {
     #[serde(flatten)]
     pub task: TaskState,
     pub waiting_for: Option<Vec<Awaited>>,
-    pub spawn: Option<Spawn>,
+    pub spawn: Option<SpawnArguments>,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -136,7 +137,7 @@ pub struct Outcome {
     files: Option<Vec<ProjectPath>>,
     artifacts: Option<Vec<Digest>>,
     unresolved: Option<Vec<String>>,
-    spawn: Option<Spawn>,
+    spawn: Option<SpawnArguments>,
     #[serde(flatten)]
     question: Option<Question>,
 }
@@ -209,9 +210,9 @@ pub fn spawn_for(cx: &Context, task: &Task, duty: Duty) -> Result<Spawn> {
 }
 
 /// The spawn for the agent that the task needs now. None if it needs no agent.
-pub fn needed_spawn(cx: &Context, task: &Task) -> Result<Option<Spawn>> {
+pub fn needed_spawn(cx: &Context, task: &Task) -> Result<Option<SpawnArguments>> {
     task.needed_duty()
-        .map(|duty| spawn_for(cx, task, duty))
+        .map(|duty| Ok(cx.conventions().spawn_arguments(spawn_for(cx, task, duty)?)))
         .transpose()
 }
 

@@ -2,10 +2,10 @@
 
 use crate::client::Client;
 use crate::client::check_step::Step;
-use crate::codex::doctor::finding::{Health, problem};
 use crate::config::{Check, Environment, Project};
 use crate::domain::{AgentId, Error, Result};
 use crate::features::evidence::checking;
+use crate::hosts::finding::{Health, problem};
 
 /// One outcome for each check, with how bad a failure of it is.
 pub fn examine(project: &Project) -> Vec<(Health, Result<String>)> {

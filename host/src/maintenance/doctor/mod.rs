@@ -9,20 +9,20 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::client::Client;
-use crate::codex::HookInput;
-use crate::codex::doctor::finding::{Finding, Health, REINSTALL, problem};
-use crate::codex::doctor::{Doctor, Trials, stdout_of};
-use crate::codex::install::Site;
-use crate::codex::stand_in::{Act, HookOutput, StandIn};
 use crate::config::{Environment, Home, Mode, Settings, variables};
 use crate::domain::{AgentId, Error, Result, Scope};
 use crate::embedding::Installed;
 use crate::features::admin::audit;
+use crate::hosts;
+use crate::hosts::codex::doctor::stdout_of;
+use crate::hosts::codex::stand_in::{Act, HookOutput, StandIn};
+use crate::hosts::finding::{Finding, Findings, Health, REINSTALL, problem};
+use crate::hosts::setup::{Place, Trials};
 use crate::os::{files, git};
 use crate::policy::Policy;
 
-pub fn examine(site: &Site) -> Vec<Finding> {
-    let mut doctor = Doctor::new(site);
+pub fn examine(site: &Place) -> Vec<Finding> {
+    let mut doctor = Findings::default();
     let settings = Environment::load()
         .and_then(|environment| Settings::for_client(&environment, &site.project));
     doctor.note(
@@ -82,10 +82,10 @@ pub fn examine(site: &Site) -> Vec<Finding> {
         enforcement: forbidden_spawn,
         same_server: team::same_server,
     };
-    if let Err(error) = doctor.ask_codex(settings.ok().as_ref(), &trials) {
-        doctor.note("codex", Health::Fail, Err(error));
+    for host in hosts::ALL {
+        host.diagnose(site, settings.as_ref().ok(), &trials, &mut doctor);
     }
-    doctor.findings
+    doctor.0
 }
 
 /// Opens a mission in a scratch home, and has the installed command judge a spawn that names no task.
@@ -105,7 +105,7 @@ pub fn forbidden_spawn(command: &str) -> Result<String> {
         transcript: scratch.path().join("transcript"),
     };
     let event = thread.payload(Act::Spawn(json!({ "task_name": "stray" })));
-    let caller = serde_json::from_value::<HookInput>(event.clone())?.caller();
+    let caller = StandIn::decoded(&event)?.caller();
     Client::new(environment, scratch.path())?.call(
         caller,
         "mission_create",
@@ -155,7 +155,7 @@ fn git() -> Result<String> {
     }
 }
 
-fn ledger(site: &Site) -> Result<String> {
+fn ledger(site: &Place) -> Result<String> {
     let home = &site.home;
     files::create_folder(&home.root)?;
     tempfile::tempfile_in(&home.root).map_err(|cause| Error::storage(&home.root, cause))?;

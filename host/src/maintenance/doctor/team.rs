@@ -2,12 +2,12 @@
 
 use crate::client::Client;
 use crate::client::remote::Remote;
-use crate::codex::doctor::finding::{Health, problem};
-use crate::codex::program::HttpServer;
 use crate::config::{Environment, Project, Settings};
 use crate::domain::{Access, AgentId, Result};
 use crate::features::admin::about::About;
 use crate::features::admin::policies;
+use crate::hosts::finding::{Health, problem};
+use crate::hosts::setup::HttpServer;
 
 /// Returns each finding's name, how serious it is if it is bad, and its outcome.
 pub fn examine(project: &Project) -> Vec<(&'static str, Health, Result<String>)> {

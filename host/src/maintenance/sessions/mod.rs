@@ -7,15 +7,15 @@ use std::num::NonZero;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+pub use report::{Figures, Report, Share};
 use serde::{Deserialize, Serialize};
 
-use crate::codex::program;
-use crate::codex::transcript::history::{self, Summary, Transcript};
 use crate::config::Home;
 use crate::domain::Result;
+use crate::hosts;
+use crate::hosts::Host;
+use crate::hosts::history::{Summary, Transcript};
 use crate::os::files;
-
-pub use report::{Figures, Report, Share};
 
 /// Raise this when transcripts come to be read differently, so that earlier summaries are thrown away.
 const CACHE_VERSION: u32 = 1;
@@ -47,15 +47,17 @@ impl History {
             .summaries;
 
         let mut entries = Vec::new();
-        for (name, transcript) in history::list(&program::home()?) {
-            let name = name.to_string_lossy().into_owned();
-            let summary = known.remove(&name).unwrap_or_default();
-            entries.push((name, transcript, summary));
+        for host in hosts::ALL {
+            for (name, transcript) in host.transcripts()? {
+                let name = name.to_string_lossy().into_owned();
+                let summary = known.remove(&name).unwrap_or_default();
+                entries.push((name, (host, transcript), summary));
+            }
         }
         let changed: Vec<_> = entries
             .iter_mut()
             .filter_map(|(_, transcript, summary)| {
-                Some((summary.unread_bytes(transcript)?, &*transcript, summary))
+                Some((summary.unread_bytes(&transcript.1)?, &*transcript, summary))
             })
             .collect();
         let is_outdated = !changed.is_empty() || !known.is_empty();
@@ -85,7 +87,7 @@ impl History {
 
 /// Returns how much was read, and a warning for each file that could not be read to its end.
 fn update_in_parallel(
-    mut changed: Vec<(u64, &Transcript, &mut Summary)>,
+    mut changed: Vec<(u64, &(&dyn Host, Transcript), &mut Summary)>,
     progress: impl Fn(u64, u64) + Sync,
 ) -> (u64, Vec<String>) {
     // The largest are taken first, so that the readers finish together.
@@ -95,10 +97,10 @@ fn update_in_parallel(
     let done = AtomicU64::new(0);
     let read_some = || {
         let mut outcomes = Vec::new();
-        while let Some((bytes, transcript, summary)) =
+        while let Some((bytes, (host, transcript), summary)) =
             queue.lock().ok().and_then(|mut queue| queue.pop())
         {
-            let outcome = summary.update(transcript);
+            let outcome = host.summarise(transcript, summary);
             outcomes.push(outcome.map_err(|cause| {
                 format!(
                     "{} could not be read to its end, so some usage may be missing: {cause}.",

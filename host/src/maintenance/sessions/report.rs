@@ -7,10 +7,10 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::History;
-use crate::codex::transcript::history::{PERIOD_MS, Period, Thread};
 use crate::config::Project;
 use crate::domain::{Price, Quota, Spending, Timestamp};
 use crate::features::limits::overview::QuotaRow;
+use crate::hosts::history::{PERIOD_MS, Period, Thread};
 use crate::os::clock;
 
 const UNKNOWN: &str = "unknown";

@@ -21,7 +21,6 @@ pub struct RunChecks {
 }
 
 impl Query for RunChecks {
-    const NAME: &str = "RunChecks";
     type Answer = Checked;
 }
 

@@ -13,7 +13,6 @@ pub struct Locate {
 }
 
 impl Query for Locate {
-    const NAME: &str = "Locate";
     type Answer = Vec<Vec<ProjectPath>>;
 }
 
@@ -30,7 +29,6 @@ pub struct StoreFiles {
 }
 
 impl Query for StoreFiles {
-    const NAME: &str = "StoreFiles";
     type Answer = StoredFiles;
 }
 
@@ -48,7 +46,6 @@ pub struct Refresh {
 }
 
 impl Query for Refresh {
-    const NAME: &str = "Refresh";
     /// None for a file that can no longer be stored.
     type Answer = Vec<(ProjectPath, Option<Stored>)>;
 }
@@ -65,6 +62,5 @@ pub struct Fingerprint {
 }
 
 impl Query for Fingerprint {
-    const NAME: &str = "Fingerprint";
     type Answer = Digest;
 }

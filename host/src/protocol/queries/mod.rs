@@ -21,14 +21,12 @@ use serde_json::{Value, json};
 pub use snapshots::{
     FindMissing, LocateWorkspaces, MakeDiffs, Moment, Observe, Observed, TakeOut, TakenOut,
 };
-pub use threads::{FindOrigin, Join, MeasureTranscript, ReadTranscripts, Readings};
+pub use threads::{FindOrigin, Join, Joined, MeasureTranscript, ReadTranscripts, Readings};
 pub use workers::{FindWorkspace, Launch, Launched, StillThere, Workspace};
 
 use crate::domain::{Code, Digest, Error, Result};
 
-pub trait Query: Serialize + Into<ClientQuery> {
-    /// The query's name on the wire, which must match its variant of [`ClientQuery`] and never changes.
-    const NAME: &str;
+pub trait Query: Named + Serialize + Into<ClientQuery> {
     type Answer: Serialize + DeserializeOwned;
 
     /// The answer for a caller that reaches a team's server with no hcx of its own.
@@ -44,75 +42,36 @@ pub trait Query: Serialize + Into<ClientQuery> {
     }
 }
 
-/// Any query, as it is sent.
-#[derive(Debug, Serialize, Deserialize, derive_more::From)]
-pub enum ClientQuery {
-    #[serde(rename = "Locate")]
-    Locate(Locate),
-    #[serde(rename = "StoreFiles")]
-    StoreFiles(StoreFiles),
-    #[serde(rename = "Refresh")]
-    Refresh(Refresh),
-    #[serde(rename = "Fingerprint")]
-    Fingerprint(Fingerprint),
-    #[serde(rename = "RunChecks")]
-    RunChecks(RunChecks),
-    #[serde(rename = "Join")]
-    Join(Join),
-    #[serde(rename = "FindOrigin")]
-    FindOrigin(FindOrigin),
-    #[serde(rename = "ReadTranscripts")]
-    ReadTranscripts(ReadTranscripts),
-    #[serde(rename = "MeasureTranscript")]
-    MeasureTranscript(MeasureTranscript),
-    #[serde(rename = "FindWorkspace")]
-    FindWorkspace(FindWorkspace),
-    #[serde(rename = "Launch")]
-    Launch(Launch),
-    #[serde(rename = "StillThere")]
-    StillThere(StillThere),
-    #[serde(rename = "FindOwnScope")]
-    FindOwnScope(FindOwnScope),
-    #[serde(rename = "ReadWorktree")]
-    ReadWorktree(ReadWorktree),
-    #[serde(rename = "CompareWorktree")]
-    CompareWorktree(CompareWorktree),
-    #[serde(rename = "Observe")]
-    Observe(Observe),
-    #[serde(rename = "MakeDiffs")]
-    MakeDiffs(MakeDiffs),
-    TakeOut(TakeOut),
-    FindMissing(FindMissing),
-    #[serde(rename = "LocateWorkspaces")]
-    LocateWorkspaces(LocateWorkspaces),
+pub trait Named {
+    const NAME: &str;
 }
 
-impl ClientQuery {
-    /// The same query, with its type erased.
-    pub(super) fn erased(&self) -> &dyn ErasedQuery {
-        match self {
-            Self::Locate(query) => query,
-            Self::StoreFiles(query) => query,
-            Self::Refresh(query) => query,
-            Self::Fingerprint(query) => query,
-            Self::RunChecks(query) => query,
-            Self::Join(query) => query,
-            Self::FindOrigin(query) => query,
-            Self::ReadTranscripts(query) => query,
-            Self::MeasureTranscript(query) => query,
-            Self::FindWorkspace(query) => query,
-            Self::Launch(query) => query,
-            Self::StillThere(query) => query,
-            Self::FindOwnScope(query) => query,
-            Self::ReadWorktree(query) => query,
-            Self::CompareWorktree(query) => query,
-            Self::Observe(query) => query,
-            Self::MakeDiffs(query) => query,
-            Self::TakeOut(query) => query,
-            Self::FindMissing(query) => query,
-            Self::LocateWorkspaces(query) => query,
+macro_rules! queries {
+    ($($query:ident),+) => {
+        /// Any query, as it is sent.
+        #[derive(Debug, Serialize, Deserialize, derive_more::From)]
+        pub enum ClientQuery {
+            $($query($query)),+
         }
-    }
+
+        impl ClientQuery {
+            /// The same query, with its type erased.
+            pub(super) fn erased(&self) -> &dyn ErasedQuery {
+                match self {
+                    $(Self::$query(query) => query),+
+                }
+            }
+        }
+
+        $(impl Named for $query {
+            const NAME: &str = stringify!($query);
+        })+
+    };
+}
+
+queries! {
+    Locate, StoreFiles, Refresh, Fingerprint, RunChecks, Join, FindOrigin, ReadTranscripts, MeasureTranscript, FindWorkspace, Launch,
+    StillThere, FindOwnScope, ReadWorktree, CompareWorktree, Observe, MakeDiffs, TakeOut, FindMissing, LocateWorkspaces
 }
 
 /// The parts of [`Query`] that do not depend on the type of its answer.

@@ -9,7 +9,6 @@ use crate::domain::{Drift, Result, Scope, Worktree};
 pub struct FindOwnScope {}
 
 impl Query for FindOwnScope {
-    const NAME: &str = "FindOwnScope";
     type Answer = Option<Scope>;
 
     fn answer_without_machine(&self) -> Result<Self::Answer> {
@@ -21,7 +20,6 @@ impl Query for FindOwnScope {
 pub struct ReadWorktree {}
 
 impl Query for ReadWorktree {
-    const NAME: &str = "ReadWorktree";
     type Answer = Option<Worktree>;
 
     fn answer_without_machine(&self) -> Result<Self::Answer> {
@@ -35,7 +33,6 @@ pub struct CompareWorktree {
 }
 
 impl Query for CompareWorktree {
-    const NAME: &str = "CompareWorktree";
     type Answer = Option<Drift>;
 
     fn answer_without_machine(&self) -> Result<Self::Answer> {

@@ -32,7 +32,6 @@ pub enum Moment {
 }
 
 impl Query for Observe {
-    const NAME: &str = "Observe";
     /// A failure is an answer, since most steps go on without their snapshot.
     type Answer = Result<Observed, Error>;
 
@@ -59,7 +58,6 @@ pub struct TakeOut {
 }
 
 impl Query for TakeOut {
-    const NAME: &str = "TakeOut";
     type Answer = TakenOut;
 
     /// Once it has been done, the operation may find other changes left. It must not be done twice.
@@ -83,7 +81,6 @@ pub struct FindMissing {
 }
 
 impl Query for FindMissing {
-    const NAME: &str = "FindMissing";
     type Answer = Vec<bool>;
 }
 
@@ -95,7 +92,6 @@ pub struct MakeDiffs {
 }
 
 impl Query for MakeDiffs {
-    const NAME: &str = "MakeDiffs";
     type Answer = Result<Vec<(Diff, Stored)>, Error>;
 }
 
@@ -106,6 +102,5 @@ pub struct LocateWorkspaces {
 }
 
 impl Query for LocateWorkspaces {
-    const NAME: &str = "LocateWorkspaces";
     type Answer = Vec<Workplace>;
 }

@@ -6,56 +6,65 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Query;
-use crate::domain::{AgentId, Meter, Origin, Reading, Result, ThreadId};
+use crate::domain::{AgentId, HostId, Meter, Origin, Reading, Result, ThreadId};
 
-/// Marks the session as being in a mission, for its hooks to see, and returns a meter for its root
-/// thread.
+/// Marks the session as being in a mission, for its hooks to see, and finds where the mission starts in its root's transcript.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Join {
+    pub host: HostId,
     pub session: ThreadId,
     pub hooked: bool,
+    pub meter: Option<Meter>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Joined {
+    /// What the transcript holds beyond the thread's meter.
+    Since(Reading),
+    /// A meter that starts at the present response, for a thread that had none to go on with.
+    From(Meter),
+    Unmetered,
 }
 
 impl Query for Join {
-    const NAME: &str = "Join";
-    type Answer = Option<Meter>;
+    type Answer = Joined;
 
-    fn answer_without_machine(&self) -> Result<Self::Answer> {
-        Ok(None)
+    fn answer_without_machine(&self) -> Result<Joined> {
+        Ok(Joined::Unmetered)
+    }
+
+    fn key(&self) -> Value {
+        Value::Null
     }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FindOrigin {
+    pub host: HostId,
     pub transcript: PathBuf,
 }
 
 impl Query for FindOrigin {
-    const NAME: &str = "FindOrigin";
     type Answer = Option<Origin>;
 }
 
 /// Asks for a meter that leaves out what the transcript already holds.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct MeasureTranscript {
+    pub host: HostId,
     pub transcript: PathBuf,
 }
 
 impl Query for MeasureTranscript {
-    const NAME: &str = "MeasureTranscript";
     type Answer = Meter;
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ReadTranscripts {
     pub meters: Vec<(AgentId, Meter)>,
-    /// Whether these are the meters of a session. A thread's meter in a mission is at another place in its transcript.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub of_session: bool,
 }
 
 impl Query for ReadTranscripts {
-    const NAME: &str = "ReadTranscripts";
     type Answer = Readings;
 
     fn answer_without_machine(&self) -> Result<Self::Answer> {
@@ -65,11 +74,7 @@ impl Query for ReadTranscripts {
     /// Any reading answers this query. Other hooks keep moving the meters, so a key made from them
     /// might never match again.
     fn key(&self) -> Value {
-        if self.of_session {
-            "session".into()
-        } else {
-            Value::Null
-        }
+        Value::Null
     }
 }
 

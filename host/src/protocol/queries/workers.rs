@@ -14,7 +14,6 @@ pub struct FindWorkspace {
 }
 
 impl Query for FindWorkspace {
-    const NAME: &str = "FindWorkspace";
     type Answer = Workspace;
 }
 
@@ -32,13 +31,11 @@ pub struct Workspace {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Launch {
     pub name: BusName,
-    #[serde(rename = "orders")]
     pub spec: WorkerSpec,
     pub open_terminal: bool,
 }
 
 impl Query for Launch {
-    const NAME: &str = "Launch";
     type Answer = Launched;
 }
 
@@ -56,7 +53,6 @@ pub struct Launched {
 pub struct StillThere {}
 
 impl Query for StillThere {
-    const NAME: &str = "StillThere";
     type Answer = ();
 
     fn answer_without_machine(&self) -> Result<Self::Answer> {

@@ -14,6 +14,7 @@ use super::schema::{self, IfEmpty, WHOLE_LEDGER};
 use super::session::{Session, Statement};
 use crate::domain::{BusName, Code, Digest, Error, Result, Scope, Timestamp};
 use crate::os::lock;
+use crate::store::Tx;
 use crate::store::backend::{Backend, Begin, RowSink, Savepoint, Start};
 use crate::store::locks::Lock;
 use crate::store::sql::{FromValue, Params, Value, damaged};
@@ -58,10 +59,10 @@ impl Postgres {
     pub fn open(database: &Database, timeout: Duration, if_empty: IfEmpty) -> Result<Self> {
         let connect = || {
             let mut session = Session::connect(database, Duration::MAX)?;
-            schema::upgrade(&mut session, database, if_empty)?;
-            Ok(session)
+            let older_format = schema::begin_upgrade(&mut session, database, if_empty)?;
+            Ok((session, older_format))
         };
-        let session = connect().map_err(|failure| match failure {
+        let (session, older_format) = connect().map_err(|failure| match failure {
             Failure::Refused(error) => error,
             Failure::Lost(cause) => Code::StorageError.error(
                 format!("Cannot use the database {database}: {cause}."),
@@ -70,14 +71,20 @@ impl Postgres {
         })?;
         let state = State {
             session: Some(session),
+            transaction: older_format.map(|_| Transaction::default()),
             ..State::default()
         };
-        Ok(Self {
+        let postgres = Self {
             database: database.clone(),
             timeout,
             is_serving: false,
             state: state.into(),
-        })
+        };
+        if let Some(format) = older_format {
+            Tx::new(&postgres, Start::default()).convert_records(format)?;
+            postgres.commit()?;
+        }
+        Ok(postgres)
     }
 
     /// For a server's pool. It connects when it is first used, and again whenever the connection has been lost.

@@ -9,7 +9,10 @@ use crate::domain::{Code, Result};
 
 /// Each migration, with the format that it leads to. Formats are numbered as SQLite's are, and the first that
 /// PostgreSQL has had is 2.
-const MIGRATIONS: &[(u32, &str)] = &[(2, include_str!("002_ledger.sql"))];
+const MIGRATIONS: &[(u32, &str)] = &[
+    (2, include_str!("002_ledger.sql")),
+    (3, include_str!("003_ledger.sql")),
+];
 pub const FORMAT: u32 = MIGRATIONS[MIGRATIONS.len() - 1].0;
 
 /// The key of the advisory lock that every writer shares. Whoever needs the whole ledger takes it alone.
@@ -32,14 +35,15 @@ pub fn require_known(format: u32) -> Result<()> {
     )
 }
 
-/// Applies what is missing in one transaction. Of several processes that start together, the first does it all.
-pub fn upgrade(
+/// Opens a transaction that brings the tables up to date, and returns the format that they had. The caller converts the records,
+/// and commits. None if there is nothing to do. Of several processes that start together, the first does it all.
+pub fn begin_upgrade(
     session: &mut Session,
     database: &Database,
     if_empty: IfEmpty,
-) -> Result<(), Failure> {
+) -> Result<Option<u32>, Failure> {
     match format_of(session)? {
-        FORMAT => return Ok(()),
+        FORMAT => return Ok(None),
         0 if if_empty == IfEmpty::Refuse => {
             return Code::NotFound.refuse(
                 format!("The database {database} holds no ledger."),
@@ -51,7 +55,9 @@ pub fn upgrade(
     // The lock is taken before the transaction, which would otherwise not see a schema that was made while it waited.
     session.run_script(&format!("SELECT pg_advisory_lock({WHOLE_LEDGER})"))?;
     let current = format_of(session)?;
-    let mut script = String::new();
+    let mut script = format!(
+        "BEGIN; SELECT pg_advisory_xact_lock({WHOLE_LEDGER}); SELECT pg_advisory_unlock({WHOLE_LEDGER});"
+    );
     // An administrator may have made the schema, for a user who has no right to.
     if number(
         session,
@@ -63,9 +69,7 @@ pub fn upgrade(
     for (format, migration) in MIGRATIONS.iter().filter(|(format, _)| *format > current) {
         script += &format!("{migration}; INSERT INTO migrations (format) VALUES ({format});");
     }
-    // PostgreSQL runs the statements of one script as one transaction.
-    session.run_script(&script)?;
-    session.run_script(&format!("SELECT pg_advisory_unlock({WHOLE_LEDGER})"))
+    session.run_script(&script).map(|()| Some(current))
 }
 
 /// Zero if the database holds no ledger.

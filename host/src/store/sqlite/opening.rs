@@ -63,9 +63,7 @@ impl Sqlite {
         for migration in migrations.iter().skip(current) {
             transaction.execute_batch(migration)?;
         }
-        if current == 1 {
-            Tx::new(self, Start::default()).fill_subtrees()?;
-        }
+        Tx::new(self, Start::default()).convert_records(current as u32)?;
         transaction.pragma_update(None, "user_version", migrations.len() as u32)?;
         Ok(transaction.commit()?)
     }

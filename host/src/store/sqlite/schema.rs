@@ -7,6 +7,7 @@ use crate::domain::{Code, Result};
 pub const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/001_ledger.sql"),
     include_str!("../migrations/002_ledger.sql"),
+    include_str!("../migrations/003_ledger.sql"),
 ];
 /// "hcx1", so that another program's database is never taken for a ledger.
 pub const APPLICATION_ID: i32 = 0x6863_7831;

@@ -2,14 +2,13 @@
 //! compaction.
 
 use crate::domain::{
-    Action, Agent, AgentId, Cursor, Duty, HookEvent, HookKind, HookVerdict, Meter, Result, State,
-    Task, task_named_in,
+    Action, Agent, AgentId, Duty, HookEvent, HookKind, HookVerdict, Result, State, Task,
+    task_named_in,
 };
-use crate::engine::{Abort, Context, catch};
+use crate::engine::{Abort, Context};
 use crate::features::approvals::edits;
 use crate::features::missions::{claim, staffing};
 use crate::features::tasks::{authority, briefs, lifecycle};
-use crate::protocol::queries::{FindOrigin, MeasureTranscript};
 use crate::protocol::{HookAnswer, HookCall};
 
 /// A lost brief is sent again at most this often. Otherwise a client that cannot note what it has
@@ -39,22 +38,14 @@ fn has_missed_brief(me: &Agent, hook: &HookCall) -> bool {
         HookKind::BeforeTool(_) | HookKind::Stop { .. }
     );
     is_past_start
-        && hook
-            .brief_received
-            .is_some_and(|received| received < me.hook_state.briefs)
+        && hook.brief_received < me.hook_state.briefs
         && me.hook_state.brief_repeats < MAX_BRIEF_REPEATS
 }
 
-/// Whether [`attend`] has anything to do. It is cheap, and spares most hooks a write.
-pub fn needs_attention(me: &Agent, hook: &HookCall) -> bool {
+/// Whether [`update`] has anything to do. It is cheap, and lets most calls be judged on a snapshot.
+pub fn needs_update(me: &Agent, hook: &HookCall) -> bool {
     let event = &hook.event;
-    let is_unmetered = event.transcript.as_ref().is_some_and(|path| {
-        me.meter
-            .as_ref()
-            .is_none_or(|meter| meter.transcript != *path)
-    });
-    (me.mission.is_some() && is_unmetered)
-        || me.hook_state.has_answer
+    me.hook_state.has_answer
         || edits::is_due(me, event)
         || !event.is_root()
             && (!me.hook_state.enrolled
@@ -63,8 +54,8 @@ pub fn needs_attention(me: &Agent, hook: &HookCall) -> bool {
                 || has_missed_brief(me, hook))
 }
 
-/// Records the caller's parent, transcript and task, and returns its brief if it is due one.
-pub fn attend(cx: &Context, hook: &HookCall) -> Result<Option<Brief>, Abort> {
+/// Binds the caller to its task if it is new or has been woken, and returns its brief if it is due one.
+pub fn update(cx: &Context, hook: &HookCall) -> Result<Option<Brief>, Abort> {
     if edits::is_due(&cx.me()?, &hook.event) {
         edits::record(cx)?;
     }
@@ -90,7 +81,7 @@ fn owed_brief(
     has_missed_brief: bool,
 ) -> Result<Option<String>, Abort> {
     let mut me = cx.me()?;
-    introduce(cx, &mut me, event)?;
+    me.hook_state.enrolled = !event.is_root();
     let woken = std::mem::take(&mut me.hook_state.woken);
     let lacks_brief = std::mem::take(&mut me.hook_state.compacted) || has_missed_brief;
     let has_answer = std::mem::take(&mut me.hook_state.has_answer);
@@ -121,42 +112,6 @@ fn owed_brief(
     })
 }
 
-/// Learns a child's parent, and points the caller's meter at its transcript.
-fn introduce(cx: &Context, me: &mut Agent, event: &HookEvent) -> Result<(), Abort> {
-    let is_new_child = !event.is_root() && !std::mem::replace(&mut me.hook_state.enrolled, true);
-    let Some(transcript) = event.transcript.clone() else {
-        return Ok(());
-    };
-    let mut first_turn = None;
-    if is_new_child
-        && let Some(origin) = cx.need(FindOrigin {
-            transcript: transcript.clone(),
-        })?
-    {
-        me.seen.parent = Some(cx.request.own_thread(origin.parent_thread_id));
-        me.seen.path = origin.agent_path;
-        if origin.forked {
-            first_turn = event.turn.clone();
-        }
-    }
-    me.meter = Some(match me.meter.take() {
-        Some(mut meter) => {
-            meter.move_to(transcript);
-            meter
-        }
-        None if event.is_root() => cx.need(MeasureTranscript { transcript })?,
-        None => Meter {
-            transcript,
-            cursor: Cursor {
-                first_turn,
-                ..Cursor::default()
-            },
-            responses: 0,
-        },
-    });
-    Ok(())
-}
-
 /// The task whose id opens the child's name, or its prompt under Codex's first protocol. None if
 /// the thread that spawned it does not supervise that task.
 fn spawned_for(cx: &Context, me: &Agent, event: &HookEvent) -> Result<Option<Task>> {
@@ -182,7 +137,7 @@ fn take_up(cx: &Context, mut task: Task, duty: Duty) -> Result<String, Abort> {
     let claim = || {
         staffing::take_up(cx, &mut task, duty).and_then(|()| Ok(briefs::for_task(cx, &task, duty)?))
     };
-    match catch(cx.tx.attempt(claim, Result::is_ok)?)? {
+    match cx.attempt(claim)? {
         Err(refusal) if !refusal.is_fault() => Ok(format!(
             "hcx gave you no task: {} Say so, and end your turn.",
             refusal.message

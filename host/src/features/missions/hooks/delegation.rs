@@ -6,7 +6,7 @@ use crate::domain::{
     Agent, AgentId, ChildRef, Code, Duty, EventKind, Mission, Result, Rewrite, SpawnRequest, State,
     Step, Subject, Task, ThreadInfo, Timestamp, text,
 };
-use crate::engine::{Abort, Call, Context};
+use crate::engine::Context;
 use crate::features::gates;
 use crate::features::limits::{metering, spending};
 use crate::features::missions::staffing;
@@ -29,7 +29,7 @@ pub fn spawn(cx: &Context, request: &SpawnRequest) -> Result<Option<Rewrite>> {
             effort: request.effort.clone(),
             ..ThreadInfo::default()
         };
-        return staffing::ask_out_of_mission(cx, &me, request.agent_type.as_deref(), &asked)
+        return staffing::ask_out_of_mission(cx, &me, request.profile.as_deref(), &asked)
             .map(|()| None);
     };
     let (task, duty) = match match_task(cx, &mission, request) {
@@ -88,11 +88,12 @@ fn match_task(cx: &Context, mission: &Mission, request: &SpawnRequest) -> Result
     staffing::require_parent(cx, mission, &task)?;
     let duty = staffing::require_needed_duty(cx, &task)?;
     let spawn = views::spawn_for(cx, &task, duty)?;
-    for (key, given, expected) in [
-        ("agent_type", &request.agent_type, &spawn.agent_type),
-        ("model", &request.model, &spawn.model),
-        ("reasoning_effort", &request.effort, &spawn.reasoning_effort),
-    ] {
+    let parts = [
+        (&request.profile, &spawn.profile),
+        (&request.model, &spawn.model),
+        (&request.effort, &spawn.effort),
+    ];
+    for (key, (given, expected)) in cx.conventions().spawn_keys.into_iter().zip(parts) {
         if let Some(given) = given
             .as_ref()
             .filter(|&given| !given.eq_ignore_ascii_case(expected))
@@ -102,7 +103,13 @@ fn match_task(cx: &Context, mission: &Mission, request: &SpawnRequest) -> Result
                 task.id,
                 text::clip(given, 100)
             );
-            return Code::Forbidden.refuse(message, format!("Spawn it with {}.", json!(spawn)));
+            return Code::Forbidden.refuse(
+                message,
+                format!(
+                    "Spawn it with {}.",
+                    json!(cx.conventions().spawn_arguments(spawn.clone()))
+                ),
+            );
         }
     }
     Ok((task, duty))
@@ -271,46 +278,35 @@ fn may_sleep(cx: &Context, me: &Agent, mission: &Mission) -> Result<bool> {
 
 /// Notes that a child is on its way to its task, so that a wait for it can be lengthened before it
 /// has started.
-pub fn after_spawn(call: &Call, request: &SpawnRequest) -> Result<(), Abort> {
-    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
-        return Ok(());
-    };
-    call.record(|cx| {
-        let task = request
-            .task
-            .map(|id| cx.tx.find_task(id))
-            .transpose()?
-            .flatten();
-        // The child may have finished before this event arrives. The task then needs no spawn, or
-        // one with another name.
-        if let Some(task) = task.filter(|task| task.mission == mission)
-            && let Some(next) = views::needed_spawn(cx, &task)?
-            && request
-                .task_name
-                .as_ref()
-                .is_none_or(|name| *name == next.task_name)
-        {
-            cx.tx.save_task(&Task {
-                spawned_at: Some(cx.now),
-                ..task
-            })?;
-        }
-        Ok(())
-    })
+pub fn after_spawn(cx: &Context, request: &SpawnRequest) -> Result<()> {
+    let mission = cx.me()?.mission;
+    let task = request
+        .task
+        .map(|id| cx.tx.find_task(id))
+        .transpose()?
+        .flatten();
+    // The child may have finished before this event arrives. The task then needs no spawn, or
+    // one with another name.
+    if let Some(task) = task.filter(|task| Some(task.mission) == mission)
+        && let Some(next) = views::needed_spawn(cx, &task)?
+        && request
+            .name
+            .as_ref()
+            .is_none_or(|name| *name == next.task_name)
+    {
+        cx.tx.save_task(&Task {
+            spawned_at: Some(cx.now),
+            ..task
+        })?;
+    }
+    Ok(())
 }
 
 /// Tells the parent of the children that died while it waited.
-pub fn after_wait(call: &Call) -> Result<(), Abort> {
-    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
-        return Ok(());
-    };
-    let readings = call.read(|cx| metering::read_running(cx, mission))?;
-    call.record(|cx| {
-        metering::charge_readings(cx, &readings)?;
-        let mut me = cx.me()?;
-        std::mem::take(&mut me.hook_state.notices)
-            .into_iter()
-            .for_each(|notice| cx.warn(notice));
-        Ok(metering::charge(cx, &mut me, None, 0, true)?)
-    })
+pub fn after_wait(cx: &Context) -> Result<()> {
+    let mut me = cx.me()?;
+    std::mem::take(&mut me.hook_state.notices)
+        .into_iter()
+        .for_each(|notice| cx.warn(notice));
+    metering::charge(cx, &mut me, None, 0, true)
 }

@@ -1,23 +1,30 @@
 //! Judges a tool call on a snapshot of the ledger, before the write lock is taken.
 
 use crate::domain::{
-    AccountChain, Agent, Code, Duty, Error, Execution, Mission, MissionId, MissionState,
-    ProjectPath, Reading, Result, State, StopCause, Task, ToolAction, ToolCall,
+    AccountChain, Agent, Code, Duty, Error, Execution, HookState, Mission, ProjectPath, Result,
+    State, StopCause, Task, ToolAction, ToolCall,
 };
-use crate::engine::{Abort, Context};
-use crate::features::gates::{self, asking::Ask};
-use crate::features::limits::hooks::BudgetRuling;
-use crate::features::limits::{self, loops, metering, notices, uncounted};
+use crate::engine::Context;
+use crate::features::gates::asking::Ask;
+use crate::features::gates::{self};
+use crate::features::limits::loops;
+use crate::features::limits::standing::first_sentence;
+use crate::features::limits::thread::Thread;
+use crate::features::limits::tool_calls::{self, BudgetRuling};
 use crate::features::tasks::effort;
 use crate::policy::Request;
 use crate::policy::v1::tool_gate;
-use crate::protocol::queries::Readings;
-use crate::protocol::{HookCall, ThreadLimits};
+use crate::protocol::ThreadLimits;
 
 #[derive(Default)]
 pub struct Judgement {
-    /// What the transcripts held when the call was judged. It is charged when the call is recorded.
-    pub readings: Readings,
+    /// Whether the call is a dry run, or has been delivered before. It is then answered, and leaves no trace.
+    pub is_repeat: bool,
+    /// Whether it is a call for work, which is all that a stop denies.
+    is_work: bool,
+    /// Whether an earlier delivery of it was let through.
+    was_allowed: bool,
+    pub in_mission: bool,
     pub refusal: Option<Error>,
     /// Whether the refusal tells the caller to stop: for a limit, a pause, a loop, or a task that it has lost.
     pub is_stop: bool,
@@ -59,7 +66,7 @@ impl Judgement {
         };
         self.edits = request.paths.clone();
         let request = Request::Tool(request);
-        let repetition = loops::repetition(&loops::activity(cx, me)?);
+        let repetition = loops::repetition(me);
         let ruling = gates::rule_with(cx, &request, me, mission, task, |facts| {
             facts.repetition = repetition
         })?;
@@ -82,15 +89,33 @@ impl Judgement {
         Ok(())
     }
 
+    pub fn has_allowed_work(&self) -> bool {
+        self.is_work && (self.refusal.is_none() || self.was_allowed)
+    }
+
+    /// Remembers whether the thread has been told to stop.
+    pub fn note_on(&self, state: &mut HookState) {
+        if self.is_repeat {
+            return;
+        }
+        if self.is_work || self.refusal.is_none() {
+            state.refused_for = self.lasting_refusal();
+        }
+        if self.is_work {
+            state.overruns = if self.is_stop { state.overruns + 1 } else { 0 };
+            state.grace.take_if(|_| !self.is_stop);
+        }
+    }
+
     /// The stops that only a tool call can show. A limit or a pause is seen in the ledger itself.
-    pub fn lasting_refusal(&self) -> Option<(StopCause, String)> {
+    fn lasting_refusal(&self) -> Option<(StopCause, String)> {
         let refusal = self.refusal.as_ref()?;
         let cause = match refusal.code {
             _ if self.is_for_a_loop() => StopCause::Loop,
             Code::LeaseConflict => StopCause::LostTask,
             _ => return None,
         };
-        Some((cause, notices::first_sentence(&refusal.message)))
+        Some((cause, first_sentence(&refusal.message)))
     }
 
     pub fn is_for_a_loop(&self) -> bool {
@@ -98,17 +123,17 @@ impl Judgement {
     }
 
     /// What the client is to remember, in case the ledger cannot be asked about the next call.
-    pub fn limits(&self) -> ThreadLimits {
+    pub fn limits(&self) -> Option<ThreadLimits> {
         // A loop stops only the calls that repeat, which a client cannot tell from others.
         let stop = if self.is_stop && !self.is_for_a_loop() {
             self.refusal.as_ref().map(Error::to_string)
         } else {
             None
         };
-        ThreadLimits {
+        self.in_mission.then_some(ThreadLimits {
             is_limited: self.is_limited,
             stop,
-        }
+        })
     }
 }
 
@@ -131,37 +156,37 @@ fn in_workspace(cx: &Context, task: Option<&Task>, path: &str) -> String {
 /// Tries the reasons to refuse a call in order: the host's own rules, then the budget, then the tool policies.
 pub fn judge(
     cx: &Context,
-    mut me: Agent,
-    hook: &HookCall,
+    thread: &Thread,
     tool: &ToolCall,
-) -> Result<Judgement, Abort> {
-    let Some(mission) = me.mission else {
-        let mut judgement = Judgement::default();
-        judgement.ask_tool_gate(cx, &me, tool, None, None)?;
-        return Ok(judgement);
-    };
-    let (chain, readings) = accounts_as_of_now(cx, &mut me, mission, hook, tool)?;
-    learn_effort(&mut me, readings.of(&cx.caller.id));
-    effort::notice_model(cx, &me)?;
-
-    let is_limited = chain.has_a_limit() || chain.mission.state == MissionState::Paused;
+    in_mission: bool,
+) -> Result<Judgement> {
+    let me = &thread.me;
+    let was_denied = me.hook_state.was_denied(tool.fingerprint);
     let mut judgement = Judgement {
-        readings,
-        is_limited,
+        is_repeat: was_denied.is_some() || tool.execution == Execution::DryRun,
+        is_work: matches!(tool.action, ToolAction::Work { .. }),
+        was_allowed: was_denied == Some(false),
+        in_mission,
+        is_limited: thread.is_limited(),
         ..Judgement::default()
     };
+    let Some(chain) = &thread.accounts.chain else {
+        judgement.ask_tool_gate(cx, me, tool, None, None)?;
+        return Ok(judgement);
+    };
+    effort::notice_model(cx, me)?;
     if !tool.action.meets_tool_gate() {
         return Ok(judgement);
     }
 
     // A child stays under its mission's rules after the mission has closed. The director does not.
     let is_bound = chain.mission.is_open() || me.is_child_thread();
-    judgement.refusal = refusal_of_work(&me, &chain, tool);
+    judgement.refusal = refusal_of_work(me, chain, tool);
     // The patch inside a shell call was paid for with that call, which may have been the last that the budget allowed.
     let must_pay = tool.execution != Execution::PartOfEarlierCall
         && (is_bound || chain.mission.closed_exhausted);
     if judgement.refusal.is_none() && must_pay {
-        judgement.budget = limits::hooks::judge(cx, &me, &chain, winds_up(&me, &chain, tool))?;
+        judgement.budget = tool_calls::judge(cx, me, chain, winds_up(me, chain, tool))?;
         judgement.refusal = judgement.budget.denial.take();
     }
     judgement.is_stop = judgement.refusal.is_some();
@@ -170,28 +195,9 @@ pub fn judge(
             true => (Some(&chain.mission), chain.task()),
             false => (None, None),
         };
-        judgement.ask_tool_gate(cx, &me, tool, mission, task)?;
+        judgement.ask_tool_gate(cx, me, tool, mission, task)?;
     }
     Ok(judgement)
-}
-
-/// The caller's accounts, with what the ledger does not hold yet added in memory.
-fn accounts_as_of_now(
-    cx: &Context,
-    me: &mut Agent,
-    mission: MissionId,
-    hook: &HookCall,
-    tool: &ToolCall,
-) -> Result<(AccountChain, Readings), Abort> {
-    let readings = if concerns_children(tool) || !hook.uncounted.is_empty() {
-        metering::read_running(cx, mission)?
-    } else {
-        metering::read_transcripts(cx, [&*me])?
-    };
-    let mut chain = cx.tx.account_chain(mission, me.task())?;
-    metering::compute_charges(cx, &mut chain, me, readings.of(&cx.caller.id), 0)?;
-    uncounted::add_to(cx, &mut chain, hook, &readings)?;
-    Ok((chain, readings))
 }
 
 /// The host's own reasons to refuse work: the caller has lost its task, or the mission is paused.
@@ -215,19 +221,6 @@ fn winds_up(me: &Agent, chain: &AccountChain, tool: &ToolCall) -> bool {
         .task()
         .is_some_and(|task| task.reviewer() == Some(&me.id));
     is_reviewer || !matches!(tool.action, ToolAction::Work { .. })
-}
-
-/// Whether the transcripts of all running children are read before this call, to learn which of
-/// them have died.
-pub fn concerns_children(tool: &ToolCall) -> bool {
-    tool.action.delegates() || tool.action == ToolAction::Wait
-}
-
-/// Takes the thread's effort from its transcript, since no hook event names it.
-pub fn learn_effort(me: &mut Agent, reading: Option<&Reading>) {
-    me.seen.effort = reading
-        .and_then(|reading| reading.cursor.effort.clone())
-        .or(me.seen.effort.take());
 }
 
 /// The refusal for a child that no longer holds its task. One that produced or reviewed the

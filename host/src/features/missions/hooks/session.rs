@@ -3,10 +3,10 @@
 
 use serde_json::json;
 
-use crate::domain::codex_tools::OWN_PREFIX;
+use super::plan::Plan;
 use crate::domain::text::clip;
 use crate::domain::{Agent, HookEvent, HookVerdict, Mission, Result, StartReason};
-use crate::engine::{Abort, Call, Context};
+use crate::engine::Context;
 use crate::features::limits::metering;
 use crate::features::missions::recovery;
 use crate::features::tasks::{authority, briefs, leases};
@@ -26,34 +26,42 @@ fn engagement(cx: &Context, me: &Agent) -> Result<Option<Mission>> {
         .filter(|mission| mission.is_open() && (holds || mission.director == me.id)))
 }
 
-pub fn start(call: &Call, reason: StartReason) -> Result<HookAnswer, Abort> {
+pub fn plan_start(cx: &Context, me: &Agent, reason: StartReason) -> Result<Plan> {
     // A bus worker is briefed in its prompt, so it needs a brief from here only after a compaction.
-    if reason != StartReason::Compaction && call.read(|cx| Ok(cx.me()?))?.starter.is_some() {
-        return Ok(HookAnswer::default());
+    if reason != StartReason::Compaction && me.starter.is_some() {
+        return Ok(Plan::default());
     }
-    let Some(mission) = call.read(|cx| Ok(engagement(cx, &cx.me()?)?))? else {
-        let notice = if reason == StartReason::New {
-            call.read(|cx| Ok(unfinished(cx)?))?
-        } else {
-            None
-        };
-        return Ok(HookVerdict::tell(notice).into());
+    let answer = match engagement(cx, me)? {
+        None if reason == StartReason::New => HookVerdict::tell(unfinished(cx)?).into(),
+        None => HookAnswer::default(),
+        // A lease that has run out must not be shown as held.
+        Some(_) if reason == StartReason::Resume || !cx.tx.overdue_leases(cx.now)?.is_empty() => {
+            return Ok(Plan::Deferred);
+        }
+        Some(mission) => brief(cx, me, &mission)?,
     };
-    if reason == StartReason::Resume && mission.director == call.request.caller.id {
-        let readings = call.read(|cx| metering::read_running(cx, mission.id))?;
-        call.record(|cx| {
-            metering::charge_readings(cx, &readings)?;
-            leases::revoke_session_leases(cx, &mission)?;
-            // The brief below says all that the waiting notices would.
-            let mut me = cx.me()?;
-            me.hook_state.notices.clear();
-            Ok(metering::charge(cx, &mut me, None, 0, true)?)
-        })?;
+    Ok(Plan::Settled(answer.into()))
+}
+
+pub fn start(cx: &Context, reason: StartReason) -> Result<HookAnswer> {
+    let Some(mission) = engagement(cx, &cx.me()?)? else {
+        return Ok(HookAnswer::default());
+    };
+    if reason == StartReason::Resume && mission.director == cx.caller.id {
+        leases::revoke_session_leases(cx, &mission)?;
+        // The brief says all that the waiting notices would.
+        let mut me = cx.me()?;
+        me.hook_state.notices.clear();
+        metering::charge(cx, &mut me, None, 0, true)?;
     }
-    let brief = call.read_current(|cx| match cx.me()?.assignment {
-        Some((task, duty)) => Ok(briefs::for_task(cx, &cx.tx.task(task)?, duty)?),
-        None => Ok(recovery::director_brief(cx, &cx.tx.mission(mission.id)?)?),
-    })?;
+    brief(cx, &cx.me()?, &cx.tx.mission(mission.id)?)
+}
+
+fn brief(cx: &Context, me: &Agent, mission: &Mission) -> Result<HookAnswer> {
+    let brief = match me.assignment {
+        Some((task, duty)) => briefs::for_task(cx, &cx.tx.task(task)?, duty)?,
+        None => recovery::director_brief(cx, mission)?,
+    };
     Ok(HookAnswer {
         in_mission: Some(true),
         ..HookVerdict::tell([brief]).into()
@@ -61,6 +69,7 @@ pub fn start(call: &Call, reason: StartReason) -> Result<HookAnswer, Abort> {
 }
 
 fn unfinished(cx: &Context) -> Result<Option<String>> {
+    let own_prefix = cx.conventions().own_prefix;
     let open = cx.tx.open_missions()?;
     let named = open.iter().rev().take(MAX_UNFINISHED_NAMED).map(|it| {
         (
@@ -70,41 +79,38 @@ fn unfinished(cx: &Context) -> Result<Option<String>> {
     });
     let guidance = format!(
         "This project has unfinished hcx missions. Only if the user asks to continue one, \
-         call {OWN_PREFIX}mission_attach({{mission_id}})."
+         call {own_prefix}mission_attach({{mission_id}})."
     );
     Ok((!open.is_empty()).then(|| briefs::with_data(guidance, named.collect())))
 }
 
 /// Handles a prompt from the person. If the session's mission is over, this frees the session from
 /// it.
-pub fn prompt(call: &Call, event: &HookEvent) -> Result<HookAnswer, Abort> {
-    let is_engaged = take_stock(call, |cx, mission| {
+pub fn prompt(cx: &Context, event: &HookEvent) -> Result<HookAnswer> {
+    let is_engaged = update_or_leave(cx, |mission| {
         mission.active_at = Some(cx.now);
         mission.is_director_idle &= mission.director != cx.caller.id;
     })?;
-    if is_engaged && call.read(|cx| Ok(!cx.me()?.hook_state.notices.is_empty()))? {
-        call.record(|cx| {
-            let mut me = cx.me()?;
-            std::mem::take(&mut me.hook_state.notices)
-                .into_iter()
-                .for_each(|notice| cx.warn(notice));
-            Ok(cx.tx.save_agent(&me)?)
-        })?;
+    if is_engaged {
+        let mut me = cx.me()?;
+        std::mem::take(&mut me.hook_state.notices)
+            .into_iter()
+            .for_each(|notice| cx.warn(notice));
+        cx.tx.save_agent(&me)?;
     }
     // The children of a cancelled mission stay stopped and metered until they have ended.
-    let in_mission =
-        is_engaged || call.read(|cx| Ok(cx.tx.has_running_children(&event.session)?))?;
+    let in_mission = is_engaged || cx.tx.has_running_children(&event.session)?;
     Ok(HookAnswer {
         in_mission: Some(in_mission),
         ..HookAnswer::default()
     })
 }
 
-pub fn end(call: &Call) -> Result<HookAnswer, Abort> {
-    let is_engaged = take_stock(call, |cx, mission| {
-        if mission.director == cx.caller.id {
-            mission.active_at = None;
-        }
+pub fn end(cx: &Context) -> Result<HookAnswer> {
+    let is_engaged = update_or_leave(cx, |mission| {
+        _ = mission
+            .active_at
+            .take_if(|_| mission.director == cx.caller.id)
     })?;
     Ok(HookAnswer {
         in_mission: Some(is_engaged),
@@ -112,33 +118,24 @@ pub fn end(call: &Call) -> Result<HookAnswer, Abort> {
     })
 }
 
-/// Charges the session's threads. If the caller is still engaged in an open mission, `update` is
-/// applied to that. Otherwise the caller leaves it. Returns whether the caller is still in a
-/// mission.
-fn take_stock(call: &Call, update: impl Fn(&Context, &mut Mission)) -> Result<bool, Abort> {
-    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
-        return Ok(false);
+/// If the caller is still engaged in an open mission, `update` is applied to that. Otherwise the caller leaves it. Returns
+/// whether the caller is still in a mission.
+fn update_or_leave(cx: &Context, update: impl FnOnce(&mut Mission)) -> Result<bool> {
+    let me = cx.me()?;
+    // A bus worker stays bound to its task, as a child does.
+    if me.mission.is_none() || me.is_child_thread() {
+        return Ok(me.mission.is_some());
+    }
+    let Some(mut mission) = engagement(cx, &me)? else {
+        return cx
+            .tx
+            .save_agent(&Agent {
+                mission: None,
+                assignment: None,
+                ..me
+            })
+            .map(|()| false);
     };
-    let readings = call.read(|cx| metering::read_running(cx, mission))?;
-    call.record(|cx| {
-        metering::charge_readings(cx, &readings)?;
-        let me = cx.me()?;
-        // A bus worker stays bound to its task, as a child does.
-        if me.is_child_thread() {
-            return Ok(true);
-        }
-        let Some(mut mission) = engagement(cx, &me)? else {
-            return Ok(cx
-                .tx
-                .save_agent(&Agent {
-                    mission: None,
-                    assignment: None,
-                    meter: None,
-                    ..me
-                })
-                .map(|()| false)?);
-        };
-        update(cx, &mut mission);
-        Ok(cx.tx.save_mission(&mission).map(|()| true)?)
-    })
+    update(&mut mission);
+    cx.tx.save_mission(&mission).map(|()| true)
 }

@@ -4,12 +4,11 @@
 use serde_json::json;
 
 use super::{child, delegation};
-use crate::domain::codex_tools::{SPAWN, WAIT};
 use crate::domain::{
     AccountChain, Action, Agent, Digest, HookEvent, HookVerdict, Mission, MissionState, Result,
     State, StopRecord, Task, text,
 };
-use crate::engine::{Abort, Call, Context};
+use crate::engine::{Abort, Context};
 use crate::features::limits::metering;
 use crate::features::tasks::lifecycle;
 use crate::protocol::{HookAnswer, HookCall};
@@ -17,70 +16,58 @@ use crate::protocol::{HookAnswer, HookCall};
 const MAX_REFUSALS: u32 = 2;
 const DUPLICATE_SECONDS: u32 = 10;
 
-pub fn judge(call: &Call, hook: &HookCall, was_refused: bool) -> Result<HookAnswer, Abort> {
-    let mut brief = None;
-    if call.read(|cx| Ok(child::needs_attention(&cx.me()?, hook)))? {
-        brief = call.write(|cx| child::attend(cx, hook))?;
-    }
-    let Some(mission) = call.read(|cx| Ok(cx.me()?.mission))? else {
+pub fn judge(cx: &Context, hook: &HookCall, was_refused: bool) -> Result<HookAnswer, Abort> {
+    let brief = if child::needs_update(&cx.me()?, hook) {
+        child::update(cx, hook)?
+    } else {
+        None
+    };
+    let mut me = cx.me()?;
+    let Some(mission) = me.mission else {
         return Ok(HookAnswer::default());
     };
-    // The ledger now records this brief as sent. A query would start the call again and lose it, so
-    // no transcript is read this time.
-    let readings = if brief.is_some() {
-        Default::default()
-    } else {
-        call.read(|cx| metering::read_running(cx, mission))?
+    let mut accounts = cx.tx.account_chain(mission, me.task())?;
+    let is_halted = accounts.mission.state == MissionState::Paused || accounts.is_exhausted(cx.now);
+    let holds = accounts
+        .task()
+        .is_some_and(|task| task.holder() == Some(&me.id));
+    let notices = me.hook_state.notices.clone();
+    let objection = match &brief {
+        _ if !accounts.mission.is_open() || is_halted => None,
+        Some(brief) if holds => Some(brief.text.clone()),
+        _ => objection(cx, &me, &accounts)?,
     };
-    call.record(|cx| {
-        metering::charge_readings(cx, &readings)?;
-        let mut me = cx.me()?;
-        let mut accounts = cx.tx.account_chain(mission, me.task())?;
-        let is_halted =
-            accounts.mission.state == MissionState::Paused || accounts.is_exhausted(cx.now);
-        let holds = accounts
-            .task()
-            .is_some_and(|task| task.holder() == Some(&me.id));
-        let notices = me.hook_state.notices.clone();
-        let objection = match &brief {
-            _ if !accounts.mission.is_open() || is_halted => None,
-            Some(brief) if holds => Some(brief.text.clone()),
-            _ => objection(cx, &me, &accounts)?,
-        };
-        let objection = match objection {
-            None if accounts.mission.is_open() && !is_halted => reminder(cx, &mut me, &accounts)?,
-            other => other,
-        };
-        if let Some(objection) = objection
-            && count_refusal(cx, &mut me, &hook.event, was_refused)
-        {
-            metering::charge(cx, &mut me, None, 0, true)?;
-            return Ok(HookAnswer {
-                brief: brief.as_ref().map(|brief| brief.number),
-                ..HookVerdict::refuse(objection).into()
-            });
-        }
-
-        // Nothing was said, so the notices wait for its next turn.
-        me.hook_state.notices = notices;
-        me.hook_state.running = false;
-        if holds && let Some(task) = accounts.tasks.first_mut() {
-            match give_up(task, is_halted) {
-                // A snapshot is a query, which would lose the brief as a transcript would.
-                Some(action) if brief.is_some() => lifecycle::advance(cx, task, action)?,
-                Some(action) => lifecycle::advance_observed(cx, task, action)?,
-                None => {}
-            }
-        }
+    let objection = match objection {
+        None if accounts.mission.is_open() && !is_halted => reminder(cx, &mut me, &accounts)?,
+        other => other,
+    };
+    if let Some(objection) = objection
+        && count_refusal(cx, &mut me, &hook.event, was_refused)
+    {
         metering::charge(cx, &mut me, None, 0, true)?;
-        if accounts.mission.director == me.id {
-            cx.tx.touch_mission(&Mission {
-                is_director_idle: true,
-                ..cx.tx.mission(mission)?
-            })?;
-        }
-        Ok(HookAnswer::default())
-    })
+        return Ok(HookAnswer {
+            brief: brief.as_ref().map(|brief| brief.number),
+            ..HookVerdict::refuse(objection).into()
+        });
+    }
+
+    // Nothing was said, so the notices wait for its next turn.
+    me.hook_state.notices = notices;
+    me.hook_state.running = false;
+    if holds
+        && let Some(task) = accounts.tasks.first_mut()
+        && let Some(action) = give_up(task, is_halted)
+    {
+        lifecycle::advance_observed(cx, task, action)?;
+    }
+    metering::charge(cx, &mut me, None, 0, true)?;
+    if accounts.mission.director == me.id {
+        cx.tx.touch_mission(&Mission {
+            is_director_idle: true,
+            ..cx.tx.mission(mission)?
+        })?;
+    }
+    Ok(HookAnswer::default())
 }
 
 /// What becomes of the task of an agent that stops without a result. Stopping for a budget or a pause spends no attempt.
@@ -97,6 +84,7 @@ fn give_up(task: &Task, is_halted: bool) -> Option<Action> {
 }
 
 fn objection(cx: &Context, me: &Agent, accounts: &AccountChain) -> Result<Option<String>> {
+    let wait_tool = cx.conventions().wait_tool;
     let mut running = Vec::new();
     let mut unjudged = Vec::new();
     let mut denied = Vec::new();
@@ -125,7 +113,7 @@ fn objection(cx: &Context, me: &Agent, accounts: &AccountChain) -> Result<Option
         )),
         _ if !denied.is_empty() => denied.into_iter().next(),
         _ if !running.is_empty() => Some(format!(
-            "Still running: {}. Call {WAIT}, or task_cancel.",
+            "Still running: {}. Call {wait_tool}, or task_cancel.",
             text::join(running)
         )),
         // The reviewer has given its verdict, and a policy wants the person's.
@@ -146,6 +134,7 @@ fn objection(cx: &Context, me: &Agent, accounts: &AccountChain) -> Result<Option
 /// What an agent with nothing unfinished must still hear: news that has arrived since its last tool call, and the tasks
 /// that it has forgotten to spawn. Each is said once, since the agent may have good reason to stop.
 fn reminder(cx: &Context, me: &mut Agent, accounts: &AccountChain) -> Result<Option<String>> {
+    let spawn_tool = cx.conventions().spawn_tool;
     // An agent that has blocked or handed in its own task leaves the rest to those above it.
     let is_at_work = accounts
         .task()
@@ -169,7 +158,7 @@ fn reminder(cx: &Context, me: &mut Agent, accounts: &AccountChain) -> Result<Opt
     }
     if !forgotten.is_empty() {
         sentences.push(format!(
-            "Ready, with no agent: {}. Call {SPAWN}, unless you are waiting for the user.",
+            "Ready, with no agent: {}. Call {spawn_tool}, unless you are waiting for the user.",
             text::some_of(forgotten)
         ));
     }

@@ -1,203 +1,123 @@
-//! The hook that runs before every tool call of every agent. The call is judged on a snapshot, and
-//! then recorded.
+//! Settles the verdict on a tool call under the write lock, and counts the call.
 
-use super::child::{self, Brief};
+use super::child::{self};
 use super::delegation;
-use super::judgement::{Judgement, concerns_children, judge, learn_effort};
-use crate::config::PolicySpec;
+use super::judgement::{Judgement, judge};
 use crate::domain::{
-    Activity, AgentId, ApprovedCall, Execution, HookVerdict, Result, ToolAction, ToolCall,
+    Activity, Agent, ApprovedCall, Execution, HookVerdict, Reading, Result, ToolAction, ToolCall,
 };
-use crate::engine::{Abort, Call, CommitMode, Context, catch};
+use crate::engine::{Abort, Context};
 use crate::features::approvals::edits;
-use crate::features::limits::{self, loops, metering};
+use crate::features::limits::thread::Thread;
+use crate::features::limits::{loops, metering, tool_calls};
 use crate::protocol::{HookAnswer, HookCall};
 
-pub fn before(call: &Call, hook: &HookCall, tool: &ToolCall) -> Result<HookAnswer, Abort> {
-    if hook.marked || call.request.token.is_none() {
-        return govern(call, hook, tool, hook.marked);
-    }
-    // A team's client sends calls that its markers say nothing about. Codex may have opened a
-    // mission straight on the server, and the server may have policies that apply outside missions.
-    if call
-        .read(|cx| Ok(cx.tx.agent(&AgentId::Thread(hook.event.session.clone()))?))?
-        .mission
-        .is_some()
-    {
-        return govern(call, hook, tool, true).map(|answer| HookAnswer {
-            in_mission: Some(true),
-            ..answer
-        });
-    }
-    let is_watched = call
-        .service
-        .settings
-        .policies
-        .iter()
-        .any(PolicySpec::reaches_beyond_missions);
-    if is_watched {
-        govern(call, hook, tool, false)
-    } else {
-        Ok(HookAnswer::default())
-    }
-}
-
-fn govern(
-    call: &Call,
-    hook: &HookCall,
-    tool: &ToolCall,
-    in_mission: bool,
-) -> Result<HookAnswer, Abort> {
-    let may_attend = in_mission && tool.execution != Execution::DryRun;
-    // Most calls come from a thread that the ledger is up to date with, and are judged on this one snapshot.
-    let judged = call.read(|cx| {
-        let me = cx.me()?;
-        if may_attend && child::needs_attention(&me, hook) {
-            return Ok(None);
+/// For a thread that the ledger is not up to date with. If it is due a brief, its call is held back so that it reads that first.
+pub fn brief_or_judge(cx: &Context, hook: &HookCall, tool: &ToolCall) -> Result<HookAnswer, Abort> {
+    let brief = match child::update(cx, hook)? {
+        // The reply to `task_claim` holds the brief too, so that call can go ahead.
+        Some(brief) if !hook.event.calls_own_tool("task_claim") => {
+            let mut answer = brief.into_answer();
+            answer.verdict.refusal = Some("This call was held back so that you read your brief. Repeat it if it still applies.".into());
+            return Ok(answer);
         }
-        judge(cx, me, hook, tool).map(Some)
-    })?;
-    let judgement = match judged {
-        Some(judgement) => judgement,
-        None => match call.write(|cx| child::attend(cx, hook))? {
-            Some(brief) => return deliver(call, hook, tool, brief),
-            None => call.read(|cx| judge(cx, cx.me()?, hook, tool))?,
-        },
+        brief => brief.map(|it| it.number),
     };
-    // An approved patch is followed into the worktree, which takes a snapshot from before it.
-    let may_be_followed = may_attend
-        && judgement.ask.is_some()
-        && tool.execution == Execution::Normal
-        && !judgement.edits.is_empty();
-    let clean = if may_be_followed {
-        catch(call.record(|cx| edits::clean_files(cx, &judgement.edits)))?.unwrap_or_default()
-    } else {
-        vec![]
-    };
-    let answer = record(call, hook, tool, &judgement, &clean)?;
+    let judgement = judge(cx, &Thread::as_stored(cx)?, tool, true)?;
     Ok(HookAnswer {
-        limits: hook.marked.then(|| judgement.limits()),
-        ..answer
+        brief,
+        ..record(cx, hook, tool, &judgement, None)?
     })
 }
 
-/// Holds a call back, so that the thread reads its brief before it acts.
-fn deliver(
-    call: &Call,
-    hook: &HookCall,
-    tool: &ToolCall,
-    brief: Brief,
-) -> Result<HookAnswer, Abort> {
-    // The reply to `task_claim` holds the brief too, so that call can go ahead.
-    if hook.event.calls_own_tool("task_claim") {
-        return Ok(HookAnswer {
-            brief: Some(brief.number),
-            ..govern(call, hook, tool, false)?
-        });
-    }
-    let mut answer = brief.into_answer();
-    answer.verdict.refusal = Some(
-        "This call was held back so that you read your brief. Repeat it if it still applies."
-            .into(),
-    );
-    Ok(answer)
-}
-
-fn record(
-    call: &Call,
-    hook: &HookCall,
-    tool: &ToolCall,
-    judgement: &Judgement,
-    clean: &[String],
-) -> Result<HookAnswer, Abort> {
-    let conclude = |cx: &Context| Ok(conclude(cx, hook, tool, judgement, clean)?);
-    // A spawn or a wake is decided under the lock, so without the write there is no verdict.
-    if tool.action.delegates() {
-        return call.write(conclude);
-    }
-    // Any other verdict holds even if it cannot be recorded now. The client keeps the count, and a later hook charges
-    // the tokens.
-    Ok(catch(call.record(conclude))?.unwrap_or_else(|error| {
-        let verdict = judgement
-            .refusal
-            .as_ref()
-            .map(HookVerdict::refuse)
-            .unwrap_or_default();
-        HookAnswer {
-            unrecorded: error.is_fault().then_some(error),
-            ..verdict.into()
-        }
-    }))
-}
-
-/// Settles the verdict under the write lock, and charges the call.
-fn conclude(
+pub fn record(
     cx: &Context,
     hook: &HookCall,
     tool: &ToolCall,
     judgement: &Judgement,
-    clean: &[String],
-) -> Result<HookAnswer> {
-    if concerns_children(tool) {
-        metering::charge_readings(cx, &judgement.readings)?;
-    }
-    // A refusal that asks the person is worded by this, so it is noted first.
-    if judgement.ask.is_some() || tool.action.delegates() {
-        let mut me = cx.me()?;
-        me.hook_state.can_be_held = hook.can_hold;
-        cx.tx.save_agent(&me)?;
-    }
-    let mut verdict = final_verdict(cx, tool, judgement)?;
-    let is_denied = verdict.refusal.is_some();
+    reading: Option<&Reading>,
+) -> Result<HookAnswer, Abort> {
     let mut me = cx.me()?;
-    me.hook_state.can_be_held = hook.can_hold;
-
-    // A dry run, like a second delivery of one call, is answered and leaves no trace.
-    let earlier_denial = match tool.execution {
-        Execution::DryRun => Some(is_denied),
-        _ => tool
-            .fingerprint
-            .and_then(|call| me.hook_state.note_call(call, is_denied)),
-    };
-    if let Some(was_denied) = earlier_denial {
-        cx.set_commit_mode(CommitMode::Never);
-        cx.pending.take_warnings();
-        // The first delivery may itself have used the last call that a budget allowed, or the person's approval.
-        // After a dry run, the real call is the one that asks.
-        let asks = cx.pending.has_requests();
-        if (judgement.is_stop || asks) && !was_denied || asks && tool.execution == Execution::DryRun
-        {
-            verdict.refusal = None;
+    let was_denied = me.hook_state.was_denied(tool.fingerprint);
+    let verdict = if was_denied.is_some() || tool.execution == Execution::DryRun {
+        verdict_on_repeat(cx, hook, tool, judgement, was_denied)?
+    } else {
+        // An approved patch is followed into the worktree, which takes a snapshot from before it.
+        let may_be_followed = judgement.in_mission
+            && judgement.ask.is_some()
+            && tool.execution == Execution::Normal
+            && !judgement.edits.is_empty();
+        let clean = if may_be_followed {
+            cx.attempt(|| edits::clean_files(cx, &judgement.edits))?
+                .unwrap_or_default()
+        } else {
+            vec![]
+        };
+        let mut verdict = final_verdict(cx, hook, tool, judgement)?;
+        if judgement.ask.is_some() || tool.action.delegates() {
+            me = cx.me()?;
         }
-        return Ok(verdict.into());
-    }
+        me.hook_state.can_be_held = hook.can_hold;
+        me.hook_state.running = !hook.event.is_root();
+        if tool.execution == Execution::Normal {
+            let is_approved = judgement.ask.is_some() && verdict.refusal.is_none();
+            me.hook_state.approved_call = is_approved.then(|| ApprovedCall {
+                edits: judgement.edits.clone(),
+                clean,
+            });
+        }
+        verdict
+            .notices
+            .extend(tool_calls::pass_on_warnings(cx, &mut me, &judgement.budget));
+        count(cx, me, tool, judgement, reading, verdict.refusal.is_some())?;
+        verdict
+    };
+    Ok(HookAnswer {
+        limits: judgement.limits(),
+        ..verdict.into()
+    })
+}
 
-    verdict.notices.extend(limits::hooks::pass_on_warnings(
-        cx,
-        &mut me,
-        &judgement.budget,
-    ));
-    if !is_denied {
-        me.hook_state.refused_for = None;
-    }
-    if tool.execution == Execution::Normal {
-        let is_approved = judgement.ask.is_some() && !is_denied;
-        me.hook_state.approved_call = is_approved.then(|| ApprovedCall {
-            edits: judgement.edits.clone(),
-            clean: clean.to_vec(),
-        });
-    }
+/// A dry run, like a second delivery of one call, is answered and leaves no trace.
+fn verdict_on_repeat(
+    cx: &Context,
+    hook: &HookCall,
+    tool: &ToolCall,
+    judgement: &Judgement,
+    was_denied: Option<bool>,
+) -> Result<HookVerdict> {
+    let mut verdict = cx
+        .tx
+        .attempt(|| final_verdict(cx, hook, tool, judgement), |_| false)??;
+    let asks = cx.pending.has_requests();
+    cx.pending.forget_rulings();
+    let passes = match tool.execution {
+        // The real call is the one that asks.
+        Execution::DryRun => asks,
+        // The first delivery may itself have used the last call that a budget allowed, or the person's approval.
+        _ => (judgement.is_stop || asks) && was_denied == Some(false),
+    };
+    verdict.refusal.take_if(|_| passes);
+    Ok(verdict)
+}
+
+fn count(
+    cx: &Context,
+    mut me: Agent,
+    tool: &ToolCall,
+    judgement: &Judgement,
+    reading: Option<&Reading>,
+    is_denied: bool,
+) -> Result<()> {
+    me.hook_state.note_call(tool.fingerprint, is_denied);
+    judgement.note_on(&mut me.hook_state);
     if matches!(tool.action, ToolAction::Work { .. }) {
-        limits::hooks::count_overrun(cx, &mut me, judgement.is_stop)?;
-        me.hook_state.refused_for = judgement.lasting_refusal();
+        tool_calls::report_overrun(cx, &me)?;
     }
     loops::warn_once(cx, &mut me, judgement.loop_warning.as_ref());
-    for notice in std::mem::take(&mut me.hook_state.notices) {
-        cx.warn(notice);
-    }
-    me.hook_state.running = !hook.event.is_root();
-    let reading = judgement.readings.of(&me.id);
-    learn_effort(&mut me, reading);
+    std::mem::take(&mut me.hook_state.notices)
+        .into_iter()
+        .for_each(|notice| cx.warn(notice));
     let is_counted = !is_denied && tool.execution == Execution::Normal;
     metering::charge(cx, &mut me, reading, is_counted.into(), true)?;
     if judgement.is_for_a_loop() {
@@ -205,11 +125,22 @@ fn conclude(
     } else if !is_denied && !tool.action.edits().is_empty() {
         loops::update(cx, &mut me, |activity| activity.idle_compactions = 0)?;
     }
-    Ok(verdict.into())
+    Ok(())
 }
 
 /// Adds the rules for spawns, wakes and waits, which need the ledger as it is under the lock.
-fn final_verdict(cx: &Context, tool: &ToolCall, judgement: &Judgement) -> Result<HookVerdict> {
+fn final_verdict(
+    cx: &Context,
+    hook: &HookCall,
+    tool: &ToolCall,
+    judgement: &Judgement,
+) -> Result<HookVerdict> {
+    // A refusal that asks the person is worded by this, so it is noted first.
+    if judgement.ask.is_some() || tool.action.delegates() {
+        let mut me = cx.me()?;
+        me.hook_state.can_be_held = hook.can_hold;
+        cx.tx.save_agent(&me)?;
+    }
     let refusal = match &judgement.ask {
         Some(_) if is_part_of_approved_call(cx, tool, judgement)? => None,
         Some(ask) => ask.settle(cx).err(),

@@ -1,0 +1,119 @@
+//! Codex as a [`Host`].
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Map, Value};
+
+use super::doctor::Doctor;
+use super::hook::HookInput;
+use super::install::Site;
+use super::running::RunningCodex;
+use super::{exec, meta, program, setup, transcript};
+use crate::config::Settings;
+use crate::domain::{Caller, Meter, Origin, Reading, Result, ThreadId, UsageLimit, WorkerSpec};
+use crate::hosts::finding::{Findings, Health};
+use crate::hosts::history::{Summary, Transcript};
+use crate::hosts::host::{CallOrigin, Host, Payload, Running, WorkerEvent};
+use crate::hosts::setup::{Install, Installed, Place, Route, Trials};
+
+pub struct Codex;
+
+impl Host for Codex {
+    fn decode(&self, stdin: &mut dyn Read) -> Result<Box<dyn Payload>> {
+        Ok(Box::new(HookInput::read(stdin)?))
+    }
+
+    fn origin_of_call(&self, meta: &Map<String, Value>) -> Result<Option<CallOrigin>> {
+        meta::origin_of_call(meta)
+    }
+
+    fn caller_of_shell(&self) -> Result<Option<Caller>> {
+        meta::caller_of_shell()
+    }
+
+    fn read_usage(&self, meter: &Meter) -> io::Result<Reading> {
+        transcript::read(meter)
+    }
+
+    fn meter_from_now(&self, transcript: &Path) -> Meter {
+        transcript::meter_from_now(transcript)
+    }
+
+    fn origin(&self, transcript: &Path) -> Option<Origin> {
+        transcript::origin(transcript)
+    }
+
+    fn find_transcript(&self, thread: &ThreadId) -> Option<PathBuf> {
+        transcript::find(thread)
+    }
+
+    fn has_ended(&self, thread: &ThreadId, turn: &str) -> bool {
+        transcript::has_ended(thread, turn)
+    }
+
+    fn usage_limit(&self, thread: &ThreadId) -> Option<UsageLimit> {
+        transcript::usage_limit(thread)
+    }
+
+    fn transcripts(&self) -> Result<BTreeMap<OsString, Transcript>> {
+        Ok(transcript::history::list(&program::home()?))
+    }
+
+    fn summarise(&self, transcript: &Transcript, summary: &mut Summary) -> io::Result<u64> {
+        transcript::history::summarise(transcript, summary)
+    }
+
+    fn running(&self) -> Option<Box<dyn Running>> {
+        Some(Box::new(RunningCodex::find()?))
+    }
+
+    fn program(&self) -> Result<PathBuf> {
+        program::find()
+    }
+
+    fn sandboxed(&self, program: &Path, argv: &[String]) -> Command {
+        program::sandboxed(program, argv)
+    }
+
+    fn turn_arguments(&self, spec: &WorkerSpec, resumed: Option<&ThreadId>) -> Result<Vec<String>> {
+        exec::turn_arguments(spec, resumed)
+    }
+
+    fn interactive_arguments(
+        &self,
+        spec: &WorkerSpec,
+        prompt: Option<&str>,
+    ) -> Result<Vec<OsString>> {
+        exec::interactive_arguments(spec, prompt)
+    }
+
+    fn worker_event(&self, line: &[u8]) -> Option<WorkerEvent> {
+        exec::event(line)
+    }
+
+    fn install(&self, place: &Place, install: &Install) -> Result<Installed> {
+        setup::install(&Site::at(place)?, install)
+    }
+
+    fn uninstall(&self, place: &Place, route: Route, dry_run: bool) -> Result<Installed> {
+        setup::uninstall(&Site::at(place)?, route, dry_run)
+    }
+
+    fn diagnose(
+        &self,
+        place: &Place,
+        settings: Option<&Settings>,
+        trials: &Trials,
+        findings: &mut Findings,
+    ) {
+        if let Err(error) = Site::at(place)
+            .and_then(|site| Doctor::new(&site).ask_codex(settings, trials, findings))
+        {
+            findings.note("codex", Health::Fail, Err(error));
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! What `hcx init` puts into the project's `hcx.toml`.
+
+use std::path::Path;
+
+use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
+
+use super::test_command;
+use crate::config::Settings;
+use crate::domain::Mission;
+use crate::hosts::codex::catalogue::Catalogue;
+
+const TEMPLATE: &str = include_str!("../../../../assets/starter.toml");
+const ROLES_COMMENT: &str =
+    "## A role runs on its first model. List a stronger one after it, and a retry may use that.\n";
+
+#[derive(Clone)]
+pub struct Starter {
+    pub test_command: Option<Vec<&'static str>>,
+    choices: Vec<RoleChoice>,
+}
+
+/// One list in a role's table.
+#[derive(Clone)]
+struct RoleChoice {
+    role: String,
+    key: &'static str,
+    values: Vec<String>,
+}
+
+impl Starter {
+    pub fn for_project(root: &Path) -> Self {
+        Self {
+            test_command: test_command::find(root),
+            choices: vec![],
+        }
+    }
+
+    /// Has the director spawn workers, with no coordinator in between.
+    pub fn flatten(&mut self) {
+        let spawned = vec!["luna".into(), "reviewer".into()];
+        self.choose(Mission::DIRECTOR_ROLE, "may_spawn", spawned);
+    }
+
+    pub fn use_newest_models(&mut self, settings: &Settings, catalogue: &Catalogue) {
+        for (name, role) in &settings.roles {
+            let newest =
+                |model: &String| catalogue.newest(model).map_or(model, |it| &it.name).clone();
+            // The user starts the director, most often on Codex's default model.
+            let default = catalogue
+                .default_model()
+                .filter(|_| name == Mission::DIRECTOR_ROLE);
+            let mut models = Vec::new();
+            for model in role
+                .models
+                .iter()
+                .map(newest)
+                .chain(default.map(|it| it.name.clone()))
+            {
+                if !models.contains(&model) {
+                    models.push(model);
+                }
+            }
+
+            let mut efforts = role.efforts.clone();
+            for model in models.iter().filter_map(|model| catalogue.find(model)) {
+                efforts.retain(|effort| model.efforts().any(|it| it == effort));
+            }
+            if models != role.models {
+                self.choose(name, "models", models);
+            }
+            if efforts != role.efforts && !efforts.is_empty() {
+                self.choose(name, "efforts", efforts);
+            }
+        }
+    }
+
+    fn choose(&mut self, role: &str, key: &'static str, values: Vec<String>) {
+        let role = role.into();
+        self.choices.push(RoleChoice { role, key, values });
+    }
+
+    pub fn sets_roles(&self) -> bool {
+        !self.choices.is_empty()
+    }
+
+    /// Names each choice that is not in force. A project can only narrow a list that the user's own file has set.
+    pub fn overruled(&self, settings: &Settings) -> Vec<String> {
+        let is_in_force = |choice: &&RoleChoice| {
+            let role = serde_json::json!(settings.roles.get(&choice.role));
+            role[choice.key][0].as_str() == choice.values.first().map(String::as_str)
+        };
+        let overruled = self.choices.iter().filter(|choice| !is_in_force(choice));
+        overruled
+            .map(|it| format!("roles.{}.{}", it.role, it.key))
+            .collect()
+    }
+
+    /// The text of a new file. All of it is commented out, so that setting hcx up changes no rule by itself.
+    pub(super) fn template(&self) -> String {
+        let command = self
+            .test_command
+            .clone()
+            .unwrap_or(vec!["your-test-command"]);
+        TEMPLATE.replace("{{command}}", &Array::from_iter(command).to_string())
+    }
+
+    /// Sets the chosen lists in a file's text, and leaves the rest as it was written.
+    pub(super) fn apply(&self, text: &str) -> Result<String, String> {
+        if !self.sets_roles() {
+            return Ok(text.into());
+        }
+        let mut document: DocumentMut = text
+            .parse()
+            .map_err(|it: toml_edit::TomlError| it.to_string())?;
+        // In a file of nothing but comments, new tables would come ahead of them all.
+        let mut preamble = String::new();
+        if document.is_empty() {
+            preamble = format!("{}\n\n{ROLES_COMMENT}", text.trim_end());
+            document = DocumentMut::new();
+        }
+        for choice in &self.choices {
+            let role = table_in(table_in(document.as_table_mut(), "roles")?, &choice.role)?;
+            let mut list = toml_edit::Value::from_iter(&choice.values);
+            match role.get_mut(choice.key).and_then(Item::as_value_mut) {
+                Some(earlier) => {
+                    *list.decor_mut() = earlier.decor().clone();
+                    *earlier = list;
+                }
+                None => _ = role.insert(choice.key, list.into()),
+            }
+        }
+        Ok(format!("{}{document}", preamble.trim_start()))
+    }
+}
+
+fn table_in<'a>(parent: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn TableLike, String> {
+    if !parent.contains_key(key) {
+        let mut table = Table::new();
+        table.set_implicit(true);
+        parent.insert(key, table.into());
+    }
+    let table = parent.get_mut(key).and_then(Item::as_table_like_mut);
+    table.ok_or_else(|| format!("{key} is not a table"))
+}

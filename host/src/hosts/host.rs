@@ -1,0 +1,111 @@
+//! All that hcx asks of a program that runs agents.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Map, Value};
+
+use super::finding::Findings;
+use super::history::{Summary, Transcript};
+use super::setup::{Install, Installed, Place, Route, Trials};
+use crate::config::Settings;
+use crate::domain::{
+    Caller, Error, HookEvent, HookVerdict, Meter, Origin, ProcessId, Reading, Result, ThreadId,
+    Tokens, ToolInput, UsageLimit, WorkerSpec,
+};
+
+pub trait Host: Sync {
+    /// Reads one hook event. Fails only if the input is no event at all.
+    fn decode(&self, stdin: &mut dyn Read) -> Result<Box<dyn Payload>>;
+    /// Who is behind an MCP call, by its `_meta`. None if this host did not send it.
+    fn origin_of_call(&self, meta: &Map<String, Value>) -> Result<Option<CallOrigin>>;
+    /// The thread whose shell is running this process, if it is one of this host's.
+    fn caller_of_shell(&self) -> Result<Option<Caller>>;
+
+    /// Everything beyond the meter's cursor.
+    fn read_usage(&self, meter: &Meter) -> io::Result<Reading>;
+    /// A meter that leaves out every response before the one now being acted on.
+    fn meter_from_now(&self, transcript: &Path) -> Meter;
+    /// Where a child came from. None for a root thread.
+    fn origin(&self, transcript: &Path) -> Option<Origin>;
+    fn find_transcript(&self, thread: &ThreadId) -> Option<PathBuf>;
+    /// Whether the thread's transcript shows that this turn is over.
+    fn has_ended(&self, thread: &ThreadId, turn: &str) -> bool;
+    /// Present if the thread's last turn failed because the subscription is used up.
+    fn usage_limit(&self, thread: &ThreadId) -> Option<UsageLimit>;
+    /// All of this user's transcripts, each by a name that lasts as long as it does.
+    fn transcripts(&self) -> Result<BTreeMap<OsString, Transcript>>;
+    /// Adds what is new in a transcript to its summary, and returns how many bytes of text that was.
+    fn summarise(&self, transcript: &Transcript, summary: &mut Summary) -> io::Result<u64>;
+
+    /// The host's process that is running this hook.
+    fn running(&self) -> Option<Box<dyn Running>>;
+
+    fn program(&self) -> Result<PathBuf>;
+    /// Has `program` run `argv` with no network, able to write only its working directory and the temporary folder.
+    fn sandboxed(&self, program: &Path, argv: &[String]) -> Command;
+    /// The arguments for one turn of a worker, which gets its prompt on stdin.
+    fn turn_arguments(&self, spec: &WorkerSpec, resumed: Option<&ThreadId>) -> Result<Vec<String>>;
+    fn interactive_arguments(
+        &self,
+        spec: &WorkerSpec,
+        prompt: Option<&str>,
+    ) -> Result<Vec<OsString>>;
+    /// Reads one line that such a turn has printed.
+    fn worker_event(&self, line: &[u8]) -> Option<WorkerEvent>;
+
+    fn install(&self, place: &Place, install: &Install) -> Result<Installed>;
+    fn uninstall(&self, place: &Place, route: Route, dry_run: bool) -> Result<Installed>;
+    /// Finds out whether the host really runs hcx here.
+    fn diagnose(
+        &self,
+        place: &Place,
+        settings: Option<&Settings>,
+        trials: &Trials,
+        findings: &mut Findings,
+    );
+}
+
+/// One hook event, as its host sent it.
+pub trait Payload: Send + Sync {
+    /// The event as hcx knows it, without the input of a tool call. None for one that hcx ignores.
+    fn event(&self) -> Option<HookEvent>;
+    fn caller(&self) -> Caller;
+    /// The thread's working directory, from which its project is found. None if that is where the hook was started.
+    fn thread_dir(&self) -> Option<&Path>;
+    fn prompt(&self) -> Option<&str>;
+    fn tool_input(&self) -> ToolInput;
+    /// Why the parts that a model or a person wrote are missing, if they could not be read.
+    fn unreadable(&self) -> Option<&Error>;
+    /// What the hook is to print. None is no opinion.
+    fn encode(&self, verdict: &HookVerdict) -> Option<Value>;
+}
+
+pub struct CallOrigin {
+    pub caller: Caller,
+    pub turn: Option<String>,
+}
+
+/// A host's process, as a hook that halts one of its threads sees it.
+pub trait Running {
+    fn process(&self) -> &ProcessId;
+    /// Whether it runs one session, with no person watching.
+    fn is_unattended(&self) -> bool;
+    /// Asks for the turn to be ended, and returns whether that was accepted.
+    fn interrupt(&self, thread: &ThreadId, turn: Option<&str>) -> bool;
+    /// For a process that outlives its terminals, those that may be showing a thread in this folder.
+    fn terminals(&self, folder: &Path) -> Option<Vec<ProcessId>>;
+}
+
+pub enum WorkerEvent {
+    Started(ThreadId),
+    Said(String),
+    /// With the thread's running total.
+    Completed(Tokens),
+    Failed(String),
+    /// Anything else that is worth a line in the log.
+    Did(String),
+}

@@ -1,0 +1,37 @@
+//! The programs that run agents. [`Host`] is all that the rest of hcx asks of one, and each folder here holds one host's formats.
+
+pub mod codex;
+pub mod finding;
+pub mod history;
+mod host;
+pub mod lines;
+pub mod setup;
+mod shell;
+
+pub use host::{CallOrigin, Host, Payload, Running, WorkerEvent};
+use serde_json::{Map, Value};
+pub use shell::{anonymous, given_bus_name};
+
+use crate::domain::{Caller, HostId, Result};
+
+pub const ALL: [&dyn Host; 1] = [&codex::Codex];
+
+pub fn of(id: HostId) -> &'static dyn Host {
+    match id {
+        HostId::Codex => &codex::Codex,
+    }
+}
+
+/// Who is behind an MCP call, by its `_meta`. None for a client that is no host.
+pub fn origin_of_call(meta: &Map<String, Value>) -> Result<Option<CallOrigin>> {
+    ALL.iter()
+        .find_map(|host| host.origin_of_call(meta).transpose())
+        .transpose()
+}
+
+/// The thread whose shell is running this process, if any.
+pub fn caller_of_shell() -> Result<Option<Caller>> {
+    ALL.iter()
+        .find_map(|host| host.caller_of_shell().transpose())
+        .transpose()
+}

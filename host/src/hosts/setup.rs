@@ -1,0 +1,82 @@
+//! What installing hcx into a host, and examining that install, take and give.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::edits::Change;
+use crate::config::{Home, Project};
+use crate::domain::Result;
+
+pub struct Place {
+    pub home: Home,
+    pub project: Project,
+}
+
+impl Place {
+    pub fn here(home: Home) -> Result<Self> {
+        Ok(Self {
+            home,
+            project: Project::find(".".as_ref())?,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Route {
+    Project,
+    User,
+    Plugin { name: String, root: PathBuf },
+}
+
+impl Route {
+    pub fn default_plugin(home: &Home) -> Self {
+        Self::Plugin {
+            name: "hcx-local".into(),
+            root: home.root.join("marketplace"),
+        }
+    }
+}
+
+pub struct Install {
+    pub route: Route,
+    pub dry_run: bool,
+    /// Present if the host's trust in hcx's hooks is to be recorded. It is shown each hook first.
+    pub trust_hooks: Option<fn(&str)>,
+    /// Whether the host is to block tool calls while hcx cannot run.
+    pub fails_closed: bool,
+    /// Whether a plugin is registered with the host too.
+    pub registers_plugin: bool,
+    /// Whether the director is to spawn workers itself.
+    pub is_flat: bool,
+    /// Whether the roles are to get the newest models that the host lists.
+    pub uses_newest_models: bool,
+    /// Whether a team's server decides the settings.
+    pub is_team: bool,
+}
+
+pub struct Installed {
+    pub changes: BTreeMap<PathBuf, Change>,
+    /// The files that were left as the user has them.
+    pub kept: Vec<PathBuf>,
+    /// What the person must still do.
+    pub steps: Vec<String>,
+}
+
+/// An MCP server that a host reaches over HTTP.
+#[derive(Deserialize)]
+pub struct HttpServer {
+    pub url: String,
+    pub bearer_token_env_var: Option<String>,
+    pub http_headers: Option<BTreeMap<String, String>>,
+}
+
+/// The checks that need hcx's own client, which this layer does not know.
+pub struct Trials {
+    /// Tests that a hook's command really denies what it should.
+    pub enforcement: fn(&str) -> Result<String>,
+    /// Tests that the hooks use the team server that the host calls directly.
+    pub same_server: fn(&HttpServer, &Project) -> Result<String>,
+}
