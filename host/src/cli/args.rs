@@ -5,11 +5,14 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use super::shell::Identity;
-use super::{
-    bus, call, changes, check, config, demo, doctor, handoff, inbox, inspect, limits, maintenance,
-    memory, mission, policy, report, scope, serve, setup, show, token, usage,
-};
+use super::changes::{check, diff, report};
+use super::memory::{handoff, memories};
+use super::missions::{inbox, inspect, mission, show};
+use super::setup::{config, doctor, install, scope};
+use super::spending::{budget, usage};
+use super::team::{serve, token};
+use super::terminal::shell::Identity;
+use super::{bus, call, demo, maintenance, policy};
 use crate::domain::{BusName, Digest};
 
 /// A control plane for Codex's sub-agents: the model spawns, code enforces.
@@ -28,17 +31,17 @@ pub enum Command {
     /// Play a short scripted mission; needs no Codex
     Demo(demo::Demo),
     /// Set up this project for Codex
-    Init(setup::Init),
+    Init(install::Init),
     /// Set up Codex for all your projects
-    Install(setup::Install),
+    Install(install::Install),
     /// Set up Codex through a local plugin
-    InstallPlugin(setup::InstallPlugin),
+    InstallPlugin(install::InstallPlugin),
     /// Ask Codex whether hcx is really on
     Doctor(doctor::Doctor),
     /// Show the settings in force, and where each comes from
     Config(config::Config),
     /// Undo a set-up; the ledger stays
-    Uninstall(setup::Uninstall),
+    Uninstall(install::Uninstall),
     /// Show the task tree
     Status(inspect::Status),
     /// List whatever needs you, each with the command that settles it
@@ -72,21 +75,21 @@ pub enum Command {
     #[command(subcommand)]
     Mission(mission::Mission),
     /// List every limit and who is held, or raise a limit
-    Budget(limits::Budget),
+    Budget(budget::Budget),
     /// Let held threads carry on, for a stated time
-    Release(limits::Release),
+    Release(budget::Release),
     /// Show where the tokens went, in a mission or in all of Codex's sessions
     Usage(usage::Usage),
     /// Show what a task or a mission has changed
-    Diff(changes::Diff),
+    Diff(diff::Diff),
     /// Print a mission as Markdown, for a pull request
     Report(report::Report),
     /// Run the checks as a mission would
     Check(check::Check),
     /// Accept changed files that a review has denied
-    Accept(changes::Accept),
+    Accept(diff::Accept),
     /// Take one task's changes out of the worktree
-    Revert(changes::Revert),
+    Revert(diff::Revert),
     /// Show what happened, event by event
     Log(inspect::Log),
     /// Check that the event log is whole
@@ -99,7 +102,7 @@ pub enum Command {
     Scope(scope::Scope),
     /// Search, add to and prune the project's memory
     #[command(subcommand)]
-    Memory(memory::Memory),
+    Memory(memories::Memory),
     /// List, show and erase the work that sessions have left for later
     Handoff(handoff::Handoff),
     /// Send mail between Codex processes, and run workers

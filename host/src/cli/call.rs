@@ -1,8 +1,8 @@
 //! `hcx call`: the tools, for scripts.
 
 use super::bus::return_mail;
-use super::output::{Output, print_json};
-use super::shell::{Identity, client, read_text};
+use super::terminal::output::{Output, print_json};
+use super::terminal::shell::{Identity, client, read_text};
 use crate::domain::{Caller, Code, Result, json};
 use crate::engine::Operation;
 use crate::features::bus::mail::Poll;

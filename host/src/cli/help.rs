@@ -3,7 +3,7 @@
 use clap::{Command, CommandFactory};
 
 use super::args::Cli;
-use super::output::{BOLD, paint, write};
+use super::terminal::output::{BOLD, paint, write};
 use crate::domain::Result;
 
 const GROUPS: [(&str, &[&str]); 10] = [

@@ -5,8 +5,9 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::output::{Output, counting, print_json, with_progress};
-use super::shell::{self, Identity};
+use super::terminal::output::{Output, counting, print_json, with_progress};
+use super::terminal::shell;
+use super::terminal::shell::Identity;
 use crate::config::{Environment, Project, Settings};
 use crate::domain::text::printable;
 use crate::domain::{Code, Result};

@@ -4,32 +4,16 @@ mod args;
 mod bus;
 mod call;
 mod changes;
-mod check;
-mod config;
 mod demo;
-mod doctor;
-mod handoff;
 mod help;
-mod ids;
-mod inbox;
-mod inspect;
-mod limit_flags;
-mod limits;
 mod maintenance;
 mod memory;
-mod memory_model;
-mod mission;
-mod names;
-mod output;
+mod missions;
 mod policy;
-mod report;
-mod scope;
-mod serve;
 mod setup;
-mod shell;
-mod show;
-mod token;
-mod usage;
+mod spending;
+mod team;
+mod terminal;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -37,10 +21,10 @@ use std::process::ExitCode;
 use args::{Cli, Command};
 use clap::FromArgMatches;
 use clap::error::{ContextKind, ContextValue};
-use output::Output;
-use shell::client;
+use terminal::output::Output;
+use terminal::shell::client;
 
-use crate::client::{Client, check_runner, compiling, notifying};
+use crate::client::{Client, check_runner, compile, notify};
 use crate::config::Environment;
 use crate::domain::{BusName, Result, Scope};
 use crate::engine::Service;
@@ -57,14 +41,15 @@ fn run_worker(name: BusName, ticket: String) -> Result<()> {
 }
 
 fn notify(scope: Scope) -> Result<()> {
-    let (client, _) = Client::with_last_good_settings(shell::environment()?, ".".as_ref())?;
+    let (client, _) =
+        Client::with_last_good_settings(terminal::shell::environment()?, ".".as_ref())?;
     let machine = client.personal()?.unwrap_or(client).machine;
     let service = Service::open(
         machine.environment.clone(),
         machine.settings.clone(),
-        notifying::LEDGER_TIME,
+        notify::LEDGER_TIME,
     )?;
-    notifying::send(&service, &scope)
+    notify::send(&service, &scope)
 }
 
 /// Runs `hcx` with the process's own arguments.
@@ -86,7 +71,7 @@ pub fn run() -> ExitCode {
         json: cli.json || matches!(cli.command, Command::Call(_)),
     };
     catch_panic(|| dispatch(cli.command, &output)).unwrap_or_else(|error| {
-        if error == output::closed_output() {
+        if error == terminal::output::closed_output() {
             return ExitCode::SUCCESS;
         }
         output.refuse(&error);
@@ -118,7 +103,7 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::Doctor(doctor) => return doctor.run(output),
         Command::Config(config) => config.run(output),
         Command::Status(status) => status.run(output),
-        Command::Inbox => inbox::list(output),
+        Command::Inbox => missions::inbox::list(output),
         Command::Show(show) => show.run(output),
         Command::Answer(answer) => answer.run(output),
         Command::Approve(approve) => approve.run(output),
@@ -157,22 +142,22 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         }
         Command::Policy(policy) => return policy.run(output),
         Command::Call(call) => call.run(output),
-        Command::DashboardSchema => output::print_json(&server::dashboard_schema()?),
+        Command::DashboardSchema => terminal::output::print_json(&server::dashboard_schema()?),
         Command::Schema => call::schema(),
         Command::Mcp(identity) => crate::mcp::serve_stdio(identity.declared()?),
         Command::Hook => crate::hook::run(crate::hosts::of(Default::default()), std::io::stdin())?
-            .map_or(Ok(()), |answer| output::print_json(&answer)),
+            .map_or(Ok(()), |answer| terminal::output::print_json(&answer)),
         Command::Completions { shell } => help::completions(shell),
         Command::Man => help::manual(),
         Command::CompilePolicy { file } => {
-            Environment::home().map(|home| compiling::compile(&home, &file))
+            Environment::home().map(|home| compile::compile(&home, &file))
         }
         Command::CompileBuiltIns { digests } => {
             Environment::home().map(|home| crate::policy::compile_built_ins(&home, &digests))
         }
         Command::Notify { scope } => notify(Scope(scope)),
         Command::EmbedMemories => {
-            crate::client::embedding::run_in_background(shell::environment()?)
+            crate::client::embedding::run_in_background(terminal::shell::environment()?)
         }
         Command::RunChecks { folder } => check_runner::run(&folder),
     }?;

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::{Client, TypedCall};
 use crate::domain::{Caller, Code, ItemId, Period, Result};
 use crate::engine::reply::without_nulls;
-use crate::features::inbox::listing::{self, Inbox};
+use crate::features::inbox::list;
+use crate::features::inbox::list::Inbox;
 use crate::features::inbox::settle::{Settle, Settled};
 use crate::features::limits::holds::{Release, Released};
 use crate::features::limits::overview::{self, LimitRow, Overview, Raise};
@@ -26,7 +27,7 @@ impl Client {
     }
 
     pub fn inbox(&self, caller: Caller) -> Result<(Inbox, Value)> {
-        self.ask_both(caller, &listing::List {}, |all, more| {
+        self.ask_both(caller, &list::List {}, |all, more| {
             all.items.extend(more.items);
             all.items.sort_by_key(|item| item.kind);
             all.more_candidates += more.more_candidates;

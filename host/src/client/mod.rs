@@ -3,7 +3,7 @@
 
 pub mod check_runner;
 pub mod check_step;
-pub mod compiling;
+pub mod compile;
 pub mod connections;
 pub mod effects;
 pub mod embedding;
@@ -11,7 +11,7 @@ pub mod hooks;
 
 mod ledgers;
 pub mod machine;
-pub mod notifying;
+pub mod notify;
 pub mod process_cache;
 pub mod queries;
 pub mod relaunch;
@@ -239,7 +239,7 @@ impl Client {
             });
             // A refusal can be news too, as when a policy leaves a result to the person.
             if service.should_notify() {
-                notifying::start(machine);
+                notify::start(machine);
             }
             if service.lacks_vectors.get() {
                 embedding::start(machine);

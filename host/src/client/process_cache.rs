@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use super::compiling;
+use super::compile;
 use super::machine::Machine;
 use crate::config::{Environment, Home, PolicySpec, Project, Settings};
 use crate::domain::{Error, Result};
@@ -99,7 +99,7 @@ impl Cache {
         let mut kept = self.policies.lock().unwrap_or_else(PoisonError::into_inner);
         kept.take_if(|(earlier, policies)| earlier != specs || policies.has_fault());
         let (_, policies) = kept.get_or_insert_with(|| {
-            compiling::built_ins_apart(home, specs);
+            compile::built_ins_apart(home, specs);
             (specs.clone(), Policies::new(home, specs))
         });
         policies.clone()

@@ -10,7 +10,7 @@ use super::connections;
 use crate::config::{Home, Server};
 use crate::domain::{AgentId, Code, Error, Result, Scope};
 use crate::engine::Operation;
-use crate::features::evidence::storing::{FindLacking, Lacking, Upload};
+use crate::features::evidence::upload::{FindLacking, Lacking, Upload};
 use crate::os::random;
 use crate::protocol::{Body, NoMachine, Outcome, RPC_PATH, Request, send_until_done};
 use crate::store::Staged;

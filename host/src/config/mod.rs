@@ -1,15 +1,15 @@
 //! Where hcx runs and how it is set up: the environment, the home, the project and the settings.
 
 mod built_in;
-mod client;
 pub mod edits;
 mod environment;
-pub mod explaining;
 mod file;
 mod home;
+mod last_good_settings;
 mod layers;
 mod load;
 mod merge;
+pub mod origins;
 pub mod packs;
 mod pin;
 mod project;

@@ -1,97 +1,71 @@
 //! The ledger's rules. No I/O happens here, and time is passed in.
 
-mod access;
-mod accounts;
-mod activity;
-mod agent;
-mod amounts;
-mod approval;
-mod attribution;
-mod budget;
-mod bus;
-mod change_records;
+mod agents;
 mod changes;
-mod decision;
-mod duty;
 mod error;
 mod event;
-mod evidence;
-pub mod graph;
-mod halt;
-mod handoff;
-mod hook;
 mod ids;
 pub mod json;
-mod memory;
-mod meter;
-mod mission;
+pub mod memory;
 mod path;
-pub mod prompt;
-mod questions;
-mod quota;
-mod said;
 pub mod secrets;
-mod session;
 pub mod shell;
-mod spawn;
-mod subtree;
-mod task;
+mod spending;
+pub mod tasks;
 pub mod text;
 mod time;
-mod transition;
-mod vector;
-pub mod words;
-mod write_scope;
 
-pub use access::{Access, Token};
-pub use accounts::AccountChain;
-pub use activity::Activity;
-pub use agent::{Agent, Caller, HookState, Origin, StopRecord, ThreadInfo};
-pub use amounts::{Amount, BudgetPatch, Limits, Measure, Usage};
-pub use approval::{Approval, ApprovalState, ApprovedCall};
-pub use attribution::{Party, Phase, is_by_product};
-pub use budget::{Account, Balance};
-pub use bus::{
+pub use agents::access::{Access, Token};
+pub use agents::agent::{Agent, Caller, HookState, Origin, StopRecord, ThreadInfo};
+pub use agents::approval::{Approval, ApprovalState, ApprovedCall};
+pub use agents::bus::{
     Member, Message, MessageKind, MessageState, ProcessId, Sandbox, Worker, WorkerKind, WorkerSpec,
 };
-pub use change_records::{
-    Acceptance, Acceptances, Attempt, Diff, Presence, Series, TaskChanges, TreeRecord,
-};
-pub use changes::{
-    Attribution, Change, ChangeKind, ChangeSet, Edit, FileMode, FileVersion, Interval, Revert,
-    Suspect,
-};
-pub use decision::{Decision, PolicyVerdict, Relation, Step};
-pub use duty::Duty;
-pub use error::{Code, Error, Result};
-pub use event::{Event, EventKind, MailStep, Subject};
-pub use evidence::{CheckRun, Evidence, Stored, Workplace};
-pub use halt::{AtLimit, Grace, Halt, HaltAction, Hold, Reach, StopCause, Timing};
-pub use handoff::{Contract, ContractOutcome, Drift, Handoff, HandoffNotes, Worktree};
-pub use hook::{
+pub use agents::decision::{Decision, PolicyVerdict, Relation, Step};
+pub use agents::hook::{
     CallFingerprint, ChildRef, Execution, HookEvent, HookKind, HookVerdict, MAX_CONTEXT_BYTES,
     Rewrite, SpawnRequest, StartReason, ToolAction, ToolCall, ToolInput,
 };
+pub use agents::said::{Notice, Said, Topic};
+pub use changes::attribution::{Party, Phase, is_by_product};
+pub use changes::change_records::{
+    Acceptance, Acceptances, Attempt, Diff, Presence, Series, TaskChanges, TreeRecord,
+};
+pub use changes::change_set::{
+    Attribution, Change, ChangeKind, ChangeSet, Edit, FileMode, FileVersion, Interval, Revert,
+    Suspect,
+};
+pub use changes::evidence::{CheckRun, Evidence, Stored, Workplace};
+pub use changes::write_scope::{Coverage, Patterns, WriteScope};
+pub use error::{Code, Error, Result};
+pub use event::{Event, EventKind, MailStep, Subject};
 pub use ids::{
     AgentId, ApprovalId, BusName, Citation, ContractId, Digest, HandoffId, HostId, ItemId,
     MemoryId, MessageId, MissionId, Scope, TaskId, TaskOrMission, ThreadId, TokenName,
 };
-pub use memory::{Memory, MemoryState, Source};
-pub use meter::{Charge, Cursor, Landmark, Meter, Price, Reading, Response, Spending, Tokens};
-pub use mission::{Mission, MissionState};
+pub use memory::fact::{Memory, MemoryState, Source};
+pub use memory::handoff::{Contract, ContractOutcome, Drift, Handoff, HandoffNotes, Worktree};
+pub use memory::vector::Vector;
 pub use path::ProjectPath;
-pub use questions::{Question, Questions};
-pub use quota::{Quota, QuotaWindow, UsageLimit, WindowLength};
-pub use said::{Notice, Said, Topic};
-pub use session::{Period, Tally};
-pub use spawn::{Spawn, task_named_in};
-pub use subtree::Subtree;
-pub use task::{
+pub use spending::accounts::AccountChain;
+pub use spending::activity::Activity;
+pub use spending::amounts::{Amount, BudgetPatch, Limits, Measure, Usage};
+pub use spending::budget::{Account, Balance};
+pub use spending::halt::{AtLimit, Grace, Halt, HaltAction, Hold, Reach, StopCause, Timing};
+pub use spending::meter::{
+    Charge, Cursor, Landmark, Meter, Price, Reading, Response, Spending, Tokens,
+};
+pub use spending::quota::{Quota, QuotaWindow, UsageLimit, WindowLength};
+pub use spending::session::{Period, Tally};
+pub use tasks::duty::Duty;
+pub use tasks::mission::{Mission, MissionState};
+pub use tasks::questions::{Question, Questions};
+pub use tasks::spawn::{Spawn, task_named_in};
+pub use tasks::subtree::Subtree;
+pub use tasks::task::{
     Candidate, Denial, Lease, Progress, Rejection, Review, Risk, StandingApproval, State,
     SubmittedFile, Task,
 };
+pub use tasks::transition::Action;
 pub use text::Text;
 pub use time::Timestamp;
-pub use transition::Action;
-pub use vector::Vector;
-pub use write_scope::{Coverage, Patterns, WriteScope};

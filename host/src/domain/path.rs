@@ -1,3 +1,5 @@
+//! Paths that are known to lie inside a project.
+
 use std::path::{Component, Path, PathBuf};
 
 use schemars::JsonSchema;

@@ -1,3 +1,5 @@
+//! Moments, in milliseconds since the Unix epoch.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};

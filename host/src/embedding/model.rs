@@ -9,7 +9,8 @@ use rten_tensor::NdTensor;
 use rten_tensor::prelude::*;
 
 use super::tokenizer::Tokenizer;
-use crate::domain::{Code, Digest, Error, Result, Vector, words};
+use crate::domain::memory::words;
+use crate::domain::{Code, Digest, Error, Result, Vector};
 use crate::os::panics::catch_panic;
 
 /// More than the model's tokens can cover, so that a long text is not tokenized in vain.

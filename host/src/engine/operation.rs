@@ -64,7 +64,7 @@ pub trait Operation: DeserializeOwned + JsonSchema {
     fn apply(&self, cx: &Context) -> Result<Self::Reply, Abort>;
 
     /// Does work that cannot be part of a transaction, after the write has been committed.
-    fn conclude(&self, _: &Call) -> Result<()> {
+    fn after_commit(&self, _: &Call) -> Result<()> {
         Ok(())
     }
 }

@@ -146,7 +146,7 @@ fn run<O: Operation>(tool: &Tool, call: &Call, written: &Value) -> Result<Value,
     let receipt = request_id.map(|id| Receipt::new(id, O::NAME, written));
     let is_administration = matches!(O::CALLERS, Callers::Administrator { .. });
     let mut reply = run_write(tool, call, kind, is_administration, receipt, &apply)?;
-    if let Err(error) = operation.conclude(call) {
+    if let Err(error) = operation.after_commit(call) {
         add_late_failure(&mut reply, &error);
     }
     Ok(reply)

@@ -1,21 +1,18 @@
 //! The list of every operation, and the other things that the features hand to the engine.
 
-use super::inbox::settle;
+use super::bus::{history, mail, presence, worker_calls, workers};
+use super::evidence::{accept, diff, revert, run_checks, submit, upload, verify};
+use super::inbox::{list, news, settle, show_task};
+use super::memory::{capture, edit, forget, inspect, recall, vectors};
+use super::missions::{
+    allocate, claim, control, direct, recovery, report, status, timeline, writes,
+};
 use crate::config::Toolset;
 use crate::domain::Result;
 use crate::engine::{Abort, Audience, Catalogue, Context, Housekeeping, Tool};
 use crate::features::admin::{about, audit, decisions, policies, tokens};
-use crate::features::bus::{duty, history, mail, presence, workers};
-use crate::features::evidence::{
-    accepting, checking, inspecting, reverting, review, storing, submit,
-};
 use crate::features::handoffs::{self, contracts, notes, workstreams};
-use crate::features::inbox::{listing, news, story};
 use crate::features::limits::{budgets, holds, overview, usage};
-use crate::features::memory::{capture, erasing, inspect, recall, vectors, writing};
-use crate::features::missions::{
-    allocate, claim, control, directing, recovery, report, status, territory, timeline,
-};
 use crate::features::tasks::{effort, leases, names, steps, supersede};
 use crate::features::{artifacts, hooks};
 
@@ -24,10 +21,10 @@ macro_rules! tools {
 }
 
 const LEDGER: &[Tool] = tools![Models, Some(Toolset::Ledger);
-    directing::Create, directing::Get, directing::Attach, directing::Close,
+    direct::Create, direct::Get, direct::Attach, direct::Close,
     allocate::Allocate, steps::Get, claim::Claim, steps::Start, steps::Heartbeat, steps::Release, steps::Block,
-    steps::Fail, steps::Cancel, supersede::Supersede, effort::SetEffort, territory::Widen, budgets::SetBudget,
-    storing::Put, artifacts::Get, submit::Submit, inspecting::TaskDiff, review::Check, review::Verify, review::Commit,
+    steps::Fail, steps::Cancel, supersede::Supersede, effort::SetEffort, writes::Widen, budgets::SetBudget,
+    upload::Put, artifacts::Get, submit::Submit, diff::TaskDiff, verify::Check, verify::Verify, verify::Commit,
     budgets::Report, recovery::Snapshot,
 ];
 
@@ -37,24 +34,24 @@ const BUS: &[Tool] = tools![Models, Some(Toolset::Bus);
 ];
 
 const MEMORY: &[Tool] = tools![Models, Some(Toolset::Memory);
-    writing::Remember, recall::Search, writing::Revise, writing::Retire, writing::Review,
+    edit::Remember, recall::Search, edit::Revise, edit::Retire, edit::Review,
     notes::Prepare, notes::Commit, notes::Continue, notes::Acknowledge,
     contracts::Create, contracts::Conclude, workstreams::Select, workstreams::Bind,
 ];
 
 /// The operations that hcx's own processes on the bus call, such as a worker's.
-const WORKER: &[Tool] = tools![Workers, Some(Toolset::Bus); mail::Return, workers::Serve, duty::Next, duty::Progress, duty::Report];
+const WORKER: &[Tool] = tools![Workers, Some(Toolset::Bus); mail::Return, workers::Serve, worker_calls::Next, worker_calls::Progress, worker_calls::Report];
 
 /// The operations behind the commands and the dashboard. No setting switches them off.
 const OPERATOR: &[Tool] = tools![People, None;
     status::Status, usage::Usage, holds::Release, overview::List, overview::Raise, audit::Log, audit::Verify, audit::Download, audit::Find, decisions::Decisions,
     control::List, control::InUse, control::SetBudget, control::SetPaused,
-    inspect::List, inspect::Show, erasing::Forget, capture::Flush, vectors::Status,
+    inspect::List, inspect::Show, forget::Forget, capture::Flush, vectors::Status,
     handoffs::inspect::List, handoffs::inspect::Show, handoffs::inspect::Forget, workstreams::SetBinding,
     about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,
-    storing::Upload, storing::FindLacking,
-    inspecting::Refresh, inspecting::Show, accepting::Accept, reverting::Revert, checking::List, report::Get,
-    listing::List, story::Show, settle::Settle, news::Unsent, news::Claim,
+    upload::Upload, upload::FindLacking,
+    diff::Refresh, diff::Show, accept::Accept, revert::Revert, run_checks::List, report::Get,
+    list::List, show_task::Show, settle::Settle, news::Unsent, news::Claim,
 ];
 
 pub static CATALOGUE: Catalogue = Catalogue {
@@ -86,5 +83,5 @@ fn notice_caller(cx: &Context) -> Result<(), Abort> {
         meter.cursor.activity.idle_compactions = 0;
     }
     cx.tx.save_agent(&me)?;
-    duty::bind_worker_thread(cx)
+    worker_calls::bind_worker_thread(cx)
 }

@@ -8,9 +8,9 @@
 //!
 //! A halt, a notice or context from any feature is added to whichever verdict stands.
 
-use super::limits::stopping::{self, Assessment};
+use super::limits::stop::Assessment;
 use super::limits::thread::Thread;
-use super::limits::{holds, uncounted};
+use super::limits::{holds, stop, uncounted};
 use super::missions::hooks::Plan;
 use super::{approvals, bus, handoffs, inbox, memory, missions};
 use crate::config::Toolset;
@@ -100,7 +100,7 @@ fn gather(cx: &Context, hook: &HookCall) -> Result<Opinions, Abort> {
     let in_mission = missions::hooks::is_in_mission(cx, hook)?;
     let mut thread = Thread::load(cx, hook, in_mission)?;
     let mut mission = missions::hooks::plan(cx, hook, &mut thread, in_mission)?;
-    let stop = stopping::assess(cx, hook, &thread, mission.has_allowed_work())?;
+    let stop = stop::assess(cx, hook, &thread, mission.has_allowed_work())?;
     if stop.verdict.refusal.is_some() {
         mission = Plan::default();
         cx.pending.forget_rulings();
@@ -123,13 +123,14 @@ fn gather(cx: &Context, hook: &HookCall) -> Result<Opinions, Abort> {
     if remembers && matches!(event.kind, HookKind::SessionStart(StartReason::New)) {
         extras.add(
             "The handoff notice",
-            handoffs::hooks::notice(cx).map(HookVerdict::tell),
+            handoffs::hooks::notice(cx).map(HookVerdict::with_context),
         );
     }
     if let Some(prompt) = hook.prompt.as_ref().filter(|_| remembers) {
         extras.add(
             "Recall",
-            memory::recall::for_prompt(cx, &prompt.text, &prompt.shown).map(HookVerdict::tell),
+            memory::recall::for_prompt(cx, &prompt.text, &prompt.shown)
+                .map(HookVerdict::with_context),
         );
     }
     Ok(Opinions {

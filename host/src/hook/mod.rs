@@ -13,7 +13,7 @@ use std::sync::{Arc, mpsc};
 use serde_json::Value;
 
 use crate::client::hooks::invocation::Invocation;
-use crate::client::hooks::{decide, fault, halting};
+use crate::client::hooks::{decide, fault, halt};
 use crate::client::remote::HookFault;
 use crate::client::thread_record::ThreadRecord;
 use crate::config::{Environment, Home};
@@ -46,7 +46,7 @@ pub fn run(host: &dyn Host, mut stdin: impl Read) -> Result<Option<Value>> {
     }
     let input = host.decode(&mut start.chain(stdin))?;
     Ok(Invocation::of(input, ".".as_ref())
-        .and_then(|hook| conclude(home, Environment::load(), hook, relayed)))
+        .and_then(|hook| decide_and_encode(home, Environment::load(), hook, relayed)))
 }
 
 /// Answers an event in this process. `process_dir` is the directory in which Codex would have started the hook.
@@ -56,11 +56,11 @@ pub fn respond(
     input: Box<dyn Payload>,
 ) -> Option<Value> {
     let hook = Invocation::of(input, process_dir)?;
-    conclude(Some(environment.home.clone()), Ok(environment), hook, None)
+    decide_and_encode(Some(environment.home.clone()), Ok(environment), hook, None)
 }
 
 /// Decides unless the resident has, and carries the verdict out.
-fn conclude(
+fn decide_and_encode(
     home: Option<Home>,
     environment: Result<Environment>,
     hook: Invocation,
@@ -71,7 +71,7 @@ fn conclude(
     let verdict = outcome.unwrap_or_else(|fault| fault::verdict(home.as_ref(), &hook, &fault));
 
     if let (Some(halt), Ok(environment)) = (verdict.halt.clone(), environment) {
-        halting::carry_out(&environment, &hook, halt, |halting| {
+        halt::carry_out(&environment, &hook, halt, |halting| {
             let again = Invocation {
                 halting: Some(halting),
                 ..Invocation::clone(&hook)

@@ -3,8 +3,8 @@
 
 use std::path::Path;
 
-use super::copying::{self, Copied};
-use super::{TIMEOUT, open_existing, withdrawing};
+use super::copy::Copied;
+use super::{TIMEOUT, copy, open_existing, withdrawals};
 use crate::config::{Environment, Home};
 use crate::domain::{Code, Error, Result, Scope};
 use crate::os::files;
@@ -33,12 +33,12 @@ pub fn backup(environment: &Environment, folder: &Path) -> Result<Copied> {
     let copied = match &ledger {
         Ledger::Sqlite(sqlite) => {
             sqlite.copy_to(&copy.ledger)?;
-            copying::verify_and_copy_files(&copy, &environment.home, &copy)?
+            copy::verify_and_copy_files(&copy, &environment.home, &copy)?
         }
         Ledger::Postgres(_) => {
             // A backup is one file, with no log beside it, so the rows go by way of another ledger.
-            let (_folder, filled) = copying::draft_in(&copy)?;
-            let copied = copying::between_stores(
+            let (_folder, filled) = copy::draft_in(&copy)?;
+            let copied = copy::between_stores(
                 &ledger,
                 &Ledger::in_home(&filled, TIMEOUT)?,
                 &copy,
@@ -66,7 +66,7 @@ pub fn restore(environment: &Environment, folder: &Path, force: bool) -> Result<
         require_room(home, force)?;
     }
     // Opening an older backup upgrades it, so a copy is opened and the original is left alone.
-    let (_folder, draft) = copying::draft_in(home)?;
+    let (_folder, draft) = copy::draft_in(home)?;
     let draft = Home {
         artifacts: backup.artifacts.clone(),
         ..draft
@@ -90,11 +90,11 @@ pub fn restore(environment: &Environment, folder: &Path, force: bool) -> Result<
     let ledger = Sqlite::open(&draft, TIMEOUT)
         .and_then(|it| it.require_sound().map(|()| it))
         .map_err(of_backup)?;
-    let withdrawn = withdrawing::withdraw_again(environment, &draft)?;
+    let withdrawn = withdrawals::withdraw_again(environment, &draft)?;
     let copied = if environment.database.is_some() {
         replace_database(environment, &ledger.into(), force, &|_, _, _| {})?
     } else {
-        let copied = copying::verify_and_copy_files(&draft, &backup, home)?;
+        let copied = copy::verify_and_copy_files(&draft, &backup, home)?;
         Copied {
             kept: ledger.restore_to(home)?,
             ..copied
@@ -135,6 +135,6 @@ pub fn replace_database(
     }
     Ok(Copied {
         kept,
-        ..copying::between_stores(source, &target, home, force, progress)?
+        ..copy::between_stores(source, &target, home, force, progress)?
     })
 }

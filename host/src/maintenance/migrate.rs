@@ -1,7 +1,7 @@
 //! Moves a home's ledger into the environment's database, or back. The source is left as it is.
 
-use super::copying::{self, Copied};
-use super::{TIMEOUT, backup, open_existing, withdrawing};
+use super::copy::Copied;
+use super::{TIMEOUT, backup, copy, open_existing, withdrawals};
 use crate::config::Environment;
 use crate::domain::{Result, Scope};
 use crate::store::{ChainHead, Ledger, Progress, Sqlite};
@@ -14,9 +14,9 @@ pub fn migrate_to(environment: &Environment, force: bool, progress: Progress) ->
         return warn_of_later_writes(&source, &heads, copied);
     };
     // This ledger may be older than the one that it replaces.
-    let (_folder, draft) = copying::draft_in(&environment.home)?;
+    let (_folder, draft) = copy::draft_in(&environment.home)?;
     sqlite.copy_to(&draft.ledger)?;
-    let withdrawn = withdrawing::withdraw_again(environment, &draft)?;
+    let withdrawn = withdrawals::withdraw_again(environment, &draft)?;
     let copied = backup::replace_database(
         environment,
         &Ledger::in_home(&draft, TIMEOUT)?,
@@ -37,15 +37,15 @@ pub fn migrate_from(environment: &Environment, force: bool, progress: Progress) 
     let home = &environment.home;
     backup::require_room(home, force)?;
     let source = open_existing(environment)?;
-    let (_folder, draft) = copying::draft_in(home)?;
-    let copied = copying::between_stores(
+    let (_folder, draft) = copy::draft_in(home)?;
+    let copied = copy::between_stores(
         &source,
         &Ledger::in_home(&draft, TIMEOUT)?,
         home,
         false,
         progress,
     )?;
-    let withdrawn = withdrawing::withdraw_again(&Environment::at(home.clone()), &draft)?;
+    let withdrawn = withdrawals::withdraw_again(&Environment::at(home.clone()), &draft)?;
     let kept = Sqlite::open(&draft, TIMEOUT)?.restore_to(home)?;
     warn_of_later_writes(
         &source,

@@ -2,18 +2,18 @@
 //! doctor and the history of usage.
 
 mod backup;
-mod copying;
+mod copy;
 pub mod doctor;
 mod gc;
 mod migrate;
 pub mod model;
 pub mod sessions;
-mod withdrawing;
+mod withdrawals;
 
 use std::time::Duration;
 
 pub use backup::{backup, restore};
-pub use copying::Copied;
+pub use copy::Copied;
 pub use gc::collect_garbage;
 pub use migrate::{migrate_from, migrate_to};
 

@@ -10,8 +10,8 @@ use axum::middleware::Next;
 use axum::response::Response;
 use futures_util::StreamExt;
 
+use super::fair_queue::busy;
 use super::refusal::refuse;
-use super::turns::busy;
 use crate::domain::{Code, Result, Token};
 
 const MAX_REQUESTS_PER_TOKEN: usize = 320;

@@ -14,7 +14,7 @@ use crate::config::Environment;
 use crate::domain::{AgentId, Caller, Code, Result, Scope, Token};
 use crate::engine::Operation;
 use crate::features::catalogue::CATALOGUE;
-use crate::features::inbox::listing;
+use crate::features::inbox::list;
 use crate::features::inbox::settle::Settle;
 use crate::features::limits::{holds, overview};
 use crate::mcp::blocking;
@@ -133,7 +133,7 @@ fn ask_as_client(client: &Client, caller: Caller, name: &str, arguments: Value) 
         })
     }
     Ok(match name {
-        listing::List::NAME => client.inbox(caller)?.1,
+        list::List::NAME => client.inbox(caller)?.1,
         overview::List::NAME => client.limits(caller)?.1,
         overview::Raise::NAME => client.raise(caller, &parsed(arguments)?)?.1,
         holds::Release::NAME => client.release(caller, &parsed(arguments)?)?.1,

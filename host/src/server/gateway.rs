@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::backlog::Backlog;
 use super::confinement::confine;
+use super::fair_queue::Turns;
 use super::mailboxes::Mailbox;
 use super::peers::Peers;
 use super::rules::RuleCache;
-use super::turns::Turns;
-use crate::client::notifying;
+use crate::client::notify;
 use crate::config::{Environment, Settings};
 use crate::domain::{BusName, Caller, Digest, Result, Scope, Token};
 use crate::embedding::Embedder;
@@ -86,11 +86,7 @@ impl Gateway {
                 .clone()
                 .follow(database, self.environment.clone());
         }
-        self.work_off(
-            "no notification was sent",
-            |it| &it.with_news,
-            notifying::send,
-        );
+        self.work_off("no notification was sent", |it| &it.with_news, notify::send);
         self.work_off(
             "no vectors were made",
             |it| &it.lacking_vectors,
@@ -112,7 +108,7 @@ impl Gateway {
                 let (scope, settings) = backlog(&gateway).next();
                 let outcome = catch_panic(|| {
                     let policies = Policies::new(&gateway.environment.home, &settings.policies);
-                    let service = gateway.service(settings, policies, notifying::LEDGER_TIME)?;
+                    let service = gateway.service(settings, policies, notify::LEDGER_TIME)?;
                     let outcome = work(&service, &scope);
                     gateway.pool.give_back(service.ledger);
                     outcome

@@ -6,6 +6,7 @@ mod confinement;
 mod connections;
 mod dashboard;
 mod direct;
+mod fair_queue;
 mod gateway;
 mod guard;
 mod listener;
@@ -17,7 +18,6 @@ mod refusal;
 mod routes;
 mod rules;
 mod site;
-mod turns;
 
 pub use dashboard::schema as dashboard_schema;
 pub use gateway::Gateway;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::client::compiling::await_components;
+use crate::client::compile::await_components;
 use crate::config::{Home, Settings};
 use crate::domain::{Result, Scope};
 use crate::os::file_cache::{FileCache, Loaded};

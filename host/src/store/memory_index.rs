@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::backend::Search;
-use crate::domain::{Memory, Result, words};
+use crate::domain::memory::words;
+use crate::domain::{Memory, Result};
 use crate::store::Tx;
 
 pub struct Indexed {

@@ -16,7 +16,7 @@ use crate::domain::text::clip;
 use crate::domain::{
     AgentId, BusName, Caller, Code, HostId, MessageId, Result, ThreadId, WorkerKind,
 };
-use crate::features::bus::duty::{Next, Progress, Report, WorkOrder};
+use crate::features::bus::worker_calls::{Next, Progress, Report, WorkOrder};
 use crate::features::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
 use crate::hosts::{self, Host};
 use crate::os::{liveness, process};

@@ -11,12 +11,12 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::Worker;
-use crate::client::hooks::halting::WORKER_VARIABLE;
+use crate::client::hooks::halt::WORKER_VARIABLE;
 use crate::client::relaunch;
 use crate::config::Home;
 use crate::conventions::BUS_NAME_VARIABLE;
 use crate::domain::{BusName, Error, Result, Tokens};
-use crate::features::bus::duty::WorkOrder;
+use crate::features::bus::worker_calls::WorkOrder;
 use crate::hosts;
 use crate::hosts::WorkerEvent as Event;
 use crate::os::process::{self, Exit, Group, Tail};

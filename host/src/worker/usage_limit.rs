@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Worker;
 use super::turn::Ending;
 use crate::domain::{MessageId, Result, Timestamp};
-use crate::features::bus::duty::{PROMPT_OPENING, WorkOrder};
+use crate::features::bus::worker_calls::{PROMPT_OPENING, WorkOrder};
 use crate::os::clock;
 
 /// Where Codex names no reset, or one that has passed, the wait doubles from the first of these to the second.

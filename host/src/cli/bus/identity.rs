@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::cli::shell::{Identity, client};
+use crate::cli::terminal::shell::{Identity, client};
 use crate::client::TypedCall;
 use crate::domain::{BusName, Caller, Result, Sandbox};
 use crate::hosts::given_bus_name;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use super::identity::{Sender, acting_as, ask_as};
-use crate::cli::output::{BOLD, Output, RED, indented, paint};
-use crate::cli::shell::{at_least_one, client, read_text};
+use crate::cli::terminal::output::{BOLD, Output, RED, indented, paint};
+use crate::cli::terminal::shell::{at_least_one, client, read_text};
 use crate::client::Client;
 use crate::domain::{BusName, Caller, Code, MessageId, Result, Text};
 use crate::features::bus::mail::{self, MessageView, Sendable};

@@ -10,8 +10,8 @@ use std::io::IsTerminal;
 use identity::acting_as;
 pub use mail::return_mail;
 
-use super::output::Output;
-use super::shell::client;
+use super::terminal::output::Output;
+use super::terminal::shell::client;
 use crate::domain::{AgentId, BusName, Code, Result, WorkerKind};
 use crate::features::bus::presence;
 use crate::os::liveness;

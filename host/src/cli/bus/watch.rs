@@ -8,7 +8,9 @@ use serde_json::json;
 
 use super::identity::ask_as;
 use super::mail::draw_message;
-use crate::cli::output::{DIM, GREEN, Output, excerpt, indented, paint, paragraph, table};
+use crate::cli::terminal::output::{
+    DIM, GREEN, Output, excerpt, indented, paint, paragraph, table,
+};
 use crate::config::Environment;
 use crate::domain::text::join;
 use crate::domain::{BusName, Code, Error, MessageId, Result};

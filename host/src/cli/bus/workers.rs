@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::identity::{Sender, acting_as, ask_as};
 use super::mail::Body;
-use crate::cli::output::Output;
-use crate::cli::shell::{client, one_of};
+use crate::cli::terminal::output::Output;
+use crate::cli::terminal::shell::{client, one_of};
 use crate::domain::text::printable;
 use crate::domain::{BusName, Caller, Code, Result, Sandbox, TaskId, WorkerKind};
 use crate::features::bus::workers;

@@ -4,15 +4,15 @@ mod script;
 mod stage;
 
 use serde_json::json;
+use stage::Stage;
 
-use super::inspect::draw_trees;
-use super::names::Names;
-use super::output::{BOLD, DIM, GREEN, Output, RED, paint, print, with_progress};
-use super::serve::Ui;
+use super::missions::inspect::draw_trees;
+use super::team::serve::Ui;
+use super::terminal::names::Names;
+use super::terminal::output::{BOLD, DIM, GREEN, Output, RED, paint, print, with_progress};
 use crate::domain::{AgentId, Error, Result};
 use crate::features::admin::audit;
 use crate::features::missions::status;
-use stage::Stage;
 
 #[derive(clap::Args)]
 pub struct Demo {

@@ -6,15 +6,16 @@ use std::process::ExitCode;
 use serde_json::{Map, Value, json};
 
 use super::shared::{describe, gate, object, open, open_or_in_force};
-use crate::cli::output::{GREEN, Output, RED, excerpt, paint};
+use crate::cli::terminal::output::{GREEN, Output, RED, excerpt, paint};
 use crate::config::packs::PACK_FILE;
 use crate::config::{Environment, Settings};
 use crate::domain::text::{join, printable};
 use crate::domain::{Error, Result};
 use crate::policy::{Gate, Opinion};
 use crate::policy_dev::cases::{self, Case};
+use crate::policy_dev::packs;
+use crate::policy_dev::panel::Panel;
 use crate::policy_dev::scaffold::{self, Language};
-use crate::policy_dev::{packs, panel::Panel};
 
 #[derive(clap::Args)]
 pub struct New {

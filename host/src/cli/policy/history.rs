@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use serde_json::{Map, Value, json};
 
 use super::shared::{describe, object, open_or_in_force};
-use crate::cli::names::Names;
-use crate::cli::output::{Output, excerpt, table};
-use crate::cli::shell::ask;
+use crate::cli::terminal::names::Names;
+use crate::cli::terminal::output::{Output, excerpt, table};
+use crate::cli::terminal::shell::ask;
 use crate::config::{Environment, Project, Settings};
 use crate::domain::text::printable;
 use crate::domain::{Code, PolicyVerdict, Result};

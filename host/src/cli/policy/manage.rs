@@ -6,14 +6,13 @@ use serde_json::{Map, Value, json};
 
 use super::owner::Owner;
 use super::shared::{in_force_as, object, open};
-use crate::cli::output::{Output, RED, paint, table, with_progress};
-use crate::cli::shell::ask;
+use crate::cli::terminal::output::{Output, RED, paint, table, with_progress};
+use crate::cli::terminal::shell::ask;
 use crate::config::Mode;
+use crate::config::packs::PACK_FILE;
 use crate::domain::text::{join, printable};
 use crate::domain::{Code, Result};
 use crate::features::admin::policies;
-
-use crate::config::packs::PACK_FILE;
 use crate::policy_dev::packs::repository::Address;
 use crate::policy_dev::registry;
 

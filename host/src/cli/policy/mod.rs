@@ -9,7 +9,7 @@ mod shared;
 
 use std::process::ExitCode;
 
-use super::output::Output;
+use super::terminal::output::Output;
 use crate::domain::Result;
 
 #[derive(clap::Subcommand)]

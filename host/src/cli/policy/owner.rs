@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::cli::output::{YELLOW, remark};
+use crate::cli::terminal::output::{YELLOW, remark};
 use crate::config::{Environment, Project, Settings};
 use crate::domain::{Error, Result};
 use crate::os::files;

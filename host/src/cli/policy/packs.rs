@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::history;
 use super::owner::Owner;
-use crate::cli::output::{Output, paragraph, with_progress};
+use crate::cli::terminal::output::{Output, paragraph, with_progress};
 use crate::config::packs::{PACK_FILE, Pin};
 use crate::config::{ADMINISTRATORS_FILE, Environment, Home, Mode, Project, Settings};
 use crate::domain::text::{join, printable};

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use crate::cli::output::{GREEN, RED, YELLOW, excerpt, paint, with_progress};
+use crate::cli::terminal::output::{GREEN, RED, YELLOW, excerpt, paint, with_progress};
 use crate::config::{Environment, Project, Settings};
 use crate::domain::{Code, PolicyVerdict, Result};
 use crate::policy::{Gate, Policy as Component};

@@ -9,7 +9,7 @@ use super::prompt;
 use super::records::Records;
 use super::server_rules::KnownRules;
 use crate::client::remote::HookFault;
-use crate::client::{Client, compiling, process_cache};
+use crate::client::{Client, compile, process_cache};
 use crate::config::{Environment, Home, PolicySpec, Project, Settings, Toolset};
 use crate::domain::text::printable;
 use crate::domain::{
@@ -67,7 +67,7 @@ pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict
     // An event that asks no policy starts any compiling that is needed, and does not wait for it.
     let may_ask_a_policy =
         occasion == Occasion::JudgedCall || is_followed && occasion != Occasion::Opening;
-    compiling::await_components(
+    compile::await_components(
         home,
         &mut settings.policies,
         if may_ask_a_policy {
@@ -146,9 +146,9 @@ pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict
             records.change(|record| record.was_refused = record.can_hold(event));
         }
         let broken = found.fault.as_ref().map(notice_of_broken_settings);
-        verdict
-            .notices
-            .extend(records.change(|record| record.said.tell(Topic::Settings, broken.clone())));
+        verdict.notices.extend(
+            records.change(|record| record.said.news_among(Topic::Settings, broken.clone())),
+        );
     }
     verdict.notices.extend(loss);
     // Compiling now spares the session's first tool call the wait.

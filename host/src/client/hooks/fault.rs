@@ -88,7 +88,7 @@ pub fn tell_once(records: &mut Records, cause: &Error, consequence: &str) -> Vec
         consequence,
         format!("{consequence} {}", printable(&cause.to_string())),
     );
-    records.change(|record| record.said.tell(Topic::Fault, [notice.clone()]))
+    records.change(|record| record.said.news_among(Topic::Fault, [notice.clone()]))
 }
 
 /// Keeps aside the count of a call that is about to run. Returns false if it is lost.

@@ -2,7 +2,7 @@
 
 pub mod decide;
 pub mod fault;
-pub mod halting;
+pub mod halt;
 pub mod invocation;
 mod ledger;
 mod prompt;

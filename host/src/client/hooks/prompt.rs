@@ -3,7 +3,7 @@
 use super::invocation::Invocation;
 use super::records::Records;
 use crate::config::{Environment, Settings, Toolset};
-use crate::domain::prompt::MAX_CAPTURED_CHARS;
+use crate::domain::memory::prompt::MAX_CAPTURED_CHARS;
 use crate::domain::secrets::redacted;
 use crate::domain::{Digest, HookKind, Topic};
 use crate::features::bus::PROMPT_OPENING;

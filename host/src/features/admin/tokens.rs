@@ -131,7 +131,7 @@ impl Operation for Revoke {
         }
     }
 
-    fn conclude(&self, call: &Call) -> Result<()> {
+    fn after_commit(&self, call: &Call) -> Result<()> {
         call.service
             .ledger
             .list_withdrawals_in(&call.service.environment.home, &[])

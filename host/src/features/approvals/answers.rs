@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::domain::text::clip;
 use crate::domain::{Approval, ApprovalId, ApprovalState, Code, EventKind, Result, State, Task};
 use crate::engine::Context;
-use crate::features::gates::waiting;
+use crate::features::gates::pending_requests;
 use crate::features::tasks::{lifecycle, notices};
 
 const MAX_QUOTED_BYTES: usize = 1_000;
@@ -41,7 +41,7 @@ pub fn decide(
         return Code::InvalidState
             .refuse(format!("{id} has expired."), "The agent must ask again.");
     }
-    if approval.state == ApprovalState::Withdrawn || waiting::is_moot(cx, &approval)? {
+    if approval.state == ApprovalState::Withdrawn || pending_requests::is_moot(cx, &approval)? {
         return Code::InvalidState.refuse(
             format!("The work that {id} was about has ended or changed."),
             LIST,

@@ -5,11 +5,11 @@
 
 use crate::domain::{Agent, ApprovedCall, Execution, HookEvent, ProjectPath, Result, TreeRecord};
 use crate::engine::{Abort, Context};
-use crate::features::changes::attempts;
-use crate::features::changes::watching::{self, Moment};
+use crate::features::changes::worktrees::Moment;
+use crate::features::changes::{attempts, worktrees};
 
 fn tree_of(cx: &Context, me: &Agent) -> Result<Option<TreeRecord>> {
-    match (me.task(), me.mission, watching::callers_workplace(cx)) {
+    match (me.task(), me.mission, worktrees::callers_workplace(cx)) {
         (Some(task), ..) => attempts::tree_of(cx, &cx.tx.task(task)?),
         (None, Some(mission), Some(workplace)) if cx.tx.mission(mission)?.is_open() => {
             cx.tx.tree(mission, workplace)
@@ -19,17 +19,17 @@ fn tree_of(cx: &Context, me: &Agent) -> Result<Option<TreeRecord>> {
 }
 
 /// Takes a snapshot of the caller's worktree. None if that cannot be done.
-fn look(cx: &Context, me: &Agent) -> Result<Option<TreeRecord>, Abort> {
-    let Some(mut tree) = tree_of(cx, me)?.filter(|tree| watching::can_reach(cx, tree)) else {
+fn snapshot(cx: &Context, me: &Agent) -> Result<Option<TreeRecord>, Abort> {
+    let Some(mut tree) = tree_of(cx, me)?.filter(|tree| worktrees::can_reach(cx, tree)) else {
         return Ok(None);
     };
-    let failure = watching::observe(cx, &mut tree, Moment::Now)?;
+    let failure = worktrees::observe(cx, &mut tree, Moment::Now)?;
     Ok(failure.is_none().then_some(tree))
 }
 
 /// Those of the files that have no unapproved change, just before a patch edits them.
 pub fn clean_files(cx: &Context, edits: &[String]) -> Result<Vec<String>, Abort> {
-    let Some(tree) = look(cx, &cx.me()?)? else {
+    let Some(tree) = snapshot(cx, &cx.me()?)? else {
         return Ok(vec![]);
     };
     let is_unapproved = |path: &ProjectPath, after: &Option<_>| {
@@ -66,7 +66,7 @@ pub fn record(cx: &Context) -> Result<(), Abort> {
     let mut me = cx.me()?;
     let ApprovedCall { clean, .. } = me.hook_state.approved_call.take().unwrap_or_default();
     cx.tx.save_agent(&me)?;
-    let Some(mut tree) = look(cx, &me)? else {
+    let Some(mut tree) = snapshot(cx, &me)? else {
         return Ok(());
     };
     let patched = tree

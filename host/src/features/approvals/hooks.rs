@@ -2,14 +2,14 @@
 
 use crate::domain::{Action, Approval, HookKind, Result, State};
 use crate::engine::Context;
-use crate::features::gates::waiting;
+use crate::features::gates::pending_requests;
 use crate::features::limits::{holds, metering};
 use crate::features::tasks::lifecycle;
 use crate::protocol::HookCall;
 
 /// The requests that the caller has made and not begun to wait for.
 fn new_requests(cx: &Context, hook: &HookCall) -> Result<Vec<Approval>> {
-    let mut own = waiting::of_caller(cx, &hook.event)?;
+    let mut own = pending_requests::of_caller(cx, &hook.event)?;
     own.retain(|it| it.waited_in.is_none());
     Ok(own)
 }

@@ -1,6 +1,6 @@
 //! Tells a thread that it has mail. The mail itself stays unread until a poll shows it.
 
-use super::{delivery, duty, identity, mail, presence};
+use super::{delivery, identity, mail, presence, worker_calls};
 use crate::domain::{Execution, HookEvent, HookKind, HookVerdict, Member, Result, text};
 use crate::engine::{Abort, Call, Context};
 
@@ -14,7 +14,7 @@ const MAX_SENDERS_NAMED: usize = 5;
 pub fn arrive(call: &Call) -> Result<(), Abort> {
     call.write(|cx| {
         presence::check_in(cx)?;
-        duty::bind_worker_thread(cx)
+        worker_calls::bind_worker_thread(cx)
     })
 }
 
@@ -44,7 +44,7 @@ pub fn announce(cx: &Context, event: &HookEvent, is_refused: bool) -> Result<Hoo
     Ok(match news(cx)? {
         // Each message is announced only once, so refusing a stop for it cannot loop.
         Some(news) if is_roots_stop(event) && !is_refused => HookVerdict::refuse(news),
-        news => HookVerdict::tell(news.map(|news| format!("hcx: {news}"))),
+        news => HookVerdict::with_context(news.map(|news| format!("hcx: {news}"))),
     })
 }
 

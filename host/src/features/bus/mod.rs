@@ -1,17 +1,17 @@
 //! The bus: mail between separate Codex processes, and workers that hcx starts.
 
 mod delivery;
-pub mod duty;
 pub mod history;
 pub mod hooks;
 mod identity;
 pub mod mail;
 pub mod presence;
+pub mod worker_calls;
 pub mod workers;
 
-use crate::engine::Callers;
+pub use worker_calls::PROMPT_OPENING;
 
-pub use duty::PROMPT_OPENING;
+use crate::engine::Callers;
 
 /// The most text in one message.
 pub const MAX_TEXT_BYTES: usize = 1 << 20;

@@ -18,7 +18,7 @@ use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::gates;
 use crate::features::limits::accounts::{self, budget_request, shown};
 use crate::features::limits::spending;
-use crate::features::missions::staffing;
+use crate::features::missions::spawn_gates;
 use crate::features::tasks::{authority, effort, views};
 use crate::protocol::ClientEffect;
 use crate::protocol::queries::{FindWorkspace, Launch, Launched};
@@ -256,7 +256,7 @@ impl Start {
             );
             return Code::Forbidden.refuse(message, "Reuse one, or stop one.");
         }
-        let id = match (staffing::governing_mission(cx, &me)?, spec.assignment) {
+        let id = match (spawn_gates::governing_mission(cx, &me)?, spec.assignment) {
             (None, None) => return ask_out_of_mission(cx, &spec).map(|()| spec),
             (Some(mission), None) => {
                 let message = format!("In mission {}, a worker needs a task.", mission.id);
@@ -267,8 +267,8 @@ impl Start {
         };
         let (task, mission) = authority::task_and_mission(cx, id)?;
         mission.require_active()?;
-        staffing::require_parent(cx, &mission, &task)?;
-        let duty = staffing::require_needed_duty(cx, &task)?;
+        spawn_gates::require_parent(cx, &mission, &task)?;
+        let duty = spawn_gates::require_needed_duty(cx, &task)?;
         let is_rival = |it: &Worker| {
             (&it.spec.scope, it.spec.assignment) == (&spec.scope, spec.assignment)
                 && it.thread.is_none()
@@ -289,7 +289,7 @@ impl Start {
             let message = format!("{id} runs on {} at {}.", spawn.model, spawn.effort);
             return Code::Forbidden.refuse(message, "Leave model and effort out.");
         }
-        staffing::ask_to_staff(cx, &mission, &task, duty)?;
+        spawn_gates::ask_to_staff(cx, &mission, &task, duty)?;
         effort::ask_effort(cx, Step::Spawn, &mission, &task, duty)?;
         let sandbox = if duty == Duty::Review {
             Some(Sandbox::ReadOnly)
@@ -368,7 +368,7 @@ fn ask_out_of_mission(cx: &Context, spec: &WorkerSpec) -> Result<()> {
         effort: spec.effort.clone(),
         ..ThreadInfo::default()
     };
-    staffing::ask_out_of_mission(cx, &me, None, &asked)?;
+    spawn_gates::ask_out_of_mission(cx, &me, None, &asked)?;
     let payer = shown("ceiling".into(), ceiling.limit, ceiling.used, None);
     gates::ask(
         cx,
@@ -386,7 +386,7 @@ pub fn ask_to_employ(cx: &Context, member: &Member) -> Result<()> {
     };
     // The task will run on its owner's machine.
     authority::require_owner_or_guest(cx, &member.name, member.token.as_ref())?;
-    let Some(mission) = staffing::governing_mission(cx, &me)? else {
+    let Some(mission) = spawn_gates::governing_mission(cx, &me)? else {
         return spending::require_no_lasting_stop(cx, &me);
     };
     mission.require_active()?;

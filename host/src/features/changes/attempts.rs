@@ -1,7 +1,7 @@
 //! Marks the moments in a task's life at which its worktree is recorded.
 
-use super::distribute;
-use super::watching::{self, Moment};
+use super::worktrees::Moment;
+use super::{distribute, worktrees};
 use crate::domain::{
     Attempt, ChangeSet, Error, Mission, Phase, Presence, Result, State, Task, TaskId, TreeRecord,
 };
@@ -10,10 +10,10 @@ use crate::protocol::queries::FindMissing;
 
 /// Records the worktree as the caller is about to take the task, and opens an attempt there.
 pub fn start(cx: &Context, mission: &Mission, task: &Task) -> Result<(), Abort> {
-    let Some(own) = watching::callers_workplace(cx) else {
+    let Some(own) = worktrees::callers_workplace(cx) else {
         return Ok(());
     };
-    let mut trees = vec![watching::begin(cx, mission, own)?];
+    let mut trees = vec![worktrees::begin(cx, mission, own)?];
     if let Some(workspace) = task
         .workspace
         .as_ref()
@@ -21,10 +21,10 @@ pub fn start(cx: &Context, mission: &Mission, task: &Task) -> Result<(), Abort> 
     {
         trees.extend(cx.tx.tree(mission.id, workspace)?);
     }
-    trees.retain(|tree| watching::can_reach(cx, tree));
+    trees.retain(|tree| worktrees::can_reach(cx, tree));
     let workplace = task.workspace.as_ref().unwrap_or(own);
     for mut tree in trees {
-        let failure = watching::observe(cx, &mut tree, Moment::Now)?;
+        let failure = worktrees::observe(cx, &mut tree, Moment::Now)?;
 
         tree.present.insert(
             task.id,
@@ -71,7 +71,7 @@ fn trees_of(cx: &Context, task: &Task) -> Result<Vec<TreeRecord>> {
 pub fn observe(cx: &Context, task: &Task, moment: Moment) -> Result<Option<Error>, Abort> {
     let mut failure = None;
     for mut tree in trees_of(cx, task)? {
-        failure = failure.or(watching::observe(cx, &mut tree, moment)?);
+        failure = failure.or(worktrees::observe(cx, &mut tree, moment)?);
     }
     Ok(failure)
 }
@@ -80,7 +80,7 @@ pub fn observe(cx: &Context, task: &Task, moment: Moment) -> Result<Option<Error
 /// that returned. Without a snapshot the task stays listed as it was, so that its edits still reach it.
 pub fn settle(cx: &Context, task: &Task, failure: Option<&Error>) -> Result<()> {
     for mut tree in trees_of(cx, task)? {
-        if failure.is_none() && watching::can_reach(cx, &tree) {
+        if failure.is_none() && worktrees::can_reach(cx, &tree) {
             distribute::update_phases(cx, &mut tree)?;
             cx.tx.save_tree(&tree)?;
         }
@@ -154,7 +154,7 @@ pub fn find_overwritten(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Resu
             }
         }
     }
-    if changes.is_empty() || tree.failure.is_some() || !watching::can_reach(cx, tree) {
+    if changes.is_empty() || tree.failure.is_some() || !worktrees::can_reach(cx, tree) {
         return Ok(());
     }
     let are_missing = cx.need(FindMissing {

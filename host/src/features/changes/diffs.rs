@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::watching;
+use super::worktrees;
 use crate::domain::{ChangeSet, Diff, Result, Task, TreeRecord};
 use crate::engine::{Abort, Context};
 use crate::features::artifacts;
@@ -55,7 +55,7 @@ pub fn update_tree(cx: &Context, tree: &mut TreeRecord) -> Result<(), Abort> {
 
 /// Returns none if they cannot be made here. The list of changes stands without them.
 fn make(cx: &Context, tree: &TreeRecord, sets: Vec<ChangeSet>) -> Result<Vec<Diff>, Abort> {
-    if sets.is_empty() || !tree.has_snapshots() || !watching::can_reach(cx, tree) {
+    if sets.is_empty() || !tree.has_snapshots() || !worktrees::can_reach(cx, tree) {
         return Ok(vec![]);
     }
     let made = cx

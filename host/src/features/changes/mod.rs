@@ -7,4 +7,4 @@ pub mod attempts;
 pub mod diffs;
 mod distribute;
 pub mod views;
-pub mod watching;
+pub mod worktrees;

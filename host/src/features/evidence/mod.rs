@@ -1,14 +1,14 @@
 //! Evidence: submitting a result, checking it, and judging it.
 
-pub mod accepting;
+pub mod accept;
 pub mod change_gate;
-pub mod checking;
-pub mod closing;
-pub mod gate;
-pub mod inspecting;
-pub mod judging;
+pub mod closing_checks;
+pub mod diff;
 mod referral;
-pub mod reverting;
+pub mod revert;
 pub mod review;
-pub mod storing;
+pub mod review_gate;
+pub mod run_checks;
 pub mod submit;
+pub mod upload;
+pub mod verify;

@@ -4,15 +4,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{change_gate, reverting};
+use super::{change_gate, revert};
 use crate::domain::{
     Action, Attribution, Candidate, Code, Digest, Result, State, SubmittedFile, Task, TaskId, Text,
     text,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::artifacts;
-use crate::features::changes::watching::{self, Moment};
-use crate::features::changes::{attempts, diffs};
+use crate::features::changes::worktrees::Moment;
+use crate::features::changes::{attempts, diffs, worktrees};
 use crate::features::tasks::lifecycle;
 use crate::features::tasks::views::TaskState;
 use crate::protocol::queries::{StoreFiles, StoredFiles, needs_machine};
@@ -64,8 +64,8 @@ impl Operation for Submit {
 
         let failure = attempts::observe(cx, &task, Moment::Now)?;
         if let Some(paths) = self.revert.as_ref().filter(|paths| !paths.is_empty()) {
-            watching::require_seen(cx, failure.clone())?;
-            reverting::put_back(cx, &task, paths)?;
+            worktrees::require_seen(cx, failure.clone())?;
+            revert::put_back(cx, &task, paths)?;
         }
         let candidate = self.candidate(cx, &task, request)?;
         lifecycle::advance(
@@ -140,7 +140,7 @@ impl Submit {
             .iter()
             .try_for_each(|&artifact| cx.tx.artifact(artifact).map(drop))?;
         let workplace = task.workspace.clone().or(cx.caller.workplace.clone());
-        let tree = attempts::tree_of(cx, task)?.filter(|tree| watching::can_reach(cx, tree));
+        let tree = attempts::tree_of(cx, task)?.filter(|tree| worktrees::can_reach(cx, tree));
         let has_snapshots = tree.is_some_and(|tree| Some(tree.series.workplace) == workplace);
         let stored = self.store_files(cx, task, has_snapshots)?;
         let children = cx.tx.children(task.mission, Some(task.id))?;

@@ -1,8 +1,8 @@
 //! Puts a step to the policies. Every other feature asks them through [`ask`] or [`rule`].
 
-pub mod asking;
+pub mod ask_person;
 pub mod facts;
-pub mod waiting;
+pub mod pending_requests;
 
 use crate::domain::{Agent, Mission, Result, Step, Subject, Task};
 use crate::engine::Context;
@@ -29,7 +29,7 @@ pub fn ask_noting_approval(
     for warning in ruling.warnings {
         cx.warn(warning.message);
     }
-    match asking::Ask::of(cx, &request, &ruling.asks, mission, task)? {
+    match ask_person::Ask::of(cx, &request, &ruling.asks, mission, task)? {
         Some(ask) => ask.settle(cx).map(|()| true),
         None => ruling.denial.map_or(Ok(false), Err),
     }

@@ -111,7 +111,7 @@ impl Operation for Forget {
         Ok(Forgotten { handoff_id })
     }
 
-    fn conclude(&self, call: &Call) -> Result<()> {
+    fn after_commit(&self, call: &Call) -> Result<()> {
         call.service.finish_erasing(&call.request.scope)
     }
 }

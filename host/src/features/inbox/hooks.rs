@@ -1,13 +1,13 @@
 //! Points the person to the inbox, at the moment when the host hands back to them.
 
-use super::listing;
+use super::list;
 use crate::domain::Result;
 use crate::engine::Context;
 
 const MAX_TITLES: usize = 3;
 
 pub fn notice(cx: &Context) -> Result<Option<String>> {
-    let items = listing::of_work(cx)?;
+    let items = list::of_work(cx)?;
     let titles = Vec::from_iter(
         items
             .iter()

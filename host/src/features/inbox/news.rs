@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::items::{Item, ItemKind};
-use super::listing;
+use super::list;
 use crate::domain::{Mission, Result, Timestamp};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
@@ -41,7 +41,7 @@ impl Operation for Unsent {
         let ended = cx
             .tx
             .missions_ended_since(Timestamp(cx.now.0 - RECENT_MS))?;
-        let all = listing::List {}
+        let all = list::List {}
             .apply(cx)?
             .items
             .into_iter()

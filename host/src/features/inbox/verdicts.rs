@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::domain::text::{clip, some_of};
 use crate::domain::{EventKind, Result, StandingApproval, State, Step, TaskId};
 use crate::engine::{Abort, Context};
-use crate::features::evidence::judging::Review;
+use crate::features::evidence::review::Review;
 use crate::features::tasks::notices::tell_supervisors;
 use crate::features::tasks::views::TaskState;
 

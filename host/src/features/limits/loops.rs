@@ -33,7 +33,7 @@ pub fn warn_once(cx: &Context, me: &mut Agent, warning: Option<&String>) {
     let warning = warning.map(|text| Notice::new(RULE, text));
     me.hook_state
         .said
-        .tell(Topic::Loop, warning)
+        .news_among(Topic::Loop, warning)
         .into_iter()
         .for_each(|text| cx.warn(text));
 }

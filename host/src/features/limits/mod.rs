@@ -9,7 +9,7 @@ pub mod overview;
 mod session_limits;
 pub mod spending;
 pub mod standing;
-pub mod stopping;
+pub mod stop;
 pub mod tallies;
 pub mod thread;
 pub mod tool_calls;

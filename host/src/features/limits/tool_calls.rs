@@ -77,13 +77,13 @@ pub fn pass_on_warnings(cx: &Context, me: &mut Agent, ruling: &BudgetRuling) -> 
     });
     me.hook_state
         .said
-        .tell(Topic::Budget, notices)
+        .news_among(Topic::Budget, notices)
         .into_iter()
         .for_each(|text| cx.warn(text));
     if ruling.is_denied {
         return vec![];
     }
-    me.hook_state.said.tell(
+    me.hook_state.said.news_among(
         Topic::WorkLimit,
         advice.warnings.first().map(notice_of_warning),
     )

@@ -3,8 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::writing;
-use crate::domain::{EventKind, Memory, MemoryId, MemoryState, Result, Source, prompt};
+use super::edit;
+use crate::domain::memory::prompt;
+use crate::domain::{EventKind, Memory, MemoryId, MemoryState, Result, Source};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
 const SOURCES_PER_FLUSH: u32 = 50;
@@ -77,9 +78,9 @@ fn propose(cx: &Context, source: &Source) -> Result<Vec<MemoryId>> {
         if known.is_empty() {
             let memory = Memory {
                 source: Some(source.id),
-                ..writing::draft_memory(cx, statement)?
+                ..edit::draft_memory(cx, statement)?
             };
-            let written = writing::write_memory(
+            let written = edit::write_memory(
                 cx,
                 memory,
                 MemoryState::Candidate,

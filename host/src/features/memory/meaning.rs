@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::domain::{Digest, MemoryId, MemoryState, Result, TaskId, Vector, prompt, words};
+use crate::domain::memory::{prompt, words};
+use crate::domain::{Digest, MemoryId, MemoryState, Result, TaskId, Vector};
 use crate::embedding::{Installed, Model};
 use crate::engine::Context;
 

@@ -3,8 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use super::meaning::Closeness;
-use crate::domain::words::{self, Word};
-use crate::domain::{Memory, Result, prompt};
+use crate::domain::memory::words::Word;
+use crate::domain::memory::{prompt, words};
+use crate::domain::{Memory, Result};
 use crate::store::{Indexed, Tx};
 
 /// Only this much is read at each end of a long query. The middle is usually something pasted.

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::refusals::Refusals;
 use super::specs::{self, Spec};
-use super::staffing;
-use super::territory::{self, Territory, Wish};
+use super::writes::{Territory, Wish};
+use super::{spawn_gates, writes};
 use crate::domain::{
     Account, Code, Duty, EventKind, Limits, Mission, MissionId, Progress, Result, State, Step,
     Task, TaskId, text,
@@ -99,7 +99,7 @@ impl Operation for Allocate {
                 workspace: spec.workspace.clone(),
             })
             .collect();
-        let territories = territory::locate(cx, &mission, wishes)?;
+        let territories = writes::locate(cx, &mission, wishes)?;
         let batch = Batch {
             cx,
             mission: &mission,
@@ -281,7 +281,7 @@ impl Batch<'_> {
         let parent_role = self
             .parent
             .map_or(Mission::DIRECTOR_ROLE, |parent| &parent.role);
-        staffing::ask_spawn(cx, Step::Allocate, mission, &task, Duty::Work, parent_role)?;
+        spawn_gates::ask_spawn(cx, Step::Allocate, mission, &task, Duty::Work, parent_role)?;
         effort::ask_effort(cx, Step::Allocate, mission, &task, Duty::Work)?;
         let limit = task.account.limit;
         accounts::ask_to_reserve(

@@ -10,8 +10,8 @@ use crate::domain::{
     text,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
-use crate::features::changes::{attempts, watching};
-use crate::features::evidence::gate;
+use crate::features::changes::{attempts, worktrees};
+use crate::features::evidence::review_gate;
 use crate::features::gates;
 use crate::features::limits::metering;
 use crate::features::memory::recall;
@@ -106,7 +106,7 @@ pub fn take(
     let mut me = join(cx, mission.id)?;
     bind(cx, &mut me, task, duty)?;
     if duty == Duty::Review {
-        gate::ask_review(cx, Step::Assign, mission, task, true)?;
+        review_gate::ask_review(cx, Step::Assign, mission, task, true)?;
     }
     let spawn = views::spawn_for(cx, task, duty)?;
     let declared = ThreadInfo {
@@ -171,7 +171,7 @@ fn require_workspace_at_hand(cx: &Context, task: &Task) -> Result<()> {
     let Some(workspace) = &task.workspace else {
         return Ok(());
     };
-    if watching::callers_workplace(cx).is_some_and(|own| own.machine == workspace.machine) {
+    if worktrees::callers_workplace(cx).is_some_and(|own| own.machine == workspace.machine) {
         return Ok(());
     }
     Code::Forbidden.refuse(

@@ -3,14 +3,14 @@
 pub mod allocate;
 pub mod claim;
 pub mod control;
-pub mod directing;
+pub mod direct;
 pub mod hooks;
 pub mod recovery;
 mod refusals;
 pub mod report;
+pub mod spawn_gates;
 mod specs;
-pub mod staffing;
 pub mod status;
 pub mod summary;
-pub mod territory;
 pub mod timeline;
+pub mod writes;

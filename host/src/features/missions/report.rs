@@ -9,8 +9,8 @@ use crate::domain::{
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::changes::views;
-use crate::features::evidence::closing;
-use crate::features::evidence::inspecting::TreeChanges;
+use crate::features::evidence::closing_checks;
+use crate::features::evidence::diff::TreeChanges;
 use crate::features::tasks::authority;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -68,9 +68,13 @@ impl Operation for Get {
         let mut unowned = Vec::new();
         let mut unproven = Vec::new();
         for tree in &trees {
-            unowned.extend(closing::unowned(cx, tree, &tasks)?.paths().cloned());
-            wiped_out.extend(closing::wiped_out(cx, tree, &tasks)?.paths().cloned());
-            unproven.extend(closing::due_checks(cx, tree, &tasks)?);
+            unowned.extend(closing_checks::unowned(cx, tree, &tasks)?.paths().cloned());
+            wiped_out.extend(
+                closing_checks::wiped_out(cx, tree, &tasks)?
+                    .paths()
+                    .cloned(),
+            );
+            unproven.extend(closing_checks::due_checks(cx, tree, &tasks)?);
         }
         Ok(Report {
             mission: MissionRow::of(cx, &mission)?,

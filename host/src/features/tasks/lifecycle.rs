@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::domain::{Action, AgentId, Result, State, Task, TaskId};
 use crate::engine::{Abort, Context};
 use crate::features::changes::attempts;
-use crate::features::changes::watching::Moment;
+use crate::features::changes::worktrees::Moment;
 
 /// Applies an action that the caller asked for. The audit log names the caller.
 pub fn advance(cx: &Context, task: &mut Task, action: Action) -> Result<()> {
@@ -97,7 +97,7 @@ pub fn require_no_cycle(
     starts: impl IntoIterator<Item = TaskId>,
     name: impl Fn(&Task) -> String,
 ) -> Result<()> {
-    let cycle = crate::domain::graph::find_cycle(starts, |id| {
+    let cycle = crate::domain::tasks::graph::find_cycle(starts, |id| {
         let task = cx.tx.task(id)?;
         if !task.state().is_live() {
             return Ok(vec![]);

@@ -4,7 +4,7 @@ use crate::client::Client;
 use crate::client::check_step::Step;
 use crate::config::{Check, Environment, Project};
 use crate::domain::{AgentId, Error, Result};
-use crate::features::evidence::checking;
+use crate::features::evidence::run_checks;
 use crate::hosts::finding::{Health, problem};
 
 /// One outcome for each check, with how bad a failure of it is.
@@ -15,7 +15,7 @@ pub fn examine(project: &Project) -> Vec<(Health, Result<String>)> {
         return vec![];
     };
     let checks = if client.machine.remote.is_some() {
-        let listed = client.ask(AgentId::Operator.into(), &checking::List { name: None });
+        let listed = client.ask(AgentId::Operator.into(), &run_checks::List { name: None });
         listed.map(|(list, _)| list.checks).unwrap_or_default()
     } else {
         client.machine.settings.checks.clone().into_iter().collect()

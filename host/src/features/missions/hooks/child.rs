@@ -7,7 +7,7 @@ use crate::domain::{
 };
 use crate::engine::{Abort, Context};
 use crate::features::approvals::edits;
-use crate::features::missions::{claim, staffing};
+use crate::features::missions::{claim, spawn_gates};
 use crate::features::tasks::{authority, briefs, lifecycle};
 use crate::protocol::{HookAnswer, HookCall};
 
@@ -25,7 +25,7 @@ impl Brief {
     pub fn into_answer(self) -> HookAnswer {
         HookAnswer {
             brief: Some(self.number),
-            ..HookVerdict::tell([self.text]).into()
+            ..HookVerdict::with_context([self.text]).into()
         }
     }
 }
@@ -135,7 +135,8 @@ fn spawned_for(cx: &Context, me: &Agent, event: &HookEvent) -> Result<Option<Tas
 /// Claims and starts the task. Codex cannot be told to stop the thread, so a refusal becomes its brief.
 fn take_up(cx: &Context, mut task: Task, duty: Duty) -> Result<String, Abort> {
     let claim = || {
-        staffing::take_up(cx, &mut task, duty).and_then(|()| Ok(briefs::for_task(cx, &task, duty)?))
+        spawn_gates::take_up(cx, &mut task, duty)
+            .and_then(|()| Ok(briefs::for_task(cx, &task, duty)?))
     };
     match cx.attempt(claim)? {
         Err(refusal) if !refusal.is_fault() => Ok(format!(

@@ -9,7 +9,7 @@ use crate::domain::{
 use crate::engine::Context;
 use crate::features::gates;
 use crate::features::limits::{metering, spending};
-use crate::features::missions::staffing;
+use crate::features::missions::spawn_gates;
 use crate::features::tasks::effort::{self, effort_request};
 use crate::features::tasks::{authority, views};
 
@@ -22,14 +22,14 @@ const START_SECONDS: u32 = 120;
 /// Judges a spawn, and in a mission returns what its arguments must be.
 pub fn spawn(cx: &Context, request: &SpawnRequest) -> Result<Option<Rewrite>> {
     let me = cx.me()?;
-    let Some(mission) = staffing::governing_mission(cx, &me)? else {
+    let Some(mission) = spawn_gates::governing_mission(cx, &me)? else {
         spending::require_no_lasting_stop(cx, &me)?;
         let asked = ThreadInfo {
             model: request.model.clone(),
             effort: request.effort.clone(),
             ..ThreadInfo::default()
         };
-        return staffing::ask_out_of_mission(cx, &me, request.profile.as_deref(), &asked)
+        return spawn_gates::ask_out_of_mission(cx, &me, request.profile.as_deref(), &asked)
             .map(|()| None);
     };
     let (task, duty) = match match_task(cx, &mission, request) {
@@ -53,7 +53,7 @@ pub fn spawn(cx: &Context, request: &SpawnRequest) -> Result<Option<Rewrite>> {
         }
         matched => matched?,
     };
-    let asked = staffing::ask_to_staff(cx, &mission, &task, duty)
+    let asked = spawn_gates::ask_to_staff(cx, &mission, &task, duty)
         .and_then(|()| effort::ask_effort(cx, Step::Spawn, &mission, &task, duty));
     if let Err(refusal) = asked {
         // A reminder would only tell the parent to repeat this call.
@@ -85,8 +85,8 @@ fn match_task(cx: &Context, mission: &Mission, request: &SpawnRequest) -> Result
         );
         return Code::NotFound.refuse(message, what_to_spawn(cx, mission)?);
     };
-    staffing::require_parent(cx, mission, &task)?;
-    let duty = staffing::require_needed_duty(cx, &task)?;
+    spawn_gates::require_parent(cx, mission, &task)?;
+    let duty = spawn_gates::require_needed_duty(cx, &task)?;
     let spawn = views::spawn_for(cx, &task, duty)?;
     let parts = [
         (&request.profile, &spawn.profile),
@@ -166,8 +166,8 @@ pub fn wake(cx: &Context, target: Option<&ChildRef>) -> Result<()> {
     };
     let mut task = cx.tx.task(id)?;
     if task.needed_duty() == Some(duty) {
-        staffing::require_parent(cx, &mission, &task)?;
-        staffing::ask_to_staff(cx, &mission, &task, duty)?;
+        spawn_gates::require_parent(cx, &mission, &task)?;
+        spawn_gates::ask_to_staff(cx, &mission, &task, duty)?;
         gates::ask(
             cx,
             effort_request(Step::Spawn, Some(task.role_for(duty)), &child.seen, true),

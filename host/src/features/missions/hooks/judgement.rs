@@ -5,7 +5,7 @@ use crate::domain::{
     State, StopCause, Task, ToolAction, ToolCall,
 };
 use crate::engine::Context;
-use crate::features::gates::asking::Ask;
+use crate::features::gates::ask_person::Ask;
 use crate::features::gates::{self};
 use crate::features::limits::loops;
 use crate::features::limits::standing::first_sentence;

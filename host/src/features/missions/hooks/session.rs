@@ -32,7 +32,7 @@ pub fn plan_start(cx: &Context, me: &Agent, reason: StartReason) -> Result<Plan>
         return Ok(Plan::default());
     }
     let answer = match engagement(cx, me)? {
-        None if reason == StartReason::New => HookVerdict::tell(unfinished(cx)?).into(),
+        None if reason == StartReason::New => HookVerdict::with_context(unfinished(cx)?).into(),
         None => HookAnswer::default(),
         // A lease that has run out must not be shown as held.
         Some(_) if reason == StartReason::Resume || !cx.tx.overdue_leases(cx.now)?.is_empty() => {
@@ -64,7 +64,7 @@ fn brief(cx: &Context, me: &Agent, mission: &Mission) -> Result<HookAnswer> {
     };
     Ok(HookAnswer {
         in_mission: Some(true),
-        ..HookVerdict::tell([brief]).into()
+        ..HookVerdict::with_context([brief]).into()
     })
 }
 

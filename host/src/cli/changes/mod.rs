@@ -1,0 +1,5 @@
+//! The commands about what agents have changed.
+
+pub mod check;
+pub mod diff;
+pub mod report;

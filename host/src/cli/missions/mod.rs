@@ -1,0 +1,6 @@
+//! The commands that watch and steer missions.
+
+pub mod inbox;
+pub mod inspect;
+pub mod mission;
+pub mod show;

@@ -1,0 +1,252 @@
+//! The commands that install hcx into Codex and take it out.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::cli::terminal::output::{BOLD, Output, paint, paragraph, remark};
+use crate::config::edits::Change;
+use crate::config::{Environment, Settings};
+use crate::domain::text::printable;
+use crate::domain::{Code, Error, HostId, Result};
+use crate::hosts;
+use crate::hosts::setup;
+use crate::hosts::setup::{Installed, Place, Route};
+
+#[derive(clap::Args)]
+pub struct Init {
+    /// Set the roles' models in .codex/hcx.toml, from Codex's catalogue
+    #[arg(long, value_name = "WHICH", ignore_case = true)]
+    models: Option<Models>,
+    /// Have the director spawn workers itself, with no coordinators
+    #[arg(long)]
+    flat: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Models {
+    /// The newest of each role's kind
+    Latest,
+}
+
+/// The flags of every route.
+#[derive(clap::Args)]
+struct Options {
+    /// Show the changes, and make none
+    #[arg(long)]
+    dry_run: bool,
+    /// Also record Codex's trust in hcx's hooks, and in no others
+    #[arg(long)]
+    trust_hooks: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Install {
+    /// Install into CODEX_HOME, for every project (`hcx init` sets up just one)
+    #[arg(long, required = true)]
+    user: bool,
+    /// Have Codex block tool calls while hcx cannot run (Codex 0.177 or later)
+    #[arg(long)]
+    fail_closed: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+pub struct InstallPlugin {
+    /// Write the files, and only print the commands that register them
+    #[arg(long, conflicts_with = "trust_hooks")]
+    no_codex: bool,
+    /// The name of the local marketplace that holds the plugin
+    #[arg(long, value_name = "NAME", default_value = "hcx-local")]
+    marketplace_name: String,
+    /// The folder for that marketplace [default: `marketplace` in hcx's home]
+    #[arg(long, value_name = "DIR")]
+    marketplace_root: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+pub struct Uninstall {
+    /// Undo `hcx install --user` [default: undo `hcx init`]
+    #[arg(long, conflicts_with = "plugin")]
+    user: bool,
+    /// Undo `hcx install-plugin`
+    #[arg(long)]
+    plugin: bool,
+    /// Show the changes, and make none
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Init {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let install = setup::Install {
+            is_flat: self.flat,
+            uses_newest_models: self.models.is_some(),
+            ..self.options.of(Route::Project)
+        };
+        install_and_report(output, install)
+    }
+}
+
+impl Options {
+    fn of(&self, route: Route) -> setup::Install {
+        let show: fn(&str) = |hook| remark(BOLD, "trusting", hook);
+        setup::Install {
+            route,
+            dry_run: self.dry_run,
+            trust_hooks: self.trust_hooks.then_some(show),
+            fails_closed: false,
+            registers_plugin: false,
+            is_flat: false,
+            uses_newest_models: false,
+            is_team: false,
+        }
+    }
+}
+
+fn install_and_report(output: &Output, mut install: setup::Install) -> Result<()> {
+    let place = Place::here(Environment::home()?)?;
+    let server = Environment::load()
+        .and_then(|environment| Settings::server(&environment))
+        .unwrap_or_default();
+    install.is_team = server.is_some();
+    let mut installed = hosts::of(HostId::default()).install(&place, &install)?;
+    if install.route == Route::Project && which::which("hcx").is_err() {
+        installed.steps.insert(
+            0,
+            "Put hcx on your PATH: these files run it by name, so that a team can share them."
+                .into(),
+        );
+    }
+    let storage = server.map_or(
+        format!("in {}, on this machine only", place.home.root.display()),
+        |it| format!("on {}", it.url),
+    );
+    let stored = format!(
+        "hcx stores missions, their files, token counts and memories {storage}. It also keeps your prompts there for 30 days, \
+         less what looks like a secret: HCX_CAPTURE_PROMPTS=false turns that off."
+    );
+    report(output, install.dry_run, &installed, &stored)
+}
+
+impl Install {
+    pub fn run(self, output: &Output) -> Result<()> {
+        install_and_report(
+            output,
+            setup::Install {
+                fails_closed: self.fail_closed,
+                ..self.options.of(Route::User)
+            },
+        )
+    }
+}
+
+impl InstallPlugin {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let home = Environment::home()?;
+        let name = self.marketplace_name;
+        if !name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            || !name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        {
+            return Code::InvalidArgument.refuse(
+                format!("{name:?} cannot name a marketplace."),
+                "Use letters, digits, `-` and `_`.",
+            );
+        }
+        let root = self
+            .marketplace_root
+            .unwrap_or_else(|| home.root.join("marketplace"));
+        let root = std::path::absolute(&root).map_err(|cause| Error::storage(&root, cause))?;
+        install_and_report(
+            output,
+            setup::Install {
+                registers_plugin: !self.no_codex,
+                ..self.options.of(Route::Plugin { name, root })
+            },
+        )
+    }
+}
+
+impl Uninstall {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let place = Place::here(Environment::home()?)?;
+        let route = match self {
+            Self { plugin: true, .. } => Route::default_plugin(&place.home),
+            Self { user: true, .. } => Route::User,
+            _ => Route::Project,
+        };
+        let removed = hosts::of(HostId::default()).uninstall(&place, route, self.dry_run)?;
+        report(
+            output,
+            self.dry_run,
+            &removed,
+            &format!("The ledger stays in {}.", place.home.root.display()),
+        )
+    }
+}
+
+fn report(output: &Output, dry_run: bool, installed: &Installed, note: &str) -> Result<()> {
+    let Installed {
+        changes,
+        kept,
+        steps,
+    } = installed;
+    let mut text = String::new();
+    let mut listed = Vec::new();
+    for (path, Change { before, after, .. }) in changes {
+        let action = if after.is_none() {
+            "removed"
+        } else if before.is_none() {
+            "created"
+        } else {
+            "updated"
+        };
+        let name = path.to_string_lossy();
+        let [before, after] = [before, after].map(|it| it.as_deref().unwrap_or_default());
+        let diff = dry_run.then(|| {
+            similar::TextDiff::from_lines(before, after)
+                .unified_diff()
+                .header(&name, &name)
+                .to_string()
+        });
+        text += &format!(
+            "{}\n",
+            diff.as_deref()
+                .map_or_else(|| format!("{action} {}", printable(&name)), paragraph)
+        );
+        listed.push(json!({ "path": name, "action": action, "diff": diff }));
+    }
+    let kept: Vec<_> = kept.iter().map(|path| path.to_string_lossy()).collect();
+    text.extend(
+        kept.iter()
+            .map(|path| format!("kept {}, which is not as hcx wrote it\n", printable(path))),
+    );
+    text += if changes.is_empty() {
+        "No file needed changing.\n"
+    } else if dry_run {
+        "\nThis was a dry run: nothing was written.\n"
+    } else {
+        ""
+    };
+    if !dry_run {
+        text += &format!("\n{}\n", printable(note));
+        text.extend((!steps.is_empty()).then(|| format!("\n{}\n", paint(BOLD, "Next:"))));
+        text.extend(
+            steps
+                .iter()
+                .zip(1..)
+                .map(|(step, number)| format!("  {number}. {}\n", printable(step))),
+        );
+    }
+    output.show(
+        &json!({ "dry_run": dry_run, "changes": listed, "kept": kept, "next_steps": steps }),
+        || text,
+    )
+}

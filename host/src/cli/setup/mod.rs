@@ -1,0 +1,6 @@
+//! The commands that set hcx up, and show how it is set up.
+
+pub mod config;
+pub mod doctor;
+pub mod install;
+pub mod scope;

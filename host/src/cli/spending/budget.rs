@@ -1,0 +1,237 @@
+//! `hcx budget` and `hcx release`.
+
+use serde_json::json;
+
+use super::limit_flags::LimitFlags;
+use crate::cli::terminal::ids;
+use crate::cli::terminal::output::{Output, excerpt, spending, table};
+use crate::cli::terminal::shell::{Identity, as_operator, ask, client_despite_broken_settings};
+use crate::domain::text::printable;
+use crate::domain::{BudgetPatch, Code, Error, HaltAction, Period, Result, TaskOrMission};
+use crate::features::inbox::show_task;
+use crate::features::limits::overview::{HeldRow, LimitRow, QuotaRow};
+use crate::features::limits::{budgets, holds, overview};
+use crate::features::missions::control;
+
+#[derive(clap::Args)]
+pub struct Release {
+    /// For how long, such as 90s, 30m or 2h; 0 ends a release
+    #[arg(long = "for", value_name = "TIME", default_value = "15m", value_parser = seconds)]
+    seconds: u32,
+}
+
+/// Reads a length of time such as `30m` or `7d`, in seconds. A bare number is in seconds.
+pub fn seconds(written: &str) -> Result<u32, &'static str> {
+    let written = written.trim().to_lowercase();
+    let units = [
+        ('s', 1),
+        ('m', 60),
+        ('h', 3_600),
+        ('d', 86_400),
+        ('w', 604_800),
+    ];
+    let (number, unit) = units
+        .iter()
+        .find_map(|&(suffix, unit)| Some((written.strip_suffix(suffix)?, unit)))
+        .unwrap_or((&written, 1));
+    number
+        .parse::<u32>()
+        .ok()
+        .and_then(|number| number.checked_mul(unit))
+        .ok_or("expected a time such as 90s, 30m, 2h or 7d")
+}
+
+impl Release {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let release = holds::Release {
+            seconds: self.seconds,
+        };
+        let (it, reply) = as_operator(client_despite_broken_settings()?, |client, caller| {
+            client.release(caller, &release)
+        })?;
+        output.show(&reply, || {
+            if self.seconds == 0 {
+                return "No release is in force. Limits halt threads again.".into();
+            }
+            format!(
+                "Threads released: {}. None is held or interrupted until {}.",
+                it.released, it.until
+            )
+        })
+    }
+}
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Budget {
+    #[command(subcommand)]
+    raise: Option<Raise>,
+    /// A mission or a task whose limits are to change; `none` clears one
+    #[arg(value_parser = ids::parse::<TaskOrMission>)]
+    id: Option<TaskOrMission>,
+    #[command(flatten)]
+    limits: LimitFlags,
+}
+
+#[derive(clap::Subcommand)]
+enum Raise {
+    /// Change the limits of one session; `none` clears one
+    Session {
+        /// The start or the end of its id [default: this project's stopped session, or else its latest]
+        id: Option<String>,
+        #[command(flatten)]
+        limits: LimitFlags,
+    },
+    /// Change the limits of today; `none` clears one
+    Day {
+        /// On a team's server, whose day [default: your own]
+        #[arg(value_name = "TOKEN")]
+        id: Option<String>,
+        #[command(flatten)]
+        limits: LimitFlags,
+    },
+}
+
+impl Budget {
+    pub fn run(self, output: &Output) -> Result<()> {
+        let (period, id, limits) = match self.raise {
+            None => {
+                let budget = self.limits.patch()?;
+                return match self.id {
+        Some(id) => set_budget(output, id, budget),
+        None if budget.is_empty() => list(output),
+        None => Code::InvalidArgument.refuse(
+            "That does not say whose limit to change.",
+            "Name a mission, a task, `session` or `day`, as in `hcx budget m1 --tokens 5M`.",
+        ),
+    };
+            }
+            Some(Raise::Session { id, limits }) => (Period::Session, id, limits),
+            Some(Raise::Day { id, limits }) => (Period::Day, id, limits),
+        };
+
+        let raise = overview::Raise {
+            period,
+            id,
+            budget: limits.patch()?,
+        };
+        let (row, reply) = as_operator(client_despite_broken_settings()?, |client, caller| {
+            client.raise(caller, &raise)
+        })?;
+        output.show(&reply, || draw_limits(&[row]))
+    }
+}
+
+/// With no change to make, it only shows the limits.
+fn set_budget(output: &Output, id: TaskOrMission, budget: BudgetPatch) -> Result<()> {
+    let (limit, used, reply) = match id {
+        TaskOrMission::Mission(id) => {
+            let (row, reply) = ask(&control::SetBudget {
+                mission_id: Some(id),
+                budget,
+            })?;
+            (row.limit, row.used, reply)
+        }
+        TaskOrMission::Task(task_id) => {
+            let mut reply = json!({ "task_id": task_id });
+            if !budget.is_empty() {
+                reply = ask(&budgets::SetBudget { task_id, budget })
+                    .map_err(for_a_person)?
+                    .1;
+            }
+            let row = ask(&show_task::Show { task_id })?.0.task;
+            reply["limit"] = json!(row.limit);
+            reply["used"] = json!(row.used);
+            (row.limit, row.used, reply)
+        }
+    };
+    output.show(&reply, || format!("{id}: {}", spending(&used, &limit)))
+}
+
+/// The hints for a task's budget are written for its parent.
+fn for_a_person(error: Error) -> Error {
+    let hint = match error.code {
+        Code::PolicyDenied => "First raise the limit above it, with `hcx budget` and that id.",
+        Code::InvalidState => "A task that has ended needs no budget.",
+        _ => return error,
+    };
+    Error {
+        hint: hint.into(),
+        ..error
+    }
+}
+
+const NO_LIMITS: &str = "No limit is set. Add one under [budget] in hcx's settings, such as session = { tokens = \"2M\" }.\n";
+
+fn list(output: &Output) -> Result<()> {
+    let (all, reply) = client_despite_broken_settings()?.limits(Identity::default().caller()?)?;
+    output.show(&reply, || {
+        let mut sections = Vec::new();
+        if !all.limits.is_empty() {
+            sections.push(draw_limits(&all.limits));
+        }
+        if !all.quota.is_empty() {
+            sections.push(draw_quota(&all.quota));
+        }
+        if sections.is_empty() {
+            sections.push(NO_LIMITS.into());
+        }
+        if !all.held.is_empty() {
+            sections.push(draw_held(&all.held));
+        }
+        sections.extend(
+            all.released_until
+                .iter()
+                .map(|until| format!("`hcx release` is in force until {until}.\n")),
+        );
+        sections.join("\n")
+    })
+}
+
+fn draw_limits(limits: &[LimitRow]) -> String {
+    let rows = limits.iter().map(|it| {
+        format!(
+            "{}\t{}\t{}\t{}",
+            printable(&it.kind),
+            printable(it.id.as_deref().unwrap_or("each session")),
+            spending(&it.used, &it.limit),
+            excerpt(it.scope.as_deref().unwrap_or_default(), 60)
+        )
+    });
+    table("LIMIT\tOF\tUSED\tPROJECT", rows)
+}
+
+pub fn draw_quota(windows: &[QuotaRow]) -> String {
+    let rows = windows.iter().map(|it| {
+        let used = it
+            .used_percent
+            .map_or("unknown".into(), |percent| format!("{percent}%"));
+        let limit = it
+            .limit_percent
+            .map_or("none".into(), |percent| format!("{percent}%"));
+        format!(
+            "{}\t{used}\t{limit}\t{}",
+            it.window,
+            printable(it.resets_at.as_deref().unwrap_or("-"))
+        )
+    });
+    table("QUOTA\tUSED\tLIMIT\tRESETS", rows)
+}
+
+fn draw_held(held: &[HeldRow]) -> String {
+    let rows = held.iter().map(|it| {
+        let state = match it.action {
+            HaltAction::Hold => "held",
+            HaltAction::Interrupt => "interrupted",
+        };
+        let task = it.task_id.map_or("-".into(), |id| id.to_string());
+        format!(
+            "{}\t{task}\t{state}\t{}\t{}",
+            printable(&it.name),
+            printable(&it.since),
+            excerpt(&it.reason, 120)
+        )
+    });
+    table("THREAD\tTASK\tSTATE\tSINCE\tWHY", rows)
+        + "`hcx inbox` gives the command that raises each limit. `hcx release` lets all threads carry on for a while.\n"
+}

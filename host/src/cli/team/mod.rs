@@ -1,0 +1,4 @@
+//! The commands that run a server.
+
+pub mod serve;
+pub mod token;

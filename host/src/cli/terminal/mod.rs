@@ -1,0 +1,6 @@
+//! What every command shares: who is at the shell, what they type, and what they are shown.
+
+pub mod ids;
+pub mod names;
+pub mod output;
+pub mod shell;

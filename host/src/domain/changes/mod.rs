@@ -1,0 +1,7 @@
+//! Changes to files, and who answers for them.
+
+pub mod attribution;
+pub mod change_records;
+pub mod change_set;
+pub mod evidence;
+pub mod write_scope;

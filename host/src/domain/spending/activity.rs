@@ -1,0 +1,153 @@
+//! What a thread has been doing lately, as its transcript shows it. These are the facts that a loop is judged by.
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{Digest, Timestamp};
+
+/// A cycle of more calls than this is not recognised.
+const RESULTS_KEPT: usize = 16;
+const MAX_PENDING: usize = 8;
+
+/// Activity since the thread's turn began. Calls and outputs are kept only as short digests.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Activity {
+    /// The calls that have no output yet.
+    pending: Vec<PendingCall>,
+    /// The latest distinct results, oldest first.
+    results: Vec<CallResult>,
+    /// The tokens used since the last result that was new.
+    pub wasted_tokens: u64,
+    /// The time that the repeated calls have spent running since then.
+    pub waited_ms: u64,
+    /// The compactions since the last edit, or the last change to the ledger.
+    pub idle_compactions: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct PendingCall {
+    id: u32,
+    call: u32,
+    started: Option<Timestamp>,
+    was_refused: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct CallResult {
+    call: u32,
+    output: u32,
+    /// How often it has come again since the last result that was new.
+    repeats: u32,
+}
+
+fn short_digest(text: &str) -> u32 {
+    let Digest([a, b, c, d, ..]) = Digest::of(text);
+    u32::from_le_bytes([a, b, c, d])
+}
+
+impl Activity {
+    pub fn start_call(&mut self, id: &str, call: &str, at: Option<Timestamp>) {
+        if self.pending.len() == MAX_PENDING {
+            self.pending.remove(0);
+        }
+        self.pending.push(PendingCall {
+            id: short_digest(id),
+            call: short_digest(call),
+            started: at,
+            was_refused: false,
+        });
+    }
+
+    pub fn end_call(&mut self, id: &str, output: &str, at: Option<Timestamp>) {
+        let id = short_digest(id);
+        let Some(index) = self.pending.iter().position(|it| it.id == id) else {
+            return;
+        };
+        let PendingCall {
+            call,
+            started,
+            was_refused,
+            ..
+        } = self.pending.remove(index);
+        if was_refused {
+            return;
+        }
+
+        let output = short_digest(output);
+        if let Some(known) = self
+            .results
+            .iter_mut()
+            .find(|it| (it.call, it.output) == (call, output))
+        {
+            known.repeats += 1;
+            self.waited_ms += started
+                .zip(at)
+                .map_or(0, |(from, to)| to.milliseconds_since(from));
+            return;
+        }
+        if self.results.len() == RESULTS_KEPT {
+            self.results.remove(0);
+        }
+        for earlier in &mut self.results {
+            earlier.repeats = 0;
+        }
+        self.results.push(CallResult {
+            call,
+            output,
+            repeats: 0,
+        });
+        self.wasted_tokens = 0;
+        self.waited_ms = 0;
+    }
+
+    /// Notes that hcx has refused the pending calls for looping. The refusal is their output, and must not count as
+    /// something new.
+    pub fn refuse_pending(&mut self) {
+        for call in &mut self.pending {
+            call.was_refused = true;
+        }
+    }
+
+    /// How often the most repeated result has come again, with nothing new in between.
+    pub fn repeats(&self) -> u32 {
+        self.results.iter().map(|it| it.repeats).max().unwrap_or(0)
+    }
+
+    /// Whether the call that is about to run is one of those that keep repeating.
+    pub fn is_repeating_again(&self) -> bool {
+        self.pending.iter().any(|pending| {
+            self.results
+                .iter()
+                .any(|it| it.call == pending.call && it.repeats > 0)
+        })
+    }
+
+    /// Whether there is anything for a loop breaker to judge.
+    pub fn shows_repetition(&self) -> bool {
+        self.repeats() > 0 || self.idle_compactions > 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_run_with_nothing_new_counts_as_repeats() {
+        // Each word is one call: a letter for the call, and a digit for its output.
+        for (calls, repeats) in [
+            ("a1 a1 a1", 2),
+            ("a1 a2 a3", 0),
+            ("a1 b1 a1 b1 a1", 2),
+            ("a1 a1 a1 b1", 0),
+            ("e1 t1 f1 t1 g1 t1", 1),
+        ] {
+            let mut activity = Activity::default();
+            for word in calls.split(' ') {
+                activity.start_call("id", &word[..1], None);
+                activity.end_call("id", &word[1..], None);
+            }
+            assert_eq!(activity.repeats(), repeats, "{calls}");
+        }
+    }
+}
