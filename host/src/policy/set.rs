@@ -147,11 +147,12 @@ impl Policies {
             let name = &policy.spec.name;
             let enforced = occasion.mode_of(&policy.spec) == Mode::Enforce;
             let refusal = match (verdict, message.clone()) {
-_ if !enforced => None,
+                _ if !enforced => None,
                 (PolicyVerdict::Warn, Some(message)) => {
-                    ruling
-                        .warnings
-                        .push(Warning { source: Decision::source_of(name, rule.as_deref()), message });
+                    ruling.warnings.push(Warning {
+                        source: Decision::source_of(name, rule.as_deref()),
+                        message,
+                    });
                     None
                 }
                 (PolicyVerdict::Deny | PolicyVerdict::Ask, Some(message)) => {
@@ -159,7 +160,8 @@ _ if !enforced => None,
                 }
                 (_, Some(cause)) => Some(Code::PolicyFailed.error(
                     format!("Policy {name} could not decide: {cause}."),
-                    "If it persists, tell the user, who can repair it or change its mode in hcx's settings.",
+                    "If it persists, tell the user, who can repair it or change its mode in hcx's \
+                     settings.",
                 )),
                 (_, None) => None,
             };

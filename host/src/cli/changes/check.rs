@@ -27,7 +27,11 @@ impl Check {
             &run_checks::List { name: self.name },
         )?;
         if list.checks.is_empty() {
-            return Code::NotFound.refuse("No check is required here.", "Name an optional one, or add one to .codex/hcx.toml: a line `[checks.test]`, and under it the command, as in `run = [\"make\", \"test\"]`.");
+            return Code::NotFound.refuse(
+                "No check is required here.",
+                "Name an optional one, or add one to .codex/hcx.toml: a line `[checks.test]`, and \
+                 under it the command, as in `run = [\"make\", \"test\"]`.",
+            );
         }
         let query = RunChecks {
             run: Digest::of(random::word()?),

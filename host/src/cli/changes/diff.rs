@@ -85,7 +85,8 @@ impl Diff {
         if shown.worktrees.is_empty() {
             return Code::NotFound.refuse(
                 format!("hcx has no snapshots of {}.", shown.id),
-                "It has not started, or its client or its worktree allowed none. `hcx report` lists the files that were named.",
+                "It has not started, or its client or its worktree allowed none. `hcx report` \
+                 lists the files that were named.",
             );
         }
         let changed: Vec<_> = shown
@@ -108,7 +109,11 @@ impl Diff {
         let mut patch = Vec::new();
         for tree in &changed {
             let Some(diff) = tree.diff else {
-                return Code::NotFound.refuse(format!("No diff of {} is stored yet.", shown.id), "Run this in your own terminal, on the machine where the work was done. --stat works anywhere.");
+                return Code::NotFound.refuse(
+                    format!("No diff of {} is stored yet.", shown.id),
+                    "Run this in your own terminal, on the machine where the work was done. \
+                     --stat works anywhere.",
+                );
             };
             if changed.len() > 1 {
                 patch.extend(format!("# In {}\n", printable(&tree.root)).bytes());
@@ -278,10 +283,17 @@ impl Revert {
             let mut text = match (files.is_empty(), undo) {
                 (true, _) => "No file needed changing.".into(),
                 (false, true) => format!("Put back {task_id}'s changes to {}.", some_of(&files)),
-                (false, false) => format!("Reverted {}. `hcx revert {task_id} --undo` puts it back.", some_of(&files)),
+                (false, false) => format!(
+                    "Reverted {}. `hcx revert {task_id} --undo` puts it back.",
+                    some_of(&files)
+                ),
             };
             if !uncertain.is_empty() {
-                text += &format!(" Left alone, as someone else may have edited it: {}. Name a file to revert it too.", some_of(&uncertain));
+                text += &format!(
+                    " Left alone, as someone else may have edited it: {}. Name a file to revert \
+                     it too.",
+                    some_of(&uncertain)
+                );
             }
             printable(&text)
         })

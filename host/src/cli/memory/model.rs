@@ -97,12 +97,16 @@ fn install(folder: Option<PathBuf>, output: &Output) -> Result<()> {
         None => model::download(home, &with_bar)?,
     };
     embedding::start(&machine);
-    output.show(&json!({ "model": installed.name, "id": installed.id }), || {
-        format!(
-            "Installed {}. It reads your memories in the background: see `hcx memory model status`.",
-            printable(&installed.name)
-        )
-    })
+    output.show(
+        &json!({ "model": installed.name, "id": installed.id }),
+        || {
+            format!(
+                "Installed {}. It reads your memories in the background: see `hcx memory model \
+                 status`.",
+                printable(&installed.name)
+            )
+        },
+    )
 }
 
 fn status(output: &Output) -> Result<()> {
@@ -114,6 +118,8 @@ fn status(output: &Output) -> Result<()> {
             coverage.embedded,
             coverage.memories
         ),
-        None => "No model is installed, so search and recall go by words alone. `hcx memory model install` gets one.".into(),
+        None => "No model is installed, so search and recall go by words alone. `hcx memory model \
+                 install` gets one."
+            .into(),
     })
 }

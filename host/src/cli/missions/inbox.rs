@@ -42,7 +42,13 @@ pub fn draw_item(item: &Item) -> String {
         .threads
         .as_ref()
         .map(|names| format!("Halted: {}", some_of(names)));
-    let protected = item.protected.as_ref().map(|paths| format!("Accept these only if they may stand, since they define a check. They changed while it was under way: {}", some_of(paths)));
+    let protected = item.protected.as_ref().map(|paths| {
+        format!(
+            "Accept these only if they may stand, since they define a check. They changed while \
+             it was under way: {}",
+            some_of(paths)
+        )
+    });
     for detail in [&item.text, &item.reason, &protected, &used, &threads]
         .into_iter()
         .flatten()
@@ -96,7 +102,8 @@ fn text_of(words: &[String]) -> Result<Text> {
     })
 }
 
-const NEXT: &str = "The director hears of it at its next step. If Codex is waiting or has exited, resume it and tell it to go on.";
+const NEXT: &str = "The director hears of it at its next step. If Codex is waiting or has exited, \
+                    resume it and tell it to go on.";
 
 #[derive(clap::Args)]
 pub struct Answer {
@@ -151,15 +158,20 @@ fn settle(output: &Output, operation: &Settle) -> Result<()> {
     let id = operation.id;
     output.show(&reply, || match (operation.verb, settled) {
         (_, Settled::Request(Decided { state, action, .. })) => format!(
-            "{id}, to {}, is {state}. A held agent carries on now. \
-             If Codex is waiting or has exited, resume it and tell it to go on.",
+            "{id}, to {}, is {state}. A held agent carries on now. If Codex is waiting or has \
+             exited, resume it and tell it to go on.",
             printable(&action)
         ),
         (verb, Settled::Task(task)) => match (verb, task.state) {
             (Verb::Answer, _) => format!("Your answer is stored on {id}. {NEXT}"),
             (Verb::Approve, State::Committed) => format!("{id} is committed. {NEXT}"),
-            (Verb::Approve, _) => format!("{id} is approved. Its files are on another machine, so its parent runs the checks and commits it. {NEXT}"),
-            (Verb::Reject, State::Failed) => format!("That was {id}'s last attempt, so it has failed. {NEXT}"),
+            (Verb::Approve, _) => format!(
+                "{id} is approved. Its files are on another machine, so its parent runs the \
+                 checks and commits it. {NEXT}"
+            ),
+            (Verb::Reject, State::Failed) => {
+                format!("That was {id}'s last attempt, so it has failed. {NEXT}")
+            }
             (Verb::Reject, _) => format!("{id} goes back for another attempt. {NEXT}"),
         },
     })
@@ -198,10 +210,17 @@ impl Approve {
 /// The hints of a review name the tools that an agent would call.
 fn for_a_person(id: TaskId, error: Error) -> Error {
     let hint = match error.code {
-        Code::CheckFailed => format!("`hcx show {id}` has its output. Fix the files and approve again, or run `hcx reject {id} REASON`."),
+        Code::CheckFailed => format!(
+            "`hcx show {id}` has its output. Fix the files and approve again, or run `hcx reject \
+             {id} REASON`."
+        ),
         Code::StaleEvidence => format!("Look at `hcx diff {id}`, then approve it again."),
-        Code::PolicyDenied if error.policy.as_deref() == Some("writes") => format!("Add `--accept PATH` for each file that may stand, or run `hcx reject {id} REASON`."),
-        Code::InvalidState => "Only a result that has been handed in can be judged. `hcx inbox` lists what waits for you.".into(),
+        Code::PolicyDenied if error.policy.as_deref() == Some("writes") => format!(
+            "Add `--accept PATH` for each file that may stand, or run `hcx reject {id} REASON`."
+        ),
+        Code::InvalidState => "Only a result that has been handed in can be judged. `hcx inbox` \
+                               lists what waits for you."
+            .into(),
         _ => return error,
     };
     Error { hint, ..error }

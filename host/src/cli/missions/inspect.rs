@@ -68,14 +68,16 @@ fn draw_tree(Tree { mission, tasks }: &Tree, names: Names) -> String {
         text += &paint(
             YELLOW,
             format!(
-                "Waiting: the subscription's usage limit was reached. {reset}. No attempt or time is spent meanwhile.\n"
+                "Waiting: the subscription's usage limit was reached. {reset}. No attempt or time \
+                 is spent meanwhile.\n"
             ),
         );
     }
     if !mission.hooks {
         text += &paint(
             YELLOW,
-            "Hooks are off: spawns are not enforced or metered. Trust them with /hooks in Codex; `hcx doctor` says more.\n",
+            "Hooks are off: spawns are not enforced or metered. Trust them with /hooks in Codex; \
+             `hcx doctor` says more.\n",
         );
     }
     let mut children = HashMap::<_, Vec<_>>::new();

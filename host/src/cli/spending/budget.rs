@@ -98,13 +98,14 @@ impl Budget {
             None => {
                 let budget = self.limits.patch()?;
                 return match self.id {
-        Some(id) => set_budget(output, id, budget),
-        None if budget.is_empty() => list(output),
-        None => Code::InvalidArgument.refuse(
-            "That does not say whose limit to change.",
-            "Name a mission, a task, `session` or `day`, as in `hcx budget m1 --tokens 5M`.",
-        ),
-    };
+                    Some(id) => set_budget(output, id, budget),
+                    None if budget.is_empty() => list(output),
+                    None => Code::InvalidArgument.refuse(
+                        "That does not say whose limit to change.",
+                        "Name a mission, a task, `session` or `day`, as in `hcx budget m1 \
+                         --tokens 5M`.",
+                    ),
+                };
             }
             Some(Raise::Session { id, limits }) => (Period::Session, id, limits),
             Some(Raise::Day { id, limits }) => (Period::Day, id, limits),
@@ -161,7 +162,8 @@ fn for_a_person(error: Error) -> Error {
     }
 }
 
-const NO_LIMITS: &str = "No limit is set. Add one under [budget] in hcx's settings, such as session = { tokens = \"2M\" }.\n";
+const NO_LIMITS: &str = "No limit is set. Add one under [budget] in hcx's settings, such as \
+                         session = { tokens = \"2M\" }.\n";
 
 fn list(output: &Output) -> Result<()> {
     let (all, reply) = client_despite_broken_settings()?.limits(Identity::default().caller()?)?;
@@ -233,5 +235,6 @@ fn draw_held(held: &[HeldRow]) -> String {
         )
     });
     table("THREAD\tTASK\tSTATE\tSINCE\tWHY", rows)
-        + "`hcx inbox` gives the command that raises each limit. `hcx release` lets all threads carry on for a while.\n"
+        + "`hcx inbox` gives the command that raises each limit. `hcx release` lets all threads \
+           carry on for a while.\n"
 }

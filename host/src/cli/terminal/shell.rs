@@ -135,7 +135,9 @@ pub fn as_operator<T>(client: Client, act: impl Fn(&Client, Caller) -> Result<T>
             if refusal.code == Code::Forbidden && lacks_operators_token(&client, &caller) =>
         {
             let token = prompt_for_token().ok_or(Error {
-                hint: "Type an operator's token when this asks for one in a terminal, or use the dashboard.".into(),
+                hint: "Type an operator's token when this asks for one in a terminal, or use the \
+                       dashboard."
+                    .into(),
                 ..refusal
             })?;
             let client = client.with_token(TYPED_TOKEN.get_or_init(|| token).clone())?;

@@ -221,10 +221,13 @@ mod tests {
     fn a_project_tightens_but_never_loosens() {
         let settings = merged(
             "budget.ceiling = { tokens = 100, tool_calls = 9 }\ntasks.max_attempts = 2
-             roles.luna.efforts = ['high', 'max']\nroles.sol.may_spawn = ['terra']\nroles.terra.models = ['a']
+             roles.luna.efforts = ['high', 'max']\nroles.sol.may_spawn = \
+             ['terra']\nroles.terra.models = ['a']
              checks.test.run = ['make']",
-            "budget.ceiling = { tokens = 900, tool_calls = 5, cost_usd = 1.5 }\ntasks.max_attempts = 9
-             roles.luna.efforts = ['low', 'max']\nroles.sol.may_spawn = ['luna']\nroles.terra.models = ['b']
+            "budget.ceiling = { tokens = 900, tool_calls = 5, cost_usd = 1.5 \
+             }\ntasks.max_attempts = 9
+             roles.luna.efforts = ['low', 'max']\nroles.sol.may_spawn = \
+             ['luna']\nroles.terra.models = ['b']
              checks.test = { run = ['true'], optional = true }",
         );
         let ceiling = settings.ceiling;

@@ -42,7 +42,8 @@ pub struct Claimed {
 
 impl Operation for Claim {
     const NAME: &str = "task_claim";
-    const ABOUT: &str = "Take a task and get its brief; on a checked task, as its reviewer. Not needed if hcx briefed you.";
+    const ABOUT: &str = "Take a task and get its brief; on a checked task, as its reviewer. Not \
+                         needed if hcx briefed you.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
     const CALLERS: Callers = Callers::Anyone;
     type Reply = Claimed;

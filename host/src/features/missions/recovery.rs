@@ -177,27 +177,40 @@ fn next_step(
     let is_for_the_person = |task: &Task| task.open_question().is_some() || task.awaits_operator();
     let any = |states: &[State]| states.iter().any(|state| counts.contains_key(state));
     match mission.state {
-        MissionState::Completed | MissionState::Cancelled => "Nothing: the mission has ended.".into(),
-        MissionState::Paused => "End your turn. The user resumes it with `hcx mission resume`.".into(),
-        _ if waiting.iter().any(is_for_the_person) && waiting.iter().all(is_for_the_person) => format!(
-    "Settle each `question` if you can, then wake its agent with {wake_tool}, \
-     or spawn it. Leave the rest to the user, who has `hcx inbox`."
-),
-_ if any(&[State::Candidate, State::Checked, State::Verified]) => {
-            "Each result's parent judges it with result_verify, or commits a verified one with task_commit.".into()
+        MissionState::Completed | MissionState::Cancelled => {
+            "Nothing: the mission has ended.".into()
+        }
+        MissionState::Paused => {
+            "End your turn. The user resumes it with `hcx mission resume`.".into()
+        }
+        _ if waiting.iter().any(is_for_the_person) && waiting.iter().all(is_for_the_person) => {
+            format!(
+                "Settle each `question` if you can, then wake its agent with {wake_tool}, or \
+                 spawn it. Leave the rest to the user, who has `hcx inbox`."
+            )
+        }
+        _ if any(&[State::Candidate, State::Checked, State::Verified]) => {
+            "Each result's parent judges it with result_verify, or commits a verified one with \
+             task_commit."
+                .into()
         }
         _ if any(&[State::Ready]) => {
-            format!("Each ready or rejected task's parent calls {spawn_tool} with its `spawn`, top-level tasks first.")
+            format!(
+                "Each ready or rejected task's parent calls {spawn_tool} with its `spawn`, \
+                 top-level tasks first."
+            )
         }
         _ if any(&[State::Blocked]) => {
             format!("Remove what blocks the task, then wake its agent with {wake_tool}.")
         }
         _ if any(&[State::Leased, State::Running]) => format!("Call {wait_tool}."),
-        _ if any(&[State::Pending, State::Failed]) => {
-            "Replace the tasks that failed or were cancelled, with task_allocate and task_supersede.".into()
-        }
+        _ if any(&[State::Pending, State::Failed]) => "Replace the tasks that failed or were \
+                                                       cancelled, with task_allocate and \
+                                                       task_supersede."
+            .into(),
         _ if counts.is_empty() => "Split the work with task_allocate.".into(),
-        _ => "If the objective is met, call mission_close. Otherwise allocate what is missing.".into(),
+        _ => "If the objective is met, call mission_close. Otherwise allocate what is missing."
+            .into(),
     }
 }
 
@@ -207,8 +220,8 @@ pub fn director_brief(cx: &Context, mission: &Mission) -> Result<String> {
     recovery.events.clear();
     recovery.roles = None;
     let guidance = format!(
-        "You direct hcx mission {}. Do not redo what is done. hcx's tools are named {own_prefix}<tool>.\n{} \
-         Finish with mission_close({{outcome:\"completed\"}}).",
+        "You direct hcx mission {}. Do not redo what is done. hcx's tools are named \
+         {own_prefix}<tool>.\n{} Finish with mission_close({{outcome:\"completed\"}}).",
         mission.id,
         briefs::delegating(cx, Mission::DIRECTOR_ROLE).unwrap_or_default(),
     );

@@ -63,7 +63,8 @@ pub fn examine(site: &Place) -> Vec<Finding> {
             let fault = policy.fault().map(|fault| {
                 problem(
                     format!("{name} fails: {fault}."),
-                    "Fetch a pack with `hcx policy fetch`. Add a component again with `hcx policy add`, or remove it.",
+                    "Fetch a pack with `hcx policy fetch`. Add a component again with `hcx policy \
+                     add`, or remove it.",
                 )
             });
             let outcome = fault.unwrap_or_else(|| Ok(format!("{name} loads, in mode {mode}.")));
