@@ -3,11 +3,11 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --locked --release
+RUN cargo build --locked --profile dist
 
 FROM debian:bookworm-slim
 RUN useradd --system --uid 7417 hcx && install -d -o hcx -m 700 /var/lib/hcx
-COPY --from=build /source/target/release/hcx /usr/local/bin/hcx
+COPY --from=build /source/target/dist/hcx /usr/local/bin/hcx
 USER hcx
 WORKDIR /var/lib/hcx
 ENV HCX_HOME=/var/lib/hcx
