@@ -44,7 +44,7 @@ jobs:
         with:
           node-version: 22
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: scripts/test --quick domain:: config:: cli:: arguments:: layout:: ledger:: mcp:: metering:: setup:: tool_reference::
+      - run: "scripts/test --quick domain:: config:: cli:: arguments:: layout:: ledger:: mcp:: metering:: setup:: tool_reference::"
         if: runner.os == 'macOS'
       - run: scripts/package
       - run: npm install --global ./dist/*.tgz && hcx demo

@@ -72,7 +72,7 @@ impl Catalogue {
                 reply,
                 effects: call.pending.effects.take(),
             })),
-            Err(Abort::NeedsQuery(query)) => Ok(Step::Ended(Outcome::Needs(*query))),
+            Err(Abort::NeedsQuery(query)) => Ok(Step::Ended(Outcome::Needs(query))),
             Err(Abort::AwaitsMail(wait)) => Ok(Step::AwaitsMail(wait)),
             Err(Abort::Error(error)) => Err(error),
         }

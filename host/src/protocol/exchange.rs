@@ -67,7 +67,7 @@ pub fn advance(
         Outcome::Done { reply, effects } => {
             return apply_effects(reply, &effects, client).map(Some);
         }
-        Outcome::Needs(query) => query,
+        Outcome::Needs(query) => *query,
     };
     request.answers.insert(&query, client.answer(&query)?);
     request.queries += 1;

@@ -91,5 +91,5 @@ pub enum Outcome {
         effects: Vec<ClientEffect>,
     },
     /// Nothing was written. The client must answer this query, and send the request again.
-    Needs(ClientQuery),
+    Needs(Box<ClientQuery>),
 }
