@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::git;
 use super::objects::{self, MAX_KEPT_BYTES};
-use super::series::Snapshots;
+use super::store::Snapshots;
 use crate::domain::text::printable;
 use crate::domain::{Change, ChangeSet, ProjectPath, Result, secrets};
 

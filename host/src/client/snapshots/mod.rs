@@ -13,11 +13,11 @@ mod repository;
 mod revert;
 mod scan;
 mod seed;
-mod series;
+mod store;
 mod suspects;
 mod swap;
 mod walk;
 
 pub use diff::{INCOMPLETE_MARK, make_patch};
 pub use ignore_rules::CACHES;
-pub use series::{Snapshots, owner_of, true_patch};
+pub use store::{Snapshots, owner_of, true_patch};
