@@ -96,7 +96,6 @@ pub fn hooks_and_reads() {
         hook_with_model,
         idle_call,
         idle_request,
-        idle_stop,
         idle_alone,
         get,
         get_large,
@@ -112,16 +111,9 @@ pub fn hooks_and_reads() {
             &|round| governed(&large, &in_large, round),
             &|round| governed(&alone, &in_alone, round),
             &|round| governed(&with_model, &in_with_model, round),
-            &|round| timed(plain.hcx_command(&["hook"]), &shell_call(&outside, round)).0,
+            &|round| governed(&plain, &outside, round),
             &|_| idle("PreModelRequest"),
-            &|_| idle("Stop"),
-            &|round| {
-                timed(
-                    plain_alone.hcx_command(&["hook"]),
-                    &shell_call(&outside_alone, round),
-                )
-                .0
-            },
+            &|round| governed(&plain_alone, &outside_alone, round),
             &|_| read(&new, "task_get", r#"{"task_id":"t3"}"#),
             &|_| read(&large, "task_get", r#"{"task_id":"t3"}"#),
             &|_| read(&new, "recovery_snapshot", "{}"),
@@ -164,21 +156,20 @@ pub fn hooks_and_reads() {
         times(hook_alone),
         None,
     );
-    for (event, time) in [
-        ("PreToolUse", idle_call),
-        ("PreModelRequest", idle_request),
-        ("Stop", idle_stop),
-    ] {
-        report(
-            &format!("{event} with nothing to govern"),
-            times(time),
-            Some(("≤ 2.5×", time <= 2.5 * base)),
-        );
-    }
     report(
-        "PreToolUse with nothing to govern, and no `hcx mcp` running",
+        "PreToolUse in an ordinary session, with history and the loop breaker",
+        times(idle_call),
+        Some(("≤ the one in a mission", idle_call <= hook)),
+    );
+    report(
+        "The same, with no `hcx mcp` running",
         times(idle_alone),
-        Some(("≤ 4×", idle_alone <= 4.0 * base)),
+        None,
+    );
+    report(
+        "PreModelRequest there, with nothing to do",
+        times(idle_request),
+        Some(("≤ 2.5×", idle_request <= 2.5 * base)),
     );
     for (name, new, large) in [
         ("The governed hook", hook, hook_large),

@@ -17,7 +17,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 14] = [
+const PARTS: [(&str, fn()); 15] = [
     ("latency", latency::hooks_and_reads),
     ("codex", codex::added_time),
     ("crowd", load::crowd),
@@ -30,6 +30,7 @@ const PARTS: [(&str, fn()); 14] = [
     ("allocation", load::allocation),
     ("transcripts", history::transcripts),
     ("snapshots", snapshots::snapshots),
+    ("turns", snapshots::turns),
     ("team", team::team),
     ("build", building::from_cold),
 ];

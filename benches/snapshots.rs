@@ -1,8 +1,10 @@
 //! What it costs to look at a large worktree.
 
+use std::time::Instant;
+
 use crate::latency::shell_call;
 use crate::support::*;
-use crate::{race, report, timed};
+use crate::{milliseconds, race, report, timed};
 
 const FILES: usize = 50_000;
 const EDITED_FILES: usize = 10;
@@ -33,11 +35,7 @@ pub fn snapshots() {
         command.env("HCX_AGENT", agent);
         timed(command, &arguments.to_string()).0
     };
-    let status = |_| {
-        let mut command = world.command("git");
-        command.args(["status", "--porcelain"]);
-        timed(command, "").0
-    };
+    let status = |_| git_status(&world);
     let root = Thread::director(&world, json!({}), &[("hooked", json!({}))]);
     let worker = root.spawn("t1");
     let allocate = |name: String| {
@@ -56,21 +54,10 @@ pub fn snapshots() {
         root.ok("task_cancel", because(&task));
         time
     };
-    let open_a_mission = |round| {
-        let time = call(
-            "sol",
-            "mission_create",
-            json!({ "objective": format!("Round {round}") }),
-        );
-        call("sol", "mission_close", json!({ "outcome": "cancelled" }));
-        time
-    };
+
     let hook = |round| timed(world.hcx_command(&["hook"]), &shell_call(&worker, round)).0;
 
-    let [status, later, first, hook] = race(
-        ROUNDS,
-        [&status, &claim_after_edits, &open_a_mission, &hook],
-    );
+    let [status, later, hook] = race(ROUNDS, [&status, &claim_after_edits, &hook]);
     assert_eq!(world.changes("m1").len(), EDITED_FILES);
     let times = |time: f64| format!("{:.2}× ({time:.0} ms)", time / status);
     report("`git status` of 50,000 files", times(status), None);
@@ -79,10 +66,42 @@ pub fn snapshots() {
         times(later),
         Some(("≤ 2×", later <= 2.0 * status)),
     );
-    report(
-        "`mission_create` there, with the first snapshot",
-        times(first),
-        None,
-    );
+
     report("PreToolUse there, which takes none", times(hook), None);
+}
+
+/// How long the hooks of a whole turn keep the person waiting. The turn has two responses, of a second each.
+pub fn turns() {
+    let world = large_project();
+    let agent = Thread::root(&world, "plain");
+    let _resident = Mcp::resident(&world);
+    let turn = |round: usize| {
+        let respond = || std::thread::sleep(std::time::Duration::from_secs(1));
+        let started = Instant::now();
+        agent.begin_turn("go");
+        respond();
+        agent.run_around("edit", || {
+            (0..EDITED_FILES)
+                .for_each(|file| world.write(path(file * 4_999), format!("round {round}\n")))
+        });
+        respond();
+        agent.end_turn();
+        milliseconds(started) - 2_000.0
+    };
+    let first = turn(usize::MAX);
+    let [status, later] = race(10, [&|_| git_status(&world), &turn]);
+    assert_eq!(world.changes("s1").len(), EDITED_FILES);
+    let times = |time: f64| format!("{:.2}× `git status` ({time:.0} ms)", time / status);
+    report(
+        "All hooks of a session's turn there",
+        times(later),
+        Some(("≤ 2×", later <= 2.0 * status)),
+    );
+    report("The same for the worktree's first turn", times(first), None);
+}
+
+fn git_status(world: &World) -> f64 {
+    let mut command = world.command("git");
+    command.args(["status", "--porcelain"]);
+    timed(command, "").0
 }

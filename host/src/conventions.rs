@@ -13,6 +13,13 @@ pub const SETTINGS_FILE: &str = ".codex/hcx.toml";
 /// Gives an agent's process its name on the bus.
 pub const BUS_NAME_VARIABLE: &str = "CODEX_AGENT_ID";
 
+/// With the value `checks`, it marks the hook that runs the checks. It is no flag, because an hcx that did not know the flag would
+/// exit with 2, which a host takes for a refusal to stop, again and again.
+pub const CHECKS_VARIABLE: &str = "HCX_HOOK";
+
+/// How the folders of Codex's own sockets begin. Its sandbox hides them, and refuses to start if something is mounted there.
+pub const SOCKET_FOLDER_PREFIX: &str = "codex-daemon-";
+
 pub struct Conventions {
     pub spawn_tool: &'static str,
     pub wait_tool: &'static str,

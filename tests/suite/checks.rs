@@ -99,7 +99,7 @@ fn a_check_that_cannot_start_never_passes() {
     assert_has!(
         sol.refused("result_verify", approval("t1"), "check_failed"),
         "needs Codex's sandbox",
-        "sandbox.exempt"
+        "--exempt"
     );
     world.write(".codex/hcx.toml", "checks.test.run = ['no-such-program']");
     assert_has!(
@@ -214,7 +214,7 @@ fn a_check_that_cannot_start_spends_no_attempt_and_doctor_finds_it() {
         world.agent("worker").produce("t1", &[]);
         let refusal = sol.refused("result_verify", approval("t1"), "check_failed");
         assert_has!(refusal, cause, "hcx doctor");
-        assert!(!refusal.to_string().contains("sandbox.exempt"), "{refusal}");
+        assert!(!refusal.to_string().contains("--exempt"), "{refusal}");
         assert_eq!(
             sol.ok("result_verify", rejection("t1", "It failed"))["state"],
             "ready"

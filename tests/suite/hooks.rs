@@ -31,7 +31,7 @@ fn captured_events_get_no_answer_out_of_a_mission() {
             );
         }
     }
-    assert!(!world.home.join("ledger.sqlite").exists());
+    assert!(world.events().is_empty());
 }
 
 #[test]

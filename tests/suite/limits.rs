@@ -13,7 +13,7 @@ fn limited(limits: &str, project: &str) -> World {
 }
 
 #[test]
-fn with_no_limit_an_ordinary_session_opens_no_ledger() {
+fn with_no_limit_a_session_is_metered_and_never_stopped() {
     let world = World::new();
     let root = Thread::root(&world, "plain");
     root.spend(1_000_000_000);
@@ -22,7 +22,10 @@ fn with_no_limit_an_ordinary_session_opens_no_ledger() {
         Value::Null
     );
     assert_eq!(root.try_shell(2), (2, vec![]));
-    assert!(!world.home.join("ledger.sqlite").exists());
+    assert_eq!(
+        world.json(&["sessions"])["sessions"][0]["tokens"],
+        1_000_000_000
+    );
 }
 
 #[test]
@@ -118,7 +121,7 @@ fn a_projects_settings_for_the_budget_policy_do_not_hide_a_stop() {
 fn a_limit_set_by_command_holds_or_is_refused() {
     let command = ["budget", "day", "--tokens", "1K"];
     assert_has!(
-        World::new().refused(&command, "invalid_state"),
+        World::with("policies.progress.mode = 'off'").refused(&command, "invalid_state"),
         "budget.day"
     );
 

@@ -33,6 +33,7 @@ mod retrieval;
 mod rules;
 mod safe_defaults;
 mod secrets;
+mod sessions;
 mod setup;
 mod support;
 mod team;

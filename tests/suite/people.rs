@@ -24,7 +24,7 @@ fn the_demo_shows_its_refusals_and_leaves_nothing() {
 #[test]
 fn status_and_log_show_stored_text_as_text() {
     let world = World::new();
-    assert_has!(world.hcx(&["status"]).ok(), "No missions yet");
+    assert_has!(world.hcx(&["status"]).ok(), "No sessions or missions yet");
     let hostile = "\u{1b}]0;title\u{7}\u{9b}31m\u{202e}'; DROP TABLE tasks; --";
     world
         .agent("sol")

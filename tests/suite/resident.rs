@@ -211,6 +211,8 @@ fn only_a_process_that_can_write_the_home_is_heard() {
     let [socket, lock] = &files_of_residents(&world)[..] else {
         panic!()
     };
+    // A turn's first call is never relayed.
+    root.shell();
     let reply = |proof: Option<File>| {
         let mut stream = UnixStream::connect(socket).unwrap();
         let files = Vec::from_iter(proof.iter().map(File::as_fd));

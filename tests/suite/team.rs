@@ -340,7 +340,7 @@ fn beyond_loopback_both_sides_need_tls() {
         client.home.join("config.toml"),
         format!("{settings}ca_file = '{}/cert.pem'", home.project.display()),
     );
-    assert_has!(client.hcx(&["status"]).ok(), "No missions yet");
+    assert_has!(client.hcx(&["status"]).ok(), "No sessions or missions yet");
     client.set("HCX_URL", "https://127.0.0.1:1");
     ["status", "export"].iter().for_each(|command| {
         assert_has!(client.refused(&[command], "forbidden"), "no usable token")

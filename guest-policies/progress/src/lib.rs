@@ -41,7 +41,7 @@ fn decide(request: Request) -> Verdict {
 
     if is_looping && it.repeats >= DENY_AT_REPEATS {
         deny(RULE, format!("{} {advice}", repeated()))
-    } else if !is_edit && it.idle_compactions >= DENY_AT_COMPACTIONS {
+    } else if !is_edit && it.idle_compactions >= DENY_AT_COMPACTIONS && is_in_mission() {
         deny(
             RULE,
             format!(
@@ -59,6 +59,11 @@ fn decide(request: Request) -> Verdict {
     } else {
         Verdict::Allow
     }
+}
+
+/// Outside a mission, a long investigation rightly edits nothing.
+fn is_in_mission() -> bool {
+    facts::current_mission().is_some()
 }
 
 fn is_a_slow_poll(it: &Repetition) -> bool {

@@ -83,8 +83,8 @@ fn on_tool(request: tool::Request) -> Verdict {
 }
 
 fn on_change(request: change::Request) -> Verdict {
-    // At the close, a sub-agent's changes have been judged with its task.
-    let is_subagent = request.step != "close";
+    // At the close, a sub-agent's changes have been judged with its task. At a stop, nobody knows which thread made a change.
+    let is_subagent = !matches!(request.step.as_str(), "close" | "stop");
     strictest(is_subagent, |rule| {
         // The worker has nothing to put back, and the person is asked when the result is reviewed.
         if rule.verdict == Outcome::Ask && request.step == "submit" {

@@ -36,8 +36,10 @@ pub fn decide(request: Request) -> Verdict {
             .or(facts::current_mission().map(|mission| mission.id))
             .unwrap_or_default();
         let advice = match request.step.as_str() {
-            "submit" => "Submit again with revert:[paths], or it fails review.".into(),
-            _ => format!("Have it put back, or ask the user to run `hcx accept {subject} PATH`."),
+            "submit" => " Submit again with revert:[paths], or it fails review.".into(),
+            // hcx adds its own advice, for the agent and for the person.
+            "stop" => String::new(),
+            _ => format!(" Have it put back, or ask the user to run `hcx accept {subject} PATH`."),
         };
         // A worker may submit only once more, so it must hear of everything now.
         let others = if stray.is_empty() {
@@ -48,7 +50,7 @@ pub fn decide(request: Request) -> Verdict {
         return deny(
             "protected",
             format!(
-                "Check {check} protects {}.{others} {advice}",
+                "Check {check} protects {}.{others}{advice}",
                 describe(&protected)
             ),
         );

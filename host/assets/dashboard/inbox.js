@@ -88,6 +88,7 @@ function itemActions(item) {
   if (kind === "approval") return h(RequestButtons, { approval_id: item.id ?? "" });
   if (kind === "question") return h(AnswerForm, { task_id, version, label: "Your answer" });
   if (kind === "failed") return h(AnswerForm, { task_id, version, label: "What the director should do" });
+  if (kind === "check") return el("p", "dim text", "In the project, run ", code(item.command), ", or take it back with ", code(item.other_command ?? ""));
   if (kind === "memory") return h(CandidateButtons, { memory_id });
   if (kind === "result") return el("div", "actions", verdictButtons(task_id, version, item.protected));
   const isPaused = item.command.startsWith("hcx mission resume");
@@ -101,7 +102,7 @@ function itemCard(item, access) {
   const place = item.mission_id && link({ page: item.mission_id, task: item.task_id });
   return h("article", { key: item.key, class: "card item", "aria-label": item.title },
     el("header", "", badge(item.kind), el("strong", "text", item.title), place && h("a", { href: place }, `Open ${item.task_id ?? item.mission_id}`)),
-    item.text && el(item.kind === "approval" ? "pre" : "p", "text", item.text),
+    item.text && el(["approval", "check"].includes(item.kind) ? "pre" : "p", "text", item.text),
     item.reason && el("p", "notice warn text", item.reason),
     item.limit && limitMeters(item.limit),
     item.threads && el("p", "dim text", `Halted: ${item.threads.join(", ")}`),

@@ -12,7 +12,7 @@ use super::setup::{config, doctor, install, scope};
 use super::spending::{budget, usage};
 use super::team::{serve, token};
 use super::terminal::shell::Identity;
-use super::{bus, call, demo, maintenance, policy};
+use super::{bus, call, demo, maintenance, policy, sessions};
 use crate::domain::{BusName, Digest};
 
 /// A control plane for Codex's sub-agents: the model spawns, code enforces.
@@ -42,11 +42,17 @@ pub enum Command {
     Config(config::Config),
     /// Undo a set-up; the ledger stays
     Uninstall(install::Uninstall),
-    /// Show the task tree
+    /// List this project's sessions
+    Sessions(sessions::list::Sessions),
+    /// Take back the latest turn that changed files
+    Undo(sessions::undo::Undo),
+    /// Put back what the last undo took out
+    Redo(sessions::undo::Flags),
+    /// Show the latest work, and the open missions' tasks
     Status(inspect::Status),
     /// List whatever needs you, each with the command that settles it
     Inbox,
-    /// Tell one task's whole story
+    /// Tell a session turn by turn, or a task's whole story
     Show(show::Show),
     /// Answer a task's question, or say what to do about its failure
     Answer(inbox::Answer),
@@ -80,15 +86,15 @@ pub enum Command {
     Release(budget::Release),
     /// Show where the tokens went, in a mission or in all of Codex's sessions
     Usage(usage::Usage),
-    /// Show what a task or a mission has changed
+    /// Show what a session, a mission or a task has changed
     Diff(diff::Diff),
-    /// Print a mission as Markdown, for a pull request
+    /// Print a session or a mission as Markdown, for a pull request
     Report(report::Report),
-    /// Run the checks as a mission would
+    /// Run the checks
     Check(check::Check),
     /// Accept changed files that a review has denied
     Accept(diff::Accept),
-    /// Take one task's changes out of the worktree
+    /// Take a session's or a task's changes out of the worktree
     Revert(diff::Revert),
     /// Show what happened, event by event
     Log(inspect::Log),
@@ -128,6 +134,10 @@ pub enum Command {
     Man,
     #[command(hide = true)]
     DashboardSchema,
+    #[command(hide = true)]
+    WatchTurn { watch: String },
+    #[command(hide = true)]
+    WithLoopback { command: Vec<OsString> },
     #[command(hide = true)]
     Notify { scope: String },
     #[command(hide = true)]

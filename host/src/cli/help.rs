@@ -6,7 +6,7 @@ use super::args::Cli;
 use super::terminal::output::{BOLD, paint, write};
 use crate::domain::Result;
 
-const GROUPS: [(&str, &[&str]); 10] = [
+const GROUPS: [(&str, &[&str]); 11] = [
     (
         "Set up",
         &[
@@ -20,15 +20,14 @@ const GROUPS: [(&str, &[&str]); 10] = [
         ],
     ),
     (
-        "Watch and steer missions",
-        &[
-            "status", "ui", "mission", "log", "audit", "artifact", "scope",
-        ],
+        "See and undo sessions",
+        &["status", "sessions", "show", "undo", "redo"],
     ),
     (
-        "Take part",
-        &["inbox", "show", "answer", "approve", "reject"],
+        "Watch and steer missions",
+        &["ui", "mission", "log", "audit", "artifact", "scope"],
     ),
+    ("Take part", &["inbox", "answer", "approve", "reject"]),
     (
         "Review the work",
         &["diff", "report", "check", "accept", "revert"],
@@ -45,7 +44,9 @@ const GROUPS: [(&str, &[&str]); 10] = [
 ];
 
 const EXAMPLES: &str =
-    "  hcx init                                 set up this project, then type $prism <mission> in Codex
+    "  hcx init                                 set up this project, then use Codex as usual
+  hcx diff                                 see what the latest session changed
+  hcx undo                                 take its last turn back
   hcx status                               see who is doing what
   hcx inbox                                see what needs you
   hcx budget m3 --tokens 5M                let a stopped mission carry on

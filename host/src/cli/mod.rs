@@ -10,6 +10,7 @@ mod maintenance;
 mod memory;
 mod missions;
 mod policy;
+mod sessions;
 mod setup;
 mod spending;
 mod team;
@@ -24,11 +25,14 @@ use clap::error::{ContextKind, ContextValue};
 use terminal::output::Output;
 use terminal::shell::client;
 
-use crate::client::{Client, check_runner, compile, notify};
+use crate::client::checks::runner;
+use crate::client::history::watcher::Watch;
+use crate::client::{Client, compile, notify};
 use crate::config::Environment;
 use crate::domain::{BusName, Result, Scope};
 use crate::engine::Service;
 use crate::os::panics::catch_panic;
+use crate::os::{loopback, process};
 use crate::server;
 
 fn run_worker(name: BusName, ticket: String) -> Result<()> {
@@ -38,6 +42,13 @@ fn run_worker(name: BusName, ticket: String) -> Result<()> {
         crate::os::process::leave_session();
     }
     crate::worker::Worker::new(client()?, name, ticket, is_watched).run()
+}
+
+/// The home is pruned here, once a turn is over, since nobody waits for this process.
+fn watch_turn(watch: Watch) -> Result<()> {
+    let (client, _) = Client::with_last_good_settings(Environment::load()?, ".".as_ref())?;
+    watch.run(&client)?;
+    crate::maintenance::prune_if_due(&client.machine.environment, client.machine.settings.history)
 }
 
 fn notify(scope: Scope) -> Result<()> {
@@ -102,6 +113,9 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::Uninstall(uninstall) => uninstall.run(output),
         Command::Doctor(doctor) => return doctor.run(output),
         Command::Config(config) => config.run(output),
+        Command::Sessions(sessions) => sessions.run(output),
+        Command::Undo(undo) => undo.run(output),
+        Command::Redo(redo) => redo.redo(output),
         Command::Status(status) => status.run(output),
         Command::Inbox => missions::inbox::list(output),
         Command::Show(show) => show.run(output),
@@ -159,7 +173,10 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::EmbedMemories => {
             crate::client::embedding::run_in_background(terminal::shell::environment()?)
         }
-        Command::RunChecks { folder } => check_runner::run(&folder),
+        Command::WatchTurn { watch } => watch_turn(serde_json::from_str(&watch)?),
+        Command::WithLoopback { command } => loopback::run_isolated(&command)
+            .map_err(|cause| process::unstartable("the sandbox", cause)),
+        Command::RunChecks { folder } => runner::run(&folder),
     }?;
     Ok(ExitCode::SUCCESS)
 }

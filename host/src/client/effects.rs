@@ -1,6 +1,7 @@
 //! Carries out each [`ClientEffect`] on this machine.
 
 use super::machine::Machine;
+use super::snapshots::Leased;
 use super::thread_record::ThreadRecord;
 use crate::domain::{Code, Result};
 use crate::os::{lock, process};
@@ -36,6 +37,8 @@ pub fn apply(effect: &ClientEffect, machine: &Machine) -> Result<()> {
         ClientEffect::NoteShown { thread, citations } => {
             _ = ThreadRecord::update(home, thread, |record| record.shown.extend(citations))
         }
+        // A failure only keeps ignored files in view for a day longer.
+        ClientEffect::EndLease { series } => _ = Leased::of(home, &machine.scope, series).end(),
         ClientEffect::Terminate { process, turn_of } => {
             process::terminate(process);
             // The worker's supervisor holds this lock for as long as its Codex runs.

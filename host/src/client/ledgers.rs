@@ -11,6 +11,7 @@ use crate::features::inbox::list::Inbox;
 use crate::features::inbox::settle::{Settle, Settled};
 use crate::features::limits::holds::{Release, Released};
 use crate::features::limits::overview::{self, LimitRow, Overview, Raise};
+use crate::features::sessions::views;
 
 impl Client {
     pub fn limits(&self, caller: Caller) -> Result<(Overview, Value)> {
@@ -52,6 +53,20 @@ impl Client {
             .personal()?
             .filter(|personal| !names_a_token && has_limit(personal))
         {
+            // Only the server knows the sessions' short ids.
+            Some(personal)
+                if let Some(session_id) = raise.id.as_ref().and_then(|id| id.parse().ok()) =>
+            {
+                let (story, _) = self.ask(caller.clone(), &views::Show { session_id })?;
+                personal.ask(
+                    caller,
+                    &Raise {
+                        id: Some(story.session.thread.local().into()),
+                        budget: raise.budget.clone(),
+                        ..*raise
+                    },
+                )
+            }
             Some(personal) => personal.ask(caller, raise),
             None => self.ask(caller, raise),
         }

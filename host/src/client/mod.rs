@@ -1,12 +1,12 @@
 //! Everything that runs on the agent's machine: sending requests, answering queries, and the hook's
 //! own files.
 
-pub mod check_runner;
-pub mod check_step;
+pub mod checks;
 pub mod compile;
 pub mod connections;
 pub mod effects;
 pub mod embedding;
+pub mod history;
 pub mod hooks;
 
 mod ledgers;

@@ -1,6 +1,7 @@
 //! What this machine remembers of a thread, in one small file. It spares most hooks the ledger, and lets them answer when the
 //! ledger cannot.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
@@ -8,7 +9,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Home;
-use crate::domain::{Citation, Error, HookEvent, Meter, Result, Said, Scope, ThreadId};
+use crate::domain::{
+    Citation, Error, HookEvent, Meter, ProjectPath, Result, Said, Scope, ThreadId, TurnKey, Verdict,
+};
 use crate::os::files;
 use crate::protocol::ThreadLimits;
 
@@ -34,6 +37,18 @@ pub struct ThreadRecord {
     /// Whether a call of its has been refused since it last went on to a model request. It may then be waiting for the person.
     pub was_refused: bool,
     pub said: Said,
+    /// Whether the ledger has said that it may have to be halted, though no setting limits its session.
+    pub may_be_stopped: bool,
+    /// Its part in its session's latest turn.
+    pub turn: Option<CurrentTurn>,
+    /// For a root thread, the files that the person has undone (true) or redone since it last heard.
+    pub undone: BTreeMap<ProjectPath, bool>,
+    /// For a root thread, the checks that have sent it back.
+    pub sent_back_by: BTreeSet<String>,
+    /// Whether the hook that runs the checks has ever run for it.
+    pub has_check_hook: bool,
+    /// Whether its worktree allows no snapshots, so that none is tried again.
+    pub lacks_history: bool,
     /// Where a team's server last said that it has got to in the transcript, so that a hook can read ahead.
     pub meter: Option<Meter>,
 }
@@ -42,6 +57,42 @@ pub struct ThreadRecord {
 pub struct OwnCall {
     pub turn: Option<String>,
     pub transcript: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CurrentTurn {
+    pub key: TurnKey,
+    /// The host's id for the thread's own turn.
+    pub id: Option<String>,
+    /// Whether the ledger knows of it.
+    pub is_announced: bool,
+    /// Whether the history is ready for the thread's tools.
+    pub has_joined: bool,
+    /// Whether it has called any.
+    pub has_tools: bool,
+    /// Whether it has tried to stop, and called no tool since.
+    pub is_over: bool,
+    /// Whether a snapshot of it has failed, so that the history may lack its edits.
+    pub is_unrecorded: bool,
+    /// How often its checks have sent it back.
+    pub sent_back: u8,
+    pub verdict: Option<Verdict>,
+}
+
+impl CurrentTurn {
+    pub fn new(key: TurnKey, id: Option<String>) -> Self {
+        Self {
+            key,
+            id,
+            is_announced: false,
+            has_joined: false,
+            has_tools: false,
+            is_over: false,
+            is_unrecorded: false,
+            sent_back: 0,
+            verdict: None,
+        }
+    }
 }
 
 impl ThreadRecord {
@@ -108,6 +159,12 @@ impl ThreadRecord {
             mission,
             on_bus: path.with_extension("bus").exists(),
             ..Self::default()
+        }
+    }
+
+    pub fn end_turn(&mut self) {
+        if let Some(turn) = &mut self.turn {
+            (turn.is_over, turn.has_joined) = (true, false);
         }
     }
 

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use super::Environment;
 use super::pin::Pin;
+use super::project::Project;
 use super::rules::Rule;
 use super::server::{Server, ServerEntry};
 use super::settings::{BusLimits, Check, MemorySettings, Mode, Toolset};
@@ -63,6 +64,27 @@ pub(super) struct File {
     pub memory: MemorySettings<Option<bool>, Option<u16>>,
     pub prices: BTreeMap<String, Price>,
     pub notify: Vec<String>,
+    pub history: HistoryEntry,
+    /// What the user allows in one project alone, by the folder of its main worktree.
+    pub projects: BTreeMap<PathBuf, ProjectEntry>,
+    /// The checks that `projects` exempts in the project at hand.
+    #[serde(skip)]
+    pub exempt_checks: Vec<Check>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct HistoryEntry {
+    pub enabled: Option<bool>,
+    pub keep_days: Option<std::num::NonZeroU16>,
+    pub max_mb: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct ProjectEntry {
+    /// The checks that run outside the sandbox, each with its folder and its variables.
+    pub exempt: Vec<Check>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -93,7 +115,7 @@ pub(super) struct BudgetEntry {
     pub day: BudgetPatch,
     /// The percent of each window of the subscription, such as 5h or 7d, that may be used.
     pub quota: BTreeMap<WindowLength, u8>,
-    pub loop_breaker: LoopBreaker,
+    pub loop_breaker: Option<LoopBreaker>,
     pub at_limit: Option<AtLimit>,
     pub grace_responses: Option<u32>,
 }
@@ -110,10 +132,9 @@ fn limits_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
 }
 
 /// Where the built-in `progress` policy applies.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LoopBreaker {
-    #[default]
     Missions,
     Everywhere,
 }
@@ -214,15 +235,13 @@ impl File {
             ));
         }
         // Every hook reads the settings, so the patterns are not compiled here. `hcx doctor` and each review do that.
-        if let Some(line) = check
-            .protects
-            .iter()
-            .find(|line| !Patterns::can_match(line))
-        {
-            return Err(self.invalid(
-                format!("checks.{name}.protects has {line:?}, which matches no file"),
-                "Write it as in a .gitignore file.",
-            ));
+        for (key, lines) in [("protects", &check.protects), ("paths", &check.paths)] {
+            if let Some(line) = lines.iter().find(|line| !Patterns::can_match(line)) {
+                return Err(self.invalid(
+                    format!("checks.{name}.{key} has {line:?}, which matches no file"),
+                    "Write it as in a .gitignore file.",
+                ));
+            }
         }
         Ok(())
     }
@@ -231,6 +250,25 @@ impl File {
         let mut entry = self.server.clone().unwrap_or_default();
         entry.ca_file = entry.ca_file.map(|file| environment.home.root.join(file));
         Server::choose(&environment.server, &entry)
+    }
+
+    /// The user's file, with what it allows in this project.
+    pub fn within(mut self, project: &Project) -> Self {
+        let own = self
+            .projects
+            .get(project.main_root())
+            .cloned()
+            .unwrap_or_default();
+        for check in &own.exempt {
+            self.sandbox
+                .exempt
+                .get_or_insert_default()
+                .push(check.run.clone());
+        }
+        Self {
+            exempt_checks: own.exempt,
+            ..self
+        }
     }
 
     pub fn limits_sessions(&self) -> bool {
@@ -244,7 +282,7 @@ impl File {
     }
 
     pub fn breaks_loops_everywhere(&self) -> bool {
-        self.budget.loop_breaker == LoopBreaker::Everywhere
+        self.budget.loop_breaker == Some(LoopBreaker::Everywhere)
     }
 
     pub fn governs(&self) -> bool {

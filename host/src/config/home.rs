@@ -77,6 +77,16 @@ impl Home {
         self.root.join("checks")
     }
 
+    /// Holds, for each worktree, what its checks have found.
+    pub fn verdicts(&self) -> PathBuf {
+        self.root.join("verdicts")
+    }
+
+    /// Its time is when the home was last pruned.
+    pub fn pruned(&self) -> PathBuf {
+        self.root.join("pruned")
+    }
+
     /// Where those who wait for mail listen.
     pub fn mail_signals(&self) -> PathBuf {
         self.root.join("bells")

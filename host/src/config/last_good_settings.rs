@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::file::{ADMINISTRATORS_FILE, File, parse_toml};
 use super::salvage::Salvaged;
-use super::settings::{SessionLimits, Settings, Toolset};
+use super::settings::{Extent, SessionLimits, Settings, Toolset};
 use super::{Environment, Home, Project, salvage};
 use crate::domain::{Error, Result};
 use crate::os::files;
@@ -110,7 +110,9 @@ fn personal(settings: &Settings) -> Settings {
         ..settings.clone()
     };
     personal.policies.retain(|spec| {
-        spec.is_built_in() && spec.name == "budget" || spec.applies_everywhere || spec.is_personal
+        spec.is_built_in() && spec.name == "budget"
+            || spec.extent == Extent::Everywhere
+            || spec.is_personal
     });
     personal
 }
@@ -120,7 +122,7 @@ fn combine(environment: &Environment, user: &File, project: &File) -> Result<Set
     settings.server = user.server(environment)?;
     if settings.server.is_some() {
         let is_needed =
-            settings.watches_sessions() || settings.policies.iter().any(|spec| spec.is_personal);
+            settings.limits_sessions() || settings.policies.iter().any(|spec| spec.is_personal);
         settings.personal = is_needed.then(|| personal(&settings).into());
         settings.session_limits = SessionLimits::default();
         settings.policies.clear();
@@ -136,10 +138,14 @@ impl Settings {
     /// Like `load`, but also finds the team's server. With a server, its policies decide, and this
     /// machine's files can only switch the bus and memory off.
     pub fn for_client(environment: &Environment, project: &Project) -> Result<Self> {
-        let [user, project] = sources(&environment.home, project);
-        let settings = combine(environment, &user.parse()?, &project.parse()?)?;
-        user.remember();
-        project.remember();
+        let [users, projects] = sources(&environment.home, project);
+        let settings = combine(
+            environment,
+            &users.parse()?.within(project),
+            &projects.parse()?,
+        )?;
+        users.remember();
+        projects.remember();
         Ok(settings)
     }
 
@@ -152,14 +158,15 @@ impl Settings {
             Ok(settings) => return Ok((settings, None)),
             Err(fault) => fault,
         };
-        let [user, project] = sources(&environment.home, project);
+        let [user, projects] = sources(&environment.home, project);
         let are_valid = |user: &File, project: &File| {
             Self::of_files(&environment.home, user.clone(), project.clone()).is_ok()
         };
         let user = user
             .or_stand_in(&|user| are_valid(user, &File::default()))
-            .ok_or(fault.clone())?;
-        let project = project
+            .ok_or(fault.clone())?
+            .within(project);
+        let project = projects
             .or_stand_in(&|project| are_valid(&user, project))
             .ok_or(fault.clone())?;
         Ok((

@@ -26,7 +26,7 @@ impl Settings {
     pub fn load(home: &Home, project: &Project) -> Result<Self> {
         Self::of_files(
             home,
-            File::read(home.settings_file())?,
+            File::read(home.settings_file())?.within(project),
             File::read(project.settings_file())?,
         )
     }

@@ -27,7 +27,7 @@ pub struct Setting {
 pub fn explain(home: &Home, project: &Project) -> Result<Vec<Setting>> {
     let files = layers::stack(
         home,
-        File::read(home.settings_file())?,
+        File::read(home.settings_file())?.within(project),
         File::read(project.settings_file())?,
     )?;
     let mut settings = BTreeMap::<String, Setting>::new();
@@ -84,7 +84,11 @@ fn flattened(settings: &Settings, files: &[File]) -> BTreeMap<String, Value> {
         put_table(&format!("budget.{name}"), as_written(limits));
     }
     put_table("budget.quota", json!(limits.quota));
-    let loop_breaker = if files.iter().any(File::breaks_loops_everywhere) {
+    let loop_breaker = if settings
+        .policies
+        .iter()
+        .any(|spec| spec.extent != super::Extent::Missions)
+    {
         "everywhere"
     } else {
         "missions"
@@ -97,6 +101,7 @@ fn flattened(settings: &Settings, files: &[File]) -> BTreeMap<String, Value> {
         "tasks",
         json!({ "max_attempts": settings.max_attempts, "check_wait_seconds": settings.check_wait_seconds }),
     );
+    put_table("history", json!(settings.history));
     put_table("bus", json!(settings.bus));
     put_table("memory", json!(settings.memory));
     put_table("sandbox", json!({ "exempt": settings.unsandboxed }));
@@ -117,7 +122,7 @@ fn flattened(settings: &Settings, files: &[File]) -> BTreeMap<String, Value> {
         put_table(&format!("checks.{name}"), json!(check));
         put_table(
             &format!("checks.{name}"),
-            json!({ "protects": check.protects }),
+            json!({ "protects": check.protects, "optional": check.optional }),
         );
     }
     for file in files {

@@ -43,6 +43,7 @@ pub struct Settings {
     pub toolsets: Vec<Toolset>,
     pub bus: BusLimits,
     pub memory: MemorySettings,
+    pub history: HistorySettings,
     /// The program and arguments that are given each piece of news. Empty if there is none.
     pub notify: Vec<String>,
     /// Present in team mode, where its settings decide.
@@ -98,6 +99,14 @@ pub struct BusLimits<T = u32> {
     /// How often a task is claimed before its claimants' deaths fail it.
     pub max_claims: T,
     pub task_timeout_seconds: T,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct HistorySettings {
+    /// Whether sessions' turns are recorded. Missions take their snapshots regardless.
+    pub enabled: bool,
+    pub keep_days: u16,
+    pub max_mb: u32,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -212,10 +221,18 @@ pub struct PolicySpec {
     pub settings: Map<String, Value>,
     /// Whether another process is still compiling it, so that this one must not wait for that.
     pub compiling: bool,
-    /// Whether the settings have switched this built-in on outside missions too.
-    pub applies_everywhere: bool,
+    pub extent: Extent,
     /// Whether it is asked on the agent's own machine even where a team's server decides.
     pub is_personal: bool,
+}
+
+/// Where the built-in loop breaker applies.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Extent {
+    Missions,
+    /// Nobody asked for it outside missions, so a fault there denies no call.
+    EverywhereByDefault,
+    Everywhere,
 }
 
 impl PolicySpec {
@@ -237,18 +254,24 @@ impl PolicySpec {
         self.mode != Mode::Off
             && (!self.is_built_in()
                 || self.is_rules()
-                || self.applies_everywhere
+                || self.extent != Extent::Missions
                 || self.settings.contains_key("require_mission"))
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
     pub run: Vec<String>,
     pub timeout_seconds: Option<std::num::NonZeroU32>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
+    /// Whether it is left out when a session's turn ends.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub missions_only: bool,
+    /// If any patterns are given, it runs only when a file that they match has changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
     /// The folder that it runs in, from the root of the worktree.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cwd: Option<ProjectPath>,
@@ -270,6 +293,18 @@ impl Check {
         })
     }
 
+    /// A pattern that cannot be read must not switch the check off.
+    pub fn is_concerned_by<'a>(&self, mut changed: impl Iterator<Item = &'a ProjectPath>) -> bool {
+        self.paths.is_empty()
+            || Patterns::new(&self.paths)
+                .map_or(true, |it| changed.any(|path| it.matches(path.as_str())))
+    }
+
+    /// Two checks with the same identity run the same thing.
+    pub fn identity(&self) -> Digest {
+        Digest::of(serde_json::json!([self.run, self.cwd, self.env]).to_string())
+    }
+
     pub fn has_cwd_or_env(&self) -> bool {
         self.cwd.is_some() || !self.env.is_empty()
     }
@@ -287,11 +322,25 @@ impl Settings {
 
     /// Whether every thread is metered, in a mission or not.
     pub fn watches_sessions(&self) -> bool {
-        !self.session_limits.is_empty()
-            || self
-                .policies
-                .iter()
-                .any(|spec| spec.applies_everywhere && spec.mode != Mode::Off)
+        self.limits_sessions() || self.breaks_loops(Extent::EverywhereByDefault)
+    }
+
+    /// Whether a file has asked for that.
+    pub fn limits_sessions(&self) -> bool {
+        !self.session_limits.is_empty() || self.breaks_loops(Extent::Everywhere)
+    }
+
+    fn breaks_loops(&self, extent: Extent) -> bool {
+        self.policies
+            .iter()
+            .any(|spec| spec.extent == extent && spec.mode != Mode::Off)
+    }
+
+    /// Whether the user's own file, and not only a project's, defines this check.
+    pub fn is_users(&self, check: &Check) -> bool {
+        self.users_checks
+            .iter()
+            .any(|own| own.identity() == check.identity())
     }
 
     /// Whether the built-in policy of this name is in force, and its denials take effect.

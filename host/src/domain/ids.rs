@@ -43,6 +43,10 @@ numbered_id! {
     TaskId, 't', "task_id", "expected a task id such as t3"
 }
 numbered_id! {
+    /// Sessions are numbered from 1 within a scope.
+    SessionId, 's', "session_id", "expected a session id such as s12"
+}
+numbered_id! {
     /// Messages are numbered from 1 across the whole bus.
     MessageId, 'b', "message_id", "expected a message id such as b3"
 }
@@ -76,6 +80,31 @@ impl FromStr for TaskOrMission {
     }
 }
 
+/// Anything that has changes and a cost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+pub enum WorkId {
+    Session(SessionId),
+    Planned(TaskOrMission),
+}
+
+impl FromStr for WorkId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let id = text
+            .parse()
+            .map(Self::Session)
+            .or_else(|_| text.parse().map(Self::Planned));
+        id.map_err(|_| "expected a session such as s12, a mission such as m1 or a task such as t3")
+    }
+}
+
+/// Tells a session's turns apart, and orders them: the microsecond at which the agent's machine saw the turn begin.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, JsonSchema,
+)]
+pub struct TurnKey(pub i64);
+
 /// What the person can settle: a task's question or result, or a request that a policy has left to them.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Display, SerializeDisplay, DeserializeFromStr, JsonSchema,
@@ -99,7 +128,9 @@ impl FromStr for ItemId {
 }
 
 /// The program that runs an agent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum HostId {
     #[default]

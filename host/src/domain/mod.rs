@@ -27,6 +27,7 @@ pub use agents::hook::{
     Rewrite, SpawnRequest, StartReason, ToolAction, ToolCall, ToolInput,
 };
 pub use agents::said::{Notice, Said, Topic};
+pub use agents::turns::{CheckOutcome, Session, Spent, Turn, Verdict};
 pub use changes::attribution::{Party, Phase, is_by_product};
 pub use changes::change_records::{
     Acceptance, Acceptances, Attempt, Diff, Presence, Series, TaskChanges, TreeRecord,
@@ -36,12 +37,14 @@ pub use changes::change_set::{
     Suspect,
 };
 pub use changes::evidence::{CheckRun, Evidence, Stored, Workplace};
+pub use changes::test_counts::TestCounts;
 pub use changes::write_scope::{Coverage, Patterns, WriteScope};
 pub use error::{Code, Error, Result};
 pub use event::{Event, EventKind, MailStep, Subject};
 pub use ids::{
     AgentId, ApprovalId, BusName, Citation, ContractId, Digest, HandoffId, HostId, ItemId,
-    MemoryId, MessageId, MissionId, Scope, TaskId, TaskOrMission, ThreadId, TokenName,
+    MemoryId, MessageId, MissionId, Scope, SessionId, TaskId, TaskOrMission, ThreadId, TokenName,
+    TurnKey, WorkId,
 };
 pub use memory::fact::{Memory, MemoryState, Source};
 pub use memory::handoff::{Contract, ContractOutcome, Drift, Handoff, HandoffNotes, Worktree};
@@ -68,4 +71,4 @@ pub use tasks::task::{
 };
 pub use tasks::transition::Action;
 pub use text::Text;
-pub use time::Timestamp;
+pub use time::{Span, Timestamp};

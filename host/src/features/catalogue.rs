@@ -7,6 +7,7 @@ use super::memory::{capture, edit, forget, inspect, recall, vectors};
 use super::missions::{
     allocate, claim, control, direct, recovery, report, status, timeline, writes,
 };
+use super::sessions::{review, turns, views};
 use crate::config::Toolset;
 use crate::domain::Result;
 use crate::engine::{Abort, Audience, Catalogue, Context, Housekeeping, Tool};
@@ -51,7 +52,7 @@ const OPERATOR: &[Tool] = tools![People, None;
     about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,
     upload::Upload, upload::FindLacking,
     diff::Refresh, diff::Show, accept::Accept, revert::Revert, run_checks::List, report::Get,
-    list::List, show_task::Show, settle::Settle, news::Unsent, news::Claim,
+    list::List, show_task::Show, settle::Settle, views::List, views::Show, views::Latest, turns::Record, review::Review, review::Conclude, review::Clear, review::Accept, news::Unsent, news::Claim,
 ];
 
 pub static CATALOGUE: Catalogue = Catalogue {

@@ -12,7 +12,7 @@ use super::limits::stop::Assessment;
 use super::limits::thread::Thread;
 use super::limits::{holds, stop, uncounted};
 use super::missions::hooks::Plan;
-use super::{approvals, bus, handoffs, inbox, memory, missions};
+use super::{approvals, bus, handoffs, inbox, memory, missions, sessions};
 use crate::config::Toolset;
 use crate::domain::{HookKind, HookVerdict, StartReason};
 use crate::engine::{Abort, Call, Context, catch};
@@ -71,6 +71,7 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
         extras,
         ..
     } = opinions;
+    answer.may_be_stopped = thread.may_be_stopped();
     answer.verdict = stop.verdict.and(answer.verdict).and(extras.verdict);
     answer.verdict.context.extend(
         call.pending
@@ -112,6 +113,7 @@ fn gather(cx: &Context, hook: &HookCall) -> Result<Opinions, Abort> {
             .unwrap_or(false);
     let remembers = cx.settings.has(Toolset::Memory);
     let needs_write = thread.has_news
+        || hook.turn.is_some()
         || mission.needs_write()
         || has_mail
         || stop.has_news(&thread.me)
@@ -155,6 +157,8 @@ fn record(cx: &Context, hook: &HookCall, opinions: &Opinions) -> Result<HookAnsw
     let event = &hook.event;
     let caught_up = uncounted::record(cx, hook)?;
     thread.save(cx, event, !mission.charges_the_caller(event))?;
+    // This comes before a tool call is charged, since the response that makes the call belongs to the new turn.
+    sessions::turns::follow(cx, hook)?;
     let mut answer = HookAnswer {
         caught_up,
         ..missions::hooks::record(cx, hook, thread, mission)?

@@ -16,6 +16,7 @@ pub mod inbox;
 pub mod limits;
 pub mod memory;
 pub mod missions;
+pub mod sessions;
 #[cfg(test)]
 mod simulation;
 pub mod tasks;

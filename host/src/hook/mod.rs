@@ -13,11 +13,12 @@ use std::sync::{Arc, mpsc};
 use serde_json::Value;
 
 use crate::client::hooks::invocation::Invocation;
-use crate::client::hooks::{decide, fault, halt};
+use crate::client::hooks::{decide, fault, halt, stop_checks, turns};
 use crate::client::remote::HookFault;
 use crate::client::thread_record::ThreadRecord;
 use crate::config::{Environment, Home};
-use crate::domain::{HookVerdict, Result};
+use crate::conventions::CHECKS_VARIABLE;
+use crate::domain::{Error, HookVerdict, Result};
 use crate::hosts::{Host, Payload};
 use crate::os::panics::catch_panic;
 use crate::policy::{self, Gate};
@@ -27,6 +28,13 @@ const USUAL_BYTES: usize = 4 << 10;
 
 /// What to print for the event on `stdin`. Fails only if that is no event.
 pub fn run(host: &dyn Host, mut stdin: impl Read) -> Result<Option<Value>> {
+    if std::env::var_os(CHECKS_VARIABLE).is_some_and(|step| step == "checks") {
+        let hook = Invocation::of(host.decode(&mut stdin)?, ".".as_ref());
+        return Ok(hook.and_then(|hook| {
+            hook.payload
+                .encode(&stop_checks::answer(Environment::load(), &hook))
+        }));
+    }
     let home = Environment::home().ok();
     let mut start = Vec::with_capacity(USUAL_BYTES);
     let read = stdin
@@ -67,6 +75,13 @@ fn decide_and_encode(
     relayed: Option<relay::Outcome>,
 ) -> Option<Value> {
     let hook = Arc::new(hook);
+    let followed = environment
+        .as_ref()
+        .ok()
+        .filter(|_| relayed.is_none())
+        .map(|environment| {
+            catch_panic(|| Ok::<_, Error>(turns::follow(environment, &hook))).unwrap_or_default()
+        });
     let outcome = relayed.unwrap_or_else(|| decide_in_time(environment.clone()?, &hook));
     let verdict = outcome.unwrap_or_else(|fault| fault::verdict(home.as_ref(), &hook, &fault));
 
@@ -79,7 +94,8 @@ fn decide_and_encode(
             decide_in_time(environment.clone(), &Arc::new(again)).ok()
         });
     }
-    hook.payload.encode(&verdict)
+    hook.payload
+        .encode(&verdict.and(followed.unwrap_or_default()))
 }
 
 /// Decides on another thread, so that this one can give up at the deadline whatever that is waiting for.

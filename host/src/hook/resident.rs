@@ -10,8 +10,8 @@ use std::thread::Builder;
 use std::time::Duration;
 
 use super::relay::{self, Address, MAX_BYTES, NO_OPINION, TAKEN, TIME_TO_TAKE};
-use crate::client::hooks::decide;
 use crate::client::hooks::invocation::Invocation;
+use crate::client::hooks::{decide, turns};
 use crate::config::Environment;
 use crate::domain::HookKind;
 use crate::hosts::Host;
@@ -102,7 +102,9 @@ impl Resident {
             .host
             .decode(&mut (&stream).take(MAX_BYTES as u64))
             .map_err(io::Error::other)?;
-        let Some(hook) = Invocation::of(input, ".".as_ref()).filter(is_for_the_resident) else {
+        let Some(hook) = Invocation::of(input, ".".as_ref())
+            .filter(|hook| is_for_the_resident(hook) && !turns::is_needed(&self.environment, hook))
+        else {
             return Ok(());
         };
         // This fails if the hook has given up, and is deciding by itself.

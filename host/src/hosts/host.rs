@@ -11,10 +11,10 @@ use serde_json::{Map, Value};
 use super::finding::Findings;
 use super::history::{Summary, Transcript};
 use super::setup::{Install, Installed, Place, Route, Trials};
-use crate::config::Settings;
+use crate::config::{Project, Settings};
 use crate::domain::{
     Caller, Error, HookEvent, HookVerdict, Meter, Origin, ProcessId, Reading, Result, ThreadId,
-    Tokens, ToolInput, UsageLimit, WorkerSpec,
+    Timestamp, Tokens, ToolInput, UsageLimit, WorkerSpec,
 };
 
 pub trait Host: Sync {
@@ -34,6 +34,12 @@ pub trait Host: Sync {
     fn find_transcript(&self, thread: &ThreadId) -> Option<PathBuf>;
     /// Whether the thread's transcript shows that this turn is over.
     fn has_ended(&self, thread: &ThreadId, turn: &str) -> bool;
+    /// When a thread's tools ran, from its call at `first_call_at` on. Its transcript was `offset` bytes long then.
+    fn tool_runs(&self, transcript: &Path, offset: u64, first_call_at: Timestamp) -> Vec<ToolRun>;
+
+    /// Whether the transcript, beyond `offset`, shows a turn's end and no later turn.
+    fn is_idle(&self, transcript: &Path, offset: u64) -> bool;
+
     /// Present if the thread's last turn failed because the subscription is used up.
     fn usage_limit(&self, thread: &ThreadId) -> Option<UsageLimit>;
     /// All of this user's transcripts, each by a name that lasts as long as it does.
@@ -45,8 +51,15 @@ pub trait Host: Sync {
     fn running(&self) -> Option<Box<dyn Running>>;
 
     fn program(&self) -> Result<PathBuf>;
-    /// Has `program` run `argv` with no network, able to write only its working directory and the temporary folder.
-    fn sandboxed(&self, program: &Path, argv: &[String]) -> Command;
+    /// Has `program` run `argv`, able to write only the worktree and the temporary folder, and not to read what the user denies.
+    fn sandboxed(&self, program: &Path, root: &Path, has_network: bool, argv: &[String])
+    -> Command;
+
+    /// The paths in this worktree that the user keeps from agents, as the lines of a `.gitignore` file.
+    fn denied_paths(&self, root: &Path) -> Vec<String>;
+
+    /// Whether the person has told the host that they trust this project.
+    fn trusts(&self, project: &Project) -> bool;
     /// The arguments for one turn of a worker, which gets its prompt on stdin.
     fn turn_arguments(&self, spec: &WorkerSpec, resumed: Option<&ThreadId>) -> Result<Vec<String>>;
     fn interactive_arguments(
@@ -78,10 +91,32 @@ pub trait Payload: Send + Sync {
     fn thread_dir(&self) -> Option<&Path>;
     fn prompt(&self) -> Option<&str>;
     fn tool_input(&self) -> ToolInput;
+
+    /// The command line of a shell call.
+    fn command(&self) -> Option<&str>;
     /// Why the parts that a model or a person wrote are missing, if they could not be read.
     fn unreadable(&self) -> Option<&Error>;
     /// What the hook is to print. None is no opinion.
     fn encode(&self, verdict: &HookVerdict) -> Option<Value>;
+}
+
+#[derive(Clone, Copy)]
+pub struct ToolRun {
+    pub from: Timestamp,
+    /// None while its end has not been seen.
+    pub to: Option<Timestamp>,
+    /// Whether it is a process that a call has left running. Nobody says when that ends.
+    pub is_background: bool,
+}
+
+impl From<Timestamp> for ToolRun {
+    fn from(from: Timestamp) -> Self {
+        Self {
+            from,
+            to: None,
+            is_background: false,
+        }
+    }
 }
 
 pub struct CallOrigin {

@@ -8,7 +8,7 @@ pub mod lines;
 pub mod setup;
 mod shell;
 
-pub use host::{CallOrigin, Host, Payload, Running, WorkerEvent};
+pub use host::{CallOrigin, Host, Payload, Running, ToolRun, WorkerEvent};
 use serde_json::{Map, Value};
 pub use shell::{anonymous, given_bus_name};
 
@@ -34,4 +34,11 @@ pub fn caller_of_shell() -> Result<Option<Caller>> {
     ALL.iter()
         .find_map(|host| host.caller_of_shell().transpose())
         .transpose()
+}
+
+/// The paths in a worktree that the user keeps from the agents of any host, as the lines of a `.gitignore` file.
+pub fn denied_paths(root: &std::path::Path) -> Vec<String> {
+    ALL.iter()
+        .flat_map(|host| host.denied_paths(root))
+        .collect()
 }

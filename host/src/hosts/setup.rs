@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::config::edits::Change;
-use crate::config::{Home, Project};
+use crate::config::{Check, Home, Project};
 use crate::domain::Result;
 
 pub struct Place {
@@ -55,6 +55,8 @@ pub struct Install {
     pub uses_newest_models: bool,
     /// Whether a team's server decides the settings.
     pub is_team: bool,
+    /// The project's tests, once they have been seen to pass.
+    pub check: Option<Check>,
 }
 
 pub struct Installed {

@@ -6,15 +6,24 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::{TIMEOUT, open_existing};
+use crate::client::Client;
+use crate::client::history::History;
 use crate::client::machine::Machine;
+use crate::client::snapshots::Lease;
 use crate::client::thread_record::ThreadRecord;
-use crate::client::{Client, snapshots};
-use crate::config::{Environment, Settings};
+use crate::config::{Environment, HistorySettings, Home, Settings};
 use crate::domain::{AgentId, Approval, Digest, Error, MissionId, Result, Scope, Timestamp};
 use crate::features::missions::control::{InUse, MissionIds};
 use crate::os::clock;
-use crate::os::files::{self};
+use crate::os::files::{
+    entries, {self},
+};
 use crate::store::{Ledger, Tx};
+
+const DAY_MS: i64 = 86_400_000;
+const UNKNOWN_MISSION_DAYS: i64 = 90;
+/// How many tests a check runs is remembered for this much longer than anything else.
+const VERDICT_DAYS: i64 = 365;
 
 #[derive(Default, Serialize)]
 pub struct Collected {
@@ -25,7 +34,7 @@ pub struct Collected {
     pub prompts: u64,
     pub decisions: u64,
     pub messages: u64,
-    /// One for each worktree of a mission.
+    /// One for each turn, and for each worktree of a mission.
     pub snapshots: u64,
     /// The total size of the files that were removed.
     pub bytes: u64,
@@ -40,7 +49,7 @@ struct Sweep {
 pub fn collect_garbage(environment: &Environment, days: u16, dry_run: bool) -> Result<Collected> {
     let now = clock::now();
     let mut sweep = Sweep {
-        before: Timestamp(now.0 - i64::from(days) * 86_400_000),
+        before: Timestamp(now.0 - i64::from(days) * DAY_MS),
         dry_run,
         bytes: 0,
     };
@@ -49,9 +58,7 @@ pub fn collect_garbage(environment: &Environment, days: u16, dry_run: bool) -> R
     }
     let home = &environment.home;
     let mut collected = Collected::default();
-    let mut markers = sweep.old_in(&home.sessions());
 
-    let mut snapshots = sweep.old_in(&home.snapshots());
     if home.ledger.exists() {
         let ledger = Ledger::in_home(home, TIMEOUT)?;
         let old = entries(&home.artifacts).flat_map(|folder| sweep.old_in(&folder));
@@ -86,45 +93,46 @@ pub fn collect_garbage(environment: &Environment, days: u16, dry_run: bool) -> R
             sweep.remove(files.into_iter().map(|(_, file)| file).collect())
         })?;
     }
-    let missions = Missions::of(environment)?;
-    snapshots.retain(|folder| {
-        snapshots::owner_of(folder)
-            .is_none_or(|(scope, id)| missions.ended_before(&scope, id, sweep.before))
-    });
-    // A session's record is kept while its scope has an open mission, or its hooks would stop governing it.
-    markers.retain(|file| {
-        let scope = ThreadRecord::read_file(&file.with_extension("json"))
-            .ok()
-            .and_then(|record| record.mission);
-        scope.is_none_or(|scope| missions.are_all_ended(&scope))
-    });
-
     let mut drafts = sweep.old_in(&home.artifacts);
     drafts.retain(|file| {
         file.file_name()
             .is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp"))
     });
-    let mut logs = [
-        sweep.old_in(&home.workers()),
-        sweep.old_in(&home.check_runs()),
-    ]
-    .concat();
-    logs.retain(|file| file.extension().is_none_or(|kind| kind != "lock"));
     collected.artifacts += sweep.remove(drafts)?;
-    collected.logs = sweep.remove(logs)?;
-    collected.snapshots = sweep.remove(snapshots)?;
-    collected.markers = sweep.remove(
-        [
-            markers,
-            sweep.old_in(&home.mail_signals()),
-            sweep.old_in(&home.uncounted_calls()),
-        ]
-        .concat(),
-    )?;
+    let missions = Missions::of(environment)?;
+    (collected.logs, collected.markers) = sweep.scratch_files(home, &missions)?;
+    collected.snapshots = sweep.snapshots(home, &missions)?;
     Ok(Collected {
         bytes: sweep.bytes,
         ..collected
     })
+}
+
+/// Once a day, clears away the snapshots and scratch files that the settings no longer keep. No record of a ledger is touched.
+pub fn prune_if_due(environment: &Environment, limits: HistorySettings) -> Result<()> {
+    let (home, now) = (&environment.home, clock::now());
+    if home.pruned().exists() && !is_before(&home.pruned(), Timestamp(now.0 - DAY_MS)) {
+        return Ok(());
+    }
+    files::store(&home.pruned(), "")?;
+    let missions = Missions::of(environment)?;
+    let mut age = i64::from(limits.keep_days) * DAY_MS;
+    let mut sweep = Sweep {
+        before: Timestamp(now.0 - age),
+        dry_run: false,
+        bytes: 0,
+    };
+    sweep.scratch_files(home, &missions)?;
+    // The last hour is kept whatever it takes.
+    while age >= DAY_MS / 24 {
+        sweep.before = Timestamp(now.0 - age);
+        sweep.snapshots(home, &missions)?;
+        if size_of(&home.snapshots()) <= u64::from(limits.max_mb) * 1_000_000 {
+            break;
+        }
+        age /= 2;
+    }
+    Ok(())
 }
 
 /// The ledger that knows this machine's missions. Whatever it does not know to have ended is kept.
@@ -182,6 +190,14 @@ impl Missions {
             .is_some_and(|ids| ids.ended.contains(&id))
     }
 
+    /// A mission that the ledger does not know at all may be that of another ledger, or have been refused as it was opened.
+    fn needs(&self, lease: &Lease, since: Timestamp) -> bool {
+        let is_recent = clock::now().0 - lease.renewed_at.0 < UNKNOWN_MISSION_DAYS * DAY_MS;
+        self.in_use(&lease.scope, since).is_none_or(|ids| {
+            ids.in_use.contains(&lease.mission) || is_recent && !ids.ended.contains(&lease.mission)
+        })
+    }
+
     fn are_all_ended(&self, scope: &Scope) -> bool {
         self.in_use(scope, Timestamp(i64::MAX))
             .is_some_and(|ids| ids.in_use.is_empty())
@@ -214,12 +230,14 @@ fn collect_in_database(ledger: &Ledger, now: Timestamp, sweep: &Sweep) -> Result
     ledger.write_across(|tx| tx.attempt(|| forget(tx), |it| it.is_ok() && !sweep.dry_run)?)
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder)
-        .into_iter()
+fn size_of(path: &Path) -> u64 {
+    let walk = ignore::WalkBuilder::new(path)
+        .standard_filters(false)
+        .build();
+    let files = walk
         .flatten()
-        .flatten()
-        .map(|entry| entry.path())
+        .filter_map(|it| it.path().symlink_metadata().ok());
+    files.filter(|it| it.is_file()).map(|it| it.len()).sum()
 }
 
 /// The digest of an artifact's file. None for a file that is not where the store would have put it.
@@ -247,18 +265,56 @@ impl Sweep {
         entries(folder).filter(|path| self.is_old(path)).collect()
     }
 
+    /// Returns how many logs and how many markers it removed.
+    fn scratch_files(&mut self, home: &Home, missions: &Missions) -> Result<(u64, u64)> {
+        let mut logs = [
+            self.old_in(&home.workers()),
+            self.old_in(&home.check_runs()),
+        ]
+        .concat();
+        logs.retain(|file| file.extension().is_none_or(|kind| kind != "lock"));
+        let mut markers = self.old_in(&home.sessions());
+        // A session's record is kept while its scope has an open mission, or its hooks would stop governing it.
+        markers.retain(|file| {
+            let scope = ThreadRecord::read_file(&file.with_extension("json"))
+                .ok()
+                .and_then(|record| record.mission);
+            scope.is_none_or(|scope| missions.are_all_ended(&scope))
+        });
+        let long_ago = Timestamp(self.before.0 - VERDICT_DAYS * DAY_MS);
+        markers.extend(entries(&home.verdicts()).filter(|file| is_before(file, long_ago)));
+        markers.extend(
+            [home.mail_signals(), home.uncounted_calls()]
+                .iter()
+                .flat_map(|folder| self.old_in(folder)),
+        );
+        Ok((self.remove(logs)?, self.remove(markers)?))
+    }
+
+    fn snapshots(&mut self, home: &Home, missions: &Missions) -> Result<u64> {
+        let mut count = 0;
+        for folder in entries(&home.snapshots()) {
+            let history = History::in_folder(home, folder.clone());
+            if let Some((scope, id)) = history.store.owner() {
+                if self.is_old(&folder) && missions.ended_before(&scope, id, self.before) {
+                    count += self.remove(vec![folder])?;
+                }
+            } else {
+                let size = size_of(&folder);
+                count += history.prune(
+                    self.before,
+                    |lease| missions.needs(lease, self.before),
+                    self.dry_run,
+                )?;
+                self.bytes += size.saturating_sub(size_of(&folder));
+            }
+        }
+        Ok(count)
+    }
+
     fn remove(&mut self, paths: Vec<PathBuf>) -> Result<u64> {
         for path in &paths {
-            let walk = ignore::WalkBuilder::new(path)
-                .standard_filters(false)
-                .build();
-            let files = walk
-                .flatten()
-                .filter_map(|it| it.path().symlink_metadata().ok());
-            self.bytes += files
-                .filter(|it| it.is_file())
-                .map(|it| it.len())
-                .sum::<u64>();
+            self.bytes += size_of(path);
             if !self.dry_run {
                 let removed = if path.is_dir() {
                     fs::remove_dir_all(path)

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 pub use backup::{backup, restore};
 pub use copy::Copied;
-pub use gc::collect_garbage;
+pub use gc::{collect_garbage, prune_if_due};
 pub use migrate::{migrate_from, migrate_to};
 
 use crate::config::Environment;

@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder, Metadata};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 
@@ -34,6 +34,36 @@ pub fn read_if_present(path: &Path) -> Result<Option<String>> {
         }),
         Err(cause) => Err(Error::storage(path, cause)),
     }
+}
+
+/// Reads one of hcx's own files. None if there is none.
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    match fs::read(path) {
+        Ok(bytes) => serde_json::from_slice(&bytes)
+            .map(Some)
+            .map_err(|cause| Error::storage(path, cause)),
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        Err(cause) => Err(Error::storage(path, cause)),
+    }
+}
+
+/// Reads each `.json` file in a folder, in no order.
+pub fn read_all_json<T: serde::de::DeserializeOwned>(folder: &Path) -> Result<Vec<(PathBuf, T)>> {
+    let files = entries(folder).filter(|file| file.extension().is_some_and(|kind| kind == "json"));
+    files
+        .filter_map(|file| Some(read_json(&file).transpose()?.map(|value| (file, value))))
+        .collect()
+}
+
+/// A folder that is missing, or cannot be read, has none.
+pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }
 
 /// Replaces a file so that a reader sees all of the old content or all of the new. The old file's

@@ -9,6 +9,7 @@ pub mod files;
 pub mod git;
 pub mod liveness;
 pub mod lock;
+pub mod loopback;
 pub mod panics;
 pub mod process;
 pub mod random;

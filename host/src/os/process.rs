@@ -106,9 +106,24 @@ impl Group {
 
     /// Waits for the command, then ends whatever is left of its group.
     pub fn wait(self, timeout: Duration) -> Exit {
+        self.wait_unless(timeout, || false)
+    }
+
+    /// Like [`Self::wait`], but it also gives up once `is_abandoned`, which it asks several times a second.
+    pub fn wait_unless(self, timeout: Duration, is_abandoned: impl Fn() -> bool) -> Exit {
+        const POLL: Duration = Duration::from_millis(100);
         let (sender, ended) = mpsc::channel();
         self.watch(sender);
-        let timed_out = ended.recv_timeout(timeout).is_err();
+        let started = Instant::now();
+        let mut timed_out = false;
+        while !timed_out
+            && ended
+                .recv_timeout(POLL.min(timeout.saturating_sub(started.elapsed())))
+                .is_err()
+            && !is_abandoned()
+        {
+            timed_out = started.elapsed() >= timeout;
+        }
         let exit = self.end();
         if timed_out { Exit::TimedOut } else { exit }
     }

@@ -128,7 +128,7 @@ impl Policy {
                 mode_for_operators_limits: None,
                 settings: Map::new(),
                 compiling: false,
-                applies_everywhere: false,
+                extent: crate::config::Extent::Missions,
                 is_personal: false,
             },
         );

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::component::known_gates;
 use super::{Facts, Gate, Opinion, Policy, Request};
-use crate::config::{Home, Mode, PolicySpec};
+use crate::config::{Extent, Home, Mode, PolicySpec};
 use crate::domain::{Code, Decision, Error, PolicyVerdict, Step, Subject, secrets};
 
 /// Each is loaded when it is first needed. One that cannot be loaded stays in the set, and fails when asked.
@@ -27,13 +27,16 @@ pub enum Occasion {
     InMission,
     /// In a mission on which the operator has put limits.
     UnderOperatorsLimits,
+    /// A session's turn is ending. A team's own component expects a mission at the change gate, and is not asked.
+    EndOfTurn,
 }
 
 impl Occasion {
     fn mode_of(self, spec: &PolicySpec) -> Mode {
         match self {
             Self::OutOfMission if !spec.reaches_beyond_missions() => Mode::Off,
-            Self::OutOfMission | Self::InMission => spec.mode,
+            Self::EndOfTurn if !spec.is_built_in() => Mode::Off,
+            Self::OutOfMission | Self::InMission | Self::EndOfTurn => spec.mode,
             Self::UnderOperatorsLimits => spec
                 .mode
                 .max(spec.mode_for_operators_limits.unwrap_or(Mode::Off)),
@@ -81,9 +84,10 @@ impl Policies {
 
     /// Whether one of these policies would enforce a gate in a session that has no mission.
     pub fn enforce_beyond_missions(home: &Home, specs: &[PolicySpec], gates: &[Gate]) -> bool {
-        let mut enforcing = specs
-            .iter()
-            .filter(|spec| Occasion::OutOfMission.mode_of(spec) == Mode::Enforce);
+        let mut enforcing = specs.iter().filter(|spec| {
+            Occasion::OutOfMission.mode_of(spec) == Mode::Enforce
+                && spec.extent != Extent::EverywhereByDefault
+        });
         enforcing.any(|spec| gates.iter().any(|&gate| Self::may_guard(home, spec, gate)))
     }
 
@@ -145,7 +149,10 @@ impl Policies {
                 _ => policy.opinion(request, facts.clone()),
             };
             let name = &policy.spec.name;
-            let enforced = occasion.mode_of(&policy.spec) == Mode::Enforce;
+            let is_excused = verdict == PolicyVerdict::Failed
+                && occasion == Occasion::OutOfMission
+                && policy.spec.extent == Extent::EverywhereByDefault;
+            let enforced = occasion.mode_of(&policy.spec) == Mode::Enforce && !is_excused;
             let refusal = match (verdict, message.clone()) {
                 _ if !enforced => None,
                 (PolicyVerdict::Warn, Some(message)) => {

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{BusName, Citation, ProcessId, Scope, ThreadId};
+use crate::domain::{BusName, Citation, ProcessId, Scope, Series, ThreadId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ClientEffect {
@@ -22,6 +22,8 @@ pub enum ClientEffect {
         thread: ThreadId,
         citations: Vec<Citation>,
     },
+    /// Tells a worktree's snapshots that this mission takes no more.
+    EndLease { series: Series },
     /// Ends a worker's process.
     Terminate {
         process: ProcessId,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::{Home, Mode, OnOutage, PolicySpec, Settings};
 use crate::domain::{
     CallFingerprint, Citation, Code, Digest, Error, HaltAction, HookEvent, HookVerdict, Meter,
-    ProcessId, Reading, Result, ThreadId,
+    ProcessId, Reading, Result, ThreadId, TurnKey,
 };
 use crate::policy::{Gate, Policies};
 
@@ -31,6 +31,8 @@ pub struct HookCall {
     /// What the thread's transcript holds beyond the meter that the last answer gave, with that meter's position.
     /// Where the ledger's meter is still there, this saves a team's client a second request.
     pub read_ahead: Option<(Digest, Reading)>,
+    /// The root thread's turn, at its first event and at its end.
+    pub turn: Option<TurnKey>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -71,8 +73,10 @@ pub struct ServerRules {
     pub reads_tool_input: bool,
     /// Whether one of the team's own policies is. It may be looking for secrets, so they are not taken out.
     pub reads_secrets: bool,
-    /// Whether it meters every session, and so needs every event.
+    /// Whether it meters every session, and so needs the events that tell of spending.
     pub watches_sessions: bool,
+    /// Whether it may stop any session, and so needs the event before each request too.
+    pub limits_sessions: bool,
     pub on_outage: OnOutage,
 }
 
@@ -87,6 +91,7 @@ impl ServerRules {
         let has_limits = !settings.session_limits.is_empty();
         Self {
             watches_sessions: settings.watches_sessions(),
+            limits_sessions: settings.limits_sessions(),
             guards_spawns: has_limits
                 || Policies::enforce_beyond_missions(home, policies, &[Gate::Spawn, Gate::Effort]),
             guards_tools: has_limits
@@ -125,6 +130,8 @@ pub struct HookAnswer {
     /// The number of the brief that the verdict carries.
     pub brief: Option<u32>,
     pub limits: Option<ThreadLimits>,
+    /// Whether the thread may have to be halted before its next request, though the settings limit no session.
+    pub may_be_stopped: bool,
     /// Why the verdict on a tool call, which stands, could not be recorded.
     pub unrecorded: Option<Error>,
     /// The threads whose calls in `HookCall::uncounted` are in the ledger now.

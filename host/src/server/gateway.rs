@@ -283,11 +283,11 @@ mod tests {
         search_memory continue_handoff select_handoff_workstream status usage log audit_verify artifact_download \
         policy_log mission_list memory_list memory_show handoff_list scope_bind about scope_list mission_timeline \
         policy_list limit_list task_diff changes_show missions_in_use check_list mission_report inbox_list task_show artifact_find \
-        artifact_lacking memory_model handoff_show";
+        artifact_lacking memory_model handoff_show session_list session_show session_latest";
     const ACROSS_SCOPES: &str = "agent_register agent_list agent_start agent_stop message_send message_poll message_reply \
         message_get bus_activity message_return worker_serve worker_next worker_progress worker_report limit_list";
     const OPERATORS: &str = "mission_set_budget mission_set_paused memory_forget changes_accept changes_revert \
-        inbox_settle handoff_forget";
+        inbox_settle handoff_forget session_accept";
     const ADMINISTRATORS: &str =
         "token_create token_list token_revoke hold_release limit_raise news_list news_claim";
 
@@ -296,6 +296,7 @@ mod tests {
         let ids = [
             ("task_id", "t1"),
             ("mission_id", "m1"),
+            ("session_id", "s1"),
             ("message_id", "b1"),
             ("message_ids", "b1"),
             ("memory_id", "k1"),
@@ -312,7 +313,7 @@ mod tests {
             ("usage", "") => Value::Null,
             ("id", _) => json!("t1"),
             ("budget", _) => json!({ "tokens": 1 }),
-            ("sha256" | "digest" | "digests", "string") => json!(Digest::default()),
+            ("sha256" | "digest" | "digests" | "tree", "string") => json!(Digest::default()),
 
             _ if schema["enum"].is_array() => schema["enum"][0].clone(),
             (_, "object") => {

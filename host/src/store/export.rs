@@ -7,7 +7,7 @@ use super::sql::{Row, Value};
 use crate::domain::Result;
 
 /// Each kind of record, with its table, its columns and its order within a scope. A `doc` is spread over the record.
-const SCOPED: [(&str, &str, &str, &str); 14] = [
+const SCOPED: [(&str, &str, &str, &str); 16] = [
     ("mission", "missions", "doc", "id"),
     ("task", "tasks", "doc", "id"),
     ("agent", "agents", "doc", "rowid"),
@@ -40,6 +40,8 @@ const SCOPED: [(&str, &str, &str, &str); 14] = [
     ("handoff", "handoffs", "doc", "id"),
     ("contract", "contracts", "doc", "id"),
     ("approval", "approvals", "doc", "id"),
+    ("session", "sessions", "doc", "id"),
+    ("turn", "turns", "session, doc", "session, key"),
     ("worktree", "worktrees", "doc", "rowid"),
     ("changes", "task_changes", "task, doc", "task"),
 ];
@@ -76,6 +78,7 @@ fn record(kind: &str, columns: &str, row: &Row) -> Result<Json> {
             (_, Value::Text(_)) if HOLD_JSON.contains(&name) => row.document(index)?,
             (_, Value::Text(text)) => text.as_ref().into(),
             ("mission", Value::Integer(id)) => format!("m{id}").into(),
+            ("session", Value::Integer(id)) => format!("s{id}").into(),
             ("task", Value::Integer(id)) => format!("t{id}").into(),
             (_, Value::Integer(number)) => (*number).into(),
             _ => Json::Null,

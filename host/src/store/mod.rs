@@ -28,6 +28,7 @@ mod pool;
 mod postgres;
 mod receipts;
 mod scopes;
+mod sessions;
 mod sources;
 mod spending;
 mod sql;

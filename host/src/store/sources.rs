@@ -2,7 +2,7 @@
 
 use super::Tx;
 use super::locks::Lock;
-use crate::domain::{AgentId, Result, Source, Timestamp};
+use crate::domain::{AgentId, Result, Source, Timestamp, Turn};
 
 impl Tx<'_> {
     /// Stores a prompt, unless the same turn has already stored this text.
@@ -49,6 +49,24 @@ impl Tx<'_> {
     /// Oldest first.
     pub fn sources_after(&self, id: i64) -> Result<Vec<Source>> {
         self.sources("id > ?2 ORDER BY id LIMIT 100", id)
+    }
+
+    /// The prompt that began a turn, if it was captured and has not expired.
+    pub fn prompt_of(
+        &self,
+        thread: &AgentId,
+        turn: &Turn,
+        now: Timestamp,
+    ) -> Result<Option<String>> {
+        let sql = "SELECT text FROM sources WHERE thread = ? AND turn = ? AND scope = ? AND at >= ? AND expires > ? ORDER BY id LIMIT 1";
+        let params = (
+            thread,
+            turn.id.as_deref().unwrap_or_default(),
+            self.scope,
+            turn.started_at,
+            now,
+        );
+        Ok(self.rows(sql, params, |row| row.get(0))?.pop())
     }
 
     pub fn source(&self, id: i64) -> Result<Option<Source>> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::domain::{
     AgentId, ApprovalId, BusName, Code, ContractId, Digest, Error, EventKind, HandoffId, MemoryId,
-    MessageId, MissionId, PolicyVerdict, Result, TaskId, Timestamp,
+    MessageId, MissionId, PolicyVerdict, Result, SessionId, TaskId, Timestamp, TurnKey,
 };
 
 /// One parameter, or one column of a row. A boolean is the integer 0 or 1.
@@ -225,7 +225,8 @@ macro_rules! stored_as_number {
     )+};
 }
 stored_as_number!(
-    MissionId, TaskId, MessageId, MemoryId, HandoffId, ContractId, ApprovalId, Timestamp
+    MissionId, TaskId, MessageId, MemoryId, HandoffId, ContractId, ApprovalId, SessionId, TurnKey,
+    Timestamp
 );
 
 impl FromValue for String {

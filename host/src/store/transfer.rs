@@ -7,7 +7,7 @@ use crate::domain::{Result, Stored};
 
 /// Every table that both stores have, with its columns and the order in which its rows are copied. A row comes after
 /// any that it refers to.
-const TABLES: [(&str, &str, &str); 30] = [
+const TABLES: [(&str, &str, &str); 32] = [
     ("scopes", "id, name, head_seq, head_hash, flushed", "id"),
     (
         "missions",
@@ -108,6 +108,12 @@ const TABLES: [(&str, &str, &str); 30] = [
     ),
     ("worktrees", "scope, mission, workplace, doc", "rowid"),
     ("task_changes", "scope, task, doc", "scope, task"),
+    (
+        "sessions",
+        "scope, id, thread, updated, waiting, doc",
+        "scope, id",
+    ),
+    ("turns", "scope, session, key, doc", "scope, session, key"),
     ("notified", "key", "key"),
     (
         "approvals",

@@ -177,7 +177,7 @@ fn a_home_folder_or_too_large_a_tree_falls_back_to_files() {
     home.set("HCX_HOME", home.home.clone().display());
     home.set("HOME", home.project.clone().display());
     let large = World::new();
-    large.sh("truncate -s 2G sparse");
+    large.sh("truncate -s 250M 1 2 3 4 5");
     for (world, cause) in [(home, "home folder"), (large, "1 GiB")] {
         let sol = world.agent("sol");
         assert_has!(

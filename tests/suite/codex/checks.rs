@@ -193,7 +193,7 @@ fn a_sandboxed_check_is_confined_and_ends(rig: Rig) {
     assert_has!(
         sol.refused("result_check", id("t1"), "check_failed"),
         "Read-only",
-        "sandbox.exempt"
+        "--exempt"
     );
     assert!(world.project.join("built").exists() && !world.user.join("escaped").exists());
     world.write(
@@ -250,5 +250,5 @@ fn a_checks_cwd_and_env_apply_inside_the_sandbox(rig: Rig) {
     assert_has!(printed, "web app $(id) a=b");
     assert!(world.project.join("built").exists());
     // An ordinary failure is no reason to leave the sandbox.
-    assert!(!printed.contains("sandbox.exempt"), "{printed}");
+    assert!(!printed.contains("--exempt"), "{printed}");
 }

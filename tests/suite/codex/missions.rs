@@ -157,7 +157,7 @@ fn an_ordinary_spawn_works_out_of_a_mission(rig: Rig) {
         "the tools are not deferred"
     );
     assert_eq!(
-        ["agents", "events", "decisions"].map(|table| world.rows(table)),
+        ["missions", "events", "decisions"].map(|table| world.rows(table)),
         [0; 3]
     );
 }

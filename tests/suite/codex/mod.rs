@@ -13,6 +13,7 @@ mod missions;
 mod policies;
 mod recovery;
 mod rules;
+mod sessions;
 mod stops;
 mod team;
 mod terminal;

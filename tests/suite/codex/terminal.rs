@@ -165,3 +165,51 @@ fn doctor_finds_the_sessions_that_the_install_does_not_reach() {
         assert_has!(elsewhere.failed(), "do not get this shell's HCX_SCOPE");
     });
 }
+
+crate::in_both_codexes!(a_turn_is_undone_from_a_second_terminal_and_after_escape);
+
+fn a_turn_is_undone_from_a_second_terminal_and_after_escape(rig: Rig) {
+    let (world, model) = (&rig.world, &rig.model);
+    sessions::do_own_work(world);
+    let (reached, hanging) = std::sync::mpsc::channel();
+    model.script(
+        "/root",
+        [
+            shell(sessions::HARM),
+            say("All tidy"),
+            shell(sessions::HARM),
+            hang(reached),
+        ],
+    );
+    let terminal = Terminal::start(&rig, "");
+    terminal.wait_until_it_shows("All tidy");
+    sessions::assert_harm_is_undone(world);
+
+    terminal.tmux(&["send-keys", "once more"]);
+    terminal.wait_until_it_shows("once more");
+    eventually("the prompt is sent", || {
+        terminal.tmux(&["send-keys", "Enter"]);
+        hanging
+            .recv_timeout(std::time::Duration::from_secs(2))
+            .is_ok()
+    });
+    terminal.tmux(&["send-keys", "Escape"]);
+    await_aborted_turn(world);
+    world.write("later", "the person's");
+    sessions::assert_harm_is_undone(world);
+    assert_eq!(world.read("later"), "the person's");
+}
+
+#[test]
+fn escape_ends_a_running_check() {
+    isolated(|| {
+        let rig = Rig::new(LATEST);
+        rig.model.script("/root", [shell("touch new")]);
+        let terminal = Terminal::start(&rig, "checks.test.run = ['sleep', '271']");
+        let is_running = || processes().iter().any(|it| it.contains("sleep 271"));
+        eventually("the check runs", is_running);
+        terminal.tmux(&["send-keys", "Escape"]);
+        eventually("the check has ended", || !is_running());
+        assert!(rig.world.inbox().is_empty());
+    });
+}

@@ -15,6 +15,7 @@ pub struct Thread<'a> {
     /// What SubagentStart told it.
     pub brief: String,
     calls: Cell<u32>,
+    turns: Cell<u32>,
     tokens: Cell<u64>,
 }
 
@@ -29,6 +30,7 @@ impl<'a> Thread<'a> {
             model,
             brief: String::new(),
             calls: 0.into(),
+            turns: 0.into(),
             tokens: 0.into(),
         };
         root.record("session_meta", json!({ "source": "exec" }));
@@ -78,6 +80,7 @@ impl<'a> Thread<'a> {
             model: model.into(),
             brief: String::new(),
             calls: 0.into(),
+            turns: 0.into(),
             tokens: 0.into(),
             ..*self
         };
@@ -100,7 +103,7 @@ impl<'a> Thread<'a> {
             .append(true)
             .open(self.transcript())
             .unwrap();
-        writeln!(file, "{}", json!({ "type": kind, "payload": payload })).unwrap();
+        writeln!(file, "{}", json!({ "timestamp": jiff::Timestamp::now().to_string(), "type": kind, "payload": payload })).unwrap();
     }
 
     pub fn spend(&self, tokens: u64) {
@@ -111,7 +114,7 @@ impl<'a> Thread<'a> {
     pub fn payload(&self, event: &str, fields: Value) -> Value {
         let common = json!({
             "hook_event_name": event, "session_id": self.session, "agent_id": self.parent.as_ref().map(|_| &self.id),
-            "cwd": self.world.project, "model": self.model, "turn_id": "turn", "transcript_path": self.transcript(),
+            "cwd": self.world.project, "model": self.model, "turn_id": self.turn_id(), "transcript_path": self.transcript(),
             "agent_transcript_path": self.transcript(),
         });
         merged(common, fields)
@@ -140,6 +143,67 @@ impl<'a> Thread<'a> {
             .to_owned();
         assert!(context.len() < 8_000, "{} bytes of context", context.len());
         context
+    }
+
+    fn turn_id(&self) -> String {
+        match self.turns.get() {
+            0 => "turn".into(),
+            number => format!("turn-{number}"),
+        }
+    }
+
+    /// Starts a new turn, and returns what its prompt brings with it.
+    #[track_caller]
+    pub fn begin_turn(&self, prompt: &str) -> String {
+        self.turns.set(self.turns.get() + 1);
+        self.prompt(prompt)
+    }
+
+    /// Runs a script as a shell call, with its hook and its lines in the transcript.
+    #[track_caller]
+    pub fn run(&self, script: &str) {
+        self.run_around(script, || _ = self.world.sh(script));
+    }
+
+    /// The same, with `work` in place of running the script.
+    #[track_caller]
+    pub fn run_around(&self, script: &str, work: impl FnOnce()) {
+        let call_id = format!("call-{}", self.calls.get());
+        self.record("response_item", json!({ "type": "function_call", "call_id": call_id, "name": "exec_command", "arguments": script }));
+        assert_eq!(
+            self.tool("Bash", json!({ "command": script }))["permissionDecision"],
+            Value::Null
+        );
+        work();
+        self.record(
+            "response_item",
+            json!({ "type": "function_call_output", "call_id": call_id, "output": call_id }),
+        );
+    }
+
+    /// Runs both hooks for the end of a turn, and returns the answer of the one that checks.
+    #[track_caller]
+    pub fn end_turn(&self) -> Value {
+        assert_eq!(self.stop(false), None);
+        let payload = self
+            .payload("Stop", json!({ "stop_hook_active": false }))
+            .to_string();
+        serde_json::from_str(
+            &Ran::of(
+                self.world.hcx_command(&["hook"]).env("HCX_HOOK", "checks"),
+                payload.as_bytes(),
+            )
+            .ok(),
+        )
+        .unwrap_or_default()
+    }
+
+    /// A whole turn of one shell call.
+    #[track_caller]
+    pub fn turn(&self, script: &str) -> Value {
+        self.begin_turn(script);
+        self.run(script);
+        self.end_turn()
     }
 
     /// What a person's prompt brings with it.
@@ -215,7 +279,7 @@ impl<'a> Thread<'a> {
     }
 
     pub fn call_unhooked(&self, tool: &str, arguments: Value) -> Value {
-        let turn = json!({ "session_id": self.session, "parent_thread_id": self.parent, "turn_id": "turn", "model": self.model });
+        let turn = json!({ "session_id": self.session, "parent_thread_id": self.parent, "turn_id": self.turn_id(), "model": self.model });
         Mcp::connect(self.world, &[]).call(
             tool,
             arguments,

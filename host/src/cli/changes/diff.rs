@@ -5,18 +5,21 @@ use std::io::IsTerminal;
 use serde_json::{Value, json};
 
 use crate::cli::missions::inspect::download;
-use crate::cli::terminal::ids;
+use crate::cli::sessions::local::{self, Local};
+use crate::cli::sessions::undo::{self, Direction};
 use crate::cli::terminal::output::{
     DIM, GREEN, Output, RED, YELLOW, paint, paragraph, print, remark, table, with_progress, write,
 };
 use crate::cli::terminal::shell::ask;
+use crate::cli::terminal::{ids, paths};
 use crate::client::snapshots;
-use crate::config::{Environment, Project};
+use crate::config::Environment;
 use crate::domain::text::{printable, some_of};
-use crate::domain::{Code, ProjectPath, Result, TaskId, TaskOrMission};
+use crate::domain::{Code, Result, SessionId, TaskOrMission, WorkId, Workplace};
 use crate::engine::reply::without_nulls;
 use crate::features::evidence::diff::{FileRow, Refresh, Show, Shown, TreeChanges};
 use crate::features::evidence::{accept, revert};
+use crate::features::sessions::review::{self, Changed};
 
 /// Has the ledger look at the worktree again. From a sandboxed shell or with a read-only token that fails, and what was
 /// recorded last is shown.
@@ -37,9 +40,12 @@ pub fn refresh(id: Option<TaskOrMission>) {
 
 #[derive(clap::Args)]
 pub struct Diff {
-    /// A task such as t3, or a mission such as m1 [default: the open mission, or else the latest]
-    #[arg(value_parser = ids::parse::<TaskOrMission>)]
-    id: Option<TaskOrMission>,
+    /// A session such as s12, a mission such as m1 or a task such as t3 [default: the latest work here]
+    #[arg(value_parser = ids::parse::<WorkId>)]
+    id: Option<WorkId>,
+    /// Only what this one turn of the session changed
+    #[arg(long, value_name = "N", conflicts_with = "attempt")]
+    turn: Option<u32>,
     /// List only the files, with the lines added and removed
     #[arg(long)]
     stat: bool,
@@ -50,8 +56,23 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self, output: &Output) -> Result<()> {
-        refresh(self.id);
-        let (shown, reply) = ask(&Show { id: self.id })?;
+        let id = if self.attempt.is_some() {
+            self.id
+        } else {
+            local::or_latest(self.id, true)?
+        };
+        if let Some(WorkId::Session(id)) = id {
+            return self.show_session(id, output);
+        }
+        let id = ids::planned(id, self.turn)?;
+        refresh(id);
+        let (shown, reply) = ask(&Show { id }).map_err(|error| match error.code {
+            Code::NotFound if id.is_none() => Code::NotFound.error(
+                "No session or mission has run here yet.",
+                "`hcx doctor` checks the hooks.",
+            ),
+            _ => error,
+        })?;
         let Some(cause) = shown.worktrees.iter().find_map(|tree| tree.failure.clone()) else {
             return self.print(shown, reply, output);
         };
@@ -62,6 +83,25 @@ impl Diff {
             format!("hcx cannot see what has changed since its last snapshot. {cause}"),
             "Put that right, or use `git status`.",
         )
+    }
+
+    fn show_session(self, id: SessionId, output: &Output) -> Result<()> {
+        if self.attempt.is_some() {
+            return Code::InvalidArgument
+                .refuse("--attempt is for a task.", "A session has --turn.");
+        }
+        let (tree, patch) = session_changes(&Local::of(id)?, self.turn)?;
+        let reply = without_nulls(json!({ "id": id, "turn": self.turn, "worktrees": [tree] }));
+        if self.stat {
+            return output.show(&reply, || {
+                if tree.files.is_empty() {
+                    "No changes.".into()
+                } else {
+                    draw_stat(&tree, false)
+                }
+            });
+        }
+        print_patch(&[&tree], &patch, reply, output)
     }
 
     fn print(self, mut shown: Shown, mut reply: Value, output: &Output) -> Result<()> {
@@ -129,33 +169,60 @@ impl Diff {
             }
             patch.extend(text);
         }
-        if output.json {
-            reply["text"] = String::from_utf8_lossy(&patch).into();
-            return output.show(&reply, String::new);
-        }
-        output.warn(&reply);
-        let uncertain = some_of(
-            changed
-                .iter()
-                .flat_map(|tree| &tree.files)
-                .filter(|file| file.uncertain)
-                .map(|file| &file.path),
+        print_patch(&changed, &patch, reply, output)
+    }
+}
+
+/// The files that a session or one of its turns has changed, and the patch.
+pub fn session_changes(local: &Local, turn: Option<u32>) -> Result<(TreeChanges, Vec<u8>)> {
+    let (history, changes) = local.changes(turn)?;
+    let patch = snapshots::make_patch(&history.store, &changes)?;
+    let mut tree = TreeChanges::of(
+        &Workplace {
+            machine: None,
+            root: history.store.root.clone(),
+        },
+        &changes,
+        None,
+    );
+    tree.files
+        .iter_mut()
+        .for_each(|file| file.lines = patch.lines.get(&file.path).copied());
+    Ok((tree, patch.text))
+}
+
+fn print_patch(
+    changed: &[&TreeChanges],
+    patch: &[u8],
+    mut reply: Value,
+    output: &Output,
+) -> Result<()> {
+    if output.json {
+        reply["text"] = String::from_utf8_lossy(patch).into();
+        return output.show(&reply, String::new);
+    }
+    output.warn(&reply);
+    let uncertain = some_of(
+        changed
+            .iter()
+            .flat_map(|tree| &tree.files)
+            .filter(|file| file.uncertain)
+            .map(|file| &file.path),
+    );
+    if !uncertain.is_empty() {
+        remark(
+            YELLOW,
+            "uncertain",
+            &printable(&format!("someone else may have edited {uncertain}.")),
         );
-        if !uncertain.is_empty() {
-            remark(
-                YELLOW,
-                "uncertain",
-                &printable(&format!("someone else may have edited {uncertain}.")),
-            );
-        }
-        if patch.is_empty() {
-            remark(DIM, "note", "No changes.");
-            Ok(())
-        } else if std::io::stdout().is_terminal() {
-            print(coloured(&String::from_utf8_lossy(&patch)))
-        } else {
-            write(std::io::stdout(), &patch)
-        }
+    }
+    if patch.is_empty() {
+        remark(DIM, "note", "No changes.");
+        Ok(())
+    } else if std::io::stdout().is_terminal() {
+        print(coloured(&String::from_utf8_lossy(patch)))
+    } else {
+        write(std::io::stdout(), patch)
     }
 }
 
@@ -200,21 +267,11 @@ pub fn draw_stat(tree: &TreeChanges, names_its_root: bool) -> String {
     )
 }
 
-/// The paths that a person typed, from the project's root. A link is meant itself, so none is followed.
-pub fn from_root(typed: &[String]) -> Result<Vec<String>> {
-    let project = Project::find(".".as_ref())?;
-    let place = |path: &String| {
-        ProjectPath::within(&project.root, &project.cwd.join(path))
-            .map_or(path.clone(), |inside| inside.to_string())
-    };
-    Ok(typed.iter().map(place).collect())
-}
-
 #[derive(clap::Args)]
 pub struct Accept {
-    /// The task or the mission whose review named them
-    #[arg(value_parser = ids::parse::<TaskOrMission>)]
-    id: TaskOrMission,
+    /// The session, task or mission whose review named them
+    #[arg(value_parser = ids::parse::<WorkId>)]
+    id: WorkId,
     /// Files or folders
     #[arg(required = true)]
     paths: Vec<String>,
@@ -222,10 +279,20 @@ pub struct Accept {
 
 impl Accept {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (it, reply) = ask(&accept::Accept {
-            id: self.id,
-            paths: from_root(&self.paths)?,
-        })?;
+        let (it, reply) = match self.id {
+            WorkId::Planned(id) => ask(&accept::Accept {
+                id,
+                paths: paths::from_root(&self.paths)?,
+            })?,
+            WorkId::Session(session_id) => {
+                let changes = Changed::of(&Local::of(session_id)?.changes(None)?.1);
+                ask(&review::Accept {
+                    session_id,
+                    changes,
+                    paths: paths::inside(&self.paths)?,
+                })?
+            }
+        };
         output.show(&reply, || {
             printable(&format!(
                 "Accepted {}. A later edit will be judged again.",
@@ -237,12 +304,15 @@ impl Accept {
 
 #[derive(clap::Args)]
 pub struct Revert {
-    /// The task, such as t3
-    #[arg(value_parser = ids::parse::<TaskId>)]
-    task: TaskId,
-    /// Only these files or folders, uncertain changes included [default: all that are surely the task's own]
-    paths: Vec<String>,
-    /// Put back what an earlier revert of this task took out
+    /// A session such as s12, or a task such as t3
+    #[arg(value_parser = ids::parse::<WorkId>)]
+    id: WorkId,
+    #[command(flatten)]
+    flags: undo::Flags,
+    /// Only this one turn of the session
+    #[arg(long, value_name = "N")]
+    turn: Option<u32>,
+    /// Put back what an earlier revert took out
     #[arg(long)]
     undo: bool,
 }
@@ -250,23 +320,36 @@ pub struct Revert {
 impl Revert {
     pub fn run(self, output: &Output) -> Result<()> {
         let Self {
-            task: task_id,
+            id,
+            flags,
+            turn,
             undo,
-            ..
         } = self;
-
-        let inside = |path: String| {
-            ProjectPath::try_from(path.clone()).map_err(|_| {
-                Code::InvalidArgument.error(
-                    format!("{path} is outside the project."),
-                    "Name it as `hcx diff --stat` does.",
-                )
-            })
+        if let WorkId::Session(id) = id {
+            return flags.revert(
+                id,
+                turn,
+                if undo {
+                    Direction::Redo
+                } else {
+                    Direction::Undo
+                },
+                output,
+            );
+        }
+        let Some(TaskOrMission::Task(task_id)) = ids::planned(Some(id), turn)? else {
+            return Code::InvalidArgument.refuse(
+                "A mission is reverted task by task.",
+                "Name a task, or the session that ran it.",
+            );
         };
-        let paths = from_root(&self.paths)?
-            .into_iter()
-            .map(inside)
-            .collect::<Result<_>>()?;
+        if flags.dry_run || flags.force {
+            return Code::InvalidArgument.refuse(
+                "--dry-run and --force are for a session.",
+                format!("`hcx diff {task_id}` shows what would be taken out."),
+            );
+        }
+        let paths = paths::inside(&flags.paths)?;
         let (
             revert::Reverted {
                 files, uncertain, ..

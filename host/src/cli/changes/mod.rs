@@ -3,3 +3,4 @@
 pub mod check;
 pub mod diff;
 pub mod report;
+pub mod session_report;

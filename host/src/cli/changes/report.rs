@@ -1,26 +1,37 @@
-//! `hcx report`: a mission as Markdown, for a pull request.
+//! `hcx report`: a mission or a session as Markdown, for a pull request.
 
 use super::diff;
+use super::session_report::SessionReport;
+use crate::cli::sessions::local;
 use crate::cli::terminal::ids;
+use crate::cli::terminal::markdown::{self, bullets, code, plain, table};
 use crate::cli::terminal::names::Names;
 use crate::cli::terminal::output::{Output, spending};
 use crate::cli::terminal::shell::ask;
-use crate::domain::text::{join, printable};
-use crate::domain::{AgentId, ProjectPath, Result, State, TaskOrMission};
+use crate::domain::text::join;
+use crate::domain::{AgentId, Result, State, TaskOrMission, WorkId};
 use crate::features::evidence::diff::{FileRow, TreeChanges};
 use crate::features::missions::report;
 use crate::features::missions::report::TaskReport;
 
 #[derive(clap::Args)]
 pub struct Report {
-    /// A mission, or one of its tasks [default: the open mission, or else the latest]
-    #[arg(value_parser = ids::parse::<TaskOrMission>)]
-    mission: Option<TaskOrMission>,
+    /// A session, a mission, or one of its tasks [default: the latest work here]
+    #[arg(value_parser = ids::parse::<WorkId>)]
+    id: Option<WorkId>,
+    /// Only this one turn of the session
+    #[arg(long, value_name = "N")]
+    turn: Option<u32>,
 }
 
 impl Report {
     pub fn run(self, output: &Output) -> Result<()> {
-        let mission_id = ids::mission_of(self.mission)?;
+        let id = local::or_latest(self.id, true)?;
+        if let Some(WorkId::Session(id)) = id {
+            let report = SessionReport::of(id, self.turn)?;
+            return output.show(&serde_json::json!(report), || report.markdown());
+        }
+        let mission_id = ids::mission_of(ids::planned(id, self.turn)?)?;
         diff::refresh(mission_id.map(TaskOrMission::Mission));
         let (report, reply) = ask(&report::Get { mission_id })?;
         output.show(&reply, || markdown(&report, Names::in_reply(&reply)))
@@ -70,15 +81,7 @@ fn markdown(report: &report::Report, names: Names) -> String {
             format!("{}.{metering}", spending(&mission.used, &mission.limit)),
         ),
     ];
-    let section = |(title, body): (&str, String)| {
-        let body = if body.is_empty() {
-            "None."
-        } else {
-            body.trim_end()
-        };
-        format!("## {title}\n\n{}\n\n", body.replace("\n\n\n", "\n\n"))
-    };
-    sections.into_iter().map(section).collect()
+    markdown::sections(sections)
 }
 
 fn title(task: &TaskReport) -> String {
@@ -233,45 +236,4 @@ fn open_points(report: &report::Report) -> Vec<String> {
             .map(|name| format!("Check {} has not passed on the final tree.", plain(name))),
     );
     points
-}
-
-fn bullets(lines: impl IntoIterator<Item = String>) -> String {
-    lines
-        .into_iter()
-        .map(|line| format!("- {line}\n"))
-        .collect()
-}
-
-/// Empty if there are no rows.
-fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: String = rows
-        .into_iter()
-        .map(|row| format!("| {} |\n", row.join(" | ")))
-        .collect();
-    if rows.is_empty() {
-        rows
-    } else {
-        format!("| {} |\n{}|\n{rows}", header.join(" | "), "|---".repeat(N))
-    }
-}
-
-/// An agent's text on one line, with nothing left that Markdown or HTML would act on.
-fn plain(text: &str) -> String {
-    let line = printable(&text.split_whitespace().collect::<Vec<_>>().join(" "));
-    let escape = |c: char| {
-        if "\\`*_[]<>|#~&$".contains(c) {
-            format!("\\{c}")
-        } else {
-            c.into()
-        }
-    };
-    line.chars().map(escape).collect()
-}
-
-fn code(path: &ProjectPath) -> String {
-    if path.as_str().contains(['`', '|']) {
-        plain(path.as_str())
-    } else {
-        format!("`{}`", printable(path.as_str()))
-    }
 }

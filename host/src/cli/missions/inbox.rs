@@ -1,8 +1,7 @@
 //! `hcx inbox`, and the commands that settle a request or a task's item.
-
-use crate::cli::changes::diff::from_root;
 use crate::cli::terminal::ids;
 use crate::cli::terminal::output::{BOLD, DIM, Output, YELLOW, indented, paint, remark, spending};
+use crate::cli::terminal::paths::from_root;
 use crate::cli::terminal::shell::{
     Identity, as_operator, client, client_despite_broken_settings, read_text,
 };

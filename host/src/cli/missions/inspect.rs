@@ -6,6 +6,8 @@ use std::io::IsTerminal;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
+use crate::cli::sessions::list::draw_summary;
+use crate::cli::sessions::local;
 use crate::cli::terminal::ids;
 use crate::cli::terminal::names::Names;
 use crate::cli::terminal::output::{
@@ -14,32 +16,54 @@ use crate::cli::terminal::output::{
 };
 use crate::cli::terminal::shell::ask;
 use crate::domain::text::printable;
-use crate::domain::{Code, Digest, MissionId, Result, State, TaskId, TaskOrMission};
+use crate::domain::{
+    Code, Digest, MissionId, MissionState, Result, State, TaskId, TaskOrMission, WorkId,
+};
 use crate::features::admin::audit;
 use crate::features::admin::audit::EventRow;
 use crate::features::missions::status;
 use crate::features::missions::status::{TaskRow, Tree, Trees};
+use crate::features::sessions::views;
 
 #[derive(clap::Args)]
 pub struct Status {
-    /// A mission, or one of its tasks [default: the open missions, or else the latest]
-    #[arg(value_parser = ids::parse::<TaskOrMission>)]
-    mission: Option<TaskOrMission>,
+    /// A session, a mission, or one of its tasks [default: the open missions, and the latest work here]
+    #[arg(value_parser = ids::parse::<WorkId>)]
+    id: Option<WorkId>,
 }
 
 impl Status {
     pub fn run(self, output: &Output) -> Result<()> {
-        let (trees, reply) = ask(&status::Status {
-            mission_id: ids::mission_of(self.mission)?,
+        let id = local::or_latest(self.id, false)?;
+        let (mut trees, mut reply) = ask(&status::Status {
+            mission_id: ids::mission_of(ids::planned(id, None)?)?,
         })?;
-        output.show(&reply, || draw_trees(&trees, Names::in_reply(&reply)))
+        let Some(WorkId::Session(session_id)) = id else {
+            return output.show(&reply, || draw_trees(&trees, Names::in_reply(&reply)));
+        };
+        let (story, of_session) = ask(&views::Show { session_id })?;
+        reply["session"] = of_session["session"].clone();
+        trees.missions.retain(|tree| {
+            self.id.is_none()
+                && matches!(
+                    tree.mission.state,
+                    MissionState::Active | MissionState::Paused
+                )
+        });
+        let open = trees
+            .missions
+            .iter()
+            .map(|tree| format!("\n{}", draw_tree(tree, Names::in_reply(&reply))));
+        output.show(&reply, || {
+            draw_summary(&story.session) + &open.collect::<String>()
+        })
     }
 }
 
 pub fn draw_trees(trees: &Trees, names: Names) -> String {
     if trees.missions.is_empty() {
         return format!(
-            "No missions yet in {}.\nStart one in Codex with `$prism <mission>`.",
+            "No sessions or missions yet in {}.\nUse Codex as usual, or start a mission there with `$prism <mission>`.",
             printable(&trees.scope)
         );
     }

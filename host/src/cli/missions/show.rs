@@ -6,12 +6,13 @@ use super::inbox::draw_commands;
 use super::inspect::{draw_events, draw_state, draw_trees, draw_use};
 use crate::cli::changes::diff;
 use crate::cli::changes::diff::draw_stat;
+use crate::cli::sessions;
 use crate::cli::terminal::ids;
 use crate::cli::terminal::names::Names;
 use crate::cli::terminal::output::{BOLD, GREEN, Output, RED, indented, paint, table};
 use crate::cli::terminal::shell::ask;
 use crate::domain::text::{join, printable};
-use crate::domain::{CheckRun, Result, TaskId, TaskOrMission};
+use crate::domain::{CheckRun, Result, TaskId, TaskOrMission, WorkId};
 use crate::features::admin::audit;
 use crate::features::inbox::show_task;
 use crate::features::inbox::show_task::Story;
@@ -21,14 +22,21 @@ const MAX_EVENTS: u32 = 1_000;
 
 #[derive(clap::Args)]
 pub struct Show {
-    /// A task such as t3; for a mission, this is `hcx status`
-    #[arg(value_parser = ids::parse::<TaskOrMission>)]
-    id: TaskOrMission,
+    /// A session such as s12, or a task such as t3; for a mission, this is `hcx status`
+    #[arg(value_parser = ids::parse::<WorkId>)]
+    id: WorkId,
+    /// Only this one turn of the session
+    #[arg(long, value_name = "N")]
+    turn: Option<u32>,
 }
 
 impl Show {
     pub fn run(self, output: &Output) -> Result<()> {
-        match self.id {
+        let id = match self.id {
+            WorkId::Session(id) => return sessions::show::show(id, self.turn, output),
+            WorkId::Planned(id) => ids::planned(None, self.turn).map(|_| id)?,
+        };
+        match id {
             TaskOrMission::Task(id) => show_task(id, output),
             TaskOrMission::Mission(id) => {
                 let (trees, reply) = ask(&status::Status {

@@ -21,6 +21,9 @@ pub struct Init {
     /// Have the director spawn workers itself, with no coordinators
     #[arg(long)]
     flat: bool,
+    /// Do not try the project's tests
+    #[arg(long)]
+    no_check: bool,
     #[command(flatten)]
     options: Options,
 }
@@ -84,12 +87,18 @@ pub struct Uninstall {
 
 impl Init {
     pub fn run(self, output: &Output) -> Result<()> {
+        let (check, advice) =
+            match super::first_check::try_tests(self.no_check || self.options.dry_run) {
+                Ok(check) => (check, None),
+                Err(advice) => (None, Some(advice)),
+            };
         let install = setup::Install {
             is_flat: self.flat,
+            check,
             uses_newest_models: self.models.is_some(),
             ..self.options.of(Route::Project)
         };
-        install_and_report(output, install)
+        install_and_report(output, install, advice)
     }
 }
 
@@ -105,11 +114,16 @@ impl Options {
             is_flat: false,
             uses_newest_models: false,
             is_team: false,
+            check: None,
         }
     }
 }
 
-fn install_and_report(output: &Output, mut install: setup::Install) -> Result<()> {
+fn install_and_report(
+    output: &Output,
+    mut install: setup::Install,
+    advice: Option<String>,
+) -> Result<()> {
     let place = Place::here(Environment::home()?)?;
     let server = Environment::load()
         .and_then(|environment| Settings::server(&environment))
@@ -123,13 +137,14 @@ fn install_and_report(output: &Output, mut install: setup::Install) -> Result<()
                 .into(),
         );
     }
+    installed.steps.extend(advice);
     let storage = server.map_or(
         format!("in {}, on this machine only", place.home.root.display()),
         |it| format!("on {}", it.url),
     );
     let stored = format!(
-        "hcx stores missions, their files, token counts and memories {storage}. It also keeps your prompts there for 30 days, \
-         less what looks like a secret: HCX_CAPTURE_PROMPTS=false turns that off."
+        "hcx stores sessions, missions, their files, token counts and memories {storage}. It also keeps your prompts there for 30 days, \
+         less what looks like a secret: HCX_CAPTURE_PROMPTS=false turns that off. The snapshots for `hcx undo` never leave this machine."
     );
     report(output, install.dry_run, &installed, &stored)
 }
@@ -142,6 +157,7 @@ impl Install {
                 fails_closed: self.fail_closed,
                 ..self.options.of(Route::User)
             },
+            None,
         )
     }
 }
@@ -170,6 +186,7 @@ impl InstallPlugin {
                 registers_plugin: !self.no_codex,
                 ..self.options.of(Route::Plugin { name, root })
             },
+            None,
         )
     }
 }

@@ -2,5 +2,6 @@
 
 pub mod config;
 pub mod doctor;
+mod first_check;
 pub mod install;
 pub mod scope;

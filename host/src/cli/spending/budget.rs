@@ -3,15 +3,19 @@
 use serde_json::json;
 
 use super::limit_flags::LimitFlags;
+use crate::cli::sessions::list::draw_spent;
 use crate::cli::terminal::ids;
 use crate::cli::terminal::output::{Output, excerpt, spending, table};
 use crate::cli::terminal::shell::{Identity, as_operator, ask, client_despite_broken_settings};
 use crate::domain::text::printable;
-use crate::domain::{BudgetPatch, Code, Error, HaltAction, Period, Result, TaskOrMission};
+use crate::domain::{
+    BudgetPatch, Code, Error, HaltAction, Period, Result, SessionId, TaskOrMission, WorkId,
+};
 use crate::features::inbox::show_task;
 use crate::features::limits::overview::{HeldRow, LimitRow, QuotaRow};
 use crate::features::limits::{budgets, holds, overview};
 use crate::features::missions::control;
+use crate::features::sessions::views;
 
 #[derive(clap::Args)]
 pub struct Release {
@@ -66,9 +70,9 @@ impl Release {
 pub struct Budget {
     #[command(subcommand)]
     raise: Option<Raise>,
-    /// A mission or a task whose limits are to change; `none` clears one
-    #[arg(value_parser = ids::parse::<TaskOrMission>)]
-    id: Option<TaskOrMission>,
+    /// A session, a mission or a task whose limits are to change; `none` clears one
+    #[arg(value_parser = ids::parse::<WorkId>)]
+    id: Option<WorkId>,
     #[command(flatten)]
     limits: LimitFlags,
 }
@@ -77,7 +81,7 @@ pub struct Budget {
 enum Raise {
     /// Change the limits of one session; `none` clears one
     Session {
-        /// The start or the end of its id [default: this project's stopped session, or else its latest]
+        /// Such as s12, or the start or the end of its host's id [default: this project's stopped session, or else its latest]
         id: Option<String>,
         #[command(flatten)]
         limits: LimitFlags,
@@ -95,9 +99,12 @@ enum Raise {
 impl Budget {
     pub fn run(self, output: &Output) -> Result<()> {
         let (period, id, limits) = match self.raise {
+            None if let Some(WorkId::Session(id)) = self.id => {
+                (Period::Session, Some(id.to_string()), self.limits)
+            }
             None => {
                 let budget = self.limits.patch()?;
-                return match self.id {
+                return match ids::planned(self.id, None)? {
                     Some(id) => set_budget(output, id, budget),
                     None if budget.is_empty() => list(output),
                     None => Code::InvalidArgument.refuse(
@@ -116,10 +123,30 @@ impl Budget {
             id,
             budget: limits.patch()?,
         };
+        if let Some(WorkId::Session(id)) = self.id.filter(|_| raise.budget.is_empty()) {
+            return show_session(id, output);
+        }
         let (row, reply) = as_operator(client_despite_broken_settings()?, |client, caller| {
             client.raise(caller, &raise)
         })?;
         output.show(&reply, || draw_limits(&[row]))
+    }
+}
+
+fn show_session(session_id: SessionId, output: &Output) -> Result<()> {
+    let (story, _) = ask(&views::Show { session_id })?;
+    let (all, _) = client_despite_broken_settings()?.limits(Identity::default().caller()?)?;
+    let is_its = |row: &LimitRow| {
+        row.id
+            .as_deref()
+            .is_some_and(|id| id.starts_with(story.session.thread.local()))
+    };
+    match all.limits.into_iter().find(is_its) {
+        Some(row) => output.show(&json!(row), || draw_limits(&[row])),
+        None => output.show(
+            &json!({ "id": session_id, "limit": {}, "used": story.session.spent }),
+            || format!("{session_id}: {}", draw_spent(story.session.spent)),
+        ),
     }
 }
 

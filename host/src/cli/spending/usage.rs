@@ -4,11 +4,12 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
 use super::budget::{draw_quota, seconds};
+use crate::cli::sessions::{local, show};
 use crate::cli::terminal::ids;
 use crate::cli::terminal::output::{Output, dollars, table};
 use crate::cli::terminal::shell::{ask, client_despite_broken_settings};
 use crate::domain::text::printable;
-use crate::domain::{Code, Error, Result, TaskOrMission, Timestamp};
+use crate::domain::{Code, Error, Result, Timestamp, WorkId};
 use crate::engine::reply::without_nulls;
 use crate::features::limits::usage;
 use crate::features::limits::usage::Share;
@@ -21,11 +22,14 @@ const NO_PRICES: &str = "A cost is unknown where hcx's settings have no [prices]
 
 #[derive(clap::Args)]
 pub struct Usage {
-    /// A mission, or one of its tasks [default: the open mission, or else the latest]
-    #[arg(value_parser = ids::parse::<TaskOrMission>)]
-    mission: Option<TaskOrMission>,
+    /// A session, a mission, or one of its tasks [default: the latest work here]
+    #[arg(value_parser = ids::parse::<WorkId>)]
+    id: Option<WorkId>,
+    /// Only this one turn of the session
+    #[arg(long, value_name = "N", conflicts_with = "sessions")]
+    turn: Option<u32>,
     /// Read Codex's own transcripts, and show all sessions, with or without a mission
-    #[arg(long, conflicts_with = "mission")]
+    #[arg(long, conflicts_with = "id")]
     sessions: bool,
     /// Only this far back, such as 12h or 7d
     #[arg(long, value_name = "TIME", requires = "sessions", value_parser = seconds)]
@@ -37,11 +41,15 @@ impl Usage {
         if self.sessions {
             return show_sessions(self.since, output);
         }
+        let id = local::or_latest(self.id, false)?;
+        if let Some(WorkId::Session(id)) = id {
+            return show::usage(id, self.turn, output);
+        }
         let (usage, reply) = ask(&usage::Usage {
-            mission_id: ids::mission_of(self.mission)?,
+            mission_id: ids::mission_of(ids::planned(id, self.turn)?)?,
         })
         .map_err(|error| match error.code {
-            Code::NotFound if self.mission.is_none() => Error {
+            Code::NotFound if id.is_none() => Error {
                 hint: "`hcx usage --sessions` shows all sessions, with or without one.".into(),
                 ..error
             },

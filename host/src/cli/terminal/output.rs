@@ -177,7 +177,10 @@ pub fn dollars(usd: f64) -> String {
 }
 
 /// Shows that `work` is under way, on a terminal only.
-pub fn with_progress<T>(label: &'static str, work: impl FnOnce() -> T) -> T {
+pub fn with_progress<T>(
+    label: impl Into<std::borrow::Cow<'static, str>>,
+    work: impl FnOnce() -> T,
+) -> T {
     let spinner = indicatif::ProgressBar::new_spinner()
         .with_message(label)
         .with_finish(indicatif::ProgressFinish::AndClear);

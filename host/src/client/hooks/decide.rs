@@ -63,7 +63,11 @@ pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict
     let mut settings = found.settings.clone();
     records.mission.take_if(|_| !settings.has(Toolset::Ledger));
     let (caller, on_bus) = identify_caller(hook, &records, &settings);
-    let is_followed = records.mission.is_some() || on_bus || settings.watches_sessions();
+    let is_watched = match occasion {
+        Occasion::BeforeRequest => settings.limits_sessions() || records.own.may_be_stopped,
+        _ => settings.watches_sessions(),
+    };
+    let is_followed = records.mission.is_some() || on_bus || is_watched;
     // An event that asks no policy starts any compiling that is needed, and does not wait for it.
     let may_ask_a_policy =
         occasion == Occasion::JudgedCall || is_followed && occasion != Occasion::Opening;
@@ -80,10 +84,11 @@ pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict
 
     let may_be_waiting = occasion == Occasion::BeforeRequest && records.own.was_refused;
     let asks_ledger = is_followed
+        || ledger::turn_to_tell(&records.own, event).is_some()
         || may_be_waiting
         || concerns_ledger(home, &found.project, event, &settings, prompt.as_ref());
     let asks_personal = settings.personal.as_ref().is_some_and(|it| {
-        it.watches_sessions() || occasion == Occasion::JudgedCall || may_be_waiting
+        it.limits_sessions() || occasion == Occasion::JudgedCall || may_be_waiting
     });
     let has_rules = settings.server.is_some()
         || settings
@@ -235,7 +240,13 @@ fn concerns_ledger(
         (Occasion::JudgedCall | Occasion::Opening, Some(_)) => true,
         (_, Some(server)) => KnownRules::read(home, server, project)
             .rules
-            .is_some_and(|it| it.watches_sessions),
+            .is_some_and(|it| {
+                if Occasion::of(event) == Occasion::BeforeRequest {
+                    it.limits_sessions
+                } else {
+                    it.watches_sessions
+                }
+            }),
         (Occasion::JudgedCall, None) => settings
             .policies
             .iter()

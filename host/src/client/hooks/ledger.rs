@@ -11,7 +11,7 @@ use crate::client::Client;
 use crate::client::remote::HookFault;
 use crate::client::thread_record::ThreadRecord;
 use crate::config::Project;
-use crate::domain::{Caller, HookEvent, HookKind, HookVerdict, ToolAction, Topic};
+use crate::domain::{Caller, HookEvent, HookKind, HookVerdict, ToolAction, Topic, TurnKey};
 use crate::protocol::{HookAnswer, HookCall, Prompt, ServerRules, ThreadLimits};
 
 /// How long a tool call waits for the ledger's lock once an earlier one has waited in vain.
@@ -39,6 +39,7 @@ impl Question<'_> {
             can_hold: record.can_hold(event),
             halting: self.hook.halting.clone(),
             read_ahead: None,
+            turn: None,
         }
     }
 }
@@ -61,11 +62,20 @@ pub fn ask(
     let (home, hook) = (client.machine.environment.home.clone(), question.hook);
     let event = &hook.event;
     let mut uncounted = Uncounted::of_session(&home, &event.session);
+    let settings = &client.machine.settings;
+    let is_unguarded = records.mission.is_none()
+        && settings.server.is_none()
+        && !settings.limits_sessions()
+        && !question.on_bus
+        && event.tool_call().is_some()
+        && !ServerRules::of(&home, settings).guards_tools;
     client.timeout = match &event.kind {
         HookKind::RootPrompt => hook.deadline() / 5,
         HookKind::BeforeTool(tool) if !uncounted.is_empty() && !tool.action.delegates() => {
             SHORT_WAIT
         }
+        // Nothing is at stake that would be worth the person's wait.
+        _ if is_unguarded => hook.deadline() / 16,
         _ => hook.deadline() / 2,
     };
     let in_mission = records.mission.is_some();
@@ -74,9 +84,20 @@ pub fn ask(
         on_bus: question.on_bus,
         prompt: question.prompt.take(),
         uncounted: uncounted.calls(),
+        turn: turn_to_tell(&records.own, event),
         ..question.plain_call(&records.own)
     };
+    let turn = call.turn;
     let answer = send(&client, &question, call, &records.own)?;
+    if turn.is_some() && answer.unrecorded.is_none() && answer.faults.is_empty() {
+        records.change(|record| {
+            record
+                .turn
+                .iter_mut()
+                .filter(|it| Some(it.key) == turn)
+                .for_each(|it| it.is_announced = true)
+        });
+    }
 
     answer
         .faults
@@ -108,6 +129,15 @@ pub fn ask(
         ));
     }
     Ok(verdict)
+}
+
+/// The ledger hears of a turn at its first event, and at its end.
+pub fn turn_to_tell(record: &ThreadRecord, event: &HookEvent) -> Option<TurnKey> {
+    let turn = record
+        .turn
+        .as_ref()
+        .filter(|turn| event.is_root() && turn.id == event.turn)?;
+    (!turn.is_announced || matches!(event.kind, HookKind::Stop { .. })).then_some(turn.key)
 }
 
 /// A tool call's arguments leave this machine only if the team's server has a policy that reads them.
@@ -180,6 +210,7 @@ fn place_edits(event: &mut HookEvent, project: &Project) {
 fn remember(record: &mut ThreadRecord, event: &HookEvent, answer: &HookAnswer) {
     record.brief = answer.brief.unwrap_or(record.brief);
     record.meter = answer.meter.clone();
+    record.may_be_stopped = answer.may_be_stopped;
     record.limits.take_if(|_| answer.in_mission == Some(false));
     if let Some(limits) = answer.limits.clone() {
         // Only ordinary work is ever stopped, so the verdict on another call says nothing of that.

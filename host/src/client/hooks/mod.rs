@@ -8,4 +8,6 @@ mod ledger;
 mod prompt;
 mod records;
 mod server_rules;
+pub mod stop_checks;
+pub mod turns;
 mod uncounted;

@@ -2,7 +2,7 @@
 
 use crate::client::thread_record::{OwnCall, ThreadRecord};
 use crate::config::Home;
-use crate::domain::{HookEvent, HookKind, Result, Scope, StartReason, ToolAction};
+use crate::domain::{HookEvent, HookKind, Result, Scope, StartReason, ToolAction, TurnKey};
 
 /// A record that cannot be written changes no verdict now, so such failures are only logged.
 pub struct Records<'a> {
@@ -11,12 +11,19 @@ pub struct Records<'a> {
     pub own: ThreadRecord,
     /// The scope of the session's mission, if it has one.
     pub mission: Option<Scope>,
+    /// The session's latest turn.
+    pub turn: Option<TurnKey>,
+    pub lacks_history: bool,
 }
 
 impl<'a> Records<'a> {
     pub fn read(home: &'a Home, event: &'a HookEvent) -> Result<Self> {
         let session = ThreadRecord::read(home, &event.session)?;
         let mission = session.mission.clone();
+        let (turn, lacks_history) = (
+            session.turn.as_ref().map(|it| it.key),
+            session.lacks_history,
+        );
         let own = if event.is_root() {
             session
         } else {
@@ -27,6 +34,8 @@ impl<'a> Records<'a> {
             event,
             own,
             mission,
+            turn,
+            lacks_history,
         })
     }
 
@@ -37,6 +46,8 @@ impl<'a> Records<'a> {
             event,
             own: ThreadRecord::default(),
             mission: Some(Scope::NONE),
+            turn: None,
+            lacks_history: true,
         }
     }
 
@@ -64,9 +75,12 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// Notes what a root thread's event says by itself.
+    /// Notes what an event says by itself.
     pub fn note_event(&mut self) {
         let event = self.event;
+        if matches!(event.kind, HookKind::Stop { .. } | HookKind::SessionEnd) {
+            self.change(ThreadRecord::end_turn);
+        }
         if !event.is_root() {
             return;
         }

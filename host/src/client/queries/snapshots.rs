@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use crate::client::machine::Machine;
-use crate::client::snapshots::{Snapshots, make_patch};
+use crate::client::snapshots::{Author, Leased, Plan, Purpose, REVERT_TIME, Record, make_patch};
 use crate::config::Project;
-use crate::domain::{Code, Diff, Interval, Result, Series, Stored, Workplace};
+use crate::domain::{Code, Diff, Interval, Result, Series, Stored, Workplace, text};
 use crate::os::clock;
 use crate::protocol::queries::{
     FindMissing, LocateWorkspaces, MakeDiffs, Observe, Observed, TakeOut, TakenOut,
@@ -15,9 +15,9 @@ use crate::protocol::queries::{
 const MAX_EDITS: usize = 20_000;
 
 impl Machine {
-    pub fn snapshots(&self, series: &Series) -> Result<Snapshots> {
+    pub fn snapshots(&self, series: &Series) -> Result<Leased> {
         self.require_own(&series.workplace)?;
-        Ok(Snapshots::of(&self.environment.home, &self.scope, series))
+        Ok(Leased::of(&self.environment.home, &self.scope, series))
     }
 }
 
@@ -29,18 +29,43 @@ pub fn observe(query: &Observe, machine: &Machine) -> Result<Observed> {
             .saturating_sub(span)
             .saturating_mul(1_000_000)
     });
-    let snapshots = machine.snapshots(&query.series)?;
-    if query.only_reverts && !snapshots.exist() {
-        return Err(Snapshots::gone());
+    let leased = machine.snapshots(&query.series)?;
+    if query.only_reverts {
+        leased.require_held()?;
     }
-    let taken = snapshots.take(Duration::from_secs(query.max_seconds.into()))?;
+    let mut locked = leased
+        .store
+        .lock(Duration::from_secs(query.max_seconds.into()))?;
+    let is_alone = last_seen.is_none() && !leased.store.has_mission_under_way()?;
+    let taken = locked.take(if is_alone {
+        Purpose::Start
+    } else {
+        Purpose::Mission
+    })?;
+    if !query.only_reverts {
+        leased.renew(&taken)?;
+    }
     let (origin, seen) = &query.since;
     let intervals: Vec<_> = if *origin == taken.origin {
         let unseen = (*seen..taken.number()).map(|last| last + 1);
-        unseen
-            .filter(|number| !query.only_reverts || taken.reverts().contains(number))
-            .map(|number| snapshots.interval(number))
-            .collect::<Result<_>>()?
+        let mut intervals = Vec::new();
+        for number in
+            unseen.filter(|number| !query.only_reverts || taken.reverts().contains(number))
+        {
+            let Record {
+                mut interval,
+                author,
+                ..
+            } = leased.store.record(number)?;
+            // To this mission, another's revert is an edit like any other.
+            interval
+                .revert
+                .take_if(|_| author.is_some_and(|author| author != Author::Mission(leased.key)));
+            let is_of_interest =
+                interval.revert.is_some() || !query.only_reverts && !interval.edits.is_empty();
+            intervals.extend(is_of_interest.then_some(interval));
+        }
+        intervals
     } else {
         let edits = last_seen
             .filter(|_| !query.only_reverts)
@@ -74,32 +99,68 @@ pub fn observe(query: &Observe, machine: &Machine) -> Result<Observed> {
 }
 
 pub fn take_out(query: &TakeOut, machine: &Machine) -> Result<TakenOut> {
-    let snapshots = machine.snapshots(&query.series)?;
-    let files = snapshots.revert(&query.changes, query.revert)?;
+    const HINT: &str = "Nothing was touched. Name the other files to revert only those.";
+    let leased = machine.snapshots(&query.series)?;
+    leased.require_held()?;
+    let mut locked = leased.store.lock(REVERT_TIME)?;
+    let now = locked.take(Purpose::Mission)?;
+    let Plan {
+        changes,
+        conflicts,
+        missing,
+    } = locked.plan(&now, std::slice::from_ref(&query.changes), false)?;
+    if !missing.is_empty() {
+        return Code::NotFound.refuse(
+            format!(
+                "hcx has no copy of the bytes of {}.",
+                text::some_of(missing)
+            ),
+            HINT,
+        );
+    }
+    if !conflicts.is_empty() {
+        return Code::Conflict.refuse(
+            format!(
+                "Later edits conflict with this in {}.",
+                text::some_of(conflicts)
+            ),
+            HINT,
+        );
+    }
+    if !changes.is_empty() {
+        locked.revert(
+            now,
+            &changes,
+            Author::Mission(leased.key),
+            Some(query.revert),
+        )?;
+    }
     Ok(TakenOut {
-        files,
-        has_rolled_back: snapshots.take_news_of_rollback(),
+        files: changes.paths().cloned().collect(),
+        has_rolled_back: leased.store.take_news_of_rollback(),
     })
 }
 
 pub fn find_missing(query: &FindMissing, machine: &Machine) -> Result<Vec<bool>> {
     machine
         .snapshots(&query.series)?
+        .store
         .find_missing(&query.changes, Duration::from_secs(30))
 }
 
 pub fn make_diffs(query: &MakeDiffs, machine: &Machine) -> Result<Vec<(Diff, Stored)>> {
     // A diff needs only the snapshots, so it can still be made once its worktree is gone.
-    let snapshots = Snapshots::of(&machine.environment.home, &machine.scope, &query.series);
+    let leased = Leased::of(&machine.environment.home, &machine.scope, &query.series);
+    leased.require_held()?;
     let max_bytes = machine.environment.max_artifact_bytes as usize;
     let mut diffs = Vec::new();
     for changes in &query.sets {
-        let patch = make_patch(&snapshots, changes)?;
+        let patch = make_patch(&leased.store, changes)?;
         let shared = patch.for_the_ledger(max_bytes);
         let stored =
             machine.keep(machine.stage("The diff", shared.as_deref().unwrap_or(&patch.text))?)?;
         if shared.is_some() {
-            snapshots.keep_true_patch(stored.sha256, &patch.text)?;
+            leased.keep_true_patch(stored.sha256, &patch.text)?;
         }
         diffs.push((
             Diff {

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::ignore_rules::IgnoreFiles;
-use super::names::{Name, join};
-use crate::domain::{Digest, Error, FileMode, FileVersion, Result};
+use super::names::{Name, folders_above, join};
+use crate::domain::{Digest, Edit, Error, FileMode, FileVersion, Result};
 use crate::os::files::{self, Stamp};
 
 /// Changing this struct changes the file's format, which then needs another name and a migration.
@@ -17,16 +17,30 @@ pub struct Manifest {
     pub latest: u32,
     /// When the walk began, in nanoseconds since the Unix epoch.
     pub taken_at: i64,
-    /// The commit that the user had checked out.
-    pub head: Option<String>,
+    pub head: Head,
+    /// A sum over all edits so far, in which an edit and its reverse cancel out.
+    pub tree: Digest,
+    /// When the user's folder of packs last changed. Their `git gc` may then have removed objects that are borrowed.
+    pub packs_changed: i64,
     /// Changes when a sparse checkout takes in or leaves out other files.
     pub sparseness: Digest,
     pub ignore_files: BTreeMap<Name, IgnoreFiles>,
     pub entries: BTreeMap<Name, Entry>,
+    /// Those left-out files that are kept for undo.
+    pub ignored: BTreeMap<Name, Entry>,
     /// The permissions of deleted folders that were closed to others, for a revert that makes one again.
     pub closed_folders: BTreeMap<Name, u32>,
     /// The numbers of the snapshots that reverts made.
     pub reverts: Vec<u32>,
+}
+
+/// What the user had checked out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Head {
+    /// None before the first commit.
+    pub commit: Option<String>,
+    /// Such as `refs/heads/main`. None if HEAD is detached.
+    pub branch: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -96,16 +110,41 @@ impl Manifest {
         let has_recent_edit = || {
             last.entries
                 .values()
+                .chain(last.ignored.values())
                 .any(|entry| entry.is_file() && !last.is_after(entry.stamp.changed))
         };
-        (&self.head, self.sparseness) != (&last.head, last.sparseness)
+        (&self.head, self.sparseness, self.packs_changed)
+            != (&last.head, last.sparseness, last.packs_changed)
+            || self.ignored != last.ignored
             || self.ignore_files != last.ignore_files
             || self.entries != last.entries
             || has_recent_edit()
     }
 
     pub fn version_of(&self, name: &[u8]) -> Option<FileVersion> {
-        self.entries.get(name)?.version()
+        self.ignored.get(name).or(self.entries.get(name))?.version()
+    }
+
+    /// Whether it, or a folder around it, was there and was not looked into.
+    pub fn leaves_out(&self, name: &[u8]) -> bool {
+        let is_left_out = |name: &[u8]| {
+            self.entries
+                .get(name)
+                .is_some_and(|entry| entry.kind == Kind::LeftOut)
+        };
+        let is_closed_folder = |name| is_left_out(name) && self.entries[name].stamp.is_folder();
+        is_left_out(name) || folders_above(name).any(is_closed_folder)
+    }
+
+    pub fn add_to_tree(&mut self, edit: &Edit) {
+        for version in edit.before.iter().chain(&edit.after) {
+            let Digest(bytes) = Digest::of(format!("{version} {}", edit.path));
+            self.tree
+                .0
+                .iter_mut()
+                .zip(bytes)
+                .for_each(|(sum, byte)| *sum ^= byte);
+        }
     }
 
     /// Everything under a folder, at any depth.

@@ -6,9 +6,13 @@
 mod diff;
 mod git;
 mod ignore_rules;
+mod ignored;
+mod lease;
 mod manifest;
 mod names;
 mod objects;
+mod prune;
+mod record;
 mod repository;
 mod revert;
 mod scan;
@@ -20,4 +24,8 @@ mod walk;
 
 pub use diff::{INCOMPLETE_MARK, make_patch};
 pub use ignore_rules::CACHES;
-pub use store::{Snapshots, owner_of, true_patch};
+pub use lease::{Lease, Leased, true_patch};
+pub use manifest::Head;
+pub use record::{Author, Record};
+pub use revert::{Plan, REVERT_TIME};
+pub use store::{Locked, Purpose, Snapshots, Taken};

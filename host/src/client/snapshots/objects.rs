@@ -1,10 +1,12 @@
 //! The bytes of files, as git's objects.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use super::git::{self, Git};
 use super::names::Name;
 use crate::domain::{Error, FileVersion, ProjectPath, Result};
+use crate::os::files;
 
 /// A snapshot knows a larger file only by its digest.
 pub const MAX_KEPT_BYTES: u64 = 8 << 20;
@@ -103,37 +105,92 @@ pub fn read(git: &Git, objects: &[&str]) -> Result<Vec<Vec<u8>>> {
         .collect()
 }
 
-/// Copies objects of up to `max_bytes` into a pack of the private repository, and flushes that to the disk. The user's
-/// `git gc` may prune them from theirs.
-pub fn keep<'a>(
+/// The same, for the objects that the private repository has itself.
+fn own_sizes<'a>(
+    git: &Git,
+    objects: impl IntoIterator<Item = &'a str>,
+) -> Result<HashMap<String, u64>> {
+    sizes(
+        &Git {
+            borrowed: None,
+            ..git.clone()
+        },
+        objects,
+    )
+}
+
+/// Copies those objects of up to `max_bytes` that only the user's repository has. Their `git gc` may prune them.
+pub fn keep_borrowed<'a>(
     git: &Git,
     versions: impl IntoIterator<Item = &'a FileVersion>,
     max_bytes: u64,
 ) -> Result<()> {
-    let sizes = sizes(
+    if git.borrowed.is_none() {
+        return Ok(());
+    }
+    let mut objects: Vec<_> = versions
+        .into_iter()
+        .map(|version| version.object.as_str())
+        .collect();
+    let own = own_sizes(git, objects.iter().copied())?;
+    objects.retain(|object| !own.contains_key(*object));
+    keep(git, objects, max_bytes)
+}
+
+/// Copies objects of up to `max_bytes` into a pack of the private repository, and flushes that to the disk.
+pub fn keep<'a>(
+    git: &Git,
+    objects: impl IntoIterator<Item = &'a str>,
+    max_bytes: u64,
+) -> Result<()> {
+    let sizes = sizes(git, objects)?;
+    pack(
         git,
-        versions.into_iter().map(|version| version.object.as_str()),
-    )?;
-    let wanted = one_to_a_line(
         sizes
             .iter()
             .filter(|&(_, &size)| size <= max_bytes)
             .map(|(object, _)| object.as_str()),
-    );
-    if !wanted.is_empty() {
-        let pack = git.dir.join("objects/pack/pack");
-        git.borrowing(
-            &[
-                "-c",
-                "core.fsync=pack,pack-metadata",
-                "pack-objects",
-                "--quiet",
-                "--window=0",
-                &pack.to_string_lossy(),
-            ],
-            &wanted,
-        )?;
+    )
+    .map(drop)
+}
+
+/// Returns the name of the pack. None if there was nothing to put in it.
+fn pack<'a>(git: &Git, objects: impl IntoIterator<Item = &'a str>) -> Result<Option<String>> {
+    let wanted = one_to_a_line(objects);
+    if wanted.is_empty() {
+        return Ok(None);
     }
+    let prefix = git.dir.join("objects/pack/pack");
+    let arguments = [
+        "-c",
+        "core.fsync=pack,pack-metadata",
+        "pack-objects",
+        "--quiet",
+        "--window=0",
+        &prefix.to_string_lossy(),
+    ];
+    Ok(Some(format!(
+        "pack-{}",
+        git::line(&git.borrowing(&arguments, &wanted)?)
+    )))
+}
+
+/// Removes every other object from the private repository.
+pub fn keep_only<'a>(git: &Git, objects: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let folder = git.dir.join("objects");
+    // A diff stores its trees with no lock held, so whatever appears from now on is left alone.
+    let present: Vec<_> = files::entries(&folder)
+        .flat_map(|inner| files::entries(&inner))
+        .collect();
+    let kept = pack(git, own_sizes(git, objects)?.keys().map(String::as_str))?;
+    let is_kept = |file: &PathBuf| {
+        kept.as_ref()
+            .is_some_and(|name| file.file_stem().is_some_and(|stem| stem == name.as_str()))
+    };
+    present
+        .into_iter()
+        .filter(|file| !is_kept(file))
+        .for_each(|file| _ = std::fs::remove_file(file));
     Ok(())
 }
 

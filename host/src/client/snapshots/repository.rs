@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::git::{self, Git};
+use super::manifest::Head;
 use super::names::{self, Name};
 use crate::domain::{FileVersion, Result};
+use crate::os::files::Stamp;
 
 #[derive(Default)]
 pub struct Repository {
     /// Its folder, from the top of the worktree. It is empty for the project's own.
     pub folder: Name,
-    /// The commit that is checked out. None before the first.
-    pub head: Option<String>,
+    pub head: Head,
     pub object_format: String,
     pub objects: PathBuf,
     pub index: PathBuf,
@@ -50,7 +51,7 @@ impl Repository {
     }
 
     fn locate_parts(git: &Git, path: &Path) -> Result<Self> {
-        let parts = ["index", "objects", "info/exclude"].map(|name| ["--git-path", name]);
+        let parts = ["index", "objects", "info/exclude", "HEAD"].map(|name| ["--git-path", name]);
         // With `--revs-only`, a HEAD that names no commit yet is left out, and is no error.
         let asked = [
             &["rev-parse", "--show-object-format"],
@@ -60,7 +61,7 @@ impl Repository {
         .concat();
         let printed = git::line(&git.users(path, &asked)?);
         let mut lines = printed.lines();
-        let [object_format, index, objects, exclude] =
+        let [object_format, index, objects, exclude, head] =
             std::array::from_fn(|_| lines.next().unwrap_or_default());
         let configured = git
             .users(path, &["config", "--path", "core.excludesFile"])
@@ -69,7 +70,12 @@ impl Repository {
             .map(|file| path.join(git::line(&file)))
             .or_else(default_excludes_file);
         Ok(Self {
-            head: lines.next().map(String::from),
+            head: Head {
+                commit: lines.next().map(String::from),
+                branch: std::fs::read_to_string(path.join(head))
+                    .ok()
+                    .and_then(|text| Some(text.strip_prefix("ref: ")?.trim().into())),
+            },
             object_format: object_format.into(),
             objects: path.join(objects),
             index: path.join(index),
@@ -95,6 +101,13 @@ impl Repository {
 
     pub fn exists(&self) -> bool {
         !self.object_format.is_empty()
+    }
+
+    pub fn packs_changed(&self) -> i64 {
+        Stamp::at(&self.objects.join("pack"))
+            .filter(|_| self.exists())
+            .unwrap_or_default()
+            .changed
     }
 
     pub fn tracked(&self) -> &[Name] {

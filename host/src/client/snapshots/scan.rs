@@ -10,11 +10,12 @@ use super::names::{self, Name};
 use super::objects::{self, MAX_KEPT_BYTES};
 use super::walk::{Found, Listing, TOO_LARGE_HINT};
 use crate::domain::{Code, Digest, Edit, FileMode, FileVersion, ProjectPath, Result, Suspect};
+use crate::os::files::Stamp;
 
 /// How much one snapshot may have to read.
 const MAX_READ_BYTES: u64 = 1 << 30;
-/// How many files may appear between two snapshots.
-const MAX_NEW_FILES: usize = 10_000;
+/// A larger file is known by its size and its time, and is never read.
+const MAX_HASHED_BYTES: u64 = 256 << 20;
 
 /// Where a file that the last snapshot lacks has come from.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,7 +31,12 @@ enum Arrival {
 }
 
 /// The worktree's next manifest, and how it differs from the last.
-pub fn compare(git: &Git, last: &Manifest, listing: &Listing) -> Result<(Manifest, Vec<Edit>)> {
+pub fn compare(
+    git: &Git,
+    last: &Manifest,
+    listing: &Listing,
+    max_new_files: usize,
+) -> Result<(Manifest, Vec<Edit>)> {
     let past = LazyCell::new(|| Past::of(last, listing));
     let mut arrivals = HashMap::new();
     let mut next = describe(git, listing, |found| match last.entries.get(&found.name) {
@@ -53,19 +59,26 @@ pub fn compare(git: &Git, last: &Manifest, listing: &Listing) -> Result<(Manifes
                 Arrival::New { is_private } | Arrival::Old { is_private } => is_private,
             };
             arrivals.insert(found.name.clone(), arrival);
-            if arrivals.len() > MAX_NEW_FILES {
+            if arrivals.len() > max_new_files {
                 return Code::TooLarge.refuse(
-                    format!("It has over {MAX_NEW_FILES} new files."),
+                    format!("It has over {max_new_files} new files."),
                     TOO_LARGE_HINT,
                 );
             }
             Ok(Step::Read { is_private })
         }
     })?;
-    next.latest = last.latest;
+    (next.latest, next.tree) = (last.latest, last.tree);
     next.reverts.clone_from(&last.reverts);
     next.closed_folders = closed_folders(last, &next);
     let mut edits = differences(last, &next);
+    // A file that has only gone out of view has not been deleted.
+    edits.retain(|edit| {
+        let name = edit.path.to_bytes();
+        edit.after.is_some()
+            || !next.leaves_out(&name)
+            || Stamp::at(&git.locate(&name)).is_none_or(|it| it.is_folder())
+    });
     for edit in &mut edits {
         let arrival = arrivals.get(&edit.path.to_bytes());
         if let Some(Arrival::Old { .. }) = arrival {
@@ -85,6 +98,15 @@ pub fn compare(git: &Git, last: &Manifest, listing: &Listing) -> Result<(Manifes
 pub enum Step {
     Is(Kind),
     Read { is_private: bool },
+}
+
+impl Step {
+    pub fn unread() -> Self {
+        Self::Is(Kind::File {
+            object: FileVersion::UNREAD.into(),
+            is_private: false,
+        })
+    }
 }
 
 /// Makes a manifest of the listing, reading the files for which `decide` says so.
@@ -109,6 +131,19 @@ pub fn describe(
                     kind,
                 },
             )),
+            Step::Read { is_private } if found.stamp.size > MAX_HASHED_BYTES => {
+                let mut object =
+                    Digest::of(format!("{} {}", found.stamp.size, found.stamp.modified))
+                        .to_string();
+                object.truncate(FileVersion::UNREAD.len());
+                entries.push((
+                    found.name.clone(),
+                    Entry {
+                        stamp: found.stamp,
+                        kind: Kind::File { object, is_private },
+                    },
+                ));
+            }
             Step::Read { is_private } => unread.push((found, is_private)),
         }
     }
@@ -154,6 +189,7 @@ pub fn describe(
     Ok(Manifest {
         taken_at: listing.taken_at,
         head: own.head.clone(),
+        packs_changed: own.packs_changed(),
         sparseness: Digest::of(own.skipped.join(&0)),
         ignore_files: listing.ignore_files.clone(),
         entries: entries.into_iter().collect(),

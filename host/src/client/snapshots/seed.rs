@@ -67,6 +67,30 @@ pub fn first_manifest(git: &Git, listing: &Listing) -> Result<Manifest> {
     })
 }
 
+/// Has each file read again whose borrowed bytes the user's repository has lost.
+pub fn doubt_borrowed_objects(git: &Git, last: &mut Manifest, users: &Repository) -> Result<()> {
+    if git.borrowed.is_none() || last.packs_changed == users.packs_changed() {
+        return Ok(());
+    }
+    let is_kept = |entry: &Entry| entry.stamp.size <= MAX_KEPT_BYTES;
+    let versions: Vec<_> = last
+        .entries
+        .values()
+        .filter(|entry| is_kept(entry))
+        .filter_map(Entry::version)
+        .collect();
+    let sizes = objects::sizes(git, versions.iter().map(|version| version.object.as_str()))?;
+    for entry in last.entries.values_mut().filter(|entry| is_kept(entry)) {
+        if entry
+            .version()
+            .is_some_and(|version| !sizes.contains_key(&version.object))
+        {
+            entry.stamp.changed = 0;
+        }
+    }
+    Ok(())
+}
+
 /// The objects of the files that are still as this git index has them.
 fn unchanged_files(git: &Git, index: &Path) -> Result<HashMap<Name, String>> {
     // The private repository reads a copy, and so runs none of the user's filters. The copy keeps the index's time, by

@@ -1,41 +1,48 @@
-//! The numbered snapshots of one worktree, for one mission.
+//! The numbered snapshots of one worktree. Sessions and missions share them: a turn, an attempt and a mission are each a range.
 //!
-//! Each snapshot that differs from the last gets the next number, and a file that lists its edits. The ledger asks for
-//! those after the last that it has seen, so it learns of them in order even when several requests race. A revert is one
-//! such snapshot, so the ledger hears of it even if the process that made it is killed.
+//! Each snapshot that differs from the last gets the next number, and a [`Record`] that lists its edits. A reader asks for
+//! those after the last that it has seen, so it learns of them in order even when several race. A revert is one such
+//! snapshot, so it is heard of even if the process that made it is killed.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::git::{self, Git};
-use super::manifest::{Entry, Kind, Manifest};
+use super::manifest::{Head, Manifest};
 use super::objects::{self, MAX_KEPT_BYTES};
+use super::record::{self, Record};
 use super::repository::Repository;
 use super::swap::Swap;
 use super::walk::{self, Listing};
-use super::{revert, scan, seed, suspects};
+use super::{ignored, scan, seed, suspects};
 use crate::config::Home;
-use crate::domain::{
-    Change, ChangeSet, Code, Digest, Edit, Error, FileVersion, Interval, MissionId, ProjectPath,
-    Result, Revert, Scope, Series,
-};
-use crate::os::files::{self, Stamp};
-use crate::os::{lock, random};
+use crate::domain::{Code, Digest, Edit, Error, Interval, Result, Timestamp};
+use crate::hosts;
+use crate::os::files::{self, Stamp, read_json};
+use crate::os::{clock, lock, random};
 
-const REVERT_TIME: Duration = Duration::from_secs(300);
+/// How many files may appear between two snapshots of a mission, whose ledger is sent each edit.
+const MAX_NEW_FILES: usize = 10_000;
 
-/// A handle on a series. The process that runs the checks is given one.
+/// A handle on the store. The process that runs the checks is given one.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Snapshots {
-    folder: PathBuf,
-    root: PathBuf,
+    pub folder: PathBuf,
+    pub root: PathBuf,
     home: PathBuf,
-    owner: (Scope, MissionId),
+}
+
+/// Why a snapshot is taken.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Purpose {
+    /// Work begins, and none other is under way. What git has come to ignore is forgotten now. At any other time it stays in
+    /// view, so that editing `.gitignore` hides no change.
+    Start,
+    Turn,
+    Mission,
 }
 
 /// What is settled at the first snapshot.
@@ -46,7 +53,7 @@ struct State {
     borrowed: Option<PathBuf>,
 }
 
-/// What format 1 kept in the same file, in place of a manifest.
+/// What a mission's own store kept in the same file, in place of a manifest.
 #[derive(Deserialize)]
 struct StateOfFormat1 {
     latest: u32,
@@ -54,18 +61,37 @@ struct StateOfFormat1 {
     head: Option<String>,
 }
 
-/// A snapshot that has just been taken. No other can be until this is dropped.
+/// The store, while no other process can add to it.
+pub struct Locked<'a> {
+    pub store: &'a Snapshots,
+    pub(super) git: Git,
+    _lock: File,
+}
+
+/// A snapshot that has just been taken.
 pub struct Taken {
     pub origin: String,
-    manifest: Manifest,
+    pub(super) manifest: Manifest,
     listing: Listing,
-    git: Git,
-    _lock: File,
 }
 
 impl Taken {
     pub fn number(&self) -> u32 {
         self.manifest.latest
+    }
+
+    /// The same for any two snapshots of this store that hold the same files.
+    pub fn tree(&self) -> Digest {
+        self.manifest.tree
+    }
+
+    pub fn head(&self) -> Head {
+        self.manifest.head.clone()
+    }
+
+    /// How many files and folders were listed.
+    pub fn size(&self) -> usize {
+        self.listing.found.len()
     }
 
     /// The numbers of the snapshots that reverts made.
@@ -79,34 +105,17 @@ impl Taken {
     }
 }
 
-/// The scope and the mission that a folder of snapshots belongs to.
-pub fn owner_of(folder: &Path) -> Option<(Scope, MissionId)> {
-    read(&folder.join("owner.json")).ok()?
-}
-
-/// The patch that a redacted or shortened diff was made from, if this machine made it.
-pub fn true_patch(home: &Home, stored_as: Digest) -> Option<Vec<u8>> {
-    let mut folders = home.snapshots().read_dir().ok()?.flatten();
-    folders.find_map(|folder| fs::read(folder.path().join(format!("patches/{stored_as}"))).ok())
-}
-
-fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let text = files::read_if_present(path)?;
-    text.map(|text| serde_json::from_str(&text).map_err(|cause| Error::storage(path, cause)))
-        .transpose()
-}
-
 impl Snapshots {
-    pub fn of(home: &Home, scope: &Scope, series: &Series) -> Self {
-        let root = series.workplace.root.clone();
-        let name = Digest::of(
-            json!([scope, series.mission, series.key, root.to_string_lossy()]).to_string(),
-        );
+    pub fn of(home: &Home, root: &Path) -> Self {
+        let name = Digest::of(root.as_os_str().as_encoded_bytes());
+        Self::at(home, home.snapshots().join(name.to_string()), root)
+    }
+
+    pub fn at(home: &Home, folder: PathBuf, root: &Path) -> Self {
         Self {
-            folder: home.snapshots().join(name.to_string()),
-            root,
+            folder,
+            root: root.into(),
             home: home.root.clone(),
-            owner: (scope.clone(), series.mission),
         }
     }
 
@@ -118,16 +127,16 @@ impl Snapshots {
         self.folder.join("state.json")
     }
 
-    fn manifest_file(&self) -> PathBuf {
+    pub(super) fn manifest_file(&self) -> PathBuf {
         self.folder.join("manifest")
     }
 
-    fn interval_file(&self, number: u32) -> PathBuf {
-        self.folder.join(format!("intervals/{number}.json"))
+    pub(super) fn records(&self) -> PathBuf {
+        self.folder.join("intervals")
     }
 
     /// Exists while a revert is under way, and after one that was cut off.
-    fn journal(&self) -> PathBuf {
+    pub(super) fn journal(&self) -> PathBuf {
         self.folder.join("revert.json")
     }
 
@@ -136,25 +145,35 @@ impl Snapshots {
         self.folder.join("rolled-back.json")
     }
 
-    pub fn interval(&self, number: u32) -> Result<Interval> {
-        let file = self.interval_file(number);
-        read(&file)?.ok_or_else(|| Error::storage(&file, "it is missing"))
+    pub fn record(&self, number: u32) -> Result<Record> {
+        let file = self.records().join(format!("{number}.json"));
+        read_json(&file)?.ok_or_else(|| Error::storage(&file, "it is missing"))
     }
 
-    pub fn keep_true_patch(&self, stored_as: Digest, patch: &[u8]) -> Result<()> {
-        files::store(&self.folder.join(format!("patches/{stored_as}")), patch)
+    pub(super) fn add(&self, record: &Record) -> Result<()> {
+        let file = self
+            .records()
+            .join(format!("{}.json", record.interval.number));
+        files::store(&file, serde_json::to_vec(record)?)
+    }
+
+    /// The numbers of the snapshots that reverts made, without taking a snapshot.
+    pub fn reverts(&self) -> Result<Vec<u32>> {
+        Ok(Manifest::read(&self.manifest_file())?
+            .unwrap_or_default()
+            .reverts)
     }
 
     pub fn gone() -> Error {
         Code::NotFound.error(
-            "The snapshots of that mission are not on this machine, or `hcx gc` has removed them.",
-            "`hcx diff` still shows the change, which `git apply -R` can take out.",
+            "Those snapshots are not on this machine, or have been pruned.",
+            "For a task, `hcx diff` still shows the change, which `git apply -R` can take out.",
         )
     }
 
-    /// Git, on the private repository of a series that has begun.
+    /// Git, on the private repository of a store that has begun.
     pub(super) fn open(&self, time: Duration) -> Result<Git> {
-        let state = read::<State>(&self.state_file())?.ok_or_else(Self::gone)?;
+        let state = read_json::<State>(&self.state_file())?.ok_or_else(Self::gone)?;
         Ok(self.git(state.borrowed, time))
     }
 
@@ -168,18 +187,21 @@ impl Snapshots {
         }
     }
 
-    /// Records the worktree as it is now.
-    pub fn take(&self, time: Duration) -> Result<Taken> {
-        let mut git = self.git(None, time);
-        if std::env::home_dir()
-            .and_then(|user| user.canonicalize().ok())
-            .is_some_and(|user| user.starts_with(&self.root))
-        {
+    fn require_a_project(&self) -> Result<()> {
+        let user = std::env::home_dir().and_then(|user| user.canonicalize().ok());
+        if user.is_some_and(|user| user.starts_with(&self.root)) {
             return Code::TooLarge.refuse(
                 "It holds the home folder.",
                 "Work in a project's own folder.",
             );
         }
+        Ok(())
+    }
+
+    /// `time` is for the wait, and for all that is then done.
+    pub fn lock(&self, time: Duration) -> Result<Locked<'_>> {
+        let mut git = self.git(None, time);
+        self.require_a_project()?;
         files::create_folder(&self.folder)?;
         let _lock =
             lock::acquire(&self.folder.join("lock"), time).map_err(|error| match error.code {
@@ -188,204 +210,42 @@ impl Snapshots {
                 }
                 _ => error,
             })?;
-        let (last, users) = git::side_by_side(
-            || Manifest::read(&self.manifest_file()),
-            || Repository::read(&git, b""),
-        );
-        let (last, users) = (last?, users?.unwrap_or_else(Repository::none));
-        let Some(state) = read::<State>(&self.state_file())? else {
-            let (origin, manifest, listing) = self
-                .take_first(&mut git, users)
-                .inspect_err(|_| _ = fs::remove_dir_all(&git.dir))?;
-            return Ok(Taken {
-                origin,
-                manifest,
-                listing,
-                git,
-                _lock,
-            });
-        };
-        git.borrowed = state.borrowed;
-        let last = last.map_or_else(|| self.migrate(&git), Ok)?;
-        self.recover(&git, &last)?;
-        let listing = walk::list(&git, users, &last, &self.home)?;
-        let manifest = self.take_next(&git, &last, &listing)?;
-        Ok(Taken {
-            origin: state.origin,
-            manifest,
-            listing,
+        git.borrowed = read_json::<State>(&self.state_file())?.and_then(|state| state.borrowed);
+        Ok(Locked {
+            store: self,
             git,
             _lock,
         })
     }
 
-    fn take_first(&self, git: &mut Git, users: Repository) -> Result<(String, Manifest, Listing)> {
-        files::store(
-            &self.folder.join("owner.json"),
-            serde_json::to_vec(&self.owner)?,
-        )?;
-        seed::create_private_repository(git, &users)?;
-        let listing = walk::list(git, users, &Manifest::default(), &self.home)?;
-        let manifest = seed::first_manifest(git, &listing)?;
-        manifest.write(&self.manifest_file())?;
-        let state = State {
-            origin: random::word()?,
-            borrowed: git.borrowed.clone(),
-        };
-        files::store(&self.state_file(), serde_json::to_vec(&state)?)?;
-        Ok((state.origin, manifest, listing))
-    }
-
-    fn migrate(&self, git: &Git) -> Result<Manifest> {
-        let old: StateOfFormat1 = read(&self.state_file())?.ok_or_else(Self::gone)?;
-        let users = Repository::read(git, b"")?.unwrap_or_else(Repository::none);
-        let listing = walk::list(git, users, &Manifest::default(), &self.home)?;
-        let taken_at = Stamp::at(&self.state_file()).unwrap_or_default().modified;
-        let manifest = Manifest {
-            latest: old.latest,
-            head: old.head,
-            ..seed::manifest_from_tree(git, &listing, &old.tree, taken_at)?
-        };
-        manifest.write(&self.manifest_file())?;
-        Ok(manifest)
-    }
-
-    fn take_next(&self, git: &Git, last: &Manifest, listing: &Listing) -> Result<Manifest> {
-        let (mut next, mut edits) = scan::compare(git, last, listing)?;
-        suspects::drop_checkouts(git, last, &next, listing, &mut edits);
-        if !edits.is_empty() {
-            if git.borrowed.is_some() {
-                objects::keep(
-                    git,
-                    edits.iter().filter_map(|edit| edit.before.as_ref()),
-                    MAX_KEPT_BYTES,
-                )?;
-            }
-            suspects::suspect_git(git, last.head.as_deref(), next.head.as_deref(), &mut edits);
-            let during_check = self.checks_lock()?.try_lock().is_err();
-            if during_check {
-                suspects::suspect_check(listing, &mut edits);
-            }
-            next.latest += 1;
-            self.store(&Interval {
-                number: next.latest,
-                during_check,
-                edits,
-                revert: None,
-            })?;
-        }
-        if next.differs_from(last) {
-            next.write(&self.manifest_file())?;
-        }
-        Ok(next)
-    }
-
-    fn store(&self, interval: &Interval) -> Result<()> {
-        files::store(
-            &self.interval_file(interval.number),
-            serde_json::to_vec(interval)?,
+    fn list(&self, git: &Git, users: Repository, known: &Manifest) -> Result<Listing> {
+        walk::list(
+            git,
+            users,
+            known,
+            &self.home,
+            &hosts::denied_paths(&self.root),
         )
     }
 
-    /// Takes the changes out of the worktree, all or none, and returns the files that this changed.
-    pub fn revert(&self, changes: &ChangeSet, revert: Revert) -> Result<Vec<ProjectPath>> {
-        if !self.exist() {
-            return Err(Self::gone());
-        }
-        let Taken {
-            git,
-            mut manifest,
-            _lock,
-            ..
-        } = self.take(REVERT_TIME)?;
-        let plan = revert::plan(&git, &manifest, changes)?;
-        if plan.is_empty() {
-            return Ok(vec![]);
-        }
-        let mut swap = Swap::new(&manifest, &plan)?;
-        let outcome = swap
-            .run(&git, &manifest, &self.journal())
-            .and_then(|()| self.record(&git, &mut manifest, &plan, revert));
-        if outcome.is_ok() {
-            swap.finish(&git)
-        } else {
-            swap.roll_back(&git)?
-        }
-        _ = fs::remove_file(self.journal());
-        outcome.map(|()| plan.paths().cloned().collect())
-    }
-
-    fn record(
-        &self,
-        git: &Git,
-        manifest: &mut Manifest,
-        plan: &ChangeSet,
-        revert: Revert,
-    ) -> Result<()> {
-        let mut edits = Vec::new();
-        for (path, change) in plan.iter() {
-            let name = path.to_bytes();
-            match &change.after {
-                // The stamp is newer than the manifest, so the next snapshot reads the file again.
-                Some(version) => {
-                    let stamp = Stamp {
-                        mode: version.mode.bits(),
-                        ..Stamp::at(&git.locate(&name)).unwrap_or_default()
-                    };
-                    let kind = Kind::File {
-                        object: version.object.clone(),
-                        is_private: change.is_private,
-                    };
-                    manifest.entries.insert(name, Entry { stamp, kind })
-                }
-                None => manifest.entries.remove(&name),
-            };
-            edits.push(Edit {
-                path: path.clone(),
-                before: change.before.clone(),
-                after: change.after.clone(),
-                suspect: None,
-                is_private: change.is_private,
-            });
-        }
-        manifest.latest += 1;
-        manifest.reverts.push(manifest.latest);
-        self.store(&Interval {
-            number: manifest.latest,
-            during_check: false,
-            edits,
-            revert: Some(revert),
-        })?;
-        manifest.write(&self.manifest_file())
-    }
-
-    /// See [`revert::is_missing_from`].
-    pub fn find_missing(
-        &self,
-        changes: &[(Change, FileVersion)],
-        time: Duration,
-    ) -> Result<Vec<bool>> {
-        let git = self.open(time)?;
-        changes
+    /// For a worktree that keeps no history: what its files' times say has changed since `moment`, and a digest that changes
+    /// whenever a file is written. It reads no file, and stores nothing.
+    pub fn glance(&self, moment: Timestamp, time: Duration) -> Result<(Vec<Edit>, Digest)> {
+        self.require_a_project()?;
+        let git = self.git(None, time);
+        let users = Repository::read(&git, b"")?.unwrap_or_else(Repository::none);
+        let listing = self.list(&git, users, &Manifest::default())?;
+        let manifest = scan::describe(&git, &listing, |_| Ok(scan::Step::unread()))?;
+        let files: Vec<_> = manifest
+            .entries
             .iter()
-            .map(|(change, now)| revert::is_missing_from(&git, change, now))
-            .collect()
-    }
-
-    /// Clears up after a revert whose process was killed.
-    fn recover(&self, git: &Git, manifest: &Manifest) -> Result<()> {
-        let journal = self.journal();
-        let Some(swap) = read::<Swap>(&journal)? else {
-            return Ok(());
-        };
-        let cleared = if manifest.latest >= swap.number {
-            swap.finish(git);
-            fs::remove_file(&journal)
-        } else {
-            swap.roll_back(git)?;
-            fs::rename(&journal, self.rolled_back_journal())
-        };
-        cleared.map_err(|cause| Error::storage(&journal, cause))
+            .filter(|(_, entry)| entry.is_file())
+            .collect();
+        let digest = Digest::of(postcard::to_stdvec(&files).unwrap_or_default());
+        Ok((
+            scan::changed_since(&manifest, &listing, moment.0.saturating_mul(1_000_000)),
+            digest,
+        ))
     }
 
     /// Whether a revert that was cut off has been rolled back since this was last asked.
@@ -398,16 +258,164 @@ impl Snapshots {
         files::open_to_append(&self.folder.join("checks.lock"))
     }
 
-    /// Runs checks between two snapshots, so that what they leave behind can be told from an agent's work. Also returns
-    /// the number of the first snapshot. The checks run even if that fails.
-    pub fn around_checks<T>(&self, time: Duration, run: impl FnOnce() -> T) -> (T, Option<u32>) {
-        let started_at = self.take(time).ok().map(|taken| taken.number());
-        let _lock = self
-            .checks_lock()
+    /// Until the file is dropped, new untracked files are taken for what a check leaves behind.
+    pub fn announce_checks(&self) -> Option<File> {
+        self.checks_lock()
             .ok()
-            .filter(|lock| started_at.is_some() && lock.lock_shared().is_ok());
-        let outcome = run();
-        _ = self.take(time);
-        (outcome, started_at)
+            .filter(|lock| lock.lock_shared().is_ok())
+    }
+}
+
+impl Locked<'_> {
+    /// Records the worktree as it is now.
+    pub fn take(&mut self, purpose: Purpose) -> Result<Taken> {
+        let store = self.store;
+        let (last, users) = git::side_by_side(
+            || Manifest::read(&store.manifest_file()),
+            || Repository::read(&self.git, b""),
+        );
+        let (last, users) = (last?, users?.unwrap_or_else(Repository::none));
+        let Some(State { origin, .. }) = read_json(&store.state_file())? else {
+            let first = seed::create_private_repository(&mut self.git, &users).and_then(|()| {
+                self.begin(
+                    store.list(&self.git, users, &Manifest::default())?,
+                    Manifest::default(),
+                )
+            });
+            return first.inspect_err(|_| _ = fs::remove_dir_all(&self.git.dir));
+        };
+        let mut last = last.map_or_else(|| self.migrate(), Ok)?;
+        self.recover(&last)?;
+        let nothing = Manifest::default();
+        let listing = store.list(
+            &self.git,
+            users,
+            if purpose == Purpose::Start {
+                &nothing
+            } else {
+                &last
+            },
+        )?;
+        seed::doubt_borrowed_objects(&self.git, &mut last, listing.own_repository())?;
+        match self.take_next(&last, &listing, purpose) {
+            // Otherwise one checkout of a very different branch would end the history for good.
+            Err(error) if error.code == Code::TooLarge && purpose == Purpose::Start => {
+                self.begin(listing, last)
+            }
+            manifest => Ok(Taken {
+                origin,
+                manifest: manifest?,
+                listing,
+            }),
+        }
+    }
+
+    /// Takes a snapshot that is compared with no earlier one. Its new origin tells a mission so.
+    fn begin(&self, listing: Listing, last: Manifest) -> Result<Taken> {
+        let origin = random::word()?;
+        let mut manifest = Manifest {
+            latest: last.latest,
+            reverts: last.reverts,
+            tree: Digest::of(&origin),
+            ..seed::first_manifest(&self.git, &listing)?
+        };
+        ignored::compare(&self.git, &Manifest::default(), &mut manifest, &listing)?;
+        manifest.write(&self.store.manifest_file())?;
+        let state = State {
+            origin,
+            borrowed: self.git.borrowed.clone(),
+        };
+        files::store(&self.store.state_file(), serde_json::to_vec(&state)?)?;
+        Ok(Taken {
+            origin: state.origin,
+            manifest,
+            listing,
+        })
+    }
+
+    fn migrate(&self) -> Result<Manifest> {
+        let (store, git) = (self.store, &self.git);
+        let old: StateOfFormat1 = read_json(&store.state_file())?.ok_or_else(Snapshots::gone)?;
+        let users = Repository::read(git, b"")?.unwrap_or_else(Repository::none);
+        let listing = store.list(git, users, &Manifest::default())?;
+        let taken_at = Stamp::at(&store.state_file()).unwrap_or_default().modified;
+        let mut manifest = seed::manifest_from_tree(git, &listing, &old.tree, taken_at)?;
+        (manifest.latest, manifest.head.commit) = (old.latest, old.head);
+        manifest.write(&store.manifest_file())?;
+        Ok(manifest)
+    }
+
+    fn take_next(&self, last: &Manifest, listing: &Listing, purpose: Purpose) -> Result<Manifest> {
+        let git = &self.git;
+        let max_new_files = if purpose == Purpose::Mission {
+            MAX_NEW_FILES
+        } else {
+            usize::MAX
+        };
+        let (mut next, mut edits) = scan::compare(git, last, listing, max_new_files)?;
+        let ignored = ignored::compare(git, last, &mut next, listing)?;
+        edits
+            .iter()
+            .chain(&ignored)
+            .for_each(|edit| next.add_to_tree(edit));
+        suspects::drop_checkouts(git, last, &next, listing, &mut edits);
+        if !edits.is_empty() || !ignored.is_empty() {
+            objects::keep_borrowed(
+                git,
+                edits.iter().filter_map(|edit| edit.before.as_ref()),
+                MAX_KEPT_BYTES,
+            )?;
+            suspects::suspect_git(
+                git,
+                last.head.commit.as_deref(),
+                next.head.commit.as_deref(),
+                &mut edits,
+            );
+            let during_check = self.store.checks_lock()?.try_lock().is_err();
+            if during_check {
+                suspects::suspect_check(listing, &mut edits);
+            }
+            next.latest += 1;
+            let now = clock::now();
+            let times = edits.iter().chain(&ignored).map(|edit| {
+                (
+                    edit.path.clone(),
+                    record::time_of(git, edit, last, &next, now),
+                )
+            });
+            let times = times.collect();
+            let interval = Interval {
+                number: next.latest,
+                during_check,
+                edits,
+                revert: None,
+            };
+            self.store.add(&Record {
+                interval,
+                ignored,
+                times,
+                author: None,
+            })?;
+        }
+        if next.differs_from(last) {
+            next.write(&self.store.manifest_file())?;
+        }
+        Ok(next)
+    }
+
+    /// Clears up after a revert whose process was killed.
+    fn recover(&self, manifest: &Manifest) -> Result<()> {
+        let journal = self.store.journal();
+        let Some(swap) = read_json::<Swap>(&journal)? else {
+            return Ok(());
+        };
+        let cleared = if manifest.latest >= swap.number {
+            swap.finish(&self.git);
+            fs::remove_file(&journal)
+        } else {
+            swap.roll_back(&self.git)?;
+            fs::rename(&journal, self.store.rolled_back_journal())
+        };
+        cleared.map_err(|cause| Error::storage(&journal, cause))
     }
 }

@@ -21,6 +21,7 @@ pub fn drop_checkouts(
     if last.sparseness != next.sparseness {
         let committed = last
             .head
+            .commit
             .as_ref()
             .map(|head| own.files_of(git, head))
             .unwrap_or_default();

@@ -35,6 +35,8 @@ pub struct Listing {
     /// The project's own comes first.
     pub repositories: Vec<Arc<Repository>>,
     pub ignores_case: bool,
+    /// The paths that the user keeps from agents. They are left out, whatever git says.
+    pub denied: Rules,
 }
 
 impl Listing {
@@ -54,6 +56,7 @@ struct Walk<'a> {
     last: &'a Manifest,
     /// hcx's home, which may lie in the project.
     home: Option<Stamp>,
+    denied: Rules,
     files: AtomicUsize,
     ignore_files: Mutex<BTreeMap<Name, IgnoreFiles>>,
     repositories: Mutex<Vec<Arc<Repository>>>,
@@ -70,7 +73,13 @@ struct Surroundings {
 
 /// An ignored file is left out, unless git tracks it or the `last` snapshot has it. So editing `.gitignore` hides no
 /// change to a file that hcx knows.
-pub fn list(git: &Git, own: Repository, last: &Manifest, home: &Path) -> Result<Listing> {
+pub fn list(
+    git: &Git,
+    own: Repository,
+    last: &Manifest,
+    home: &Path,
+    denied: &[String],
+) -> Result<Listing> {
     let taken_at = clock::now_microseconds() * 1000;
     let repository = Arc::new(own);
     let ignores_case = git.root.join(".GIT").exists();
@@ -82,6 +91,13 @@ pub fn list(git: &Git, own: Repository, last: &Manifest, home: &Path) -> Result<
             .ok()
             .filter(|home| home.starts_with(&git.root))
             .and_then(|home| Stamp::at(&home)),
+        denied: Rules::new(ignores_case).inside(
+            b"",
+            &IgnoreFiles {
+                excludes: None,
+                gitignore: Some(denied.join("\n").into()),
+            },
+        ),
         files: AtomicUsize::new(0),
         ignore_files: Mutex::default(),
         repositories: Mutex::new(vec![repository.clone()]),
@@ -107,6 +123,7 @@ pub fn list(git: &Git, own: Repository, last: &Manifest, home: &Path) -> Result<
             .into_inner()
             .unwrap_or_else(PoisonError::into_inner),
         ignores_case,
+        denied: walk.denied,
     })
 }
 
@@ -214,6 +231,9 @@ impl Walk<'_> {
     }
 
     fn leaves_out(&self, name: &[u8], stamp: &Stamp, here: &Surroundings) -> bool {
+        if self.denied.ignore(name, stamp.is_folder()) {
+            return true;
+        }
         let is_ignored = || here.is_ignored || here.rules.ignore(name, stamp.is_folder());
         if !stamp.is_folder() {
             // A `.gitignore` that hides itself could hide any addition beside it without a trace.

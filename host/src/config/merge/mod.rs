@@ -11,12 +11,16 @@ use roles::{narrowed, roles};
 
 use super::file::{File, Owner};
 use super::server::ServerEntry;
-use super::settings::{BusLimits, MemorySettings, SessionLimits, Settings, Stopping, Toolset};
+use super::settings::{
+    BusLimits, HistorySettings, MemorySettings, SessionLimits, Settings, Stopping, Toolset,
+};
 use crate::domain::{BudgetPatch, Limits, Result};
 
 const DEFAULT_MAX_ATTEMPTS: u32 = 3;
 const DEFAULT_GRACE_RESPONSES: u32 = 3;
 const DEFAULT_SOURCE_DAYS: u16 = 30;
+const DEFAULT_HISTORY_DAYS: u16 = 14;
+const DEFAULT_HISTORY_MB: u32 = 2_000;
 /// Codex hands a script back to its model after about 30 seconds, which costs a turn.
 const CHECK_WAIT_SECONDS: u8 = 25;
 
@@ -54,9 +58,20 @@ pub(super) fn merge(files: &[File]) -> Result<Settings> {
             .fold(None, narrowed)
             .unwrap_or_default(),
         users_checks: trusted()
-            .flat_map(|file| file.checks.values().cloned())
+            .flat_map(|file| file.checks.values().chain(&file.exempt_checks).cloned())
             .collect(),
         prices: first_of_each(files.iter(), |file| &file.prices),
+        history: HistorySettings {
+            enabled: files.iter().all(|file| file.history.enabled != Some(false)),
+            keep_days: files
+                .iter()
+                .find_map(|file| file.history.keep_days)
+                .map_or(DEFAULT_HISTORY_DAYS, u16::from),
+            max_mb: files
+                .iter()
+                .find_map(|file| file.history.max_mb)
+                .unwrap_or(DEFAULT_HISTORY_MB),
+        },
         toolsets: toolsets(files),
         bus: bus_limits(files),
         notify: files.iter().flat_map(|file| file.notify.clone()).collect(),
@@ -95,6 +110,8 @@ fn require_entitled(file: &File) -> Result<()> {
             file.budget.at_limit.is_some() && !is_trusted,
         ),
         ("notify", !file.notify.is_empty() && !is_users),
+        ("history", file.history != Default::default() && !is_users),
+        ("projects", !file.projects.is_empty() && !is_users),
         ("server", file.server.is_some() && !is_users),
         ("scopes", !file.scopes.is_empty() && !is_users),
     ];

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::config::built_in::{BUILT_IN, LOOP_BREAKER, RULES, RULES_NAMES};
 use crate::config::file::{File, Owner, PolicyEntry};
-use crate::config::settings::{Mode, PolicySource, PolicySpec};
+use crate::config::settings::{Extent, Mode, PolicySource, PolicySpec};
 use crate::domain::{Digest, Result, text};
 
 /// The built-in policies in their fixed order, then the others by name.
@@ -54,8 +54,9 @@ pub(super) fn policies(files: &[File]) -> Result<Vec<PolicySpec>> {
             ));
         };
         let mut binding = binding_spec(name, source, &written);
-        binding.applies_everywhere =
-            binding.is_loop_breaker() && files.iter().any(File::breaks_loops_everywhere);
+        if binding.is_loop_breaker() {
+            binding.extent = loop_breakers_extent(files);
+        }
         let mut of_this_name = vec![binding.clone()];
         for end in 1..written.len() {
             let own = own_spec(&binding, &written[..end], &written[end]);
@@ -68,6 +69,16 @@ pub(super) fn policies(files: &[File]) -> Result<Vec<PolicySpec>> {
         specs.extend(missing_pack_spec(file));
     }
     Ok(specs)
+}
+
+fn loop_breakers_extent(files: &[File]) -> Extent {
+    if files.iter().any(File::breaks_loops_everywhere) {
+        Extent::Everywhere
+    } else if files.iter().any(|file| file.budget.loop_breaker.is_some()) {
+        Extent::Missions
+    } else {
+        Extent::EverywhereByDefault
+    }
 }
 
 /// Each file's rules are a policy of their own, in the mode that this file gives them. So they add up, and no file can
@@ -91,7 +102,7 @@ fn rules_spec(file: &File, name: &str) -> Result<Option<PolicySpec>> {
         mode_for_operators_limits: None,
         settings: Map::from_iter([("rules".into(), json!(file.rules))]),
         compiling: false,
-        applies_everywhere: false,
+        extent: Extent::Missions,
         is_personal: true,
     }))
 }
@@ -109,7 +120,7 @@ fn missing_pack_spec(file: &File) -> Option<PolicySpec> {
         mode_for_operators_limits: None,
         settings: Map::new(),
         compiling: false,
-        applies_everywhere: false,
+        extent: Extent::Missions,
         is_personal: true,
     })
 }
@@ -181,7 +192,7 @@ fn binding_spec(name: &str, source: PolicySource, written: &[Written]) -> Policy
             .then(|| trusted.filter_map(|it| it.mode).max().unwrap_or_default()),
         settings: settings_of(heard),
         compiling: false,
-        applies_everywhere: false,
+        extent: Extent::Missions,
         is_personal: written
             .iter()
             .any(|it| it.owner == Owner::Administrator && it.entry.path.is_some()),

@@ -1,6 +1,6 @@
 //! Who is calling, and what the ledger remembers of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -144,6 +144,9 @@ pub struct HookState {
     /// Whether it would be held until the person answers, as of its last tool call.
     pub can_be_held: bool,
     pub approved_call: Option<ApprovedCall>,
+    /// The files whose patches the person has approved outside a mission.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub approved_edits: BTreeSet<String>,
 }
 
 impl HookState {

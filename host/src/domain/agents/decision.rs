@@ -69,6 +69,8 @@ pub enum Step {
     Commit,
     /// A mission is to be closed as completed.
     Close,
+    /// A session's turn is to end.
+    Stop,
 }
 
 /// The mildest comes first.

@@ -7,3 +7,4 @@ pub mod bus;
 pub mod decision;
 pub mod hook;
 pub mod said;
+pub mod turns;

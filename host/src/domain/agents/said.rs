@@ -15,6 +15,10 @@ pub enum Topic {
     Settings,
     /// To the person: why hcx cannot decide.
     Fault,
+    /// To the person: why a turn cannot be undone.
+    History,
+    /// To the person: the checks that do not run when a turn ends.
+    UnrunChecks,
     /// To the model: the budget policies' warnings.
     Budget,
     /// To the model: that it repeats itself.

@@ -133,7 +133,7 @@ impl Change {
         self.attribution != Attribution::Own
     }
 
-    fn followed_by(&self, later: Self) -> Self {
+    pub fn followed_by(&self, later: Self) -> Self {
         // The file was put back in between, so nothing is left of the earlier change.
         if later.before == self.before {
             return later;

@@ -28,13 +28,27 @@ pub struct Activity {
 struct PendingCall {
     id: u32,
     call: u32,
+    /// Present if it only reads, so that another call that differs by a number may be the same again.
+    numbered: Option<Numbered>,
     started: Option<Timestamp>,
     was_refused: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Numbered {
+    /// The call without its numbers.
+    shape: u32,
+    numbers: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct CallResult {
     call: u32,
+    /// What it has in common with the calls that differ from it by a number.
+    shape: Option<u32>,
+    /// Whether it has come again from such a call.
+    #[serde(default)]
+    varies: bool,
     output: u32,
     /// How often it has come again since the last result that was new.
     repeats: u32,
@@ -45,6 +59,55 @@ fn short_digest(text: &str) -> u32 {
     u32::from_le_bytes([a, b, c, d])
 }
 
+/// The text as runs of digits and runs of all else.
+fn runs(text: &str) -> impl Iterator<Item = (&str, bool)> {
+    let chunks = text
+        .as_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    chunks.map(|chunk| {
+        (
+            str::from_utf8(chunk).unwrap_or_default(),
+            chunk[0].is_ascii_digit(),
+        )
+    })
+}
+
+impl Numbered {
+    /// A call that writes does work even if it says nothing new, as when it makes one numbered file after another. So does one
+    /// that turns a page.
+    fn of(call: &str) -> Option<Self> {
+        const MAX_NUMBERS: usize = 12;
+        const WRITERS: [&str; 11] = [
+            "Patch", "touch", "mkdir", "mv", "cp", "ln", "rm", "tee", "commit", "add", "write",
+        ];
+        const PAGERS: [&str; 4] = ["sed", "head", "tail", "awk"];
+        let mut words = call.split(|c: char| !c.is_ascii_alphabetic());
+        let redirects = call
+            .replace("2>&1", "")
+            .replace("2>/dev/null", "")
+            .contains('>');
+        let numbers: Vec<_> = runs(call)
+            .filter(|(_, is_number)| *is_number)
+            .map(|(run, _)| short_digest(run))
+            .take(MAX_NUMBERS + 1)
+            .collect();
+        let is_eligible = !redirects
+            && (1..=MAX_NUMBERS).contains(&numbers.len())
+            && !words.any(|word| WRITERS.contains(&word) || PAGERS.contains(&word));
+        is_eligible.then(|| Self {
+            shape: short_digest(&call.replace(|c: char| c.is_ascii_digit(), "")),
+            numbers,
+        })
+    }
+
+    /// An output that merely echoes the call's numbers has nothing new in them.
+    fn digest_of(&self, output: &str) -> u32 {
+        let kept = runs(output)
+            .filter(|&(run, is_number)| !is_number || !self.numbers.contains(&short_digest(run)));
+        short_digest(&kept.map(|(run, _)| run).collect::<String>())
+    }
+}
+
 impl Activity {
     pub fn start_call(&mut self, id: &str, call: &str, at: Option<Timestamp>) {
         if self.pending.len() == MAX_PENDING {
@@ -53,11 +116,13 @@ impl Activity {
         self.pending.push(PendingCall {
             id: short_digest(id),
             call: short_digest(call),
+            numbered: Numbered::of(call),
             started: at,
             was_refused: false,
         });
     }
 
+    /// `output` is what the tool itself printed.
     pub fn end_call(&mut self, id: &str, output: &str, at: Option<Timestamp>) {
         let id = short_digest(id);
         let Some(index) = self.pending.iter().position(|it| it.id == id) else {
@@ -65,6 +130,7 @@ impl Activity {
         };
         let PendingCall {
             call,
+            numbered,
             started,
             was_refused,
             ..
@@ -73,12 +139,15 @@ impl Activity {
             return;
         }
 
-        let output = short_digest(output);
-        if let Some(known) = self
-            .results
-            .iter_mut()
-            .find(|it| (it.call, it.output) == (call, output))
-        {
+        // Silence is what most work prints.
+        let numbered = numbered.filter(|_| !output.trim().is_empty());
+        let shape = numbered.as_ref().map(|it| it.shape);
+        let output = numbered.map_or_else(|| short_digest(output), |it| it.digest_of(output));
+        let is_same = |it: &&mut CallResult| {
+            it.output == output && (it.call == call || shape.is_some() && it.shape == shape)
+        };
+        if let Some(known) = self.results.iter_mut().find(is_same) {
+            known.varies |= known.call != call;
             known.repeats += 1;
             self.waited_ms += started
                 .zip(at)
@@ -94,6 +163,8 @@ impl Activity {
         self.results.push(CallResult {
             call,
             output,
+            shape,
+            varies: false,
             repeats: 0,
         });
         self.wasted_tokens = 0;
@@ -116,9 +187,10 @@ impl Activity {
     /// Whether the call that is about to run is one of those that keep repeating.
     pub fn is_repeating_again(&self) -> bool {
         self.pending.iter().any(|pending| {
-            self.results
-                .iter()
-                .any(|it| it.call == pending.call && it.repeats > 0)
+            let shape = pending.numbered.as_ref().map(|it| it.shape);
+            self.results.iter().any(|it| {
+                it.repeats > 0 && (it.call == pending.call || it.varies && it.shape == shape)
+            })
         })
     }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::{change_gate, run_checks};
+use crate::config::Check;
 use crate::domain::{
     ChangeSet, CheckRun, Code, Digest, EventKind, Mission, ProjectPath, Result, State, Task,
     TaskChanges, TreeRecord, text,
@@ -13,6 +14,7 @@ use crate::engine::{Abort, CommitMode, Context};
 use crate::features::artifacts;
 use crate::features::changes::worktrees::Moment;
 use crate::features::changes::{attempts, diffs, worktrees};
+use crate::protocol::ClientEffect;
 use crate::protocol::queries::{Fingerprint, RunChecks};
 
 /// What the close has found.
@@ -51,6 +53,11 @@ pub fn examine(cx: &Context, mission: &Mission, must_pass: bool) -> Result<Findi
             findings
                 .checks
                 .extend(run_due_checks(cx, mission, &mut tree, &tasks)?);
+        }
+        if worktrees::can_reach(cx, &tree) {
+            cx.afterwards(ClientEffect::EndLease {
+                series: tree.series.clone(),
+            });
         }
         diffs::update_tasks(cx, &tree, &tasks)?;
         diffs::update_tree(cx, &mut tree)?;
@@ -141,7 +148,10 @@ pub fn due_checks(cx: &Context, tree: &TreeRecord, tasks: &[Task]) -> Result<BTr
     let digest = net.digest();
     // A check that the user has since taken out of the settings is no longer asked for.
     due.retain(|name| {
-        cx.settings.checks.contains_key(name) && tree.passed.get(name) != Some(&digest)
+        let is_concerned =
+            |check: &Check| !tree.has_snapshots() || check.is_concerned_by(net.paths());
+        cx.settings.checks.get(name).is_some_and(is_concerned)
+            && tree.passed.get(name) != Some(&digest)
     });
     Ok(due)
 }

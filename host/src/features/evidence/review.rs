@@ -332,7 +332,12 @@ impl<'a> Review<'a> {
     fn gather_evidence(&self) -> Result<Checked, Abort> {
         let cx = self.cx;
         let task = &self.task;
-        let checks = run_checks::definitions(cx, &task.checks)?;
+        let mut checks = run_checks::definitions(cx, &task.checks)?;
+        if attempts::tree_of(cx, task)?.is_some_and(|tree| tree.failure.is_none()) {
+            let changes = cx.tx.task_changes(task.id)?.net;
+            checks.retain(|(_, check)| check.is_concerned_by(changes.paths()));
+        }
+        let names: Vec<_> = checks.iter().map(|(name, _)| name.clone()).collect();
         let Some(files) = self.files()? else {
             return Ok(Checked::default());
         };
@@ -374,7 +379,7 @@ impl<'a> Review<'a> {
             && let Some(started_at) = checked.started_at
             && let Some(mut tree) = attempts::tree_of(cx, task)?
         {
-            tree.note_pass(&task.checks, started_at);
+            tree.note_pass(&names, started_at);
             cx.tx.save_tree(&tree)?;
         }
         Ok(checked)

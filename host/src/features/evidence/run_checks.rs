@@ -36,6 +36,7 @@ pub fn refusal(run: &CheckRun, circumstances: &str, hint: &str) -> Error {
     }
     let status = run
         .exit_code
+        .filter(|&code| code != 0)
         .map(|code| format!(" with exit code {code}"))
         .unwrap_or_default();
     let output = if tail.is_empty() {

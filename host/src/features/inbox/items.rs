@@ -34,6 +34,8 @@ pub enum ItemKind {
     /// Threads that are held for something other than a limit.
     Held,
     Failed,
+    /// A session has ended its turn with a verdict that is no pass.
+    Check,
     Memory,
     /// A mission has ended. That is news, and is never in the inbox.
     Mission,

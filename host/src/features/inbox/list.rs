@@ -36,6 +36,7 @@ impl Operation for List {
             items: of_work(cx)?,
             more_candidates: 0,
         };
+        inbox.items.extend(super::sessions::items(cx)?);
         if cx.settings.has(Toolset::Memory) {
             let candidates = cx
                 .tx

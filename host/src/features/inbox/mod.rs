@@ -9,6 +9,7 @@ mod limits;
 pub mod list;
 pub mod news;
 mod questions;
+mod sessions;
 pub mod settle;
 pub mod show_task;
 mod tasks;

@@ -313,6 +313,11 @@ impl Operation for Raise {
 impl Raise {
     /// The session that was named. With no id it is this project's latest, preferring one that has reached a limit.
     fn session(&self, cx: &Context) -> Result<Tally> {
+        if let Some(id) = self.id.as_ref().and_then(|id| id.parse().ok()) {
+            return cx
+                .tx
+                .tally(Period::Session, cx.tx.session(id)?.thread.to_string());
+        }
         let mut sessions = recent_sessions(cx)?;
         match &self.id {
             Some(id) => sessions.retain(|it| it.id.starts_with(id) || it.id.ends_with(id)),

@@ -30,7 +30,7 @@ impl Thread {
         let event = &hook.event;
         let (mut me, meter_elsewhere) = cx.tx.thread(&cx.caller.id, &event.session)?;
         me.seen.update(cx.caller.thread_info.clone());
-        let watches = cx.settings.watches_sessions();
+        let watches = cx.settings.watches_sessions() || hook.turn.is_some();
         let mut thread = Self {
             has_news: !hook.uncounted.is_empty(),
             ..Self::of(cx, me, watches)?
@@ -42,7 +42,11 @@ impl Thread {
         thread.stored_meter = thread.me.meter.clone();
         thread.introduce(cx, event, meter_elsewhere)?;
         let is_before_request = matches!(event.kind, HookKind::BeforeRequest);
-        if is_before_request && !watches && !thread.may_be_stopped() {
+        if is_before_request
+            && !cx.settings.limits_sessions()
+            && hook.turn.is_none()
+            && !thread.may_be_stopped()
+        {
             return Ok(thread);
         }
 
@@ -106,8 +110,11 @@ impl Thread {
             .is_some_and(|chain| chain.has_a_limit() || chain.mission.state == MissionState::Paused)
     }
 
-    fn may_be_stopped(&self) -> bool {
-        self.is_limited() || self.me.hook_state.refused_for.is_some()
+    pub fn may_be_stopped(&self) -> bool {
+        let has_a_limit = |it: &Tallies| !it.session.limit().lower(it.day.limit()).is_unlimited();
+        self.is_limited()
+            || self.accounts.tallies.as_ref().is_some_and(has_a_limit)
+            || self.me.hook_state.refused_for.is_some()
     }
 
     pub fn own_reading(&self) -> Option<&Reading> {

@@ -141,6 +141,10 @@ impl Payload for HookInput {
         self.prompt.as_deref()
     }
 
+    fn command(&self) -> Option<&str> {
+        self.shell_command()
+    }
+
     fn unreadable(&self) -> Option<&Error> {
         self.unreadable.as_ref()
     }

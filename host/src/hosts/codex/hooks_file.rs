@@ -3,6 +3,8 @@
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
 use serde_json::{Map, Value, json};
 
+use crate::conventions::CHECKS_VARIABLE;
+
 const TEMPLATE: &str = include_str!("../../../../.codex/hooks.json");
 
 const GUARDING_EVENT: &str = "PreToolUse";
@@ -12,22 +14,36 @@ type Edit<T> = Result<T, String>;
 
 /// The file as hcx would write it, with `command` as every hook's.
 pub fn template(command: &str) -> String {
-    TEMPLATE.replace("\"hcx hook\"", &json!(command).to_string())
+    let quoted = json!(command).to_string();
+    TEMPLATE.replace("hcx hook\"", &quoted[1..])
 }
 
-/// Each event, with its one group of hooks.
-pub fn groups(command: &str) -> Map<String, Value> {
+/// Each group of hooks, with its event. A group has one hook.
+pub fn groups(command: &str) -> Vec<(String, Value)> {
     let file: Value = serde_json::from_str(&template(command)).unwrap_or_default();
-    file["hooks"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(event, groups)| (event.clone(), groups[0].clone()))
+    let events = file["hooks"].as_object().into_iter().flatten();
+    events
+        .flat_map(|(event, groups)| {
+            groups
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|group| (event.clone(), group.clone()))
+        })
         .collect()
 }
 
+/// Whether this is the hook that runs the checks.
+pub fn runs_checks(command: &str) -> bool {
+    command.starts_with(CHECKS_VARIABLE)
+}
+
 pub fn is_ours(command: &str) -> bool {
-    matches!(&shlex::split(command).unwrap_or_default()[..], [program, verb] if verb == "hook" && program.rsplit('/').next() == Some("hcx"))
+    let words = shlex::split(command).unwrap_or_default();
+    let words = words
+        .get(usize::from(runs_checks(command))..)
+        .unwrap_or_default();
+    matches!(words, [program, verb] if verb == "hook" && program.rsplit('/').next() == Some("hcx"))
 }
 
 fn parse(text: &str) -> Edit<(CstRootNode, CstObject)> {
@@ -68,10 +84,15 @@ pub fn install(text: &str, command: &str, untouched: bool) -> Edit<String> {
         let present = events
             .array_value_or_create(&event)
             .ok_or(format!("hooks.{event} is not a list"))?;
+        let wanted = group["hooks"][0]["command"].as_str().unwrap_or_default();
+        let is_it = |handler: &CstNode| {
+            command_of(handler)
+                .is_some_and(|it| is_ours(&it) && runs_checks(&it) == runs_checks(wanted))
+        };
         let found = present
             .elements()
             .into_iter()
-            .find_map(|it| Some((handlers(&it).into_iter().find(is_our_handler)?, it)));
+            .find_map(|it| Some((handlers(&it).into_iter().find(is_it)?, it)));
         match found {
             None => _ = present.append(input(&group)),
             Some((_, old))
@@ -82,11 +103,11 @@ pub fn install(text: &str, command: &str, untouched: bool) -> Edit<String> {
                 old.as_object().map(|old| old.replace_with(input(&group)));
             }
             Some((old, _))
-                if command != "hcx hook" && command_of(&old).as_deref() != Some(command) =>
+                if command != "hcx hook" && command_of(&old).as_deref() != Some(wanted) =>
             {
                 old.as_object()
                     .and_then(|old| old.get("command"))
-                    .inspect(|old| old.set_value(command.into()));
+                    .inspect(|old| old.set_value(wanted.into()));
             }
             Some(_) => {}
         }

@@ -12,9 +12,12 @@ use super::doctor::Doctor;
 use super::hook::HookInput;
 use super::install::Site;
 use super::running::RunningCodex;
-use super::{exec, meta, program, setup, transcript};
-use crate::config::Settings;
-use crate::domain::{Caller, Meter, Origin, Reading, Result, ThreadId, UsageLimit, WorkerSpec};
+use super::{exec, meta, program, setup, transcript, user_config};
+use crate::config::{Project, Settings};
+use crate::domain::{
+    Caller, Meter, Origin, Reading, Result, ThreadId, Timestamp, UsageLimit, WorkerSpec,
+};
+use crate::hosts::ToolRun;
 use crate::hosts::finding::{Findings, Health};
 use crate::hosts::history::{Summary, Transcript};
 use crate::hosts::host::{CallOrigin, Host, Payload, Running, WorkerEvent};
@@ -75,8 +78,30 @@ impl Host for Codex {
         program::find()
     }
 
-    fn sandboxed(&self, program: &Path, argv: &[String]) -> Command {
-        program::sandboxed(program, argv)
+    fn sandboxed(
+        &self,
+        program: &Path,
+        root: &Path,
+        has_network: bool,
+        argv: &[String],
+    ) -> Command {
+        program::sandboxed(program, user_config::denials(root), has_network, argv)
+    }
+
+    fn denied_paths(&self, root: &Path) -> Vec<String> {
+        user_config::denied_paths(root)
+    }
+
+    fn trusts(&self, project: &Project) -> bool {
+        user_config::trusts(project)
+    }
+
+    fn tool_runs(&self, transcript: &Path, offset: u64, first_call_at: Timestamp) -> Vec<ToolRun> {
+        transcript::runs::tool_runs(transcript, offset, first_call_at)
+    }
+
+    fn is_idle(&self, transcript: &Path, offset: u64) -> bool {
+        transcript::runs::is_idle(transcript, offset)
     }
 
     fn turn_arguments(&self, spec: &WorkerSpec, resumed: Option<&ThreadId>) -> Result<Vec<String>> {

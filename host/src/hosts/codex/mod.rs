@@ -18,5 +18,6 @@ mod setup;
 mod spawn;
 pub mod stand_in;
 mod transcript;
+mod user_config;
 
 pub use host::Codex;

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::domain::{Code, Result, Sandbox};
 
 const NARROWED_PROFILE: &str = "hcx-worker";
-const WORKSPACE: &str = ":workspace_roots";
+pub const WORKSPACE: &str = ":workspace_roots";
 /// The places that `workspace-write` may write.
 const WRITABLE: [&str; 3] = [WORKSPACE, ":tmpdir", ":slash_tmp"];
 
@@ -39,6 +39,28 @@ pub fn settings(sandbox: Sandbox, config: &Value) -> Result<Vec<String>> {
     ])
 }
 
+/// The entries of the default profile's `filesystem` table that deny.
+pub fn denials(config: &Value) -> Value {
+    fn kept(access: &Value) -> Option<Value> {
+        match access {
+            Value::Object(paths) => {
+                let denied = Map::from_iter(
+                    paths
+                        .iter()
+                        .filter_map(|(path, access)| Some((path.clone(), kept(access)?))),
+                );
+                (!denied.is_empty()).then(|| denied.into())
+            }
+            _ => (access == "deny" || access == "none").then(|| "deny".into()),
+        }
+    }
+    let profile = flatten(
+        config["default_permissions"].as_str().unwrap_or_default(),
+        &config["permissions"],
+    );
+    kept(&profile["filesystem"]).unwrap_or_default()
+}
+
 fn built_in(profile: &str) -> Option<Sandbox> {
     match profile {
         ":read-only" => Some(Sandbox::ReadOnly),
@@ -64,7 +86,7 @@ fn flatten<'a>(mut name: &'a str, profiles: &'a Value) -> Value {
 }
 
 /// Codex reports a key that is not set as null, which overrides nothing.
-fn overlay(base: &mut Value, over: &Value) {
+pub fn overlay(base: &mut Value, over: &Value) {
     match over {
         Value::Null => {}
         Value::Object(entries) => {

@@ -55,12 +55,26 @@ pub fn output(cwd: &Path, arguments: &[&str]) -> Result<String> {
     }
 }
 
-/// Runs `argv` with no network, able to write only its working directory and the temporary folder.
-pub fn sandboxed(codex: &Path, argv: &[String]) -> Command {
+/// Runs `argv` in the workspace sandbox, which cannot read what `denials` names.
+pub fn sandboxed(
+    codex: &Path,
+    denials: serde_json::Value,
+    has_network: bool,
+    argv: &[String],
+) -> Command {
+    let profile = serde_json::json!({ "extends": ":workspace", "filesystem": denials, "network": { "enabled": has_network } });
+    let profile = serde::Serialize::serialize(&profile, toml_edit::ser::ValueSerializer::new())
+        .map(|it| it.to_string());
     let mut command = anonymous(codex);
-    command
-        .args(["sandbox", "-P", ":workspace", "--"])
-        .args(argv);
+    command.args([
+        "sandbox",
+        "-c",
+        &format!("permissions.hcx-check={}", profile.unwrap_or_default()),
+        "-P",
+        "hcx-check",
+        "--",
+    ]);
+    command.args(argv);
     command
 }
 

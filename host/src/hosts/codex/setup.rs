@@ -68,7 +68,7 @@ pub fn install(site: &Site, install: &Install) -> Result<Installed> {
         "$prism"
     };
     steps.push(format!(
-        "Check it with `hcx doctor`, then type `{skill} <mission>` in Codex."
+        "Check it with `hcx doctor`, then use Codex as usual. `hcx undo` takes a turn back, and `{skill} <mission>` starts a larger job."
     ));
     Ok(Installed {
         changes,
@@ -89,6 +89,7 @@ pub fn uninstall(site: &Site, route: Route, dry_run: bool) -> Result<Installed> 
 
 fn starter(site: &Site, install: &Install) -> Result<Starter> {
     let mut starter = Starter::for_project(&site.project.root);
+    starter.check.clone_from(&install.check);
     if install.is_flat {
         starter.flatten();
     }
@@ -116,11 +117,14 @@ fn settings_steps(
         steps.push(format!("Widen {} in the file that `hcx config` names. A project can only narrow what is set there.", text::join(overruled)));
     }
     if is_new {
-        let check = match &starter.test_command {
-            Some(command) => format!("`{}`", command.join(" ")),
-            None => "your tests".into(),
+        let check = if starter.test_command.is_some() {
+            ""
+        } else {
+            ", and your tests as the check for \"done\""
         };
-        steps.push(format!("Optional: in .codex/hcx.toml, switch on a spending limit, and {check} as the check for \"done\"."));
+        steps.push(format!(
+            "Optional: in .codex/hcx.toml, switch on a spending limit{check}."
+        ));
     }
     Ok(steps)
 }

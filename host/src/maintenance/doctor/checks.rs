@@ -1,7 +1,7 @@
 //! Finds the checks that could not start, without running any.
 
 use crate::client::Client;
-use crate::client::check_step::Step;
+use crate::client::checks::step::Step;
 use crate::config::{Check, Environment, Project};
 use crate::domain::{AgentId, Error, Result};
 use crate::features::evidence::run_checks;
@@ -30,7 +30,7 @@ fn examine_one(client: &Client, name: &str, check: &Check) -> (Health, Result<St
     if let Err(invalid) = check.protected(name) {
         return (Health::Fail, Err(invalid));
     }
-    let step = Step::new(&client.machine, check);
+    let step = Step::new(&client.machine, name, check);
     if let Err(cause) = step.command(&client.machine.project.root) {
         // A program in the project may be one that a mission is still to write.
         let may_come_later = check.optional

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::config::Extent;
 use crate::domain::{
     Agent, AgentId, ChildRef, Code, Duty, EventKind, Mission, Result, Rewrite, SpawnRequest, State,
     Step, Subject, Task, ThreadInfo, Timestamp, text,
@@ -244,7 +245,7 @@ pub fn bounded_wait(cx: &Context) -> Result<Option<Rewrite>> {
             .settings
             .policies
             .iter()
-            .any(|spec| spec.applies_everywhere) =>
+            .any(|spec| spec.extent != Extent::Missions) =>
         {
             0
         }

@@ -61,6 +61,9 @@ pub fn record(
         me.hook_state.running = !hook.event.is_root();
         if tool.execution == Execution::Normal {
             let is_approved = judgement.ask.is_some() && verdict.refusal.is_none();
+            if is_approved && !judgement.in_mission {
+                me.hook_state.approved_edits.extend(judgement.edits.clone());
+            }
             me.hook_state.approved_call = is_approved.then(|| ApprovedCall {
                 edits: judgement.edits.clone(),
                 clean,

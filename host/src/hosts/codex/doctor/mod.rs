@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use trust::hook_trust;
 
 use super::app_server::{AppServer, Hook, Peer};
+use super::hooks_file;
 use super::install::{SKILLS, Site};
 use super::program::{self, Server, StdioServer};
 use crate::config::Settings;
@@ -44,7 +45,9 @@ impl<'a> Doctor<'a> {
         let version = program::output(self.cwd, &["--version"])?;
         let mut codex = AppServer::start(self.cwd)?;
         let config = codex.config(self.cwd)?;
-        let (hooks, complaints) = codex.hooks(self.cwd)?;
+        let (mut hooks, complaints) = codex.hooks(self.cwd)?;
+        // The other checks run a hook's program, and the command of this one does not start with it.
+        hooks.sort_by_key(|hook| hooks_file::runs_checks(&hook.command));
         findings.note("codex", Health::Fail, Ok(version.trim().into()));
         if hooks.is_empty() && codex.allows_managed_hooks_only()? {
             let cause = problem(
@@ -63,12 +66,23 @@ impl<'a> Doctor<'a> {
             findings.note("hook trust", Health::Fail, hook_trust(&hooks, &config));
             if !hooks.is_empty() {
                 findings.note("holding", Health::Warn, trust::holding(&hooks));
+                let has_checks = settings.is_some_and(|it| !it.required_checks().is_empty());
+                findings.note(
+                    "checks at stop",
+                    if has_checks {
+                        Health::Fail
+                    } else {
+                        Health::Warn
+                    },
+                    trust::checks_at_stop(&hooks),
+                );
                 findings.note(WORKTREES, Health::Warn, reach::worktrees(self.site, &hooks));
             }
         }
         for command in hooks
             .iter()
             .map(|hook| &hook.command)
+            .filter(|command| !hooks_file::runs_checks(command))
             .collect::<BTreeSet<_>>()
         {
             findings.note("enforcement", Health::Fail, (trials.enforcement)(command));

@@ -23,16 +23,19 @@ pub fn hook_trust(hooks: &[Hook], config: &Value) -> Result<String> {
     }
     let trust = "Review it with /hooks in Codex, or install again with --trust-hooks.";
     let mut events = hooks_file::groups("");
-    events.remove(HOLDING_EVENT);
+    events.retain(|(event, group)| {
+        event != HOLDING_EVENT
+            && !hooks_file::runs_checks(group["hooks"][0]["command"].as_str().unwrap_or_default())
+    });
     for (event, group) in &events {
         let is_current = |hook: &Hook| {
             json!(hook.matcher) == group["matcher"]
                 && Some(hook.timeout_sec) >= group["hooks"][0]["timeout"].as_u64()
         };
 
-        let candidates = hooks
-            .iter()
-            .filter(|hook| hook.event_name.eq_ignore_ascii_case(event));
+        let candidates = hooks.iter().filter(|hook| {
+            hook.event_name.eq_ignore_ascii_case(event) && !hooks_file::runs_checks(&hook.command)
+        });
         match candidates.max_by_key(|hook| (hook.enabled, hook.is_trusted(), is_current(hook))) {
             None => problem(format!("The {event} hook is missing."), REINSTALL),
             Some(hook) if !hook.enabled => problem(
@@ -56,8 +59,33 @@ pub fn hook_trust(hooks: &[Hook], config: &Value) -> Result<String> {
             Some(_) => Ok(()),
         }?;
     }
-    let count = events.len() + usize::from(holding(hooks).is_ok());
+    let count = events.len()
+        + usize::from(holding(hooks).is_ok())
+        + usize::from(checks_at_stop(hooks).is_ok());
     Ok(format!("All {count} are trusted."))
+}
+
+/// Whether the checks run when a turn ends. An earlier install lacks this hook.
+pub fn checks_at_stop(hooks: &[Hook]) -> Result<String> {
+    let slow = "To keep a slow check for missions, give it `missions_only = true`.";
+    let own: Vec<_> = hooks
+        .iter()
+        .filter(|hook| hooks_file::runs_checks(&hook.command))
+        .collect();
+    if own.iter().any(|hook| hook.enabled && hook.is_trusted()) {
+        return Ok(format!("A turn that has changed files is checked. {slow}"));
+    }
+    let state = if own.is_empty() {
+        "missing"
+    } else {
+        "off or untrusted"
+    };
+    problem(
+        format!("The second Stop hook is {state}, so no check runs when a turn ends."),
+        format!(
+            "Install again with --trust-hooks, or install again and review it with /hooks in Codex. {slow}"
+        ),
+    )
 }
 
 /// An older Codex does not have this event, and an older install lacks its hook.

@@ -3,7 +3,6 @@
 mod parts;
 mod route;
 mod starter;
-mod test_command;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -224,7 +223,13 @@ impl<'a> Installer<'a> {
     fn own_hooks(&self, codex: &mut AppServer) -> Result<Vec<Hook>> {
         let command = self.site.hook_command(&self.route)?;
         let (mut hooks, _) = codex.hooks(&self.site.project.root)?;
-        hooks.retain(|hook| hook.command == command && self.site.owns(&self.route, hook));
+        let groups = crate::hosts::codex::hooks_file::groups(&command);
+        let is_written = |hook: &Hook| {
+            groups
+                .iter()
+                .any(|(_, group)| group["hooks"][0]["command"] == hook.command)
+        };
+        hooks.retain(|hook| is_written(hook) && self.site.owns(&self.route, hook));
         Ok(hooks)
     }
 

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
+use toml_edit::{DocumentMut, Item, TableLike};
 
-use super::test_command;
-use crate::config::Settings;
+use crate::config::project_entry::table_in;
+use crate::config::{Check, Settings, test_command};
 use crate::domain::Mission;
 use crate::hosts::codex::catalogue::Catalogue;
 
@@ -16,6 +16,8 @@ const ROLES_COMMENT: &str =
 #[derive(Clone)]
 pub struct Starter {
     pub test_command: Option<Vec<&'static str>>,
+    /// Present if the check is to be switched on.
+    pub check: Option<Check>,
     choices: Vec<RoleChoice>,
 }
 
@@ -31,6 +33,7 @@ impl Starter {
     pub fn for_project(root: &Path) -> Self {
         Self {
             test_command: test_command::find(root),
+            check: None,
             choices: vec![],
         }
     }
@@ -97,15 +100,22 @@ impl Starter {
 
     /// The text of a new file. All of it is commented out, so that setting hcx up changes no rule by itself.
     pub(super) fn template(&self) -> String {
-        let command = self
-            .test_command
-            .clone()
-            .unwrap_or(vec!["your-test-command"]);
-        TEMPLATE.replace("{{command}}", &Array::from_iter(command).to_string())
+        TEMPLATE.replace(
+            "{{check}}",
+            &test_command::as_comment(
+                self.test_command
+                    .as_deref()
+                    .unwrap_or(&["your-test-command"]),
+            ),
+        )
     }
 
-    /// Sets the chosen lists in a file's text, and leaves the rest as it was written.
+    /// Sets the check and the chosen lists in a file's text, and leaves the rest as it was written.
     pub(super) fn apply(&self, text: &str) -> Result<String, String> {
+        let text = &self
+            .check
+            .as_ref()
+            .map_or(text.into(), |check| test_command::switch_on(text, check));
         if !self.sets_roles() {
             return Ok(text.into());
         }
@@ -131,14 +141,4 @@ impl Starter {
         }
         Ok(format!("{}{document}", preamble.trim_start()))
     }
-}
-
-fn table_in<'a>(parent: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn TableLike, String> {
-    if !parent.contains_key(key) {
-        let mut table = Table::new();
-        table.set_implicit(true);
-        parent.insert(key, table.into());
-    }
-    let table = parent.get_mut(key).and_then(Item::as_table_like_mut);
-    table.ok_or_else(|| format!("{key} is not a table"))
 }

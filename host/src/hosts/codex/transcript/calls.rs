@@ -16,6 +16,10 @@ const VOLATILE: [&str; 8] = [
     "\"session_id\":",
 ];
 
+/// Codex puts a few lines of its own ahead of what a command has printed.
+const END_OF_HEADING: &str = "\nOutput:\n";
+const MAX_HEADING_BYTES: usize = 256;
+
 pub fn follow(activity: &mut Activity, line: &[u8]) {
     if memchr::memmem::find(line, br#""call_id":"#).is_none() {
         return;
@@ -51,6 +55,12 @@ fn stable_text(output: &Value) -> String {
         Value::Array(parts) => parts.iter().map(text_of).collect(),
         whole => text_of(whole),
     };
+    if let Some(end) = text
+        .find(END_OF_HEADING)
+        .filter(|&end| end < MAX_HEADING_BYTES)
+    {
+        text.drain(..end + END_OF_HEADING.len());
+    }
     for label in VOLATILE {
         let mut pieces = text.split(label);
         let first = pieces.next().unwrap_or_default();

@@ -3,6 +3,7 @@
 mod calls;
 pub mod history;
 pub mod line;
+pub mod runs;
 
 use std::io::{self, BufRead, Read};
 use std::ops::ControlFlow;

@@ -5,13 +5,13 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::machine::Machine;
+use crate::client::machine::Machine;
 use crate::config::Check;
-use crate::domain::{Code, Error, HostId, Result};
+use crate::domain::{Code, Digest, Error, HostId, Result};
 use crate::hosts;
-use crate::os::process::{self, Exit, Group, Tail};
+use crate::os::process;
+use crate::os::process::{Exit, Group, Tail};
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 600;
 /// If a check prints more than this, only the end is kept.
@@ -42,8 +42,7 @@ const SIGNS_OF_THE_SANDBOX: [&str; 17] = [
 pub struct Step {
     check: Check,
     confinement: Confinement,
-    /// How the user can let it out of the sandbox.
-    how_to_exempt: String,
+    name: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,16 +57,12 @@ enum Confinement {
 
 impl Step {
     /// Only the user's own settings on this machine can take a check out of the sandbox.
-    pub fn new(machine: &Machine, check: &Check) -> Self {
+    pub fn new(machine: &Machine, name: &str, check: &Check) -> Self {
         let settings = &machine.settings;
         let mut check = check.clone();
         let confinement = if settings.unsandboxed.contains(&check.run) {
             // The user has let out one command. Another folder or environment could turn it into any other.
-            let is_users = settings
-                .users_checks
-                .iter()
-                .any(|own| (&own.run, &own.cwd, &own.env) == (&check.run, &check.cwd, &check.env));
-            let is_stripped = check.has_cwd_or_env() && !is_users;
+            let is_stripped = check.has_cwd_or_env() && !settings.is_users(&check);
             if is_stripped {
                 check.cwd = None;
                 check.env.clear();
@@ -77,17 +72,20 @@ impl Step {
             let host = HostId::default();
             Confinement::Sandbox(hosts::of(host).program().map(|program| (host, program)))
         };
-        let file = machine.environment.home.settings_file();
-        let how_to_exempt = format!(
-            "To run it unsandboxed, the user can add `sandbox.exempt = [{}]` to {}.",
-            json!(check.run),
-            file.display()
-        );
         Self {
             check,
             confinement,
-            how_to_exempt,
+            name: name.into(),
         }
+    }
+
+    pub fn identity(&self) -> Digest {
+        self.check.identity()
+    }
+
+    fn how_to_exempt(&self) -> String {
+        let name = shlex::try_quote(&self.name).unwrap_or_default();
+        format!("To run it unsandboxed, the user can run `hcx check {name} --exempt`.")
     }
 
     /// The command that runs the check in this worktree. An error means that it cannot start.
@@ -123,13 +121,23 @@ impl Step {
         let mut command;
         match &self.confinement {
             Confinement::Sandbox(Ok((host, program))) => {
-                command = hosts::of(*host).sandboxed(program, &self.argv_in_sandbox(&folder));
+                let isolated = isolated()?;
+                command = hosts::of(*host).sandboxed(
+                    program,
+                    root,
+                    isolated.is_some(),
+                    &self.argv_in_sandbox(&folder),
+                );
+                if let Some(mut isolated) = isolated {
+                    isolated.arg(command.get_program()).args(command.get_args());
+                    command = isolated;
+                }
                 command.current_dir(root);
             }
             Confinement::Sandbox(Err(missing)) => {
                 return Code::NotFound.refuse(
                     format!("It needs Codex's sandbox. {}", missing.message),
-                    format!("{} {}", missing.hint, self.how_to_exempt),
+                    format!("{} {}", missing.hint, self.how_to_exempt()),
                 );
             }
             Confinement::Exempt { .. } => {
@@ -163,11 +171,16 @@ impl Step {
     }
 
     /// Returns its exit code and the end of its output. An error means that it did not start.
-    pub fn run(&self, root: &Path) -> Result<(Option<i32>, Vec<u8>)> {
+    pub fn run(
+        &self,
+        root: &Path,
+        is_abandoned: impl Fn() -> bool,
+    ) -> Result<(Option<i32>, Vec<u8>)> {
         let mut command = self.command(root)?;
         let failed = |cause| Error::storage(root, cause);
         let (reader, writer) = std::io::pipe().map_err(failed)?;
         command
+            .env_remove(crate::conventions::CHECKS_VARIABLE)
             .stdin(Stdio::null())
             .stderr(writer.try_clone().map_err(failed)?)
             .stdout(writer);
@@ -177,7 +190,7 @@ impl Step {
             .check
             .timeout_seconds
             .map_or(DEFAULT_TIMEOUT_SECONDS, u32::from);
-        let exit = group.wait(Duration::from_secs(seconds.into()));
+        let exit = group.wait_unless(Duration::from_secs(seconds.into()), is_abandoned);
         let mut output = output.finish();
         let (exit_code, remark) = match exit {
             Exit::Code(0) => (Some(0), None),
@@ -204,8 +217,8 @@ impl Step {
                     .any(|sign| output.contains(sign)) =>
             {
                 Some(format!(
-                    "It ran with no network and a read-only home folder. {}",
-                    self.how_to_exempt
+                    "It ran with no outside network and a read-only home folder. {}",
+                    self.how_to_exempt()
                 ))
             }
             _ => self.stripped_notice(),
@@ -216,4 +229,19 @@ impl Step {
         let notice = "It runs outside the sandbox, so its `cwd` and `env` are left out. They apply there only from the user's own settings.";
         matches!(self.confinement, Confinement::Exempt { is_stripped: true }).then(|| notice.into())
     }
+}
+
+/// The start of a command line that gives a program loopback and no other network. None where the system does not allow that,
+/// and a check then has no network at all.
+fn isolated() -> Result<Option<Command>> {
+    let command = || -> Result<_> {
+        let mut command = hosts::anonymous(process::own_program()?);
+        command.args(["with-loopback", "--"]);
+        Ok(command)
+    };
+    command()?
+        .output()
+        .is_ok_and(|trial| trial.status.success())
+        .then(command)
+        .transpose()
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::config::edits::plain;
+use super::edits::plain;
 use crate::os::files::read_if_present;
 
 pub fn find(root: &Path) -> Option<Vec<&'static str>> {
@@ -38,6 +38,8 @@ pub fn find(root: &Path) -> Option<Vec<&'static str>> {
     } else if marks_python.into_iter().any(has) {
         if has(".venv/bin/python") || has("uv.lock") {
             ".venv/bin/python -m pytest"
+        } else if has("venv/bin/python") {
+            "venv/bin/python -m pytest"
         } else if has("poetry.lock") {
             "poetry run pytest"
         } else {
@@ -71,4 +73,23 @@ fn has_target(makefile: &str, target: &str) -> bool {
         .filter_map(|line| line.split_once(':'))
         .filter(|(_, after)| !after.starts_with('='))
         .any(|(targets, _)| targets.split_whitespace().any(|it| it == target))
+}
+
+/// The check as a new settings file suggests it.
+pub fn as_comment(command: &[impl AsRef<str>]) -> String {
+    format!(
+        "# [checks.test]\n# run = {}",
+        toml_edit::Array::from_iter(command.iter().map(AsRef::as_ref))
+    )
+}
+
+/// Takes the marks off that suggestion.
+pub fn switch_on(settings: &str, check: &super::Check) -> String {
+    let comment = as_comment(&check.run);
+    let slow = if check.missions_only {
+        "\nmissions_only = true"
+    } else {
+        ""
+    };
+    settings.replacen(&comment, &(comment.replace("# ", "") + slow), 1)
 }

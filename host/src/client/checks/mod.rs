@@ -1,0 +1,6 @@
+//! Running checks on this machine, for a mission, for a turn or for the person.
+
+pub mod launch;
+pub mod runner;
+pub mod step;
+pub mod verdicts;
