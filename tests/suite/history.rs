@@ -59,7 +59,8 @@ fn read(world: &World) -> (u64, usize) {
 
 #[test]
 fn a_fork_that_copies_its_parents_counts_and_a_revert_count_once() {
-    let world = World::with("prices.luna = { input = 2, output = 2 }");
+    let world = World::with("prices.luna = { input = 0, output = 0 }");
+    world.configure("prices.luna = { input = 2, output = 2 }");
     let shared = [
         turn(PARENTS_TURN),
         count(50, 4_000, 4_000),
@@ -134,4 +135,54 @@ fn only_what_is_new_is_read_again() {
     let report = world.json(&["usage", "--sessions"]);
     assert_eq!(report["tokens"], 950);
     assert_has!(report["warnings"], "broken.jsonl.zst");
+}
+
+#[test]
+fn a_fork_with_no_turn_ids_is_told_from_its_copy_by_the_parents_lines() {
+    let world = World::new();
+    let shared = count(50, 4_000, 4_000) + &count(50, 9_000, 5_000);
+    world.write(
+        path(&world, "sessions/a.jsonl.zst"),
+        zstd::encode_all((header(PARENT, json!({})) + &shared).as_bytes(), 0).unwrap(),
+    );
+    world.write(
+        path(&world, "sessions/b.jsonl"),
+        header(FORK, json!({ "forked_from_id": PARENT })) + &shared + &count(1, 9_070, 70),
+    );
+    assert_eq!(read(&world).0, 9_070);
+}
+
+#[test]
+fn several_homes_are_read_and_one_unknown_model_leaves_the_total_an_estimate() {
+    let mut world = World::new();
+    for (home, model, hours_ago) in [("one", "gpt-5.6-sol", 0), ("two", "mystery", 72)] {
+        let text = header(home, json!({}))
+            + &line(100, "turn_context", json!({ "model": model }))
+            + &count(hours_ago, 100_000, 100_000);
+        world.write(format!("../{home}/sessions/{home}.jsonl"), text);
+    }
+    world.set(
+        "CODEX_HOME",
+        format!("{0}/one, {0}/two", world.user.display()),
+    );
+    let date = jiff::Timestamp::now()
+        .to_zoned_datetime(jiff::tz::TimeZone::UTC)
+        .date()
+        .saturating_sub(jiff::Span::new().days(5))
+        .to_string();
+    for (since, usd, is_estimate) in [
+        ("today", 0.5, false),
+        ("Yesterday", 0.5, false),
+        (&date, 3.5, true),
+        ("5d", 3.5, true),
+    ] {
+        let report = world.json(&["usage", "--since", since]);
+        assert_eq!(
+            json!([report["cost_usd"], report["is_estimate"]]),
+            json!([usd, is_estimate]),
+            "{since}"
+        );
+    }
+    assert_has!(world.hcx(&["usage"]).ok(), "200K", "~$3.50");
+    assert_eq!(world.hcx(&["usage", "--since", "soon"]).code, Some(2));
 }

@@ -177,14 +177,12 @@ fn only_the_person_raises_or_releases() {
 }
 
 #[test]
-fn a_cost_limit_with_no_price_says_so() {
-    let world = limited(
-        "budget.session = { cost_usd = 1 }",
-        "prices.'gpt-5.6-sol' = { input = 0, output = 0 }",
-    );
-    let root = Thread::root(&world, "plain");
-    root.spend(1_500);
-    assert_has!(root.try_shell(1).1.concat(), "no [prices]");
+fn a_cost_limit_on_a_model_with_no_price_says_that_it_estimates() {
+    let world = limited("", "budget.session.cost_usd = 100");
+    let mut root = Thread::root(&world, "plain");
+    root.model = "mystery".into();
+    root.spend(1_000);
+    assert_has!(root.try_shell(1).1.concat(), "dearest of its kind");
 }
 
 #[test]
@@ -338,4 +336,51 @@ fn a_tool_calls_hook_opens_the_transcript_once_and_commits_once() {
         [1, 1]
     );
     assert_eq!(session_tokens(&world), 100);
+}
+
+#[test]
+fn a_week_and_a_month_are_limited_as_a_day_is() {
+    for period in ["week", "month"] {
+        let world = limited("", &format!("budget.{period}.cost_usd = 1"));
+        let (first, second) = (
+            Thread::root(&world, "first"),
+            Thread::root(&world, "second"),
+        );
+        first.spend(100_000);
+        assert_eq!(first.try_shell(1).0, 1);
+        second.spend(110_000);
+        assert_denied!(second.shell(), format!("{period} has used $1.05 of $1.00"));
+        let command = world.inbox()[0]["command"].as_str().unwrap().to_owned();
+        assert_eq!(command, format!("hcx budget {period} --cost-usd 1.6"));
+        world.sh(&command);
+        assert_eq!(second.try_shell(1).0, 1);
+    }
+}
+
+#[test]
+fn clearing_a_limit_does_not_hide_one_that_is_set_later() {
+    for first in ["", "budget.day.cost_usd = 0.2"] {
+        let world = World::new();
+        world.configure(first);
+        let root = Thread::root(&world, "plain");
+        world.hcx(&["budget", "day", "--cost-usd", "none"]).ok();
+        root.spend(100_000);
+        assert_eq!(root.try_shell(1).0, 1);
+        world.configure("budget.day.cost_usd = 0.3");
+        assert_denied!(root.shell(), "$0.50 of $0.30");
+    }
+}
+
+#[test]
+fn a_projects_prices_count_towards_its_own_limits_alone() {
+    for (rate, passes) in [(0, 1), (100, 0)] {
+        let world = World::with(&format!(
+            "budget.day.cost_usd = 1\nprices.'gpt-5.6-sol' = {{ input = {rate}, output = {rate} }}"
+        ));
+        let root = Thread::root(&world, "plain");
+        root.spend(100_000);
+        assert_eq!(root.try_shell(1).0, passes);
+        world.configure("budget.day.cost_usd = 0.4");
+        assert_denied!(root.shell(), "$0.50 of $0.40");
+    }
 }

@@ -36,6 +36,22 @@ const MEASURES: [Measure; 5] = [
 ];
 
 impl Measure {
+    /// As people read it, where the last digits do not matter.
+    fn rounded(&self, amount: u64) -> String {
+        let short = |unit: u64, suffix| match (amount / unit, amount % unit / (unit / 10)) {
+            (whole, 0) | (whole @ 100.., _) => format!("{whole}{suffix}"),
+            (whole, tenths) => format!("{whole}.{tenths}{suffix}"),
+        };
+        match (self.name, amount) {
+            ("cost_usd", 10_000..) => {
+                format!("${}.{:02}", amount / 1_000_000, amount % 1_000_000 / 10_000)
+            }
+            ("tokens", 1_000_000..) => short(1_000_000, 'M'),
+            ("tokens", 10_000..) => short(1_000, 'K'),
+            _ => self.show(amount),
+        }
+    }
+
     fn show(&self, amount: u64) -> String {
         if self.name != "cost_usd" {
             return amount.to_string();
@@ -97,7 +113,7 @@ fn reached(accounts: &[Account], percent: u128) -> Option<String> {
                 let limit = (measure.of)(&account.limit)?;
                 let used = (measure.of)(&account.used).unwrap_or(0);
                 (u128::from(used) * 100 >= u128::from(limit) * percent).then(|| {
-                    let (used, limit) = (measure.show(used), measure.show(limit));
+                    let (used, limit) = (measure.rounded(used), measure.rounded(limit));
                     format!(
                         "{} has used {used} of {limit} {}",
                         account.owner, measure.name

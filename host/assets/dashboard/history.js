@@ -99,15 +99,13 @@ function SpendingView({ mission }) {
   const [measure, setMeasure] = useState(/** @type {Measure} */ ("tokens"));
   /** @param {string} title @param {Share[]} shares */
   const totals = (title, shares = []) => table([title, "Tokens", "Cached", "Tool calls", "Cost"],
-    shares.map((it) => [it.name, exact(it.tokens), exact(it.cached_tokens), it.tool_calls, amount("cost_usd", it.cost_usd)]));
+    shares.map((it) => [it.name, exact(it.tokens), exact(it.cached_tokens), it.tool_calls, (it.is_estimate ? "~" : "") + amount("cost_usd", it.cost_usd)]));
   const choice = (/** @type {Measure} */ it) => h("button", { "aria-pressed": it === measure, onClick: () => setMeasure(it) }, MEASURES[it]);
 
   return loaded(live, (timeline) => timeline.spending.length === 0
     ? empty("Nothing has been spent", "Tokens are metered by hcx's hooks. If agents are at work, run ", code("hcx doctor"), ".")
     : el("div", "scroll",
-      usage?.total.cost_usd === undefined
-        ? el("p", "dim", "To see costs, give each model a price under ", code("[prices]"), " in the settings.")
-        : el("div", "actions", choice("tokens"), choice("cost_usd")),
+      el("div", "actions", choice("tokens"), choice("cost_usd")),
       el("div", "columns",
         section("By role", h(Chart, { timeline, by: "role", measure }), totals("Role", usage?.by_role)),
         section("By model", h(Chart, { timeline, by: "model", measure }), totals("Model", usage?.by_model)))));

@@ -40,7 +40,7 @@ impl Client {
         let names_a_token = raise
             .id
             .as_ref()
-            .is_some_and(|id| raise.period == Period::Day || id.contains('@'));
+            .is_some_and(|id| raise.period != Period::Session || id.contains('@'));
         let has_limit = |personal: &Self| {
             !personal
                 .machine

@@ -14,8 +14,8 @@ use super::rules::Rule;
 use super::server::{Server, ServerEntry};
 use super::settings::{BusLimits, Check, MemorySettings, Mode, Toolset};
 use crate::domain::{
-    AtLimit, BudgetPatch, Code, Digest, Error, Measure, Patterns, Price, Result, WindowLength,
-    json, text,
+    AtLimit, BudgetPatch, Code, Digest, Error, Measure, Patterns, Period, Price, Result,
+    WindowLength, json, text,
 };
 use crate::os::files::read_if_present;
 
@@ -113,11 +113,28 @@ pub(super) struct BudgetEntry {
     /// The most that all sessions may use, from local midnight.
     #[schemars(schema_with = "limits_schema")]
     pub day: BudgetPatch,
+    /// The same, from Monday.
+    #[schemars(schema_with = "limits_schema")]
+    pub week: BudgetPatch,
+    /// The same, from the first of the month.
+    #[schemars(schema_with = "limits_schema")]
+    pub month: BudgetPatch,
     /// The percent of each window of the subscription, such as 5h or 7d, that may be used.
     pub quota: BTreeMap<WindowLength, u8>,
     pub loop_breaker: Option<LoopBreaker>,
     pub at_limit: Option<AtLimit>,
     pub grace_responses: Option<u32>,
+}
+
+impl BudgetEntry {
+    pub fn of(&self, period: Period) -> &BudgetPatch {
+        match period {
+            Period::Session => &self.session,
+            Period::Day => &self.day,
+            Period::Week => &self.week,
+            Period::Month => &self.month,
+        }
+    }
 }
 
 /// In a file an amount may be text, such as "2M". The tools' own schema leaves that out, since it costs tokens.
@@ -192,11 +209,11 @@ impl File {
         if let Some((model, _)) = file.prices.iter().find(|(_, price)| !price.is_valid()) {
             return Err(file.invalid(
                 format!("a price of {model} is out of range"),
-                "Give USD per million tokens.",
+                "Give USD per million tokens, and `above` in each `long_context`.",
             ));
         }
-        for (key, limits) in [("session", &file.budget.session), ("day", &file.budget.day)] {
-            if !limits.fits_a_session() {
+        for key in Period::ALL {
+            if !file.budget.of(key).fits_a_session() {
                 return Err(file.invalid(
                     format!("budget.{key} has a limit that only missions can have"),
                     "Limit tokens, cost_usd or children.",
@@ -272,13 +289,10 @@ impl File {
     }
 
     pub fn limits_sessions(&self) -> bool {
-        let BudgetEntry {
-            session,
-            day,
-            quota,
-            ..
-        } = &self.budget;
-        !session.is_empty() || !day.is_empty() || !quota.is_empty()
+        Period::ALL
+            .iter()
+            .any(|&period| !self.budget.of(period).is_empty())
+            || !self.budget.quota.is_empty()
     }
 
     pub fn breaks_loops_everywhere(&self) -> bool {

@@ -65,6 +65,10 @@ impl Home {
         self.root.join("models")
     }
 
+    pub fn stand_in_transcripts(&self) -> PathBuf {
+        self.root.join("usage")
+    }
+
     pub fn transcript_summaries(&self) -> PathBuf {
         self.root.join("transcript-summaries.json")
     }

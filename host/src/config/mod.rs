@@ -13,12 +13,12 @@ pub mod origins;
 pub mod packs;
 mod pin;
 mod project;
-pub mod project_entry;
 mod rules;
 mod salvage;
 mod server;
 mod settings;
 pub mod test_command;
+pub mod user_file;
 
 pub use built_in::{BUILT_IN, LOOP_BREAKER, RULES};
 pub use environment::{Environment, server_variables, variables};
@@ -27,5 +27,6 @@ pub use home::Home;
 pub use project::{Project, ScopeSource};
 pub use server::{OnOutage, Secret, Server, address_in};
 pub use settings::{
-    Check, Extent, HistorySettings, Mode, PolicySource, PolicySpec, Settings, Toolset,
+    Check, Extent, HistorySettings, Mode, PolicySource, PolicySpec, SessionLimits, Settings,
+    Toolset,
 };

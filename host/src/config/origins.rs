@@ -76,12 +76,9 @@ fn flattened(settings: &Settings, files: &[File]) -> BTreeMap<String, Value> {
         }
     };
     let limits = &settings.session_limits;
-    for (name, limits) in [
-        ("ceiling", settings.ceiling),
-        ("session", limits.session),
-        ("day", limits.day),
-    ] {
-        put_table(&format!("budget.{name}"), as_written(limits));
+    put_table("budget.ceiling", as_written(settings.ceiling));
+    for (period, limits) in &limits.periods {
+        put_table(&format!("budget.{period}"), as_written(*limits));
     }
     put_table("budget.quota", json!(limits.quota));
     let loop_breaker = if settings
@@ -115,7 +112,7 @@ fn flattened(settings: &Settings, files: &[File]) -> BTreeMap<String, Value> {
     for (name, role) in &settings.roles {
         put_table(&format!("roles.{name}"), json!(role));
     }
-    for (model, price) in &settings.prices {
+    for (model, price) in &settings.prices.0 {
         put_table(&format!("prices.{model}"), json!(price));
     }
     for (name, check) in &settings.checks {

@@ -11,7 +11,8 @@ use serde_json::{Map, Value};
 use super::server::{Server, Serving};
 use crate::conventions::SETTINGS_FILE;
 use crate::domain::{
-    AtLimit, Code, Digest, Limits, Patterns, Period, Price, ProjectPath, Result, WindowLength, text,
+    AtLimit, Code, Digest, Limits, Patterns, Period, Prices, ProjectPath, Result, WindowLength,
+    text,
 };
 
 /// Weakest first. An effort that is not listed here ranks above them all.
@@ -39,7 +40,8 @@ pub struct Settings {
     pub unsandboxed: Vec<Vec<String>>,
     /// The checks of the user's own file. Only their `cwd` and `env` apply outside the sandbox.
     pub users_checks: Vec<Check>,
-    pub prices: BTreeMap<String, Price>,
+    /// The prices that missions are charged at.
+    pub prices: Prices,
     pub toolsets: Vec<Toolset>,
     pub bus: BusLimits,
     pub memory: MemorySettings,
@@ -395,23 +397,21 @@ pub struct Stopping {
 /// The limits that need no mission.
 #[derive(Clone, Debug, Default)]
 pub struct SessionLimits {
-    pub session: Limits,
-    pub day: Limits,
+    pub periods: BTreeMap<Period, Limits>,
     /// The percent of each window of the subscription that may be used.
     pub quota: BTreeMap<WindowLength, u8>,
-    /// The prices that these limits are measured by.
-    pub prices: BTreeMap<String, Price>,
+    /// The user's own prices, at which every period is counted.
+    pub prices: Prices,
+    /// Present if the project has prices of its own, and only the project limits the cost.
+    pub projects_prices: Option<Prices>,
 }
 
 impl SessionLimits {
     pub fn is_empty(&self) -> bool {
-        self.session.is_unlimited() && self.day.is_unlimited() && self.quota.is_empty()
+        self.periods.values().all(Limits::is_unlimited) && self.quota.is_empty()
     }
 
     pub fn of(&self, period: Period) -> Limits {
-        match period {
-            Period::Session => self.session,
-            Period::Day => self.day,
-        }
+        self.periods.get(&period).copied().unwrap_or_default()
     }
 }

@@ -56,10 +56,11 @@ pub use spending::amounts::{Amount, BudgetPatch, Limits, Measure, Usage};
 pub use spending::budget::{Account, Balance};
 pub use spending::halt::{AtLimit, Grace, Halt, HaltAction, Hold, Reach, StopCause, Timing};
 pub use spending::meter::{
-    Charge, Cursor, Landmark, Meter, Price, Reading, Response, Spending, Tokens,
+    Charge, Cursor, Helper, Landmark, Meter, Reading, Response, Spending, Tier, Tokens,
 };
+pub use spending::price::{PRICE_LIST, Price, Prices};
 pub use spending::quota::{Quota, QuotaWindow, UsageLimit, WindowLength};
-pub use spending::session::{Period, Tally};
+pub use spending::session::{DayShare, Period, Tally};
 pub use tasks::duty::Duty;
 pub use tasks::mission::{Mission, MissionState};
 pub use tasks::questions::{Question, Questions};

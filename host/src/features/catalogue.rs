@@ -45,7 +45,7 @@ const WORKER: &[Tool] = tools![Workers, Some(Toolset::Bus); mail::Return, worker
 
 /// The operations behind the commands and the dashboard. No setting switches them off.
 const OPERATOR: &[Tool] = tools![People, None;
-    status::Status, usage::Usage, holds::Release, overview::List, overview::Raise, audit::Log, audit::Verify, audit::Download, audit::Find, decisions::Decisions,
+    status::Status, usage::Usage, holds::Release, overview::List, overview::Days, overview::Raise, audit::Log, audit::Verify, audit::Download, audit::Find, decisions::Decisions,
     control::List, control::InUse, control::SetBudget, control::SetPaused,
     inspect::List, inspect::Show, forget::Forget, capture::Flush, vectors::Status,
     handoffs::inspect::List, handoffs::inspect::Show, handoffs::inspect::Forget, workstreams::SetBinding,

@@ -13,7 +13,7 @@ use std::sync::{Arc, mpsc};
 use serde_json::Value;
 
 use crate::client::hooks::invocation::Invocation;
-use crate::client::hooks::{decide, fault, halt, stop_checks, turns};
+use crate::client::hooks::{decide, fault, halt, stand_in, stop_checks, turns};
 use crate::client::remote::HookFault;
 use crate::client::thread_record::ThreadRecord;
 use crate::config::{Environment, Home};
@@ -53,6 +53,9 @@ pub fn run(host: &dyn Host, mut stdin: impl Read) -> Result<Option<Value>> {
         return Ok(None);
     }
     let input = host.decode(&mut start.chain(stdin))?;
+    if let (Some(home), Some(response)) = (&home, input.unrecorded_response()) {
+        stand_in::append(host, home, response)?;
+    }
     Ok(Invocation::of(input, ".".as_ref())
         .and_then(|hook| decide_and_encode(home, Environment::load(), hook, relayed)))
 }

@@ -102,6 +102,9 @@ impl Resident {
             .host
             .decode(&mut (&stream).take(MAX_BYTES as u64))
             .map_err(io::Error::other)?;
+        if input.event().is_none() && input.unrecorded_response().is_none() {
+            return stream.write_all(&[&[TAKEN], NO_OPINION].concat());
+        }
         let Some(hook) = Invocation::of(input, ".".as_ref())
             .filter(|hook| is_for_the_resident(hook) && !turns::is_needed(&self.environment, hook))
         else {

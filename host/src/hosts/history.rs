@@ -1,14 +1,14 @@
 //! Sums up whole transcripts, of any thread and of any age, with no help from hooks.
 
 use std::fs::Metadata;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::lines::{open, scan_on};
-use crate::domain::{Cursor, Digest, Quota, Response, Spending, Timestamp};
+use crate::domain::{Cursor, Digest, Prices, Quota, Response, Spending, Timestamp};
 use crate::os::files::modified_at;
 
 /// Usage is summed by the quarter hour, since every time zone's midnight falls on one.
@@ -53,12 +53,35 @@ pub struct Summary {
     pub periods: Vec<Period>,
     pub quota: Quota,
     pub(super) cursor: Cursor,
-    /// Whether the cursor is still among the lines that a fork copied from its parent.
-    pub(super) is_in_copy: bool,
+    /// Present while the cursor is among the lines that a fork copied from its parent.
+    pub(super) copying: Option<Copying>,
+    /// The responses that are not in `periods` yet.
+    #[serde(skip)]
+    unpriced: Vec<Response>,
     /// The file's length and modification time when it was read.
     version: (u64, (i64, i64)),
     /// The digest of the bytes before the cursor. A compressed file has none.
     tail: Option<Digest>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Copying {
+    pub parent: String,
+    pub is_in_older_turn: bool,
+}
+
+/// A transcript's lines, as far as they can be read.
+pub fn records(path: &Path) -> impl Iterator<Item = serde_json::Value> + use<> {
+    let text = open(path).and_then(|(file, _)| -> io::Result<Box<dyn BufRead>> {
+        Ok(if is_compressed(path) {
+            Box::new(BufReader::new(zstd::Decoder::with_buffer(file)?))
+        } else {
+            Box::new(file)
+        })
+    });
+    text.into_iter()
+        .flat_map(|text| text.split(b'\n').map_while(io::Result::ok))
+        .filter_map(|line| serde_json::from_slice(&line).ok())
 }
 
 impl Summary {
@@ -76,7 +99,7 @@ impl Summary {
         &mut self,
         transcript: &Transcript,
         start_of: fn(&Path) -> Cursor,
-        read_line: fn(&mut Self, &[u8], u64),
+        read_line: impl Fn(&mut Self, &[u8], u64),
     ) -> io::Result<u64> {
         let mut file = open(&transcript.path)?.0.into_inner();
         let is_plain = !is_compressed(&transcript.path);
@@ -105,7 +128,11 @@ impl Summary {
         Ok(self.cursor.offset - start)
     }
 
-    fn read(&mut self, text: impl Read, read_line: fn(&mut Self, &[u8], u64)) -> io::Result<()> {
+    fn read(
+        &mut self,
+        text: impl Read,
+        read_line: impl Fn(&mut Self, &[u8], u64),
+    ) -> io::Result<()> {
         scan_on(
             &mut BufReader::with_capacity(BUFFER_BYTES, text),
             self.cursor.offset,
@@ -117,6 +144,17 @@ impl Summary {
     }
 
     pub(super) fn add(&mut self, response: Response) {
+        self.unpriced.push(response);
+    }
+
+    /// Adds what has been read to the periods. Each response is priced by itself, since its length sets its rates.
+    pub fn settle(&mut self, prices: &Prices) {
+        std::mem::take(&mut self.unpriced)
+            .into_iter()
+            .for_each(|response| self.charge(&response, prices));
+    }
+
+    fn charge(&mut self, response: &Response, prices: &Prices) {
         let at = response.at.unwrap_or(self.thread.started).0;
         let start = Timestamp(at - at.rem_euclid(PERIOD_MS));
         let is_current = |last: &Period| last.start == start && last.model == response.model;
@@ -130,7 +168,9 @@ impl Summary {
         }
         if let Some(period) = self.periods.last_mut() {
             period.responses += 1;
-            period.spent.add(&response);
+            period
+                .spent
+                .add(prices.spending(response.model.as_deref().unwrap_or_default(), response));
         }
     }
 }

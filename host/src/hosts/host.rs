@@ -11,10 +11,10 @@ use serde_json::{Map, Value};
 use super::finding::Findings;
 use super::history::{Summary, Transcript};
 use super::setup::{Install, Installed, Place, Route, Trials};
-use crate::config::{Project, Settings};
+use crate::config::{Home, Project, Settings};
 use crate::domain::{
-    Caller, Error, HookEvent, HookVerdict, Meter, Origin, ProcessId, Reading, Result, ThreadId,
-    Timestamp, Tokens, ToolInput, UsageLimit, WorkerSpec,
+    Caller, Error, HookEvent, HookVerdict, Meter, Origin, ProcessId, Quota, Reading, Result,
+    ThreadId, Timestamp, Tokens, ToolInput, UsageLimit, WorkerSpec,
 };
 
 pub trait Host: Sync {
@@ -42,8 +42,19 @@ pub trait Host: Sync {
 
     /// Present if the thread's last turn failed because the subscription is used up.
     fn usage_limit(&self, thread: &ThreadId) -> Option<UsageLimit>;
+    /// Asks the service for the subscription's windows. There are none if that fails.
+    fn ask_for_quota(&self) -> Quota;
+
+    /// The file in which hcx keeps the usage of a thread that has no transcript.
+    fn stand_in_transcript(&self, home: &Home, thread: &ThreadId) -> PathBuf {
+        home.stand_in_transcripts()
+            .join(format!("{}.jsonl", thread.local()))
+    }
+
+    fn first_prompt(&self, transcript: &Path) -> Option<String>;
+
     /// All of this user's transcripts, each by a name that lasts as long as it does.
-    fn transcripts(&self) -> Result<BTreeMap<OsString, Transcript>>;
+    fn transcripts(&self, home: &Home) -> Result<BTreeMap<OsString, Transcript>>;
     /// Adds what is new in a transcript to its summary, and returns how many bytes of text that was.
     fn summarise(&self, transcript: &Transcript, summary: &mut Summary) -> io::Result<u64>;
 
@@ -91,6 +102,9 @@ pub trait Payload: Send + Sync {
     fn thread_dir(&self) -> Option<&Path>;
     fn prompt(&self) -> Option<&str>;
     fn tool_input(&self) -> ToolInput;
+
+    /// For a response of a thread that keeps no transcript, its thread, and the lines that a transcript would begin with and would have.
+    fn unrecorded_response(&self) -> Option<(ThreadId, [Value; 2])>;
 
     /// The command line of a shell call.
     fn command(&self) -> Option<&str>;

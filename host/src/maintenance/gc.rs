@@ -22,7 +22,7 @@ use crate::store::{Ledger, Tx};
 
 const DAY_MS: i64 = 86_400_000;
 const UNKNOWN_MISSION_DAYS: i64 = 90;
-/// How many tests a check runs is remembered for this much longer than anything else.
+/// How many tests a check runs, and the usage of a session with no transcript, are remembered for this much longer than anything else.
 const VERDICT_DAYS: i64 = 365;
 
 #[derive(Default, Serialize)]
@@ -282,7 +282,11 @@ impl Sweep {
             scope.is_none_or(|scope| missions.are_all_ended(&scope))
         });
         let long_ago = Timestamp(self.before.0 - VERDICT_DAYS * DAY_MS);
-        markers.extend(entries(&home.verdicts()).filter(|file| is_before(file, long_ago)));
+        markers.extend(
+            entries(&home.verdicts())
+                .chain(entries(&home.stand_in_transcripts()))
+                .filter(|file| is_before(file, long_ago)),
+        );
         markers.extend(
             [home.mail_signals(), home.uncounted_calls()]
                 .iter()

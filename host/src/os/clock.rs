@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use crate::domain::Timestamp;
+use crate::domain::{Period, Timestamp};
 
 /// The time since boot, without the time asleep.
 #[cfg(not(target_os = "macos"))]
@@ -33,14 +33,34 @@ pub fn now_microseconds() -> i64 {
 
 /// The date at `time` in this machine's time zone, such as `2026-03-01`, and the midnight that ends it.
 pub fn local_day(time: Timestamp) -> (String, Timestamp) {
-    let local = jiff::Timestamp::from_millisecond(time.0)
+    local_period(Period::Day, time)
+}
+
+/// The same for a week from Monday, such as `2026-W09`, or a month, such as `2026-03`.
+pub fn local_period(period: Period, time: Timestamp) -> (String, Timestamp) {
+    let date = jiff::Timestamp::from_millisecond(time.0)
         .unwrap_or_default()
-        .to_zoned_datetime(jiff::tz::TimeZone::system());
-    let midnight = local
-        .tomorrow()
-        .and_then(|tomorrow| tomorrow.start_of_day());
+        .to_zoned_datetime(jiff::tz::TimeZone::system())
+        .date();
+    let (format, next) = match period {
+        Period::Week => ("%G-W%V", date.nth_weekday(1, jiff::civil::Weekday::Monday)),
+        Period::Month => ("%Y-%m", date.last_of_month().tomorrow()),
+        Period::Day | Period::Session => ("%F", date.tomorrow()),
+    };
     (
-        local.date().to_string(),
-        Timestamp(midnight.map_or(i64::MAX, |it| it.timestamp().as_millisecond())),
+        date.strftime(format).to_string(),
+        next.ok()
+            .and_then(midnight_before)
+            .unwrap_or(Timestamp(i64::MAX)),
     )
+}
+
+/// When a date begins in this machine's time zone.
+pub fn midnight_before(date: jiff::civil::Date) -> Option<Timestamp> {
+    Some(Timestamp(
+        jiff::tz::TimeZone::system()
+            .to_timestamp(date.into())
+            .ok()?
+            .as_millisecond(),
+    ))
 }

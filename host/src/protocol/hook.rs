@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::{Home, Mode, OnOutage, PolicySpec, Settings};
 use crate::domain::{
     CallFingerprint, Citation, Code, Digest, Error, HaltAction, HookEvent, HookVerdict, Meter,
-    ProcessId, Reading, Result, ThreadId, TurnKey,
+    ProcessId, Quota, Reading, Result, ThreadId, TurnKey,
 };
 use crate::policy::{Gate, Policies};
 
@@ -42,6 +42,8 @@ pub struct Halting {
     pub process: Option<ProcessId>,
     /// Whether to record the halt and renew the thread's lease this time. Most times the hook only asks.
     pub renews: bool,
+    /// What the host has just said of the quota, if it was asked. No response brings a reading while every thread is held.
+    pub quota: Quota,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

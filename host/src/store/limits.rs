@@ -80,6 +80,12 @@ impl Tx<'_> {
         self.limit_records_since(Kind::Tally, since)
     }
 
+    /// The days, weeks or months from the one with this name on, for every token, in order.
+    pub fn tallies_from(&self, period: Period, first: &str) -> Result<Vec<Tally>> {
+        let sql = "SELECT doc FROM limit_records WHERE kind = 'tally' AND key >= ? AND key < ? ORDER BY key";
+        self.documents(sql, (format!("{period} {first}"), format!("{period} a")))
+    }
+
     pub fn save_tally(&self, tally: &Tally) -> Result<()> {
         self.save_limit_record(
             Kind::Tally,

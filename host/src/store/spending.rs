@@ -42,8 +42,8 @@ impl Tx<'_> {
              ON CONFLICT (scope, mission, task, agent, model) DO UPDATE SET doc = ?6",
             (self.scope, mission, task_or_zero(charge.task), &charge.agent, &charge.model, serde_json::to_string(charge)?),
         )?;
-        let [before, after] = [charge.before, charge.spent]
-            .map(|it| [it.tokens.counted(), it.cost_micro_usd.unwrap_or(0)]);
+        let [before, after] =
+            [charge.before, charge.spent].map(|it| [it.tokens.counted(), it.cost()]);
         if before == after {
             return Ok(());
         }

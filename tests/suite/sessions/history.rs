@@ -7,7 +7,7 @@ use crate::support::*;
 fn stored_bytes(world: &World) -> u64 {
     world
         .sh(&format!(
-            "du -sb {}/snapshots | cut -f1",
+            "du -sb {}/snapshots 2>/dev/null | cut -f1",
             world.home.display()
         ))
         .trim()
@@ -110,14 +110,18 @@ fn pruning_takes_old_snapshots_and_scratch_files_but_no_record_or_open_mission()
     });
     assert!(stored_bytes(&world) > 2_000_000);
 
-    world.hcx(&["gc", "--days", "0"]).ok();
-    assert!(stored_bytes(&world) < 500_000);
+    // A turn's key is the time at which it began.
+    world.sh(&format!(r#"cd {home}; touch -d '2 days ago' pruned; sed -i 's/"key":[0-9]*/"key":1/' snapshots/*/turns/*/*; for turn in snapshots/*/turns/*/*; do mv $turn ${{turn%/*}}/1.json; done"#));
+    Thread::root(&world, "newer").begin_turn("go");
+    eventually("the old turns' bytes are gone", || {
+        stored_bytes(&world) < 500_000
+    });
     assert_eq!(
         world.json(&["sessions"])["sessions"]
             .as_array()
             .unwrap()
             .len(),
-        3
+        4
     );
     assert_has!(world.refused(&["diff", "s1"], "not_found"), "pruned");
     assert_eq!(world.changes("t1"), ["added of-the-task"]);

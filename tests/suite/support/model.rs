@@ -74,6 +74,8 @@ pub enum Move {
     Fail,
     /// Refuses the request, because the subscription is used up until this Unix time.
     UsageLimit(u64),
+    /// Refuses the request with a 429 of this type.
+    TooMany(&'static str),
 }
 
 pub struct Step {
@@ -87,6 +89,11 @@ impl Step {
             play: Box::new(play),
             usage: USAGE,
         }
+    }
+
+    /// With this much input, of which cached, and output.
+    pub fn using(self, usage: [u64; 3]) -> Self {
+        Self { usage, ..self }
     }
 
     /// With this much uncached input and nothing else.
@@ -250,6 +257,7 @@ struct State {
     responses: u64,
     /// Sent with every response.
     headers: Vec<tiny_http::Header>,
+    quota: Value,
 }
 
 #[derive(Clone)]
@@ -299,6 +307,17 @@ impl Model {
     /// From now on, responses say that this much of the five-hour quota is used, until this Unix time.
     pub fn report_quota(&self, used_percent: u32, resets_at: u64) {
         self.state.lock().unwrap().headers = quota_headers(used_percent, resets_at).into();
+    }
+
+    /// From now on, responses have just these headers.
+    pub fn send_headers(&self, headers: &[String]) {
+        self.state.lock().unwrap().headers = headers.iter().map(|it| it.parse().unwrap()).collect();
+    }
+
+    /// What a logged-in Codex is told when it asks for the quota.
+    pub fn answer_quota(&self, used_percent: u32, resets_at: u64) {
+        let window = json!({ "used_percent": used_percent, "limit_window_seconds": 18_000, "reset_after_seconds": resets_at - super::unix_time(), "reset_at": resets_at });
+        self.state.lock().unwrap().quota = json!({ "plan_type": "pro", "rate_limit": { "allowed": true, "limit_reached": false, "primary_window": window } });
     }
 
     pub fn threads(&self) -> Vec<String> {
@@ -352,6 +371,13 @@ impl Model {
     }
 
     fn answer(&self, mut http: tiny_http::Request) {
+        if http.url().ends_with("/wham/usage") {
+            let quota = self.state.lock().unwrap().quota.to_string();
+            return drop(http.respond(tiny_http::Response::from_data(quota)));
+        }
+        if !http.url().ends_with("/responses") {
+            return drop(http.respond(tiny_http::Response::empty(404)));
+        }
         let Ok(body) = serde_json::from_reader::<_, Value>(http.as_reader()) else {
             return;
         };
@@ -477,6 +503,15 @@ impl Model {
                 Move::Pass => {}
                 Move::Fail => return (Err(Refusal::from_data([]).with_status_code(400)), usage),
                 Move::UsageLimit(resets_at) => return (Err(usage_limit(resets_at)), usage),
+                Move::TooMany(kind) => {
+                    return (
+                        Err(Refusal::from_data(
+                            json!({ "error": { "type": kind, "code": kind } }).to_string(),
+                        )
+                        .with_status_code(429)),
+                        usage,
+                    );
+                }
                 Move::Respond(item) => return (Ok(item), usage),
                 Move::Repeat(item) => {
                     self.state

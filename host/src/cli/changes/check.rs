@@ -9,7 +9,7 @@ use crate::cli::terminal::shell::{Identity, client};
 use crate::client::checks::launch::{self, Ran};
 use crate::client::checks::verdicts::Verdicts;
 use crate::client::machine::Machine;
-use crate::config::{self, project_entry};
+use crate::config::{self, user_file};
 use crate::domain::text::printable;
 use crate::domain::{Code, Result};
 use crate::features::evidence::run_checks;
@@ -87,7 +87,7 @@ impl Check {
                 env: check.env.clone(),
                 ..Default::default()
             };
-            project_entry::add(home, project, "exempt", &check)?;
+            user_file::add(home, project, "exempt", &check)?;
         }
         Ok(())
     }

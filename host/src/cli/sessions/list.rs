@@ -2,9 +2,7 @@
 
 use super::local;
 use crate::cli::terminal::figures::{ago, count, plural};
-use crate::cli::terminal::output::{
-    BOLD, GREEN, Output, RED, YELLOW, dollars, excerpt, paint, table,
-};
+use crate::cli::terminal::output::{BOLD, GREEN, Output, RED, YELLOW, excerpt, paint, table};
 use crate::cli::terminal::shell::{ask, at_least_one};
 use crate::domain::text::printable;
 use crate::domain::{Result, Verdict};
@@ -60,19 +58,12 @@ fn when(session: &SessionRow) -> String {
 }
 
 pub fn cost(spent: Figures) -> String {
-    spent.cost_usd.map_or("-".into(), dollars)
+    crate::cli::terminal::output::cost(spent.cost_usd, spent.is_estimate)
 }
 
 /// Such as `24K tokens, $0.41`.
 pub fn draw_spent(spent: Figures) -> String {
-    format!(
-        "{} tokens{}",
-        count(spent.tokens),
-        spent
-            .cost_usd
-            .map(|usd| format!(", {}", dollars(usd)))
-            .unwrap_or_default()
-    )
+    format!("{} tokens, {}", count(spent.tokens), cost(spent))
 }
 
 pub fn draw_verdict(verdict: Option<&Verdict>) -> String {

@@ -98,7 +98,14 @@ impl Init {
             uses_newest_models: self.models.is_some(),
             ..self.options.of(Route::Project)
         };
-        install_and_report(output, install, advice)
+        let proposal = (!self.options.dry_run)
+            .then(crate::cli::spending::proposal::advice)
+            .flatten();
+        install_and_report(
+            output,
+            install,
+            proposal.into_iter().chain(advice).collect(),
+        )
     }
 }
 
@@ -122,7 +129,7 @@ impl Options {
 fn install_and_report(
     output: &Output,
     mut install: setup::Install,
-    advice: Option<String>,
+    advice: Vec<String>,
 ) -> Result<()> {
     let place = Place::here(Environment::home()?)?;
     let server = Environment::load()
@@ -157,7 +164,7 @@ impl Install {
                 fails_closed: self.fail_closed,
                 ..self.options.of(Route::User)
             },
-            None,
+            vec![],
         )
     }
 }
@@ -186,7 +193,7 @@ impl InstallPlugin {
                 registers_plugin: !self.no_codex,
                 ..self.options.of(Route::Plugin { name, root })
             },
-            None,
+            vec![],
         )
     }
 }

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::limit_flags::LimitFlags;
 use crate::cli::sessions::list::draw_spent;
+use crate::cli::terminal::figures::{ago, from_now};
 use crate::cli::terminal::ids;
 use crate::cli::terminal::output::{Output, excerpt, spending, table};
 use crate::cli::terminal::shell::{Identity, as_operator, ask, client_despite_broken_settings};
@@ -87,13 +88,26 @@ enum Raise {
         limits: LimitFlags,
     },
     /// Change the limits of today; `none` clears one
-    Day {
-        /// On a team's server, whose day [default: your own]
-        #[arg(value_name = "TOKEN")]
-        id: Option<String>,
-        #[command(flatten)]
-        limits: LimitFlags,
+    Day(Calendar),
+    /// Change the limits of this week
+    Week(Calendar),
+    /// Change the limits of this month
+    Month(Calendar),
+    /// Propose limits from your last 30 days
+    Propose {
+        /// Write them to your own settings
+        #[arg(long)]
+        accept: bool,
     },
+}
+
+#[derive(clap::Args)]
+struct Calendar {
+    /// On a team's server, whose [default: your own]
+    #[arg(value_name = "TOKEN")]
+    id: Option<String>,
+    #[command(flatten)]
+    limits: LimitFlags,
 }
 
 impl Budget {
@@ -115,7 +129,10 @@ impl Budget {
                 };
             }
             Some(Raise::Session { id, limits }) => (Period::Session, id, limits),
-            Some(Raise::Day { id, limits }) => (Period::Day, id, limits),
+            Some(Raise::Day(it)) => (Period::Day, it.id, it.limits),
+            Some(Raise::Week(it)) => (Period::Week, it.id, it.limits),
+            Some(Raise::Month(it)) => (Period::Month, it.id, it.limits),
+            Some(Raise::Propose { accept }) => return super::proposal::run(accept, output),
         };
 
         let raise = overview::Raise {
@@ -189,8 +206,8 @@ fn for_a_person(error: Error) -> Error {
     }
 }
 
-const NO_LIMITS: &str = "No limit is set. Add one under [budget] in hcx's settings, such as \
-                         session = { tokens = \"2M\" }.\n";
+const NO_LIMITS: &str = "No limit is set. `hcx budget propose` suggests some, or add one under [budget] in hcx's settings, such as \
+session = { cost_usd = 10 }.\n";
 
 fn list(output: &Output) -> Result<()> {
     let (all, reply) = client_despite_broken_settings()?.limits(Identity::default().caller()?)?;
@@ -223,7 +240,7 @@ fn draw_limits(limits: &[LimitRow]) -> String {
             "{}\t{}\t{}\t{}",
             printable(&it.kind),
             printable(it.id.as_deref().unwrap_or("each session")),
-            spending(&it.used, &it.limit),
+            spending(&it.used, &it.limit) + if it.is_estimate { " (estimated)" } else { "" },
             excerpt(it.scope.as_deref().unwrap_or_default(), 60)
         )
     });
@@ -238,13 +255,14 @@ pub fn draw_quota(windows: &[QuotaRow]) -> String {
         let limit = it
             .limit_percent
             .map_or("none".into(), |percent| format!("{percent}%"));
+        let [resets, runs_out] = [&it.resets_at, &it.runs_out_at]
+            .map(|time| time.as_deref().map_or("-".into(), from_now));
         format!(
-            "{}\t{used}\t{limit}\t{}",
-            it.window,
-            printable(it.resets_at.as_deref().unwrap_or("-"))
+            "{}\t{used}\t{limit}\t{resets}\t{runs_out}",
+            printable(&it.name())
         )
     });
-    table("QUOTA\tUSED\tLIMIT\tRESETS", rows)
+    table("QUOTA\tUSED\tLIMIT\tRESETS\tRUNS OUT", rows)
 }
 
 fn draw_held(held: &[HeldRow]) -> String {
@@ -257,7 +275,7 @@ fn draw_held(held: &[HeldRow]) -> String {
         format!(
             "{}\t{task}\t{state}\t{}\t{}",
             printable(&it.name),
-            printable(&it.since),
+            ago(&it.since),
             excerpt(&it.reason, 120)
         )
     });

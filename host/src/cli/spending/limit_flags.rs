@@ -9,7 +9,7 @@ pub struct LimitFlags {
     /// Such as 2M, 500K or 2_000_000
     #[arg(long, value_name = "N", value_parser = limit)]
     tokens: Option<Limit>,
-    /// In US dollars; it needs [prices] in the settings
+    /// In US dollars
     #[arg(long, value_name = "USD", value_parser = limit)]
     cost_usd: Option<Limit>,
     /// For a mission or a task
@@ -18,7 +18,7 @@ pub struct LimitFlags {
     /// For a mission or a task
     #[arg(long, value_name = "N", value_parser = limit)]
     tool_calls: Option<Limit>,
-    /// Tasks in a mission, or sub-agents in a session or a day
+    /// Tasks in a mission, or sub-agents in a session, a day, a week or a month
     #[arg(long, value_name = "N", value_parser = limit)]
     children: Option<Limit>,
 }

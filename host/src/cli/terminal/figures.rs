@@ -34,6 +34,17 @@ pub fn ago(time: &str) -> String {
     }
 }
 
+/// Such as `in 2 h`. `time` is in RFC 3339.
+pub fn from_now(time: &str) -> String {
+    match Timestamp::parse(time)
+        .unwrap_or_default()
+        .seconds_since(clock::now())
+    {
+        0 => "now".into(),
+        seconds => format!("in {}", duration(seconds)),
+    }
+}
+
 /// Such as `1 file` or `3 files`.
 pub fn plural(number: u32, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -135,7 +135,7 @@ pub fn table(header: &str, rows: impl IntoIterator<Item = String>) -> String {
         .collect()
 }
 
-/// Such as `1200/5000 tokens, $0.03`: tokens, a cost where it is known, and whatever else has a limit.
+/// Such as `24K/2M tokens, $0.03`: tokens, a cost where it is known, and whatever else has a limit.
 pub fn spending(used: &BudgetPatch, limit: &BudgetPatch) -> String {
     let used = used.limits();
     let limit = limit.limits();
@@ -145,12 +145,10 @@ pub fn spending(used: &BudgetPatch, limit: &BudgetPatch) -> String {
             || measure == Measure::CostUsd && used[measure] > Some(0)
     };
     let parts = Measure::ALL.into_iter().filter(shown).map(|measure| {
-        let amount = |amount: u64| {
-            if measure == Measure::CostUsd {
-                dollars(amount as f64 / 1e6)
-            } else {
-                amount.to_string()
-            }
+        let amount = |amount: u64| match measure {
+            Measure::CostUsd => dollars(amount as f64 / 1e6),
+            Measure::Tokens => super::figures::count(amount),
+            _ => amount.to_string(),
         };
         let limit = limit[measure]
             .map(|limit| format!("/{}", amount(limit)))
@@ -168,8 +166,13 @@ pub fn spending(used: &BudgetPatch, limit: &BudgetPatch) -> String {
     crate::domain::text::join(parts)
 }
 
+/// An estimate is marked with `~`.
+pub fn cost(usd: f64, is_estimate: bool) -> String {
+    format!("{}{}", if is_estimate { "~" } else { "" }, dollars(usd))
+}
+
 pub fn dollars(usd: f64) -> String {
-    if usd > 0.0 && usd < 0.1 {
+    if usd > 0.0 && usd < 0.01 {
         format!("${usd:.4}")
     } else {
         format!("${usd:.2}")

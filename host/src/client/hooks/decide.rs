@@ -47,6 +47,7 @@ impl Occasion {
 
 /// Most events concern no mission, limit or policy, and are answered from a few small files.
 pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict, HookFault> {
+    let hook = &*super::stand_in::applied(&environment.home, hook);
     let (home, event, occasion) = (&environment.home, &hook.event, Occasion::of(&hook.event));
     let mut records = Records::read(home, event)?;
     let loss = match lost_file(&environment, hook, &records) {

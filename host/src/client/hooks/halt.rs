@@ -1,12 +1,13 @@
 //! Carries out a [`Halt`]: it holds the thread by not returning from its hook, or interrupts its turn.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use super::invocation::Invocation;
 use crate::config::{Environment, Project, Settings};
-use crate::domain::{Halt, HaltAction, HookKind, HookVerdict};
+use crate::domain::{Halt, HaltAction, HookKind, HookVerdict, Quota, StopCause};
 use crate::hosts::Running;
 use crate::os::{clock, files, liveness, process};
 use crate::protocol::Halting;
@@ -23,6 +24,9 @@ const SERVER_INTERVAL: Duration = Duration::from_secs(3);
 /// Where Codex cannot hold, each tool call is delayed by this long. The hook's timeout is 30 seconds, and a script
 /// that runs longer than that is handed back to the model.
 const DELAY: Duration = Duration::from_secs(15);
+/// A window can reset early, so the host is asked about it now and then. The interval doubles from the first to the second.
+const FIRST_QUOTA_INTERVAL: Duration = Duration::from_secs(15);
+const LONGEST_QUOTA_INTERVAL: Duration = Duration::from_secs(300);
 /// How long Codex gets to end the turn, which kills this process.
 const INTERRUPT_TIME: Duration = Duration::from_secs(10);
 
@@ -37,12 +41,35 @@ pub fn carry_out(
     let can_hold = matches!(hook.event.kind, HookKind::BeforeRequest);
     let is_held_worker = can_hold && std::env::var_os(WORKER_VARIABLE).is_some();
     let is_unattended = host.as_ref().is_some_and(|host| host.is_unattended()) && !is_held_worker;
+    let next_look = Cell::new((Instant::now(), FIRST_QUOTA_INTERVAL));
+    let is_for_quota = Cell::new(halt.cause == StopCause::Quota);
     let report = |action, renews| {
-        ask(Halting {
+        let (due, interval) = next_look.get();
+        let looks = can_hold && is_for_quota.get() && Instant::now() >= due;
+        let quota = if looks {
+            hook.host().ask_for_quota()
+        } else {
+            Quota::default()
+        };
+        if looks {
+            next_look.set((
+                Instant::now() + interval,
+                LONGEST_QUOTA_INTERVAL.min(interval * 2),
+            ));
+        }
+        let verdict = ask(Halting {
             action,
             process: liveness::identify(std::process::id()),
             renews,
-        })
+            quota,
+        })?;
+        is_for_quota.set(
+            verdict
+                .halt
+                .as_ref()
+                .is_some_and(|halt| halt.cause == StopCause::Quota),
+        );
+        Some(verdict)
     };
 
     if let Some(host) = &host

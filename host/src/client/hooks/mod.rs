@@ -8,6 +8,7 @@ mod ledger;
 mod prompt;
 mod records;
 mod server_rules;
+pub mod stand_in;
 pub mod stop_checks;
 pub mod turns;
 mod uncounted;

@@ -9,12 +9,12 @@ use std::collections::BTreeMap;
 use policies::policies;
 use roles::{narrowed, roles};
 
-use super::file::{File, Owner};
+use super::file::{BudgetEntry, File, Owner};
 use super::server::ServerEntry;
 use super::settings::{
     BusLimits, HistorySettings, MemorySettings, SessionLimits, Settings, Stopping, Toolset,
 };
-use crate::domain::{BudgetPatch, Limits, Result};
+use crate::domain::{BudgetPatch, Limits, Period, Prices, Result};
 
 const DEFAULT_MAX_ATTEMPTS: u32 = 3;
 const DEFAULT_GRACE_RESPONSES: u32 = 3;
@@ -60,7 +60,9 @@ pub(super) fn merge(files: &[File]) -> Result<Settings> {
         users_checks: trusted()
             .flat_map(|file| file.checks.values().chain(&file.exempt_checks).cloned())
             .collect(),
-        prices: first_of_each(files.iter(), |file| &file.prices),
+        prices: prices_for(files, |budget| {
+            budget.ceiling.limits().cost_micro_usd.is_some()
+        }),
         history: HistorySettings {
             enabled: files.iter().all(|file| file.history.enabled != Some(false)),
             keep_days: files
@@ -159,25 +161,48 @@ fn session_limits(files: &[File]) -> SessionLimits {
             .and_modify(|lowest| *lowest = percent.min(*lowest))
             .or_insert(percent);
     }
-    // A less trusted file could get around a cost limit by pricing a model at nothing.
-    let limits_cost = |file: &&File| {
-        [&file.budget.session, &file.budget.day]
+    let prices = Prices(first_of_each(
+        files.iter().filter(|file| file.owner < Owner::Project),
+        |file| &file.prices,
+    ));
+    let limits_cost = |budget: &BudgetEntry| {
+        Period::ALL
             .iter()
-            .any(|budget| budget.limits().cost_micro_usd.is_some())
+            .any(|&period| budget.of(period).limits().cost_micro_usd.is_some())
     };
+    let for_limits = prices_for(files, limits_cost);
+    let is_projects = files
+        .iter()
+        .find(|file| limits_cost(&file.budget))
+        .is_some_and(|file| file.owner == Owner::Project);
+    let (prices, projects_prices) = if is_projects {
+        let own = (for_limits != prices).then_some(for_limits);
+        (prices, own)
+    } else if files.iter().any(|file| limits_cost(&file.budget)) {
+        (for_limits, None)
+    } else {
+        (prices, None)
+    };
+    SessionLimits {
+        periods: Period::ALL
+            .map(|period| (period, lowest(files, |file| file.budget.of(period))))
+            .into(),
+        quota,
+        prices,
+        projects_prices,
+    }
+}
+
+/// A less trusted file could get around a limit on cost by pricing a model at nothing.
+fn prices_for(files: &[File], limits_cost: impl Fn(&BudgetEntry) -> bool) -> Prices {
     let may_price = files
         .iter()
-        .find(limits_cost)
+        .find(|file| limits_cost(&file.budget))
         .map_or(Owner::Project, |file| file.owner);
-    SessionLimits {
-        session: lowest(files, |file| &file.budget.session),
-        day: lowest(files, |file| &file.budget.day),
-        quota,
-        prices: first_of_each(
-            files.iter().filter(|file| file.owner <= may_price),
-            |file| &file.prices,
-        ),
-    }
+    Prices(first_of_each(
+        files.iter().filter(|file| file.owner <= may_price),
+        |file| &file.prices,
+    ))
 }
 
 fn toolsets(files: &[File]) -> Vec<Toolset> {

@@ -75,10 +75,6 @@ impl Spent {
             unpriced_tokens: self.unpriced_tokens.saturating_sub(earlier.unpriced_tokens),
         }
     }
-
-    pub fn cost_usd(self) -> Option<f64> {
-        (self.unpriced_tokens == 0).then(|| self.cost_micro_usd as f64 / 1e6)
-    }
 }
 
 /// What hcx found when a turn wanted to end.

@@ -12,6 +12,7 @@ pub struct Account {
     /// What has been used of every measure but wall time, which is worked out from the clock.
     pub summed: Usage,
     pub cached_tokens: u64,
+    /// The tokens whose cost is a guess, or is not known at all.
     pub unpriced_tokens: u64,
     pub paused_at: Option<Timestamp>,
     pub paused_seconds: u64,
@@ -37,15 +38,13 @@ impl Account {
         self.paused_at = (paused && self.started_at.is_some()).then_some(now);
     }
 
-    /// As `used`, with the cost left out when part of it is unknown.
+    /// As `used`, with the cost left out where no token has been priced.
     pub fn known_use(&self, now: Timestamp) -> Limits {
         let used = self.used(now).known();
         Limits {
-            cost_micro_usd: if self.unpriced_tokens == 0 {
-                used.cost_micro_usd
-            } else {
-                None
-            },
+            cost_micro_usd: used
+                .cost_micro_usd
+                .filter(|&cost| cost > 0 || self.unpriced_tokens == 0),
             ..used
         }
     }
@@ -74,9 +73,7 @@ impl Account {
         swap(&mut self.summed.tokens, |spent| spent.tokens.counted());
         swap(&mut self.cached_tokens, |spent| spent.tokens.cached_input);
         swap(&mut self.summed.tool_calls, |spent| spent.tool_calls);
-        swap(&mut self.summed.cost_micro_usd, |spent| {
-            spent.cost_micro_usd.unwrap_or(0)
-        });
+        swap(&mut self.summed.cost_micro_usd, Spending::cost);
         swap(&mut self.unpriced_tokens, Spending::unpriced_tokens);
     }
 }

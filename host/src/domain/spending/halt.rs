@@ -107,6 +107,8 @@ pub struct Hold {
 pub enum StopCause {
     SessionLimit,
     DayLimit,
+    WeekLimit,
+    MonthLimit,
     Quota,
     Paused,
     MissionLimit,
@@ -133,7 +135,11 @@ pub enum Timing {
 impl StopCause {
     pub fn timing(self) -> Timing {
         match self {
-            Self::SessionLimit | Self::DayLimit | Self::Quota => Timing::AtOnce,
+            Self::SessionLimit
+            | Self::DayLimit
+            | Self::WeekLimit
+            | Self::MonthLimit
+            | Self::Quota => Timing::AtOnce,
             Self::Paused
             | Self::MissionLimit
             | Self::ClosedMission
@@ -149,6 +155,8 @@ impl StopCause {
         match self {
             Self::SessionLimit
             | Self::DayLimit
+            | Self::WeekLimit
+            | Self::MonthLimit
             | Self::Quota
             | Self::Paused
             | Self::MissionLimit

@@ -1,6 +1,6 @@
 //! Turns the responses in a thread's transcript into charges, each exactly once.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,9 @@ pub struct Tokens {
     /// The part of `input` that was written to the cache, which may have a rate of its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cache_write: u64,
+    /// The part of that which is kept for an hour.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cache_write_1h: u64,
 }
 
 impl Tokens {
@@ -55,50 +58,28 @@ impl Tokens {
             cached_input: combine(self.cached_input, other.cached_input),
             output: combine(self.output, other.output),
             cache_write: combine(self.cache_write, other.cache_write),
+            cache_write_1h: combine(self.cache_write_1h, other.cache_write_1h),
         }
     }
 }
 
-/// A model's rates in USD per million tokens, which is also micro-dollars per token.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Price {
-    pub input: f64,
-    pub cached_input: Option<f64>,
-    pub cache_write: Option<f64>,
-    pub output: f64,
-    /// The rates of the priority service tier. Without them it costs as much as the standard one.
-    pub priority: Option<Box<Price>>,
+/// The service tier that a request is billed at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tier {
+    #[default]
+    Standard,
+    Flex,
+    Priority,
+    Ultrafast,
 }
 
-impl Price {
-    pub fn micro_usd(&self, spent: Spending) -> u64 {
-        let priority_rates = self.priority.as_deref().unwrap_or(self);
-        let standard = self.cost_of(spent.tokens.less(spent.priority));
-        (standard + priority_rates.cost_of(spent.priority)).round() as u64
-    }
-
-    fn cost_of(&self, tokens: Tokens) -> f64 {
-        let written = tokens.cache_write.min(tokens.input);
-        (tokens.input - written) as f64 * self.input
-            + written as f64 * self.cache_write.unwrap_or(self.input)
-            + tokens.cached_input as f64 * self.cached_input.unwrap_or(self.input)
-            + tokens.output as f64 * self.output
-    }
-
-    pub fn is_valid(&self) -> bool {
-        let rates = [
-            Some(self.input),
-            self.cached_input,
-            self.cache_write,
-            Some(self.output),
-        ];
-        rates.iter().flatten().all(|usd| (0.0..=1e6).contains(usd))
-            && self
-                .priority
-                .as_ref()
-                .is_none_or(|tier| tier.priority.is_none() && tier.is_valid())
-    }
+/// Format 2 stored only whether the tier was the priority one.
+fn stored_tier<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Tier, D::Error> {
+    Ok(match serde_json::Value::deserialize(deserializer)? {
+        serde_json::Value::Bool(true) => Tier::Priority,
+        name => Tier::deserialize(name).unwrap_or_default(),
+    })
 }
 
 /// A place in a transcript, with all that is needed to understand the lines after it.
@@ -111,9 +92,21 @@ pub struct Cursor {
     pub generation: u32,
     pub model: Option<String>,
     pub effort: Option<String>,
-    /// Whether the thread is on the priority service tier.
+    #[serde(
+        alias = "is_priority",
+        deserialize_with = "stored_tier",
+        skip_serializing_if = "is_default"
+    )]
+    pub tier: Tier,
+    /// Whose subscription the thread draws on, as a short digest.
     #[serde(skip_serializing_if = "is_default")]
-    pub is_priority: bool,
+    pub account: Option<String>,
+    /// When the model last responded, which is when the quota in the next count was read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub responded_at: Option<Timestamp>,
+    /// None until the transcript shows that the thread may have any.
+    #[serde(skip_serializing_if = "is_default")]
+    pub helpers: Option<Vec<Helper>>,
     /// For a forked thread, the id of its first own turn, until that turn is reached. The lines before it are copies of
     /// the parent's, and are not charged.
     pub first_turn: Option<String>,
@@ -133,7 +126,21 @@ pub struct Cursor {
     pub activity: Activity,
 }
 
+/// A thread that a host runs on another's behalf with no hooks of its own, such as one that reviews its requests. The other pays.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Helper {
+    pub transcript: PathBuf,
+    pub cursor: Cursor,
+}
+
 impl Cursor {
+    fn helper(&self, transcript: &Path) -> Option<&Helper> {
+        self.helpers
+            .iter()
+            .flatten()
+            .find(|it| it.transcript == transcript)
+    }
+
     /// Orders the cursors of one thread by how far they have got.
     pub fn place(&self) -> (u32, u64) {
         (self.generation, self.offset)
@@ -166,7 +173,13 @@ pub struct Response {
     pub end: u64,
     pub model: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub is_priority: bool,
+    pub tier: Tier,
+    /// The transcript that it is in, if that is a helper's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub helper: Option<PathBuf>,
+    /// Whether the thread was only repeating itself by then.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_wasted: bool,
     pub tokens: Tokens,
     /// When its line was written, if the transcript says.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -221,13 +234,30 @@ impl Meter {
         }
         let is_same_file = reading.cursor.generation == self.cursor.generation;
         let charged_to = if is_same_file { self.cursor.offset } else { 0 };
-        let fresh = Vec::from_iter(
-            reading
-                .responses
-                .iter()
-                .filter(|response| response.end > charged_to),
-        );
-        self.cursor = reading.cursor.clone();
+        let is_fresh = |response: &&Response| {
+            response.end
+                > match &response.helper {
+                    Some(file) => self.cursor.helper(file).map_or(0, |it| it.cursor.offset),
+                    None => charged_to,
+                }
+        };
+        let fresh = Vec::from_iter(reading.responses.iter().filter(is_fresh));
+        // A reading that is further on in the thread's own transcript may still be behind in a helper's.
+        for known in std::mem::replace(&mut self.cursor, reading.cursor.clone())
+            .helpers
+            .into_iter()
+            .flatten()
+        {
+            let helpers = self.cursor.helpers.get_or_insert_default();
+            match helpers
+                .iter_mut()
+                .find(|it| it.transcript == known.transcript)
+            {
+                Some(read) if read.cursor.offset < known.cursor.offset => *read = known,
+                Some(_) => {}
+                None => helpers.push(known),
+            }
+        }
         self.responses += fresh.len() as u64;
         fresh
     }
@@ -266,9 +296,9 @@ impl Meter {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spending {
     pub tokens: Tokens,
-    /// The part of `tokens` that was used on the priority service tier.
+    /// How many of the counted tokens were charged at a guessed price.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub priority: Tokens,
+    pub estimated_tokens: u64,
     pub tool_calls: u64,
     pub cost_micro_usd: Option<u64>,
 }
@@ -287,24 +317,28 @@ impl Spending {
         }
     }
 
-    /// Adds tokens that were spent on the same model.
-    pub fn add_tokens_of(&mut self, other: Self) {
-        self.tokens = self.tokens.plus(other.tokens);
-        self.priority = self.priority.plus(other.priority);
+    pub fn add(&mut self, other: Self) {
+        *self = Self {
+            estimated_tokens: self
+                .unpriced_tokens()
+                .saturating_add(other.unpriced_tokens()),
+            tokens: self.tokens.plus(other.tokens),
+            tool_calls: self.tool_calls.saturating_add(other.tool_calls),
+            cost_micro_usd: Some(self.cost().saturating_add(other.cost())),
+        };
     }
 
-    pub fn add(&mut self, response: &Response) {
-        self.tokens = self.tokens.plus(response.tokens);
-        if response.is_priority {
-            self.priority = self.priority.plus(response.tokens);
-        }
+    /// In micro-dollars.
+    pub fn cost(self) -> u64 {
+        self.cost_micro_usd.unwrap_or(0)
     }
 
+    /// The tokens whose true cost is not known.
     pub fn unpriced_tokens(self) -> u64 {
         if self.cost_micro_usd.is_none() {
             self.tokens.counted()
         } else {
-            0
+            self.estimated_tokens
         }
     }
 }

@@ -6,5 +6,6 @@ pub mod amounts;
 pub mod budget;
 pub mod halt;
 pub mod meter;
+pub mod price;
 pub mod quota;
 pub mod session;

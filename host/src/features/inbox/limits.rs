@@ -76,21 +76,21 @@ pub fn items(cx: &Context, missions: &[Mission], tasks: &[Task]) -> Result<Vec<I
 fn of_sessions(cx: &Context, halted: &mut Unexplained) -> Result<Vec<Item>> {
     let mut items = Vec::new();
     for tally in overview::tallies_here(cx)? {
-        let account = Account {
-            limit: tally.limit(),
-            ..tally.account.clone()
-        };
+        let account = tally.in_force();
         let (owner, argument) = match (tally.period, tally.id.split_once('@')) {
             (Period::Session, _) => ("A session".into(), format!("session {}", tally.id)),
-            (Period::Day, Some((_, token))) => (format!("{token}'s day"), format!("day {token}")),
+            (period, Some((_, token))) => {
+                (format!("{token}'s {period}"), format!("{period} {token}"))
+            }
             (Period::Day, None) => ("Today".into(), "day".into()),
+            (period, None) => (format!("This {period}"), period.to_string()),
         };
         let covers = |hold: &Hold| match tally.period {
             Period::Session => {
                 hold.cause == StopCause::SessionLimit && hold.session.to_string() == tally.id
             }
-            Period::Day => {
-                hold.cause == StopCause::DayLimit
+            period => {
+                hold.cause == period.cause()
                     && hold
                         .thread
                         .token()
@@ -115,17 +115,16 @@ fn of_sessions(cx: &Context, halted: &mut Unexplained) -> Result<Vec<Item>> {
             continue;
         };
         if used >= limit.into() {
-            let reset = row.resets_at.unwrap_or_default();
+            let (name, reset) = (row.name(), row.resets_at.unwrap_or_default());
             let title = format!(
-                "The subscription's {} window is at {used}%, and your limit is {limit}%",
-                row.window
+                "The subscription's {name} window is at {used}%, and your limit is {limit}%"
             );
             items.push(Item {
                 text: (!reset.is_empty()).then(|| format!("Work carries on by itself at {reset}.")),
                 threads: halted.take(|hold| hold.cause == StopCause::Quota),
                 ..Item::new(
                     ItemKind::Limit,
-                    format!("quota {} {reset}", row.window),
+                    format!("quota {name} {reset}"),
                     title,
                     RELEASE.into(),
                 )

@@ -138,7 +138,7 @@ pub fn warn_if_unpriced(cx: &Context, limit: Limits, role: &str) {
         .into_iter()
         .filter_map(|name| Some(cx.settings.roles.get(name)?.model()));
     let unpriced: BTreeSet<_> = models
-        .filter(|model| !cx.settings.prices.contains_key(model))
+        .filter(|model| cx.settings.prices.of(model).is_none())
         .collect();
     if limit.cost_micro_usd.is_some() && !unpriced.is_empty() {
         let models = text::join(unpriced);
@@ -148,7 +148,7 @@ pub fn warn_if_unpriced(cx: &Context, limit: Limits, role: &str) {
             " Tell the user."
         };
         cx.warn(format!(
-            "cost_usd cannot be enforced: hcx's settings have no [prices] for {models}.{advice}"
+            "cost_usd is an estimate: hcx's settings have no [prices] for {models}.{advice}"
         ));
     }
 }

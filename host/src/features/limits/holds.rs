@@ -26,6 +26,7 @@ pub fn has_news(cx: &Context, hook: &HookCall, halt: Option<&Halt>) -> Result<bo
         return Ok(false);
     };
     Ok(report.renews
+        || !report.quota.is_empty()
         || cx.tx.hold(&cx.caller.id)?.map(|hold| hold.cause) != halt.map(|halt| halt.cause))
 }
 
@@ -34,6 +35,11 @@ pub fn record(cx: &Context, hook: &HookCall, halt: Option<&Halt>) -> Result<()> 
     let Some(report) = &hook.halting else {
         return Ok(());
     };
+    if !report.quota.is_empty() {
+        let mut quota = cx.tx.quota(cx.request.token_name())?;
+        quota.refresh(&report.quota);
+        cx.tx.save_quota(cx.request.token_name(), &quota, cx.now)?;
+    }
     let mut me = cx.me()?;
     if me.mission.is_some() && report.renews {
         metering::charge(cx, &mut me, None, 0, true)?;

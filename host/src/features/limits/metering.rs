@@ -57,7 +57,10 @@ impl Accounts {
                 if keeps_only_the_present {
                     by_model.clear();
                 }
-                by_model.entry(model.clone()).or_default().add(response);
+                by_model
+                    .entry(model.clone())
+                    .or_default()
+                    .add(cx.settings.prices.spending(model, response));
             }
             if keeps_only_the_present && !meter.cursor.is_recorded {
                 by_model.clear();
@@ -77,13 +80,7 @@ impl Accounts {
         }
         let charges = by_model.into_iter().map(|(model, more)| {
             recharge(cx, chain, agent, &model, |mut spent| {
-                spent.add_tokens_of(more);
-                spent.tool_calls += more.tool_calls;
-                spent.cost_micro_usd = cx
-                    .settings
-                    .prices
-                    .get(&model)
-                    .map(|price| price.micro_usd(spent));
+                spent.add(more);
                 spent
             })
         });
@@ -98,10 +95,7 @@ impl Accounts {
         reading: Option<&Reading>,
         tool_calls: u64,
     ) -> Result<()> {
-        let session = agent.session().map(ToString::to_string);
-        let tallies = self
-            .tallies
-            .take_if(|it| Some(&it.session.id) == session.as_ref());
+        let tallies = self.tallies.take_if(|it| it.is_of(agent.session()));
         let mut theirs = Self {
             tallies,
             ..Self::of(cx, agent, false)?

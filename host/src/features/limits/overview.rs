@@ -1,13 +1,15 @@
 //! Every limit with its use, for `hcx budget`, and raising that of one session or day.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{accounts, holds, tallies};
 use crate::domain::{
-    Account, AgentId, BudgetPatch, Code, EventKind, HaltAction, Period, QuotaWindow, Result,
-    StopCause, Subject, Tally, TaskId, Timestamp, TokenName, WindowLength,
+    Account, AgentId, BudgetPatch, Code, DayShare, EventKind, HaltAction, Period, Quota,
+    QuotaWindow, Result, StopCause, Subject, Tally, TaskId, Timestamp, TokenName, WindowLength,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 
@@ -28,32 +30,58 @@ pub struct Overview {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct LimitRow {
-    /// `session`, `day`, `ceiling`, `mission` or `task`.
+    /// `session`, `day`, `week`, `month`, `ceiling`, `mission` or `task`.
     pub kind: String,
     /// Absent for a limit that applies to each session, where none has been seen lately.
     pub id: Option<String>,
     pub scope: Option<String>,
     pub limit: BudgetPatch,
     pub used: BudgetPatch,
+    /// Whether tokens with no known price are part of the cost.
+    pub is_estimate: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct QuotaRow {
     pub window: WindowLength,
+    /// The host's name for it, if some models have a quota of their own.
+    pub quota: Option<String>,
+    /// A short digest, if there is more than one account.
+    pub account: Option<String>,
     pub limit_percent: Option<u8>,
     /// Absent if Codex has reported nothing since the window last reset.
     pub used_percent: Option<f64>,
     pub resets_at: Option<String>,
+    /// Present if it would be used up before then, at its pace so far.
+    pub runs_out_at: Option<String>,
 }
 
 impl QuotaRow {
-    pub fn of(window: &QuotaWindow, limit_percent: Option<u8>) -> Self {
-        Self {
+    /// The windows that have not reset yet.
+    pub fn all(quota: &Quota, limits: &BTreeMap<WindowLength, u8>, now: Timestamp) -> Vec<Self> {
+        let row = |window: &QuotaWindow| Self {
             window: window.length,
-            limit_percent,
+            quota: Some(window.quota.clone()).filter(|name| name != QuotaWindow::MAIN),
+            account: window.account.clone().filter(|_| {
+                quota
+                    .current(now)
+                    .any(|other| other.account != window.account)
+            }),
+            limit_percent: limits.get(&window.length).copied(),
             used_percent: Some(window.used_percent),
             resets_at: window.resets_at.map(|at| at.to_string()),
-        }
+            runs_out_at: window.runs_out_at().map(|at| at.to_string()),
+        };
+        quota.current(now).map(row).collect()
+    }
+
+    pub fn name(&self) -> String {
+        let parts = [
+            Some(self.window.to_string()),
+            self.quota.clone(),
+            self.account.as_ref().map(|it| format!("(account {it})")),
+        ];
+        Vec::from_iter(parts.into_iter().flatten()).join(" ")
     }
 }
 
@@ -77,14 +105,12 @@ impl LimitRow {
             scope: None,
             limit: account.limit.into(),
             used: account.known_use(cx.now).into(),
+            is_estimate: account.unpriced_tokens > 0,
         }
     }
 
     pub fn of_tally(cx: &Context, tally: Tally) -> Self {
-        let account = Account {
-            limit: tally.limit(),
-            ..tally.account
-        };
+        let account = tally.in_force();
         let scope = (tally.period == Period::Session).then_some(tally.scope.0);
         Self {
             scope,
@@ -110,30 +136,80 @@ fn recent_sessions(cx: &Context) -> Result<Vec<Tally>> {
     Ok(sessions)
 }
 
-fn day(cx: &Context, token: Option<&TokenName>) -> Result<Tally> {
-    let mut day = cx.tx.tally(Period::Day, tallies::today(cx, token))?;
-    day.account.limit = cx.settings.session_limits.day;
-    Ok(day)
+fn present(cx: &Context, period: Period, token: Option<&TokenName>) -> Result<Tally> {
+    Ok(tallies::under_settings(
+        cx,
+        cx.tx.tally(period, tallies::present(cx, period, token))?,
+    ))
 }
 
-/// The recent sessions of this project, and today, under the limits that are set now. On a team's server, an operator
-/// gets the day of every token.
+/// The recent sessions of this project, and the present day, week and month, under the limits that are set now. On a team's server, an
+/// operator gets those of every token.
 pub fn tallies_here(cx: &Context) -> Result<Vec<Tally>> {
-    let today = tallies::today(cx, None);
-    let mut found = cx
-        .tx
-        .tallies_since(Timestamp(cx.now.0 - SESSION_LISTED_MS))?;
-    found.retain(|tally| {
-        let is_here = match tally.period {
-            Period::Session => tally.scope == cx.request.scope,
-            Period::Day => tally.id.starts_with(&today),
-        };
-        is_here && is_visible(cx, &tally.id)
-    });
-    for tally in &mut found {
-        tally.account.limit = cx.settings.session_limits.of(tally.period);
+    let mut found = recent_sessions(cx)?;
+    found.retain(|tally| tally.scope == cx.request.scope);
+    for period in Period::CALENDAR {
+        found.extend(
+            cx.tx
+                .tallies_from(period, &tallies::present(cx, period, None))?
+                .into_iter()
+                .filter(|tally| is_visible(cx, &tally.id)),
+        );
     }
-    Ok(found)
+    Ok(found
+        .into_iter()
+        .map(|tally| tallies::under_settings(cx, tally))
+        .collect())
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Days {
+    pub since: Timestamp,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct DayRows {
+    /// Oldest first.
+    pub days: Vec<DayRow>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct DayRow {
+    pub date: String,
+    pub token: Option<String>,
+    pub shares: Vec<DayShare>,
+}
+
+impl Operation for Days {
+    const NAME: &str = "spending_days";
+    const ABOUT: &str = "What each day has cost, by project and model.";
+    const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Unconfined("The days' spending");
+    type Reply = DayRows;
+
+    fn apply(&self, cx: &Context) -> Result<DayRows, Abort> {
+        let days = cx
+            .tx
+            .tallies_from(Period::Day, &crate::os::clock::local_day(self.since).0)?
+            .into_iter()
+            .filter(|tally| is_visible(cx, &tally.id));
+        let row = |Tally { id, shares, .. }| {
+            let (date, token) = id
+                .split_once('@')
+                .map_or((id.as_str(), None), |(date, token)| {
+                    (date, Some(token.into()))
+                });
+            DayRow {
+                date: date.into(),
+                token,
+                shares,
+            }
+        };
+        Ok(DayRows {
+            days: days.map(row).collect(),
+        })
+    }
 }
 
 impl Operation for List {
@@ -183,14 +259,22 @@ fn limit_rows(cx: &Context) -> Result<Vec<LimitRow>> {
     for mut session in recent_sessions(cx)? {
         // The settings here are those of this project, and may have changed since the session's last hook.
         if session.scope == cx.request.scope {
-            session.account.limit = cx.settings.session_limits.session;
+            session = tallies::under_settings(cx, session);
         }
         rows.push(LimitRow::of_tally(cx, session));
     }
     if rows.is_empty() {
-        rows.push(unused("session", cx.settings.session_limits.session));
+        rows.push(unused(
+            "session",
+            cx.settings.session_limits.of(Period::Session),
+        ));
     }
-    rows.push(LimitRow::of_tally(cx, day(cx, cx.request.token_name())?));
+    for period in Period::CALENDAR {
+        rows.push(LimitRow::of_tally(
+            cx,
+            present(cx, period, cx.request.token_name())?,
+        ));
+    }
     rows.push(unused("ceiling", cx.settings.ceiling));
     for mission in cx.tx.open_missions()? {
         rows.push(LimitRow::of(
@@ -215,16 +299,16 @@ fn limit_rows(cx: &Context) -> Result<Vec<LimitRow>> {
 pub fn quota_rows(cx: &Context) -> Result<Vec<QuotaRow>> {
     let limits = &cx.settings.session_limits.quota;
     let quota = cx.tx.quota(cx.request.token_name())?;
-    let mut rows: Vec<_> = quota
-        .current(cx.now)
-        .map(|it| QuotaRow::of(it, limits.get(&it.length).copied()))
-        .collect();
+    let mut rows = QuotaRow::all(&quota, limits, cx.now);
     for (&window, &percent) in limits {
         if rows.iter().all(|row| row.window != window) {
             rows.push(QuotaRow {
                 window,
                 limit_percent: Some(percent),
                 used_percent: None,
+                quota: None,
+                account: None,
+                runs_out_at: None,
                 resets_at: None,
             });
         }
@@ -236,14 +320,14 @@ pub fn quota_rows(cx: &Context) -> Result<Vec<QuotaRow>> {
 #[serde(deny_unknown_fields)]
 pub struct Raise {
     pub period: Period,
-    /// The start or the end of a session's id. For a day on a team's server, the name of a token.
+    /// The start or the end of a session's id. For any other period on a team's server, the name of a token.
     pub id: Option<String>,
     pub budget: BudgetPatch,
 }
 
 impl Operation for Raise {
     const NAME: &str = "limit_raise";
-    const ABOUT: &str = "Replace the limits of one session, or of today.";
+    const ABOUT: &str = "Replace the limits of one session, or of the present day, week or month.";
     const KIND: OperationKind = OperationKind::Write;
     const CALLERS: Callers = Callers::Administrator {
         verb: "change a limit",
@@ -272,9 +356,12 @@ impl Operation for Raise {
             );
         }
         let mut tally = match (self.period, &self.id) {
-            (Period::Session, _) => self.session(cx)?,
-            (Period::Day, None) => day(cx, cx.request.token_name())?,
-            (Period::Day, Some(name)) => {
+            (Period::Session, _) => match self.session(cx)? {
+                own if own.scope == cx.request.scope => tallies::under_settings(cx, own),
+                other => other,
+            },
+            (period, None) => present(cx, period, cx.request.token_name())?,
+            (period, Some(name)) => {
                 let token = cx
                     .tx
                     .tokens()?
@@ -283,29 +370,18 @@ impl Operation for Raise {
                 let (_, token) = token.ok_or_else(|| {
                     Code::NotFound.error(
                         format!("There is no token {name}."),
-                        "A day takes an id only on a team's server.",
+                        format!("A {period} takes an id only on a team's server."),
                     )
                 })?;
-                day(cx, Some(&token.name))?
+                present(cx, period, Some(&token.name))?
             }
         };
-        tally.raised.extend(&self.budget);
+        tally.raise(&self.budget);
         tally.updated_at = cx.now;
         cx.tx.save_tally(&tally)?;
         let data = json!({ "text": format!("{} {}", tally.period, tally.id), "budget": BudgetPatch::from(tally.limit()) });
         cx.log(Subject::default(), EventKind::BudgetSet, data)?;
-        accounts::warn_if_spent(
-            cx,
-            &Account {
-                limit: tally.limit(),
-                ..tally.account.clone()
-            },
-        );
-        if self.budget.limits().cost_micro_usd.is_some()
-            && cx.settings.session_limits.prices.is_empty()
-        {
-            cx.warn("cost_usd cannot be enforced: hcx's settings have no [prices].");
-        }
+        accounts::warn_if_spent(cx, &tally.in_force());
         Ok(LimitRow::of_tally(cx, tally))
     }
 }
@@ -323,11 +399,7 @@ impl Raise {
             Some(id) => sessions.retain(|it| it.id.starts_with(id) || it.id.ends_with(id)),
             None => {
                 sessions.sort_by_key(|it| {
-                    let is_stopped = Account {
-                        limit: it.limit(),
-                        ..it.account.clone()
-                    }
-                    .is_exhausted(cx.now);
+                    let is_stopped = it.in_force().is_exhausted(cx.now);
                     (it.scope != cx.request.scope, !is_stopped)
                 });
                 sessions.truncate(1);

@@ -4,14 +4,15 @@ use super::accounts;
 use super::standing::{Standing, Stop, first_sentence};
 use super::tallies::Tallies;
 use crate::domain::{
-    Code, Decision, HookEvent, HookVerdict, Limits, Notice, Period, Result, Step, StopCause, Tally,
-    Timestamp,
+    Agent, Code, Decision, HookKind, HookVerdict, Limits, Notice, Period, Result, Step, StopCause,
+    Tally, Timestamp,
 };
 use crate::engine::Context;
 use crate::features::gates;
 use crate::os::clock;
 use crate::policy::v1::{QuotaWindow, Request};
 use crate::policy::{Occasion, Ruling};
+use crate::protocol::HookCall;
 
 /// One limit's answer, with when that limit starts again from nothing.
 type Answer = (StopCause, Ruling, Option<Timestamp>);
@@ -19,10 +20,11 @@ type Answer = (StopCause, Ruling, Option<Timestamp>);
 /// Also returns the policies' decisions, for the caller to store if the standing is news.
 pub fn standing(
     cx: &Context,
-    event: &HookEvent,
+    hook: &HookCall,
+    me: &Agent,
     tallies: &Tallies,
 ) -> Result<(Standing, Vec<Decision>)> {
-    let answers = ask_each(cx, tallies)?;
+    let answers = ask_each(cx, me, tallies)?;
     let stop = answers.iter().find_map(|&(cause, ref ruling, until)| {
         let denial = ruling.denial.as_ref()?;
         let stop = Stop {
@@ -42,7 +44,7 @@ pub fn standing(
             first_sentence(&ruling.warnings.first()?.message),
         ))
     });
-    let warning = warning.or_else(|| notice_of_unmeasured(event, tallies));
+    let warning = warning.or_else(|| notice_of_unmeasured(hook, tallies));
     let standing = stop.or(warning.map(Standing::Warn)).unwrap_or(Standing::Go);
     Ok((
         standing,
@@ -54,23 +56,25 @@ pub fn standing(
 }
 
 /// Each limit is put to the budget policies by itself, so that the answer shows which one was reached.
-fn ask_each(cx: &Context, tallies: &Tallies) -> Result<Vec<Answer>> {
+fn ask_each(cx: &Context, me: &Agent, tallies: &Tallies) -> Result<Vec<Answer>> {
     let mut answers = Vec::new();
-    for tally in [&tallies.session, &tallies.day] {
+    for tally in &tallies.periods {
         if tally.limit().is_unlimited() {
             continue;
         }
         let ruling = ask_of_tally(cx, Step::ToolCall, Limits::default(), tally)?;
-        answers.push(match tally.period {
-            Period::Session => (StopCause::SessionLimit, ruling, None),
-            Period::Day => (
-                StopCause::DayLimit,
-                ruling,
-                Some(clock::local_day(cx.now).1),
-            ),
-        });
+        let until =
+            (tally.period != Period::Session).then(|| clock::local_period(tally.period, cx.now).1);
+        answers.push((tally.period.cause(), ruling, until));
     }
-    for window in tallies.quota.current(cx.now) {
+    let account = me
+        .meter
+        .as_ref()
+        .and_then(|meter| meter.cursor.account.as_ref());
+    for window in tallies
+        .quota
+        .drawn_on(account, me.seen.model.as_ref(), cx.now)
+    {
         let Some(&limit) = cx.settings.session_limits.quota.get(&window.length) else {
             continue;
         };
@@ -101,7 +105,7 @@ fn ask_of_tally(cx: &Context, step: Step, requested: Limits, tally: &Tally) -> R
     let account = accounts::shown(
         tally.period.to_string(),
         limit,
-        tally.account.used(cx.now),
+        tally.in_force().used(cx.now),
         None,
     );
     let request = accounts::budget_request(step, requested, vec![account], false);
@@ -135,7 +139,7 @@ pub fn judge_spawn(cx: &Context, tallies: &Tallies) -> Result<HookVerdict> {
         children: Some(1),
         ..Limits::default()
     };
-    for tally in [&tallies.session, &tallies.day] {
+    for tally in &tallies.periods {
         let Some(limit) = tally.limit().children else {
             continue;
         };
@@ -158,14 +162,24 @@ pub fn judge_spawn(cx: &Context, tallies: &Tallies) -> Result<HookVerdict> {
 }
 
 /// A limit that cannot be measured must not pass for one that has not been reached.
-fn notice_of_unmeasured(event: &HookEvent, tallies: &Tallies) -> Option<Notice> {
-    let limits = tallies.session.limit().lower(tallies.day.limit());
-    let text = if event.transcript.is_none()
+fn notice_of_unmeasured(hook: &HookCall, tallies: &Tallies) -> Option<Notice> {
+    let limits = tallies
+        .periods
+        .iter()
+        .map(Tally::limit)
+        .reduce(Limits::lower)?;
+    // A session with no transcript gets a stand-in at its first response, where the host reports that.
+    let has_responded = matches!(hook.event.kind, HookKind::Stop { .. })
+        || hook.event.tool_call().is_some() && !hook.sees_requests;
+    let text = if hook.event.transcript.is_none()
+        && has_responded
         && (limits.tokens.is_some() || limits.cost_micro_usd.is_some())
     {
-        "This session keeps no transcript, so its tokens do not count towards your limits."
-    } else if limits.cost_micro_usd.is_some() && tallies.session.account.unpriced_tokens > 0 {
-        "A model in this session has no [prices] in your own settings, so it does not count towards cost_usd."
+        "This session keeps no transcript, so its tokens do not count towards your limits. See `hcx doctor`."
+    } else if limits.cost_micro_usd.is_some()
+        && tallies.periods.first()?.account.unpriced_tokens > 0
+    {
+        "A model in this session has no known price, so it is charged as the dearest of its kind. [prices] in your own settings corrects that."
     } else {
         return None;
     };

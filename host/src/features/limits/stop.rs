@@ -63,7 +63,7 @@ pub fn assess(
         .filter(|_| is_a_chance || is_roots_pause || is_roots_end)
     {
         if !holds::is_released(cx)? {
-            let (standing, decisions) = session_limits::standing(cx, event, tallies)?;
+            let (standing, decisions) = session_limits::standing(cx, hook, me, tallies)?;
             assessment.decisions = decisions;
             // The person sees only what a root thread's hooks say.
             let topic = (event.is_root() && !is_before_request).then_some(Topic::SessionLimit);
@@ -288,6 +288,8 @@ fn notice_for_person(me: &Agent, stop: &Stop) -> Notice {
     let way_out = match stop.cause {
         StopCause::SessionLimit => see("budget session"),
         StopCause::DayLimit => see("budget day"),
+        StopCause::WeekLimit => see("budget week"),
+        StopCause::MonthLimit => see("budget month"),
         StopCause::Quota => see("release"),
         StopCause::Paused => format!("`hcx mission resume {mission}` lets it carry on."),
         StopCause::MissionLimit => format!(

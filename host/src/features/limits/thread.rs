@@ -83,6 +83,10 @@ impl Thread {
                 thread.accounts.add_other(cx, &mut agent, reading, calls)?;
             }
         }
+        if let Some((tallies, report)) = thread.accounts.tallies.as_mut().zip(hook.halting.as_ref())
+        {
+            tallies.quota.refresh(&report.quota);
+        }
         Ok(Self { readings, ..thread })
     }
 
@@ -111,7 +115,8 @@ impl Thread {
     }
 
     pub fn may_be_stopped(&self) -> bool {
-        let has_a_limit = |it: &Tallies| !it.session.limit().lower(it.day.limit()).is_unlimited();
+        let has_a_limit =
+            |it: &Tallies| it.periods.iter().any(|tally| !tally.limit().is_unlimited());
         self.is_limited()
             || self.accounts.tallies.as_ref().is_some_and(has_a_limit)
             || self.me.hook_state.refused_for.is_some()

@@ -33,8 +33,9 @@ pub struct Share {
     pub tokens: u64,
     pub cached_tokens: u64,
     pub tool_calls: u64,
-    /// Absent when some of the tokens have no price.
-    pub cost_usd: Option<f64>,
+    pub cost_usd: f64,
+    /// Whether tokens with no known price are part of it.
+    pub is_estimate: bool,
 }
 
 impl Share {
@@ -43,12 +44,16 @@ impl Share {
         charges
             .into_iter()
             .for_each(|charge| sum.recharge(Spending::default(), charge.spent));
-        let cost_usd = (sum.unpriced_tokens == 0).then(|| sum.summed.cost_micro_usd as f64 / 1e6);
+        let (cost_usd, is_estimate) = (
+            sum.summed.cost_micro_usd as f64 / 1e6,
+            sum.unpriced_tokens > 0,
+        );
         Self {
             name,
             tokens: sum.summed.tokens,
             cached_tokens: sum.cached_tokens,
             tool_calls: sum.summed.tool_calls,
+            is_estimate,
             cost_usd,
         }
     }

@@ -25,7 +25,9 @@ const SEARCHED: u32 = 100;
 pub struct Figures {
     pub tokens: u64,
     pub cached_tokens: u64,
-    pub cost_usd: Option<f64>,
+    pub cost_usd: f64,
+    /// Whether a model with no known price is part of it.
+    pub is_estimate: bool,
 }
 
 impl From<Spent> for Figures {
@@ -33,7 +35,8 @@ impl From<Spent> for Figures {
         Self {
             tokens: spent.tokens,
             cached_tokens: spent.cached_tokens,
-            cost_usd: spent.cost_usd(),
+            cost_usd: spent.cost_micro_usd as f64 / 1e6,
+            is_estimate: spent.unpriced_tokens > 0,
         }
     }
 }

@@ -186,6 +186,11 @@ impl AppServer {
         Catalogue::deserialize(&listed["data"]).map_err(|cause| failure(&self.0.name, cause))
     }
 
+    /// This alone needs a login.
+    pub fn rate_limits(&mut self) -> Result<Value> {
+        self.0.call("account/rateLimits/read", Value::Null)
+    }
+
     pub fn trust(&mut self, hooks: &[Hook]) -> Result<()> {
         let state: Map<_, _> = hooks
             .iter()

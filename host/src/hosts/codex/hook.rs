@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::patch;
 use super::spawn::{Protocol, SpawnCall};
+use super::{patch, transcript};
 use crate::conventions::CODEX;
 use crate::domain::text::clip;
 use crate::domain::{
@@ -16,6 +16,7 @@ use crate::domain::{
     ToolAction, ToolCall, ToolInput, json, task_named_in,
 };
 use crate::hosts::host::Payload;
+use crate::os::clock;
 
 /// Room for any patch that a model can write.
 const MAX_INPUT_BYTES: u64 = 32 << 20;
@@ -48,6 +49,7 @@ enum EventName {
     PostToolUse,
     PostCompact,
     PreModelRequest,
+    PostModelRequest,
     SubagentStart,
     SubagentStop,
     Stop,
@@ -77,6 +79,8 @@ pub struct HookInput {
     tool_use_id: Option<String>,
     parent_tool_use_id: Option<String>,
     review_only: Option<bool>,
+    token_usage: Option<Value>,
+    response_id: Option<String>,
     #[serde(default)]
     stop_hook_active: bool,
     /// Why the parts that a model or a person wrote are missing, if they could not be read.
@@ -139,6 +143,25 @@ impl HookInput {
 impl Payload for HookInput {
     fn prompt(&self) -> Option<&str> {
         self.prompt.as_deref()
+    }
+
+    fn unrecorded_response(&self) -> Option<(ThreadId, [Value; 2])> {
+        let usage = self
+            .token_usage
+            .as_ref()
+            .filter(|_| self.transcript_path.is_none())?;
+        let line = |kind, payload| json!({ "timestamp": clock::now().to_string(), "type": kind, "payload": payload });
+        let header = json!({ "id": self.thread(), "session_id": self.session_id, "cwd": self.cwd });
+        Some((
+            self.thread().clone(),
+            [
+                line("session_meta", header),
+                line(
+                    "token_usage_record",
+                    json!({ "response_id": self.response_id, "model": self.model, "usage": usage }),
+                ),
+            ],
+        ))
     }
 
     fn command(&self) -> Option<&str> {
@@ -204,7 +227,7 @@ impl Payload for HookInput {
                 was_refused: self.stop_hook_active,
             },
             EventName::SessionEnd => HookKind::SessionEnd,
-            EventName::Other => return None,
+            EventName::PostModelRequest | EventName::Other => return None,
         };
         // SubagentStop puts the parent's transcript in the usual place.
         let transcript = match self.hook_event_name {
@@ -216,7 +239,9 @@ impl Payload for HookInput {
             session: self.session_id.clone(),
             thread: self.thread().clone(),
             turn: self.turn_id.clone(),
-            transcript: transcript.clone(),
+            transcript: transcript
+                .as_deref()
+                .map(|path| transcript::own(path, self.thread())),
             kind,
         })
     }

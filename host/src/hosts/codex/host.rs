@@ -13,9 +13,9 @@ use super::hook::HookInput;
 use super::install::Site;
 use super::running::RunningCodex;
 use super::{exec, meta, program, setup, transcript, user_config};
-use crate::config::{Project, Settings};
+use crate::config::{Home, Project, Settings};
 use crate::domain::{
-    Caller, Meter, Origin, Reading, Result, ThreadId, Timestamp, UsageLimit, WorkerSpec,
+    Caller, Meter, Origin, Quota, Reading, Result, ThreadId, Timestamp, UsageLimit, WorkerSpec,
 };
 use crate::hosts::ToolRun;
 use crate::hosts::finding::{Findings, Health};
@@ -62,8 +62,22 @@ impl Host for Codex {
         transcript::usage_limit(thread)
     }
 
-    fn transcripts(&self) -> Result<BTreeMap<OsString, Transcript>> {
-        Ok(transcript::history::list(&program::home()?))
+    fn transcripts(&self, home: &Home) -> Result<BTreeMap<OsString, Transcript>> {
+        Ok(transcript::history::list(
+            transcript::folders()?
+                .into_iter()
+                .chain([home.stand_in_transcripts()]),
+        ))
+    }
+
+    fn ask_for_quota(&self) -> Quota {
+        super::account::ask_for_quota()
+            .inspect_err(|error| tracing::debug!("{error}"))
+            .unwrap_or_default()
+    }
+
+    fn first_prompt(&self, transcript: &Path) -> Option<String> {
+        transcript::history::first_prompt(transcript)
     }
 
     fn summarise(&self, transcript: &Transcript, summary: &mut Summary) -> io::Result<u64> {

@@ -1,5 +1,6 @@
 //! Everything that knows Codex's formats and how its program is run.
 
+mod account;
 mod app_server;
 mod catalogue;
 mod config_file;

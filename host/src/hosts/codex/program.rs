@@ -27,13 +27,32 @@ fn parent() -> Option<PathBuf> {
 }
 
 pub fn home() -> Result<PathBuf> {
+    Ok(homes()?.remove(0))
+}
+
+/// Never empty. Other usage tools take several in `CODEX_HOME`, with commas between them.
+pub fn homes() -> Result<Vec<PathBuf>> {
     let named = std::env::var_os("CODEX_HOME")
         .filter(|home| !home.is_empty())
         .map(PathBuf::from);
-    let home = named
+    let whole = named
         .or_else(|| Some(std::env::home_dir()?.join(".codex")))
-        .and_then(|home| std::path::absolute(home).ok());
-    home.ok_or_else(|| Code::NotFound.error("Codex's home was not found.", "Set CODEX_HOME."))
+        .unwrap_or_default();
+    let listed = whole
+        .to_str()
+        .filter(|_| !whole.exists())
+        .map_or(vec![whole.clone()], |list| {
+            list.split(',').map(|it| it.trim().into()).collect()
+        });
+    let homes = Vec::from_iter(
+        listed
+            .iter()
+            .filter_map(|home| std::path::absolute(home).ok()),
+    );
+    if homes.is_empty() {
+        return Code::NotFound.refuse("Codex's home was not found.", "Set CODEX_HOME.");
+    }
+    Ok(homes)
 }
 
 /// Runs a short Codex command, and returns what it printed.

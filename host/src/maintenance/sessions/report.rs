@@ -1,19 +1,20 @@
 //! Groups and prices the summaries of transcripts.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use serde::Serialize;
 
 use super::History;
-use crate::config::Project;
-use crate::domain::{Price, Quota, Spending, Timestamp};
+use crate::config::{Project, SessionLimits};
+use crate::domain::text::clip;
+use crate::domain::{PRICE_LIST, Quota, Spending, Timestamp, secrets};
 use crate::features::limits::overview::QuotaRow;
 use crate::hosts::history::{PERIOD_MS, Period, Thread};
 use crate::os::clock;
 
 const UNKNOWN: &str = "unknown";
+const MAX_PROMPT_BYTES: usize = 300;
 /// Ends the search for a thread's root, should damaged files name each other as parents.
 const MAX_DEPTH: usize = 64;
 
@@ -21,8 +22,15 @@ const MAX_DEPTH: usize = 64;
 pub struct Report {
     #[serde(flatten)]
     pub total: Figures,
+    /// The same again, under the name that a mission's and a session's have.
+    #[serde(rename = "total")]
+    again: Figures,
+    /// The date and the source of the prices that come with hcx.
+    pub prices: String,
+    /// Whether any of it was on a subscription, where nobody pays these dollars.
+    pub has_subscription: bool,
     pub since: Option<String>,
-    /// Oldest first. The other lists have the largest first.
+    /// Oldest first. The other lists have the dearest first.
     pub by_day: Vec<Share>,
     pub by_project: Vec<Share>,
     pub by_session: Vec<Share>,
@@ -35,14 +43,19 @@ pub struct Report {
     pub warnings: Vec<String>,
 }
 
-#[derive(Default, Serialize)]
+impl Report {
+    pub const PROMPTS: usize = 10;
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
 pub struct Figures {
     /// Uncached input and output, as a budget counts them.
     pub tokens: u64,
     pub cached_tokens: u64,
     pub responses: u64,
-    /// Absent when some of the tokens have no price.
-    pub cost_usd: Option<f64>,
+    pub cost_usd: f64,
+    /// Whether a model with no known price is part of it.
+    pub is_estimate: bool,
 }
 
 #[derive(Serialize)]
@@ -50,42 +63,32 @@ pub struct Share {
     pub name: String,
     /// The project of a session, or the session of a sub-agent.
     pub within: Option<String>,
+    /// The first prompt, for the dearest sessions.
+    pub prompt: Option<String>,
     #[serde(flatten)]
     pub figures: Figures,
 }
 
-/// Tokens are kept by model until the end, so that a cost is rounded only once.
 #[derive(Default)]
-struct Sum<'a> {
-    by_model: BTreeMap<&'a str, Spending>,
+struct Sum {
+    spent: Spending,
     responses: u64,
 }
 
-impl<'a> Sum<'a> {
-    fn add(&mut self, period: &'a Period) {
-        self.by_model
-            .entry(model_of(period))
-            .or_default()
-            .add_tokens_of(period.spent);
+impl Sum {
+    fn add(&mut self, period: &Period) {
+        self.spent.add(period.spent);
         self.responses += period.responses;
     }
 
-    fn figures(&self, prices: &BTreeMap<String, Price>) -> Figures {
-        let mut all = Spending::default();
-        self.by_model
-            .values()
-            .for_each(|spent| all.add_tokens_of(*spent));
-        let mut costs = self
-            .by_model
-            .iter()
-            .map(|(model, spent)| Some(prices.get(*model)?.micro_usd(*spent) as f64));
+    fn figures(&self) -> Figures {
+        let Self { spent, responses } = *self;
         Figures {
-            tokens: all.tokens.counted(),
-            cached_tokens: all.tokens.cached_input,
-            responses: self.responses,
-            cost_usd: costs
-                .try_fold(0.0, |sum, cost| Some(sum + cost?))
-                .map(|micro_usd| micro_usd / 1e6),
+            tokens: spent.tokens.counted(),
+            cached_tokens: spent.tokens.cached_input,
+            responses,
+            cost_usd: spent.cost() as f64 / 1e6,
+            is_estimate: spent.unpriced_tokens() > 0,
         }
     }
 }
@@ -96,37 +99,56 @@ fn model_of(period: &Period) -> &str {
 
 /// Sums by name, and by what the name is within.
 #[derive(Default)]
-struct Groups<'a>(BTreeMap<(String, Option<String>), Sum<'a>>);
+struct Groups(BTreeMap<(String, Option<String>), Sum>);
 
-impl<'a> Groups<'a> {
-    fn add(&mut self, name: &str, within: Option<&str>, period: &'a Period) {
+impl Groups {
+    fn add(&mut self, name: &str, within: Option<&str>, period: &Period) {
         self.0
             .entry((name.into(), within.map(String::from)))
             .or_default()
             .add(period);
     }
 
-    fn by_name(self, prices: &BTreeMap<String, Price>) -> Vec<Share> {
+    fn by_name(self) -> Vec<Share> {
         self.0
             .into_iter()
             .map(|((name, within), sum)| Share {
                 name,
                 within,
-                figures: sum.figures(prices),
+                prompt: None,
+                figures: sum.figures(),
             })
             .collect()
     }
 
-    fn largest_first(self, prices: &BTreeMap<String, Price>) -> Vec<Share> {
-        let mut shares = self.by_name(prices);
-        shares.sort_by_key(|share| Reverse(share.figures.tokens));
+    fn dearest_first(self) -> Vec<Share> {
+        let mut shares = self.by_name();
+        shares.sort_by(|a, b| {
+            b.figures
+                .cost_usd
+                .total_cmp(&a.figures.cost_usd)
+                .then(b.figures.tokens.cmp(&a.figures.tokens))
+        });
         shares
     }
 }
 
 impl History {
+    /// Read from the transcript each time, so that hcx stores no prompt for this.
+    fn first_prompt(&self, session: &str) -> Option<String> {
+        let (file, _) = self
+            .summaries
+            .iter()
+            .find(|(_, summary)| summary.thread.id == session)?;
+        let (host, path) = self.files.get(file)?;
+        Some(clip(
+            &secrets::redacted(&host.first_prompt(path)?),
+            MAX_PROMPT_BYTES,
+        ))
+    }
+
     /// `since` is rounded down to the quarter hour.
-    pub fn report(self, since: Option<Timestamp>, prices: &BTreeMap<String, Price>) -> Report {
+    pub fn report(self, since: Option<Timestamp>, limits: &SessionLimits) -> Report {
         let since = since.map(|at| Timestamp(at.0 - at.0.rem_euclid(PERIOD_MS)));
         let threads: HashMap<_, _> = self
             .summaries
@@ -172,18 +194,23 @@ impl History {
                 }
             }
         }
+        let mut by_session = sessions.dearest_first();
+        by_session
+            .iter_mut()
+            .take(Report::PROMPTS)
+            .for_each(|session| session.prompt = self.first_prompt(&session.name));
         Report {
-            total: total.figures(prices),
+            total: total.figures(),
+            again: total.figures(),
+            prices: format!("{}, {}", PRICE_LIST.date, PRICE_LIST.source),
+            has_subscription: !quota.is_empty(),
             since: since.map(|at| at.to_string()),
-            by_day: days.by_name(prices),
-            by_project: by_project.largest_first(prices),
-            by_session: sessions.largest_first(prices),
-            by_subagent: subagents.largest_first(prices),
-            by_model: models.largest_first(prices),
-            quota: quota
-                .current(clock::now())
-                .map(|window| QuotaRow::of(window, None))
-                .collect(),
+            by_day: days.by_name(),
+            by_project: by_project.dearest_first(),
+            by_session,
+            by_subagent: subagents.dearest_first(),
+            by_model: models.dearest_first(),
+            quota: QuotaRow::all(&quota, &limits.quota, clock::now()),
             transcripts: self.summaries.len(),
             bytes_read: self.bytes_read,
             warnings: self.warnings,

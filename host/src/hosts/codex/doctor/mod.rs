@@ -66,6 +66,7 @@ impl<'a> Doctor<'a> {
             findings.note("hook trust", Health::Fail, hook_trust(&hooks, &config));
             if !hooks.is_empty() {
                 findings.note("holding", Health::Warn, trust::holding(&hooks));
+                findings.note("counting", Health::Warn, trust::counting(&hooks));
                 let has_checks = settings.is_some_and(|it| !it.required_checks().is_empty());
                 findings.note(
                     "checks at stop",

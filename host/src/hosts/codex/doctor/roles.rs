@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::config::Settings;
-use crate::domain::Result;
 use crate::domain::text::join;
+use crate::domain::{PRICE_LIST, Result};
 use crate::hosts::codex::catalogue::Catalogue;
 use crate::hosts::finding::problem;
 
@@ -86,12 +86,11 @@ pub fn prices(
         .session_limits;
     let mut priced_by = Vec::new();
     if limits
-        .session
-        .cost_micro_usd
-        .or(limits.day.cost_micro_usd)
-        .is_some()
+        .periods
+        .values()
+        .any(|it| it.cost_micro_usd.is_some())
     {
-        priced_by.push(&limits.prices);
+        priced_by.push(limits.projects_prices.as_ref().unwrap_or(&limits.prices));
     }
     if settings.ceiling.cost_micro_usd.is_some() {
         priced_by.push(&settings.prices);
@@ -104,13 +103,16 @@ pub fn prices(
     let unpriced: BTreeSet<_> = of_roles
         .map(String::as_str)
         .chain(config["model"].as_str().or(default))
-        .filter(|model| priced_by.iter().any(|prices| !prices.contains_key(*model)))
+        .filter(|model| priced_by.iter().any(|prices| prices.of(model).is_none()))
         .collect();
     Some(match unpriced.first() {
-        None => Ok("Every model under a cost limit has a price.".into()),
+        None => Ok(format!(
+            "Every model under a cost limit has a price. Those that come with hcx are from {}.",
+            PRICE_LIST.date
+        )),
         Some(first) => problem(
             format!(
-                "A cost limit is set, but it cannot count {}, for want of a price.",
+                "A cost limit is set, and hcx has no price for {}. Each is charged as the dearest of its kind.",
                 join(&unpriced)
             ),
             format!(

@@ -24,7 +24,7 @@ pub fn hook_trust(hooks: &[Hook], config: &Value) -> Result<String> {
     let trust = "Review it with /hooks in Codex, or install again with --trust-hooks.";
     let mut events = hooks_file::groups("");
     events.retain(|(event, group)| {
-        event != HOLDING_EVENT
+        ![HOLDING_EVENT, USAGE_EVENT].contains(&event.as_str())
             && !hooks_file::runs_checks(group["hooks"][0]["command"].as_str().unwrap_or_default())
     });
     for (event, group) in &events {
@@ -61,6 +61,7 @@ pub fn hook_trust(hooks: &[Hook], config: &Value) -> Result<String> {
     }
     let count = events.len()
         + usize::from(holding(hooks).is_ok())
+        + usize::from(counting(hooks).is_ok())
         + usize::from(checks_at_stop(hooks).is_ok());
     Ok(format!("All {count} are trusted."))
 }
@@ -90,6 +91,31 @@ pub fn checks_at_stop(hooks: &[Hook]) -> Result<String> {
 
 /// An older Codex does not have this event, and an older install lacks its hook.
 const HOLDING_EVENT: &str = "PreModelRequest";
+
+/// The same goes for this one.
+const USAGE_EVENT: &str = "PostModelRequest";
+
+/// Whether the responses that no transcript shows are counted.
+pub fn counting(hooks: &[Hook]) -> Result<String> {
+    let has = |event| {
+        hooks.iter().any(|hook| {
+            hook.event_name.eq_ignore_ascii_case(event) && hook.enabled && hook.is_trusted()
+        })
+    };
+    match (has(USAGE_EVENT), has(HOLDING_EVENT)) {
+        (true, _) => Ok("Every response is counted, under --ephemeral too.".into()),
+        (false, true) => problem(
+            format!(
+                "The {USAGE_EVENT} hook is missing or untrusted, so an --ephemeral session is not counted."
+            ),
+            "Install again with --trust-hooks.",
+        ),
+        (false, false) => problem(
+            "An --ephemeral session is not counted, and a thread that calls no tool is not stopped.",
+            "Upgrade Codex, and install again with --trust-hooks.",
+        ),
+    }
+}
 
 /// Whether a thread can be held before its next model request, and what happens at a limit if it cannot.
 pub fn holding(hooks: &[Hook]) -> Result<String> {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use toml_edit::{DocumentMut, Item, TableLike};
 
-use crate::config::project_entry::table_in;
+use crate::config::user_file::table_in;
 use crate::config::{Check, Settings, test_command};
 use crate::domain::Mission;
 use crate::hosts::codex::catalogue::Catalogue;

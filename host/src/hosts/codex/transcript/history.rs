@@ -1,25 +1,23 @@
 //! Finds Codex's transcripts, and sums one up from its lines.
 
-use std::collections::BTreeMap;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::line::{Detail, Line, step};
-use super::{FOLDERS, start_of};
-use crate::domain::Timestamp;
-use crate::hosts::history::{Summary, Thread, Transcript, is_compressed};
+use super::start_of;
+use crate::domain::{Digest, Timestamp};
+use crate::hosts::history::{Copying, Summary, Thread, Transcript, is_compressed, records};
 
-/// Codex copies a parent's lines in one go. This is how long that may take, where ids do not tell.
-const COPYING_MS: u64 = 20;
-
-/// Every transcript in Codex's home, by a name that stays the same when it is archived or compressed.
-pub fn list(codex_home: &Path) -> BTreeMap<OsString, Transcript> {
+/// Every transcript in these folders, by a name that stays the same when it is archived or compressed.
+pub fn list(folders: impl IntoIterator<Item = PathBuf>) -> BTreeMap<OsString, Transcript> {
     let mut found = BTreeMap::new();
-    for folder in FOLDERS {
-        let walk = ignore::WalkBuilder::new(codex_home.join(folder))
+    for folder in folders {
+        let walk = ignore::WalkBuilder::new(folder)
             .standard_filters(false)
             .follow_links(true)
             .build();
@@ -45,18 +43,46 @@ pub fn list(codex_home: &Path) -> BTreeMap<OsString, Transcript> {
 }
 
 pub fn summarise(transcript: &Transcript, summary: &mut Summary) -> io::Result<u64> {
-    summary.update(transcript, start_of, read_line)
+    let parents_usage = OnceCell::new();
+    let read = summary.update(transcript, start_of, |summary, line, end| {
+        read_line(summary, line, end, &parents_usage)
+    });
+    summary.quota.attribute_to(
+        summary
+            .cursor
+            .account
+            .clone()
+            .or_else(|| super::present_account(&transcript.path, None))
+            .as_ref(),
+    );
+    read
 }
 
-fn read_line(summary: &mut Summary, line: &[u8], end: u64) {
+pub fn first_prompt(transcript: &Path) -> Option<String> {
+    const MAX_LINES: usize = 200;
+    let prompt = |line: Value| match &line["payload"] {
+        event if event["type"] == "user_message" => Some(event["message"].as_str()?.to_owned()),
+        event if event["item"]["type"] == "UserMessage" => {
+            Some(event["item"]["content"][0]["text"].as_str()?.to_owned())
+        }
+        _ => None,
+    };
+    records(transcript).take(MAX_LINES).find_map(prompt)
+}
+
+fn read_line(
+    summary: &mut Summary,
+    line: &[u8],
+    end: u64,
+    parents_usage: &OnceCell<HashSet<Digest>>,
+) {
     if summary.cursor.offset == 0 {
         read_header(summary, line);
-    }
-    if summary.is_in_copy {
-        summary.is_in_copy = !starts_own_turn(summary, line);
+    } else if summary.copying.is_some() {
+        follow_copy(summary, line, parents_usage);
     }
     match step(&mut summary.cursor, line, end, Detail::Usage) {
-        _ if summary.is_in_copy => {}
+        _ if summary.copying.is_some() => {}
         Line::Record(response) => summary.add(response),
         Line::Count { response, quota } => {
             response
@@ -85,23 +111,58 @@ fn read_header(summary: &mut Summary, line: &[u8]) {
         cwd: text("/payload/cwd").map(PathBuf::from),
         started: time_of(&header).unwrap_or(summary.thread.started),
     };
-    summary.is_in_copy = text("/payload/forked_from_id").is_some();
+    summary.copying = text("/payload/forked_from_id").map(|parent| Copying {
+        parent,
+        is_in_older_turn: false,
+    });
 }
 
-/// Copied lines are given new timestamps, but keep their turns' ids, which are older than the fork's own.
-fn starts_own_turn(summary: &Summary, line: &[u8]) -> bool {
+/// Copied lines are given new timestamps, but keep their turns' ids, which are older than the fork's own. Where there are no such
+/// ids, the copy ends at the first usage that the parent's transcript does not have.
+fn follow_copy(summary: &mut Summary, line: &[u8], parents_usage: &OnceCell<HashSet<Digest>>) {
     let record: Value = serde_json::from_slice(line).unwrap_or_default();
-    if record["type"] != "turn_context" && record["payload"]["type"] != "task_started" {
-        return false;
-    }
+    let starts_turn =
+        record["type"] == "turn_context" || record["payload"]["type"] == "task_started";
     let turn = record["payload"]["turn_id"]
         .as_str()
-        .and_then(creation_time);
-    match turn.zip(creation_time(&summary.thread.id)) {
-        Some((turn, thread)) => turn >= thread,
-        None => time_of(&record)
-            .is_none_or(|at| at.milliseconds_since(summary.thread.started) > COPYING_MS),
-    }
+        .and_then(creation_time)
+        .zip(creation_time(&summary.thread.id));
+    summary.copying.take_if(|copying| {
+        if starts_turn {
+            copying.is_in_older_turn = turn.is_some_and(|(turn, thread)| turn < thread);
+            return turn.is_some() && !copying.is_in_older_turn;
+        }
+        !copying.is_in_older_turn
+            && usage_in(&record).is_some_and(|usage| {
+                !parents_usage
+                    .get_or_init(|| usage_of(&copying.parent))
+                    .contains(&usage)
+            })
+    });
+}
+
+fn usage_in(record: &Value) -> Option<Digest> {
+    let payload = &record["payload"];
+    let figures = json!([payload["info"], payload["usage"], payload["response_id"]]);
+    (payload["info"].is_object() || payload["usage"].is_object()).then(|| Digest::of_json(figures))
+}
+
+fn usage_of(thread: &str) -> HashSet<Digest> {
+    let all = list(super::folders().unwrap_or_default()).into_values();
+    let is_its = |path: &PathBuf| {
+        super::helpers::thread_of(path).map_or_else(
+            || {
+                records(path)
+                    .next()
+                    .is_some_and(|header| header["payload"]["id"] == thread)
+            },
+            |id| id == thread,
+        )
+    };
+    all.map(|it| it.path)
+        .filter(is_its)
+        .flat_map(|path| Vec::from_iter(records(&path).filter_map(|it| usage_in(&it))))
+        .collect()
 }
 
 fn time_of(record: &Value) -> Option<Timestamp> {

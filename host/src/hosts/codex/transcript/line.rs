@@ -10,10 +10,14 @@ use serde_json::value::RawValue;
 use super::calls;
 use crate::domain::text::clip;
 use crate::domain::{
-    Activity, Cursor, Digest, Landmark, QuotaWindow, Response, Timestamp, Tokens, WindowLength,
+    Activity, Cursor, Digest, Landmark, QuotaWindow, Response, Tier, Timestamp, Tokens,
+    WindowLength,
 };
+use crate::hosts::codex::account;
 use crate::os::clock;
 
+/// Anyone may try a thing again. A response is counted as wasted once the same result has come this many more times.
+const WASTEFUL_REPEATS: u32 = 2;
 /// A line's type stands within this many bytes of its start.
 const LINE_HEAD_BYTES: usize = 128;
 
@@ -33,6 +37,8 @@ struct Payload<'a> {
     turn_id: Option<String>,
     model: Option<String>,
     effort: Option<String>,
+    approvals_reviewer: Option<&'a str>,
+    creator_account_id: Option<&'a str>,
     role: Option<String>,
     error: Option<Value>,
     /// Parsed apart, so that a change in its shape cannot hide the usage beside it.
@@ -44,17 +50,57 @@ struct Payload<'a> {
 }
 
 #[derive(Deserialize)]
-struct RateLimits<'a> {
+pub struct RateLimits<'a> {
+    #[serde(alias = "limitId")]
     limit_id: Option<&'a str>,
+    #[serde(alias = "limitName")]
+    limit_name: Option<String>,
     primary: Option<Window>,
     secondary: Option<Window>,
 }
 
+impl RateLimits<'_> {
+    /// `model` is that of the response that they came with.
+    pub fn windows(
+        self,
+        model: Option<String>,
+        read_at: Timestamp,
+    ) -> impl Iterator<Item = QuotaWindow> {
+        // A model's own quota is named after it, and may be reported with another model's response.
+        let model = self
+            .limit_name
+            .map(|name| name.to_lowercase())
+            .filter(|name| name.starts_with("gpt-"))
+            .or(model);
+        let convert = move |window: Window| {
+            Some(QuotaWindow {
+                used_percent: window.used_percent?,
+                length: WindowLength::nearest(window.window_minutes?),
+                quota: clip(self.limit_id.unwrap_or(QuotaWindow::MAIN), 100),
+                account: None,
+                models: model.iter().map(|name| clip(name, 100)).collect(),
+                resets_at: window
+                    .resets_at
+                    .map(|seconds| Timestamp(seconds.saturating_mul(1000))),
+                read_at,
+            })
+        };
+        [self.primary, self.secondary]
+            .into_iter()
+            .flatten()
+            .filter_map(convert)
+    }
+}
+
+/// The aliases are the app server's names.
 #[derive(Deserialize)]
 struct Window {
+    #[serde(alias = "usedPercent")]
     used_percent: Option<f64>,
+    #[serde(alias = "windowDurationMins")]
     window_minutes: Option<u32>,
     /// In seconds since the Unix epoch.
+    #[serde(alias = "resetsAt")]
     resets_at: Option<i64>,
 }
 
@@ -72,8 +118,13 @@ pub struct ThreadSettings {
 
 impl ThreadSettings {
     /// Codex's config file calls the tier `fast`, and its requests call it `priority`.
-    pub fn is_priority(&self) -> bool {
-        matches!(self.service_tier.as_deref(), Some("priority" | "fast"))
+    pub fn tier(&self) -> Tier {
+        match self.service_tier.as_deref() {
+            Some("priority" | "fast") => Tier::Priority,
+            Some("flex") => Tier::Flex,
+            Some("ultrafast") => Tier::Ultrafast,
+            _ => Tier::Standard,
+        }
     }
 }
 
@@ -93,6 +144,7 @@ impl From<Usage> for Tokens {
             input: usage.input_tokens.saturating_sub(usage.cached_input_tokens),
             cached_input: usage.cached_input_tokens,
             cache_write: usage.cache_write_input_tokens,
+            cache_write_1h: 0,
             output: usage.output_tokens,
         }
     }
@@ -132,6 +184,35 @@ pub enum Detail {
     Activity,
 }
 
+/// Notes what the start of a line shows, where the rest need not be read.
+fn glance(cursor: &mut Cursor, line: &[u8]) {
+    static SIGNS: LazyLock<[Finder; 3]> = LazyLock::new(|| {
+        [
+            r#"_call""#,
+            r#""type":"EnteredReviewMode""#,
+            r#""type":"entered_review_mode""#,
+        ]
+        .map(|sign| Finder::new(sign).into_owned())
+    });
+    let [call, reviews @ ..] = &*SIGNS;
+    if call
+        .find(&line[..line.len().min(LINE_HEAD_BYTES)])
+        .is_some()
+    {
+        let time = line
+            .split(|&byte| byte == b'"')
+            .nth(3)
+            .and_then(|time| Timestamp::parse(str::from_utf8(time).ok()?));
+        cursor.responded_at = cursor.responded_at.or(time);
+    }
+    if reviews.iter().any(|sign| {
+        sign.find(&line[..line.len().min(3 * LINE_HEAD_BYTES)])
+            .is_some()
+    }) {
+        cursor.helpers.get_or_insert_default();
+    }
+}
+
 /// Whether a line can be skipped unread. Most of a transcript is the conversation.
 fn is_skippable(cursor: &Cursor, line: &[u8]) -> bool {
     static KINDS: LazyLock<[Finder; 5]> = LazyLock::new(|| {
@@ -160,6 +241,7 @@ pub fn step(cursor: &mut Cursor, line: &[u8], end: u64, detail: Detail) -> Line 
     if detail == Detail::Activity && cursor.first_turn.is_none() {
         calls::follow(&mut cursor.activity, line);
     }
+    glance(cursor, line);
     if is_skippable(cursor, line) {
         return Line::Other;
     }
@@ -201,35 +283,37 @@ pub fn step(cursor: &mut Cursor, line: &[u8], end: u64, detail: Detail) -> Line 
     meaning
 }
 
-/// The windows in the `rate_limits` of a `token_count` line.
-fn quota_in(limits: Option<&RawValue>, at: Option<Timestamp>) -> Vec<QuotaWindow> {
-    let Some(limits) = limits.and_then(|raw| serde_json::from_str::<RateLimits>(raw.get()).ok())
-    else {
-        return vec![];
-    };
-    let convert = |window: Window| {
-        Some(QuotaWindow {
-            used_percent: window.used_percent?,
-            length: WindowLength(window.window_minutes?),
-            quota: clip(limits.limit_id.unwrap_or("codex"), 100),
-            resets_at: window
-                .resets_at
-                .map(|seconds| Timestamp(seconds.saturating_mul(1000))),
-            read_at: at.unwrap_or_else(clock::now),
-        })
-    };
-    [limits.primary, limits.secondary]
+/// The windows in the `rate_limits` of a `token_count` line, which is written only after the response's tools have ended.
+fn quota_in(
+    cursor: &mut Cursor,
+    limits: Option<&RawValue>,
+    at: Option<Timestamp>,
+) -> Vec<QuotaWindow> {
+    let read_at = cursor.responded_at.take().or(at).unwrap_or_else(clock::now);
+    let limits = limits.and_then(|raw| serde_json::from_str::<RateLimits>(raw.get()).ok());
+    limits
         .into_iter()
-        .flatten()
-        .filter_map(convert)
+        .flat_map(|it| it.windows(cursor.model.clone(), read_at))
         .collect()
+}
+
+/// Whether the service has refused for want of quota, credits or room under a spend cap. Codex does not know every kind of 429.
+fn is_used_up(error: &Value) -> bool {
+    match &error["codex_error_info"] {
+        Value::String(kind) => {
+            kind == "usage_limit_exceeded" || kind.ends_with("spend_limit_exceeded")
+        }
+        other => other["response_too_many_failed_attempts"]["http_status_code"] == 429,
+    }
 }
 
 fn interpret(cursor: &mut Cursor, kind: &str, payload: Payload, at: Option<Timestamp>) -> Line {
     let response = |cursor: &Cursor, tokens| Response {
         end: cursor.offset,
         model: payload.model.clone().or_else(|| cursor.model.clone()),
-        is_priority: cursor.is_priority,
+        tier: cursor.tier,
+        helper: None,
+        is_wasted: cursor.activity.repeats() >= WASTEFUL_REPEATS,
         tokens,
         at,
     };
@@ -237,23 +321,26 @@ fn interpret(cursor: &mut Cursor, kind: &str, payload: Payload, at: Option<Times
         |item: &str| item.ends_with("_call") || payload.role.as_deref() == Some("assistant");
     match (kind, payload.kind.unwrap_or_default()) {
         ("token_usage_record", _) if let Some(usage) = payload.usage => {
-            cursor.is_recorded = true;
+            (cursor.is_recorded, cursor.responded_at) = (true, at);
             return Line::Record(response(cursor, usage.into()));
         }
         ("event_msg", "token_count") => {
-            let quota = quota_in(payload.rate_limits, at);
+            let quota = quota_in(cursor, payload.rate_limits, at);
             let Some(count) = &payload.info else {
                 return Line::Quota(quota);
             };
             let response = used_by(cursor, count).map(|tokens| response(cursor, tokens));
             return Line::Count { response, quota };
         }
-        ("event_msg", "task_started") => return Line::TurnStarted,
+        ("session_meta", _) if cursor.account.is_none() => {
+            cursor.account = payload.creator_account_id.map(account::label)
+        }
+        ("event_msg", "task_started") => {
+            cursor.responded_at = None;
+            return Line::TurnStarted;
+        }
         ("event_msg", ending @ ("turn_aborted" | "task_complete")) => {
-            let is_usage_limit = payload
-                .error
-                .as_ref()
-                .is_some_and(|error| error["codex_error_info"] == "usage_limit_exceeded");
+            let is_usage_limit = payload.error.as_ref().is_some_and(is_used_up);
             return Line::TurnEnded {
                 turn: payload.turn_id,
                 died: ending == "turn_aborted" || payload.error.is_some(),
@@ -262,13 +349,20 @@ fn interpret(cursor: &mut Cursor, kind: &str, payload: Payload, at: Option<Times
         }
         ("compacted", _) => return Line::Compacted,
         ("event_msg", "thread_settings_applied") => {
-            cursor.is_priority = payload
+            cursor.tier = payload
                 .thread_settings
-                .is_some_and(|settings| settings.is_priority());
+                .map(|settings| settings.tier())
+                .unwrap_or_default();
         }
         ("turn_context", _) if cursor.first_turn.is_none() => {
             cursor.model = payload.model.or(cursor.model.take());
             cursor.effort = payload.effort;
+            if payload
+                .approvals_reviewer
+                .is_some_and(|reviewer| reviewer != "user")
+            {
+                cursor.helpers.get_or_insert_default();
+            }
         }
         // The model has answered again, so the next count is new even if a resume has made it equal the last.
         ("response_item", item) if cursor.total_is_one_response && is_model_output(item) => {

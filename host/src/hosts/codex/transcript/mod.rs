@@ -1,6 +1,7 @@
 //! Reads a thread's transcript: where the thread came from, and what it has used and done.
 
 mod calls;
+mod helpers;
 pub mod history;
 pub mod line;
 pub mod runs;
@@ -13,8 +14,11 @@ use line::{Detail, Line, ThreadSettings, step};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::program;
-use crate::domain::{Cursor, HostId, Meter, Origin, Reading, ThreadId, UsageLimit};
+use super::{account, program};
+use crate::domain::{
+    Cursor, Helper, HostId, Meter, Origin, Reading, Response, Result, ThreadId, Timestamp,
+    UsageLimit,
+};
 use crate::hosts::lines::{MAX_LINE_BYTES, open, scan};
 use crate::os::files::read_if_present;
 
@@ -44,7 +48,43 @@ pub fn origin(path: &Path) -> Option<Origin> {
 
 /// The transcript of one of this user's threads.
 pub fn find(thread: &ThreadId) -> Option<PathBuf> {
-    find_under(&program::home().ok()?.join("sessions"), thread)
+    folders()
+        .ok()?
+        .iter()
+        .find_map(|folder| find_under(folder, thread))
+}
+
+/// Every folder that holds transcripts.
+pub fn folders() -> Result<Vec<PathBuf>> {
+    Ok(program::homes()?
+        .iter()
+        .flat_map(|home| FOLDERS.map(|folder| home.join(folder)))
+        .collect())
+}
+
+/// A review's events name the root thread, but the reviewer's transcript. That is read as a helper's.
+pub fn own(named: &Path, thread: &ThreadId) -> PathBuf {
+    let is_anothers = helpers::thread_of(named).is_some_and(|id| id != thread.local());
+    is_anothers
+        .then(|| find_under(&home_of(named)?.join(FOLDERS[0]), thread))
+        .flatten()
+        .unwrap_or_else(|| named.into())
+}
+
+/// The Codex home that holds a transcript.
+fn home_of(transcript: &Path) -> Option<&Path> {
+    transcript
+        .ancestors()
+        .find(|folder| FOLDERS.iter().any(|name| folder.ends_with(name)))?
+        .parent()
+}
+
+/// The account of a thread's present turn. `known` is that of its last, or the one that created it.
+fn present_account(transcript: &Path, known: Option<String>) -> Option<String> {
+    let home = home_of(transcript).unwrap_or("".as_ref());
+    account::logged_in(home)
+        .or(known)
+        .or_else(|| Some(account::label(home.as_os_str().as_encoded_bytes())))
 }
 
 /// Whether the end of the thread's transcript shows that this turn is over.
@@ -76,20 +116,18 @@ fn tail(thread: &ThreadId) -> Vec<Line> {
     lines
 }
 
-/// Transcripts lie in folders of years, months and days. The newest are searched first.
+/// Transcripts lie in folders of years, months and days. The newest are searched first, since a revert starts a new file.
 fn find_under(folder: &Path, thread: &ThreadId) -> Option<PathBuf> {
-    let ending = format!("-{}.jsonl", thread.local());
+    let endings = [".jsonl", "_"].map(|end| format!("-{}{end}", thread.local()));
+    let is_its =
+        |name: &str| name.ends_with(".jsonl") && endings.iter().any(|ending| name.contains(ending));
     let mut entries: Vec<_> = folder.read_dir().ok()?.flatten().collect();
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.file_name()));
     entries
         .iter()
         .find_map(|entry| match entry.file_type().ok()?.is_dir() {
             true => find_under(&entry.path(), thread),
-            false => entry
-                .file_name()
-                .to_str()?
-                .ends_with(&ending)
-                .then(|| entry.path()),
+            false => is_its(entry.file_name().to_str()?).then(|| entry.path()),
         })
 }
 
@@ -98,20 +136,68 @@ fn find_under(folder: &Path, thread: &ThreadId) -> Option<PathBuf> {
 /// Codex 0.148 does not write a new thread's service tier down, so until the transcript names one, it is that of the
 /// config file in the Codex home that holds the transcript.
 fn start_of(transcript: &Path) -> Cursor {
-    let sessions = transcript
-        .ancestors()
-        .find(|folder| FOLDERS.iter().any(|name| folder.ends_with(name)));
-    let config =
-        sessions.and_then(|folder| read_if_present(&folder.with_file_name("config.toml")).ok()?);
+    let home = home_of(transcript)
+        .map(PathBuf::from)
+        .or_else(|| program::home().ok());
+    let config = home.and_then(|home| read_if_present(&home.join("config.toml")).ok()?);
     let settings = config.and_then(|text| toml_edit::de::from_str::<ThreadSettings>(&text).ok());
     Cursor {
-        is_priority: settings.is_some_and(|settings| settings.is_priority()),
+        tier: settings.map(|settings| settings.tier()).unwrap_or_default(),
         ..Cursor::default()
     }
 }
 
 /// Everything beyond the meter's cursor.
 pub fn read(meter: &Meter) -> io::Result<Reading> {
+    let mut reading = read_own(meter)?;
+    let since = meter
+        .cursor
+        .landmark
+        .as_ref()
+        .filter(|_| meter.cursor.helpers.is_some())
+        .and_then(|it| Timestamp::parse(it.timestamp.as_ref()?));
+    read_helpers(&meter.transcript, since, &mut reading);
+    Ok(reading)
+}
+
+fn read_helpers(transcript: &Path, since: Option<Timestamp>, reading: &mut Reading) {
+    let Some(known) = &mut reading.cursor.helpers else {
+        return;
+    };
+    for file in helpers::find_written(transcript, since) {
+        let place = known
+            .iter()
+            .position(|it| it.transcript == file)
+            .unwrap_or_else(|| {
+                known.push(Helper {
+                    transcript: file.clone(),
+                    cursor: Cursor::default(),
+                });
+                known.len() - 1
+            });
+        let meter = Meter {
+            transcript: file.clone(),
+            cursor: known[place].cursor.clone(),
+            ..Meter::default()
+        };
+        if let Ok(own) = read_own(&meter) {
+            known[place].cursor = Cursor {
+                activity: Default::default(),
+                helpers: None,
+                ..own.cursor
+            };
+            reading.quota.merge(&own.quota);
+            reading
+                .responses
+                .extend(own.responses.into_iter().map(|it| Response {
+                    helper: Some(file.clone()),
+                    ..it
+                }));
+        }
+    }
+}
+
+fn read_own(meter: &Meter) -> io::Result<Reading> {
     let (mut reader, length) = open(&meter.transcript)?;
     let known = &meter.cursor;
     let was_cut_short = known.offset > length;
@@ -125,9 +211,11 @@ pub fn read(meter: &Meter) -> io::Result<Reading> {
             generation: known.generation + u32::from(was_cut_short),
             first_turn: known.first_turn.clone(),
             landmark: known.landmark.clone(),
+            helpers: known.helpers.clone(),
             ..start_of(&meter.transcript)
         };
     }
+    let mut has_new_turn = false;
     let may_repeat = starts_over && (known.landmark.is_some() || !known.total.is_zero());
     scan(&mut reader, reading.cursor.offset, |line, end| {
         // Only the latest calls matter, so a long backlog is read for its usage alone.
@@ -137,6 +225,11 @@ pub fn read(meter: &Meter) -> io::Result<Reading> {
             Detail::Place
         };
         let meaning = step(&mut reading.cursor, line, end, detail);
+        // A thread can be resumed under another login.
+        if matches!(meaning, Line::TurnStarted) {
+            reading.quota.attribute_to(reading.cursor.account.as_ref());
+            has_new_turn = true;
+        }
         if !add_line(&mut reading, meaning) {
             return ControlFlow::Continue(());
         }
@@ -149,6 +242,10 @@ pub fn read(meter: &Meter) -> io::Result<Reading> {
             ControlFlow::Continue(())
         }
     })?;
+    if has_new_turn || reading.cursor.account.is_none() {
+        reading.cursor.account = present_account(&meter.transcript, reading.cursor.account.take());
+    }
+    reading.quota.attribute_to(reading.cursor.account.as_ref());
     Ok(reading)
 }
 
@@ -186,10 +283,18 @@ pub fn meter_from_now(path: &Path) -> Meter {
             ControlFlow::Continue(())
         })
     });
+    let mut past = Reading {
+        cursor: start,
+        ..Reading::default()
+    };
+    read_helpers(path, None, &mut past);
     Meter {
         host: HostId::Codex,
         transcript: path.into(),
-        cursor: start,
+        cursor: Cursor {
+            account: None,
+            ..past.cursor
+        },
         responses: 0,
     }
 }

@@ -1,22 +1,19 @@
-//! Adds to what the user's own settings allow in one project.
+//! The edits that commands make to the user's own settings.
 
 use serde::Serialize;
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
 use super::edits::{Edits, edit_text};
 use super::{Home, Project};
-use crate::domain::Result;
+use crate::domain::{Period, Result};
 use crate::os::files;
 
 /// Appends to the list `key` of the project's table, unless it is there already.
 pub fn add(home: &Home, project: &Project, key: &str, entry: &impl Serialize) -> Result<()> {
-    let append = |text: &str| {
+    edit_users_file(home, |document| {
         let entry = entry
             .serialize(toml_edit::ser::ValueSerializer::new())
             .map_err(|cause| cause.to_string())?;
-        let mut document: DocumentMut = text
-            .parse()
-            .map_err(|cause: toml_edit::TomlError| cause.to_string())?;
         let table = table_in(
             table_in(document.as_table_mut(), "projects")?,
             &project.main_root().to_string_lossy(),
@@ -33,7 +30,33 @@ pub fn add(home: &Home, project: &Project, key: &str, entry: &impl Serialize) ->
         {
             list.push(entry);
         }
-        Ok(document.to_string())
+        Ok(())
+    })
+}
+
+/// Sets a limit on each period's cost.
+pub fn limit_cost(home: &Home, limits: &[(Period, f64)]) -> Result<()> {
+    edit_users_file(home, |document| {
+        limits.iter().try_for_each(|(period, usd)| {
+            table_in(
+                table_in(document.as_table_mut(), "budget")?,
+                &period.to_string(),
+            )?
+            .insert("cost_usd", toml_edit::value(*usd));
+            Ok(())
+        })
+    })
+}
+
+fn edit_users_file(
+    home: &Home,
+    change: impl Fn(&mut DocumentMut) -> Result<(), String>,
+) -> Result<()> {
+    let append = |text: &str| {
+        let mut document: DocumentMut = text
+            .parse()
+            .map_err(|cause: toml_edit::TomlError| cause.to_string())?;
+        change(&mut document).map(|()| document.to_string())
     };
     files::create_folder(&home.root)?;
     let file = home.settings_file();
