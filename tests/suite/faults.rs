@@ -60,9 +60,12 @@ fn nor_the_limit_that_the_operator_puts_on_a_mission() {
 
 #[test]
 fn broken_settings_leave_the_users_limits_and_the_last_good_copy_in_force() {
-    let world = World::with("prices.'gpt-5.6-terra' = { input = 1000, output = 1000 }");
+    let world = World::with("tasks.max_attempts = 2");
     let users = world.home.join("config.toml");
-    world.write(&users, "budget.ceiling.cost_usd = 1");
+    world.write(
+        &users,
+        "budget.ceiling.cost_usd = 1\nprices.'gpt-5.6-terra' = { input = 1000, output = 1000 }",
+    );
     let root = Thread::director(&world, json!({}), &[("api", json!({}))]);
     world.write(".codex/hcx.toml", "[pricess]");
     let child = root.spawn("t1");
@@ -73,7 +76,7 @@ fn broken_settings_leave_the_users_limits_and_the_last_good_copy_in_force() {
         "the spawn's hook has told the person"
     );
     child.spend(5_000);
-    assert_denied!(child.shell(), "5 of 1 cost_usd");
+    assert_denied!(child.shell(), "$5.00 of $1.00");
     child.ok("task_block", because("t1"));
 
     world.write(".codex/hcx.toml", "");

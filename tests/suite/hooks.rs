@@ -473,7 +473,7 @@ fn a_calls_own_folder_places_its_patch_and_chooses_no_settings() {
     );
     assert_denied!(run_in(&world.user, patch), world.user.join("a").display());
     child.spend(5_000);
-    assert_denied!(run_in(&world.user, "ls"), "5 of 1 cost_usd");
+    assert_denied!(run_in(&world.user, "ls"), "$5.00 of $1.00");
 }
 
 #[test]

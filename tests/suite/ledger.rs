@@ -390,7 +390,7 @@ fn budgets_are_reserved_and_rolled_up() {
     );
     assert_has!(
         world.hcx(&["mission", "budget", "--tokens", "5_000"]).ok(),
-        "50/5000 tokens"
+        "50/5K tokens"
     );
     sol.ok(
         "task_set_budget",

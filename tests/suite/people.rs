@@ -45,7 +45,7 @@ fn status_and_log_show_stored_text_as_text() {
         "t1 api",
         "terra",
         "gpt-5.6-terra xhigh",
-        "1234 tokens",
+        "1.2K tokens",
         "\n  t3 b",
         "waits for t2 (ready)"
     );
@@ -71,7 +71,7 @@ fn status_and_log_show_stored_text_as_text() {
             .len(),
         1
     );
-    assert_has!(world.hcx(&["usage"]).ok(), "1234", "unknown");
+    assert_has!(world.hcx(&["usage"]).ok(), "1.2K", "unknown");
     assert_has!(world.hcx(&["mission", "cancel"]).ok(), "m1 is cancelled");
 }
 

@@ -55,7 +55,7 @@ module.exports = {
   async press(page, { see, press, open, given: laterPrompt }) {
     await see("1,234,567 used");
     await press("Change budget");
-    for (const [name, typed, said] of [["tokens", "lots", "must be a whole number, such as"], ["tokens", "5", "so the work stops"], ["cost_usd", "3", "no [prices]"]]) {
+    for (const [name, typed, said] of [["tokens", "lots", "must be a whole number, such as"], ["tokens", "5", "so the work stops"], ["cost_usd", "3", "so the work stops"]]) {
       await page.locator(`[name=${name}]`).fill(typed);
       await page.keyboard.press("Enter");
       await see(said);

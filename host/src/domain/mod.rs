@@ -13,7 +13,7 @@ pub mod shell;
 mod spending;
 pub mod tasks;
 pub mod text;
-mod time;
+pub mod time;
 
 pub use agents::access::{Access, Token};
 pub use agents::agent::{Agent, Caller, HookState, Origin, StopRecord, ThreadInfo};

@@ -60,3 +60,24 @@ impl Span {
         self.from <= other.to && other.from <= self.to
     }
 }
+
+/// Reads a length of time such as `30m` or `7d`, in seconds. A bare number is in seconds.
+pub fn seconds(written: &str) -> Result<u32, &'static str> {
+    let written = written.trim().to_lowercase();
+    let units = [
+        ('s', 1),
+        ('m', 60),
+        ('h', 3_600),
+        ('d', 86_400),
+        ('w', 604_800),
+    ];
+    let (number, unit) = units
+        .iter()
+        .find_map(|&(suffix, unit)| Some((written.strip_suffix(suffix)?, unit)))
+        .unwrap_or((&written, 1));
+    number
+        .parse::<u32>()
+        .ok()
+        .and_then(|number| number.checked_mul(unit))
+        .ok_or("expected a time such as 90s, 30m, 2h or 7d")
+}

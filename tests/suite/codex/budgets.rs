@@ -18,7 +18,8 @@ fn metered_tokens_equal_the_script(rig: Rig) {
     let prices = ["sol", "terra", "luna"].map(|name| {
         format!("prices.'gpt-5.6-{name}' = {{ input = 2, cached_input = 1, output = 10 }}\n")
     });
-    let (world, model) = rig.init(&prices.concat());
+    let (world, model) = rig.init("");
+    world.configure(&prices.concat());
     let [compacted, forked, interrupted, retried] =
         ["t2_long", "t3_fork", "t4_slow", "t4_slow_2"].map(|name| format!("{TERRA}/{name}"));
     let (is_stuck, stuck) = mpsc::channel();
@@ -126,7 +127,7 @@ fn metered_tokens_equal_the_script(rig: Rig) {
         (&used(id("t3"))["cost_usd"], &used(id("t3"))["tool_calls"]),
         (&json!(0.006668), &json!(2))
     );
-    let by_model = &world.json(&["usage"])["by_model"];
+    let by_model = &world.json(&["usage", "m1"])["by_model"];
     assert_eq!(
         (&by_model[0]["name"], &by_model[0]["tokens"]),
         (&json!("gpt-5.6-luna"), &json!(leaves.iter().sum::<u64>()))
@@ -276,7 +277,12 @@ fn a_result_over_budget_is_kept(rig: Rig) {
     rig.exec(&["go"]);
 
     assert_completed(world, model);
-    assert!(world.json(&["usage"])["total"]["tokens"].as_u64().unwrap() > 50_000);
+    assert!(
+        world.json(&["usage", "m1"])["total"]["tokens"]
+            .as_u64()
+            .unwrap()
+            > 50_000
+    );
     assert_eq!(codes(&model.last("/root")), ["exhausted"]);
     assert!(!world.project.join("escaped").exists());
 
@@ -299,7 +305,8 @@ fn resumes_with_quota_headers_are_charged_in_full_at_their_tier(rig: Rig) {
         rig.config(),
         format!("service_tier = 'fast'\n{}", rig.world.read(rig.config())),
     );
-    let (world, model) = rig.init(
+    let (world, model) = rig.init("");
+    world.configure(
         "prices.'gpt-5.6-sol' = { input = 1, output = 1, priority = { input = 2, output = 2 } }",
     );
     model.report_quota(10, 4_000_000_000);
@@ -315,7 +322,7 @@ fn resumes_with_quota_headers_are_charged_in_full_at_their_tier(rig: Rig) {
         model.script("/root", [say("again").costing(tokens)]);
         rig.exec(&["resume", &model.last("/root").thread, "Go on"]);
     }
-    let total = &world.json(&["usage"])["total"];
+    let total = &world.json(&["usage", "m1"])["total"];
     assert_eq!(
         (&total["tokens"], &total["cost_usd"]),
         (&json!(12_400), &json!(0.0248))
@@ -365,5 +372,5 @@ fn a_workdir_changes_neither_the_rules_nor_the_count(rig: Rig) {
         "the patch and the report"
     );
     assert!(!world.project.join("escaped").exists());
-    assert_has!(model.last(TERRA).shown(), "of 0.1 cost_usd");
+    assert_has!(model.last(TERRA).shown(), "of $0.10 cost_usd");
 }

@@ -101,14 +101,15 @@ fn plain_mistakes_cost_no_turn_and_three_errors_cost_one(rig: Rig) {
 }
 
 fn doctor_names_the_models_that_a_cost_limit_cannot_count(rig: Rig) {
-    let price = |model| format!("prices.'gpt-5.6-{model}' = {{ input = 1, output = 2 }}\n");
-    let settings = format!(
-        "budget.session.cost_usd = 5\n{}{}",
-        price("sol"),
-        price("terra")
+    let settings = "budget.session.cost_usd = 5\nroles.luna.models = ['codex-auto-review']\n";
+    let (world, _) = rig.init(settings);
+    assert_has!(
+        world.hcx(&["doctor"]).stdout,
+        "no price for codex-auto-review."
     );
-    let (world, _) = rig.init(&settings);
-    assert_has!(world.hcx(&["doctor"]).ok(), "cannot count gpt-5.6-luna,");
-    world.write(".codex/hcx.toml", settings + &price("luna"));
-    assert_has!(world.hcx(&["doctor"]).ok(), "has a price");
+    world.write(
+        ".codex/hcx.toml",
+        format!("{settings}prices.codex-auto-review = {{ input = 1, output = 2 }}"),
+    );
+    assert_has!(world.hcx(&["doctor"]).stdout, "has a price");
 }

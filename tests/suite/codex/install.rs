@@ -71,10 +71,14 @@ fn assert_governs(rig: &Rig, prompt: &str, doctor: &[&str]) -> String {
     world.hcx(doctor).ok()
 }
 
-/// Doctor may warn only of one thing: that the older Codex cannot hold a thread, or that the newer one has newer models.
+/// Doctor may warn only that the older Codex cannot hold a thread or count every session, or that the newer one has newer models.
 #[track_caller]
 fn assert_healthy(rig: &Rig, report: &str) {
-    assert_eq!(report.matches("warn").count(), 1, "{report}");
+    assert_eq!(
+        report.matches("warn").count(),
+        if rig.can_hold() { 1 } else { 2 },
+        "{report}"
+    );
     assert_eq!(
         report.contains("gpt-5.6-luna by gpt-6-luna"),
         rig.can_hold(),

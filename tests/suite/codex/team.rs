@@ -64,7 +64,7 @@ fn a_mission_on_one_machine_is_seen_from_another(rig: Rig) {
     assert_completed(&other, model);
     assert_eq!((model.threads().len(), other.count("spawn_denied")), (2, 1));
     assert_eq!(
-        other.json(&["usage"])["total"]["tokens"],
+        other.json(&["usage", "m1"])["total"]["tokens"],
         model.tokens("/root") + model.tokens("/root/t1_api")
     );
     assert_eq!(other.task("t1")["evidence"]["checks"][0]["passed"], true);
@@ -127,7 +127,7 @@ fn codex_connects_straight_to_the_server(rig: Rig) {
         "connected straight to the server"
     );
     assert_eq!(
-        world.json(&["usage"])["by_task"][1]["tokens"],
+        world.json(&["usage", "m1"])["by_task"][1]["tokens"],
         model.tokens("/root/t1_api")
     );
 }
@@ -170,7 +170,7 @@ fn a_mission_completes_while_servers_are_killed_in_turn(rig: Rig) {
     assert_completed(world, model);
     let spent = ["/root", "/root/t1_api", "/root/t2_docs"].map(|thread| model.tokens(thread));
     assert_eq!(
-        world.json(&["usage"])["total"]["tokens"],
+        world.json(&["usage", "m1"])["total"]["tokens"],
         spent.iter().sum::<u64>()
     );
     assert_eq!(world.count("task_committed"), 2);

@@ -67,7 +67,7 @@ fn the_released_ledger_goes_to_postgres_and_back_unchanged() {
         assert_has!(
             copy.hcx(&["status", "m2"]).ok(),
             "t6 tokenise",
-            "84000/400000 tokens"
+            "84K/400K tokens"
         );
         copy.hcx(&["audit", "verify"]).ok();
     }

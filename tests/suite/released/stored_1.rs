@@ -45,7 +45,7 @@ fn the_first_releases_ledger_opens_whole_and_carries_on() {
     assert_has!(
         world.hcx(&["status", "m2"]).ok(),
         "t6 tokenise",
-        "84000/400000 tokens",
+        "84K/400K tokens",
         "waits for t7 (checked)"
     );
     // As the first release reported them, by walking the tree.

@@ -76,7 +76,7 @@ fn the_second_releases_ledger_opens_whole_and_carries_on(store: Store) {
 
     assert_has!(
         world.hcx(&["status", "m1"]).ok(),
-        "33200/400000 tokens",
+        "33.2K/400K tokens",
         "Pages or a cursor?"
     );
     assert_has!(

@@ -139,10 +139,9 @@ fn the_released_snapshots_of_a_mission_carry_over() {
         ));
         (world.home, world.project) = ("/mnt/home".into(), "/mnt/project".into());
         world.set("HCX_HOME", "/mnt/home");
-        world
-            .agent("w2")
-            .ok("result_submit_candidate", result("t2", &[]));
-        assert_eq!(world.changes("t2"), ["added second"]);
+        // Its lease has run out since.
+        world.agent("w2").produce("t2", &[]);
+        assert_eq!(world.changes("t2"), ["added second?"]);
         world.hcx(&["revert", "t1"]).ok();
         assert_eq!(
             ["tracked", "untracked"].map(|it| world.read(it)),

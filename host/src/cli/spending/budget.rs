@@ -2,18 +2,20 @@
 
 use serde_json::json;
 
+use super::history::draw_quota;
 use super::limit_flags::LimitFlags;
 use crate::cli::sessions::list::draw_spent;
-use crate::cli::terminal::figures::{ago, from_now};
+use crate::cli::terminal::figures::ago;
 use crate::cli::terminal::ids;
 use crate::cli::terminal::output::{Output, excerpt, spending, table};
 use crate::cli::terminal::shell::{Identity, as_operator, ask, client_despite_broken_settings};
 use crate::domain::text::printable;
+use crate::domain::time::seconds;
 use crate::domain::{
     BudgetPatch, Code, Error, HaltAction, Period, Result, SessionId, TaskOrMission, WorkId,
 };
 use crate::features::inbox::show_task;
-use crate::features::limits::overview::{HeldRow, LimitRow, QuotaRow};
+use crate::features::limits::overview::{HeldRow, LimitRow};
 use crate::features::limits::{budgets, holds, overview};
 use crate::features::missions::control;
 use crate::features::sessions::views;
@@ -23,27 +25,6 @@ pub struct Release {
     /// For how long, such as 90s, 30m or 2h; 0 ends a release
     #[arg(long = "for", value_name = "TIME", default_value = "15m", value_parser = seconds)]
     seconds: u32,
-}
-
-/// Reads a length of time such as `30m` or `7d`, in seconds. A bare number is in seconds.
-pub fn seconds(written: &str) -> Result<u32, &'static str> {
-    let written = written.trim().to_lowercase();
-    let units = [
-        ('s', 1),
-        ('m', 60),
-        ('h', 3_600),
-        ('d', 86_400),
-        ('w', 604_800),
-    ];
-    let (number, unit) = units
-        .iter()
-        .find_map(|&(suffix, unit)| Some((written.strip_suffix(suffix)?, unit)))
-        .unwrap_or((&written, 1));
-    number
-        .parse::<u32>()
-        .ok()
-        .and_then(|number| number.checked_mul(unit))
-        .ok_or("expected a time such as 90s, 30m, 2h or 7d")
 }
 
 impl Release {
@@ -245,24 +226,6 @@ fn draw_limits(limits: &[LimitRow]) -> String {
         )
     });
     table("LIMIT\tOF\tUSED\tPROJECT", rows)
-}
-
-pub fn draw_quota(windows: &[QuotaRow]) -> String {
-    let rows = windows.iter().map(|it| {
-        let used = it
-            .used_percent
-            .map_or("unknown".into(), |percent| format!("{percent}%"));
-        let limit = it
-            .limit_percent
-            .map_or("none".into(), |percent| format!("{percent}%"));
-        let [resets, runs_out] = [&it.resets_at, &it.runs_out_at]
-            .map(|time| time.as_deref().map_or("-".into(), from_now));
-        format!(
-            "{}\t{used}\t{limit}\t{resets}\t{runs_out}",
-            printable(&it.name())
-        )
-    });
-    table("QUOTA\tUSED\tLIMIT\tRESETS\tRUNS OUT", rows)
 }
 
 fn draw_held(held: &[HeldRow]) -> String {

@@ -3,14 +3,15 @@
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
-use super::budget::{draw_quota, seconds};
-use crate::cli::terminal::figures::count;
+use crate::cli::terminal::figures::{count, from_now};
 use crate::cli::terminal::output::{Output, cost, dollars, excerpt, table};
 use crate::cli::terminal::shell::{ask, client_despite_broken_settings};
 use crate::domain::text::printable;
+use crate::domain::time::seconds;
 use crate::domain::{Result, Timestamp};
 use crate::engine::reply::without_nulls;
 use crate::features::limits::overview;
+use crate::features::limits::overview::QuotaRow;
 use crate::maintenance::sessions::{Figures, History, Report, Share};
 use crate::os::clock;
 
@@ -229,4 +230,22 @@ fn draw_end(report: &Report) -> String {
         .filter_map(|(applies, note)| applies.then_some(note))
         .collect();
     format!("{}\n{notes}", quota.unwrap_or_default())
+}
+
+pub fn draw_quota(windows: &[QuotaRow]) -> String {
+    let rows = windows.iter().map(|it| {
+        let used = it
+            .used_percent
+            .map_or("unknown".into(), |percent| format!("{percent}%"));
+        let limit = it
+            .limit_percent
+            .map_or("none".into(), |percent| format!("{percent}%"));
+        let [resets, runs_out] = [&it.resets_at, &it.runs_out_at]
+            .map(|time| time.as_deref().map_or("-".into(), from_now));
+        format!(
+            "{}\t{used}\t{limit}\t{resets}\t{runs_out}",
+            printable(&it.name())
+        )
+    });
+    table("QUOTA\tUSED\tLIMIT\tRESETS\tRUNS OUT", rows)
 }

@@ -7,13 +7,9 @@ use serde_json::Value;
 
 use super::app_server::AppServer;
 use super::program;
-use super::transcript::line::RateLimits;
-use crate::domain::{Digest, Quota, Result};
+use super::transcript::line::{RateLimits, account_label as label};
+use crate::domain::{Quota, Result};
 use crate::os::{clock, files};
-
-pub fn label(id: impl AsRef<[u8]>) -> String {
-    Digest::of(id).to_string()[..6].into()
-}
 
 /// Who is logged in there now. None if Codex keeps that in a keyring, or has an API key.
 pub fn logged_in(codex_home: &Path) -> Option<String> {

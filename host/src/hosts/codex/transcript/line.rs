@@ -13,7 +13,6 @@ use crate::domain::{
     Activity, Cursor, Digest, Landmark, QuotaWindow, Response, Tier, Timestamp, Tokens,
     WindowLength,
 };
-use crate::hosts::codex::account;
 use crate::os::clock;
 
 /// Anyone may try a thing again. A response is counted as wasted once the same result has come this many more times.
@@ -184,6 +183,10 @@ pub enum Detail {
     Activity,
 }
 
+pub fn account_label(id: impl AsRef<[u8]>) -> String {
+    Digest::of(id).to_string()[..6].into()
+}
+
 /// Notes what the start of a line shows, where the rest need not be read.
 fn glance(cursor: &mut Cursor, line: &[u8]) {
     static SIGNS: LazyLock<[Finder; 3]> = LazyLock::new(|| {
@@ -333,7 +336,7 @@ fn interpret(cursor: &mut Cursor, kind: &str, payload: Payload, at: Option<Times
             return Line::Count { response, quota };
         }
         ("session_meta", _) if cursor.account.is_none() => {
-            cursor.account = payload.creator_account_id.map(account::label)
+            cursor.account = payload.creator_account_id.map(account_label)
         }
         ("event_msg", "task_started") => {
             cursor.responded_at = None;

@@ -84,7 +84,7 @@ fn present_account(transcript: &Path, known: Option<String>) -> Option<String> {
     let home = home_of(transcript).unwrap_or("".as_ref());
     account::logged_in(home)
         .or(known)
-        .or_else(|| Some(account::label(home.as_os_str().as_encoded_bytes())))
+        .or_else(|| Some(line::account_label(home.as_os_str().as_encoded_bytes())))
 }
 
 /// Whether the end of the thread's transcript shows that this turn is over.
