@@ -56,6 +56,10 @@ pub fn hooks_and_reads() {
         .hcx(&["memory", "add", "Timestamps are stored in UTC."])
         .ok();
     with_model.install_model();
+    let with_presets = World::with(&format!(
+        "presets = ['irreversible', 'secrets', 'git']\n{GOVERNED}"
+    ));
+    let (in_presets, _presets) = (leaf(&with_presets), Mcp::resident(&with_presets));
     let (in_alone, in_with_model) = (leaf(&alone), leaf(&with_model));
     let outside_alone = Thread::root(&plain_alone, "plain");
     let (in_new, in_large, outside) = (leaf(&new), leaf(&large), Thread::root(&plain, "plain"));
@@ -91,6 +95,7 @@ pub fn hooks_and_reads() {
         base,
         hcom,
         hook,
+        hook_presets,
         hook_large,
         hook_alone,
         hook_with_model,
@@ -108,6 +113,7 @@ pub fn hooks_and_reads() {
             &|round| timed(plain.command("/bin/true"), &shell_call(&outside, round)).0,
             &hcom,
             &|round| governed(&new, &in_new, round),
+            &|round| governed(&with_presets, &in_presets, round),
             &|round| governed(&large, &in_large, round),
             &|round| governed(&alone, &in_alone, round),
             &|round| governed(&with_model, &in_with_model, round),
@@ -145,6 +151,11 @@ pub fn hooks_and_reads() {
         "The same, against the goal",
         times(hook),
         Some(("≤ 4×", hook <= 4.0 * base)),
+    );
+    report(
+        "The same, with all three presets too",
+        times(hook_presets),
+        Some(("within 10% of that", hook_presets <= 1.1 * hook)),
     );
     report(
         "The same, with an embedding model installed",

@@ -397,12 +397,12 @@ fn budgets_are_reserved_and_rolled_up() {
         json!({ "task_id": "t1", "budget": { "tokens": null } }),
     );
     assert_eq!(figures(json!({})), [50, 150, 4800]);
-    assert_has!(
+    assert_eq!(
         sol.ok(
             "task_set_budget",
             json!({ "task_id": "t1", "budget": { "cost_usd": 2.5 } })
         )["warnings"],
-        "cannot be enforced"
+        Value::Null
     );
 }
 

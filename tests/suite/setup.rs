@@ -166,7 +166,7 @@ fn switched_on(starter: &str) -> String {
 }
 
 #[test]
-fn init_finds_the_test_command_and_switches_nothing_on() {
+fn init_finds_the_test_command_and_leaves_an_untried_one_off() {
     let package = (
         "package.json",
         "\u{feff}{\"scripts\": {\"test\": \"vitest\"}}\r\n",
@@ -203,9 +203,8 @@ fn init_finds_the_test_command_and_switches_nothing_on() {
         files
             .iter()
             .for_each(|(path, text)| world.write(path, text));
-        let before = world.hcx(&["config"]).ok();
         world.hcx(&["init"]).ok();
-        assert_eq!(world.hcx(&["config"]).ok(), before);
+        assert!(!world.hcx(&["config"]).ok().contains("checks."));
 
         world.write(
             ".codex/hcx.toml",

@@ -262,7 +262,7 @@ fn a_policy_is_replayed_then_monitored_then_enforced() {
     assert_has!(
         world.hcx(&["policy", "inspect", "probe"]).ok(),
         "spawn, tool",
-        "1.1.0",
+        "1.2.0",
         "hcx:policy/facts"
     );
     world

@@ -1,5 +1,5 @@
 // Keeps low-risk work on cheap models and efforts, until an attempt at it has failed.
-import { currentTask, settings } from "hcx:policy/facts@1.1.0";
+import { currentTask, settings } from "hcx:policy/facts@1.2.0";
 
 const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"];
 
@@ -11,7 +11,7 @@ const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ul
 /** @param {string} effort */
 const rank = (effort) => (EFFORTS.includes(effort) ? EFFORTS.indexOf(effort) : EFFORTS.length);
 
-/** @type {typeof import("hcx:policy/effort-gate@1.1.0")} */
+/** @type {typeof import("hcx:policy/effort-gate@1.2.0")} */
 export const effortGate = {
   evaluate({ role, model, effort, threadExists }) {
     const task = currentTask();

@@ -1,6 +1,8 @@
 //! Applies the `[[rules]]` of a settings file: commands, paths and tools that are denied, warned of, or left to a person.
 
 mod matching;
+mod paths;
+mod reads;
 
 use hcx_policy::{Verdict, ask, change, deny, facts, tool, warn};
 use serde::Deserialize;
@@ -12,19 +14,29 @@ const MAX_NAMED: usize = 4;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Settings {
-    rules: Vec<Rule>,
+struct Settings<'a> {
+    #[serde(borrow)]
+    rules: Vec<Rule<'a>>,
 }
+
+/// The presets have hundreds of patterns, which are read at every call, so they are not copied.
+#[derive(Deserialize)]
+struct Pattern<'a>(#[serde(borrow)] std::borrow::Cow<'a, str>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Rule {
-    commands: Vec<String>,
+struct Rule<'a> {
+    #[serde(borrow)]
+    name: Option<Pattern<'a>>,
+    commands: Vec<Pattern<'a>>,
     paths: Vec<String>,
-    tools: Vec<String>,
+    tools: Vec<Pattern<'a>>,
+    reads: Vec<Pattern<'a>>,
+    deletes: Vec<Pattern<'a>>,
+    unless: Vec<Pattern<'a>>,
     verdict: Outcome,
     who: Who,
-    message: Option<String>,
+    message: Option<Pattern<'a>>,
 }
 
 /// The mildest comes first.
@@ -54,32 +66,75 @@ struct Match {
 fn on_tool(request: tool::Request) -> Verdict {
     let caller = facts::caller();
     let is_subagent = !caller.spawned_by.is_empty() || !caller.lineage_known;
-    let line = request.command.as_deref().unwrap_or_default();
-    let mut commands = None;
+    let commands: Vec<_> = facts::commands()
+        .into_iter()
+        .zip(0..)
+        .map(|(simple, index)| matching::Command::new(simple, index))
+        .collect();
+    let shown: Vec<_> = commands.iter().map(reads::shown_by).collect();
+    let unsaved = facts::unsaved_paths();
     strictest(is_subagent, |rule| {
-        let command = rule.commands.iter().find(|pattern| {
-            let commands = commands.get_or_insert_with(facts::commands);
-            commands
-                .iter()
-                .any(|command| matching::runs(&command.words, pattern, line))
-        });
-        let is_its_tool = rule
-            .tools
-            .iter()
-            .any(|pattern| matching::fits(&request.tool, pattern));
-        command
-            .map(|pattern| Match {
+        let is_bound =
+            |command: &matching::Command| !rule.unless.iter().any(|it| command.is_exactly(&it.0));
+        let of_command = || {
+            let pattern = rule.commands.iter().find(|pattern| {
+                commands
+                    .iter()
+                    .any(|it| it.may_be(&pattern.0) && is_bound(it))
+            })?;
+            Some(Match {
                 kind: "command",
-                subject: format!("`{pattern}`"),
+                subject: format!("`{}`", pattern.0),
             })
-            .or_else(|| {
-                is_its_tool.then(|| Match {
+        };
+        let of_tool = || {
+            rule.tools
+                .iter()
+                .any(|it| matching::fits(&request.tool, &it.0))
+                .then(|| Match {
                     kind: "tool",
                     subject: request.tool.clone(),
                 })
+        };
+        let of_reads = || {
+            let file = commands.iter().zip(&shown).find_map(|(command, files)| {
+                files
+                    .iter()
+                    .find(|file| paths::are_covered(file, &rule.reads) && is_bound(command))
+            })?;
+            Some(Match {
+                kind: "read",
+                subject: format!("showing {file}"),
             })
+        };
+        let of_deletes = || {
+            let lost: Vec<_> = unsaved
+                .iter()
+                .filter(|path| paths::are_covered(path, &rule.deletes))
+                .cloned()
+                .collect();
+            let is_excused = || {
+                commands.iter().any(|it| it.deletes())
+                    && commands.iter().all(|it| !it.deletes() || !is_bound(it))
+            };
+            (!lost.is_empty() && !is_excused()).then(|| Match {
+                kind: "delete",
+                subject: format!("deleting {}", some_of(&lost)),
+            })
+        };
+        of_command()
+            .or_else(of_tool)
+            .or_else(of_reads)
+            .or_else(of_deletes)
             .or_else(|| of_paths(rule, &request.paths))
     })
+}
+
+fn some_of(paths: &[String]) -> String {
+    match paths.split_at_checked(MAX_NAMED) {
+        Some((named, more @ [_, ..])) => format!("{} and {} more", named.join(", "), more.len()),
+        _ => paths.join(", "),
+    }
 }
 
 fn on_change(request: change::Request) -> Verdict {
@@ -109,12 +164,7 @@ fn of_paths(rule: &Rule, paths: &[String]) -> Option<Match> {
     // A pattern that cannot be read must not let everything through.
     let subject = match facts::matching_paths(&rule.paths, paths) {
         Ok(found) if found.is_empty() => return None,
-        Ok(found) if found.len() > MAX_NAMED => format!(
-            "{} and {} more",
-            found[..MAX_NAMED].join(", "),
-            found.len() - MAX_NAMED
-        ),
-        Ok(found) => found.join(", "),
+        Ok(found) => some_of(&found),
         Err(problem) => format!("every file ({problem})"),
     };
     Some(Match {
@@ -126,7 +176,9 @@ fn of_paths(rule: &Rule, paths: &[String]) -> Option<Match> {
 /// The verdict of the strictest rule that matches. The messages of all that are as strict are given together, so that a
 /// person who approves has seen each.
 fn strictest(is_subagent: bool, mut find: impl FnMut(&Rule) -> Option<Match>) -> Verdict {
-    let Settings { rules } = hcx_policy::settings();
+    let written = facts::settings();
+    let Settings { rules } =
+        serde_json::from_str(&written).expect("the host has checked the rules");
     let applying = rules
         .iter()
         .filter(|rule| rule.who == Who::Everyone || is_subagent);
@@ -146,13 +198,14 @@ fn strictest(is_subagent: bool, mut find: impl FnMut(&Rule) -> Option<Match>) ->
         format!(
             "A rule {verb} {}. {}",
             found.subject,
-            rule.message.as_deref().unwrap_or_default()
+            rule.message.as_ref().map_or("", |it| &it.0)
         )
         .trim_end()
         .to_owned()
     });
     let message = sentences.collect::<Vec<_>>().join(" ");
-    let kind = matches[0].1.kind;
+    let (first, found) = &matches[0];
+    let kind = first.name.as_ref().map_or(found.kind, |it| &it.0);
     match outcome {
         Outcome::Warn => warn(kind, message),
         Outcome::Ask => ask(kind, message),

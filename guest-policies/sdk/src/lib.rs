@@ -17,12 +17,10 @@ mod base {
     wit_bindgen::generate!({ path: "../../wit", world: "base" });
 }
 
-pub use base::hcx::policy::{
-    facts,
-    types::{
-        Agent, Finding, Mission, QuotaWindow, Redirection, Repetition, Role, SimpleCommand, Task,
-        Verdict, Word,
-    },
+pub use base::hcx::policy::facts;
+pub use base::hcx::policy::types::{
+    Agent, Finding, Mission, QuotaWindow, Redirection, Repetition, Role, SimpleCommand, Task,
+    Verdict, Word,
 };
 
 /// Each gate is bound on its own, so that a component exports only the gates that it implements.
@@ -35,8 +33,8 @@ macro_rules! bind_gate {
                 pub_export_macro: true,
                 export_macro_name: $export_name,
                 with: {
-                    "hcx:policy/types@1.1.0": crate::base::hcx::policy::types,
-                    "hcx:policy/facts@1.1.0": crate::base::hcx::policy::facts,
+                    "hcx:policy/types@1.2.0": crate::base::hcx::policy::types,
+                    "hcx:policy/facts@1.2.0": crate::base::hcx::policy::facts,
                 },
             });
             pub use self::{exports::hcx::policy::$interface::*, $export as export};

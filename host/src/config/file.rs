@@ -10,12 +10,12 @@ use serde_json::{Map, Value};
 use super::Environment;
 use super::pin::Pin;
 use super::project::Project;
-use super::rules::Rule;
+use super::rules::{Preset, Rule};
 use super::server::{Server, ServerEntry};
 use super::settings::{BusLimits, Check, MemorySettings, Mode, Toolset};
 use crate::domain::{
-    AtLimit, BudgetPatch, Code, Digest, Error, Measure, Patterns, Period, Price, Result,
-    WindowLength, json, text,
+    AtLimit, BudgetPatch, Code, Digest, Error, ExactCommand, Measure, Patterns, Period, Price,
+    Result, WindowLength, json, text,
 };
 use crate::os::files::read_if_present;
 
@@ -48,6 +48,8 @@ pub(super) struct File {
     pub is_missing: bool,
     #[serde(skip)]
     pub is_monitored: bool,
+    /// Rules that come with hcx.
+    pub presets: Vec<Preset>,
     pub roles: BTreeMap<String, RoleEntry>,
     pub budget: BudgetEntry,
     pub tasks: TasksEntry,
@@ -70,6 +72,8 @@ pub(super) struct File {
     /// The checks that `projects` exempts in the project at hand.
     #[serde(skip)]
     pub exempt_checks: Vec<Check>,
+    #[serde(skip)]
+    pub always: Vec<ExactCommand>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -85,6 +89,8 @@ pub(super) struct HistoryEntry {
 pub(super) struct ProjectEntry {
     /// The checks that run outside the sandbox, each with its folder and its variables.
     pub exempt: Vec<Check>,
+    /// The commands that no rule of the user's or the project's asks about.
+    pub always: Vec<ExactCommand>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -284,6 +290,7 @@ impl File {
         }
         Self {
             exempt_checks: own.exempt,
+            always: own.always,
             ..self
         }
     }
@@ -352,7 +359,11 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(path: &Path, text: &str) -> Re
         } else {
             "Correct that line."
         };
-        let hint = text::suggest_for_serde(cause.message()).unwrap_or_else(|| fallback.into());
+        let is_misplaced = cause.message().contains("unknown field `presets`");
+        let hint = is_misplaced
+            .then(|| "Move `presets` to the top of the file, above every table.".into())
+            .or_else(|| text::suggest_for_serde(cause.message()))
+            .unwrap_or_else(|| fallback.into());
         Code::InvalidArgument.error(
             format!(
                 "{}, line {line}: {}.",

@@ -90,8 +90,8 @@ fn names_a_component(text: &str) -> bool {
     text.replace('\0', "").to_lowercase().lines().any(|line| {
         !is_comment(line)
             && [
-                "sha256", ".wasm", "[rule", "rules =", "commands", "paths", "[packs", "packs.",
-                "://",
+                "sha256", ".wasm", "[rule", "rules =", "commands", "presets", "paths", "[packs",
+                "packs.", "://",
             ]
             .iter()
             .any(|sign| line.contains(sign))

@@ -25,6 +25,7 @@ pub use environment::{Environment, server_variables, variables};
 pub use file::{ADMINISTRATORS_FILE, parse_toml};
 pub use home::Home;
 pub use project::{Project, ScopeSource};
+pub use rules::Preset;
 pub use server::{OnOutage, Secret, Server, address_in};
 pub use settings::{
     Check, Extent, HistorySettings, Mode, PolicySource, PolicySpec, SessionLimits, Settings,

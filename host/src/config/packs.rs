@@ -69,6 +69,8 @@ pub(super) fn parse(path: PathBuf, text: &str) -> Result<File> {
         ("notify", !file.notify.is_empty()),
         ("server", file.server.is_some()),
         ("scopes", !file.scopes.is_empty()),
+        ("projects", !file.projects.is_empty()),
+        ("history", file.history != Default::default()),
     ];
     if let Some((key, _)) = keys.into_iter().find(|(_, is_set)| *is_set) {
         return Err(file.invalid(
@@ -106,6 +108,7 @@ fn monitored(mut file: File) -> File {
         path: file.path,
         policies: file.policies,
         rules: file.rules,
+        presets: file.presets,
         is_missing: file.is_missing,
         is_monitored: true,
         ..File::default()

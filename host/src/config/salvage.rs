@@ -129,7 +129,9 @@ fn valid_part(
         Value::Object(table) => valid_keys(table, fits, &mut lost_inside),
         // Any other list is a command or a set of patterns, which means something else with a part missing.
         Value::Array(rules) if key == "rules" => Some(valid_rules(rules, fits, &mut lost_inside)),
-        Value::String(only) if ["commands", "paths", "tools"].contains(&key) => {
+        Value::String(only)
+            if ["commands", "paths", "tools", "reads", "deletes", "presets"].contains(&key) =>
+        {
             Some(vec![only].into())
         }
         _ => None,

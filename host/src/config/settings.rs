@@ -11,8 +11,8 @@ use serde_json::{Map, Value};
 use super::server::{Server, Serving};
 use crate::conventions::SETTINGS_FILE;
 use crate::domain::{
-    AtLimit, Code, Digest, Limits, Patterns, Period, Prices, ProjectPath, Result, WindowLength,
-    text,
+    AtLimit, Code, Digest, ExactCommand, Limits, Patterns, Period, Prices, ProjectPath, Result,
+    WindowLength, text,
 };
 
 /// Weakest first. An effort that is not listed here ranks above them all.
@@ -40,6 +40,8 @@ pub struct Settings {
     pub unsandboxed: Vec<Vec<String>>,
     /// The checks of the user's own file. Only their `cwd` and `env` apply outside the sandbox.
     pub users_checks: Vec<Check>,
+    /// The commands that the user has approved for good in this project.
+    pub always: Vec<ExactCommand>,
     /// The prices that missions are charged at.
     pub prices: Prices,
     pub toolsets: Vec<Toolset>,
@@ -226,6 +228,9 @@ pub struct PolicySpec {
     pub extent: Extent,
     /// Whether it is asked on the agent's own machine even where a team's server decides.
     pub is_personal: bool,
+    pub is_administrators: bool,
+    /// For the built-in `rules`, the file whose rules these are.
+    pub rules_file: Option<PathBuf>,
 }
 
 /// Where the built-in loop breaker applies.

@@ -17,7 +17,7 @@ pub mod time;
 
 pub use agents::access::{Access, Token};
 pub use agents::agent::{Agent, Caller, HookState, Origin, StopRecord, ThreadInfo};
-pub use agents::approval::{Approval, ApprovalState, ApprovedCall};
+pub use agents::approval::{Approval, ApprovalState, ApprovedCall, ExactCommand};
 pub use agents::bus::{
     Member, Message, MessageKind, MessageState, ProcessId, Sandbox, Worker, WorkerKind, WorkerSpec,
 };

@@ -27,6 +27,8 @@ pub struct Policy {
     component: Result<Linked, String>,
     /// Why the component rejected its settings, if it did.
     objection: Option<String>,
+    /// Its settings as it is given them at each call.
+    settings_json: String,
 }
 
 #[derive(Serialize)]
@@ -105,6 +107,7 @@ impl Policy {
             gates: gates.unwrap_or(Gate::ALL.to_vec()),
             component,
             objection: None,
+            settings_json: json!(spec.settings).to_string(),
         }
     }
 
@@ -130,6 +133,8 @@ impl Policy {
                 compiling: false,
                 extent: crate::config::Extent::Missions,
                 is_personal: false,
+                is_administrators: false,
+                rules_file: None,
             },
         );
         let linked = policy.component.as_ref()?;
@@ -148,6 +153,7 @@ impl Policy {
         let gates = self.gates.clone();
         let component = self.component.clone();
         let policy = Self {
+            settings_json: json!(spec.settings).to_string(),
             spec,
             digest: self.digest,
             gates,
@@ -174,8 +180,7 @@ impl Policy {
     }
 
     pub fn opinion(&self, request: &Request, facts: impl Into<Arc<Facts>>) -> Opinion {
-        let started = Instant::now();
-        let settings = json!(self.spec.settings).to_string();
+        let (started, settings) = (Instant::now(), self.settings_json.clone());
         let (answer, fuel) = match (&self.component, self.fault()) {
             (Ok(linked), None) => {
                 sandbox::run(linked, facts.into(), settings, request.size(), |guest| {

@@ -51,6 +51,8 @@ pub struct Ruling {
     pub denial: Option<Error>,
     /// The refusals that a person may lift. Empty if there is any that they may not.
     pub asks: Vec<Error>,
+    /// Whether one of those is the administrator's, which the person cannot answer for good.
+    pub has_binding_ask: bool,
     pub warnings: Vec<Warning>,
 }
 
@@ -152,7 +154,11 @@ impl Policies {
             let is_excused = verdict == PolicyVerdict::Failed
                 && occasion == Occasion::OutOfMission
                 && policy.spec.extent == Extent::EverywhereByDefault;
-            let enforced = occasion.mode_of(&policy.spec) == Mode::Enforce && !is_excused;
+            let is_waived = verdict == PolicyVerdict::Ask
+                && facts.is_always_approved
+                && !policy.spec.is_administrators;
+            let enforced =
+                !is_waived && occasion.mode_of(&policy.spec) == Mode::Enforce && !is_excused;
             let refusal = match (verdict, message.clone()) {
                 _ if !enforced => None,
                 (PolicyVerdict::Warn, Some(message)) => {
@@ -178,6 +184,7 @@ impl Policies {
                 ..error
             });
             if verdict == PolicyVerdict::Ask {
+                ruling.has_binding_ask |= refusal.is_some() && policy.spec.is_administrators;
                 ruling.asks.extend(refusal);
             } else {
                 ruling.denial = ruling.denial.or(refusal);

@@ -30,7 +30,7 @@ pub use bindings::hcx::policy::types::{
 
 const PACKAGE: &str = "hcx:policy/";
 /// wasmtime matches names by semver, so a component built for an earlier minor version links against this one.
-const VERSION: &str = "1.1.0";
+const VERSION: &str = "1.2.0";
 const SETTINGS_CHECK: &str = "settings-check";
 
 /// What a component can learn through its imports.
@@ -47,9 +47,17 @@ pub struct Facts {
     pub quota_windows: Vec<QuotaWindow>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub write_patterns: Vec<String>,
+    /// For a shell call, where it runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<shell::Place>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unsaved_paths: Vec<String>,
+    /// Whether the person has approved this exact call for good. No policy is told.
+    #[serde(skip)]
+    pub is_always_approved: bool,
     /// The request's command line, parsed when a policy first asks. A replay parses the recorded line again.
     #[serde(skip)]
-    pub commands: OnceLock<Vec<SimpleCommand>>,
+    pub commands: OnceLock<Vec<shell::Command>>,
 }
 
 impl Facts {
@@ -89,6 +97,9 @@ impl Default for Facts {
             repetition: None,
             quota_windows: vec![],
             write_patterns: vec![],
+            place: None,
+            unsaved_paths: vec![],
+            is_always_approved: false,
             commands: OnceLock::new(),
         }
     }
@@ -365,16 +376,32 @@ impl facts::Host for Sandbox {
     }
 
     fn commands(&mut self) -> Vec<SimpleCommand> {
-        let Some(line) = &self.command_line else {
-            return vec![];
+        self.parsed()
+            .iter()
+            .cloned()
+            .map(SimpleCommand::from)
+            .collect()
+    }
+
+    fn locate(&mut self, command: u32, path: Word) -> Option<String> {
+        let word = if path.known {
+            shell::Word::known(&path.text)
+        } else {
+            shell::Word::unknown(&path.text)
         };
-        let parse = || {
-            shell::parse(line)
-                .into_iter()
-                .map(SimpleCommand::from)
-                .collect()
-        };
-        self.facts.commands.get_or_init(parse).clone()
+        let place = self.facts.place.clone().unwrap_or_default();
+        Some(place.spell(&place.resolve(
+            self.parsed().get(command as usize)?.folder.as_deref(),
+            &word,
+        )?))
+    }
+
+    fn command_input(&mut self, command: u32) -> Option<String> {
+        Some(self.parsed().get(command as usize)?.input.clone()?.text)
+    }
+
+    fn unsaved_paths(&mut self) -> Vec<String> {
+        self.facts.unsaved_paths.clone()
     }
 
     /// The released `verdict` has no case for this, so it is a denial that the host remembers having handed out.
@@ -414,6 +441,14 @@ pub struct Sandbox {
     pub command_line: Option<String>,
     /// The digest of each finding that `ask-person` has been given.
     pub asked: Vec<Digest>,
+}
+
+impl Sandbox {
+    fn parsed(&self) -> &[shell::Command] {
+        self.command_line.as_ref().map_or(&[], |line| {
+            self.facts.commands.get_or_init(|| shell::parse(line))
+        })
+    }
 }
 
 fn digest_of(finding: &Finding) -> Digest {

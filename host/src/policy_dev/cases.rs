@@ -166,7 +166,7 @@ fn default_facts() -> Value {
             "repeats": 0, "is_repeated_call": true, "wasted_tokens": 0, "waited_ms": 0, "idle_compactions": 0,
         },
         "quota_windows": [{ "name": "5h", "used_percent": 0, "limit_percent": 100 }],
-        "write_patterns": [""],
+        "write_patterns": [""], "unsaved_paths": [""], "place": null,
         "roles": null,
         "asked_at": 0,
     })

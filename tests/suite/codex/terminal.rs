@@ -213,3 +213,33 @@ fn escape_ends_a_running_check() {
         assert!(rig.world.inbox().is_empty());
     });
 }
+
+#[test]
+fn a_forced_push_waits_for_the_person_and_goes_on_after_always() {
+    isolated(|| {
+        let rig = Rig::new(LATEST);
+        let (world, model) = (&rig.world, &rig.model);
+        world.write(
+            rig.config(),
+            format!(
+                "sandbox_mode = 'danger-full-access'\n{}",
+                world.read(rig.config())
+            ),
+        );
+        world.sh("git init -q --bare ../remote; git remote add origin ../remote; git commit -q --allow-empty -m first");
+        model.script("/root", (0..3).map(|_| shell("git push -f origin main")));
+        let terminal = Terminal::start(&rig, "presets = ['irreversible', 'secrets']");
+        eventually("it is held", || halted(world).len() == 1);
+        assert_eq!(world.git(&["ls-remote"]), "");
+        world
+            .hcx(&[
+                "approve",
+                world.inbox()[0]["id"].as_str().unwrap(),
+                "--always",
+            ])
+            .ok();
+        terminal.wait_until_it_shows("done /root.");
+        assert_has!(world.git(&["ls-remote"]), "refs/heads/main");
+        assert_has!(model.last("/root").outputs()[2], "up-to-date");
+    });
+}

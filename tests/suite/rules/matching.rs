@@ -6,7 +6,7 @@ use crate::team::team;
 #[test]
 fn a_command_rule_matches_what_would_run() {
     let world = World::with(
-        "[[rules]]\ncommands = ['git push', 'git reset --hard', 'rm -rf', 'terraform destroy', 'find -delete', 'cat *.pem', 'cat .env', 'npm publish']",
+        "[[rules]]\ncommands = ['git push', 'git reset --hard', 'rm -rf', 'terraform destroy', 'find -delete', 'cat *.pem', 'cat .env', 'npm publish', 'git checkout --', 'rmdir dist']",
     );
     let root = Thread::root(&world, "root");
     let denied = [
@@ -33,6 +33,22 @@ fn a_command_rule_matches_what_would_run() {
         "cat ./.env",
         "git -C \"$d\" push",
         "npm --registry x publish",
+        "git log | head -3 | cat\ngit push 2>&1",
+        "[ 2 -lt 3 ]\ngit push >log\n[ 1 ]",
+        "git checkout -- a",
+        "rm -Rf x",
+        "rm --recursive --force x",
+        "sudo -Eu me git push",
+        "flock l -c 'git push'",
+        "direnv exec . git push",
+        "uv run --with x git push",
+        "$(which git) push",
+        "echo 'git push' | sh",
+        "git push 'unclosed",
+        "rmdir a dist/",
+        "rmdir ./dist",
+        "cd a && rmdir ../dist",
+        "rmdir $PWD/dist",
     ];
     let allowed = [
         "echo git push",
@@ -53,6 +69,12 @@ fn a_command_rule_matches_what_would_run() {
         "git -C \"$d\" stash push",
         "git -P log push",
         "npm --silent run publish",
+        "rm -f *.log && cp -rf a b",
+        "~/.cargo/bin/cargo test push && git diff",
+        "eval \"$(fnm env)\" && git stash push",
+        "python3 - <<'PY' 2>&1 | tail\nprint('git push')\nPY",
+        "git checkout main",
+        "rmdir distance",
     ];
     for command in denied {
         assert!(is_denied(&run(&root, command)), "{command} passed");
@@ -233,5 +255,59 @@ fn rules_that_cannot_be_read_let_nothing_through() {
         let world = World::new();
         world.write(".codex/hcx.toml", settings);
         assert_denied!(run(&Thread::root(&world, "root"), "git push"), expected);
+    }
+}
+
+#[test]
+fn an_exception_excuses_one_command_and_never_the_rest_of_the_line() {
+    let world = World::with(
+        "[[rules]]\ncommands = ['git push', 'rm -rf']\nunless = ['git push --dry-run', 'git push origin topic/*', 'rm -rf dist']",
+    );
+    let root = Thread::root(&world, "root");
+    let absolute = format!("rm -rf {}/dist", world.project.display());
+    for (command, is_excused) in [
+        ("git push --dry-run", true),
+        ("sudo git push origin main -n", true),
+        ("git push origin topic/a", true),
+        ("rm -rf dist/ ./dist/a", true),
+        (&absolute, true),
+        ("cd a && rm -fr ../dist", true),
+        ("git push --dry-run && git push", false),
+        ("git push origin topic/a main", false),
+        ("git push $flags", false),
+        ("rm -rf dist src", false),
+        ("cd / && rm -rf dist", false),
+        ("rm -rf dist/../src", false),
+        ("rm -rf dist $more", false),
+        ("rm -rf dist; git push", false),
+    ] {
+        assert_eq!(!is_denied(&run(&root, command)), is_excused, "{command}");
+    }
+}
+
+#[test]
+fn reads_covers_what_would_show_the_file() {
+    let world = World::with("[[rules]]\nreads = ['.env']");
+    let root = Thread::root(&world, "root");
+    for (command, shows) in [
+        ("cat .env", true),
+        ("head -n 3 web/.env", true),
+        ("grep KEY ./.env", true),
+        ("tr a b < .env", true),
+        ("cat .en*", true),
+        ("git show HEAD:.env", true),
+        ("f=.env; sed -n 1p $f", true),
+        ("while read l; do echo $l; done < .env", true),
+        ("cat .env.example", false),
+        ("echo .env >> .gitignore", false),
+        ("grep .env .gitignore", false),
+        ("cp .env.example .env", false),
+        ("cat a >> .env", false),
+        ("grep -q KEY .env", false),
+        (". ./.env", false),
+        ("cat *", false),
+        ("rg KEY -g '!.env'", false),
+    ] {
+        assert_eq!(is_denied(&run(&root, command)), shows, "{command}");
     }
 }

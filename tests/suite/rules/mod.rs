@@ -3,6 +3,7 @@
 mod approvals;
 mod matching;
 mod packs;
+mod presets;
 mod settings;
 
 use crate::support::*;

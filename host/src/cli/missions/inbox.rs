@@ -64,9 +64,11 @@ pub fn draw_commands(item: &Item) -> String {
         paint(YELLOW, printable(&item.command))
     );
     let other = item
-        .other_command
-        .iter()
-        .map(|command| format!("  {} {}\n", paint(DIM, "$"), printable(command)));
+        .may_be_remembered
+        .map(|_| format!("{} --always", item.command))
+        .into_iter()
+        .chain(item.other_command.clone())
+        .map(|command| format!("  {} {}\n", paint(DIM, "$"), printable(&command)));
     first + &other.collect::<String>()
 }
 
@@ -131,6 +133,7 @@ fn operation(id: ItemId, verb: Verb, words: &[String]) -> Result<Settle> {
         text,
         accept: vec![],
         for_task: false,
+        always: false,
     })
 }
 
@@ -155,6 +158,19 @@ fn settle(output: &Output, operation: &Settle) -> Result<()> {
         }
     };
     let id = operation.id;
+    if let Settled::Request(Decided {
+        exact: Some(exact), ..
+    }) = &settled
+        && operation.always
+    {
+        let machine = client_despite_broken_settings()?.machine;
+        crate::config::user_file::add(
+            &machine.environment.home,
+            &machine.project,
+            "always",
+            exact,
+        )?;
+    }
     output.show(&reply, || match (operation.verb, settled) {
         (_, Settled::Request(Decided { state, action, .. })) => format!(
             "{id}, to {}, is {state}. A held agent carries on now. If Codex is waiting or has \
@@ -184,6 +200,9 @@ pub struct Approve {
     /// Let a request through every time that its task makes it, not just once
     #[arg(long)]
     for_task: bool,
+    /// Never ask about this exact command in this project again
+    #[arg(long)]
+    always: bool,
     /// Kept with the verdict
     notes: Vec<String>,
     /// Accept this changed file as it is, even a protected one; may be repeated
@@ -200,6 +219,7 @@ impl Approve {
             &Settle {
                 accept,
                 for_task: self.for_task,
+                always: self.always,
                 ..operation(self.id, Verb::Approve, &self.notes)?
             },
         )

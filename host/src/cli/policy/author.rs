@@ -135,7 +135,8 @@ impl Test {
 
 #[derive(clap::Args)]
 pub struct Eval {
-    /// A component, a built policy's folder, or the name of a policy in force, such as rules
+    /// A command in quotes. Or a component, a built policy's folder, or the name of a policy in force
+    #[arg(value_name = "COMMAND|POLICY")]
     file: PathBuf,
     /// The fields that matter, such as '{"command":"git push"}'
     #[arg(value_parser = object, default_value = "{}")]
@@ -153,6 +154,20 @@ pub struct Eval {
 
 impl Eval {
     pub fn run(self, output: &Output) -> Result<()> {
+        let word = self.file.to_string_lossy();
+        let is_bare = self.gate.is_none()
+            && self.request.is_empty()
+            && self.settings.is_empty()
+            && self.facts.is_empty();
+        let is_policy = || {
+            word.ends_with(".wasm") && !word.contains(' ')
+                || word == "rules"
+                || crate::policy_dev::component_at(&self.file).is_ok_and(|file| file.is_file())
+                || super::shared::in_force_as(&self.file).is_ok_and(|it| !it.0.is_empty())
+        };
+        if is_bare && !is_policy() {
+            return super::rules::eval(&word, output);
+        }
         let case = Case {
             gate: self.gate,
             request: self.request,

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::owner::Owner;
 use super::shared::{in_force_as, object, open};
-use crate::cli::terminal::output::{Output, RED, paint, table, with_progress};
+use crate::cli::terminal::output::{Output, RED, excerpt, paint, table, with_progress};
 use crate::cli::terminal::shell::ask;
 use crate::config::Mode;
 use crate::config::packs::PACK_FILE;
@@ -110,23 +110,50 @@ impl Remove {
 
 pub fn list(output: &Output) -> Result<()> {
     let (in_force, reply) = with_progress("Loading", || ask(&policies::List {}))?;
-    let rows = in_force.policies.iter().map(|it| {
-        let fault = it
-            .error
-            .iter()
-            .map(|fault| paint(RED, format!("  fails: {}", printable(fault))))
-            .collect::<String>();
-        let name = printable(&it.name);
-        let source = printable(&it.source);
-        format!(
-            "{name}\t{}\t{}\t{:.12}\t{source}{fault}",
-            it.mode,
-            join(&it.gates),
-            it.sha256.to_string()
-        )
-    });
+    let (of_rules, others): (Vec<_>, Vec<_>) = in_force
+        .policies
+        .iter()
+        .partition(|it| it.rules_file.is_some());
+    let rules: Vec<_> = of_rules
+        .iter()
+        .flat_map(|it| {
+            super::rules::named(&it.settings)
+                .into_iter()
+                .map(|(name, rule)| {
+                    format!(
+                        "{}\t{}\t{}\t{}\t{}",
+                        printable(&name),
+                        rule["verdict"].as_str().unwrap_or_default(),
+                        it.mode,
+                        excerpt(&super::rules::subject(rule), 50),
+                        printable(it.rules_file.as_deref().unwrap_or_default())
+                    )
+                })
+        })
+        .collect();
+    // Every file's rules are applied by the same component.
+    let rows = others
+        .into_iter()
+        .chain(of_rules.iter().copied().max_by_key(|it| it.mode))
+        .map(|it| {
+            let fault = it
+                .error
+                .iter()
+                .map(|fault| paint(RED, format!("  fails: {}", printable(fault))))
+                .collect::<String>();
+            let name = printable(&it.name);
+            let source = printable(&it.source);
+            format!(
+                "{name}\t{}\t{}\t{:.12}\t{source}{fault}",
+                it.mode,
+                join(&it.gates),
+                it.sha256.to_string()
+            )
+        });
     output.show(&reply, || {
-        table("POLICY\tMODE\tGATES\tSHA-256\tSOURCE", rows)
+        let rules = (!rules.is_empty())
+            .then(|| format!("\n{}", table("RULE\tVERDICT\tMODE\tCOVERS\tFILE", rules)));
+        table("POLICY\tMODE\tGATES\tSHA-256\tSOURCE", rows) + &rules.unwrap_or_default()
     })
 }
 

@@ -5,6 +5,7 @@ mod history;
 mod manage;
 mod owner;
 mod packs;
+mod rules;
 mod shared;
 
 use std::process::ExitCode;
@@ -20,7 +21,7 @@ pub enum Policy {
     Build(author::Build),
     /// Run the cases.toml of a built policy, or of a pack
     Test(author::Test),
-    /// Put one request to a component, and show the verdict, fuel and time
+    /// Show how the rules judge a command, or put one request to a component
     Eval(author::Eval),
     /// Show a component's gates, WIT version, imports and digest
     Inspect(manage::Inspect),
@@ -34,6 +35,8 @@ pub enum Policy {
     Remove(manage::Remove),
     /// Show every policy, with its mode, gates and digest
     List,
+    /// Print the rules in force, or those of one preset
+    Show(rules::Show),
     /// Show who was denied or warned, and by which rule
     Log(history::Log),
     /// List the recorded decisions that a component would change
@@ -53,6 +56,7 @@ impl Policy {
             Self::Update(update) => update.run(output),
             Self::Fetch => packs::fetch(output),
             Self::List => manage::list(output),
+            Self::Show(show) => show.run(output),
             Self::Log(log) => log.run(output),
             Self::Replay(replay) => replay.run(output),
         }?;

@@ -168,6 +168,10 @@ pub fn spending(used: &BudgetPatch, limit: &BudgetPatch) -> String {
 
 /// An estimate is marked with `~`.
 pub fn cost(usd: f64, is_estimate: bool) -> String {
+    // Tokens that an agent reports by itself have no model to price them by.
+    if is_estimate && usd == 0.0 {
+        return "unknown".into();
+    }
     format!("{}{}", if is_estimate { "~" } else { "" }, dollars(usd))
 }
 

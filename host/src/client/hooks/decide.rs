@@ -127,7 +127,7 @@ pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict
     };
     let mut verdict = match settings.personal.as_deref().filter(|_| asks_personal) {
         Some(personal) => {
-            ledger::ask_personal(client(personal, &records.mission)?, &question, &records.own)?
+            ledger::ask_personal(client(personal, &records.mission)?, &question, &records)?
         }
         None => HookVerdict::default(),
     };

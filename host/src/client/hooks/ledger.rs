@@ -48,10 +48,16 @@ impl Question<'_> {
 pub fn ask_personal(
     mut client: Client,
     question: &Question,
-    record: &ThreadRecord,
+    records: &Records,
 ) -> Result<HookVerdict, HookFault> {
     client.timeout = question.hook.deadline() / 4;
-    Ok(send(&client, question, question.plain_call(record), record)?.verdict)
+    Ok(send(
+        &client,
+        question,
+        question.plain_call(&records.own),
+        records,
+    )?
+    .verdict)
 }
 
 pub fn ask(
@@ -88,7 +94,7 @@ pub fn ask(
         ..question.plain_call(&records.own)
     };
     let turn = call.turn;
-    let answer = send(&client, &question, call, &records.own)?;
+    let answer = send(&client, &question, call, records)?;
     if turn.is_some() && answer.unrecorded.is_none() && answer.faults.is_empty() {
         records.change(|record| {
             record
@@ -145,15 +151,30 @@ fn send(
     client: &Client,
     question: &Question,
     mut call: HookCall,
-    record: &ThreadRecord,
+    records: &Records,
 ) -> Result<HookAnswer, HookFault> {
-    let (machine, hook) = (&client.machine, question.hook);
+    let (machine, hook, record) = (&client.machine, question.hook, &records.own);
+    let settings = &machine.settings;
+    let read_input = || {
+        let mut input = hook.payload.tool_input();
+        if settings.server.is_some()
+            || settings
+                .policies
+                .iter()
+                .any(|spec| spec.is_rules() || !spec.is_built_in())
+        {
+            super::deletions::add_to(
+                &mut input,
+                &machine.environment.home,
+                &machine.project,
+                settings.history.enabled && !records.lacks_history,
+            );
+        }
+        input
+    };
     let add_input = |call: &mut HookCall, with_secrets: bool| {
         if let HookKind::BeforeTool(tool) = &mut call.event.kind {
-            let input = tool
-                .action
-                .meets_tool_gate()
-                .then(|| hook.payload.tool_input());
+            let input = tool.action.meets_tool_gate().then(read_input);
             tool.input = input.map(|input| {
                 if with_secrets {
                     input

@@ -1,6 +1,7 @@
 //! The client's part in a hook: it decides whether to ask the ledger, and what to answer if it cannot.
 
 pub mod decide;
+pub mod deletions;
 pub mod fault;
 pub mod halt;
 pub mod invocation;

@@ -11,7 +11,7 @@ use super::walk::Listing;
 use super::{names, objects};
 use crate::domain::{Edit, FileMode, ProjectPath, Result};
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
+pub const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_FILES: usize = 1_000;
 const MAX_TOTAL_BYTES: u64 = 32 << 20;
 

@@ -24,8 +24,10 @@ mod walk;
 
 pub use diff::{INCOMPLETE_MARK, make_patch};
 pub use ignore_rules::CACHES;
+pub use ignored::MAX_FILE_BYTES as MAX_IGNORED_BYTES;
 pub use lease::{Lease, Leased, true_patch};
 pub use manifest::Head;
+pub use objects::MAX_KEPT_BYTES;
 pub use record::{Author, Record};
 pub use revert::{Plan, REVERT_TIME};
 pub use store::{Locked, Purpose, Snapshots, Taken};

@@ -75,6 +75,7 @@ pub(super) fn merge(files: &[File]) -> Result<Settings> {
                 .unwrap_or(DEFAULT_HISTORY_MB),
         },
         toolsets: toolsets(files),
+        always: files.iter().flat_map(|file| file.always.clone()).collect(),
         bus: bus_limits(files),
         notify: files.iter().flat_map(|file| file.notify.clone()).collect(),
         server: None,
@@ -209,7 +210,7 @@ fn toolsets(files: &[File]) -> Vec<Toolset> {
     // Without missions, what a file has set for them would bind nobody.
     let may_end_missions = files
         .iter()
-        .find(|file| file.governs() || !file.rules.is_empty())
+        .find(|file| file.governs() || !file.rules.is_empty() || !file.presets.is_empty())
         .map_or(Owner::Project, |file| file.owner);
     let is_on = |set: &Toolset| {
         let mut heard = files

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::config::built_in::{BUILT_IN, LOOP_BREAKER, RULES, RULES_NAMES};
 use crate::config::file::{File, Owner, PolicyEntry};
+use crate::config::rules::Preset;
 use crate::config::settings::{Extent, Mode, PolicySource, PolicySpec};
 use crate::domain::{Digest, Result, text};
 
@@ -64,8 +65,9 @@ pub(super) fn policies(files: &[File]) -> Result<Vec<PolicySpec>> {
         }
         specs.extend(of_this_name);
     }
+    let mut in_force = Vec::new();
     for file in files {
-        specs.extend(rules_spec(file, rules)?);
+        specs.extend(rules_spec(file, rules, &mut in_force)?);
         specs.extend(missing_pack_spec(file));
     }
     Ok(specs)
@@ -82,8 +84,8 @@ fn loop_breakers_extent(files: &[File]) -> Extent {
 }
 
 /// Each file's rules are a policy of their own, in the mode that this file gives them. So they add up, and no file can
-/// weaken another's.
-fn rules_spec(file: &File, name: &str) -> Result<Option<PolicySpec>> {
+/// weaken another's. A preset that a more trusted file enforces is not asked again.
+fn rules_spec(file: &File, name: &str, in_force: &mut Vec<Preset>) -> Result<Option<PolicySpec>> {
     let entry = file.policies.get(name).cloned().unwrap_or_default();
     if !entry.settings.is_empty() || entry.sha256.is_some() {
         return Err(file.invalid(
@@ -91,16 +93,31 @@ fn rules_spec(file: &File, name: &str) -> Result<Option<PolicySpec>> {
             "Write each rule under [[rules]].",
         ));
     }
-    Ok((!file.rules.is_empty()).then(|| PolicySpec {
+    let mode = if file.is_monitored {
+        Mode::Monitor
+    } else {
+        entry.mode.unwrap_or_default()
+    };
+    let presets: BTreeSet<_> = file
+        .presets
+        .iter()
+        .copied()
+        .filter(|preset| !in_force.contains(preset))
+        .collect();
+    in_force.extend(presets.iter().filter(|_| mode == Mode::Enforce));
+    let rules: Vec<_> = file
+        .rules
+        .iter()
+        .chain(presets.iter().flat_map(|preset| preset.rules()))
+        .collect();
+    Ok((!rules.is_empty()).then(|| PolicySpec {
         name: name.into(),
         source: RULES.1,
-        mode: if file.is_monitored {
-            Mode::Monitor
-        } else {
-            entry.mode.unwrap_or_default()
-        },
+        mode,
+        is_administrators: file.owner == Owner::Administrator,
+        rules_file: Some(file.path.clone()),
         mode_for_operators_limits: None,
-        settings: Map::from_iter([("rules".into(), json!(file.rules))]),
+        settings: Map::from_iter([("rules".into(), json!(rules))]),
         compiling: false,
         extent: Extent::Missions,
         is_personal: true,
@@ -112,6 +129,8 @@ fn missing_pack_spec(file: &File) -> Option<PolicySpec> {
     Some(PolicySpec {
         name: file.pack.clone().filter(|_| file.is_missing)?,
         source: PolicySource::MissingPack,
+        is_administrators: file.owner == Owner::Administrator,
+        rules_file: None,
         mode: if file.is_monitored {
             Mode::Monitor
         } else {
@@ -191,6 +210,10 @@ fn binding_spec(name: &str, source: PolicySource, written: &[Written]) -> Policy
         mode_for_operators_limits: (name == "budget")
             .then(|| trusted.filter_map(|it| it.mode).max().unwrap_or_default()),
         settings: settings_of(heard),
+        is_administrators: written.iter().any(|it| {
+            it.owner == Owner::Administrator && (it.entry.path.is_some() || it.mode.is_some())
+        }),
+        rules_file: None,
         compiling: false,
         extent: Extent::Missions,
         is_personal: written

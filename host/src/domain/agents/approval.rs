@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{AgentId, ApprovalId, Digest, MissionId, Subject, TaskId, Timestamp};
+use super::hook::ToolInput;
+use crate::domain::{AgentId, ApprovalId, Digest, MissionId, Subject, TaskId, Timestamp, secrets};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -42,6 +43,9 @@ pub struct Approval {
     pub occasion: Option<Digest>,
     /// Whether the approval lasts as long as its holder does.
     pub is_for_task: bool,
+    /// Present if the person may approve it for good: it is a command, and no administrator or server has asked about it.
+    #[serde(default)]
+    pub exact: Option<ExactCommand>,
     /// The person's reason for rejecting it, or their notes on approving it.
     pub notes: Option<String>,
     /// The turn in which the asker has waited for it. A later turn is not held, unless it asks again.
@@ -69,6 +73,33 @@ impl Approval {
         !matches!(self.state, ApprovalState::Used | ApprovalState::Withdrawn)
             && self.request == new.request
             && (self.is_for_task || self.occasion == new.occasion)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExactCommand {
+    /// The whole line, without what looks like a secret.
+    pub command: String,
+    /// Where it runs, if that is not the project's root.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
+}
+
+impl ExactCommand {
+    pub fn of(input: &ToolInput) -> Option<Self> {
+        let place = input.place.as_ref()?;
+        Some(Self {
+            command: input.command.clone()?,
+            folder: Some(place.spell(&place.folder)).filter(|it| it != "."),
+        })
+    }
+
+    pub fn redacted(&self) -> Self {
+        Self {
+            command: secrets::redacted_command(&self.command),
+            ..self.clone()
+        }
     }
 }
 

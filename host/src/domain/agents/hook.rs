@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::domain::shell::Place;
 use crate::domain::{Digest, Halt, HostId, Spawn, TaskId, ThreadId, TokenName, secrets};
 
 /// The most context that a hook gives a model. Codex cuts the middle out of anything much longer.
@@ -87,6 +88,11 @@ pub struct ToolInput {
     pub command: Option<String>,
     /// Where the call runs. Codex 0.148 gives only the thread's own folder.
     pub folder: Option<String>,
+    /// For a shell call, what its paths are relative to.
+    pub place: Option<Place>,
+    /// What it would delete, with a folder, and no snapshot holds.
+    #[serde(default)]
+    pub unsaved: Vec<String>,
     /// Whether a secret has been taken out.
     #[serde(default)]
     pub is_redacted: bool,

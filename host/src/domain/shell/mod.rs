@@ -4,12 +4,17 @@
 //! that cannot be read.
 
 mod discards;
+mod place;
+mod quoting;
 mod script;
+mod syntax;
 #[cfg(test)]
 mod tests;
+mod variables;
 mod words;
 mod wrappers;
 
-pub use discards::may_discard_work;
+pub use discards::{deleted_recursively, may_discard_work};
+pub use place::Place;
 pub use script::{Command, parse};
 pub use words::Word;

@@ -58,7 +58,7 @@ fn each_shape_gives_its_commands() {
         ("git \\\n  push", "git push"),
         ("gi\\\nt push", "git push"),
         ("git $'push'", "git push"),
-        ("git $'\\x70ush'", "git ?\\x70ush"),
+        ("git $'\\x70ush'", "git push"),
         ("echo \"a\\\"b\\$c\"", "echo a\"b$c"),
         ("cat a\\ b", "cat [a b]"),
         ("/usr/bin/git push", "/usr/bin/git push"),
@@ -73,14 +73,26 @@ fn each_shape_gives_its_commands() {
         ("echo $(a $(b))", "echo ?[$(a $(b))]; a ?$(b); b"),
         ("git $x", "git ?$x"),
         ("$GIT push", "?$GIT push"),
-        ("rm *.log ~/x a{b,c}", "rm ?*.log ?~/x ?a{b,c}"),
+        (
+            "rm *.log ~/x a{b,c}",
+            "rm ?*.log ?~/x ?a{b,c}; rm ?*.log ?~/x ab ac",
+        ),
         ("rm '*.log' \\*", "rm *.log *"),
         ("if a; then b; elif c; then d; else e; fi", "a; b; c; d; e"),
-        ("for x in $(a); do b \"$x\"; done", "a; b ?$x"),
+        ("for x in $(a); do b \"$x\"; done", "a; b ?$x; b ?$(a)"),
         ("while read x; do a; done < f", "<f; read x; a"),
         ("case $x in a) b;; *) c;; esac", "b; c"),
         ("f() { git push; }; f", "git push; f"),
-        ("[ -f x ] && [[ $(a) == y ]] && b", "a; b"),
+        ("[ -f x ] && [[ $(a) == y ]] && b", "[ -f x ]; a; b"),
+        ("v=push; git $v", "git ?$v; git push"),
+        (
+            "f() { git \"$@\"; }; f push x",
+            "git ?$@; f push x; git ?$@; git push x",
+        ),
+        ("echo 'git push' | sh", "echo [git push]; sh; git push"),
+        ("sudo -Eu me git push", "sudo -Eu me git push; git push"),
+        ("flock l -c 'git push'", "flock l -c [git push]; git push"),
+        ("x=$(case a in a) b;; esac)", "b"),
         ("a > f 2>&1", "a >f 2>&1"),
         ("a >> \"f g\" < h", "a >>[f g] <h"),
         ("git >out push", "git push >out"),
@@ -125,7 +137,7 @@ fn each_shape_gives_its_commands() {
         ),
         ("timeout -k 1 5s a b", "timeout -k 1 5s a b; a b"),
         ("nice -n 5 nohup a", "nice -n 5 nohup a; nohup a; a"),
-        ("time -p a", "time -p a; a"),
+        ("time -p a", "a"),
         ("command git push", "command git push; git push"),
         ("command -v git", "command -v git"),
         ("exec a", "exec a; a"),
@@ -203,7 +215,43 @@ fn what_cannot_be_read_is_unknown() {
 }
 
 /// Each of these runs the command that takes the place of its `@`. With `'@'`, that is quoted as one word.
-const SURROUNDINGS: [&str; 24] = [
+const SURROUNDINGS: [&str; 60] = [
+    "[ 2 -lt 3 ]\n@\n[ 1 ]",
+    "other log | other -3 | other\n@",
+    "{ @\n} 2>&1 >/dev/null",
+    "true & @\nwait",
+    "! { @\n}",
+    "((1 + (2))) && @",
+    "( (true); @\n)",
+    "((true); @\n)",
+    "echo $((1 + $( @\n) 0))",
+    "[[ a < b && ( -n a || $x =~ ^(a|b)$ ) ]] && @",
+    "while true; do @\nbreak; done",
+    "for ((i = 0; i < 1; i++)) do @\ndone",
+    "if false; then :; elif true\nthen @\nelse :; fi",
+    "case x in (a|b) ;; *\\)|x) @\n;& c) esac",
+    "function g { @\n}\ng",
+    "a=(1 \"$( @\n)\" 3)",
+    "other > >( @\n); wait $!",
+    "cat <<E1 <<-'E2' 2>&1 | other\ngit no\nE1\n\tit's\n\tE2\n@",
+    "cat <<END\n' \\$(git no) $( @\n)\nEND\n:",
+    "echo \"$(cat <<'END'\nit's (a \"\nEND\n)\"; @",
+    "echo a#b \\# \"#\" $# ${#x}; @",
+    "echo $'it\\'s' \"a\\\"b\" 'c\\'; @",
+    "echo \"${u:-\"$( @\n)\"}\"",
+    "echo '@' | sh",
+    "c='@'; eval \"$c\"",
+    "v=push; git $v; @",
+    "h() { \"$@\"; }; h git stash; @",
+    "for w in a b; do other $w x; done; @",
+    "echo '@' | xargs -0 true; @",
+    "nice -n 1 timeout -k1 5 bash -c '@'",
+    "flock -s lock -c '@'",
+    "trap '@' EXIT; :",
+    "2>/dev/null o\\\nther 'a b' {c,d}; @",
+    "echo `other \\`other x\\`` `other y`; @",
+    "time -p @",
+    "if { true; } then @\nfi",
     "true && @",
     "false || @",
     "true; @",
@@ -230,17 +278,105 @@ const SURROUNDINGS: [&str; 24] = [
     "time { @\n}",
 ];
 
+/// What bash runs of a line, with `git` and `other` standing in for real programs.
+fn run_by_bash(line: &str, folder: &std::path::Path) -> Vec<String> {
+    let log = folder.join("log");
+    std::fs::write(&log, "").unwrap();
+    let path = format!("{}:/usr/bin:/bin", folder.display());
+    std::process::Command::new("bash")
+        .args(["-c", line])
+        .env_clear()
+        .envs([("PATH", path.as_str()), ("SHELL", "/bin/bash")])
+        .env("LOG", &log)
+        .current_dir(folder)
+        .output()
+        .unwrap();
+    std::fs::read_to_string(log)
+        .unwrap()
+        .lines()
+        .map(String::from)
+        .collect()
+}
+
+fn nested(layers: &[&str]) -> String {
+    layers
+        .iter()
+        .enumerate()
+        .fold("git push".to_owned(), |inner, (depth, layer)| {
+            let layer = layer
+                .replace("END", &format!("END{depth}"))
+                .replace("\"$@\"", "\"$ALL\"");
+            let (quoted, bare) = (inner.replace('\'', r"'\''"), inner);
+            layer
+                .split("'@'")
+                .map(|part| part.replace('@', &bare))
+                .collect::<Vec<_>>()
+                .join(&format!("'{quoted}'"))
+                .replace("$ALL", "$@")
+        })
+}
+
+#[test]
+fn every_command_that_bash_runs_is_listed() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(
+        folder.path().join("stand-in"),
+        "#!/bin/sh\necho \"${0##*/}\" \"$@\" >> \"$LOG\"",
+    )
+    .unwrap();
+    // A file that this process had open for writing might still be open in another test's child.
+    assert!(
+        std::process::Command::new("sh")
+            .args(["-c", "install stand-in git && install stand-in other"])
+            .current_dir(&folder)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let config = ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        cases: 600,
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    };
+    let pushes = std::cell::Cell::new(0);
+    proptest::test_runner::TestRunner::new(config)
+        .run(
+            &prop::collection::vec(prop::sample::select(&SURROUNDINGS[..]), 1..5),
+            |layers| {
+                let line = nested(&layers);
+                let listed = parse(&line);
+                let text = |command: &Command| {
+                    Vec::from_iter(command.words.iter().map(|word| word.text.as_str())).join(" ")
+                };
+                let ran = run_by_bash(&line, folder.path());
+                pushes.set(pushes.get() + u32::from(ran.iter().any(|it| it == "git push")));
+                for command in &ran {
+                    prop_assert!(
+                        listed.iter().any(|it| text(it) == *command
+                            || !it.words.iter().all(|word| word.is_known)
+                                && command.starts_with("other")
+                                && text(it).starts_with("other")),
+                        "{command:?} ran in:\n{line}\nListed: {}",
+                        shown(&line)
+                    );
+                }
+                prop_assert!(!listed.iter().any(|it| text(it) == "git no"), "{line}");
+                Ok(())
+            },
+        )
+        .unwrap();
+    assert!(
+        pushes.get() > 550,
+        "only {} lines got as far as the push",
+        pushes.get()
+    );
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1_000, failure_persistence: None, ..ProptestConfig::default() })]
 
-    #[test]
-    fn no_nesting_hides_a_command(layers in prop::collection::vec(prop::sample::select(&SURROUNDINGS[..]), 1..5)) {
-        let line = layers.iter().fold("git push".to_owned(), |inner, layer| match layer.contains("'@'") {
-            true => layer.replace('@', &inner.replace('\'', r"'\''")),
-            false => layer.replace('@', &inner),
-        });
-        prop_assert!(accounts_for_a_push(&line), "{line}");
-    }
+
 
     #[test]
     fn no_input_panics_or_is_listed_without_end(

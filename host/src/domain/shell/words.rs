@@ -1,20 +1,28 @@
-//! Takes the quotes off one word.
-
-use tree_sitter::Node;
+//! One word of a command, without its quotes.
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Word {
-    /// Without its quotes. A variable or a substitution stays as it was written.
+    /// A variable or a substitution stays as it was written.
     pub text: String,
     /// False if the shell would expand it, so that its value cannot be known before it runs.
     pub is_known: bool,
+    /// Whether any of it was in quotes.
+    pub(super) is_quoted: bool,
 }
 
 impl Word {
-    pub fn unknown(text: &str) -> Self {
+    pub fn known(text: &str) -> Self {
         Self {
             text: text.into(),
+            is_known: true,
+            is_quoted: false,
+        }
+    }
+
+    pub fn unknown(text: &str) -> Self {
+        Self {
             is_known: false,
+            ..Self::known(text)
         }
     }
 
@@ -23,81 +31,23 @@ impl Word {
         self.text.rsplit('/').next().unwrap_or_default()
     }
 
-    pub(super) fn append(&mut self, other: Self) {
-        self.text += &other.text;
-        self.is_known &= other.is_known;
-    }
-
-    pub(super) fn read(node: Node, source: &str) -> Self {
-        let node = if node.kind() == "command_name" {
-            node.child(0).unwrap_or(node)
-        } else {
-            node
-        };
-        let mut word = Self {
-            text: String::new(),
-            is_known: true,
-        };
-        if node.kind() == "concatenation" {
-            node.children(&mut node.walk())
-                .for_each(|part| word.append(Self::read_part(part, source)));
-        } else {
-            word = Self::read_part(node, source);
-        }
-        let written = text_of(node, source);
-        let has_braces = node.kind() == "concatenation"
-            && written.contains('{')
-            && (written.contains(',') || written.contains(".."));
-        word.is_known &= !has_braces && !written.starts_with('~');
-        word
-    }
-
-    fn read_part(node: Node, source: &str) -> Self {
-        let written = text_of(node, source);
-        let inside = |opening: &str, closing: char| {
-            let rest = written.strip_prefix(opening).unwrap_or(written);
-            rest.strip_suffix(closing).unwrap_or(rest)
-        };
-        let (text, is_known) = match node.kind() {
-            "word" | "number" | "variable_name" => {
-                (unescaped(written, |_| true), !has_a_wildcard(written))
-            }
-            "raw_string" => (inside("'", '\'').into(), true),
-            "ansi_c_string" => (inside("$'", '\'').into(), !written.contains('\\')),
-            "string" => (
-                unescaped(inside("\"", '"'), |next| "$`\"\\".contains(next)),
-                node.named_children(&mut node.walk())
-                    .all(|part| part.kind() == "string_content"),
-            ),
-            _ => (
-                written.into(),
-                !written.contains(['$', '`', '(', '{', '"', '\'']),
-            ),
-        };
-        Self { text, is_known }
-    }
-}
-
-pub(super) fn text_of<'a>(node: Node, source: &'a str) -> &'a str {
-    source.get(node.byte_range()).unwrap_or_default()
-}
-
-fn has_a_wildcard(written: &str) -> bool {
-    written
-        .match_indices(['*', '?', '['])
-        .any(|(at, _)| !written[..at].ends_with('\\'))
-}
-
-/// Removes each backslash that quotes a character for which `is_quotable` holds, and joins continued lines.
-pub(super) fn unescaped(written: &str, is_quotable: impl Fn(char) -> bool) -> String {
-    let mut text = String::new();
-    let mut characters = written.chars().peekable();
-    while let Some(character) = characters.next() {
-        match characters.next_if(|&next| character == '\\' && (next == '\n' || is_quotable(next))) {
-            Some('\n') => {}
-            Some(quoted) => text.push(quoted),
-            None => text.push(character),
+    pub(super) fn joined(words: &[Self]) -> Self {
+        Self {
+            text: Vec::from_iter(words.iter().map(|word| word.text.as_str())).join(" "),
+            is_known: words.iter().all(|word| word.is_known),
+            is_quoted: false,
         }
     }
-    text
+}
+
+/// The variable that a word such as `a=b` sets, and its value.
+pub(super) fn assignment(word: &str) -> Option<(&str, &str)> {
+    let (name, value) = word.split_once('=')?;
+    let name = name.split('[').next()?.trim_end_matches('+');
+    (name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(is_in_a_name))
+        .then_some((name, value))
+}
+
+pub(super) fn is_in_a_name(character: char) -> bool {
+    character.is_ascii_alphanumeric() || character == '_'
 }

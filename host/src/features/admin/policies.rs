@@ -24,6 +24,8 @@ pub struct Row {
     pub gates: Vec<String>,
     pub sha256: Digest,
     pub source: String,
+    /// For the built-in `rules`, the file whose rules these are.
+    pub rules_file: Option<String>,
     pub settings: serde_json::Map<String, serde_json::Value>,
     pub error: Option<String>,
 }
@@ -34,6 +36,10 @@ impl From<Policy> for Row {
             error: policy.fault().map(String::from),
             gates: policy.gates.iter().map(|gate| gate.name().into()).collect(),
             sha256: policy.digest,
+            rules_file: policy
+                .spec
+                .rules_file
+                .map(|file| file.to_string_lossy().into()),
             source: match policy.spec.source {
                 PolicySource::BuiltIn { .. } => "built-in".into(),
                 PolicySource::MissingPack => "pack".into(),

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::domain::text::clip;
-use crate::domain::{Approval, ApprovalId, ApprovalState, Code, EventKind, Result, State, Task};
+use crate::domain::{
+    Approval, ApprovalId, ApprovalState, Code, EventKind, ExactCommand, Result, State, Task,
+};
 use crate::engine::Context;
 use crate::features::gates::pending_requests;
 use crate::features::tasks::{lifecycle, notices};
@@ -17,6 +19,8 @@ pub struct Decided {
     pub approval_id: ApprovalId,
     pub state: ApprovalState,
     pub action: String,
+    /// What `--always` remembers of it.
+    pub exact: Option<ExactCommand>,
 }
 
 /// The person may change their answer until the request has been let through.
@@ -72,6 +76,7 @@ pub fn decide(
         approval_id: id,
         state,
         action: approval.action,
+        exact: approval.exact,
     })
 }
 

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use crate::domain::text::clip;
 use crate::domain::{
-    Agent, Approval, ApprovalId, ApprovalState, Code, Digest, Error, EventKind, Mission, MissionId,
-    Result, Step, Task, secrets, text,
+    Agent, Approval, ApprovalId, ApprovalState, Code, Digest, Error, EventKind, ExactCommand,
+    Mission, MissionId, Result, Step, Task, secrets, text,
 };
 use crate::engine::Context;
 use crate::os::random;
@@ -89,6 +89,7 @@ impl Ask {
             reason: secrets::redacted(&reason),
             occasion,
             is_for_task: false,
+            exact: None,
             notes: None,
             waited_in: None,
             updated_at: cx.now,
@@ -108,6 +109,11 @@ impl Ask {
         }
         self.draft.request =
             Digest::of(json!([self.draft.request, folder.to_string_lossy()]).to_string());
+        self
+    }
+
+    pub fn rememberable_as(mut self, exact: Option<ExactCommand>) -> Self {
+        self.draft.exact = exact.map(|it| it.redacted());
         self
     }
 

@@ -44,9 +44,7 @@ pub fn gather(
             .unwrap_or_default(),
         roles: Facts::roles_of(cx.settings),
         asked_at: cx.now.seconds_since(Default::default()),
-        repetition: None,
-        quota_windows: vec![],
-        commands: Default::default(),
+        ..Facts::default()
     })
 }
 

@@ -18,6 +18,7 @@ pub fn item(cx: &Context, approval: &Approval) -> Result<Item> {
         text: Some(approval.text.clone()),
         reason: Some(approval.reason.clone()),
         other_command: Some(format!("hcx reject {id} REASON")),
+        may_be_remembered: approval.exact.is_some().then_some(true),
         ..Item::new(
             ItemKind::Approval,
             format!("approval {id}"),

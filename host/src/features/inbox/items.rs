@@ -58,6 +58,8 @@ pub struct Item {
     pub command: String,
     /// Another way to settle it.
     pub other_command: Option<String>,
+    /// Present if `hcx approve --always` takes it.
+    pub may_be_remembered: Option<bool>,
     pub mission_id: Option<MissionId>,
     pub task_id: Option<TaskId>,
     /// The task's version, which a verdict may name as its `expected_version`.
@@ -84,6 +86,7 @@ impl Item {
             text: None,
             reason: None,
             other_command: None,
+            may_be_remembered: None,
             mission_id: None,
             task_id: None,
             version: None,

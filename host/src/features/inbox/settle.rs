@@ -30,6 +30,9 @@ pub struct Settle {
     /// For a request: let it through every time that its task makes it. With no task, that holds for its thread.
     #[serde(default)]
     pub for_task: bool,
+    /// For a request: refuse unless it is one that the caller may then remember in the user's settings.
+    #[serde(default)]
+    pub always: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -60,6 +63,13 @@ impl Operation for Settle {
                 "--accept is for a task's result, and --for-task is for a request.",
                 "Leave the other out.",
             );
+        }
+        let may_be_remembered = || match self.id {
+            ItemId::Request(id) => Ok(cx.tx.approval(id)?.is_none_or(|it| it.exact.is_some())),
+            ItemId::Task(_) => Ok::<_, Abort>(false),
+        };
+        if self.always && !may_be_remembered()? {
+            return Code::Forbidden.refuse("--always is only for a command that your own rules, or the project's, have asked about.", "Approve it without --always.");
         }
         let text = self.text.as_ref().map(|text| text.0.as_str());
         let required = || {

@@ -249,6 +249,8 @@ impl Payload for HookInput {
     fn tool_input(&self) -> ToolInput {
         ToolInput {
             is_redacted: false,
+            place: None,
+            unsaved: vec![],
             json: self.tool_input.to_string(),
             command: self.shell_command().map(String::from),
             folder: self.cwd.as_ref().map(|it| it.to_string_lossy().into()),

@@ -40,7 +40,11 @@ pub fn edited_by_shell(line: &str) -> Vec<PathBuf> {
             .or(arguments.first())
             .map_or(vec![], |patch| paths(&patch.text));
         let named = if given.is_empty() { paths(line) } else { given };
-        let folder = command.folder.clone().unwrap_or_default();
+        let folder = command
+            .folder
+            .clone()
+            .filter(|it| !it.starts_with("~"))
+            .unwrap_or_default();
         edited.extend(named.into_iter().map(|path| folder.join(path)));
     }
     edited.dedup();

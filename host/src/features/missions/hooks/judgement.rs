@@ -1,8 +1,8 @@
 //! Judges a tool call on a snapshot of the ledger, before the write lock is taken.
 
 use crate::domain::{
-    AccountChain, Agent, Code, Duty, Error, Execution, HookState, Mission, ProjectPath, Result,
-    State, StopCause, Task, ToolAction, ToolCall,
+    AccountChain, Agent, Code, Duty, Error, ExactCommand, Execution, HookState, Mission,
+    ProjectPath, Result, State, StopCause, Task, ToolAction, ToolCall,
 };
 use crate::engine::Context;
 use crate::features::gates::ask_person::Ask;
@@ -67,15 +67,25 @@ impl Judgement {
         self.edits = request.paths.clone();
         let request = Request::Tool(request);
         let repetition = loops::repetition(me);
+        let exact = tool.input.as_ref().and_then(ExactCommand::of);
         let ruling = gates::rule_with(cx, &request, me, mission, task, |facts| {
-            facts.repetition = repetition
+            facts.repetition = repetition;
+            facts.is_always_approved = exact.as_ref().is_some_and(|it| {
+                !cx.settings.always.is_empty() && cx.settings.always.contains(&it.redacted())
+            });
+            if let Some(input) = &tool.input {
+                (facts.place, facts.unsaved_paths) = (input.place.clone(), input.unsaved.clone());
+            }
         })?;
         let folder = tool
             .input
             .as_ref()
             .and_then(|input| input.folder.as_deref());
-        self.ask = Ask::of(cx, &request, &ruling.asks, mission, task)?
-            .map(|ask| ask.in_folder(cx, folder));
+        self.ask = Ask::of(cx, &request, &ruling.asks, mission, task)?.map(|ask| {
+            ask.in_folder(cx, folder).rememberable_as(
+                exact.filter(|_| !ruling.has_binding_ask && cx.request.token.is_none()),
+            )
+        });
         cx.pending.note_decisions(ruling.decisions);
         for warning in ruling.warnings {
             if loops::is_about_a_loop(&warning) {

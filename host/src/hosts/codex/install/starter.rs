@@ -98,7 +98,7 @@ impl Starter {
             .collect()
     }
 
-    /// The text of a new file. All of it is commented out, so that setting hcx up changes no rule by itself.
+    /// The text of a new file. All but its presets is commented out.
     pub(super) fn template(&self) -> String {
         TEMPLATE.replace(
             "{{check}}",
@@ -122,9 +122,9 @@ impl Starter {
         let mut document: DocumentMut = text
             .parse()
             .map_err(|it: toml_edit::TomlError| it.to_string())?;
-        // In a file of nothing but comments, new tables would come ahead of them all.
+        // In a file with no table, new ones would come ahead of the comments at its end.
         let mut preamble = String::new();
-        if document.is_empty() {
+        if document.iter().all(|(key, _)| key == "presets") {
             preamble = format!("{}\n\n{ROLES_COMMENT}", text.trim_end());
             document = DocumentMut::new();
         }
