@@ -211,7 +211,12 @@ fn init_finds_the_test_command_and_leaves_an_untried_one_off() {
             switched_on(&world.read(".codex/hcx.toml")),
         );
         let words = json!(Vec::from_iter(command.split(' ')));
-        assert_has!(world.json(&["config"]), words, "20000000", "git push");
+        assert_has!(
+            world.json(&["config"]),
+            words,
+            "budget.day.cost_usd",
+            "git push"
+        );
     }
 }
 

@@ -32,7 +32,7 @@ fn matches(path: &str, pattern: &str, is_exception: bool) -> bool {
         let mut own = parts(path).skip(depth);
         parts(pattern).all(|wanted| {
             own.next()
-                .map_or(wanted == "*", |part| may_be(part, wanted))
+                .map_or(wanted == "*" && !is_exception, |part| may_be(part, wanted))
         })
     })
 }
