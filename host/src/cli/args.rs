@@ -92,6 +92,9 @@ pub enum Command {
     Report(report::Report),
     /// Run the checks
     Check(check::Check),
+    /// Have Codex do a job unattended, with a cap, a verdict and a report
+    #[command(after_help = super::run::EXIT_STATUSES)]
+    Run(super::run::Run),
     /// Accept changed files that a review has denied
     Accept(diff::Accept),
     /// Take a session's or a task's changes out of the worktree

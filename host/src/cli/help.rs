@@ -20,8 +20,8 @@ const GROUPS: [(&str, &[&str]); 11] = [
         ],
     ),
     (
-        "See and undo sessions",
-        &["status", "sessions", "show", "undo", "redo"],
+        "Run, see and undo sessions",
+        &["run", "status", "sessions", "show", "undo", "redo"],
     ),
     (
         "Watch and steer missions",

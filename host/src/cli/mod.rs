@@ -10,6 +10,7 @@ mod maintenance;
 mod memory;
 mod missions;
 mod policy;
+mod run;
 mod sessions;
 mod setup;
 mod spending;
@@ -114,6 +115,7 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::Doctor(doctor) => return doctor.run(output),
         Command::Config(config) => config.run(output),
         Command::Sessions(sessions) => sessions.run(output),
+        Command::Run(run) => return run.run(output),
         Command::Undo(undo) => undo.run(output),
         Command::Redo(redo) => redo.redo(output),
         Command::Status(status) => status.run(output),

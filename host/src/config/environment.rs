@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use etcetera::BaseStrategy;
 
-use super::Home;
 use super::server::{Secret, ServerEntry};
+use super::{Home, RUN_VARIABLE, RunSettings};
 use crate::conventions::{self, BUS_NAME_VARIABLE};
 use crate::domain::{Code, Error, Result, Scope, Timestamp};
 
@@ -70,6 +70,7 @@ pub fn variables() -> Vec<String> {
                 "HCX_URL",
                 "HCX_TOKEN",
                 "HCX_CA_FILE",
+                RUN_VARIABLE,
                 BUS_NAME_VARIABLE,
             ]
             .map(String::from),
@@ -93,6 +94,8 @@ pub struct Environment {
     /// `HCX_FLUSH_ON_CAPTURE`, which overrides the setting.
     pub flush_on_capture: Option<bool>,
     pub server: ServerEntry,
+    /// Present under `hcx run`.
+    pub run: Option<RunSettings>,
     /// The URL of the PostgreSQL database that holds the ledger, in place of the home. See [`Self::with_database`].
     pub database: Option<Secret>,
     /// In place of the clock, for a mission that is played from a script.
@@ -112,6 +115,7 @@ impl Environment {
             capture_prompts: None,
             flush_on_capture: None,
             server: ServerEntry::default(),
+            run: None,
             database: None,
             now: None,
         }
@@ -166,6 +170,15 @@ impl Environment {
             },
             database: None,
             now: None,
+            run: text(RUN_VARIABLE)
+                .map(|it| serde_json::from_str(&it))
+                .transpose()
+                .map_err(|cause| {
+                    Code::InvalidArgument.error(
+                        format!("{RUN_VARIABLE}: {cause}."),
+                        "Unset it. It is for `hcx run` to set.",
+                    )
+                })?,
             scope: text("HCX_SCOPE").map(|it| Scope::named(&it)).transpose()?,
             capture_prompts: switch("HCX_CAPTURE_PROMPTS")?,
             flush_on_capture: switch("HCX_FLUSH_ON_CAPTURE")?,

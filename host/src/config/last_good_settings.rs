@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::file::{ADMINISTRATORS_FILE, File, parse_toml};
 use super::salvage::Salvaged;
 use super::settings::{Extent, SessionLimits, Settings, Toolset};
-use super::{Environment, Home, Project, salvage};
+use super::{Environment, Home, Project, layers, merge, salvage};
 use crate::domain::{Error, Result};
 use crate::os::files;
 use crate::os::files::read_if_present;
@@ -118,7 +118,11 @@ fn personal(settings: &Settings) -> Settings {
 }
 
 fn combine(environment: &Environment, user: &File, project: &File) -> Result<Settings> {
-    let mut settings = Settings::of_files(&environment.home, user.clone(), project.clone())?;
+    let mut layers = layers::stack(&environment.home, user.clone(), project.clone())?;
+    if let Some(run) = &environment.run {
+        layers::add_run(&mut layers, run);
+    }
+    let mut settings = merge::merge(&layers)?;
     settings.server = user.server(environment)?;
     if settings.server.is_some() {
         let is_needed =

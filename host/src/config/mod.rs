@@ -14,6 +14,7 @@ pub mod packs;
 mod pin;
 mod project;
 mod rules;
+mod run;
 mod salvage;
 mod server;
 mod settings;
@@ -26,6 +27,7 @@ pub use file::{ADMINISTRATORS_FILE, parse_toml};
 pub use home::Home;
 pub use project::{Project, ScopeSource};
 pub use rules::Preset;
+pub use run::{RUN_VARIABLE, RunSettings};
 pub use server::{OnOutage, Secret, Server, address_in};
 pub use settings::{
     Check, Extent, HistorySettings, Mode, PolicySource, PolicySpec, SessionLimits, Settings,

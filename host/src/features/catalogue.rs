@@ -2,7 +2,7 @@
 
 use super::bus::{history, mail, presence, worker_calls, workers};
 use super::evidence::{accept, diff, revert, run_checks, submit, upload, verify};
-use super::inbox::{list, news, settle, show_task};
+use super::inbox::{list, news, obstacles, settle, show_task};
 use super::memory::{capture, edit, forget, inspect, recall, vectors};
 use super::missions::{
     allocate, claim, control, direct, recovery, report, status, timeline, writes,
@@ -52,7 +52,7 @@ const OPERATOR: &[Tool] = tools![People, None;
     about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,
     upload::Upload, upload::FindLacking,
     diff::Refresh, diff::Show, accept::Accept, revert::Revert, run_checks::List, report::Get,
-    list::List, show_task::Show, settle::Settle, views::List, views::Show, views::Latest, turns::Record, review::Review, review::Conclude, review::Clear, review::Accept, news::Unsent, news::Claim,
+    list::List, show_task::Show, settle::Settle, views::List, views::Show, views::Latest, obstacles::Find, turns::Record, review::Review, review::Conclude, review::Clear, review::Accept, news::Unsent, news::Claim,
 ];
 
 pub static CATALOGUE: Catalogue = Catalogue {

@@ -72,7 +72,17 @@ pub trait Host: Sync {
     /// Whether the person has told the host that they trust this project.
     fn trusts(&self, project: &Project) -> bool;
     /// The arguments for one turn of a worker, which gets its prompt on stdin.
-    fn turn_arguments(&self, spec: &WorkerSpec, resumed: Option<&ThreadId>) -> Result<Vec<String>>;
+    fn turn_arguments(
+        &self,
+        spec: &WorkerSpec,
+        flags: &[String],
+        resumed: Option<&ThreadId>,
+    ) -> Result<Vec<String>>;
+    /// Puts one run under hcx, whether or not hcx is installed, and changes none of the host's files. `flags` are the person's own.
+    /// Fails if hcx would enforce nothing.
+    fn equip(&self, place: &Place, settings: &Settings, flags: &[String]) -> Result<Equipment>;
+    /// The first of these flags that would take a run out of its sandbox, its folder or hcx's sight.
+    fn escaping_flag<'a>(&self, flags: &'a [String]) -> Option<&'a str>;
     fn interactive_arguments(
         &self,
         spec: &WorkerSpec,
@@ -155,6 +165,15 @@ pub enum WorkerEvent {
     /// With the thread's running total.
     Completed(Tokens),
     Failed(String),
+    /// Something that the agent has begun, in a few words.
+    Doing(String),
     /// Anything else that is worth a line in the log.
     Did(String),
+}
+
+pub struct Equipment {
+    /// For [`Host::turn_arguments`].
+    pub flags: Vec<String>,
+    /// The skills that the host lacks, each with the word by which a prompt calls for it.
+    pub skills: Vec<(String, &'static str)>,
 }

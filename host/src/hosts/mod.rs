@@ -8,7 +8,7 @@ pub mod lines;
 pub mod setup;
 mod shell;
 
-pub use host::{CallOrigin, Host, Payload, Running, ToolRun, WorkerEvent};
+pub use host::{CallOrigin, Equipment, Host, Payload, Running, ToolRun, WorkerEvent};
 use serde_json::{Map, Value};
 pub use shell::{anonymous, given_bus_name};
 

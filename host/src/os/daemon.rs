@@ -1,7 +1,10 @@
 //! What a long-running server needs of the system.
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Allows this process as many open files as it may have, and returns how many that is. The usual soft limit is about a
@@ -24,4 +27,22 @@ pub fn termination() -> io::Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
+}
+
+/// As [`termination`], for a program that has no runtime. The flag is raised when a signal arrives.
+pub fn termination_flag() -> io::Result<Arc<AtomicBool>> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()?;
+    let signalled = {
+        let _inside = runtime.enter();
+        termination()?
+    };
+    let flag = Arc::<AtomicBool>::default();
+    let raised = flag.clone();
+    std::thread::spawn(move || {
+        runtime.block_on(signalled);
+        raised.store(true, Ordering::Relaxed);
+    });
+    Ok(flag)
 }

@@ -1,15 +1,18 @@
 //! A worker's process: it takes task after task from the bus, and has Codex do each.
 
 mod log;
-mod turn;
-mod usage_limit;
+pub mod turn;
+pub mod usage_limit;
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use log::Log;
 pub use turn::supervise;
+use turn::{Ending, Launch};
 
+use crate::client::hooks::halt::WORKER_VARIABLE;
 use crate::client::{Client, TypedCall};
 use crate::conventions::BUS_NAME_VARIABLE;
 use crate::domain::text::clip;
@@ -18,13 +21,15 @@ use crate::domain::{
 };
 use crate::features::bus::worker_calls::{Next, Progress, Report, WorkOrder};
 use crate::features::bus::{MAX_TEXT_BYTES, MAX_WAIT_SECONDS};
-use crate::hosts::{self, Host};
+use crate::hosts::{self, Host, WorkerEvent as Event};
 use crate::os::{liveness, process};
 
 /// How long it waits for a team's server to come back.
 const OUTAGE: Duration = Duration::from_secs(3_600);
 /// How long it waits for its starter's transaction, or for a ledger that has failed.
 const TIMEOUT: Duration = Duration::from_secs(60);
+
+const HEARTBEAT: Duration = Duration::from_secs(20);
 
 pub struct Worker {
     host: &'static dyn Host,
@@ -87,7 +92,7 @@ impl Worker {
         self.log.note(&format!("Task {id} begins."));
         let resumes = self.thread.is_some();
         let mut ending = self.take_turn(order, prompt)?;
-        if resumes && !ending.began && !ending.timed_out {
+        if resumes && !ending.began && !ending.is_cut_off {
             self.log
                 .note("Its thread could not be resumed, so it starts a new one.");
             self.thread = None;
@@ -117,6 +122,59 @@ impl Worker {
             transcript: self.transcript(),
         };
         self.ask_with_retries(&report, false).map(drop)
+    }
+
+    /// Fails only if the worker is to end.
+    fn take_turn(&mut self, order: &WorkOrder, prompt: &str) -> Result<Ending> {
+        let (spec, name) = (&order.spec, self.name.clone());
+        let home = self.client.machine.environment.home.clone();
+        let arguments = match self.host.turn_arguments(spec, &[], self.thread.as_ref()) {
+            Ok(arguments) => arguments,
+            Err(error) => return Ok(Ending::failed(error)),
+        };
+        let mut variables = vec![
+            (BUS_NAME_VARIABLE, name.to_string()),
+            (WORKER_VARIABLE, "1".into()),
+        ];
+        variables.extend(spec.assignment.map(|_| ("HCX_SCOPE", spec.scope.0.clone())));
+        let launch = Launch {
+            host: self.host,
+            home: &home,
+            name: &name,
+            folder: &spec.workspace,
+            arguments,
+            variables,
+        };
+
+        let deadline = Instant::now() + Duration::from_secs(order.timeout_seconds.into());
+        let mut beat = Instant::now() + HEARTBEAT;
+        let mut ending = launch.take_turn(prompt, |event| {
+            match event {
+                Some(Event::Started(thread)) => {
+                    (self.thread, beat) = (Some(thread.clone()), Instant::now())
+                }
+                Some(Event::Said(text) | Event::Doing(text) | Event::Did(text)) => {
+                    self.log.write(text)
+                }
+                _ => {}
+            }
+            if Instant::now() >= beat {
+                self.show_progress(None)?;
+                beat = Instant::now() + HEARTBEAT;
+            }
+            Ok(if Instant::now() < deadline {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            })
+        })?;
+        if ending.is_cut_off {
+            ending.result = Err(format!(
+                "Codex timed out after {} s.",
+                order.timeout_seconds
+            ));
+        }
+        Ok(ending)
     }
 
     /// A path that is not UTF-8 cannot be sent, and a turn is then charged by its total.

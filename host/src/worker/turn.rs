@@ -1,38 +1,58 @@
-//! One run of `codex exec`.
+//! One turn of a host that nobody watches, for a bus worker or for `hcx run`.
 //!
-//! A supervisor process stands between the worker and Codex. Its stdin is a pipe from the worker, which closes
-//! however the worker ends, SIGKILL included. It then ends Codex's process group.
+//! A supervisor process stands between its starter and the host. Its stdin is a pipe from the starter, which closes
+//! however the starter ends, SIGKILL included. It then ends the host's process group.
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
+use std::ops::ControlFlow;
+use std::path::Path;
 use std::process::{ExitCode, ExitStatus, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use super::Worker;
-use crate::client::hooks::halt::WORKER_VARIABLE;
 use crate::client::relaunch;
 use crate::config::Home;
-use crate::conventions::BUS_NAME_VARIABLE;
 use crate::domain::{BusName, Error, Result, Tokens};
-use crate::features::bus::worker_calls::WorkOrder;
-use crate::hosts;
-use crate::hosts::WorkerEvent as Event;
+use crate::hosts::{self, Host, WorkerEvent as Event};
 use crate::os::process::{self, Exit, Group, Tail};
 use crate::os::{files, lock};
 
-const HEARTBEAT: Duration = Duration::from_secs(20);
+/// How often the starter is asked whether to go on, while the host prints nothing.
+pub const TICK: Duration = Duration::from_millis(200);
 const MAX_LINE_BYTES: u64 = 8 << 20;
 const STDERR_BYTES: usize = 1_000;
+
+pub struct Launch<'a> {
+    pub host: &'static dyn Host,
+    pub home: &'a Home,
+    /// Names its files in the home.
+    pub name: &'a BusName,
+    pub folder: &'a Path,
+    pub arguments: Vec<String>,
+    pub variables: Vec<(&'static str, String)>,
+}
 
 pub struct Ending {
     /// Its last message, or why there is none.
     pub result: Result<String, String>,
     pub usage: Option<Tokens>,
-    /// Codex got as far as a thread.
+    /// The host got as far as a thread.
     pub began: bool,
-    pub timed_out: bool,
+    /// Its starter ended it.
+    pub is_cut_off: bool,
+}
+
+impl Ending {
+    pub fn failed(cause: impl ToString) -> Self {
+        Self {
+            result: Err(cause.to_string()),
+            usage: None,
+            began: false,
+            is_cut_off: false,
+        }
+    }
 }
 
 enum News {
@@ -40,69 +60,48 @@ enum News {
     Exited(Option<ExitStatus>),
 }
 
-impl Worker {
-    /// Fails only if the worker is to end.
-    pub(super) fn take_turn(&mut self, order: &WorkOrder, prompt: &str) -> Result<Ending> {
+impl Launch<'_> {
+    /// `watch` hears each event, and is also called at each [`TICK`]. It cuts the turn off by breaking. This fails only if `watch` does.
+    pub fn take_turn(
+        &self,
+        prompt: &str,
+        mut watch: impl FnMut(Option<&Event>) -> Result<ControlFlow<()>>,
+    ) -> Result<Ending> {
         let (sender, news) = mpsc::sync_channel(64);
-        let mut ending = Ending {
-            result: Err(String::new()),
-            usage: None,
-            began: false,
-            timed_out: false,
-        };
-        let (mut lifeline, stderr) = match self.start_host(order, prompt, sender) {
+        let (mut lifeline, stderr) = match self.start(prompt, sender) {
             Ok(started) => started,
-            Err(error) => {
-                return Ok(Ending {
-                    result: Err(error.to_string()),
-                    ..ending
-                });
-            }
+            Err(error) => return Ok(Ending::failed(error)),
         };
-        let deadline = Instant::now() + Duration::from_secs(order.timeout_seconds.into());
-        let mut said = None;
-        let mut failure = None;
-        let mut status = None;
-        let mut beat = Instant::now() + HEARTBEAT;
+        let mut ending = Ending::failed("");
+        let (mut said, mut failure, mut status) = (None, None, None);
         let mut drained_by: Option<Instant> = None;
-        loop {
-            let until = drained_by.unwrap_or(if ending.timed_out {
-                beat
-            } else {
-                beat.min(deadline)
-            });
-            match news.recv_timeout(until.saturating_duration_since(Instant::now())) {
-                Ok(News::Printed(Event::Started(thread))) => {
-                    (ending.began, self.thread, beat) = (true, Some(thread), Instant::now())
-                }
-                Ok(News::Printed(Event::Said(text))) => self.log.write(said.insert(text)),
-                Ok(News::Printed(Event::Did(text))) => self.log.write(&text),
-                Ok(News::Printed(Event::Completed(usage))) => ending.usage = Some(usage),
-                Ok(News::Printed(Event::Failed(cause))) => failure = Some(cause),
+        while drained_by.is_none_or(|at| Instant::now() < at) {
+            let event = match news.recv_timeout(TICK) {
+                Ok(News::Printed(event)) => Some(event),
                 // A process that left the group may hold the pipe for ever.
                 Ok(News::Exited(exit)) => {
-                    (status, drained_by) = (exit, Some(Instant::now() + process::DRAIN))
+                    (status, drained_by) = (exit, Some(Instant::now() + process::DRAIN));
+                    None
                 }
-                Err(RecvTimeoutError::Timeout) if drained_by.is_none() => {}
-                Err(_) => break,
-            }
-            if drained_by.is_none() && Instant::now() >= deadline {
-                ending.timed_out = true;
+                Err(RecvTimeoutError::Timeout) => None,
+                Err(RecvTimeoutError::Disconnected) => break,
+            };
+            if watch(event.as_ref())?.is_break() && drained_by.is_none() {
+                ending.is_cut_off = true;
                 drop(lifeline.take());
             }
-            if Instant::now() >= beat {
-                self.show_progress(None)?;
-                beat = Instant::now() + HEARTBEAT;
+            match event {
+                Some(Event::Started(_)) => ending.began = true,
+                Some(Event::Said(text)) => said = Some(text),
+                Some(Event::Completed(usage)) => ending.usage = Some(usage),
+                Some(Event::Failed(cause)) => failure = Some(cause),
+                _ => {}
             }
         }
         let stderr = String::from_utf8_lossy(&stderr.map(Tail::finish).unwrap_or_default())
             .trim()
             .to_owned();
         ending.result = match (failure, status, said.filter(|text| !text.trim().is_empty())) {
-            _ if ending.timed_out => Err(format!(
-                "Codex timed out after {} s.",
-                order.timeout_seconds
-            )),
             (Some(cause), ..) => Err(format!("Codex failed: {cause}")),
             (_, Some(status), _) if !status.success() => {
                 Err(format!("Codex ended with {status}. {stderr}"))
@@ -113,33 +112,27 @@ impl Worker {
         Ok(ending)
     }
 
-    fn start_host(
+    fn start(
         &self,
-        order: &WorkOrder,
         prompt: &str,
         news: mpsc::SyncSender<News>,
     ) -> Result<(Option<impl Sized + use<>>, Option<Tail>)> {
-        let home = &self.client.machine.environment.home;
-        let spec = &order.spec;
-        files::store(&home.worker_file(&self.name, "prompt"), prompt)?;
-        let mut command = relaunch::hcx(home)?;
+        files::store(&self.home.worker_file(self.name, "prompt"), prompt)?;
+        let mut command = relaunch::hcx(self.home)?;
         command
             .args(["supervise", &self.name.to_string(), "--"])
             .arg(self.host.program()?);
         command
-            .args(self.host.turn_arguments(spec, self.thread.as_ref())?)
-            .current_dir(&spec.workspace);
-        command
-            .env(BUS_NAME_VARIABLE, self.name.to_string())
-            .env(WORKER_VARIABLE, "1")
-            .envs(spec.assignment.map(|_| ("HCX_SCOPE", &spec.scope.0)));
+            .args(&self.arguments)
+            .current_dir(self.folder)
+            .envs(self.variables.clone());
         process::in_own_group(&mut command)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         let mut child = command
             .spawn()
-            .map_err(|cause| process::unstartable(&spec.workspace, cause))?;
+            .map_err(|cause| process::unstartable(self.folder, cause))?;
         let lifeline = child.stdin.take();
         let stderr = child.stderr.take().map(|it| Tail::follow(it, STDERR_BYTES));
         let host = self.host;
@@ -162,7 +155,7 @@ impl Worker {
     }
 }
 
-/// The supervisor. Its lock shows that the worker's Codex may still be running.
+/// The supervisor. Its lock shows that the worker's host may still be running.
 pub fn supervise(
     home: &Home,
     worker: &BusName,
@@ -171,12 +164,11 @@ pub fn supervise(
 ) -> Result<ExitCode> {
     let _turn = lock::acquire(&home.worker_file(worker, "lock"), process::GRACE * 3)?;
     let path = home.worker_file(worker, "prompt");
-    let mut codex = hosts::anonymous(program);
-    codex
-        .args(arguments)
+    let mut host = hosts::anonymous(program);
+    host.args(arguments)
         .stdin(File::open(&path).map_err(|cause| Error::storage(&path, cause))?);
     _ = std::fs::remove_file(path);
-    Ok(match Group::start(codex)?.wait_while(std::io::stdin()) {
+    Ok(match Group::start(host)?.wait_while(std::io::stdin()) {
         Exit::Code(code) => ExitCode::from(code as u8),
         // As a shell reports SIGKILL.
         Exit::Killed | Exit::TimedOut => ExitCode::from(137),

@@ -14,6 +14,29 @@ const LONGEST_RETRY_SECONDS: u32 = 900;
 /// The worker learns at a heartbeat that it has been stopped.
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
+/// When to try again after each refusal in a row.
+pub struct Retries {
+    seconds: u32,
+}
+
+impl Default for Retries {
+    fn default() -> Self {
+        Self {
+            seconds: FIRST_RETRY_SECONDS,
+        }
+    }
+}
+
+impl Retries {
+    pub fn after(&mut self, resets_at: Option<Timestamp>) -> Timestamp {
+        let (now, seconds) = (clock::now(), self.seconds);
+        self.seconds = (seconds * 2).min(LONGEST_RETRY_SECONDS);
+        resets_at
+            .filter(|&reset| reset > now)
+            .unwrap_or(now.plus_seconds(seconds))
+    }
+}
+
 impl Worker {
     /// Resumes the thread until a turn ends for another reason than the usage limit, and returns that ending.
     pub(super) fn outlast_usage_limit(
@@ -22,21 +45,16 @@ impl Worker {
         id: MessageId,
         mut ending: Ending,
     ) -> Result<Ending> {
-        let mut retry_seconds = FIRST_RETRY_SECONDS;
+        let mut retries = Retries::default();
         while ending.result.is_err()
             && ending.began
-            && !ending.timed_out
+            && !ending.is_cut_off
             && let Some(limit) = self
                 .thread
                 .as_ref()
                 .and_then(|thread| self.host.usage_limit(thread))
         {
-            let now = clock::now();
-            let until = limit
-                .resets_at
-                .filter(|&reset| reset > now)
-                .unwrap_or(now.plus_seconds(retry_seconds));
-            retry_seconds = (retry_seconds * 2).min(LONGEST_RETRY_SECONDS);
+            let until = retries.after(limit.resets_at);
             self.log.note(&format!(
                 "The usage limit was reached. Task {id} waits until {until}."
             ));

@@ -15,6 +15,7 @@ mod policies;
 mod quota;
 mod recovery;
 mod rules;
+mod run;
 mod sessions;
 mod stops;
 mod team;

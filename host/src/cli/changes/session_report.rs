@@ -39,6 +39,15 @@ pub struct SessionReport {
 
 impl SessionReport {
     pub fn of(session_id: SessionId, turn: Option<u32>) -> Result<Self> {
+        Self::with_checks(session_id, turn, None)
+    }
+
+    /// `found` stands in for what is on record of the checks: their outcomes, and the names of those that have none.
+    pub fn with_checks(
+        session_id: SessionId,
+        turn: Option<u32>,
+        found: Option<(Vec<CheckOutcome>, Vec<String>)>,
+    ) -> Result<Self> {
         let local = Local::of(session_id)?;
         let only = turn.map(|number| local.row(number)).transpose()?;
         let rows = only.map_or(local.story.turns.iter().collect(), |row| vec![row]);
@@ -99,6 +108,9 @@ impl SessionReport {
                     || !check.is_concerned_by(report.files.iter().map(|it| &it.path)) => {}
                 None => report.unproven.push(name),
             }
+        }
+        if let Some(found) = found {
+            (report.checks, report.unproven) = found;
         }
         let objection = verdict
             .filter(|_| !report.files.is_empty())

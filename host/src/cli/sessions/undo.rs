@@ -7,7 +7,7 @@ use crate::cli::terminal::output::{Output, excerpt, table, with_progress};
 use crate::cli::terminal::paths;
 use crate::cli::terminal::shell::{Identity, client_despite_broken_settings};
 use crate::client::Client;
-use crate::client::history::{History, Outcome, Request, tell_ledger};
+use crate::client::history::{History, Outcome, Request, Turn, tell_ledger};
 use crate::domain::text::{printable, some_of};
 use crate::domain::{AgentId, ChangeKind, Result, SessionId};
 use crate::features::sessions::{review, views};
@@ -93,6 +93,18 @@ impl Undo {
             output,
         )
     }
+}
+
+/// Takes one turn back, and prints nothing.
+pub fn quietly(client: &Client, history: &History, turn: &Turn) -> Result<Outcome> {
+    let request = Request {
+        session: Some(turn.session.clone()),
+        turn: Some(turn.key),
+        ..Request::default()
+    };
+    let outcome = history.undo(&request)?;
+    _ = tell(client, history, &outcome, &request, Direction::Undo);
+    Ok(outcome)
 }
 
 fn run(

@@ -266,7 +266,11 @@ impl Stop<'_> {
         notices: &mut Vec<String>,
     ) -> Vec<(String, Check)> {
         let machine = &self.client.machine;
-        if machine.remote.is_none() && !self.hook.host().trusts(&machine.project) {
+        // Whoever starts `hcx run` has asked for the checks, as with `hcx check`.
+        if let Some(run) = &machine.environment.run {
+            checks.retain(|(name, _)| !run.checks.contains_key(name));
+            checks.extend(run.checks.clone());
+        } else if machine.remote.is_none() && !self.hook.host().trusts(&machine.project) {
             let left = checks.extract_if(.., |(_, check)| !machine.settings.is_users(check)).map(|(name, _)| {
                 Notice::new(&name, format!("Check {} was not run, since you have not trusted this project. `hcx check` runs it.", printable(&name)))
             });

@@ -174,6 +174,10 @@ impl BudgetPatch {
         self.applied_to(Limits::default())
     }
 
+    pub fn overlay(&mut self, later: Self) {
+        self.0.extend(later.0);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

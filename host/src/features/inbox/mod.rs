@@ -8,6 +8,7 @@ pub mod items;
 mod limits;
 pub mod list;
 pub mod news;
+pub mod obstacles;
 mod questions;
 mod sessions;
 pub mod settle;

@@ -111,7 +111,7 @@ pub struct Hook {
     pub source_path: PathBuf,
     pub plugin_id: Option<String>,
     pub enabled: bool,
-    current_hash: String,
+    pub current_hash: String,
     pub trust_status: String,
 }
 
@@ -125,10 +125,15 @@ pub struct AppServer(Peer);
 
 impl AppServer {
     pub fn start(cwd: &Path) -> Result<Self> {
+        Self::with_flags(cwd, &[])
+    }
+
+    pub fn with_flags(cwd: &Path, flags: &[String]) -> Result<Self> {
         let mut peer = Peer::start(
             "codex app-server",
             anonymous(program::find()?)
                 .arg("app-server")
+                .args(flags)
                 .current_dir(cwd),
         )?;
         peer.call(

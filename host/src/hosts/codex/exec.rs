@@ -66,10 +66,15 @@ fn withheld_trust(spec: &WorkerSpec) -> Option<String> {
 }
 
 /// One turn, with its prompt on stdin.
-pub fn turn_arguments(spec: &WorkerSpec, resumed: Option<&ThreadId>) -> Result<Vec<String>> {
+pub fn turn_arguments(
+    spec: &WorkerSpec,
+    flags: &[String],
+    resumed: Option<&ThreadId>,
+) -> Result<Vec<String>> {
     let mut arguments = ["exec", "--json", "--skip-git-repo-check"]
         .map(String::from)
         .to_vec();
+    arguments.extend_from_slice(flags);
     arguments.extend(settings(spec)?);
     arguments.extend(
         withheld_trust(spec)
@@ -114,7 +119,18 @@ pub fn event(line: &[u8]) -> Option<Event> {
         ("turn.failed", _) => Event::Failed(text(&event["error"]["message"])),
         ("item.completed", Some("agent_message")) => Event::Said(text(&item["text"])),
         ("item.started", Some("command_execution")) => {
-            Event::Did(format!("$ {}", text(&item["command"])))
+            Event::Doing(format!("$ {}", without_shell(&text(&item["command"]))))
+        }
+        ("item.started", Some("mcp_tool_call" | "collab_tool_call")) => {
+            Event::Doing(text(&item["tool"]))
+        }
+        ("item.completed", Some("file_change")) => {
+            let paths = item["changes"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|change| text(&change["path"]));
+            Event::Doing(format!("edit {}", crate::domain::text::some_of(paths)))
         }
         ("item.completed", Some("command_execution")) => {
             Event::Did(text(&item["aggregated_output"]))
@@ -123,4 +139,12 @@ pub fn event(line: &[u8]) -> Option<Event> {
         ("item.completed", Some(kind)) if kind != "reasoning" => Event::Did(item.to_string()),
         _ => return None,
     })
+}
+
+/// Codex reports a command as it runs it: `bash -lc 'make test'`.
+fn without_shell(command: &str) -> String {
+    match shlex::split(command).as_deref() {
+        Some([_, flag, script]) if flag == "-lc" || flag == "-c" => script.clone(),
+        _ => command.into(),
+    }
 }

@@ -12,16 +12,16 @@ use super::doctor::Doctor;
 use super::hook::HookInput;
 use super::install::Site;
 use super::running::RunningCodex;
-use super::{exec, meta, program, setup, transcript, user_config};
+use super::{equip, exec, meta, program, setup, transcript, user_config};
 use crate::config::{Home, Project, Settings};
 use crate::domain::{
     Caller, Meter, Origin, Quota, Reading, Result, ThreadId, Timestamp, UsageLimit, WorkerSpec,
 };
-use crate::hosts::ToolRun;
 use crate::hosts::finding::{Findings, Health};
 use crate::hosts::history::{Summary, Transcript};
 use crate::hosts::host::{CallOrigin, Host, Payload, Running, WorkerEvent};
 use crate::hosts::setup::{Install, Installed, Place, Route, Trials};
+use crate::hosts::{Equipment, ToolRun};
 
 pub struct Codex;
 
@@ -118,8 +118,21 @@ impl Host for Codex {
         transcript::runs::is_idle(transcript, offset)
     }
 
-    fn turn_arguments(&self, spec: &WorkerSpec, resumed: Option<&ThreadId>) -> Result<Vec<String>> {
-        exec::turn_arguments(spec, resumed)
+    fn turn_arguments(
+        &self,
+        spec: &WorkerSpec,
+        flags: &[String],
+        resumed: Option<&ThreadId>,
+    ) -> Result<Vec<String>> {
+        exec::turn_arguments(spec, flags, resumed)
+    }
+
+    fn equip(&self, place: &Place, settings: &Settings, flags: &[String]) -> Result<Equipment> {
+        equip::equip(&Site::at(place)?, settings, flags)
+    }
+
+    fn escaping_flag<'a>(&self, flags: &'a [String]) -> Option<&'a str> {
+        equip::escaping_flag(flags)
     }
 
     fn interactive_arguments(

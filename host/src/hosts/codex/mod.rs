@@ -5,6 +5,7 @@ mod app_server;
 mod catalogue;
 mod config_file;
 pub mod doctor;
+mod equip;
 mod exec;
 mod hook;
 mod hooks_file;

@@ -10,7 +10,7 @@ use std::process::Command;
 
 use roles::{models, prices, successors, thread_limit};
 use serde_json::{Value, json};
-use trust::hook_trust;
+pub use trust::hook_trust;
 
 use super::app_server::{AppServer, Hook, Peer};
 use super::hooks_file;

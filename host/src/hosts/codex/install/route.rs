@@ -104,7 +104,7 @@ impl Site {
 
     /// How the installed files name hcx. A project's files are shared with people whose hcx lies
     /// elsewhere, so they use the bare name. The user's own files use this program's path.
-    fn program(&self, route: &Route) -> Result<String> {
+    pub fn program(&self, route: &Route) -> Result<String> {
         if *route == Route::Project {
             return Ok("hcx".into());
         }

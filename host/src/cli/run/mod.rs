@@ -1,0 +1,63 @@
+//! `hcx run`: one job for a host that nobody watches.
+
+mod account;
+mod flags;
+mod orders;
+mod progress;
+mod turns;
+mod verdict;
+
+use std::process::ExitCode;
+
+use account::{Account, Outcome};
+pub use flags::{EXIT_STATUSES, Run};
+use orders::Orders;
+use turns::Runner;
+
+use super::terminal::output::Output;
+use super::terminal::shell::{Identity, client};
+use crate::domain::{Code, Result};
+use crate::hosts;
+
+impl Run {
+    pub fn run(self, output: &Output) -> Result<ExitCode> {
+        let mut account = Account::default();
+        if let Err(error) = self.work(&mut account) {
+            account.end(
+                if account.outcome == Outcome::BadArguments {
+                    Outcome::BadArguments
+                } else {
+                    Outcome::Error
+                },
+                error,
+            );
+        }
+        account.deliver(self.report.as_deref(), output)
+    }
+
+    fn work(&self, account: &mut Account) -> Result<()> {
+        Identity::require_operator("start a run")?;
+        let (client, host) = (client()?, hosts::of(Default::default()));
+        client.machine.require_no_database("A run")?;
+        let orders = Orders::of(self, &client, host).inspect_err(|error| {
+            if !error.is_fault() {
+                account.outcome = Outcome::BadArguments;
+            }
+        })?;
+        if self.undo_on_failure && !client.machine.settings.history.enabled {
+            return Code::InvalidState.refuse(
+                "--undo-on-failure needs history, which is off.",
+                "Remove `enabled = false` from [history] in your settings.",
+            );
+        }
+
+        let mut runner = Runner::new(&client, host, orders)?;
+        let concluded = runner
+            .take_turns(self.wait, account)
+            .and_then(|()| verdict::conclude(&runner, account));
+        if self.undo_on_failure && (concluded.is_err() || account.outcome != Outcome::Done) {
+            verdict::undo(&runner, account)?;
+        }
+        concluded
+    }
+}
