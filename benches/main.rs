@@ -17,7 +17,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 15] = [
+const PARTS: [(&str, fn()); 16] = [
     ("latency", latency::hooks_and_reads),
     ("codex", codex::added_time),
     ("crowd", load::crowd),
@@ -31,6 +31,7 @@ const PARTS: [(&str, fn()); 15] = [
     ("transcripts", history::transcripts),
     ("snapshots", snapshots::snapshots),
     ("turns", snapshots::turns),
+    ("copies", snapshots::copies),
     ("team", team::team),
     ("build", building::from_cold),
 ];

@@ -100,6 +100,34 @@ pub fn turns() {
     report("The same for the worktree's first turn", times(first), None);
 }
 
+/// Both start from a worktree that has been snapshotted, as it has in any session.
+pub fn copies() {
+    let world = large_project();
+    let root = Thread::director(&world, json!({}), &[("first", json!({}))]);
+    let by_git = |round: usize| {
+        let mut command = world.command("git");
+        command.args([
+            "worktree",
+            "add",
+            "--quiet",
+            "--detach",
+            &format!("../side-{round}"),
+        ]);
+        timed(command, "").0
+    };
+    let by_hcx = |round: usize| {
+        let started = Instant::now();
+        root.ok("task_allocate", json!({ "tasks": [spec(&format!("copy-{round}"), "terra", json!({ "isolate": true }))] }));
+        milliseconds(started)
+    };
+    let [git, hcx] = race(5, [&by_git, &by_hcx]);
+    report(
+        "`task_allocate` with a private copy of 50,000 files",
+        format!("{:.2}× `git worktree add` ({hcx:.0} ms)", hcx / git),
+        Some(("≤ 1.5×", hcx <= 1.5 * git)),
+    );
+}
+
 fn git_status(world: &World) -> f64 {
     let mut command = world.command("git");
     command.args(["status", "--porcelain"]);

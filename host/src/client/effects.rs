@@ -39,6 +39,12 @@ pub fn apply(effect: &ClientEffect, machine: &Machine) -> Result<()> {
         }
         // A failure only keeps ignored files in view for a day longer.
         ClientEffect::EndLease { series } => _ = Leased::of(home, &machine.scope, series).end(),
+        // A failure only leaves it on the disk.
+        ClientEffect::RemoveCopy { copy } => {
+            _ = machine
+                .require_own(copy)
+                .and_then(|()| super::copies::remove(home, &copy.root))
+        }
         ClientEffect::Terminate { process, turn_of } => {
             process::terminate(process);
             // The worker's supervisor holds this lock for as long as its Codex runs.

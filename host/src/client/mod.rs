@@ -4,6 +4,7 @@
 pub mod checks;
 pub mod compile;
 pub mod connections;
+pub mod copies;
 pub mod effects;
 pub mod embedding;
 pub mod history;

@@ -7,12 +7,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Environment;
 use super::pin::Pin;
 use super::project::Project;
 use super::rules::{Preset, Rule};
 use super::server::{Server, ServerEntry};
 use super::settings::{BusLimits, Check, MemorySettings, Mode, Toolset};
+use super::{Environment, Isolation};
 use crate::domain::{
     AtLimit, BudgetPatch, Code, Digest, Error, ExactCommand, Measure, Patterns, Period, Price,
     Result, WindowLength, json, text,
@@ -67,6 +67,7 @@ pub(super) struct File {
     pub prices: BTreeMap<String, Price>,
     pub notify: Vec<String>,
     pub history: HistoryEntry,
+    pub isolate: Option<Isolation>,
     /// What the user allows in one project alone, by the folder of its main worktree.
     pub projects: BTreeMap<PathBuf, ProjectEntry>,
     /// The checks that `projects` exempts in the project at hand.
@@ -279,7 +280,7 @@ impl File {
     pub fn within(mut self, project: &Project) -> Self {
         let own = self
             .projects
-            .get(project.main_root())
+            .get(project.original().as_ref().unwrap_or(project).main_root())
             .cloned()
             .unwrap_or_default();
         for check in &own.exempt {

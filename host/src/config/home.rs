@@ -77,6 +77,13 @@ impl Home {
         self.root.join("snapshots")
     }
 
+    /// The script that takes a shell into a private copy. It lies where no agent can write.
+    pub fn copy_script(&self, copy: &Path) -> PathBuf {
+        self.root
+            .join("copies")
+            .join(&Digest::of(copy.as_os_str().as_encoded_bytes()).to_string()[..16])
+    }
+
     pub fn check_runs(&self) -> PathBuf {
         self.root.join("checks")
     }

@@ -99,6 +99,10 @@ fn flattened(settings: &Settings, files: &[File]) -> BTreeMap<String, Value> {
         json!({ "max_attempts": settings.max_attempts, "check_wait_seconds": settings.check_wait_seconds }),
     );
     put_table("history", json!(settings.history));
+    put_table(
+        "isolate",
+        json!(settings.isolate.clone().unwrap_or_default()),
+    );
     put_table("bus", json!(settings.bus));
     put_table("memory", json!(settings.memory));
     put_table("sandbox", json!({ "exempt": settings.unsandboxed }));

@@ -60,14 +60,23 @@ impl Project {
         })
     }
 
-    /// A linked worktree that has no settings goes by its main checkout's, which may not have been committed yet.
+    /// A linked worktree that has no settings goes by its main checkout's, which may not have been committed yet. A private copy always
+    /// goes by its original's, since an agent can edit its own.
     pub fn settings_file(&self) -> PathBuf {
+        if let Some(original) = self.original() {
+            return original.settings_file();
+        }
         let [own, main] = [&self.root, self.main_root()].map(|root| root.join(SETTINGS_FILE));
         if own != main && !own.exists() && main.exists() {
             main
         } else {
             own
         }
+    }
+
+    /// If this is a private copy, the project that it lies in.
+    pub fn original(&self) -> Option<Self> {
+        Self::find(crate::domain::around_copy(&self.root)?).ok()
     }
 
     /// Every file on which the project's root and its scopes depend.
@@ -169,6 +178,13 @@ impl Project {
 
     /// Whether `root` is a worktree of this repository, or of another clone of its remote.
     pub fn shares_repository_with(&self, root: &Path) -> bool {
+        // An agent can rewrite a copy's remote, so a copy goes by the worktree that it lies in.
+        let is_real = root
+            .canonicalize()
+            .map_or(!root.exists(), |real| real == root);
+        if let Some(around) = crate::domain::around_copy(root).filter(|_| is_real) {
+            return root == self.root || self.shares_repository_with(around);
+        }
         Self::find(root)
             .is_ok_and(|other| other.root == root && other.own_scope() == self.own_scope())
     }

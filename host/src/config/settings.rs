@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Isolation;
 use super::server::{Server, Serving};
 use crate::conventions::SETTINGS_FILE;
 use crate::domain::{
@@ -48,6 +49,8 @@ pub struct Settings {
     pub bus: BusLimits,
     pub memory: MemorySettings,
     pub history: HistorySettings,
+    /// None leaves it to [`Isolation::usual`].
+    pub isolate: Option<Isolation>,
     /// The program and arguments that are given each piece of news. Empty if there is none.
     pub notify: Vec<String>,
     /// Present in team mode, where its settings decide.

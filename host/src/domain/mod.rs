@@ -33,10 +33,10 @@ pub use changes::change_records::{
     Acceptance, Acceptances, Attempt, Diff, Presence, Series, TaskChanges, TreeRecord,
 };
 pub use changes::change_set::{
-    Attribution, Change, ChangeKind, ChangeSet, Edit, FileMode, FileVersion, Interval, Revert,
-    Suspect,
+    Attribution, Change, ChangeKind, ChangeSet, Edit, FileMode, FileVersion, Interval, Merge,
+    Revert, Suspect,
 };
-pub use changes::evidence::{CheckRun, Evidence, Stored, Workplace};
+pub use changes::evidence::{COPIES_FOLDER, CheckRun, Evidence, Stored, Workplace, around_copy};
 pub use changes::test_counts::TestCounts;
 pub use changes::write_scope::{Coverage, Patterns, WriteScope};
 pub use error::{Code, Error, Result};

@@ -24,6 +24,8 @@ pub enum ClientEffect {
     },
     /// Tells a worktree's snapshots that this mission takes no more.
     EndLease { series: Series },
+    /// Deletes a task's private copy of a worktree.
+    RemoveCopy { copy: crate::domain::Workplace },
     /// Ends a worker's process.
     Terminate {
         process: ProcessId,

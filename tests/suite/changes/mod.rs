@@ -5,6 +5,7 @@ mod blind;
 mod closing;
 mod commands;
 mod interrupted;
+mod isolation;
 mod not_ours;
 mod repositories;
 mod revert;

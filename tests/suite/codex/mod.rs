@@ -8,6 +8,7 @@ mod costs;
 mod first_mission;
 mod inbox;
 mod install;
+mod isolation;
 mod loops;
 mod memory;
 mod missions;

@@ -112,15 +112,22 @@ pub struct Answer {
     #[arg(value_parser = ids::parse::<TaskId>)]
     task: TaskId,
     /// The answer, or what to do about a failure; - reads it from stdin
-    #[arg(required = true, allow_negative_numbers = true)]
+    #[arg(required_unless_present = "allow", allow_negative_numbers = true)]
     text: Vec<String>,
+    /// Also let the task edit this path; give it once for each
+    #[arg(long, value_name = "PATH")]
+    allow: Vec<String>,
 }
 
 impl Answer {
     pub fn run(self, output: &Output) -> Result<()> {
+        let answer = operation(ItemId::Task(self.task), Verb::Answer, &self.text)?;
         settle(
             output,
-            &operation(ItemId::Task(self.task), Verb::Answer, &self.text)?,
+            &Settle {
+                allow: self.allow,
+                ..answer
+            },
         )
     }
 }
@@ -132,6 +139,7 @@ fn operation(id: ItemId, verb: Verb, words: &[String]) -> Result<Settle> {
         verb,
         text,
         accept: vec![],
+        allow: vec![],
         for_task: false,
         always: false,
     })

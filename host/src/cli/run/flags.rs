@@ -40,6 +40,9 @@ pub struct Run {
     /// Unless the exit status is 0, leave the files as they were found
     #[arg(long)]
     pub undo_on_failure: bool,
+    /// Work in a private copy, and merge it only if the exit status is 0
+    #[arg(long)]
+    pub isolate: bool,
     /// Flags for `codex exec`
     #[arg(last = true, value_name = "CODEX FLAGS")]
     pub flags: Vec<String>,

@@ -2,6 +2,7 @@
 
 mod account;
 mod flags;
+mod isolation;
 mod orders;
 mod progress;
 mod turns;
@@ -16,11 +17,18 @@ use turns::Runner;
 
 use super::terminal::output::Output;
 use super::terminal::shell::{Identity, client};
+use crate::client::Client;
+use crate::config::Project;
 use crate::domain::{Code, Result};
 use crate::hosts;
 
 impl Run {
     pub fn run(self, output: &Output) -> Result<ExitCode> {
+        // The work may move to another folder.
+        let report = self
+            .report
+            .as_ref()
+            .and_then(|file| std::path::absolute(file).ok());
         let mut account = Account::default();
         if let Err(error) = self.work(&mut account) {
             account.end(
@@ -32,7 +40,7 @@ impl Run {
                 error,
             );
         }
-        account.deliver(self.report.as_deref(), output)
+        account.deliver(report.as_deref(), output)
     }
 
     fn work(&self, account: &mut Account) -> Result<()> {
@@ -51,6 +59,28 @@ impl Run {
             );
         }
 
+        if self.isolate || orders.copy.is_some() {
+            let mut runner = Runner::new(&client, host, orders)?;
+            isolation::enter(&client.machine, runner.orders.copy.as_deref())?;
+            // The settings stay the original's, which the copy may lack.
+            let machine = &client.machine;
+            let inside = Client::of(
+                machine.environment.clone(),
+                Project::find(".".as_ref())?,
+                machine.settings.clone(),
+                machine.scope.clone(),
+            )?;
+            runner.move_to(&inside)?;
+            if let Err(error) = runner.take_turns(self.wait, account) {
+                account.end(Outcome::Error, error);
+            }
+            return isolation::conclude(
+                &runner,
+                &machine.project.root,
+                self.undo_on_failure,
+                account,
+            );
+        }
         let mut runner = Runner::new(&client, host, orders)?;
         let concluded = runner
             .take_turns(self.wait, account)

@@ -27,6 +27,9 @@ pub struct Orders {
     pub settings: RunSettings,
     pub seconds: Option<u32>,
     pub flags: Vec<String>,
+    /// For a resume, the private copy that the session works in.
+    #[serde(skip)]
+    pub copy: Option<PathBuf>,
     #[serde(skip)]
     pub prompt: String,
     #[serde(skip)]
@@ -43,6 +46,12 @@ impl Orders {
             return Code::InvalidArgument.refuse(
                 format!("{flag} would take Codex out of its sandbox, its folder or hcx's sight."),
                 "Leave it out.",
+            );
+        }
+        if run.isolate && run.resume.is_some() {
+            return Code::InvalidArgument.refuse(
+                "A session is resumed where it has worked.",
+                "Leave --isolate out.",
             );
         }
         if let Some(report) = run.report.as_deref().filter(|file| {
@@ -122,8 +131,16 @@ impl Orders {
             &client.machine.environment.home,
             &client.machine.project.root,
         );
-        let is_here =
-            |session: &views::SessionRow| session.worktree.as_deref().map(Path::new) == Some(root);
+        let copy_of = |session: &views::SessionRow| {
+            session
+                .worktree
+                .clone()
+                .map(PathBuf::from)
+                .filter(|it| it.exists() && crate::domain::around_copy(it) == Some(root))
+        };
+        let is_here = |session: &views::SessionRow| {
+            session.worktree.as_deref().map(Path::new) == Some(root) || copy_of(session).is_some()
+        };
         let session = match named {
             Some(session_id) => ask(&views::Show { session_id })?.0.session,
             None => {
@@ -149,6 +166,7 @@ impl Orders {
         }
         let stored = files::read_json(&file(home, &session.thread))?;
         Ok(Self {
+            copy: copy_of(&session),
             thread: Some(session.thread),
             ..stored.unwrap_or_default()
         })

@@ -10,6 +10,7 @@ use super::orders::{CARRY_ON, Orders};
 use super::progress::Progress;
 use crate::cli::terminal::figures::duration;
 use crate::cli::terminal::shell::ask;
+use crate::client::checks::variables;
 use crate::client::history::History;
 use crate::client::{Client, history};
 use crate::config::{Check, RUN_VARIABLE};
@@ -91,6 +92,21 @@ impl<'a> Runner<'a> {
             progress,
             is_signalled,
         })
+    }
+
+    /// Has the host work in the worktree of another client, where it may load other files.
+    pub fn move_to(&mut self, client: &'a Client) -> Result<()> {
+        let (machine, home) = (&client.machine, &client.machine.environment.home);
+        (self.client, self.history) = (client, History::of(home, &machine.project.root));
+        self.equipment = self.host.equip(
+            &Place {
+                home: home.clone(),
+                project: machine.project.clone(),
+            },
+            &machine.settings,
+            &self.orders.flags,
+        )?;
+        Ok(())
     }
 
     pub fn is_interrupted(&self) -> bool {
@@ -182,7 +198,11 @@ impl<'a> Runner<'a> {
                 &self.equipment.flags,
                 self.orders.thread.as_ref(),
             )?,
-            variables: vec![(RUN_VARIABLE, serde_json::to_string(&self.orders.settings)?)],
+            variables: [
+                vec![(RUN_VARIABLE, serde_json::to_string(&self.orders.settings)?)],
+                variables::with_values(&machine.project.root, |name| std::env::var(name).ok()),
+            ]
+            .concat(),
         };
         let ending = launch.take_turn(prompt, |event| {
             match event {

@@ -3,4 +3,5 @@
 pub mod launch;
 pub mod runner;
 pub mod step;
+pub mod variables;
 pub mod verdicts;

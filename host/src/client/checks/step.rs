@@ -38,14 +38,14 @@ const SIGNS_OF_THE_SANDBOX: [&str; 17] = [
     "bwrap:",
 ];
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Step {
     check: Check,
     confinement: Confinement,
     name: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 enum Confinement {
     /// The host and its program, whose sandbox it runs in, or why there is none.
     Sandbox(Result<(HostId, PathBuf)>),
@@ -90,6 +90,25 @@ impl Step {
 
     /// The command that runs the check in this worktree. An error means that it cannot start.
     pub fn command(&self, root: &Path) -> Result<Command> {
+        let mut check = self.check.clone();
+        let paths = super::variables::with_values(root, |name| {
+            self.check
+                .env
+                .get(name)
+                .cloned()
+                .or_else(|| std::env::var(name).ok())
+        });
+        check
+            .env
+            .extend(paths.into_iter().map(|(name, value)| (name.into(), value)));
+        Self {
+            check,
+            ..self.clone()
+        }
+        .command_as_it_is(root)
+    }
+
+    fn command_as_it_is(&self, root: &Path) -> Result<Command> {
         let folder = self
             .check
             .cwd

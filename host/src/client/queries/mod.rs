@@ -1,6 +1,7 @@
 //! Answers each [`ClientQuery`] on this machine. None of this runs under the ledger's write lock.
 
 pub mod checks;
+mod copies;
 mod files;
 pub mod fingerprint;
 mod snapshots;
@@ -41,6 +42,9 @@ impl ClientSide for Machine {
             ClientQuery::CompareWorktree(query) => json!(worktree::compare(query, self)?),
             ClientQuery::Observe(query) => json!(snapshots::observe(query, self)),
             ClientQuery::FindMissing(query) => json!(snapshots::find_missing(query, self)?),
+            ClientQuery::MakeCopy(query) => json!(copies::make(query, self)),
+            ClientQuery::UpdateCopy(query) => json!(copies::update(query, self)?),
+            ClientQuery::Land(query) => json!(copies::land(query, self)),
             ClientQuery::TakeOut(query) => json!(snapshots::take_out(query, self)?),
             ClientQuery::MakeDiffs(query) => json!(snapshots::make_diffs(query, self)),
             ClientQuery::LocateWorkspaces(query) => {

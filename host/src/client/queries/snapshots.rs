@@ -132,7 +132,7 @@ pub fn take_out(query: &TakeOut, machine: &Machine) -> Result<TakenOut> {
             now,
             &changes,
             Author::Mission(leased.key),
-            Some(query.revert),
+            Some(query.revert.clone()),
         )?;
     }
     Ok(TakenOut {

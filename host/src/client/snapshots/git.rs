@@ -87,7 +87,14 @@ impl Git {
         command
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("GIT_DIR", &self.dir)
-            .env("GIT_WORK_TREE", &self.root);
+            .env(
+                "GIT_WORK_TREE",
+                if self.root.is_dir() {
+                    &self.root
+                } else {
+                    &self.dir
+                },
+            );
         command.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)));
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         command

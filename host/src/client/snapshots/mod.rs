@@ -3,12 +3,14 @@
 //! hcx walks the worktree itself, and compares it with a [`manifest`] of the last snapshot. The files' bytes are git
 //! objects, in a private repository in hcx's home. The user's own repository is only ever read: see [`git`].
 
+mod copy;
 mod diff;
 mod git;
 mod ignore_rules;
 mod ignored;
 mod lease;
 mod manifest;
+mod merge;
 mod names;
 mod objects;
 mod prune;

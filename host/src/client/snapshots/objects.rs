@@ -154,6 +154,29 @@ pub fn keep<'a>(
     .map(drop)
 }
 
+/// Copies those of these objects that another store has of its own.
+pub fn import<'a>(git: &Git, from: &Git, objects: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let listed = git::line(&from.own(
+        &[
+            "cat-file",
+            "--batch-all-objects",
+            "--unordered",
+            "--batch-check=%(objectname)",
+        ],
+        b"",
+    )?);
+    let theirs: std::collections::HashSet<_> = listed.lines().collect();
+    let lender = Git {
+        borrowed: Some(from.dir.join("objects")),
+        ..git.clone()
+    };
+    pack(
+        &lender,
+        objects.into_iter().filter(|object| theirs.contains(object)),
+    )
+    .map(drop)
+}
+
 /// Returns the name of the pack. None if there was nothing to put in it.
 fn pack<'a>(git: &Git, objects: impl IntoIterator<Item = &'a str>) -> Result<Option<String>> {
     let wanted = one_to_a_line(objects);

@@ -198,7 +198,7 @@ pub fn describe(
 }
 
 /// The files that differ between two manifests.
-fn differences(last: &Manifest, next: &Manifest) -> Vec<Edit> {
+pub fn differences(last: &Manifest, next: &Manifest) -> Vec<Edit> {
     let mut edits = Vec::new();
     let (mut old, mut new) = (
         last.entries.iter().peekable(),

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::git::{self, Git};
-use super::manifest::{Head, Manifest};
+use super::manifest::{Head, Kind, Manifest};
 use super::objects::{self, MAX_KEPT_BYTES};
 use super::record::{self, Record};
 use super::repository::Repository;
@@ -72,7 +72,7 @@ pub struct Locked<'a> {
 pub struct Taken {
     pub origin: String,
     pub(super) manifest: Manifest,
-    listing: Listing,
+    pub(super) listing: Listing,
 }
 
 impl Taken {
@@ -97,6 +97,13 @@ impl Taken {
     /// The numbers of the snapshots that reverts made.
     pub fn reverts(&self) -> &[u32] {
         &self.manifest.reverts
+    }
+
+    /// Whether the user keeps this path, or a folder around it, from agents.
+    pub(super) fn denies(&self, path: &crate::domain::ProjectPath) -> bool {
+        let (name, denied) = (path.to_bytes(), &self.listing.denied);
+        denied.ignore(&name, true)
+            || super::names::folders_above(&name).any(|folder| denied.ignore(folder, true))
     }
 
     /// See [`scan::changed_since`].
@@ -312,12 +319,35 @@ impl Locked<'_> {
 
     /// Takes a snapshot that is compared with no earlier one. Its new origin tells a mission so.
     fn begin(&self, listing: Listing, last: Manifest) -> Result<Taken> {
+        let first = seed::first_manifest(&self.git, &listing)?;
+        self.begin_with(first, listing, last)
+    }
+
+    /// Begins the store of a private copy. `known` gives what is known of a file from the original, so that it need not be read.
+    pub(super) fn begin_as_copy(
+        &mut self,
+        original: &Repository,
+        borrowed: Option<PathBuf>,
+        known: impl Fn(&[u8]) -> Option<Kind>,
+    ) -> Result<()> {
+        seed::create_private_repository(&mut self.git, original)?;
+        self.git.borrowed = borrowed;
+        let users = Repository::read(&self.git, b"")?.unwrap_or_else(Repository::none);
+        let listing = self.store.list(&self.git, users, &Manifest::default())?;
+        let first = scan::describe(&self.git, &listing, |found| {
+            Ok(known(&found.name).map_or(scan::Step::Read { is_private: false }, scan::Step::Is))
+        })?;
+        self.begin_with(first, listing, Manifest::default())
+            .map(drop)
+    }
+
+    fn begin_with(&self, first: Manifest, listing: Listing, last: Manifest) -> Result<Taken> {
         let origin = random::word()?;
         let mut manifest = Manifest {
             latest: last.latest,
             reverts: last.reverts,
             tree: Digest::of(&origin),
-            ..seed::first_manifest(&self.git, &listing)?
+            ..first
         };
         ignored::compare(&self.git, &Manifest::default(), &mut manifest, &listing)?;
         manifest.write(&self.store.manifest_file())?;

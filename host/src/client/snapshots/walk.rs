@@ -244,7 +244,8 @@ impl Walk<'_> {
                 && is_ignored()
                 && !here.repository.tracks(name);
         }
-        if self.home.is_some_and(|home| home.inode == stamp.inode)
+        if name == b".hcx"
+            || self.home.is_some_and(|home| home.inode == stamp.inode)
             || is_linked_worktree(&self.git.root.join(files::path_of_bytes(name)))
         {
             return true;

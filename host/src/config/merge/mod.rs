@@ -63,6 +63,8 @@ pub(super) fn merge(files: &[File]) -> Result<Settings> {
         prices: prices_for(files, |budget| {
             budget.ceiling.limits().cost_micro_usd.is_some()
         }),
+        // This restricts nobody, so the file that knows the project best decides.
+        isolate: files.iter().rev().find_map(|file| file.isolate.clone()),
         history: HistorySettings {
             enabled: files.iter().all(|file| file.history.enabled != Some(false)),
             keep_days: files

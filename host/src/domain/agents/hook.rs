@@ -177,6 +177,8 @@ pub enum ChildRef {
 pub enum Rewrite {
     /// Completes a spawn with all that its task needs.
     Spawn { task: TaskId, spawn: Spawn },
+    /// Sends a command or a patch to the private copy at this path.
+    IntoCopy(std::path::PathBuf),
     /// Brings the timeout of a wait into this range.
     Wait { min_ms: u64, max_ms: u64 },
 }

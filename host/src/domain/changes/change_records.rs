@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{
-    AgentId, Attribution, Change, ChangeSet, Digest, FileVersion, MissionId, Phase, ProjectPath,
-    TaskId, Timestamp, TokenName, Workplace,
+    AgentId, Attribution, Change, ChangeSet, Digest, Edit, FileVersion, MissionId, Phase,
+    ProjectPath, TaskId, Timestamp, TokenName, Workplace,
 };
 
 /// Names the snapshots that one mission takes of one worktree. They are kept on that worktree's machine.
@@ -58,6 +58,9 @@ pub struct TreeRecord {
     pub series: Series,
     /// On a team's server, the token that named this worktree.
     pub token: Option<TokenName>,
+    /// Whether it is a task's private copy, which is no part of the mission's result.
+    #[serde(default)]
+    pub is_copy: bool,
     /// Why its latest snapshot failed, until one succeeds.
     #[serde(alias = "unwatched")]
     pub failure: Option<String>,
@@ -95,6 +98,7 @@ impl TreeRecord {
         Self {
             series,
             token,
+            is_copy: false,
             failure: None,
             seen_at: None,
             origin: String::new(),
@@ -220,6 +224,8 @@ pub struct TaskChanges {
     pub reverted_in_main_tree: ChangeSet,
     /// Its work as it was last submitted, by which a review can tell that some of it has been wiped out since.
     pub submitted: ChangeSet,
+    /// Whether others' changes have come into its private copy since its checks passed.
+    pub needs_recheck: bool,
     /// Later versions of those files that were found to lack its change.
     pub overwritten: BTreeMap<ProjectPath, FileVersion>,
 }
@@ -242,6 +248,65 @@ impl TaskChanges {
             .attempts_here()
             .flat_map(|attempt| [&attempt.changes, &attempt.late]);
         self.net = tree.standing(&ChangeSet::sum([&self.inherited].into_iter().chain(sets)));
+    }
+
+    /// Takes in a [`Merge::Update`](crate::domain::Merge), so that `net` is what it would now add to its parent's tree.
+    pub fn rebase(
+        &mut self,
+        tree: &TreeRecord,
+        bases: &BTreeMap<ProjectPath, Option<FileVersion>>,
+        edits: &[Edit],
+    ) {
+        self.recompute_net(tree);
+        let was_checked = self.checked == Some(self.net.digest());
+        let mut rebased = ChangeSet::default();
+        for (path, change) in self.net.iter() {
+            let Some(base) = bases.get(path) else {
+                continue;
+            };
+            let merged = edits
+                .iter()
+                .find(|edit| edit.path == *path)
+                .map_or(&change.after, |edit| &edit.after);
+            rebased.add(
+                path.clone(),
+                Change {
+                    before: base.clone(),
+                    after: merged.clone(),
+                    ..*change
+                },
+            );
+        }
+        // The earlier versions of these files are no longer in any tree's past.
+        let others = |changes: &ChangeSet| changes.filtered(|path, _| !bases.contains_key(path));
+        self.inherited = others(&self.inherited);
+        for attempt in &mut self.attempts {
+            (attempt.changes, attempt.late) = (others(&attempt.changes), others(&attempt.late));
+        }
+        if let Some(attempt) = self.attempts.last_mut() {
+            attempt.changes = ChangeSet::sum([&attempt.changes, &rebased]);
+        }
+        self.submitted = ChangeSet::sum([&others(&self.submitted), &rebased]);
+        (self.needs_recheck, self.edited_at) = (true, tree.latest);
+        self.recompute_net(tree);
+        self.checked = was_checked.then(|| self.net.digest()).or(self.checked);
+    }
+
+    /// From now on its changes are those that have landed in `tree`, where they can be reverted like any others.
+    pub fn land(&mut self, tree: &TreeRecord, landed: ChangeSet) {
+        let number = self.attempts.last().map_or(1, |attempt| attempt.number);
+        let diff = self.attempts.pop().and_then(|attempt| attempt.diff);
+        self.attempts.push(Attempt {
+            number,
+            workplace: tree.series.workplace.clone(),
+            changes: landed.clone(),
+            late: ChangeSet::default(),
+            diff,
+        });
+        (self.inherited, self.reverted) = Default::default();
+        (self.checked, self.worked_at, self.needs_recheck) =
+            (Some(landed.digest()), tree.latest, false);
+        (self.submitted, self.net) = (landed.clone(), landed);
     }
 
     /// What its workers surely did themselves. A later edit by someone else does not make that any less so.

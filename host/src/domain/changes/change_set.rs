@@ -167,6 +167,20 @@ impl ChangeSet {
         self.0.insert(path, net);
     }
 
+    /// The changes that take these back.
+    pub fn reversed(&self) -> Self {
+        let reverse = |change: &Change| Change {
+            before: change.after.clone(),
+            after: change.before.clone(),
+            ..*change
+        };
+        Self(
+            self.iter()
+                .map(|(path, change)| (path.clone(), reverse(change)))
+                .collect(),
+        )
+    }
+
     /// The files that ended up different. One that was changed and put back is left out.
     pub fn iter(&self) -> impl Iterator<Item = (&ProjectPath, &Change)> {
         self.0
@@ -249,11 +263,23 @@ pub struct Interval {
 }
 
 /// Why hcx has changed files.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Revert {
     pub task: TaskId,
     /// Whether it put back what an earlier revert took out.
     pub is_undo: bool,
+    /// Present if it carried changes between the task's private copy and its parent's tree, and took none out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merge: Option<Merge>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Merge {
+    /// Into the copy. Each file that both sides had changed is listed with the parent's version, where the task's change now starts.
+    Update(BTreeMap<ProjectPath, Option<FileVersion>>),
+    /// Into the parent's tree.
+    Landing,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -15,6 +15,17 @@ pub struct Workplace {
     pub root: PathBuf,
 }
 
+/// A worktree keeps its private copies here, where an agent's sandbox can write.
+pub const COPIES_FOLDER: &str = ".hcx/work";
+
+/// If `root` is a private copy, the worktree that it lies in.
+pub fn around_copy(root: &std::path::Path) -> Option<&std::path::Path> {
+    root.parent()
+        .filter(|folder| folder.ends_with(COPIES_FOLDER))?
+        .ancestors()
+        .nth(2)
+}
+
 impl Workplace {
     /// The refusal for a caller that is not where a result was made.
     pub fn elsewhere() -> Error {

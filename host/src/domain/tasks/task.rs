@@ -201,6 +201,9 @@ pub struct Task {
     /// The worktree that it is to be done in, if that is not its worker's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Workplace>,
+    /// Present if `workspace` is a private copy that was made for this task. It is the tree that was copied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merges_into: Option<Workplace>,
     pub max_attempts: u32,
     pub progress: Progress,
     pub account: Account,

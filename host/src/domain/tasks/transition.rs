@@ -34,6 +34,8 @@ pub enum Action {
     InvalidateEvidence,
     Verify(String),
     Reject(String),
+    /// It conflicts with work that has landed meanwhile, which is no fault of its worker's.
+    SendBack(String),
     Commit,
     Fail(String),
     Cancel(String),
@@ -60,7 +62,7 @@ impl Action {
             },
             Self::InvalidateEvidence => (EventKind::EvidenceStale, None),
             Self::Verify(notes) => (EventKind::ResultVerified, Some(notes)),
-            Self::Reject(notes) => (EventKind::ResultRejected, Some(notes)),
+            Self::Reject(notes) | Self::SendBack(notes) => (EventKind::ResultRejected, Some(notes)),
             Self::Commit => (EventKind::TaskCommitted, None),
             Self::Fail(reason) => (EventKind::TaskFailed, Some(reason)),
             Self::Cancel(reason) => (EventKind::TaskCancelled, Some(reason)),
@@ -91,6 +93,7 @@ impl Task {
                 notes,
             })
         };
+        let is_sent_back = matches!(action, Action::SendBack(_));
         let attempt = self.attempt();
         let progress = &mut self.progress;
         let (next, reason) = match (state, action) {
@@ -174,7 +177,7 @@ impl Task {
                 }
                 (Verified, None)
             }
-            (Candidate | Checked | Verified, Action::Reject(notes)) => {
+            (Candidate | Checked | Verified, Action::Reject(notes) | Action::SendBack(notes)) => {
                 let failed_check = progress
                     .evidence
                     .take()
@@ -199,7 +202,11 @@ impl Task {
                 progress.candidate = None;
                 progress.checked = None;
                 progress.verified = None;
-                let next = if is_free { Ready } else { self.spend_attempt() };
+                let next = if is_free || is_sent_back {
+                    Ready
+                } else {
+                    self.spend_attempt()
+                };
                 (
                     next,
                     (next == Failed).then(|| "Its last attempt was rejected.".into()),

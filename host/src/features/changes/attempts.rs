@@ -13,6 +13,7 @@ pub fn start(cx: &Context, mission: &Mission, task: &Task) -> Result<(), Abort> 
     let Some(own) = worktrees::callers_workplace(cx) else {
         return Ok(());
     };
+    super::copies::ensure(cx, mission, task)?;
     let mut trees = vec![worktrees::begin(cx, mission, own)?];
     if let Some(workspace) = task
         .workspace
@@ -84,6 +85,9 @@ pub fn settle(cx: &Context, task: &Task, failure: Option<&Error>) -> Result<()> 
             distribute::update_phases(cx, &mut tree)?;
             cx.tx.save_tree(&tree)?;
         }
+    }
+    if failure.is_none() {
+        super::copies::remove_if_ended(cx, task)?;
     }
     Ok(())
 }

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use crate::conventions::SETTINGS_FOLDER;
 use crate::domain::{
-    AgentId, Attribution, ChangeSet, Coverage, Edit, EventKind, Interval, Mission, Party, Phase,
-    Presence, Result, Revert, State, Task, TaskChanges, TreeRecord, is_by_product, text,
+    AgentId, Attribution, ChangeSet, Coverage, Edit, EventKind, Interval, Merge, Mission, Party,
+    Phase, Presence, Result, Revert, State, Task, TaskChanges, TreeRecord, is_by_product, text,
 };
 use crate::engine::Context;
 use crate::protocol::queries::{Moment, Observed};
@@ -50,7 +50,12 @@ fn note_revert(
     interval: &Interval,
     actor: Option<&AgentId>,
 ) -> Result<()> {
-    let Some(Revert { task, is_undo }) = interval.revert else {
+    let Some(Revert {
+        task,
+        is_undo,
+        ref merge,
+    }) = interval.revert
+    else {
         return Ok(());
     };
     let task = cx.tx.task(task)?;
@@ -63,6 +68,14 @@ fn note_revert(
         .iter()
         .for_each(|edit| done.add(edit.path.clone(), edit.as_change(Attribution::Own)));
     let mut record = cx.tx.task_changes(task.id)?;
+    match merge {
+        Some(Merge::Update(_)) => return Ok(()),
+        Some(Merge::Landing) => {
+            record.land(tree, done);
+            return cx.tx.save_task_changes(task.id, &record);
+        }
+        None => {}
+    }
     let reverted = record.reverted_in(&tree.series.workplace);
     *reverted = if is_undo {
         reverted.filtered(|path, _| done.get(path).is_none())
@@ -106,6 +119,19 @@ fn give_to_tasks(cx: &Context, tree: &mut TreeRecord, unseen: &[&Interval]) -> R
             .collect::<Result<Vec<_>>>()?;
         for interval in unseen {
             tree.latest = interval.number;
+            let merge = interval
+                .revert
+                .as_ref()
+                .and_then(|revert| Some((revert.task, revert.merge.as_ref()?)));
+            if let Some((task, Merge::Update(bases))) = merge
+                && let Some(index) = tasks.iter().position(|it| it.id == task)
+            {
+                records[index].rebase(tree, bases, &interval.edits);
+            }
+            let heirs = match merge {
+                Some((task, Merge::Landing)) => cx.tx.ancestors(&cx.tx.task(task)?)?,
+                _ => vec![],
+            };
             for edit in &interval.edits {
                 if !note_in_tree(tree, edit, &parties) {
                     continue;
@@ -113,8 +139,17 @@ fn give_to_tasks(cx: &Context, tree: &mut TreeRecord, unseen: &[&Interval]) -> R
                 if !interval.during_check {
                     tree.edited_outside_checks_at = interval.number;
                 }
-                // No task answers for what hcx itself has done.
+                // No task answers for what hcx itself has done, except that a child's work becomes its parents' when it lands.
                 if interval.revert.is_some() {
+                    for (party, record) in parties.iter().zip(&mut records) {
+                        if party.scope.is_some()
+                            && heirs.iter().any(|heir| heir.id == party.task)
+                            && note_for_task(tree, record, party, edit, &[])
+                        {
+                            (record.worked_at, record.edited_at) =
+                                (interval.number, interval.number);
+                        }
+                    }
                     continue;
                 }
                 for ((party, record), task) in parties.iter().zip(&mut records).zip(&tasks) {

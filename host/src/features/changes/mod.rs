@@ -4,6 +4,7 @@
 //! since the last snapshot to the tasks that could have made it.
 
 pub mod attempts;
+pub mod copies;
 pub mod diffs;
 mod distribute;
 pub mod views;

@@ -27,6 +27,16 @@ pub fn can_reach(cx: &Context, tree: &TreeRecord) -> bool {
     callers_workplace(cx).is_some_and(is_reachable)
 }
 
+/// The mission's worktrees, less its tasks' private copies.
+pub fn lasting(cx: &Context, mission: &Mission) -> Result<Vec<TreeRecord>> {
+    Ok(cx
+        .tx
+        .trees(mission.id)?
+        .into_iter()
+        .filter(|tree| !tree.is_copy)
+        .collect())
+}
+
 /// The record of a worktree on the caller's machine. If the mission has none yet, this takes its first snapshot.
 pub fn begin(cx: &Context, mission: &Mission, workplace: &Workplace) -> Result<TreeRecord, Abort> {
     if let Some(tree) = cx.tx.tree(mission.id, workplace)? {

@@ -37,6 +37,21 @@ pub fn examine(cx: &Context, mission: &Mission, must_pass: bool) -> Result<Findi
     };
     for mut tree in trees {
         let failure = worktrees::observe(cx, &mut tree, Moment::Now)?;
+        if tree.is_copy {
+            diffs::update_tasks(cx, &tree, &tasks)?;
+            if worktrees::can_reach(cx, &tree) {
+                cx.afterwards(ClientEffect::EndLease {
+                    series: tree.series.clone(),
+                });
+                // Without a last snapshot, the copy may be all that holds some work.
+                if failure.is_none() {
+                    cx.afterwards(ClientEffect::RemoveCopy {
+                        copy: tree.series.workplace,
+                    });
+                }
+            }
+            continue;
+        }
         // A workspace is often removed once its work has been merged.
         let is_gone = failure
             .as_ref()

@@ -104,7 +104,7 @@ impl Operation for Refresh {
         let (mission, task) = authority::mission_and_any_task(cx, self.id)?;
         authority::require_admission(cx, &mission)?;
         for mut tree in cx.tx.trees(mission.id)? {
-            if mission.is_open() {
+            if mission.is_open() && !(tree.is_copy && tree.present.is_empty()) {
                 worktrees::observe(cx, &mut tree, Moment::Now)?;
                 attempts::find_overwritten(
                     cx,
@@ -219,7 +219,7 @@ impl Operation for Show {
         let Some(task) = task else {
             return Ok(Shown {
                 id: TaskOrMission::Mission(mission.id),
-                worktrees: TreeChanges::of_mission(&cx.tx.trees(mission.id)?),
+                worktrees: TreeChanges::of_mission(&worktrees::lasting(cx, &mission)?),
                 attempts: None,
             });
         };

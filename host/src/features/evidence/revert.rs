@@ -208,6 +208,7 @@ fn query(tree: &TreeRecord, task: &Task, changes: ChangeSet, is_undo: bool) -> T
         revert: domain::Revert {
             task: task.id,
             is_undo,
+            merge: None,
         },
     }
 }

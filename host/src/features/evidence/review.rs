@@ -10,7 +10,7 @@ use crate::domain::{
 use crate::engine::{Abort, CommitMode, Context};
 use crate::features::artifacts;
 use crate::features::changes::worktrees::Moment;
-use crate::features::changes::{attempts, diffs, worktrees};
+use crate::features::changes::{attempts, copies, diffs, worktrees};
 use crate::features::tasks::views::TaskOutlook;
 use crate::features::tasks::{authority, lifecycle, views};
 use crate::protocol::queries::{Checked, Fingerprint, Refresh, RunChecks};
@@ -102,6 +102,9 @@ impl<'a> Review<'a> {
         }
         if state == State::Candidate {
             self.run_checks(None)?;
+            if !self.task.state().awaits_review() {
+                return Ok(());
+            }
         } else {
             self.require_fresh()?;
             self.judge_changes(Step::Verify)?;
@@ -117,19 +120,91 @@ impl<'a> Review<'a> {
             self.warn_of_its_files()?;
         }
         if commit && entitled {
-            Ok(self.commit()?)
+            self.commit()
         } else {
             Ok(())
         }
     }
 
-    pub fn commit(&mut self) -> Result<()> {
+    /// A conflict leaves the task ready for its worker instead.
+    pub fn commit(&mut self) -> Result<(), Abort> {
         // If the commit is denied, the check and the verification that this call has just made are
         // still kept.
         self.cx.set_commit_mode(CommitMode::Always);
         self.ask_to_pass(Step::Commit)?;
+        if !self.update_copy()? {
+            return Ok(());
+        }
+        if self.cx.tx.task_changes(self.task.id)?.needs_recheck {
+            self.recheck()?;
+        }
+        copies::land(self.cx, &mut self.task)?;
         self.cx.set_commit_mode(CommitMode::OnSuccess);
-        self.advance(Action::Commit)
+        self.advance(Action::Commit)?;
+        // A hook has little time to make a copy, but will try if this fails.
+        for dependant in self
+            .cx
+            .tx
+            .dependants(self.task.id)?
+            .iter()
+            .filter(|task| task.state() == State::Ready)
+        {
+            _ = self
+                .cx
+                .attempt(|| copies::ensure(self.cx, &self.mission, dependant))?;
+        }
+        Ok(())
+    }
+
+    /// Merges others' work into an isolated task's copy. Returns false if that conflicts, and the result has gone back to its worker.
+    fn update_copy(&mut self) -> Result<bool, Abort> {
+        let Some(conflicts) = copies::update(self.cx, &self.task)? else {
+            return Ok(true);
+        };
+        let files = text::some_of(conflicts.files);
+        let notes = format!(
+            "Work that has landed conflicts with yours in {files}. Your files now have both, with conflict markers in text. Resolve them, keeping both aims."
+        );
+        let was_told = !conflicts.are_new
+            && self
+                .task
+                .progress
+                .rejections
+                .iter()
+                .any(|it| it.notes == notes);
+        self.cx.warn(format!(
+            "{} conflicts with landed work in {files}, and goes back to a worker.",
+            self.task.id
+        ));
+        self.advance(if was_told {
+            Action::Reject(notes)
+        } else {
+            Action::SendBack(notes)
+        })?;
+        Ok(false)
+    }
+
+    /// Runs the checks on the merged files. The review stands if they pass, since the task's own change is the same.
+    fn recheck(&mut self) -> Result<(), Abort> {
+        let Checked {
+            evidence, outputs, ..
+        } = self.gather_evidence()?;
+        outputs
+            .into_iter()
+            .try_for_each(|output| artifacts::adopt(self.cx, output, Some("text/plain")))?;
+        let Some(failure) = evidence.failure().cloned() else {
+            self.task.progress.evidence = Some(evidence);
+            self.cx.tx.save_task(&self.task)?;
+            return Ok(self.bind_evidence_to_changes()?);
+        };
+        lifecycle::advance_unasked(self.cx, &mut self.task, Action::InvalidateEvidence)?;
+        self.advance(Action::Check(evidence, None))?;
+        Err(run_checks::refusal(
+            &failure,
+            " It ran with the work that has landed since.",
+            "Reject it with result_verify approved:false.",
+        )
+        .into())
     }
 
     /// Whose verdict this is. Where the person has approved these very changes from another machine, a supervisor's call
@@ -297,7 +372,11 @@ impl<'a> Review<'a> {
         {
             return Ok(false);
         }
-        let Some(files) = self.files()?.filter(|files| !files.paths.is_empty()) else {
+        // A merge changes a copy's files, and its snapshots have shown all else.
+        let Some(files) = self
+            .files()?
+            .filter(|files| !files.paths.is_empty() && self.task.merges_into.is_none())
+        else {
             return Ok(true);
         };
         let digest = self.cx.need(files)?;
@@ -388,6 +467,9 @@ impl<'a> Review<'a> {
     /// The changes are judged after the checks have run, since only then is it known which files the checks leave behind.
     pub fn run_checks(&mut self, notes: Option<String>) -> Result<(), Abort> {
         let cx = self.cx;
+        if !self.update_copy()? {
+            return Ok(());
+        }
         let Checked {
             evidence,
             outputs,
@@ -440,7 +522,7 @@ impl<'a> Review<'a> {
         if let Some(candidate) = &mut self.task.progress.candidate {
             candidate.changed_files |= !record.net.is_empty();
         }
-        record.checked = Some(record.net.digest());
+        (record.checked, record.needs_recheck) = (Some(record.net.digest()), false);
         self.cx.tx.save_task_changes(self.task.id, &record)
     }
 
@@ -513,7 +595,7 @@ impl<'a> Review<'a> {
                 task.id
             ));
         }
-        if let Some(tree) = attempts::tree_of(self.cx, task)? {
+        if let Some(tree) = attempts::tree_of(self.cx, task)?.filter(|tree| !tree.is_copy) {
             let is_undone = |path: &&ProjectPath| {
                 tree.changes
                     .get(path)

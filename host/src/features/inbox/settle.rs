@@ -7,6 +7,7 @@ use super::{questions, verdicts};
 use crate::domain::{ApprovalState, Code, ItemId, Text};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::approvals::answers;
+use crate::features::missions::writes::Widen;
 use crate::features::tasks::views::TaskState;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +28,9 @@ pub struct Settle {
     /// For a result: changed files to accept as they are, even protected ones.
     #[serde(default)]
     pub accept: Vec<String>,
+    /// For an answer: paths to add to the task's `writes`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<String>,
     /// For a request: let it through every time that its task makes it. With no task, that holds for its thread.
     #[serde(default)]
     pub for_task: bool,
@@ -86,6 +90,20 @@ impl Operation for Settle {
             }
             (ItemId::Task(id), Verb::Reject) => {
                 Settled::Task(verdicts::reject(cx, id, required()?)?)
+            }
+            (ItemId::Task(task_id), Verb::Answer) if !self.allow.is_empty() => {
+                Widen {
+                    task_id,
+                    writes: Some(self.allow.clone()),
+                    write_patterns: None,
+                }
+                .apply(cx)?;
+                let writes = crate::domain::text::join(cx.tx.task(task_id)?.writes);
+                Settled::Task(questions::answer(
+                    cx,
+                    task_id,
+                    format!("{} You may now edit {writes}.", text.unwrap_or_default()).trim_start(),
+                )?)
             }
             (ItemId::Task(id), Verb::Answer) => {
                 Settled::Task(questions::answer(cx, id, required()?)?)

@@ -34,7 +34,12 @@ pub fn approve(
         } else {
             format!(" Now ready: {ready}.")
         };
-        format!("The user approved {id}, which is committed.{next}")
+        match review.task.state() {
+            State::Committed => format!("The user approved {id}, which is committed.{next}"),
+            state => format!(
+                "The user approved {id}, but it conflicts with landed work, and is {state}."
+            ),
+        }
     };
     tell_supervisors(cx, &review.mission, &review.task, &notice)?;
     Ok((&review.task).into())

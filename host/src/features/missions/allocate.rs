@@ -16,6 +16,7 @@ use crate::domain::{
 };
 use crate::engine::reply::{PAGE_BYTES, json_bytes};
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind, Problems};
+use crate::features::changes::copies;
 use crate::features::limits::accounts;
 use crate::features::memory::vectors;
 use crate::features::tasks::views::{self, TaskOutlook, budget_if_any};
@@ -49,7 +50,7 @@ impl Operation for Allocate {
     const ABOUT: &str = "Create tasks under yours, all or none. Then call spawn_agent with each ready task's `spawn`. \
         role, model, effort: from your `roles` or brief. depends_on: ids or sibling names. inputs: artifact sha256s. \
         checks: names from the settings. writes: the path prefixes that it may edit; write_patterns: globs. \
-        workspace: another git worktree to work in.";
+        workspace: another git worktree to work in. isolate: work in a private copy, merged at commit.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
     const CALLERS: Callers = Callers::Anyone;
     type Reply = Allocated;
@@ -112,6 +113,13 @@ impl Operation for Allocate {
             let data = json!({ "name": task.name, "role": task.role, "text": task.objective, "budget": budget_if_any(task.account.limit) });
             cx.log(&task, EventKind::TaskAllocated, data)?;
             lifecycle::unlock(cx, &mut task)?;
+        }
+        // This comes after all that could refuse the batch, so that it leaves no copies behind.
+        for task in ids.iter().map(|&id| cx.tx.task(id)) {
+            let task = task?;
+            if task.state() == State::Ready {
+                copies::ensure(cx, &mission, &task)?;
+            }
         }
         for (&id, vector) in ids.iter().zip(&self.meanings.vectors) {
             cx.tx.save_task_vector(id, self.meanings.model, vector)?;
@@ -268,7 +276,10 @@ impl Batch<'_> {
             Some(parent) => cx.require_version(parent.id, parent.version)?,
             None => cx.require_version(mission.id, mission.version)?,
         }
-        let task = self.draft(spec, territory)?;
+        let mut task = self.draft(spec, territory)?;
+        if spec.isolate == Some(true) {
+            copies::assign(cx, mission, &mut task)?;
+        }
         let mut payers = cx
             .tx
             .account_chain(mission.id, self.parent.map(|parent| parent.id))?;
@@ -309,7 +320,7 @@ impl Batch<'_> {
         let name = spec.name();
 
         let territory = territory.under(self.parent, name)?;
-        let mut checks = if self.parent.is_none() {
+        let mut checks = if self.parent.is_none() || spec.isolate == Some(true) {
             cx.settings.required_checks()
         } else {
             vec![]
@@ -343,6 +354,7 @@ impl Batch<'_> {
             writes: territory.writes,
             write_patterns: territory.patterns,
             workspace: territory.workspace,
+            merges_into: None,
             max_attempts: cx.settings.max_attempts,
             progress: Progress::default(),
             account: Account {

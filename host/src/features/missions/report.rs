@@ -63,7 +63,7 @@ impl Operation for Get {
     fn apply(&self, cx: &Context) -> Result<Report, Abort> {
         let mission = authority::mission_or_own(cx, self.mission_id)?;
         let tasks = cx.tx.tasks_after(mission.id, None, u32::MAX)?;
-        let trees = cx.tx.trees(mission.id)?;
+        let trees = crate::features::changes::worktrees::lasting(cx, &mission)?;
         let mut wiped_out = Vec::new();
         let mut unowned = Vec::new();
         let mut unproven = Vec::new();

@@ -82,7 +82,7 @@ fn locate_workspaces(
         .collect();
     for workspace in &workspaces {
         if cx.tx.tree(mission.id, workspace)?.is_none()
-            && cx.tx.trees(mission.id)?.len() >= MAX_WORKTREES
+            && worktrees::lasting(cx, mission)?.len() >= MAX_WORKTREES
         {
             return Code::TooLarge.refuse(
                 format!("A mission has at most {MAX_WORKTREES} worktrees."),
@@ -117,9 +117,9 @@ impl Territory {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Widen {
-    task_id: TaskId,
-    writes: Option<Vec<String>>,
-    write_patterns: Option<Vec<String>>,
+    pub task_id: TaskId,
+    pub writes: Option<Vec<String>>,
+    pub write_patterns: Option<Vec<String>>,
 }
 
 impl Operation for Widen {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::redirect::Redirect;
 use super::spawn::{Protocol, SpawnCall};
 use super::{patch, transcript};
 use crate::conventions::CODEX;
@@ -367,6 +368,23 @@ impl HookInput {
     fn rewritten(&self, rewrite: &Rewrite) -> Option<Value> {
         match rewrite {
             Rewrite::Spawn { task, spawn } => self.spawn_call().completed(*task, spawn),
+            Rewrite::IntoCopy(copy) => {
+                let redirect = Redirect {
+                    copy,
+                    folder: self.cwd.as_deref()?,
+                };
+                let given = self.tool_input["command"].as_str()?;
+                let command = match self.shell_command() {
+                    Some(line) => redirect.command(
+                        line,
+                        &crate::config::Environment::home().ok()?.copy_script(copy),
+                    ),
+                    None => self
+                        .is_patch()
+                        .then(|| redirect.patch(given, "".as_ref()))?,
+                };
+                (command != given).then(|| json!({ "command": command }))
+            }
             Rewrite::Wait { min_ms, max_ms } => {
                 // Codex's own default is short.
                 let asked = self.tool_input["timeout_ms"].as_f64().unwrap_or(0.0) as u64;

@@ -15,6 +15,7 @@ mod meta;
 mod patch;
 mod permissions;
 mod program;
+mod redirect;
 mod running;
 mod setup;
 mod spawn;

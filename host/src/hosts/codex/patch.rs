@@ -51,6 +51,31 @@ pub fn edited_by_shell(line: &str) -> Vec<PathBuf> {
     edited
 }
 
+/// If these commands are `apply_patch`, alone or after one `cd`, the folder that it runs in.
+pub fn folder_of_lone_patch(commands: &[shell::Command]) -> Option<PathBuf> {
+    let is = |command: &shell::Command, names: &[&str]| {
+        command
+            .words
+            .first()
+            .is_some_and(|word| names.contains(&word.program()))
+    };
+    let (last, before) = commands.split_last()?;
+    let is_lone =
+        is(last, &PROGRAMS) && before.len() <= 1 && before.iter().all(|it| is(it, &["cd"]));
+    last.folder.clone().filter(|_| is_lone)
+}
+
+/// The patch with another path in each of its headers.
+pub fn with_paths(patch: &str, replace: impl Fn(&str) -> String) -> String {
+    let (mut rewritten, mut copied_to) = (String::new(), 0);
+    for path in paths(patch) {
+        let start = path.as_ptr().addr() - patch.as_ptr().addr();
+        rewritten.extend([&patch[copied_to..start], &replace(path)]);
+        copied_to = start + path.len();
+    }
+    rewritten + &patch[copied_to..]
+}
+
 fn paths(patch: &str) -> Vec<&str> {
     // Codex trims a header's line, except among an update's lines, where a leading space marks context.
     let mut in_update = false;

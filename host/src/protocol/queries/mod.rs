@@ -4,6 +4,7 @@
 //! transaction is undone, the client answers with no lock held, and the request is sent again with the answer.
 
 mod checks;
+mod copies;
 mod files;
 mod project;
 mod snapshots;
@@ -13,6 +14,7 @@ mod workers;
 use std::collections::BTreeMap;
 
 pub use checks::{Checked, RunChecks};
+pub use copies::{Conflicts, Land, MakeCopy, Merging, UpdateCopy};
 pub use files::{Fingerprint, Locate, Refresh, StoreFiles, StoredFiles};
 pub use project::{CompareWorktree, FindOwnScope, ReadWorktree};
 use serde::de::DeserializeOwned;
@@ -71,7 +73,7 @@ macro_rules! queries {
 
 queries! {
     Locate, StoreFiles, Refresh, Fingerprint, RunChecks, Join, FindOrigin, ReadTranscripts, MeasureTranscript, FindWorkspace, Launch,
-    StillThere, FindOwnScope, ReadWorktree, CompareWorktree, Observe, MakeDiffs, TakeOut, FindMissing, LocateWorkspaces
+    StillThere, FindOwnScope, ReadWorktree, CompareWorktree, Observe, MakeDiffs, TakeOut, FindMissing, LocateWorkspaces, MakeCopy, UpdateCopy, Land
 }
 
 /// The parts of [`Query`] that do not depend on the type of its answer.

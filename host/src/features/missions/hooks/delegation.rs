@@ -303,9 +303,34 @@ pub fn after_spawn(cx: &Context, request: &SpawnRequest) -> Result<()> {
     Ok(())
 }
 
-/// Tells the parent of the children that died while it waited.
+/// Tells the parent of the children that died while it waited. If the wait only ran out, it says who is busy, since a parent that hears
+/// nothing tends to interrupt them.
 pub fn after_wait(cx: &Context) -> Result<()> {
     let mut me = cx.me()?;
+    if let Some(mission) = authority::mission_around(cx, &me)?
+        .filter(|it| it.require_active().is_ok() && me.hook_state.notices.is_empty())
+    {
+        let mut children = children_of(cx, &me, &mission)?;
+        children.retain(|task| task.state() != State::Pending);
+        // Each of a worker's calls renews its lease.
+        let has_called = |task: &Task| {
+            task.progress.lease.as_ref().is_some_and(|lease| {
+                lease.until.is_some_and(|until| {
+                    cx.now.plus_seconds(lease.seconds).milliseconds_since(until) < LONG_WAIT_MS
+                })
+            })
+        };
+        let are_busy = children
+            .iter()
+            .map(|task| Ok(has_called(task) && is_in_progress(cx, task)?))
+            .collect::<Result<Vec<_>>>()?;
+        if !are_busy.is_empty() && !are_busy.contains(&false) && may_sleep(cx, &me, &mission)? {
+            cx.warn(format!(
+                "Alive and busy: {}. Wait again.",
+                text::some_of(children.iter().map(|task| task.id))
+            ));
+        }
+    }
     std::mem::take(&mut me.hook_state.notices)
         .into_iter()
         .for_each(|notice| cx.warn(notice));

@@ -1,8 +1,8 @@
 //! Judges a tool call on a snapshot of the ledger, before the write lock is taken.
 
 use crate::domain::{
-    AccountChain, Agent, Code, Duty, Error, ExactCommand, Execution, HookState, Mission,
-    ProjectPath, Result, State, StopCause, Task, ToolAction, ToolCall,
+    AccountChain, Agent, COPIES_FOLDER, Code, Duty, Error, ExactCommand, Execution, HookState,
+    Mission, ProjectPath, Result, State, StopCause, Task, ToolAction, ToolCall, around_copy,
 };
 use crate::engine::Context;
 use crate::features::gates::ask_person::Ask;
@@ -34,6 +34,8 @@ pub struct Judgement {
     pub loop_warning: Option<String>,
     /// Present if a person may lift the refusal. Whether they have is settled under the write lock.
     pub ask: Option<Ask>,
+    /// The private copy that the call is to work in.
+    pub copy: Option<std::path::PathBuf>,
     /// The files that the call patches, as the policies were shown them.
     pub edits: Vec<String>,
 }
@@ -61,10 +63,11 @@ impl Judgement {
                 .action
                 .edits()
                 .iter()
-                .map(|path| in_workspace(cx, task, path))
+                .map(|path| in_workspace(cx, me, task, path))
                 .collect(),
         };
         self.edits = request.paths.clone();
+        self.copy = copy_of(cx, me, task).map(Into::into);
         let request = Request::Tool(request);
         let repetition = loops::repetition(me);
         let exact = tool.input.as_ref().and_then(ExactCommand::of);
@@ -149,7 +152,11 @@ impl Judgement {
 
 /// A client gives a patch's paths from the root of its own worktree. For a task with a workspace they start there instead,
 /// and a path in the main tree becomes absolute, as any path outside does.
-fn in_workspace(cx: &Context, task: Option<&Task>, path: &str) -> String {
+fn in_workspace(cx: &Context, me: &Agent, task: Option<&Task>, path: &str) -> String {
+    // Such a path is sent to the same place in the copy.
+    if copy_of(cx, me, task).is_some() && !path.starts_with(COPIES_FOLDER) {
+        return path.into();
+    }
     let (Some(workspace), Some(own)) = (
         task.and_then(|task| task.workspace.as_ref()),
         &cx.caller.workplace,
@@ -161,6 +168,15 @@ fn in_workspace(cx: &Context, task: Option<&Task>, path: &str) -> String {
         || absolute.display().to_string(),
         |inside| inside.to_string(),
     )
+}
+
+/// The private copy of the caller's worktree that its task works in. Its children work there too.
+fn copy_of<'a>(cx: &Context, me: &Agent, task: Option<&'a Task>) -> Option<&'a std::path::Path> {
+    let task = task.filter(|task| {
+        task.state().is_live() && (me.is_child_thread() || task.holder() == Some(&me.id))
+    })?;
+    let root = &task.workspace.as_ref()?.root;
+    (around_copy(root)? == cx.caller.workplace.as_ref()?.root).then_some(root)
 }
 
 /// Tries the reasons to refuse a call in order: the host's own rules, then the budget, then the tool policies.

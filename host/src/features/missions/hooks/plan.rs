@@ -1,7 +1,7 @@
 //! What a mission makes of an event before anything is written.
 
 use super::judgement::Judgement;
-use crate::domain::{Error, HookEvent, HookKind, HookVerdict, Result};
+use crate::domain::{Error, HookEvent, HookKind, HookVerdict, Result, Rewrite};
 use crate::protocol::{HookAnswer, HookCall};
 
 /// How far a snapshot can settle an event.
@@ -73,8 +73,13 @@ impl Plan {
                     ..judgement
                         .refusal
                         .as_ref()
-                        .map(HookVerdict::refuse)
-                        .unwrap_or_default()
+                        .map_or_else(
+                            || HookVerdict {
+                                rewrite: judgement.copy.clone().map(Rewrite::IntoCopy),
+                                ..HookVerdict::default()
+                            },
+                            HookVerdict::refuse,
+                        )
                         .into()
                 })
             }

@@ -4,7 +4,8 @@ use super::child::{self};
 use super::delegation;
 use super::judgement::{Judgement, judge};
 use crate::domain::{
-    Activity, Agent, ApprovedCall, Execution, HookVerdict, Reading, Result, ToolAction, ToolCall,
+    Activity, Agent, ApprovedCall, Execution, HookVerdict, Reading, Result, Rewrite, ToolAction,
+    ToolCall,
 };
 use crate::engine::{Abort, Context};
 use crate::features::approvals::edits;
@@ -154,7 +155,7 @@ fn final_verdict(
         (ToolAction::Spawn(request), _) => delegation::spawn(cx, request),
         (ToolAction::Wake { target }, _) => delegation::wake(cx, target.as_ref()).map(|()| None),
         (ToolAction::Wait, _) => delegation::bounded_wait(cx),
-        _ => Ok(None),
+        _ => Ok(judgement.copy.clone().map(Rewrite::IntoCopy)),
     };
     match decided {
         Ok(rewrite) => Ok(HookVerdict {

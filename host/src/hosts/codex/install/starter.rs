@@ -5,11 +5,12 @@ use std::path::Path;
 use toml_edit::{DocumentMut, Item, TableLike};
 
 use crate::config::user_file::table_in;
-use crate::config::{Check, Settings, test_command};
+use crate::config::{Check, Isolation, Settings, test_command};
 use crate::domain::Mission;
 use crate::hosts::codex::catalogue::Catalogue;
 
 const TEMPLATE: &str = include_str!("../../../../assets/starter.toml");
+const ISOLATE_HEADING: &str = "## An isolated task works in a copy of the project, which needs these ignored files too.\n[isolate]\n";
 const ROLES_COMMENT: &str =
     "## A role runs on its first model. List a stronger one after it, and a retry may use that.\n";
 
@@ -19,6 +20,7 @@ pub struct Starter {
     /// Present if the check is to be switched on.
     pub check: Option<Check>,
     choices: Vec<RoleChoice>,
+    isolation: Isolation,
 }
 
 /// One list in a role's table.
@@ -35,6 +37,7 @@ impl Starter {
             test_command: test_command::find(root),
             check: None,
             choices: vec![],
+            isolation: Isolation::usual(root),
         }
     }
 
@@ -98,9 +101,15 @@ impl Starter {
             .collect()
     }
 
-    /// The text of a new file. All but its presets is commented out.
+    /// The text of a new file. All but its presets, and what a private copy needs, is commented out.
     pub(super) fn template(&self) -> String {
-        TEMPLATE.replace(
+        let lists = toml_edit::ser::to_string(&self.isolation).unwrap_or_default();
+        let isolate = if lists.is_empty() {
+            lists
+        } else {
+            format!("{ISOLATE_HEADING}{lists}\n")
+        };
+        TEMPLATE.replace("{{isolate}}", &isolate).replace(
             "{{check}}",
             &test_command::as_comment(
                 self.test_command

@@ -1,0 +1,280 @@
+//! Carries changes between a private copy and its original. The original's go into the copy first, where conflicts are resolved and the
+//! checks run. What then lands in the original is a plain replacement of files, all or none.
+
+use std::path::PathBuf;
+
+use super::git::{self, Git};
+use super::manifest::Manifest;
+use super::objects::{self, MAX_KEPT_BYTES};
+use super::record::Author;
+use super::revert::{Plan, REVERT_TIME};
+use super::scan;
+use super::store::{Purpose, Snapshots, Taken};
+use crate::conventions::SETTINGS_FOLDER;
+use crate::domain::text::some_of;
+use crate::domain::{
+    Attribution, Change, ChangeSet, Code, Digest, FileMode, FileVersion, Merge, ProjectPath,
+    Result, Revert, TaskId,
+};
+use crate::os::files;
+
+/// A sandbox keeps an agent from these folders of a worktree, but not from those of a copy inside it.
+const GUARDED_FOLDERS: [&str; 4] = [".git", ".hcx", ".agents", SETTINGS_FOLDER];
+const LABELS: [&str; 3] = ["yours", "base", "theirs"];
+
+pub struct Updated {
+    /// The files that both sides have changed in the same place, now or at an earlier merge whose markers are still there.
+    pub conflicts: Vec<ProjectPath>,
+    pub has_new_conflicts: bool,
+}
+
+impl Snapshots {
+    fn conflicts_file(&self) -> PathBuf {
+        self.folder.join("conflicts.json")
+    }
+
+    /// What has changed in the original since the last merge.
+    fn incoming(&self, original: &Taken) -> Result<ChangeSet> {
+        let base = Manifest::read(&self.base_file())?.ok_or_else(Self::gone)?;
+        let mut incoming = ChangeSet::default();
+        for edit in scan::differences(&base, &original.manifest) {
+            if edit.after.is_some() || !original.manifest.leaves_out(&edit.path.to_bytes()) {
+                incoming.add(edit.path.clone(), edit.as_change(Attribution::Own));
+            }
+        }
+        Ok(incoming)
+    }
+
+    /// All that the copy has changed since the last merge, less what checks have left behind.
+    pub fn outgoing(&self) -> Result<ChangeSet> {
+        let now = self.lock(REVERT_TIME)?.take(Purpose::Turn)?;
+        let mut is_by_product = std::collections::BTreeMap::new();
+        for number in 1..=now.number() {
+            is_by_product.extend(self.record(number)?.interval.edits.into_iter().map(|edit| {
+                (
+                    edit.path,
+                    edit.suspect == Some(crate::domain::Suspect::Check),
+                )
+            }));
+        }
+        Ok(self
+            .incoming(&now)?
+            .filtered(|path, _| is_by_product.get(path) == Some(&false)))
+    }
+
+    /// Brings this copy up to date. `key` and `task` tell a mission that the edits are not its worker's.
+    pub fn update_from(
+        &self,
+        original: &Self,
+        key: Digest,
+        task: Option<TaskId>,
+    ) -> Result<Updated> {
+        let mut own = self.lock(REVERT_TIME)?;
+        let now = own.take(Purpose::Mission)?;
+        let mut locked = original.lock(REVERT_TIME)?;
+        let theirs = locked.take(Purpose::Mission)?;
+        let incoming = self.incoming(&theirs)?;
+        transfer(&incoming, &locked.git, &theirs.manifest, &own.git)?;
+        drop(locked);
+
+        let Plan {
+            changes,
+            mut conflicts,
+            missing,
+        } = own.plan(&now, &[incoming.reversed()], false)?;
+        require_bytes(&missing)?;
+        let mut changes = changes.filtered(|path, _| !conflicts.contains(path));
+        let ours = |path: &ProjectPath| now.manifest.version_of(&path.to_bytes());
+        // Where a file stands in the way of a folder, or the reverse, the copy stays as it is.
+        for (path, change) in incoming
+            .iter()
+            .filter(|(path, change)| conflicts.contains(path) && ours(path) != change.before)
+        {
+            changes.add(
+                path.clone(),
+                Change {
+                    before: ours(path),
+                    after: with_markers(&own.git, ours(path), change)?,
+                    ..*change
+                },
+            );
+        }
+        let contested = incoming
+            .iter()
+            .filter(|(path, change)| ours(path) != change.before);
+        let merge = Merge::Update(
+            contested
+                .map(|(path, change)| (path.clone(), change.after.clone()))
+                .collect(),
+        );
+
+        let has_new_conflicts = !conflicts.is_empty();
+        let marker = format!("<<<<<<< {}", LABELS[0]);
+        let is_marked = |path: &ProjectPath| {
+            std::fs::read(own.git.locate(&path.to_bytes()))
+                .is_ok_and(|bytes| memchr::memmem::find(&bytes, marker.as_bytes()).is_some())
+        };
+        let earlier: Vec<ProjectPath> =
+            files::read_json(&self.conflicts_file())?.unwrap_or_default();
+        conflicts.extend(earlier.into_iter().filter(|path| {
+            ours(path).is_some_and(|it| it.mode != FileMode::LINK) && is_marked(path)
+        }));
+        conflicts.sort();
+        conflicts.dedup();
+        if !incoming.is_empty() {
+            files::store(&self.conflicts_file(), serde_json::to_vec(&conflicts)?)?;
+            own.revert(
+                now,
+                &changes,
+                Author::Mission(key),
+                task.map(|task| Revert {
+                    task,
+                    is_undo: false,
+                    merge: Some(merge),
+                }),
+            )?;
+            theirs.manifest.write(&self.base_file())?;
+        }
+        Ok(Updated {
+            conflicts,
+            has_new_conflicts,
+        })
+    }
+
+    /// Makes these changes of the copy in the original. Returns false, and changes nothing, if the original has changed since the last
+    /// merge in one of these files, or with `is_checked` in any.
+    pub fn land_in(
+        &self,
+        original: &Self,
+        changes: &ChangeSet,
+        is_checked: bool,
+        key: Digest,
+        task: Option<TaskId>,
+    ) -> Result<bool> {
+        let mut own = self.lock(REVERT_TIME)?;
+        let result = own.take(Purpose::Mission)?;
+        let mut locked = original.lock(REVERT_TIME)?;
+        let now = locked.take(Purpose::Mission)?;
+        let is_guarded = |path: &&ProjectPath| {
+            now.denies(path)
+                || GUARDED_FOLDERS.iter().any(|folder| {
+                    path.as_str()
+                        .split('/')
+                        .next()
+                        .is_some_and(|top| top.eq_ignore_ascii_case(folder))
+                })
+        };
+        let guarded = some_of(changes.paths().filter(is_guarded));
+        if !guarded.is_empty() {
+            return Code::Forbidden.refuse(
+                format!("No agent may change {guarded}, so nothing was merged."),
+                "Reject the result, and have that put back.",
+            );
+        }
+        if self
+            .incoming(&now)?
+            .paths()
+            .any(|path| is_checked || changes.get(path).is_some())
+        {
+            return Ok(false);
+        }
+
+        transfer(changes, &own.git, &result.manifest, &locked.git)?;
+        let plan = locked.plan(&now, &[changes.reversed()], false)?;
+        require_bytes(&plan.missing)?;
+        if !plan.conflicts.is_empty() {
+            return Code::Conflict.refuse(
+                format!(
+                    "Other files are in the way of {}, so nothing was merged.",
+                    some_of(plan.conflicts)
+                ),
+                "Reject the result, or have the user move them.",
+            );
+        }
+        locked.revert(
+            now,
+            &plan.changes,
+            Author::Mission(key),
+            task.map(|task| Revert {
+                task,
+                is_undo: false,
+                merge: Some(Merge::Landing),
+            }),
+        )?;
+        Ok(true)
+    }
+}
+
+/// Gives another store the bytes of these changes, with those of the large files that no snapshot keeps.
+fn transfer(changes: &ChangeSet, from: &Git, manifest: &Manifest, to: &Git) -> Result<()> {
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let entries = changes
+        .paths()
+        .filter_map(|path| manifest.entries.get_key_value(&path.to_bytes()));
+    let large: Vec<_> = entries
+        .filter(|(_, entry)| entry.is_file() && entry.stamp.size > MAX_KEPT_BYTES)
+        .map(|(name, _)| &name[..])
+        .collect();
+    objects::hash(from, &large, &[])?;
+    let versions = changes
+        .iter()
+        .flat_map(|(_, change)| change.before.iter().chain(&change.after));
+    objects::import(to, from, versions.map(|version| version.object.as_str()))
+}
+
+fn require_bytes(missing: &[ProjectPath]) -> Result<()> {
+    if missing.is_empty() {
+        return Ok(());
+    }
+    Code::TooLarge.refuse(
+        format!(
+            "{} is too large to merge, or cannot be read.",
+            some_of(missing)
+        ),
+        "Do this work without isolation.",
+    )
+}
+
+/// The file that the worker is given to resolve. A deletion gives way to an edit, and what is not text stays the worker's.
+fn with_markers(
+    git: &Git,
+    ours: Option<FileVersion>,
+    incoming: &Change,
+) -> Result<Option<FileVersion>> {
+    let (Some(ours), Some(theirs)) = (&ours, &incoming.after) else {
+        return Ok(ours.or(incoming.after.clone()));
+    };
+    if [ours, theirs]
+        .iter()
+        .any(|version| version.mode == FileMode::LINK)
+    {
+        return Ok(Some(ours.clone()));
+    }
+    let scratch = git.scratch()?;
+    let sides = LABELS.map(|name| scratch.path().join(name));
+    for (file, version) in sides
+        .iter()
+        .zip([Some(ours), incoming.before.as_ref(), Some(theirs)])
+    {
+        let bytes = version.and_then(|it| objects::read(git, &[&it.object]).ok()?.pop());
+        files::store(file, bytes.unwrap_or_default())?;
+    }
+    let [own, base, other] = sides.each_ref().map(|file| file.to_string_lossy());
+    // It fails when it has written markers, and for a binary file, which it leaves alone.
+    _ = git.own(
+        &[
+            &["merge-file"],
+            LABELS.map(|label| ["-L", label]).as_flattened(),
+            &[&own, &base, &other],
+        ]
+        .concat(),
+        b"",
+    );
+    let object = git::line(&git.own(&["hash-object", "-w", "--no-filters", "--", &own], b"")?);
+    Ok(Some(FileVersion {
+        object,
+        ..ours.clone()
+    }))
+}
