@@ -12,7 +12,7 @@ have() { command -v "$1" >/dev/null; }
 install_system_packages() {
   local missing=() pair sudo=()
   for pair in cc:build-essential curl:curl git:git npm:npm ip:iproute2 unshare:util-linux tmux:tmux strace:strace faketime:faketime \
-    chromium:chromium /usr/bin/time:time haproxy:haproxy systemd-analyze:systemd mkfs.exfat:exfatprogs mount.exfat-fuse:exfat-fuse; do
+    chromium:chromium firefox-esr:firefox-esr /usr/bin/time:time haproxy:haproxy systemd-analyze:systemd mkfs.exfat:exfatprogs mount.exfat-fuse:exfat-fuse; do
     PATH="$PATH:/usr/sbin:/sbin" have "${pair%%:*}" || missing+=("${pair#*:}")
   done
   compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null || missing+=(postgresql)
@@ -86,8 +86,10 @@ install_script_toolchains() {
 # What drives, checks and lints the dashboard, and the MCP conformance suite, which needs Node.js 22.
 install_web_tools() {
   local web="$HCX_TEST_TOOLS/web" node
-  [ -x "$web/node_modules/.bin/json2ts" ] ||
-    npm install --no-audit --no-fund --prefix "$web" playwright-core@1.66.1 oxlint@1.99.0 preact@10.29.8 uplot@1.6.32 \
+  # Later versions of Playwright send a command that Debian's Firefox does not know yet.
+  [ -d "$web/node_modules/playwright-for-firefox" ] ||
+    npm install --no-audit --no-fund --prefix "$web" playwright-core@1.66.1 playwright-for-firefox@npm:playwright-core@1.61.1 \
+      oxlint@1.99.0 preact@10.29.8 uplot@1.6.32 \
       @modelcontextprotocol/conformance@0.1.16 json-schema-to-typescript@17.0.2
   node="$(command -v node)"
   if [ "$(node -p 'parseInt(process.versions.node)')" -lt 22 ]; then

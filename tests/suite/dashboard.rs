@@ -1,4 +1,4 @@
-//! The dashboard, in headless Chromium. The steps are the scenes in `tests/web`.
+//! The dashboard, in headless Chromium and Firefox. The steps are the scenes in `tests/web`.
 
 use crate::assert_has;
 use crate::support::rig::{isolated, tools};
@@ -258,5 +258,148 @@ fn the_file_that_opens_the_browser_works_once_and_holds_no_token() {
         assert!(!page.contains("token"), "{page}");
         let link = page.split_once("url=").unwrap().1.trim_end_matches("'>");
         assert_eq!([(); 2].map(|()| http(link, &[], None).0), [200, 401]);
+    });
+}
+
+fn in_ui(world: &World, scene: &str) {
+    browse(world, scene, &Served::start(world, &["ui"]).url, "");
+}
+
+fn with_check(script: &str) -> World {
+    let world = World::with("checks.test.run = ['sh', 'test.sh']");
+    world.configure("sandbox.exempt = [['sh', 'test.sh']]");
+    world.write("test.sh", script);
+    world
+}
+
+#[test]
+fn a_verdict_applies_only_to_the_result_that_was_shown() {
+    isolated(|| {
+        let world = with_check(
+            r"while [ -e ../busy ]; do sleep 0.1; done; grep -q broken a || exit 0; seq 60; printf '\033[31mFAILED here\033[0m\n'; seq 60; exit 1",
+        );
+        world.mission(&[
+            ("a", json!({ "writes": ["a"] })),
+            ("b", json!({ "writes": ["b"] })),
+        ]);
+        in_ui(&world, "stale");
+    });
+}
+
+#[test]
+fn a_request_is_shown_whole_and_approved_only_as_it_was_shown() {
+    isolated(|| {
+        let world = World::with("rules = [{ commands = ['make'], verdict = 'ask' }]");
+        let root = Thread::director(&world, json!({}), &[("asks", json!({}))]);
+        let worker = root.spawn("t1");
+        for command in [
+            "make deploy-1; apply_patch <<'E'\n*** Begin Patch\n*** Add File: patched\n*** End Patch\nE",
+            "echo harmless\nmake deploy-2",
+            "make deploy-3",
+        ] {
+            worker.tool("Bash", json!({ "command": command }));
+        }
+        in_ui(&world, "requests");
+    });
+}
+
+#[test]
+fn a_draft_stays_with_its_question_and_back_undoes_no_sign_out() {
+    isolated(|| {
+        let world = World::new();
+        world.mission(&[("a", json!({}))]);
+        in_ui(&world, "drafts");
+        in_ui(&world, "back");
+    });
+}
+
+#[test]
+fn another_project_is_judged_by_its_own_settings() {
+    isolated(|| {
+        let world = with_check("echo \"this project's check\"; exit 1");
+        world.configure("sandbox.exempt = [['sh', 'test.sh'], ['sh', 'other.sh']]");
+        world.write(
+            "../other/.codex/hcx.toml",
+            "checks.test.run = ['sh', 'other.sh']",
+        );
+        world.write(
+            "../other/other.sh",
+            "echo \"the other project's check\"; exit 1",
+        );
+        let mut other = world.with_variable("HCX_SCOPE", "other");
+        other.project = world.project.with_file_name("other");
+        other.mission(&[("theirs", json!({}))]);
+        other.agent("worker").produce("t1", &[]);
+        in_ui(&world, "elsewhere");
+    });
+}
+
+#[test]
+fn a_teams_tokens_are_offered_what_they_may_do() {
+    isolated(|| {
+        let home = World::new();
+        home.configure("budget.day.tokens = 1000");
+        let server = Served::start(&home, &["serve"]);
+        let client = server.admit(&home, World::new(), &["laptop"]);
+        let root = Thread::director(&client, json!({}), &[("a", json!({}))]);
+        let worker = root.spawn("t1");
+        worker.spend(2_000);
+        worker.shell();
+        let mut held = client
+            .hcx_command(&["hook"])
+            .stdin(std::process::Stdio::piped())
+            .spawn()
+            .unwrap();
+        std::io::Write::write_all(
+            &mut held.stdin.take().unwrap(),
+            worker
+                .payload("PreModelRequest", json!({}))
+                .to_string()
+                .as_bytes(),
+        )
+        .unwrap();
+        for (scene, name, scope) in [
+            ("scoped", "lead", &["--scope", "app"][..]),
+            ("everyToken", "chief", &[]),
+        ] {
+            let token = home
+                .hcx(&[&["token", "create", name, "--access", "operator"], scope].concat())
+                .ok();
+            browse(
+                &home,
+                scene,
+                &format!("{}/?token={}", server.url, token.trim()),
+                "",
+            );
+        }
+        held.kill().and_then(|()| held.wait()).unwrap();
+    });
+}
+
+#[test]
+fn sessions_are_read_undone_and_redone_by_keyboard_in_both_browsers() {
+    isolated(|| {
+        let mut world = with_check("echo expected right; grep right answer");
+        world.configure("sandbox.exempt = [['sh', 'test.sh']]\nbudget.session.tokens = '1M'\nchecks.test.run = ['sh', 'test.sh']");
+        let root = Thread::root(&world, "first");
+        for (prompt, script) in [
+            ("Write the answer", "echo right > answer"),
+            ("Change it", "echo wrong > answer"),
+        ] {
+            root.begin_turn(prompt);
+            root.spend(20_000);
+            root.run(script);
+            root.end_turn();
+        }
+        root.end_turn();
+        Thread::root(&world, "second").begin_turn("Still thinking");
+        for (browser, scene) in [
+            ("firefox", "keyboard"),
+            ("chromium", "keyboard"),
+            ("chromium", "staleUndo"),
+        ] {
+            world.set("TEST_BROWSER", browser);
+            in_ui(&world, scene);
+        }
     });
 }

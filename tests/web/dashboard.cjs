@@ -4,12 +4,14 @@ const { execFileSync } = require("node:child_process");
 const { chromium } = require("playwright-core");
 
 const [scene, link, given] = process.argv.slice(2);
-const scenes = { ...require("./watching.cjs"), ...require("./settling.cjs"), ...require("./reading.cjs") };
+const scenes = { ...require("./watching.cjs"), ...require("./settling.cjs"), ...require("./reading.cjs"), ...require("./deciding.cjs"), ...require("./sessions.cjs") };
 
 (async () => {
   const args = ["gpu", "quic", "background-networking", "component-update", "sync"].map((it) => `--disable-${it}`);
-  const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
-  const browser = await chromium.launch({ executablePath, args: [...args, "--no-first-run"] });
+  const find = (program) => execFileSync("sh", ["-c", `command -v ${program}`], { encoding: "utf8" }).trim();
+  const browser = await (process.env.TEST_BROWSER === "firefox"
+    ? require("playwright-for-firefox").firefox.launch({ channel: "moz-firefox", executablePath: find("firefox-esr") })
+    : chromium.launch({ executablePath: find("chromium"), args: [...args, "--no-first-run"] }));
   // The tests make their own certificate.
   const context = await browser.newContext({ ignoreHTTPSErrors: true, viewport: { width: 1440, height: 900 } });
   context.setDefaultTimeout(60_000);
@@ -25,6 +27,7 @@ const scenes = { ...require("./watching.cjs"), ...require("./settling.cjs"), ...
       given,
       see: (text) => page.getByText(text).locator("visible=true").first().waitFor(),
       press: (name) => page.getByRole("button", { name, exact: true }).click(),
+      openMission: () => page.locator(".missions a").first().click(),
       open: (name) => page.locator(".pages a, .tabs a", { hasText: name }).click(),
     });
   } catch (error) {

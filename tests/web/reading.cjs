@@ -28,6 +28,7 @@ module.exports = {
 
     await press("Sign out");
     await tab.getByLabel("Token").waitFor();
+    await page.getByLabel("Token").waitFor();
     await page.getByLabel("Token").fill(link);
     await page.keyboard.press("Enter");
     await see("of-first");

@@ -30,7 +30,18 @@ module.exports = {
     await hasTitle(page, /^[^(]/);
   },
 
-  async raise(page, { see, press, open, given: token }) {
+  async answer(page, { see, press, open, openMission }) {
+    await openMission();
+    await press("Resume");
+    await page.getByRole("button", { name: "Pause" }).waitFor();
+    await open("Inbox");
+    await see("It goes on only once you resume its session");
+    await page.getByLabel("Your answer for t1").fill("Use a cursor");
+    await press("Send");
+    await see("Nothing needs you");
+  },
+
+async raise(page, { see, press, open, given: token }) {
     await page.getByLabel("Token").fill(token);
     await page.keyboard.press("Enter");
     await open("Limits");
@@ -52,7 +63,8 @@ module.exports = {
     await page.getByText("No thread is halted until").waitFor({ state: "detached" });
   },
 
-  async press(page, { see, press, open, given: laterPrompt }) {
+  async press(page, { see, press, open, openMission, given: laterPrompt }) {
+    await openMission();
     await see("1,234,567 used");
     await press("Change budget");
     for (const [name, typed, said] of [["tokens", "lots", "must be a whole number, such as"], ["tokens", "5", "so the work stops"], ["cost_usd", "3", "so the work stops"]]) {
@@ -78,6 +90,7 @@ module.exports = {
     const accept = (text) => page.getByRole("row", { name: text }).getByRole("button", { name: "Accept" });
     await slowDoubleClick(accept("goto"), () => see("k3@2"));
 
+    await accept("eval").click({ trial: true });
     await accept("eval").focus();
     const before = await accept("eval").boundingBox();
     hook(laterPrompt);
@@ -87,7 +100,8 @@ module.exports = {
     await see("k2@2");
   },
 
-  async truth(page, { see, press, open, given: markup }) {
+  async truth(page, { see, press, open, openMission, given: markup }) {
+    await openMission();
     await see("check failed");
     await see("out of budget");
     await open("timeline");

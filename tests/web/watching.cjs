@@ -3,10 +3,11 @@ const assert = require("node:assert/strict");
 const { hcx, call } = require("./hcx.cjs");
 
 module.exports = {
-  async steer(page, { see, press, given: markup }) {
-    await see("No missions in this project yet");
+  async steer(page, { see, press, openMission, given: markup }) {
+    await see("Needs you");
     assert.ok(!page.url().includes("token"));
     call("sol", "mission_create", { objective: markup, budget: { tokens: 1000 } });
+    await openMission();
     await see("No tasks yet");
     call("sol", "task_allocate", { tasks: [{ name: "api", role: "terra", objective: markup }, { name: "docs", role: "terra", objective: "x", depends_on: ["api"] }] });
     await see("waits for t1");
@@ -16,9 +17,11 @@ module.exports = {
 
     await press("Change budget");
     await page.locator("[name=tokens]").fill("50000");
+    await page.locator("[name=wall_seconds]").fill("30m");
     await page.keyboard.press("Enter");
     await see("/ 50K");
-    assert.deepEqual(hcx("mission", "budget").limit, { tokens: 50000 });
+    assert.deepEqual(hcx("mission", "budget").limit, { tokens: 50000, wall_seconds: 1800 });
+    assert.equal(hcx("mission", "budget", "--wall-seconds", "2h").limit.wall_seconds, 7200);
     await press("Pause");
     await press("Resume");
     await page.getByRole("button", { name: "Pause" }).waitFor();
@@ -57,12 +60,18 @@ module.exports = {
     assert.notEqual(await page.title(), "ran");
   },
 
-  async large(page, { see }) {
+  async large(page, { see, open }) {
     await see("/ 5000 tasks");
     await page.getByRole("tree").focus();
     await page.keyboard.press("End");
     await see("copy-4999");
     assert.ok((await page.getByRole("treeitem").count()) < 100);
+    await page.getByRole("tree").evaluate((it) => it.scrollTo(0, 38 * 2000));
+    await see("copy-2005");
+    await open("Inbox");
+    await see("Nothing needs you");
+    await page.goBack();
+    await see("copy-2005");
     await page.keyboard.press("/");
     await page.keyboard.type("copy-2345");
     await page.waitForFunction(() => document.querySelectorAll("[role=treeitem]").length === 1);

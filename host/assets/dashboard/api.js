@@ -13,9 +13,10 @@ const SILENCE_MS = 5000;
 const GIVE_UP_MS = 120_000;
 
 class Refusal extends Error {
-  /** @param {number} status @param {string} message @param {string} [code] */
-  constructor(status, message, code) {
-    super(message);
+  /** @param {number} status @param {string} message @param {string} [code] @param {string} [hint] */
+  constructor(status, message, code, hint) {
+    // The hint after a failed check tells an agent which tool to call.
+    super(hint && code !== "check_failed" ? `${message} ${hint}` : message);
     this.status = status;
     this.code = code;
     /** Whether the server failed, as opposed to turning the request down. */
@@ -41,7 +42,7 @@ async function call(name, args, timeout = GIVE_UP_MS) {
     signal: AbortSignal.timeout(timeout),
   }).catch(silent);
   const reply = await response.json().catch(() => Promise.reject(new Refusal(0, `The server answered ${response.status}, with no reply.`)));
-  if (reply.error) throw new Refusal(response.status, `${reply.error.message} ${reply.error.hint}`, reply.error.code);
+  if (reply.error) throw new Refusal(response.status, reply.error.message, reply.error.code, reply.error.hint);
   for (const [id, readable] of Object.entries(reply.names ?? {})) threadNames.set(id, readable);
   return reply;
 }

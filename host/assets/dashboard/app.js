@@ -43,8 +43,10 @@ function Dashboard({ route, place, scopes, trouble }) {
   const inbox = useLive("inbox_list", {}, { runsHidden: true });
   const missions = list.data?.missions ?? [];
   const waiting = inbox.data ? inbox.data.items.length + inbox.data.more_candidates : 0;
-  // The newest mission goes into the address, so that a later one does not take the page over.
-  useLayoutEffect(() => void (!route.page && missions[0] && amendRoute({ page: missions[0].mission_id })), [route.page, missions[0]]);
+  // A project with missions and no session opens on the newest. The page goes into the address, so that later work does not take it over.
+  const hasSessions = useLive("session_list", { limit: 1 }).data?.sessions.length;
+  const first = hasSessions === undefined ? undefined : hasSessions ? "sessions" : missions[0]?.mission_id;
+  useLayoutEffect(() => void (!route.page && first && amendRoute({ page: first })), [route.page, first]);
   useEffect(() => {
     document.title = `${waiting ? `(${waiting}) ` : ""}${route.project ? `${route.project.split("/").at(-1)} · ` : ""}hcx`;
     return () => void (document.title = "hcx");
@@ -55,18 +57,20 @@ function Dashboard({ route, place, scopes, trouble }) {
   /** @param {Event} event */
   const onChange = (event) => (location.hash = link({ project: /** @type {HTMLSelectElement} */ (event.target).value }));
   const access = place.token?.access ?? "operator";
-  const steers = access === "operator";
+  const [steers, seesAll] = [access === "operator", !place.token?.scope];
+  const powers = { writes: access !== "read-only", steers, seesAll, administers: steers && seesAll, hasFiles: access !== "read-only" };
   const project = route.project || place.scope;
   /** @type {Record<string, () => Children>} */
   const pages = {
-    inbox: () => h(InboxPage, { inbox, access }),
-    limits: () => h(LimitsPage, { steers }),
+    sessions: () => h(SessionsPage, { powers, inbox }),
+    spending: () => h(SpendingPage, {}),
+    inbox: () => h(InboxPage, { inbox, powers, missions }),
+    limits: () => h(LimitsPage, { steers: powers.administers }),
     denials: () => h(DenialsPage, {}),
     bus: () => h(BusPage, { token: place.token }),
-    memory: () => h(MemoryPage, { route, writes: access !== "read-only" }),
+    memory: () => h(MemoryPage, { route, writes: powers.writes }),
     handoffs: () => h(HandoffsPage, {}),
-    "": () => loaded(list, () => missions.length === 0
-      && empty("No missions in this project yet", "Type ", code("$prism <mission>"), " in Codex, or try ", code("hcx demo --ui"), ".")),
+    "": () => list.data && hasSessions === 0 && !first && pages.sessions(),
   };
   const isOffline = !!trouble?.isOutage;
   return h(Fragment, {},
@@ -75,16 +79,18 @@ function Dashboard({ route, place, scopes, trouble }) {
       h("select", { "aria-label": "Project", title: project, value: project, onChange },
         [...new Set([...scopes, project])].map((scope) => h("option", { key: scope, value: scope }, scope))),
       el("div", "pages",
+        entry("sessions", "Sessions"),
         entry("inbox", "Inbox", waiting > 0 && el("span", "badge warn", waiting)),
-        entry("limits", "Limits"),
+        seesAll && [entry("spending", "Daily spending"), entry("limits", "Limits")],
         entry("denials", "Policy denials"),
         place.toolsets.includes("bus") && entry("bus", "Bus"),
         place.toolsets.includes("memory") && [entry("memory", "Memory"), entry("handoffs", "Handoffs")]),
-      el("h2", "", "Missions"),
+      missions.length > 0 && el("h2", "", "Missions"),
       el("div", "missions", shown(missions).map((it) => entry(it.mission_id, el("span", "objective", it.objective), el("span", "id", it.mission_id), badge(it.state))), more(missions)),
       el("div", "account", place.token && el("p", "dim", `${place.token.name}, ${access}`), h(ThemeButton, {}), button("Sign out", signOut))),
     el("main", "", alarm(isOffline ? new Error(`${trouble?.message} This is the last that was seen.`) : trouble),
-      Object.hasOwn(pages, route.page) ? pages[route.page]() : h(MissionPage, { key: route.page, route, steers })));
+      Object.hasOwn(pages, route.page) ? pages[route.page]()
+        : /^s\d+$/.test(route.page) ? h(SessionPage, { key: route.page, session_id: route.page }) : h(MissionPage, { key: route.page, route, powers })));
 }
 
 /** Puts a project into the address before anything is shown, so that every link names one. @param {{ place: Place, trouble?: Refusal }} props */
@@ -103,7 +109,7 @@ function App() {
   const [{ place, trouble }, setState] = useState(/** @type {{ place?: Place, trouble?: Refusal }} */ ({}));
   useEffect(() => void watchLedger((news) => setState((before) => ({ ...before, ...news }))), []);
   if (trouble?.status === 401) return h(SignIn, {});
-  if (place) return h(Projects, { place, trouble });
+  if (place) return h(Fragment, {}, h(Projects, { place, trouble }), h(Outcomes, {}));
   // The link may be to a project that this token does not reach.
   return trouble ? el("div", "card sign-in", alarm(trouble), h("a", { href: "#/" }, "Go to your own project"), button("Sign out", signOut)) : null;
 }

@@ -42,6 +42,18 @@ function drawLog(log) {
   return [...parts, el("span", `${tone} ${weight}`, text.slice(from))];
 }
 
+/** A check's output, scrolled to its first failure, or else to its end. @param {{ text: string }} props */
+function Log({ text }) {
+  const box = useRef(/** @type {HTMLPreElement | null} */ (null));
+  const drawn = useMemo(() => drawLog(text), [text]);
+  useLayoutEffect(() => {
+    const lines = box.current?.textContent?.split("\n") ?? [];
+    const failure = lines.findIndex((line) => /\b(FAIL(ED|URES?)?|ERROR|\w*Error:|error(\[\w+\])?:|panicked|not ok|Traceback)|[✕✖✗]/.test(line));
+    box.current?.scrollTo(0, box.current.scrollHeight * (failure < 0 ? 1 : Math.max(0, failure - 2) / lines.length));
+  }, [text]);
+  return h("pre", { tabIndex: 0, ref: box }, text ? drawn : "(empty)");
+}
+
 /** @param {string} diff */
 function drawDiff(diff) {
   /** @type {Record<string, string>} */
@@ -56,21 +68,19 @@ function saveAs(blob, name) {
   URL.revokeObjectURL(href);
 }
 
-/** Fetched when it is opened. A log is shown from its end. @param {{ sha256: string, label: Children, kind: ArtifactKind }} props */
+/** Fetched when it is opened. Of a long log, only the end is shown. @param {{ sha256: string, label: Children, kind: ArtifactKind }} props */
 function Artifact({ sha256, label, kind }) {
   const [content, setContent] = useState(/** @type {{ blob: Blob, text: string } | undefined} */ (undefined));
   const { write, error } = useWrite();
-  const box = useRef(/** @type {HTMLPreElement | null} */ (null));
   const load = async () => {
     const blob = await fetchArtifact(sha256);
     setContent({ blob, text: await (kind === "log" ? blob.slice(-SHOWN_BYTES) : blob.slice(0, SHOWN_BYTES)).text() });
   };
-  useLayoutEffect(() => void (kind === "log" && box.current?.scrollTo(0, box.current.scrollHeight)), [content]);
-  const drawn = useMemo(() => content?.text && { log: drawLog, diff: drawDiff, file: String }[kind](content.text), [content]);
+  const drawn = useMemo(() => content?.text && (kind === "diff" ? drawDiff(content.text) : content.text), [content]);
   const isBinary = kind === "file" && content?.text.includes("\0");
   const shown = isBinary ? ", not text" : (content?.blob.size ?? 0) > SHOWN_BYTES ? `, of which the ${kind === "log" ? "end" : "start"} is shown` : "";
   return h("details", { onToggle: () => content ?? write(load) }, el("summary", "", label), alarm(error),
-    content && !isBinary && h("pre", { tabIndex: 0, ref: box }, drawn || "(empty)"),
+    content && !isBinary && (kind === "log" ? h(Log, { text: content.text }) : h("pre", { tabIndex: 0 }, drawn || "(empty)")),
     content
       ? el("div", "actions", el("span", "dim", `${exact(content.blob.size)} bytes${shown}`),
         button("Download", () => saveAs(content.blob, `${sha256.slice(0, 12)}${kind === "file" ? "" : `.${kind}`}`)))

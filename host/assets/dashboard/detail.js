@@ -29,20 +29,27 @@ function budgetOf({ task_id, state, limit, used, includes_subtasks }, steers) {
     steers && isLive && budgetButton("Change its budget", { kind: "task", id: task_id, limit, used }));
 }
 
-/** @param {Story["attempts"][number]} attempt */
-const changesOf = ({ attempt, files, diff }) => files.length > 0 && section(`Attempt ${attempt} changed`,
+/** @param {{ task_id: string }} props */
+function DiffButton({ task_id }) {
+  const { write, error } = useWrite();
+  return el("div", "actions", alarm(error), button("Make its diff", () => write(() => call("changes_refresh", { id: task_id }))));
+}
+
+/** @param {Story["attempts"][number]} attempt @param {string} task_id @param {boolean} hasFiles */
+const changesOf = ({ attempt, files, diff }, task_id, hasFiles) => files.length > 0 && section(`Attempt ${attempt} changed`,
   el("ul", "files", files.map((it) => el("li", "", el("span", "dim", it.kind), code(it.path),
     el("span", "dim", it.lines && `+${it.lines[0]} −${it.lines[1]}`, it.uncertain && " uncertain")))),
-  diff ? artifact(diff, "Diff", "diff") : el("p", "dim", "Its diff is stored when it is submitted."));
+  diff ? artifact(diff, "Diff", "diff") : hasFiles ? h(DiffButton, { task_id }) : el("p", "dim", "Its diff is stored when it is submitted or ended."));
 
-/** What the person can do about the task now. @param {Task} task @param {Story} story */
-function actionsOn({ task_id, version }, story) {
+/** What the person can do about the task now. @param {Story} story */
+function actionsOn(story) {
+  const { task_id, seen, question } = story;
   const item = story.items.find((it) => it.kind !== "limit");
   if (["candidate", "checked", "verified"].includes(story.state)) {
-    return h("div", { key: story.attempt, class: "actions" }, verdictButtons(task_id, version, item?.protected));
+    return h("div", { class: "actions" }, verdictButtons(task_id, seen, item?.protected));
   }
   const label = story.question ? "Your answer" : item?.kind === "failed" && "What the director should do";
-  return label && h(AnswerForm, { key: story.question, task_id, version, label });
+  return label && h(AnswerForm, { task_id, question, seen, label });
 }
 
 /** @param {{ task_id: string }} props */
@@ -55,8 +62,8 @@ function TaskHistory({ task_id }) {
   ]));
 }
 
-/** @param {{ route: Route, steers: boolean }} props */
-function TaskDetail({ route, steers }) {
+/** @param {{ route: Route, steers: boolean, hasFiles: boolean }} props */
+function TaskDetail({ route, steers, hasFiles }) {
   const live = useLive("task_get", { task_id: route.task });
   const story = useLive("task_show", { task_id: route.task }).data;
   const denial = story?.items.find((it) => it.reason)?.reason;
@@ -66,17 +73,19 @@ function TaskDetail({ route, steers }) {
     loaded(live, (task) => [
       story?.waits && el("p", "dim", `It ${story.failed_check ? "waits for a verdict" : story.waits}.`),
       (story?.question ?? denial ?? task.reason) && el("p", "notice warn text", story?.question ?? denial ?? task.reason),
-      el("div", "", steers && story && actionsOn(task, story)),
+      el("div", "", steers && story && actionsOn(story)),
       briefOf(task, route),
       task.questions?.filter((it) => it.answer).map((it) => section(it.question ? "Answered" : "Your instruction", el("p", "dim text", it.question), el("p", "text", it.answer))),
       story && budgetOf(story, steers),
-      task.candidate && section(`Result, from ${who(task.candidate.producer)}`, el("p", "text", task.candidate.summary),
+      // The summary comes with `seen`, so that a verdict is on the one that is shown.
+      task.candidate && story?.result && section(`Result, from ${who(story.result.producer)}`, el("p", "text", story.result.summary),
         task.candidate.unresolved && [el("p", "dim", "Left unresolved:"), bullets(task.candidate.unresolved)],
         task.candidate.files?.map((file) => el("div", "", artifact(file.sha256, code(file.path)))),
         task.candidate.artifacts?.map((sha256) => artifact(sha256))),
       !!task.evidence?.checks.length && section("Checks", task.evidence.checks.map((run) => el("div", "", checkRun(run)))),
       task.verified && section(`Verified by ${who(task.verified.by)}`, el("p", "text", task.verified.notes)),
-      story?.attempts.map(changesOf).reverse(),
+      story?.attempts.map((it) => changesOf(it, story.task_id, hasFiles)).reverse(),
+      task.inherited && task.diff && section("With what it has inherited", artifact(task.diff.sha256, "Whole diff", "diff")),
       task.rejections?.map((it) =>
         section(`Attempt ${it.attempt}, rejected by ${who(it.by)}`, el("p", "text", it.notes), it.failed_check && checkRun(it.failed_check))),
       h(TaskHistory, { task_id: route.task }),

@@ -1,7 +1,28 @@
 // Buttons and dialogs that write.
 
-/** Runs one write at a time, and keeps its refusal to show. */
-function useWrite() {
+/** Tells of an outcome whose own place on the page has gone. It stays until it is dismissed. @param {string} subject @param {string | Error} outcome */
+const announce = (subject, outcome) => dispatchEvent(new CustomEvent("outcome", { detail: { subject, outcome } }));
+
+function Outcomes() {
+  const [all, setAll] = useState(/** @type {{ subject: string, outcome: string | Error }[]} */ ([]));
+  useLayoutEffect(() => addEventListener("outcome", (event) => setAll((before) => [...before, /** @type {CustomEvent} */ (event).detail])), []);
+  return h("div", { class: "outcomes", role: "log" }, all.map((it) => el("div", "card item", el("strong", "text", it.subject),
+    it.outcome instanceof Error ? alarm(it.outcome) : el("p", "text", it.outcome),
+    el("div", "actions", button("Dismiss", () => setAll(all.filter((other) => other !== it)))))));
+}
+
+/** @param {{ warnings?: string[] }} reply */
+const doneWith = (reply) => ["Done.", ...(reply.warnings ?? [])].join(" ");
+
+/** Runs one write at a time, and keeps its refusal to show. @param {string} [subject] Names the write, should its outcome outlast its control. */
+function useWrite(subject) {
+  const isGone = useRef(false);
+  /** What went wrong, or was warned of. */
+  const news = useRef(/** @type {string | Error | undefined} */ (undefined));
+  useLayoutEffect(() => () => {
+    isGone.current = true;
+    if (subject && news.current) announce(subject, news.current);
+  }, []);
   const [error, setError] = useState(/** @type {Refusal | undefined} */ (undefined));
   const [isBusy, setBusy] = useState(false);
   // State reaches a handler only after the next render, and a second press can come before that.
@@ -17,13 +38,17 @@ function useWrite() {
     isRunning.current = true;
     setBusy(true);
     setError(undefined);
-    const reply = await work().catch((/** @type {Refusal} */ refusal) => void setError(refusal));
+    news.current = undefined;
+    const reply = await work().catch((/** @type {Refusal} */ refusal) => void setError((news.current = refusal)));
+    const { warnings } = Object(reply);
+    if (warnings) news.current = doneWith({ warnings });
+    if (subject && isGone.current) announce(subject, news.current ?? doneWith({}));
     isRunning.current = false;
     setBusy(false);
     refresh();
     return reply;
   };
-  return { write, error, isBusy };
+  return { write, error, isBusy, isRunning, news };
 }
 
 // The first click of a double-click changes the page, and the second would land on whatever took that button's place.
@@ -36,29 +61,47 @@ addEventListener("click", (event) => {
 addEventListener("keydown", (event) => event.repeat && event.target instanceof HTMLButtonElement && event.key === "Enter" && event.preventDefault());
 
 /** @param {string} label @param {() => unknown} onClick */
-const button = (label, onClick, className = "") => h("button", { type: "button", class: className || undefined, onClick }, label);
+const button = (label, onClick, className = "", disabled = false) => h("button", { type: "button", class: className || undefined, onClick, disabled }, label);
 
 /**
- * It stays open to show a refusal, or the warnings that came with a success.
- * @param {{ title: string, action: string, submit: (form: FormData) => Promise<{ warnings?: string[] }>, close: () => void, children?: Children }} props
+ * It stays open to show a refusal, or the warnings that came with a success. `seen` names what it decides about: `submit` gets the one
+ * that it opened with, and a later one makes it void.
+ * @param {{ title: string, action: string, seen?: string, submit: (form: FormData, seen?: string) => Promise<{ warnings?: string[] | null }>,
+ *   close: () => void, children?: Children }} props
  */
-function Dialog({ title, action, submit, close, children }) {
+function Dialog({ title, action, seen, submit, close, children }) {
   const dialog = useRef(/** @type {HTMLDialogElement | null} */ (null));
-  const { write, error, isBusy } = useWrite();
+  const subject = title.replace("?", "");
+  const { write, error, isBusy, isRunning, news } = useWrite(subject);
   const [warnings, setWarnings] = useState(/** @type {string[]} */ ([]));
-  useLayoutEffect(() => dialog.current?.showModal(), []);
+  const [seenAtFirst] = useState(seen);
+  const isVoid = seen !== seenAtFirst && !isBusy && warnings.length === 0;
+  /** Whether its outcome is known, or the person has closed it. */
+  const isOver = useRef(false);
+  const voidNotice = "It has changed since you opened this, so nothing was decided. Look at it again.";
+  useLayoutEffect(() => {
+    const address = location.hash;
+    dialog.current?.showModal();
+    return () => void (seen && !isOver.current && !isRunning.current && address === location.hash && announce(subject, voidNotice));
+  }, []);
   /** @param {SubmitEvent} event */
   const onSubmit = async (event) => {
     event.preventDefault();
-    const reply = await write(() => submit(new FormData(/** @type {HTMLFormElement} */ (event.target))));
+    const reply = await write(() => submit(new FormData(/** @type {HTMLFormElement} */ (event.target)), seenAtFirst));
+    isOver.current = true;
     setWarnings(reply?.warnings ?? []);
     if (reply && !reply.warnings) dialog.current?.close();
   };
-  return h("dialog", { ref: dialog, onClose: close, "aria-label": title },
+  const onClose = () => {
+    [isOver.current, news.current] = [true, undefined];
+    close();
+  };
+  return h("dialog", { ref: dialog, onClose, "aria-label": title },
     h("form", { onSubmit }, el("h2", "", title), children, alarm(error),
-      warnings.length > 0 && h("p", { class: "notice warn text", role: "status" }, `Done. ${warnings.join(" ")}`),
+      isVoid && !error && h("p", { class: "notice warn", role: "alert" }, voidNotice),
+      warnings.length > 0 && h("p", { class: "notice warn text", role: "status" }, doneWith({ warnings })),
       el("div", "actions", button(warnings.length ? "Close" : "Back", () => dialog.current?.close()),
-        h("button", { class: "primary", "aria-busy": isBusy }, isBusy ? "Working…" : action))));
+        h("button", { class: "primary", "aria-busy": isBusy, disabled: isVoid }, isBusy ? "Working…" : action))));
 }
 
 /** A button, and the dialog that it opens. @param {{ label: string, primary?: boolean, dialog: (close: () => void) => Children }} props */
@@ -71,8 +114,8 @@ function Opener({ label, primary, dialog }) {
 function setBudget({ kind, id }, budget) {
   if (kind === "task") return call("task_set_budget", { task_id: id, budget });
   if (kind === "mission") return call("mission_set_budget", { mission_id: id, budget });
-  // A day is named by the token whose day it is.
-  return call("limit_raise", { period: kind, id: kind === "day" ? id?.split("@")[1] : id, budget });
+  // A day, a week or a month is named by the token whose it is.
+  return call("limit_raise", { period: kind, id: kind === "session" ? id : id?.split("@")[1], budget });
 }
 
 /** Sends only the limits that were changed, as they were typed. @param {{ of: Limit, suggested: Item["suggested"], close: () => void }} props */
@@ -92,12 +135,12 @@ function BudgetDialog({ of, suggested, close }) {
     return reply;
   };
   /** @type {Partial<Record<Measure, string>>} */
-  const labels = { cost_usd: "Cost in USD", wall_seconds: "Time in seconds", children: isOfWork ? "Tasks" : "Sub-agents" };
+  const labels = { cost_usd: "Cost in USD", wall_seconds: "Time", children: isOfWork ? "Tasks" : "Sub-agents" };
   return h(Dialog, { title: `Budget of ${limitName(of)}`, action: "Save", submit, close },
     measures.map((it) => el("label", "field", labels[it] ?? MEASURES[it],
       h("input", { name: it, autocomplete: "off", placeholder: "no limit", defaultValue: suggested?.[it] ?? first[it] }),
       el("span", "dim", of.used[it] == null ? "has no price" : `${exactly(it, of.used[it])} used`))),
-    el("p", "dim", "An amount may be written 5M or 500K."));
+    el("p", "dim", "An amount may be written 5M or 500K", isOfWork ? ", and a time 90s, 30m or 2h." : "."));
 }
 
 /** @param {string} label @param {Limit} of @param {Item["suggested"]} [suggested] */

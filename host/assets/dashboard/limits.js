@@ -1,7 +1,8 @@
 // Every limit with its use, the subscription's quota, and who is held.
 
 /** @param {Limit} limit */
-function limitName({ kind, id }) {
+function limitName({ kind, id, session_id }) {
+  if (session_id) return session_id;
   if (!id) return kind === "ceiling" ? "each session's missions" : "each session";
   // Sessions that start together differ at the end of their ids.
   return kind === "session" ? `session_${id.replace(/^[^@]*([^@]{6})/, "$1")}` : id;
@@ -30,18 +31,22 @@ function ReleaseNotice({ until, steers }) {
 
 /** @param {{ steers: boolean }} props */
 function LimitsPage({ steers }) {
-  return page("Limits", loaded(useLive("limit_list", {}), ({ limits, quota, held, released_until, warnings }) => [
+  const live = useLive("limit_list", {});
+  // A session with no limit belongs on the page of sessions.
+  const limits = useSteadyOrder((live.data?.limits ?? []).filter((it) => it.kind !== "session" || Object.keys(it.limit).length > 0), (it) => `${it.kind} ${it.id}`);
+  return page("Limits", loaded(live, ({ quota, held, released_until, warnings }) => [
     warnings?.map((text) => el("p", "notice warn", text)),
     released_until && h(ReleaseNotice, { until: released_until, steers }),
     held.length > 0 && section("Halted threads",
       table(["Thread", "State", "Since", "Why"], held.map((it) => [
         el("span", "text", it.name), badge(it.action === "hold" ? "held" : "interrupted"), when(it.since), el("span", "text", it.reason),
       ]), held.map((it) => it.thread)),
+      held.some((it) => it.action === "interrupt") && el("p", "dim", "A held thread goes on by itself. An interrupted one waits until you resume its session in Codex."),
       steers && el("div", "actions", releaseButton())),
     section("Limits", limits.length === 0
       ? empty("No limit is set", "Add one under ", code("[budget]"), " in hcx's settings, such as ", code('session = { tokens = "2M" }'), ".")
       : table(["Limit", "Of", "Used", ""], limits.map((it) => [
-        it.kind, [limitName(it), it.scope && el("div", "dim text", it.scope)], limitMeters(it), steers && it.id && el("div", "actions", budgetButton("Change…", it)),
+        it.kind, [it.session_id ? h("a", { href: link({ page: it.session_id }) }, it.session_id) : limitName(it), it.scope && el("div", "dim text", it.scope)], limitMeters(it), steers && it.id && el("div", "actions", budgetButton("Change…", it)),
       ]), limits.map((it) => `${it.kind} ${it.id}`))),
     quota.length > 0 && section("The subscription's quota", table(["Window", "Used", "Your limit", "Resets"], quota.map((it) => [
       it.window, it.used_percent === undefined ? "unknown" : `${it.used_percent}%`, it.limit_percent === undefined ? "none" : `${it.limit_percent}%`,

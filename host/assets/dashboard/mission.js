@@ -19,10 +19,15 @@ function controls({ mission_id, state, counts, limit, used }) {
 }
 
 /** @param {Mission} mission */
-function notices({ hooks, used, limit, usage_limit }) {
+const resumeNotice = ({ mission_id }) => el("p", "notice warn", `Codex has stopped working on ${mission_id}. It goes on only once you resume its session, and tell it to.`);
+
+/** @param {Mission} mission */
+function notices(mission) {
+  const { hooks, used, limit, usage_limit } = mission;
   const spent = ALL_MEASURES.find((it) => it !== "children" && (used[it] ?? 0) >= (limit[it] ?? Infinity));
   const effect = hooks ? "so the agents are told to stop. Their work is kept until the budget is raised" : "but with hooks off nothing stops the agents";
   return [
+    mission.needs_resume && resumeNotice(mission),
     !hooks && el("p", "notice warn", "Hooks are off: spawns are not enforced or metered. ", code("hcx doctor"), " says why."),
     spent && el("p", "notice bad", `${MEASURES[spent]}: the limit is reached, ${effect}.`),
     usage_limit && el("p", "notice warn", "It waits for the subscription's usage limit to lift", usage_limit.resets_at && [", at ", when(usage_limit.resets_at)], "."),
@@ -41,8 +46,8 @@ function tiles({ used, limit, counts }, total) {
       it === "tokens" && (used.tokens ?? 0) >= 1000 && el("small", "dim", `${exactly(it, used.tokens)} used`))));
 }
 
-/** @param {{ route: Route, steers: boolean }} props */
-function MissionPage({ route, steers }) {
+/** @param {{ route: Route, powers: Powers }} props */
+function MissionPage({ route, powers: { steers, hasFiles } }) {
   return loaded(useLive("status", { mission_id: route.page }), ({ missions: [mission] }) => {
     const { tasks } = mission;
     const [view, isOpen] = [route.view, ["active", "paused"].includes(mission.state)];
@@ -56,6 +61,6 @@ function MissionPage({ route, steers }) {
         h("nav", { class: "tabs", "aria-label": "Views" }, ["tasks", "timeline", "spending"].map(tab)),
         view === "timeline" ? h(TimelineView, { mission, tasks, route })
           : view === "spending" ? h(SpendingView, { mission }) : h(TaskTree, { tasks, route })),
-      route.task && h(TaskDetail, { route, key: route.task, steers: steers && isOpen }));
+      route.task && h(TaskDetail, { route, key: route.task, steers: steers && isOpen, hasFiles }));
   });
 }

@@ -4,10 +4,12 @@
 function attempted({ gate, request }) {
   const { tool, command, input, paths = [], changes = [], step, role, model, effort } = /** @type {PolicyRequest} */ (request);
   const files = [...paths, ...changes.map((it) => it.path)];
-  const detail = files.length > 0 ? files.join("\n") : (command ?? input);
+  const detail = [...files, ...(command ? [command] : [])].join("\n") || input;
   const what = tool ?? [gate, step !== gate && step?.replaceAll("_", " "), role, model, effort].filter(Boolean).join(" · ");
   return [what, detail && el("code", "text clipped", detail)];
 }
+
+const OUTCOMES = { pending: "waiting", approved: "approved", used: "approved", rejected: "rejected", withdrawn: "never answered" };
 
 function DenialsPage() {
   const { limit, shown, more } = usePaging();
@@ -15,7 +17,8 @@ function DenialsPage() {
     if (decisions.length === 0) return empty("No policy has objected", "Denials and warnings appear here. ", code("hcx policy list"), " shows what is in force.");
     const rows = shown(decisions.toReversed());
     return [table(["When", "Verdict", "Agent", "Tried", "Message"], rows.map((it) => [
-      when(it.at), [badge(it.verdict), el("div", "dim", it.policy), el("div", "dim", it.rule), !it.enforced && el("div", "dim", "only monitored")],
+      when(it.at), [badge(it.verdict), el("div", "dim", it.policy), el("div", "dim", it.rule), !it.enforced && el("div", "dim", "only monitored"),
+        it.outcome && el("div", "", badge(OUTCOMES[it.outcome]))],
       [who(it.caller), it.mission_id && el("div", "", h("a", { href: link({ page: it.mission_id, task: it.task_id }) }, it.task_id ?? it.mission_id))],
       attempted(it), el("span", "text", it.message),
     ]), rows.map((it) => it.id)), more(decisions)];
@@ -48,7 +51,7 @@ function BusPage({ token }) {
       ? empty(isNarrow ? "No mail that this token may read" : "No mail yet", "Tasks, messages and replies between Codex processes appear here.")
       : [table(["When", "Message", "From → to", "State", "Text"], shown(messages).map((it) => [
         when(it.sent_at), [el("span", "id", it.message_id), it.type], [el("div", "name", it.from), el("div", "name", `→ ${it.to}`)], badge(it.state),
-        h(MessageText, { message_id: it.message_id, start: it.text }),
+        [h(MessageText, { message_id: it.message_id, start: it.text }), it.result && el("p", "text reply", el("span", "dim", "Reply: "), it.result)],
       ]), messages.map((it) => it.message_id)), more(messages)])));
 }
 
@@ -57,8 +60,8 @@ function Candidates({ query, writes }) {
   const { limit, shown, more } = usePaging();
   const found = useLive("memory_list", { state: "candidate", limit, query }).data?.memories ?? [];
   const rows = useSteadyOrder(shown(found), (it) => it.memory_id);
-  return rows.length > 0 ? section("Candidates, from your prompts", table(["Id", "Statement", "When", ""], rows.map((it) => [
-    el("span", "id", it.memory_id), el("span", "text", it.text), when(it.at), writes && h(CandidateButtons, { memory_id: it.memory_id }),
+  return rows.length > 0 ? section("Candidates, from your prompts", table(["Id", "Statement", "When", ""], rows.map((it, at) => [
+    el("span", "id", it.memory_id), el("span", "text", it.text), when(it.at), writes && h(CandidateButtons, { memory_id: it.memory_id, place: String(at) }),
   ]), rows.map((it) => it.memory_id)), more(found)) : null;
 }
 

@@ -33,11 +33,16 @@ function remark(task) {
   return [task.waits, task.attempt > 1 && `attempt ${task.attempt}`, after, task.note ?? (task.holder && who(task.holder))].filter(Boolean).join(" · ");
 }
 
+/** How each tree was left, for when Back returns to it. @type {Map<string, { folded: Set<string>, cursor: string }>} */
+const treePlaces = new Map();
+
 /** @param {{ tasks: TaskRow[], route: Route }} props */
 function TaskTree({ tasks, route }) {
   const { filter } = route;
-  const [folded, setFolded] = useState(/** @type {Set<string>} */ (new Set()));
-  const [cursor, setCursor] = useState(route.task);
+  const tree = `${route.page} ${route.project}`;
+  const [folded, setFolded] = useState(treePlaces.get(tree)?.folded ?? new Set());
+  const [cursor, setCursor] = useState(route.task || (treePlaces.get(tree)?.cursor ?? ""));
+  treePlaces.set(tree, { folded, cursor });
   useEffect(() => void (route.task && setCursor(route.task)), [route.task]);
   const rows = useMemo(() => flatten(tasks, folded, filter), [tasks, folded, filter]);
   if (tasks.length === 0) return empty("No tasks yet", "They appear here as the director allocates them.");

@@ -27,9 +27,14 @@ type Timeline = Replies["mission_timeline"];
 type Span = Timeline["spans"][number];
 type SpendingBucket = Timeline["spending"][number];
 type Share = Replies["usage"]["total"];
-type Access = NonNullable<Place["token"]>["access"];
+type Session = Replies["session_list"]["sessions"][number];
+type Turn = Replies["session_show"]["turns"][number];
+type TurnFiles = Replies["session_files"]["turns"][number];
+type Day = Replies["spending_days"]["days"][number];
+/** What the token may do. One with a scope cannot see or change what spans projects. Only `hcx ui` has files. */
+type Powers = { writes: boolean; steers: boolean; seesAll: boolean; administers: boolean; hasFiles: boolean };
 type Item = Replies["inbox_list"]["items"][number];
-type Limit = Replies["limit_list"]["limits"][number];
+type Limit = Omit<Replies["limit_list"]["limits"][number], "is_estimate">;
 type Story = Replies["task_show"];
 /** The fields of a policy's request that say what was tried. Each gate has some of them. */
 type PolicyRequest = Partial<Record<"tool" | "command" | "input" | "step" | "role" | "model" | "effort", string>> & {

@@ -12,7 +12,7 @@ const TONES = {
   active: "busy", leased: "busy", running: "busy", claimed: "busy",
   candidate: "review", checked: "review", verified: "review",
   blocked: "warn", approval: "warn", ask: "warn", paused: "warn", warn: "warn", unread: "warn",
-  question: "warn", result: "review", held: "warn", interrupted: "warn",
+  question: "warn", result: "review", held: "warn", interrupted: "warn", halted: "warn", pending: "", undone: "past", approved: "good", rejected: "bad", waiting: "warn",
   failed: "bad", deny: "bad", limit: "bad", "check failed": "bad", "out of budget": "bad",
 };
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
@@ -46,9 +46,9 @@ const when = (time) => h("time", { dateTime: time, title: time }, calendar(new D
 /** @param {string} state */
 const badge = (state) => el("span", `badge ${TONES[state] ?? ""}`, state);
 /** Its state, unless that would hide why it is not moving. @param {TaskRow} task */
-function taskBadge({ state, failed_check, is_out_of_budget }) {
+function taskBadge({ state, failed_check, is_out_of_budget, is_halted }) {
   const isStopped = is_out_of_budget && ["ready", "leased", "running", "blocked"].includes(state);
-  return badge(failed_check ? "check failed" : isStopped ? "out of budget" : state);
+  return badge(failed_check ? "check failed" : isStopped ? "out of budget" : is_halted ? "halted" : state);
 }
 /** @param {string} title @param {Children[]} advice */
 const empty = (title, ...advice) => el("div", "empty", el("strong", "", title), el("p", "", ...advice));
@@ -59,7 +59,10 @@ const section = (title, ...content) => el("section", "", el("h2", "", title), ..
 /** @param {string[]} [items] */
 const bullets = (items) => items && el("ul", "", items.map((item) => el("li", "text", item)));
 /** @param {Error} [error] */
-const alarm = (error) => error && h("p", { class: "notice bad", role: "alert" }, error.message);
+function alarm(error) {
+  const [message, log] = error?.message.split(/ The end of its output, as data:\n([^]*)/) ?? [];
+  return error && h("div", { class: "notice bad", role: "alert" }, message, log && h(Log, { text: log }));
+}
 
 const projectName = () => h("p", { class: "project dim", title: "Project" }, currentRoute().project);
 /** @param {string} title @param {Children[]} content */
@@ -104,6 +107,16 @@ function useSteadyOrder(rows, keyOf) {
   return rows.toSorted((a, b) => (places.get(keyOf(a)) ?? 0) - (places.get(keyOf(b)) ?? 0));
 }
 
+/** Whether something has just come to where it is, so that a click may be meant for what was there before. @param {string} place */
+function useHasJustMoved(place) {
+  const [restingAt, setRestingAt] = useState(/** @type {string | undefined} */ (undefined));
+  useEffect(() => {
+    const timer = setTimeout(() => setRestingAt(place), 700);
+    return () => clearTimeout(timer);
+  }, [place]);
+  return restingAt !== place;
+}
+
 /** A search box whose text is kept in the address. @param {{ route: Route, label: string }} props */
 function Filter({ route, label }) {
   const box = useRef(/** @type {HTMLInputElement | null} */ (null));
@@ -127,13 +140,21 @@ function meter(measure, used, limit, write = amount) {
 
 const ROW_PX = 38;
 
+/** How far each list was scrolled, for when Back returns to it. @type {Map<string, number>} */
+const scrolledTo = new Map();
+
 /** Draws only the rows in view. @param {{ count: number, row: (index: number) => Children, reveal?: number, attributes: object }} props */
 function Rows({ count, row, reveal = -1, attributes }) {
   const box = useRef(/** @type {HTMLDivElement | null} */ (null));
-  const [top, setTop] = useState(0);
+  const place = link({ ...currentRoute(), task: "" });
+  const [top, setTop] = useState(scrolledTo.get(place) ?? 0);
+  const revealed = useRef(scrolledTo.has(place) && !currentRoute().task ? reveal : -1);
+  scrolledTo.set(place, top);
+  useLayoutEffect(() => box.current?.scrollTo(0, top), []);
   useLayoutEffect(() => {
     const it = box.current;
-    if (it && reveal >= 0) it.scrollTop = Math.min(reveal * ROW_PX, Math.max(it.scrollTop, (reveal + 1) * ROW_PX - it.clientHeight));
+    if (it && reveal >= 0 && reveal !== revealed.current) it.scrollTop = Math.min(reveal * ROW_PX, Math.max(it.scrollTop, (reveal + 1) * ROW_PX - it.clientHeight));
+    revealed.current = reveal;
   }, [reveal]);
   const first = Math.max(0, Math.min(Math.floor(top / ROW_PX), count) - 8);
   const shown = Math.min(count - first, Math.ceil(screen.height / ROW_PX) + 16);

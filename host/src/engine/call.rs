@@ -139,7 +139,9 @@ fn store_decisions(cx: &Context) -> Result<()> {
 }
 
 fn store_requests(cx: &Context, requests: Vec<Approval>) -> Result<()> {
-    for approval in requests {
+    for mut approval in requests {
+        approval.asked_at.insert(0, cx.now);
+        approval.asked_at.truncate(20);
         if cx.tx.approval(approval.id)?.is_none() {
             let data = json!({ "approval": approval.id, "text": approval.action, "request": approval.request });
             cx.log(approval.subject(), EventKind::ApprovalAsked, data)?;

@@ -27,7 +27,9 @@ pub fn correct(value: &mut Value, schema: &Value, path: &str, problems: &mut Pro
             return correct_choice(value, schema, path, problems);
         }
         Some("string") => as_string(value, schema["format"].as_str().unwrap_or_default()),
-        Some(kind @ ("integer" | "number")) => as_number(value, kind == "integer", schema),
+        Some(kind @ ("integer" | "number")) => {
+            as_number(value, kind == "integer", path.ends_with("seconds"), schema)
+        }
         Some("boolean") => as_boolean(value),
         _ => return,
     };
@@ -153,9 +155,16 @@ fn as_boolean(value: &Value) -> Result<Value, String> {
         .ok_or("must be true or false".into())
 }
 
-fn as_number(value: &Value, is_whole: bool, schema: &Value) -> Result<Value, String> {
+fn as_number(
+    value: &Value,
+    is_whole: bool,
+    is_time: bool,
+    schema: &Value,
+) -> Result<Value, String> {
     let spelled = value.as_str().and_then(|it| it.parse().ok());
-    let number = value.as_f64().or(spelled.map(|Amount(number)| number));
+    let number = value
+        .as_f64()
+        .or(spelled.and_then(|it: Amount| it.value(is_time)));
     let Some(number) = number.filter(|number| !is_whole || number.fract() == 0.0) else {
         let kind = if is_whole {
             "whole number, such as 3 or 50K"

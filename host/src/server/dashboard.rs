@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::site::{Backend, Site};
+use super::turn_files;
 use crate::client::Client;
 use crate::config::Environment;
 use crate::domain::{AgentId, Caller, Code, Result, Scope, Token};
@@ -17,11 +18,16 @@ use crate::features::catalogue::CATALOGUE;
 use crate::features::inbox::list;
 use crate::features::inbox::settle::Settle;
 use crate::features::limits::{holds, overview};
+use crate::features::sessions::views;
 use crate::mcp::blocking;
 use crate::protocol::Body;
 
 /// The only operations that the dashboard may call.
-const DASHBOARD: [&str; 27] = [
+const DASHBOARD: [&str; 31] = [
+    "session_list",
+    "session_show",
+    "spending_days",
+    "changes_refresh",
     "about",
     "scope_list",
     "mission_list",
@@ -66,7 +72,7 @@ pub async fn respond(
     token: Option<Extension<Token>>,
     body: Bytes,
 ) -> Result<Json<Value>> {
-    if !DASHBOARD.contains(&name.as_str()) {
+    if !DASHBOARD.contains(&name.as_str()) && name != turn_files::NAME {
         return Code::NotFound.refuse(
             format!("The dashboard has no operation {name}."),
             "Use /mcp for the tools.",
@@ -98,15 +104,19 @@ async fn ask(
             },
             _,
         ) => {
-            let environment = Environment {
-                scope: scope.or(environment.scope.clone()),
-                ..Environment::clone(environment)
-            };
-            let cwd = cwd.clone();
+            let (environment, cwd) = (Environment::clone(environment), cwd.clone());
             blocking(move || {
-                ask_as_client(&Client::new(environment, &cwd)?, caller, &name, arguments)
+                ask_as_client(
+                    &client_of(environment, &cwd, scope)?,
+                    caller,
+                    &name,
+                    arguments,
+                )
             })
             .await
+        }
+        (Backend::Team(_), Some(_)) if name == turn_files::NAME => {
+            Ok(json!(turn_files::Files::default()))
         }
         (Backend::Team(gateway), Some(token)) => {
             let scope = scope
@@ -125,9 +135,42 @@ async fn ask(
     }
 }
 
+/// Another project is reached from its own worktree, under its own settings. If it has none here, no project's settings apply.
+fn client_of(
+    environment: Environment,
+    cwd: &std::path::Path,
+    scope: Option<Scope>,
+) -> Result<Client> {
+    let (own, fault) = Client::with_last_good_settings(environment.clone(), cwd)?;
+    let Some(scope) = scope.filter(|scope| *scope != own.machine.scope) else {
+        return fault.map_or(Ok(own), Err);
+    };
+    let scoped = Environment {
+        scope: Some(scope.clone()),
+        ..environment.clone()
+    };
+    let nowhere = Client::new(scoped.clone(), "/".as_ref())?;
+    // A team's server could name any folder.
+    let is_its_own = |root: &std::path::Path| {
+        nowhere.machine.remote.is_none()
+            || crate::config::Project::find(root)
+                .and_then(|it| it.scope(&environment))
+                .is_ok_and(|(it, _)| it == scope)
+    };
+    let (found, _) = nowhere.ask(AgentId::Operator.into(), &views::Worktrees {})?;
+    match found
+        .roots
+        .iter()
+        .find(|root| root.is_dir() && is_its_own(root))
+    {
+        Some(root) => Client::new(scoped, root),
+        None => Ok(nowhere),
+    }
+}
+
 /// In team mode, the limits and the inbox come from two ledgers, as they do in the terminal.
 fn ask_as_client(client: &Client, caller: Caller, name: &str, arguments: Value) -> Result<Value> {
-    fn parsed<O: Operation>(arguments: Value) -> Result<O> {
+    fn parsed<O: serde::de::DeserializeOwned>(arguments: Value) -> Result<O> {
         serde_json::from_value(arguments).map_err(|cause| {
             Code::InvalidArgument.error(format!("{cause}."), "Correct that field.")
         })
@@ -137,10 +180,8 @@ fn ask_as_client(client: &Client, caller: Caller, name: &str, arguments: Value) 
         overview::List::NAME => client.limits(caller)?.1,
         overview::Raise::NAME => client.raise(caller, &parsed(arguments)?)?.1,
         holds::Release::NAME => client.release(caller, &parsed(arguments)?)?.1,
-        // Only a task's item has a version, which is no field of the operation itself.
-        Settle::NAME if arguments["expected_version"].is_null() => {
-            client.settle(caller, &parsed(arguments)?)?.1
-        }
+        turn_files::NAME => json!(turn_files::answer(client, parsed(arguments)?)?),
+        Settle::NAME => client.settle(caller, &parsed(arguments)?)?.1,
         _ => client.run(caller, name, arguments, true)?,
     })
 }
@@ -157,7 +198,17 @@ pub fn schema() -> Result<Value> {
         }
         replies.insert(name.into(), reply.into());
     }
+    let inline = schemars::generate::SchemaSettings::default()
+        .with(|it| it.inline_subschemas = true)
+        .for_serialize();
+    replies.insert(
+        turn_files::NAME.into(),
+        inline
+            .into_generator()
+            .subschema_for::<turn_files::Files>()
+            .into(),
+    );
     Ok(
-        json!({ "title": "Schemas", "type": "object", "properties": replies, "required": DASHBOARD, "$defs": definitions }),
+        json!({ "title": "Schemas", "type": "object", "required": Vec::from_iter(replies.keys()), "properties": replies, "$defs": definitions }),
     )
 }

@@ -283,7 +283,7 @@ mod tests {
         search_memory continue_handoff select_handoff_workstream status usage log audit_verify artifact_download \
         policy_log mission_list memory_list memory_show handoff_list scope_bind about scope_list mission_timeline \
         policy_list limit_list task_diff changes_show missions_in_use check_list mission_report inbox_list task_show artifact_find \
-        artifact_lacking memory_model handoff_show session_list session_show session_latest session_obstacles spending_days";
+        artifact_lacking memory_model handoff_show session_list session_show session_latest session_obstacles scope_worktrees spending_days";
     const ACROSS_SCOPES: &str = "agent_register agent_list agent_start agent_stop message_send message_poll message_reply \
         message_get bus_activity message_return worker_serve worker_next worker_progress worker_report limit_list spending_days";
     const OPERATORS: &str = "mission_set_budget mission_set_paused memory_forget changes_accept changes_revert \

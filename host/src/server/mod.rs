@@ -18,6 +18,7 @@ mod refusal;
 mod routes;
 mod rules;
 mod site;
+mod turn_files;
 
 pub use dashboard::schema as dashboard_schema;
 pub use gateway::Gateway;

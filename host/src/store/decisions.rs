@@ -11,6 +11,9 @@ use crate::domain::{
 pub struct DecisionRow {
     pub id: i64,
     pub at: String,
+    /// The same, to the millisecond.
+    #[serde(skip)]
+    pub moment: Timestamp,
     pub mission_id: Option<MissionId>,
     pub task_id: Option<TaskId>,
     pub caller: AgentId,
@@ -21,6 +24,8 @@ pub struct DecisionRow {
     pub verdict: PolicyVerdict,
     pub rule: Option<String>,
     pub message: Option<String>,
+    /// For a decision to ask, what became of the request. It is forgotten with the request.
+    pub outcome: Option<crate::domain::ApprovalState>,
     pub request: Value,
     pub facts: Value,
     pub settings: Value,
@@ -55,6 +60,7 @@ impl Tx<'_> {
                 Ok(DecisionRow {
                     id: row.get(0)?,
                     at: row.get::<Timestamp>(1)?.to_string(),
+                    moment: row.get(1)?,
                     mission_id: row.get(2)?,
                     task_id: row.get(3)?,
                     caller: row.get(4)?,
@@ -65,6 +71,7 @@ impl Tx<'_> {
                     verdict: row.get(9)?,
                     rule: row.get(10)?,
                     message: row.get(11)?,
+                    outcome: None,
                     request: row.document(12)?,
                     facts: row.document(13)?,
                     settings: row.document(14)?,

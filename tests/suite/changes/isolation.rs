@@ -27,7 +27,7 @@ fn work_in_copy(world: &World, task: &str, script: &str) {
 
 #[test]
 fn a_copy_has_uncommitted_work_and_leaves_no_trace() {
-    let world = project(CHECK);
+    let world = project("");
     world.sh("echo staged >> notes; git add notes; echo new > new; chmod 751 new; ln -s new link; echo x > junk.log; rm b/one");
     let state = "git status --short; git diff; git diff --cached; git branch --list; git worktree list | wc -l; stat -c %a new; readlink link";
     let before = world.sh(state);
@@ -54,7 +54,7 @@ fn a_copy_has_uncommitted_work_and_leaves_no_trace() {
     );
     assert_eq!(
         world.changes("m1"),
-        ["added c/large", "changed new", "deleted a/two"]
+        ["deleted a/two", "added c/large", "changed new"]
     );
     assert_eq!(world.changes("t1"), world.changes("m1"));
     assert_eq!(sol.ok("mission_close", completed())["unowned"], Value::Null);

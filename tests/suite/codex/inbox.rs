@@ -7,6 +7,7 @@ use crate::support::rig::{LATEST, Rig, isolated};
 
 crate::in_latest_codex!(
     a_question_is_answered_after_codex_has_exited,
+    a_question_is_answered_and_a_mission_resumed_from_the_dashboard,
     a_result_is_approved_from_the_dashboard
 );
 
@@ -73,6 +74,28 @@ fn a_question_is_answered_after_codex_has_exited(rig: Rig) {
             "Use a cursor"
         );
     }
+}
+
+fn a_question_is_answered_and_a_mission_resumed_from_the_dashboard(rig: Rig) {
+    let (world, model) = rig.init("");
+    open_and_delegate(model, json!({}));
+    model.script(
+        WORKER,
+        [hcx(
+            "task_block",
+            json!({ "task_id": "t1", "reason": "Pages or a cursor?" }),
+        )],
+    );
+    rig.exec(&["go"]);
+    world.hcx(&["mission", "pause"]).ok();
+    browse(world, "answer", &Served::start(world, &["ui"]).url, "");
+    resume(
+        &rig,
+        delegate("t1", "/root/t1_api_2")
+            .into_iter()
+            .chain([approve("t1"), close()]),
+    );
+    assert_has!(model.requests("/root/t1_api_2")[0].shown(), "Use a cursor");
 }
 
 fn a_result_is_approved_from_the_dashboard(rig: Rig) {

@@ -140,6 +140,7 @@ fn operation(id: ItemId, verb: Verb, words: &[String]) -> Result<Settle> {
         text,
         accept: vec![],
         allow: vec![],
+        seen: None,
         for_task: false,
         always: false,
     })

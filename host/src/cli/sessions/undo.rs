@@ -7,10 +7,10 @@ use crate::cli::terminal::output::{Output, excerpt, table, with_progress};
 use crate::cli::terminal::paths;
 use crate::cli::terminal::shell::{Identity, client_despite_broken_settings};
 use crate::client::Client;
-use crate::client::history::{History, Outcome, Request, Turn, tell_ledger};
+use crate::client::history::{History, Outcome, Request, Turn, tell_of_revert};
 use crate::domain::text::{printable, some_of};
 use crate::domain::{AgentId, ChangeKind, Result, SessionId};
-use crate::features::sessions::{review, views};
+use crate::features::sessions::views;
 
 const MAX_FILES_SHOWN: usize = 40;
 
@@ -159,39 +159,22 @@ fn tell(
     let Some(turn) = outcome.turns.last() else {
         return Ok(None);
     };
-    let is_over = history
-        .open_turns()?
-        .iter()
-        .all(|open| open.key != turn.key);
-    let Some(recorded) = tell_ledger(
+    let Some(session_id) = tell_of_revert(
         client,
         history,
-        &history.store.reverts()?,
-        &[(turn.clone(), is_over)],
+        turn,
+        direction == Direction::Undo && !request.is_dry_run,
     )?
-    .pop() else {
+    else {
         return Ok(None);
     };
-    if direction == Direction::Undo && !request.is_dry_run {
-        client.ask(
-            AgentId::Operator.into(),
-            &review::Clear {
-                undone: vec![turn.session.clone()],
-            },
-        )?;
-    }
-    let (story, _) = client.ask(
-        AgentId::Operator.into(),
-        &views::Show {
-            session_id: recorded.session_id,
-        },
-    )?;
+    let (story, _) = client.ask(AgentId::Operator.into(), &views::Show { session_id })?;
     let row = story
         .turns
         .into_iter()
         .find(|row| row.key == turn.key && outcome.turns.len() == 1);
     Ok(Some(Named {
-        session_id: recorded.session_id,
+        session_id,
         turn: row.as_ref().map(|row| row.turn),
         prompt: row.and_then(|row| row.prompt),
     }))

@@ -12,8 +12,8 @@ pub struct LimitFlags {
     /// In US dollars
     #[arg(long, value_name = "USD", value_parser = limit)]
     cost_usd: Option<Limit>,
-    /// For a mission or a task
-    #[arg(long, value_name = "N", value_parser = limit)]
+    /// For a mission or a task, such as 900, 30m or 2h
+    #[arg(long, value_name = "TIME", value_parser = limit)]
     wall_seconds: Option<Limit>,
     /// For a mission or a task
     #[arg(long, value_name = "N", value_parser = limit)]

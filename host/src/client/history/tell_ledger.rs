@@ -49,3 +49,32 @@ pub fn catch_up(client: &Client, history: &History) -> Result<()> {
     let Refreshed { taken, turns } = history.refresh(COMMAND_TIME)?;
     tell_ledger(client, history, taken.reverts(), &turns).map(drop)
 }
+
+/// Tells the ledger of an undo or a redo of this turn. Returns the turn's session.
+pub fn tell_of_revert(
+    client: &Client,
+    history: &History,
+    turn: &Turn,
+    is_undone: bool,
+) -> Result<Option<crate::domain::SessionId>> {
+    let is_over = history
+        .open_turns()?
+        .iter()
+        .all(|open| open.key != turn.key);
+    let recorded = tell_ledger(
+        client,
+        history,
+        &history.store.reverts()?,
+        &[(turn.clone(), is_over)],
+    )?
+    .pop();
+    if is_undone {
+        client.ask(
+            crate::domain::AgentId::Operator.into(),
+            &crate::features::sessions::review::Clear {
+                undone: vec![turn.session.clone()],
+            },
+        )?;
+    }
+    Ok(recorded.map(|it| it.session_id))
+}

@@ -48,6 +48,9 @@ pub struct Approval {
     pub exact: Option<ExactCommand>,
     /// The person's reason for rejecting it, or their notes on approving it.
     pub notes: Option<String>,
+    /// When it was asked for, the latest few times. The decisions of those moments are about it.
+    #[serde(default)]
+    pub asked_at: Vec<Timestamp>,
     /// The turn in which the asker has waited for it. A later turn is not held, unless it asks again.
     pub waited_in: Option<String>,
     pub updated_at: Timestamp,

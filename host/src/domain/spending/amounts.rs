@@ -111,9 +111,21 @@ impl Usage {
     }
 }
 
-/// A number as people write it: `2000000`, `2_000_000`, `2M`, `500K` or `$2.50`.
+/// A number as people write it: `2000000`, `2_000_000`, `2M`, `500K` or `$2.50`. It may be a length of time, and then `30m` is minutes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Amount(pub f64);
+pub struct Amount {
+    number: Option<f64>,
+    seconds: Option<u32>,
+}
+
+impl Amount {
+    pub fn value(self, is_time: bool) -> Option<f64> {
+        self.seconds
+            .filter(|_| is_time)
+            .map(f64::from)
+            .or(self.number)
+    }
+}
 
 const AMOUNT_EXAMPLES: &str = "a number such as 2M, 500K, 2_000_000 or 2.50";
 
@@ -135,9 +147,14 @@ impl FromStr for Amount {
                     plain.strip_suffix(suffix)?.trim_end()
                 ))
             });
-        match scaled.unwrap_or(plain).parse::<f64>() {
-            Ok(number) if number.is_finite() => Ok(Self(number)),
-            _ => Err(format!("expected {AMOUNT_EXAMPLES}")),
+        let number = scaled
+            .unwrap_or(plain)
+            .parse()
+            .ok()
+            .filter(|number: &f64| number.is_finite());
+        match (number, crate::domain::time::seconds(written).ok()) {
+            (None, None) => Err(format!("expected {AMOUNT_EXAMPLES}")),
+            (number, seconds) => Ok(Self { number, seconds }),
         }
     }
 }
@@ -148,7 +165,10 @@ impl<'de> Deserialize<'de> for Amount {
             serde_json::Value::String(text) => text.parse(),
             other => other
                 .as_f64()
-                .map(Self)
+                .map(|number| Self {
+                    number: Some(number),
+                    seconds: None,
+                })
                 .ok_or(format!("expected {AMOUNT_EXAMPLES}")),
         };
         amount.map_err(serde::de::Error::custom)
@@ -203,7 +223,10 @@ impl TryFrom<BTreeMap<Measure, Option<Amount>>> for BudgetPatch {
     type Error = String;
 
     fn try_from(written: BTreeMap<Measure, Option<Amount>>) -> Result<Self, String> {
-        let convert = |measure: Measure, Amount(number)| {
+        let convert = |measure: Measure, written: Amount| {
+            let number = written
+                .value(measure == Measure::WallSeconds)
+                .unwrap_or(f64::NAN);
             let (amount, expected) = match measure {
                 Measure::CostUsd => ((number * MICROS_PER_USD).round(), "a number from 0 to 1e9"),
                 _ => (number, "a whole number from 0 to 1e15"),

@@ -69,11 +69,13 @@ impl<'a> Review<'a> {
         lifecycle::advance_observed(self.cx, &mut self.task, Action::Reject(notes.into()))
     }
 
+    /// `require_as_seen` is asked after each snapshot, since the judge may have been shown other files.
     pub fn approve(
         &mut self,
         notes: &str,
         commit: bool,
         accepted: Option<&[String]>,
+        require_as_seen: &dyn Fn(&Task) -> Result<()>,
     ) -> Result<(), Abort> {
         let cx = self.cx;
         let state = self.task.state();
@@ -92,6 +94,7 @@ impl<'a> Review<'a> {
             _ => self.begin()?,
         }
         self.observe(Moment::Now)?;
+        require_as_seen(&self.task)?;
         self.accept(accepted)?;
         // Both gates are asked first, so that no checks run for a caller who may not pass them.
         if state == State::Candidate {
@@ -104,6 +107,10 @@ impl<'a> Review<'a> {
             self.run_checks(None)?;
             if !self.task.state().awaits_review() {
                 return Ok(());
+            }
+            // A merge has changed a copy's files, and nobody else works there.
+            if self.task.merges_into.is_none() {
+                require_as_seen(&self.task)?;
             }
         } else {
             self.require_fresh()?;

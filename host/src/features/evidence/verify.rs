@@ -115,7 +115,12 @@ impl Operation for Verify {
         let notes = self.notes.as_deref().filter(|it| !it.trim().is_empty());
         let notes = notes.unwrap_or("Approved.");
         if self.approved {
-            review.approve(notes, self.commit == Some(true), self.accept.as_deref())?;
+            review.approve(
+                notes,
+                self.commit == Some(true),
+                self.accept.as_deref(),
+                &|_| Ok(()),
+            )?;
         } else {
             review.reject(Step::Verify, notes)?;
         }

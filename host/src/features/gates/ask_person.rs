@@ -91,6 +91,7 @@ impl Ask {
             is_for_task: false,
             exact: None,
             notes: None,
+            asked_at: vec![],
             waited_in: None,
             updated_at: cx.now,
         };
@@ -249,11 +250,26 @@ fn of_tool_call(exact: &tool_gate::Request, shown: tool_gate::Request) -> Descri
         _ => format!("{input:#}"),
     };
     let action = match (&shown.command, shown.paths.as_slice()) {
-        (_, [_, ..]) => format!("edit {}", text::some_of(&shown.paths)),
-        (Some(command), _) => format!(
-            "run `{}`",
-            clip(command.lines().next().unwrap_or_default(), 80)
-        ),
+        (Some(command), paths) => {
+            let lines = Vec::from_iter(
+                command
+                    .lines()
+                    .map(str::trim)
+                    .filter(|line| !line.is_empty()),
+            );
+            let count = if lines.len() > 1 {
+                format!("{} lines: ", lines.len())
+            } else {
+                String::new()
+            };
+            let edits = if paths.is_empty() {
+                String::new()
+            } else {
+                format!("edit {} and ", text::some_of(paths))
+            };
+            format!("{edits}run {count}`{}`", clip(&lines.join(" ⏎ "), 80))
+        }
+        (None, [_, ..]) => format!("edit {}", text::some_of(&shown.paths)),
         (None, _) => format!("call {}", shown.tool),
     };
 

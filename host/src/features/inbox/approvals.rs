@@ -13,6 +13,7 @@ pub fn item(cx: &Context, approval: &Approval) -> Result<Item> {
     };
     Ok(Item {
         id: Some(id.to_string()),
+        seen: Some(super::seen::of_request(approval)),
         mission_id: approval.mission,
         task_id: approval.task,
         text: Some(approval.text.clone()),

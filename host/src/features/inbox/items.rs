@@ -48,6 +48,8 @@ pub struct Item {
     pub id: Option<String>,
     /// It stays the same for as long as the item waits, and differs if the same thing needs the person again.
     pub key: String,
+    /// What a decision about it passes as `seen`.
+    pub seen: Option<crate::domain::Digest>,
     /// One line.
     pub title: String,
     /// The request, the question, the result's summary, the failure or the statement, whole.
@@ -80,6 +82,7 @@ impl Item {
         Self {
             kind,
             id: None,
+            seen: None,
             key,
             title,
             command,

@@ -10,6 +10,7 @@ pub mod list;
 pub mod news;
 pub mod obstacles;
 mod questions;
+pub mod seen;
 mod sessions;
 pub mod settle;
 pub mod show_task;

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{questions, verdicts};
+use super::{questions, seen, verdicts};
 use crate::domain::{ApprovalState, Code, ItemId, Text};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::approvals::answers;
@@ -28,6 +28,9 @@ pub struct Settle {
     /// For a result: changed files to accept as they are, even protected ones.
     #[serde(default)]
     pub accept: Vec<String>,
+    /// The item's `seen`, as the person was shown it. The call is refused if that has changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen: Option<crate::domain::Digest>,
     /// For an answer: paths to add to the task's `writes`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow: Vec<String>,
@@ -75,6 +78,14 @@ impl Operation for Settle {
         if self.always && !may_be_remembered()? {
             return Code::Forbidden.refuse("--always is only for a command that your own rules, or the project's, have asked about.", "Approve it without --always.");
         }
+        let shown = match self.id {
+            ItemId::Request(id) => cx
+                .tx
+                .approval(id)?
+                .map(|it| (id.to_string(), seen::of_request(&it))),
+            ItemId::Task(id) => Some((id.to_string(), seen::of_task(cx, &cx.tx.task(id)?)?)),
+        };
+        shown.map_or(Ok(()), |(id, now)| seen::require(cx, self.seen, id, now))?;
         let text = self.text.as_ref().map(|text| text.0.as_str());
         let required = || {
             text.ok_or_else(|| {
@@ -86,7 +97,7 @@ impl Operation for Settle {
         };
         Ok(match (self.id, self.verb) {
             (ItemId::Task(id), Verb::Approve) => {
-                Settled::Task(verdicts::approve(cx, id, text, &self.accept)?)
+                Settled::Task(verdicts::approve(cx, id, text, &self.accept, self.seen)?)
             }
             (ItemId::Task(id), Verb::Reject) => {
                 Settled::Task(verdicts::reject(cx, id, required()?)?)

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::items::Item;
 use super::list;
 use crate::domain::{
-    AgentId, CheckRun, MissionId, ProjectPath, Question, Rejection, Result, Review, TaskId,
+    AgentId, CheckRun, Coverage, Digest, MissionId, ProjectPath, Question, Rejection, Result,
+    Review, TaskId,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
 use crate::features::evidence::diff::AttemptChanges;
@@ -37,6 +38,10 @@ pub struct Story {
     pub attempts: Vec<AttemptChanges>,
     pub rejections: Vec<Rejection>,
     pub result: Option<StoryResult>,
+    /// What a decision about it passes as `seen`.
+    pub seen: Digest,
+    /// The files of its result, each as an approval would accept it, with whether it lies outside its `writes`.
+    pub files: std::collections::BTreeMap<String, bool>,
     /// What it needs of the person now.
     pub items: Vec<Item>,
 }
@@ -63,8 +68,24 @@ impl Operation for Show {
         let children = cx.tx.children(task.mission, Some(task.id))?;
         let mut items = list::of_work(cx)?;
         items.retain(|item| item.task_id == Some(task.id));
+        let (seen, scope, changes) = (
+            super::seen::of_task(cx, &task)?,
+            task.write_scope()?,
+            cx.tx.task_changes(task.id)?,
+        );
+        let files = crate::features::changes::views::files_of_result(cx, &task)?
+            .into_iter()
+            .map(|path| {
+                (
+                    path.to_string(),
+                    scope.coverage(&path) == Coverage::Outside
+                        || changes.in_main_tree.get(&path).is_some(),
+                )
+            });
         let progress = task.progress;
         Ok(Story {
+            seen,
+            files: files.collect(),
             task: row,
             mission_id: task.mission,
             objective: task.objective,

@@ -18,7 +18,12 @@ pub fn item(cx: &Context, mission: &Mission, task: &Task) -> Result<Option<Item>
     } else {
         None
     };
+    let seen = item
+        .is_some()
+        .then(|| super::seen::of_task(cx, task))
+        .transpose()?;
     Ok(item.map(|item| Item {
+        seen,
         id: Some(task.id.to_string()),
         mission_id: Some(task.mission),
         task_id: Some(task.id),

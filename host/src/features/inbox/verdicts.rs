@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::seen;
 use crate::domain::text::{clip, some_of};
 use crate::domain::{EventKind, Result, StandingApproval, State, Step, TaskId};
 use crate::engine::{Abort, Context};
@@ -17,6 +18,7 @@ pub fn approve(
     id: TaskId,
     notes: Option<&str>,
     accept: &[String],
+    seen: Option<crate::domain::Digest>,
 ) -> Result<TaskState, Abort> {
     let mut review = Review::of(cx, id)?;
     let notes = notes.unwrap_or("Approved by the user.");
@@ -27,7 +29,9 @@ pub fn approve(
         leave_standing(cx, &mut review, notes, accept)?;
         format!("The user approved {id}. Call result_verify for it, with commit:true.")
     } else {
-        review.approve(notes, true, Some(accept))?;
+        review.approve(notes, true, Some(accept), &|task| {
+            seen::require(cx, seen, id, seen::of_task(cx, task)?)
+        })?;
         let ready = some_of(review.unlocked()?.iter().map(|it| it.task.task_id));
         let next = if ready.is_empty() {
             String::new()

@@ -85,12 +85,18 @@ pub fn current(cx: &Context) -> Result<Vec<Hold>> {
     let mut holds = cx
         .tx
         .holds_since(Timestamp(cx.now.0 - i64::from(INTERRUPTED_SECONDS) * 1000))?;
-    holds.retain(|hold| {
-        let is_alive = hold.process.as_ref().and_then(liveness::is_alive);
-        hold.action == HaltAction::Interrupt
-            || is_alive.unwrap_or(cx.now < hold.seen_at.plus_seconds(SILENCE_SECONDS))
-    });
+    holds.retain(|hold| lasts(cx, hold));
     Ok(holds)
+}
+
+pub fn of(cx: &Context, thread: &crate::domain::AgentId) -> Result<Option<Hold>> {
+    Ok(cx.tx.hold(thread)?.filter(|hold| lasts(cx, hold)))
+}
+
+fn lasts(cx: &Context, hold: &Hold) -> bool {
+    let is_alive = hold.process.as_ref().and_then(liveness::is_alive);
+    hold.action == HaltAction::Interrupt
+        || is_alive.unwrap_or(cx.now < hold.seen_at.plus_seconds(SILENCE_SECONDS))
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

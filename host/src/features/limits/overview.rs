@@ -35,6 +35,8 @@ pub struct LimitRow {
     /// Absent for a limit that applies to each session, where none has been seen lately.
     pub id: Option<String>,
     pub scope: Option<String>,
+    /// For a session, its short id in that scope.
+    pub session_id: Option<crate::domain::SessionId>,
     pub limit: BudgetPatch,
     pub used: BudgetPatch,
     /// Whether tokens with no known price are part of the cost.
@@ -103,6 +105,7 @@ impl LimitRow {
             kind: kind.into(),
             id,
             scope: None,
+            session_id: None,
             limit: account.limit.into(),
             used: account.known_use(cx.now).into(),
             is_estimate: account.unpriced_tokens > 0,
@@ -111,9 +114,15 @@ impl LimitRow {
 
     pub fn of_tally(cx: &Context, tally: Tally) -> Self {
         let account = tally.in_force();
+        let is_here = tally.period == Period::Session && tally.scope == cx.request.scope;
+        let session_id = is_here
+            .then(|| cx.tx.session_of(&tally.id.parse().ok()?).ok()?)
+            .flatten()
+            .map(|it| it.id);
         let scope = (tally.period == Period::Session).then_some(tally.scope.0);
         Self {
             scope,
+            session_id,
             ..Self::of(cx, &tally.period.to_string(), Some(tally.id), &account)
         }
     }
@@ -275,6 +284,15 @@ fn limit_rows(cx: &Context) -> Result<Vec<LimitRow>> {
             present(cx, period, cx.request.token_name())?,
         ));
     }
+    let mut others = tallies_here(cx)?;
+    others.retain(|tally| {
+        tally.period != Period::Session && rows.iter().all(|row| row.id.as_ref() != Some(&tally.id))
+    });
+    rows.extend(
+        others
+            .into_iter()
+            .map(|tally| LimitRow::of_tally(cx, tally)),
+    );
     rows.push(unused("ceiling", cx.settings.ceiling));
     for mission in cx.tx.open_missions()? {
         rows.push(LimitRow::of(

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::domain::{
-    AgentId, BudgetPatch, EventKind, Mission, MissionId, MissionState, Result, State, Timestamp,
+    AgentId, BudgetPatch, EventKind, HaltAction, Mission, MissionId, MissionState, Result, State,
+    Timestamp,
 };
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
-use crate::features::limits::accounts;
+use crate::features::limits::{accounts, holds};
 use crate::features::tasks::authority;
 use crate::store::Tx;
 
@@ -25,6 +26,8 @@ pub struct MissionRow {
     pub counts: BTreeMap<State, u32>,
     pub limit: BudgetPatch,
     pub used: BudgetPatch,
+    /// True if its director has ended its turn or been interrupted, and so hears of nothing until it is resumed.
+    pub needs_resume: Option<bool>,
     /// Present while it waits for the subscription's usage limit to lift.
     pub usage_limit: Option<UsageLimitRow>,
 }
@@ -37,7 +40,15 @@ pub struct UsageLimitRow {
 
 impl MissionRow {
     pub(super) fn of(cx: &Context, mission: &Mission) -> Result<Self> {
+        let is_interrupted = holds::of(cx, &mission.director)?.is_some_and(|hold| {
+            hold.action == HaltAction::Interrupt
+                && mission.active_at.is_none_or(|at| at <= hold.seen_at)
+        });
         Ok(Self {
+            needs_resume: (mission.is_open()
+                && mission.director.thread().is_some()
+                && (mission.is_director_idle || is_interrupted))
+                .then_some(true),
             usage_limit: mission.usage_limit.filter(|_| mission.is_open()).map(|it| {
                 UsageLimitRow {
                     since: it.since.to_string(),

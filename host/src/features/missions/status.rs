@@ -4,8 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::control::MissionRow;
-use crate::domain::{AgentId, BudgetPatch, MissionId, Result, Risk, State, Task, TaskId, text};
+use crate::domain::{
+    AgentId, ApprovalState, BudgetPatch, MissionId, Result, Risk, State, StopCause, Task, TaskId,
+    text,
+};
 use crate::engine::{Abort, Callers, Context, Operation, OperationKind};
+use crate::features::limits::holds;
 use crate::features::tasks::views::{self, Awaited, note_on};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -51,6 +55,8 @@ pub struct TaskRow {
     pub question: Option<String>,
     /// The name of the check that its result has failed.
     pub failed_check: Option<String>,
+    /// True if its agent has been halted.
+    pub is_halted: Option<bool>,
     /// True if it has reached a limit of its own.
     pub is_out_of_budget: Option<bool>,
     pub limit: BudgetPatch,
@@ -123,14 +129,33 @@ fn waits(cx: &Context, task: &Task, awaited: Option<&[Awaited]>) -> Option<Strin
 pub fn row(cx: &Context, task: Task) -> Result<TaskRow> {
     let waiting_for = views::outlook(cx, &task)?.waiting_for;
     let (actual_model, actual_effort) = views::actual_model_and_effort(cx, &task)?;
+    let is_under_way = task.state().is_live() && task.account.started_at.is_some();
+    let requests = if is_under_way {
+        cx.tx.approvals_of(&task.id.to_string(), cx.now)?
+    } else {
+        vec![]
+    };
+    let request = requests.iter().find(|it| {
+        it.state == ApprovalState::Pending && (!it.is_about_result || task.state().awaits_review())
+    });
+    let hold = task
+        .holder()
+        .map(|holder| holds::of(cx, holder))
+        .transpose()?
+        .flatten();
+    let stopped = request.map(|_| "waits for your approval".into()).or(hold
+        .as_ref()
+        .filter(|it| it.cause != StopCause::TaskLimit)
+        .map(|it| format!("is halted: {}", it.reason.trim_end_matches('.'))));
     Ok(TaskRow {
+        is_halted: hold.is_some().then_some(true),
         task_id: task.id,
         parent_task_id: task.parent,
         state: task.state(),
         risk: task.risk,
         attempt: task.attempt(),
         holder: task.holder().cloned(),
-        waits: waits(cx, &task, waiting_for.as_deref()),
+        waits: stopped.or(waits(cx, &task, waiting_for.as_deref())),
         waiting_for,
         note: note_on(&task),
         question: task.open_question().map(String::from),

@@ -277,3 +277,47 @@ impl Operation for Latest {
         })
     }
 }
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Worktrees {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Roots {
+    pub roots: Vec<std::path::PathBuf>,
+}
+
+impl Operation for Worktrees {
+    const NAME: &str = "scope_worktrees";
+    const ABOUT: &str = "Where on the caller's machine this project has lately been worked on.";
+    const KIND: OperationKind = OperationKind::Read;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Roots;
+
+    fn apply(&self, cx: &Context) -> Result<Roots, Abort> {
+        let mut places = Vec::new();
+        for mission in cx.tx.open_missions()?.into_iter().rev() {
+            places.extend(
+                cx.tx
+                    .trees(mission.id)?
+                    .into_iter()
+                    .take(1)
+                    .map(|tree| tree.series.workplace),
+            );
+        }
+        places.extend(
+            latest(cx, 10)?
+                .into_iter()
+                .filter_map(|session| session.workplace),
+        );
+        places.retain(|place| {
+            cx.caller
+                .workplace
+                .as_ref()
+                .is_some_and(|own| own.machine == place.machine)
+        });
+        Ok(Roots {
+            roots: places.into_iter().map(|place| place.root).collect(),
+        })
+    }
+}

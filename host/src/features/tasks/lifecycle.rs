@@ -5,8 +5,8 @@ use serde_json::json;
 
 use crate::domain::{Action, AgentId, Result, State, Task, TaskId};
 use crate::engine::{Abort, Context};
-use crate::features::changes::attempts;
 use crate::features::changes::worktrees::Moment;
+use crate::features::changes::{attempts, diffs};
 
 /// Applies an action that the caller asked for. The audit log names the caller.
 pub fn advance(cx: &Context, task: &mut Task, action: Action) -> Result<()> {
@@ -18,6 +18,10 @@ pub fn advance(cx: &Context, task: &mut Task, action: Action) -> Result<()> {
 pub fn advance_observed(cx: &Context, task: &mut Task, action: Action) -> Result<(), Abort> {
     let failure = attempts::observe(cx, task, Moment::Now)?;
     advance(cx, task, action)?;
+    // No submission will come to store its diff.
+    if let Some(tree) = attempts::tree_of(cx, task)?.filter(|_| !task.state().is_live()) {
+        diffs::update_tasks(cx, &tree, std::slice::from_ref(task))?;
+    }
     Ok(attempts::settle(cx, task, failure.as_ref())?)
 }
 
