@@ -190,6 +190,52 @@ fn a_copy_is_no_way_out_of_the_project_or_the_sandbox() {
     }
 }
 
+#[test]
+fn others_work_survives_a_careless_worker() {
+    let world = project("");
+    world.sh("echo mine >> notes; printf 'a\\0' > binary; git init -q nested; git -C nested -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m inner");
+    let sol = two_copies(&world);
+    work_in_copy(
+        &world,
+        "t1",
+        "git -C nested log --format=%s | grep -q inner && printf 'b\\0' > binary && echo \"cd $PWD/a\" > script",
+    );
+    sol.ok("result_verify", approval("t1"));
+    assert_eq!(
+        world.read("script"),
+        format!("cd {}/a\n", world.project.display())
+    );
+
+    work_in_copy(
+        &world,
+        "t2",
+        "printf 'c\\0' > binary; git checkout -q notes",
+    );
+    assert_eq!(sol.ok("result_verify", approval("t2"))["state"], "ready");
+    claim(&world, "t2");
+    world.write("b/one", "the person's\n");
+    let in_main_tree = world.project.join("b/one");
+    world.agent("worker-t2").ok(
+        "result_submit_candidate",
+        json!({ "task_id": "t2", "summary": "Done", "revert": [in_main_tree] }),
+    );
+    let accepting = |paths| merged(approval("t2"), json!({ "accept": paths }));
+    assert_has!(
+        sol.refused(
+            "result_verify",
+            accepting(json!([in_main_tree])),
+            "stale_evidence"
+        ),
+        "uncommitted work in notes"
+    );
+    assert_eq!(
+        world.sh("cat notes b/one binary"),
+        "notes\nmine\nthe person's\nb\0"
+    );
+    sol.ok("result_verify", accepting(json!(["notes"])));
+    assert_eq!(world.sh("cat notes binary"), "notes\nb\0");
+}
+
 /// The process is killed at each of the calls to git that a merge makes.
 #[test]
 fn a_merge_that_is_killed_lands_whole_or_not_at_all() {

@@ -44,7 +44,7 @@ impl Outcome {
 pub struct Account {
     pub outcome: Outcome,
     reason: Option<String>,
-    next_step: Option<String>,
+    pub next_step: Option<String>,
     pub answer: Option<String>,
     /// Whether its changes have been taken back.
     pub undone: bool,

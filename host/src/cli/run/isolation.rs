@@ -48,6 +48,15 @@ pub fn conclude(runner: &Runner, main: &Path, discards: bool, account: &mut Acco
         || merged.is_ok() && account.outcome == Outcome::Done
     {
         copies::remove(&runner.history.home, &copy.root)?;
+        if let Some(id) = account
+            .session_id
+            .filter(|_| merged.is_err() || account.outcome != Outcome::Done)
+        {
+            account
+                .notes
+                .push("Nothing was merged, and the copy is gone.".into());
+            account.next_step = Some(format!("`hcx diff {id}` shows its work."));
+        }
     } else {
         account.notes.push(format!(
             "Nothing was merged. The work is in {}.",
@@ -59,6 +68,9 @@ pub fn conclude(runner: &Runner, main: &Path, discards: bool, account: &mut Acco
 
 fn merge(runner: &Runner, original: &Snapshots, account: &mut Account) -> Result<()> {
     let (copy, key) = (&runner.history.store, Digest::default());
+    // This output may go to a file in the project, and each line would then be a change that the checks have not seen.
+    runner.progress.say("merging and checking");
+    runner.progress.is_muted.set(true);
     for _ in 0..MAX_MERGES {
         if account.outcome == Outcome::Done {
             let conflicts = some_of(copy.update_from(original, key, None)?.conflicts);
@@ -80,6 +92,7 @@ fn merge(runner: &Runner, original: &Snapshots, account: &mut Account) -> Result
             original,
             &copy.outgoing()?,
             !runner.checks.is_empty(),
+            &[],
             key,
             None,
         )? {

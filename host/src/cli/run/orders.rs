@@ -136,7 +136,7 @@ impl Orders {
                 .worktree
                 .clone()
                 .map(PathBuf::from)
-                .filter(|it| it.exists() && crate::domain::around_copy(it) == Some(root))
+                .filter(|it| crate::domain::around_copy(it) == Some(root))
         };
         let is_here = |session: &views::SessionRow| {
             session.worktree.as_deref().map(Path::new) == Some(root) || copy_of(session).is_some()
@@ -162,6 +162,12 @@ impl Orders {
             return Code::InvalidArgument.refuse(
                 format!("{} worked in another folder.", session.id),
                 format!("Run this in {}.", session.worktree.unwrap_or_default()),
+            );
+        }
+        if copy_of(&session).is_some_and(|copy| !copy.exists()) {
+            return Code::InvalidArgument.refuse(
+                format!("{} worked in a private copy, which is gone.", session.id),
+                "Start a new run.",
             );
         }
         let stored = files::read_json(&file(home, &session.thread))?;

@@ -17,6 +17,7 @@ pub struct Progress {
     pub began: Instant,
     spent: Cell<Option<Figures>>,
     last_line: Cell<Instant>,
+    pub is_muted: Cell<bool>,
 }
 
 impl Progress {
@@ -24,6 +25,7 @@ impl Progress {
         Self {
             began: Instant::now(),
             spent: Cell::default(),
+            is_muted: false.into(),
             last_line: Instant::now().into(),
         }
     }
@@ -37,6 +39,9 @@ impl Progress {
     }
 
     pub fn say(&self, text: &str) {
+        if self.is_muted.get() {
+            return;
+        }
         let seconds = self.began.elapsed().as_secs();
         let spent = self
             .spent

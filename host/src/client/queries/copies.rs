@@ -42,6 +42,7 @@ pub fn land(
         merging,
         changes,
         is_checked,
+        accepted,
     }: &Land,
     machine: &Machine,
 ) -> Result<bool> {
@@ -53,6 +54,7 @@ pub fn land(
         &original.store,
         changes,
         *is_checked,
+        accepted,
         original.key,
         Some(merging.task),
     )

@@ -49,14 +49,18 @@ impl Snapshots {
 
         // One that was cut off may have left some of it.
         _ = fs::remove_dir_all(&self.root);
-        self.make_repository(&theirs, users)?;
+        let mut repositories = taken.listing.repositories.clone();
+        repositories.sort_by_key(|repository| repository.folder.len());
+        repositories
+            .iter()
+            .try_for_each(|repository| self.make_repository(&theirs, repository))?;
         let failed = |name: &[u8], cause| Error::storage(&own.git.locate(name), cause);
         for (name, _) in manifest
             .entries
             .iter()
             .filter(|(_, entry)| entry.kind == Kind::Folder)
         {
-            fs::create_dir(own.git.locate(name)).map_err(|cause| failed(name, cause))?;
+            fs::create_dir_all(own.git.locate(name)).map_err(|cause| failed(name, cause))?;
         }
         let files: Vec<_> = manifest
             .entries
@@ -100,7 +104,9 @@ impl Snapshots {
     }
 
     fn make_repository(&self, original: &Git, users: &Repository) -> Result<()> {
-        let [from, to] = [&original.root, &self.root].map(|root| root.to_string_lossy());
+        let [source, folder] =
+            [&original.root, &self.root].map(|root| root.join(files::path_of_bytes(&users.folder)));
+        let [from, to] = [&source, &folder].map(|root| root.to_string_lossy());
         if !users.exists() {
             return original
                 .users(
@@ -109,7 +115,23 @@ impl Snapshots {
                 )
                 .map(drop);
         }
-        let settings = GIT_SETTINGS.map(|setting| ["--config", setting]);
+        let identity = original
+            .users(
+                &source,
+                &["config", "--local", "--get-regexp", "^user\\.(name|email)$"],
+            )
+            .unwrap_or_default();
+        let identity = Vec::from_iter(
+            String::from_utf8_lossy(&identity)
+                .lines()
+                .map(|line| line.replacen(' ', "=", 1)),
+        );
+        let settings = Vec::from_iter(
+            GIT_SETTINGS
+                .into_iter()
+                .chain(identity.iter().map(String::as_str))
+                .map(|setting| ["--config", setting]),
+        );
         original.users(
             &original.root,
             &[
@@ -125,7 +147,7 @@ impl Snapshots {
             ]
             .concat(),
         )?;
-        let git_dir = self.root.join(".git");
+        let git_dir = folder.join(".git");
         files::store(&git_dir.join("info/exclude"), users.excludes.join(&b'\n'))?;
         let is_of_index = |file: &PathBuf| {
             *file == users.index || file.file_stem().is_some_and(|stem| stem == "sharedindex")

@@ -50,12 +50,10 @@ impl Snapshots {
         let now = self.lock(REVERT_TIME)?.take(Purpose::Turn)?;
         let mut is_by_product = std::collections::BTreeMap::new();
         for number in 1..=now.number() {
-            is_by_product.extend(self.record(number)?.interval.edits.into_iter().map(|edit| {
-                (
-                    edit.path,
-                    edit.suspect == Some(crate::domain::Suspect::Check),
-                )
-            }));
+            for edit in self.record(number)?.interval.edits {
+                *is_by_product.entry(edit.path).or_insert(true) &=
+                    edit.suspect == Some(crate::domain::Suspect::Check);
+            }
         }
         Ok(self
             .incoming(&now)?
@@ -109,10 +107,16 @@ impl Snapshots {
         );
 
         let has_new_conflicts = !conflicts.is_empty();
-        let marker = format!("<<<<<<< {}", LABELS[0]);
+        let markers = [
+            format!("<<<<<<< {}", LABELS[0]),
+            format!(">>>>>>> {}", LABELS[2]),
+        ];
         let is_marked = |path: &ProjectPath| {
-            std::fs::read(own.git.locate(&path.to_bytes()))
-                .is_ok_and(|bytes| memchr::memmem::find(&bytes, marker.as_bytes()).is_some())
+            std::fs::read(own.git.locate(&path.to_bytes())).is_ok_and(|bytes| {
+                markers
+                    .iter()
+                    .any(|marker| memchr::memmem::find(&bytes, marker.as_bytes()).is_some())
+            })
         };
         let earlier: Vec<ProjectPath> =
             files::read_json(&self.conflicts_file())?.unwrap_or_default();
@@ -141,13 +145,66 @@ impl Snapshots {
         })
     }
 
+    /// A command's text cannot be told from its paths, so the copy's path may have got into a file in place of the project's.
+    fn without_own_path(&self, git: &Git, changes: &ChangeSet) -> Result<ChangeSet> {
+        let suffix = format!(
+            "/{}/{}",
+            crate::domain::COPIES_FOLDER,
+            self.root.file_name().unwrap_or_default().to_string_lossy()
+        );
+        let sizes = objects::sizes(
+            git,
+            changes
+                .iter()
+                .filter_map(|(_, change)| Some(change.after.as_ref()?.object.as_str())),
+        )?;
+        let small: Vec<_> = sizes
+            .iter()
+            .filter(|(_, size)| **size <= MAX_KEPT_BYTES)
+            .map(|(object, _)| object.as_str())
+            .collect();
+        let mut mended = std::collections::HashMap::new();
+        for batch in small.chunks(32) {
+            for (object, bytes) in batch.iter().zip(objects::read(git, batch)?) {
+                if let Some(text) = str::from_utf8(&bytes)
+                    .ok()
+                    .filter(|text| text.contains(&suffix))
+                {
+                    mended.insert(
+                        *object,
+                        git::line(&git.own(
+                            &["hash-object", "-w", "--stdin"],
+                            text.replace(&suffix, "").as_bytes(),
+                        )?),
+                    );
+                }
+            }
+        }
+        let mut all = ChangeSet::default();
+        for (path, change) in changes.iter() {
+            let after = change.after.as_ref().map(|it| FileVersion {
+                object: mended.get(it.object.as_str()).unwrap_or(&it.object).clone(),
+                mode: it.mode,
+            });
+            all.add(
+                path.clone(),
+                Change {
+                    after,
+                    ..change.clone()
+                },
+            );
+        }
+        Ok(all)
+    }
+
     /// Makes these changes of the copy in the original. Returns false, and changes nothing, if the original has changed since the last
-    /// merge in one of these files, or with `is_checked` in any.
+    /// merge in one of these files, or with `is_checked` in any. Only an `accepted` change may put a file back as it is committed.
     pub fn land_in(
         &self,
         original: &Self,
         changes: &ChangeSet,
         is_checked: bool,
+        accepted: &[ProjectPath],
         key: Digest,
         task: Option<TaskId>,
     ) -> Result<bool> {
@@ -179,6 +236,32 @@ impl Snapshots {
             return Ok(false);
         }
 
+        // In a copy, other people's uncommitted work looks like the worker's own, and `git checkout .` or `git stash` takes it too.
+        let committed = now
+            .head()
+            .commit
+            .map(|commit| now.listing.own_repository().files_of(&locked.git, &commit))
+            .unwrap_or_default();
+        let is_put_back = |path: &ProjectPath, change: &Change| {
+            let [before, after] = [&change.before, &change.after]
+                .map(|it| it.as_ref().map(|version| &version.object));
+            before != after
+                && after.is_some()
+                && after
+                    == committed
+                        .get(&path.to_bytes())
+                        .map(|version| &version.object)
+        };
+        let discarded = some_of(
+            changes
+                .filtered(|path, change| is_put_back(path, change) && !accepted.contains(path))
+                .paths(),
+        );
+        if !discarded.is_empty() {
+            return Code::StaleEvidence.refuse(format!("This would discard others' uncommitted work in {discarded}, so nothing was merged."), "Reject it, or approve it with accept:[paths].");
+        }
+
+        let changes = &self.without_own_path(&own.git, changes)?;
         transfer(changes, &own.git, &result.manifest, &locked.git)?;
         let plan = locked.plan(&now, &[changes.reversed()], false)?;
         require_bytes(&plan.missing)?;
@@ -237,7 +320,7 @@ fn require_bytes(missing: &[ProjectPath]) -> Result<()> {
     )
 }
 
-/// The file that the worker is given to resolve. A deletion gives way to an edit, and what is not text stays the worker's.
+/// The file that the worker is given to resolve. A deletion gives way to an edit, and what is not text becomes the version that has landed.
 fn with_markers(
     git: &Git,
     ours: Option<FileVersion>,
@@ -250,7 +333,7 @@ fn with_markers(
         .iter()
         .any(|version| version.mode == FileMode::LINK)
     {
-        return Ok(Some(ours.clone()));
+        return Ok(Some(theirs.clone()));
     }
     let scratch = git.scratch()?;
     let sides = LABELS.map(|name| scratch.path().join(name));
@@ -273,8 +356,12 @@ fn with_markers(
         b"",
     );
     let object = git::line(&git.own(&["hash-object", "-w", "--no-filters", "--", &own], b"")?);
-    Ok(Some(FileVersion {
-        object,
-        ..ours.clone()
+    Ok(Some(if object == ours.object {
+        theirs.clone()
+    } else {
+        FileVersion {
+            object,
+            ..ours.clone()
+        }
     }))
 }

@@ -113,10 +113,12 @@ pub fn land(cx: &Context, task: &mut Task) -> Result<(), Abort> {
             .evidence
             .as_ref()
             .is_some_and(|evidence| !evidence.checks.is_empty());
+        let record = cx.tx.task_changes(task.id)?;
         if !cx.need(Land {
             merging,
-            changes: cx.tx.task_changes(task.id)?.net,
+            changes: record.net,
             is_checked,
+            accepted: record.accepted.into_keys().collect(),
         })?? {
             return Code::StaleEvidence.refuse(
                 format!("Other changes came in while {} was being merged.", task.id),

@@ -170,7 +170,11 @@ pub fn put_back(cx: &Context, task: &Task, paths: &[String]) -> Result<(), Abort
     let mut files = Vec::new();
     for (tree, changes) in [
         (attempts::tree_of(cx, task)?, &record.until_submission()),
-        (attempts::main_tree_of(cx, task)?, &record.in_main_tree),
+        // An isolated worker's calls go to its copy, so what has changed in the main tree is most likely the person's.
+        (
+            attempts::main_tree_of(cx, task)?.filter(|_| task.merges_into.is_none()),
+            &record.in_main_tree,
+        ),
     ] {
         let Some(mut tree) = tree.filter(|tree| worktrees::can_reach(cx, tree)) else {
             continue;

@@ -170,7 +170,7 @@ impl<'a> Review<'a> {
         };
         let files = text::some_of(conflicts.files);
         let notes = format!(
-            "Work that has landed conflicts with yours in {files}. Your files now have both, with conflict markers in text. Resolve them, keeping both aims."
+            "Work that has landed conflicts with yours in {files}. Text files now have conflict markers, and others have that work's version. Make them serve both aims."
         );
         let was_told = !conflicts.are_new
             && self

@@ -46,6 +46,7 @@ pub struct Land {
     pub changes: ChangeSet,
     /// Whether checks have passed on the copy, so that any later change of the original would go unchecked with it.
     pub is_checked: bool,
+    pub accepted: Vec<ProjectPath>,
 }
 
 impl Query for Land {
