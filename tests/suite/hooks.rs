@@ -347,7 +347,7 @@ fn a_brief_sets_the_assignment_apart_from_results_and_output() {
         "earlier attempt: Remove the file",
         "this mission: A mission"
     );
-    for piece in ["Result of t1", "Tool output"] {
+    for piece in ["Result of t1", "\"Tool output\""] {
         assert!(
             data.contains(piece) && !assignment.contains(piece),
             "{brief}"

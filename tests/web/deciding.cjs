@@ -14,6 +14,7 @@ function produce(task_id, summary, files) {
 module.exports = {
   async stale(page, { see, press, link }) {
     const show = (id) => page.goto(`${link.split("/?")[0]}/#/m1/tasks/${id}`);
+    const seeResult = (text) => page.locator("aside section").getByText(text).waitFor();
     await see("A mission");
     produce("t1", "The first result", { a: "1" });
     await show("t1");
@@ -23,7 +24,7 @@ module.exports = {
     await press("Dismiss");
 
     produce("t1", "The second result", { a: "2" });
-    await see("The second result");
+    await seeResult("The second result");
     await press("Approve…");
     await page.locator("dialog").getByText("The second result").waitFor();
     await freeze(page);
@@ -35,7 +36,7 @@ module.exports = {
     await press("Back");
 
     // An edit that no snapshot has seen yet counts too.
-    await see("The third result");
+    await seeResult("The third result");
     await press("Approve…");
     await see("These files are outside its writes");
     writeFileSync("a", "4");
@@ -62,7 +63,7 @@ module.exports = {
     await press("Back");
     hcx("reject", "t3", "Mend it");
     produce("t3", "Mended", { a: "slow" });
-    await see("Mended");
+    await seeResult("Mended");
     await press("Approve…");
     await page.getByRole("checkbox", { name: "outside" }).check();
     writeFileSync("../busy", "");

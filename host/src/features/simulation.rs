@@ -352,7 +352,8 @@ fn run_random_histories(database: Option<Secret>) {
                     ..Environment::at(home.clone())
                 },
                 Settings::of_user(&home)?,
-                Duration::ZERO,
+                // A process that another test is starting holds a copy of the lock for a moment.
+                Duration::from_secs(10),
             )?;
             let now = now.clone();
             Result::<_>::Ok(Service {
