@@ -93,8 +93,8 @@ pub fn compiled_policies() -> &'static Path {
             World::without_home(),
             Path::new(env!("CARGO_TARGET_TMPDIR")).join("home"),
         );
-        // A test that runs in its own namespaces was started by a process that has done this.
-        if !super::rig::is_isolated() {
+        // A test that runs in its own namespaces was started by a process that has done this. The benchmark was not.
+        if !super::rig::is_isolated() || !home.join("cache").exists() {
             world.set("HCX_HOME", home.display());
             world.write(".codex/hcx.toml", "[[rules]]\ncommands = ['x']");
             let fixtures = ["probe.wasm", "guard.wasm", "asker.wasm"]
