@@ -123,6 +123,9 @@ fn judge(environment: &Environment, hook: &Invocation) -> Result<HookVerdict> {
     stop.judge(&work)
 }
 
+/// A check that failed, and whether it did so before this turn too.
+type Failure = (Ran, bool);
+
 impl Stop<'_> {
     fn work(&self, found: &Found) -> Result<Work> {
         let (history, key) = (&self.history, self.turn.key);
@@ -283,13 +286,13 @@ impl Stop<'_> {
         checks
     }
 
-    /// Runs those that these files have not passed. Also returns the one that failed, and whether it did so before this turn.
+    /// Runs those that these files have not passed. Also returns the one that failed.
     fn run(
         &self,
         checks: Vec<(String, Check)>,
         work: &Work,
         notices: &mut Vec<String>,
-    ) -> Result<(Vec<CheckOutcome>, Option<(Ran, bool)>)> {
+    ) -> Result<(Vec<CheckOutcome>, Option<Failure>)> {
         let (mut outcomes, mut due) = (Vec::new(), Vec::new());
         for (name, check) in checks {
             let past = self.verdicts().past(check.identity())?;

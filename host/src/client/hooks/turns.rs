@@ -80,9 +80,7 @@ pub fn follow(environment: &Environment, hook: &Invocation) -> HookVerdict {
     let is_heard =
         event.is_root() && !matches!(event.kind, HookKind::BeforeRequest | HookKind::Stop { .. });
     if is_heard {
-        verdict
-            .context
-            .extend(records.change(|record| notice_of_undo(record)));
+        verdict.context.extend(records.change(notice_of_undo));
         verdict
             .notices
             .extend(notice_of_missing_hook(&found, &needs, &mut records));

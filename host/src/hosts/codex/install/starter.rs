@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use toml_edit::{DocumentMut, Item, TableLike};
+use toml_edit::{DocumentMut, Item};
 
 use crate::config::user_file::table_in;
 use crate::config::{Check, Isolation, Settings, test_command};
