@@ -93,7 +93,7 @@ pub fn observe(query: &Observe, machine: &Machine) -> Result<Observed> {
     }
     Ok(Observed {
         latest: taken.number(),
-        origin: taken.origin,
+        origin: taken.origin.clone(),
         intervals,
     })
 }

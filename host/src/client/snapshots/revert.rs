@@ -205,12 +205,16 @@ impl Locked<'_> {
     /// Makes the changes, all or none. Every version in them is stored first, so they can be reverted in turn.
     pub fn revert(
         &self,
-        now: Taken,
+        mut now: Taken,
         changes: &ChangeSet,
         author: Author,
         revert: Option<Revert>,
     ) -> Result<()> {
-        let (git, journal, mut manifest) = (&self.git, self.store.journal(), now.manifest);
+        let (git, journal, mut manifest) = (
+            &self.git,
+            self.store.journal(),
+            std::mem::take(&mut now.manifest),
+        );
         let versions = changes
             .iter()
             .flat_map(|(_, change)| change.before.iter().chain(&change.after));

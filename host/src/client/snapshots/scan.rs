@@ -39,7 +39,15 @@ pub fn compare(
 ) -> Result<(Manifest, Vec<Edit>)> {
     let past = LazyCell::new(|| Past::of(last, listing));
     let mut arrivals = HashMap::new();
-    let mut next = describe(git, listing, |found| match last.entries.get(&found.name) {
+    // Both are sorted by name, so one pass finds each file's last entry.
+    let mut entries = last.entries.iter().peekable();
+    let mut last_entry = |name: &Name| {
+        while entries.next_if(|(it, _)| *it < name).is_some() {}
+        entries
+            .next_if(|(it, _)| *it == name)
+            .map(|(_, entry)| entry)
+    };
+    let mut next = describe(git, listing, |found| match last_entry(&found.name) {
         Some(known) if known.is_file() => {
             // An edit just after the last snapshot may have left the file's times as they were.
             let is_same = known.stamp == found.stamp && last.is_after(known.stamp.changed);

@@ -5,6 +5,7 @@
 //! snapshot, so it is heard of even if the process that made it is killed.
 
 use std::fs::{self, File};
+use std::mem::take;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -73,6 +74,21 @@ pub struct Taken {
     pub origin: String,
     pub(super) manifest: Manifest,
     pub(super) listing: Listing,
+}
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        free_later((
+            take(&mut self.manifest),
+            take(&mut self.listing.found),
+            take(&mut self.listing.repositories),
+        ));
+    }
+}
+
+/// Freeing a large worktree's names takes a tenth of a snapshot's time, and nobody need wait for it.
+fn free_later(value: impl Send + 'static) {
+    rayon::spawn(|| drop(value));
 }
 
 impl Taken {
@@ -309,11 +325,14 @@ impl Locked<'_> {
             Err(error) if error.code == Code::TooLarge && purpose == Purpose::Start => {
                 self.begin(listing, last)
             }
-            manifest => Ok(Taken {
-                origin,
-                manifest: manifest?,
-                listing,
-            }),
+            manifest => {
+                free_later(last);
+                Ok(Taken {
+                    origin,
+                    manifest: manifest?,
+                    listing,
+                })
+            }
         }
     }
 
