@@ -43,15 +43,11 @@ pub fn enter(machine: &Machine, resumed: Option<&Path>) -> Result<()> {
 pub fn conclude(runner: &Runner, main: &Path, discards: bool, account: &mut Account) -> Result<()> {
     let copy = &runner.history.store;
     let merged = merge(runner, &Snapshots::of(&runner.history.home, main), account);
-    if discards
-        || account.session_id.is_none() && runner.orders.thread.is_none()
-        || merged.is_ok() && account.outcome == Outcome::Done
-    {
+    let has_landed = merged.is_ok() && account.outcome == Outcome::Done;
+    let never_began = account.session_id.is_none() && runner.orders.thread.is_none();
+    if discards || never_began || has_landed {
         copies::remove(&runner.history.home, &copy.root)?;
-        if let Some(id) = account
-            .session_id
-            .filter(|_| merged.is_err() || account.outcome != Outcome::Done)
-        {
+        if let Some(id) = account.session_id.filter(|_| !has_landed) {
             account
                 .notes
                 .push("Nothing was merged, and the copy is gone.".into());

@@ -65,20 +65,22 @@ impl Obstacle {
     }
 }
 
+fn equip(host: &dyn Host, client: &Client, orders: &Orders) -> Result<Equipment> {
+    let machine = &client.machine;
+    let place = Place {
+        home: machine.environment.home.clone(),
+        project: machine.project.clone(),
+    };
+    host.equip(&place, &machine.settings, &orders.flags)
+}
+
 impl<'a> Runner<'a> {
     pub fn new(client: &'a Client, host: &'static dyn Host, orders: Orders) -> Result<Self> {
         let is_signalled = daemon::termination_flag()
             .map_err(|cause| Code::InvalidState.error(cause, "Try again."))?;
         let (machine, progress) = (&client.machine, Progress::start());
         let home = &machine.environment.home;
-        let equipment = host.equip(
-            &Place {
-                home: home.clone(),
-                project: machine.project.clone(),
-            },
-            &machine.settings,
-            &orders.flags,
-        )?;
+        let equipment = equip(host, client, &orders)?;
         let mut checks = ask(&run_checks::List { name: None })?.0.checks;
         checks.extend(orders.settings.checks.clone());
         Ok(Self {
@@ -98,14 +100,7 @@ impl<'a> Runner<'a> {
     pub fn move_to(&mut self, client: &'a Client) -> Result<()> {
         let (machine, home) = (&client.machine, &client.machine.environment.home);
         (self.client, self.history) = (client, History::of(home, &machine.project.root));
-        self.equipment = self.host.equip(
-            &Place {
-                home: home.clone(),
-                project: machine.project.clone(),
-            },
-            &machine.settings,
-            &self.orders.flags,
-        )?;
+        self.equipment = equip(self.host, client, &self.orders)?;
         Ok(())
     }
 
