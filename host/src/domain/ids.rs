@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 use sha2::{Digest as _, Sha256};
 
+use super::Timestamp;
+
 /// Declares an id that is written as a letter and a number. `$format` names it in a JSON Schema.
 macro_rules! numbered_id {
     ($(#[$doc:meta])* $name:ident, $letter:literal, $format:literal, $expected:literal) => {
@@ -104,6 +106,12 @@ impl FromStr for WorkId {
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, JsonSchema,
 )]
 pub struct TurnKey(pub i64);
+
+impl TurnKey {
+    pub fn began_at(self) -> Timestamp {
+        Timestamp(self.0 / 1000)
+    }
+}
 
 /// What the person can settle: a task's question or result, or a request that a policy has left to them.
 #[derive(

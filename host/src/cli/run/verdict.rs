@@ -135,7 +135,7 @@ pub fn undo(runner: &Runner, account: &mut Account) -> Result<()> {
     for turn in turns
         .iter()
         .rev()
-        .filter(|turn| turn.key.0 / 1000 >= runner.began_at.0 && turn.has_worked())
+        .filter(|turn| turn.key.began_at() >= runner.began_at && turn.has_worked())
     {
         match undo::quietly(runner.client, &runner.history, turn) {
             Ok(outcome) => {

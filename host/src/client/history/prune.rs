@@ -36,7 +36,7 @@ impl History {
             .partition(|(_, lease)| is_in_use(lease));
         let (turns, old_turns): (Vec<_>, Vec<_>) =
             self.turns(None)?.into_iter().partition(|turn| {
-                turn.key.0 / 1000 >= before.0
+                turn.key.began_at() >= before
                     || self.open_file(turn.key).exists() && turn.is_host_alive() == Some(true)
             });
         let count = (old_leases.len() + old_turns.len()) as u64;

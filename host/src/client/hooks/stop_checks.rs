@@ -15,7 +15,7 @@ use crate::config::{Check, Environment, PolicySpec, Settings};
 use crate::domain::text::printable;
 use crate::domain::{
     Attribution, ChangeSet, CheckOutcome, Digest, HookKind, HookVerdict, Notice, Result, SessionId,
-    Timestamp, Topic, Verdict,
+    Topic, Verdict,
 };
 use crate::features::evidence::run_checks;
 use crate::features::sessions::review::{Changed, Conclude, Review, Reviewed};
@@ -133,9 +133,7 @@ impl Stop<'_> {
             && !self.records.lacks_history
             && !self.turn.is_unrecorded;
         if !is_recorded {
-            let (edits, tree) = history
-                .store
-                .glance(Timestamp(key.0 / 1000), SNAPSHOT_TIME)?;
+            let (edits, tree) = history.store.glance(key.began_at(), SNAPSHOT_TIME)?;
             let mut changes = ChangeSet::default();
             edits.iter().for_each(|edit| {
                 changes.add(edit.path.clone(), edit.as_change(Attribution::Uncertain))
@@ -302,7 +300,7 @@ impl Stop<'_> {
                     let before = past
                         .runs
                         .into_iter()
-                        .rfind(|run| run.at.0 < self.turn.key.0 / 1000)
+                        .rfind(|run| run.at < self.turn.key.began_at())
                         .filter(|run| !run.passed);
                     due.push((before, (name, check)));
                 }
