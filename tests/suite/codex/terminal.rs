@@ -102,7 +102,10 @@ fn escape_ends_a_hold() {
         terminal.wait_until_it_shows("of 4000 tokens");
         terminal.tmux(&["send-keys", "Escape"]);
         eventually("the hold has ended", || halted(world).is_empty());
-        assert!(!processes().iter().any(|it| it.contains("hcx hook")));
+        // The hook for the interrupt may still be taking its snapshot.
+        eventually("no hook is left", || {
+            !processes().iter().any(|it| it.contains("hcx hook"))
+        });
         await_aborted_turn(world);
     });
 }
