@@ -5,6 +5,7 @@ pub mod finding;
 pub mod history;
 mod host;
 pub mod lines;
+mod redirect;
 pub mod setup;
 mod shell;
 

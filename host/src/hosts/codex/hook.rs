@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::redirect::Redirect;
 use super::spawn::{Protocol, SpawnCall};
 use super::{patch, transcript};
 use crate::conventions::CODEX;
@@ -17,6 +16,7 @@ use crate::domain::{
     ToolAction, ToolCall, ToolInput, json, task_named_in,
 };
 use crate::hosts::host::Payload;
+use crate::hosts::redirect::Redirect;
 use crate::os::clock;
 
 /// Room for any patch that a model can write.
@@ -375,13 +375,17 @@ impl HookInput {
                 };
                 let given = self.tool_input["command"].as_str()?;
                 let command = match self.shell_command() {
+                    // Codex applies such a patch itself, and only if nothing else is on the line.
+                    Some(line) if let Some(folder) = patch::folder_of_lone_patch(line) => {
+                        patch::with_paths(line, |path| redirect.path(&folder.join(path)))
+                    }
                     Some(line) => redirect.command(
                         line,
                         &crate::config::Environment::home().ok()?.copy_script(copy),
                     ),
                     None => self
                         .is_patch()
-                        .then(|| redirect.patch(given, "".as_ref()))?,
+                        .then(|| patch::with_paths(given, |path| redirect.path(path.as_ref())))?,
                 };
                 (command != given).then(|| json!({ "command": command }))
             }

@@ -15,7 +15,6 @@ mod meta;
 mod patch;
 mod permissions;
 mod program;
-mod redirect;
 mod running;
 mod setup;
 mod spawn;

@@ -51,8 +51,9 @@ pub fn edited_by_shell(line: &str) -> Vec<PathBuf> {
     edited
 }
 
-/// If these commands are `apply_patch`, alone or after one `cd`, the folder that it runs in.
-pub fn folder_of_lone_patch(commands: &[shell::Command]) -> Option<PathBuf> {
+/// If this line is `apply_patch` with its patch, alone or after one `cd`, the folder that it runs in.
+pub fn folder_of_lone_patch(line: &str) -> Option<PathBuf> {
+    let commands = line.contains("\n*** ").then(|| shell::parse(line))?;
     let is = |command: &shell::Command, names: &[&str]| {
         command
             .words

@@ -1,9 +1,8 @@
-//! Sends a sub-agent's commands and patches to its private copy, since Codex cannot give it a folder of its own.
+//! Sends a sub-agent's commands and patches to its private copy, since its host gives it no folder of its own.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::patch;
-use crate::domain::{COPIES_FOLDER, around_copy, shell};
+use crate::domain::{COPIES_FOLDER, around_copy};
 
 pub struct Redirect<'a> {
     pub copy: &'a Path,
@@ -16,32 +15,20 @@ impl Redirect<'_> {
         around_copy(self.copy).unwrap_or(self.copy)
     }
 
-    fn path(&self, path: PathBuf) -> PathBuf {
+    /// The same place in the copy, for a path in the project.
+    pub fn path(&self, path: &Path) -> String {
         let real_folder = self.folder.canonicalize().unwrap_or(self.folder.into());
-        let path = real_folder.join(path.strip_prefix(self.folder).unwrap_or(&path));
-        match crate::domain::ProjectPath::within(self.main(), &path) {
-            Some(inside) if !inside.as_str().starts_with(COPIES_FOLDER) => {
-                self.copy.join(inside.as_str())
-            }
-            _ => path,
-        }
+        let path = real_folder.join(path.strip_prefix(self.folder).unwrap_or(path));
+        let inside = crate::domain::ProjectPath::within(self.main(), &path)
+            .filter(|inside| !inside.as_str().starts_with(COPIES_FOLDER));
+        inside
+            .map_or(path, |inside| self.copy.join(inside.as_str()))
+            .to_string_lossy()
+            .into()
     }
 
-    /// `subfolder` is where a `cd` before it has led.
-    pub fn patch(&self, patch: &str, subfolder: &Path) -> String {
-        patch::with_paths(patch, |path| {
-            self.path(subfolder.join(path)).to_string_lossy().into()
-        })
-    }
-
-    /// Codex's own rules see the commands of a line only if all of it is plain words. So whatever is not goes into `script`.
+    /// A host's own rules see the commands of a line only if all of it is plain words. So whatever is not goes into `script`.
     pub fn command(&self, line: &str, script: &Path) -> String {
-        // Codex applies such a patch itself, and only if nothing else is on the line.
-        if let Some(subfolder) = patch::folder_of_lone_patch(&shell::parse(line))
-            && line.contains("\n*** ")
-        {
-            return self.patch(line, &subfolder);
-        }
         let prefix = format!(
             ". {} || exit; ",
             shlex::try_quote(&script.to_string_lossy()).unwrap_or_default()
@@ -113,10 +100,6 @@ mod tests {
             (
                 "cat /pa /q/p/a /p.bak C/a",
                 ". s || exit; cat /pa /q/p/a /p.bak C/a",
-            ),
-            (
-                "cd x && apply_patch <<'E'\n*** Add File: a\n+/p/a\n*** Delete File: /q\nE",
-                "cd x && apply_patch <<'E'\n*** Add File: C/sub/x/a\n+/p/a\n*** Delete File: /q\nE",
             ),
         ];
         for (line, expected) in cases {
