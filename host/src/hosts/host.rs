@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::finding::Findings;
 use super::history::{Summary, Transcript};
-use super::setup::{Install, Installed, Place, Route, Trials};
+use super::setup::{Install, Installed, Place, Trials, Uninstall};
 use crate::config::{Home, Project, Settings};
 use crate::domain::{
     Caller, Error, HookEvent, HookVerdict, Meter, Origin, ProcessId, Quota, Reading, Result,
@@ -92,7 +92,7 @@ pub trait Host: Sync {
     fn worker_event(&self, line: &[u8]) -> Option<WorkerEvent>;
 
     fn install(&self, place: &Place, install: &Install) -> Result<Installed>;
-    fn uninstall(&self, place: &Place, route: Route, dry_run: bool) -> Result<Installed>;
+    fn uninstall(&self, place: &Place, uninstall: &Uninstall) -> Result<Installed>;
     /// Finds out whether the host really runs hcx here.
     fn diagnose(
         &self,

@@ -4,6 +4,7 @@ pub mod codex;
 pub mod finding;
 pub mod history;
 mod host;
+mod install;
 pub mod lines;
 mod redirect;
 pub mod setup;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::config::edits::Change;
-use crate::config::{Check, Home, Project};
+use crate::config::{Check, Home, Project, Settings};
 use crate::domain::Result;
 
 pub struct Place {
@@ -20,6 +20,20 @@ impl Place {
             home,
             project: Project::find(".".as_ref())?,
         })
+    }
+
+    /// The settings whose roles an install by this route serves.
+    pub fn settings(&self, route: &Route) -> Result<Settings> {
+        if *route == Route::Project {
+            Settings::load(&self.home, &self.project)
+        } else {
+            Settings::of_user(&self.home)
+        }
+    }
+
+    /// A manifest names the files of any further roles, so broken settings need not stand in the way of an uninstall.
+    pub fn settings_or_defaults(&self, route: &Route) -> Result<Settings> {
+        self.settings(route).or_else(|_| Settings::defaults())
     }
 }
 
@@ -59,12 +73,28 @@ pub struct Install {
     pub check: Option<Check>,
 }
 
+pub struct Uninstall {
+    pub route: Route,
+    pub dry_run: bool,
+    /// Whether another host stays set up, and so still needs the project's settings.
+    pub leaves_a_host: bool,
+}
+
+#[derive(Default)]
 pub struct Installed {
     pub changes: BTreeMap<PathBuf, Change>,
     /// The files that were left as the user has them.
     pub kept: Vec<PathBuf>,
     /// What the person must still do.
     pub steps: Vec<String>,
+}
+
+impl Installed {
+    pub fn extend(&mut self, more: Self) {
+        self.changes.extend(more.changes);
+        self.kept.extend(more.kept);
+        self.steps.extend(more.steps);
+    }
 }
 
 /// An MCP server that a host reaches over HTTP.

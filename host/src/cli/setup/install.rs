@@ -206,7 +206,14 @@ impl Uninstall {
             Self { user: true, .. } => Route::User,
             _ => Route::Project,
         };
-        let removed = hosts::of(HostId::default()).uninstall(&place, route, self.dry_run)?;
+        let removed = hosts::of(HostId::default()).uninstall(
+            &place,
+            &setup::Uninstall {
+                route,
+                dry_run: self.dry_run,
+                leaves_a_host: false,
+            },
+        )?;
         report(
             output,
             self.dry_run,

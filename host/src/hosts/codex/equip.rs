@@ -5,11 +5,12 @@ use serde_json::{Map, Value, json};
 
 use super::app_server::{AppServer, Hook};
 use super::doctor::hook_trust;
-use super::install::{SKILLS, Site};
+use super::install::Site;
 use super::{config_file, hooks_file};
 use crate::config::Settings;
 use crate::domain::{Code, Digest, Result};
 use crate::hosts::Equipment;
+use crate::hosts::install::{SKILLS, profiles};
 use crate::hosts::setup::Route;
 use crate::os::files;
 
@@ -170,7 +171,7 @@ fn server_flags(site: &Site, config: &Value) -> Result<Vec<String>> {
 
 fn profile_flags(site: &Site, settings: &Settings) -> Result<Vec<String>> {
     let mut flags = Vec::new();
-    for (name, text) in Site::profiles(settings) {
+    for (name, text) in profiles(settings) {
         let file = site
             .home
             .root

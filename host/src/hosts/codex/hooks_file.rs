@@ -1,9 +1,10 @@
 //! Edits Codex's `hooks.json`. Trust is keyed by a hook's position, so nobody else's ever moves.
 
-use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
+use jsonc_parser::cst::{CstNode, CstObject, CstRootNode};
 use serde_json::{Map, Value, json};
 
 use crate::conventions::CHECKS_VARIABLE;
+use crate::hosts::install::json_input;
 
 const TEMPLATE: &str = include_str!("../../../../.codex/hooks.json");
 
@@ -94,13 +95,14 @@ pub fn install(text: &str, command: &str, untouched: bool) -> Edit<String> {
             .into_iter()
             .find_map(|it| Some((handlers(&it).into_iter().find(is_it)?, it)));
         match found {
-            None => _ = present.append(input(&group)),
+            None => _ = present.append(json_input(&group)),
             Some((_, old))
                 if untouched
                     && handlers(&old).len() == 1
                     && old.to_serde_value().as_ref() != Some(&group) =>
             {
-                old.as_object().map(|old| old.replace_with(input(&group)));
+                old.as_object()
+                    .map(|old| old.replace_with(json_input(&group)));
             }
             Some((old, _))
                 if command != "hcx hook" && command_of(&old).as_deref() != Some(wanted) =>
@@ -185,20 +187,4 @@ pub fn uninstall(text: &str) -> Edit<String> {
         Some(left) if left == json!({ "hooks": {} }) => String::new(),
         _ => root.to_string(),
     })
-}
-
-fn input(value: &Value) -> CstInputValue {
-    match value {
-        Value::Object(fields) => CstInputValue::Object(
-            fields
-                .iter()
-                .map(|(key, field)| (key.clone(), input(field)))
-                .collect(),
-        ),
-        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
-        Value::String(text) => CstInputValue::String(text.clone()),
-        Value::Number(number) => CstInputValue::Number(number.to_string()),
-        Value::Bool(flag) => CstInputValue::Bool(*flag),
-        Value::Null => CstInputValue::Null,
-    }
 }

@@ -20,7 +20,7 @@ use crate::domain::{
 use crate::hosts::finding::{Findings, Health};
 use crate::hosts::history::{Summary, Transcript};
 use crate::hosts::host::{CallOrigin, Host, Payload, Running, WorkerEvent};
-use crate::hosts::setup::{Install, Installed, Place, Route, Trials};
+use crate::hosts::setup::{Install, Installed, Place, Trials, Uninstall};
 use crate::hosts::{Equipment, ToolRun};
 
 pub struct Codex;
@@ -151,8 +151,8 @@ impl Host for Codex {
         setup::install(&Site::at(place)?, install)
     }
 
-    fn uninstall(&self, place: &Place, route: Route, dry_run: bool) -> Result<Installed> {
-        setup::uninstall(&Site::at(place)?, route, dry_run)
+    fn uninstall(&self, place: &Place, uninstall: &Uninstall) -> Result<Installed> {
+        setup::uninstall(&Site::at(place)?, uninstall)
     }
 
     fn diagnose(

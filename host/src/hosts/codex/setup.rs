@@ -1,11 +1,13 @@
 //! Runs an install or an uninstall, and says what the person must still do.
 
 use super::app_server::AppServer;
-use super::install::{Installer, Site, Starter, Trust};
+use super::catalogue::Catalogue;
+use super::install::{Installer, Site, Trust};
 use crate::config::Settings;
 use crate::config::edits::Edits;
-use crate::domain::{Result, text};
-use crate::hosts::setup::{Install, Installed, Route};
+use crate::domain::{Mission, Result};
+use crate::hosts::install::Starter;
+use crate::hosts::setup::{Install, Installed, Route, Uninstall};
 
 pub fn install(site: &Site, install: &Install) -> Result<Installed> {
     let Install { route, dry_run, .. } = install;
@@ -55,13 +57,9 @@ pub fn install(site: &Site, install: &Install) -> Result<Installed> {
         );
     }
     if let Some(starter) = installer.starter.as_ref().filter(|_| !dry_run) {
-        steps.extend(settings_steps(
-            site,
-            starter,
-            !had_settings,
-            install.is_team,
-        )?);
+        steps.extend(starter.steps(&site.place(), !had_settings, install.is_team)?);
     }
+
     let skill = if matches!(route, Route::Plugin { .. }) {
         "$hcx:prism"
     } else {
@@ -77,9 +75,11 @@ pub fn install(site: &Site, install: &Install) -> Result<Installed> {
     })
 }
 
-pub fn uninstall(site: &Site, route: Route, dry_run: bool) -> Result<Installed> {
-    let mut installer = Installer::as_installed(site, route)?;
-    let changes = Edits::apply(dry_run, |edits| installer.uninstall(edits))?;
+pub fn uninstall(site: &Site, uninstall: &Uninstall) -> Result<Installed> {
+    let mut installer = Installer::as_installed(site, uninstall.route.clone())?;
+    let changes = Edits::apply(uninstall.dry_run, |edits| {
+        installer.uninstall(edits, uninstall)
+    })?;
     Ok(Installed {
         changes,
         kept: installer.kept,
@@ -88,45 +88,48 @@ pub fn uninstall(site: &Site, route: Route, dry_run: bool) -> Result<Installed> 
 }
 
 fn starter(site: &Site, install: &Install) -> Result<Starter> {
-    let mut starter = Starter::for_project(&site.project.root);
-    starter.check.clone_from(&install.check);
-    if install.is_flat {
-        starter.flatten();
-    }
+    let mut starter = Starter::new(&site.project.root, install);
     if install.uses_newest_models {
         let catalogue = AppServer::start(&site.project.root)?.catalogue()?;
-        starter.use_newest_models(&Settings::load(&site.home, &site.project)?, &catalogue);
+        use_newest_models(
+            &mut starter,
+            &Settings::load(&site.home, &site.project)?,
+            &catalogue,
+        );
     }
     Ok(starter)
 }
 
-/// What the user may still have to do about the settings that `hcx init` has written.
-fn settings_steps(
-    site: &Site,
-    starter: &Starter,
-    is_new: bool,
-    is_team: bool,
-) -> Result<Vec<String>> {
-    let mut steps = Vec::new();
-    let overruled = starter.overruled(&Settings::load(&site.home, &site.project)?);
-    if is_team && starter.sets_roles() {
-        steps.push(
-            "Copy [roles] from .codex/hcx.toml to the team's server, whose settings decide.".into(),
-        );
-    } else if !overruled.is_empty() {
-        steps.push(format!("Widen {} in the file that `hcx config` names. A project can only narrow what is set there.", text::join(overruled)));
+fn use_newest_models(starter: &mut Starter, settings: &Settings, catalogue: &Catalogue) {
+    for (name, role) in &settings.roles {
+        let newest = |model: &String| catalogue.newest(model).map_or(model, |it| &it.name).clone();
+        // The user starts the director, most often on Codex's default model.
+        let default = catalogue
+            .default_model()
+            .filter(|_| name == Mission::DIRECTOR_ROLE);
+        let mut models = Vec::new();
+        for model in role
+            .models
+            .iter()
+            .map(newest)
+            .chain(default.map(|it| it.name.clone()))
+        {
+            if !models.contains(&model) {
+                models.push(model);
+            }
+        }
+
+        let mut efforts = role.efforts.clone();
+        for model in models.iter().filter_map(|model| catalogue.find(model)) {
+            efforts.retain(|effort| model.efforts().any(|it| it == effort));
+        }
+        if models != role.models {
+            starter.choose(name, "models", models);
+        }
+        if efforts != role.efforts && !efforts.is_empty() {
+            starter.choose(name, "efforts", efforts);
+        }
     }
-    if is_new {
-        let check = if starter.test_command.is_some() {
-            ""
-        } else {
-            ", and your tests as the check for \"done\""
-        };
-        steps.push(format!(
-            "Optional: in .codex/hcx.toml, switch on a spending limit{check}."
-        ));
-    }
-    Ok(steps)
 }
 
 fn trust_steps(route: &Route, trust: Trust) -> Vec<String> {

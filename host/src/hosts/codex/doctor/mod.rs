@@ -14,12 +14,13 @@ pub use trust::hook_trust;
 
 use super::app_server::{AppServer, Hook, Peer};
 use super::hooks_file;
-use super::install::{SKILLS, Site};
+use super::install::Site;
 use super::program::{self, Server, StdioServer};
 use crate::config::Settings;
 use crate::domain::text::join;
 use crate::domain::{Error, Result};
 use crate::hosts::finding::{Findings, Health, REINSTALL, WORKTREES, problem};
+use crate::hosts::install::{SKILLS, profiles};
 use crate::hosts::setup::Trials;
 use crate::os::files::read_if_present;
 
@@ -272,7 +273,7 @@ impl<'a> Doctor<'a> {
         let found: Vec<_> = files
             .filter_map(|path| Some((parse(&path)?, path)))
             .collect();
-        let names: Vec<_> = Site::profiles(settings)
+        let names: Vec<_> = profiles(settings)
             .into_iter()
             .map(|(name, _)| name)
             .collect();

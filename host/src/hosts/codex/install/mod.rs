@@ -1,33 +1,20 @@
 //! Puts hcx into Codex's files and takes it out again, by any of three routes.
 
-mod parts;
+mod entries;
 mod route;
-mod starter;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use parts::{Part, Record};
-pub use route::{SKILLS, Site};
-use serde::{Deserialize, Serialize};
-pub use starter::Starter;
+use entries::{CodexEntries, LIMITS};
+pub use route::Site;
 
 use super::app_server::{AppServer, Hook};
-use super::{hooks_file, program};
-use crate::config::edits::{Edits, edit_text};
-use crate::domain::{Code, Error, Result};
-use crate::hosts::setup::Route;
+use super::program;
+use crate::config::edits::Edits;
+use crate::domain::{Code, Result};
+use crate::hosts::install::{Manifest, Part, Starter};
+use crate::hosts::setup::{Route, Uninstall};
 use crate::os::files::read_if_present;
-
-/// What one route has done, so that it can be undone exactly.
-#[derive(Default, Serialize, Deserialize)]
-struct Manifest {
-    route: Option<Route>,
-    files: BTreeMap<PathBuf, Record>,
-    folders: Vec<PathBuf>,
-    /// Whether this install registered the plugin with Codex.
-    registered: bool,
-}
 
 /// How far Codex trusts an install. Each step includes the one before.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,15 +46,10 @@ impl<'a> Installer<'a> {
             let hint = "Run this inside a project, or use `hcx install --user` and `hcx uninstall --user`.";
             return Code::InvalidArgument.refuse("This folder's .codex is Codex's own home.", hint);
         }
-        let path = site.manifest(&route);
-        let manifest = read_if_present(&path)?
-            .map(|text| serde_json::from_str(&text))
-            .transpose()
-            .map_err(|cause| Error::storage(&path, cause))?;
         Ok(Self {
             site,
+            manifest: Manifest::load(&site.manifest(&route))?,
             route,
-            manifest: manifest.unwrap_or_default(),
             kept: vec![],
             fails_closed: false,
             starter: None,
@@ -96,82 +78,30 @@ impl<'a> Installer<'a> {
                 "Run `hcx uninstall --plugin` first.",
             );
         }
-        let mut parts = self
-            .site
-            .parts(&self.route, &self.site.settings(&self.route)?)?;
+        let settings = self.site.place().settings(&self.route)?;
+        let mut parts = self.site.parts(&self.route, &settings, self.fails_closed)?;
         if let Some(starter) = self.starter.clone() {
             parts.push((self.site.project.settings_file(), Part::Settings(starter)));
         }
-        let mut planned = Vec::new();
-        // An `AGENTS.md` that holds nothing but hcx's block, and hides the project's own instructions.
-        let mut hiding = None;
-        // Every file is parsed before any is written.
-        for (path, part) in parts {
-            let before = edits.read(&path)?;
-            let record = self.manifest.files.get(&path);
-            if matches!(part, Part::Block)
-                && self.site.has_fallback_instructions()
-                && part.uninstall(&path, before.as_deref(), record)?.is_none()
-            {
-                hiding = before.is_some().then_some(path);
-                continue;
-            }
-            match part.install(&path, before.as_deref(), record)? {
-                Some(after) if self.fails_closed && matches!(part, Part::Hooks(_)) => {
-                    let after = edit_text(&path, &after, hooks_file::fail_closed)?;
-                    planned.push((path, part, before, after));
-                }
-                Some(after) => planned.push((path, part, before, after)),
-                None => self.kept.push(path),
+        // An `AGENTS.md` that held nothing but hcx's block would hide the project's own instructions.
+        let block = parts
+            .iter()
+            .position(|(_, part)| matches!(part, Part::Entries(CodexEntries::Block)));
+        if let Some(place) = block.filter(|_| self.site.has_fallback_instructions()) {
+            let (path, part) = &parts[place];
+            if self.manifest.without(edits, path, part)?.is_none() {
+                edits.write(path, None)?;
+                self.manifest.forget(path);
+                parts.remove(place);
             }
         }
-        if let Some(path) = hiding {
-            edits.write(&path, None)?;
-            self.manifest.files.remove(&path);
-        }
-        for (path, part, before, after) in planned {
-            edits.write(&path, Some(&after))?;
-            self.remember(path, &part, before, after)?;
-        }
+        self.kept.extend(self.manifest.put(edits, parts)?);
         self.save(edits)
     }
 
-    fn remember(
-        &mut self,
-        path: PathBuf,
-        part: &Part,
-        before: Option<String>,
-        after: String,
-    ) -> Result<()> {
-        if before.as_ref() != Some(&after) {
-            let original = match self.manifest.files.get(&path) {
-                Some(record) => part.uninstall(&path, before.as_deref(), Some(record))?,
-                None => before,
-            };
-            self.manifest.files.insert(
-                path,
-                Record {
-                    original,
-                    installed: after,
-                },
-            );
-        }
-        Ok(())
-    }
-
     fn save(&mut self, edits: &mut Edits) -> Result<()> {
-        self.manifest.route = Some(self.route.clone());
-        self.manifest.folders.extend(
-            edits
-                .created_folders()
-                .filter(|it| !self.manifest.folders.contains(it))
-                .cloned()
-                .collect::<Vec<_>>(),
-        );
-        edits.write_private(
-            &self.site.manifest(&self.route),
-            Some(&serde_json::to_string(&self.manifest)?),
-        )
+        self.manifest
+            .save(edits, &self.route, &self.site.manifest(&self.route))
     }
 
     /// Runs something that makes Codex edit its own config, and counts that edit as part of this install.
@@ -184,7 +114,7 @@ impl<'a> Installer<'a> {
         let before = edits.watch(&path)?;
         work()?;
         let after = read_if_present(&path)?.unwrap_or_default();
-        self.remember(path, &Part::LIMITS, before, after)?;
+        self.manifest.remember(path, &LIMITS, before, after)?;
         self.save(edits)
     }
 
@@ -248,39 +178,20 @@ impl<'a> Installer<'a> {
         }
     }
 
-    pub fn uninstall(&mut self, edits: &mut Edits) -> Result<()> {
-        // The manifest names the profiles of any further roles, so broken settings need not stand in the way.
-        let settings = self
-            .site
-            .settings(&self.route)
-            .or_else(|_| crate::config::Settings::defaults())?;
+    pub fn uninstall(&mut self, edits: &mut Edits, uninstall: &Uninstall) -> Result<()> {
+        let place = self.site.place();
         let config = self.site.codex_home.join("config.toml");
-        let mut parts = self.site.parts(&self.route, &settings)?;
-        for path in self
+        let mut parts = self.site.parts(
+            &self.route,
+            &place.settings_or_defaults(&self.route)?,
+            false,
+        )?;
+        if self.manifest.has(&config) && parts.iter().all(|(path, _)| *path != config) {
+            parts.push((config.clone(), LIMITS));
+        }
+        let mut removal = self
             .manifest
-            .files
-            .keys()
-            .filter(|path| parts.iter().all(|(known, _)| known != *path))
-            .collect::<Vec<_>>()
-        {
-            parts.push((
-                path.clone(),
-                if *path == config {
-                    Part::LIMITS
-                } else {
-                    Part::Whole(String::new())
-                },
-            ));
-        }
-        let mut planned = Vec::new();
-        for (path, part) in parts {
-            let before = edits.read(&path)?;
-            let after = part.uninstall(&path, before.as_deref(), self.manifest.files.get(&path))?;
-            if matches!(part, Part::Whole(_)) && after.is_some() && after == before {
-                self.kept.push(path.clone());
-            }
-            planned.push((path, after));
-        }
+            .plan_removal(edits, parts, &place, uninstall)?;
         if let Route::Plugin { name, .. } = &self.route
             && !edits.is_dry_run()
             && edits
@@ -293,19 +204,13 @@ impl<'a> Installer<'a> {
             // If hcx did not register the plugin, the manifest cannot undo that. Codex has just
             // removed it, so the file is read again.
             if !self.manifest.registered {
-                let after = Part::LIMITS.uninstall(
-                    &config,
-                    edits.read(&config)?.as_deref(),
-                    self.manifest.files.get(&config),
-                )?;
-                planned.push((config, after));
+                let after = self.manifest.without(edits, &config, &LIMITS)?;
+                removal.texts.push((config, after));
             }
         }
-        planned
-            .iter()
-            .try_for_each(|(path, after)| edits.write(path, after.as_deref()))?;
-        edits.write_private(&self.site.manifest(&self.route), None)?;
-        edits.prune(&self.manifest.folders);
+        self.kept = self
+            .manifest
+            .remove(edits, removal, &self.site.manifest(&self.route))?;
         self.restore_shared(edits)
     }
 

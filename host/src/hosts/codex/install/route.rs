@@ -4,31 +4,14 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::parts::Part;
+use super::entries::CodexEntries;
 use crate::config::{Home, Project, Settings, server_variables};
-use crate::domain::{Code, Digest, Result, Spawn};
+use crate::domain::{Code, Digest, Result};
 use crate::hosts::codex::app_server::Hook;
 use crate::hosts::codex::{hooks_file, program};
+use crate::hosts::install::{Part, SKILLS, profiles};
 use crate::hosts::setup::{Place, Route};
 use crate::os::files::read_if_present;
-
-pub const SKILLS: &[(&str, &str)] = &[
-    (
-        "prism",
-        include_str!("../../../../../.agents/skills/prism/SKILL.md"),
-    ),
-    (
-        "cli-bus",
-        include_str!("../../../../../.agents/skills/cli-bus/SKILL.md"),
-    ),
-    (
-        "project-context",
-        include_str!("../../../../../.agents/skills/project-context/SKILL.md"),
-    ),
-];
-const WORKER_PROFILE: &str = include_str!("../../../../../.codex/agents/hcx_luna.toml");
-const COORDINATOR_PROFILE: &str = include_str!("../../../../../.codex/agents/hcx_terra.toml");
-const REVIEWER_PROFILE: &str = include_str!("../../../../../.codex/agents/hcx_reviewer.toml");
 
 /// The places that an install concerns.
 pub struct Site {
@@ -138,65 +121,48 @@ impl Site {
         }
     }
 
-    /// A profile for each role that can be spawned.
-    pub fn profiles(settings: &Settings) -> Vec<(String, String)> {
-        let spawned = |name: &str| {
-            name != "sol"
-                || settings
-                    .roles
-                    .values()
-                    .any(|role| role.may_spawn.iter().any(|it| it == name))
-        };
-        let profiles =
-            settings
-                .roles
-                .iter()
-                .filter(|(name, _)| spawned(name))
-                .map(|(name, role)| {
-                    let (model, text) = match name.as_str() {
-                        "reviewer" => ("reviewer", REVIEWER_PROFILE),
-                        _ if name == "terra" || name != "luna" && !role.may_spawn.is_empty() => {
-                            ("terra", COORDINATOR_PROFILE)
-                        }
-                        _ => ("luna", WORKER_PROFILE),
-                    };
-                    (
-                        Spawn::profile(name),
-                        text.replace(&Spawn::profile(model), &Spawn::profile(name)),
-                    )
-                });
-        profiles.collect()
-    }
-
-    pub(super) fn settings(&self, route: &Route) -> Result<Settings> {
-        if *route == Route::Project {
-            Settings::load(&self.home, &self.project)
-        } else {
-            Settings::of_user(&self.home)
+    pub fn place(&self) -> Place {
+        Place {
+            home: self.home.clone(),
+            project: self.project.clone(),
         }
     }
 
-    pub(super) fn parts(&self, route: &Route, settings: &Settings) -> Result<Vec<(PathBuf, Part)>> {
+    pub(super) fn parts(
+        &self,
+        route: &Route,
+        settings: &Settings,
+        fails_closed: bool,
+    ) -> Result<Vec<(PathBuf, Part<CodexEntries>)>> {
         let folder = self.codex_folder(route);
         let program = self.program(route)?;
         let command = self.hook_command(route)?;
         let config = |program, underneath| {
             (
                 folder.join("config.toml"),
-                Part::Config {
+                Part::Entries(CodexEntries::Config {
                     program,
                     underneath,
-                },
+                }),
             )
         };
-        let hooks = (folder.join("hooks.json"), Part::Hooks(command.clone()));
+        let hooks = (
+            folder.join("hooks.json"),
+            Part::Entries(CodexEntries::Hooks {
+                command: command.clone(),
+                fails_closed,
+            }),
+        );
         let (mut parts, skills) = match route {
             Route::Project => {
                 let underneath = read_if_present(&self.codex_home.join("config.toml"))
                     .ok()
                     .flatten()
                     .unwrap_or_default();
-                let block = (self.project.root.join("AGENTS.md"), Part::Block);
+                let block = (
+                    self.project.root.join("AGENTS.md"),
+                    Part::Entries(CodexEntries::Block),
+                );
                 (
                     vec![config(Some(program), underneath), hooks, block],
                     self.project.root.join(".agents/skills"),
@@ -231,7 +197,7 @@ impl Site {
                 (parts, plugin.join("skills"))
             }
         };
-        let profiles = Self::profiles(settings).into_iter();
+        let profiles = profiles(settings).into_iter();
         parts.extend(profiles.map(|(name, text)| {
             (
                 folder.join(format!("agents/{name}.toml")),

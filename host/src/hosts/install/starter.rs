@@ -7,18 +7,18 @@ use toml_edit::{DocumentMut, Item};
 use crate::config::user_file::table_in;
 use crate::config::{Check, Isolation, Settings, test_command};
 use crate::domain::Mission;
-use crate::hosts::codex::catalogue::Catalogue;
+use crate::hosts::setup::{Install, Place};
 
-const TEMPLATE: &str = include_str!("../../../../assets/starter.toml");
+const TEMPLATE: &str = include_str!("../../../assets/starter.toml");
 const ISOLATE_HEADING: &str = "## An isolated task works in a copy of the project, which needs these ignored files too.\n[isolate]\n";
 const ROLES_COMMENT: &str =
     "## A role runs on its first model. List a stronger one after it, and a retry may use that.\n";
 
 #[derive(Clone)]
 pub struct Starter {
-    pub test_command: Option<Vec<&'static str>>,
+    test_command: Option<Vec<&'static str>>,
     /// Present if the check is to be switched on.
-    pub check: Option<Check>,
+    check: Option<Check>,
     choices: Vec<RoleChoice>,
     isolation: Isolation,
 }
@@ -32,65 +32,65 @@ struct RoleChoice {
 }
 
 impl Starter {
-    pub fn for_project(root: &Path) -> Self {
-        Self {
+    pub fn new(root: &Path, install: &Install) -> Self {
+        let mut starter = Self {
             test_command: test_command::find(root),
-            check: None,
+            check: install.check.clone(),
             choices: vec![],
             isolation: Isolation::usual(root),
+        };
+        if install.is_flat {
+            // The director spawns workers, with no coordinator in between.
+            starter.choose(
+                Mission::DIRECTOR_ROLE,
+                "may_spawn",
+                vec!["luna".into(), "reviewer".into()],
+            );
         }
+        starter
     }
 
-    /// Has the director spawn workers, with no coordinator in between.
-    pub fn flatten(&mut self) {
-        let spawned = vec!["luna".into(), "reviewer".into()];
-        self.choose(Mission::DIRECTOR_ROLE, "may_spawn", spawned);
-    }
-
-    pub fn use_newest_models(&mut self, settings: &Settings, catalogue: &Catalogue) {
-        for (name, role) in &settings.roles {
-            let newest =
-                |model: &String| catalogue.newest(model).map_or(model, |it| &it.name).clone();
-            // The user starts the director, most often on Codex's default model.
-            let default = catalogue
-                .default_model()
-                .filter(|_| name == Mission::DIRECTOR_ROLE);
-            let mut models = Vec::new();
-            for model in role
-                .models
-                .iter()
-                .map(newest)
-                .chain(default.map(|it| it.name.clone()))
-            {
-                if !models.contains(&model) {
-                    models.push(model);
-                }
-            }
-
-            let mut efforts = role.efforts.clone();
-            for model in models.iter().filter_map(|model| catalogue.find(model)) {
-                efforts.retain(|effort| model.efforts().any(|it| it == effort));
-            }
-            if models != role.models {
-                self.choose(name, "models", models);
-            }
-            if efforts != role.efforts && !efforts.is_empty() {
-                self.choose(name, "efforts", efforts);
-            }
-        }
-    }
-
-    fn choose(&mut self, role: &str, key: &'static str, values: Vec<String>) {
+    pub fn choose(&mut self, role: &str, key: &'static str, values: Vec<String>) {
         let role = role.into();
         self.choices.push(RoleChoice { role, key, values });
     }
 
-    pub fn sets_roles(&self) -> bool {
+    fn sets_roles(&self) -> bool {
         !self.choices.is_empty()
     }
 
+    /// What the user may still have to do about the settings that `hcx init` has written.
+    pub fn steps(
+        &self,
+        place: &Place,
+        is_new: bool,
+        is_team: bool,
+    ) -> crate::domain::Result<Vec<String>> {
+        let mut steps = Vec::new();
+        let overruled = self.overruled(&Settings::load(&place.home, &place.project)?);
+        if is_team && self.sets_roles() {
+            steps.push(
+                "Copy [roles] from .codex/hcx.toml to the team's server, whose settings decide."
+                    .into(),
+            );
+        } else if !overruled.is_empty() {
+            steps.push(format!("Widen {} in the file that `hcx config` names. A project can only narrow what is set there.", crate::domain::text::join(overruled)));
+        }
+        if is_new {
+            let check = if self.test_command.is_some() {
+                ""
+            } else {
+                ", and your tests as the check for \"done\""
+            };
+            steps.push(format!(
+                "Optional: in .codex/hcx.toml, switch on a spending limit{check}."
+            ));
+        }
+        Ok(steps)
+    }
+
     /// Names each choice that is not in force. A project can only narrow a list that the user's own file has set.
-    pub fn overruled(&self, settings: &Settings) -> Vec<String> {
+    fn overruled(&self, settings: &Settings) -> Vec<String> {
         let is_in_force = |choice: &&RoleChoice| {
             let role = serde_json::json!(settings.roles.get(&choice.role));
             role[choice.key][0].as_str() == choice.values.first().map(String::as_str)
