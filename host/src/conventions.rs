@@ -2,9 +2,6 @@
 //!
 //! These are only names, so that settings, briefs and hints can use them without knowing a host's formats.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use crate::domain::{HostId, Spawn};
 
 /// Holds a project's settings, for every host. Codex's sandbox keeps agents from writing there.
@@ -20,7 +17,21 @@ pub const CHECKS_VARIABLE: &str = "HCX_HOOK";
 /// How the folders of Codex's own sockets begin. Its sandbox hides them, and refuses to start if something is mounted there.
 pub const SOCKET_FOLDER_PREFIX: &str = "codex-daemon-";
 
+/// Tells hcx's hook and its MCP server which host runs them. Without it, that is Codex. It is no flag for the same reason.
+pub const HOST_VARIABLE: &str = "HCX_HOST";
+
 pub struct Conventions {
+    pub name: &'static str,
+    /// The variable that names its program.
+    pub program_variable: &'static str,
+    /// Whether a parent waits by ending its turn, and is woken by each child's end. Then nothing wakes one whose child is held.
+    pub waits_by_stopping: bool,
+    /// Whether a hook ends a turn by its answer, and not by interrupting the host.
+    pub ends_turn_by_answer: bool,
+    /// The host's own model for one that a role names.
+    pub model_for: fn(&str) -> &str,
+    /// What a person types before a skill's name.
+    pub skill_sign: char,
     pub spawn_tool: &'static str,
     pub wait_tool: &'static str,
     /// Starts another turn in a child that has ended its last.
@@ -39,6 +50,12 @@ pub struct Conventions {
 }
 
 pub const CODEX: Conventions = Conventions {
+    name: "Codex",
+    program_variable: "HCX_CODEX",
+    waits_by_stopping: false,
+    ends_turn_by_answer: false,
+    model_for: |model| model,
+    skill_sign: '$',
     spawn_tool: "spawn_agent",
     wait_tool: "wait_agent",
     wake_tool: "followup_task",
@@ -50,7 +67,46 @@ pub const CODEX: Conventions = Conventions {
     thread_variables: &["CODEX_THREAD_ID", "CODEX_SESSION_ID"],
 };
 
-pub const ALL: [&Conventions; 1] = [&CODEX];
+pub const CLAUDE: Conventions = Conventions {
+    name: "Claude Code",
+    program_variable: "HCX_CLAUDE",
+    waits_by_stopping: true,
+    ends_turn_by_answer: true,
+    model_for: claudes_model,
+    skill_sign: '/',
+    spawn_tool: "Agent",
+    wait_tool: "end your turn to wait",
+    wake_tool: "SendMessage",
+    own_prefix: "mcp__hcx__",
+    spawn_keys: ["subagent_type", "model", "effort"],
+    project_folders: &[".claude"],
+    project_config: ".claude/settings.json",
+    home_variable: "CLAUDE_CONFIG_DIR",
+    thread_variables: &[
+        "CLAUDE_CODE_SESSION_ID",
+        "CLAUDECODE",
+        "CLAUDE_PROJECT_DIR",
+        HOST_VARIABLE,
+    ],
+};
+
+/// Claude Code spawns by family. Another maker's model stands for the family of its size.
+fn claudes_model(model: &str) -> &str {
+    let families = [
+        ("haiku", "haiku"),
+        ("sonnet", "sonnet"),
+        ("fable", "fable"),
+        ("luna", "haiku"),
+        ("mini", "haiku"),
+        ("terra", "sonnet"),
+    ];
+    families
+        .into_iter()
+        .find(|(sign, _)| model.contains(sign))
+        .map_or("opus", |(_, family)| family)
+}
+
+pub const ALL: [&Conventions; 2] = [&CODEX, &CLAUDE];
 
 /// Each built-in role, with its model, its efforts, and the roles that it may spawn.
 pub const DEFAULT_ROLES: [(&str, &str, &str, &str); 4] = [
@@ -66,25 +122,22 @@ pub fn of(host: HostId) -> &'static Conventions {
     }
 }
 
-/// The arguments for `spawn_agent`, less `message`.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct SpawnArguments {
-    pub task_name: String,
-    pub agent_type: String,
-    pub model: String,
-    pub reasoning_effort: String,
-    pub fork_turns: String,
-}
+/// What a parent is told to pass to its host's spawn tool.
+pub type SpawnArguments = std::collections::BTreeMap<&'static str, String>;
 
 impl Conventions {
-    /// What a parent is told to pass to the spawn tool.
     pub fn spawn_arguments(&self, spawn: Spawn) -> SpawnArguments {
-        SpawnArguments {
-            task_name: spawn.name,
-            agent_type: spawn.profile,
-            model: spawn.model,
-            reasoning_effort: spawn.effort,
-            fork_turns: "none".into(),
-        }
+        let own = match self.waits_by_stopping {
+            true => [
+                ("prompt", format!("{}: call task_claim.", spawn.name)),
+                ("description", spawn.name),
+            ],
+            false => [("task_name", spawn.name), ("fork_turns", "none".into())],
+        };
+        self.spawn_keys
+            .into_iter()
+            .zip([spawn.profile, spawn.model, spawn.effort])
+            .chain(own)
+            .collect()
     }
 }

@@ -92,7 +92,7 @@ pub enum Command {
     Report(report::Report),
     /// Run the checks
     Check(check::Check),
-    /// Have Codex do a job unattended, with a cap, a verdict and a report
+    /// Have an agent do a job unattended, with a cap, a verdict and a report
     #[command(after_help = super::run::EXIT_STATUSES)]
     Run(super::run::Run),
     /// Accept changed files that a review has denied
@@ -139,6 +139,14 @@ pub enum Command {
     DashboardSchema,
     #[command(hide = true)]
     WatchTurn { watch: String },
+    #[command(hide = true)]
+    Confine {
+        root: std::path::PathBuf,
+        #[arg(long)]
+        hide: Vec<std::path::PathBuf>,
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
     #[command(hide = true)]
     WithLoopback { command: Vec<OsString> },
     #[command(hide = true)]

@@ -161,7 +161,7 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::DashboardSchema => terminal::output::print_json(&server::dashboard_schema()?),
         Command::Schema => call::schema(),
         Command::Mcp(identity) => crate::mcp::serve_stdio(identity.declared()?),
-        Command::Hook => crate::hook::run(crate::hosts::of(Default::default()), std::io::stdin())?
+        Command::Hook => crate::hook::run(crate::hosts::of_this_process(), std::io::stdin())?
             .map_or(Ok(()), |answer| terminal::output::print_json(&answer)),
         Command::Completions { shell } => help::completions(shell),
         Command::Man => help::manual(),
@@ -176,6 +176,11 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
             crate::client::embedding::run_in_background(terminal::shell::environment()?)
         }
         Command::WatchTurn { watch } => watch_turn(serde_json::from_str(&watch)?),
+        Command::Confine {
+            root,
+            hide,
+            command,
+        } => crate::client::checks::step::confine(&root, &hide, &command),
         Command::WithLoopback { command } => loopback::run_isolated(&command)
             .map_err(|cause| process::unstartable("the sandbox", cause)),
         Command::RunChecks { folder } => runner::run(&folder),

@@ -234,18 +234,23 @@ impl Client {
 
     fn apply_here(&self, request: Request) -> Result<Value> {
         let machine = &*self.machine;
-        process_cache::with_service(machine, self.timeout, |service| {
-            let outcome = send_until_done(request, machine, &self.is_abandoned, |request| {
-                CATALOGUE.handle(service, request, Some(machine))
-            });
-            // A refusal can be news too, as when a policy leaves a result to the person.
-            if service.should_notify() {
-                notify::start(machine);
-            }
-            if service.lacks_vectors.get() {
-                embedding::start(machine);
-            }
-            outcome
-        })
+        process_cache::with_service(
+            machine,
+            request.caller.thread_info.host,
+            self.timeout,
+            |service| {
+                let outcome = send_until_done(request, machine, &self.is_abandoned, |request| {
+                    CATALOGUE.handle(service, request, Some(machine))
+                });
+                // A refusal can be news too, as when a policy leaves a result to the person.
+                if service.should_notify() {
+                    notify::start(machine);
+                }
+                if service.lacks_vectors.get() {
+                    embedding::start(machine);
+                }
+                outcome
+            },
+        )
     }
 }

@@ -76,15 +76,23 @@ pub fn find_project(environment: &Environment, dir: &Path) -> Result<Arc<Found>>
 /// Runs `work` against this machine's ledger. `timeout` bounds each wait for another writer.
 pub fn with_service<T>(
     machine: &Machine,
+    host: Option<crate::domain::HostId>,
     timeout: Duration,
     work: impl FnOnce(&Service) -> Result<T>,
 ) -> Result<T> {
-    let (environment, settings) = (machine.environment.clone(), machine.settings.clone());
+    let (environment, settings) = (
+        machine.environment.clone(),
+        Arc::new(machine.settings.clone()).for_host(host),
+    );
     let Some(kept) = CACHE.get() else {
-        return work(&Service::open(environment, settings, timeout)?);
+        return work(&Service::open(
+            environment,
+            Arc::unwrap_or_clone(settings),
+            timeout,
+        )?);
     };
     let ledger = kept.pool.take(timeout)?;
-    let service = Service::new(environment, settings.into(), kept.policies(machine), ledger);
+    let service = Service::new(environment, settings, kept.policies(machine), ledger);
     let outcome = work(&service);
     // After a fault the next request opens the file afresh, in case that has been repaired.
     if !outcome.as_ref().is_err_and(|error| error.is_fault()) {

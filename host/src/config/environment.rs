@@ -75,7 +75,7 @@ pub fn variables() -> Vec<String> {
             ]
             .map(String::from),
         )
-        .chain(conventions::ALL.map(|host| host.home_variable.into()))
+        .chain([conventions::CODEX.home_variable.into()])
         .chain(["XDG_DATA_HOME".into()])
         .chain(PROXY_VARIABLES.map(String::from))
         .collect()

@@ -330,6 +330,32 @@ impl Settings {
         self.files.iter().chain(components).cloned().collect()
     }
 
+    /// These settings, with each role on this host's own models.
+    pub fn for_host(
+        self: std::sync::Arc<Self>,
+        host: Option<crate::domain::HostId>,
+    ) -> std::sync::Arc<Self> {
+        let model_for = crate::conventions::of(host.unwrap_or_default()).model_for;
+        if self
+            .roles
+            .values()
+            .flat_map(|role| &role.models)
+            .all(|model| model_for(model) == model)
+        {
+            return self;
+        }
+        let mut own = std::sync::Arc::unwrap_or_clone(self);
+        for role in own.roles.values_mut() {
+            role.models = role
+                .models
+                .iter()
+                .map(|model| model_for(model).into())
+                .collect();
+            role.models.dedup();
+        }
+        own.into()
+    }
+
     /// Whether every thread is metered, in a mission or not.
     pub fn watches_sessions(&self) -> bool {
         self.limits_sessions() || self.breaks_loops(Extent::EverywhereByDefault)

@@ -86,16 +86,17 @@ fn decide_and_encode(
             catch_panic(|| Ok::<_, Error>(turns::follow(environment, &hook))).unwrap_or_default()
         });
     let outcome = relayed.unwrap_or_else(|| decide_in_time(environment.clone()?, &hook));
-    let verdict = outcome.unwrap_or_else(|fault| fault::verdict(home.as_ref(), &hook, &fault));
+    let mut verdict = outcome.unwrap_or_else(|fault| fault::verdict(home.as_ref(), &hook, &fault));
 
     if let (Some(halt), Ok(environment)) = (verdict.halt.clone(), environment) {
-        halt::carry_out(&environment, &hook, halt, |halting| {
+        let ends_turn = halt::carry_out(&environment, &hook, halt, |halting| {
             let again = Invocation {
                 halting: Some(halting),
                 ..Invocation::clone(&hook)
             };
             decide_in_time(environment.clone(), &Arc::new(again)).ok()
         });
+        verdict.halt.take_if(|_| !ends_turn);
     }
     hook.payload
         .encode(&verdict.and(followed.unwrap_or_default()))

@@ -13,11 +13,21 @@ use super::history::{Summary, Transcript};
 use super::setup::{Install, Installed, Place, Trials, Uninstall};
 use crate::config::{Home, Project, Settings};
 use crate::domain::{
-    Caller, Error, HookEvent, HookVerdict, Meter, Origin, ProcessId, Quota, Reading, Result,
-    ThreadId, Timestamp, Tokens, ToolInput, UsageLimit, WorkerSpec,
+    Caller, Error, HookEvent, HookVerdict, HostId, Meter, Origin, ProcessId, Quota, Reading,
+    Result, ThreadId, Timestamp, Tokens, ToolInput, UsageLimit, WorkerSpec,
 };
 
 pub trait Host: Sync {
+    fn id(&self) -> HostId;
+    fn name(&self) -> &'static str {
+        crate::conventions::of(self.id()).name
+    }
+    /// Whether its files name hcx's hooks, for this project or for all.
+    fn is_set_up(&self, place: &Place) -> bool;
+    /// The files and folders anywhere that the user keeps from agents, as far as they are named without a wildcard.
+    fn denied_places(&self, _root: &Path) -> Vec<PathBuf> {
+        vec![]
+    }
     /// Reads one hook event. Fails only if the input is no event at all.
     fn decode(&self, stdin: &mut dyn Read) -> Result<Box<dyn Payload>>;
     /// Who is behind an MCP call, by its `_meta`. None if this host did not send it.
@@ -62,9 +72,14 @@ pub trait Host: Sync {
     fn running(&self) -> Option<Box<dyn Running>>;
 
     fn program(&self) -> Result<PathBuf>;
-    /// Has `program` run `argv`, able to write only the worktree and the temporary folder, and not to read what the user denies.
-    fn sandboxed(&self, program: &Path, root: &Path, has_network: bool, argv: &[String])
-    -> Command;
+    /// Has `program` run `argv`, able to write only the worktree and the temporary folder, and not to read what the user denies. None if it lends no sandbox.
+    fn sandboxed(
+        &self,
+        program: &Path,
+        root: &Path,
+        has_network: bool,
+        argv: &[String],
+    ) -> Option<Command>;
 
     /// The paths in this worktree that the user keeps from agents, as the lines of a `.gitignore` file.
     fn denied_paths(&self, root: &Path) -> Vec<String>;
@@ -120,6 +135,20 @@ pub trait Payload: Send + Sync {
     fn command(&self) -> Option<&str>;
     /// Why the parts that a model or a person wrote are missing, if they could not be read.
     fn unreadable(&self) -> Option<&Error>;
+    /// Writes down what later hooks and tool calls will need, and their host will not tell them.
+    fn note(&self, _home: &Home) -> Result<()> {
+        Ok(())
+    }
+    /// Why this call must be refused, where no sandbox keeps an agent from hcx's own files.
+    fn trespass(&self, _home: &Home) -> Option<String> {
+        None
+    }
+    /// Returns once the transcript has the response that this event follows, or soon.
+    fn await_transcript(&self) {}
+    /// Whether the thread ends its turn only to wait for its children.
+    fn is_waiting(&self) -> bool {
+        false
+    }
     /// What the hook is to print. None is no opinion.
     fn encode(&self, verdict: &HookVerdict) -> Option<Value>;
 }
@@ -174,6 +203,26 @@ pub enum WorkerEvent {
 pub struct Equipment {
     /// For [`Host::turn_arguments`].
     pub flags: Vec<String>,
-    /// The skills that the host lacks, each with the word by which a prompt calls for it.
-    pub skills: Vec<(String, &'static str)>,
+    /// The skills that the host lacks, each with its name.
+    pub skills: Vec<(&'static str, String)>,
+}
+
+impl Equipment {
+    /// The prompt, followed by each skill that it calls for in any host's way.
+    pub fn with_skills(&self, prompt: &str) -> String {
+        self.skills
+            .iter()
+            .fold(prompt.into(), |prompt, (name, text)| {
+                let call = format!("${name}");
+                // A host would take this for a command that it does not have.
+                let prompt = prompt
+                    .strip_prefix(&format!("/{name} "))
+                    .map_or(prompt.clone(), |rest| format!("{call} {rest}"));
+                if prompt.contains(&call) {
+                    format!("{prompt}\n\n{text}")
+                } else {
+                    prompt
+                }
+            })
+    }
 }

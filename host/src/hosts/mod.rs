@@ -18,6 +18,23 @@ use crate::domain::{Caller, HostId, Result};
 
 pub const ALL: [&dyn Host; 1] = [&codex::Codex];
 
+/// Those whose programs are on this machine. It is never empty: with none, it has the first, whose error says how to get it.
+pub fn installed() -> Vec<&'static dyn Host> {
+    Some(Vec::from_iter(
+        ALL.into_iter().filter(|host| host.program().is_ok()),
+    ))
+    .filter(|found| !found.is_empty())
+    .unwrap_or(vec![ALL[0]])
+}
+
+/// The host that runs this hook or this MCP server.
+pub fn of_this_process() -> &'static dyn Host {
+    let named = std::env::var_os(crate::conventions::HOST_VARIABLE);
+    named
+        .and_then(|name| ALL.into_iter().find(|host| name == *host.id().to_string()))
+        .unwrap_or(ALL[0])
+}
+
 pub fn of(id: HostId) -> &'static dyn Host {
     match id {
         HostId::Codex => &codex::Codex,

@@ -12,7 +12,7 @@ use super::handler::{Backend, IsCancelled, Reply, Server, blocking};
 use crate::client::thread_record::ThreadRecord;
 use crate::client::{Client, process_cache};
 use crate::config::{Environment, Home, Toolset};
-use crate::domain::{AgentId, Code, HostId, Result};
+use crate::domain::{AgentId, Code, Result};
 use crate::engine::{Operation, Tool};
 use crate::features::admin::about::About;
 use crate::features::bus::mail::Poll;
@@ -41,7 +41,7 @@ pub fn serve_stdio(declared: Option<AgentId>) -> Result<()> {
     let environment = Environment::load();
     if let Ok(environment) = &environment {
         process_cache::switch_on(environment)?;
-        resident::start(hosts::of(HostId::default()), environment.clone());
+        resident::start(hosts::of_this_process(), environment.clone());
     }
     let limit = environment
         .unwrap_or_else(|_| Environment::at(Home::at(Default::default())))

@@ -22,23 +22,8 @@ fn isolate() -> io::Result<()> {
 
 #[cfg(target_os = "linux")]
 fn isolate() -> io::Result<()> {
-    use rustix::thread::UnshareFlags;
-
     let sockets = existing_sockets();
-    let (user, group) = (
-        rustix::process::geteuid().as_raw(),
-        rustix::process::getegid().as_raw(),
-    );
-    #[expect(unsafe_code, reason = "the system call has no safe wrapper")]
-    // SAFETY: only unsharing the table of file descriptors could invalidate those of other threads, and that is not asked for.
-    unsafe {
-        rustix::thread::unshare_unsafe(
-            UnshareFlags::NEWUSER | UnshareFlags::NEWNET | UnshareFlags::NEWNS,
-        )
-    }?;
-    std::fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
-    std::fs::write("/proc/self/setgroups", "deny")?;
-    std::fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
+    super::confinement::unshare(rustix::thread::UnshareFlags::NEWNET)?;
     // A socket in the file system, such as Docker's, is reached from any network.
     for socket in sockets {
         match rustix::mount::mount_bind("/dev/null", &socket) {

@@ -1,6 +1,7 @@
 //! Every call that depends on the platform. No other module names `rustix`, `std::os` or a target system.
 
 pub mod clock;
+pub mod confinement;
 pub mod daemon;
 pub mod desktop;
 pub mod fifo;

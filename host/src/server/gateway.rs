@@ -237,7 +237,14 @@ impl Gateway {
         let mut policies = rules.policies.clone();
         policies.deadline = is_hook.then_some(started + HOOK_POLICY_TIME);
 
-        let service = self.service(rules.settings.clone(), policies, timeout)?;
+        let service = self.service(
+            rules
+                .settings
+                .clone()
+                .for_host(request.caller.thread_info.host),
+            policies,
+            timeout,
+        )?;
         let step = CATALOGUE.step(&service, request, None, waiting_since);
         if service.should_notify() {
             self.with_news.add(&request.scope, &service.settings);

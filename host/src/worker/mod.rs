@@ -71,6 +71,7 @@ impl Worker {
 
     fn serve(&mut self) -> Result<()> {
         let mut order = self.ask_with_retries(&self.next(None), true)?;
+        self.host = hosts::of(order.spec.host);
         if order.spec.kind == WorkerKind::Interactive {
             return self.become_host(&order);
         }
@@ -170,7 +171,8 @@ impl Worker {
         })?;
         if ending.is_cut_off {
             ending.result = Err(format!(
-                "Codex timed out after {} s.",
+                "{} timed out after {} s.",
+                self.host.name(),
                 order.timeout_seconds
             ));
         }
@@ -192,7 +194,7 @@ impl Worker {
             order.task.as_ref().map(|(_, prompt)| prompt.as_str()),
         )?);
         Err(process::unstartable(
-            "codex",
+            self.host.name(),
             process::exec(codex.env(BUS_NAME_VARIABLE, self.name.to_string())),
         ))
     }
@@ -219,7 +221,12 @@ impl Worker {
             .thread
             .clone()
             .map_or(AgentId::Declared(self.name.to_string()), AgentId::Thread);
+        let thread_info = crate::domain::ThreadInfo {
+            host: self.thread.as_ref().map(|_| self.host.id()),
+            ..Default::default()
+        };
         let caller = Caller {
+            thread_info,
             bus_name: Some(self.name.clone()),
             process: liveness::identify(std::process::id()),
             ..id.into()

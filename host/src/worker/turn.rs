@@ -101,13 +101,14 @@ impl Launch<'_> {
         let stderr = String::from_utf8_lossy(&stderr.map(Tail::finish).unwrap_or_default())
             .trim()
             .to_owned();
+        let host = self.host.name();
         ending.result = match (failure, status, said.filter(|text| !text.trim().is_empty())) {
-            (Some(cause), ..) => Err(format!("Codex failed: {cause}")),
+            (Some(cause), ..) => Err(format!("{host} failed: {cause}")),
             (_, Some(status), _) if !status.success() => {
-                Err(format!("Codex ended with {status}. {stderr}"))
+                Err(format!("{host} ended with {status}. {stderr}"))
             }
             (.., Some(text)) if ending.usage.is_some() => Ok(text),
-            _ => Err("Codex ended without a word.".into()),
+            _ => Err(format!("{host} ended without a word.")),
         };
         Ok(ending)
     }

@@ -36,6 +36,9 @@ pub struct Start {
     /// Its reasoning effort [default: the task's, or else Codex's own]
     #[arg(long)]
     effort: Option<String>,
+    /// The program that it runs in [default: the caller's, or else codex]
+    #[arg(long, value_parser = one_of::<crate::domain::HostId>())]
+    host: Option<crate::domain::HostId>,
     /// What its commands may touch [default: Codex's own]
     #[arg(long, value_parser = one_of::<Sandbox>())]
     sandbox: Option<Sandbox>,
@@ -48,6 +51,7 @@ impl Start {
             name: self.agent,
             text: self.body.read()?,
             mode: None,
+            host: self.host,
             // A path travels as text. One that is not UTF-8 is then reported as no folder.
             workspace: self
                 .workspace

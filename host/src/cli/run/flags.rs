@@ -43,7 +43,10 @@ pub struct Run {
     /// Work in a private copy, and merge it only if the exit status is 0
     #[arg(long)]
     pub isolate: bool,
-    /// Flags for `codex exec`
-    #[arg(last = true, value_name = "CODEX FLAGS")]
+    /// The program that does the work [default: that of a resumed session, or else the first that is installed]
+    #[arg(long, value_parser = crate::cli::terminal::shell::one_of::<crate::domain::HostId>())]
+    pub host: Option<crate::domain::HostId>,
+    /// Flags for `codex exec` or `claude -p`
+    #[arg(last = true, value_name = "HOST FLAGS")]
     pub flags: Vec<String>,
 }

@@ -20,7 +20,6 @@ use super::terminal::shell::{Identity, client};
 use crate::client::Client;
 use crate::config::Project;
 use crate::domain::{Code, Result};
-use crate::hosts;
 
 impl Run {
     pub fn run(self, output: &Output) -> Result<ExitCode> {
@@ -45,9 +44,9 @@ impl Run {
 
     fn work(&self, account: &mut Account) -> Result<()> {
         Identity::require_operator("start a run")?;
-        let (client, host) = (client()?, hosts::of(Default::default()));
+        let client = client()?;
         client.machine.require_no_database("A run")?;
-        let orders = Orders::of(self, &client, host).inspect_err(|error| {
+        let orders = Orders::of(self, &client).inspect_err(|error| {
             if !error.is_fault() {
                 account.outcome = Outcome::BadArguments;
             }
@@ -60,7 +59,7 @@ impl Run {
         }
 
         if self.isolate || orders.copy.is_some() {
-            let mut runner = Runner::new(&client, host, orders)?;
+            let mut runner = Runner::new(&client, orders)?;
             isolation::enter(&client.machine, runner.orders.copy.as_deref())?;
             // The settings stay the original's, which the copy may lack.
             let machine = &client.machine;
@@ -81,7 +80,7 @@ impl Run {
                 account,
             );
         }
-        let mut runner = Runner::new(&client, host, orders)?;
+        let mut runner = Runner::new(&client, orders)?;
         let concluded = runner
             .take_turns(self.wait, account)
             .and_then(|()| verdict::conclude(&runner, account));

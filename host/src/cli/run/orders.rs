@@ -13,6 +13,7 @@ use crate::client::Client;
 use crate::config::{Check, Home, RunSettings};
 use crate::domain::{BudgetPatch, Code, Measure, Result, SessionId, ThreadId};
 use crate::features::sessions::views;
+use crate::hosts;
 use crate::hosts::Host;
 use crate::os::files;
 
@@ -26,6 +27,8 @@ pub const CARRY_ON: &str = "Carry on.";
 pub struct Orders {
     pub settings: RunSettings,
     pub seconds: Option<u32>,
+    #[serde(skip)]
+    pub host: crate::domain::HostId,
     pub flags: Vec<String>,
     /// For a resume, the private copy that the session works in.
     #[serde(skip)]
@@ -41,13 +44,7 @@ fn file(home: &Home, thread: &ThreadId) -> PathBuf {
 }
 
 impl Orders {
-    pub fn of(run: &Run, client: &Client, host: &dyn Host) -> Result<Self> {
-        if let Some(flag) = host.escaping_flag(&run.flags) {
-            return Code::InvalidArgument.refuse(
-                format!("{flag} would take Codex out of its sandbox, its folder or hcx's sight."),
-                "Leave it out.",
-            );
-        }
+    pub fn of(run: &Run, client: &Client) -> Result<Self> {
         if run.isolate && run.resume.is_some() {
             return Code::InvalidArgument.refuse(
                 "A session is resumed where it has worked.",
@@ -79,6 +76,17 @@ impl Orders {
         } else {
             Self::default()
         };
+        if run.resume.is_none() {
+            orders.host = run.host.unwrap_or(hosts::installed()[0].id());
+        }
+        if let Some(flag) = hosts::of(orders.host).escaping_flag(&run.flags) {
+            return Code::InvalidArgument.refuse(
+                format!(
+                    "{flag} would take the agent out of its sandbox, its folder or hcx's sight."
+                ),
+                "Leave it out.",
+            );
+        }
         orders.prompt = match prompt {
             None if run.resume.is_some() => CARRY_ON.into(),
             None if std::io::stdin().is_terminal() => String::new(),
@@ -173,6 +181,7 @@ impl Orders {
         let stored = files::read_json(&file(home, &session.thread))?;
         Ok(Self {
             copy: copy_of(&session),
+            host: session.host,
             thread: Some(session.thread),
             ..stored.unwrap_or_default()
         })

@@ -75,7 +75,8 @@ fn equip(host: &dyn Host, client: &Client, orders: &Orders) -> Result<Equipment>
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(client: &'a Client, host: &'static dyn Host, orders: Orders) -> Result<Self> {
+    pub fn new(client: &'a Client, orders: Orders) -> Result<Self> {
+        let host = crate::hosts::of(orders.host);
         let is_signalled = daemon::termination_flag()
             .map_err(|cause| Code::InvalidState.error(cause, "Try again."))?;
         let (machine, progress) = (&client.machine, Progress::start());
@@ -130,14 +131,7 @@ impl<'a> Runner<'a> {
 
     /// The account's outcome stays `Done` if the agent has finished.
     pub fn take_turns(&mut self, waits: bool, account: &mut Account) -> Result<()> {
-        let skills = self
-            .equipment
-            .skills
-            .iter()
-            .filter(|(word, _)| self.orders.prompt.contains(word));
-        let mut prompt = skills.fold(self.orders.prompt.clone(), |prompt, (_, text)| {
-            format!("{prompt}\n\n{text}")
-        });
+        let mut prompt = self.equipment.with_skills(&self.orders.prompt);
         let mut retries = Retries::default();
         loop {
             let ending = self.take_turn(&prompt)?;
@@ -172,6 +166,7 @@ impl<'a> Runner<'a> {
         let machine = &self.client.machine;
         let (home, folder) = (&machine.environment.home, &machine.project.cwd);
         let spec = WorkerSpec {
+            host: self.orders.host,
             kind: WorkerKind::Persistent,
             workspace: folder.clone(),
             sandbox: Some(Sandbox::WorkspaceWrite),

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use crate::cli::terminal::output::{BOLD, Output, paint, paragraph, remark};
+use crate::cli::terminal::shell::{Identity, one_of};
 use crate::config::edits::Change;
 use crate::config::{Environment, Settings};
 use crate::domain::text::printable;
 use crate::domain::{Code, Error, HostId, Result};
-use crate::hosts;
 use crate::hosts::setup;
 use crate::hosts::setup::{Installed, Place, Route};
+use crate::{conventions, hosts};
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -37,6 +38,9 @@ enum Models {
 /// The flags of every route.
 #[derive(clap::Args)]
 struct Options {
+    /// The agents to set up; give it once for each [default: those that are installed]
+    #[arg(long, value_parser = one_of::<HostId>(), value_delimiter = ',')]
+    host: Vec<HostId>,
     /// Show the changes, and make none
     #[arg(long)]
     dry_run: bool,
@@ -74,6 +78,9 @@ pub struct InstallPlugin {
 
 #[derive(clap::Args)]
 pub struct Uninstall {
+    /// The agents to take it out of [default: all]
+    #[arg(long, value_parser = one_of::<HostId>(), value_delimiter = ',')]
+    host: Vec<HostId>,
     /// Undo `hcx install --user` [default: undo `hcx init`]
     #[arg(long, conflicts_with = "plugin")]
     user: bool,
@@ -103,6 +110,7 @@ impl Init {
             .flatten();
         install_and_report(
             output,
+            self.options.hosts(),
             install,
             proposal.into_iter().chain(advice).collect(),
         )
@@ -110,6 +118,14 @@ impl Init {
 }
 
 impl Options {
+    fn hosts(&self) -> Vec<&'static dyn hosts::Host> {
+        if self.host.is_empty() {
+            hosts::installed()
+        } else {
+            self.host.iter().copied().map(hosts::of).collect()
+        }
+    }
+
     fn of(&self, route: Route) -> setup::Install {
         let show: fn(&str) = |hook| remark(BOLD, "trusting", hook);
         setup::Install {
@@ -128,6 +144,7 @@ impl Options {
 
 fn install_and_report(
     output: &Output,
+    hosts: Vec<&dyn hosts::Host>,
     mut install: setup::Install,
     advice: Vec<String>,
 ) -> Result<()> {
@@ -136,7 +153,23 @@ fn install_and_report(
         .and_then(|environment| Settings::server(&environment))
         .unwrap_or_default();
     install.is_team = server.is_some();
-    let mut installed = hosts::of(HostId::default()).install(&place, &install)?;
+    let mut installed = Installed::default();
+    for host in &hosts {
+        installed.extend(host.install(&place, &install)?);
+    }
+    let names = Vec::from_iter(hosts.iter().map(|host| host.name())).join(" and ");
+    let plugin = if matches!(install.route, Route::Plugin { .. }) {
+        "hcx:"
+    } else {
+        ""
+    };
+    let calls = hosts.iter().map(|host| {
+        format!(
+            "`{}{plugin}prism <mission>`",
+            conventions::of(host.id()).skill_sign
+        )
+    });
+    installed.steps.push(format!("Check it with `hcx doctor`, then use {names} as usual. `hcx undo` takes a turn back, and {} starts a larger job.", Vec::from_iter(calls).join(" or ")));
     if install.route == Route::Project && which::which("hcx").is_err() {
         installed.steps.insert(
             0,
@@ -160,6 +193,7 @@ impl Install {
     pub fn run(self, output: &Output) -> Result<()> {
         install_and_report(
             output,
+            self.options.hosts(),
             setup::Install {
                 fails_closed: self.fail_closed,
                 ..self.options.of(Route::User)
@@ -189,6 +223,10 @@ impl InstallPlugin {
         let root = std::path::absolute(&root).map_err(|cause| Error::storage(&root, cause))?;
         install_and_report(
             output,
+            self.options
+                .host
+                .first()
+                .map_or(vec![hosts::ALL[0]], |_| self.options.hosts()),
             setup::Install {
                 registers_plugin: !self.no_codex,
                 ..self.options.of(Route::Plugin { name, root })
@@ -206,14 +244,19 @@ impl Uninstall {
             Self { user: true, .. } => Route::User,
             _ => Route::Project,
         };
-        let removed = hosts::of(HostId::default()).uninstall(
-            &place,
-            &setup::Uninstall {
-                route,
-                dry_run: self.dry_run,
-                leaves_a_host: false,
-            },
-        )?;
+        Identity::require_operator("take hcx out")?;
+        let (named, others): (Vec<_>, Vec<_>) = hosts::ALL
+            .into_iter()
+            .partition(|host| self.host.is_empty() || self.host.contains(&host.id()));
+        let uninstall = setup::Uninstall {
+            route,
+            dry_run: self.dry_run,
+            leaves_a_host: others.iter().any(|host| host.is_set_up(&place)),
+        };
+        let mut removed = Installed::default();
+        for host in named {
+            removed.extend(host.uninstall(&place, &uninstall)?);
+        }
         report(
             output,
             self.dry_run,

@@ -179,7 +179,8 @@ fn draw_sessions(report: &Report) -> String {
         return NO_TRANSCRIPTS.into();
     }
     let latest_days = &report.by_day[report.by_day.len().saturating_sub(ROWS_PER_GROUP)..];
-    let groups: [(&str, &[Share], usize); 5] = [
+    let groups: [(&str, &[Share], usize); 6] = [
+        ("host", &report.by_host, report.by_host.len()),
         ("day", latest_days, report.by_day.len()),
         ("project", &report.by_project, report.by_project.len()),
         ("session", &report.by_session, report.by_session.len()),
@@ -190,9 +191,10 @@ fn draw_sessions(report: &Report) -> String {
     for (label, shares, count) in groups {
         let row = |it: &Share| {
             format!(
-                "{label}\t{}\t{}\t{}\t{}",
+                "{label}\t{}\t{}\t{}\t{}\t{}",
                 printable(&it.name),
                 cells(&it.figures),
+                it.host.map(|host| host.to_string()).unwrap_or_default(),
                 printable(it.within.as_deref().unwrap_or_default()),
                 excerpt(it.prompt.as_deref().unwrap_or_default(), 40)
             )
@@ -200,7 +202,7 @@ fn draw_sessions(report: &Report) -> String {
         rows.extend(shares.iter().take(ROWS_PER_GROUP).map(row));
         if count > ROWS_PER_GROUP {
             rows.push(format!(
-                "{label}\t({} more in --json)\t\t\t\t\t\t",
+                "{label}\t({} more in --json)\t\t\t\t\t\t\t",
                 count - ROWS_PER_GROUP
             ));
         }
@@ -209,9 +211,9 @@ fn draw_sessions(report: &Report) -> String {
         .since
         .as_ref()
         .map_or("all time".into(), |since| format!("since {since}"));
-    rows.push(format!("total\t{span}\t{}\t\t", cells(&report.total)));
+    rows.push(format!("total\t{span}\t{}\t\t\t", cells(&report.total)));
     table(
-        "BY\tNAME\tTOKENS\tCACHED\tRESPONSES\tCOST\tIN\tPROMPT",
+        "BY\tNAME\tTOKENS\tCACHED\tRESPONSES\tCOST\tHOST\tIN\tPROMPT",
         rows,
     ) + &draw_end(report)
 }

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::client::machine::Machine;
 use crate::config::Check;
 use crate::domain::{Code, Digest, Error, HostId, Result};
-use crate::hosts;
-use crate::os::process;
 use crate::os::process::{Exit, Group, Tail};
+use crate::os::{confinement, process};
+use crate::{conventions, hosts};
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 600;
 /// If a check prints more than this, only the end is kept.
@@ -47,7 +47,7 @@ pub struct Step {
 
 #[derive(Clone, Serialize, Deserialize)]
 enum Confinement {
-    /// The host and its program, whose sandbox it runs in, or why there is none.
+    /// The host and its program, whose sandbox it runs in, or why there is none. Then it runs in hcx's own, where that works.
     Sandbox(Result<(HostId, PathBuf)>),
     Exempt {
         /// Whether a `cwd` or an `env` that is not the user's own was left out.
@@ -141,12 +141,14 @@ impl Step {
         match &self.confinement {
             Confinement::Sandbox(Ok((host, program))) => {
                 let isolated = isolated()?;
-                command = hosts::of(*host).sandboxed(
-                    program,
-                    root,
-                    isolated.is_some(),
-                    &self.argv_in_sandbox(&folder),
-                );
+                command = hosts::of(*host)
+                    .sandboxed(
+                        program,
+                        root,
+                        isolated.is_some(),
+                        &self.argv_in_sandbox(&folder),
+                    )
+                    .ok_or_else(|| process::unstartable(program, "it has no sandbox"))?;
                 if let Some(mut isolated) = isolated {
                     isolated.arg(command.get_program()).args(command.get_args());
                     command = isolated;
@@ -154,10 +156,11 @@ impl Step {
                 command.current_dir(root);
             }
             Confinement::Sandbox(Err(missing)) => {
-                return Code::NotFound.refuse(
-                    format!("It needs Codex's sandbox. {}", missing.message),
-                    format!("{} {}", missing.hint, self.how_to_exempt()),
-                );
+                let Some(own) = own_sandbox(root)? else {
+                    return Code::NotFound.refuse(format!("It needs Codex's sandbox, since hcx's own does not work on this system. {}", missing.message), format!("{} {}", missing.hint, self.how_to_exempt()));
+                };
+                command = own;
+                command.args(self.argv_in_sandbox(&folder));
             }
             Confinement::Exempt { .. } => {
                 command = hosts::anonymous(found);
@@ -263,4 +266,42 @@ fn isolated() -> Result<Option<Command>> {
         .is_ok_and(|trial| trial.status.success())
         .then(command)
         .transpose()
+}
+
+/// The start of a command line that runs a program in hcx's own sandbox, if this system allows that.
+fn own_sandbox(root: &Path) -> Result<Option<Command>> {
+    let command = || -> Result<_> {
+        let mut command = hosts::anonymous(process::own_program()?);
+        command
+            .args(["with-loopback", "--"])
+            .arg(process::own_program()?)
+            .arg("confine")
+            .arg(root)
+            .current_dir(root);
+        for path in hosts::ALL.iter().flat_map(|host| host.denied_places(root)) {
+            command.arg("--hide").arg(path);
+        }
+        command.arg("--");
+        Ok(command)
+    };
+    (confinement::IS_SUPPORTED
+        && command()?
+            .output()
+            .is_ok_and(|trial| trial.status.success()))
+    .then(command)
+    .transpose()
+}
+
+/// The inside of [`own_sandbox`]. A check must not write what git or a host would later run outside it.
+pub fn confine(root: &Path, hidden: &[PathBuf], command: &[std::ffi::OsString]) -> Result<()> {
+    let folders = conventions::ALL
+        .iter()
+        .flat_map(|host| host.project_folders)
+        .chain(&[".git", ".mcp.json"]);
+    let guarded: Vec<_> = folders
+        .map(|name| root.join(name))
+        .chain([crate::config::Environment::home()?.root])
+        .collect();
+    confinement::run(root, &guarded, hidden, command)
+        .map_err(|cause| process::unstartable("the sandbox", cause))
 }

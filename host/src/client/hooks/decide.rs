@@ -56,6 +56,10 @@ pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict
         lost => lost.and_then(|lost| notice_of_loss(home, &mut records, lost)),
     };
     records.note_event();
+    hook.payload.note(home)?;
+    if let Some(refusal) = hook.payload.trespass(home) {
+        return Ok(HookVerdict::refuse(refusal));
+    }
     if let (Occasion::JudgedCall, Some(cause)) = (occasion, hook.payload.unreadable()) {
         return Err(HookFault::Unreadable(cause.clone()));
     }
@@ -106,6 +110,9 @@ pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict
         });
     }
 
+    if occasion == Occasion::BeforeRequest && is_followed && hook.halting.is_none() {
+        hook.payload.await_transcript();
+    }
     let question = Question {
         hook,
         caller,

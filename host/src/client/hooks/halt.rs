@@ -30,13 +30,13 @@ const LONGEST_QUOTA_INTERVAL: Duration = Duration::from_secs(300);
 /// How long Codex gets to end the turn, which kills this process.
 const INTERRUPT_TIME: Duration = Duration::from_secs(10);
 
-/// Returns when the thread may go on. `ask` puts the event to the ledger again, and gives None if that fails.
+/// Returns false when the thread may go on, or true if the hook's answer is to end its turn. `ask` puts the event to the ledger again, and gives None if that fails.
 pub fn carry_out(
     environment: &Environment,
     hook: &Invocation,
     halt: Halt,
     ask: impl Fn(Halting) -> Option<HookVerdict>,
-) {
+) -> bool {
     let host = hook.host().running();
     let can_hold = matches!(hook.event.kind, HookKind::BeforeRequest);
     let is_held_worker = can_hold && std::env::var_os(WORKER_VARIABLE).is_some();
@@ -72,6 +72,21 @@ pub fn carry_out(
         Some(verdict)
     };
 
+    let conventions = crate::conventions::of(hook.event.host);
+    let would_strand_its_parent = conventions.waits_by_stopping
+        && halt.reach == crate::domain::Reach::Thread
+        && halt.cause != StopCause::Approval;
+    if conventions.ends_turn_by_answer {
+        // A tool call has been denied, and its thread is halted before the request that follows.
+        if !can_hold {
+            return false;
+        }
+        if would_strand_its_parent || halt.action(is_unattended, can_hold) == HaltAction::Interrupt
+        {
+            return report(HaltAction::Interrupt, true)
+                .is_none_or(|verdict| verdict.halt.is_some());
+        }
+    }
     if let Some(host) = &host
         && halt.action(is_unattended, can_hold) == HaltAction::Interrupt
     {
@@ -79,13 +94,13 @@ pub fn carry_out(
         let has_ended =
             report(HaltAction::Interrupt, true).is_some_and(|verdict| verdict.halt.is_none());
         if has_ended {
-            return;
+            return false;
         }
         if host.interrupt(&hook.event.thread, hook.event.turn.as_deref()) {
             sleep(INTERRUPT_TIME);
             // If Codex has not ended the turn by now, the thread is held instead.
             if !can_hold {
-                return;
+                return false;
             }
         }
     }
@@ -96,6 +111,7 @@ pub fn carry_out(
     } else if host.is_some() {
         sleep(DELAY);
     }
+    false
 }
 
 fn hold(

@@ -48,7 +48,10 @@ struct Stop<'a> {
 
 /// A fault lets the turn end, and the person is told.
 pub fn answer(environment: Result<Environment>, hook: &Invocation) -> HookVerdict {
-    if !hook.event.is_root() || !matches!(hook.event.kind, HookKind::Stop { .. }) {
+    if !hook.event.is_root()
+        || hook.payload.is_waiting()
+        || !matches!(hook.event.kind, HookKind::Stop { .. })
+    {
         return HookVerdict::default();
     }
     environment

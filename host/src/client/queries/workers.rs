@@ -6,13 +6,13 @@ use std::process::{Command, Stdio};
 use crate::client::machine::Machine;
 use crate::client::relaunch;
 use crate::config::variables;
-use crate::domain::{Code, HostId, Result, WorkerKind};
+use crate::domain::{Code, Result, WorkerKind};
 use crate::os::{desktop, files, liveness, process, random};
 use crate::protocol::queries::{FindWorkspace, Launch, Launched, Workspace};
 use crate::{conventions, hosts};
 
 pub fn find_workspace(query: &FindWorkspace, machine: &Machine) -> Result<Workspace> {
-    hosts::of(HostId::default()).program()?;
+    hosts::of(query.host).program()?;
     let cwd = &machine.project.cwd;
     let written = cwd.join(query.path.as_deref().unwrap_or(cwd));
     let Some(path) = written
@@ -25,7 +25,7 @@ pub fn find_workspace(query: &FindWorkspace, machine: &Machine) -> Result<Worksp
             "Name one that exists.",
         );
     };
-    let host = conventions::of(HostId::default());
+    let host = conventions::of(query.host);
     let is_guarded = |part: Component| {
         [".git"]
             .iter()
@@ -55,7 +55,10 @@ pub fn launch(query: &Launch, machine: &Machine) -> Result<Launched> {
         .args(["run-worker", &query.name.to_string(), &ticket])
         .current_dir(&query.spec.workspace);
     command
-        .env("HCX_CODEX", hosts::of(HostId::default()).program()?)
+        .env(
+            conventions::of(query.spec.host).program_variable,
+            hosts::of(query.spec.host).program()?,
+        )
         .env_remove("HCX_AGENT");
     // A worker's task is in this scope, whichever scope its workspace would have by itself.
     command.envs(
@@ -99,6 +102,7 @@ fn write_script(path: &Path, command: &Command) -> Result<()> {
         .iter()
         .map(String::as_str)
         .chain(["PATH", "HOME"])
+        .chain(conventions::ALL.map(|host| host.program_variable))
         .chain(of_threads)
     {
         let set = command

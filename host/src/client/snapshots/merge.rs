@@ -19,7 +19,14 @@ use crate::domain::{
 use crate::os::files;
 
 /// A sandbox keeps an agent from these folders of a worktree, but not from those of a copy inside it.
-const GUARDED_FOLDERS: [&str; 4] = [".git", ".hcx", ".agents", SETTINGS_FOLDER];
+const GUARDED_FOLDERS: [&str; 6] = [
+    ".git",
+    ".hcx",
+    ".agents",
+    ".claude",
+    ".mcp.json",
+    SETTINGS_FOLDER,
+];
 const LABELS: [&str; 3] = ["yours", "base", "theirs"];
 
 pub struct Updated {

@@ -59,6 +59,8 @@ pub enum WorkerKind {
 /// What a worker was started with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WorkerSpec {
+    #[serde(default)]
+    pub host: crate::domain::HostId,
     pub kind: WorkerKind,
     pub workspace: PathBuf,
     /// The sandbox, the model and the effort are left to Codex's own settings where they are None.

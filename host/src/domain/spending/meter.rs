@@ -119,6 +119,9 @@ pub struct Cursor {
     /// Whether the next running total belongs to a response that its own record has already accounted for.
     #[serde(skip_serializing_if = "is_default")]
     pub is_recorded: bool,
+    /// What has been charged for requests that no line of the transcript lists.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unlisted: Tokens,
     /// The last line that held usage, by which its place is found again in the next generation.
     #[serde(skip_serializing_if = "is_default")]
     pub landmark: Option<Landmark>,

@@ -31,6 +31,8 @@ pub struct Start {
     pub name: BusName,
     pub text: Option<Text>,
     pub mode: Option<WorkerKind>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<crate::domain::HostId>,
     pub workspace: Option<PathBuf>,
     pub task_id: Option<TaskId>,
     pub model: Option<String>,
@@ -53,7 +55,7 @@ pub struct Started {
 
 impl Operation for Start {
     const NAME: &str = "agent_start";
-    const ABOUT: &str = "Start a separate Codex that outlives you; an online one is reused. text is its first task, \
+    const ABOUT: &str = "Start a separate agent that outlives you; an online one is reused. text is its first task, \
         whose result comes as mail. In a mission, give the task_id that it works on.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
     const CALLERS: Callers = super::CALLERS;
@@ -158,6 +160,7 @@ fn require_reusable(member: &Member, wanted: &WorkerSpec) -> Result<()> {
             .all(|(has, wanted)| wanted.is_none() || has == wanted);
         let is_same_task = wanted.assignment.is_none() || has.assignment == wanted.assignment;
         [has.kind, wanted.kind] == [WorkerKind::Persistent; 2]
+            && has.host == wanted.host
             && has.workspace == wanted.workspace
             && is_no_wider
             && runs_as_asked
@@ -180,7 +183,9 @@ impl Start {
     /// The worker that was asked for, with a sandbox no wider than the caller's own.
     fn spec(&self, cx: &Context) -> Result<WorkerSpec, Abort> {
         let me = cx.me()?;
+        let host = self.host.or(cx.caller.thread_info.host).unwrap_or_default();
         let workspace = cx.need(FindWorkspace {
+            host,
             path: self.workspace.clone(),
         })?;
         let is_thread = me.id.thread().is_some();
@@ -216,6 +221,7 @@ impl Start {
             cx.warn("It runs read-only, since you cannot write its workspace yourself.");
         }
         Ok(WorkerSpec {
+            host,
             kind: self.mode.unwrap_or_default(),
             workspace: workspace.path,
             sandbox: self.sandbox.or(is_thread.then_some(widest)),

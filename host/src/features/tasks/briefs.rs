@@ -51,9 +51,14 @@ pub fn delegating(cx: &Context, role: &str) -> Option<String> {
         ..
     } = cx.conventions();
     let helper = cx.settings.roles.get(role)?.may_spawn.first()?;
+    let message = if cx.conventions().waits_by_stopping {
+        ""
+    } else {
+        " and its id as the message"
+    };
     Some(format!(
         "To delegate: task_allocate({{tasks:[{{name,objective,role:\"{helper}\",done_criteria,writes,depends_on}}]}}), \
-         {spawn_tool} with each ready task's `spawn` and its id as the message, then {wait_tool}. Inspect each result and \
+         {spawn_tool} with each ready task's `spawn`{message}, then {wait_tool}. Inspect each result and \
          call result_verify({{task_id,approved,notes,commit:true}}); spawn what its reply offers."
     ))
 }

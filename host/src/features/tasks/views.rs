@@ -209,6 +209,13 @@ pub fn spawn_for(cx: &Context, task: &Task, duty: Duty) -> Result<Spawn> {
     })
 }
 
+/// The name that the task's next agent would have.
+pub fn needed_name(cx: &Context, task: &Task) -> Result<Option<String>> {
+    task.needed_duty()
+        .map(|duty| Ok(spawn_for(cx, task, duty)?.name))
+        .transpose()
+}
+
 /// The spawn for the agent that the task needs now. None if it needs no agent.
 pub fn needed_spawn(cx: &Context, task: &Task) -> Result<Option<SpawnArguments>> {
     task.needed_duty()

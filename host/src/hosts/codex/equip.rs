@@ -93,7 +93,7 @@ pub fn equip(site: &Site, settings: &Settings, persons_flags: &[String]) -> Resu
     Ok(Equipment {
         flags: [persons_flags, &own].concat(),
         skills: lacking
-            .map(|(name, text)| (format!("${name}"), *text))
+            .map(|(name, text)| (*name, text.to_string()))
             .collect(),
     })
 }

@@ -15,7 +15,8 @@ use super::running::RunningCodex;
 use super::{equip, exec, meta, program, setup, transcript, user_config};
 use crate::config::{Home, Project, Settings};
 use crate::domain::{
-    Caller, Meter, Origin, Quota, Reading, Result, ThreadId, Timestamp, UsageLimit, WorkerSpec,
+    Caller, HostId, Meter, Origin, Quota, Reading, Result, ThreadId, Timestamp, UsageLimit,
+    WorkerSpec,
 };
 use crate::hosts::finding::{Findings, Health};
 use crate::hosts::history::{Summary, Transcript};
@@ -26,6 +27,25 @@ use crate::hosts::{Equipment, ToolRun};
 pub struct Codex;
 
 impl Host for Codex {
+    fn id(&self) -> HostId {
+        HostId::Codex
+    }
+
+    fn is_set_up(&self, place: &Place) -> bool {
+        let folders = [
+            Some(place.project.root.join(".codex")),
+            program::home().ok(),
+        ]
+        .into_iter()
+        .flatten();
+        let mut files =
+            folders.flat_map(|folder| ["hooks.json", "config.toml"].map(|name| folder.join(name)));
+        files.any(|file| {
+            std::fs::read_to_string(file)
+                .is_ok_and(|text| text.contains("hcx hook") || text.contains("\"hcx@"))
+        })
+    }
+
     fn decode(&self, stdin: &mut dyn Read) -> Result<Box<dyn Payload>> {
         Ok(Box::new(HookInput::read(stdin)?))
     }
@@ -98,8 +118,13 @@ impl Host for Codex {
         root: &Path,
         has_network: bool,
         argv: &[String],
-    ) -> Command {
-        program::sandboxed(program, user_config::denials(root), has_network, argv)
+    ) -> Option<Command> {
+        Some(program::sandboxed(
+            program,
+            user_config::denials(root),
+            has_network,
+            argv,
+        ))
     }
 
     fn denied_paths(&self, root: &Path) -> Vec<String> {

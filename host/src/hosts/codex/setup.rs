@@ -60,14 +60,6 @@ pub fn install(site: &Site, install: &Install) -> Result<Installed> {
         steps.extend(starter.steps(&site.place(), !had_settings, install.is_team)?);
     }
 
-    let skill = if matches!(route, Route::Plugin { .. }) {
-        "$hcx:prism"
-    } else {
-        "$prism"
-    };
-    steps.push(format!(
-        "Check it with `hcx doctor`, then use Codex as usual. `hcx undo` takes a turn back, and `{skill} <mission>` starts a larger job."
-    ));
     Ok(Installed {
         changes,
         kept: installer.kept,

@@ -71,8 +71,7 @@ impl SpawnCall {
     /// The arguments with all that `spawn` says filled in. None if they were complete.
     pub fn completed(&self, task: TaskId, spawn: &Spawn) -> Option<Value> {
         let mut arguments = self.arguments.clone();
-        let spawn = CODEX.spawn_arguments(spawn.clone());
-        let fixed = [&spawn.agent_type, &spawn.model, &spawn.reasoning_effort];
+        let fixed = [&spawn.profile, &spawn.model, &spawn.effort];
         arguments.extend(
             CODEX
                 .spawn_keys
@@ -81,10 +80,10 @@ impl SpawnCall {
                 .zip(fixed.map(|value| json!(value))),
         );
         if self.protocol == Protocol::V2 {
-            arguments.insert("task_name".into(), json!(spawn.task_name));
+            arguments.insert("task_name".into(), json!(spawn.name));
             arguments.insert(
                 "fork_turns".into(),
-                json!(self.given("fork_turns").unwrap_or(&spawn.fork_turns)),
+                json!(self.given("fork_turns").unwrap_or("none")),
             );
         } else {
             arguments.retain(|key, _| key != "task_name" && key != "fork_turns");

@@ -83,7 +83,12 @@ pub fn examine(site: &Place) -> Vec<Finding> {
         enforcement: forbidden_spawn,
         same_server: team::same_server,
     };
-    for host in hosts::ALL {
+    let set_up = Vec::from_iter(hosts::ALL.into_iter().filter(|host| host.is_set_up(site)));
+    for host in if set_up.is_empty() {
+        hosts::installed()
+    } else {
+        set_up
+    } {
         host.diagnose(site, settings.as_ref().ok(), &trials, &mut doctor);
     }
     doctor.0

@@ -36,6 +36,7 @@ pub struct Report {
     pub by_session: Vec<Share>,
     pub by_subagent: Vec<Share>,
     pub by_model: Vec<Share>,
+    pub by_host: Vec<Share>,
     /// The windows that have not reset since Codex last reported them.
     pub quota: Vec<QuotaRow>,
     pub transcripts: usize,
@@ -63,6 +64,8 @@ pub struct Share {
     pub name: String,
     /// The project of a session, or the session of a sub-agent.
     pub within: Option<String>,
+    /// For a session, the program that ran it.
+    pub host: Option<crate::domain::HostId>,
     /// The first prompt, for the dearest sessions.
     pub prompt: Option<String>,
     #[serde(flatten)]
@@ -115,6 +118,7 @@ impl Groups {
             .map(|((name, within), sum)| Share {
                 name,
                 within,
+                host: None,
                 prompt: None,
                 figures: sum.figures(),
             })
@@ -164,7 +168,9 @@ impl History {
             mut sessions,
             mut subagents,
             mut models,
-        ] = <[Groups; 5]>::default();
+            mut hosts,
+        ] = <[Groups; 6]>::default();
+        let mut host_of = HashMap::new();
         for (file, summary) in &self.summaries {
             quota.merge(&summary.quota);
             let thread = &summary.thread;
@@ -185,6 +191,10 @@ impl History {
                 by_project.add(project, None, period);
                 sessions.add(session, Some(project), period);
                 models.add(model_of(period), None, period);
+                if let Some((host, _)) = self.files.get(file) {
+                    hosts.add(host.name(), None, period);
+                    host_of.insert(session, host.id());
+                }
                 if session != thread.id && !thread.id.is_empty() {
                     subagents.add(
                         thread.agent_path.as_ref().unwrap_or(&thread.id),
@@ -199,7 +209,11 @@ impl History {
             .iter_mut()
             .take(Report::PROMPTS)
             .for_each(|session| session.prompt = self.first_prompt(&session.name));
+        by_session
+            .iter_mut()
+            .for_each(|it| it.host = host_of.get(it.name.as_str()).copied());
         Report {
+            by_host: hosts.dearest_first(),
             total: total.figures(),
             again: total.figures(),
             prices: format!("{}, {}", PRICE_LIST.date, PRICE_LIST.source),

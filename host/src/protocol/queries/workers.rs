@@ -10,6 +10,7 @@ use crate::domain::{BusName, ProcessId, Result, WorkerSpec};
 /// Resolves the folder that a worker is to run in, and checks that Codex is installed.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FindWorkspace {
+    pub host: crate::domain::HostId,
     pub path: Option<PathBuf>,
 }
 

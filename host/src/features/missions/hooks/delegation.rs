@@ -121,7 +121,7 @@ fn what_to_spawn(cx: &Context, mission: &Mission) -> Result<String> {
     let mut ready = Vec::new();
     for task in children_of(cx, &cx.me()?, mission)? {
         if !is_in_progress(cx, &task)? {
-            ready.extend(views::needed_spawn(cx, &task)?.map(|spawn| spawn.task_name));
+            ready.extend(views::needed_name(cx, &task)?);
         }
     }
     Ok(if ready.is_empty() {
@@ -289,11 +289,8 @@ pub fn after_spawn(cx: &Context, request: &SpawnRequest) -> Result<()> {
     // The child may have finished before this event arrives. The task then needs no spawn, or
     // one with another name.
     if let Some(task) = task.filter(|task| Some(task.mission) == mission)
-        && let Some(next) = views::needed_spawn(cx, &task)?
-        && request
-            .name
-            .as_ref()
-            .is_none_or(|name| *name == next.task_name)
+        && let Some(next) = views::needed_name(cx, &task)?
+        && request.name.as_ref().is_none_or(|name| *name == next)
     {
         cx.tx.save_task(&Task {
             spawned_at: Some(cx.now),

@@ -37,6 +37,15 @@ pub fn judge(cx: &Context, hook: &HookCall, was_refused: bool) -> Result<HookAns
         Some(brief) if holds => Some(brief.text.clone()),
         _ => objection(cx, &me, &accounts)?,
     };
+    // Such a parent is woken when a child ends, so its work goes on.
+    if cx.conventions().waits_by_stopping
+        && objection.is_none()
+        && !is_halted
+        && has_children_at_work(cx, &me, &accounts.mission)?
+    {
+        metering::charge(cx, &mut me, None, 0, true)?;
+        return Ok(HookAnswer::default());
+    }
     let objection = match objection {
         None if accounts.mission.is_open() && !is_halted => reminder(cx, &mut me, &accounts)?,
         other => other,
@@ -68,6 +77,15 @@ pub fn judge(cx: &Context, hook: &HookCall, was_refused: bool) -> Result<HookAns
         })?;
     }
     Ok(HookAnswer::default())
+}
+
+fn has_children_at_work(cx: &Context, me: &Agent, mission: &Mission) -> Result<bool> {
+    let children = delegation::children_of(cx, me, mission)?;
+    Ok(children
+        .iter()
+        .map(|child| delegation::is_in_progress(cx, child))
+        .collect::<Result<Vec<_>>>()?
+        .contains(&true))
 }
 
 /// What becomes of the task of an agent that stops without a result. Stopping for a budget or a pause spends no attempt.
@@ -112,6 +130,7 @@ fn objection(cx: &Context, me: &Agent, accounts: &AccountChain) -> Result<Option
             text::join(unjudged)
         )),
         _ if !denied.is_empty() => denied.into_iter().next(),
+        _ if !running.is_empty() && cx.conventions().waits_by_stopping => None,
         _ if !running.is_empty() => Some(format!(
             "Still running: {}. Call {wait_tool}, or task_cancel.",
             text::join(running)
