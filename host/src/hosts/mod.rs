@@ -1,5 +1,6 @@
 //! The programs that run agents. [`Host`] is all that the rest of hcx asks of one, and each folder here holds one host's formats.
 
+pub mod claude;
 pub mod codex;
 pub mod finding;
 pub mod history;
