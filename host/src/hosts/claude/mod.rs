@@ -2,7 +2,11 @@
 
 mod doctor;
 mod entries;
+mod guard;
 mod install;
+mod notes;
 mod print;
 mod program;
 mod settings;
+mod transcript;
+mod unlisted;
