@@ -119,6 +119,7 @@ pub const DEFAULT_ROLES: [(&str, &str, &str, &str); 4] = [
 pub fn of(host: HostId) -> &'static Conventions {
     match host {
         HostId::Codex => &CODEX,
+        HostId::Claude => &CLAUDE,
     }
 }
 

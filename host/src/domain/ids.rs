@@ -156,6 +156,7 @@ impl FromStr for ItemId {
 pub enum HostId {
     #[default]
     Codex,
+    Claude,
 }
 
 fn number_after(prefix: char, text: &str) -> Option<u32> {

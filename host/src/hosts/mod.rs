@@ -17,7 +17,7 @@ pub use shell::{anonymous, given_bus_name};
 
 use crate::domain::{Caller, HostId, Result};
 
-pub const ALL: [&dyn Host; 1] = [&codex::Codex];
+pub const ALL: [&dyn Host; 2] = [&codex::Codex, &claude::Claude];
 
 /// Those whose programs are on this machine. It is never empty: with none, it has the first, whose error says how to get it.
 pub fn installed() -> Vec<&'static dyn Host> {
@@ -39,6 +39,7 @@ pub fn of_this_process() -> &'static dyn Host {
 pub fn of(id: HostId) -> &'static dyn Host {
     match id {
         HostId::Codex => &codex::Codex,
+        HostId::Claude => &claude::Claude,
     }
 }
 

@@ -3,6 +3,8 @@
 mod doctor;
 mod entries;
 mod guard;
+mod hook;
+mod host;
 mod install;
 mod notes;
 mod print;
@@ -10,3 +12,5 @@ mod program;
 mod settings;
 mod transcript;
 mod unlisted;
+
+pub use host::Claude;

@@ -252,6 +252,19 @@ fn each_line(path: &Path, start: impl Fn(u64) -> u64, mut visit: impl FnMut(Kind
     });
 }
 
+pub fn meter_from_now(path: &Path) -> Meter {
+    let mut past = Reading::default();
+    while read_on(path, &mut past).is_ok() && past.is_full() {
+        past.responses.clear();
+    }
+    Meter {
+        host: HostId::Claude,
+        transcript: path.into(),
+        cursor: past.cursor,
+        responses: 0,
+    }
+}
+
 pub fn usage_limit(thread: &ThreadId) -> Option<UsageLimit> {
     let path = find(thread)?;
     let mut reading = Reading::default();
