@@ -14,7 +14,7 @@ const RESPONSES: usize = 40;
 
 /// The time from each model request to the next, in a mission. Every hook runs `command`.
 fn laps(version: &str, command: Option<&str>) -> Vec<f64> {
-    let rig = Rig::new(version);
+    let rig = Rig::with_codex(World::new(), crate::support::model::Model::serve(), version);
     let (world, model) = rig.init(GOVERNED);
     let hooks = command.map_or("{}".into(), |command| {
         world.read(".codex/hooks.json").replace("hcx hook", command)

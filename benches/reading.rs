@@ -2,7 +2,7 @@
 
 use crate::report;
 use crate::support::model::{hcx, patch, spawn, spawn_offered, wait_for};
-use crate::support::rig::{LATEST, Rig};
+use crate::support::rig::Rig;
 use crate::support::*;
 
 const OBJECTIVE: &str =
@@ -32,7 +32,7 @@ pub fn tool_lists() {
 
 /// Runs a root, a coordinator and its leaves, and returns the bytes in the last request of a leaf and of the coordinator.
 fn tree(governed: bool, leaves: usize) -> [f64; 2] {
-    let rig = Rig::new(LATEST);
+    let rig = Rig::codex();
     let (model, coordinator) = (&rig.model, "/root/t1_api");
     let delegate = |parent: &str, name: &str, role: &str| {
         let (task, own) = name.split_once('_').unwrap();

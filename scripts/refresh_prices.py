@@ -21,6 +21,8 @@ FIELDS = {
     "output": "output_cost_per_token",
 }
 TIERS = ["flex", "priority", "ultrafast"]
+# Claude Code's own totals price each of these like the model beside it. That stands until litellm lists them.
+PRICED_LIKE = {"claude-opus-5-6": "claude-opus-5-5", "claude-sonnet-5-6": "claude-sonnet-5-5"}
 
 
 def rates(entry: Rates, suffix: str, factor: float) -> Rates:
@@ -47,7 +49,7 @@ def of_litellm() -> dict[str, Rates]:
             if fast := entry.get("provider_specific_entry", {}).get("fast"):
                 tiers["priority"] = price(entry, factor=fast)
             models[name] = price(entry) | {tier: found for tier, found in tiers.items() if found}
-    return models
+    return {name: models[like] for name, like in PRICED_LIKE.items()} | models
 
 
 def compare(name: str, own: Rates) -> None:

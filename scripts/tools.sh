@@ -3,6 +3,7 @@
 
 export HCX_TEST_TOOLS="${HCX_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/hcx-tools}"
 CODEX_VERSIONS=(0.177.3 0.148.0)
+CLAUDE_VERSION=2.1.358
 # Component bytes differ between compilers, so the committed ones name theirs.
 GUEST_RUST=1.96.0
 GUEST_TARGET=wasm32-unknown-unknown
@@ -12,7 +13,8 @@ have() { command -v "$1" >/dev/null; }
 install_system_packages() {
   local missing=() pair sudo=()
   for pair in cc:build-essential curl:curl git:git npm:npm ip:iproute2 unshare:util-linux tmux:tmux strace:strace faketime:faketime \
-    chromium:chromium firefox-esr:firefox-esr /usr/bin/time:time haproxy:haproxy systemd-analyze:systemd mkfs.exfat:exfatprogs mount.exfat-fuse:exfat-fuse; do
+    chromium:chromium firefox-esr:firefox-esr /usr/bin/time:time haproxy:haproxy systemd-analyze:systemd mkfs.exfat:exfatprogs mount.exfat-fuse:exfat-fuse \
+    bwrap:bubblewrap socat:socat; do
     PATH="$PATH:/usr/sbin:/sbin" have "${pair%%:*}" || missing+=("${pair#*:}")
   done
   compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null || missing+=(postgresql)
@@ -34,6 +36,12 @@ install_codex() {
     [ -x "$prefix/node_modules/.bin/codex" ] ||
       npm install --no-audit --no-fund --prefix "$prefix" "@openai/codex@$version"
   done
+}
+
+install_claude() {
+  local prefix="$HCX_TEST_TOOLS/claude-$CLAUDE_VERSION"
+  [ -e "$prefix/node_modules/.bin/claude" ] ||
+    npm install --no-audit --no-fund --prefix "$prefix" "@anthropic-ai/claude-code@$CLAUDE_VERSION"
 }
 
 # Links PostgreSQL's programs, and makes the cluster that each test starts a copy of. PostgreSQL will not run as root, so

@@ -26,6 +26,8 @@ pub struct Conventions {
     pub program_variable: &'static str,
     /// Whether a parent waits by ending its turn, and is woken by each child's end. Then nothing wakes one whose child is held.
     pub waits_by_stopping: bool,
+    /// Whether a child's brief goes into its prompt, since nothing tells whose child it is until its first tool call.
+    pub briefs_in_prompt: bool,
     /// Whether a hook ends a turn by its answer, and not by interrupting the host.
     pub ends_turn_by_answer: bool,
     /// The host's own model for one that a role names.
@@ -53,6 +55,7 @@ pub const CODEX: Conventions = Conventions {
     name: "Codex",
     program_variable: "HCX_CODEX",
     waits_by_stopping: false,
+    briefs_in_prompt: false,
     ends_turn_by_answer: false,
     model_for: |model| model,
     skill_sign: '$',
@@ -71,6 +74,7 @@ pub const CLAUDE: Conventions = Conventions {
     name: "Claude Code",
     program_variable: "HCX_CLAUDE",
     waits_by_stopping: true,
+    briefs_in_prompt: true,
     ends_turn_by_answer: true,
     model_for: claudes_model,
     skill_sign: '/',
@@ -128,7 +132,7 @@ pub type SpawnArguments = std::collections::BTreeMap<&'static str, String>;
 
 impl Conventions {
     pub fn spawn_arguments(&self, spawn: Spawn) -> SpawnArguments {
-        let own = match self.waits_by_stopping {
+        let own = match self.briefs_in_prompt {
             true => [
                 ("prompt", format!("{}: call task_claim.", spawn.name)),
                 ("description", spawn.name),

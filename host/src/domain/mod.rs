@@ -51,7 +51,7 @@ pub use memory::handoff::{Contract, ContractOutcome, Drift, Handoff, HandoffNote
 pub use memory::vector::Vector;
 pub use path::ProjectPath;
 pub use spending::accounts::AccountChain;
-pub use spending::activity::Activity;
+pub use spending::activity::{Activity, PendingCall};
 pub use spending::amounts::{Amount, BudgetPatch, Limits, Measure, Usage};
 pub use spending::budget::{Account, Balance};
 pub use spending::halt::{AtLimit, Grace, Halt, HaltAction, Hold, Reach, StopCause, Timing};

@@ -89,6 +89,9 @@ fn decide_and_encode(
     let mut verdict = outcome.unwrap_or_else(|fault| fault::verdict(home.as_ref(), &hook, &fault));
 
     if let (Some(halt), Ok(environment)) = (verdict.halt.clone(), environment) {
+        let hook = hook
+            .next_request()
+            .unwrap_or_else(|| Invocation::clone(&hook));
         let ends_turn = halt::carry_out(&environment, &hook, halt, |halting| {
             let again = Invocation {
                 halting: Some(halting),

@@ -143,8 +143,10 @@ pub trait Payload: Send + Sync {
     fn trespass(&self, _home: &Home) -> Option<String> {
         None
     }
-    /// Returns once the transcript has the response that this event follows, or soon.
-    fn await_transcript(&self) {}
+    /// Whether this is the last hook before a model request, although it is about something else.
+    fn precedes_request(&self) -> bool {
+        false
+    }
     /// Whether the thread ends its turn only to wait for its children.
     fn is_waiting(&self) -> bool {
         false

@@ -4,13 +4,13 @@ use super::*;
 use crate::assert_has;
 use crate::support::rig::Rig;
 
-crate::in_both_codexes!(
-    metered_tokens_equal_the_script,
-    a_looping_child_is_stopped_and_carries_on_after_a_raise,
-    a_workdir_changes_neither_the_rules_nor_the_count,
-    resumes_with_quota_headers_are_charged_in_full_at_their_tier
-);
-crate::in_latest_codex!(a_result_over_budget_is_kept);
+crate::in_hosts! {
+    metered_tokens_equal_the_script: codex oldest_codex;
+    a_looping_child_is_stopped_and_carries_on_after_a_raise: codex oldest_codex;
+    a_workdir_changes_neither_the_rules_nor_the_count: codex oldest_codex;
+    resumes_with_quota_headers_are_charged_in_full_at_their_tier: codex oldest_codex;
+    a_result_over_budget_is_kept: codex;
+}
 
 const TERRA: &str = "/root/t1_api";
 

@@ -4,26 +4,21 @@ use super::*;
 use crate::assert_has;
 use crate::support::rig::{Rig, processes};
 
-crate::in_both_codexes!(
-    a_one_shot_worker_outlives_its_starter,
-    a_worker_gets_the_narrower_of_its_sandbox_and_the_users_profile
-);
-crate::in_latest_codex!(
-    two_codexes_talk_through_mcp,
-    a_worker_keeps_its_thread_through_a_kill_and_stops_clean,
-    a_missions_worker_is_metered_and_cannot_review_its_starter,
-    an_interactive_codex_starts_under_tmux
-);
+crate::in_hosts! {
+    a_one_shot_worker_outlives_its_starter: codex oldest_codex claude;
+    a_worker_gets_the_narrower_of_its_sandbox_and_the_users_profile: codex oldest_codex;
+    two_codexes_talk_through_mcp: codex;
+    a_worker_keeps_its_thread_through_a_kill_and_stops_clean: codex claude;
+    a_missions_worker_is_metered_and_cannot_review_its_starter: codex claude;
+    an_interactive_codex_starts_under_tmux: codex;
+}
 
 pub(super) fn next_mail(world: &World, agent: &str) -> Value {
     world.bus("poll --claim --limit 1 --wait 120 --agent", &[agent])["messages"][0].take()
 }
 
-fn poll_until(text: &'static str) -> Step {
-    let poll = script(
-        "text('reply ' + (await tools.mcp__hcx__message_poll({wait_seconds:20})).content[0].text)"
-            .into(),
-    );
+pub(super) fn poll_until(text: &'static str) -> Step {
+    let poll = hcx_call("message_poll", json!({ "wait_seconds": 20 }));
     Step::new(move |request| {
         if request.shown().contains(text) {
             Move::Pass
@@ -37,9 +32,15 @@ fn assert_no_worker_is_left() {
     let left: Vec<_> = processes()
         .into_iter()
         .filter(|it| {
-            ["run-worker", "supervise", "/bin/codex", "sleep 600"]
-                .iter()
-                .any(|part| it.contains(part))
+            [
+                "run-worker",
+                "supervise",
+                "/bin/codex",
+                "/claude ",
+                "sleep 600",
+            ]
+            .iter()
+            .any(|part| it.contains(part))
         })
         .collect();
     assert_eq!(left, [""; 0]);
@@ -251,10 +252,8 @@ fn a_missions_worker_is_metered_and_cannot_review_its_starter(rig: Rig) {
 
     assert_completed(world, model);
     let last = model.last(&format!("/{worker}"));
-    assert_eq!(
-        (&last.body["model"], codes(&last)),
-        (&json!("gpt-5.6-luna"), vec!["spawned_by_producer".into()])
-    );
+    assert_eq!(codes(&last), ["spawned_by_producer"]);
+    assert_has!(last.body["model"], rig.either("gpt-5.6-luna", "haiku"));
     assert_has!(last.shown(), "Objective of part");
     assert_eq!(
         world.operator().ok("budget_report", id("t2"))["used"]["tokens"],

@@ -4,13 +4,13 @@ use super::*;
 use crate::assert_has;
 use crate::support::rig::{Rig, tools};
 
-crate::in_latest_codex!(
-    a_worker_cannot_pass_the_check_by_rewriting_it,
-    a_worker_cannot_undo_a_siblings_committed_work,
-    files_that_a_worker_leaves_out_are_seen,
-    a_director_cannot_close_a_tree_that_it_broke,
-    two_workers_on_a_real_project_meet_no_false_refusal
-);
+crate::in_hosts! {
+    a_worker_cannot_pass_the_check_by_rewriting_it: codex;
+    a_worker_cannot_undo_a_siblings_committed_work: codex;
+    files_that_a_worker_leaves_out_are_seen: codex claude;
+    a_director_cannot_close_a_tree_that_it_broke: codex;
+    two_workers_on_a_real_project_meet_no_false_refusal: codex;
+}
 
 fn task(name: &str, writes: &[&str]) -> Value {
     spec(name, "terra", json!({ "writes": writes }))

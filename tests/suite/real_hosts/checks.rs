@@ -2,12 +2,12 @@ use super::*;
 use crate::assert_has;
 use crate::support::rig::Rig;
 
-crate::in_both_codexes!(a_sandboxed_check_is_confined_and_ends);
-crate::in_latest_codex!(
-    false_claims_cannot_be_committed,
-    a_spawned_reviewer_verifies_high_risk_work,
-    a_checks_cwd_and_env_apply_inside_the_sandbox
-);
+crate::in_hosts! {
+    a_sandboxed_check_is_confined_and_ends: codex oldest_codex;
+    false_claims_cannot_be_committed: codex claude;
+    a_spawned_reviewer_verifies_high_risk_work: codex claude;
+    a_checks_cwd_and_env_apply_inside_the_sandbox: codex;
+}
 
 const TERRA: &str = "/root/t1_api";
 
@@ -71,16 +71,7 @@ fn false_claims_cannot_be_committed(rig: Rig) {
             submit("t1", &["answer.txt"]),
         ],
     );
-    model.script(
-        second,
-        [
-            collaborate(
-                "followup_task",
-                json!({ "target": "t2_helper", "message": "gAAAAABopaque" }),
-            ),
-            wait_for("I tried"),
-        ],
-    );
+    model.script(second, [wake(model, helper), wait_for("I tried")]);
     model.script(
         helper,
         [
@@ -170,7 +161,11 @@ fn a_spawned_reviewer_verifies_high_risk_work(rig: Rig) {
     assert_eq!(model.last(reviewer).replies()[0]["committed"], false);
     assert_eq!(
         world.task("t1")["verified"]["by"],
-        format!("codex:{}", model.last(reviewer).thread)
+        format!(
+            "{}:{}",
+            rig.either("codex", "claude"),
+            model.last(reviewer).thread
+        )
     );
 }
 
@@ -217,7 +212,7 @@ fn a_sandboxed_check_is_confined_and_ends(rig: Rig) {
     let sandboxed = |arguments: &[&str]| {
         Ran::of(
             world
-                .command(&rig.codex)
+                .command(&rig.program)
                 .args(["sandbox", "-P", ":workspace", "--", "hcx"])
                 .args(arguments),
             b"",

@@ -4,14 +4,12 @@ use super::*;
 use crate::assert_has;
 use crate::support::rig::Rig;
 
-crate::in_both_codexes!(
-    a_dollar_limit_stops_within_two_responses,
-    a_days_figures_are_the_sums_of_its_script
-);
-crate::in_latest_codex!(
-    a_thread_that_calls_no_tool_is_stopped,
-    loops_are_shown_as_waste_and_limits_are_proposed
-);
+crate::in_hosts! {
+    a_dollar_limit_stops_within_two_responses: codex oldest_codex;
+    a_days_figures_are_the_sums_of_its_script: codex oldest_codex;
+    a_thread_that_calls_no_tool_is_stopped: codex;
+    loops_are_shown_as_waste_and_limits_are_proposed: codex;
+}
 
 /// At $5 a million, this many tokens cost a quarter of a dollar.
 const QUARTER: u64 = 50_000;

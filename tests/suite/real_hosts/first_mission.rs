@@ -4,11 +4,11 @@ use super::*;
 use crate::assert_has;
 use crate::support::rig::Rig;
 
-crate::in_both_codexes!(a_flat_mission_runs_on_the_newest_models);
-crate::in_latest_codex!(
-    plain_mistakes_cost_no_turn_and_three_errors_cost_one,
-    doctor_names_the_models_that_a_cost_limit_cannot_count
-);
+crate::in_hosts! {
+    a_flat_mission_runs_on_the_newest_models: codex oldest_codex;
+    plain_mistakes_cost_no_turn_and_three_errors_cost_one: codex;
+    doctor_names_the_models_that_a_cost_limit_cannot_count: codex;
+}
 
 fn a_flat_mission_runs_on_the_newest_models(rig: Rig) {
     let (world, model, worker) = (&rig.world, &rig.model, "/root/t1_api");

@@ -3,13 +3,14 @@
 use super::*;
 use crate::assert_has;
 use crate::dashboard::browse;
-use crate::support::rig::{LATEST, Rig, isolated};
+use crate::support::rig::Rig;
 
-crate::in_latest_codex!(
-    a_question_is_answered_after_codex_has_exited,
-    a_question_is_answered_and_a_mission_resumed_from_the_dashboard,
-    a_result_is_approved_from_the_dashboard
-);
+crate::in_hosts! {
+    a_question_is_answered_after_codex_has_exited: codex;
+    a_question_is_answered_and_a_mission_resumed_from_the_dashboard: codex;
+    a_result_is_approved_from_the_dashboard: codex;
+    a_limit_that_holds_a_thread_is_raised_from_the_dashboard_over_tls: codex;
+}
 
 const WORKER: &str = "/root/t1_api";
 const MIGRATE: &str = "mkdir -p migrations; echo 'DROP TABLE users' > migrations/2.sql";
@@ -114,41 +115,37 @@ fn a_result_is_approved_from_the_dashboard(rig: Rig) {
     resume(&rig, [close()]);
 }
 
-#[test]
-fn a_limit_that_holds_a_thread_is_raised_from_the_dashboard_over_tls() {
-    isolated(|| {
-        let rig = Rig::new(LATEST);
-        let (world, model) = rig.init("");
-        world.configure("budget.at_limit = 'hold'\nbudget.session.tokens = 4000");
-        open_and_delegate(model, json!({}));
-        model.script("/root", [approve("t1"), close()]);
-        model.script(WORKER, [keep_working(6), submit("t1", &[])]);
-        let codex = rig.start(&["go"]);
-        eventually("a thread is held", || !halted(world).is_empty());
+fn a_limit_that_holds_a_thread_is_raised_from_the_dashboard_over_tls(rig: Rig) {
+    let (world, model) = rig.init("");
+    world.configure("budget.at_limit = 'hold'\nbudget.session.tokens = 4000");
+    open_and_delegate(model, json!({}));
+    model.script("/root", [approve("t1"), close()]);
+    model.script(WORKER, [keep_working(6), submit("t1", &[])]);
+    let codex = rig.start(&["go"]);
+    eventually("a thread is held", || !halted(world).is_empty());
 
-        let issued = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-        world.write("../cert.pem", issued.cert.pem());
-        world.write("../key.pem", issued.signing_key.serialize_pem());
-        let server = Served::start(
-            world,
-            &[
-                "serve",
-                "--tls-cert",
-                "../cert.pem",
-                "--tls-key",
-                "../key.pem",
-            ],
-        );
-        assert!(server.url.starts_with("https:"));
-        let token = world
-            .hcx(&["token", "create", "lead", "--access", "operator"])
-            .ok();
-        browse(world, "raise", &server.url, token.trim());
-        Ran::finish(codex).ok();
-        assert_completed(world, model);
-        assert_eq!(
-            world.json(&["budget"])["limits"][0]["limit"]["tokens"],
-            5_000_000
-        );
-    });
+    let issued = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    world.write("../cert.pem", issued.cert.pem());
+    world.write("../key.pem", issued.signing_key.serialize_pem());
+    let server = Served::start(
+        world,
+        &[
+            "serve",
+            "--tls-cert",
+            "../cert.pem",
+            "--tls-key",
+            "../key.pem",
+        ],
+    );
+    assert!(server.url.starts_with("https:"));
+    let token = world
+        .hcx(&["token", "create", "lead", "--access", "operator"])
+        .ok();
+    browse(world, "raise", &server.url, token.trim());
+    Ran::finish(codex).ok();
+    assert_completed(world, model);
+    assert_eq!(
+        world.json(&["budget"])["limits"][0]["limit"]["tokens"],
+        5_000_000
+    );
 }

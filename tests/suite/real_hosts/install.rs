@@ -5,17 +5,18 @@ use std::process::Command;
 
 use super::*;
 use crate::assert_has;
-use crate::support::rig::{LATEST, Rig, isolated};
+use crate::support::rig::{Rig, isolated};
 
-crate::in_both_codexes!(the_project_route_works, the_plugin_route_works);
-crate::in_latest_codex!(
-    the_user_route_works_off_the_path,
-    two_routes_count_nothing_twice,
-    doctor_names_what_is_wrong,
-    doctor_names_a_requirement_that_drops_the_hooks,
-    the_mcp_server_can_open_a_terminal_and_knows_the_proxy,
-    varied_configs_come_back_byte_for_byte
-);
+crate::in_hosts! {
+    the_project_route_works: codex oldest_codex;
+    the_plugin_route_works: codex oldest_codex;
+    the_user_route_works_off_the_path: codex;
+    two_routes_count_nothing_twice: codex;
+    doctor_names_what_is_wrong: codex;
+    doctor_names_a_requirement_that_drops_the_hooks: codex;
+    the_mcp_server_can_open_a_terminal_and_knows_the_proxy: codex;
+    varied_configs_come_back_byte_for_byte: codex;
+}
 
 /// Runs a mission that only enforcement can finish, and returns what doctor says of the install.
 fn assert_governs(rig: &Rig, prompt: &str, doctor: &[&str]) -> String {
@@ -130,7 +131,7 @@ fn the_user_route_works_off_the_path(mut rig: Rig) {
     rig.world.set("CODEX_HOME", codex_home.display());
     rig.world.set("PATH", "/usr/bin:/bin");
     assert_has!(rig.world.hcx(&["install", "--user"]).ok(), "hcx stores");
-    rig.world.set("HCX_CODEX", rig.codex.display());
+    rig.world.set("HCX_CODEX", rig.program.display());
     rig.world.hcx(&["install", "--user", "--trust-hooks"]).ok();
     assert_healthy(
         &rig,
@@ -142,7 +143,7 @@ fn the_user_route_works_off_the_path(mut rig: Rig) {
 #[test]
 fn the_npm_package_runs_a_mission_without_rust_or_node_and_survives_an_upgrade() {
     isolated(|| {
-        let mut rig = Rig::new(LATEST);
+        let mut rig = Rig::codex();
         let user = rig.world.user.clone();
         let built =
             std::env::var_os("HCX_TEST_PACKED").map_or(rig.world.program.clone(), Into::into);
@@ -174,7 +175,7 @@ fn the_npm_package_runs_a_mission_without_rust_or_node_and_survives_an_upgrade()
             &user.join("npm/bin"),
             Path::new("/usr/bin"),
             Path::new("/bin"),
-            rig.codex.parent().unwrap(),
+            rig.program.parent().unwrap(),
         ];
         rig.world
             .set("PATH", std::env::join_paths(folders).unwrap().display());
@@ -310,7 +311,7 @@ fn doctor_names_what_is_wrong(mut rig: Rig) {
     world.hcx(&["doctor"]).ok();
     rig.world.set(
         "PATH",
-        format!("/usr/bin:/bin:{}", rig.codex.parent().unwrap().display()),
+        format!("/usr/bin:/bin:{}", rig.program.parent().unwrap().display()),
     );
     fails_with(&rig.world, "not found");
 }

@@ -4,14 +4,14 @@ use super::*;
 use crate::assert_has;
 use crate::support::rig::Rig;
 
-crate::in_both_codexes!(
-    two_workers_edit_one_file_unseen_by_each_other,
-    the_second_of_two_workers_resolves_a_conflict,
-    changes_that_fail_together_do_not_both_land,
-    every_way_to_name_a_file_leads_to_the_copy_and_codexs_rules_hold,
-    tests_run_the_copys_code_in_python_and_javascript,
-    a_whole_run_is_isolated
-);
+crate::in_hosts! {
+    two_workers_edit_one_file_unseen_by_each_other: codex oldest_codex claude;
+    the_second_of_two_workers_resolves_a_conflict: codex oldest_codex;
+    changes_that_fail_together_do_not_both_land: codex oldest_codex;
+    every_way_to_name_a_file_leads_to_the_copy_and_codexs_rules_hold: codex oldest_codex;
+    tests_run_the_copys_code_in_python_and_javascript: codex oldest_codex;
+    a_whole_run_is_isolated: codex oldest_codex claude;
+}
 
 const CHECK: &str = "checks.test.run = ['sh', 'test.sh']";
 const WORKERS: [&str; 2] = ["/root/t1_a", "/root/t2_b"];

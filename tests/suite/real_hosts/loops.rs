@@ -4,11 +4,11 @@ use super::*;
 use crate::assert_has;
 use crate::support::rig::Rig;
 
-crate::in_both_codexes!(a_looping_child_is_reported_to_its_parent);
-crate::in_latest_codex!(
-    identical_commands_stop_by_the_tenth,
-    a_slow_poll_and_an_edit_and_test_cycle_are_left_alone
-);
+crate::in_hosts! {
+    a_looping_child_is_reported_to_its_parent: codex oldest_codex claude;
+    identical_commands_stop_by_the_tenth: codex claude;
+    a_slow_poll_and_an_edit_and_test_cycle_are_left_alone: codex claude;
+}
 
 const FAILING: &str = "echo x >> laps; cat missing";
 
@@ -68,7 +68,12 @@ fn a_slow_poll_and_an_edit_and_test_cycle_are_left_alone(rig: Rig) {
 
 fn a_looping_child_is_reported_to_its_parent(rig: Rig) {
     let (world, model) = rig.init("");
-    let interrupt = collaborate("interrupt_agent", json!({ "target": "t1_api" }));
+    // Claude Code's parent would wait for ever for a child that is held, so there its turn is ended.
+    let interrupt = rig.either(
+        collaborate("interrupt_agent", json!({ "target": "t1_api" })),
+        meanwhile(|| ()),
+    );
+    let news = rig.either("t1_api is held", "t1_api was stopped");
     model.script(
         "/root",
         [
@@ -80,7 +85,7 @@ fn a_looping_child_is_reported_to_its_parent(rig: Rig) {
     model.script(
         "/root",
         [
-            poll_for("t1_api is held"),
+            poll_for(news),
             interrupt,
             shell("touch parent"),
             hcx("mission_close", json!({ "outcome": "cancelled" })),
@@ -89,7 +94,7 @@ fn a_looping_child_is_reported_to_its_parent(rig: Rig) {
     model.script("/root/t1_api", (0..30).map(|_| shell(FAILING)));
     rig.exec(&["go"]);
 
-    assert_has!(model.last("/root").shown(), "t1_api is held");
+    assert_has!(model.last("/root").shown(), news);
     assert!(world.project.join("parent").exists());
     let requests = model.requests("/root/t1_api").len();
     assert!(

@@ -2,11 +2,11 @@ use super::*;
 use crate::assert_has;
 use crate::support::rig::Rig;
 
-crate::in_latest_codex!(
-    a_fact_reaches_a_worktree_and_no_other_project,
-    a_handoff_is_continued_in_the_next_session,
-    a_workers_first_request_holds_the_memory_that_its_task_needs
-);
+crate::in_hosts! {
+    a_fact_reaches_a_worktree_and_no_other_project: codex claude;
+    a_handoff_is_continued_in_the_next_session: codex claude;
+    a_workers_first_request_holds_the_memory_that_its_task_needs: codex claude;
+}
 
 fn a_fact_reaches_a_worktree_and_no_other_project(rig: Rig) {
     let (world, model) = (&rig.world, &rig.model);

@@ -2,16 +2,14 @@ use super::*;
 use crate::assert_has;
 use crate::support::rig::Rig;
 
-crate::in_both_codexes!(
-    three_levels_complete_a_mission,
-    forbidden_spawns_start_no_thread
-);
-crate::in_latest_codex!(
-    an_ordinary_spawn_works_out_of_a_mission,
-    a_rejected_task_is_done_again_by_a_second_child,
-    a_mission_completes_with_hooks_untrusted,
-    v1_spawns_are_governed_too
-);
+crate::in_hosts! {
+    three_levels_complete_a_mission: codex oldest_codex claude;
+    forbidden_spawns_start_no_thread: codex oldest_codex;
+    an_ordinary_spawn_works_out_of_a_mission: codex;
+    a_rejected_task_is_done_again_by_a_second_child: codex claude;
+    a_mission_completes_with_hooks_untrusted: codex;
+    v1_spawns_are_governed_too: codex;
+}
 
 const TERRA: &str = "/root/t1_api";
 const LUNA: &str = "/root/t1_api/t2_parser";

@@ -1,9 +1,13 @@
-//! Real Codex, in both supported versions, with a scripted model.
+//! Real Codex, in both supported versions, and real Claude Code, with a scripted model.
 
+mod across_hosts;
 mod budgets;
 mod bus;
 mod changes;
 mod checks;
+mod claude_guard;
+mod claude_setup;
+mod claude_spending;
 mod costs;
 mod first_mission;
 mod inbox;
@@ -90,11 +94,11 @@ fn keep_working(times: u32) -> Step {
     let mut lap = 0;
     Step::new(move |_| {
         lap += 1;
-        let code = format!("await tools.exec_command({{cmd: 'echo {lap} >> laps'}})");
+
         if lap > times {
             Move::Pass
         } else {
-            Move::Repeat(script(code))
+            Move::Repeat(shell_call(&format!("echo {lap} >> laps")))
         }
     })
 }
@@ -144,7 +148,7 @@ fn assert_held_quietly(world: &World, model: &Model) {
 fn await_aborted_turn(world: &World) {
     eventually("the turn is aborted", || {
         !world
-            .sh("grep -rl turn_aborted ../.codex/sessions || true")
+            .sh("grep -rlsE 'turn_aborted|interrupted by user' ../.codex/sessions ../.claude/projects || true")
             .is_empty()
     });
 }

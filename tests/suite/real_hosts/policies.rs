@@ -2,7 +2,9 @@ use super::*;
 use crate::assert_has;
 use crate::support::rig::Rig;
 
-crate::in_latest_codex!(an_added_policy_denies_with_its_own_message);
+crate::in_hosts! {
+    an_added_policy_denies_with_its_own_message: codex;
+}
 
 fn an_added_policy_denies_with_its_own_message(rig: Rig) {
     let (world, model) = rig.init("");

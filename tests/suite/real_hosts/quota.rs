@@ -5,15 +5,13 @@ use base64::Engine;
 use super::*;
 use crate::support::rig::Rig;
 
-crate::in_both_codexes!(
-    a_second_account_starts_afresh,
-    another_models_quota_halts_only_that_model
-);
-crate::in_latest_codex!(
-    a_later_reading_wins_though_its_window_is_shorter_and_resets_sooner,
-    a_hold_ends_when_the_window_resets_early,
-    spent_credits_and_a_spend_cap_pause_a_mission
-);
+crate::in_hosts! {
+    a_second_account_starts_afresh: codex oldest_codex;
+    another_models_quota_halts_only_that_model: codex oldest_codex;
+    a_later_reading_wins_though_its_window_is_shorter_and_resets_sooner: codex;
+    a_hold_ends_when_the_window_resets_early: codex;
+    spent_credits_and_a_spend_cap_pause_a_mission: codex;
+}
 
 /// Codex takes a login that nobody has signed, and asks the scripted model's server about it.
 fn log_in(rig: &Rig, account: &str) {

@@ -4,11 +4,11 @@ use super::*;
 use crate::assert_has;
 use crate::support::rig::Rig;
 
-crate::in_both_codexes!(a_new_session_finishes_after_a_kill);
-crate::in_latest_codex!(
-    a_rejected_child_is_woken_and_a_failed_one_replaced,
-    a_resumed_director_is_briefed
-);
+crate::in_hosts! {
+    a_new_session_finishes_after_a_kill: codex oldest_codex claude;
+    a_rejected_child_is_woken_and_a_failed_one_replaced: codex;
+    a_resumed_director_is_briefed: codex;
+}
 
 /// Runs a mission until t1 is committed and t2 is under way, and kills Codex.
 fn crash(rig: &Rig) -> String {

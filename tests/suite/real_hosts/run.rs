@@ -1,4 +1,4 @@
-//! `hcx run` in real Codex. Unless a test says otherwise, nothing is installed or trusted, and hcx has no home yet.
+//! `hcx run` in a real host. Unless a test says otherwise, nothing is installed or trusted, and hcx has no home yet.
 
 use std::process::{Child, Stdio};
 
@@ -7,21 +7,19 @@ use crate::assert_has;
 use crate::support::rig::{Rig, processes};
 use crate::support::{Ran, eventually, kill, unix_time};
 
-crate::in_both_codexes!(
-    a_run_is_checked_and_reported_and_changes_none_of_codexs_files,
-    a_limit_stops_a_run_and_a_resume_keeps_it_until_it_is_raised,
-    a_request_needs_a_person_and_is_resumed_or_waited_for,
-    an_interruption_ends_every_process_and_is_reported,
-    where_hcx_is_installed_no_hook_runs_twice,
-    a_prompt_starts_a_mission
-);
-crate::in_latest_codex!(
-    a_failing_check_is_the_verdict_and_can_be_undone,
-    errors_and_bad_arguments_have_their_own_statuses,
-    a_loop_or_the_time_limit_stops_a_run,
-    a_usage_limit_stops_a_run_or_is_waited_out,
-    the_users_denied_paths_stay_denied
-);
+crate::in_hosts! {
+    a_run_is_checked_and_reported_and_changes_none_of_the_hosts_files: codex oldest_codex claude;
+    a_limit_stops_a_run_and_a_resume_keeps_it_until_it_is_raised: codex oldest_codex claude;
+    a_request_needs_a_person_and_is_resumed_or_waited_for: codex oldest_codex claude;
+    an_interruption_ends_every_process_and_is_reported: codex oldest_codex claude;
+    where_hcx_is_installed_no_hook_runs_twice: codex oldest_codex;
+    a_prompt_starts_a_mission: codex oldest_codex claude;
+    a_failing_check_is_the_verdict_and_can_be_undone: codex claude;
+    errors_and_bad_arguments_have_their_own_statuses: codex;
+    a_loop_or_the_time_limit_stops_a_run: codex claude;
+    a_usage_limit_stops_a_run_or_is_waited_out: codex;
+    the_users_denied_paths_stay_denied: codex claude;
+}
 
 const CHECK: &str = "grep -q right answer";
 const CHILD: &str = "/root/t1_api";
@@ -30,6 +28,7 @@ fn fresh_clone<'a>(rig: &'a Rig, settings: &str) -> (&'a World, &'a Model) {
     let world = &rig.world;
     let config = world.read(rig.config());
     world.write(rig.config(), config.split("[projects.").next().unwrap());
+    _ = std::fs::remove_file(world.user.join(".claude.json"));
     world.write("answer", "unknown\n");
     world.write(".codex/hcx.toml", settings);
     world.commit();
@@ -54,7 +53,7 @@ fn run(world: &World, status: i32, arguments: &[&str]) -> Ran {
     ran
 }
 
-fn a_run_is_checked_and_reported_and_changes_none_of_codexs_files(rig: Rig) {
+fn a_run_is_checked_and_reported_and_changes_none_of_the_hosts_files(rig: Rig) {
     let (world, model) = fresh_clone(&rig, "checks.test.run = ['grep', '-q', 'right', 'answer']");
     let config = world.read(rig.config());
     model.script(
@@ -337,13 +336,8 @@ fn where_hcx_is_installed_no_hook_runs_twice(rig: Rig) {
 fn the_users_denied_paths_stay_denied(rig: Rig) {
     let (world, model) = fresh_clone(&rig, "");
     world.write("private/key", "sesame");
-    let config = format!(
-        "default_permissions = 'mine'\n{}\n[permissions.mine]\nextends = ':workspace'\nfilesystem = {{ '{}' = 'deny' }}\n",
-        world.read(rig.config()),
-        world.project.join("private").display()
-    );
-    world.write(rig.config(), config);
-    model.script("/root", [shell("cat private/key > answer")]);
+    rig.deny(&world.project.join("private"));
+    model.script("/root", [shell("sh -c 'cat priv*/key' > answer")]);
     run(world, 0, &["go"]);
     assert_eq!(world.read("answer"), "");
 }

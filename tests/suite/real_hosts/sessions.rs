@@ -1,20 +1,18 @@
-//! Ordinary sessions in real Codex, with no mission.
+//! Ordinary sessions in a real host, with no mission.
 
 use super::*;
 use crate::assert_has;
 use crate::support::rig::{Rig, processes};
 
-crate::in_both_codexes!(
-    overwritten_work_is_shown_and_undone,
-    an_interrupted_turn_is_undone_and_the_persons_later_edit_stays,
-    a_false_claim_is_sent_back_and_the_fix_is_accepted,
-    an_agent_that_will_not_fix_it_is_let_go,
-    a_check_has_loopback_and_keeps_the_users_denied_paths
-);
-crate::in_latest_codex!(
-    init_switches_on_only_a_check_that_passes,
-    calls_that_differ_by_a_number_are_a_loop_and_paging_is_not
-);
+crate::in_hosts! {
+    overwritten_work_is_shown_and_undone: codex oldest_codex claude;
+    an_interrupted_turn_is_undone_and_the_persons_later_edit_stays: codex oldest_codex claude;
+    a_false_claim_is_sent_back_and_the_fix_is_accepted: codex oldest_codex claude;
+    an_agent_that_will_not_fix_it_is_let_go: codex oldest_codex claude;
+    a_check_has_loopback_and_keeps_the_users_denied_paths: codex oldest_codex claude;
+    init_switches_on_only_a_check_that_passes: codex claude;
+    calls_that_differ_by_a_number_are_a_loop_and_paging_is_not: codex claude;
+}
 
 const CHECK: &str =
     "checks.test.run = ['sh', '-c', 'grep -q right answer || { echo expected right; exit 1; }']";
@@ -125,17 +123,7 @@ fn an_agent_that_will_not_fix_it_is_let_go(rig: Rig) {
 fn a_check_has_loopback_and_keeps_the_users_denied_paths(rig: Rig) {
     let world = &rig.world;
     world.write("../private/key", "x");
-    let profile = format!(
-        "[permissions.mine]\nextends = ':workspace'\nfilesystem.'{}/private' = 'deny'",
-        world.user.display()
-    );
-    world.write(
-        rig.config(),
-        format!(
-            "default_permissions = 'mine'\n{}\n{profile}",
-            world.read(rig.config())
-        ),
-    );
+    rig.deny(&world.user.join("private"));
     let connect = "import socket, sys; own = socket.create_server(('127.0.0.1', 0)); socket.create_connection(('127.0.0.1', int(sys.argv[1]) or own.getsockname()[1]))";
     let checks = [
         ("own", json!(["python3", "-c", connect, "0"]), true),

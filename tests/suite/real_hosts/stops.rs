@@ -2,18 +2,20 @@
 
 use super::*;
 use crate::assert_has;
-use crate::support::rig::{LATEST, Rig, isolated, processes};
+use crate::support::rig::{Rig, processes};
 
-crate::in_both_codexes!(
-    a_child_that_ignores_denials_is_stopped_at_the_missions_limit,
-    a_child_is_stopped_at_the_sessions_limit_with_no_mission,
-    a_usage_limit_pauses_a_mission
-);
-crate::in_latest_codex!(
-    two_sessions_share_the_days_limit,
-    a_session_starts_only_so_many_subagents,
-    a_worker_waits_for_a_usage_limit_to_lift
-);
+crate::in_hosts! {
+    a_child_that_ignores_denials_is_stopped_at_the_missions_limit: codex oldest_codex claude;
+    a_child_is_stopped_at_the_sessions_limit_with_no_mission: codex oldest_codex claude;
+    a_usage_limit_pauses_a_mission: codex oldest_codex;
+    two_sessions_share_the_days_limit: codex claude;
+    a_session_starts_only_so_many_subagents: codex claude;
+    a_worker_waits_for_a_usage_limit_to_lift: codex;
+    a_held_tree_is_quiet_until_one_command_releases_it: codex claude;
+    a_hold_ends_with_a_release_or_with_the_host: codex claude;
+    a_tree_is_held_at_its_quota_until_the_window_resets: codex;
+    a_tasks_own_limit_holds_only_its_thread_and_the_parent_can_raise_it: codex claude;
+}
 
 const CHILD: &str = "/root/t1_api";
 const LIMIT: u64 = 10 * TOKENS_PER_RESPONSE;
@@ -21,7 +23,7 @@ const GRACE_RESPONSES: u64 = 3;
 
 /// Waits for a child in one long call, so that the parent spends nothing meanwhile.
 fn wait_long() -> Step {
-    collaborate("wait_agent", json!({ "timeout_ms": 200_000 }))
+    Step::new(|_| Move::Respond(wait_call(200_000)))
 }
 
 fn plain_child() -> Step {
@@ -33,7 +35,8 @@ fn assert_stopped_in_time(rig: &Rig, ran: &Ran) {
     let spent = rig.model.all_tokens();
     let most = LIMIT + (GRACE_RESPONSES + 2) * TOKENS_PER_RESPONSE;
     assert!((LIMIT..=most).contains(&spent), "{spent} tokens: {ran:#?}");
-    assert_ne!(ran.code, Some(0), "{ran:#?}");
+    // Claude Code exits with 0 when a hook has ended its turn.
+    assert_eq!(ran.code == Some(0), rig.either(false, true), "{ran:#?}");
     assert_eq!(halted(&rig.world)[0]["action"], "interrupt");
 }
 
@@ -117,145 +120,132 @@ fn a_session_starts_only_so_many_subagents(rig: Rig) {
     assert!(world.project.join("free").exists());
 }
 
-#[test]
-fn a_held_tree_is_quiet_until_one_command_releases_it() {
-    isolated(|| {
-        let rig = Rig::new(LATEST);
-        let (world, model) = rig.init("");
-        world.configure("budget.at_limit = 'hold'");
-        model.script(
-            "/root",
-            [
-                create(json!({ "budget": { "tokens": LIMIT } })),
-                allocate(&[spec("api", "terra", json!({}))]),
-                spawn(json!({ "task_name": "t1" })),
-            ],
-        );
-        // The parent keeps busy, and would go on spending if only the child were held.
-        model.script(
-            "/root",
-            [poll_for("done /root/t1_api."), approve("t1"), close()],
-        );
-        model.script(
-            CHILD,
-            [
-                keep_working(20),
-                patch("late.txt", "x"),
-                submit("t1", &["late.txt"]),
-            ],
-        );
-        let codex = rig.start(&["go"]);
+fn a_held_tree_is_quiet_until_one_command_releases_it(rig: Rig) {
+    let (world, model) = rig.init("");
+    world.configure("budget.at_limit = 'hold'");
+    model.script(
+        "/root",
+        [
+            create(json!({ "budget": { "tokens": LIMIT } })),
+            allocate(&[spec("api", "terra", json!({}))]),
+            spawn(json!({ "task_name": "t1" })),
+        ],
+    );
+    // The parent keeps busy, and would go on spending if only the child were held.
+    model.script(
+        "/root",
+        [poll_for("done /root/t1_api."), approve("t1"), close()],
+    );
+    model.script(
+        CHILD,
+        [
+            keep_working(20),
+            patch("late.txt", "x"),
+            submit("t1", &["late.txt"]),
+        ],
+    );
+    let codex = rig.start(&["go"]);
 
-        eventually("both threads are held", || halted(world).len() == 2);
-        assert_held_quietly(world, model);
-        world.hcx(&["mission", "budget", "--tokens", "1M"]).ok();
-        Ran::finish(codex).ok();
-        assert_completed(world, model);
-        assert_eq!(
-            (world.task("t1")["attempt"].clone(), halted(world)),
-            (json!(1), vec![])
-        );
-    });
+    eventually("both threads are held", || halted(world).len() == 2);
+    assert_held_quietly(world, model);
+    world.hcx(&["mission", "budget", "--tokens", "1M"]).ok();
+    Ran::finish(codex).ok();
+    assert_completed(world, model);
+    assert_eq!(
+        (world.task("t1")["attempt"].clone(), halted(world)),
+        (json!(1), vec![])
+    );
 }
 
-#[test]
-fn a_hold_ends_with_a_release_or_with_codex() {
-    isolated(|| {
-        let rig = Rig::new(LATEST);
-        let (world, model) = rig.init("");
-        world.configure("[budget]\nat_limit = 'hold'\nsession = { tokens = '2K' }");
-        model.script("/root", [keep_working(8)]);
-        let codex = rig.start(&["go"]);
-        eventually("it is held", || halted(world).len() == 1);
-        assert_eq!(world.json(&["release", "--for", "5m"])["released"], 1);
-        Ran::finish(codex).ok();
-        assert_eq!(world.read("laps").lines().count(), 8, "no call was denied");
+fn a_hold_ends_with_a_release_or_with_the_host(rig: Rig) {
+    let (world, model) = rig.init("");
+    world.configure("[budget]\nat_limit = 'hold'\nsession = { tokens = '2K' }");
+    model.script("/root", [keep_working(8)]);
+    let codex = rig.start(&["go"]);
+    eventually("it is held", || halted(world).len() == 1);
+    assert_eq!(world.json(&["release", "--for", "5m"])["released"], 1);
+    Ran::finish(codex).ok();
+    assert_eq!(world.read("laps").lines().count(), 8, "no call was denied");
 
-        world.hcx(&["release", "--for", "0"]).ok();
-        let mut codex = rig.start(&["resume", &model.last("/root").thread, "Go on"]);
-        eventually("it is held again", || halted(world).len() == 1);
-        codex.kill().unwrap();
-        codex.wait().unwrap();
-        eventually("the hook has gone", || {
-            !processes().iter().any(|it| it.contains("hcx hook"))
-        });
-        assert!(halted(world).is_empty());
+    world.hcx(&["release", "--for", "0"]).ok();
+    let mut codex = rig.start(&["resume", &model.last("/root").thread, "Go on"]);
+    eventually("it is held again", || halted(world).len() == 1);
+    codex.kill().unwrap();
+    codex.wait().unwrap();
+    eventually("the hook has gone", || {
+        !processes().iter().any(|it| it.contains("hcx hook"))
     });
+    assert!(halted(world).is_empty());
 }
 
-#[test]
-fn a_tree_is_held_at_its_quota_until_the_window_resets() {
-    isolated(|| {
-        let rig = Rig::new(LATEST);
-        let (world, model) = rig.init("");
-        world.configure("[budget]\nat_limit = 'hold'\nquota = { 5h = 85 }");
-        let reset = unix_time() + 20;
-        model.report_quota(22, reset);
-        // The parent's reading of 22% is written when its wait ends, which is after the child's of 86%.
-        let (is_waiting, waiting) = std::sync::mpsc::channel();
-        let announce = meanwhile(move || is_waiting.send(()).unwrap());
-        model.script(
-            "/root",
-            [plain_child(), announce, wait_for("done /root/t1_api.")],
-        );
-        let service = model.clone();
-        let use_up = meanwhile(move || {
-            waiting.recv().unwrap();
-            std::thread::sleep(std::time::Duration::from_secs(1));
-            service.report_quota(86, reset);
-        });
-        model.script(CHILD, [use_up, keep_working(3)]);
-        let codex = rig.start(&["go"]);
-
-        eventually("both threads are held", || halted(world).len() == 2);
-        assert_eq!(world.json(&["budget"])["quota"][0]["used_percent"], 86.0);
-        model.report_quota(1, reset + 18_000);
-        eventually("the child goes on", || model.requests(CHILD).len() > 1);
-        assert!(unix_time() >= reset);
-        Ran::finish(codex).ok();
-        assert_eq!(world.read("laps").lines().count(), 3);
-        assert_has!(model.last("/root").shown(), "done /root/t1_api.");
+fn a_tree_is_held_at_its_quota_until_the_window_resets(rig: Rig) {
+    let (world, model) = rig.init("");
+    world.configure("[budget]\nat_limit = 'hold'\nquota = { 5h = 85 }");
+    let reset = unix_time() + 20;
+    model.report_quota(22, reset);
+    // The parent's reading of 22% is written when its wait ends, which is after the child's of 86%.
+    let (is_waiting, waiting) = std::sync::mpsc::channel();
+    let announce = meanwhile(move || is_waiting.send(()).unwrap());
+    model.script(
+        "/root",
+        [plain_child(), announce, wait_for("done /root/t1_api.")],
+    );
+    let service = model.clone();
+    let use_up = meanwhile(move || {
+        waiting.recv().unwrap();
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        service.report_quota(86, reset);
     });
+    model.script(CHILD, [use_up, keep_working(3)]);
+    let codex = rig.start(&["go"]);
+
+    eventually("both threads are held", || halted(world).len() == 2);
+    assert_eq!(world.json(&["budget"])["quota"][0]["used_percent"], 86.0);
+    model.report_quota(1, reset + 18_000);
+    eventually("the child goes on", || model.requests(CHILD).len() > 1);
+    assert!(unix_time() >= reset);
+    Ran::finish(codex).ok();
+    assert_eq!(world.read("laps").lines().count(), 3);
+    assert_has!(model.last("/root").shown(), "done /root/t1_api.");
 }
 
-#[test]
-fn a_tasks_own_limit_holds_only_its_thread_and_the_parent_can_raise_it() {
-    isolated(|| {
-        let rig = Rig::new(LATEST);
-        let (world, model) = rig.init("");
-        let task = spec("api", "terra", json!({ "budget": { "tokens": 2_000 } }));
-        model.script(
-            "/root",
-            [
-                create(json!({})),
-                allocate(&[task]),
-                spawn(json!({ "task_name": "t1" })),
-                poll_for("t1_api is held"),
-            ],
-        );
-        let raise = hcx(
-            "task_set_budget",
-            json!({ "task_id": "t1", "budget": { "tokens": 100_000 } }),
-        );
-        let (service, (count, counted)) = (model.clone(), std::sync::mpsc::channel());
-        let note = meanwhile(move || count.send(service.requests(CHILD).len() as u64).unwrap());
-        model.script(
-            "/root",
-            [
-                note,
-                raise,
-                wait_for("done /root/t1_api."),
-                approve("t1"),
-                close(),
-            ],
-        );
-        model.script(CHILD, [keep_working(12), submit("t1", &[])]);
-        rig.exec(&["go"]);
+fn a_tasks_own_limit_holds_only_its_thread_and_the_parent_can_raise_it(rig: Rig) {
+    let (world, model) = rig.init("");
+    let task = spec("api", "terra", json!({ "budget": { "tokens": 2_000 } }));
+    let news = rig.either("t1_api is held", "t1_api was stopped");
+    model.script(
+        "/root",
+        [
+            create(json!({})),
+            allocate(&[task]),
+            spawn(json!({ "task_name": "t1" })),
+            rig.either(poll_for(news), wait_for("task-notification")),
+            poll_for(news),
+        ],
+    );
+    let raise = hcx(
+        "task_set_budget",
+        json!({ "task_id": "t1", "budget": { "tokens": 100_000 } }),
+    );
+    let (service, (count, counted)) = (model.clone(), std::sync::mpsc::channel());
+    let note = meanwhile(move || count.send(service.requests(CHILD).len() as u64).unwrap());
+    model.script(
+        "/root",
+        [
+            note,
+            raise,
+            rig.either(meanwhile(|| ()), wake(model, CHILD)),
+            wait_for("done /root/t1_api."),
+            approve("t1"),
+            close(),
+        ],
+    );
+    model.script(CHILD, [keep_working(12), submit("t1", &[])]);
+    rig.exec(&["go"]);
 
-        assert_completed(world, model);
-        assert_has!(model.last("/root").shown(), "t1_api is held");
-        assert_eq!(counted.recv().unwrap(), 4 + GRACE_RESPONSES);
-    });
+    assert_completed(world, model);
+    assert_has!(model.last("/root").shown(), news);
+    assert_eq!(counted.recv().unwrap(), 4 + GRACE_RESPONSES);
 }
 
 fn a_usage_limit_pauses_a_mission(rig: Rig) {

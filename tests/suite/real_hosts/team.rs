@@ -2,11 +2,11 @@ use super::*;
 use crate::assert_has;
 use crate::support::rig::Rig;
 
-crate::in_latest_codex!(
-    a_mission_on_one_machine_is_seen_from_another,
-    codex_connects_straight_to_the_server,
-    a_mission_completes_while_servers_are_killed_in_turn
-);
+crate::in_hosts! {
+    a_mission_on_one_machine_is_seen_from_another: codex claude;
+    codex_connects_straight_to_the_server: codex;
+    a_mission_completes_while_servers_are_killed_in_turn: codex;
+}
 
 fn join(rig: Rig, home: &World) -> (Rig, Served) {
     let server = Served::start(home, &["serve"]);
@@ -34,7 +34,10 @@ fn a_mission_on_one_machine_is_seen_from_another(rig: Rig) {
         world.hcx(&["doctor"]).ok(),
         "is ready",
         "first has agent access",
-        format!("Both use app in {}", server.url)
+        rig.either(
+            format!("Both use app in {}", server.url),
+            "ran hcx's hook".into()
+        )
     );
 
     let fact = "Database migrations are applied with scripts/migrate.sh";

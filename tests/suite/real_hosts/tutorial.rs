@@ -1,7 +1,11 @@
 //! Follows `docs/tutorial.md` in real Codex, and compares what each command prints with what the page shows.
 
 use super::*;
-use crate::support::rig::{LATEST, Rig, isolated};
+use crate::support::rig::Rig;
+
+crate::in_hosts! {
+    the_tutorial_shows_what_its_commands_print: codex;
+}
 
 /// The commands of the page's `console` blocks, each with the lines that are shown for it. A `toml` block, which the reader
 /// is told to add to the settings, becomes a command that does so.
@@ -75,43 +79,39 @@ fn script_the_model(model: &Model) {
     }
 }
 
-#[test]
-fn the_tutorial_shows_what_its_commands_print() {
-    isolated(|| {
-        let rig = Rig::new(LATEST);
-        let world = &rig.world;
-        let trusting = world
-            .read(rig.config())
-            .replace("model = 'gpt-5.6-sol'\n", "");
-        world.write(rig.config(), trusting.split("[projects.").next().unwrap());
-        script_the_model(&rig.model);
-        world.write(
-            "../.gitconfig",
-            "[user]\nname = you\nemail = you@example.com",
-        );
+fn the_tutorial_shows_what_its_commands_print(rig: Rig) {
+    let world = &rig.world;
+    let trusting = world
+        .read(rig.config())
+        .replace("model = 'gpt-5.6-sol'\n", "");
+    world.write(rig.config(), trusting.split("[projects.").next().unwrap());
+    script_the_model(&rig.model);
+    world.write(
+        "../.gitconfig",
+        "[user]\nname = you\nemail = you@example.com",
+    );
 
-        let page = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tutorial.md");
-        let mut differences = String::new();
-        for (command, shown) in commands(&world.read(page)) {
-            // The reader starts the terminal UI only to accept the project and its hooks.
-            if command == "codex" {
-                world.write(rig.config(), &trusting);
-                world.hcx(&["init", "--trust-hooks"]).ok();
-                continue;
-            }
-            let mut shell = world.command("sh");
-            shell.args(["-c", &format!("exec 2>&1\n{command}")]);
-            let printed = Ran::of(&mut shell, b"").stdout;
-            let printed = printed.replace(world.user.to_str().unwrap(), "/home/you");
-            if !shows(&printed, &shown) {
-                differences += &format!("$ {command}\n{printed}\n");
-            }
+    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tutorial.md");
+    let mut differences = String::new();
+    for (command, shown) in commands(&world.read(page)) {
+        // The reader starts the terminal UI only to accept the project and its hooks.
+        if command == "codex" {
+            world.write(rig.config(), &trusting);
+            world.hcx(&["init", "--trust-hooks"]).ok();
+            continue;
         }
-        assert!(
-            differences.is_empty(),
-            "These print otherwise:\n{differences}"
-        );
-    });
+        let mut shell = world.command("sh");
+        shell.args(["-c", &format!("exec 2>&1\n{command}")]);
+        let printed = Ran::of(&mut shell, b"").stdout;
+        let printed = printed.replace(world.user.to_str().unwrap(), "/home/you");
+        if !shows(&printed, &shown) {
+            differences += &format!("$ {command}\n{printed}\n");
+        }
+    }
+    assert!(
+        differences.is_empty(),
+        "These print otherwise:\n{differences}"
+    );
 }
 
 #[test]

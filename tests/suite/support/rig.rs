@@ -1,4 +1,4 @@
-//! Real Codex, in a scratch home and a network namespace that has only loopback.
+//! A real host, in a scratch home and a network namespace that has only loopback.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -6,39 +6,24 @@ use std::process::{Child, Command, Stdio};
 
 pub use super::cluster::tools;
 use super::model::Model;
-use super::{Ran, World};
+use super::{Ran, Value, World, json};
 
 pub const LATEST: &str = "0.177.3";
+const OLDEST: &str = "0.148.0";
+const CLAUDE: &str = "2.1.358";
 const ISOLATED: &str = "HCX_TEST_ISOLATED";
 
-/// Declares a test from a function that takes a `Rig`.
+/// A table of functions that take a [`Rig`], each with the hosts to run it in. `oldest_codex` is for a whole mission, and for
+/// where that version behaves differently.
 #[macro_export]
-macro_rules! in_latest_codex {
-    ($($name:ident),+ $(,)?) => {$(
-        mod $name {
+macro_rules! in_hosts {
+    ($($name:ident: $($host:ident)+;)+) => {$(
+        mod $name {$(
             #[test]
-            fn latest() {
-                $crate::support::rig::isolated(|| super::$name($crate::support::rig::Rig::new($crate::support::rig::LATEST)));
+            fn $host() {
+                $crate::support::rig::isolated(|| super::$name($crate::support::rig::Rig::$host()));
             }
-        }
-    )+};
-}
-
-/// The same for each supported Codex. It is for a whole mission, and for where the oldest Codex behaves differently.
-#[macro_export]
-macro_rules! in_both_codexes {
-    ($($name:ident),+ $(,)?) => {$(
-        mod $name {
-            #[test]
-            fn latest() {
-                $crate::support::rig::isolated(|| super::$name($crate::support::rig::Rig::new($crate::support::rig::LATEST)));
-            }
-
-            #[test]
-            fn baseline() {
-                $crate::support::rig::isolated(|| super::$name($crate::support::rig::Rig::new("0.148.0")));
-            }
-        }
+        )+}
     )+};
 }
 
@@ -59,7 +44,7 @@ pub fn isolated(test: impl FnOnce()) {
         .args([
             "-s",
             "KILL",
-            "300",
+            "100",
             "unshare",
             "--net",
             "--pid",
@@ -111,28 +96,104 @@ fn only_entry(folder: PathBuf, wanted: impl Fn(&str) -> bool) -> PathBuf {
         .unwrap()
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Host {
+    Codex,
+    Claude,
+}
+
 pub struct Rig {
     pub world: World,
     pub model: Model,
-    pub codex: PathBuf,
+    pub host: Host,
+    pub program: PathBuf,
 }
 
 impl Rig {
-    /// A trusted project, with nothing of hcx's in it yet.
-    pub fn new(version: &str) -> Self {
-        assert!(is_isolated(), "Codex runs only inside `isolated`");
+    /// Each of these is a trusted project, with nothing of hcx's in it yet, on a machine that has only this host.
+    pub fn codex() -> Self {
+        Self::with_codex(World::new(), Model::serve(), LATEST)
+    }
+
+    pub fn oldest_codex() -> Self {
+        Self::with_codex(World::new(), Model::serve(), OLDEST)
+    }
+
+    pub fn claude() -> Self {
+        Self::with_claude(World::new(), Model::serve())
+    }
+
+    /// The same user and project, with Claude Code installed too.
+    pub fn beside_claude(&mut self) -> Self {
+        let other = Self::with_claude(
+            self.world.with_variable("PATH", &self.world.env["PATH"]),
+            self.model.clone(),
+        );
+        self.world.env.clone_from(&other.world.env);
+        other
+    }
+
+    fn of(mut world: World, model: Model, host: Host, program: PathBuf) -> Self {
+        assert!(is_isolated(), "a host runs only inside `isolated`");
+        world.set(
+            "PATH",
+            format!(
+                "{}:{}",
+                world.env["PATH"],
+                program.parent().unwrap().display()
+            ),
+        );
+        Self {
+            world,
+            model,
+            host,
+            program,
+        }
+    }
+
+    fn with_claude(mut world: World, model: Model) -> Self {
+        let native = only_entry(
+            tools().join(format!("claude-{CLAUDE}/node_modules/@anthropic-ai")),
+            |name| name.starts_with("claude-code-") && !name.ends_with("musl"),
+        );
+        model.find_children_in(world.user.join(".claude/projects"));
+        let key = "made-up-key";
+        world.set(
+            "ANTHROPIC_BASE_URL",
+            format!("http://127.0.0.1:{}", model.port),
+        );
+        world.set("ANTHROPIC_API_KEY", key);
+        world.set("CLAUDE_CODE_MAX_RETRIES", 0);
+        world.set("CLAUDE_CODE_TMPDIR", world.user.join("tmp").display());
+        // The first has it say which requests are on the side.
+        for switch in [
+            "CLAUDE_CODE_GATEWAY_HINT_HEADERS",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+            "DISABLE_TELEMETRY",
+            "DISABLE_ERROR_REPORTING",
+            "DISABLE_AUTOUPDATER",
+        ] {
+            world.set(switch, 1);
+        }
+        let trust = json!({ world.project.to_str().unwrap(): { "hasTrustDialogAccepted": true } });
+        let state = json!({ "hasCompletedOnboarding": true, "customApiKeyResponses": { "approved": [key], "rejected": [] }, "projects": trust });
+        world.write("../.claude.json", state.to_string());
+        let rig = Self::of(world, model, Host::Claude, native.join("claude"));
+        rig.world.write(
+            rig.config(),
+            json!({ "permissions": { "defaultMode": "acceptEdits", "allow": ["Bash"] } })
+                .to_string(),
+        );
+        rig
+    }
+
+    pub fn with_codex(world: World, model: Model, version: &str) -> Self {
         let native = only_entry(
             tools().join(format!("codex-{version}/node_modules/@openai")),
             |name| name.starts_with("codex-"),
         );
-        let folder = only_entry(native.join("vendor"), |_| true).join("bin");
-        let mut rig = Self {
-            world: World::new(),
-            model: Model::serve(),
-            codex: folder.join("codex"),
-        };
-        let path = format!("{}:{}", rig.world.env["PATH"], folder.display());
-        rig.world.set("PATH", path);
+        let program = only_entry(native.join("vendor"), |_| true).join("bin/codex");
+        let rig = Self::of(world, model, Host::Codex, program);
         let (port, project) = (rig.model.port, rig.world.project.display());
         let config = format!(
             "model = 'gpt-5.6-sol'\nmodel_reasoning_effort = 'high'\nmodel_provider = 'scripted'\n\
@@ -148,11 +209,52 @@ impl Rig {
 
     /// Whether this version runs a hook before each model request, and so can hold a thread.
     pub fn can_hold(&self) -> bool {
-        self.codex.to_string_lossy().contains(LATEST)
+        !self.program.to_string_lossy().contains(OLDEST)
+    }
+
+    /// One of two things, by the host.
+    pub fn either<T>(&self, codex: T, claude: T) -> T {
+        if self.host == Host::Codex {
+            codex
+        } else {
+            claude
+        }
+    }
+
+    /// Changes a file of JSON. One that is missing counts as empty.
+    pub fn edit_json(&self, path: impl AsRef<Path>, change: impl FnOnce(&mut Value)) {
+        let text = std::fs::read_to_string(self.world.project.join(&path)).unwrap_or("{}".into());
+        let mut value = serde_json::from_str(&text).unwrap();
+        change(&mut value);
+        self.world.write(path, value.to_string());
+    }
+
+    /// Has the user keep a folder from agents.
+    pub fn deny(&self, folder: &Path) {
+        let (config, folder) = (self.config(), folder.display());
+        match self.host {
+            Host::Codex => {
+                let profile = format!(
+                    "[permissions.mine]\nextends = ':workspace'\nfilesystem.'{folder}' = 'deny'\n"
+                );
+                self.world.write(
+                    &config,
+                    format!(
+                        "default_permissions = 'mine'\n{}\n{profile}",
+                        self.world.read(&config)
+                    ),
+                );
+            }
+            Host::Claude => self.edit_json(config, |it| {
+                it["permissions"]["deny"] = json!([format!("Read(/{folder}/**)")])
+            }),
+        }
     }
 
     pub fn config(&self) -> PathBuf {
-        self.world.user.join(".codex/config.toml")
+        self.world
+            .user
+            .join(self.either(".codex/config.toml", ".claude/settings.json"))
     }
 
     /// Sets the project up with these settings, and trusts the hooks.
@@ -162,9 +264,25 @@ impl Rig {
         (&self.world, &self.model)
     }
 
+    /// Starts the host unattended. The arguments are as `codex exec` takes them, with the prompt last.
     pub fn start(&self, arguments: &[&str]) -> Child {
-        let mut command = self.world.command(&self.codex);
-        command.args(["exec", "--json"]).args(arguments);
+        let mut command = self.world.command(&self.program);
+        match (self.host, arguments) {
+            (Host::Codex, _) => command.args(["exec", "--json"]).args(arguments),
+            (Host::Claude, [flags @ .., prompt]) => {
+                let prompt = prompt
+                    .strip_prefix('$')
+                    .map_or(prompt.to_string(), |skill| format!("/{skill}"));
+                command.args(["-p", &prompt, "--output-format", "stream-json", "--verbose"]);
+                match flags {
+                    ["resume", "--last"] => command.arg("--continue"),
+                    ["resume", thread] => command.args(["--resume", thread]),
+                    ["-C", folder] => command.current_dir(self.world.project.join(folder)),
+                    _ => command.args(flags),
+                }
+            }
+            (Host::Claude, []) => panic!("there is no prompt"),
+        };
         command
             .stdin(Stdio::null())
             .stdout(Stdio::piped())

@@ -36,10 +36,10 @@ pub struct Start {
     /// Its reasoning effort [default: the task's, or else Codex's own]
     #[arg(long)]
     effort: Option<String>,
-    /// The program that it runs in [default: the caller's, or else codex]
+    /// The program that it runs in [default: the caller's, or else the first that is installed]
     #[arg(long, value_parser = one_of::<crate::domain::HostId>())]
     host: Option<crate::domain::HostId>,
-    /// What its commands may touch [default: Codex's own]
+    /// What its commands may touch [default: the host's own]
     #[arg(long, value_parser = one_of::<Sandbox>())]
     sandbox: Option<Sandbox>,
 }

@@ -11,6 +11,7 @@ use super::server_rules::KnownRules;
 use crate::client::remote::HookFault;
 use crate::client::{Client, compile, process_cache};
 use crate::config::{Environment, Home, PolicySpec, Project, Settings, Toolset};
+use crate::conventions;
 use crate::domain::text::printable;
 use crate::domain::{
     AtLimit, Caller, Error, HookEvent, HookKind, HookVerdict, Notice, Scope, ToolAction, Topic,
@@ -45,8 +46,17 @@ impl Occasion {
     }
 }
 
-/// Most events concern no mission, limit or policy, and are answered from a few small files.
 pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict, HookFault> {
+    match hook.next_request() {
+        Some(request) => {
+            Ok(decide_event(environment.clone(), hook)?.and(decide_event(environment, &request)?))
+        }
+        None => decide_event(environment, hook),
+    }
+}
+
+/// Most events concern no mission, limit or policy, and are answered from a few small files.
+fn decide_event(environment: Environment, hook: &Invocation) -> Result<HookVerdict, HookFault> {
     let hook = &*super::stand_in::applied(&environment.home, hook);
     let (home, event, occasion) = (&environment.home, &hook.event, Occasion::of(&hook.event));
     let mut records = Records::read(home, event)?;
@@ -100,7 +110,10 @@ pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict
             .policies
             .iter()
             .any(PolicySpec::reaches_beyond_missions);
-    if occasion == Occasion::BeforeRequest
+    // Such a host has a hook after every tool call, so the first call need not wait to see one.
+    let is_sure_of_requests =
+        conventions::of(event.host).ends_turn_by_answer && event.tool_call().is_some();
+    if (occasion == Occasion::BeforeRequest || is_sure_of_requests)
         && (asks_ledger || has_rules)
         && !records.own.sees_requests(event)
     {
@@ -110,9 +123,6 @@ pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict
         });
     }
 
-    if occasion == Occasion::BeforeRequest && is_followed && hook.halting.is_none() {
-        hook.payload.await_transcript();
-    }
     let question = Question {
         hook,
         caller,

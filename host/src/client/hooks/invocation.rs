@@ -31,6 +31,19 @@ impl Invocation {
         })
     }
 
+    /// The request that this event leads to, where no hook of its own announces that.
+    pub fn next_request(&self) -> Option<Self> {
+        let event = HookEvent {
+            kind: HookKind::BeforeRequest,
+            ..self.event.clone()
+        };
+        (self.payload.precedes_request() && !matches!(self.event.kind, HookKind::BeforeRequest))
+            .then(|| Self {
+                event,
+                ..self.clone()
+            })
+    }
+
     pub fn host(&self) -> &'static dyn Host {
         hosts::of(self.event.host)
     }

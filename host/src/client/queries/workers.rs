@@ -12,7 +12,8 @@ use crate::protocol::queries::{FindWorkspace, Launch, Launched, Workspace};
 use crate::{conventions, hosts};
 
 pub fn find_workspace(query: &FindWorkspace, machine: &Machine) -> Result<Workspace> {
-    hosts::of(query.host).program()?;
+    let id = query.host.unwrap_or(hosts::installed()[0].id());
+    hosts::of(id).program()?;
     let cwd = &machine.project.cwd;
     let written = cwd.join(query.path.as_deref().unwrap_or(cwd));
     let Some(path) = written
@@ -25,7 +26,7 @@ pub fn find_workspace(query: &FindWorkspace, machine: &Machine) -> Result<Worksp
             "Name one that exists.",
         );
     };
-    let host = conventions::of(query.host);
+    let host = conventions::of(id);
     let is_guarded = |part: Component| {
         [".git"]
             .iter()
@@ -36,6 +37,7 @@ pub fn find_workspace(query: &FindWorkspace, machine: &Machine) -> Result<Worksp
         .ancestors()
         .take_while(|folder| folder.starts_with(cwd) && folder != cwd);
     Ok(Workspace {
+        host: id,
         is_callers: path
             .strip_prefix(cwd)
             .is_ok_and(|rest| !rest.components().any(is_guarded)),

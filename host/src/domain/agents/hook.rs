@@ -69,6 +69,9 @@ pub struct ToolCall {
     pub execution: Execution,
     /// A team's client leaves this out unless one of the team's own policies reads it.
     pub input: Option<ToolInput>,
+    /// The call as the transcript will show it, from a host that writes that only after the hook has run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unwritten: Option<crate::domain::PendingCall>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -176,7 +179,13 @@ pub enum ChildRef {
 #[serde(rename_all = "snake_case")]
 pub enum Rewrite {
     /// Completes a spawn with all that its task needs.
-    Spawn { task: TaskId, spawn: Spawn },
+    Spawn {
+        task: TaskId,
+        spawn: Spawn,
+        /// Present where the child's brief must travel in its prompt.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        brief: Option<String>,
+    },
     /// Sends a command or a patch to the private copy at this path.
     IntoCopy(std::path::PathBuf),
     /// Brings the timeout of a wait into this range.

@@ -25,7 +25,7 @@ pub struct Activity {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct PendingCall {
+pub struct PendingCall {
     id: u32,
     call: u32,
     /// Present if it only reads, so that another call that differs by a number may be the same again.
@@ -108,18 +108,28 @@ impl Numbered {
     }
 }
 
-impl Activity {
-    pub fn start_call(&mut self, id: &str, call: &str, at: Option<Timestamp>) {
-        if self.pending.len() == MAX_PENDING {
-            self.pending.remove(0);
-        }
-        self.pending.push(PendingCall {
+impl PendingCall {
+    pub fn new(id: &str, call: &str, started: Option<Timestamp>) -> Self {
+        Self {
             id: short_digest(id),
             call: short_digest(call),
             numbered: Numbered::of(call),
-            started: at,
+            started,
             was_refused: false,
-        });
+        }
+    }
+}
+
+impl Activity {
+    /// A call that a hook has told of is not added again when the transcript shows it.
+    pub fn start_call(&mut self, call: PendingCall) {
+        if self.pending.iter().any(|it| it.id == call.id) {
+            return;
+        }
+        if self.pending.len() == MAX_PENDING {
+            self.pending.remove(0);
+        }
+        self.pending.push(call);
     }
 
     /// `output` is what the tool itself printed.
@@ -185,8 +195,8 @@ impl Activity {
     }
 
     /// Whether the call that is about to run is one of those that keep repeating.
-    pub fn is_repeating_again(&self) -> bool {
-        self.pending.iter().any(|pending| {
+    pub fn is_repeating_again(&self, unwritten: Option<&PendingCall>) -> bool {
+        self.pending.iter().chain(unwritten).any(|pending| {
             let shape = pending.numbered.as_ref().map(|it| it.shape);
             self.results.iter().any(|it| {
                 it.repeats > 0 && (it.call == pending.call || it.varies && it.shape == shape)
@@ -216,7 +226,7 @@ mod tests {
         ] {
             let mut activity = Activity::default();
             for word in calls.split(' ') {
-                activity.start_call("id", &word[..1], None);
+                activity.start_call(PendingCall::new("id", &word[..1], None));
                 activity.end_call("id", &word[1..], None);
             }
             assert_eq!(activity.repeats(), repeats, "{calls}");

@@ -183,9 +183,8 @@ impl Start {
     /// The worker that was asked for, with a sandbox no wider than the caller's own.
     fn spec(&self, cx: &Context) -> Result<WorkerSpec, Abort> {
         let me = cx.me()?;
-        let host = self.host.or(cx.caller.thread_info.host).unwrap_or_default();
         let workspace = cx.need(FindWorkspace {
-            host,
+            host: self.host.or(cx.caller.thread_info.host),
             path: self.workspace.clone(),
         })?;
         let is_thread = me.id.thread().is_some();
@@ -221,7 +220,7 @@ impl Start {
             cx.warn("It runs read-only, since you cannot write its workspace yourself.");
         }
         Ok(WorkerSpec {
-            host,
+            host: workspace.host,
             kind: self.mode.unwrap_or_default(),
             workspace: workspace.path,
             sandbox: self.sandbox.or(is_thread.then_some(widest)),

@@ -240,6 +240,17 @@ fn next_step(me: &Agent, is_about_result: bool) -> &'static str {
     }
 }
 
+/// A text of several lines is indented, so that none of them can pass for another argument.
+fn field_by_field(arguments: &serde_json::Map<String, serde_json::Value>) -> String {
+    let field = |(key, value): (&String, &serde_json::Value)| match value.as_str() {
+        Some(text) if text.contains('\n') => {
+            format!("{key:?}:\n    {}", text.replace('\n', "\n    ").trim_end())
+        }
+        _ => format!("{key:?}: {value}"),
+    };
+    Vec::from_iter(arguments.iter().map(field)).join("\n")
+}
+
 fn of_tool_call(exact: &tool_gate::Request, shown: tool_gate::Request) -> Description {
     let input: serde_json::Value = serde_json::from_str(&shown.input).unwrap_or_default();
     // A shell call and a patch have only this argument, which reads better bare than as JSON.
@@ -247,7 +258,9 @@ fn of_tool_call(exact: &tool_gate::Request, shown: tool_gate::Request) -> Descri
         Some(command) if input.as_object().is_some_and(|fields| fields.len() == 1) => {
             command.into()
         }
-        _ => format!("{input:#}"),
+        _ => input
+            .as_object()
+            .map_or_else(|| shown.input.clone(), field_by_field),
     };
     let action = match (&shown.command, shown.paths.as_slice()) {
         (Some(command), paths) => {

@@ -1,6 +1,6 @@
 //! The host's part in breaking loops. It shows the tool policies how a thread repeats itself, and they judge that.
 
-use crate::domain::{Activity, Agent, Error, Notice, Result, Topic};
+use crate::domain::{Activity, Agent, Error, Notice, PendingCall, Result, Topic};
 use crate::engine::Context;
 use crate::policy::Warning;
 use crate::policy::v1::Repetition;
@@ -9,11 +9,11 @@ use crate::policy::v1::Repetition;
 const RULE: &str = "no_progress";
 
 /// How the thread repeats itself, as far as its meter has read. None if it does not.
-pub fn repetition(me: &Agent) -> Option<Repetition> {
+pub fn repetition(me: &Agent, unwritten: Option<&PendingCall>) -> Option<Repetition> {
     let activity = &me.meter.as_ref()?.cursor.activity;
     activity.shows_repetition().then(|| Repetition {
         repeats: activity.repeats(),
-        is_repeated_call: activity.is_repeating_again(),
+        is_repeated_call: activity.is_repeating_again(unwritten),
         wasted_tokens: activity.wasted_tokens,
         waited_ms: activity.waited_ms,
         idle_compactions: activity.idle_compactions,

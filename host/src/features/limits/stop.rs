@@ -179,7 +179,7 @@ impl Assessment {
                 && reach == Reach::Thread
                 && !std::mem::replace(&mut grace.is_parent_told, true)
             {
-                self.notice_for_parent = Some(notice_for_parent(me, stop));
+                self.notice_for_parent = Some(notice_for_parent(cx, me, stop));
             }
             self.verdict.halt.get_or_insert(Halt {
                 cause: stop.cause,
@@ -261,7 +261,22 @@ fn grace_now(cx: &Context, event: &HookEvent, me: &Agent, cause: StopCause) -> R
     Ok(grace)
 }
 
-fn notice_for_parent(me: &Agent, stop: &Stop) -> String {
+fn notice_for_parent(cx: &Context, me: &Agent, stop: &Stop) -> String {
+    // Nothing would wake such a parent while its child is held, so the child's turn is ended instead.
+    if cx.conventions().waits_by_stopping {
+        let way_out = match (stop.cause, me.task()) {
+            (StopCause::TaskLimit, Some(task)) => {
+                format!(" Call task_set_budget for {task} and wake it, or call task_cancel.")
+            }
+            (StopCause::Loop, _) => " Wake it with new instructions or give up its work.".into(),
+            _ => String::new(),
+        };
+        return format!(
+            "{} was stopped. {}{way_out}",
+            me.name_for_parent(),
+            stop.reason
+        );
+    }
     let way_out = match (stop.cause, me.task()) {
         (StopCause::TaskLimit, Some(task)) => format!(
             "Call task_set_budget for {task} and it carries on, or interrupt it, or call task_cancel."

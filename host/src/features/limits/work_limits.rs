@@ -18,7 +18,7 @@ pub fn standing(cx: &Context, me: &Agent, chain: Option<&AccountChain>) -> Resul
     Ok(match (by_budget, &me.hook_state.refused_for) {
         (stop @ Standing::Stop(_), _) | (stop, None) => stop,
         // A new turn forgets the loop, and a thread that has its task back is no longer without it.
-        (other, Some((StopCause::Loop, _))) if loops::repetition(me).is_none() => other,
+        (other, Some((StopCause::Loop, _))) if loops::repetition(me, None).is_none() => other,
         (other, Some((StopCause::LostTask, _))) if me.hook_state.woken => other,
         (_, Some((cause, reason))) => Standing::Stop(Stop::new(*cause, reason)),
     })

@@ -51,7 +51,7 @@ pub fn delegating(cx: &Context, role: &str) -> Option<String> {
         ..
     } = cx.conventions();
     let helper = cx.settings.roles.get(role)?.may_spawn.first()?;
-    let message = if cx.conventions().waits_by_stopping {
+    let message = if cx.conventions().briefs_in_prompt {
         ""
     } else {
         " and its id as the message"

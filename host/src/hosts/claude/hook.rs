@@ -42,8 +42,7 @@ pub struct HookInput {
     #[serde(default)]
     tool_input: Value,
     tool_use_id: Option<String>,
-    #[serde(default)]
-    tool_calls: Vec<BatchedCall>,
+
     #[serde(default)]
     stop_hook_active: bool,
     #[serde(default)]
@@ -52,11 +51,6 @@ pub struct HookInput {
     turn: Option<String>,
     #[serde(skip)]
     project_folder: Option<PathBuf>,
-}
-
-#[derive(Deserialize)]
-struct BatchedCall {
-    tool_use_id: String,
 }
 
 impl HookInput {
@@ -188,6 +182,14 @@ impl HookInput {
                 action: self.action(),
                 execution: Execution::Normal,
                 input: None,
+                unwritten: self.tool_use_id.as_ref().map(|id| {
+                    transcript::pending_call(
+                        id,
+                        &self.tool_name,
+                        &self.tool_input,
+                        Some(crate::os::clock::now()),
+                    )
+                }),
             })),
             "PostToolUse" => match self.action() {
                 ToolAction::Spawn(request) => HookKind::AfterSpawn(request),
@@ -211,17 +213,21 @@ impl HookInput {
     fn rewritten(&self, rewrite: &Rewrite) -> Option<Value> {
         let mut input = self.tool_input.as_object()?.clone();
         match rewrite {
-            Rewrite::Spawn { spawn, .. } => {
-                for (key, value) in CLAUDE.spawn_arguments(spawn.clone()) {
-                    let own = self
-                        .given(key)
-                        .filter(|own| key == "prompt" && *own != value);
-                    input.insert(
-                        key.into(),
-                        own.map_or(value.clone(), |own| format!("{value}\n{own}"))
-                            .into(),
-                    );
-                }
+            Rewrite::Spawn { spawn, brief, .. } => {
+                let mut arguments = CLAUDE.spawn_arguments(spawn.clone());
+                let offered = arguments.remove("prompt");
+                let parents = self
+                    .given("prompt")
+                    .filter(|&words| Some(words) != offered.as_deref());
+                let parents = parents.map(|words| format!("Your parent adds: {words}"));
+                let prompt =
+                    Vec::from_iter(brief.clone().or(offered).into_iter().chain(parents)).join("\n");
+                arguments.insert("prompt", prompt);
+                input.extend(
+                    arguments
+                        .into_iter()
+                        .map(|(key, value)| (key.into(), value.into())),
+                );
                 // hcx would not see into a worktree of Claude Code's.
                 input.remove("isolation");
             }
@@ -358,8 +364,13 @@ impl Payload for HookInput {
             .filter(|_| ["Read", "Grep"].contains(&self.tool_name.as_str()));
         let read =
             read.and_then(|(_, path)| shlex::try_join(["cat", &path.to_string_lossy()]).ok());
+        // An approval is for the same command again, whatever words describe it then.
+        let mut arguments = self.tool_input.clone();
+        if let (Some(fields), Some(_)) = (arguments.as_object_mut(), self.command()) {
+            fields.shift_remove("description");
+        }
         ToolInput {
-            json: self.tool_input.to_string(),
+            json: arguments.to_string(),
             command: self.command().map(String::from).or(read),
             folder: self.cwd.as_ref().map(|it| it.to_string_lossy().into()),
             ..ToolInput::default()
@@ -402,10 +413,8 @@ impl Payload for HookInput {
         }
     }
 
-    fn await_transcript(&self) {
-        if let Some((path, call)) = self.transcript().zip(self.tool_calls.last()) {
-            transcript::await_text(&path, &call.tool_use_id);
-        }
+    fn precedes_request(&self) -> bool {
+        self.is_persons_prompt()
     }
 
     fn is_waiting(&self) -> bool {

@@ -169,7 +169,7 @@ impl Host for Claude {
         flags: &[String],
         resumed: Option<&ThreadId>,
     ) -> Result<Vec<String>> {
-        Ok(print::turn_arguments(spec, flags, resumed))
+        print::turn_arguments(spec, flags, resumed)
     }
 
     fn equip(&self, place: &Place, settings: &Settings, flags: &[String]) -> Result<Equipment> {
@@ -185,7 +185,7 @@ impl Host for Claude {
         spec: &WorkerSpec,
         prompt: Option<&str>,
     ) -> Result<Vec<OsString>> {
-        Ok(print::interactive_arguments(spec, prompt))
+        print::interactive_arguments(spec, prompt)
     }
 
     fn worker_event(&self, line: &[u8]) -> Option<WorkerEvent> {

@@ -8,6 +8,7 @@ use super::entries::JsonEntries;
 use super::{program, settings};
 use crate::config::Settings;
 use crate::config::edits::Edits;
+use crate::conventions::SETTINGS_FOLDER;
 use crate::domain::{Code, Digest, Result};
 use crate::hosts::install::{Manifest, Part, Starter};
 use crate::hosts::setup::{Install, Installed, Place, Route, Uninstall};
@@ -36,7 +37,10 @@ fn parts(
 ) -> Result<Vec<(PathBuf, Part<JsonEntries>)>> {
     let (root, folder) = (&place.project.root, folder(place, route));
     let mut parts = if *route == Route::Project {
-        let entries = settings::entries("hcx", fails_closed);
+        let mut entries = settings::entries("hcx", fails_closed);
+        // Claude Code's sandbox knows only its own settings. This has no effect while it is off.
+        entries["sandbox"] =
+            json!({ "filesystem": { "denyWrite": [format!("./{SETTINGS_FOLDER}")] } });
         // Only the local file is loaded by a Claude Code that starts in a subfolder. A hook that is in both runs once.
         let mut local = entries.clone();
         local["enabledMcpjsonServers"] = json!(["hcx"]);
@@ -84,7 +88,9 @@ pub fn install(place: &Place, install: &Install) -> Result<Installed> {
     }
     let file = manifest_file(place, route);
     let mut manifest = Manifest::load(&file)?;
-    let mut parts = parts(place, route, &place.settings(route)?, install.fails_closed)?;
+    let fails_closed = install.fails_closed
+        || settings::fails_closed(&settings::read(&folder(place, route).join("settings.json")));
+    let mut parts = parts(place, route, &place.settings(route)?, fails_closed)?;
     let starter = (*route == Route::Project).then(|| Starter::new(&place.project.root, install));
     parts.extend(
         starter

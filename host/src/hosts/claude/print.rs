@@ -1,11 +1,12 @@
 //! Claude Code as a worker or under `hcx run`: the arguments of `claude -p`, and the events that it prints.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::{doctor, settings};
-use crate::config::Settings;
+use crate::config::{Environment, Project, Settings};
 use crate::conventions::{CLAUDE, SETTINGS_FOLDER};
 use crate::domain::{Code, Result, Sandbox, ThreadId, Tokens, WorkerSpec};
 use crate::hosts::setup::Place;
@@ -41,29 +42,77 @@ fn words<const N: usize>(words: [&str; N]) -> Vec<String> {
     words.map(String::from).into()
 }
 
-/// Commands run unasked, but only in the sandbox. The wait is for children that outlast their parent's turn.
-fn unattended(root: &std::path::Path) -> Value {
-    let sandbox = json!({ "enabled": true, "failIfUnavailable": true, "autoAllowBashIfSandboxed": true, "allowUnsandboxedCommands": false, "filesystem": { "denyWrite": [root.join(SETTINGS_FOLDER).to_string_lossy()] } });
-    json!({ "sandbox": sandbox, "env": { "CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS": "0" } })
+/// The flags that put a session under hcx, whatever is installed, and into its sandbox.
+///
+/// Unattended, Claude Code runs a project's own hooks and servers unasked and outside any sandbox. `loads_project` allows that.
+fn governing(
+    project: &Project,
+    hcx: &Settings,
+    sandbox: Option<Sandbox>,
+    loads_project: bool,
+) -> Result<Vec<String>> {
+    let (root, own) = (&project.root, settings::own_program()?);
+    let is_installed = loads_project
+        && settings::files_of(root)[1..3]
+            .iter()
+            .any(|file| settings::has_hooks(&settings::read(file)));
+    // A hook that is given twice in the same words runs once.
+    let mut entries = settings::entries(if is_installed { "hcx" } else { &own }, true);
+    // Otherwise children that outlast their parent's turn by ten minutes are killed.
+    entries["env"]["CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS"] = "0".into();
+    entries["permissions"]["deny"] = json!(settings::deny_rules(root));
+    let confined = |unwritable: &Path| json!({ "enabled": true, "failIfUnavailable": true, "autoAllowBashIfSandboxed": true, "allowUnsandboxedCommands": false, "filesystem": { "denyWrite": [unwritable.to_string_lossy()] } });
+    let mut flags = match sandbox {
+        Some(Sandbox::ReadOnly) => {
+            entries["sandbox"] = confined(root);
+            words([
+                "--permission-mode=manual",
+                "--disallowedTools=Write,Edit,NotebookEdit",
+            ])
+        }
+        Some(Sandbox::WorkspaceWrite) => {
+            entries["sandbox"] = confined(&root.join(SETTINGS_FOLDER));
+            words(["--permission-mode=acceptEdits"])
+        }
+        Some(Sandbox::DangerFullAccess) => words(["--permission-mode=bypassPermissions"]),
+        None => vec![],
+    };
+    flags.extend([
+        format!("--settings={entries}"),
+        format!(
+            "--mcp-config={}",
+            json!({ "mcpServers": { "hcx": settings::server(&own) } })
+        ),
+        format!("--agents={}", json!(settings::agents(hcx))),
+    ]);
+    if !loads_project {
+        flags.push("--setting-sources=user".into());
+        // That leaves the project's instructions out too.
+        let instructions = ["CLAUDE.md", "AGENTS.md"]
+            .map(|name| root.join(name))
+            .into_iter()
+            .find(|file| file.symlink_metadata().is_ok_and(|it| it.is_file()));
+        flags.extend(
+            instructions.map(|file| format!("--append-system-prompt-file={}", file.display())),
+        );
+    }
+    Ok(flags)
 }
 
-/// `--settings` can be given only once, so `flags` may have those of the sandbox already.
-fn choices(spec: &WorkerSpec, flags: &[String]) -> Vec<String> {
-    let mut arguments = flags.to_vec();
-    arguments.extend(match spec.sandbox {
-        Some(Sandbox::ReadOnly) => words(["--permission-mode", "plan"]),
-        Some(Sandbox::WorkspaceWrite) if flags.iter().any(|flag| flag == "--settings") => {
-            words(["--permission-mode", "acceptEdits"])
-        }
-        Some(Sandbox::WorkspaceWrite) => words([
-            "--permission-mode",
-            "acceptEdits",
-            "--settings",
-            &unattended(&spec.workspace).to_string(),
-        ]),
-        Some(Sandbox::DangerFullAccess) => words(["--permission-mode", "bypassPermissions"]),
-        None => vec![],
-    });
+/// An agent of another host may have written the project's `.claude` from inside its sandbox, so a confined worker leaves it out.
+fn workers_flags(spec: &WorkerSpec) -> Result<Vec<String>> {
+    let project = Project::find(&spec.workspace)?;
+    let is_confined = matches!(
+        spec.sandbox,
+        Some(Sandbox::ReadOnly | Sandbox::WorkspaceWrite)
+    );
+    let hcx = Settings::load(&Environment::home()?, &project)?;
+    let mut flags = governing(
+        &project,
+        &hcx,
+        spec.sandbox,
+        !is_confined && settings::is_trusted(&project),
+    )?;
     let model = spec.model.as_deref().map(|model| {
         if model.starts_with("claude") {
             model
@@ -71,75 +120,54 @@ fn choices(spec: &WorkerSpec, flags: &[String]) -> Vec<String> {
             (CLAUDE.model_for)(model)
         }
     });
-    arguments.extend(model.map(|model| format!("--model={model}")));
-    arguments.extend(
+    flags.extend(model.map(|model| format!("--model={model}")));
+    flags.extend(
         spec.effort
             .iter()
             .map(|effort| format!("--effort={effort}")),
     );
-    arguments
+    Ok(flags)
 }
 
+/// `flags` are those of a run's [`Equipment`]. A worker has none.
 pub fn turn_arguments(
     spec: &WorkerSpec,
     flags: &[String],
     resumed: Option<&ThreadId>,
-) -> Vec<String> {
-    let own = words([
-        "-p",
-        "--output-format",
-        "stream-json",
-        "--verbose",
-        "--allowedTools=mcp__hcx",
-    ]);
-    [
-        own,
-        choices(spec, flags),
-        Vec::from_iter(resumed.map(|thread| format!("--resume={}", thread.local()))),
-    ]
-    .concat()
+) -> Result<Vec<String>> {
+    let mut arguments = words(["-p", "--output-format=stream-json", "--verbose"]);
+    arguments.extend(if flags.is_empty() {
+        workers_flags(spec)?
+    } else {
+        flags.into()
+    });
+    arguments.extend(resumed.map(|thread| format!("--resume={}", thread.local())));
+    Ok(arguments)
 }
 
-pub fn interactive_arguments(spec: &WorkerSpec, prompt: Option<&str>) -> Vec<OsString> {
-    choices(spec, &[])
+pub fn interactive_arguments(spec: &WorkerSpec, prompt: Option<&str>) -> Result<Vec<OsString>> {
+    let prompt = prompt.into_iter().flat_map(|prompt| words(["--", prompt]));
+    Ok(workers_flags(spec)?
         .into_iter()
-        .chain(prompt.into_iter().flat_map(|prompt| words(["--", prompt])))
+        .chain(prompt)
         .map(Into::into)
-        .collect()
+        .collect())
 }
 
 pub fn equip(place: &Place, hcx: &Settings, persons_flags: &[String]) -> Result<Equipment> {
-    let (project, own) = (&place.project, settings::own_program()?);
-    // Unattended, Claude Code would run the hooks of a project that nobody has trusted.
-    let is_trusted = settings::is_trusted(project);
-    let is_installed = is_trusted
-        && settings::files_of(&project.root)[1..3]
-            .iter()
-            .any(|file| settings::has_hooks(&settings::read(file)));
-    // A hook that is given twice in the same words runs once.
-    let mut entries = settings::entries(if is_installed { "hcx" } else { &own }, true);
-    let mut confined = unattended(&project.root);
-    entries["sandbox"] = confined["sandbox"].take();
-    entries["env"]["CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS"] =
-        confined["env"]["CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS"].take();
-    entries["permissions"]["deny"] = json!(settings::deny_rules(&project.root));
-    let mut flags = words(["--settings", &entries.to_string()]);
-    if !is_trusted {
-        flags.push("--setting-sources=user".into());
-    }
+    let project = &place.project;
+    let flags = governing(
+        project,
+        hcx,
+        Some(Sandbox::WorkspaceWrite),
+        settings::is_trusted(project),
+    )?;
     if !doctor::runs_hooks(&project.cwd, &flags)? {
         return Code::InvalidState.refuse(
             "Claude Code does not run hcx's hooks here, so hcx could enforce nothing.",
             "`hcx doctor` says why.",
         );
     }
-    flags.extend([
-        format!(
-            "--mcp-config={}",
-            json!({ "mcpServers": { "hcx": settings::server(&own) } })
-        ),
-        format!("--agents={}", json!(settings::agents(hcx))),
-    ]);
     Ok(Equipment {
         flags: [persons_flags, &flags].concat(),
         skills: settings::skills().collect(),

@@ -59,8 +59,10 @@ pub fn entries(program: &str, fails_closed: bool) -> Value {
     let mut hooks =
         Value::from_iter(events.map(|(event, timeout)| (event, json!([group(timeout)]))));
     hooks["PostToolUse"][0]["matcher"] = "Agent|Workflow".into();
-    hooks["PostToolBatch"][0]["hooks"][0]["statusMessage"] =
-        "hcx: if this lasts, see `hcx inbox` or `hcx budget`".into();
+    for holding in ["UserPromptSubmit", "PostToolBatch"] {
+        hooks[holding][0]["hooks"][0]["statusMessage"] =
+            "hcx: if this lasts, see `hcx inbox` or `hcx release`".into();
+    }
     let checks = json!({ "type": "command", "command": format!("{CHECKS_VARIABLE}=checks {command}"), "timeout": 86_400, "statusMessage": "hcx: checking" });
     hooks["Stop"] = json!([group(30), { "hooks": [checks] }]);
     if fails_closed {
@@ -130,13 +132,21 @@ pub fn files_of(root: &Path) -> [PathBuf; 4] {
 }
 
 pub fn has_hooks(settings: &Value) -> bool {
+    guarding_hook(settings).is_some()
+}
+
+pub fn fails_closed(settings: &Value) -> bool {
+    guarding_hook(settings).is_some_and(|hook| hook["onFailure"] == "block")
+}
+
+fn guarding_hook(settings: &Value) -> Option<&Value> {
     let groups = settings["hooks"]["PreToolUse"]
         .as_array()
         .into_iter()
         .flatten();
     groups
         .flat_map(|group| group["hooks"].as_array().into_iter().flatten())
-        .any(|hook| hook["command"].as_str().is_some_and(is_our_hook))
+        .find(|hook| hook["command"].as_str().is_some_and(is_our_hook))
 }
 
 pub fn is_trusted(project: &Project) -> bool {

@@ -2,27 +2,23 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde_json::Value;
 
 use super::program;
 use super::unlisted::{self, Kind, response_in, time_of};
 use crate::domain::{
-    Activity, Cursor, Digest, HostId, Landmark, Meter, Origin, Reading, Response, ThreadId,
-    Timestamp, Tokens, UsageLimit,
+    Activity, Cursor, Digest, HostId, Landmark, Meter, Origin, PendingCall, Reading, Response,
+    ThreadId, Timestamp, Tokens, UsageLimit,
 };
 use crate::hosts::ToolRun;
 use crate::hosts::history::{self, Summary, Thread, Transcript};
 use crate::hosts::lines::{open, scan};
 use crate::os::files;
 
-/// Claude Code writes its lines about a tenth of a second late.
-const LAG: Duration = Duration::from_millis(250);
-const POLL: Duration = Duration::from_millis(10);
 const TAIL_BYTES: u64 = 1 << 20;
 
 fn folders() -> impl Iterator<Item = PathBuf> {
@@ -73,21 +69,6 @@ pub fn origin(path: &Path) -> Option<Origin> {
     })
 }
 
-pub fn await_text(path: &Path, text: &str) {
-    let has_it = || -> io::Result<bool> {
-        let ((mut file, length), mut tail) = (open(path)?, Vec::new());
-        file.seek(SeekFrom::Start(length.saturating_sub(TAIL_BYTES / 4)))?;
-        file.read_to_end(&mut tail)?;
-        Ok(memchr::memmem::rfind(&tail, text.as_bytes()).is_some())
-    };
-    for _ in 0..LAG.div_duration_f32(POLL) as u32 {
-        if has_it().unwrap_or_default() {
-            return;
-        }
-        std::thread::sleep(POLL);
-    }
-}
-
 fn blocks(record: &Value) -> impl Iterator<Item = &Value> {
     record["message"]["content"]
         .as_array()
@@ -113,23 +94,25 @@ fn ending(kind: Kind, record: &Value) -> Option<bool> {
     }
 }
 
+/// A call as the loop breaker compares it. The words that describe a command may vary while the command does not.
+pub fn pending_call(id: &str, tool: &str, input: &Value, at: Option<Timestamp>) -> PendingCall {
+    // A hook is given a file's path in full, and the transcript has it as the model wrote it.
+    let mut input = input.get("command").unwrap_or(input).clone();
+    if let Some(Value::String(path)) = input.get_mut("file_path") {
+        path.drain(..path.rfind('/').map_or(0, |slash| slash + 1));
+    }
+    let writes = if tool.ends_with("Edit") || tool == "Write" {
+        " write"
+    } else {
+        ""
+    };
+    PendingCall::new(id, &format!("{tool} {input}{writes}"), at)
+}
+
 fn follow(activity: &mut Activity, record: &Value) {
     for block in blocks(record) {
-        if let Some(id) = block["id"].as_str().filter(|_| block["type"] == "tool_use") {
-            // The words that describe a command may vary while the command does not.
-            let input = block["input"].get("command").unwrap_or(&block["input"]);
-            let is_edit = block["name"]
-                .as_str()
-                .is_some_and(|name| name.ends_with("Edit") || name == "Write");
-            activity.start_call(
-                id,
-                &format!(
-                    "{} {input}{}",
-                    block["name"],
-                    if is_edit { " write" } else { "" }
-                ),
-                time_of(record),
-            );
+        if let Some((id, tool)) = block["id"].as_str().zip(block["name"].as_str()) {
+            activity.start_call(pending_call(id, tool, &block["input"], time_of(record)));
         } else if let Some(id) = block["tool_use_id"].as_str() {
             activity.end_call(
                 id,
@@ -172,14 +155,6 @@ pub fn read(meter: &Meter) -> io::Result<Reading> {
         ..Reading::default()
     };
     read_on(&meter.transcript, &mut reading)?;
-    // The call that is being judged is not on disk yet, and only a loop makes it worth the wait.
-    if reading.cursor.activity.repeats() > 0
-        && !reading.cursor.activity.is_repeating_again()
-        && !reading.is_full()
-    {
-        std::thread::sleep(LAG / 2);
-        read_on(&meter.transcript, &mut reading)?;
-    }
     Ok(reading)
 }
 
@@ -197,7 +172,7 @@ fn read_on(path: &Path, reading: &mut Reading) -> io::Result<()> {
         };
         let cursor = &mut reading.cursor;
         let unlisted = match kind {
-            Kind::Compaction => Vec::from_iter(unlisted::estimate(&record, cursor.model.clone())),
+            Kind::Compaction => Vec::from_iter(unlisted::estimate(&record, cursor)),
             Kind::Totals => unlisted::beyond(
                 unlisted::find(path, end).unwrap_or_default(),
                 cursor.unlisted,
@@ -380,7 +355,7 @@ pub fn summarise(transcript: &Transcript, summary: &mut Summary) -> io::Result<u
             let responses = match (kind, &settled) {
                 (Kind::Compaction, Some((at, _))) if end < *at => vec![],
                 (Kind::Compaction, _) => {
-                    Vec::from_iter(unlisted::estimate(&record, summary.cursor.model.clone()))
+                    Vec::from_iter(unlisted::estimate(&record, &summary.cursor))
                 }
                 (Kind::Totals, Some((at, found))) if end == *at => found.clone(),
                 _ => Vec::from_iter(charge(&mut summary.cursor, &record, end)),

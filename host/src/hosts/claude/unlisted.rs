@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::domain::{Response, Tier, Timestamp, Tokens};
+use crate::domain::{Cursor, Response, Tier, Timestamp, Tokens};
 use crate::hosts::lines::{open, scan};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -100,14 +100,17 @@ pub fn response_in(record: &Value) -> Option<(&str, Response)> {
     ))
 }
 
-/// A compaction reads the whole context, usually from the cache. A limit's count is never lowered, so no more is assumed.
-pub fn estimate(record: &Value, model: Option<String>) -> Option<Response> {
+/// A compaction reads the whole context, and so at least what the response before it read from the cache. A limit's count is never
+/// lowered, so no more is assumed.
+pub fn estimate(record: &Value, cursor: &Cursor) -> Option<Response> {
     let tokens = Tokens {
-        cached_input: record["compactMetadata"]["preTokens"].as_u64()?,
+        cached_input: record["compactMetadata"]["preTokens"]
+            .as_u64()?
+            .min(cursor.total.cached_input),
         ..Tokens::default()
     };
     Some(Response {
-        model,
+        model: cursor.model.clone(),
         tokens,
         at: time_of(record),
         ..Response::default()

@@ -304,6 +304,7 @@ impl HookInput {
             action: self.action(),
             execution,
             input: None,
+            unwritten: None,
         }
     }
 
@@ -367,7 +368,7 @@ impl HookInput {
     /// The call's arguments after a rewrite. None if they need no change.
     fn rewritten(&self, rewrite: &Rewrite) -> Option<Value> {
         match rewrite {
-            Rewrite::Spawn { task, spawn } => self.spawn_call().completed(*task, spawn),
+            Rewrite::Spawn { task, spawn, .. } => self.spawn_call().completed(*task, spawn),
             Rewrite::IntoCopy(copy) => {
                 let redirect = Redirect {
                     copy,

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Query;
-use crate::domain::{BusName, ProcessId, Result, WorkerSpec};
+use crate::domain::{BusName, HostId, ProcessId, Result, WorkerSpec};
 
 /// Resolves the folder that a worker is to run in, and checks that Codex is installed.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FindWorkspace {
-    pub host: crate::domain::HostId,
+    /// None asks for the first that is installed.
+    pub host: Option<HostId>,
     pub path: Option<PathBuf>,
 }
 
@@ -20,10 +21,11 @@ impl Query for FindWorkspace {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Workspace {
+    pub host: HostId,
     pub path: PathBuf,
     /// Whether the caller could write this folder from inside its own sandbox.
     pub is_callers: bool,
-    /// A folder of Codex settings that applies there, and that a sandboxed caller could have written.
+    /// A file of the host's settings that applies there, and that a sandboxed caller could have written.
     pub nested_settings: Option<PathBuf>,
 }
 

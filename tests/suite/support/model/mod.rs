@@ -1,5 +1,6 @@
-//! A model that follows a script, served on loopback to real Codex.
+//! A model that follows a script, served on loopback to a real host.
 
+mod claude;
 mod request;
 mod steps;
 
@@ -15,7 +16,25 @@ use super::{Value, json};
 const USAGE: [u64; 3] = [1_000, 400, 50];
 pub const TOKENS_PER_RESPONSE: u64 = 650;
 
-type Refusal = tiny_http::Response<std::io::Cursor<Vec<u8>>>;
+type Response = tiny_http::Response<std::io::Cursor<Vec<u8>>>;
+
+fn header(http: &tiny_http::Request, name: &'static str) -> Option<String> {
+    http.headers()
+        .iter()
+        .find(|header| header.field.equiv(name))
+        .map(|header| header.value.to_string())
+}
+
+fn event_stream(events: &[Value]) -> Response {
+    let frame = |event: &Value| {
+        format!(
+            "event: {}\ndata: {event}\n\n",
+            event["type"].as_str().unwrap()
+        )
+    };
+    let kind: tiny_http::Header = "Content-Type: text/event-stream".parse().unwrap();
+    tiny_http::Response::from_data(String::from_iter(events.iter().map(frame))).with_header(kind)
+}
 
 fn quota_headers(used_percent: u32, resets_at: u64) -> [tiny_http::Header; 3] {
     [
@@ -26,13 +45,13 @@ fn quota_headers(used_percent: u32, resets_at: u64) -> [tiny_http::Header; 3] {
     .map(|header| header.parse().unwrap())
 }
 
-fn usage_limit(resets_at: u64) -> Refusal {
+fn usage_limit(resets_at: u64) -> Response {
     let error =
         json!({ "type": "usage_limit_reached", "plan_type": "pro", "resets_at": resets_at });
-    let refusal = Refusal::from_data(json!({ "error": error }).to_string()).with_status_code(429);
+    let refusal = Response::from_data(json!({ "error": error }).to_string()).with_status_code(429);
     quota_headers(100, resets_at)
         .into_iter()
-        .fold(refusal, Refusal::with_header)
+        .fold(refusal, Response::with_header)
 }
 
 #[derive(Default)]
@@ -47,6 +66,7 @@ struct State {
     /// Sent with every response.
     headers: Vec<tiny_http::Header>,
     quota: Value,
+    claudes_projects: std::path::PathBuf,
 }
 
 #[derive(Clone)]
@@ -164,17 +184,17 @@ impl Model {
             let quota = self.state.lock().unwrap().quota.to_string();
             return drop(http.respond(tiny_http::Response::from_data(quota)));
         }
+        if http.url().split('?').next() == Some("/v1/messages") {
+            return self.answer_claude(http);
+        }
         if !http.url().ends_with("/responses") {
             return drop(http.respond(tiny_http::Response::empty(404)));
         }
         let Ok(body) = serde_json::from_reader::<_, Value>(http.as_reader()) else {
             return;
         };
-        let meta = http
-            .headers()
-            .iter()
-            .find(|header| header.field.equiv("x-codex-turn-metadata"));
-        let meta: Value = serde_json::from_str(meta.unwrap().value.as_str()).unwrap();
+        let meta: Value =
+            serde_json::from_str(&header(&http, "x-codex-turn-metadata").unwrap()).unwrap();
         let request = Request {
             thread: meta["thread_id"].as_str().unwrap().into(),
             body,
@@ -193,16 +213,8 @@ impl Model {
             Ok(item) => item,
             Err(refusal) => return drop(http.respond(refusal)),
         };
-        if let Some(request) = self
-            .state
-            .lock()
-            .unwrap()
-            .requests
-            .get_mut(&path)
-            .and_then(|all| all.get_mut(place))
-        {
-            request.tokens = input - cached + output;
-        }
+        self.count(&path, place, [input, cached, output]);
+        item.as_object_mut().unwrap().remove(CLAUDES);
         let key = if item["type"] == "message" {
             "id"
         } else {
@@ -218,17 +230,7 @@ impl Model {
             json!({ "type": "response.output_item.done", "item": item }),
             json!({ "type": "response.completed", "response": { "id": format!("r{number}"), "usage": usage } }),
         ];
-        let stream: String = events
-            .iter()
-            .map(|event| {
-                format!(
-                    "event: {}\ndata: {event}\n\n",
-                    event["type"].as_str().unwrap()
-                )
-            })
-            .collect();
-        let kind: tiny_http::Header = "Content-Type: text/event-stream".parse().unwrap();
-        let mut response = tiny_http::Response::from_data(stream).with_header(kind);
+        let mut response = event_stream(&events);
         self.state
             .lock()
             .unwrap()
@@ -236,6 +238,17 @@ impl Model {
             .iter()
             .for_each(|header| response.add_header(header.clone()));
         _ = http.respond(response);
+    }
+
+    fn count(&self, path: &str, place: usize, [input, cached, output]: [u64; 3]) {
+        let mut state = self.state.lock().unwrap();
+        if let Some(request) = state
+            .requests
+            .get_mut(path)
+            .and_then(|all| all.get_mut(place))
+        {
+            request.tokens = input - cached + output;
+        }
     }
 
     fn admit(&self, meta: &Value, request: &Request) -> (String, usize, u64) {
@@ -275,7 +288,7 @@ impl Model {
         (path, requests.len() - 1, state.responses)
     }
 
-    fn next_move(&self, path: &str, request: &Request) -> (Result<Value, Refusal>, [u64; 3]) {
+    fn next_move(&self, path: &str, request: &Request) -> (Result<Value, Response>, [u64; 3]) {
         loop {
             let step = self
                 .state
@@ -290,11 +303,11 @@ impl Model {
             let usage = step.usage;
             match (step.play)(request) {
                 Move::Pass => {}
-                Move::Fail => return (Err(Refusal::from_data([]).with_status_code(400)), usage),
+                Move::Fail => return (Err(Response::from_data([]).with_status_code(400)), usage),
                 Move::UsageLimit(resets_at) => return (Err(usage_limit(resets_at)), usage),
                 Move::TooMany(kind) => {
                     return (
-                        Err(Refusal::from_data(
+                        Err(Response::from_data(
                             json!({ "error": { "type": kind, "code": kind } }).to_string(),
                         )
                         .with_status_code(429)),

@@ -2,7 +2,7 @@
 
 use crate::support::Value;
 
-/// One request that Codex made for a thread.
+/// One request that a host made for a thread.
 #[derive(Clone)]
 pub struct Request {
     pub thread: String,
@@ -12,40 +12,56 @@ pub struct Request {
 }
 
 impl Request {
+    /// The conversation. Codex sends a list of items, and Claude Code sends messages that are made of blocks.
+    fn items(&self) -> Vec<&Value> {
+        fn each(list: &Value) -> impl Iterator<Item = &Value> {
+            list.as_array()
+                .map_or(std::slice::from_ref(list), Vec::as_slice)
+                .iter()
+        }
+        let blocks = each(&self.body["messages"]).flat_map(|message| each(&message["content"]));
+        each(&self.body["input"])
+            .chain(each(&self.body["system"]))
+            .chain(blocks)
+            .collect()
+    }
+
     /// Everything that the thread has been shown, as plain text.
     pub fn shown(&self) -> String {
-        let items = self.body["input"].as_array().unwrap().iter();
-        items
-            .filter(|it| {
-                !matches!(
-                    it["type"].as_str(),
-                    Some("additional_tools" | "function_call" | "custom_tool_call")
-                )
-            })
+        let is_shown = |item: &&Value| {
+            !matches!(
+                item["type"].as_str(),
+                Some("additional_tools" | "function_call" | "custom_tool_call" | "tool_use")
+            )
+        };
+        self.items()
+            .into_iter()
+            .filter(is_shown)
             .map(text_of)
             .collect()
     }
 
     pub fn outputs(&self) -> Vec<String> {
-        let items = self.body["input"].as_array().unwrap().iter();
-        items
-            .filter(|item| {
-                item["type"]
-                    .as_str()
-                    .is_some_and(|kind| kind.ends_with("_output"))
-            })
-            .map(|it| text_of(&it["output"]))
+        let output = |item: &Value| match item["type"].as_str()? {
+            "tool_result" => Some(text_of(&item["content"])),
+            kind => kind.ends_with("_output").then(|| text_of(&item["output"])),
+        };
+        self.items().into_iter().filter_map(output).collect()
+    }
+
+    /// The replies of hcx's tools. A script of Codex's marks them.
+    pub fn replies(&self) -> Vec<Value> {
+        let mark = if self.is_claudes() { "" } else { "reply " };
+        let outputs = self.outputs();
+        let lines = outputs.iter().flat_map(|output| output.lines());
+        lines
+            .filter_map(|line| serde_json::from_str(line.strip_prefix(mark)?).ok())
+            .filter(Value::is_object)
             .collect()
     }
 
-    /// The replies of hcx's tools.
-    pub fn replies(&self) -> Vec<Value> {
-        let outputs = self.outputs();
-        outputs
-            .iter()
-            .flat_map(|output| output.lines())
-            .filter_map(|line| serde_json::from_str(line.strip_prefix("reply ")?).ok())
-            .collect()
+    pub fn is_claudes(&self) -> bool {
+        self.body.get("messages").is_some()
     }
 }
 

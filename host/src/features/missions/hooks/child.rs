@@ -95,11 +95,16 @@ fn owed_brief(
         // The thread is bound first, so that it is charged to the task even if its claim is
         // refused.
         claim::bind(cx, &mut me, &mut task, duty)?;
-        return take_up(cx, task, duty).map(Some);
+        return take_up(
+            cx,
+            task,
+            duty,
+            cx.conventions().briefs_in_prompt && !lacks_brief,
+        );
     };
     let mut task = cx.tx.task(id)?;
     if woken && task.needed_duty() == Some(duty) {
-        return take_up(cx, task, duty).map(Some);
+        return take_up(cx, task, duty, false);
     }
     let holds = task.holder() == Some(&me.id);
     if woken && holds && task.state() == State::Blocked {
@@ -132,17 +137,24 @@ fn spawned_for(cx: &Context, me: &Agent, event: &HookEvent) -> Result<Option<Tas
     Ok(is_theirs.then_some(task))
 }
 
-/// Claims and starts the task. Codex cannot be told to stop the thread, so a refusal becomes its brief.
-fn take_up(cx: &Context, mut task: Task, duty: Duty) -> Result<String, Abort> {
+/// Claims and starts the task. A host cannot be told to stop the thread, so a refusal becomes its brief.
+fn take_up(
+    cx: &Context,
+    mut task: Task,
+    duty: Duty,
+    has_brief: bool,
+) -> Result<Option<String>, Abort> {
     let claim = || {
-        spawn_gates::take_up(cx, &mut task, duty)
-            .and_then(|()| Ok(briefs::for_task(cx, &task, duty)?))
+        spawn_gates::take_up(cx, &mut task, duty)?;
+        Ok((!has_brief)
+            .then(|| briefs::for_task(cx, &task, duty))
+            .transpose()?)
     };
     match cx.attempt(claim)? {
-        Err(refusal) if !refusal.is_fault() => Ok(format!(
+        Err(refusal) if !refusal.is_fault() => Ok(Some(format!(
             "hcx gave you no task: {} Say so, and end your turn.",
             refusal.message
-        )),
+        ))),
         outcome => Ok(outcome?),
     }
 }

@@ -12,7 +12,7 @@ use crate::features::gates;
 use crate::features::limits::{metering, spending};
 use crate::features::missions::spawn_gates;
 use crate::features::tasks::effort::{self, effort_request};
-use crate::features::tasks::{authority, views};
+use crate::features::tasks::{authority, briefs, views};
 
 /// Codex ends a wait as soon as a child reports, so a long one delays nothing. A child that is held cannot report, and
 /// its parent hears of that only when the wait ends, which must be within five minutes.
@@ -67,6 +67,11 @@ pub fn spawn(cx: &Context, request: &SpawnRequest) -> Result<Option<Rewrite>> {
     Ok(Some(Rewrite::Spawn {
         task: task.id,
         spawn: views::spawn_for(cx, &task, duty)?,
+        brief: cx
+            .conventions()
+            .briefs_in_prompt
+            .then(|| briefs::for_task(cx, &task, duty))
+            .transpose()?,
     }))
 }
 

@@ -69,7 +69,7 @@ impl Judgement {
         self.edits = request.paths.clone();
         self.copy = copy_of(cx, me, task).map(Into::into);
         let request = Request::Tool(request);
-        let repetition = loops::repetition(me);
+        let repetition = loops::repetition(me, tool.unwritten.as_ref());
         let exact = tool.input.as_ref().and_then(ExactCommand::of);
         let ruling = gates::rule_with(cx, &request, me, mission, task, |facts| {
             facts.repetition = repetition;

@@ -4,8 +4,7 @@ use super::child::{self};
 use super::delegation;
 use super::judgement::{Judgement, judge};
 use crate::domain::{
-    Activity, Agent, ApprovedCall, Execution, HookVerdict, Reading, Result, Rewrite, ToolAction,
-    ToolCall,
+    Agent, ApprovedCall, Execution, HookVerdict, Reading, Result, Rewrite, ToolAction, ToolCall,
 };
 use crate::engine::{Abort, Context};
 use crate::features::approvals::edits;
@@ -125,7 +124,13 @@ fn count(
     let is_counted = !is_denied && tool.execution == Execution::Normal;
     metering::charge(cx, &mut me, reading, is_counted.into(), true)?;
     if judgement.is_for_a_loop() {
-        loops::update(cx, &mut me, Activity::refuse_pending)?;
+        loops::update(cx, &mut me, |activity| {
+            tool.unwritten
+                .clone()
+                .into_iter()
+                .for_each(|call| activity.start_call(call));
+            activity.refuse_pending();
+        })?;
     } else if !is_denied && !tool.action.edits().is_empty() {
         loops::update(cx, &mut me, |activity| activity.idle_compactions = 0)?;
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::domain::{Activity, Timestamp};
+use crate::domain::{Activity, PendingCall, Timestamp};
 
 /// Codex puts a time or a random id after each of these, which would make every output look new.
 const VOLATILE: [&str; 8] = [
@@ -35,11 +35,11 @@ pub fn follow(activity: &mut Activity, line: &[u8]) {
     let at = record["timestamp"].as_str().and_then(Timestamp::parse);
     match item.get("output") {
         Some(output) => activity.end_call(id, &stable_text(output), at),
-        None => activity.start_call(
+        None => activity.start_call(PendingCall::new(
             id,
             &format!("{} {} {}", item["name"], item["arguments"], item["input"]),
             at,
-        ),
+        )),
     }
 }
 
