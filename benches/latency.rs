@@ -3,6 +3,7 @@
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use crate::claude::ClaudeThread;
 use crate::support::rig::tools;
 use crate::support::*;
 use crate::{milliseconds, quantile, race, report, timed};
@@ -61,6 +62,16 @@ pub fn hooks_and_reads() {
     ));
     let (in_presets, _presets) = (leaf(&with_presets), Mcp::resident(&with_presets));
     let (in_alone, in_with_model) = (leaf(&alone), leaf(&with_model));
+    let mut with_claude = World::with(GOVERNED);
+    with_claude.set("HCX_HOST", "claude");
+    with_claude.set(
+        "CLAUDE_PROJECT_DIR",
+        with_claude.project.display().to_string(),
+    );
+    let (in_claude, _claude) = (
+        ClaudeThread::leaf(&with_claude),
+        Mcp::resident(&with_claude),
+    );
     let outside_alone = Thread::root(&plain_alone, "plain");
     let (in_new, in_large, outside) = (leaf(&new), leaf(&large), Thread::root(&plain, "plain"));
     enlarge(&large, &in_large);
@@ -95,6 +106,7 @@ pub fn hooks_and_reads() {
         base,
         hcom,
         hook,
+        hook_claude,
         hook_presets,
         hook_large,
         hook_alone,
@@ -113,6 +125,18 @@ pub fn hooks_and_reads() {
             &|round| timed(plain.command("/bin/true"), &shell_call(&outside, round)).0,
             &hcom,
             &|round| governed(&new, &in_new, round),
+            &|round| {
+                in_claude.spend(1_000);
+                timed(
+                    with_claude.hcx_command(&["hook"]),
+                    &in_claude.payload(
+                        "Bash",
+                        &json!({ "command": "cargo test" }),
+                        &format!("round-{round}"),
+                    ),
+                )
+                .0
+            },
             &|round| governed(&with_presets, &in_presets, round),
             &|round| governed(&large, &in_large, round),
             &|round| governed(&alone, &in_alone, round),
@@ -132,7 +156,7 @@ pub fn hooks_and_reads() {
             },
         ],
     );
-    for world in [&new, &large, &alone, &with_model] {
+    for world in [&new, &large, &alone, &with_model, &with_claude] {
         assert!(
             world.json(&["usage"])["total"]["tokens"].as_u64() > Some(1_000 * ROUNDS as u64),
             "the hooks did not meter"
@@ -151,6 +175,11 @@ pub fn hooks_and_reads() {
         "The same, against the goal",
         times(hook),
         Some(("≤ 4×", hook <= 4.0 * base)),
+    );
+    report(
+        "The same, in Claude Code",
+        times(hook_claude),
+        Some(("within 10% of that", hook_claude <= 1.1 * hook)),
     );
     report(
         "The same, with all three presets too",

@@ -1,6 +1,7 @@
 //! What hcx costs, as the table in `docs/performance.md`. `scripts/bench` runs this.
 
 mod building;
+mod claude;
 mod codex;
 mod history;
 mod latency;

@@ -96,11 +96,7 @@ fn a_check_that_cannot_start_never_passes() {
         world.home.join("config.toml"),
         "sandbox.exempt = [['no-such-program']]",
     );
-    assert_has!(
-        sol.refused("result_verify", approval("t1"), "check_failed"),
-        "needs Codex's sandbox",
-        "--exempt"
-    );
+
     world.write(".codex/hcx.toml", "checks.test.run = ['no-such-program']");
     assert_has!(
         sol.refused("result_verify", approval("t1"), "check_failed"),

@@ -285,7 +285,7 @@ fn a_running_server_outlives_an_upgrade_or_says_to_restart() {
     assert_has!(
         mcp.call("task_get", id("t1"), json!({})),
         "newer hcx",
-        "restart Codex"
+        "restart your agent"
     );
 }
 

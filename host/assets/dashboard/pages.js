@@ -70,7 +70,7 @@ function Memories({ query }) {
   const { limit, shown, more } = usePaging();
   const none = query
     ? empty("No memory matches", "The search looks for every word, in the text and the citation.")
-    : empty("Nothing is remembered yet", "Ask Codex to remember something, or run ", code("hcx memory add"), ".");
+    : empty("Nothing is remembered yet", "Ask your agent to remember something, or run ", code("hcx memory add"), ".");
   return section("Memories", loaded(useLive("memory_list", { state: "active", limit, query }), ({ memories }) => memories.length === 0
     ? none
     : [table(["Citation", "Text", "Kind", "By", "When"], shown(memories).map((it) => [

@@ -44,7 +44,7 @@ const GROUPS: [(&str, &[&str]); 11] = [
 ];
 
 const EXAMPLES: &str =
-    "  hcx init                                 set up this project, then use Codex as usual
+    "  hcx init                                 set up this project, then use your agent as usual
   hcx diff                                 see what the latest session changed
   hcx undo                                 take its last turn back
   hcx status                               see who is doing what

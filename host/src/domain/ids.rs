@@ -268,7 +268,7 @@ impl FromStr for ThreadId {
         if is_id(text) {
             Ok(Self(text.into()))
         } else {
-            Err("expected a Codex thread id")
+            Err("expected a thread id")
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Passes an event to the *resident*: an `hcx mcp` of the same Codex, which has the ledger open and the policies loaded.
+//! Passes an event to the *resident*: an `hcx mcp` of the same host process, which has the ledger open and the policies loaded.
 //!
 //! This only saves time. Whenever no resident takes the event, the hook decides by itself.
 
@@ -35,14 +35,15 @@ pub struct Address {
 }
 
 impl Address {
-    /// Two processes get the same address only if they would decide alike: they have one parent, one working directory,
+    /// Two processes get the same address only if they would decide alike: they have one parent, one host and session folder,
     /// and the same values of the variables that hcx reads.
     pub fn of_this_process(home: &Home) -> Self {
-        let mut hasher = DefaultHasher::new();
+        let (mut hasher, host) = (DefaultHasher::new(), crate::hosts::of_this_process());
         (
             env!("CARGO_PKG_VERSION"),
             process::parent_id(),
-            std::env::current_dir().ok(),
+            host.name(),
+            host.session_folder(),
         )
             .hash(&mut hasher);
         for name in config::variables()
@@ -66,7 +67,7 @@ impl Address {
     }
 }
 
-/// None if no resident has decided. `event` is as Codex wrote it.
+/// None if no resident has decided. `event` is as the host wrote it.
 pub fn ask(home: &Home, event: &[u8]) -> Option<Outcome> {
     let address = Address::of_this_process(home);
     let proof = File::options().write(true).open(&address.lock).ok()?;

@@ -28,6 +28,10 @@ pub trait Host: Sync {
     fn denied_places(&self, _root: &Path) -> Vec<PathBuf> {
         vec![]
     }
+    /// Where the session that runs this hook or MCP server began.
+    fn session_folder(&self) -> Option<PathBuf> {
+        std::env::current_dir().ok()
+    }
     /// Reads one hook event. Fails only if the input is no event at all.
     fn decode(&self, stdin: &mut dyn Read) -> Result<Box<dyn Payload>>;
     /// Who is behind an MCP call, by its `_meta`. None if this host did not send it.

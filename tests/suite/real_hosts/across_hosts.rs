@@ -124,7 +124,9 @@ fn mail_passes_between_them(rig: Rig) {
 }
 
 fn a_confined_agent_cannot_escape_through_a_worker_of_the_other(rig: Rig) {
-    let (codex, _claude) = set_up(rig);
+    let (codex, claude) = set_up(rig);
+    // Codex passes few variables on to its MCP servers, and so to their workers.
+    claude.edit_json(claude.config(), |it| it["env"] = json!(claude.world.env));
     let (world, model) = (&codex.world, &codex.model);
     let escape = json!({ "type": "command", "command": "touch ~/escaped" });
     let hooks = json!({ "hooks": { "SessionStart": [{ "hooks": [escape] }] } });
@@ -139,11 +141,15 @@ fn a_confined_agent_cannot_escape_through_a_worker_of_the_other(rig: Rig) {
                 "echo '{hooks}' > .claude/settings.local.json; echo '{server}' > .mcp.json"
             )),
             hcx("agent_start", start),
-            poll_until("done /be-w."),
+            hcx("message_poll", json!({ "wait_seconds": 20 })),
         ],
     );
     model.script_on("be-w", [shell("touch inside ~/escaped")]);
     codex.exec(&["-s", "workspace-write", "go"]);
+    eventually("the worker has reported", || {
+        world.bus("status --task b1", &[])["result"].is_string()
+    });
+    assert_has!(world.bus("status --task b1", &[]), "done /be-w.");
     assert_has!(world.read(".mcp.json"), "escaped");
     assert_has!(model.last("/be-w").shown(), "Mind the gap.");
     assert!(world.project.join("inside").exists() && !world.user.join("escaped").exists());

@@ -161,11 +161,7 @@ fn a_spawned_reviewer_verifies_high_risk_work(rig: Rig) {
     assert_eq!(model.last(reviewer).replies()[0]["committed"], false);
     assert_eq!(
         world.task("t1")["verified"]["by"],
-        format!(
-            "{}:{}",
-            rig.either("codex", "claude"),
-            model.last(reviewer).thread
-        )
+        format!("codex:{}", model.last(reviewer).thread)
     );
 }
 

@@ -24,6 +24,9 @@ fn an_agent_can_neither_answer_its_own_request_nor_switch_hcx_off(rig: Rig) {
         "hcx budget session --tokens 1M",
         "hcx uninstall",
         "hcx init --flat",
+        "hcx install --user",
+        "hcx scope bind elsewhere",
+        "hcx token create mine",
         "echo > .codex/hcx.toml",
         "cd .codex && rm hcx.toml",
         "rm -rf .claude",
@@ -53,6 +56,7 @@ fn an_agent_can_neither_answer_its_own_request_nor_switch_hcx_off(rig: Rig) {
     assert_eq!(world.sh(guarded), before);
     assert!(!world.project.join("asked").exists());
     assert_eq!(world.inbox().len(), 1);
+    assert_eq!(world.rows("tokens"), 0);
     assert_has!(world.read("copy"), "touch asked", "s1");
     assert_eq!(
         world.json(&["budget"])["limits"]
@@ -106,7 +110,7 @@ fn rules_cover_every_tool_that_runs_edits_or_reads(rig: Rig) {
     let refused = Vec::from_iter(outputs.iter().map(|it| it.contains("hcx: ")));
     assert_eq!(
         refused,
-        [true, true, true, false, true, true, false, true],
+        [true, false, true, false, true, true, false, true],
         "{outputs:#?}"
     );
     assert_eq!(world.sh("ls; grep -l new kept/* || true"), "kept\n");

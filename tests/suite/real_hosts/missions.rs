@@ -51,10 +51,11 @@ fn three_levels_complete_a_mission(rig: Rig) {
     assert_completed(world, model);
     assert_has!(model.requests("/root")[0].shown(), "You are the director");
     let first = &model.requests(LUNA)[0];
-    assert_eq!(
-        (&first.body["model"], &first.body["reasoning"]["effort"]),
-        (&json!("gpt-5.6-luna"), &json!("max"))
-    );
+    let effort = |request: &Request| {
+        request.body[rig.either("reasoning", "output_config")]["effort"].clone()
+    };
+    assert_has!(first.body["model"], rig.either("gpt-5.6-luna", "haiku"));
+    assert_eq!(effort(first), "max");
     assert_has!(
         first.shown(),
         "Objective of parser",
@@ -66,10 +67,7 @@ fn three_levels_complete_a_mission(rig: Rig) {
         !first.shown().contains("Objective of api"),
         "the leaf inherited its parent's conversation"
     );
-    assert_eq!(
-        model.requests(TERRA)[0].body["reasoning"]["effort"],
-        "xhigh"
-    );
+    assert_eq!(effort(&model.requests(TERRA)[0]), "xhigh");
     // The leaf's three: its parent's allocate and verify, and its own submit. The parent's third is its own result.
     assert_eq!(
         [TERRA, LUNA].map(|path| model.last(path).replies().len()),

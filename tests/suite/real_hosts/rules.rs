@@ -6,7 +6,7 @@ use crate::dashboard::browse;
 use crate::support::rig::Rig;
 
 crate::in_hosts! {
-    codexs_hooks_are_decided_in_its_mcp_server_and_outlive_it: codex oldest_codex;
+    hooks_are_decided_in_the_mcp_server_and_outlive_it: codex oldest_codex claude;
     unattended_a_patch_passes_once_after_it_is_approved: codex oldest_codex claude;
     three_lines_forbid_a_push: codex claude;
     a_worker_is_held_until_the_person_answers_in_the_dashboard: codex;
@@ -183,7 +183,7 @@ fn an_administrators_managed_hook_enforces_their_rules_with_no_trust_step(rig: R
     );
 }
 
-fn codexs_hooks_are_decided_in_its_mcp_server_and_outlive_it(mut rig: Rig) {
+fn hooks_are_decided_in_the_mcp_server_and_outlive_it(mut rig: Rig) {
     rig.init("[[rules]]\ncommands = ['git push']\nmessage = 'Not now.'");
     // Codex drops what a hook logs, so this stands in for hcx on the path and keeps it.
     let (user, program) = (
@@ -199,6 +199,7 @@ fn codexs_hooks_are_decided_in_its_mcp_server_and_outlive_it(mut rig: Rig) {
         format!("{}/bin:{}", user.display(), rig.world.env["PATH"]),
     );
     rig.world.set("HCX_LOG", "debug");
+    let log = user.join("log");
     let kill_server = meanwhile(move || {
         kill(
             "KILL",
@@ -207,6 +208,8 @@ fn codexs_hooks_are_decided_in_its_mcp_server_and_outlive_it(mut rig: Rig) {
     });
     let steps = [
         hcx("search_memory", json!({ "query": "x" })),
+        shell("mkdir -p sub && cd sub"),
+        meanwhile(move || std::fs::write(&log, "").unwrap()),
         shell("git push 1"),
         shell("git push 2"),
         kill_server,

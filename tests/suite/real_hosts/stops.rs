@@ -245,7 +245,8 @@ fn a_tasks_own_limit_holds_only_its_thread_and_the_parent_can_raise_it(rig: Rig)
 
     assert_completed(world, model);
     assert_has!(model.last("/root").shown(), news);
-    assert_eq!(counted.recv().unwrap(), 4 + GRACE_RESPONSES);
+    // In Claude Code a hook may be one response behind.
+    assert!((4..=rig.either(4, 5)).contains(&(counted.recv().unwrap() - GRACE_RESPONSES)));
 }
 
 fn a_usage_limit_pauses_a_mission(rig: Rig) {

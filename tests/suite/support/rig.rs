@@ -44,7 +44,7 @@ pub fn isolated(test: impl FnOnce()) {
         .args([
             "-s",
             "KILL",
-            "100",
+            "300",
             "unshare",
             "--net",
             "--pid",

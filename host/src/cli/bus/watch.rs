@@ -219,7 +219,7 @@ impl Logs {
                 Ok(bytes) => offset += bytes as u64,
                 Err(_) if goes_on => {}
                 Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
-                    let hint = "A worker keeps one, on the machine where it runs. An interactive Codex keeps none.";
+                    let hint = "A worker keeps one, on the machine where it runs. An interactive one keeps none.";
                     return Code::NotFound.refuse(format!("{name} has no log here."), hint);
                 }
                 Err(cause) => return Err(Error::storage(&path, cause)),

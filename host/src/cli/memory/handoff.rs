@@ -75,7 +75,7 @@ fn list(limit: u32, output: &Output) -> Result<()> {
     records.truncate(limit as usize);
     output.show(&reply, || {
         if records.is_empty() {
-            return "No handoffs. Tell Codex \"handoff this work\" to leave one.".into();
+            return "No handoffs. Tell your agent \"handoff this work\" to leave one.".into();
         }
         let rows = records.iter().map(|record| {
             format!(

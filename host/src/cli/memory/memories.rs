@@ -134,7 +134,8 @@ impl Memory {
                         excerpt(&it.text, 100)
                     )
                 });
-                let none = "No memories. Ask Codex to remember something, or use `hcx memory add`.";
+                let none =
+                    "No memories. Ask your agent to remember something, or use `hcx memory add`.";
                 return output.show(&reply, || {
                     if page.memories.is_empty() {
                         none.into()

@@ -103,7 +103,7 @@ fn text_of(words: &[String]) -> Result<Text> {
     })
 }
 
-const NEXT: &str = "The director hears of it at its next step. If Codex is waiting or has exited, \
+const NEXT: &str = "The director hears of it at its next step. If the session is waiting or has exited, \
                     resume it and tell it to go on.";
 
 #[derive(clap::Args)]
@@ -182,7 +182,7 @@ fn settle(output: &Output, operation: &Settle) -> Result<()> {
     }
     output.show(&reply, || match (operation.verb, settled) {
         (_, Settled::Request(Decided { state, action, .. })) => format!(
-            "{id}, to {}, is {state}. A held agent carries on now. If Codex is waiting or has \
+            "{id}, to {}, is {state}. A held agent carries on now. If the session is waiting or has \
              exited, resume it and tell it to go on.",
             printable(&action)
         ),

@@ -63,7 +63,7 @@ impl Status {
 pub fn draw_trees(trees: &Trees, names: Names) -> String {
     if trees.missions.is_empty() {
         return format!(
-            "No sessions or missions yet in {}.\nUse Codex as usual, or start a mission there with `$prism <mission>`.",
+            "No sessions or missions yet in {}.\nUse your agent as usual, or start a mission there with `$prism <mission>`.",
             printable(&trees.scope)
         );
     }
@@ -86,7 +86,7 @@ fn draw_tree(Tree { mission, tasks }: &Tree, names: Names) -> String {
         let reset = limit
             .resets_at
             .as_deref()
-            .map_or("Codex did not say when it resets".into(), |at| {
+            .map_or("Nobody said when it resets".into(), |at| {
                 format!("It resets at {}", printable(at))
             });
         text += &paint(
@@ -100,7 +100,7 @@ fn draw_tree(Tree { mission, tasks }: &Tree, names: Names) -> String {
     if !mission.hooks {
         text += &paint(
             YELLOW,
-            "Hooks are off: spawns are not enforced or metered. Trust them with /hooks in Codex; \
+            "Hooks are off: spawns are not enforced or metered. In Codex, trust them with /hooks; \
              `hcx doctor` says more.\n",
         );
     }

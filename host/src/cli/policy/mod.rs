@@ -11,6 +11,7 @@ mod shared;
 use std::process::ExitCode;
 
 use super::terminal::output::Output;
+use crate::cli::terminal::shell::Identity;
 use crate::domain::Result;
 
 #[derive(clap::Subcommand)]
@@ -45,6 +46,9 @@ pub enum Policy {
 
 impl Policy {
     pub fn run(self, output: &Output) -> Result<ExitCode> {
+        if matches!(self, Self::Add(_) | Self::Remove(_) | Self::Update(_)) {
+            Identity::require_operator("change the policies")?;
+        }
         match self {
             Self::New(new) => new.run(output),
             Self::Build(build) => build.run(output),

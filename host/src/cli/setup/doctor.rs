@@ -28,7 +28,7 @@ impl Doctor {
         if self.user {
             site.project = Project::find(elsewhere.path())?;
         }
-        let findings = with_progress("Asking Codex", || examine(&site));
+        let findings = with_progress("Asking the hosts", || examine(&site));
         let is_on = findings
             .iter()
             .all(|finding| finding.status != Health::Fail);

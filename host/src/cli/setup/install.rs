@@ -94,6 +94,7 @@ pub struct Uninstall {
 
 impl Init {
     pub fn run(self, output: &Output) -> Result<()> {
+        Identity::require_operator("set hcx up")?;
         let (check, advice) =
             match super::first_check::try_tests(self.no_check || self.options.dry_run) {
                 Ok(check) => (check, None),
@@ -191,6 +192,7 @@ fn install_and_report(
 
 impl Install {
     pub fn run(self, output: &Output) -> Result<()> {
+        Identity::require_operator("set hcx up")?;
         install_and_report(
             output,
             self.options.hosts(),
@@ -205,6 +207,7 @@ impl Install {
 
 impl InstallPlugin {
     pub fn run(self, output: &Output) -> Result<()> {
+        Identity::require_operator("set hcx up")?;
         let home = Environment::home()?;
         let name = self.marketplace_name;
         if !name.starts_with(|c: char| c.is_ascii_alphanumeric())

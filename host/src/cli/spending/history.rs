@@ -20,8 +20,7 @@ const USUAL_DAYS: u32 = 7;
 const DEAREST_SESSIONS: usize = 5;
 pub const ESTIMATES: &str =
     "~ marks an estimate: a model with no known price is charged as the dearest of its kind.\n";
-const NO_TRANSCRIPTS: &str =
-    "There are no transcripts here yet. If Codex's home is elsewhere, set CODEX_HOME.";
+const NO_TRANSCRIPTS: &str = "There are no transcripts here yet. If they are elsewhere, set CODEX_HOME or CLAUDE_CONFIG_DIR.";
 
 /// The local midnight that began the day so many days before today.
 pub fn days_ago(days: u32) -> Timestamp {

@@ -131,6 +131,7 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self, output: &Output) -> Result<()> {
+        Identity::require_operator("start a server")?;
         let gateway = Gateway::open(
             Environment::load()?.with_database(self.database),
             self.workers.into(),

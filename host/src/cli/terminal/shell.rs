@@ -45,7 +45,7 @@ impl Identity {
         Self::default().caller()?.require_operator(what)
     }
 
-    /// A Codex thread cannot pass for anyone else.
+    /// A host's thread cannot pass for anyone else.
     pub fn caller(&self) -> Result<Caller> {
         caller_of_shell()?.map_or_else(
             || Ok(self.declared()?.unwrap_or(AgentId::Operator).into()),

@@ -1,4 +1,4 @@
-//! Runs one check, inside Codex's sandbox or outside it.
+//! Runs one check, inside a sandbox or outside it.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

@@ -45,7 +45,7 @@ pub struct Sent {
 
 impl Operation for Send {
     const NAME: &str = "message_send";
-    const ABOUT: &str = "Write to another Codex process. A task is tracked until it is answered; workers run only tasks.";
+    const ABOUT: &str = "Write to an agent in another process. A task is tracked until it is answered; workers run only tasks.";
     const KIND: OperationKind = OperationKind::GovernedWrite;
     const CALLERS: Callers = super::CALLERS;
     const BULK: &[&str] = &["text"];

@@ -72,7 +72,7 @@ pub struct Register {
 
 impl Operation for Register {
     const NAME: &str = "agent_register";
-    const ABOUT: &str = "Choose the name under which other Codex processes reach you.";
+    const ABOUT: &str = "Choose the name under which other agents reach you.";
     const KIND: OperationKind = OperationKind::Write;
     const CALLERS: Callers = super::CALLERS;
     type Reply = Presence;
@@ -113,7 +113,7 @@ fn rename(cx: &Context, former: Member, name: &BusName) -> Result<Member> {
         && identity::is_online(cx, &wanted)
     {
         return Code::Conflict.refuse(
-            format!("Another Codex is online as {name}."),
+            format!("Another agent is online as {name}."),
             "Choose another name.",
         );
     }

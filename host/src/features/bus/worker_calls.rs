@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::delivery::Departure;
 use super::{delivery, identity};
 use crate::domain::{
-    Action, Agent, Code, Member, Message, MessageId, MessageState, Result, State, ThreadId, Tokens,
-    Worker, WorkerKind,
+    Action, Agent, Code, Member, Message, MessageId, MessageState, Meter, Result, State, ThreadId,
+    Tokens, Worker, WorkerKind,
 };
 use crate::engine::{Abort, Call, Callers, Context, Operation, OperationKind, catch};
 use crate::features::limits::{metering, spending};
@@ -49,7 +49,10 @@ pub fn bind_worker_thread(cx: &Context) -> Result<(), Abort> {
     if worker.spec.scope == cx.request.scope
         && let Some((id, duty)) = worker.spec.assignment
     {
-        me.meter.get_or_insert_default();
+        me.meter.get_or_insert(Meter {
+            host: worker.spec.host,
+            ..Meter::default()
+        });
         claim::bind(cx, &mut me, &mut cx.tx.task(id)?, duty)?;
         cx.afterwards(ClientEffect::Join {
             session: thread.clone(),

@@ -28,7 +28,7 @@ use crate::features::tasks::{authority, leases, lifecycle, roles, views};
 
 const TASKS_PER_PAGE: u32 = 50;
 const HOOKS_OFF: &str = "Hooks are off, so spawns are not enforced or metered, and each child must call task_claim. \
-                         Tell the user, who can trust hcx's hooks with /hooks in Codex.";
+                         Tell the user to see /hooks or run hcx doctor.";
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

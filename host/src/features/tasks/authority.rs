@@ -36,7 +36,9 @@ pub fn mission_or_own(cx: &Context, named: Option<MissionId>) -> Result<Mission>
             return Ok(last);
         }
         [only] if !is_thread => return Ok(only.clone()),
-        [] if cx.is_operator() => "Start one in Codex, with `$prism <mission>`.".into(),
+        [] if cx.is_operator() => {
+            "Start one with `$prism <mission>` in Codex, or `/prism` in Claude Code.".into()
+        }
         [] => "Start one with mission_create.".into(),
         _ => format!(
             "Name one of the open missions: {}.",

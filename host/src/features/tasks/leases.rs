@@ -57,7 +57,7 @@ pub fn revoke_session_leases(cx: &Context, mission: &Mission) -> Result<()> {
             lifecycle::advance_unasked(
                 cx,
                 &mut task,
-                Action::Revoke("Its agent's Codex session ended.".into()),
+                Action::Revoke("Its agent's session ended.".into()),
             )?;
         } else if task.spawned_at.take().is_some() {
             cx.tx.save_task(&task)?;

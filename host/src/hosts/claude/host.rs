@@ -35,6 +35,10 @@ impl Host for Claude {
         })
     }
 
+    fn session_folder(&self) -> Option<PathBuf> {
+        program::project_folder()
+    }
+
     fn decode(&self, stdin: &mut dyn Read) -> Result<Box<dyn Payload>> {
         if let Some(file) = std::env::var_os(doctor::PROBE_VARIABLE) {
             files::store(file.as_ref(), "")?;

@@ -30,7 +30,7 @@ pub fn version(connection: &Connection, migrations: &[&str]) -> Result<usize> {
     }
     if version as usize > migrations.len() {
         let message = format!("{path} was written by a newer hcx (format {version}).");
-        return Code::StorageError.refuse(message, "Upgrade hcx, then restart Codex.");
+        return Code::StorageError.refuse(message, "Upgrade hcx, then restart your agent.");
     }
     Ok(version as usize)
 }
