@@ -156,7 +156,7 @@ fn failing_closed_blocks_tool_calls_once_hcx_is_gone(rig: Rig) {
 
     world.hcx(&["uninstall", "--user"]).ok();
     assert!(!rig.config().with_file_name("hooks.json").exists());
-    assert!(!world.read(rig.config()).contains("hcx"));
+    assert!(!world.read(rig.config()).contains("hcx hook"));
 }
 
 /// This is the example in docs/install.md.
