@@ -1,11 +1,13 @@
 use super::Tx;
+use super::records::Table;
 use super::sql::Params;
 use crate::domain::{Agent, AgentId, Meter, MissionId, Result, TaskId, ThreadId};
 
 impl Tx<'_> {
     /// Loads an agent. One that the ledger has never seen is returned as a new record.
     pub fn agent(&self, id: &AgentId) -> Result<Agent> {
-        let known = self.document(
+        let known = self.record(
+            Table::Agents,
             "SELECT doc FROM agents WHERE scope = ? AND id = ?",
             (self.scope, id),
         )?;
@@ -13,6 +15,15 @@ impl Tx<'_> {
     }
 
     pub fn save_agent(&self, agent: &Agent) -> Result<()> {
+        self.change_record(
+            Table::Agents,
+            (self.scope, &agent.id),
+            agent.clone(),
+            |tx, agent| tx.write_agent(agent),
+        )
+    }
+
+    fn write_agent(&self, agent: &Agent) -> Result<()> {
         let running_in = if agent.hook_state.running {
             agent.mission
         } else {
@@ -31,6 +42,7 @@ impl Tx<'_> {
         let sql = "SELECT scope, doc FROM agents WHERE id = ?2 AND session = ?3 AND scope != ?1
                UNION ALL SELECT scope, doc FROM agents WHERE scope = ?1 AND id = ?2";
         let (mut own, others) = self.split_by_scope(sql, (self.scope, id, session.to_string()))?;
+        self.note_record(Table::Agents, (self.scope, id), own.last().cloned())?;
         let agent = own.pop().unwrap_or_else(|| Agent::new(id.clone()));
         let further = others
             .into_iter()

@@ -7,6 +7,7 @@ use crate::domain::{Code, Digest, Result, Stored};
 impl Tx<'_> {
     /// Moves staged content into the store, ahead of the row that makes it visible.
     pub fn keep_content(&self, staged: Staged) -> Result<Stored> {
+        self.prepare_to_write()?;
         self.backend.keep(self.scope, staged)
     }
 

@@ -137,6 +137,7 @@ impl Tx<'_> {
 
     /// Wakes everyone who waits for this name's mail, once the transaction has been committed.
     pub fn signal_mail(&self, name: &BusName) -> Result<()> {
+        self.prepare_to_write()?;
         self.backend.signal_mail(name)
     }
 

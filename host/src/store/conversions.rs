@@ -16,7 +16,7 @@ impl Tx<'_> {
             self.move_meters_to_agents()?;
             self.fill_sessions_of_agents()?;
         }
-        Ok(())
+        self.save_records()
     }
 
     /// Format 1 stored handoffs and contracts with their secrets.

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Tx;
+use super::records::Table;
 use crate::domain::{
     AgentId, Decision, Digest, MissionId, PolicyVerdict, Result, TaskId, Timestamp,
 };
@@ -113,10 +114,12 @@ impl Tx<'_> {
     }
 
     fn count_decision(&self, decision: &Decision) -> Result<()> {
-        self.execute(
-            "INSERT INTO decision_counts (scope, gate, policy, component, allowed) VALUES (?, ?, ?, ?, 1)
-             ON CONFLICT (scope, gate, policy, component) DO UPDATE SET allowed = decision_counts.allowed + 1",
+        self.add_to(
+            Table::DecisionCounts,
+            "INSERT INTO decision_counts (scope, gate, policy, component, allowed) VALUES (?1, ?2, ?3, ?4, ?5)
+             ON CONFLICT (scope, gate, policy, component) DO UPDATE SET allowed = decision_counts.allowed + ?5",
             (self.scope, decision.gate, &decision.policy, decision.component),
+            [1],
         )
     }
 }

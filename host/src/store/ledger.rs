@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::backend::{Backend, Begin, Start};
 use super::locks::Lock;
 use super::postgres::{Database, IfEmpty, Postgres};
+use super::records::Records;
 use super::sqlite::Sqlite;
 use super::tx::Tx;
 use crate::config::{Environment, Home};
@@ -52,14 +53,18 @@ impl Ledger {
 
     /// Runs `work` on one snapshot, without the write lock.
     pub fn read<T>(&self, scope: &Scope, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        let backend = self.backend();
+        let (backend, records) = (self.backend(), Records::default());
         let _ending = Ending(backend);
-        work(&Tx::new(backend, backend.begin(Begin::Read, scope)?))
+        work(&Tx::new(
+            backend,
+            &records,
+            backend.begin(Begin::Read, scope)?,
+        ))
     }
 
     /// Looks a token up. This is a single query, so it is spared the round trips of a transaction.
     pub fn token(&self, digest: Digest) -> Result<Option<Token>> {
-        Tx::new(self.backend(), Start::default()).token(digest)
+        Tx::new(self.backend(), &Records::default(), Start::default()).token(digest)
     }
 
     /// Commits all that `work` writes, or none of it.
@@ -96,9 +101,11 @@ impl Ledger {
         scope: &Scope,
         work: impl FnOnce(Tx) -> Result<T, E>,
     ) -> Result<T, E> {
-        let backend = self.backend();
+        let (backend, records) = (self.backend(), Records::default());
         let _ending = Ending(backend);
-        let result = work(Tx::new(backend, backend.begin(begin, scope)?))?;
+        let start = backend.begin(begin, scope)?;
+        let result = work(Tx::new(backend, &records, start))?;
+        Tx::new(backend, &records, start).save_records()?;
         backend.commit()?;
         Ok(result)
     }

@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::Tx;
 use super::locks::Lock;
+use super::records::Table;
 use crate::domain::{AgentId, Hold, Period, Quota, Result, Tally, Timestamp, TokenName};
 
 #[derive(Clone, Copy, strum::Display)]
@@ -26,12 +27,17 @@ fn lock_on(kind: Kind, key: &str) -> Lock {
 }
 
 impl Tx<'_> {
-    fn limit_record<T: DeserializeOwned>(&self, kind: Kind, key: &str) -> Result<Option<T>> {
+    fn limit_record<T: Clone + DeserializeOwned + 'static>(
+        &self,
+        kind: Kind,
+        key: &str,
+    ) -> Result<Option<T>> {
         // Every hook reads the release, and it is only ever replaced whole.
         if !matches!(kind, Kind::Release) {
             self.lock(lock_on(kind, key))?;
         }
-        self.document(
+        self.record(
+            Table::LimitRecords,
             "SELECT doc FROM limit_records WHERE kind = ? AND key = ?",
             (kind.to_string(), key),
         )
@@ -53,18 +59,27 @@ impl Tx<'_> {
         kind: Kind,
         key: &str,
         updated: Timestamp,
-        record: &impl Serialize,
+        record: &(impl Clone + Serialize + 'static),
     ) -> Result<()> {
         self.lock(lock_on(kind, key))?;
-        self.execute(
-            "INSERT INTO limit_records (kind, key, updated, doc) VALUES (?1, ?2, ?3, ?4)
-             ON CONFLICT (kind, key) DO UPDATE SET updated = ?3, doc = ?4",
-            (
-                kind.to_string(),
-                key,
-                updated,
-                serde_json::to_string(record)?,
-            ),
+        let sql = "INSERT INTO limit_records (kind, key, updated, doc) VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT (kind, key) DO UPDATE SET updated = ?3, doc = ?4";
+        let own_key = key.to_owned();
+        self.change_record(
+            Table::LimitRecords,
+            (kind.to_string(), key),
+            record.clone(),
+            move |tx, record| {
+                tx.execute(
+                    sql,
+                    (
+                        kind.to_string(),
+                        &own_key,
+                        updated,
+                        serde_json::to_string(record)?,
+                    ),
+                )
+            },
         )
     }
 

@@ -100,6 +100,7 @@ impl Tx<'_> {
             (self.scope, tombstone.id),
         )?;
         self.save_memory(tombstone)?;
+        self.prepare_to_write()?;
         self.backend.purge_terms()
     }
 }

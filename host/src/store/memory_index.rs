@@ -19,6 +19,7 @@ impl Tx<'_> {
         let before: String = self.value("SELECT terms FROM memories WHERE entry = ?", [entry])?;
         if !before.is_empty() {
             let terms: Vec<_> = before.split(' ').collect();
+            self.prepare_to_write()?;
             self.backend.remove_terms(self.scope, entry, &terms)?;
             for term in terms.into_iter().chain([""]) {
                 self.execute(
@@ -47,6 +48,7 @@ impl Tx<'_> {
         if terms.is_empty() {
             return Ok(());
         }
+        self.prepare_to_write()?;
         self.backend.add_terms(self.scope, entry, &terms)?;
         let sql = "INSERT INTO memory_terms (scope, term, memories) VALUES (?, ?, 1)
                    ON CONFLICT (scope, term) DO UPDATE SET memories = memory_terms.memories + 1";

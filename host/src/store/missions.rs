@@ -1,5 +1,6 @@
 use super::Tx;
 use super::locks::Lock;
+use super::records::Table;
 use crate::domain::{Code, Mission, MissionId, Result, ThreadId, Timestamp};
 
 impl Tx<'_> {
@@ -11,7 +12,8 @@ impl Tx<'_> {
     }
 
     pub fn mission(&self, id: MissionId) -> Result<Mission> {
-        self.document(
+        self.record(
+            Table::Missions,
             "SELECT doc FROM missions WHERE scope = ? AND id = ?",
             (self.scope, id),
         )?
@@ -40,9 +42,11 @@ impl Tx<'_> {
     /// Saves a mission whose state and session have not changed.
     pub fn touch_mission(&self, mission: &Mission) -> Result<()> {
         let sql = "UPDATE missions SET doc = ? WHERE scope = ? AND id = ?";
-        self.execute(
-            sql,
-            (serde_json::to_string(mission)?, self.scope, mission.id),
+        self.change_record(
+            Table::Missions,
+            (self.scope, mission.id),
+            mission.clone(),
+            |tx, mission| tx.execute(sql, (serde_json::to_string(mission)?, tx.scope, mission.id)),
         )
     }
 

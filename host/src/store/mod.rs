@@ -27,6 +27,7 @@ mod notified;
 mod pool;
 mod postgres;
 mod receipts;
+mod records;
 mod scopes;
 mod sessions;
 mod sources;

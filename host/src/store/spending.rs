@@ -1,6 +1,7 @@
 //! What each agent has spent, and when.
 
 use super::Tx;
+use super::records::Table;
 use super::subtrees::task_or_zero;
 use crate::domain::{AgentId, Charge, MissionId, Result, TaskId, Timestamp};
 
@@ -26,7 +27,11 @@ impl Tx<'_> {
     ) -> Result<Option<Charge>> {
         let sql = "SELECT doc FROM spending
                    WHERE scope = ? AND mission = ? AND task = ? AND agent = ? AND model = ?";
-        self.document(sql, (self.scope, mission, task_or_zero(task), agent, model))
+        self.record(
+            Table::Spending,
+            sql,
+            (self.scope, mission, task_or_zero(task), agent, model),
+        )
     }
 
     pub fn charges(&self, mission: MissionId) -> Result<Vec<Charge>> {
@@ -37,10 +42,26 @@ impl Tx<'_> {
     }
 
     pub fn save_charge(&self, mission: MissionId, charge: &Charge, now: Timestamp) -> Result<()> {
-        self.execute(
-            "INSERT INTO spending (scope, mission, task, agent, model, doc) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-             ON CONFLICT (scope, mission, task, agent, model) DO UPDATE SET doc = ?6",
-            (self.scope, mission, task_or_zero(charge.task), &charge.agent, &charge.model, serde_json::to_string(charge)?),
+        let sql = "INSERT INTO spending (scope, mission, task, agent, model, doc) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                   ON CONFLICT (scope, mission, task, agent, model) DO UPDATE SET doc = ?6";
+        let task = task_or_zero(charge.task);
+        self.change_record(
+            Table::Spending,
+            (self.scope, mission, task, &charge.agent, &charge.model),
+            charge.clone(),
+            move |tx, charge| {
+                tx.execute(
+                    sql,
+                    (
+                        tx.scope,
+                        mission,
+                        task,
+                        &charge.agent,
+                        &charge.model,
+                        serde_json::to_string(charge)?,
+                    ),
+                )
+            },
         )?;
         let [before, after] =
             [charge.before, charge.spent].map(|it| [it.tokens.counted(), it.cost()]);
@@ -50,7 +71,8 @@ impl Tx<'_> {
         // Each step is capped, so that no sum can overflow whatever a transcript says.
         let [tokens, cost] =
             [0, 1].map(|index| after[index].saturating_sub(before[index]).min(1 << 50) as i64);
-        self.execute(
+        self.add_to(
+            Table::SpendingHistory,
             "INSERT INTO spending_history (scope, mission, at, role, model, tokens, cost_micro_usd)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
              ON CONFLICT (scope, mission, at, role, model)
@@ -61,9 +83,8 @@ impl Tx<'_> {
                 now.0 - now.0 % BUCKET_MS,
                 &charge.role,
                 &charge.model,
-                tokens,
-                cost,
             ),
+            [tokens, cost],
         )
     }
 

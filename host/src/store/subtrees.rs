@@ -1,6 +1,7 @@
 //! Each task's `Subtree`, which saving a task keeps up to date all the way to its mission.
 
 use super::Tx;
+use super::records::Table;
 use crate::domain::{MissionId, Result, Subtree, Task, TaskId};
 
 /// Where a row's key holds a task, the mission itself is task 0.
@@ -13,7 +14,11 @@ impl Tx<'_> {
     pub fn subtree(&self, mission: MissionId, task: Option<TaskId>) -> Result<Subtree> {
         let sql = "SELECT doc FROM subtrees WHERE scope = ? AND mission = ? AND task = ?";
         Ok(self
-            .document(sql, (self.scope, mission, task_or_zero(task)))?
+            .record(
+                Table::Subtrees,
+                sql,
+                (self.scope, mission, task_or_zero(task)),
+            )?
             .unwrap_or_default())
     }
 
@@ -23,15 +28,19 @@ impl Tx<'_> {
         task: Option<TaskId>,
         subtree: &Subtree,
     ) -> Result<()> {
-        self.execute(
-            "INSERT INTO subtrees (scope, mission, task, doc) VALUES (?1, ?2, ?3, ?4)
-             ON CONFLICT (scope, mission, task) DO UPDATE SET doc = ?4",
-            (
-                self.scope,
-                mission,
-                task_or_zero(task),
-                serde_json::to_string(subtree)?,
-            ),
+        let sql = "INSERT INTO subtrees (scope, mission, task, doc) VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT (scope, mission, task) DO UPDATE SET doc = ?4";
+        let task = task_or_zero(task);
+        self.change_record(
+            Table::Subtrees,
+            (self.scope, mission, task),
+            *subtree,
+            move |tx, subtree| {
+                tx.execute(
+                    sql,
+                    (tx.scope, mission, task, serde_json::to_string(subtree)?),
+                )
+            },
         )
     }
 

@@ -1,8 +1,9 @@
 use std::collections::BTreeMap;
 
 use super::Tx;
+use super::records::Table;
 use super::sql::damaged;
-use crate::domain::{Code, Limits, MissionId, Result, State, Subtree, Task, TaskId, Timestamp};
+use crate::domain::{Code, Limits, MissionId, Result, State, Task, TaskId, Timestamp};
 
 /// The condition for a child of `parent`, where the first parameters are the scope, the mission and that parent.
 /// PostgreSQL uses no index for a comparison that must also match NULL, so there are two.
@@ -22,7 +23,8 @@ impl Tx<'_> {
     }
 
     pub fn find_task(&self, id: TaskId) -> Result<Option<Task>> {
-        self.document(
+        self.record(
+            Table::Tasks,
             "SELECT doc FROM tasks WHERE scope = ? AND id = ?",
             (self.scope, id),
         )
@@ -38,34 +40,40 @@ impl Tx<'_> {
     }
 
     pub fn save_task(&self, task: &Task) -> Result<()> {
-        let sql = "SELECT (SELECT state FROM tasks WHERE scope = ?1 AND id = ?2),
-                   coalesce((SELECT doc FROM subtrees WHERE scope = ?1 AND mission = ?3 AND task = ?2), 'null')";
-        let stored = self
-            .rows(sql, (self.scope, task.id, task.mission), |row| {
-                Ok((row.get(0)?, row.document(1)?))
-            })?
-            .pop();
-        let (before, subtree): (Option<String>, Option<Subtree>) = stored.unwrap_or_default();
-        let subtree = subtree.unwrap_or_default();
-        let state = task.state().to_string();
+        let (stored, subtree) = (
+            self.find_task(task.id)?,
+            self.subtree(task.mission, Some(task.id))?,
+        );
+        let (before, state) = (
+            stored.as_ref().map(|it| it.state().to_string()),
+            task.state().to_string(),
+        );
         if before.as_ref() == Some(&state) {
             self.rewrite_task(task)?;
             return self.update_subtrees_from(task, subtree);
         }
-        self.execute(
-            "INSERT INTO tasks (scope, id, mission, parent, name, state, live, lease_until, started_at, doc)
+        // SQLite rewrites an index whenever one of its columns is set, even to the same value.
+        let sql = if stored.is_some_and(|it| it.state().is_live() == task.state().is_live()) {
+            "UPDATE tasks SET state = ?3, lease_until = ?4, started_at = ?5, doc = ?6 WHERE scope = ?1 AND id = ?2"
+        } else {
+            "INSERT INTO tasks (scope, id, state, lease_until, started_at, doc, mission, parent, name, live)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
-             ON CONFLICT (scope, id) DO UPDATE SET state = ?6, live = ?7, lease_until = ?8, started_at = ?9, doc = ?10",
+             ON CONFLICT (scope, id) DO UPDATE SET state = ?3, lease_until = ?4, started_at = ?5, doc = ?6, live = ?10"
+        };
+        let doc = serde_json::to_string(task)?;
+        self.execute(
+            sql,
             (
                 self.scope,
                 task.id,
+                &state,
+                task.lease_ends(),
+                task.account.started_at,
+                doc,
                 task.mission,
                 task.parent,
                 &task.name,
-                &state,
                 task.state().is_live(),
-                task.lease_ends(), task.account.started_at,
-                serde_json::to_string(task)?,
             ),
         )?;
         if before.is_none() {
@@ -80,7 +88,8 @@ impl Tx<'_> {
             .chain([(state, 1)]);
         changes.try_for_each(|(state, change)| {
             self.execute(sql, (self.scope, task.mission, state, change))
-        })
+        })?;
+        self.note_record(Table::Tasks, (self.scope, task.id), Some(task.clone()))
     }
 
     /// Saves a task whose state and limits have not changed.
@@ -97,14 +106,21 @@ impl Tx<'_> {
     /// Updates only the record and the lease, which leaves most indexes untouched.
     fn rewrite_task(&self, task: &Task) -> Result<()> {
         let sql = "UPDATE tasks SET lease_until = ?, doc = ? WHERE scope = ? AND id = ?";
-        self.execute(
-            sql,
-            (
-                task.lease_ends(),
-                serde_json::to_string(task)?,
-                self.scope,
-                task.id,
-            ),
+        self.change_record(
+            Table::Tasks,
+            (self.scope, task.id),
+            task.clone(),
+            |tx, task| {
+                tx.execute(
+                    sql,
+                    (
+                        task.lease_ends(),
+                        serde_json::to_string(task)?,
+                        tx.scope,
+                        task.id,
+                    ),
+                )
+            },
         )
     }
 

@@ -2,7 +2,6 @@
 
 use super::Tx;
 use super::artifact_files::Artifacts;
-use super::backend::Start;
 use crate::domain::{Result, Stored};
 
 /// Every table that both stores have, with its columns and the order in which its rows are copied. A row comes after
@@ -201,13 +200,9 @@ impl Tx<'_> {
         let mut transferred = Transferred::default();
         let mut last = None;
         for (&(scope, stored), number) in artifacts.iter().zip(1..) {
-            let start = Start {
-                scope,
-                ..Start::default()
-            };
-            match Tx::new(source.backend, start).read_content(stored, 0, stored.size) {
+            match (Tx { scope, ..*source }).read_content(stored, 0, stored.size) {
                 Ok(bytes) => {
-                    Tx::new(self.backend, start).keep_content(staging.stage(
+                    (Tx { scope, ..*self }).keep_content(staging.stage(
                         "An artifact",
                         &bytes[..],
                         stored.size,

@@ -6,11 +6,13 @@ use serde::de::DeserializeOwned;
 
 use super::backend::{Backend, Savepoint, Start};
 use super::locks::Lock;
+use super::records::Records;
 use super::sql::{FromValue, Params, Row, damaged};
 use crate::domain::{Error, Result, Scope, Timestamp};
 
 pub struct Tx<'a> {
     pub(super) backend: &'a dyn Backend,
+    pub(super) records: &'a Records,
     pub(super) scope: i64,
     /// The wall clock's lead over the time since boot, as `set_clock_lead` last stored it.
     pub clock_lead: i64,
@@ -20,8 +22,9 @@ pub struct Tx<'a> {
 }
 
 impl<'a> Tx<'a> {
-    pub(super) fn new(backend: &'a dyn Backend, start: Start) -> Self {
+    pub(super) fn new(backend: &'a dyn Backend, records: &'a Records, start: Start) -> Self {
         Self {
+            records,
             backend,
             scope: start.scope,
             clock_lead: start.clock_lead,
@@ -56,6 +59,7 @@ impl<'a> Tx<'a> {
 
     /// The same transaction, writing in another scope.
     pub fn within(&self, scope: &Scope) -> Result<Self> {
+        self.forget_records()?;
         self.lock(Lock::of_scope(scope))?;
         self.find(scope)?.or_create(scope)
     }
@@ -72,12 +76,12 @@ impl<'a> Tx<'a> {
         work: impl FnOnce() -> Result<T, E>,
         keeps: impl FnOnce(&Result<T, E>) -> bool,
     ) -> Result<Result<T, E>, E> {
-        self.backend.savepoint(Savepoint::Open)?;
+        self.open_attempt();
         let outcome = match work() {
             Err(error) if self.backend.has_failed() => return Err(error),
             outcome => outcome,
         };
-        self.backend.savepoint(if keeps(&outcome) {
+        self.close_attempt(if keeps(&outcome) {
             Savepoint::Keep
         } else {
             Savepoint::Undo
@@ -85,7 +89,13 @@ impl<'a> Tx<'a> {
         Ok(outcome)
     }
 
+    /// Whether a failure has ended the transaction, so that nothing more can be done in it.
+    pub fn has_failed(&self) -> bool {
+        self.backend.has_failed()
+    }
+
     pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
+        self.prepare_for(sql)?;
         self.backend.execute(sql, &params.values())
     }
 
@@ -102,6 +112,7 @@ impl<'a> Tx<'a> {
         params: impl Params,
         mut read: impl FnMut(&Row) -> Result<()>,
     ) -> Result<()> {
+        self.prepare_for(sql)?;
         self.backend.query(sql, &params.values(), &mut |row| {
             read(row).map(ControlFlow::Continue)
         })
@@ -128,6 +139,7 @@ impl<'a> Tx<'a> {
         const MAX_BYTES: usize = 16 << 20;
         let mut page = Vec::new();
         let mut bytes = 0;
+        self.prepare_for(sql)?;
         self.backend.query(sql, &params.values(), &mut |row| {
             page.push(read(row)?);
             bytes += row.bytes();

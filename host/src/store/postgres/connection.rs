@@ -81,7 +81,7 @@ impl Postgres {
             state: state.into(),
         };
         if let Some(format) = older_format {
-            Tx::new(&postgres, Start::default()).convert_records(format)?;
+            Tx::new(&postgres, &Default::default(), Start::default()).convert_records(format)?;
             postgres.commit()?;
         }
         Ok(postgres)

@@ -146,7 +146,8 @@ impl Backend for Sqlite {
         }
         // A newer hcx may have upgraded the ledger since it was opened.
         schema::version(&self.connection, MIGRATIONS)?;
-        let tx = Tx::new(self, Start::default()).find(scope)?;
+        let records = Default::default();
+        let tx = Tx::new(self, &records, Start::default()).find(scope)?;
         Ok(Start {
             scope: tx.scope,
             clock_lead: tx.clock_lead,

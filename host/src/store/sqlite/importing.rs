@@ -15,7 +15,7 @@ impl Importing for Sqlite {
     }
 
     fn last_source_id(&self) -> Result<i64> {
-        Tx::new(self, Start::default()).value(
+        Tx::new(self, &Default::default(), Start::default()).value(
             "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'sources'",
             (),
         )

@@ -63,7 +63,7 @@ impl Sqlite {
         for migration in migrations.iter().skip(current) {
             transaction.execute_batch(migration)?;
         }
-        Tx::new(self, Start::default()).convert_records(current as u32)?;
+        Tx::new(self, &Default::default(), Start::default()).convert_records(current as u32)?;
         transaction.pragma_update(None, "user_version", migrations.len() as u32)?;
         Ok(transaction.commit()?)
     }
