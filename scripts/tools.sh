@@ -14,7 +14,7 @@ install_system_packages() {
   local missing=() pair sudo=()
   for pair in cc:build-essential curl:curl git:git npm:npm ip:iproute2 unshare:util-linux tmux:tmux strace:strace faketime:faketime \
     chromium:chromium firefox-esr:firefox-esr /usr/bin/time:time haproxy:haproxy systemd-analyze:systemd mkfs.exfat:exfatprogs mount.exfat-fuse:exfat-fuse \
-    bwrap:bubblewrap socat:socat; do
+    bwrap:bubblewrap socat:socat openssl:openssl pgbouncer:pgbouncer microsocks:microsocks; do
     PATH="$PATH:/usr/sbin:/sbin" have "${pair%%:*}" || missing+=("${pair#*:}")
   done
   compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null || missing+=(postgresql)
@@ -59,6 +59,18 @@ install_postgres() {
   printf '%s\n' "CREATE ROLE hcx LOGIN PASSWORD 'tiger-lily'" "CREATE DATABASE team OWNER hcx" |
     "${as_user[@]}" "$bin/postgres" --single -D "$folder/template" postgres >/dev/null
   ln -s "$bin" "$folder/bin"
+}
+
+# A `psql` that is recent enough for every URL that the tests compare hcx with. The system's serves where there is no micromamba.
+install_psql() {
+  local prefix="$HCX_TEST_TOOLS/psql"
+  if [ -x "$prefix/bin/psql" ]; then
+    return
+  elif have micromamba; then
+    micromamba create -q -y -p "$prefix" -c conda-forge postgresql=17
+  else
+    ln -sfn postgres "$prefix"
+  fi
 }
 
 # Sets GUEST_BIN to the folder that holds the pinned toolchain.
@@ -124,7 +136,7 @@ install_embedding_model() {
     path="$HCX_TEST_TOOLS/embedding-model/$file"
     [ ! -f "$path" ] || continue
     curl --fail --silent --show-error --location --retry 3 --create-dirs --output "$path.part" \
-      "${HF_ENDPOINT:-https://huggingface.co}/$model/resolve/main/$file"
+      "${HF_ENDPOINT:-https://huggingface.co}/$model/resolve/751bff37182d3f1213fa05d7196b954e230abad9/$file"
     mv "$path.part" "$path"
   done
 }

@@ -115,41 +115,186 @@ fn a_wrong_url_password_or_version_is_named_and_no_password_is_shown() {
     });
 }
 
+/// Whether `psql` gets in with this URL.
+fn psql_connects(world: &World, url: &str) -> bool {
+    let mut psql = world.command(rig::tools().join("psql/bin/psql"));
+    Ran::of(
+        psql.args([url, "--no-password", "--command", "SELECT 1"]),
+        b"",
+    )
+    .code
+        == Some(0)
+}
+
 #[test]
-fn the_databases_certificate_is_verified() {
+fn a_url_that_psql_takes_works() {
     isolated(|| {
         let mut world = World::new();
-        let issued = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-        world.write("ca.pem", issued.cert.pem());
-        world.write("key.pem", issued.signing_key.serialize_pem());
-        world.write("hba.conf", "hostssl all all 127.0.0.1/32 scram-sha-256");
-        world.sh("chmod 600 key.pem");
+        // This is the command in PostgreSQL's manual. Its certificate is its own authority, and has only a common name.
+        for name in ["server", "other"] {
+            world.sh(&format!("openssl req -new -x509 -days 365 -nodes -text -out {name}.crt -keyout {name}.key -subj /CN=localhost 2>&1; chmod 600 {name}.key"));
+        }
+        world.sh("openssl req -new -x509 -nodes -out client.crt -keyout client.key -subj /CN=hcx 2>&1; chmod 600 client.key");
+        world.write("hba.conf", "hostssl mutual all 127.0.0.1/32 cert\nhostssl all all 127.0.0.1/32 scram-sha-256\nlocal all all trust");
         let folder = world.project.display().to_string();
-        let _cluster = Cluster::with(&format!(
-            "ssl = on\nssl_cert_file = '{folder}/ca.pem'\nssl_key_file = '{folder}/key.pem'\nhba_file = '{folder}/hba.conf'"
+        let cluster = Cluster::with(&format!(
+            "fsync = off\nlisten_addresses = '127.0.0.1'\nssl = on\nssl_cert_file = '{folder}/server.crt'\nssl_key_file = '{folder}/server.key'\nssl_ca_file = '{folder}/client.crt'\nhba_file = '{folder}/hba.conf'"
         ));
-        for (address, refusal) in [
-            ("127.0.0.1/team", Some("no encryption")),
-            ("127.0.0.1/team?sslmode=require", Some("UnknownIssuer")),
+        cluster.sql("CREATE DATABASE mutual OWNER hcx");
+        world.set("SSL_CERT_FILE", format!("{folder}/server.crt"));
+        let _silent = TcpListener::bind("127.0.0.1:5499").unwrap();
+        let trusted = "sslrootcert=server.crt";
+        // Each has whether `psql` takes it, and why hcx does not.
+        for (address, by_psql, refusal) in [
             (
-                "localhost/team?sslrootcert=ca.pem",
-                Some("not valid for name"),
-            ),
-            ("127.0.0.1/team?sslrootcert=none.pem", Some("none.pem")),
-            (
-                "127.0.0.1/team?sslmode=verify-full&sslrootcert=ca.pem",
+                format!("localhost/team?sslmode=verify-full&{trusted}"),
+                true,
                 None,
             ),
+            (format!("localhost/team?{trusted}"), true, None),
+            ("localhost/team?sslrootcert=system".into(), true, None),
+            (
+                format!("127.0.0.1/team?sslmode=verify-ca&{trusted}"),
+                true,
+                None,
+            ),
+            ("127.0.0.1/team?sslmode=prefer".into(), true, None),
+            (
+                format!(
+                    "localhost/team?{trusted}&target_session_attrs=primary&gssencmode=disable&client_encoding=UTF8"
+                ),
+                true,
+                None,
+            ),
+            (
+                format!("localhost:5499,localhost:5432/team?{trusted}&connect_timeout=2"),
+                true,
+                None,
+            ),
+            (
+                format!("localhost/mutual?{trusted}&sslcert=client.crt&sslkey=client.key"),
+                true,
+                None,
+            ),
+            (
+                format!("127.0.0.1/team?sslmode=verify-full&{trusted}"),
+                false,
+                Some("not valid for name"),
+            ),
+            (
+                "127.0.0.1/team?sslrootcert=system".into(),
+                false,
+                Some("not valid for name"),
+            ),
+            (
+                "localhost/team?sslmode=verify-ca&sslrootcert=other.crt".into(),
+                false,
+                Some("UnknownIssuer"),
+            ),
+            (
+                "localhost/team?sslmode=verify-full&sslrootcert=none.crt".into(),
+                false,
+                Some("none.crt"),
+            ),
+            (
+                format!("localhost/team?{trusted}&target_session_attrs=standby"),
+                false,
+                Some("must write"),
+            ),
+            (
+                format!("localhost/team?{trusted}&gssencmode=require"),
+                false,
+                Some("gssencmode"),
+            ),
+            // Here hcx is the stricter on purpose.
+            (
+                "localhost/team?sslmode=require".into(),
+                true,
+                Some("sslrootcert=FILE"),
+            ),
+            (
+                format!("127.0.0.1/team?sslmode=require&{trusted}"),
+                true,
+                Some("not valid for name"),
+            ),
+            ("127.0.0.1/team".into(), true, Some("no encryption")),
         ] {
-            world.set(
-                "HCX_DATABASE_URL",
-                format!("postgres://hcx:{PASSWORD}@{address}"),
-            );
-            let ran = world.hcx(&["token", "list"]);
+            let url = format!("postgres://hcx:{PASSWORD}@{address}");
+            assert_eq!(psql_connects(&world, &url), by_psql, "psql and {address}");
+            let ran = world
+                .with_variable("HCX_DATABASE_URL", url)
+                .hcx(&["token", "list"]);
             match refusal {
                 Some(cause) => assert_has!(ran.failed(), cause),
-                None => drop(ran.ok()),
+                None => assert_eq!(ran.code, Some(0), "{address}: {ran:?}"),
             }
+        }
+        let mut later = world.command("faketime");
+        later
+            .arg("+2 years")
+            .arg(&world.program)
+            .args(["token", "list"])
+            .env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+        later.env(
+            "HCX_DATABASE_URL",
+            format!("postgres://hcx:{PASSWORD}@localhost/team?{trusted}"),
+        );
+        assert_has!(Ran::of(&mut later, b"").failed(), "Expired");
+    });
+}
+
+#[test]
+fn pgbouncer_serves_in_session_mode_and_is_refused_in_transaction_mode() {
+    isolated(|| {
+        let _cluster = Cluster::with("fsync = off");
+        let world = World::new();
+        world.write("users", format!("\"hcx\" \"{PASSWORD}\""));
+        for (port, settings, is_refused) in [
+            (6_001, "pool_mode = session", false),
+            (6_002, "pool_mode = transaction", true),
+            (
+                6_003,
+                "pool_mode = transaction\nserver_round_robin = 1\nmin_pool_size = 2",
+                true,
+            ),
+        ] {
+            world.write("pool.ini", format!("[databases]\nteam = host=127.0.0.1\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\n{settings}"));
+            // Like PostgreSQL, it will not run as root.
+            let mut command = world.command("unshare");
+            command.args([
+                "--user",
+                "--map-user=nobody",
+                "--map-group=65534",
+                "/usr/sbin/pgbouncer",
+                "--quiet",
+                "pool.ini",
+            ]);
+            let mut pooler = command.spawn().unwrap();
+            let url = format!("postgres://hcx:{PASSWORD}@127.0.0.1:{port}/team");
+            eventually("PgBouncer listens", || psql_connects(&world, &url));
+            let home = world.with_variable("HCX_DATABASE_URL", &url);
+            if is_refused {
+                assert_has!(
+                    home.refused(&["serve"], "storage_error"),
+                    "transaction mode",
+                    "direct address"
+                );
+            } else {
+                let server = Served::start(&home, &["serve"]);
+                server
+                    .admit(&home, World::new(), &["first"])
+                    .mission(&[("a", json!({}))]);
+            }
+            let mut psql = world.command(rig::tools().join("psql/bin/psql"));
+            assert_eq!(
+                Ran::of(
+                    psql.args([&url, "-At", "--command", "SHOW enable_seqscan"]),
+                    b""
+                )
+                .ok(),
+                "on\n"
+            );
+            pooler.kill().and_then(|()| pooler.wait()).unwrap();
         }
     });
 }

@@ -64,16 +64,47 @@ impl Cluster {
 
     /// A cluster of the test's own, with these lines of `postgresql.conf`. Unless they say otherwise it takes port 5432, so it needs a network of its own.
     pub fn with(settings: &str) -> Self {
+        Self::from_data(settings, |data| {
+            let mut copy = Command::new("cp");
+            copy.arg("-a")
+                .arg(tools().join("postgres/template"))
+                .arg(data);
+            copy
+        })
+    }
+
+    /// A standby that has every commit before that is acknowledged. It needs a `port` among its settings.
+    #[allow(dead_code, reason = "the unit tests have no use for it")]
+    pub fn standby(&self, settings: &str) -> Self {
+        let standby = Self::from_data(settings, |data| {
+            let mut copy = Command::new(tools().join("postgres/bin/pg_basebackup"));
+            copy.args([
+                "--username=admin",
+                "--write-recovery-conf",
+                "--checkpoint=fast",
+                "--no-sync",
+                "--host",
+            ])
+            .arg(&self.folder)
+            .arg("--pgdata")
+            .arg(data);
+            copy
+        });
+        self.sql("ALTER SYSTEM SET synchronous_standby_names = '*'");
+        self.sql("SELECT pg_reload_conf()");
+        while self.sql("SELECT sync_state FROM pg_stat_replication") != "sync" {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        standby
+    }
+
+    fn from_data(settings: &str, copy_to: impl FnOnce(&std::path::Path) -> Command) -> Self {
         let folder = tempfile::Builder::new()
             .prefix("hcx-postgres-")
             .tempdir_in("/var/tmp")
             .unwrap();
         let data = folder.path().join("data");
-        let copied = Command::new("cp")
-            .arg("-a")
-            .arg(tools().join("postgres/template"))
-            .arg(&data)
-            .status();
+        let copied = copy_to(&data).status();
         assert!(
             copied.unwrap().success(),
             "PostgreSQL is missing: run scripts/test"
@@ -125,7 +156,7 @@ impl Cluster {
         let deadline = Instant::now() + Duration::from_secs(60);
         while !std::fs::read_to_string(&log)
             .unwrap()
-            .contains("is ready to accept connections")
+            .contains("is ready to accept")
         {
             assert!(
                 Instant::now() < deadline,
@@ -154,6 +185,10 @@ impl Cluster {
             .env("PGOPTIONS", "-c search_path=hcx")
             .arg("--host")
             .arg(self.folder.as_path());
+        // The fourth line of this file is the port.
+        let process =
+            std::fs::read_to_string(self.folder.join("data/postmaster.pid")).unwrap_or_default();
+        command.args(process.lines().nth(3).map(|port| format!("--port={port}")));
         command.args([
             "--username=admin",
             &format!("--dbname={}", self.database),

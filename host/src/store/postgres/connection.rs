@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::address::Database;
 use super::failure::Failure;
 use super::listener::MAIL_CHANNEL;
+use super::pooler;
 use super::schema::{self, IfEmpty, WHOLE_LEDGER};
 use super::session::{Session, Statement};
 use crate::domain::{BusName, Code, Digest, Error, Result, Scope, Timestamp};
@@ -58,7 +59,9 @@ impl Postgres {
     /// Connects at once, and creates or upgrades the ledger. Its errors are for the administrator.
     pub fn open(database: &Database, timeout: Duration, if_empty: IfEmpty) -> Result<Self> {
         let connect = || {
-            let mut session = Session::connect(database, Duration::MAX)?;
+            let session = Session::untouched(database, Duration::MAX)?;
+            pooler::require_own_session(&session, database)?;
+            let mut session = session.set_up()?;
             let older_format = schema::begin_upgrade(&mut session, database, if_empty)?;
             Ok((session, older_format))
         };
@@ -66,7 +69,7 @@ impl Postgres {
             Failure::Refused(error) => error,
             Failure::Lost(cause) => Code::StorageError.error(
                 format!("Cannot use the database {database}: {cause}."),
-                "Check that it runs, and the URL's host, user and password. A private certificate authority is named with sslrootcert=FILE.",
+                "Check that it runs, and the URL's host, user and password. A private authority, or a self-signed certificate, is named with sslrootcert=FILE.",
             ),
         })?;
         let state = State {

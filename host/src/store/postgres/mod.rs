@@ -7,9 +7,11 @@ mod dialect;
 mod failure;
 mod importing;
 mod listener;
+mod pooler;
 mod schema;
 mod session;
 mod terms;
+mod tls;
 
 pub use address::Database;
 pub use connection::Postgres;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::future::poll_fn;
 use std::ops::ControlFlow;
 use std::pin::pin;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::maybe_done;
@@ -11,7 +12,7 @@ use futures_util::{FutureExt, TryStreamExt};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
-use tokio_postgres::{AsyncMessage, Client, RowStream};
+use tokio_postgres::{AsyncMessage, Client, RowStream, SimpleQueryMessage};
 
 use super::address::Database;
 use super::dialect;
@@ -21,7 +22,6 @@ use crate::store::backend::RowSink;
 use crate::store::sql::Value;
 
 const OLDEST_VERSION: u32 = 14;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Every query is written for an index, whatever its parameters. The planner would otherwise choose to scan a table
 /// while that is small, and keep the plan as it grows.
@@ -60,16 +60,37 @@ pub struct Session {
 
 impl Session {
     pub fn connect(database: &Database, limit: Duration) -> Result<Self, Failure> {
+        Self::untouched(database, limit)?.set_up()
+    }
+
+    pub fn set_up(self) -> Result<Self, Failure> {
+        self.run_script(SETTINGS).map(|()| self)
+    }
+
+    /// A session on the first host that takes one, with none of hcx's settings yet.
+    pub fn untouched(database: &Database, limit: Duration) -> Result<Self, Failure> {
+        let (count, first) = (database.hosts.len(), database.latest.load(Relaxed));
+        let mut causes = Vec::new();
+        for place in (first..count).chain(0..first) {
+            match Self::on_host(database, place, limit) {
+                Err(Failure::Lost(cause)) => causes.push(cause),
+                outcome => return outcome.inspect(|_| database.latest.store(place, Relaxed)),
+            }
+        }
+        Err(Failure::Lost(causes.join("; ")))
+    }
+
+    fn on_host(database: &Database, place: usize, limit: Duration) -> Result<Self, Failure> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_io()
             .enable_time()
             .build();
         let runtime = runtime.map_err(|cause| Failure::Lost(cause.to_string()))?;
         let connecting = async {
-            let connected = database.config.connect(database.tls.clone()).await;
+            let connected = database.hosts[place].connect(database.tls.clone()).await;
             connected.map_err(|cause| Failure::Lost(describe(&cause)))
         };
-        let (client, mut connection) = within(&runtime, CONNECT_TIMEOUT, connecting)?;
+        let (client, mut connection) = within(&runtime, database.connect_timeout, connecting)?;
         require_usable(
             connection.parameter("server_version"),
             connection.parameter("server_encoding"),
@@ -84,15 +105,24 @@ impl Session {
                 }
             }
         });
-        let session = Self {
+        Ok(Self {
             client,
             prepared: HashMap::new(),
             notifications,
             runtime,
             limit,
-        };
-        session.run_script(SETTINGS)?;
-        Ok(session)
+        })
+    }
+
+    /// The one value that a query gives. Nothing is prepared for it.
+    pub fn text_of(&self, sql: &str) -> Result<Option<String>, Failure> {
+        let messages = within(&self.runtime, self.limit, async {
+            Ok(self.client.simple_query(sql).await?)
+        })?;
+        Ok(messages.iter().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => row.get(0).map(String::from),
+            _ => None,
+        }))
     }
 
     /// Runs statements that take no parameters, and that are not worth preparing.
