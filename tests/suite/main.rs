@@ -26,6 +26,7 @@ mod output;
 mod people;
 mod policies;
 mod postgres;
+mod proxies;
 mod real_hosts;
 mod released;
 mod resident;

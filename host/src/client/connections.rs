@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use hyper_util::client::proxy::matcher::Matcher;
 use ureq::config::Config;
 use ureq::http::Uri;
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
@@ -12,7 +13,7 @@ use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 
 use crate::config::Server;
-use crate::domain::{Error, Result};
+use crate::domain::{Code, Error, Result};
 use crate::os::files::read_if_present;
 
 /// How long an idle connection, or an address, is used again. A server closes a connection after twice this.
@@ -35,7 +36,12 @@ pub fn agent_for(server: &Server) -> Result<ureq::Agent> {
     );
     let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
     last.take_if(|(earlier, _)| *earlier != key);
-    let (_, agent) = last.get_or_insert_with(|| (key.clone(), new_agent(server, key.1.as_deref())));
+    let proxy = if server.is_loopback {
+        None
+    } else {
+        proxy_for(&server.url)?
+    };
+    let (_, agent) = last.get_or_insert_with(|| (key.clone(), new_agent(proxy, key.1.as_deref())));
     Ok(agent.clone())
 }
 
@@ -47,7 +53,42 @@ pub fn root_certificates(pem: &str) -> RootCerts {
     RootCerts::new_with_certs(&certificates.collect::<Vec<_>>())
 }
 
-fn new_agent(server: &Server, roots: Option<&str>) -> ureq::Agent {
+/// The proxy that curl would choose. ureq's own choice puts `all_proxy` first, and reads `no_proxy` by other rules.
+pub fn proxy_for(url: &str) -> Result<Option<ureq::Proxy>> {
+    let uri: Uri = url.parse().unwrap_or_default();
+    let variable = |name: &str| {
+        [name.to_owned(), name.to_uppercase()]
+            .into_iter()
+            .find_map(|name| Some((std::env::var(&name).ok().filter(|it| !it.is_empty())?, name)))
+    };
+    let Some((address, name)) =
+        variable(&format!("{}_proxy", uri.scheme_str().unwrap_or_default()))
+            .or_else(|| variable("all_proxy"))
+    else {
+        return Ok(None);
+    };
+    let exceptions = variable("no_proxy").unwrap_or_default().0;
+    if exceptions == "*"
+        || Matcher::builder()
+            .all("http://proxy")
+            .no(exceptions)
+            .build()
+            .intercept(&uri)
+            .is_none()
+    {
+        return Ok(None);
+    }
+    // The address is not quoted, since it may hold a password.
+    let invalid = |_| {
+        Code::InvalidArgument.error(
+            format!("{name} is not a proxy's address."),
+            "Write it as http://HOST:PORT or socks5h://HOST:PORT.",
+        )
+    };
+    ureq::Proxy::new(address.trim()).map(Some).map_err(invalid)
+}
+
+fn new_agent(proxy: Option<ureq::Proxy>, roots: Option<&str>) -> ureq::Agent {
     let mut tls = TlsConfig::builder();
     if let Some(pem) = roots {
         tls = tls.root_certs(root_certificates(pem));
@@ -55,11 +96,7 @@ fn new_agent(server: &Server, roots: Option<&str>) -> ureq::Agent {
     let config = ureq::Agent::config_builder()
         .http_status_as_error(false)
         .max_redirects(0)
-        .proxy(if server.is_loopback {
-            None
-        } else {
-            ureq::Proxy::try_from_env()
-        })
+        .proxy(proxy)
         .user_agent(concat!("hcx/", env!("CARGO_PKG_VERSION")))
         .max_idle_age(KEPT_FOR)
         .input_buffer_size(BUFFER_BYTES)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ureq::tls::TlsConfig;
 
-use crate::client::connections::root_certificates;
+use crate::client::connections::{proxy_for, root_certificates};
 use crate::config::{Environment, Home};
 use crate::domain::{Code, Digest, Error, Result};
 use crate::embedding::Installed;
@@ -14,6 +14,8 @@ use crate::os::files::read_if_present;
 use crate::store::Ledger;
 
 pub const DEFAULT_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
+/// The commit whose files have the digests below.
+const REVISION: &str = "751bff37182d3f1213fa05d7196b954e230abad9";
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
 
 struct Pinned {
@@ -57,13 +59,14 @@ pub fn download(home: &Home, watch: Watch) -> Result<Installed> {
     }
     let config = ureq::Agent::config_builder()
         .tls_config(tls.build())
+        .proxy(proxy_for(&endpoint)?)
         .timeout_connect(Some(Duration::from_secs(30)))
         .timeout_global(Some(Duration::from_secs(1_800)));
     let agent = config.build().new_agent();
 
     let fetch = |file: &Pinned| {
         let url = format!(
-            "{}/{DEFAULT_MODEL}/resolve/main/{}",
+            "{}/{DEFAULT_MODEL}/resolve/{REVISION}/{}",
             endpoint.trim_end_matches('/'),
             file.path
         );
@@ -73,7 +76,13 @@ pub fn download(home: &Home, watch: Watch) -> Result<Installed> {
                 "Nothing was changed. Try again, set HF_ENDPOINT to a mirror, or give a folder that holds the model.",
             )
         };
-        let response = agent.get(&url).call().map_err(|cause| failed(&cause))?;
+        // ureq does not pass this header on to the host that a redirect names.
+        let request = variable("HF_TOKEN")
+            .into_iter()
+            .fold(agent.get(&url), |request, token| {
+                request.header("authorization", format!("Bearer {}", token.trim()))
+            });
+        let response = request.call().map_err(|cause| failed(&cause))?;
         let body = response.into_body().into_reader().take(file.bytes + 1);
         let mut bytes = Vec::new();
         let read = watch(file.path, file.bytes, Box::new(body)).read_to_end(&mut bytes);

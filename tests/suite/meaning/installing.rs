@@ -11,12 +11,21 @@ const NETWORK: &str = "onnx/model_quantized.onnx";
 fn mirror(world: &mut World, alter: fn(&mut Vec<u8>)) -> Arc<Mutex<Vec<String>>> {
     let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
     world.set("HF_ENDPOINT", format!("http://{}", server.server_addr()));
+    world.set("HF_TOKEN", "made-up");
     let asked = Arc::new(Mutex::new(Vec::new()));
     let log = asked.clone();
     std::thread::spawn(move || {
         for request in server.incoming_requests() {
+            let token = request
+                .headers()
+                .iter()
+                .find(|it| it.field.equiv("authorization"));
+            assert_eq!(token.map(|it| it.value.as_str()), Some("Bearer made-up"));
             log.lock().unwrap().push(request.url().to_owned());
-            let (_, file) = request.url().split_once("/resolve/main/").unwrap();
+            let (_, file) = request
+                .url()
+                .split_once("/resolve/751bff37182d3f1213fa05d7196b954e230abad9/")
+                .unwrap();
             let mut bytes = std::fs::read(embedding_model().join(file)).unwrap();
             alter(&mut bytes);
             _ = request.respond(tiny_http::Response::from_data(bytes));
