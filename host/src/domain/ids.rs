@@ -144,6 +144,7 @@ impl FromStr for ItemId {
     PartialEq,
     Eq,
     PartialOrd,
+    Hash,
     Ord,
     Serialize,
     Deserialize,
@@ -457,7 +458,7 @@ impl FromStr for Digest {
 }
 
 /// The project that a row belongs to.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Hash, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scope(pub String);
 
 impl Scope {

@@ -33,6 +33,8 @@ pub struct Call<'a> {
     pub pending: Pending,
     /// When the request began to wait for mail, if this is not its first run.
     pub waiting_since: Option<Instant>,
+    /// Present if it shares one write transaction with other requests, in place of having its own.
+    pub(super) shared: Option<&'a Tx<'a>>,
 }
 
 impl<'a> Call<'a> {
@@ -49,6 +51,7 @@ impl<'a> Call<'a> {
             housekeeping,
             pending: Pending::default(),
             waiting_since: None,
+            shared: None,
         }
     }
 
@@ -58,6 +61,9 @@ impl<'a> Call<'a> {
 
     /// Runs `work` on a snapshot. No lock is held, so a client in this process answers its queries at once.
     pub fn read<T>(&self, work: impl FnOnce(&Context) -> Result<T, Abort>) -> Result<T, Abort> {
+        if let Some(tx) = self.shared {
+            return work(&self.context(tx, None));
+        }
         self.service.ledger.read(&self.request.scope, |tx| {
             Ok(work(&self.context(tx, self.machine)))
         })?
@@ -91,12 +97,8 @@ impl<'a> Call<'a> {
     pub fn record<T>(&self, work: impl Fn(&Context) -> Result<T, Abort>) -> Result<T, Abort> {
         require_writer(self.request)?;
         let before = self.pending.clone();
-        self.service.ledger.write(&self.request.scope, |tx| {
-            // The store may start a transaction again, and nothing of the first try may remain.
-            self.pending.reset_to(&before);
+        let write = |tx: &Tx| {
             let cx = self.context(tx, None);
-            (self.housekeeping.before_transaction)(&cx)?;
-
             let outcome = tx.attempt(
                 || work(&cx),
                 |outcome| match outcome {
@@ -110,7 +112,20 @@ impl<'a> Call<'a> {
                 cx.store_rulings()?;
             }
             Ok::<_, Abort>(outcome)
+        };
+        if let Some(tx) = self.shared {
+            return tx.attempt(|| write(tx), Result::is_ok)??;
+        }
+        self.service.ledger.write(&self.request.scope, |tx| {
+            // The store may start a transaction again, and nothing of the first try may remain.
+            self.pending.reset_to(&before);
+            self.keep_house(tx)?;
+            write(tx)
         })?
+    }
+
+    pub(super) fn keep_house(&self, tx: &Tx) -> Result<()> {
+        (self.housekeeping.before_transaction)(&self.context(tx, None))
     }
 }
 

@@ -61,11 +61,46 @@ impl Catalogue {
     ) -> Result<Step> {
         let mut call = Call::new(&self.housekeeping, service, request, machine);
         call.waiting_since = waiting_since;
-        let outcome = match &request.body {
+        self.run(&call)
+    }
+
+    /// Runs requests of one scope, one after another, in a single transaction. That reads and writes what they have in common once.
+    /// It takes no more of them after `deadline`. If it fails, none may be taken as answered.
+    pub fn step_together(
+        &self,
+        service: &Service,
+        requests: &[Request],
+        deadline: Instant,
+    ) -> Result<Vec<Result<Step>>> {
+        let Some(first) = requests.first() else {
+            return Ok(vec![]);
+        };
+        service.ledger.write(&first.scope, |tx| {
+            let call = |request| Call::new(&self.housekeeping, service, request, None);
+            call(first).keep_house(tx)?;
+            let mut steps = Vec::new();
+            for request in requests {
+                let mut call = call(request);
+                call.shared = Some(tx);
+                steps.push(self.run(&call));
+                if tx.has_failed() {
+                    return Code::StorageError
+                        .refuse("A shared transaction has failed.", "Try again.");
+                }
+                if Instant::now() > deadline {
+                    break;
+                }
+            }
+            Ok(steps)
+        })
+    }
+
+    fn run(&self, call: &Call) -> Result<Step> {
+        let outcome = match &call.request.body {
             Body::Tool {
                 name, arguments, ..
-            } => self.find(name)?.run(&call, arguments),
-            Body::Hook(hook) => (self.answer_hook)(&call, hook).map(|answer| json!(answer)),
+            } => self.find(name)?.run(call, arguments),
+            Body::Hook(hook) => (self.answer_hook)(call, hook).map(|answer| json!(answer)),
         };
         match outcome {
             Ok(reply) => Ok(Step::Ended(Outcome::Done {

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::backlog::Backlog;
 use super::confinement::confine;
-use super::fair_queue::Turns;
+use super::fair_queue::{Turns, busy};
+use super::lanes::{Lane, Lanes, Waiting};
 use super::mailboxes::Mailbox;
 use super::peers::Peers;
 use super::rules::RuleCache;
@@ -35,6 +36,12 @@ const HOOK_TIMEOUT: Duration = Duration::from_millis(700);
 /// second, and for the write, before the client gives up.
 const HOOK_POLICY_TIME: Duration = Duration::from_millis(1_700);
 
+/// A batch holds its project's lock. If it cannot have that soon, its hooks are judged one by one, which needs none.
+const BATCH_TIMEOUT: Duration = Duration::from_millis(400);
+const BATCH_TIME: Duration = Duration::from_millis(100);
+/// Once hooks come faster than they are committed, the next batch gathers for this long. A lone hook never waits.
+const GATHERING_TIME: Duration = Duration::from_millis(30);
+
 /// How many lookups of a token, of readiness or of the metrics run at once.
 const LOOKUPS_AT_ONCE: usize = 4;
 
@@ -50,6 +57,7 @@ pub struct Gateway {
     hooks: Turns,
     calls: Turns,
     lookups: Turns,
+    lanes: Lanes,
 }
 
 impl Gateway {
@@ -65,6 +73,7 @@ impl Gateway {
             hooks: Turns::new(workers, HOOK_QUEUE_TIME),
             calls: Turns::new(workers, QUEUE_TIME),
             lookups: Turns::new(LOOKUPS_AT_ONCE, HOOK_QUEUE_TIME),
+            lanes: Lanes::default(),
             environment,
         }))
     }
@@ -161,8 +170,86 @@ impl Gateway {
 
     /// Answers one request from the hcx on another machine, which answers any query itself.
     pub async fn answer(self: &Arc<Self>, token: Token, request: Request) -> Result<Outcome> {
-        let (_, outcome) = self.run(confine(request, token)?).await?;
+        let mut request = confine(request, token)?;
+        if let Some(lane) = Lane::of(&request) {
+            let (answered, is_new) = self.lanes.join(&lane, request);
+            if is_new {
+                tokio::spawn(self.clone().serve(lane));
+            }
+            let step;
+            (request, step) = answered.await.map_err(|_| busy())?;
+            if let Some(Step::Ended(outcome)) = step.transpose()? {
+                return Ok(outcome);
+            }
+        }
+        let (_, outcome) = self.run(request).await?;
         Ok(outcome)
+    }
+
+    async fn serve(self: Arc<Self>, lane: Lane) {
+        while let Some(batch) = self.lanes.next_batch(&lane) {
+            // A request that is dropped is told that the server is busy.
+            let Ok(turn) = self.hooks.take_any().await else {
+                continue;
+            };
+            let (gateway, own) = (self.clone(), lane.clone());
+            let answered = blocking(move || {
+                let _turn = turn;
+                Ok(gateway.answer_together(&own, batch))
+            });
+            if answered.await.is_ok_and(|count| count > 1) {
+                tokio::time::sleep(GATHERING_TIME).await;
+            }
+        }
+    }
+
+    /// Returns how many were committed together.
+    fn answer_together(&self, lane: &Lane, mut batch: Vec<Waiting>) -> usize {
+        batch.retain(|waiting| waiting.since.elapsed() < HOOK_QUEUE_TIME);
+        let (requests, waiters): (Vec<_>, Vec<_>) = batch
+            .into_iter()
+            .map(|it| (it.request, (it.since, it.answer)))
+            .unzip();
+        let steps = catch_panic(|| self.step_together(&requests)).unwrap_or_else(|error| {
+            tracing::debug!("a batch is left to run one by one: {error}");
+            vec![]
+        });
+        let (count, mut steps) = (steps.len(), steps.into_iter());
+        let mut batch = requests
+            .into_iter()
+            .zip(waiters)
+            .map(|(request, (since, answer))| Waiting {
+                request,
+                since,
+                answer,
+            });
+        for waiting in batch
+            .by_ref()
+            .take(if count == 0 { usize::MAX } else { count })
+        {
+            _ = waiting.answer.send((waiting.request, steps.next()));
+        }
+        self.lanes.put_back(lane, batch);
+        count
+    }
+
+    /// It answers none where a team's own component is in force, since that may be too slow to ask under the lock.
+    fn step_together(&self, requests: &[Request]) -> Result<Vec<Result<Step>>> {
+        let Some(first) = requests.first() else {
+            return Ok(vec![]);
+        };
+        self.with_service(first, BATCH_TIMEOUT, |service| {
+            if !service
+                .settings
+                .policies
+                .iter()
+                .all(|spec| spec.is_built_in() && !spec.compiling)
+            {
+                return Ok(vec![]);
+            }
+            service.policies.load_all();
+            CATALOGUE.step_together(service, requests, Instant::now() + BATCH_TIME)
+        })
     }
 
     /// Runs an operation to its end, for a caller that has no hcx of its own.
@@ -227,9 +314,24 @@ impl Gateway {
     }
 
     fn step(&self, request: &Request, waiting_since: Option<Instant>) -> Result<Step> {
-        let started = Instant::now();
-        let is_hook = matches!(request.body, Body::Hook(_));
-        let timeout = if is_hook { HOOK_TIMEOUT } else { TIMEOUT };
+        let timeout = if matches!(request.body, Body::Hook(_)) {
+            HOOK_TIMEOUT
+        } else {
+            TIMEOUT
+        };
+        self.with_service(request, timeout, |service| {
+            CATALOGUE.step(service, request, None, waiting_since)
+        })
+    }
+
+    /// Runs `work` under the settings that govern this request.
+    fn with_service<T>(
+        &self,
+        request: &Request,
+        timeout: Duration,
+        work: impl FnOnce(&Service) -> Result<T>,
+    ) -> Result<T> {
+        let (started, is_hook) = (Instant::now(), matches!(request.body, Body::Hook(_)));
         let rules = self.rules.for_scopes(
             request.rule_scopes.iter().chain([&request.scope]),
             timeout / 4,
@@ -245,7 +347,7 @@ impl Gateway {
             policies,
             timeout,
         )?;
-        let step = CATALOGUE.step(&service, request, None, waiting_since);
+        let outcome = work(&service);
         if service.should_notify() {
             self.with_news.add(&request.scope, &service.settings);
         }
@@ -253,7 +355,7 @@ impl Gateway {
             self.lacking_vectors.add(&request.scope, &service.settings);
         }
         self.pool.give_back(service.ledger);
-        step
+        outcome
     }
 
     async fn look_up<T: Send + 'static>(

@@ -9,6 +9,7 @@ mod direct;
 mod fair_queue;
 mod gateway;
 mod guard;
+mod lanes;
 mod listener;
 mod mailboxes;
 mod metrics;
