@@ -18,7 +18,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 16] = [
+const PARTS: [(&str, fn()); 17] = [
     ("latency", latency::hooks_and_reads),
     ("codex", codex::added_time),
     ("crowd", load::crowd),
@@ -34,6 +34,7 @@ const PARTS: [(&str, fn()); 16] = [
     ("turns", snapshots::turns),
     ("copies", snapshots::copies),
     ("team", team::team),
+    ("clients", team::clients),
     ("build", building::from_cold),
 ];
 

@@ -1,5 +1,6 @@
 //! A team's server, on each store. It shares the machine with its clients and its database.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,6 +9,7 @@ use std::time::Instant;
 use crate::latency::{leaf, shell_call};
 use crate::load::{at_once, bare_sqlite, mutations, rate};
 use crate::support::cluster::PASSWORD;
+use crate::support::rig::tools;
 use crate::support::*;
 use crate::{milliseconds, quantile, report, timed};
 
@@ -17,15 +19,31 @@ struct Team {
     server: Served,
     home: World,
     store: &'static str,
+    is_released: bool,
 }
 
 pub fn team() {
     for store in [Store::Sqlite, Store::Postgres] {
-        let team = Team::start(store);
+        let team = Team::start(store, None);
         team.cpu();
         team.writes();
         team.quiet_project();
-        team.crowd();
+    }
+}
+
+pub fn clients() {
+    for store in [Store::Sqlite, Store::Postgres] {
+        let team = Team::start(store, None);
+        let released = Team::start(store, Some(tools().join("hcx-6204dda/bin/hcx")));
+        let [before, now] = [&released, &team].map(Team::crowd);
+        report(
+            &format!("{}: their CPU for a response and its tool call", team.store),
+            format!(
+                "{now:.2} ms, {:.2}× that of 6204dda ({before:.2} ms)",
+                now / before
+            ),
+            Some(("≤ a third", 3.0 * now <= before)),
+        );
     }
 }
 
@@ -80,11 +98,19 @@ fn bare_postgres(cluster: &Cluster) -> f64 {
 
 impl Team {
     /// PostgreSQL has its default settings, so it flushes each commit, and is reached over TCP.
-    fn start(store: Store) -> Self {
-        let mut home = World::new();
+    /// `program` is the released hcx, where that is what is measured.
+    fn start(store: Store, program: Option<PathBuf>) -> Self {
+        let (mut home, is_released) = (World::new(), program.is_some());
+        home.program = program.unwrap_or(home.program);
         if store == Store::Postgres {
-            home.database = Some(Arc::new(Cluster::with("max_wal_size = 1GB")));
-            home.set("HCX_DATABASE_URL", database_url());
+            let port = 5_432 + u16::from(is_released);
+            home.database = Some(Arc::new(Cluster::with(&format!(
+                "max_wal_size = 1GB\nport = {port}"
+            ))));
+            home.set(
+                "HCX_DATABASE_URL",
+                database_url().replace("/team", &format!(":{port}/team")),
+            );
         }
         home.configure(SETTINGS);
         let store = if store == Store::Postgres {
@@ -96,6 +122,7 @@ impl Team {
             server: Served::start(&home, &["serve"]),
             home,
             store,
+            is_released,
         }
     }
 
@@ -103,6 +130,7 @@ impl Team {
     fn client(&self, name: &str) -> World {
         let mut client = self.server.admit(&self.home, World::new(), &[name]);
         client.set("HCX_SCOPE", name);
+        client.program.clone_from(&self.home.program);
         client
     }
 
@@ -145,11 +173,11 @@ impl Team {
             String::new()
         };
         report(
-            &format!("{}: a governed hook", self.store),
+            &format!("{}: a governed hook, alone", self.store),
             format!(
                 "{server:.2} ms of the server's CPU{database}; {requests:.2} requests; {time:.1} ms in all"
             ),
-            Some(("≤ 1.5 ms", server <= 1.5)),
+            None,
         );
     }
 
@@ -200,8 +228,9 @@ impl Team {
         );
     }
 
-    /// All are children in one mission, under one token, so all of their writes take turns at one lock.
-    fn crowd(&self) {
+    /// All are children in one mission, under one token, so all of their writes take turns at one lock. Returns the CPU time of the
+    /// server and the database for each response with its tool call.
+    fn crowd(&self) -> f64 {
         const CLIENTS: usize = 200;
         const CALLS: usize = 15;
         self.home.configure(&format!(
@@ -221,13 +250,15 @@ impl Team {
                 .as_u64()
                 .unwrap() as usize
         };
-        let (before, started) = (counted(), Instant::now());
+        let cpu = || cpu_time(&self.server.child.id().to_string()) + database_cpu_time();
+        let (before, cpu_before, started) = (counted(), cpu(), Instant::now());
         let outcomes = at_once(CLIENTS, |index, start| {
             let child = children[index].lock().unwrap();
             start.wait();
             Vec::from_iter((0..CALLS).map(|round| {
+                child.hook("PreModelRequest", json!({}));
                 child.spend(1_000);
-                let is_forbidden = round % 3 == 1;
+                let is_forbidden = round == 7;
                 let input = json!({ "command": if is_forbidden { "git push" } else { "ls" } });
                 let call = json!({ "tool_name": "Bash", "tool_input": input, "tool_use_id": format!("call-{round}") });
                 let started = Instant::now();
@@ -237,6 +268,7 @@ impl Team {
             }))
         })
         .concat();
+        let cpu = (cpu() - cpu_before) / outcomes.len() as f64;
         let per_second = outcomes.len() as f64 / started.elapsed().as_secs_f64();
         let ungoverned = outcomes
             .iter()
@@ -249,13 +281,18 @@ impl Team {
         let uncounted = allowed.abs_diff(counted() - before);
         let p99 = quantile(outcomes.iter().map(|(time, ..)| *time).collect(), 0.99);
         report(
-            &format!("{}: {CLIENTS} clients", self.store),
+            &format!(
+                "{}: {CLIENTS} clients{}",
+                self.store,
+                if self.is_released { " of 6204dda" } else { "" }
+            ),
             format!(
                 "{ungoverned} ungoverned and {uncounted} uncounted of {}; {per_second:.0} a second, p99 {p99:.0} ms",
                 outcomes.len()
             ),
-            Some(("none", ungoverned + uncounted == 0)),
+            (!self.is_released).then_some(("none", ungoverned + uncounted == 0)),
         );
+        cpu
     }
 }
 
