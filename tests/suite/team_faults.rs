@@ -262,6 +262,37 @@ fn an_outage_goes_as_the_server_last_said_and_frees_no_stopped_thread() {
     }
 }
 
+#[test]
+fn an_outage_is_no_way_past_a_rule_or_a_teams_own_component() {
+    let rules = |command| {
+        format!(
+            "presets = ['secrets']\nrules = [{{ commands = ['{command}'] }}, {{ paths = ['ci/**'], verdict = 'ask' }}]"
+        )
+    };
+    let (home, _server, mut client, _) = team(&rules("touch"));
+    let is_down = Arc::new(Mutex::new(false));
+    let switch = is_down.clone();
+    relay_while(&mut client, move || !*switch.lock().unwrap(), |_, _| None);
+    let root = Thread::root(&client, "root");
+    let run = |command: &str| root.tool("Bash", json!({ "command": command }));
+    run("ls");
+    home.configure(&rules("git push"));
+    run("ls");
+
+    *is_down.lock().unwrap() = true;
+    assert_denied!(run("cd x && git push"), "A rule forbids `git push`");
+    assert_eq!(run("cat .env")["permissionDecision"], "deny");
+    let patch = json!({ "command": "*** Begin Patch\n*** Add File: ci/run\n+x\n*** End Patch" });
+    assert_denied!(root.tool("apply_patch", patch), "server is down");
+    assert_eq!(run("touch x")["permissionDecision"], Value::Null);
+
+    *is_down.lock().unwrap() = false;
+    let _probe = govern(&home, "allow");
+    assert_eq!(run("ls")["permissionDecision"], Value::Null);
+    *is_down.lock().unwrap() = true;
+    assert_denied!(run("ls"), "could not decide");
+}
+
 fn after_an_outage_each_child_catches_up_a_few_threads_in_one_request(store: Store) {
     let (_home, _server, mut client, _) = store.team("");
     let is_down = Arc::new(Mutex::new(false));
@@ -347,15 +378,21 @@ fn a_governed_hook_is_one_request_and_a_stale_reading_is_not_used(store: Store) 
     turn();
     let note = client.home.join(format!("sessions/{}.json", child.id));
     let old_note = client.read(&note);
-    assert_eq!([turn(), turn()], [2, 2]);
+    assert_eq!([turn(), turn()], [1, 1]);
     let mut forgetful: Value = old_note.parse().unwrap();
     forgetful["meter"].take();
     for stale in [old_note, forgetful.to_string()] {
         client.write(&note, stale);
-        assert!(turn() > 2);
-        assert_eq!(turn(), 2);
+        assert!(turn() > 1);
+        assert_eq!(turn(), 1);
     }
     assert_eq!(client.json(&["usage"])["by_task"][1]["tokens"], 700);
+
+    // An answer serves for one request only, and for none once a limit is near, whether or not the server has heard that yet.
+    child.hook("PreModelRequest", json!({}));
+    assert_eq!([turn(), turn()], [2, 1]);
+    child.spend(40_000);
+    assert_eq!([turn(), turn()], [2, 2]);
 }
 
 #[test]

@@ -51,6 +51,8 @@ pub struct ThreadRecord {
     pub lacks_history: bool,
     /// Where a team's server last said that it has got to in the transcript, so that a hook can read ahead.
     pub meter: Option<Meter>,
+    /// The room under its limits that the server's last answer showed, and when that came.
+    pub room: Option<(crate::domain::Limits, crate::domain::Timestamp)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

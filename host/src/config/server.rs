@@ -27,7 +27,8 @@ pub struct ServerEntry {
     pub url: Option<String>,
     pub token: Option<Secret>,
     pub ca_file: Option<PathBuf>,
-    pub on_outage: OnOutage,
+    /// By default `deny` where a component of the team's own is enforced on tool calls, and otherwise `allow`.
+    pub on_outage: Option<OnOutage>,
     /// On by default.
     pub confine_missions: Option<bool>,
     pub mission_guests: BTreeMap<String, Vec<TokenName>>,
@@ -47,6 +48,7 @@ impl ServerEntry {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnOutage {
+    /// It passes, unless one of the server's `[[rules]]` stops it.
     #[default]
     Allow,
     Deny,
@@ -54,7 +56,7 @@ pub enum OnOutage {
 
 #[derive(Clone, Debug, Default)]
 pub struct Serving {
-    pub on_outage: OnOutage,
+    pub on_outage: Option<OnOutage>,
     /// Whether every token is every other's guest.
     is_open: bool,
     /// By a token's name, or `*` for any: the other tokens that may work in its missions, and give its workers tasks.

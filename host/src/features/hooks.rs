@@ -10,11 +10,11 @@
 
 use super::limits::stop::Assessment;
 use super::limits::thread::Thread;
-use super::limits::{holds, stop, uncounted};
+use super::limits::{holds, room, stop, uncounted};
 use super::missions::hooks::Plan;
 use super::{approvals, bus, handoffs, inbox, memory, missions, sessions};
 use crate::config::Toolset;
-use crate::domain::{HookKind, HookVerdict, StartReason};
+use crate::domain::{HookKind, HookVerdict, Limits, StartReason, ToolAction};
 use crate::engine::{Abort, Call, Context, catch};
 use crate::protocol::{HookAnswer, HookCall, ServerRules};
 
@@ -27,18 +27,26 @@ struct Opinions {
     /// A handoff's notice, and the memories that a prompt recalls. Their failure leaves the verdict as it is.
     extras: HookAnswer,
     has_mail: bool,
+    room: Option<Limits>,
     needs_write: bool,
 }
 
 pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
     let (event, settings) = (&hook.event, &call.service.settings);
-    let rules = call
-        .request
-        .token
-        .is_some()
-        .then(|| ServerRules::of(&call.service.environment.home, settings));
+    let is_served = call.request.token.is_some();
+    let written = is_served
+        .then(|| call.service.policies.written_rules())
+        .flatten();
+    let rules = is_served.then(|| ServerRules {
+        written: written.map(|(digest, _)| *digest),
+        ..ServerRules::of(&call.service.environment.home, settings)
+    });
+    let written_rules = written
+        .filter(|(digest, _)| hook.known_rules != Some(*digest))
+        .map(|(_, rules)| rules.clone());
     if rules.is_some_and(|rules| rules.lack_input_of(event)) {
         return Ok(HookAnswer {
+            written_rules,
             rules,
             ..HookAnswer::default()
         });
@@ -68,6 +76,7 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
         thread,
         in_mission,
         stop,
+        room,
         extras,
         ..
     } = opinions;
@@ -90,6 +99,12 @@ pub fn answer(call: &Call, hook: &HookCall) -> Result<HookAnswer, Abort> {
         call.service.has_news.set(true);
     }
     Ok(HookAnswer {
+        written_rules,
+        room: room.filter(|_| {
+            answer.verdict.refusal.is_none()
+                && answer.verdict.halt.is_none()
+                && answer.unrecorded.is_none()
+        }),
         rules,
         meter: rules.and(answer.meter.or(thread.stored_meter)),
         ..answer
@@ -135,7 +150,13 @@ fn gather(cx: &Context, hook: &HookCall) -> Result<Opinions, Abort> {
                 .map(HookVerdict::with_context),
         );
     }
+    let is_work = event
+        .tool_call()
+        .is_some_and(|tool| matches!(tool.action, ToolAction::Work { .. }));
     Ok(Opinions {
+        room: (is_work && cx.request.token.is_some())
+            .then(|| room::of(cx, &thread))
+            .flatten(),
         thread,
         in_mission,
         stop,

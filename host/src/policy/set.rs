@@ -3,12 +3,12 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::component::known_gates;
 use super::{Facts, Gate, Opinion, Policy, Request};
 use crate::config::{Extent, Home, Mode, PolicySpec};
-use crate::domain::{Code, Decision, Error, PolicyVerdict, Step, Subject, secrets};
+use crate::domain::{Code, Decision, Digest, Error, PolicyVerdict, Step, Subject, secrets};
 
 /// Each is loaded when it is first needed. One that cannot be loaded stays in the set, and fails when asked.
 /// Clones share what has been loaded.
@@ -16,6 +16,7 @@ use crate::domain::{Code, Decision, Error, PolicyVerdict, Step, Subject, secrets
 pub struct Policies {
     home: Home,
     members: Arc<[(PolicySpec, OnceLock<Policy>)]>,
+    written: Arc<OnceLock<Option<(Digest, Value)>>>,
     /// A policy whose turn comes after this fails unasked, so that slow ones cannot make a client give up waiting.
     pub deadline: Option<Instant>,
 }
@@ -69,7 +70,26 @@ impl Policies {
             home: home.clone(),
             members: members.collect(),
             deadline: None,
+            written: Arc::default(),
         }
+    }
+
+    /// The `[[rules]]` that are enforced, as one list, with its digest. None if there are none.
+    pub fn written_rules(&self) -> Option<&(Digest, Value)> {
+        let gather = || {
+            let specs = self
+                .members
+                .iter()
+                .map(|(spec, _)| spec)
+                .filter(|spec| spec.is_rules() && spec.mode == Mode::Enforce);
+            let rules = Vec::from_iter(
+                specs
+                    .filter_map(|spec| spec.settings.get("rules")?.as_array())
+                    .flatten(),
+            );
+            (!rules.is_empty()).then(|| (Digest::of(json!(rules).to_string()), json!(rules)))
+        };
+        self.written.get_or_init(gather).as_ref()
     }
 
     /// Whether one of them could not be loaded, or is still being compiled. Loading them afresh may then go better.

@@ -31,6 +31,8 @@ pub struct HookCall {
     /// What the thread's transcript holds beyond the meter that the last answer gave, with that meter's position.
     /// Where the ledger's meter is still there, this saves a team's client a second request.
     pub read_ahead: Option<(Digest, Reading)>,
+    /// The digest of the server's `[[rules]]` as this client has them.
+    pub known_rules: Option<Digest>,
     /// The root thread's turn, at its first event and at its end.
     pub turn: Option<TurnKey>,
 }
@@ -80,6 +82,8 @@ pub struct ServerRules {
     /// Whether it may stop any session, and so needs the event before each request too.
     pub limits_sessions: bool,
     pub on_outage: OnOutage,
+    /// The digest of the `[[rules]]` that it enforces, if there are any.
+    pub written: Option<Digest>,
 }
 
 impl ServerRules {
@@ -90,6 +94,10 @@ impl ServerRules {
                 && (!spec.is_built_in() || spec.is_rules())
                 && Policies::may_guard(home, spec, Gate::Tool)
         };
+        // A client can apply the written rules by itself, but not a component that it does not have.
+        let has_own_guard = policies.iter().any(|spec| {
+            !spec.is_built_in() && spec.mode == Mode::Enforce && reads_tool_input(spec)
+        });
         let has_limits = !settings.session_limits.is_empty();
         Self {
             watches_sessions: settings.watches_sessions(),
@@ -102,7 +110,12 @@ impl ServerRules {
             reads_secrets: policies
                 .iter()
                 .any(|spec| !spec.is_rules() && reads_tool_input(spec)),
-            on_outage: settings.serving.on_outage,
+            on_outage: settings.serving.on_outage.unwrap_or(if has_own_guard {
+                OnOutage::Deny
+            } else {
+                OnOutage::Allow
+            }),
+            written: None,
         }
     }
 
@@ -140,6 +153,10 @@ pub struct HookAnswer {
     pub caught_up: Vec<ThreadId>,
     /// Present in team mode.
     pub rules: Option<ServerRules>,
+    /// The server's `[[rules]]`, if they are not those that the client knows.
+    pub written_rules: Option<serde_json::Value>,
+    /// In team mode, what the thread can use before it comes near any limit. Within that, its next request needs no asking.
+    pub room: Option<crate::domain::Limits>,
     /// In team mode, where the ledger has got to in the thread's transcript. None if it does not meter the thread.
     pub meter: Option<Meter>,
 }

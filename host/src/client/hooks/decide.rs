@@ -98,10 +98,14 @@ fn decide_event(environment: Environment, hook: &Invocation) -> Result<HookVerdi
     let prompt = prompt::of_person(&environment, &settings, hook, &mut records);
 
     let may_be_waiting = occasion == Occasion::BeforeRequest && records.own.was_refused;
-    let asks_ledger = is_followed
-        || ledger::turn_to_tell(&records.own, event).is_some()
+    let has_room = occasion == Occasion::BeforeRequest
+        && hook.halting.is_none()
+        && super::room::take(hook, &settings, &mut records);
+    let asks_ledger = ledger::turn_to_tell(&records.own, event).is_some()
         || may_be_waiting
-        || concerns_ledger(home, &found.project, event, &settings, prompt.as_ref());
+        || !has_room
+            && (is_followed
+                || concerns_ledger(home, &found.project, event, &settings, prompt.as_ref()));
     let asks_personal = settings.personal.as_ref().is_some_and(|it| {
         it.limits_sessions() || occasion == Occasion::JudgedCall || may_be_waiting
     });

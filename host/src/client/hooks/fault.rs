@@ -47,6 +47,11 @@ pub fn verdict(home: Option<&Home>, hook: &Invocation, fault: &HookFault) -> Hoo
     if let Some(tool) = event.tool_call() {
         if known.denies(&tool.action, fault) {
             verdict = refusal(cause);
+        } else if let Some(objection) = matches!(fault, HookFault::Outage(_))
+            .then(|| objection_of_server(home, hook))
+            .flatten()
+        {
+            verdict = HookVerdict::refuse(objection);
         } else if let (Some(stop), ToolAction::Work { .. }) = (known.stop, &tool.action) {
             verdict = HookVerdict::refuse(stop);
         } else if known.in_mission && !keep_count(home, event) && known.is_limited {
@@ -66,7 +71,7 @@ pub fn verdict(home: Option<&Home>, hook: &Invocation, fault: &HookFault) -> Hoo
                 "Tool calls are denied for now."
             }
             HookFault::Outage(_) => {
-                "For now a mission's spawns are denied, and other calls pass unjudged."
+                "For now a mission's spawns are denied, and other calls are judged by the server's last [[rules]] alone."
             }
             HookFault::Local(_) | HookFault::Refused(_) if known.guards_anything() => {
                 "For now, calls under a limit or a policy are denied."
@@ -80,6 +85,24 @@ pub fn verdict(home: Option<&Home>, hook: &Invocation, fault: &HookFault) -> Hoo
             .extend(tell_once(&mut records, cause, consequence));
     }
     verdict
+}
+
+fn objection_of_server(home: &Home, hook: &Invocation) -> Option<String> {
+    let project = project_of(hook)?;
+    let (settings, _) =
+        Settings::for_client_or_last_good(&Environment::load().ok()?, &project).ok()?;
+    KnownRules::read(home, settings.server.as_ref()?, &project).objection(
+        home,
+        &project,
+        settings.history.enabled,
+        hook,
+    )
+}
+
+fn project_of(hook: &Invocation) -> Option<Project> {
+    hook.thread_dir
+        .ancestors()
+        .find_map(|existing| Project::find(existing).ok())
 }
 
 /// Tells the person of a fault, unless they have been told of its kind since the ledger last answered.
@@ -175,11 +198,7 @@ impl<'a> Known<'a> {
 /// The rules as far as this machine knows them. None in team mode, until the server has answered
 /// once for this project.
 fn rules_here(home: &Home, hook: &Invocation) -> Option<ServerRules> {
-    let Some(project) = hook
-        .thread_dir
-        .ancestors()
-        .find_map(|existing| Project::find(existing).ok())
-    else {
+    let Some(project) = project_of(hook) else {
         let settings = Settings::of_user(home);
         return Some(
             settings

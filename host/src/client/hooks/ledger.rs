@@ -39,6 +39,7 @@ impl Question<'_> {
             can_hold: record.can_hold(event),
             halting: self.hook.halting.clone(),
             read_ahead: None,
+            known_rules: None,
             turn: None,
         }
     }
@@ -196,6 +197,7 @@ fn send(
         .as_ref()
         .and_then(|meter| Some((meter.position(), hook.host().read_usage(meter).ok()?)));
     let mut ask_under = |rules: ServerRules| {
+        call.known_rules = rules.written;
         if rules.lack_input_of(&call.event) {
             add_input(&mut call, rules.reads_secrets);
         }
@@ -206,7 +208,7 @@ fn send(
     let mut known = KnownRules::read(&machine.environment.home, server, &machine.project);
     let (answer, needs_more) = ask_under(known.rules.unwrap_or_default())?;
     let rules = answer.rules.unwrap_or_default();
-    known.update(rules);
+    known.update(rules, answer.written_rules.as_ref());
     Ok(if needs_more {
         ask_under(rules)?.0
     } else {
@@ -215,7 +217,7 @@ fn send(
 }
 
 /// Gives a patch's paths from the project's root, or in full if they lie outside it.
-fn place_edits(event: &mut HookEvent, project: &Project) {
+pub(super) fn place_edits(event: &mut HookEvent, project: &Project) {
     if let HookKind::BeforeTool(tool) = &mut event.kind
         && let ToolAction::Work { edits } = &mut tool.action
     {
@@ -231,6 +233,7 @@ fn place_edits(event: &mut HookEvent, project: &Project) {
 fn remember(record: &mut ThreadRecord, event: &HookEvent, answer: &HookAnswer) {
     record.brief = answer.brief.unwrap_or(record.brief);
     record.meter = answer.meter.clone();
+    record.room = answer.room.map(|room| (room, crate::os::clock::now()));
     record.may_be_stopped = answer.may_be_stopped;
     record.limits.take_if(|_| answer.in_mission == Some(false));
     if let Some(limits) = answer.limits.clone() {

@@ -8,6 +8,7 @@ pub mod invocation;
 mod ledger;
 mod prompt;
 mod records;
+mod room;
 mod server_rules;
 pub mod stand_in;
 pub mod stop_checks;

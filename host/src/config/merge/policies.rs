@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use crate::config::built_in::{BUILT_IN, LOOP_BREAKER, RULES, RULES_NAMES};
+use crate::config::built_in::{BUILT_IN, LOOP_BREAKER, RULES_NAMES};
 use crate::config::file::{File, Owner, PolicyEntry};
 use crate::config::rules::Preset;
 use crate::config::settings::{Extent, Mode, PolicySource, PolicySpec};
@@ -111,16 +111,10 @@ fn rules_spec(file: &File, name: &str, in_force: &mut Vec<Preset>) -> Result<Opt
         .chain(presets.iter().flat_map(|preset| preset.rules()))
         .collect();
     Ok((!rules.is_empty()).then(|| PolicySpec {
-        name: name.into(),
-        source: RULES.1,
         mode,
         is_administrators: file.owner == Owner::Administrator,
         rules_file: Some(file.path.clone()),
-        mode_for_operators_limits: None,
-        settings: Map::from_iter([("rules".into(), json!(rules))]),
-        compiling: false,
-        extent: Extent::Missions,
-        is_personal: true,
+        ..PolicySpec::of_rules(name, json!(rules))
     }))
 }
 

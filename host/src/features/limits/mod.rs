@@ -6,6 +6,7 @@ pub mod holds;
 pub mod loops;
 pub mod metering;
 pub mod overview;
+pub mod room;
 mod session_limits;
 pub mod spending;
 pub mod standing;
