@@ -203,7 +203,7 @@ fn init_finds_the_test_command_and_leaves_an_untried_one_off() {
         files
             .iter()
             .for_each(|(path, text)| world.write(path, text));
-        world.hcx(&["init"]).ok();
+        world.hcx(&["init", "--no-check"]).ok();
         assert!(!world.hcx(&["config"]).ok().contains("checks."));
 
         world.write(

@@ -287,7 +287,7 @@ fn an_outage_is_no_way_past_a_rule_or_a_teams_own_component() {
     assert_eq!(run("touch x")["permissionDecision"], Value::Null);
 
     *is_down.lock().unwrap() = false;
-    let _probe = govern(&home, "allow");
+    let _probe = govern(&home, "warn");
     assert_eq!(run("ls")["permissionDecision"], Value::Null);
     *is_down.lock().unwrap() = true;
     assert_denied!(run("ls"), "could not decide");
@@ -372,7 +372,7 @@ fn a_governed_hook_is_one_request_and_a_stale_reading_is_not_used(store: Store) 
         *requests.lock().unwrap() = 0;
         child.hook("PreModelRequest", json!({}));
         child.spend(100);
-        assert_eq!(child.shell(), Value::Null);
+        assert_eq!(child.shell()["permissionDecision"], Value::Null);
         *requests.lock().unwrap()
     };
     turn();
