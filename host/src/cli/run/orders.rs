@@ -14,7 +14,6 @@ use crate::config::{Check, Home, RunSettings};
 use crate::domain::{BudgetPatch, Code, Measure, Result, SessionId, ThreadId};
 use crate::features::sessions::views;
 use crate::hosts;
-use crate::hosts::Host;
 use crate::os::files;
 
 const MAX_PROMPT_BYTES: u64 = 1 << 20;

@@ -25,7 +25,7 @@ pub fn of(cx: &Context, thread: &Thread) -> Option<Limits> {
                 .session_limits
                 .quota
                 .get(&window.length)
-                .is_some_and(|&limit| f64::from(window.used_percent) >= NEAR * f64::from(limit))
+                .is_some_and(|&limit| window.used_percent >= NEAR * f64::from(limit))
         })
     });
     let left = |account: &Account| {
