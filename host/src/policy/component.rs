@@ -29,6 +29,7 @@ pub struct Policy {
     objection: Option<String>,
     /// Its settings as it is given them at each call.
     settings_json: String,
+    spares: sandbox::Spares,
 }
 
 #[derive(Serialize)]
@@ -108,6 +109,7 @@ impl Policy {
             component,
             objection: None,
             settings_json: json!(spec.settings).to_string(),
+            spares: Default::default(),
         }
     }
 
@@ -138,7 +140,7 @@ impl Policy {
             },
         );
         let linked = policy.component.as_ref()?;
-        sandbox::run(linked, Arc::default(), "{}".into(), 0, |guest| {
+        sandbox::run(linked, None, Arc::default(), "{}".into(), 0, |guest| {
             guest.check_exports(linked)
         })
         .0?;
@@ -159,6 +161,7 @@ impl Policy {
             gates,
             component,
             objection: None,
+            spares: Default::default(),
         };
         Self {
             objection: policy.check_settings().err(),
@@ -182,11 +185,14 @@ impl Policy {
     pub fn opinion(&self, request: &Request, facts: impl Into<Arc<Facts>>) -> Opinion {
         let (started, settings) = (Instant::now(), self.settings_json.clone());
         let (answer, fuel) = match (&self.component, self.fault()) {
-            (Ok(linked), None) => {
-                sandbox::run(linked, facts.into(), settings, request.size(), |guest| {
-                    guest.evaluate(request)
-                })
-            }
+            (Ok(linked), None) => sandbox::run(
+                linked,
+                self.spec.is_built_in().then_some(&self.spares),
+                facts.into(),
+                settings,
+                request.size(),
+                |guest| guest.evaluate(request),
+            ),
             (_, fault) => (Err(fault.unwrap_or_default().into()), 0),
         };
         Opinion::of(answer, fuel, started)
@@ -210,6 +216,7 @@ impl Policy {
         let settings = json!(spec.settings).to_string();
         let checked = sandbox::run(
             linked,
+            None,
             Arc::default(),
             settings.clone(),
             settings.len(),

@@ -1,8 +1,9 @@
 //! The limits that every call into a component runs under.
 
-use std::sync::{Arc, LazyLock, mpsc};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
+use wasmtime::component::Instance;
 use wasmtime::{Config, Engine, Store, StoreLimitsBuilder, Trap, UpdateDeadline};
 
 use super::v1::{Facts, Guest, Linked, Sandbox};
@@ -13,6 +14,16 @@ const FUEL_PER_INPUT_BYTE: u64 = 4_000;
 const DEADLINE: Duration = Duration::from_secs(1);
 const MEMORY_BYTES: usize = 64 << 20;
 const REPLY_BYTES: usize = 1 << 20;
+/// The watchdog sleeps at least this long at a time, so that a busy server does not wake it for every call.
+const TICK: Duration = Duration::from_millis(100);
+/// A memory never shrinks, so an instance is dropped after a large input, and after this many calls.
+const MAX_REUSES: u32 = 1_000;
+const MAX_BYTES_FOR_REUSE: usize = 16 << 10;
+
+/// The idle instances of a built-in, each with how often it has been asked. Making one takes longer than asking it. The built-ins keep
+/// no state, while a team's own component always gets a fresh instance.
+#[derive(Default)]
+pub struct Spares(Mutex<Vec<(Store<Sandbox>, Instance, u32)>>);
 
 pub fn engine() -> wasmtime::Result<&'static Engine> {
     static ENGINE: LazyLock<wasmtime::Result<Engine>> = LazyLock::new(|| {
@@ -43,7 +54,9 @@ pub fn watchdog() -> wasmtime::Result<&'static mpsc::Sender<Instant>> {
         let (sender, deadlines) = mpsc::channel::<Instant>();
         std::thread::Builder::new().spawn(move || {
             for deadline in deadlines {
-                std::thread::sleep(deadline.saturating_duration_since(Instant::now()));
+                if let Some(left) = deadline.checked_duration_since(Instant::now()) {
+                    std::thread::sleep(left.max(TICK));
+                }
                 engine.increment_epoch();
             }
         })?;
@@ -54,9 +67,10 @@ pub fn watchdog() -> wasmtime::Result<&'static mpsc::Sender<Instant>> {
         .map_err(|cause| wasmtime::format_err!("{cause:#}"))
 }
 
-/// Runs `call` on a fresh instance, and also returns the fuel that it used. An error says in plain words what stopped it.
+/// Runs `call` on one of `spares` or else a fresh instance, and also returns the fuel that it used. An error says in plain words what stopped it.
 pub fn run<T>(
     component: &Linked,
+    spares: Option<&Spares>,
     facts: Arc<Facts>,
     settings: String,
     input_bytes: usize,
@@ -71,17 +85,22 @@ pub fn run<T>(
         .table_elements(100_000)
         .trap_on_grow_failure(true)
         .build();
-    let mut store = Store::new(
-        linked.engine(),
-        Sandbox {
-            facts,
-            patterns: Default::default(),
-            command_line: None,
-            asked: vec![],
-            settings,
-            limits,
-        },
-    );
+    let sandbox = Sandbox {
+        facts,
+        patterns: Default::default(),
+        command_line: None,
+        asked: vec![],
+        settings,
+        limits,
+    };
+    let idle = || spares.map(|spares| spares.0.lock().unwrap_or_else(PoisonError::into_inner));
+    let (mut store, mut instance, uses) = match idle().and_then(|mut idle| idle.pop()) {
+        Some((mut store, instance, uses)) => {
+            *store.data_mut() = sandbox;
+            (store, Some(instance), uses)
+        }
+        None => (Store::new(linked.engine(), sandbox), None, 0),
+    };
     store.limiter(|sandbox| &mut sandbox.limits);
     store.set_hostcall_fuel(REPLY_BYTES);
     let started = Instant::now();
@@ -98,7 +117,8 @@ pub fn run<T>(
     let attempt = || {
         watchdog()?.send(started + DEADLINE)?;
         store.set_fuel(fuel)?;
-        let instance = linked.instantiate(&mut store)?;
+        let instance =
+            *instance.insert(instance.map_or_else(|| linked.instantiate(&mut store), Ok)?);
         call(&mut Guest {
             linked,
             store: &mut store,
@@ -112,5 +132,10 @@ pub fn run<T>(
         Some(Trap::UnreachableCodeReached) => "it panicked".into(),
         _ => cause.root_cause().to_string(),
     });
-    (outcome, fuel - store.get_fuel().unwrap_or(fuel))
+    let used = fuel - store.get_fuel().unwrap_or(fuel);
+    let is_reusable = outcome.is_ok() && uses < MAX_REUSES && input_bytes <= MAX_BYTES_FOR_REUSE;
+    if let Some((mut idle, instance)) = idle().zip(instance).filter(|_| is_reusable) {
+        idle.push((store, instance, uses + 1));
+    }
+    (outcome, used)
 }
