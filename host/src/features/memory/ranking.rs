@@ -19,8 +19,8 @@ const K1: f32 = 1.2;
 const B: f32 = 0.75;
 const USUAL_WEIGHT: f32 = 8.0;
 
-/// The share of a score that comes from meaning, where there are vectors. The rest comes from words.
-const MEANING_SHARE: f32 = 0.7;
+/// Beside meaning, shared words count from this share of the query on. Scaling would otherwise give full marks to a chance match.
+const MIN_COVERAGE: f32 = 1.0 / 3.0;
 /// Some memory is always the nearest, so one that shares no word with the query must be at least this near to be a result.
 const MIN_COSINE: f32 = 0.1;
 /// The best match by words ranks no lower than this, unless its cosine shows that the shared word is a coincidence.
@@ -46,19 +46,23 @@ pub enum Relevance {
 /// Returns the memories that share words with the query or are near it in meaning, best first.
 pub fn rank(tx: &Tx, query: &str, closeness: &Closeness) -> Result<Vec<Hit>> {
     let mut hits = by_words(tx, query)?;
-    sort(&mut hits);
+    hits.sort_by(|a, b| {
+        b.score
+            .total_cmp(&a.score)
+            .then(b.memory.id.cmp(&a.memory.id))
+    });
     if closeness.cosines.is_empty() {
         return Ok(hits);
     }
-    let best_by_words = hits.first().map(|hit| hit.memory.id);
-    let kept = best_by_words.filter(|id| {
+    let kept = hits.first().map(|hit| hit.memory.id).filter(|id| {
         closeness
             .cosines
             .get(id)
             .is_none_or(|&it| it >= COINCIDENCE_COSINE)
     });
     add_meaning(tx, &mut hits, closeness)?;
-    sort(&mut hits);
+    // The sort is stable, so words decide a tie.
+    hits.sort_by(|a, b| b.score.total_cmp(&a.score));
     if let Some(place) = hits.iter().position(|hit| Some(hit.memory.id) == kept) {
         let hit = hits.remove(place);
         hits.insert(place.min(LAST_PLACE_FOR_WORDS - 1), hit);
@@ -66,15 +70,7 @@ pub fn rank(tx: &Tx, query: &str, closeness: &Closeness) -> Result<Vec<Hit>> {
     Ok(hits)
 }
 
-fn sort(hits: &mut [Hit]) {
-    hits.sort_by(|a, b| {
-        b.score
-            .total_cmp(&a.score)
-            .then(b.memory.id.cmp(&a.memory.id))
-    });
-}
-
-/// Adds the nearest memories, and makes each score a weighted sum of the two measures, both scaled to run from 0 to 1.
+/// Adds the nearest memories, and makes each score the sum of the two measures, both scaled to run from 0 to 1.
 fn add_meaning(tx: &Tx, hits: &mut Vec<Hit>, closeness: &Closeness) -> Result<()> {
     let mut nearest: Vec<_> = closeness
         .cosines
@@ -108,9 +104,13 @@ fn add_meaning(tx: &Tx, hits: &mut Vec<Hit>, closeness: &Closeness) -> Result<()
             .copied()
             .unwrap_or(lowest);
         let meaning = (cosine - lowest).max(0.0) / (highest - lowest).max(f32::MIN_POSITIVE);
-        // Scaling alone would give full marks to the best of several chance matches, so the coverage weighs in.
-        let words = hit.coverage * hit.score / best_by_words;
-        hit.score = MEANING_SHARE * meaning + (1.0 - MEANING_SHARE) * words;
+        let do_words_count = hit.coverage >= MIN_COVERAGE || hit.relevance == Relevance::ByWords;
+        hit.score = meaning
+            + if do_words_count {
+                hit.score / best_by_words
+            } else {
+                0.0
+            };
         if closeness.is_close_enough_to_recall(hit.memory.id) {
             hit.relevance = hit.relevance.min(Relevance::ByMeaning);
         }
@@ -229,3 +229,6 @@ fn score(found: Indexed, passages: &[Vec<Word>]) -> Hit {
 fn weight<'a>(words: impl Iterator<Item = &'a Word>) -> f32 {
     words.map(|word| word.weight).sum()
 }
+
+#[cfg(test)]
+mod tests;
