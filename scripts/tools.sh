@@ -7,6 +7,7 @@ CLAUDE_VERSION=2.1.358
 # Component bytes differ between compilers, so the committed ones name theirs.
 GUEST_RUST=1.96.0
 GUEST_TARGET=wasm32-unknown-unknown
+MACOS_TARGET=aarch64-apple-darwin
 
 have() { command -v "$1" >/dev/null; }
 
@@ -87,6 +88,23 @@ install_guest_toolchain() {
 }
 
 guest_cargo() { PATH="$GUEST_BIN:$PATH" RUSTC="$GUEST_BIN/rustc" "$GUEST_BIN/cargo" "$@"; }
+
+# What compiles the host for macOS without a Mac: the pinned toolchain's library for it, and Zig as the C compiler.
+install_macos_target() {
+  local zig="$HCX_TEST_TOOLS/zig"
+  install_guest_toolchain
+  if [ -d "$GUEST_BIN/../lib/rustlib/$MACOS_TARGET" ]; then
+    :
+  elif have micromamba; then
+    micromamba install -q -y -p "${GUEST_BIN%/bin}" -c conda-forge "rust-std-$MACOS_TARGET=$GUEST_RUST"
+  else
+    rustup target add --toolchain "$GUEST_RUST" "$MACOS_TARGET"
+  fi
+  if [ ! -x "$zig/bin/python-zig" ]; then
+    python3 -m venv "$zig"
+    "$zig/bin/pip" install --quiet ziglang==0.15.2
+  fi
+}
 
 # The componentizers and type checkers for policies in JavaScript and Python. Their programs are linked in one folder.
 install_script_toolchains() {
