@@ -1,4 +1,4 @@
-//! A control plane for Codex's sub-agents. The interfaces are the `hcx` command, its MCP tools and the
+//! A control plane for coding agents. The interfaces are the `hcx` command, its MCP tools and the
 //! `hcx:policy` WIT package; this library only runs the command.
 
 #![deny(unsafe_code)]

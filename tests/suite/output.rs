@@ -82,3 +82,34 @@ fn a_mission_that_needs_the_person() {
     ];
     assert_prints(&world, "mission", &commands);
 }
+
+#[test]
+fn a_mistyped_command_is_given_only_suggestions_that_the_help_shows() {
+    let world = World::new();
+    let hidden = [
+        "run-worker",
+        "run-checks",
+        "watch-turn",
+        "compile-policy",
+        "confine",
+        "supervise",
+        "notify",
+    ];
+    for typed in [
+        "rnu-checks",
+        "watch",
+        "compile",
+        "confing",
+        "supervize",
+        "notif",
+    ] {
+        let said = world.hcx(&[typed]).stderr;
+        assert!(
+            hidden
+                .iter()
+                .all(|name| !said.contains(&format!("'{name}'"))),
+            "{said}"
+        );
+    }
+    crate::assert_has!(world.hcx(&["confing"]).stderr, "'config'");
+}

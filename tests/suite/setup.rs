@@ -114,7 +114,7 @@ fn this_repository_is_set_up_as_init_would() {
 fn the_command_describes_itself_and_is_quiet_on_a_closed_pipe() {
     let world = World::new();
     let help = world.hcx(&["--help"]).ok();
-    assert_has!(help, "Set up:", "Examples:", "doctor");
+    assert_has!(help, "Start:", "Examples:", "doctor");
     assert!(!help.contains('\u{1b}'));
     assert_has!(world.hcx(&["--version"]).ok(), env!("CARGO_PKG_VERSION"));
     assert_has!(

@@ -34,7 +34,7 @@ function ApproveDialog({ task_id, seen, guarded = [], close }) {
   const choice = (path) => h("label", { key: path, class: "text" }, h("input", { type: "checkbox", name: "accept", value: path }), " ", code(path));
   return h(Dialog, { title: `Approve ${task_id}?`, action: "Approve", seen, submit, close },
     el("p", "text clipped", story?.result?.summary),
-    el("p", "dim", "Its checks run, and it is committed if they pass."),
+    el("p", "dim", "Its checks run, and it is committed if they pass. That means accepted: hcx makes no git commit."),
     guarded.length > 0 && el("div", "choices", el("p", "notice warn", "These files define a check, and changed while it was under way. Tick each that may stand."), guarded.map(choice)),
     outside.length > 0 && el("div", "choices", el("p", "notice warn", "These files are outside its writes. Tick each that may stand."), outside.map(choice)),
     others.length > 0 && el("details", "", el("summary", "", `Its other files (${others.length}), should a rule object to one`), el("div", "choices", others.map(choice))),

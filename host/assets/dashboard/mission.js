@@ -10,7 +10,7 @@ function controls({ mission_id, state, counts, limit, used }) {
     el("p", "", "Its checks are not run again.", counts.failed && ` Tasks that have failed: ${counts.failed}.`));
   /** @param {() => void} close */
   const cancelling = (close) => h(Dialog, { title: `Cancel ${mission_id}?`, action: "Cancel the mission", submit: cancel, close },
-    el("p", "", "Its open tasks are cancelled, and committed work stays. This cannot be undone; a pause can."));
+    el("p", "", "Its open tasks are cancelled, and accepted work stays. This cannot be undone; a pause can."));
   return el("div", "actions",
     budgetButton("Change budget", { kind: "mission", id: mission_id, limit, used }),
     h(PauseButton, { mission_id, paused: state === "paused" }),
@@ -38,7 +38,7 @@ function notices(mission) {
 function tiles({ used, limit, counts }, total) {
   const measures = ALL_MEASURES.filter((it) => limit[it] !== undefined || (it !== "children" && (it === "tokens" || used[it])));
   return el("div", "tiles",
-    el("div", "card tile", el("span", "dim", "Committed"),
+    el("div", "card tile", el("span", "dim", "Committed (accepted, not a git commit)"),
       el("span", "meter", el("span", "", el("b", "", counts.committed ?? 0), ` / ${total} tasks`),
         el("span", "bar", Object.entries(counts).reverse().map(([state, count]) =>
           h("i", { class: TONES[state] ?? "idle", title: `${count} ${state}`, style: { flex: String(count) } }))))),

@@ -15,7 +15,7 @@ use super::terminal::shell::Identity;
 use super::{bus, call, demo, maintenance, policy, sessions};
 use crate::domain::{BusName, Digest};
 
-/// A control plane for Codex's sub-agents: the model spawns, code enforces.
+/// A spending cap, an undo, a true "done" and safe rules for Codex and Claude Code.
 #[derive(Parser)]
 #[command(name = "hcx", version)]
 pub struct Cli {
@@ -28,15 +28,15 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Play a short scripted mission; needs no Codex
+    /// Play a scripted session and mission; needs no agent or account
     Demo(demo::Demo),
-    /// Set up this project for Codex
+    /// Set up this project for your agents
     Init(install::Init),
-    /// Set up Codex for all your projects
+    /// Set up your agents for all your projects
     Install(install::Install),
     /// Set up Codex through a local plugin
     InstallPlugin(install::InstallPlugin),
-    /// Ask Codex whether hcx is really on
+    /// Ask your agents whether hcx is really on
     Doctor(doctor::Doctor),
     /// Show the settings in force, and where each comes from
     Config(config::Config),
@@ -84,7 +84,7 @@ pub enum Command {
     Budget(budget::Budget),
     /// Let held threads carry on, for a stated time
     Release(budget::Release),
-    /// Show where the tokens went, in a mission or in all of Codex's sessions
+    /// Show where the tokens went, in a mission or in all sessions
     Usage(usage::Usage),
     /// Show what a session, a mission or a task has changed
     Diff(diff::Diff),
@@ -114,7 +114,7 @@ pub enum Command {
     Memory(memories::Memory),
     /// List, show and erase the work that sessions have left for later
     Handoff(handoff::Handoff),
-    /// Send mail between Codex processes, and run workers
+    /// Send mail between agents, and run workers
     #[command(subcommand)]
     Bus(bus::Bus),
     /// Manage the policy components
@@ -124,9 +124,9 @@ pub enum Command {
     Call(call::Call),
     /// Print the JSON Schema of every tool's arguments and reply
     Schema,
-    /// Serve the tools over stdio (Codex runs this)
+    /// Serve the tools over stdio (your agent runs this)
     Mcp(Identity),
-    /// Answer one hook event on stdin (Codex runs this)
+    /// Answer one hook event on stdin (your agent runs this)
     Hook,
     /// Print a shell's completion script
     Completions {

@@ -7,47 +7,41 @@ use super::terminal::output::{BOLD, paint, write};
 use crate::domain::Result;
 
 const GROUPS: [(&str, &[&str]); 11] = [
+    ("Start", &["demo", "init", "doctor"]),
+    ("Limit spending", &["budget", "release", "usage"]),
     (
-        "Set up",
+        "See and undo sessions",
+        &["sessions", "status", "show", "diff", "undo", "redo", "ui"],
+    ),
+    (
+        "Check the work, and answer",
         &[
-            "demo",
-            "init",
-            "install",
-            "install-plugin",
-            "doctor",
-            "config",
-            "uninstall",
+            "check", "report", "inbox", "answer", "approve", "reject", "accept", "revert",
         ],
     ),
     (
-        "Run, see and undo sessions",
-        &["run", "status", "sessions", "show", "undo", "redo"],
+        "Set rules and settings",
+        &["policy", "config", "install", "install-plugin", "uninstall"],
     ),
     (
-        "Watch and steer missions",
-        &["ui", "mission", "log", "audit", "artifact", "scope"],
+        "Run larger jobs",
+        &["run", "mission", "log", "audit", "artifact", "scope"],
     ),
-    ("Take part", &["inbox", "answer", "approve", "reject"]),
-    (
-        "Review the work",
-        &["diff", "report", "check", "accept", "revert"],
-    ),
-    ("Limit spending", &["budget", "release", "usage"]),
     ("Work across sessions", &["memory", "handoff", "bus"]),
     ("Share with a team", &["serve", "token"]),
     (
         "Look after the ledger",
         &["backup", "restore", "migrate", "export", "gc"],
     ),
-    ("Extend", &["policy", "call", "schema"]),
+    ("Extend", &["call", "schema"]),
     ("Plumbing", &["mcp", "hook", "completions", "man"]),
 ];
 
 const EXAMPLES: &str =
     "  hcx init                                 set up this project, then use your agent as usual
+  hcx budget propose                       get limits that fit your use
   hcx diff                                 see what the latest session changed
   hcx undo                                 take its last turn back
-  hcx status                               see who is doing what
   hcx inbox                                see what needs you
   hcx budget m3 --tokens 5M                let a stopped mission carry on
   hcx call task_get '{\"task_id\":\"t17\"}'    run a tool from a script";

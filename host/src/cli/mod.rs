@@ -76,7 +76,7 @@ pub fn run() -> ExitCode {
         let matches = help::command().try_get_matches();
         matches
             .and_then(|it| Cli::from_arg_matches(&it))
-            .unwrap_or_else(|error| without_passwords(error).exit())
+            .unwrap_or_else(|error| without_hidden_commands(without_passwords(error)).exit())
     };
     start_logging(&cli.command);
     let output = Output {
@@ -100,6 +100,26 @@ fn without_passwords(mut error: clap::Error) -> clap::Error {
     ] {
         if matches!(error.get(kind), Some(ContextValue::String(text)) if text.contains("://")) {
             error.insert(kind, ContextValue::String("URL".into()));
+        }
+    }
+    error
+}
+
+/// The parser would also suggest the commands that only hcx itself runs.
+fn without_hidden_commands(mut error: clap::Error) -> clap::Error {
+    fn is_hidden(command: &clap::Command, name: &str) -> bool {
+        command
+            .get_subcommands()
+            .any(|inner| inner.is_hide_set() && inner.get_name() == name || is_hidden(inner, name))
+    }
+    if let Some(ContextValue::Strings(mut names)) = error.remove(ContextKind::SuggestedSubcommand) {
+        let command = help::command();
+        names.retain(|name| !is_hidden(&command, name));
+        if !names.is_empty() {
+            error.insert(
+                ContextKind::SuggestedSubcommand,
+                ContextValue::Strings(names),
+            );
         }
     }
     error

@@ -59,6 +59,8 @@ pub struct Install {
     pub dry_run: bool,
     /// Present if the host's trust in hcx's hooks is to be recorded. It is shown each hook first.
     pub trust_hooks: Option<fn(&str)>,
+    /// Asks the person whether that trust is to be recorded, if it is missing.
+    pub offers_trust: Option<fn() -> bool>,
     /// Whether the host is to block tool calls while hcx cannot run.
     pub fails_closed: bool,
     /// Whether a plugin is registered with the host too.
@@ -85,7 +87,7 @@ pub struct Installed {
     pub changes: BTreeMap<PathBuf, Change>,
     /// The files that were left as the user has them.
     pub kept: Vec<PathBuf>,
-    /// What the person must still do.
+    /// What the person must still do, in order.
     pub steps: Vec<String>,
 }
 

@@ -242,7 +242,11 @@ fn a_server_is_ready_while_its_database_is_and_says_when_its_settings_differ() {
             &mut client.hcx_command(&["hook"]),
             payload.to_string().as_bytes(),
         );
-        assert_has!(ran.ok(), "other calls are judged", "database is unavailable");
+        assert_has!(
+            ran.ok(),
+            "other calls are judged",
+            "database is unavailable"
+        );
         fleet.cluster.resume();
         assert_eq!(fleet.readiness(0).0, 200);
         child.shell();

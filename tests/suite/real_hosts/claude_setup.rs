@@ -21,7 +21,7 @@ fn the_persons_files_come_back_as_they_were(rig: Rig) {
     world.commit();
     assert_has!(
         world.hcx(&["init"]).ok(),
-        "use Claude Code as usual",
+        "Use Claude Code as usual",
         "`/prism <mission>`"
     );
     assert!(!world.project.join(".codex/hooks.json").exists());
@@ -118,8 +118,8 @@ fn one_host_is_taken_out_and_the_other_stays(mut rig: Rig) {
     let world = &rig.world;
     let exists = |path: &str| world.project.join(path).exists();
     assert_has!(
-        world.hcx(&["init"]).ok(),
-        "use Codex and Claude Code as usual"
+        world.hcx(&["init", "--trust-hooks"]).ok(),
+        "Use Codex and Claude Code as usual"
     );
     world.hcx(&["uninstall", "--host", "codex"]).ok();
     assert_eq!(

@@ -75,14 +75,22 @@ fn assert_governs(rig: &Rig, prompt: &str, doctor: &[&str]) -> String {
 /// Doctor may warn only that the older Codex cannot hold a thread or count every session, or that the newer one has newer models.
 #[track_caller]
 fn assert_healthy(rig: &Rig, report: &str) {
+    // Only `hcx init` in a new project chooses the current models.
+    let has_old_models = rig.can_hold()
+        && !std::fs::read_to_string(rig.world.project.join(".codex/hcx.toml"))
+            .is_ok_and(|it| it.contains("gpt-6-luna"));
     assert_eq!(
         report.matches("warn").count(),
-        if rig.can_hold() { 1 } else { 2 },
+        if rig.can_hold() {
+            usize::from(has_old_models)
+        } else {
+            2
+        },
         "{report}"
     );
     assert_eq!(
         report.contains("gpt-5.6-luna by gpt-6-luna"),
-        rig.can_hold(),
+        has_old_models,
         "{report}"
     );
     assert_eq!(
@@ -95,12 +103,13 @@ fn assert_healthy(rig: &Rig, report: &str) {
 fn the_project_route_works(rig: Rig) {
     let steps = || {
         let said = rig.world.hcx(&["init"]).ok();
-        ["Trust the project", "Trust the hooks"].map(|step| said.contains(step))
+        assert_eq!(said.matches("Next:").count(), 1);
+        ["trust the project and its hooks", "Trust the hooks"].map(|step| said.contains(step))
     };
     let config = rig.world.read(rig.config());
     rig.world
         .write(rig.config(), config.replace("'trusted'", "'untrusted'"));
-    assert_eq!(steps(), [true, true]);
+    assert_eq!(steps(), [true, false]);
     rig.world.write(rig.config(), config);
     assert_eq!(steps(), [false, true]);
     rig.world.write(
@@ -130,7 +139,10 @@ fn the_user_route_works_off_the_path(mut rig: Rig) {
     std::fs::rename(rig.world.user.join(".codex"), &codex_home).unwrap();
     rig.world.set("CODEX_HOME", codex_home.display());
     rig.world.set("PATH", "/usr/bin:/bin");
-    assert_has!(rig.world.hcx(&["install", "--user"]).ok(), "hcx stores");
+    assert_has!(
+        rig.world.hcx(&["install", "--user"]).ok(),
+        "hcx keeps its records"
+    );
     rig.world.set("HCX_CODEX", rig.program.display());
     rig.world.hcx(&["install", "--user", "--trust-hooks"]).ok();
     assert_healthy(

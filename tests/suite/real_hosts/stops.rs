@@ -34,7 +34,7 @@ fn plain_child() -> Step {
 fn assert_stopped_in_time(rig: &Rig, ran: &Ran) {
     let spent = rig.model.all_tokens();
     // In Claude Code a hook may be a response behind, and the parent's turn ends with one of its own.
-let most = LIMIT + (GRACE_RESPONSES + rig.either(2, 5)) * TOKENS_PER_RESPONSE;
+    let most = LIMIT + (GRACE_RESPONSES + rig.either(2, 5)) * TOKENS_PER_RESPONSE;
     assert!((LIMIT..=most).contains(&spent), "{spent} tokens: {ran:#?}");
     // Claude Code exits with 0 when a hook has ended its turn.
     assert_eq!(ran.code == Some(0), rig.either(false, true), "{ran:#?}");

@@ -5,6 +5,7 @@ use crate::assert_has;
 use crate::support::rig::{Host, Rig, processes};
 
 crate::in_hosts! {
+    init_offers_to_trust_the_hooks_and_gives_a_new_project_the_current_models: codex;
     a_turn_is_undone_from_a_second_terminal_and_after_escape: codex oldest_codex claude;
     a_held_tree_completes_its_mission_after_one_command: codex;
     escape_ends_a_hold: codex claude;
@@ -228,4 +229,33 @@ fn a_forced_push_waits_for_the_person_and_goes_on_after_always(rig: Rig) {
     terminal.wait_until_it_shows("done /root.");
     assert_has!(world.git(&["ls-remote"]), "refs/heads/main");
     assert_has!(model.last("/root").outputs()[2], "up-to-date");
+}
+
+fn init_offers_to_trust_the_hooks_and_gives_a_new_project_the_current_models(rig: Rig) {
+    let (world, trusting) = (&rig.world, rig.world.read(rig.config()));
+    let projects = &trusting[trusting.find("[projects.").unwrap()..];
+    world.write(rig.config(), trusting.replace(projects, ""));
+    world.write("Makefile", "test:\n\ttrue\n");
+    let terminal = Terminal(world);
+    terminal.tmux(&[
+        "new-session",
+        "-d",
+        "-x",
+        "160",
+        "-y",
+        "50",
+        "hcx init; sleep 600",
+    ]);
+    terminal.wait_until_it_shows("Trust them now? [Y/n]");
+    terminal.tmux(&["send-keys", "y", "Enter"]);
+    terminal.wait_until_it_shows("Next: Start `codex` here");
+    assert_has!(world.read(".codex/hcx.toml"), "gpt-6-luna");
+
+    // Whether to trust the project is left to Codex's own question.
+    assert!(!world.read(rig.config()).contains("trust_level"));
+    world.write(
+        rig.config(),
+        format!("{}\n{projects}", world.read(rig.config())),
+    );
+    assert_has!(world.hcx(&["doctor"]).ok(), "hcx is on");
 }

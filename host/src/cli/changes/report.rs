@@ -209,13 +209,13 @@ fn open_points(report: &report::Report) -> Vec<String> {
     }
     if !report.unowned.is_empty() {
         points.push(format!(
-            "Changed by no committed task: {}.",
+            "Changed by no accepted task: {}.",
             join(report.unowned.iter().map(code))
         ));
     }
     if !report.wiped_out.is_empty() {
         points.push(format!(
-            "The committed changes to {} are no longer there.",
+            "The accepted changes to {} are no longer there.",
             join(report.wiped_out.iter().map(code))
         ));
     }

@@ -1,6 +1,7 @@
-//! `hcx demo`: a mission with scripted agents, and everything else real.
+//! `hcx demo`: a session and a mission with scripted agents, and everything else real.
 
 mod script;
+mod session;
 mod stage;
 
 use serde_json::json;
@@ -10,6 +11,7 @@ use super::missions::inspect::draw_trees;
 use super::team::serve::Ui;
 use super::terminal::names::Names;
 use super::terminal::output::{BOLD, DIM, GREEN, Output, RED, paint, print, with_progress};
+use crate::config::Home;
 use crate::domain::{AgentId, Error, Result};
 use crate::features::admin::audit;
 use crate::features::missions::status;
@@ -30,6 +32,12 @@ impl Demo {
     pub fn run(self, output: &Output) -> Result<()> {
         let scratch =
             tempfile::tempdir().map_err(|cause| Error::storage(&std::env::temp_dir(), cause))?;
+        let home = Home::at(scratch.path().join("home"));
+        let session = if self.ui {
+            vec![]
+        } else {
+            with_progress("Playing", || session::play(scratch.path(), &home))?
+        };
         let stage = Stage::new(scratch.path())?;
         let sol = with_progress("Playing", || script::play(&stage))?;
         if self.ui {
@@ -52,16 +60,18 @@ impl Demo {
             .map(|chain| chain.events)
             .sum::<i64>();
         if output.json {
-            let steps: Vec<_> = steps
-                .iter()
-                .map(|it| json!({ "agent": it.agent, "does": it.what, "refused": it.refusal }))
-                .collect();
+            let [session, steps] =
+                [session, steps].map(|steps| {
+                    Vec::from_iter(steps.iter().map(
+                        |it| json!({ "agent": it.agent, "does": it.what, "refused": it.refusal }),
+                    ))
+                });
             return output.show(
-                &json!({ "scripted": true, "steps": steps, "status": status, "events": events }),
+                &json!({ "scripted": true, "session": session, "steps": steps, "status": status, "events": events }),
                 String::new,
             );
         }
-        let lines = steps.iter().map(|step| {
+        let line = |step: &stage::Step| {
             let outcome = step.refusal.as_ref().map_or(paint(GREEN, "ok"), |reason| {
                 format!("\n        {} {reason}", paint(RED, "refused:"))
             });
@@ -70,14 +80,17 @@ impl Demo {
                 paint(BOLD, format!("{:<6}", step.agent)),
                 step.what
             )
-        });
+        };
         let chain = format!(
-            "The audit chain of {events} events verifies. To use hcx in Codex, run `hcx init` in a project."
+            "The audit chain of {events} events verifies. To use hcx, run `hcx init` in a project."
         );
         print(format!(
-            "{}\n{}\n{}\n{chain}",
+            "{}\n{}\n{}\n{}\n{}\n{}\n{chain}",
             paint(DIM, INTRODUCTION),
-            lines.collect::<String>(),
+            paint(BOLD, "An ordinary session"),
+            String::from_iter(session.iter().map(line)),
+            paint(BOLD, "A larger job, as a mission with sub-agents"),
+            String::from_iter(steps.iter().map(line)),
             draw_trees(&trees, Names::in_reply(&status))
         ))
     }

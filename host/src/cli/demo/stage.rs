@@ -26,6 +26,35 @@ pub struct Step {
     pub refusal: Option<String>,
 }
 
+impl Step {
+    /// The script says which steps are to be refused, and the demo fails if hcx disagrees.
+    pub fn new(agent: &'static str, what: &str, refusal: Option<String>) -> Result<Self> {
+        if what.starts_with("tries") != refusal.is_some() {
+            return Code::InvalidState.refuse(
+                format!("The demo left its script at \"{agent} {what}\": {refusal:?}"),
+                "It needs git and grep. If you have both, report this.",
+            );
+        }
+        Ok(Self {
+            agent,
+            what: what.into(),
+            refusal,
+        })
+    }
+}
+
+/// The scratch folder could lie inside a repository, whose files the demo must leave alone.
+pub fn create_repository(project: &Path) -> Result<()> {
+    files::create_folder(&project.join(".codex"))?;
+    [
+        ("HEAD", "ref: refs/heads/main\n"),
+        ("objects/.keep", ""),
+        ("refs/.keep", ""),
+    ]
+    .into_iter()
+    .try_for_each(|(file, content)| files::store(&project.join(".git").join(file), content))
+}
+
 pub struct Stage {
     folder: PathBuf,
     pub project: PathBuf,
@@ -43,19 +72,11 @@ pub struct Thread<'a> {
 impl Stage {
     pub fn new(folder: &Path) -> Result<Self> {
         let project = folder.join("blog");
-        files::create_folder(&project.join(".codex"))?;
-        // The scratch folder could lie inside a repository, whose files the demo must leave alone.
+        create_repository(&project)?;
         let environment = Environment {
             scope: Some(crate::domain::Scope("demo".into())),
             ..Environment::at(Home::at(folder.join("home")))
         };
-        for (file, content) in [
-            ("HEAD", "ref: refs/heads/main\n"),
-            ("objects/.keep", ""),
-            ("refs/.keep", ""),
-        ] {
-            files::store(&project.join(".git").join(file), content)?;
-        }
         files::store(&environment.home.settings_file(), SETTINGS)?;
         let now = Timestamp(clock::now().0 - HEAD_START_MS).into();
         Ok(Self {
@@ -119,22 +140,11 @@ impl Stage {
 }
 
 impl Thread<'_> {
-    /// The script says which steps are to be refused, and the demo fails if hcx disagrees.
     fn note(&self, what: &str, refusal: Option<String>) -> Result<()> {
-        if what.starts_with("tries") != refusal.is_some() {
-            return Code::InvalidState.refuse(
-                format!(
-                    "The demo left its script at \"{} {what}\": {refusal:?}",
-                    self.codex.thread
-                ),
-                "Report this.",
-            );
-        }
-        self.stage.steps.borrow_mut().push(Step {
-            agent: self.codex.thread,
-            what: what.into(),
-            refusal,
-        });
+        self.stage
+            .steps
+            .borrow_mut()
+            .push(Step::new(self.codex.thread, what, refusal)?);
         Ok(())
     }
 
@@ -192,8 +202,11 @@ impl Thread<'_> {
     }
 }
 
-fn first_sentence(reason: &str) -> String {
+pub fn first_sentence(reason: &str) -> String {
     reason
+        .lines()
+        .next()
+        .unwrap_or_default()
         .trim_start_matches("hcx: ")
         .split_inclusive(". ")
         .next()

@@ -188,10 +188,10 @@ fn settle(output: &Output, operation: &Settle) -> Result<()> {
         ),
         (verb, Settled::Task(task)) => match (verb, task.state) {
             (Verb::Answer, _) => format!("Your answer is stored on {id}. {NEXT}"),
-            (Verb::Approve, State::Committed) => format!("{id} is committed. {NEXT}"),
+            (Verb::Approve, State::Committed) => format!("{id} is accepted, and now shows as committed. hcx makes no git commit. {NEXT}"),
             (Verb::Approve, _) => format!(
                 "{id} is approved. Its files are on another machine, so its parent runs the \
-                 checks and commits it. {NEXT}"
+                 checks and accepts it. {NEXT}"
             ),
             (Verb::Reject, State::Failed) => {
                 format!("That was {id}'s last attempt, so it has failed. {NEXT}")

@@ -126,6 +126,9 @@ fn draw_tree(Tree { mission, tasks }: &Tree, names: Names) -> String {
     if !rows.is_empty() {
         text += &table("TASK\tSTATE\tHOLDER\tMODEL\tUSED\tNOTE", rows);
     }
+    if tasks.iter().any(|task| task.state == State::Committed) {
+        text += &paint(DIM, "Committed means accepted. hcx makes no git commit.\n");
+    }
     for task in tasks {
         if let Some(question) = &task.question {
             let id = task.task_id;

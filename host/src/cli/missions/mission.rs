@@ -105,7 +105,7 @@ fn close(
                 .flatten()
                 .flatten();
             text += &printable(&format!(
-                " Changed by no committed task: {}.",
+                " Changed by no accepted task: {}.",
                 some_of(paths)
             ));
         }

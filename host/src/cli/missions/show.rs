@@ -86,10 +86,13 @@ fn section(title: &str, body: &str) -> String {
 fn draw_head(story: &Story, names: Names) -> String {
     let task = &story.task;
     let title = paint(BOLD, format!("{} {}", task.task_id, printable(&task.name)));
-    let waits = task
-        .waits
-        .as_ref()
-        .map_or(String::new(), |waits| format!(": {}", printable(waits)));
+    let waits = match &task.waits {
+        Some(waits) => format!(": {}", printable(waits)),
+        None if task.state == crate::domain::State::Committed => {
+            ": accepted, with no git commit".into()
+        }
+        None => String::new(),
+    };
     let mut text = format!(
         "{title}  {}{waits}\n{}",
         draw_state(task),

@@ -1,8 +1,9 @@
 //! `hcx init` tries the project's tests, so that it switches on only a check that works.
 
-use std::io::IsTerminal;
-use std::sync::mpsc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
+use crate::cli::terminal::keyboard;
 use crate::cli::terminal::output::{GREEN, YELLOW, indented, remark, with_progress};
 use crate::cli::terminal::shell::client;
 use crate::client::checks::launch::{self, Ran};
@@ -48,15 +49,21 @@ pub fn try_tests(skips: bool) -> Result<Option<Check>, String> {
     };
     let (sender, news) = mpsc::channel();
     let mut label = format!("Trying `{line}`");
-    if std::io::stdin().is_terminal() {
+    let is_attended = keyboard::is_attended();
+    if is_attended {
         label += ". Press Enter to skip that";
-        let sender = sender.clone();
-        std::thread::spawn(move || std::io::stdin().lines().next().map(|_| sender.send(None)));
     }
     // The check ends when this process does.
     let checks = [("test".to_owned(), check.clone())];
-    std::thread::spawn(move || sender.send(Some(launch::run_here(&machine, &checks))));
-    let Ran { run, .. } = match with_progress(label, || news.recv().ok().flatten()) {
+    std::thread::spawn(move || sender.send(launch::run_here(&machine, &checks)));
+    let await_or_skip = || loop {
+        match news.recv_timeout(Duration::from_millis(50)) {
+            Err(RecvTimeoutError::Timeout)
+                if !is_attended || keyboard::line_within(Duration::ZERO).is_none() => {}
+            outcome => break outcome.ok(),
+        }
+    };
+    let Ran { run, .. } = match with_progress(label, await_or_skip) {
         Some(Ok(mut ran)) if !ran.is_empty() => ran.remove(0),
         Some(Err(error)) => return Err(format!("{} {skipped}", error.message)),
         _ => return Err(skipped),

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use crate::cli::terminal::keyboard;
 use crate::cli::terminal::output::{BOLD, Output, paint, paragraph, remark};
 use crate::cli::terminal::shell::{Identity, one_of};
 use crate::config::edits::Change;
@@ -16,7 +17,7 @@ use crate::{conventions, hosts};
 
 #[derive(clap::Args)]
 pub struct Init {
-    /// Set the roles' models in .codex/hcx.toml, from Codex's catalogue
+    /// Set the roles' models from Codex's catalogue, as a new project's are
     #[arg(long, value_name = "WHICH", ignore_case = true)]
     models: Option<Models>,
     /// Have the director spawn workers itself, with no coordinators
@@ -133,6 +134,9 @@ impl Options {
             route,
             dry_run: self.dry_run,
             trust_hooks: self.trust_hooks.then_some(show),
+            offers_trust: keyboard::is_attended().then_some(|| {
+                keyboard::agrees("Codex runs hcx's hooks only once you trust them. Trust them now?")
+            }),
             fails_closed: false,
             registers_plugin: false,
             is_flat: false,
@@ -170,7 +174,10 @@ fn install_and_report(
             conventions::of(host.id()).skill_sign
         )
     });
-    installed.steps.push(format!("Check it with `hcx doctor`, then use {names} as usual. `hcx undo` takes a turn back, and {} starts a larger job.", Vec::from_iter(calls).join(" or ")));
+    installed.steps.push(format!(
+        "Use {names} as usual. `hcx undo` takes a turn back, and {} starts a larger job.",
+        Vec::from_iter(calls).join(" or ")
+    ));
     if install.route == Route::Project && which::which("hcx").is_err() {
         installed.steps.insert(
             0,
@@ -178,15 +185,20 @@ fn install_and_report(
                 .into(),
         );
     }
-    installed.steps.extend(advice);
+
     let storage = server.map_or(
         format!("in {}, on this machine only", place.home.root.display()),
         |it| format!("on {}", it.url),
     );
     let stored = format!(
-        "hcx stores sessions, missions, their files, token counts and memories {storage}. It also keeps your prompts there for 30 days, \
-         less what looks like a secret: HCX_CAPTURE_PROMPTS=false turns that off. The snapshots for `hcx undo` never leave this machine."
+        "hcx keeps its records {storage}. They include your prompts for 30 days, less what looks like a secret: \
+         HCX_CAPTURE_PROMPTS=false turns that off. The snapshots for `hcx undo` never leave this machine."
     );
+    let stored = [stored]
+        .into_iter()
+        .chain(advice)
+        .collect::<Vec<_>>()
+        .join("\n\n");
     report(output, install.dry_run, &installed, &stored)
 }
 
@@ -313,13 +325,12 @@ fn report(output: &Output, dry_run: bool, installed: &Installed, note: &str) -> 
         ""
     };
     if !dry_run {
-        text += &format!("\n{}\n", printable(note));
-        text.extend((!steps.is_empty()).then(|| format!("\n{}\n", paint(BOLD, "Next:"))));
+        text += &format!("\n{}\n", paragraph(note));
+        // The rest can wait until this one is done, and `hcx doctor` or a second run then names them.
         text.extend(
             steps
-                .iter()
-                .zip(1..)
-                .map(|(step, number)| format!("  {number}. {}\n", printable(step))),
+                .first()
+                .map(|step| format!("\n{} {}\n", paint(BOLD, "Next:"), printable(step))),
         );
     }
     output.show(

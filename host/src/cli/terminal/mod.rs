@@ -2,6 +2,7 @@
 
 pub mod figures;
 pub mod ids;
+pub mod keyboard;
 pub mod markdown;
 pub mod names;
 pub mod output;

@@ -92,12 +92,13 @@ pub fn install(place: &Place, install: &Install) -> Result<Installed> {
         || settings::fails_closed(&settings::read(&folder(place, route).join("settings.json")));
     let mut parts = parts(place, route, &place.settings(route)?, fails_closed)?;
     let starter = (*route == Route::Project).then(|| Starter::new(&place.project.root, install));
-    parts.extend(
-        starter
-            .clone()
-            .map(|starter| (place.project.settings_file(), Part::Settings(starter))),
-    );
-    let (had_settings, mut kept) = (place.project.settings_file().exists(), vec![]);
+    parts.extend(starter.clone().map(|starter| {
+        (
+            place.project.settings_file(),
+            Part::Settings(starter.into()),
+        )
+    }));
+    let mut kept = vec![];
     let changes = Edits::apply(install.dry_run, |edits| {
         kept = manifest.put(edits, parts)?;
         if *route == Route::User && !install.dry_run {
@@ -111,7 +112,7 @@ pub fn install(place: &Place, install: &Install) -> Result<Installed> {
         manifest.save(edits, route, &file)
     })?;
     let steps = match starter.filter(|_| !install.dry_run) {
-        Some(starter) => starter.steps(place, !had_settings, install.is_team)?,
+        Some(starter) => starter.steps(place, install.is_team)?,
         None => vec![],
     };
 

@@ -113,7 +113,7 @@ fn settings_among(flags: &[String]) -> Vec<String> {
         .collect()
 }
 
-fn flag(key: &str, value: &Value) -> [String; 2] {
+pub(super) fn flag(key: &str, value: &Value) -> [String; 2] {
     let value = value
         .serialize(toml_edit::ser::ValueSerializer::new())
         .map(|it| it.to_string());

@@ -1,7 +1,10 @@
 //! Runs an install or an uninstall, and says what the person must still do.
 
+use serde_json::json;
+
 use super::app_server::AppServer;
 use super::catalogue::Catalogue;
+use super::equip::flag;
 use super::install::{Installer, Site, Trust};
 use crate::config::Settings;
 use crate::config::edits::Edits;
@@ -16,14 +19,14 @@ pub fn install(site: &Site, install: &Install) -> Result<Installed> {
     if *route == Route::Project {
         installer.starter = Some(starter(site, install)?);
     }
-    let had_settings = site.project.settings_file().exists();
+
     let changes = Edits::apply(*dry_run, |edits| {
         installer.install(edits)?;
         if install.registers_plugin && !dry_run {
             installer.register_plugin(edits)?;
         }
         if let Some(show) = install.trust_hooks.filter(|_| !dry_run) {
-            installer.trust_hooks(edits, |hooks| {
+            installer.trust_hooks(edits, &[], |hooks| {
                 hooks
                     .iter()
                     .for_each(|hook| show(&format!("`{}` as {}", hook.command, hook.key)))
@@ -32,12 +35,29 @@ pub fn install(site: &Site, install: &Install) -> Result<Installed> {
         Ok(())
     })?;
 
-    let trust = match (install.trust_hooks, dry_run) {
+    let mut trust = match (install.trust_hooks, dry_run) {
         (Some(_), _) => Trust::Hooks,
         (None, true) => Trust::Nothing,
         (None, false) => installer.trust(),
     };
-    let mut steps = trust_steps(route, trust);
+    let is_loaded = !matches!(route, Route::Plugin { .. }) || install.registers_plugin;
+    if trust != Trust::Hooks
+        && !dry_run
+        && is_loaded
+        && super::program::find().is_ok()
+        && install.offers_trust.is_some_and(|accepts| accepts())
+    {
+        // Codex lists a project's hooks only if it trusts the project. Whether it should is for Codex itself to ask.
+        let trusting = flag(
+            "projects",
+            &json!({ site.project.main_root().to_string_lossy(): { "trust_level": "trusted" } }),
+        );
+        Edits::apply(false, |edits| {
+            installer.trust_hooks(edits, &trusting, |_| ())
+        })?;
+        trust = installer.trust();
+    }
+    let mut steps = Vec::from_iter(trust_step(route, trust).map(String::from));
     if let Route::Plugin { name, root } = route
         && !install.registers_plugin
     {
@@ -51,13 +71,9 @@ pub fn install(site: &Site, install: &Install) -> Result<Installed> {
             ),
         );
     }
-    if *route == Route::Project && site.has_uncommitted_hooks() {
-        steps.push(
-            "Commit .codex and .agents. Until then `codex --worktree` starts without hcx.".into(),
-        );
-    }
+
     if let Some(starter) = installer.starter.as_ref().filter(|_| !dry_run) {
-        steps.extend(starter.steps(&site.place(), !had_settings, install.is_team)?);
+        steps.extend(starter.steps(&site.place(), install.is_team)?);
     }
 
     Ok(Installed {
@@ -81,8 +97,16 @@ pub fn uninstall(site: &Site, uninstall: &Uninstall) -> Result<Installed> {
 
 fn starter(site: &Site, install: &Install) -> Result<Starter> {
     let mut starter = Starter::new(&site.project.root, install);
-    if install.uses_newest_models {
-        let catalogue = AppServer::start(&site.project.root)?.catalogue()?;
+    let ask = || AppServer::start(&site.project.root)?.catalogue();
+    // A new project gets them unasked, if a Codex that has been used can say which they are. A team's server decides its own.
+    let is_new =
+        !site.project.settings_file().exists() && !install.is_team && site.codex_home.exists();
+    let catalogue = if install.uses_newest_models {
+        Some(ask()?)
+    } else {
+        is_new.then(ask).and_then(Result::ok)
+    };
+    if let Some(catalogue) = catalogue {
         use_newest_models(
             &mut starter,
             &Settings::load(&site.home, &site.project)?,
@@ -124,16 +148,14 @@ fn use_newest_models(starter: &mut Starter, settings: &Settings, catalogue: &Cat
     }
 }
 
-fn trust_steps(route: &Route, trust: Trust) -> Vec<String> {
-    let mut steps = Vec::new();
-    if *route == Route::Project && trust == Trust::Nothing {
-        steps.push(
-            "Trust the project: start `codex` here and accept. Until then Codex ignores .codex/."
-                .into(),
-        );
+fn trust_step(route: &Route, trust: Trust) -> Option<&'static str> {
+    match (trust, route) {
+        (Trust::Hooks, _) => None,
+        (Trust::Nothing, Route::Project) => {
+            Some("Start `codex` here, and trust the project and its hooks. Until then hcx is off.")
+        }
+        _ => Some(
+            "Trust the hooks: type /hooks in Codex, or run this again with --trust-hooks. Until then hcx is off.",
+        ),
     }
-    if trust != Trust::Hooks {
-        steps.push("Trust the hooks: type /hooks in Codex, or run this again with --trust-hooks. Until then Codex skips them without a word.".into());
-    }
-    steps
 }

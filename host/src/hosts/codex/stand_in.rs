@@ -28,6 +28,7 @@ pub enum Act<'a> {
         tool: &'a str,
         arguments: &'a Value,
     },
+    Run(&'a str),
     /// Holds the arguments of `spawn_agent`.
     Spawn(Value),
     AddFile {
@@ -80,6 +81,7 @@ impl StandIn {
             Act::CallOwnTool { tool, arguments } => {
                 call(&format!("{}{tool}", CODEX.own_prefix), arguments.clone())
             }
+            Act::Run(command) => call("Bash", json!({ "command": command })),
             Act::Spawn(arguments) => call("collaborationspawn_agent", arguments),
             Act::AddFile { path, line } => {
                 let patch =

@@ -14,7 +14,7 @@ pub enum Part<E> {
     /// A file that is hcx's alone, until the user edits it.
     Whole(String),
     /// The project's settings, which are the user's from the start.
-    Settings(Starter),
+    Settings(Box<Starter>),
 }
 
 /// A host's way of keeping hcx's entries in a file. An error says what is wrong with the text.

@@ -60,12 +60,7 @@ impl Starter {
     }
 
     /// What the user may still have to do about the settings that `hcx init` has written.
-    pub fn steps(
-        &self,
-        place: &Place,
-        is_new: bool,
-        is_team: bool,
-    ) -> crate::domain::Result<Vec<String>> {
+    pub fn steps(&self, place: &Place, is_team: bool) -> crate::domain::Result<Vec<String>> {
         let mut steps = Vec::new();
         let overruled = self.overruled(&Settings::load(&place.home, &place.project)?);
         if is_team && self.sets_roles() {
@@ -75,16 +70,6 @@ impl Starter {
             );
         } else if !overruled.is_empty() {
             steps.push(format!("Widen {} in the file that `hcx config` names. A project can only narrow what is set there.", crate::domain::text::join(overruled)));
-        }
-        if is_new {
-            let check = if self.test_command.is_some() {
-                ""
-            } else {
-                ", and your tests as the check for \"done\""
-            };
-            steps.push(format!(
-                "Optional: in .codex/hcx.toml, switch on a spending limit{check}."
-            ));
         }
         Ok(steps)
     }

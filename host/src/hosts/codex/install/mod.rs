@@ -81,7 +81,10 @@ impl<'a> Installer<'a> {
         let settings = self.site.place().settings(&self.route)?;
         let mut parts = self.site.parts(&self.route, &settings, self.fails_closed)?;
         if let Some(starter) = self.starter.clone() {
-            parts.push((self.site.project.settings_file(), Part::Settings(starter)));
+            parts.push((
+                self.site.project.settings_file(),
+                Part::Settings(starter.into()),
+            ));
         }
         // An `AGENTS.md` that held nothing but hcx's block would hide the project's own instructions.
         let block = parts
@@ -135,8 +138,13 @@ impl<'a> Installer<'a> {
 
     /// Records Codex's trust in this route's hooks, and in no others. They are passed to `show`
     /// first.
-    pub fn trust_hooks(&mut self, edits: &mut Edits, show: impl FnOnce(&[Hook])) -> Result<()> {
-        let mut codex = AppServer::start(&self.site.project.root)?;
+    pub fn trust_hooks(
+        &mut self,
+        edits: &mut Edits,
+        flags: &[String],
+        show: impl FnOnce(&[Hook]),
+    ) -> Result<()> {
+        let mut codex = AppServer::with_flags(&self.site.project.root, flags)?;
         let hooks = self.own_hooks(&mut codex)?;
         if hooks.is_empty() {
             let hint = "Codex loads a project's hooks only once it trusts the project: start `codex` here and accept, then run this again.";
