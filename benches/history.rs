@@ -12,7 +12,7 @@ const RESPONSES_PER_FILE: u64 = 800;
 const TOKENS_PER_RESPONSE: u64 = 650;
 
 /// The lines of one response, as Codex 0.177 writes them: reasoning, a call, its output twice, and two lines of usage.
-fn response(number: u64) -> String {
+pub fn response(number: u64) -> String {
     let usage = |times: u64| json!({ "input_tokens": 1_000 * times, "cached_input_tokens": 400 * times, "cache_write_input_tokens": 0, "output_tokens": 50 * times, "reasoning_output_tokens": 0, "total_tokens": 1_050 * times });
     let window = json!({ "used_percent": 10.0, "window_minutes": 300, "resets_at": 1_798_282_889 });
     let output = "a line of a file, with \"quotes\" in it\n".repeat(110);

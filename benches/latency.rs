@@ -102,9 +102,17 @@ pub fn hooks_and_reads() {
             .env("HCOM_DIR", peer.user.join("hcom"));
         timed(command, &shell_call(&outside, round)).0
     };
+    let dcg = |round| {
+        timed(
+            peer.command(tools().join("dcg/bin/dcg")),
+            &shell_call(&outside, round),
+        )
+        .0
+    };
     let [
         base,
         hcom,
+        dcg,
         hook,
         hook_claude,
         hook_presets,
@@ -124,6 +132,7 @@ pub fn hooks_and_reads() {
         [
             &|round| timed(plain.command("/bin/true"), &shell_call(&outside, round)).0,
             &hcom,
+            &dcg,
             &|round| governed(&new, &in_new, round),
             &|round| {
                 in_claude.spend(1_000);
@@ -166,15 +175,11 @@ pub fn hooks_and_reads() {
     let times = |time: f64| format!("{:.1}× ({time:.2} ms)", time / base);
     report("`/bin/true`", times(base), None);
     report("hcom 0.7.31, idle", times(hcom), None);
+    report("dcg 0.16.0, with its default packs", times(dcg), None);
     report(
         "PreToolUse in a mission, with a session limit and one rule",
         times(hook),
-        Some(("under hcom", hook < hcom)),
-    );
-    report(
-        "The same, against the goal",
-        times(hook),
-        Some(("≤ 4×", hook <= 4.0 * base)),
+        None,
     );
     report(
         "The same, in Claude Code",
@@ -183,8 +188,12 @@ pub fn hooks_and_reads() {
     );
     report(
         "The same, with all three presets too",
-        times(hook_presets),
-        Some(("within 10% of that", hook_presets <= 1.1 * hook)),
+        format!(
+            "{}; {:.2} of the faster peer",
+            times(hook_presets),
+            hook_presets / hcom.min(dcg)
+        ),
+        Some(("≤ 0.5 of it", hook_presets <= 0.5 * hcom.min(dcg))),
     );
     report(
         "The same, with an embedding model installed",
@@ -194,7 +203,7 @@ pub fn hooks_and_reads() {
     report(
         "The same, with no `hcx mcp` running",
         times(hook_alone),
-        None,
+        Some(("≤ 8.5×", hook_alone <= 8.5 * base)),
     );
     report(
         "PreToolUse in an ordinary session, with history and the loop breaker",
@@ -236,16 +245,16 @@ pub fn hooks_and_reads() {
     assert!(resident.call("task_allocate", tasks, json!({}))["tasks"].is_array());
     let memory = resident_memory(&resident);
     report(
-        "`hcx mcp`, resident after those hooks and two governed calls",
+        "`hcx mcp`, its own memory after those hooks and two governed calls",
         format!("{memory:.1} MiB; {memory_at_start:.1} at its start"),
-        Some(("≤ 15 MiB", memory <= 15.0)),
+        Some(("≤ 5 MiB", memory <= 5.0)),
     );
 }
 
-/// In MiB.
+/// In MiB, without the pages of files, which processes share.
 fn resident_memory(mcp: &Mcp) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", mcp.child.id())).unwrap();
-    let (_, after) = status.split_once("VmRSS:").unwrap();
+    let (_, after) = status.split_once("RssAnon:").unwrap();
     after
         .split_whitespace()
         .next()

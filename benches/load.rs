@@ -158,7 +158,7 @@ pub fn writers() {
             "{local:.0}; bare SQLite {bare:.0}, which is {:.1}×",
             bare / local
         ),
-        Some(("≤ 10×", bare <= 10.0 * local)),
+        Some(("≤ 5×", bare <= 5.0 * local)),
     );
 }
 

@@ -3,6 +3,7 @@
 mod building;
 mod claude;
 mod codex;
+mod everything;
 mod history;
 mod latency;
 mod load;
@@ -18,7 +19,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 17] = [
+const PARTS: [(&str, fn()); 18] = [
     ("latency", latency::hooks_and_reads),
     ("codex", codex::added_time),
     ("crowd", load::crowd),
@@ -35,6 +36,7 @@ const PARTS: [(&str, fn()); 17] = [
     ("copies", snapshots::copies),
     ("team", team::team),
     ("clients", team::clients),
+    ("everything", everything::small_and_large),
     ("build", building::from_cold),
 ];
 

@@ -10,13 +10,19 @@ const FILES: usize = 50_000;
 const EDITED_FILES: usize = 10;
 const ROUNDS: usize = 30;
 
-fn path(file: usize) -> String {
+pub fn path(file: usize) -> String {
     format!("src/{}/{}/{file}.txt", file / 1_000, file / 25 % 40)
 }
 
 fn large_project() -> World {
     let world = World::new();
-    for file in 0..FILES {
+    fill(&world, FILES);
+    world
+}
+
+/// Commits this many files.
+pub fn fill(world: &World, files: usize) {
+    for file in 0..files {
         world.write(path(file), format!("line of file {file}\n").repeat(50));
     }
     // Git distrusts its index for files that are as new as the index itself.
@@ -25,7 +31,6 @@ fn large_project() -> World {
     world.commit();
     world.git(&["gc", "-q"]);
     world.sh("sync");
-    world
 }
 
 pub fn snapshots() {
