@@ -348,7 +348,7 @@ fn ask_as_the_dashboard(ui: &Served, table: &Table, [session, mission, task]: [&
             "session_list mission_list memory_list handoff_list policy_log bus_activity",
             json!({ "limit": 50 }),
         ),
-        ("spending_days", json!({ "since": "2026-01-01" })),
+        ("spending_days", json!({ "since": 0 })),
         (
             "session_show session_files",
             json!({ "session_id": session }),
