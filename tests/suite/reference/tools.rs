@@ -1,4 +1,4 @@
-//! Writes `docs/tools.md` from the tools' schemas. The page doubles as a snapshot of the contract.
+//! Writes `docs/reference/tools.md` from the tools' schemas. The page doubles as a snapshot of the contract.
 
 use crate::support::*;
 
@@ -189,12 +189,12 @@ fn the_tool_reference_is_current() {
         page += &format!("\n### {name}\n\n{about}\n\n```text\n{definition}\n```\n");
     }
 
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tools.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/tools.md");
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(path, &page).unwrap();
     }
     assert!(
         std::fs::read_to_string(path).unwrap() == page,
-        "docs/tools.md is out of date: run with UPDATE_DOCS=1"
+        "docs/reference/tools.md is out of date: run with UPDATE_DOCS=1"
     );
 }

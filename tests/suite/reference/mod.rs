@@ -1,0 +1,3 @@
+//! Writes the pages in `docs/reference` from the program itself.
+
+mod tools;
