@@ -36,7 +36,8 @@ pub fn own_program() -> Result<String> {
 /// The hooks, with what they need.
 pub fn entries(program: &str, fails_closed: bool) -> Value {
     let command = format!(
-        "{HOST_VARIABLE}=claude {} hook",
+        // Without `exec`, dash would stand between Claude Code and the hook, which finds its resident by their common parent.
+        "{HOST_VARIABLE}=claude exec {} hook",
         shlex::try_quote(program).unwrap_or_default()
     );
     let group = |timeout: u32| json!({ "hooks": [{ "type": "command", "command": command, "timeout": timeout }] });
