@@ -19,7 +19,7 @@ const K1: f32 = 1.2;
 const B: f32 = 0.75;
 const USUAL_WEIGHT: f32 = 8.0;
 
-/// Beside meaning, shared words count from this share of the query on. Scaling would otherwise give full marks to a chance match.
+/// Beside meaning, shared words count in full from this share of the query on. Scaling would otherwise give full marks to a chance match.
 const MIN_COVERAGE: f32 = 1.0 / 3.0;
 /// Some memory is always the nearest, so one that shares no word with the query must be at least this near to be a result.
 const MIN_COSINE: f32 = 0.1;
@@ -104,13 +104,14 @@ fn add_meaning(tx: &Tx, hits: &mut Vec<Hit>, closeness: &Closeness) -> Result<()
             .copied()
             .unwrap_or(lowest);
         let meaning = (cosine - lowest).max(0.0) / (highest - lowest).max(f32::MIN_POSITIVE);
-        let do_words_count = hit.coverage >= MIN_COVERAGE || hit.relevance == Relevance::ByWords;
-        hit.score = meaning
-            + if do_words_count {
-                hit.score / best_by_words
-            } else {
-                0.0
-            };
+        let is_more_than_chance =
+            hit.coverage >= MIN_COVERAGE || hit.relevance == Relevance::ByWords;
+        let weight = if is_more_than_chance {
+            1.0
+        } else {
+            hit.coverage.powi(2)
+        };
+        hit.score = meaning + weight * hit.score / best_by_words;
         if closeness.is_close_enough_to_recall(hit.memory.id) {
             hit.relevance = hit.relevance.min(Relevance::ByMeaning);
         }
