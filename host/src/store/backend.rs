@@ -4,6 +4,8 @@
 //! use them all. It may give SQLite one hint with `INDEXED BY`. PostgreSQL infers each parameter's type from its first use, so
 //! that must compare it with a column, or store it in one.
 
+use super::records::Known;
+use std::cell::RefCell;
 use std::ops::ControlFlow;
 
 use super::artifact_files::Staged;
@@ -55,6 +57,11 @@ impl Savepoint {
 
 /// One connection, with at most one transaction.
 pub trait Backend: Contents + TermIndex + Importing {
+    /// Where records wait for the next transaction. `begin` empties it if they may be out of date.
+    fn carried(&self) -> Option<&RefCell<Known>> {
+        None
+    }
+
     /// The statement may be held back and sent with later ones. Its failure then comes from one of those, or from `commit`.
     fn execute(&self, sql: &str, params: &[Value]) -> Result<()>;
 

@@ -1,5 +1,6 @@
 //! One connection to the ledger, and the transactions that run on it.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use super::backend::{Backend, Begin, Start};
@@ -53,13 +54,7 @@ impl Ledger {
 
     /// Runs `work` on one snapshot, without the write lock.
     pub fn read<T>(&self, scope: &Scope, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        let (backend, records) = (self.backend(), Records::default());
-        let _ending = Ending(backend);
-        work(&Tx::new(
-            backend,
-            &records,
-            backend.begin(Begin::Read, scope)?,
-        ))
+        self.transact(Begin::Read, scope, |tx| work(&tx))
     }
 
     /// Looks a token up. This is a single query, so it is spared the round trips of a transaction.
@@ -101,12 +96,18 @@ impl Ledger {
         scope: &Scope,
         work: impl FnOnce(Tx) -> Result<T, E>,
     ) -> Result<T, E> {
-        let (backend, records) = (self.backend(), Records::default());
+        let (backend, writes) = (self.backend(), !matches!(begin, Begin::Read));
         let _ending = Ending(backend);
         let start = backend.begin(begin, scope)?;
+        let records = Records::knowing(backend.carried().map(RefCell::take).unwrap_or_default());
         let result = work(Tx::new(backend, &records, start))?;
-        Tx::new(backend, &records, start).save_records()?;
-        backend.commit()?;
+        if writes {
+            Tx::new(backend, &records, start).save_records()?;
+            backend.commit()?;
+        }
+        if let Some(carried) = backend.carried() {
+            carried.replace(records.into_known());
+        }
         Ok(result)
     }
 

@@ -27,7 +27,7 @@ fn lock_on(kind: Kind, key: &str) -> Lock {
 }
 
 impl Tx<'_> {
-    fn limit_record<T: Clone + DeserializeOwned + 'static>(
+    fn limit_record<T: Clone + DeserializeOwned + Send + Sync + 'static>(
         &self,
         kind: Kind,
         key: &str,
@@ -59,7 +59,7 @@ impl Tx<'_> {
         kind: Kind,
         key: &str,
         updated: Timestamp,
-        record: &(impl Clone + Serialize + 'static),
+        record: &(impl Clone + Serialize + Send + Sync + 'static),
     ) -> Result<()> {
         self.lock(lock_on(kind, key))?;
         let sql = "INSERT INTO limit_records (kind, key, updated, doc) VALUES (?1, ?2, ?3, ?4)
@@ -85,9 +85,11 @@ impl Tx<'_> {
 
     /// A session or a day that has used nothing yet is returned as a new record.
     pub fn tally(&self, period: Period, id: String) -> Result<Tally> {
-        Ok(self
-            .limit_record(Kind::Tally, &format!("{period} {id}"))?
-            .unwrap_or_else(|| Tally::new(period, id)))
+        let stored = self.limit_record(Kind::Tally, &format!("{period} {id}"))?;
+        let mut tally = stored.unwrap_or_else(|| Tally::new(period, id));
+        // The surcharge is not stored, so a record that is still in memory must not bring an earlier one.
+        tally.surcharge = 0;
+        Ok(tally)
     }
 
     /// Newest first.

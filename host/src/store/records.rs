@@ -2,11 +2,14 @@
 //!
 //! A changed record is written before the first statement that names its table, or else at the commit. A statement that writes a
 //! table makes its records unknown again. So a query need not know that any of this happens.
+//!
+//! On SQLite, a connection in a pool carries them into its next transaction, unless another has written meanwhile.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
@@ -18,6 +21,8 @@ use crate::domain::Result;
 
 /// A transaction that goes through a whole table starts afresh after this many.
 const MAX_RECORDS: usize = 4_096;
+/// A connection keeps no more than this between transactions.
+const MAX_CARRIED: usize = 512;
 
 #[derive(Clone, Copy, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "snake_case")]
@@ -35,22 +40,44 @@ pub(super) enum Table {
 const TABLES: &[Table] = <Table as strum::VariantArray>::VARIANTS;
 
 /// The values of a row's primary key.
-type Key = Rc<[u8]>;
+type Key = Arc<[u8]>;
 /// It holds an `Option` of the record's type. None is a row that does not exist.
-type Record = Rc<dyn Any>;
+type Record = Arc<dyn Any + Send + Sync>;
 type Write = Rc<dyn Fn(&Tx) -> Result<()>>;
 /// In the order in which they were first changed, which new rows keep.
 type Unsaved = [IndexMap<Key, (Record, Write)>; TABLES.len()];
 
+pub type Known = [HashMap<Key, Record>; TABLES.len()];
+
 #[derive(Default)]
 pub struct Records {
-    known: RefCell<[HashMap<Key, Record>; TABLES.len()]>,
+    known: RefCell<Known>,
     unsaved: RefCell<Unsaved>,
     /// For each open attempt, what was unsaved at its start.
     attempts: RefCell<Vec<Unsaved>>,
     /// How many of those have a savepoint. One needs none until something is really written.
     savepoints: Cell<usize>,
     is_saving: Cell<bool>,
+}
+
+impl Records {
+    pub fn knowing(known: Known) -> Self {
+        Self {
+            known: known.into(),
+            ..Self::default()
+        }
+    }
+
+    /// What the next transaction may start with, once this one has committed or has only read.
+    pub fn into_known(self) -> Known {
+        let known = self.known.into_inner();
+        let is_small = known.iter().map(HashMap::len).sum::<usize>() <= MAX_CARRIED;
+        if is_small && self.unsaved.borrow().iter().all(IndexMap::is_empty) {
+            known
+        } else {
+            Known::default()
+        }
+    }
 }
 
 fn key_of(values: &[Value]) -> Key {
@@ -69,7 +96,7 @@ fn key_of(values: &[Value]) -> Key {
 
 impl Tx<'_> {
     /// The record with this primary key, which is all of the query's parameters.
-    pub(super) fn record<T: Clone + DeserializeOwned + 'static>(
+    pub(super) fn record<T: Clone + DeserializeOwned + Send + Sync + 'static>(
         &self,
         table: Table,
         sql: &str,
@@ -88,18 +115,18 @@ impl Tx<'_> {
             record = Some(row.document(0)?);
             Ok(std::ops::ControlFlow::Continue(()))
         })?;
-        self.remember(table, key_of(&values), Rc::new(record.clone()))?;
+        self.remember(table, key_of(&values), Arc::new(record.clone()))?;
         Ok(record)
     }
 
     /// Notes a record that a statement has just read or written.
-    pub(super) fn note_record<T: 'static>(
+    pub(super) fn note_record<T: Send + Sync + 'static>(
         &self,
         table: Table,
         key: impl Params,
         record: Option<T>,
     ) -> Result<()> {
-        self.remember(table, key_of(&key.values()), Rc::new(record))
+        self.remember(table, key_of(&key.values()), Arc::new(record))
     }
 
     fn remember(&self, table: Table, key: Key, record: Record) -> Result<()> {
@@ -111,14 +138,14 @@ impl Tx<'_> {
     }
 
     /// Changes a record. `write` stores it, if no later change comes first.
-    pub(super) fn change_record<T: 'static>(
+    pub(super) fn change_record<T: Send + Sync + 'static>(
         &self,
         table: Table,
         key: impl Params,
         record: T,
         write: impl Fn(&Tx, &T) -> Result<()> + 'static,
     ) -> Result<()> {
-        let (key, record, scope) = (key_of(&key.values()), Rc::new(Some(record)), self.scope);
+        let (key, record, scope) = (key_of(&key.values()), Arc::new(Some(record)), self.scope);
         self.remember(table, key.clone(), record.clone())?;
         let own = record.clone();
         let write = move |tx: &Tx| {

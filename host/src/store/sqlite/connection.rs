@@ -1,6 +1,7 @@
 //! Runs statements and transactions on the ledger's file, safely beside any number of other processes.
 
-use std::cell::RefCell;
+use crate::store::records::Known;
+use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -44,6 +45,9 @@ pub struct Sqlite {
     writers_lock: RefCell<Option<(File, lock::Head)>>,
     /// The names that the present transaction has sent mail to.
     addressed: RefCell<Vec<BusName>>,
+    carried: RefCell<Known>,
+    /// As of the last transaction. SQLite changes it whenever another connection has written.
+    data_version: Cell<Option<i64>>,
 }
 
 impl Sqlite {
@@ -64,6 +68,8 @@ impl Sqlite {
             writers: Arc::default(),
             writers_lock: RefCell::default(),
             addressed: RefCell::default(),
+            carried: RefCell::default(),
+            data_version: Cell::default(),
         }
     }
 
@@ -118,6 +124,10 @@ impl Sqlite {
 }
 
 impl Backend for Sqlite {
+    fn carried(&self) -> Option<&RefCell<Known>> {
+        self.kept_open.map(|_| &self.carried)
+    }
+
     fn execute(&self, sql: &str, params: &[Value]) -> Result<()> {
         self.bind(sql, params)?.raw_execute()?;
         Ok(())
@@ -144,8 +154,16 @@ impl Backend for Sqlite {
                 self.execute("BEGIN IMMEDIATE", &[])?;
             }
         }
-        // A newer hcx may have upgraded the ledger since it was opened.
-        schema::version(&self.connection, MIGRATIONS)?;
+        let version = self
+            .connection
+            .prepare_cached("PRAGMA data_version")?
+            .query_row([], |row| row.get(0))?;
+        if self.data_version.get() != Some(version) {
+            self.carried.take();
+            // The writer may have been a newer hcx, which has upgraded the ledger.
+            schema::version(&self.connection, MIGRATIONS)?;
+            self.data_version.set(Some(version));
+        }
         let records = Default::default();
         let tx = Tx::new(self, &records, Start::default()).find(scope)?;
         Ok(Start {
