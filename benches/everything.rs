@@ -19,7 +19,7 @@ sandbox.exempt = [['true']]";
 
 /// `{s}`, `{m}` and `{t}` are the latest session, mission and task.
 const READING_COMMANDS: &str = "--help, sessions, status, status {m}, show {s}, show {t}, diff {s}, diff {t}, report {s}, report {m}, inbox, budget, \
-    budget propose, usage, usage {m}, usage --sessions, log, config, scope, mission list, memory list, memory search retry, memory export, memory review, \
+    budget propose, usage, usage {m}, usage --since 7d, usage --sessions, log, config, scope, mission list, memory list, memory search retry, memory export, memory review, \
     handoff list, handoff show, bus list, bus tasks, bus events, policy list, policy show git, policy log, token list, undo --dry-run, audit verify, schema, \
     completions bash, man";
 const OTHER_COMMANDS: &str = "undo, redo, check, budget {m} --tokens 900M, mission pause {m}, mission resume {m}, memory add timestamps-{r}, export, gc, \

@@ -7,6 +7,7 @@ use crate::cli::sessions::list::draw_spent;
 use crate::cli::sessions::local::Local;
 use crate::cli::terminal::figures::plural;
 use crate::cli::terminal::markdown::{self, bullets, code, plain, table};
+use crate::cli::terminal::output::with_progress;
 use crate::cli::terminal::shell::ask;
 use crate::client::checks::verdicts::Verdicts;
 use crate::client::history::History;
@@ -226,7 +227,11 @@ fn final_tree(local: &Local, history: &History) -> Result<Option<Digest>> {
         .iter()
         .any(|turn| turn.key > last.key && turn.has_worked());
     let now = (!is_overtaken)
-        .then(|| history.refresh(crate::client::history::COMMAND_TIME).ok())
+        .then(|| {
+            with_progress("Looking at the worktree", || {
+                history.refresh(crate::client::history::COMMAND_TIME).ok()
+            })
+        })
         .flatten();
     Ok(Some(now.map_or(last.trees.1, |it| it.taken.tree())))
 }

@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use rayon::iter::{ParallelBridge, ParallelIterator};
 use serde_json::json;
 
 use crate::client::machine::Machine;
@@ -111,6 +112,7 @@ fn entries(root: &Path, paths: &[ProjectPath]) -> impl Iterator<Item = (PathBuf,
 pub fn snapshot(fingerprint: &Fingerprint) -> Snapshot {
     let root = &fingerprint.workplace.root;
     let files = entries(root, &fingerprint.paths)
+        .par_bridge()
         .filter(|(_, metadata)| !metadata.is_dir())
         .map(|(path, metadata)| {
             let content = match metadata.is_file() {
