@@ -24,3 +24,4 @@ mod store;
 mod worker;
 
 pub use cli::run;
+pub use hook::exit_if_silent;

@@ -67,7 +67,7 @@ fn notify(scope: Scope) -> Result<()> {
 /// Runs `hcx` with the process's own arguments.
 pub fn run() -> ExitCode {
     // The hook runs before every tool call, and has no use for the parser.
-    let cli = if std::env::args_os().skip(1).eq(["hook"]) {
+    let cli = if crate::hook::is_this_process() {
         Cli {
             json: false,
             command: Command::Hook,
@@ -181,7 +181,7 @@ fn dispatch(command: Command, output: &Output) -> Result<ExitCode> {
         Command::DashboardSchema => terminal::output::print_json(&server::dashboard_schema()?),
         Command::Schema => call::schema(),
         Command::Mcp(identity) => crate::mcp::serve_stdio(identity.declared()?),
-        Command::Hook => crate::hook::run(crate::hosts::of_this_process(), std::io::stdin())?
+        Command::Hook => crate::hook::run(crate::hosts::of_this_process())?
             .map_or(Ok(()), |answer| terminal::output::print_json(&answer)),
         Command::Completions { shell } => help::completions(shell),
         Command::Man => help::manual(),

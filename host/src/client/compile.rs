@@ -3,10 +3,11 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::relaunch;
-use crate::config::{Home, Mode, PolicySource, PolicySpec};
+use crate::config::{Home, Mode, PolicySource, PolicySpec, Settings};
 use crate::domain::{Error, Result};
 use crate::os::{files, process};
 use crate::policy;
@@ -17,9 +18,18 @@ const LARGE_BYTES: u64 = 256 << 10;
 const POLL: Duration = Duration::from_millis(25);
 
 /// Has every large component compiled, and marks those that are not done within `timeout`.
-pub fn await_components(home: &Home, specs: &mut [PolicySpec], timeout: Duration) -> Result<()> {
-    let deadline = Instant::now() + timeout;
-    for spec in specs.iter_mut().filter(|spec| spec.mode != Mode::Off) {
+pub fn await_components(
+    home: &Home,
+    settings: &mut Arc<Settings>,
+    timeout: Duration,
+) -> Result<()> {
+    let (deadline, before) = (Instant::now() + timeout, settings.clone());
+    for (place, spec) in before
+        .policies
+        .iter()
+        .enumerate()
+        .filter(|(_, spec)| spec.mode != Mode::Off)
+    {
         let PolicySource::File { path, sha256 } = &spec.source else {
             continue;
         };
@@ -45,8 +55,11 @@ pub fn await_components(home: &Home, specs: &mut [PolicySpec], timeout: Duration
                     .stdin(lock),
             )?;
         }
-        while free_lock()?.is_none() && !spec.compiling {
-            spec.compiling = Instant::now() >= deadline;
+        while free_lock()?.is_none() {
+            if Instant::now() >= deadline {
+                Arc::make_mut(settings).policies[place].compiling = true;
+                break;
+            }
             std::thread::sleep(POLL);
         }
     }

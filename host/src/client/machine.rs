@@ -1,6 +1,7 @@
 //! The agent's machine, as queries and effects see it.
 
 use std::io::Read;
+use std::sync::Arc;
 
 use super::remote::Remote;
 use crate::config::{Environment, Project, Settings};
@@ -10,7 +11,7 @@ use crate::store::{Artifacts, Staged};
 pub struct Machine {
     pub environment: Environment,
     pub project: Project,
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
     pub scope: Scope,
     /// Present in team mode.
     pub remote: Option<Remote>,

@@ -80,9 +80,10 @@ impl Client {
     pub fn of(
         mut environment: Environment,
         project: Project,
-        settings: Settings,
+        settings: impl Into<Arc<Settings>>,
         scope: Scope,
     ) -> Result<Self> {
+        let settings = settings.into();
         // A client of a server never talks to its database.
         environment.database.take_if(|_| settings.server.is_some());
         let remote = settings
@@ -138,7 +139,7 @@ impl Client {
         } = &*self.machine;
         let personal = settings.personal.clone();
         personal
-            .map(|it| Self::of(environment.clone(), project.clone(), *it, scope.clone()))
+            .map(|it| Self::of(environment.clone(), project.clone(), it, scope.clone()))
             .transpose()
     }
 

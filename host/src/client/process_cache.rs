@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::compile;
 use super::machine::Machine;
-use crate::config::{Environment, Home, PolicySpec, Project, Settings};
+use crate::config::{Environment, Home, Project, Settings};
 use crate::domain::{Error, Result};
 use crate::engine::Service;
 use crate::os::file_cache::{FileCache, Loaded};
@@ -19,7 +19,7 @@ static CACHE: OnceLock<Cache> = OnceLock::new();
 struct Cache {
     pool: Pool,
     /// The policies of the latest request, with the settings that they were loaded for.
-    policies: Mutex<Option<(Vec<PolicySpec>, Policies)>>,
+    policies: Mutex<Option<(Arc<Settings>, Policies)>>,
     /// By the working directory of a thread.
     projects: FileCache<PathBuf, Found>,
 }
@@ -27,7 +27,7 @@ struct Cache {
 /// A project and its settings.
 pub struct Found {
     pub project: Project,
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
     /// What is wrong with a settings file, if its last good copy stands in for it.
     pub fault: Option<Error>,
     home: Home,
@@ -62,7 +62,7 @@ pub fn find_project(environment: &Environment, dir: &Path) -> Result<Arc<Found>>
         let (settings, fault) = Settings::for_client_or_last_good(environment, &project)?;
         Ok(Found {
             project,
-            settings,
+            settings: settings.into(),
             fault,
             home: environment.home.clone(),
         })
@@ -82,14 +82,10 @@ pub fn with_service<T>(
 ) -> Result<T> {
     let (environment, settings) = (
         machine.environment.clone(),
-        Arc::new(machine.settings.clone()).for_host(host),
+        machine.settings.clone().for_host(host),
     );
     let Some(kept) = CACHE.get() else {
-        return work(&Service::open(
-            environment,
-            Arc::unwrap_or_clone(settings),
-            timeout,
-        )?);
+        return work(&Service::open(environment, settings, timeout)?);
     };
     let ledger = kept.pool.take(timeout)?;
     let service = Service::new(environment, settings, kept.policies(machine), ledger);
@@ -105,10 +101,13 @@ impl Cache {
     fn policies(&self, machine: &Machine) -> Policies {
         let (home, specs) = (&machine.environment.home, &machine.settings.policies);
         let mut kept = self.policies.lock().unwrap_or_else(PoisonError::into_inner);
-        kept.take_if(|(earlier, policies)| earlier != specs || policies.has_fault());
+        kept.take_if(|(earlier, policies)| {
+            !Arc::ptr_eq(earlier, &machine.settings) && earlier.policies != *specs
+                || policies.has_fault()
+        });
         let (_, policies) = kept.get_or_insert_with(|| {
             compile::built_ins_apart(home, specs);
-            (specs.clone(), Policies::new(home, specs))
+            (machine.settings.clone(), Policies::new(home, specs))
         });
         policies.clone()
     }

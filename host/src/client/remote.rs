@@ -41,7 +41,7 @@ enum Failure {
 }
 
 /// Why a hook has no verdict. What then happens to the call depends on which it is.
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub enum HookFault {
     /// The call's arguments are too large, too deep or wrongly encoded.
     Unreadable(Error),

@@ -48,7 +48,7 @@ pub(super) struct File {
     pub is_missing: bool,
     #[serde(skip)]
     pub is_monitored: bool,
-    /// Rules that come with hcx.
+    /// The presets of rules that are on.
     pub presets: Vec<Preset>,
     pub roles: BTreeMap<String, RoleEntry>,
     pub budget: BudgetEntry,
@@ -59,12 +59,14 @@ pub(super) struct File {
     pub checks: BTreeMap<String, Check>,
     pub sandbox: SandboxEntry,
     pub server: Option<ServerEntry>,
-    /// On a server, the file that stands for each project's own.
+    /// On a server, by scope, the file that stands for that project's own.
     pub scopes: BTreeMap<String, PathBuf>,
+    /// `ledger`, `bus` or `memory`. False removes that set's tools, and its work in the hooks.
     pub toolsets: BTreeMap<Toolset, bool>,
     pub bus: BusLimits<Option<u32>>,
     pub memory: MemorySettings<Option<bool>, Option<u16>>,
     pub prices: BTreeMap<String, Price>,
+    /// A command that is told of each new item in the inbox. Not in a project's file.
     pub notify: Vec<String>,
     pub history: HistoryEntry,
     pub isolate: Option<Isolation>,
@@ -80,8 +82,11 @@ pub(super) struct File {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct HistoryEntry {
+    /// Whether turns are snapshotted. `[history]` is not for a project's file.
     pub enabled: Option<bool>,
+    /// How long snapshots and scratch files stay.
     pub keep_days: Option<std::num::NonZeroU16>,
+    /// Past this size younger snapshots go too, but never those of the last hour.
     pub max_mb: Option<u32>,
 }
 
@@ -97,24 +102,28 @@ pub(super) struct ProjectEntry {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct SandboxEntry {
+    /// Exact commands that run outside the sandbox in every project, without a project's `cwd` and `env`. Not in a project's file.
     pub exempt: Option<Vec<Vec<String>>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct RoleEntry {
+    /// The first is the default.
     pub models: Option<Vec<String>>,
+    /// The lowest is the default.
     pub efforts: Option<Vec<String>>,
+    /// The roles that it may give tasks to.
     pub may_spawn: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct BudgetEntry {
-    /// The most that all missions of one Codex session together may use.
+    /// The most that all missions of one session together may use.
     #[schemars(schema_with = "limits_schema")]
     pub ceiling: BudgetPatch,
-    /// The most that all threads of one Codex session may use.
+    /// The most that all threads of one session may use, in `tokens`, `cost_usd` or `children`.
     #[schemars(schema_with = "limits_schema")]
     pub session: BudgetPatch,
     /// The most that all sessions may use, from local midnight.
@@ -128,8 +137,11 @@ pub(super) struct BudgetEntry {
     pub month: BudgetPatch,
     /// The percent of each window of the subscription, such as 5h or 7d, that may be used.
     pub quota: BTreeMap<WindowLength, u8>,
+    /// Where loops are stopped.
     pub loop_breaker: Option<LoopBreaker>,
+    /// How a thread is halted. Not in a project's file.
     pub at_limit: Option<AtLimit>,
+    /// The responses that an agent gets to finish up at a mission's or a task's limit.
     pub grace_responses: Option<u32>,
 }
 
@@ -166,16 +178,22 @@ pub enum LoopBreaker {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct TasksEntry {
+    /// A task fails after this many.
     pub max_attempts: Option<std::num::NonZeroU32>,
+    /// How long a tool waits for checks before it answers `check_running`.
     pub check_wait_seconds: Option<u8>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct PolicyEntry {
+    /// The component, unless it is built in.
     pub path: Option<PathBuf>,
+    /// The component's digest.
     pub sha256: Option<Digest>,
+    /// `monitor` records verdicts and denies nothing.
     pub mode: Option<Mode>,
+    /// Passed to the policy. `spawn` takes `max_depth`, `max_children`, and `require_mission`, which denies any spawn outside a mission.
     pub settings: Map<String, Value>,
 }
 

@@ -30,6 +30,7 @@ impl FromStr for CommitId {
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pin {
+    /// The pack's git repository.
     pub url: String,
     /// What is in force.
     pub commit: CommitId,

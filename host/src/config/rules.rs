@@ -16,10 +16,10 @@ pub struct Rule {
     /// Such as "git push". Options and paths in it may stand anywhere in the command.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     commands: Vec<String>,
-    /// Written as in a .gitignore file.
+    /// Files that may not be edited, as in a .gitignore file.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     paths: Vec<String>,
-    /// Such as "mcp__github__*".
+    /// Tool names, such as `mcp__github__*`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<String>,
     /// Files that no command may show, such as ".env".
@@ -31,7 +31,9 @@ pub struct Rule {
     /// Commands that this rule leaves alone, such as "git push --dry-run".
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unless: Vec<String>,
+    /// `deny` by default.
     verdict: Verdict,
+    /// `everyone` by default.
     who: Who,
     /// What the agent should do instead.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -24,13 +24,17 @@ impl std::fmt::Debug for Secret {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerEntry {
+    /// A team's server. `[server]` is not for a project's file.
     pub url: Option<String>,
+    /// This client's access token.
     pub token: Option<Secret>,
+    /// A private certificate authority.
     pub ca_file: Option<PathBuf>,
-    /// By default `deny` where a component of the team's own is enforced on tool calls, and otherwise `allow`.
+    /// On a server: what its clients do with tool calls while it is down. By default `deny` where it enforces a component of the team's own on them.
     pub on_outage: Option<OnOutage>,
-    /// On by default.
+    /// On a server: false makes every token every other's guest.
     pub confine_missions: Option<bool>,
+    /// On a server: by token, the tokens that may act in its missions. `*` is any.
     pub mission_guests: BTreeMap<String, Vec<TokenName>>,
 }
 

@@ -30,7 +30,7 @@ pub struct Settings {
     pub ceiling: Limits,
     pub session_limits: SessionLimits,
     /// In team mode, the settings under which this machine enforces its user's own session limits, on its own ledger.
-    pub personal: Option<Box<Settings>>,
+    pub personal: Option<std::sync::Arc<Settings>>,
     pub stopping: Stopping,
     pub max_attempts: u32,
     pub policies: Vec<PolicySpec>,
@@ -66,8 +66,11 @@ pub struct Settings {
     bound = "Switch: JsonSchema + Default + Serialize, Days: JsonSchema + Default + Serialize"
 )]
 pub struct MemorySettings<Switch = bool, Days = u16> {
+    /// Whether the person's prompts are stored.
     pub capture_prompts: Switch,
+    /// Whether they propose memories at once, or only at `hcx memory flush`.
     pub flush_on_capture: Switch,
+    /// How long a stored prompt stays.
     pub source_days: Days,
 }
 
@@ -102,9 +105,11 @@ impl Toolset {
 pub struct BusLimits<T = u32> {
     /// How many workers may be online at once under one top-level agent.
     pub max_workers: T,
+    /// How deep workers may start workers.
     pub max_depth: T,
     /// How often a task is claimed before its claimants' deaths fail it.
     pub max_claims: T,
+    /// How long a worker may take over one task.
     pub task_timeout_seconds: T,
 }
 
@@ -225,7 +230,7 @@ pub struct PolicySpec {
     /// For the built-in `budget` policy, its mode by the user's file alone. A project cannot switch off the limits
     /// that the operator has put on a mission.
     pub mode_for_operators_limits: Option<Mode>,
-    pub settings: Map<String, Value>,
+    pub settings: std::sync::Arc<Map<String, Value>>,
     /// Whether another process is still compiling it, so that this one must not wait for that.
     pub compiling: bool,
     pub extent: Extent,
@@ -253,7 +258,7 @@ impl PolicySpec {
             source: super::RULES.1,
             mode: Mode::Enforce,
             mode_for_operators_limits: None,
-            settings: Map::from_iter([("rules".into(), rules)]),
+            settings: Map::from_iter([("rules".into(), rules)]).into(),
             compiling: false,
             extent: Extent::Missions,
             is_personal: true,
@@ -288,8 +293,11 @@ impl PolicySpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
+    /// The program and its arguments.
     pub run: Vec<String>,
+    /// After this, 600 by default, its process group is ended.
     pub timeout_seconds: Option<std::num::NonZeroU32>,
+    /// Whether it runs only for tasks that name it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
     /// Whether it is left out when a session's turn ends.
@@ -301,9 +309,11 @@ pub struct Check {
     /// The folder that it runs in, from the root of the worktree.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cwd: Option<ProjectPath>,
+    /// Variables to set.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
-    /// Patterns for the files that define it. Only the ledger's side needs them, so they are never sent to a client.
+    /// The files that define it, as in a .gitignore file. Only the person can allow a change to them.
+    // Only the ledger's side needs them, so they are never sent to a client.
     #[serde(default, skip_serializing)]
     pub protects: Vec<String>,
 }

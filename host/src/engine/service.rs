@@ -40,10 +40,14 @@ impl Service {
         self.ledger.scrub().and(listed)
     }
 
-    pub fn open(environment: Environment, settings: Settings, timeout: Duration) -> Result<Self> {
-        let ledger = Ledger::open(&environment, timeout)?;
+    pub fn open(
+        environment: Environment,
+        settings: impl Into<Arc<Settings>>,
+        timeout: Duration,
+    ) -> Result<Self> {
+        let (ledger, settings) = (Ledger::open(&environment, timeout)?, settings.into());
         let policies = Policies::new(&environment.home, &settings.policies);
-        Ok(Self::new(environment, settings.into(), policies, ledger))
+        Ok(Self::new(environment, settings, policies, ledger))
     }
 
     pub fn new(

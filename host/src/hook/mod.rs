@@ -8,7 +8,7 @@ pub mod resident;
 
 use std::io::Read;
 use std::path::Path;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, LazyLock, mpsc};
 
 use serde_json::Value;
 
@@ -26,38 +26,84 @@ use crate::policy::{self, Gate};
 /// Room for nearly every event, so that it is read in one go.
 const USUAL_BYTES: usize = 4 << 10;
 
-/// What to print for the event on `stdin`. Fails only if that is no event.
-pub fn run(host: &dyn Host, mut stdin: impl Read) -> Result<Option<Value>> {
-    if std::env::var_os(CHECKS_VARIABLE).is_some_and(|step| step == "checks") {
-        let hook = Invocation::of(host.decode(&mut stdin)?, ".".as_ref());
-        return Ok(hook.and_then(|hook| {
-            hook.payload
-                .encode(&stop_checks::answer(Environment::load(), &hook))
-        }));
-    }
-    let home = Environment::home().ok();
-    let mut start = Vec::with_capacity(USUAL_BYTES);
-    let read = stdin
-        .by_ref()
+/// The event's start, and what the resident has made of it.
+struct FirstTry {
+    home: Option<Home>,
+    start: Vec<u8>,
+    relayed: Option<relay::Outcome>,
+}
+
+static FIRST_TRY: LazyLock<FirstTry> = LazyLock::new(|| {
+    let (home, mut start) = (Environment::home().ok(), Vec::with_capacity(USUAL_BYTES));
+    let read = std::io::stdin()
         .take(relay::MAX_BYTES as u64)
         .read_to_end(&mut start);
     let relayed = match (&home, read) {
         (Some(home), Ok(bytes)) if bytes < relay::MAX_BYTES => relay::ask(home, &start),
         _ => None,
     };
+    FirstTry {
+        home,
+        start,
+        relayed,
+    }
+});
+
+impl FirstTry {
+    /// This is the usual case, in which the event need not even be parsed here.
+    fn has_nothing_to_say(&self) -> bool {
+        matches!(&self.relayed, Some(Ok(verdict)) if verdict.is_empty())
+    }
+}
+
+/// Whether this process was started as `hcx hook`.
+pub fn is_this_process() -> bool {
+    std::env::args_os().skip(1).eq(["hook"])
+}
+
+fn runs_checks() -> bool {
+    std::env::var_os(CHECKS_VARIABLE).is_some_and(|step| step == "checks")
+}
+
+/// Ends this process if it is a hook to which the resident has nothing to say. It is made to run before `main`.
+pub fn exit_if_silent() {
+    if is_this_process()
+        && !runs_checks()
+        && std::env::var_os("HCX_LOG").is_none()
+        && FIRST_TRY.has_nothing_to_say()
+    {
+        crate::os::process::exit_at_once();
+    }
+}
+
+/// What to print for the event on stdin. Fails only if that is no event.
+pub fn run(host: &dyn Host) -> Result<Option<Value>> {
+    let mut stdin = std::io::stdin();
+    if runs_checks() {
+        let hook = Invocation::of(host.decode(&mut stdin)?, ".".as_ref());
+        return Ok(hook.and_then(|hook| {
+            hook.payload
+                .encode(&stop_checks::answer(Environment::load(), &hook))
+        }));
+    }
+    let FirstTry {
+        home,
+        start,
+        relayed,
+    } = &*FIRST_TRY;
     if relayed.is_some() {
         tracing::debug!("the resident has decided");
     }
-    // This is the usual case, in which the event need not even be parsed here.
-    if matches!(&relayed, Some(Ok(verdict)) if verdict.is_empty()) {
+    if FIRST_TRY.has_nothing_to_say() {
         return Ok(None);
     }
     let input = host.decode(&mut start.chain(stdin))?;
-    if let (Some(home), Some(response)) = (&home, input.unrecorded_response()) {
+    if let (Some(home), Some(response)) = (home, input.unrecorded_response()) {
         stand_in::append(host, home, response)?;
     }
-    Ok(Invocation::of(input, ".".as_ref())
-        .and_then(|hook| decide_and_encode(home, Environment::load(), hook, relayed)))
+    Ok(Invocation::of(input, ".".as_ref()).and_then(|hook| {
+        decide_and_encode(home.clone(), Environment::load(), hook, relayed.clone())
+    }))
 }
 
 /// Answers an event in this process. `process_dir` is the directory in which Codex would have started the hook.

@@ -72,10 +72,14 @@ pub fn ask(home: &Home, event: &[u8]) -> Option<Outcome> {
     let address = Address::of_this_process(home);
     let proof = File::options().write(true).open(&address.lock).ok()?;
     let mut stream = socket::connect_passing(&address.socket, &proof, TIME_TO_TAKE).ok()?;
-    stream.set_read_timeout(Some(TIME_TO_TAKE)).ok()?;
+
     stream.write_all(event).ok()?;
     stream.shutdown(Shutdown::Write).ok()?;
+    // A wait that is cut short only makes the read below fail sooner.
+    _ = socket::await_hangup(&stream, TIME_TO_TAKE);
+    stream.set_nonblocking(true).ok()?;
     stream.read_exact(&mut [0]).ok()?;
+    stream.set_nonblocking(false).ok()?;
 
     // macOS refuses this once the resident has answered and hung up.
     _ = stream.set_read_timeout(Some(USUAL_DEADLINE));

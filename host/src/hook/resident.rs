@@ -3,7 +3,7 @@
 //! Codex starts an MCP server for each of its threads. One of them is the resident, and another takes over when that ends.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::Builder;
@@ -100,7 +100,7 @@ impl Resident {
         }
         let input = self
             .host
-            .decode(&mut (&stream).take(MAX_BYTES as u64))
+            .decode(&mut BufReader::new(&stream).take(MAX_BYTES as u64))
             .map_err(io::Error::other)?;
         if input.event().is_none() && input.unrecorded_response().is_none() {
             return stream.write_all(&[&[TAKEN], NO_OPINION].concat());

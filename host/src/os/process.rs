@@ -353,3 +353,13 @@ pub fn named(name: &str) -> Vec<u32> {
         .flat_map(str::parse)
         .collect()
 }
+
+/// Ends this process with success, and runs no library's clean-up. Nothing may be waiting to be printed.
+pub fn exit_at_once() -> ! {
+    // SAFETY: This is the function's signature in POSIX, and it has no precondition.
+    #[expect(unsafe_code, reason = "`std` has no such call")]
+    unsafe extern "C" {
+        safe fn _exit(status: std::ffi::c_int) -> !;
+    }
+    _exit(0)
+}

@@ -9,12 +9,19 @@ pub use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags};
 use rustix::fs::OFlags;
 use rustix::io::FdFlags;
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketType,
 };
+
+/// A hook may send before Rust's start-up has had SIGPIPE ignored.
+#[cfg(target_os = "linux")]
+const NO_SIGNAL: SendFlags = SendFlags::NOSIGNAL;
+#[cfg(not(target_os = "linux"))]
+const NO_SIGNAL: SendFlags = SendFlags::empty();
 
 /// Connects to a socket. Each read and write on it then fails after `timeout`.
 pub fn connect(path: &Path, timeout: Duration) -> io::Result<impl Read + Write + use<>> {
@@ -36,13 +43,21 @@ pub fn connect_passing(path: &Path, file: &File, timeout: Duration) -> io::Resul
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(&files));
-    net::sendmsg(
-        &stream,
-        &[IoSlice::new(&[0])],
-        &mut control,
-        SendFlags::empty(),
-    )?;
+    net::sendmsg(&stream, &[IoSlice::new(&[0])], &mut control, NO_SIGNAL)?;
     Ok(stream)
+}
+
+/// Waits until the other end has hung up, or `timeout` has passed. Its writes wake nobody meanwhile, which saves both ends time.
+pub fn await_hangup(stream: &UnixStream, timeout: Duration) -> io::Result<()> {
+    // macOS reports a hangup only to those who ask for something.
+    let events = if cfg!(target_os = "linux") {
+        PollFlags::empty()
+    } else {
+        PollFlags::IN
+    };
+    let timeout = timeout.try_into().map_err(io::Error::other)?;
+    rustix::event::poll(&mut [PollFd::new(stream, events)], Some(&timeout))?;
+    Ok(())
 }
 
 /// Reads what [`connect_passing`] has sent. Returns whether that is `expected`, opened for writing.

@@ -131,7 +131,7 @@ impl Policy {
                 source,
                 mode: Mode::Enforce,
                 mode_for_operators_limits: None,
-                settings: Map::new(),
+                settings: Default::default(),
                 compiling: false,
                 extent: crate::config::Extent::Missions,
                 is_personal: false,
@@ -149,7 +149,7 @@ impl Policy {
 
     pub fn with_settings(&self, settings: Map<String, Value>) -> Self {
         let spec = PolicySpec {
-            settings,
+            settings: settings.into(),
             ..self.spec.clone()
         };
         let gates = self.gates.clone();

@@ -21,14 +21,14 @@ pub struct Rules {
 impl Rules {
     fn load(home: &Home, scope: &Scope, time_to_compile: Duration) -> Result<Self> {
         let (mut settings, scope_files) = (
-            Settings::for_scope(home, scope)?,
+            Arc::new(Settings::for_scope(home, scope)?),
             Settings::scope_files(home)?,
         );
 
-        await_components(home, &mut settings.policies, time_to_compile)?;
+        await_components(home, &mut settings, time_to_compile)?;
         Ok(Self {
             policies: Policies::new(home, &settings.policies),
-            settings: settings.into(),
+            settings,
             named_scopes: scope_files.into_keys().collect(),
         })
     }

@@ -1,6 +1,7 @@
 //! Past decisions: reading them, and asking a new component to make them again.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
@@ -102,9 +103,9 @@ impl Replay {
             .policies
             .into_iter()
             .find(|spec| spec.name == name)
-            .map(|spec| spec.settings);
+            .map(|spec| Arc::unwrap_or_clone(spec.settings));
         for policy in &mut panel.0 {
-            let own = Some(policy.spec.settings.clone()).filter(|settings| !settings.is_empty());
+            let own = Some((*policy.spec.settings).clone()).filter(|settings| !settings.is_empty());
             *policy = policy.with_settings(
                 self.settings
                     .clone()

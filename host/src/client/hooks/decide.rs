@@ -1,6 +1,7 @@
 //! The first steps of every hook: whether the event concerns hcx at all, and which ledgers are asked about it.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::invocation::Invocation;
@@ -88,7 +89,7 @@ fn decide_event(environment: Environment, hook: &Invocation) -> Result<HookVerdi
         occasion == Occasion::JudgedCall || is_followed && occasion != Occasion::Opening;
     compile::await_components(
         home,
-        &mut settings.policies,
+        &mut settings,
         if may_ask_a_policy {
             hook.deadline() / 4
         } else {
@@ -133,7 +134,7 @@ fn decide_event(environment: Environment, hook: &Invocation) -> Result<HookVerdi
         on_bus,
         prompt,
     };
-    let client = |settings: &Settings, mission: &Option<Scope>| {
+    let client = |settings: &Arc<Settings>, mission: &Option<Scope>| {
         let scope = mission.clone().filter(|scope| *scope != Scope::NONE);
         let scope = scope.map_or_else(
             || found.project.scope(&environment).map(|(scope, _)| scope),
@@ -146,7 +147,7 @@ fn decide_event(environment: Environment, hook: &Invocation) -> Result<HookVerdi
             scope,
         )
     };
-    let mut verdict = match settings.personal.as_deref().filter(|_| asks_personal) {
+    let mut verdict = match settings.personal.as_ref().filter(|_| asks_personal) {
         Some(personal) => {
             ledger::ask_personal(client(personal, &records.mission)?, &question, &records)?
         }

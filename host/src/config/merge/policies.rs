@@ -131,7 +131,7 @@ fn missing_pack_spec(file: &File) -> Option<PolicySpec> {
             Mode::Enforce
         },
         mode_for_operators_limits: None,
-        settings: Map::new(),
+        settings: Default::default(),
         compiling: false,
         extent: Extent::Missions,
         is_personal: true,
@@ -203,7 +203,7 @@ fn binding_spec(name: &str, source: PolicySource, written: &[Written]) -> Policy
             .unwrap_or_default(),
         mode_for_operators_limits: (name == "budget")
             .then(|| trusted.filter_map(|it| it.mode).max().unwrap_or_default()),
-        settings: settings_of(heard),
+        settings: settings_of(heard).into(),
         is_administrators: written.iter().any(|it| {
             it.owner == Owner::Administrator && (it.entry.path.is_some() || it.mode.is_some())
         }),
@@ -232,7 +232,7 @@ fn own_spec(binding: &PolicySpec, earlier: &[Written], own: &Written) -> Option<
     };
     settings.extend(own.entry.settings.clone());
     let spec = PolicySpec {
-        settings,
+        settings: settings.into(),
         source,
         ..binding.clone()
     };

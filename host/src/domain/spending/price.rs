@@ -12,18 +12,25 @@ use super::meter::{Response, Spending, Tier, Tokens};
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
+    /// US dollars for a million tokens, as are the rest.
     pub input: f64,
+    /// By default `input`.
     pub cached_input: Option<f64>,
+    /// By default `input`.
     pub cache_write: Option<f64>,
-    /// For what is written to the cache for an hour.
+    /// For what is cached for an hour. By default `cache_write`.
     pub cache_write_1h: Option<f64>,
+    /// Reasoning included.
     pub output: f64,
     /// The rates of a whole request that has more input than their `above`.
     pub long_context: Option<Box<Price>>,
+    /// In `long_context`, a number of input tokens.
     pub above: Option<u64>,
-    /// The rates of the other service tiers. Without its own, a tier costs as much as the nearest that has some.
+    /// The rates of that service tier. Without its own, a tier costs as much as the nearest that has some.
     pub flex: Option<Box<Price>>,
+    /// Likewise.
     pub priority: Option<Box<Price>>,
+    /// Likewise.
     pub ultrafast: Option<Box<Price>>,
 }
 

@@ -47,7 +47,7 @@ impl From<Policy> for Row {
             },
             name: policy.spec.name,
             mode: policy.spec.mode,
-            settings: policy.spec.settings,
+            settings: std::sync::Arc::unwrap_or_clone(policy.spec.settings),
         }
     }
 }
