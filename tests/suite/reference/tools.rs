@@ -77,7 +77,7 @@ const SHARED: [(&str, &str, &str); 15] = [
 const INTRODUCTION: &str = "\
 # Tool reference
 
-These are the tools that hcx offers Codex. `hcx call TOOL JSON` runs one from a shell, and [Protocol](protocol.md) has the rules
+These are the tools that hcx offers agents. `hcx call TOOL JSON` runs one from a shell, and [Missions](../missions.md#calling-the-tools) has the rules
 that they all share. This page is generated from `hcx schema`, which prints the full JSON Schemas.
 
 - `?` marks what is optional, and a field with no type is a string.
@@ -170,7 +170,6 @@ fn braced(parts: &[String]) -> String {
     format!("{{\n  {}\n}}", lines.join("\n").replace('\n', "\n  "))
 }
 
-/// UPDATE_DOCS=1 rewrites the page.
 #[test]
 fn the_tool_reference_is_current() {
     let tools = &World::new().json(&["schema"])["tools"];
@@ -189,12 +188,5 @@ fn the_tool_reference_is_current() {
         page += &format!("\n### {name}\n\n{about}\n\n```text\n{definition}\n```\n");
     }
 
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/tools.md");
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(path, &page).unwrap();
-    }
-    assert!(
-        std::fs::read_to_string(path).unwrap() == page,
-        "docs/reference/tools.md is out of date: run with UPDATE_DOCS=1"
-    );
+    super::assert_current("tools", &page);
 }
