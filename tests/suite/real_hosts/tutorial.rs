@@ -42,6 +42,7 @@ fn shows(printed: &str, shown: &[&str]) -> bool {
 }
 
 fn script_the_model(model: &Model) {
+    model.script_on("Tidy up", [shell("rm notes.md")]);
     model.script_on(
         "one command at a time",
         ["date", "ls", "pwd"].map(|it| shell(it).costing(6_000)),
@@ -118,6 +119,6 @@ fn the_tutorial_shows_what_its_commands_print(rig: Rig) {
 fn the_readme_shows_what_the_demo_prints() {
     let readme = include_str!("../../../README.md");
     let (command, shown) = commands(readme).remove(0);
-    let printed = World::new().sh(&command);
+    let printed = World::new().sh(&command.replace("cargo run --quiet --locked --", "hcx"));
     assert!(shows(&printed, &shown), "{printed}");
 }
