@@ -116,7 +116,7 @@ pub struct Cursor {
     /// Whether `total` is that of a single response, so that a restarted count could equal it by chance.
     #[serde(skip_serializing_if = "is_default")]
     pub total_is_one_response: bool,
-    /// Whether the next running total belongs to a response that its own record has already accounted for.
+    /// Whether the last response that was read is still being acted on. In Codex, the next running total then belongs to it.
     #[serde(skip_serializing_if = "is_default")]
     pub is_recorded: bool,
     /// What has been charged for requests that no line of the transcript lists.

@@ -191,6 +191,7 @@ fn read_on(path: &Path, reading: &mut Reading) -> io::Result<()> {
             cursor.activity = Activity::default();
         }
         follow(&mut cursor.activity, &record);
+        cursor.is_recorded = calls_a_tool(&record) || cursor.is_recorded && kind != Kind::User;
         if let Some(response) = charge(cursor, &record, end) {
             cursor.model.clone_from(&response.model);
             cursor.activity.wasted_tokens += response.tokens.counted();
@@ -232,12 +233,39 @@ pub fn meter_from_now(path: &Path) -> Meter {
     while read_on(path, &mut past).is_ok() && past.is_full() {
         past.responses.clear();
     }
+    if let Some(offset) = start_of_unanswered(path) {
+        (
+            past.cursor.offset,
+            past.cursor.landmark,
+            past.cursor.activity,
+        ) = (offset, None, Activity::default());
+    }
     Meter {
         host: HostId::Claude,
         transcript: path.into(),
         cursor: past.cursor,
         responses: 0,
     }
+}
+
+fn calls_a_tool(record: &Value) -> bool {
+    blocks(record).any(|block| block["type"] == "tool_use")
+}
+
+/// Where the response begins that is now being acted on, if Claude Code has written it yet.
+fn start_of_unanswered(path: &Path) -> Option<u64> {
+    let (mut reader, length) = open(path).ok()?;
+    let (mut line_start, mut found) = (length.saturating_sub(TAIL_BYTES), None);
+    _ = scan(&mut reader, line_start, |line, end| {
+        match unlisted::parse(line) {
+            Some((Kind::User, _)) => found = None,
+            Some((_, record)) if calls_a_tool(&record) => _ = found.get_or_insert(line_start),
+            _ => {}
+        }
+        line_start = end;
+        ControlFlow::Continue(())
+    });
+    found
 }
 
 pub fn usage_limit(thread: &ThreadId) -> Option<UsageLimit> {
@@ -366,4 +394,30 @@ pub fn summarise(transcript: &Transcript, summary: &mut Summary) -> io::Result<u
             }
         },
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_response_is_the_present_one_until_its_call_is_answered() {
+        let message = json!({ "id": "m", "model": "claude-haiku-5-5", "usage": { "input_tokens": 9 }, "content": [{ "type": "tool_use", "id": "c", "name": "Bash" }] });
+        let call = json!({ "parentUuid": "a", "type": "assistant", "message": message });
+        let answer = json!({ "parentUuid": "b", "type": "user", "message": { "content": [{ "tool_use_id": "c" }] } });
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (lines, expected) in [
+            (format!("{call}\n"), (1, true)),
+            (format!("{call}\n{answer}\n"), (0, false)),
+        ] {
+            std::fs::write(&file, lines).unwrap();
+            let reading = read(&meter_from_now(file.path())).unwrap();
+            assert_eq!(
+                (reading.responses.len(), reading.cursor.is_recorded),
+                expected
+            );
+        }
+    }
 }
