@@ -15,7 +15,7 @@ pub const BUS_NAME_VARIABLE: &str = "CODEX_AGENT_ID";
 pub const CHECKS_VARIABLE: &str = "HCX_HOOK";
 
 /// How the folders of Codex's own sockets begin. Its sandbox hides them, and refuses to start if something is mounted there.
-#[cfg(target_os = "linux")]
+#[allow(dead_code, reason = "only Linux has a use for it")]
 pub const SOCKET_FOLDER_PREFIX: &str = "codex-daemon-";
 
 /// Tells hcx's hook and its MCP server which host runs them. Without it, that is Codex. It is no flag for the same reason.

@@ -252,7 +252,7 @@ fn init_sets_only_the_roles_that_it_is_asked_to() {
     assert!(!world.project.join(".codex").exists());
     world.configure("roles.sol.may_spawn = ['terra', 'reviewer']");
     assert_has!(
-        world.hcx(&["init", "--flat"]).ok(),
+        world.json(&["init", "--flat"])["next_steps"],
         "Widen roles.sol.may_spawn"
     );
 }

@@ -1,6 +1,8 @@
 //! The policy components that are embedded in hcx.
 
-use super::settings::PolicySource;
+use serde_json::{Map, Value};
+
+use super::settings::{Extent, Mode, PolicySource, PolicySpec};
 
 macro_rules! built_in {
     ($name:literal, $($gate:literal),+) => {
@@ -32,3 +34,21 @@ pub const RULES: (&str, PolicySource) = built_in!("rules", "tool", "change");
 
 /// Its name, and the one that it takes where the settings have a component of that name.
 pub const RULES_NAMES: [&str; 2] = ["rules", "hcx-rules"];
+
+impl PolicySpec {
+    /// The built-in `rules`, enforcing these.
+    pub fn of_rules(name: &str, rules: Value) -> Self {
+        Self {
+            name: name.into(),
+            source: RULES.1,
+            mode: Mode::Enforce,
+            mode_for_operators_limits: None,
+            settings: Map::from_iter([("rules".into(), rules)]).into(),
+            compiling: false,
+            extent: Extent::Missions,
+            is_personal: true,
+            is_administrators: false,
+            rules_file: None,
+        }
+    }
+}

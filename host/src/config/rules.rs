@@ -25,7 +25,7 @@ pub struct Rule {
     /// Files that no command may show, such as ".env".
     #[serde(skip_serializing_if = "Vec::is_empty")]
     reads: Vec<String>,
-    /// Paths that no command may delete with their folder, where no snapshot holds them.
+    /// Paths that no command may delete recursively, unless undo could bring them back.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     deletes: Vec<String>,
     /// Commands that this rule leaves alone, such as "git push --dry-run".

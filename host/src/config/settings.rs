@@ -251,22 +251,6 @@ pub enum Extent {
 }
 
 impl PolicySpec {
-    /// The built-in `rules`, enforcing these.
-    pub fn of_rules(name: &str, rules: Value) -> Self {
-        Self {
-            name: name.into(),
-            source: super::RULES.1,
-            mode: Mode::Enforce,
-            mode_for_operators_limits: None,
-            settings: Map::from_iter([("rules".into(), rules)]).into(),
-            compiling: false,
-            extent: Extent::Missions,
-            is_personal: true,
-            is_administrators: false,
-            rules_file: None,
-        }
-    }
-
     pub fn is_loop_breaker(&self) -> bool {
         self.is_built_in() && self.name.ends_with("progress")
     }

@@ -16,6 +16,8 @@ pub mod inbox;
 pub mod limits;
 pub mod memory;
 pub mod missions;
+#[cfg(test)]
+mod recall_quality;
 pub mod sessions;
 #[cfg(test)]
 mod simulation;

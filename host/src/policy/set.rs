@@ -50,11 +50,20 @@ pub struct Ruling {
     pub decisions: Vec<Decision>,
     /// The first denial or failure of an enforcing policy, or else the first of `asks`.
     pub denial: Option<Error>,
+    /// The message of every refusal.
+    reasons: Vec<String>,
     /// The refusals that a person may lift. Empty if there is any that they may not.
     pub asks: Vec<Error>,
     /// Whether one of those is the administrator's, which the person cannot answer for good.
     pub has_binding_ask: bool,
     pub warnings: Vec<Warning>,
+}
+
+impl Ruling {
+    /// All that stands against the request, for when it will not simply be tried again.
+    pub fn objection(&self) -> Option<String> {
+        (!self.reasons.is_empty()).then(|| self.reasons.join(" "))
+    }
 }
 
 pub struct Warning {
@@ -203,6 +212,9 @@ impl Policies {
                 rule: rule.clone(),
                 ..error
             });
+            ruling
+                .reasons
+                .extend(refusal.iter().map(|it| it.message.clone()));
             if verdict == PolicyVerdict::Ask {
                 ruling.has_binding_ask |= refusal.is_some() && policy.spec.is_administrators;
                 ruling.asks.extend(refusal);

@@ -1,5 +1,5 @@
 use super::Tx;
-use super::records::Table;
+use super::record_tables::Table;
 use super::sql::Params;
 use crate::domain::{Agent, AgentId, Meter, MissionId, Result, TaskId, ThreadId};
 

@@ -4,12 +4,12 @@
 //! use them all. It may give SQLite one hint with `INDEXED BY`. PostgreSQL infers each parameter's type from its first use, so
 //! that must compare it with a column, or store it in one.
 
-use super::records::Known;
 use std::cell::RefCell;
 use std::ops::ControlFlow;
 
 use super::artifact_files::Staged;
 use super::locks::Lock;
+use super::record_tables::Known;
 use super::sql::{Row, Value};
 use crate::domain::{BusName, Digest, Result, Scope, Stored, Timestamp};
 

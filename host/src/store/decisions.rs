@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Tx;
-use super::records::Table;
+use super::record_tables::Table;
 use crate::domain::{
     AgentId, Decision, Digest, MissionId, PolicyVerdict, Result, TaskId, Timestamp,
 };

@@ -6,9 +6,8 @@ use std::time::Duration;
 use super::backend::{Backend, Begin, Start};
 use super::locks::Lock;
 use super::postgres::{Database, IfEmpty, Postgres};
-use super::records::Records;
 use super::sqlite::Sqlite;
-use super::tx::Tx;
+use super::tx::{Records, Tx};
 use crate::config::{Environment, Home};
 use crate::domain::{Digest, Error, Result, Scope, Token};
 

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::Tx;
 use super::locks::Lock;
-use super::records::Table;
+use super::record_tables::Table;
 use crate::domain::{AgentId, Hold, Period, Quota, Result, Tally, Timestamp, TokenName};
 
 #[derive(Clone, Copy, strum::Display)]

@@ -1,6 +1,6 @@
 use super::Tx;
 use super::locks::Lock;
-use super::records::Table;
+use super::record_tables::Table;
 use crate::domain::{Code, Mission, MissionId, Result, ThreadId, Timestamp};
 
 impl Tx<'_> {

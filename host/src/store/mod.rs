@@ -27,6 +27,7 @@ mod notified;
 mod pool;
 mod postgres;
 mod receipts;
+mod record_tables;
 mod records;
 mod scopes;
 mod sessions;

@@ -5,8 +5,6 @@
 //!
 //! On SQLite, a connection in a pool carries them into its next transaction, unless another has written meanwhile.
 
-use std::any::Any;
-use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -16,49 +14,15 @@ use serde::de::DeserializeOwned;
 
 use super::Tx;
 use super::backend::Savepoint;
+use super::record_tables::{Key, Known, Record, TABLES, Table};
 use super::sql::{Params, Value};
+use super::tx::Records;
 use crate::domain::Result;
 
 /// A transaction that goes through a whole table starts afresh after this many.
 const MAX_RECORDS: usize = 4_096;
 /// A connection keeps no more than this between transactions.
 const MAX_CARRIED: usize = 512;
-
-#[derive(Clone, Copy, strum::IntoStaticStr, strum::VariantArray)]
-#[strum(serialize_all = "snake_case")]
-pub(super) enum Table {
-    Missions,
-    Tasks,
-    Subtrees,
-    Agents,
-    Spending,
-    SpendingHistory,
-    LimitRecords,
-    DecisionCounts,
-}
-
-const TABLES: &[Table] = <Table as strum::VariantArray>::VARIANTS;
-
-/// The values of a row's primary key.
-type Key = Arc<[u8]>;
-/// It holds an `Option` of the record's type. None is a row that does not exist.
-type Record = Arc<dyn Any + Send + Sync>;
-type Write = Rc<dyn Fn(&Tx) -> Result<()>>;
-/// In the order in which they were first changed, which new rows keep.
-type Unsaved = [IndexMap<Key, (Record, Write)>; TABLES.len()];
-
-pub type Known = [HashMap<Key, Record>; TABLES.len()];
-
-#[derive(Default)]
-pub struct Records {
-    known: RefCell<Known>,
-    unsaved: RefCell<Unsaved>,
-    /// For each open attempt, what was unsaved at its start.
-    attempts: RefCell<Vec<Unsaved>>,
-    /// How many of those have a savepoint. One needs none until something is really written.
-    savepoints: Cell<usize>,
-    is_saving: Cell<bool>,
-}
 
 impl Records {
     pub fn knowing(known: Known) -> Self {

@@ -1,7 +1,7 @@
 //! What each agent has spent, and when.
 
 use super::Tx;
-use super::records::Table;
+use super::record_tables::Table;
 use super::subtrees::task_or_zero;
 use crate::domain::{AgentId, Charge, MissionId, Result, TaskId, Timestamp};
 

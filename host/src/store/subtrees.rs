@@ -1,7 +1,7 @@
 //! Each task's `Subtree`, which saving a task keeps up to date all the way to its mission.
 
 use super::Tx;
-use super::records::Table;
+use super::record_tables::Table;
 use crate::domain::{MissionId, Result, Subtree, Task, TaskId};
 
 /// Where a row's key holds a task, the mission itself is task 0.

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::Tx;
-use super::records::Table;
+use super::record_tables::Table;
 use super::sql::damaged;
 use crate::domain::{Code, Limits, MissionId, Result, State, Task, TaskId, Timestamp};
 

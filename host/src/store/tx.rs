@@ -1,12 +1,15 @@
 //! One transaction, confined to one scope. The other modules add their queries to it.
 
+use std::cell::{Cell, RefCell};
 use std::ops::ControlFlow;
+use std::rc::Rc;
 
+use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 
 use super::backend::{Backend, Savepoint, Start};
 use super::locks::Lock;
-use super::records::Records;
+use super::record_tables::{Key, Known, Record, TABLES};
 use super::sql::{FromValue, Params, Row, damaged};
 use crate::domain::{Error, Result, Scope, Timestamp};
 
@@ -19,6 +22,22 @@ pub struct Tx<'a> {
     /// The database's time at the start of the transaction, if it has a clock of its own.
     pub now: Option<Timestamp>,
     pub(super) leases_last_until: Option<Timestamp>,
+}
+
+type Write = Rc<dyn Fn(&Tx) -> Result<()>>;
+/// In the order in which they were first changed, which new rows keep.
+type Unsaved = [IndexMap<Key, (Record, Write)>; TABLES.len()];
+
+/// What a transaction has read or changed. [`super::records`] keeps this.
+#[derive(Default)]
+pub struct Records {
+    pub(super) known: RefCell<Known>,
+    pub(super) unsaved: RefCell<Unsaved>,
+    /// For each open attempt, what was unsaved at its start.
+    pub(super) attempts: RefCell<Vec<Unsaved>>,
+    /// How many of those have a savepoint. One needs none until something is really written.
+    pub(super) savepoints: Cell<usize>,
+    pub(super) is_saving: Cell<bool>,
 }
 
 impl<'a> Tx<'a> {

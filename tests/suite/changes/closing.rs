@@ -73,7 +73,7 @@ fn the_operator_closes_regardless_and_the_report_says_what_is_unproven() {
     assert_has!(
         world.hcx(&["report", "m1"]).ok(),
         "Check test has not passed on the final tree.",
-        "Changed by no committed task: `a/one`."
+        "Changed by no accepted task: `a/one`."
     );
 }
 

@@ -134,7 +134,7 @@ fn work_that_is_wiped_out_is_not_committed_and_no_mission_completes_without_it()
     );
     assert_has!(
         world.hcx(&["report"]).ok(),
-        "The committed changes to `b/one` are no longer there"
+        "The accepted changes to `b/one` are no longer there"
     );
     world.hcx(&["accept", "m1", "b/one"]).ok();
     sol.ok("mission_close", completed());

@@ -12,7 +12,7 @@ fn each_spent_limit_gives_a_command_that_lifts_it() {
             "budget.session.tokens = 1000",
             json!({}),
             json!({}),
-            "hcx budget session root --tokens 1900",
+            "hcx budget s1 --tokens 1900",
         ),
         (
             "budget.day.tokens = 1000",

@@ -132,6 +132,15 @@ fn protected_files_and_path_rules_hold_against_the_shell() {
 }
 
 #[test]
+fn a_turn_that_breaks_a_protection_and_a_rule_hears_of_both() {
+    let world = project("protects = ['says']\n[[rules]]\npaths = ['1.sql']");
+    let answer = Thread::root(&world, "one").turn("echo >> says; touch 1.sql");
+    assert_has!(reason(&answer), "protects says", "forbids 1.sql");
+    let verdict = |path| world.json(&["policy", "eval", "--edit", path])["verdict"].take();
+    assert_eq!(["./1.sql", "2.sql"].map(verdict), ["deny", "allow"]);
+}
+
+#[test]
 fn a_projects_check_waits_until_the_project_is_trusted() {
     let world = World::with("checks.test.run = ['sh', '-c', 'echo >> ../runs']");
     world.configure("sandbox.exempt = [['sh', '-c', 'echo >> ../runs']]");

@@ -141,6 +141,9 @@ pub struct Eval {
     /// The fields that matter, such as '{"command":"git push"}'
     #[arg(value_parser = object, default_value = "{}")]
     request: Map<String, Value>,
+    /// Take the argument as a file, and judge a patch to it by the rules
+    #[arg(long, conflicts_with_all = ["request", "gate", "settings", "facts"])]
+    edit: bool,
     /// The gate to ask; needed if the component has several
     #[arg(long)]
     gate: Option<String>,
@@ -165,8 +168,8 @@ impl Eval {
                 || crate::policy_dev::component_at(&self.file).is_ok_and(|file| file.is_file())
                 || super::shared::in_force_as(&self.file).is_ok_and(|it| !it.0.is_empty())
         };
-        if is_bare && !is_policy() {
-            return super::rules::eval(&word, output);
+        if self.edit || is_bare && !is_policy() {
+            return super::rules::eval(&word, self.edit, output);
         }
         let case = Case {
             gate: self.gate,

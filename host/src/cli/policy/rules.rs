@@ -88,21 +88,26 @@ impl Show {
 }
 
 /// Judges a command as if an agent ran it in this folder. Each rule is asked by itself, to learn which one decides.
-pub fn eval(line: &str, output: &Output) -> Result<()> {
+pub fn eval(line: &str, is_a_path: bool, output: &Output) -> Result<()> {
     let (machine, settings) = (client()?.machine, in_force()?);
     let home = &machine.environment.home;
     let mut input = ToolInput {
-        command: Some(line.into()),
+        command: (!is_a_path).then(|| line.into()),
         ..ToolInput::default()
     };
     deletions::add_to(&mut input, home, &machine.project, settings.history.enabled);
     let is_always =
         ExactCommand::of(&input).is_some_and(|it| settings.always.contains(&it.redacted()));
     let request = Request::Tool(tool_gate::Request {
-        tool: "Bash".into(),
+        tool: if is_a_path { "apply_patch" } else { "Bash" }.into(),
         input: json!({ "command": line }).to_string(),
         command: input.command,
-        paths: vec![],
+        paths: Vec::from_iter(
+            is_a_path
+                .then(|| machine.project.locate(line))
+                .transpose()?
+                .map(|it| it.to_string()),
+        ),
     });
     let facts = std::sync::Arc::new(Facts {
         place: input.place,

@@ -187,10 +187,11 @@ fn for_a_person(error: Error) -> Error {
     }
 }
 
-const NO_LIMITS: &str = "No limit is set. `hcx budget propose` suggests some, or add one under [budget] in hcx's settings, such as \
-session = { cost_usd = 10 }.\n";
-
 fn list(output: &Output) -> Result<()> {
+    let no_limits = format!(
+        "No limit is set. {} `hcx budget propose` suggests some.\n",
+        super::proposal::how_to_set_one()?
+    );
     let (all, reply) = client_despite_broken_settings()?.limits(Identity::default().caller()?)?;
     output.show(&reply, || {
         let mut sections = Vec::new();
@@ -201,7 +202,7 @@ fn list(output: &Output) -> Result<()> {
             sections.push(draw_quota(&all.quota));
         }
         if sections.is_empty() {
-            sections.push(NO_LIMITS.into());
+            sections.push(no_limits.clone());
         }
         if !all.held.is_empty() {
             sections.push(draw_held(&all.held));

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::history;
 use crate::cli::terminal::output::{Output, dollars};
 use crate::cli::terminal::shell::{Identity, client_despite_broken_settings};
-use crate::config::{SessionLimits, Settings, user_file};
+use crate::config::{Environment, SessionLimits, Settings, user_file};
 use crate::domain::{Code, Period, Result};
 use crate::maintenance::sessions::Proposal;
 
@@ -43,12 +43,12 @@ pub fn advice() -> Option<String> {
 }
 
 pub fn run(accepts: bool, output: &Output) -> Result<()> {
-    let proposal = find()?.ok_or_else(|| {
-        Code::NotFound.error(
-            "There are too few recent sessions to go by.",
-            "Set a limit under [budget] in hcx's settings, such as session = { cost_usd = 10 }.",
-        )
-    })?;
+    let Some(proposal) = find()? else {
+        return Code::NotFound.refuse(
+            "There are too few recent sessions to propose a limit from.",
+            how_to_set_one()?,
+        );
+    };
     let mut text = format!("Proposed: {}\n", describe(&proposal));
     if accepts {
         Identity::require_operator("set a limit")?;
@@ -77,4 +77,13 @@ pub fn run(accepts: bool, output: &Output) -> Result<()> {
         &json!({ "proposal": proposal, "accepted": accepts }),
         || text,
     )
+}
+
+/// How to set a limit that lasts.
+pub(super) fn how_to_set_one() -> Result<String> {
+    let file = Environment::home()?.settings_file();
+    Ok(format!(
+        "Add one under [budget] in {}, such as session = {{ cost_usd = 10 }}.",
+        file.display()
+    ))
 }

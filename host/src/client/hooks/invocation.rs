@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::domain::{HookEvent, HookKind};
+use crate::config::Project;
+use crate::domain::{HookEvent, HookKind, ToolAction};
 use crate::hosts::{self, Host, Payload};
 use crate::protocol::Halting;
 
@@ -55,6 +56,20 @@ impl Invocation {
             HookKind::RootPrompt => Duration::from_secs(1),
             HookKind::SessionEnd => Duration::from_secs(2),
             _ => USUAL_DEADLINE,
+        }
+    }
+}
+
+/// Gives a patch's paths from the project's root, or in full if they lie outside it.
+pub(super) fn place_edits(event: &mut HookEvent, project: &Project) {
+    if let HookKind::BeforeTool(tool) = &mut event.kind
+        && let ToolAction::Work { edits } = &mut tool.action
+    {
+        for path in edits {
+            *path = match project.locate(path) {
+                Ok(inside) => inside.as_str().into(),
+                Err(_) => project.cwd.join(&path).display().to_string(),
+            };
         }
     }
 }

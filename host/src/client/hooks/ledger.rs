@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use super::fault;
-use super::invocation::Invocation;
+use super::invocation::{Invocation, place_edits};
 use super::records::Records;
 use super::server_rules::KnownRules;
 use super::uncounted::Uncounted;
 use crate::client::Client;
 use crate::client::remote::HookFault;
 use crate::client::thread_record::ThreadRecord;
-use crate::config::Project;
 use crate::domain::{Caller, HookEvent, HookKind, HookVerdict, ToolAction, Topic, TurnKey};
 use crate::protocol::{HookAnswer, HookCall, Prompt, ServerRules, ThreadLimits};
 
@@ -214,20 +213,6 @@ fn send(
     } else {
         answer
     })
-}
-
-/// Gives a patch's paths from the project's root, or in full if they lie outside it.
-pub(super) fn place_edits(event: &mut HookEvent, project: &Project) {
-    if let HookKind::BeforeTool(tool) = &mut event.kind
-        && let ToolAction::Work { edits } = &mut tool.action
-    {
-        for path in edits {
-            *path = match project.locate(path) {
-                Ok(inside) => inside.as_str().into(),
-                Err(_) => project.cwd.join(&path).display().to_string(),
-            };
-        }
-    }
 }
 
 fn remember(record: &mut ThreadRecord, event: &HookEvent, answer: &HookAnswer) {

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::deletions;
-use super::invocation::Invocation;
-use super::ledger::place_edits;
+use super::invocation::{Invocation, place_edits};
 use crate::config::{Home, PolicySpec, Project, Server};
 use crate::os::files;
 use crate::policy::v1::tool_gate;

@@ -78,7 +78,19 @@ fn of_sessions(cx: &Context, halted: &mut Unexplained) -> Result<Vec<Item>> {
     for tally in overview::tallies_here(cx)? {
         let account = tally.in_force();
         let (owner, argument) = match (tally.period, tally.id.split_once('@')) {
-            (Period::Session, _) => ("A session".into(), format!("session {}", tally.id)),
+            (Period::Session, _) => {
+                let known = tally
+                    .id
+                    .parse()
+                    .ok()
+                    .map(|root| cx.tx.session_of(&root))
+                    .transpose()?
+                    .flatten();
+                (
+                    "A session".into(),
+                    known.map_or_else(|| format!("session {}", tally.id), |it| it.id.to_string()),
+                )
+            }
             (period, Some((_, token))) => {
                 (format!("{token}'s {period}"), format!("{period} {token}"))
             }

@@ -5,8 +5,8 @@ pub mod edit;
 pub mod forget;
 pub mod hooks;
 pub mod inspect;
-mod meaning;
-mod ranking;
+pub(super) mod meaning;
+pub(super) mod ranking;
 pub mod recall;
 pub mod vectors;
 

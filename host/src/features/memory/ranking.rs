@@ -230,6 +230,3 @@ fn score(found: Indexed, passages: &[Vec<Word>]) -> Hit {
 fn weight<'a>(words: impl Iterator<Item = &'a Word>) -> f32 {
     words.map(|word| word.weight).sum()
 }
-
-#[cfg(test)]
-mod tests;

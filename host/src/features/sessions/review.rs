@@ -131,16 +131,14 @@ impl Operation for Review {
             .filter(|(_, check)| is_due(check))
             .collect();
         let ruling = rule(cx, &session, &self.changes)?;
+        reviewed.objection = ruling.objection();
         cx.pending.note_decisions(ruling.decisions);
-        reviewed.objection = ruling.denial.map(|denial| denial.message);
         reviewed.notices = ruling
             .warnings
             .into_iter()
             .map(|warning| warning.message)
             .collect();
-        reviewed.earlier_objection = rule(cx, &session, &self.earlier_changes)?
-            .denial
-            .map(|denial| denial.message);
+        reviewed.earlier_objection = rule(cx, &session, &self.earlier_changes)?.objection();
         Ok(reviewed)
     }
 }
@@ -283,9 +281,7 @@ impl Operation for Accept {
         session
             .accepted
             .extend(named.map(|(path, (_, version))| (path.clone(), acceptance(version))));
-        let objection = rule(cx, &session, &self.changes)?
-            .denial
-            .map(|denial| denial.message);
+        let objection = rule(cx, &session, &self.changes)?.objection();
         if let Some(verdict) = &mut session.verdict {
             verdict.objection = objection;
             session.is_waiting &= !verdict.is_pass();

@@ -1,6 +1,5 @@
 //! Runs statements and transactions on the ledger's file, safely beside any number of other processes.
 
-use crate::store::records::Known;
 use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::ops::ControlFlow;
@@ -19,6 +18,7 @@ use crate::os::{files, lock};
 use crate::store::backend::{Backend, Begin, RowSink, Savepoint, Start};
 use crate::store::locks::Lock;
 use crate::store::mail_signal::MailSignal;
+use crate::store::record_tables::Known;
 use crate::store::sql::{Row, Value, damaged};
 use crate::store::tx::Tx;
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::*;
+use super::memory::meaning::Closeness;
+use super::memory::ranking::rank;
 use crate::config::{Environment, Home, Settings};
 use crate::domain::{AgentId, MemoryId, Scope};
 use crate::embedding::Installed;
@@ -59,7 +60,7 @@ fn named() -> Set {
         openings,
         facts,
     } = toml_edit::de::from_str(include_str!(
-        "../../../../../tests/fixtures/paraphrases/named.toml"
+        "../../../tests/fixtures/paraphrases/named.toml"
     ))
     .unwrap();
     let mut set = Set {
@@ -170,7 +171,7 @@ fn ranks(set: &Set) -> Vec<[usize; 3]> {
 #[test]
 fn both_measures_together_beat_each_alone_on_names_and_keep_level_on_paraphrases() {
     let held_out = paraphrases(include_str!(
-        "../../../../../tests/fixtures/paraphrases/held_out.toml"
+        "../../../tests/fixtures/paraphrases/held_out.toml"
     ));
     // Words have nothing to add where a query shares none with its memory, so there they must only do little harm.
     for (name, set, lead) in [("paraphrases", held_out, -0.02), ("names", named(), 0.02)] {
