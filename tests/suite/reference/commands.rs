@@ -8,8 +8,11 @@ const INTRODUCTION: &str = "\
 This page is generated from `--help`. Every command also takes `--json`.
 ";
 
-/// The rows of a help's lists, each as a name and its meaning: first the arguments and options, and then the commands.
-fn rows(help: &str) -> (Vec<(&str, &str)>, Vec<(&str, &str)>) {
+/// Each is a name and its meaning.
+type Rows<'a> = Vec<(&'a str, &'a str)>;
+
+/// A help's arguments and options, and then its commands.
+fn rows(help: &str) -> (Rows<'_>, Rows<'_>) {
     let lists = help.split("\n\n").filter(|part| {
         !["Usage:", "Example", "Exit status:"]
             .iter()
