@@ -81,8 +81,11 @@ impl Session<'_> {
             .env_clear()
             .env("HCX_HOME", &self.home.root)
             .env("HOME", self.home.root.with_file_name("user"));
-        hcx.envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .envs(hook_step.map(|step| (CHECKS_VARIABLE, step)));
+        hcx.env(
+            "PATH",
+            std::env::var_os("PATH").unwrap_or("/usr/bin:/bin".into()),
+        )
+        .envs(hook_step.map(|step| (CHECKS_VARIABLE, step)));
         Ok(
             process::output_by(hcx, input, Instant::now() + Duration::from_secs(120))?
                 .map(|ran| ran.stdout)
