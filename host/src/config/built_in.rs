@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::settings::{Extent, Mode, PolicySource, PolicySpec};
+use crate::domain::Digest;
 
 macro_rules! built_in {
     ($name:literal, $($gate:literal),+) => {
@@ -11,6 +12,7 @@ macro_rules! built_in {
             PolicySource::BuiltIn {
                 gates: &[$($gate),+],
                 wasm: include_bytes!(concat!("../../assets/policies/", $name, ".wasm")),
+                sha256: Digest(*include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".sha256"))),
             },
         )
     };

@@ -183,6 +183,7 @@ pub enum PolicySource {
     BuiltIn {
         gates: &'static [&'static str],
         wasm: &'static [u8],
+        sha256: Digest,
     },
     File {
         path: PathBuf,
@@ -195,8 +196,7 @@ pub enum PolicySource {
 impl PolicySource {
     pub fn digest(&self) -> Digest {
         match self {
-            Self::BuiltIn { wasm, .. } => Digest::of(wasm),
-            Self::File { sha256, .. } => *sha256,
+            Self::BuiltIn { sha256, .. } | Self::File { sha256, .. } => *sha256,
             Self::MissingPack => Digest::of(""),
         }
     }

@@ -1,6 +1,9 @@
 //! The wall clock, and a clock that neither jumps nor runs while the machine sleeps.
 
-use std::time::SystemTime;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use jiff::tz::TimeZone;
 
 use crate::domain::{Period, Timestamp};
 
@@ -31,6 +34,20 @@ pub fn now_microseconds() -> i64 {
         .map_or(0, |since| since.as_micros() as i64)
 }
 
+/// This machine's time zone, as of at most a minute ago.
+fn zone() -> TimeZone {
+    static LATEST: Mutex<Option<(Instant, TimeZone)>> = Mutex::new(None);
+    let read = || {
+        // `TimeZone::system` first lists every zone that there is, which would add a tenth to a hook's time.
+        let own = || TimeZone::tzif("local", &std::fs::read("/etc/localtime").ok()?).ok();
+        let own = std::env::var_os("TZ").is_none().then(own).flatten();
+        (Instant::now(), own.unwrap_or_else(TimeZone::system))
+    };
+    let mut latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
+    latest.take_if(|(at, _)| at.elapsed() > Duration::from_secs(60));
+    latest.get_or_insert_with(read).1.clone()
+}
+
 /// The date at `time` in this machine's time zone, such as `2026-03-01`, and the midnight that ends it.
 pub fn local_day(time: Timestamp) -> (String, Timestamp) {
     local_period(Period::Day, time)
@@ -40,7 +57,7 @@ pub fn local_day(time: Timestamp) -> (String, Timestamp) {
 pub fn local_period(period: Period, time: Timestamp) -> (String, Timestamp) {
     let date = jiff::Timestamp::from_millisecond(time.0)
         .unwrap_or_default()
-        .to_zoned_datetime(jiff::tz::TimeZone::system())
+        .to_zoned_datetime(zone())
         .date();
     let (format, next) = match period {
         Period::Week => ("%G-W%V", date.nth_weekday(1, jiff::civil::Weekday::Monday)),
@@ -58,9 +75,6 @@ pub fn local_period(period: Period, time: Timestamp) -> (String, Timestamp) {
 /// When a date begins in this machine's time zone.
 pub fn midnight_before(date: jiff::civil::Date) -> Option<Timestamp> {
     Some(Timestamp(
-        jiff::tz::TimeZone::system()
-            .to_timestamp(date.into())
-            .ok()?
-            .as_millisecond(),
+        zone().to_timestamp(date.into()).ok()?.as_millisecond(),
     ))
 }

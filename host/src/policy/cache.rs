@@ -18,7 +18,7 @@ fn linked() -> MutexGuard<'static, HashMap<Digest, v1::Linked>> {
     LINKED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A cache file is the SHA-256 of the native code, then the code.
+/// A cache file is the CRC-32 of the native code, then the code.
 fn path(folder: &Path, engine: &Engine, digest: Digest) -> PathBuf {
     let mut compatibility = DefaultHasher::new();
     engine
@@ -39,7 +39,7 @@ pub fn find(folder: &Path, digest: Digest) -> Option<v1::Linked> {
     let cached = std::fs::read(&path).ok()?;
     let Some((_, code)) = cached
         .split_first_chunk()
-        .filter(|(checksum, code)| Digest::of(code) == Digest(**checksum))
+        .filter(|(checksum, code)| crc32fast::hash(code).to_le_bytes() == **checksum)
     else {
         // With the file gone, the next hook knows to have it compiled again.
         _ = std::fs::remove_file(&path);
@@ -77,7 +77,7 @@ pub fn compile(folder: &Path, wasm: &[u8], digest: Digest) -> wasmtime::Result<v
     .and_then(|()| {
         files::store(
             &path(folder, engine, digest),
-            [&Digest::of(&code).0[..], &code].concat(),
+            [&crc32fast::hash(&code).to_le_bytes()[..], &code].concat(),
         )
     });
     if let Err(error) = stored {
@@ -119,12 +119,13 @@ pub fn preload(home: &Home, gates: &[v1::Gate]) {
     for (name, source) in &BUILT_IN {
         if let PolicySource::BuiltIn {
             gates: exported,
-            wasm,
+            sha256,
+            ..
         } = source
             && gates.iter().any(|it| exported.contains(&it.name()))
             && !LOOP_BREAKER.contains(name)
         {
-            find(&home.policy_cache(), Digest::of(wasm));
+            find(&home.policy_cache(), *sha256);
             _ = sandbox::watchdog();
         }
     }
