@@ -1,8 +1,9 @@
 //! The lock that writers queue on. SQLite's own busy handler starves some of them under load.
 
 use std::fs::{File, TryLockError};
+use std::io;
 use std::path::Path;
-use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
 use crate::domain::{Code, Error, Result};
@@ -20,16 +21,37 @@ pub fn acquire(path: &Path, timeout: Duration) -> Result<File> {
         Err(TryLockError::Error(cause)) => return Err(failed(cause)),
         Err(TryLockError::WouldBlock) => {}
     }
-    // A blocking lock has no timeout, so another thread waits for it. If it comes too late, nobody
-    // receives the file, and dropping it unlocks.
-    let (sender, receiver) = mpsc::channel();
-    std::thread::Builder::new()
-        .spawn(move || _ = sender.send(file.lock().map(|()| file)))
-        .map_err(failed)?;
-    receiver
-        .recv_timeout(timeout)
-        .map_err(|_| busy())?
-        .map_err(failed)
+    let idle = idle_waiters().pop();
+    let waiter = idle.map_or_else(Waiter::start, Ok).map_err(failed)?;
+    _ = waiter.files.send(file);
+    let locked = waiter.locked.recv_timeout(timeout).map_err(|_| busy())?;
+    idle_waiters().push(waiter);
+    locked.map_err(failed)
+}
+
+/// A thread that waits for locks, since a blocking lock has no timeout. One that comes too late has been dropped, so
+/// nobody receives the file, and dropping that unlocks it.
+struct Waiter {
+    files: mpsc::Sender<File>,
+    locked: mpsc::Receiver<io::Result<File>>,
+}
+
+impl Waiter {
+    fn start() -> io::Result<Self> {
+        let ((files, wanted), (sender, locked)) = (mpsc::channel::<File>(), mpsc::channel());
+        std::thread::Builder::new().spawn(move || {
+            for file in wanted {
+                _ = sender.send(file.lock().map(|()| file));
+            }
+        })?;
+        Ok(Self { files, locked })
+    }
+}
+
+/// They are kept, because starting and ending a thread takes longer than most writes.
+fn idle_waiters() -> MutexGuard<'static, Vec<Waiter>> {
+    static IDLE: Mutex<Vec<Waiter>> = Mutex::new(Vec::new());
+    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn busy() -> Error {
