@@ -3,38 +3,45 @@ use super::record_tables::Table;
 use super::sql::Params;
 use crate::domain::{Agent, AgentId, Meter, MissionId, Result, TaskId, ThreadId};
 
+/// Its task, the mission that it is running in, and its session.
+fn indexed_columns(agent: &Agent) -> (Option<TaskId>, Option<MissionId>, Option<String>) {
+    let running_in = agent.mission.filter(|_| agent.hook_state.running);
+    (
+        agent.task(),
+        running_in,
+        agent.session().map(ToString::to_string),
+    )
+}
+
 impl Tx<'_> {
+    fn find_agent(&self, id: &AgentId) -> Result<Option<Agent>> {
+        let sql = "SELECT doc FROM agents WHERE scope = ? AND id = ?";
+        self.record(Table::Agents, sql, (self.scope, id))
+    }
+
     /// Loads an agent. One that the ledger has never seen is returned as a new record.
     pub fn agent(&self, id: &AgentId) -> Result<Agent> {
-        let known = self.record(
-            Table::Agents,
-            "SELECT doc FROM agents WHERE scope = ? AND id = ?",
-            (self.scope, id),
-        )?;
+        let known = self.find_agent(id)?;
         Ok(known.unwrap_or_else(|| Agent::new(id.clone())))
     }
 
     pub fn save_agent(&self, agent: &Agent) -> Result<()> {
-        self.change_record(
-            Table::Agents,
-            (self.scope, &agent.id),
-            agent.clone(),
-            |tx, agent| tx.write_agent(agent),
-        )
-    }
-
-    fn write_agent(&self, agent: &Agent) -> Result<()> {
-        let running_in = if agent.hook_state.running {
-            agent.mission
-        } else {
-            None
-        };
-        self.execute(
-            "INSERT INTO agents (scope, id, task, running_in, session, doc) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-             ON CONFLICT (scope, id) DO UPDATE SET task = ?3, running_in = ?4, session = ?5, doc = ?6 WHERE agents.doc != ?6",
-(self.scope, &agent.id, agent.task(), running_in, agent.session().map(ToString::to_string), serde_json::to_string(agent)?,
-            ),
-        )
+        let (key, columns) = ((self.scope, &agent.id), indexed_columns(agent));
+        // SQLite rewrites an index whenever one of its columns is set, even to the same value.
+        if self
+            .find_agent(&agent.id)?
+            .is_some_and(|stored| indexed_columns(&stored) == columns)
+        {
+            let sql = "UPDATE agents SET doc = ?3 WHERE scope = ?1 AND id = ?2 AND doc != ?3";
+            return self.change_record(Table::Agents, key, agent.clone(), |tx, agent| {
+                tx.execute(sql, (tx.scope, &agent.id, serde_json::to_string(agent)?))
+            });
+        }
+        let sql = "INSERT INTO agents (scope, id, task, running_in, session, doc) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                   ON CONFLICT (scope, id) DO UPDATE SET task = ?3, running_in = ?4, session = ?5, doc = ?6";
+        let ((task, running_in, session), doc) = (columns, serde_json::to_string(agent)?);
+        self.execute(sql, (self.scope, &agent.id, task, running_in, session, doc))?;
+        self.note_record(Table::Agents, key, Some(agent.clone()))
     }
 
     /// A thread's record, and its meter from another scope if it has gone on working there. A session can move between projects.
