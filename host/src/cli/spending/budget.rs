@@ -218,10 +218,11 @@ fn list(output: &Output) -> Result<()> {
 
 fn draw_limits(limits: &[LimitRow]) -> String {
     let rows = limits.iter().map(|it| {
+        let id = it.session_id.map(|id| id.to_string()).or(it.id.clone());
         format!(
             "{}\t{}\t{}\t{}",
             printable(&it.kind),
-            printable(it.id.as_deref().unwrap_or("each session")),
+            printable(id.as_deref().unwrap_or("each session")),
             spending(&it.used, &it.limit) + if it.is_estimate { " (estimated)" } else { "" },
             excerpt(it.scope.as_deref().unwrap_or_default(), 60)
         )

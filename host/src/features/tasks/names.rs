@@ -3,7 +3,7 @@
 use crate::domain::{Agent, AgentId, Result, Spawn, ThreadId};
 use crate::engine::Context;
 
-/// Such as `t3_parser`, `director` or `session_b46c`. On a team's server it ends in `@` and the token's name.
+/// Such as `t3_parser`, `director` or `s12`, and failing those `agent_b46c`. On a team's server it ends in `@` and the token's name.
 pub fn of_thread(cx: &Context, thread: &ThreadId) -> Result<String> {
     let agent = cx.tx.agent(&AgentId::Thread(thread.clone()))?;
     let name = match given_name(cx, &agent, thread)? {
@@ -39,6 +39,8 @@ fn given_name(cx: &Context, agent: &Agent, thread: &ThreadId) -> Result<Option<S
     if let Some((task, duty)) = agent.assignment {
         return Ok(Some(Spawn::first_name(&cx.tx.task(task)?, duty)));
     }
-    let has_directed = !cx.tx.missions_of_session(thread)?.is_empty();
-    Ok(has_directed.then(|| "director".into()))
+    if !cx.tx.missions_of_session(thread)?.is_empty() {
+        return Ok(Some("director".into()));
+    }
+    Ok(cx.tx.session_of(thread)?.map(|it| it.id.to_string()))
 }
