@@ -52,7 +52,7 @@ const OPERATOR: &[Tool] = tools![People, None;
     about::About, about::Scopes, timeline::Timeline, policies::List, tokens::Create, tokens::List, tokens::Revoke,
     upload::Upload, upload::FindLacking,
     diff::Refresh, diff::Show, accept::Accept, revert::Revert, run_checks::List, report::Get,
-    list::List, show_task::Show, settle::Settle, views::List, views::Show, views::Latest, views::Worktrees, obstacles::Find, turns::Record, review::Review, review::Conclude, review::Clear, review::Accept, news::Unsent, news::Claim,
+    list::List, show_task::Show, settle::Settle, views::List, views::Show, views::Latest, views::Worktrees, obstacles::Find, turns::Record, review::Review, review::Conclude, review::Clear, review::Reverted, review::Accept, news::Unsent, news::Claim,
 ];
 
 pub static CATALOGUE: Catalogue = Catalogue {

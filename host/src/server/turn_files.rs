@@ -116,9 +116,9 @@ pub fn answer(client: &Client, Question { session_id, action }: Question) -> Res
         turn: Some(turn.key),
         ..Request::default()
     };
-    let outcome = match verb {
-        Verb::Undo => history.undo(&request)?,
-        Verb::Redo => history.redo(&request)?,
+    let (outcome, revert) = match verb {
+        Verb::Undo => (history.undo(&request)?, history::Revert::Undo),
+        Verb::Redo => (history.redo(&request)?, history::Revert::Redo),
         Verb::Diff => {
             let patch = snapshots::make_patch(
                 &history.store,
@@ -131,7 +131,7 @@ pub fn answer(client: &Client, Question { session_id, action }: Question) -> Res
         }
     };
     // The files are right whether or not the ledger can be reached.
-    _ = history::tell_of_revert(client, &history, turn, verb == Verb::Undo);
+    _ = history::tell_of_revert(client, &history, turn, revert);
     let left = some_of(
         outcome
             .uncertain

@@ -132,6 +132,26 @@ fn protected_files_and_path_rules_hold_against_the_shell() {
 }
 
 #[test]
+fn consent_is_asked_for_as_long_as_the_protected_change_stands() {
+    let world = project("protects = ['says']");
+    let agent = Thread::root(&world, "one");
+    agent.turn("echo >> says; touch other");
+    agent.end_turn();
+    for (command, stands) in [
+        (&["undo", "other"][..], true),
+        (&["undo", "says"], false),
+        (&["redo"], true),
+        (&["undo"], false),
+    ] {
+        let told = world.hcx(command).ok().to_owned();
+        assert_eq!(told.contains("part of"), command.len() > 1, "{told}");
+        let verdict = &world.json(&["sessions"])["sessions"][0]["verdict"];
+        assert_eq!(verdict["objection"].is_string(), stands, "{command:?}");
+        assert_eq!(world.inbox().len(), usize::from(stands), "{command:?}");
+    }
+}
+
+#[test]
 fn a_turn_that_breaks_a_protection_and_a_rule_hears_of_both() {
     let world = project("protects = ['says']\n[[rules]]\npaths = ['1.sql']");
     let answer = Thread::root(&world, "one").turn("echo >> says; touch 1.sql");

@@ -57,7 +57,7 @@ impl Check {
         let has_passed = ran.iter().all(|it| it.run.passed);
         if has_passed && self.name.is_none() {
             // A token that cannot write leaves the inbox as it is.
-            _ = client.ask(caller, &review::Clear { undone: vec![] });
+            _ = client.ask(caller, &review::Clear {});
         }
         let rows = ran.iter().map(|Ran { run, ending, output }| {
             json!({

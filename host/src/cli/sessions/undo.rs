@@ -7,7 +7,7 @@ use crate::cli::terminal::output::{Output, excerpt, table, with_progress};
 use crate::cli::terminal::paths;
 use crate::cli::terminal::shell::{Identity, client_despite_broken_settings};
 use crate::client::Client;
-use crate::client::history::{History, Outcome, Request, Turn, tell_of_revert};
+use crate::client::history::{History, Outcome, Request, Revert, Turn, tell_of_revert};
 use crate::domain::text::{printable, some_of};
 use crate::domain::{AgentId, ChangeKind, Result, SessionId};
 use crate::features::sessions::views;
@@ -159,13 +159,12 @@ fn tell(
     let Some(turn) = outcome.turns.last() else {
         return Ok(None);
     };
-    let Some(session_id) = tell_of_revert(
-        client,
-        history,
-        turn,
-        direction == Direction::Undo && !request.is_dry_run,
-    )?
-    else {
+    let revert = match direction {
+        _ if request.is_dry_run => Revert::DryRun,
+        Direction::Undo => Revert::Undo,
+        Direction::Redo => Revert::Redo,
+    };
+    let Some(session_id) = tell_of_revert(client, history, turn, revert)? else {
         return Ok(None);
     };
     let (story, _) = client.ask(AgentId::Operator.into(), &views::Show { session_id })?;
@@ -204,6 +203,12 @@ fn draw(
             )
         },
     );
+    let is_whole = request.paths.is_empty() && !request.is_one_step;
+    let what = if is_whole {
+        what
+    } else {
+        format!("part of {what}")
+    };
     let count = outcome.changes.iter().count();
     let mut text = match (count, request.is_dry_run, direction) {
         (0, ..) => format!("No file was changed for {what}.\n"),

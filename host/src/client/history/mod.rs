@@ -12,7 +12,7 @@ mod undone;
 pub mod watcher;
 
 pub use journal::{History, Opening, Refreshed};
-pub use tell_ledger::{COMMAND_TIME, catch_up, tell_ledger, tell_of_revert};
+pub use tell_ledger::{COMMAND_TIME, Revert, catch_up, tell_ledger, tell_of_revert};
 pub use turn::{Member, Turn};
 pub use undo::{Outcome, Request};
 pub use undone::Undone;

@@ -7,6 +7,7 @@ use super::turn::Turn;
 use super::undone::Undone;
 use crate::client::Client;
 use crate::domain::{AgentId, Result};
+use crate::features::sessions::review::{Changed, Reverted};
 use crate::features::sessions::turns::{Record, Recorded};
 
 /// How long a command waits for a snapshot.
@@ -55,26 +56,32 @@ pub fn tell_of_revert(
     client: &Client,
     history: &History,
     turn: &Turn,
-    is_undone: bool,
+    revert: Revert,
 ) -> Result<Option<crate::domain::SessionId>> {
     let is_over = history
         .open_turns()?
         .iter()
         .all(|open| open.key != turn.key);
-    let recorded = tell_ledger(
-        client,
-        history,
-        &history.store.reverts()?,
-        &[(turn.clone(), is_over)],
-    )?
-    .pop();
-    if is_undone {
-        client.ask(
-            crate::domain::AgentId::Operator.into(),
-            &crate::features::sessions::review::Clear {
-                undone: vec![turn.session.clone()],
-            },
-        )?;
+    let (store, reverts) = (&history.store, history.store.reverts()?);
+    let recorded = tell_ledger(client, history, &reverts, &[(turn.clone(), is_over)])?.pop();
+    if revert != Revert::DryRun {
+        let turns = history.turns(Some(&turn.session))?;
+        let reverted = Reverted {
+            session: turn.session.clone(),
+            changes: Changed::of(&Undone::read(store, &reverts)?.changes(store, &turns)?),
+            is_undo: revert == Revert::Undo,
+        };
+        // With broken settings nothing can be judged. The session's next turn will be.
+        if let Err(error) = client.ask(AgentId::Operator.into(), &reverted) {
+            tracing::debug!("{error}");
+        }
     }
     Ok(recorded.map(|it| it.session_id))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Revert {
+    Undo,
+    Redo,
+    DryRun,
 }

@@ -210,33 +210,59 @@ fn stop_waiting(cx: &Context, is_settled: impl Fn(&Session) -> bool) -> Result<(
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Clear {
-    /// The sessions whose changes have been undone. With none, it is the checks that have passed.
-    pub undone: Vec<ThreadId>,
-}
+pub struct Clear {}
 
 impl Operation for Clear {
     const NAME: &str = "sessions_clear";
-    const ABOUT: &str = "Take this worktree's failures out of the inbox, after a pass or an undo.";
+    const ABOUT: &str = "Take this worktree's failures out of the inbox, after a pass.";
     const KIND: OperationKind = OperationKind::Write;
     const CALLERS: Callers = Callers::Anyone;
     type Reply = Value;
 
     fn apply(&self, cx: &Context) -> Result<Value, Abort> {
-        let undone: Vec<_> = self
-            .undone
-            .iter()
-            .map(|root| cx.request.own_thread(root.clone()))
-            .collect();
-        stop_waiting(cx, |session| {
-            if undone.is_empty() {
-                session.objection().is_none()
-            } else {
-                undone.contains(&session.thread)
-            }
-        })?;
+        stop_waiting(cx, |session| session.objection().is_none())?;
         Ok(json!({}))
     }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reverted {
+    pub session: ThreadId,
+    /// What now stands of all that the session has changed outside missions.
+    pub changes: Changed,
+    pub is_undo: bool,
+}
+
+impl Operation for Reverted {
+    const NAME: &str = "session_reverted";
+    const ABOUT: &str = "Judge a session's changes again, after an undo or a redo.";
+    const KIND: OperationKind = OperationKind::GovernedWrite;
+    const CALLERS: Callers = Callers::Anyone;
+    type Reply = Value;
+
+    fn apply(&self, cx: &Context) -> Result<Value, Abort> {
+        let root = cx.request.own_thread(self.session.clone());
+        let session = cx.tx.session_of(&root)?;
+        if let Some(mut session) = session.filter(|it| it.workplace == cx.caller.workplace) {
+            judge_again(cx, &mut session, &self.changes)?;
+            // A check that failed did so on files that an undo has taken away.
+            session.is_waiting =
+                session.objection().is_some() || session.is_waiting && !self.is_undo;
+            cx.tx.save_session(&session)?;
+        }
+        Ok(json!({}))
+    }
+}
+
+/// Makes the objection in a session's verdict fit its changes as they are now.
+fn judge_again(cx: &Context, session: &mut Session, changes: &Changed) -> Result<()> {
+    let objection = rule(cx, session, changes)?.objection();
+    if let Some(verdict) = &mut session.verdict {
+        verdict.objection = objection;
+        session.is_waiting &= !verdict.is_pass();
+    }
+    Ok(())
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -281,11 +307,7 @@ impl Operation for Accept {
         session
             .accepted
             .extend(named.map(|(path, (_, version))| (path.clone(), acceptance(version))));
-        let objection = rule(cx, &session, &self.changes)?.objection();
-        if let Some(verdict) = &mut session.verdict {
-            verdict.objection = objection;
-            session.is_waiting &= !verdict.is_pass();
-        }
+        judge_again(cx, &mut session, &self.changes)?;
         cx.tx.save_session(&session)?;
         let data =
             json!({ "text": text::some_of(&accepted), "paths": accepted, "session": session.id });
