@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DATA_NOTE, MAX_TEXT_BYTES, delivery, identity, presence, workers};
+use super::{DATA_NOTE, MAX_TEXT_BYTES, delivery, identity, presence};
 use crate::domain::{
     BusName, Code, Member, Message, MessageId, MessageKind, MessageState, Result, Text, WorkerKind,
 };
@@ -63,7 +63,7 @@ impl Operation for Send {
             );
         }
         if is_task {
-            workers::ask_to_employ(cx, &to)?;
+            super::worker_gates::ask_to_employ(cx, &to)?;
         }
         let kind = if is_task {
             MessageKind::Task

@@ -7,6 +7,7 @@ mod identity;
 pub mod mail;
 pub mod presence;
 pub mod worker_calls;
+mod worker_gates;
 pub mod workers;
 
 pub use worker_calls::PROMPT_OPENING;

@@ -1,4 +1,7 @@
-//! What Codex sends a hook, and the few exact shapes of answer that it obeys. Any other shape fails open.
+//! What Codex sends a hook.
+
+mod answer;
+mod tool_call;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -6,17 +9,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::spawn::{Protocol, SpawnCall};
-use super::{patch, transcript};
-use crate::conventions::CODEX;
-use crate::domain::text::clip;
+use super::transcript;
 use crate::domain::{
-    AgentId, Caller, ChildRef, Code, Digest, Error, Execution, HookEvent, HookKind, HookVerdict,
-    HostId, MAX_CONTEXT_BYTES, Result, Rewrite, SpawnRequest, StartReason, ThreadId, ThreadInfo,
-    ToolAction, ToolCall, ToolInput, json, task_named_in,
+    AgentId, Caller, Code, Error, HookEvent, HookKind, HookVerdict, HostId, Result, SpawnRequest,
+    StartReason, ThreadId, ThreadInfo, ToolAction, ToolInput, json, task_named_in,
 };
 use crate::hosts::host::Payload;
-use crate::hosts::redirect::Redirect;
 use crate::os::clock;
 
 /// Room for any patch that a model can write.
@@ -270,186 +268,16 @@ impl Payload for HookInput {
     }
 }
 
-impl HookInput {
-    /// The files that the call edits, in full where Codex says which folder it runs in.
-    fn edited_paths(&self) -> Vec<String> {
-        let folder = self.cwd.clone().unwrap_or_default();
-        let edited = match self.shell_command() {
-            Some(command) => patch::edited_by_shell(command),
-            None if self.is_patch() => {
-                let patch = self.tool_input.get("command").unwrap_or(&self.tool_input);
-                patch::edited_by_patch(patch.as_str().unwrap_or_default())
-            }
-            None => vec![],
-        };
-        edited
-            .iter()
-            .map(|path| folder.join(path).to_string_lossy().into())
-            .collect()
-    }
-
-    fn tool_call(&self) -> ToolCall {
-        let execution = match (self.review_only, &self.parent_tool_use_id) {
-            (Some(true), _) => Execution::DryRun,
-            (_, Some(_)) if self.is_patch() => Execution::PartOfEarlierCall,
-            _ => Execution::Normal,
-        };
-        let identity = |id| json!([id, self.turn_id, self.tool_name, self.tool_input]).to_string();
-        ToolCall {
-            name: self.tool_name.clone(),
-            fingerprint: self
-                .tool_use_id
-                .as_ref()
-                .map(|id| Digest::of(identity(id)).into()),
-            action: self.action(),
-            execution,
-            input: None,
-            unwritten: None,
-        }
-    }
-
-    fn action(&self) -> ToolAction {
-        let name = self.tool_name.as_str();
-        // The namespace in front of the multi-agent tools is the user's to choose.
-        let is = |tools: &[&str]| {
-            !name.starts_with("mcp__") && tools.iter().any(|tool| name.ends_with(tool))
-        };
-        match name.strip_prefix(CODEX.own_prefix) {
-            Some(tool) => ToolAction::Own { tool: tool.into() },
-            None if is(&[CODEX.spawn_tool]) => ToolAction::Spawn(self.spawn_call().request()),
-            None if is(&[CODEX.wake_tool, "send_input", "resume_agent"]) => ToolAction::Wake {
-                target: self.target(),
-            },
-            None if is(&[CODEX.wait_tool]) => ToolAction::Wait,
-            None if is(&["interrupt_agent", "close_agent", "list_agents"]) => ToolAction::Oversee,
-            None => ToolAction::Work {
-                edits: self.edited_paths(),
-            },
-        }
-    }
-
-    fn spawn_call(&self) -> SpawnCall {
-        let is_v1 = matches!(
-            self.tool_name.as_str(),
-            "spawn_agent" | "multi_agent_v1spawn_agent"
-        );
-        SpawnCall::new(
-            if is_v1 { Protocol::V1 } else { Protocol::V2 },
-            &self.tool_input,
-        )
-    }
-
-    /// The child that this call gives more work to, which wakes it. A model gives it as a name, a path or a thread id.
-    fn target(&self) -> Option<ChildRef> {
-        let written = ["target", "id"]
-            .iter()
-            .find_map(|key| self.tool_input.get(key)?.as_str())?;
-        match task_named_in(written) {
-            Some(task) => Some(ChildRef::Name {
-                task,
-                name: written.rsplit('/').next()?.into(),
-            }),
-            None => written.parse().ok().map(ChildRef::Thread),
-        }
-    }
-
-    fn is_patch(&self) -> bool {
-        self.tool_name == "apply_patch"
-    }
-
-    fn shell_command(&self) -> Option<&str> {
-        if self.tool_name == "Bash" {
-            self.tool_input.get("command")?.as_str()
-        } else {
-            None
-        }
-    }
-
-    /// The call's arguments after a rewrite. None if they need no change.
-    fn rewritten(&self, rewrite: &Rewrite) -> Option<Value> {
-        match rewrite {
-            Rewrite::Spawn { task, spawn, .. } => self.spawn_call().completed(*task, spawn),
-            Rewrite::IntoCopy(copy) => {
-                let redirect = Redirect {
-                    copy,
-                    folder: self.cwd.as_deref()?,
-                };
-                let given = self.tool_input["command"].as_str()?;
-                let command = match self.shell_command() {
-                    // Codex applies such a patch itself, and only if nothing else is on the line.
-                    Some(line) if let Some(folder) = patch::folder_of_lone_patch(line) => {
-                        patch::with_paths(line, |path| redirect.path(&folder.join(path)))
-                    }
-                    Some(line) => redirect.command(
-                        line,
-                        &crate::config::Environment::home().ok()?.copy_script(copy),
-                    ),
-                    None => self
-                        .is_patch()
-                        .then(|| patch::with_paths(given, |path| redirect.path(path.as_ref())))?,
-                };
-                (command != given).then(|| json!({ "command": command }))
-            }
-            Rewrite::Wait { min_ms, max_ms } => {
-                // Codex's own default is short.
-                let asked = self.tool_input["timeout_ms"].as_f64().unwrap_or(0.0) as u64;
-                let allowed = asked.max(*min_ms).min(*max_ms);
-                let mut arguments = self.tool_input.as_object().cloned().unwrap_or_default();
-                arguments.insert("timeout_ms".into(), allowed.into());
-                (allowed != asked).then(|| arguments.into())
-            }
-        }
-    }
-
-    fn render_for_model(&self, verdict: &HookVerdict) -> Option<Value> {
-        let refusal = verdict
-            .refusal
-            .as_ref()
-            .map(|reason| clip(&format!("hcx: {reason}"), MAX_CONTEXT_BYTES));
-        // A script can swallow the reason for a denial, so the context repeats it.
-        let context: Vec<_> = refusal
-            .iter()
-            .chain(&verdict.context)
-            .map(String::as_str)
-            .collect();
-        let context = clip(&context.join("\n"), MAX_CONTEXT_BYTES);
-        let rewritten = verdict
-            .rewrite
-            .as_ref()
-            .and_then(|rewrite| self.rewritten(rewrite));
-        let mut output = json!({ "hookEventName": self.hook_event_name });
-        match (self.hook_event_name, &refusal, rewritten) {
-            (EventName::Stop | EventName::SubagentStop, ..) => {
-                return refusal.map(|_| json!({ "decision": "block", "reason": context }));
-            }
-            (EventName::PostCompact | EventName::SessionEnd | EventName::Other, ..) => return None,
-            (EventName::PreToolUse, Some(reason), _) => {
-                output["permissionDecision"] = "deny".into();
-                output["permissionDecisionReason"] = reason.as_str().into();
-            }
-            (EventName::PreToolUse, None, Some(input)) => {
-                output["permissionDecision"] = "allow".into();
-                output["updatedInput"] = input;
-            }
-            _ if context.is_empty() => return None,
-            _ => {}
-        }
-        if !context.is_empty() {
-            output["additionalContext"] = context.into();
-        }
-        Some(json!({ "hookSpecificOutput": output }))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::domain::Rewrite;
 
     const CAPTURED: [&str; 2] = [
-        include_str!("../../../../tests/fixtures/codex/0.148.0/hooks.jsonl"),
-        include_str!("../../../../tests/fixtures/codex/0.177.3/hooks.jsonl"),
+        include_str!("../../../../../tests/fixtures/codex/0.148.0/hooks.jsonl"),
+        include_str!("../../../../../tests/fixtures/codex/0.177.3/hooks.jsonl"),
     ];
 
     /// What hcx makes of a payload, in a few words.
