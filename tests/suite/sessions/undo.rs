@@ -168,6 +168,25 @@ fn the_agent_hears_once_what_was_undone() {
 }
 
 #[test]
+fn a_diff_can_be_narrowed_to_paths() {
+    let world = project();
+    Thread::root(&world, "one").turn("rm a; mkdir d; echo x > d/b; echo y > t3_c");
+    for (arguments, expected) in [
+        (&["s1"][..], &["a", "d/b", "t3_c"][..]),
+        (&["s1", "a"], &["a"]),
+        (&["./d/"], &["d/b"]),
+        (&["t3_c", "a"], &["a", "t3_c"]),
+    ] {
+        let reply = world.json(&[&["diff", "--stat"], arguments].concat());
+        let files = reply["worktrees"][0]["files"].as_array().unwrap();
+        let paths: Vec<_> = files.iter().map(|file| &file["path"]).collect();
+        assert_eq!(paths, expected, "{arguments:?}");
+    }
+    world.refused(&["diff", "m1", "d"], "invalid_argument");
+    assert_eq!(world.hcx(&["diff", "s"]).code, Some(2));
+}
+
+#[test]
 fn an_agent_cannot_undo_and_revert_needs_an_id() {
     let world = project();
     Thread::root(&world, "one").turn("echo x > b");

@@ -1,6 +1,8 @@
 //! The commands that show, accept and take out what the agents have changed.
 
 use std::io::IsTerminal;
+use std::path::Path;
+use std::str::FromStr;
 
 use serde_json::{Value, json};
 
@@ -15,7 +17,7 @@ use crate::cli::terminal::{ids, paths};
 use crate::client::snapshots;
 use crate::config::Environment;
 use crate::domain::text::{printable, some_of};
-use crate::domain::{Code, Result, SessionId, TaskOrMission, WorkId, Workplace};
+use crate::domain::{Code, ProjectPath, Result, SessionId, TaskOrMission, WorkId, Workplace};
 use crate::engine::reply::without_nulls;
 use crate::features::evidence::diff::{FileRow, Refresh, Show, Shown, TreeChanges};
 use crate::features::evidence::{accept, revert};
@@ -41,8 +43,10 @@ pub fn refresh(id: Option<TaskOrMission>) {
 #[derive(clap::Args)]
 pub struct Diff {
     /// A session such as s12, a mission such as m1 or a task such as t3 [default: the latest work here]
-    #[arg(value_parser = ids::parse::<WorkId>)]
-    id: Option<WorkId>,
+    #[arg(value_parser = id_or_path)]
+    id: Option<IdOrPath>,
+    /// Only these files or folders of a session
+    paths: Vec<String>,
     /// Only what this one turn of the session changed
     #[arg(long, value_name = "N", conflicts_with = "attempt")]
     turn: Option<u32>,
@@ -54,15 +58,39 @@ pub struct Diff {
     attempt: Option<u32>,
 }
 
+/// The id may be left out before a path, as a commit may be for `git diff`.
+#[derive(Clone)]
+enum IdOrPath {
+    Id(WorkId),
+    Path(String),
+}
+
+fn id_or_path(typed: &str) -> Result<IdOrPath, <WorkId as FromStr>::Err> {
+    if typed.parse::<WorkId>().is_err() && Path::new(typed).exists() {
+        return Ok(IdOrPath::Path(typed.into()));
+    }
+    ids::parse(typed).map(IdOrPath::Id)
+}
+
 impl Diff {
-    pub fn run(self, output: &Output) -> Result<()> {
-        let id = if self.attempt.is_some() {
-            self.id
-        } else {
-            local::or_latest(self.id, true)?
-        };
+    pub fn run(mut self, output: &Output) -> Result<()> {
+        let mut id = None;
+        match self.id.take() {
+            Some(IdOrPath::Id(given)) => id = Some(given),
+            Some(IdOrPath::Path(path)) => self.paths.push(path),
+            None => {}
+        }
+        if self.attempt.is_none() {
+            id = local::or_latest(id, true)?;
+        }
         if let Some(WorkId::Session(id)) = id {
             return self.show_session(id, output);
+        }
+        if !self.paths.is_empty() {
+            return Code::InvalidArgument.refuse(
+                "Only a session's diff takes paths.",
+                "Name one first, such as s12. `hcx sessions` lists them.",
+            );
         }
         let id = ids::planned(id, self.turn)?;
         refresh(id);
@@ -90,7 +118,8 @@ impl Diff {
             return Code::InvalidArgument
                 .refuse("--attempt is for a task.", "A session has --turn.");
         }
-        let (tree, patch) = session_changes(&Local::of(id)?, self.turn)?;
+        let (tree, patch) =
+            session_changes(&Local::of(id)?, self.turn, &paths::inside(&self.paths)?)?;
         let reply = without_nulls(json!({ "id": id, "turn": self.turn, "worktrees": [tree] }));
         if self.stat {
             return output.show(&reply, || {
@@ -173,9 +202,15 @@ impl Diff {
     }
 }
 
-/// The files that a session or one of its turns has changed, and the patch.
-pub fn session_changes(local: &Local, turn: Option<u32>) -> Result<(TreeChanges, Vec<u8>)> {
+/// The files that a session or one of its turns has changed, and the patch. With no `paths`, all of them.
+pub fn session_changes(
+    local: &Local,
+    turn: Option<u32>,
+    paths: &[ProjectPath],
+) -> Result<(TreeChanges, Vec<u8>)> {
     let (history, changes) = local.changes(turn)?;
+    let changes = changes
+        .filtered(|path, _| paths.is_empty() || paths.iter().any(|named| named.contains(path)));
     let patch = snapshots::make_patch(&history.store, &changes)?;
     let mut tree = TreeChanges::of(
         &Workplace {

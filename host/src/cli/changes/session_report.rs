@@ -75,7 +75,7 @@ impl SessionReport {
             open_points: vec![],
             spent: only.map_or(local.story.session.spent, |row| row.spent),
         };
-        match session_changes(&local, turn) {
+        match session_changes(&local, turn, &[]) {
             Ok((tree, _)) => report.files = tree.files,
             Err(error) => report.open_points.push(format!(
                 "The changed files are not known. {}",
