@@ -32,14 +32,22 @@ pub fn variables() -> impl Iterator<Item = String> {
     named.map(String::from).into_iter().chain(numbered)
 }
 
+/// Git, with no variable but `PATH`. Given the program's whole path, the system starts it without first copying this process's
+/// memory map, which is large during a snapshot.
+pub fn bare() -> Command {
+    let mut command = Command::new(which::which("git").unwrap_or_else(|_| "git".into()));
+    command
+        .env_clear()
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command
+}
+
 /// Git with the person's settings, for a command that reads the repository in `folder`. It writes nothing there, fetches
 /// nothing, and follows no variable that would point it at another repository.
 pub fn reading(folder: &Path) -> Command {
-    let mut command = Command::new("git");
-    let names = variables().chain(["PATH", "HOME"].map(String::from));
-    command
-        .env_clear()
-        .envs(names.filter_map(|name| std::env::var_os(&name).map(|value| (name, value))));
+    let mut command = bare();
+    let names = variables().chain(["HOME".into()]);
+    command.envs(names.filter_map(|name| std::env::var_os(&name).map(|value| (name, value))));
     if let Some(count) = std::env::var("GIT_CONFIG_COUNT")
         .ok()
         .and_then(|it| it.parse::<usize>().ok())

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+use super::entries::{Entry, Kind};
 use super::git::Git;
-use super::manifest::{Entry, Kind};
 use super::objects;
 use super::repository::Repository;
 use super::revert::REVERT_TIME;

@@ -101,7 +101,7 @@ impl Git {
     }
 
     fn command(&self) -> Command {
-        let mut command = Command::new("git");
+        let mut command = crate::os::git::bare();
         // A diff needs only the private repository, and can be made when the worktree is gone.
         command.current_dir(
             self.root
@@ -109,9 +109,6 @@ impl Git {
                 .find(|it| it.is_dir())
                 .unwrap_or(&self.root),
         );
-        command
-            .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command
     }
 

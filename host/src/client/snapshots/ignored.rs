@@ -4,9 +4,10 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashSet};
 
+use super::entries::{Entry, Kind};
 use super::git::Git;
 use super::ignore_rules::{IgnoreFiles, Rules};
-use super::manifest::{Entry, Kind, Manifest};
+use super::manifest::Manifest;
 use super::walk::Listing;
 use super::{names, objects};
 use crate::domain::{Edit, FileMode, ProjectPath, Result};
@@ -109,7 +110,7 @@ fn differences(last: &Manifest, next: &Manifest) -> Vec<Edit> {
             (Some(_), Some(_)) => before != after || !next.ignored.contains_key(name),
             (Some(_), None) => !next.leaves_out(name),
             (None, _) => {
-                !last.entries.contains_key(name)
+                last.entries.get(name).is_none()
                     && !last.leaves_out(name)
                     && next.ignored.get(name).is_some_and(is_new)
             }

@@ -5,10 +5,11 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::entries::{Entries, Entry, Kind};
 use super::ignore_rules::IgnoreFiles;
-use super::names::{Name, folders_above, join};
-use crate::domain::{Digest, Edit, Error, FileMode, FileVersion, Result};
-use crate::os::files::{self, Stamp};
+use super::names::{Name, folders_above};
+use crate::domain::{Digest, Edit, Error, FileVersion, Result};
+use crate::os::files;
 
 /// Changing this struct changes the file's format, which then needs another name and a migration.
 #[derive(Default, Serialize, Deserialize)]
@@ -25,7 +26,7 @@ pub struct Manifest {
     /// Changes when a sparse checkout takes in or leaves out other files.
     pub sparseness: Digest,
     pub ignore_files: BTreeMap<Name, IgnoreFiles>,
-    pub entries: BTreeMap<Name, Entry>,
+    pub entries: Entries,
     /// Those left-out files that are kept for undo.
     pub ignored: BTreeMap<Name, Entry>,
     /// The permissions of deleted folders that were closed to others, for a revert that makes one again.
@@ -41,50 +42,6 @@ pub struct Head {
     pub commit: Option<String>,
     /// Such as `refs/heads/main`. None if HEAD is detached.
     pub branch: Option<String>,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
-    pub stamp: Stamp,
-    pub kind: Kind,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub enum Kind {
-    /// A file of the snapshot, with the digest of its bytes. See [`crate::domain::Change::is_private`].
-    File {
-        object: String,
-        is_private: bool,
-    },
-    Folder,
-    /// A file or a whole folder that is there, and is no part of the snapshot.
-    LeftOut,
-}
-
-impl Entry {
-    pub fn version(&self) -> Option<FileVersion> {
-        let Kind::File { object, .. } = &self.kind else {
-            return None;
-        };
-        Some(FileVersion {
-            mode: FileMode::of(self.stamp.mode)?,
-            object: object.clone(),
-        })
-    }
-
-    pub fn is_file(&self) -> bool {
-        matches!(self.kind, Kind::File { .. })
-    }
-
-    pub fn is_private(&self) -> bool {
-        matches!(
-            self.kind,
-            Kind::File {
-                is_private: true,
-                ..
-            }
-        )
-    }
 }
 
 impl Manifest {
@@ -127,13 +84,15 @@ impl Manifest {
 
     /// Whether it, or a folder around it, was there and was not looked into.
     pub fn leaves_out(&self, name: &[u8]) -> bool {
-        let is_left_out = |name: &[u8]| {
+        let left_out = |name| {
             self.entries
                 .get(name)
-                .is_some_and(|entry| entry.kind == Kind::LeftOut)
+                .filter(|entry| entry.kind == Kind::LeftOut)
         };
-        let is_closed_folder = |name| is_left_out(name) && self.entries[name].stamp.is_folder();
-        is_left_out(name) || folders_above(name).any(is_closed_folder)
+        left_out(name).is_some()
+            || folders_above(name)
+                .filter_map(left_out)
+                .any(|entry| entry.stamp.is_folder())
     }
 
     pub fn add_to_tree(&mut self, edit: &Edit) {
@@ -145,17 +104,6 @@ impl Manifest {
                 .zip(bytes)
                 .for_each(|(sum, byte)| *sum ^= byte);
         }
-    }
-
-    /// Everything under a folder, at any depth.
-    pub fn inside<'a>(
-        &'a self,
-        folder: &[u8],
-    ) -> impl Iterator<Item = (&'a Name, &'a Entry)> + use<'a> {
-        let prefix = join(folder, b"");
-        self.entries
-            .range(prefix.clone()..)
-            .take_while(move |(name, _)| name.starts_with(&prefix))
     }
 
     /// Whether one of a file's times is surely from before this snapshot.

@@ -5,6 +5,7 @@
 
 mod copy;
 mod diff;
+mod entries;
 mod git;
 mod ignore_rules;
 mod ignored;

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use super::manifest::{Entry, Manifest};
+use super::entries::Entry;
+use super::manifest::Manifest;
 use super::objects;
 use super::store::{Locked, Snapshots};
 use crate::domain::{Result, Timestamp};

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
+use super::entries::{Entry, Kind};
 use super::git::{self, Git};
-use super::manifest::{Entry, Kind, Manifest};
+use super::manifest::Manifest;
 use super::names;
 use super::objects::{self, MAX_KEPT_BYTES};
 use super::record::{Author, Record};
@@ -244,15 +245,13 @@ impl Locked<'_> {
         revert: Option<Revert>,
     ) -> Result<()> {
         let (mut edits, mut ignored) = (Vec::new(), Vec::new());
+        let mut entries = BTreeMap::new();
         for (path, change) in changes.iter() {
             let (name, is_private) = (path.to_bytes(), change.is_private);
-            let was_in_view = manifest
-                .entries
-                .remove(&name)
-                .is_some_and(|entry| entry.is_file());
+            let was_in_view = manifest.entries.get(&name).is_some_and(Entry::is_file);
             let is_ignored = manifest.ignored.remove(&name).is_some()
                 || is_private && !was_in_view && revert.is_none();
-            if let Some(version) = &change.after {
+            let entry = change.after.as_ref().map(|version| {
                 // The stamp is newer than the manifest, so the next snapshot reads the file again.
                 let stamp = Stamp {
                     mode: version.mode.bits(),
@@ -269,8 +268,9 @@ impl Locked<'_> {
                     manifest.ignored.insert(name.clone(), entry.clone());
                     entry.kind = Kind::LeftOut;
                 }
-                manifest.entries.insert(name, entry);
-            }
+                entry
+            });
+            entries.insert(name, entry);
             let edit = Edit {
                 path: path.clone(),
                 before: change.before.clone(),
@@ -281,6 +281,7 @@ impl Locked<'_> {
             manifest.add_to_tree(&edit);
             if is_ignored { &mut ignored } else { &mut edits }.push(edit);
         }
+        manifest.entries.update(entries);
         manifest.latest += 1;
         manifest.reverts.push(manifest.latest);
         let interval = Interval {
@@ -415,7 +416,7 @@ fn is_obstructed(now: &Manifest, path: &ProjectPath, plan: &ChangeSet) -> bool {
         .entries
         .get_key_value(&name)
         .into_iter()
-        .chain(now.inside(&name));
+        .chain(now.entries.inside(&name).iter());
     above.any(|(folder, entry)| !entry.stamp.is_folder() && stays(folder))
         || at_or_inside.any(|(name, entry)| entry.kind != Kind::Folder && stays(name))
 }

@@ -3,9 +3,10 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap};
 
+use super::entries::{Entry, Kind};
 use super::git::Git;
 use super::ignore_rules::PastRules;
-use super::manifest::{self, Entry, Kind, Manifest};
+use super::manifest::{self, Manifest};
 use super::names::{self, Name};
 use super::objects::{self, MAX_KEPT_BYTES};
 use super::walk::{Found, Listing, TOO_LARGE_HINT};
@@ -200,7 +201,7 @@ pub fn describe(
         packs_changed: own.packs_changed(),
         sparseness: Digest::of(own.skipped.join(&0)),
         ignore_files: listing.ignore_files.clone(),
-        entries: entries.into_iter().collect(),
+        entries: entries.into(),
         ..Manifest::default()
     })
 }
@@ -212,14 +213,15 @@ pub fn differences(last: &Manifest, next: &Manifest) -> Vec<Edit> {
         last.entries.iter().peekable(),
         next.entries.iter().peekable(),
     );
-    while let Some(name) = [old.peek(), new.peek()]
-        .into_iter()
-        .flatten()
-        .map(|(name, _)| *name)
-        .min()
-    {
-        let [before, after] = [&mut old, &mut new]
-            .map(|side| side.next_if(|(it, _)| *it == name).map(|(_, entry)| entry));
+    loop {
+        let (name, before, after) = match (old.peek().copied(), new.peek().copied()) {
+            (None, None) => return edits,
+            (Some(a), Some(b)) if a.0 == b.0 => (a.0, old.next(), new.next()),
+            (Some(a), Some(b)) if a.0 > b.0 => (b.0, None, new.next()),
+            (Some(a), _) => (a.0, old.next(), None),
+            (None, Some(b)) => (b.0, None, new.next()),
+        };
+        let [before, after] = [before, after].map(|side| side.map(|(_, entry)| entry));
         if before != after && before.and_then(Entry::version) != after.and_then(Entry::version) {
             edits.push(Edit {
                 path: ProjectPath::from_bytes(name),
@@ -230,7 +232,6 @@ pub fn differences(last: &Manifest, next: &Manifest) -> Vec<Edit> {
             });
         }
     }
-    edits
 }
 
 fn closed_folders(last: &Manifest, next: &Manifest) -> BTreeMap<Name, u32> {
@@ -361,7 +362,7 @@ pub fn changed_since(manifest: &Manifest, listing: &Listing, moment: i64) -> Vec
     let deleted = own.tracked().iter().filter(|name| {
         let folder = names::folders_above(name).find_map(|folder| manifest.entries.get(folder));
         let is_missing =
-            !manifest.entries.contains_key(*name) && own.skipped.binary_search(name).is_err();
+            manifest.entries.get(name).is_none() && own.skipped.binary_search(name).is_err();
         is_missing && folder.is_none_or(is_touched)
     });
     let deleted = deleted.map(|name| {

@@ -1,12 +1,13 @@
 //! Makes the first manifest. It borrows from the user's repository, so that the files which git already has need not be
 //! read or copied.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
 use std::path::Path;
 
+use super::entries::{Entry, Kind};
 use super::git::{self, Git};
-use super::manifest::{self, Entry, Kind, Manifest};
+use super::manifest::{self, Manifest};
 use super::names::Name;
 use super::objects::{self, MAX_KEPT_BYTES};
 use super::repository::{self, Repository};
@@ -147,7 +148,7 @@ pub fn manifest_from_tree(
         .iter()
         .map(|found| (&found.name[..], found.stamp))
         .collect();
-    appeared.for_each(|found| _ = manifest.entries.remove(&found.name));
+    let mut entries: BTreeMap<_, _> = appeared.map(|found| (found.name.clone(), None)).collect();
     for (name, version) in repository::files_in_tree(&git.own(&["ls-tree", "-r", "-z", tree], b"")?)
     {
         let stamp = stamps
@@ -158,17 +159,13 @@ pub fn manifest_from_tree(
             mode: version.mode.bits(),
             ..Stamp::default()
         });
-        manifest.entries.insert(
-            name.into(),
-            Entry {
-                stamp,
-                kind: Kind::File {
-                    object: version.object,
-                    is_private: false,
-                },
-            },
-        );
+        let kind = Kind::File {
+            object: version.object,
+            is_private: false,
+        };
+        entries.insert(name.into(), Some(Entry { stamp, kind }));
     }
+    manifest.entries.update(entries);
     Ok(Manifest {
         taken_at,
         ..manifest

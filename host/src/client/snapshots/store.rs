@@ -11,8 +11,9 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::entries::Kind;
 use super::git::{self, Git};
-use super::manifest::{Head, Kind, Manifest};
+use super::manifest::{Head, Manifest};
 use super::objects::{self, MAX_KEPT_BYTES};
 use super::record::{self, Record};
 use super::repository::Repository;

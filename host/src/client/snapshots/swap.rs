@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::entries::Kind;
 use super::git::Git;
-use super::manifest::{Kind, Manifest};
+use super::manifest::Manifest;
 use super::names::{self, Name};
 use super::objects;
 use crate::domain::text::printable;
@@ -114,7 +115,12 @@ impl Swap {
             .iter()
             .copied()
             .filter(|folder| {
-                !needed.contains(folder) && now.inside(folder).all(|(name, _)| goes(name))
+                !needed.contains(folder)
+                    && now
+                        .entries
+                        .inside(folder)
+                        .iter()
+                        .all(|(name, _)| goes(name))
             })
             .collect();
         // A folder whose place a file takes goes too, with any empty ones inside it.
@@ -123,7 +129,7 @@ impl Swap {
                 .entries
                 .get_key_value(name)
                 .into_iter()
-                .chain(now.inside(name));
+                .chain(now.entries.inside(name).iter());
             emptied.extend(
                 folders
                     .filter(|(_, entry)| entry.kind == Kind::Folder)

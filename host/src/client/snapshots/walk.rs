@@ -8,9 +8,10 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
+use super::entries::{Entry, Part};
 use super::git::Git;
 use super::ignore_rules::{IgnoreFiles, Rules};
-use super::manifest::{Entry, Manifest};
+use super::manifest::Manifest;
 use super::names::{self, Name};
 use super::repository::Repository;
 use crate::domain::{Code, FileMode, Result};
@@ -102,7 +103,7 @@ pub fn list(
         ignore_files: Mutex::default(),
         repositories: Mutex::new(vec![repository.clone()]),
     };
-    let mut found = walk.folder(
+    let found = walk.folder(
         b"",
         Surroundings {
             rules: Rules::new(ignores_case),
@@ -110,7 +111,6 @@ pub fn list(
             is_ignored: false,
         },
     )?;
-    found.par_sort_by(|a, b| a.name.cmp(&b.name));
     Ok(Listing {
         taken_at,
         found,
@@ -128,6 +128,7 @@ pub fn list(
 }
 
 impl Walk<'_> {
+    /// Everything under the folder, sorted by name.
     fn folder(&self, folder: &[u8], around: Surroundings) -> Result<Vec<Found>> {
         if Instant::now() > self.git.deadline {
             return Code::Busy.refuse("Listing its files took too long.", "Try again.");
@@ -146,12 +147,13 @@ impl Walk<'_> {
         let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
         let here = self.enter(folder, around, has(".git"), has(".gitignore"))?;
 
+        let known = self.last.entries.inside(folder);
         let mut found = Vec::with_capacity(entries.len());
         for (name, stamp) in &entries {
             if name != ".git" && (stamp.is_folder() || FileMode::of(stamp.mode).is_some()) {
                 let name = names::join(folder, name.as_encoded_bytes());
                 found.push(Found {
-                    is_left_out: self.leaves_out(&name, stamp, &here),
+                    is_left_out: self.leaves_out(&name, stamp, &here, known),
                     name,
                     stamp: *stamp,
                 });
@@ -165,6 +167,8 @@ impl Walk<'_> {
             return Code::TooLarge
                 .refuse(format!("It has over {MAX_FILES} files."), TOO_LARGE_HINT);
         }
+        let by_name = |a: &Found, b: &Found| a.name.cmp(&b.name);
+        found.sort_by(by_name);
         let folders: Vec<_> = found
             .iter()
             .filter(|it| it.stamp.is_folder() && !it.is_left_out)
@@ -180,7 +184,12 @@ impl Walk<'_> {
             )
         });
         let below: Vec<_> = below.collect::<Result<_>>()?;
-        found.extend(below.into_iter().flatten());
+        if !below.is_empty() {
+            found.reserve(below.iter().map(Vec::len).sum());
+            below.into_iter().for_each(|part| found.extend(part));
+            // The parts are sorted already, so this only merges them.
+            found.sort_by(by_name);
+        }
         Ok(found)
     }
 
@@ -230,7 +239,8 @@ impl Walk<'_> {
         Ok(here)
     }
 
-    fn leaves_out(&self, name: &[u8], stamp: &Stamp, here: &Surroundings) -> bool {
+    /// `known` is what the last snapshot had in the folder.
+    fn leaves_out(&self, name: &[u8], stamp: &Stamp, here: &Surroundings, known: Part) -> bool {
         if self.denied.ignore(name, stamp.is_folder()) {
             return true;
         }
@@ -240,7 +250,7 @@ impl Walk<'_> {
             let is_a_rule_file =
                 !here.is_ignored && name.rsplit(|&byte| byte == b'/').next() == Some(b".gitignore");
             return !is_a_rule_file
-                && !self.last.entries.get(name).is_some_and(Entry::is_file)
+                && !known.get(name).is_some_and(Entry::is_file)
                 && is_ignored()
                 && !here.repository.tracks(name);
         }
@@ -254,7 +264,12 @@ impl Walk<'_> {
         is_ignored()
             && !here.repository.tracks(name)
             && !here.repository.tracks_inside(name)
-            && !self.last.inside(name).any(|(_, entry)| entry.is_file())
+            && !self
+                .last
+                .entries
+                .inside(name)
+                .iter()
+                .any(|(_, entry)| entry.is_file())
     }
 }
 
