@@ -6,6 +6,7 @@ use std::{env, fs, io};
 use sha2::{Digest, Sha256};
 
 const POLICIES: &str = "host/assets/policies";
+const LAYOUT: &str = "host/src/quick_start.ld";
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
@@ -20,7 +21,20 @@ fn link_for_a_quick_start() {
         println!("cargo::rustc-link-arg-bins=-no-pie");
         // With the unwinder linked in, the loader has one library less to map.
         println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
+        // Other builds may use a linker that reads no scripts.
+        if is_for_a_package() {
+            let root = env::var("CARGO_MANIFEST_DIR").unwrap_or_default();
+            println!("cargo::rerun-if-changed={LAYOUT}");
+            println!("cargo::rustc-link-arg-bins=-T{root}/{LAYOUT}");
+        }
     }
+}
+
+/// Cargo names the profile only in the path, which ends in `dist/build/hcx-HASH/out`.
+fn is_for_a_package() -> bool {
+    let out = env::var("OUT_DIR").unwrap_or_default();
+    let profile = Path::new(&out).ancestors().nth(3);
+    profile.is_some_and(|folder| folder.ends_with("dist"))
 }
 
 /// Writes `NAME.sha256` for each `NAME.wasm`. A component's compiled code is found by its digest.
