@@ -160,7 +160,7 @@ fn decide_in_time(
     let (sender, receiver) = mpsc::channel();
     let worker = std::thread::Builder::new().spawn({
         let hook = hook.clone();
-        move || _ = sender.send(catch_panic(|| decide::decide(environment, &hook)))
+        move || _ = sender.send(catch_panic(|| decide::decide(&environment, &hook, None)))
     });
     // This thread would only wait, so it loads the policies that the other is about to ask.
     if hook.event.tool_call().is_some()

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use super::relay::{self, Address, MAX_BYTES, NO_OPINION, TAKEN, TIME_TO_TAKE};
 use crate::client::hooks::invocation::Invocation;
+use crate::client::hooks::records::Records;
 use crate::client::hooks::{decide, turns};
 use crate::config::Environment;
 use crate::domain::HookKind;
@@ -105,15 +106,20 @@ impl Resident {
         if input.event().is_none() && input.unrecorded_response().is_none() {
             return stream.write_all(&[&[TAKEN], NO_OPINION].concat());
         }
-        let Some(hook) = Invocation::of(input, ".".as_ref())
-            .filter(|hook| is_for_the_resident(hook) && !turns::is_needed(&self.environment, hook))
-        else {
+        let Some(hook) = Invocation::of(input, ".".as_ref()).filter(is_for_the_resident) else {
             return Ok(());
         };
+        let records = Records::read(&self.environment.home, &hook.event).ok();
+        if records
+            .as_ref()
+            .is_some_and(|it| turns::is_needed(&hook, it))
+        {
+            return Ok(());
+        }
         // This fails if the hook has given up, and is deciding by itself.
         stream.write_all(&[TAKEN])?;
         let outcome: relay::Outcome =
-            catch_panic(|| decide::decide(self.environment.clone(), &hook));
+            catch_panic(|| decide::decide(&self.environment, &hook, records));
         match outcome {
             Ok(verdict) if verdict.is_empty() => stream.write_all(NO_OPINION),
             outcome => stream.write_all(&serde_json::to_vec(&outcome)?),

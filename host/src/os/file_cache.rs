@@ -1,6 +1,6 @@
 //! Keeps what was loaded from some files for as long as none of them changes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -52,8 +52,7 @@ impl<K: Clone + Eq + Hash, T: Loaded> FileCache<K, T> {
         let settled = Timestamp(clock::now().0 - CLOCK_GRAIN_MS);
         let value = Arc::new(load()?);
         let versions = Vec::from_iter(
-            value
-                .sources()
+            BTreeSet::from_iter(value.sources())
                 .into_iter()
                 .map(|path| (path.clone(), version_of(&path))),
         );

@@ -47,26 +47,34 @@ impl Occasion {
     }
 }
 
-pub fn decide(environment: Environment, hook: &Invocation) -> Result<HookVerdict, HookFault> {
+/// `records` spares reading those again, if the caller has just done so.
+pub fn decide(
+    environment: &Environment,
+    hook: &Invocation,
+    records: Option<Records>,
+) -> Result<HookVerdict, HookFault> {
+    let verdict = decide_event(environment, hook, records)?;
     match hook.next_request() {
-        Some(request) => {
-            Ok(decide_event(environment.clone(), hook)?.and(decide_event(environment, &request)?))
-        }
-        None => decide_event(environment, hook),
+        Some(request) => Ok(verdict.and(decide_event(environment, &request, None)?)),
+        None => Ok(verdict),
     }
 }
 
 /// Most events concern no mission, limit or policy, and are answered from a few small files.
-fn decide_event(environment: Environment, hook: &Invocation) -> Result<HookVerdict, HookFault> {
+fn decide_event(
+    environment: &Environment,
+    hook: &Invocation,
+    records: Option<Records>,
+) -> Result<HookVerdict, HookFault> {
     let hook = &*super::stand_in::applied(&environment.home, hook);
     let (home, event, occasion) = (&environment.home, &hook.event, Occasion::of(&hook.event));
-    let mut records = Records::read(home, event)?;
-    let loss = match lost_file(&environment, hook, &records) {
+    let mut records = records.map_or_else(|| Records::read(home, event), Ok)?;
+    let loss = match lost_file(environment, hook, &records) {
         // The notice is left for an event that can show it.
         Some(_) if occasion == Occasion::BeforeRequest => return Ok(HookVerdict::default()),
         lost => lost.and_then(|lost| notice_of_loss(home, &mut records, lost)),
     };
-    records.note_event();
+    records.note_event(event);
     hook.payload.note(home)?;
     if let Some(refusal) = hook.payload.trespass(home) {
         return Ok(HookVerdict::refuse(refusal));
@@ -75,7 +83,7 @@ fn decide_event(environment: Environment, hook: &Invocation) -> Result<HookVerdi
         return Err(HookFault::Unreadable(cause.clone()));
     }
 
-    let found = process_cache::find_project(&environment, &hook.thread_dir)?;
+    let found = process_cache::find_project(environment, &hook.thread_dir)?;
     let mut settings = found.settings.clone();
     records.mission.take_if(|_| !settings.has(Toolset::Ledger));
     let (caller, on_bus) = identify_caller(hook, &records, &settings);
@@ -96,7 +104,7 @@ fn decide_event(environment: Environment, hook: &Invocation) -> Result<HookVerdi
             Duration::ZERO
         },
     )?;
-    let prompt = prompt::of_person(&environment, &settings, hook, &mut records);
+    let prompt = prompt::of_person(environment, &settings, hook, &mut records);
 
     let may_be_waiting = occasion == Occasion::BeforeRequest && records.own.was_refused;
     let has_room = occasion == Occasion::BeforeRequest
@@ -137,7 +145,7 @@ fn decide_event(environment: Environment, hook: &Invocation) -> Result<HookVerdi
     let client = |settings: &Arc<Settings>, mission: &Option<Scope>| {
         let scope = mission.clone().filter(|scope| *scope != Scope::NONE);
         let scope = scope.map_or_else(
-            || found.project.scope(&environment).map(|(scope, _)| scope),
+            || found.project.scope(environment).map(|(scope, _)| scope),
             Ok,
         )?;
         Client::of(

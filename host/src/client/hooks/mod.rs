@@ -7,7 +7,7 @@ pub mod halt;
 pub mod invocation;
 mod ledger;
 mod prompt;
-mod records;
+pub mod records;
 mod room;
 mod server_rules;
 pub mod stand_in;

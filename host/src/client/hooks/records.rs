@@ -75,9 +75,8 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// Notes what an event says by itself.
-    pub fn note_event(&mut self) {
-        let event = self.event;
+    /// Notes what the event says by itself. It may have been given a stand-in transcript since the records were read.
+    pub fn note_event(&mut self, event: &HookEvent) {
         if matches!(event.kind, HookKind::Stop { .. } | HookKind::SessionEnd) {
             self.change(ThreadRecord::end_turn);
         }

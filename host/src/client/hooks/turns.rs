@@ -55,9 +55,8 @@ impl Needs {
 }
 
 /// Whether [`follow`] has work to do, which is too slow or too large for the resident.
-pub fn is_needed(environment: &Environment, hook: &Invocation) -> bool {
-    Records::read(&environment.home, &hook.event)
-        .is_ok_and(|records| Needs::of(hook, &records) != Needs::default())
+pub fn is_needed(hook: &Invocation, records: &Records) -> bool {
+    Needs::of(hook, records) != Needs::default()
 }
 
 /// Returns what the agent or the person is to hear.
