@@ -94,6 +94,11 @@ impl ProjectPath {
         self.0 == "." || Path::new(&other.0).starts_with(&self.0)
     }
 
+    /// Whether it is one of these paths, or lies under one.
+    pub fn is_in_any(&self, paths: &[Self]) -> bool {
+        paths.iter().any(|path| path.contains(self))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

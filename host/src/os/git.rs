@@ -32,9 +32,9 @@ pub fn variables() -> impl Iterator<Item = String> {
     named.map(String::from).into_iter().chain(numbered)
 }
 
-/// Git, with no variable but `PATH`. Given the program's whole path, the system starts it without first copying this process's
-/// memory map, which is large during a snapshot.
-pub fn bare() -> Command {
+/// Git, with no variable but `PATH`. It is named by its whole path: otherwise `std` starts it with a fork, which is slow while a
+/// snapshot fills this process's memory.
+pub fn with_clean_environment() -> Command {
     let mut command = Command::new(which::which("git").unwrap_or_else(|_| "git".into()));
     command
         .env_clear()
@@ -45,7 +45,7 @@ pub fn bare() -> Command {
 /// Git with the person's settings, for a command that reads the repository in `folder`. It writes nothing there, fetches
 /// nothing, and follows no variable that would point it at another repository.
 pub fn reading(folder: &Path) -> Command {
-    let mut command = bare();
+    let mut command = with_clean_environment();
     let names = variables().chain(["HOME".into()]);
     command.envs(names.filter_map(|name| std::env::var_os(&name).map(|value| (name, value))));
     if let Some(count) = std::env::var("GIT_CONFIG_COUNT")

@@ -209,8 +209,7 @@ pub fn session_changes(
     paths: &[ProjectPath],
 ) -> Result<(TreeChanges, Vec<u8>)> {
     let (history, changes) = local.changes(turn)?;
-    let changes = changes
-        .filtered(|path, _| paths.is_empty() || paths.iter().any(|named| named.contains(path)));
+    let changes = changes.filtered(|path, _| paths.is_empty() || path.is_in_any(paths));
     let patch = snapshots::make_patch(&history.store, &changes)?;
     let mut tree = TreeChanges::of(
         &Workplace {

@@ -51,7 +51,7 @@ fn sets_of(edits: &Edits) -> Vec<ChangeSet> {
 
 impl Request {
     fn is_named(&self, path: &ProjectPath) -> bool {
-        self.paths.iter().any(|named| named.contains(path))
+        path.is_in_any(&self.paths)
     }
 
     fn covers(&self, path: &ProjectPath) -> bool {

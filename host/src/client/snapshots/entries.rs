@@ -53,13 +53,14 @@ impl Entry {
     }
 }
 
-/// Sorted by name. Each snapshot reads, builds and writes a whole one, and a list is quicker at that than a tree.
+/// Sorted by name. Each snapshot reads, builds and writes a whole one, and a list is quicker at that than a tree. A `ByteBuf`
+/// is stored as a [`Name`] is, but in one piece and not byte by byte.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct Entries(Vec<(ByteBuf, Entry)>);
 
 impl Entries {
-    pub fn iter(&self) -> impl Iterator<Item = (&Name, &Entry)> + Clone {
-        self.0.iter().map(|(name, entry)| (&**name, entry))
+    pub fn iter(&self) -> impl Iterator<Item = (&Name, &Entry)> {
+        Part(&self.0).iter()
     }
 
     pub fn values(&self) -> impl Iterator<Item = &Entry> {
@@ -87,22 +88,21 @@ impl Entries {
 
     /// Adds or replaces each entry, or removes it if it is None.
     pub fn update(&mut self, changes: BTreeMap<Name, Option<Entry>>) {
-        let all = std::mem::take(&mut self.0)
-            .into_iter()
+        let old = self
+            .0
+            .drain(..)
             .map(|(name, entry)| (name.into_vec(), entry));
-        let mut entries: Vec<_> = all
+        let mut entries: Vec<_> = old
             .filter(|(name, _)| !changes.contains_key(name))
             .collect();
-        entries.extend(
-            changes
-                .into_iter()
-                .filter_map(|(name, entry)| Some((name, entry?))),
-        );
+        for (name, entry) in changes {
+            entries.extend(entry.map(|entry| (name, entry)));
+        }
         *self = entries.into();
     }
 }
 
-/// Some neighbouring entries, among which a name is found sooner.
+/// A slice of [`Entries`], such as one folder's. Searching it is quicker than searching them all.
 #[derive(Clone, Copy)]
 pub struct Part<'a>(&'a [(ByteBuf, Entry)]);
 

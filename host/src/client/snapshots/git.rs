@@ -101,7 +101,7 @@ impl Git {
     }
 
     fn command(&self) -> Command {
-        let mut command = crate::os::git::bare();
+        let mut command = crate::os::git::with_clean_environment();
         // A diff needs only the private repository, and can be made when the worktree is gone.
         command.current_dir(
             self.root

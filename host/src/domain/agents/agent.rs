@@ -54,6 +54,15 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// A thread as its own hook reports it.
+    pub fn of_hook(thread: ThreadId, thread_info: ThreadInfo) -> Self {
+        Self {
+            thread_info,
+            hooked: Some(true),
+            ..AgentId::Thread(thread).into()
+        }
+    }
+
     pub fn require_operator(&self, what: &str) -> Result<()> {
         let hint = match &self.id {
             AgentId::Operator => return Ok(()),

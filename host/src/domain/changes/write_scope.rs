@@ -80,9 +80,7 @@ impl WriteScope {
     pub fn coverage(&self, path: &ProjectPath) -> Coverage {
         if self.is_unrestricted() {
             Coverage::Unrestricted
-        } else if self.prefixes.iter().any(|prefix| prefix.contains(path))
-            || self.patterns.matches(path.as_str())
-        {
+        } else if path.is_in_any(&self.prefixes) || self.patterns.matches(path.as_str()) {
             Coverage::Named
         } else {
             Coverage::Outside

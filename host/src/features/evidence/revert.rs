@@ -81,7 +81,7 @@ impl Operation for Revert {
 
 impl Revert {
     fn is_named(&self, path: &ProjectPath) -> bool {
-        self.paths.iter().any(|named| named.contains(path))
+        path.is_in_any(&self.paths)
     }
 
     fn is_chosen(&self, path: &ProjectPath) -> bool {

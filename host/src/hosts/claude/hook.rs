@@ -11,9 +11,9 @@ use crate::config::{Environment, Home};
 use crate::conventions::CLAUDE;
 use crate::domain::text::clip;
 use crate::domain::{
-    AgentId, Caller, ChildRef, Code, Digest, Error, Execution, HookEvent, HookKind, HookVerdict,
-    HostId, MAX_CONTEXT_BYTES, Result, Rewrite, Sandbox, SpawnRequest, StartReason, ThreadId,
-    ThreadInfo, ToolAction, ToolCall, ToolInput, task_named_in,
+    Caller, ChildRef, Code, Digest, Error, Execution, HookEvent, HookKind, HookVerdict, HostId,
+    MAX_CONTEXT_BYTES, Result, Rewrite, Sandbox, SpawnRequest, StartReason, ThreadId, ThreadInfo,
+    ToolAction, ToolCall, ToolInput, task_named_in,
 };
 use crate::hosts::Payload;
 use crate::hosts::redirect::Redirect;
@@ -342,11 +342,7 @@ impl Payload for HookInput {
             sandbox,
             ..ThreadInfo::default()
         };
-        Caller {
-            thread_info,
-            hooked: Some(true),
-            ..AgentId::Thread(self.thread().clone()).into()
-        }
+        Caller::of_hook(self.thread().clone(), thread_info)
     }
 
     fn thread_dir(&self) -> Option<&Path> {

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::transcript;
 use crate::domain::{
-    AgentId, Caller, Code, Error, HookEvent, HookKind, HookVerdict, HostId, Result, SpawnRequest,
+    Caller, Code, Error, HookEvent, HookKind, HookVerdict, HostId, Result, SpawnRequest,
     StartReason, ThreadId, ThreadInfo, ToolAction, ToolInput, json, task_named_in,
 };
 use crate::hosts::host::Payload;
@@ -178,11 +178,7 @@ impl Payload for HookInput {
             model: self.model.clone(),
             ..ThreadInfo::default()
         };
-        Caller {
-            thread_info,
-            hooked: Some(true),
-            ..AgentId::Thread(self.thread().clone()).into()
-        }
+        Caller::of_hook(self.thread().clone(), thread_info)
     }
 
     /// For a shell call or a patch, `cwd` is wherever the model chose to run it. The hook's own process always starts
